@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(ramify VERSION 0.1.0 LANGUAGES C CXX)
+project(ramify VERSION 0.2.0 LANGUAGES C CXX)
 
 option(RAMIFY_TESTS "Build the unit tests" OFF)
 option(RAMIFY_FUZZ "Build the fuzzers, which needs Clang" OFF)
@@ -63,6 +63,7 @@ add_subdirectory(cgroup)
 add_subdirectory(launcher)
 add_subdirectory(mpi-tests)
 add_subdirectory(man)
+include(cmake/Rpath.cmake)
 include(cmake/Static.cmake)
 include(cmake/Package.cmake)
 

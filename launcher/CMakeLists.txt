@@ -18,8 +18,6 @@ file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/launcher/doctor/hello_sou
 add_executable(ramify main.cpp)
 target_link_options(ramify PRIVATE "LINKER:--export-dynamic-symbol=MPIR_*")
 target_link_libraries(ramify PRIVATE ramify_launcher)
-# Without the second, CMake pads the path with an empty entry, which stands for the working directory.
-set_target_properties(ramify PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS ramify)
 
 # The stand-ins are links, and relative, so that an installed prefix can be moved.
