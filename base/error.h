@@ -1,6 +1,7 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>  // Holds fmt::join since fmt 11.
 
 #include <cerrno>
 #include <string>
