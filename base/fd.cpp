@@ -1,18 +1,43 @@
 #include "base/fd.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cstring>
 #include <memory>
 
 #include "base/error.h"
+#include "base/syscalls.h"
 
 namespace ramify {
+namespace {
+
+// Returns false if /proc cannot be read.
+bool close_listed_from(int lowest) {
+  const Fd folder(open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  alignas(dirent64) std::array<char, 4096> entries;
+  long size = 0;
+  while ((size = syscall(SYS_getdents64, folder.get(), entries.data(), entries.size())) > 0) {
+    for (long offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&entries[offset]);
+      int fd = -1;
+      std::from_chars(entry->d_name, entry->d_name + std::strlen(entry->d_name), fd);
+      if (fd >= lowest && fd != folder.get()) close(fd);
+      offset += entry->d_reclen;
+    }
+  }
+  return size == 0;
+}
+
+}  // namespace
 
 Fd::~Fd() {
   if (fd_ >= 0) close(fd_);
@@ -42,6 +67,13 @@ Fd make_memory_file(std::string_view contents) {
   Fd file(checked(memfd_create("ramify", MFD_CLOEXEC), "cannot make a file in memory"));
   checked(pwrite(file.get(), contents.data(), contents.size(), 0), "cannot fill a file in memory");
   return file;
+}
+
+void close_from(int lowest) {
+  if (syscall(SYS_close_range, lowest, ~0U, 0) == 0 || close_listed_from(lowest)) return;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  for (rlim_t fd = lowest; fd < limit.rlim_cur; ++fd) close(static_cast<int>(fd));
 }
 
 ReadResult read_some(int fd, std::size_t limit) {

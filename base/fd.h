@@ -43,6 +43,8 @@ Fd open_null();
 Fd duplicate(int fd);
 // A file in memory, to be read from its start.
 Fd make_memory_file(std::string_view contents = {});
+// Closes every descriptor from `lowest` up. It does not allocate, so a child of vfork may call it.
+void close_from(int lowest);
 
 // What one read of a non-blocking descriptor gave.
 struct ReadResult {

@@ -24,7 +24,7 @@ Result<pid_t> fork_apart(std::span<const int, 3> streams, const std::function<in
 
   setsid();
   for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
-  closefrom(3);
+  close_from(3);
   try {
     _exit(body());  // Our callers' destructors belong to the parent.
   } catch (const std::exception& error) {

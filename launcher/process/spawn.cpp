@@ -1,10 +1,9 @@
 #include "launcher/process/spawn.h"
 
 #include <fcntl.h>
-#include <linux/sched.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/syscalls.h"
 #include "base/text.h"
 
 namespace ramify {
@@ -97,7 +97,7 @@ class Newborn {
     report_ = dup3(report_, report_descriptor, O_CLOEXEC);
     for (int fd = 3; fd < extra_descriptor; ++fd) close(fd);
     if (request_.extra < 0) close(extra_descriptor);
-    closefrom(report_descriptor + 1);
+    close_from(report_descriptor + 1);
   }
 
   int copy_upwards(int fd) const {
@@ -162,9 +162,9 @@ class Newborn {
   // Moving into a version 2 cgroup stalls for tens of milliseconds; being born there does not.
   // Old kernels and some sandboxes refuse the call.
   if (container.directory >= 0) {
-    clone_args arguments{.flags = CLONE_INTO_CGROUP | CLONE_VFORK,
-                         .exit_signal = SIGCHLD,
-                         .cgroup = static_cast<std::uint64_t>(container.directory)};
+    CloneArgs arguments{.flags = CloneArgs::into_cgroup | CLONE_VFORK,
+                        .exit_signal = SIGCHLD,
+                        .cgroup = static_cast<std::uint64_t>(container.directory)};
     const auto pid = static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof arguments));
     if (pid == 0) child.run(true);
     if (pid > 0) return pid;
