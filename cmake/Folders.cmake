@@ -7,6 +7,10 @@ target_compile_definitions(ramify_settings INTERFACE _GLIBCXX_ASSERTIONS)
 target_compile_options(ramify_settings INTERFACE
   -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
   $<$<BOOL:${RAMIFY_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # This warning suspects any function that takes a temporary and returns a reference.
+  target_compile_options(ramify_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
+endif()
 
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/generated")
 add_custom_target(ramify_protos)

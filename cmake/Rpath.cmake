@@ -2,15 +2,12 @@
 # system's folders, but below DT_RPATH. So the executable's DT_RPATH lists the folder of every library
 # that it links or loads later, the system's folders included.
 
-set(RAMIFY_RPATH "" CACHE STRING "The executable's DT_RPATH, in place of its libraries' folders")
-
 function(library_folders result)
   find_library(LIBDW_LIBRARY dw HINTS "${LIBDW_INCLUDE_DIR}/../lib")
   find_library(LIBFABRIC_LIBRARY fabric HINTS "${LIBFABRIC_INCLUDE_DIR}/../lib")
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.so
     OUTPUT_VARIABLE cxx_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
   get_target_property(fmt_library fmt::fmt LOCATION)
-  get_target_property(protobuf_library protobuf::libprotobuf-lite LOCATION)
 
   foreach(library IN LISTS pmix_LINK_LIBRARIES hwloc_LINK_LIBRARIES gcrypt_LINK_LIBRARIES
       zstd_LINK_LIBRARIES sqlite_LINK_LIBRARIES fmt_library protobuf_library cxx_runtime
@@ -36,10 +33,7 @@ function(library_folders result)
   set(${result} ${folders} ${system} PARENT_SCOPE)
 endfunction()
 
-set(rpath "${RAMIFY_RPATH}")
-if(NOT rpath)
-  library_folders(rpath)
-endif()
+library_folders(rpath)
 # Without the second, CMake pads the path with an empty entry, which stands for the working directory.
 set_target_properties(ramify PROPERTIES INSTALL_RPATH "${rpath}" BUILD_WITH_INSTALL_RPATH ON)
 # As a library, this flag follows the --enable-new-dtags that pkg-config files bring.

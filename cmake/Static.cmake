@@ -1,6 +1,6 @@
 # A step runs the executable once on every host, and loading shared libraries is most of what that
 # costs. So the executable holds those that it can. libpmix and hwloc have plugins, and libgcrypt
-# must get the system's fixes, so they stay shared.
+# must get the system's fixes, so they stay shared. The Debian package turns this off.
 
 # Only beside the shared library, which goes with the headers.
 function(find_archive variable shared)
@@ -9,13 +9,19 @@ function(find_archive variable shared)
   find_library(${variable} ${name}.a PATHS "${folder}" NO_DEFAULT_PATH)
 endfunction()
 
-find_archive(PROTOBUF_ARCHIVE "${Protobuf_LITE_LIBRARY}")
+find_archive(PROTOBUF_ARCHIVE "${protobuf_library}")
 find_archive(SQLITE_ARCHIVE "${sqlite_LINK_LIBRARIES}")
 find_archive(ZSTD_ARCHIVE "${zstd_LINK_LIBRARIES}")
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.a
+  OUTPUT_VARIABLE cxx_archive OUTPUT_STRIP_TRAILING_WHITESPACE)
+# A protobuf that needs Abseil would load the shared C++ runtime through it.
+if(PROTOBUF_ARCHIVE AND SQLITE_ARCHIVE AND ZSTD_ARCHIVE AND IS_ABSOLUTE "${cxx_archive}"
+    AND NOT TARGET absl::base)
+  set(has_archives ON)
+endif()
 include(CMakeDependentOption)
 cmake_dependent_option(RAMIFY_STATIC "Link the C++ runtime and most libraries statically" ON
-  "PROTOBUF_ARCHIVE;SQLITE_ARCHIVE;ZSTD_ARCHIVE;CMAKE_CXX_COMPILER_ID STREQUAL GNU;NOT RAMIFY_SANITIZE"
-  OFF)
+  "has_archives;CMAKE_CXX_COMPILER_ID STREQUAL GNU;NOT RAMIFY_SANITIZE" OFF)
 if(NOT RAMIFY_STATIC)
   return()
 endif()

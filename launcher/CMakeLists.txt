@@ -1,7 +1,8 @@
 ramify_folder(launcher SCHEMAS step/messages.proto cluster/messages.proto inspect/messages.proto
   USES ramify_base ramify_tree ramify_pmi ramify_sched ramify_cgroup)
 target_link_libraries(ramify_launcher
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::sqlite ${CMAKE_DL_LIBS})
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::sqlite ${CMAKE_DL_LIBS}
+  util)  # Holds openpty before glibc 2.34.
 # Its time goes to system calls, and -O2 would only add a third to the build's.
 target_compile_options(ramify_launcher PRIVATE $<$<CONFIG:RelWithDebInfo>:-O1>)
 # libdw is loaded only to read a stack, so the build takes nothing but its header.

@@ -1,6 +1,6 @@
 #include "pmi/process_mapping.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ramify::pmi {
 namespace {

@@ -163,10 +163,10 @@ void ConfigReader::read_gres(Entry& entry, Node& node) {
   for (const std::string_view item : words(gres.value, ",")) {
     const std::string_view bare = item.substr(0, item.find('('));
     if (!names_gpus(bare)) {
-      parse_equipment(bare).map([&](const Equipment& other) {
-        const std::set names{other.name, other.name.substr(0, other.name.find(':'))};
-        for (const std::string& name : names) node.equipment[name] += other.amount;
-      });
+      if (const auto other = parse_equipment(bare)) {
+        const std::set names{other->name, other->name.substr(0, other->name.find(':'))};
+        for (const std::string& name : names) node.equipment[name] += other->amount;
+      }
       continue;
     }
     const auto gpus = parse_gpus(bare);

@@ -83,7 +83,8 @@ std::string Entry::text(std::string_view key, const std::string& otherwise) {
 std::string Entry::choice(std::string_view key, std::initializer_list<std::string_view> choices) {
   std::string value = lowercase(text(key));
   if (value.empty() || std::ranges::count(choices, value) > 0) return value;
-  findings_->error(peek(key), fmt::format("it must be one of {}", fmt::join(choices, ", ")));
+  findings_->error(peek(key), fmt::format("it must be one of {}",
+                                          fmt::join(choices.begin(), choices.end(), ", ")));
   return "";
 }
 

@@ -46,7 +46,8 @@ Secret random_secret() { return to_secret(random_bytes(sizeof(Secret))); }
 std::string random_hex(std::size_t bytes) { return to_hex(random_bytes(bytes)); }
 
 std::string to_hex(std::string_view bytes) {
-  return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(bytes)), ""));
+  const std::span octets(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  return fmt::format("{:02x}", fmt::join(octets, ""));
 }
 
 std::string from_hex(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <csignal>
+#include <ctime>
 
 #include "base/cpu_set.h"
 #include "base/host_list.h"
@@ -15,7 +16,10 @@ namespace ramify::cluster {
 Time wall_clock() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
 
 std::string format_time(Time time) {
-  return fmt::format("{:%F %T}", fmt::localtime(store_time(time) / 1000));
+  const std::time_t seconds = store_time(time) / 1000;
+  std::tm parts{};
+  localtime_r(&seconds, &parts);
+  return fmt::format("{:%F %T}", parts);
 }
 
 std::string label_of(const wire::Job& job) {

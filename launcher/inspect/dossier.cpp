@@ -1,6 +1,6 @@
 #include "launcher/inspect/dossier.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ramify::inspect {
 namespace {
