@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import python, sh
+from lab import Unsupported
 from lab.programs import TOP, mpi_environment, mpi_program
 
 EIGHT_GPUS = {"HWLOC_XMLFILE": str(TOP / "test/cgroup/machines/eight-gpus.xml")}
@@ -30,7 +31,7 @@ def two():
     cores = {Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings").read_text(): cpu
              for cpu in sorted(os.sched_getaffinity(0), reverse=True)}
     if len(cores) < 2:
-        pytest.skip("it takes two cores to tell ranks apart")
+        raise Unsupported("it takes two cores to tell ranks apart")
     return TwoCores(*sorted(cores.values())[:2])
 
 
@@ -124,10 +125,10 @@ def test_a_job_that_never_ends_its_turn_only_delays_others(cluster, two):
     ("none", "default"), ("local", "bind"), ("preferred", "prefer"), ("interleave", "interleave")])
 def test_memory_policy(cluster, option, policy):
     if not Path("/proc/self/numa_maps").exists():
-        pytest.skip("the kernel has no NUMA")
+        raise Unsupported("the kernel has no NUMA")
     output = cluster.run(f"--bind core --mem-bind {option}", sh("head -1 /proc/self/numa_maps"))
     if "the kernel refuses memory policies" in output.stderr:
-        pytest.skip(output.message)
+        raise Unsupported(output.message)
     assert output.lines[0].split()[1].partition(":")[0] == policy
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import WAIT, python, sh
-from lab import Unavailable, needs_true_memory_use
+from lab import Unsupported, needs_true_memory_use
 from lab.cgroups import V2, cgroup_of
 
 # Prints its step's directory, and waits for its input to end.
@@ -44,7 +44,7 @@ def back_end(request, nested):
             return BackEnd("--cgroup v1", "cgroup v1", "memory", nest.v1, True)
         case "none":
             return BackEnd("--cgroup none", "its keeper alone")
-    raise Unavailable(f"cgroup {request.param} is not mounted here, or not writable")
+    raise Unsupported(f"cgroup {request.param} is not mounted here, or not writable")
 
 
 def containment(output):
@@ -192,7 +192,7 @@ def test_summary_counts_orphans(local):
 @pytest.mark.parametrize("back_end", ["v2"], indirect=True)
 def test_bound_ranks_cannot_leave_their_cpus(nested, back_end):
     if not nested.nest.v2_offers("cpuset"):
-        raise Unavailable("cgroup v2 has no cpuset controller here")
+        raise Unsupported("cgroup v2 has no cpuset controller here")
     cpu = max(os.sched_getaffinity(0))
     output = nested.run(f"-n 1 --bind-cpus {cpu} {back_end.option}", python("""
         import os

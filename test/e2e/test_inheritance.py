@@ -5,6 +5,7 @@ from subprocess import PIPE
 
 import pytest
 from harness import python, sh
+from lab import Unsupported
 
 AWKWARD = ["", " ", "it's", '"', "a\nb", "$HOME `id` *", "\\", "-n", "=", "é", os.fsdecode(b"\xff")]
 
@@ -78,7 +79,7 @@ def test_ignored_and_blocked_signals(anywhere, settings):
 def test_cpu_mask(anywhere):
     allowed = sorted(os.sched_getaffinity(0))
     if len(allowed) == 1:
-        pytest.skip("one CPU cannot be narrowed")
+        raise Unsupported("one CPU cannot be narrowed")
     show = python("import os; print(sorted(os.sched_getaffinity(0)))")
     assert on_a_chain(anywhere, show).lines == [str(allowed)] * 2
     narrowed = on_a_chain(anywhere, show, under=["taskset", "-c", str(allowed[-1])])

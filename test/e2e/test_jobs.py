@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from harness import WAIT, assert_hello, sh
-from lab import needs_true_memory_use
+from lab import Unsupported, needs_true_memory_use
 from lab.processes import Offspring, wait_until
 from lab.programs import mpi_program
 from queue_harness import Queue, finish, next_message, running, until_opened
@@ -120,7 +120,7 @@ def test_a_launch_within_a_rank_does_not_wait_for_itself(queue):
 
 def test_jobs_get_cpus_and_gpus_of_their_own(local):
     if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two CPUs")
+        raise Unsupported("needs two CPUs")
     show = "grep Cpus_allowed_list /proc/self/status | cut -f2; echo gpu=$CUDA_VISIBLE_DEVICES"
     with running(local, "NodeName=n1 CPUs=2 Gres=gpu:2") as queue:
         jobs = [queue.submit("--gres gpu:1", f"{show}; ramify run sh -c '{show}'; {until_opened()}")

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import Unavailable
+from . import Unsupported
 from .processes import Process, wait_until
 from .users import User
 
@@ -71,7 +71,7 @@ def frozen(process: Process) -> Iterator[None]:
     """Holds a process where not even SIGKILL reaches it, as a dead file server would."""
     with _new_cgroup("freezer") as cgroup:
         if not cgroup:
-            raise Unavailable("cgroup v1's freezer is not writable here")
+            raise Unsupported("cgroup v1's freezer is not writable here")
         state = cgroup / "freezer.state"
         (cgroup / "cgroup.procs").write_text(str(process.pid))
         try:
