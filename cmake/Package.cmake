@@ -9,7 +9,9 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "openssh-client, libdw1, libfabric1")
+# dpkg-shlibdeps cannot see the libraries that Ramify loads at run time.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libpmix2 (>= 4.2) | libpmix2t64 (>= 4.2)")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "openssh-client, libdw1 | libdw1t64, libfabric1")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS python3) # For the conformance suite.
 set(CPACK_VERBATIM_VARIABLES ON)
 include(CPack)
