@@ -18,6 +18,7 @@
 #include "launcher/inspect/tracer.h"
 #include "launcher/node/daemon.h"
 #include "launcher/node/porter.h"
+#include "launcher/process/loader_variables.h"
 #include "launcher/site/torch.h"
 #include "launcher/step/verdict.h"
 #include "tree/handshake.h"
@@ -99,6 +100,9 @@ constexpr auto commands = std::to_array<Command>({
     {"trace", inspect::run_tracer, false},
     {"manual", compat::manual_command, false},
 });
+
+[[gnu::used, gnu::section(".preinit_array")]] constexpr auto* first_of_all =
+    start_without_callers_libraries;
 
 // A descriptor of ours must never land on a number that the caller left closed. Writing to one
 // still fails.

@@ -9,12 +9,15 @@
 
 #include <csignal>
 #include <cstring>
+#include <filesystem>
+#include <optional>
 #include <thread>
 
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/syscalls.h"
 #include "base/text.h"
+#include "launcher/process/loader_variables.h"
 
 namespace ramify {
 namespace {
@@ -30,6 +33,13 @@ std::vector<std::string> places_to_try(const std::string& program, std::string_v
   return places;
 }
 
+bool is_own_executable(const std::string& program) {
+  constexpr const char* link = "/proc/self/exe";
+  std::error_code unreadable;
+  static const std::string own = std::filesystem::read_symlink(link, unreadable);
+  return program == link || program == own;
+}
+
 // Everything that the child does. It shares our memory until it execs, so it may not allocate.
 class Newborn {
  public:
@@ -40,6 +50,7 @@ class Newborn {
         report_(report) {
     for (const std::string& argument : request.command) arguments_.push_back(argument.c_str());
     arguments_.push_back(nullptr);
+    if (is_own_executable(request.command.front())) hidden_.emplace(request.environment);
   }
 
   // Kept out of line, so that the child's stack frames lie beyond ours.
@@ -127,7 +138,7 @@ class Newborn {
 
   void exec(const char* path, const char* const* arguments) const {
     execve(path, const_cast<char* const*>(arguments),
-           const_cast<char* const*>(request_.environment));
+           const_cast<char* const*>(hidden_ ? hidden_->entries() : request_.environment));
   }
 
   static bool is_script(const std::string& path) {
@@ -153,6 +164,7 @@ class Newborn {
   const SpawnRequest& request_;
   std::vector<std::string> places_;
   std::vector<const char*> arguments_;  // After a place for the shell.
+  std::optional<HiddenLoaderVariables> hidden_;
   int report_;
 };
 

@@ -1,0 +1,75 @@
+#include "launcher/process/loader_variables.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+
+namespace ramify {
+namespace {
+
+constexpr std::string_view hiding_prefix = "RAMIFY_HIDDEN_";
+
+bool steers_loader(std::string_view entry) {
+  constexpr std::array<std::string_view, 3> openings{
+      "LD_LIBRARY_PATH=", "LD_PRELOAD=", "LD_AUDIT="};
+  return std::ranges::any_of(openings, [&](std::string_view opening) {
+    return entry.starts_with(opening) && entry != opening;
+  });
+}
+
+bool is_hidden(std::string_view entry) {
+  return entry.starts_with(hiding_prefix) && steers_loader(entry.substr(hiding_prefix.size()));
+}
+
+template <class Entry>
+std::span<Entry> entries_of(Entry* environment) {
+  std::size_t count = 0;
+  while (environment[count]) ++count;
+  return {environment, count};
+}
+
+// A preloaded library may replace malloc, and has not been initialized.
+void hide_without_malloc(char*& entry) {
+  const std::string_view text = entry;
+  void* const memory = mmap(nullptr, hiding_prefix.size() + text.size() + 1, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return;
+  entry = static_cast<char*>(memory);
+  std::ranges::copy(text, std::ranges::copy(hiding_prefix, entry).out);
+}
+
+}  // namespace
+
+HiddenLoaderVariables::HiddenLoaderVariables(const char* const* environment) {
+  const auto given = entries_of(environment);
+  renamed_.reserve(std::ranges::count_if(given, steers_loader));  // So that none moves.
+  for (const char* entry : given) {
+    entries_.push_back(steers_loader(entry)
+                           ? renamed_.emplace_back(std::string(hiding_prefix) + entry).c_str()
+                           : entry);
+  }
+  entries_.push_back(nullptr);
+}
+
+void start_without_callers_libraries(int, char** argv, char** environment) {
+  const std::span entries = entries_of(environment);
+  // Only once, since a tool such as valgrind sets LD_PRELOAD anew at every exec.
+  if (std::ranges::any_of(entries, steers_loader) && std::ranges::none_of(entries, is_hidden)) {
+    for (char*& entry : entries) {
+      if (steers_loader(entry)) hide_without_malloc(entry);
+    }
+    // By the path that the caller used, so that the process keeps its name.
+    syscall(SYS_execve, getauxval(AT_EXECFN), argv, environment);
+  }
+  for (char*& entry : entries) {
+    if (is_hidden(entry)) entry += hiding_prefix.size();
+  }
+}
+
+}  // namespace ramify
