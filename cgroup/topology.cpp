@@ -58,7 +58,7 @@ Result<Topology> Topology::discover(const TopologyRequest& request) {
   // This back end visits every CPU in turn, to learn little that Linux has not told.
   hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
   if (const Status read = use_description(handle, request); !read) return fail(read.error());
-  if (request.with_gpus || has_fabric_adapter()) {
+  if (request.with_gpus || !request.xml_file.empty() || has_fabric_adapter()) {
     hwloc_topology_set_io_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   }
   if (hwloc_topology_load(handle) != 0) {

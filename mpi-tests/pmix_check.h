@@ -71,6 +71,20 @@ static inline void put_number(const char* key, int number) {
   put(key, (pmix_value_t){.type = PMIX_INT, .data.integer = number});
 }
 
+#ifdef PMIX_QUERY_NUM_GROUPS
+static inline const pmix_value_t* query(const char* key, const pmix_info_t* qualifier) {
+  pmix_info_t qualifiers[2] = {flag(PMIX_QUERY_REFRESH_CACHE)};
+  if (qualifier) qualifiers[1] = *qualifier;
+  pmix_query_t request = {(char*[]){(char*)key, NULL}, qualifiers, qualifier ? 2 : 1};
+  pmix_info_t* results = NULL;
+  size_t count = 0;
+  const pmix_status_t status = PMIx_Query_info(&request, 1, &results, &count);
+  CHECK(status == PMIX_SUCCESS && count > 0, "the query %s gave %s", key,
+        PMIx_Error_string(status));
+  return &results->value;
+}
+#endif
+
 static inline void fence_among(const pmix_proc_t* procs, int count) {
   const pmix_info_t collect = flag(PMIX_COLLECT_DATA);
   REQUIRE(PMIx_Fence(procs, (size_t)count, &collect, 1));

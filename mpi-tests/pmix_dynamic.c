@@ -114,19 +114,31 @@ static void child(char** args) {
   meet(args[0], self.nspace);
 }
 
-#ifdef PMIX_GROUP_ASSIGN_CONTEXT_ID
+#ifdef PMIX_GROUP_INFO
 
-/* Returns the group's context id, having checked that all members got the same. */
-static int construct(const char* group, const pmix_proc_t* members, int count) {
-  const pmix_info_t assign = flag(PMIX_GROUP_ASSIGN_CONTEXT_ID);
+/* `own` is what this member tells the others, if anything. Returns the group's context id. */
+static size_t construct_with(const char* group, const pmix_proc_t* members, int count,
+                             const pmix_info_t* own) {
+  pmix_info_t directives[2] = {flag(PMIX_GROUP_ASSIGN_CONTEXT_ID)};
+  if (own) directives[1] = *own;
   pmix_info_t* results = NULL;
   size_t result_count = 0;
-  REQUIRE(PMIx_Group_construct(group, members, (size_t)count, &assign, 1, &results, &result_count));
-  size_t at = 0;
-  while (at < result_count && !PMIX_CHECK_KEY(&results[at], PMIX_GROUP_CONTEXT_ID)) at++;
-  CHECK(at < result_count, "the group %s has no context id", group);
+  REQUIRE(PMIx_Group_construct(group, members, (size_t)count, directives, own ? 2 : 1, &results,
+                               &result_count));
+  const pmix_value_t* id = NULL;
+  for (size_t i = 0; i < result_count; i++) {
+    const pmix_value_t* value = &results[i].value;
+    if (strcmp(results[i].key, PMIX_GROUP_CONTEXT_ID) == 0) id = value;
+    if (strcmp(results[i].key, PMIX_GROUP_MEMBERSHIP) == 0)
+      CHECK_INT((long long)value->data.darray->size, count);
+  }
+  CHECK(id, "the group %s has no context id", group);
+  return (size_t)number_in(id);
+}
 
-  const int id = (int)number_in(&results[at].value);
+/* Also checks that all members got the same id. */
+static int construct(const char* group, const pmix_proc_t* members, int count) {
+  const int id = (int)construct_with(group, members, count, NULL);
   put_number(group, id);
   fence();
   for (int i = 0; i < count; i++) CHECK_INT(number_in(get(members[i], group)), id);
@@ -147,6 +159,39 @@ static void groups(char** args) {
   free(members);
 }
 
+/* Groups of one, as for MPI_COMM_SELF, concern no other host. Each name is used twice. */
+static void local_groups(char** args) {
+  (void)args;
+  char group[32];
+  snprintf(group, sizeof group, "alone.%d", me.rank);
+  for (int round = 0; round < 2; round++) {
+    construct_with(group, &self, 1, NULL);
+    const pmix_info_t id = info_of(PMIX_GROUP_ID, group, PMIX_STRING);
+    CHECK(strstr(text_in(query(PMIX_QUERY_GROUP_NAMES, NULL)), group), "%s is not listed", group);
+    const pmix_data_array_t* members = query(PMIX_QUERY_GROUP_MEMBERSHIP, &id)->data.darray;
+    CHECK_INT((long long)members->size, 1);
+    CHECK_INT(((const pmix_proc_t*)members->array)->rank, me.rank);
+    REQUIRE(PMIx_Group_destruct(group, NULL, 0));
+  }
+}
+
+/* Each member tells the others a number, which they get under the group's context id. */
+static void group_info(char** args) {
+  (void)args;
+  pmix_proc_t* members = allocate(me.size, sizeof *members);
+  for (int rank = 0; rank < me.size; rank++) members[rank] = peer(rank);
+  pmix_info_t number = info_of("conformance.number", &me.rank, PMIX_INT);
+  const pmix_data_array_t all = {PMIX_INFO, 1, &number};
+  const pmix_info_t own = info_of(PMIX_GROUP_INFO, &all, PMIX_DATA_ARRAY);
+  const size_t id = construct_with("told", members, me.size, &own);
+  pmix_info_t context = info_of(PMIX_GROUP_CONTEXT_ID, &id, PMIX_SIZE);
+  context.flags |= PMIX_INFO_QUALIFIER;
+  CHECK_INT(number_in(get_with(peer(next_rank()), number.key, &context)), next_rank());
+  fence();
+  REQUIRE(PMIx_Group_destruct("told", NULL, 0));
+  free(members);
+}
+
 /* What a launcher cannot do gets an answer, where silence would hang the caller. */
 static void unsupported(char** args) {
   (void)args;
@@ -164,18 +209,25 @@ static void unsupported(char** args) {
 static void groups(char** args) {
   (void)args;
   REQUIRE(PMIx_Finalize(NULL, 0));
-  skip("the library is older than PMIx 4");
+  skip("the library is older than PMIx 4.2");
 }
 
+static void local_groups(char** args) { groups(args); }
+static void group_info(char** args) { groups(args); }
 static void unsupported(char** args) { groups(args); }
 
 #endif
 
 int main(int argc, char** argv) {
   (void)argc;
-  static const struct test_case cases[] = {{"names", names},   {"waiting-lookup", waiting_lookup},
-                                           {"spawn", spawn},   {"child", child},
-                                           {"groups", groups}, {"unsupported", unsupported}};
+  static const struct test_case cases[] = {{"names", names},
+                                           {"waiting-lookup", waiting_lookup},
+                                           {"spawn", spawn},
+                                           {"child", child},
+                                           {"groups", groups},
+                                           {"groups-local", local_groups},
+                                           {"groups-info", group_info},
+                                           {"unsupported", unsupported}};
   begin();
   run_case(cases, COUNT(cases), argv);
   return finish();

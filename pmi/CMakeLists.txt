@@ -1,4 +1,4 @@
 ramify_folder(pmi SCHEMAS messages.proto
-  USES ramify_base PkgConfig::zstd PkgConfig::pmix PkgConfig::hwloc)
-# libpmix's internal headers name the public ones from one folder further up.
-target_include_directories(ramify_pmi SYSTEM PRIVATE "${pmix_INCLUDEDIR}/..")
+  USES ramify_base PkgConfig::zstd PkgConfig::hwloc ${CMAKE_DL_LIBS})
+# libpmix is loaded only when a rank calls it, so the build takes nothing but its headers.
+target_include_directories(ramify_pmi SYSTEM PUBLIC ${pmix_INCLUDE_DIRS})

@@ -4,7 +4,7 @@
 #include <utility>
 
 // An offer is two fields: the ranks' data, a field for each, and the fence's blob. Either may be
-// empty. A field is its length in four bytes, and then its bytes.
+// empty. A field is its length in four bytes, and then its bytes. Last comes libpmix's release.
 
 namespace ramify::pmi {
 namespace {
@@ -47,6 +47,11 @@ bool surely_has_key(std::string_view data, std::string_view key) {
 
 bool may_have_key(std::string_view data, std::string_view key) {
   return is_any_key(key) || data.find(std::string(key) + '\0') != std::string_view::npos;
+}
+
+void Modex::compare_releases(PmixRelease own, CheckRelease check) {
+  release_ = own.to_string();
+  check_release_ = std::move(check);
 }
 
 bool Modex::is_too_large(const FenceKey& key, std::string_view blob) const {
@@ -98,6 +103,7 @@ std::string Modex::offer(std::string_view blob, RankData ranks) {
 }
 
 void Modex::exchange(const FenceKey& key, std::string offer, Done done) {
+  if (!offer.empty()) offer += release_;
   blobs_.fence(key, std::move(offer), [this, done = std::move(done)](const auto& offers) {
     done(offers.and_then(std::bind_front(&Modex::take, this)));
   });
@@ -109,6 +115,9 @@ Result<Bytes> Modex::take(const std::vector<Contribution>& offers) {
     const auto ranks = take_field(offer);
     const auto blob = take_field(offer);
     if (!ranks || !blob) return fail("a host's PMIx data is cut short");
+    if (const auto release = PmixRelease::parse(offer.view()); release && check_release_) {
+      if (const Status fits = check_release_(origin, *release); !fits) return fail(fits.error());
+    }
     if (ranks->empty()) {
       known_to_library_.insert(origin);
     } else {

@@ -8,6 +8,7 @@
 #include "pmi/blob_exchange.h"
 #include "pmi/job.h"
 #include "pmi/modex_policy.h"
+#include "pmi/pmix_release.h"
 
 namespace ramify::pmi {
 
@@ -27,6 +28,11 @@ class Modex {
 
   Modex(const Job& job, ModexPolicy policy, Collective& collective)
       : job_(job), policy_(policy), blobs_(collective) {}
+
+  // From now on what this host sends names its release of libpmix. A fence fails with the error
+  // that `check` gives for another host's.
+  using CheckRelease = std::function<Status(HostId, PmixRelease)>;
+  void compare_releases(PmixRelease own, CheckRelease check);
 
   // Whether this fence of the whole world needs the ranks' data. After the first, all do.
   bool stores(const FenceKey& key, std::string_view blob) const;
@@ -53,6 +59,8 @@ class Modex {
   const Job& job_;
   ModexPolicy policy_;
   BlobExchange blobs_;
+  std::string release_;
+  CheckRelease check_release_;
 
   // libpmix never asks twice for a key, so only a fence's blob can replace a value that it has.
   RankData own_;          // As last sent.

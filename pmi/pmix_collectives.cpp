@@ -4,9 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "pmi/pmix_gatherings.h"
 #include "pmi/pmix_info.h"
-#include "pmi/pmix_newer_clients.h"
 #include "pmi/pmix_thread.h"
 
 namespace ramify::pmi {
@@ -14,15 +12,42 @@ namespace {
 
 // In a blob libpmix numbers ranks through the namespaces that have members on its own host. Those
 // differ from host to host, so ranks would be given each other's data.
-bool blobs_are_safe_among(std::span<const pmix_proc_t> members) {
-  return std::ranges::all_of(members, [&](const pmix_proc_t& member) {
-    return std::string_view(member.nspace) == members.front().nspace;
-  });
-}
+bool blobs_are_safe_among(const PmixMembers& members) { return members.by_namespace().size() == 1; }
 
-// For connections and groups libpmix keeps the timeout itself, and must hear nothing after it.
+// For connections, and in old releases for groups, libpmix keeps the timeout itself. It must hear
+// nothing after that.
 TimePoint last_moment(const Directives& directives) {
   return directives.timeout ? Clock::now() + *directives.timeout : TimePoint::max();
+}
+
+// Before 6.0, libpmix packs what a group's members say of themselves. Since then, the host does.
+bool host_packs_member_info() {
+  return libpmix().release.group_format() == PmixRelease::GroupFormat::member_info;
+}
+
+std::string pack_member_info(std::span<const pmix_info_t> directives) {
+  pmix_data_buffer_t buffer{};
+  for (pmix_info_t entry : directives) {
+    if (std::string_view(entry.key) == PMIX_GROUP_INFO)
+      libpmix().data_pack(nullptr, &buffer, &entry, 1, PMIX_INFO);
+  }
+  const std::unique_ptr<char, decltype(&std::free)> owner(buffer.base_ptr, std::free);
+  return {buffer.base_ptr, buffer.base_ptr + buffer.bytes_used};
+}
+
+void add_member_info(InfoArray& results, const Bytes& all) {
+  if (!host_packs_member_info()) {
+    if (!all.empty()) results.add(PMIX_GROUP_ENDPT_DATA, all);
+    return;
+  }
+  std::string bytes(all.view());
+  pmix_data_buffer_t buffer = buffer_over(bytes);
+  while (buffer.unpack_ptr < buffer.pack_ptr) {
+    pmix_info_t entry{};
+    std::int32_t count = 1;
+    if (libpmix().data_unpack(nullptr, &buffer, &entry, &count, PMIX_INFO) != PMIX_SUCCESS) break;
+    results.adopt(entry);
+  }
 }
 
 }  // namespace
@@ -35,19 +60,14 @@ void PmixCollectives::serve(pmix_server_module_t& callbacks) {
   callbacks.group = on_group;
 }
 
-void PmixCollectives::client_connected(Rank rank) {
-  acks_.note_new_client();
-  connected_.insert(job_.in_step(rank));
-}
-
 pmix_status_t PmixCollectives::on_fence(const pmix_proc_t* members, std::size_t count,
                                         const pmix_info_t* info, std::size_t info_count, char* data,
                                         std::size_t size, pmix_modex_cbfunc_t done, void* context) {
   const std::unique_ptr<char, decltype(&std::free)> owner(data,
                                                           std::free);  // libpmix never frees it.
-  Meeting meeting{{members, members + count}, "", Directives({info, info_count})};
+  Meeting meeting{{PmixMembers({members, count})}, Directives({info, info_count})};
   // Without a blob, ranks fetch what they need.
-  if (blobs_are_safe_among(meeting.members)) meeting.blob.assign(data, data + size);
+  if (blobs_are_safe_among(meeting.collective.members)) meeting.blob.assign(data, data + size);
   instance->loop_.post([meeting = std::move(meeting), done, context]() mutable {
     const auto reply = await_data(instance->loop_, meeting.directives, done, context);
     instance->convene(std::move(meeting), [reply](pmix_status_t status, const Bytes& others,
@@ -61,7 +81,7 @@ pmix_status_t PmixCollectives::on_connection(const pmix_proc_t* members, std::si
                                              const pmix_info_t* info, std::size_t info_count,
                                              pmix_op_cbfunc_t done, void* context) {
   instance->loop_.post(
-      [meeting = Meeting{{members, members + count}, "", Directives({info, info_count})}, done,
+      [meeting = Meeting{{PmixMembers({members, count})}, Directives({info, info_count})}, done,
        context] {
         instance->convene(meeting, [=, until = last_moment(meeting.directives)](
                                        pmix_status_t status, const Bytes&, const FenceKey&) {
@@ -75,31 +95,62 @@ pmix_status_t PmixCollectives::on_group(pmix_group_operation_t operation, char* 
                                         const pmix_proc_t* members, std::size_t count,
                                         const pmix_info_t* info, std::size_t info_count,
                                         pmix_info_cbfunc_t done, void* context) {
-  Meeting meeting{{members, members + count}, name, Directives({info, info_count})};
-  if (blobs_are_safe_among(meeting.members))
+  Meeting meeting{{PmixMembers({members, count}), name}, Directives({info, info_count})};
+  if (count == 0) return PMIX_ERR_NOT_SUPPORTED;  // It would join a group that others make.
+  const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
+  // Unless this is done at once, libpmix 4.2.3 to 5 ask a second time, and crash on both answers.
+  if (!constructs && meeting.directives.is_local && !host_packs_member_info()) {
+    instance->loop_.post([group = std::string(name)] { instance->groups_.erase(group); });
+    return PMIX_OPERATION_SUCCEEDED;
+  }
+  if (host_packs_member_info()) {
+    meeting.blob = pack_member_info({info, info_count});
+  } else if (blobs_are_safe_among(meeting.collective.members)) {
     meeting.blob = std::move(meeting.directives.group_data);
-  const auto answer = [=, until = last_moment(meeting.directives)](
-                          pmix_status_t status, const Bytes& all, const FenceKey& key) {
-    instance->modex_.forget(key);
-    std::optional<std::size_t> context_id;
-    if (status == PMIX_SUCCESS && operation == PMIX_GROUP_CONSTRUCT)
-      context_id = instance->next_context_id(key);
-    on_library_thread([=] {
+  }
+  std::optional<std::vector<pmix_proc_t>> new_members;
+  if (constructs) new_members.emplace(members, members + count);
+  instance->loop_.post(
+      [=, meeting = std::move(meeting), new_members = std::move(new_members)]() mutable {
+        instance->serve_group(std::move(meeting), std::move(new_members), done, context);
+      });
+  return PMIX_SUCCESS;
+}
+
+// Without `new_members`, the group is destructed.
+void PmixCollectives::serve_group(Meeting meeting,
+                                  std::optional<std::vector<pmix_proc_t>> new_members,
+                                  pmix_info_cbfunc_t done, void* context) {
+  const bool library_times_it = libpmix().release.times_groups();
+  const TimePoint until = library_times_it ? last_moment(meeting.directives) : TimePoint::max();
+  const auto context_id = std::make_shared<std::size_t>();
+  const bool constructs = new_members.has_value();
+  PmixAnswer answer = [=, members = std::make_shared<decltype(new_members)>(
+                              std::move(new_members))](pmix_status_t status, const Bytes& all) {
+    on_library_thread([=, id = *context_id] {
       if (Clock::now() >= until) return;
       auto* results = new InfoArray;
-      if (context_id) {
-        ramify_answer_newer_pmix_clients(context, *context_id);
-        results->add(PMIX_GROUP_CONTEXT_ID, *context_id);
-        if (!all.empty()) results->add(PMIX_GROUP_ENDPT_DATA, all);
+      if (status == PMIX_SUCCESS && constructs) {
+        results->add(PMIX_GROUP_MEMBERSHIP, PMIX_PROC, std::span(**members));
+        results->add(PMIX_GROUP_CONTEXT_ID, id);
+        add_member_info(*results, all);
       }
-      done(
-          status, results->data(), results->size(), context,
-          [](void* held) { delete static_cast<InfoArray*>(held); }, results);
+      hand_over(status, results, done, context);
     });
   };
-  instance->loop_.post(
-      [meeting = std::move(meeting), answer] { instance->convene(meeting, answer); });
-  return PMIX_SUCCESS;
+  if (!library_times_it) answer = within_timeout(loop_, meeting.directives, answer);
+
+  Done finish = [=, this, collective = meeting.collective](pmix_status_t status, const Bytes& all,
+                                                           const FenceKey& key) {
+    modex_.forget(key);
+    groups_.erase(collective.group);
+    if (status == PMIX_SUCCESS && constructs) {
+      groups_.emplace(collective.group, collective.members);
+      *context_id = next_context_id(key);
+    }
+    answer(status, all);
+  };
+  convene(std::move(meeting), std::move(finish));
 }
 
 // Every member arrives at the same number without asking anyone. It is never 0 or all ones, which
@@ -108,27 +159,34 @@ std::size_t PmixCollectives::next_context_id(const FenceKey& key) {
   return std::hash<std::string>()(fmt::format("{} {}", times_built_[key.name]++, key.name)) / 2 + 1;
 }
 
-std::optional<FenceKey> PmixCollectives::key_of(std::span<const pmix_proc_t> members,
-                                                std::string_view group) const {
-  const auto found = worlds_.members(members);
+// A fence may name a group in place of its members.
+std::optional<FenceKey> PmixCollectives::key_of(const PmixArrivals::Collective& collective) const {
+  const auto& named = collective.members.by_namespace();
+  const auto group = named.size() == 1 ? groups_.find(named.begin()->first) : groups_.end();
+  const auto found = worlds_.members(group == groups_.end() ? collective.members : group->second);
   if (!found) return std::nullopt;
-  return FenceKey{fmt::format("pmix {} {}", found->ranks.to_string(), group), found->hosts,
-                  found->ranks};
+  return FenceKey{fmt::format("pmix {} {}", found->ranks.to_string(), collective.group),
+                  found->hosts, found->ranks};
 }
 
 void PmixCollectives::convene(Meeting meeting, Done done) {
   const auto held = std::make_shared<Meeting>(std::move(meeting));
-  worlds_.meet(held->members,
+  worlds_.meet(held->collective.members,
                [this, held, done = std::move(done)] { enter(std::move(*held), done); });
 }
 
 void PmixCollectives::enter(Meeting meeting, const Done& done) {
-  auto key = key_of(meeting.members, meeting.group);
+  auto key = key_of(meeting.collective);
   if (!key) {
     done(PMIX_ERR_BAD_PARAM, {}, {});
     return;
   }
-  const bool is_world = meeting.group.empty() && key->ranks == job_.in_step(job_.all_ranks());
+  arrivals_.complete([&](const PmixArrivals::Collective& any) {
+    const auto other = key_of(any);
+    return other && other->name == key->name;
+  });
+  const bool is_group = !meeting.collective.group.empty();
+  const bool is_world = !is_group && key->ranks == job_.in_step(job_.all_ranks());
   if (meeting.directives.timeout) {
     key->ranks = {};
   } else if (meeting.directives.member_left) {
@@ -137,13 +195,13 @@ void PmixCollectives::enter(Meeting meeting, const Done& done) {
     return;
   }
   // libpmix files what a group's members say of themselves only from the result, ours included.
-  const auto release = [this, done, key, is_barrier = meeting.blob.empty(),
-                        own = meeting.group.empty() ? ""
-                                                    : meeting.blob](const Result<Bytes>& result) {
-    Bytes data = result.value_or(Bytes());
-    if (!own.empty()) data = Bytes(own + std::string(data.view()));
-    done(result ? PMIX_SUCCESS : PMIX_ERR_UNPACK_FAILURE, data, *key);
-    if (is_barrier) acks_.after_barrier();
+  const auto release = [this, done, key,
+                        own = is_group ? meeting.blob : ""](const Result<Bytes>& result) {
+    if (!result) {
+      failed_(result.error());
+      return;
+    }
+    done(PMIX_SUCCESS, own.empty() ? *result : Bytes(own + std::string(result->view())), *key);
   };
   if (!is_world) {
     modex_.fence_of_some(*key, meeting.blob, release);
@@ -157,34 +215,21 @@ void PmixCollectives::enter(Meeting meeting, const Done& done) {
   }
 }
 
-void PmixCollectives::find_gatherings(std::function<void(std::vector<Gathering>)> found) {
-  struct Sighting {
-    std::vector<pmix_proc_t> members;
-    std::string group;
-    RankSet entered;
-  };
-  on_library_thread([then = std::move(found)] {
-    std::vector<Sighting> sightings;
-    ramify_visit_pmix_gatherings(&sightings, [](void* list, const struct PmixGathering* seen) {
-      Sighting sighting{{seen->members, seen->members + seen->member_count}, seen->group};
-      for (const auto rank : std::span(seen->entered, seen->entered_count))
-        sighting.entered.insert(instance->job_.in_step(Rank{rank}));
-      static_cast<std::vector<Sighting>*>(list)->push_back(std::move(sighting));
-    });
-    instance->loop_.post([then, sightings] {
-      std::vector<Gathering> gatherings;
-      for (const auto& [members, group, entered] : sightings) {
-        if (const auto key = instance->key_of(members, group)) {
-          gatherings.push_back({*key, entered});
-        } else {
-          instance->worlds_.meet(members, [] {});  // For the next look.
-        }
-      }
-      for (const FenceKey& key : instance->broken_fences_)
-        gatherings.push_back({key, instance->connected_});
-      then(std::move(gatherings));
-    });
-  });
+std::vector<Gathering> PmixCollectives::gatherings() {
+  std::vector<Gathering> found;
+  for (const auto& [collective, ranks] : arrivals_.waiting()) {
+    const auto key = key_of(collective);
+    if (!key) {
+      worlds_.meet(collective.members, [] {});  // For the next look.
+      continue;
+    }
+    // Ranks may spell the same members in different ways.
+    auto same = std::ranges::find(found, key->name, [](auto& any) { return any.key.name; });
+    if (same == found.end()) same = found.insert(same, {*key, {}});
+    same->entered |= job_.in_step(ranks);
+  }
+  for (const FenceKey& key : broken_fences_) found.push_back({key, connected_});
+  return found;
 }
 
 }  // namespace ramify::pmi

@@ -9,10 +9,10 @@
 
 #include "base/event_loop.h"
 #include "pmi/modex.h"
+#include "pmi/pmix_arrivals.h"
 #include "pmi/pmix_commits.h"
 #include "pmi/pmix_directives.h"
 #include "pmi/pmix_worlds.h"
-#include "pmi/prompt_acks.h"
 
 namespace ramify::pmi {
 
@@ -21,24 +21,24 @@ namespace ramify::pmi {
 class PmixCollectives {
  public:
   PmixCollectives(EventLoop& loop, const Job& job, PmixWorlds& worlds, Modex& modex,
-                  PmixFetcher::AskLibrary ask_library)
+                  PmixFetcher::AskLibrary ask_library, std::function<void(const Error&)> failed)
       : loop_(loop),
         job_(job),
         worlds_(worlds),
         modex_(modex),
         commits_(job, std::move(ask_library)),
-        acks_(loop) {}
+        failed_(std::move(failed)) {}
 
   void serve(pmix_server_module_t& callbacks);
-  void client_connected(Rank rank);
+  void client_connected(Rank rank) { connected_.insert(job_.in_step(rank)); }
   void client_finalized(Rank rank) { connected_.erase(job_.in_step(rank)); }
-  // Requires a library that runs.
-  void find_gatherings(std::function<void(std::vector<Gathering>)> found);
+  PmixArrivals& arrivals() { return arrivals_; }
+  std::vector<Gathering> gatherings();
+  const std::map<std::string, PmixMembers>& groups() const { return groups_; }
 
  private:
   struct Meeting {
-    std::vector<pmix_proc_t> members;
-    std::string group;
+    PmixArrivals::Collective collective;
     Directives directives;
     std::string blob;
   };
@@ -56,8 +56,9 @@ class PmixCollectives {
                                 const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
                                 std::size_t, pmix_info_cbfunc_t done, void* context);
 
-  std::optional<FenceKey> key_of(std::span<const pmix_proc_t> members,
-                                 std::string_view group) const;
+  std::optional<FenceKey> key_of(const PmixArrivals::Collective& collective) const;
+  void serve_group(Meeting meeting, std::optional<std::vector<pmix_proc_t>> new_members,
+                   pmix_info_cbfunc_t done, void* context);
   std::size_t next_context_id(const FenceKey& key);
   void convene(Meeting meeting, Done done);
   void enter(Meeting meeting, const Done& done);
@@ -69,7 +70,9 @@ class PmixCollectives {
   PmixWorlds& worlds_;
   Modex& modex_;
   PmixCommits commits_;
-  PromptAcks acks_;
+  std::function<void(const Error&)> failed_;
+  PmixArrivals arrivals_;
+  std::map<std::string, PmixMembers> groups_;
   RankSet connected_;
   std::vector<FenceKey> broken_fences_;
   std::map<std::string, std::uint64_t> times_built_;  // For each group.

@@ -20,6 +20,7 @@ struct Directives {
   std::string group_data;
   bool member_left = false;
   bool refreshes = false;
+  bool is_local = false;
 
   explicit Directives(std::span<const pmix_info_t> directives) {
     for (const auto& [key, flags, value] : directives) {
@@ -30,22 +31,16 @@ struct Directives {
       if (name == PMIX_GROUP_ENDPT_DATA && value.type == PMIX_BYTE_OBJECT)
         group_data.assign(value.data.bo.bytes, value.data.bo.size);
       if (name == PMIX_LOCAL_COLLECTIVE_STATUS) member_left = value.data.status != PMIX_SUCCESS;
+      if (name == PMIX_GROUP_LOCAL_ONLY) is_local = value.type != PMIX_BOOL || value.data.flag;
       if (name == PMIX_GET_REFRESH_CACHE) refreshes = value.type != PMIX_BOOL || value.data.flag;
     }
   }
 };
 
-// Answers a fence or a fetch with its result or with its timeout, whichever comes first. libpmix
-// leaves that to us once it has called.
-inline std::function<void(pmix_status_t, const Bytes&)> await_data(EventLoop& loop,
-                                                                   const Directives& directives,
-                                                                   pmix_modex_cbfunc_t done,
-                                                                   void* context) {
-  const auto answer = [=](pmix_status_t status, const Bytes& data) {
-    const auto release = [](void* held) { delete static_cast<Bytes*>(held); };
-    done(status, data.empty() ? nullptr : data.view().data(), data.size(), context, release,
-         new Bytes(data));
-  };
+using PmixAnswer = std::function<void(pmix_status_t, const Bytes&)>;
+
+// Answers with the result or with the timeout, whichever comes first.
+inline PmixAnswer within_timeout(EventLoop& loop, const Directives& directives, PmixAnswer answer) {
   if (!directives.timeout) return answer;
   const auto timer = std::make_shared<Timer>(loop);
   timer->after(*directives.timeout, [answer] { answer(PMIX_ERR_TIMEOUT, {}); });
@@ -53,6 +48,16 @@ inline std::function<void(pmix_status_t, const Bytes&)> await_data(EventLoop& lo
     if (timer->pending()) answer(status, data);
     timer->cancel();
   };
+}
+
+// Answers a fence or a fetch. libpmix leaves their timeouts to us once it has called.
+inline PmixAnswer await_data(EventLoop& loop, const Directives& directives,
+                             pmix_modex_cbfunc_t done, void* context) {
+  return within_timeout(loop, directives, [=](pmix_status_t status, const Bytes& data) {
+    const auto release = [](void* held) { delete static_cast<Bytes*>(held); };
+    done(status, data.empty() ? nullptr : data.view().data(), data.size(), context, release,
+         new Bytes(data));
+  });
 }
 
 }  // namespace ramify::pmi

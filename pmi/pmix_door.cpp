@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "pmi/pmix_library.h"
 
 namespace ramify::pmi {
 namespace {
@@ -21,6 +22,9 @@ namespace {
 constexpr int no_listener = -1;
 constexpr int any_listener = -2;  // While libpmix starts, and we do not know its descriptor.
 std::atomic<int> inner_listener = no_listener;
+
+std::atomic<bool> has_handed_over = false;
+constexpr std::chrono::seconds accept_timeout{10};
 
 std::mutex lobby_lock;
 std::deque<Fd> lobby;  // Clients that libpmix has yet to accept.
@@ -37,14 +41,19 @@ struct alignas(std::size_t) MessageHeader {
   std::uint32_t size;
 };
 
-// A client sends it in one piece.
-bool first_message_is_whole(int socket) {
+// Leaves it unread. A client sends it in one piece, so this gives nothing unless it is whole.
+std::optional<std::string> peek_first_message(int socket) {
   pollfd words{.fd = socket, .events = POLLIN};
   poll(&words, 1, milliseconds_to_speak);
   MessageHeader header{};
   int arrived = 0;
-  return recv(socket, &header, sizeof header, MSG_PEEK | MSG_DONTWAIT) == sizeof header &&
-         ioctl(socket, FIONREAD, &arrived) == 0 && header.size <= arrived - sizeof header;
+  if (recv(socket, &header, sizeof header, MSG_PEEK | MSG_DONTWAIT) != sizeof header ||
+      ioctl(socket, FIONREAD, &arrived) != 0 || header.size > arrived - sizeof header) {
+    return std::nullopt;
+  }
+  std::string message(sizeof header + header.size, '\0');
+  recv(socket, message.data(), message.size(), MSG_PEEK | MSG_DONTWAIT);
+  return message;
 }
 
 std::set<int> listeners() {
@@ -93,6 +102,7 @@ void swap_for_client(int listener, int socket) {
   } else {
     dup2(lobby.front().get(), socket);
     lobby.pop_front();
+    has_handed_over = true;
   }
 }
 
@@ -111,37 +121,63 @@ Result<Fd> PmixDoor::listen() {
   return listener;
 }
 
-PmixDoor::PmixDoor(EventLoop& loop, Fd listener, std::function<bool()> start_library)
-    : listener_(loop, std::move(listener)), start_library_(std::move(start_library)) {
+PmixDoor::PmixDoor(EventLoop& loop, Fd listener, Events events)
+    : listener_(loop, std::move(listener)), events_(std::move(events)), accept_timer_(loop) {
   listener_.when_readable([this] { admit(); });
 }
 
 std::uint16_t PmixDoor::port() const { return port_of(listener_.fd()); }
 
-bool PmixDoor::wake_library() {
-  if (!start_library_) return library_runs();
+bool PmixDoor::wake_library(const std::optional<PmixHandshake>& cause) {
+  if (!events_.start_library) return library_runs();
   const std::set<int> older = listeners();
   inner_listener = any_listener;
-  const bool has_started = std::exchange(start_library_, nullptr)();
+  const Status started = std::exchange(events_.start_library, nullptr)(cause);
   int inner = no_listener;
   for (const int fd : listeners()) {
     if (!older.contains(fd) && port_of(fd) != 0) inner = fd;
   }
   inner_listener = inner;
-  if (has_started) inner_port_ = port_of(inner);
+  if (!started) {
+    events_.failed(started.error());
+  } else if (inner == no_listener) {
+    events_.failed(
+        {fmt::format("{} has started, but does not listen on an IPv4 port, so ranks "
+                     "cannot reach it. Give the path of another in RAMIFY_LIBPMIX",
+                     libpmix().path)});
+  } else {
+    inner_port_ = port_of(inner);
+  }
   return library_runs();
 }
 
 void PmixDoor::admit() {
   Fd client(accept4(listener_.fd(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (client && first_message_is_whole(client.get()) && wake_library()) {
-    {
-      const std::scoped_lock lock(lobby_lock);
-      lobby.push_back(std::move(client));
-    }
-    ring(inner_port_);
-  }
   listener_.when_readable([this] { admit(); });
+  const auto message = client ? peek_first_message(client.get()) : std::nullopt;
+  if (!message) return;
+  const auto handshake =
+      PmixHandshake::parse(std::string_view(*message).substr(sizeof(MessageHeader)));
+  if (!wake_library(handshake)) return;
+  if (handshake) client = events_.admit(std::move(client), *handshake, *message);
+  {
+    const std::scoped_lock lock(lobby_lock);
+    lobby.push_back(std::move(client));
+  }
+  ring(inner_port_);
+  expect_accept();
+}
+
+// A libpmix that took its connections in some other way would leave every rank waiting.
+void PmixDoor::expect_accept() {
+  if (has_handed_over || accept_timer_.pending()) return;
+  accept_timer_.after_awake(accept_timeout, [this] {
+    if (has_handed_over) return;
+    events_.failed({fmt::format(
+        "{} (libpmix {}) has not called accept() for {}, so Ramify cannot hand it the ranks' "
+        "connections. Give the path of another in RAMIFY_LIBPMIX",
+        libpmix().path, libpmix().release.to_string(), format_duration(accept_timeout))});
+  });
 }
 
 }  // namespace ramify::pmi

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string_view>
 
 #include "base/error.h"
 #include "base/event_loop.h"
+#include "pmi/pmix_wire.h"
 
 namespace ramify::pmi {
 
@@ -18,19 +21,28 @@ class PmixDoor {
  public:
   static Result<Fd> listen();
 
-  // `start_library` must make libpmix listen, and returns whether it does.
-  PmixDoor(EventLoop& loop, Fd listener, std::function<bool()> start_library);
+  struct Events {
+    // Must make libpmix listen. The handshake is nothing if no client is the cause.
+    std::function<Status(const std::optional<PmixHandshake>&)> start_library;
+    // Returns the connection that libpmix is to get. The first message has not been read yet.
+    std::function<Fd(Fd client, const PmixHandshake&, std::string_view first_message)> admit;
+    std::function<void(const Error&)> failed;
+  };
+
+  PmixDoor(EventLoop& loop, Fd listener, Events events);
 
   std::uint16_t port() const;
   // Returns whether libpmix runs.
-  bool wake_library();
+  bool wake_library(const std::optional<PmixHandshake>& cause = std::nullopt);
   bool library_runs() const { return inner_port_ != 0; }
 
  private:
   void admit();
+  void expect_accept();
 
   Watch listener_;
-  std::function<bool()> start_library_;
+  Events events_;
+  Timer accept_timer_;
   std::uint16_t inner_port_ = 0;  // libpmix's own.
 };
 

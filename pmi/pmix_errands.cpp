@@ -28,12 +28,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> spawn_hin
     {PMIX_ADD_HOSTFILE, "add-hostfile"},
 }};
 
-std::span<char* const> until_null(char* const* strings) {
-  std::size_t count = 0;
-  while (strings && strings[count]) ++count;
-  return {strings, count};
-}
-
 // A flag that is given with no value is set.
 bool is_set(const pmix_value_t& value) {
   return value.type == PMIX_UNDEF || (value.type == PMIX_BOOL && value.data.flag);
@@ -128,7 +122,7 @@ pmix_status_t store_value(const pmix_value_t& value, wire::Name& name) {
   }
   pmix_data_buffer_t buffer{};
   pmix_value_t view = value;
-  const pmix_status_t status = PMIx_Data_pack(nullptr, &buffer, &view, 1, PMIX_VALUE);
+  const pmix_status_t status = libpmix().data_pack(nullptr, &buffer, &view, 1, PMIX_VALUE);
   name.set_value(std::string(buffer.base_ptr, buffer.base_ptr + buffer.bytes_used));
   name.set_is_packed(true);
   std::free(buffer.base_ptr);
@@ -137,14 +131,13 @@ pmix_status_t store_value(const pmix_value_t& value, wire::Name& name) {
 
 void load_value(const wire::Name& name, pmix_value_t& value) {
   if (!name.is_packed()) {
-    PMIx_Value_load(&value, name.value().c_str(), PMIX_STRING);
+    libpmix().value_load(&value, name.value().c_str(), PMIX_STRING);
     return;
   }
   std::string bytes = name.value();
-  pmix_data_buffer_t buffer{bytes.data(), bytes.data() + bytes.size(), bytes.data(), bytes.size(),
-                            bytes.size()};
+  pmix_data_buffer_t buffer = buffer_over(bytes);
   std::int32_t count = 1;
-  PMIx_Data_unpack(nullptr, &buffer, &value, &count, PMIX_VALUE);
+  libpmix().data_unpack(nullptr, &buffer, &value, &count, PMIX_VALUE);
 }
 
 // The directives come mixed with the names, and are told apart by their reserved prefix.
@@ -193,7 +186,7 @@ pmix_status_t on_lookup(const pmix_proc_t* caller, char** keys, const pmix_info_
       load_value(name, entry.value);
     }
     done(status_for(outcome), found.data(), found.size(), context);
-    for (pmix_pdata_t& entry : found) PMIx_Value_destruct(&entry.value);
+    for (pmix_pdata_t& entry : found) libpmix().value_destruct(&entry.value);
   });
 }
 

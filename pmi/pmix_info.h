@@ -1,8 +1,7 @@
 #pragma once
 
-#include <pmix.h>
-
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/ids.h"
 #include "pmi/messages.pb.h"
+#include "pmi/pmix_library.h"
 
 namespace ramify::pmi {
 
@@ -23,6 +23,12 @@ inline pmix_proc_t pmix_process(const wire::Process& process) {
   return pmix_process(process.name_space(), Rank{process.rank()});
 }
 
+inline std::span<char* const> until_null(char* const* strings) {
+  std::size_t count = 0;
+  while (strings && strings[count]) ++count;
+  return {strings, count};
+}
+
 // An owned array of pmix_info_t, whose PMIx types follow from the C++ ones.
 class InfoArray {
  public:
@@ -30,7 +36,7 @@ class InfoArray {
   InfoArray(const InfoArray&) = delete;
   InfoArray& operator=(const InfoArray&) = delete;
   ~InfoArray() {
-    for (pmix_info_t& info : entries_) PMIx_Value_destruct(&info.value);
+    for (pmix_info_t& info : entries_) libpmix().value_destruct(&info.value);
   }
 
   void add(const char* key, bool value) { load(key, &value, PMIX_BOOL); }
@@ -46,10 +52,15 @@ class InfoArray {
   }
   void add(const char* key, const char* value) = delete;  // It would be taken for a bool.
 
-  void add(const char* key, InfoArray& nested) {
-    const pmix_data_array_t array{PMIX_INFO, nested.size(), nested.data()};
+  void add(const char* key, pmix_data_type_t type, const void* value) { load(key, value, type); }
+  template <class Element>
+  void add(const char* key, pmix_data_type_t type, std::span<Element> elements) {
+    const pmix_data_array_t array{type, elements.size(), elements.data()};
     load(key, &array, PMIX_DATA_ARRAY);
   }
+  void add(const char* key, InfoArray& nested) { add(key, PMIX_INFO, std::span(nested.entries_)); }
+  // Takes over what the value points to.
+  void adopt(const pmix_info_t& info) { entries_.push_back(info); }
 
   // Keeps the address itself, where the others copy.
   void add_pointer(const char* key, const void* pointer) { load(key, pointer, PMIX_POINTER); }
@@ -59,10 +70,22 @@ class InfoArray {
 
  private:
   void load(const char* key, const void* value, pmix_data_type_t type) {
-    PMIx_Info_load(&entries_.emplace_back(), key, value, type);
+    libpmix().info_load(&entries_.emplace_back(), key, value, type);
   }
 
   std::vector<pmix_info_t> entries_;
 };
+
+// Answers a request. libpmix deletes the results when it has done with them.
+inline void hand_over(pmix_status_t status, InfoArray* results, pmix_info_cbfunc_t done,
+                      void* context) {
+  const auto release = [](void* held) { delete static_cast<InfoArray*>(held); };
+  done(status, results->data(), results->size(), context, release, results);
+}
+
+// Reads bytes that PMIx_Data_pack made. It refers to them.
+inline pmix_data_buffer_t buffer_over(std::string& bytes) {
+  return {bytes.data(), bytes.data() + bytes.size(), bytes.data(), bytes.size(), bytes.size()};
+}
 
 }  // namespace ramify::pmi

@@ -1,13 +1,12 @@
 #include "pmi/pmix_job.h"
 
-#include <hwloc.h>
-#include <pmix_server.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
-#include <cstdlib>
-#include <memory>
-
 #include "pmi/pmix_info.h"
+#include "pmi/pmix_locality.h"
+#include "pmi/pmix_nodes.h"
+#include "pmi/process_mapping.h"
 
 // Registration is sparse: a host describes its own ranks, and not the whole job. Full maps would
 // cost libpmix 500 MB at 300,000 ranks, and it copies them into every client.
@@ -26,33 +25,32 @@ Rank first_rank_of(const World& world, std::uint32_t program) {
   return Rank{program == 0 ? 0 : world.program_ends[program - 1]};
 }
 
-// Which packages, caches and cores these CPUs belong to, as PMIx spells that.
-std::string locality_of(const CpuSet& cpus) {
-  const std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)> bitmap(hwloc_bitmap_alloc(),
-                                                                             hwloc_bitmap_free);
-  hwloc_bitmap_list_sscanf(bitmap.get(), cpus.to_string().c_str());
-  std::string source = "hwloc";
-  const pmix_cpuset_t cpuset{source.data(), bitmap.get()};
-  char* text = nullptr;
-  PMIx_server_generate_locality_string(&cpuset, &text);
-  const std::unique_ptr<char, decltype(&std::free)> owner(text, std::free);
-  return text ? text : "";
-}
-
-void describe_world(InfoArray& info, const World& world) {
+// `programs` is empty for a world that has no rank here.
+void describe_world(InfoArray& info, const World& world,
+                    std::span<const PmixSettings::Program> programs) {
   info.add(PMIX_JOBID, world.id);
   info.add(PMIX_JOB_SIZE, world.size());
   info.add(PMIX_MAX_PROCS, world.size());
   info.add(PMIX_UNIV_SIZE, world.universe_size);
   info.add(PMIX_NUM_NODES, world.layout.host_count());
   info.add(PMIX_JOB_NUM_APPS, static_cast<std::uint32_t>(world.program_ends.size()));
+  std::vector<std::uint32_t> sizes;
+  std::vector<std::uint32_t> first_ranks;
   for (std::uint32_t program = 0; program < world.program_ends.size(); ++program) {
+    first_ranks.push_back(number(first_rank_of(world, program)));
+    sizes.push_back(world.program_ends[program] - first_ranks.back());
     InfoArray app;
     app.add(PMIX_APPNUM, program);
-    app.add(PMIX_APP_SIZE, world.program_ends[program] - number(first_rank_of(world, program)));
+    app.add(PMIX_APP_SIZE, sizes.back());
     app.add(PMIX_APPLDR, first_rank_of(world, program));
+    if (!programs.empty()) {
+      app.add(PMIX_APP_ARGV, fmt::to_string(fmt::join(programs[program].command, " ")));
+      app.add(PMIX_WDIR, programs[program].directory);
+    }
     info.add(PMIX_APP_INFO_ARRAY, app);
   }
+  info.add("OMPI_APP_SIZES", fmt::to_string(fmt::join(sizes, " ")));
+  info.add("OMPI_FIRST_RANKS", fmt::to_string(fmt::join(first_ranks, " ")));
 }
 
 // Clients ask this of the world, or of themselves.
@@ -62,6 +60,8 @@ void describe_parent(InfoArray& info, const wire::Parent& parent) {
 }
 
 void describe_home(InfoArray& info, const Job& job, const PmixSettings& settings) {
+  info.add(PMIX_NODE_LIST, node_list(job));
+  if (const auto mapping = process_mapping(job.layout)) info.add(PMIX_ANL_MAP, *mapping);
   info.add(PMIX_TMPDIR, settings.directory);
   info.add(PMIX_NSDIR, settings.directory + "/job");
   info.add(PMIX_TDIR_RMCLEAN, true);
@@ -72,14 +72,10 @@ void describe_home(InfoArray& info, const Job& job, const PmixSettings& settings
 
 void describe_host(InfoArray& info, const World& world, HostId host) {
   const std::vector<Rank> ranks = world.layout.ranks_on(host).members();
-  std::string peers;
-  for (const Rank rank : ranks)
-    peers += fmt::format("{}{}", peers.empty() ? "" : ",", number(rank));
-
   InfoArray node;
   node.add(PMIX_NODEID, number(world.in_step(host)));
   node.add(PMIX_HOSTNAME, world.host_names[number(host)]);
-  node.add(PMIX_LOCAL_PEERS, peers);
+  node.add(PMIX_LOCAL_PEERS, local_peers(world, host));
   node.add(PMIX_LOCALLDR, ranks.front());
   node.add(PMIX_LOCAL_SIZE, static_cast<std::uint32_t>(ranks.size()));
   node.add(PMIX_NODE_SIZE, static_cast<std::uint32_t>(ranks.size()));
@@ -95,14 +91,17 @@ void describe_rank(InfoArray& process, const World& world, Rank rank) {
 }
 
 void describe_local_rank(InfoArray& process, const Job& job, const PmixSettings& settings,
-                         Rank rank) {
+                         const PmixRegistration& registration, Rank rank) {
   const auto local_rank = static_cast<std::uint16_t>(job.local_rank_of(rank));
   process.add(PMIX_GLOBAL_RANK, job.in_step(rank));
   process.add(PMIX_APP_RANK, Rank{number(rank) - number(first_rank_of(job, job.program_of(rank)))});
   process.add(PMIX_LOCAL_RANK, local_rank);
   process.add(PMIX_NODE_RANK, local_rank);
-  const std::string locality = locality_of(settings.cpus[local_rank]);
-  if (!locality.empty()) process.add(PMIX_LOCALITY_STRING, locality);
+  const CpuSet& cpus = settings.cpus[local_rank];
+  describe_locality(process, cpus);
+  if (settings.pinned) describe_cpuset(process, cpus);
+  if (settings.pinned && registration.with_device_distances)
+    describe_device_distances(process, cpus, registration.topology);
   if (job.parent) describe_parent(process, *job.parent);
 }
 
@@ -116,28 +115,30 @@ RankSet ranks_to_describe(const World& world, RankSet own) {
 
 pmix_status_t submit(const World& world, std::size_t local_ranks, InfoArray& info) {
   const pmix_proc_t process = pmix_process(world.name_space, Rank{});
-  return PMIx_server_register_nspace(process.nspace, static_cast<int>(local_ranks), info.data(),
-                                     info.size(), nullptr, nullptr);
+  return libpmix().register_nspace(process.nspace, static_cast<int>(local_ranks), info.data(),
+                                   info.size(), nullptr, nullptr);
 }
 
 Status check(pmix_status_t status) {
-  if (!succeeded(status)) return fail("libpmix refuses the job: {}", PMIx_Error_string(status));
+  if (!succeeded(status))
+    return fail("libpmix refuses the job: {}", libpmix().error_string(status));
   return {};
 }
 
 }  // namespace
 
-Status register_job(const Job& job, const PmixSettings& settings) {
+Status register_job(const Job& job, const PmixSettings& settings, PmixRegistration registration) {
   InfoArray info;
-  describe_world(info, job);
+  describe_world(info, job, settings.programs);
   describe_home(info, job, settings);
-  const bool is_small = job.size() <= largest_described_job;
-  for (const HostId host : is_small ? job.all_hosts().members() : std::vector{job.host})
+  const bool is_whole = registration.with_all_nodes || job.size() <= largest_described_job;
+  for (const HostId host : is_whole ? job.all_hosts().members() : std::vector{job.host})
     describe_host(info, job, host);
   for (const Rank rank : ranks_to_describe(job, job.layout.ranks_on(job.host)).members()) {
     InfoArray process;
     describe_rank(process, job, rank);
-    if (job.layout.host_of(rank) == job.host) describe_local_rank(process, job, settings, rank);
+    if (job.layout.host_of(rank) == job.host)
+      describe_local_rank(process, job, settings, registration, rank);
     info.add(PMIX_PROC_DATA, process);
   }
 
@@ -145,7 +146,7 @@ Status register_job(const Job& job, const PmixSettings& settings) {
   for (const Rank rank : job.local_ranks) {
     if (!succeeded(status)) break;
     const pmix_proc_t process = pmix_process(job.name_space, rank);
-    status = PMIx_server_register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr);
+    status = libpmix().register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr);
   }
   return check(status);
 }
@@ -154,7 +155,7 @@ Status register_job(const Job& job, const PmixSettings& settings) {
 // MPI must not try to share memory with them.
 Status register_world(const World& world) {
   InfoArray info;
-  describe_world(info, world);
+  describe_world(info, world, {});
   for (const Rank rank : ranks_to_describe(world, {}).members()) {
     InfoArray process;
     describe_rank(process, world, rank);

@@ -1,9 +1,10 @@
 #include "pmi/pmix_server.h"
 
-#include <pmix_server.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
+#include <list>
 #include <map>
 #include <optional>
 #include <span>
@@ -15,6 +16,8 @@
 #include "pmi/pmix_fetcher.h"
 #include "pmi/pmix_info.h"
 #include "pmi/pmix_log.h"
+#include "pmi/pmix_queries.h"
+#include "pmi/pmix_relay.h"
 
 namespace ramify::pmi {
 namespace {
@@ -33,29 +36,37 @@ class Server final : public PmixServer {
         settings_(std::move(settings)),
         surroundings_(std::move(surroundings)),
         door_(surroundings_.loop, std::move(listener),
-              [this] { return start_library().map_error(surroundings_.failed).has_value(); }),
+              {std::bind_front(&Server::start_library, this), std::bind_front(&Server::admit, this),
+               surroundings_.failed}),
         worlds_(job, surroundings_.errands),
         modex_(job, settings_.policy, surroundings_.collective),
         collectives_(surroundings_.loop, job, worlds_, modex_,
-                     std::bind_front(&Server::ask_library, this)),
+                     std::bind_front(&Server::ask_library, this), surroundings_.failed),
         fetcher_(surroundings_.loop, std::bind_front(&Server::answer_other_host, this),
-                 surroundings_.send_letter) {}
+                 surroundings_.send_letter),
+        nodes_(job) {}
 
   std::vector<std::string> environment_for(Rank rank) const override;
   void receive_letter(HostId from, std::string_view letter) override {
     fetcher_.receive_letter(from, letter);
   }
-  void rank_exited(Rank rank) override { fetcher_.rank_exited(rank); }
+  void rank_started(Rank rank, pid_t pid) override { running_[rank] = pid; }
+  void rank_exited(Rank rank) override {
+    running_.erase(rank);
+    fetcher_.rank_exited(rank);
+  }
   void forget_world(Range hosts) override {
     fetcher_.give_up_on(hosts);
     worlds_.forget(hosts);
   }
-  void find_gatherings(std::function<void(std::vector<Gathering>)> found) override {
-    door_.library_runs() ? collectives_.find_gatherings(std::move(found)) : found({});
-  }
+  std::vector<Gathering> gatherings() override { return collectives_.gatherings(); }
 
  private:
-  Status start_library();
+  Status start_library(const std::optional<PmixHandshake>& first_client);
+  void serve(pmix_server_module_t& callbacks);
+  Status check_release(HostId host, PmixRelease release) const;
+  Status check_relays() const;
+  Fd admit(Fd client, const PmixHandshake& handshake, std::string_view first_message);
 
   // libpmix calls these on its own thread, where they only read what never changes.
   static pmix_status_t on_connected(const pmix_proc_t*, void*, pmix_op_cbfunc_t, void*);
@@ -84,6 +95,9 @@ class Server final : public PmixServer {
   Modex modex_;
   PmixCollectives collectives_;
   PmixFetcher fetcher_;
+  PmixNodes nodes_;
+  std::list<std::optional<PmixRelay>> relays_;
+  std::map<Rank, pid_t> running_;
   std::map<Rank, int> clients_;  // News of a loss may come after the rank's next program connects.
 };
 
@@ -93,7 +107,7 @@ void prepare_environment() {
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;
     if (text.starts_with("PMIX_") && !text.starts_with("PMIX_MCA_") &&
-        !text.starts_with("PMIX_INSTALL_")) {
+        !text.starts_with("PMIX_PREFIX=")) {
       inherited.emplace_back(text.substr(0, text.find('=')));
     }
   }
@@ -105,8 +119,28 @@ void prepare_environment() {
   setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);  // Show us every fence.
 }
 
-Status Server::start_library() {
+// Whatever is left out here, libpmix answers with PMIX_ERR_NOT_SUPPORTED.
+void Server::serve(pmix_server_module_t& callbacks) {
   instance = this;
+  callbacks.client_connected = on_connected;
+  callbacks.client_finalized = on_finalized;
+  callbacks.abort = on_abort;
+  callbacks.direct_modex = on_fetch;
+  collectives_.serve(callbacks);
+  serve_logs(callbacks, surroundings_.loop, job_, surroundings_.events);
+  serve_errands(callbacks,
+                {surroundings_.loop, surroundings_.errands, worlds_, surroundings_.events});
+  serve_queries(callbacks,
+                {surroundings_.loop, job_, settings_, worlds_, collectives_.groups(), running_});
+}
+
+Status Server::start_library(const std::optional<PmixHandshake>& first_client) {
+  if (const Status loaded = load_libpmix(settings_.library); !loaded) return fail(loaded.error());
+  const Status relays = check_relays();
+  surroundings_.note(fmt::format("PMIx is served by libpmix {}, {}", libpmix().release.to_string(),
+                                 libpmix().path));
+  if (!relays) surroundings_.note(relays.error().message);
+  modex_.compare_releases(libpmix().release, std::bind_front(&Server::check_release, this));
   prepare_environment();
 
   const Result<hwloc_topology*> topology = settings_.topology();
@@ -122,41 +156,75 @@ Status Server::start_library() {
   info.add(PMIX_SERVER_SHARE_TOPOLOGY, true);
   info.add_pointer(PMIX_TOPOLOGY, *topology);
 
-  // Whatever is left out here, libpmix answers with PMIX_ERR_NOT_SUPPORTED.
-  pmix_server_module_t callbacks{
-      .client_connected = on_connected,
-      .client_finalized = on_finalized,
-      .abort = on_abort,
-      .direct_modex = on_fetch,
-  };
-  collectives_.serve(callbacks);
-
-  serve_logs(callbacks, surroundings_.loop, job_, surroundings_.events);
-  serve_errands(callbacks,
-                {surroundings_.loop, surroundings_.errands, worlds_, surroundings_.events});
-  const pmix_status_t status = PMIx_server_init(&callbacks, info.data(), info.size());
+  // A newer libpmix copies more callbacks than our headers know of.
+  struct {
+    pmix_server_module_t known;
+    std::array<void*, 64> newer;
+  } callbacks{};
+  serve(callbacks.known);
+  const pmix_status_t status = libpmix().server_init(&callbacks.known, info.data(), info.size());
   if (status != PMIX_SUCCESS) {
     return fail("libpmix cannot start: {}. It needs a loopback interface that is up",
-                PMIx_Error_string(status));
+                libpmix().error_string(status));
   }
   static pmix_status_t loss = PMIX_ERR_LOST_CONNECTION;
-  PMIx_Register_event_handler(&loss, 1, nullptr, 0, on_lost, [](auto...) {}, nullptr);
-  return register_job(job_, settings_);
+  libpmix().register_event_handler(&loss, 1, nullptr, 0, on_lost, [](auto...) {}, nullptr);
+  return register_job(job_, settings_,
+                      {.topology = *topology,
+                       .with_all_nodes = !relays,
+                       .with_device_distances = !first_client || first_client->release.major >= 4});
+}
+
+Status Server::check_release(HostId host, PmixRelease release) const {
+  if (libpmix().release.exchanges_data_with(release)) return {};
+  return fail(
+      "it has libpmix {} and {} has libpmix {}, which cannot read each other's data. Install the "
+      "same release on both, or give the path of one that all hosts can read in RAMIFY_LIBPMIX",
+      libpmix().release.to_string(), worlds_.host_name(host), release.to_string());
+}
+
+Status Server::check_relays() const {
+  if (settings_.spare_descriptors < PmixRelay::descriptors * job_.local_ranks.size())
+    return fail(relay_is_off("'ulimit -Hn' leaves too few descriptors"));
+  return check_relay_knows(libpmix().release);
+}
+
+// A process that does not know the namespace is no rank. libpmix will turn it away.
+Fd Server::admit(Fd client, const PmixHandshake& handshake, std::string_view first_message) {
+  if (handshake.name_space != job_.name_space || !check_relays()) return client;
+  if (!handshake.integers) {
+    surroundings_.note(
+        relay_is_off(fmt::format("rank {} speaks an unknown format of libpmix {}",
+                                 number(handshake.rank), handshake.release.to_string()))
+            .message);
+    return client;
+  }
+  SocketPair pair = make_socket_pair();
+  write_all(pair.ours.get(), read_some(client.get(), first_message.size()).data);
+  const auto relay = relays_.emplace(relays_.end());
+  relay->emplace(surroundings_.loop, std::move(client), std::move(pair.ours), handshake,
+                 PmixTranslator::Shared{libpmix().release, collectives_.arrivals(), nodes_},
+                 [this, relay] { relays_.erase(relay); });
+  return std::move(pair.theirs);
 }
 
 // What PMIx_server_setup_fork gives, which needs a library that runs. Each generation of clients
 // has its own name for the address.
 std::vector<std::string> Server::environment_for(Rank rank) const {
-  std::vector<std::string> environment{
-      "PMIX_NAMESPACE=" + job_.name_space,
-      fmt::format("PMIX_RANK={}", number(rank)),
-      "PMIX_HOSTNAME=" + job_.host_names[number(job_.host)],
-      "PMIX_SERVER_TMPDIR=" + settings_.directory,
-      "PMIX_SYSTEM_TMPDIR=" + settings_.directory,
-      fmt::format("PMIX_GDS_MODULE={}", data_store),
-      fmt::format("PMIX_SECURITY_MODE={}", security),
-      fmt::format("PMIX_BFROP_BUFFER_TYPE={}", buffer_type),
-      fmt::format("PMIX_VERSION={}", words(PMIx_Get_version()).at(1))};  // "OpenPMIx 4.2.2 (...)".
+  // Clients only ask whether their server is older than 4.0, so that is no cause to load it.
+  const PmixRelease release =
+      settings_.library.empty()
+          ? PmixRelease{PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE}
+          : libpmix().release;
+  std::vector<std::string> environment{"PMIX_NAMESPACE=" + job_.name_space,
+                                       fmt::format("PMIX_RANK={}", number(rank)),
+                                       "PMIX_HOSTNAME=" + job_.host_names[number(job_.host)],
+                                       "PMIX_SERVER_TMPDIR=" + settings_.directory,
+                                       "PMIX_SYSTEM_TMPDIR=" + settings_.directory,
+                                       fmt::format("PMIX_GDS_MODULE={}", data_store),
+                                       fmt::format("PMIX_SECURITY_MODE={}", security),
+                                       fmt::format("PMIX_BFROP_BUFFER_TYPE={}", buffer_type),
+                                       fmt::format("PMIX_VERSION={}", release.to_string())};
   for (const int generation : {2, 21, 3, 4, 41}) {
     environment.push_back(fmt::format("PMIX_SERVER_URI{}={}.{};tcp4://127.0.0.1:{}", generation,
                                       server_name, number(job_.host), door_.port()));
@@ -214,7 +282,8 @@ pmix_status_t Server::on_fetch(const pmix_proc_t* owner, const pmix_info_t* info
                                std::size_t info_count, pmix_modex_cbfunc_t done, void* context) {
   post([=, process = *owner, directives = Directives({info, info_count})] {
     const auto reply = await_data(instance->surroundings_.loop, directives, done, context);
-    instance->worlds_.meet({&process, 1}, [=] { instance->fetch(process, directives, reply); });
+    instance->worlds_.meet(PmixMembers({&process, 1}),
+                           [=] { instance->fetch(process, directives, reply); });
   });
   return PMIX_SUCCESS;
 }
@@ -253,14 +322,16 @@ void Server::ask_library(Rank owner, PmixFetcher::Reply reply) {
     });
   };
   const pmix_proc_t process = pmix_process(job_.name_space, owner);
-  PMIx_server_dmodex_request(&process, answered, new PmixFetcher::Reply(std::move(reply)));
+  libpmix().dmodex_request(&process, answered, new PmixFetcher::Reply(std::move(reply)));
 }
 
 }  // namespace
 
 Result<std::unique_ptr<PmixServer>> PmixServer::start(const Job& job, PmixSettings settings,
                                                       Surroundings surroundings) {
-  return PmixDoor::listen().map([&](Fd listener) -> std::unique_ptr<PmixServer> {
+  // A library that the user chose is refused at once if it will not do.
+  const Status usable = settings.library.empty() ? Status() : load_libpmix(settings.library);
+  return usable.and_then(PmixDoor::listen).map([&](Fd listener) -> std::unique_ptr<PmixServer> {
     return std::make_unique<Server>(job, std::move(settings), std::move(surroundings),
                                     std::move(listener));
   });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -9,6 +11,7 @@
 #include "base/event_loop.h"
 #include "pmi/errands.h"
 #include "pmi/pmix_job.h"
+#include "pmi/pmix_release.h"
 
 namespace ramify::pmi {
 
@@ -23,7 +26,8 @@ class PmixServer {
     Errands& errands;
     const RankEvents& events;
     std::function<void(HostId, Bytes)> send_letter;
-    std::function<void(const Error&)> failed;  // To start libpmix, once a rank wanted it.
+    std::function<void(const Error&)> failed;  // The ranks cannot be served.
+    std::function<void(std::string)> note;     // For -v.
   };
 
   static Result<std::unique_ptr<PmixServer>> start(const Job& job, PmixSettings settings,
@@ -33,11 +37,11 @@ class PmixServer {
   // The NAME=VALUE entries by which a rank finds this server.
   virtual std::vector<std::string> environment_for(Rank rank) const = 0;
   virtual void receive_letter(HostId from, std::string_view letter) = 0;
+  virtual void rank_started(Rank rank, pid_t pid) = 0;
   virtual void rank_exited(Rank rank) = 0;
   // The agents of a spawned world have been dismissed.
   virtual void forget_world(Range hosts) = 0;
-  // `found` runs after every fence that was complete here by then has been entered.
-  virtual void find_gatherings(std::function<void(std::vector<Gathering>)> found) = 0;
+  virtual std::vector<Gathering> gatherings() = 0;
 };
 
 }  // namespace ramify::pmi

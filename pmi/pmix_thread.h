@@ -1,9 +1,9 @@
 #pragma once
 
-#include <pmix_server.h>
-
 #include <functional>
 #include <memory>
+
+#include "pmi/pmix_library.h"
 
 namespace ramify::pmi {
 
@@ -13,7 +13,7 @@ inline void on_library_thread(std::function<void()> task) {
     (*std::unique_ptr<Task>(static_cast<Task*>(held)))();
   };
   // With nothing to deregister, this only calls back.
-  PMIx_server_deregister_resources(nullptr, 0, run, new Task(std::move(task)));
+  libpmix().deregister_resources(nullptr, 0, run, new Task(std::move(task)));
 }
 
 }  // namespace ramify::pmi

@@ -1,7 +1,5 @@
 #include "pmi/pmix_worlds.h"
 
-#include <pmix_server.h>
-
 #include <memory>
 #include <set>
 
@@ -20,15 +18,15 @@ void PmixWorlds::forget(Range hosts) {
   std::erase_if(others_, [&](const auto& entry) {
     const auto& [name_space, world] = entry;
     if (world.hosts_in_step() != hosts) return false;
-    PMIx_server_deregister_nspace(pmix_process(name_space, Rank{}).nspace, nullptr, nullptr);
+    libpmix().deregister_nspace(pmix_process(name_space, Rank{}).nspace, nullptr, nullptr);
     return true;
   });
 }
 
-void PmixWorlds::meet(std::span<const pmix_proc_t> processes, const std::function<void()>& then) {
+void PmixWorlds::meet(const PmixMembers& processes, const std::function<void()>& then) {
   const auto strangers = std::make_shared<std::set<std::string>>();
-  for (const pmix_proc_t& process : processes) {
-    if (!find(process.nspace)) strangers->emplace(process.nspace);
+  for (const auto& [name_space, ranks] : processes.by_namespace()) {
+    if (!find(name_space)) strangers->insert(name_space);
   }
   if (strangers->empty()) then();
   for (const std::string& name_space : std::set(*strangers)) {
@@ -48,26 +46,30 @@ const World* PmixWorlds::find(const std::string& name_space) const {
   return other == others_.end() ? nullptr : &other->second;
 }
 
-std::optional<PmixWorlds::Members> PmixWorlds::members(
-    std::span<const pmix_proc_t> processes) const {
-  std::map<const World*, RankSet> by_world;
-  for (const pmix_proc_t& process : processes) {
-    const World* world = find(process.nspace);
-    if (!world) return std::nullopt;
-    if (process.rank == PMIX_RANK_WILDCARD) {
-      by_world[world] = world->all_ranks();
-    } else if (process.rank < world->size()) {
-      by_world[world].insert(Rank{process.rank});
-    } else {
-      return std::nullopt;
-    }
-  }
+std::optional<PmixWorlds::Members> PmixWorlds::members(const PmixMembers& processes) const {
   Members all;
-  for (const auto& [world, ranks] : by_world) {
+  for (const auto& [name_space, named] : processes.by_namespace()) {
+    const World* world = find(name_space);
+    if (!world || !(named.listed - world->all_ranks()).empty()) return std::nullopt;
+    const RankSet ranks = named.wildcard ? world->all_ranks() : named.listed;
     all.ranks |= world->in_step(ranks);
     all.hosts |= world->in_step(world->layout.hosts_of(ranks));
   }
   return all;
+}
+
+std::vector<std::string> PmixWorlds::name_spaces() const {
+  std::vector<std::string> names{job_.name_space};
+  for (const auto& [name_space, world] : others_) names.push_back(name_space);
+  return names;
+}
+
+std::string PmixWorlds::host_name(HostId host) const {
+  const World* home = &job_;
+  for (const auto& [name_space, world] : others_) {
+    if (HostSet(world.hosts_in_step()).contains(host)) home = &world;
+  }
+  return home->host_names.at(number(home->in_world(host)));
 }
 
 }  // namespace ramify::pmi

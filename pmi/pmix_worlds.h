@@ -1,15 +1,13 @@
 #pragma once
 
-#include <pmix_common.h>
-
 #include <functional>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "pmi/errands.h"
+#include "pmi/pmix_members.h"
 
 namespace ramify::pmi {
 
@@ -30,11 +28,14 @@ class PmixWorlds {
   // The world on these hosts is gone.
   void forget(Range hosts);
   // `then` runs when the worlds of these processes are known, or known not to exist.
-  void meet(std::span<const pmix_proc_t> processes, const std::function<void()>& then);
+  void meet(const PmixMembers& processes, const std::function<void()>& then);
 
   const World* find(const std::string& name_space) const;
   // Nothing, if any of them is unknown.
-  std::optional<Members> members(std::span<const pmix_proc_t> processes) const;
+  std::optional<Members> members(const PmixMembers& processes) const;
+  std::vector<std::string> name_spaces() const;
+  // By its number in the step.
+  std::string host_name(HostId host) const;
 
  private:
   const Job& job_;

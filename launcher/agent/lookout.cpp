@@ -8,7 +8,6 @@ namespace {
 // Most fences end before the first look, and cost the tree nothing.
 constexpr Duration first_look{100};
 constexpr Duration longest_between_looks{1000};
-constexpr Duration time_to_look{1000};
 constexpr Duration time_to_follow{2000};
 
 }  // namespace
@@ -22,7 +21,6 @@ Lookout::Lookout(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks
               }),
       find_gatherings_(std::move(find)),
       next_look_(loop),
-      late_answer_(loop),
       loop_(loop),
       running_(local_ranks) {}
 
@@ -53,53 +51,45 @@ void Lookout::rank_exited(Rank rank, bool succeeded) {
   bereaved_.erase(rank);
   running_.erase(rank);
   exited_.insert(rank);
-  if (fences_.absent_from().contains(rank)) look(nullptr);
+  if (fences_.absent_from().contains(rank)) look();
 }
 
 void Lookout::watch(const wire::Fence& fence) {
   fences_.watch(fence);
-  if (fences_.absent_from().intersects(exited_)) look(nullptr);
+  if (fences_.absent_from().intersects(exited_)) look();
 }
 
-// If libpmix's thread is held up, the last look must do. Only the first answer counts.
 void Lookout::answer(const wire::Order::RollCall& call) {
-  const auto reply = [this, call] {
-    wire::Attendance attendance;
-    attendance.set_roll_call(call.number());
-    if (!running_.empty()) *attendance.mutable_running() = make_roll(reporter_.host(), running_);
-    if (const RankSet absent = fences_.absent_from(call.fence_name()); !absent.empty()) {
-      *attendance.mutable_absent() = make_roll(reporter_.host(), absent);
-    }
-    reporter_.branch().answer_roll_call(attendance);
-  };
-  late_answer_.after(time_to_look, reply);
-  look(reply);
+  look();
+  wire::Attendance attendance;
+  attendance.set_roll_call(call.number());
+  if (!running_.empty()) *attendance.mutable_running() = make_roll(reporter_.host(), running_);
+  if (const RankSet absent = fences_.absent_from(call.fence_name()); !absent.empty()) {
+    *attendance.mutable_absent() = make_roll(reporter_.host(), absent);
+  }
+  reporter_.branch().answer_roll_call(attendance);
 }
 
 void Lookout::look_after(Duration delay) {
   next_look_.after(delay, [this, delay] {
-    look(nullptr);
+    look();
     if (!initialized_.empty()) look_after(std::min(2 * delay, longest_between_looks));
   });
 }
 
-// Only a rank that had exited before the look began can be known to have missed the fence.
-void Lookout::look(Callback then) {
-  find_gatherings_([this, then = std::move(then), exited = exited_](std::vector<Gathering> found) {
-    fences_.saw(std::move(found));
-    for (wire::Fence& fence : fences_.waits()) {
-      fences_.watch(fence);
-      wire::Report report;
-      *report.mutable_slow_fence() = std::move(fence);
-      reporter_.branch().report(report);
-    }
-    if (const RankSet deserters = fences_.absent_from() & exited; !deserters.empty()) {
-      wire::Failure failure;
-      failure.mutable_left_fence_waiting();
-      reporter_.fail(Rank{deserters.ranges().front().first}, std::move(failure));
-    }
-    if (then) then();
-  });
+void Lookout::look() {
+  fences_.saw(find_gatherings_());
+  for (wire::Fence& fence : fences_.waits()) {
+    fences_.watch(fence);
+    wire::Report report;
+    *report.mutable_slow_fence() = std::move(fence);
+    reporter_.branch().report(report);
+  }
+  if (const RankSet deserters = fences_.absent_from() & exited_; !deserters.empty()) {
+    wire::Failure failure;
+    failure.mutable_left_fence_waiting();
+    reporter_.fail(Rank{deserters.ranges().front().first}, std::move(failure));
+  }
 }
 
 }  // namespace ramify

@@ -10,7 +10,7 @@ namespace ramify {
 // and fails the step when a rank has exited that some fence still waits for.
 class Lookout {
  public:
-  using FindGatherings = std::function<void(std::function<void(std::vector<Gathering>)>)>;
+  using FindGatherings = std::function<std::vector<Gathering>()>;
 
   Lookout(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks, FindGatherings find);
 
@@ -28,7 +28,7 @@ class Lookout {
   void watch(const wire::Fence& fence);
   void answer(const wire::Order::RollCall& call);
   // Brings fences() up to date.
-  void look(Callback then);
+  void look();
 
  private:
   void look_after(Duration delay);
@@ -37,7 +37,6 @@ class Lookout {
   FenceWatch fences_;
   FindGatherings find_gatherings_;
   Timer next_look_;
-  Timer late_answer_;
   EventLoop& loop_;
   std::map<Rank, Timer> bereaved_;  // Wrappers that have outlived their programs.
   RankSet running_;

@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 
 #include "base/text.h"
+#include "launcher/agent/valet.h"
 #include "launcher/process/spawn.h"
 #include "launcher/step/plan.h"
+#include "launcher/step/variables.h"
 #include "launcher/step/verdict.h"
 
 namespace ramify {
@@ -52,15 +55,22 @@ std::uint32_t gravity_of(int wait_status) {
 }
 
 // Checked beforehand, because libpmix stops accepting clients, in silence, when they run out.
-Status check_descriptors(const wire::Plan& plan, const pmi::Job& job, std::size_t children,
-                         std::size_t claims) {
+Result<std::size_t> spare_descriptors(const wire::Plan& plan, const pmi::Job& job,
+                                      std::size_t children, std::size_t claims) {
   const std::size_t needed =
       4 * job.local_ranks.size() + input_readers(plan, job) + 3 * children + claims + 32;
   const rlim_t limit = raise_descriptor_limit();
-  if (needed <= limit) return {};
+  if (needed <= limit) return limit - needed;
   return fail(
       "it takes {} descriptors to run {}, but the hard limit is {}. Raise 'ulimit -Hn' there",
       needed, count_of(job.local_ranks.size(), "rank"), limit);
+}
+
+// The caller's choice, or else that of this host's own environment.
+std::string libpmix_of(const wire::Plan& plan) {
+  const char* const own = std::getenv(pmi::libpmix_variable);
+  return std::string(
+      find_variable(plan.environment(), pmi::libpmix_variable).value_or(own ? own : ""));
 }
 
 Status write_hostfile(const std::string& path, std::span<const std::string> names,
@@ -193,15 +203,11 @@ pmi::RankEvents Ranks::rank_events() {
   };
 }
 
-void Ranks::find_gatherings(const std::function<void(std::vector<Gathering>)>& found) {
-  if (!pmix_) {
-    found({});
-    return;
-  }
-  pmix_->find_gatherings([this, found](std::vector<Gathering> gatherings) {
-    std::ranges::move(pmi_.gatherings(), std::back_inserter(gatherings));
-    found(std::move(gatherings));
-  });
+std::vector<Gathering> Ranks::find_gatherings() {
+  if (!pmix_) return {};
+  std::vector<Gathering> gatherings = pmix_->gatherings();
+  std::ranges::move(pmi_.gatherings(), std::back_inserter(gatherings));
+  return gatherings;
 }
 
 void Ranks::begin() {
@@ -275,17 +281,32 @@ Status Ranks::prepare_host() {
             .pinned = !seating_->pinned_cpus().empty()};
 
   errands_.withhold_from_spawns(mpi_settings(facts_, false));
-  return check_descriptors(plan_, job_, site_.children, seating_->descriptors())
-      .and_then([&] { return write_hostfile(facts_.hostfile, job_.host_names, job_.layout); })
-      .and_then([&] {
-        return pmi::PmixServer::start(
-            job_,
-            {facts_.directory, facts_.oversubscribed, [this] { return seating_->topology(); },
-             seating_->cpus(), static_cast<pmi::ModexPolicy>(plan_.pmix_data())},
-            {loop_, lookout_.collective(), errands_, events_,
-             [this](HostId to, const Bytes& letter) { branch_.send_letter(to, letter); },
-             std::bind_front(&Ranks::report_unfit, this)});
-      })
+  const auto spare = spare_descriptors(plan_, job_, site_.children, seating_->descriptors());
+  if (!spare) return fail(spare.error());
+  return write_hostfile(facts_.hostfile, job_.host_names, job_.layout).and_then([&] {
+    return start_pmix(*spare);
+  });
+}
+
+Status Ranks::start_pmix(std::size_t spare_descriptors) {
+  pmi::PmixSettings settings{.library = libpmix_of(plan_),
+                             .directory = facts_.directory,
+                             .oversubscribed = facts_.oversubscribed,
+                             .topology = [this] { return seating_->topology(); },
+                             .cpus = seating_->cpus(),
+                             .pinned = facts_.pinned,
+                             .policy = static_cast<pmi::ModexPolicy>(plan_.pmix_data()),
+                             .spare_descriptors = spare_descriptors};
+  for (const wire::Plan::Program& program : plan_.programs())
+    settings.programs.push_back({users_command(program), program.directory()});
+  return pmi::PmixServer::start(
+             job_, std::move(settings),
+             {loop_, lookout_.collective(), errands_, events_,
+              [this](HostId to, const Bytes& letter) { branch_.send_letter(to, letter); },
+              std::bind_front(&Ranks::report_unfit, this),
+              [this](std::string what) {
+                if (plan_.report_containers()) reporter_.note(std::move(what));
+              }})
       .map([&](std::unique_ptr<pmi::PmixServer> server) { pmix_ = std::move(server); });
 }
 
@@ -367,6 +388,7 @@ bool Ranks::start(Rank rank) {
   }
 
   custody_->add(*pid, job_.in_step(rank));
+  pmix_->rank_started(rank, *pid);
   // By way of the loop's queue, where libpmix's thread may have left the rank's abort or finalize.
   signals_.on_exit(*pid, [this, rank, pid = *pid](int status, const rusage& used) {
     loop_.post([=, this] {

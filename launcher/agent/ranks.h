@@ -50,13 +50,14 @@ class Ranks {
  private:
   RankOutput::Events output_events(tree::Stream stream, Milestone end);
   pmi::RankEvents rank_events();
-  void find_gatherings(const std::function<void(std::vector<Gathering>)>& found);
+  std::vector<Gathering> find_gatherings();
 
   void begin();
   void report_unfit(const Error& error);
   Status take_custody();
   Status arrange_seats();
   Status prepare_host();
+  Status start_pmix(std::size_t spare_descriptors);
   void start_some();
   void all_started();
   bool start(Rank rank);

@@ -253,9 +253,9 @@ std::vector<std::string> with_valet(const wire::Service& service, const std::str
   return all;
 }
 
-const std::string& program_name(const wire::Plan::Program& program) {
+std::vector<std::string> users_command(const wire::Plan::Program& program) {
   const bool has_valet = program.command_size() > 3 && program.command(1) == "valet";
-  return program.command(has_valet ? 3 : 0);
+  return {program.command().begin() + (has_valet ? 3 : 0), program.command().end()};
 }
 
 int run_valet(std::span<const std::string> arguments) {

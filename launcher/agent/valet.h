@@ -14,7 +14,7 @@ std::vector<std::string> with_valet(const wire::Service& service, const std::str
                                     std::span<const std::string> command);
 
 // As the user gave it, with or without a valet.
-const std::string& program_name(const wire::Plan::Program& program);
+std::vector<std::string> users_command(const wire::Plan::Program& program);
 
 // "ramify valet".
 int run_valet(std::span<const std::string> arguments);

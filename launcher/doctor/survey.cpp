@@ -67,7 +67,10 @@ std::vector<Difference> among_hosts(std::span<const Survey> surveys) {
       }
     }
   }
-  std::erase_if(by_name, [](const auto& entry) { return entry.second.groups.size() < 2; });
+  std::erase_if(by_name, [](const auto& entry) {
+    // A workaround that is off is news even if it is off everywhere.
+    return entry.second.groups.size() < 2 && entry.first != fact::workaround_off;
+  });
 
   std::vector<Difference> found;
   for (auto& [name, difference] : by_name) {

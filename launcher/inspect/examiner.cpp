@@ -26,12 +26,8 @@ void Examiner::obey(std::string_view inquiry) {
   if (inquiry_.subject() == wire::Inquiry::STACKS) {
     trace();
   } else if (inquiry_.subject() == wire::Inquiry::PROCESSES) {
-    // If libpmix's thread is held up, the last look at the fences must do.
-    const auto tell = [this, asked = inquiry_.number()] {
-      if (!is_answered_ && asked == inquiry_.number()) tell_processes();
-    };
-    timer_.after(pulse, tell);
-    host_.lookout.look(tell);
+    host_.lookout.look();
+    tell_processes();
   } else if (ranks_started_) {
     tell_pids();
   }

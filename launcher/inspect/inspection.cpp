@@ -13,7 +13,7 @@ wire::Step step_of(const ramify::wire::Plan& plan) {
   wire::Step step;
   step.set_job(plan.lease().job() != 0 ? std::to_string(plan.lease().job()) : plan.job_id());
   step.set_step(plan.lease().step());
-  step.set_program(program_name(plan.programs(0)));
+  step.set_program(users_command(plan.programs(0)).front());
   return step;
 }
 

@@ -93,11 +93,15 @@ def _pmi_tests() -> list[Test]:
 
 def _pmix_tests() -> list[Test]:
     store, dynamic = Program("pmix_store", Library.PMIX), Program("pmix_dynamic", Library.PMIX)
+    job = Program("pmix_job", Library.PMIX)
     return [
+        *_cases("pmix/", job, "nodes mapping cpuset distances fabric-key queries"),
+        Test("pmix/programs", job, "programs 0 : programs 1"),
         *_cases("pmix/", store, "job node limits characters overwrite refresh absent on-demand"),
         Test("pmix/subsets", store, "subsets"),
         Test("pmix/abort", store, "abort", job_fails(ABORT_CODE)),
-        *_cases("pmix/", dynamic, "names waiting-lookup groups unsupported"),
+        *_cases("pmix/", dynamic, "names waiting-lookup groups groups-local groups-info"),
+        Test("pmix/unsupported", dynamic, "unsupported"),
         Test("pmix/spawn", dynamic, "spawn", all_pass(2)),
     ]
 

@@ -7,7 +7,9 @@ import pytest
 from conformance import environment, own_launcher, ramify_launcher, suite_command
 from harness import Step
 from lab.cgroups import Nest
+from lab.programs import libpmix
 
+RELEASES = ["4.2", "5.0", "6.1"]
 DYNAMIC = ["mpi/spawn", "mpi/connect", "mpi/names", "mpi/sessions"]
 MPI_PARTS = {
     "static": ["mpi", *(f"--exclude={name}" for name in DYNAMIC)],
@@ -20,12 +22,12 @@ def results(report):
     return {test["name"]: test["result"] for test in json.loads(report.read_text())["tests"]}
 
 
-def assert_passes(cluster, tests, skipped=(), options=()):
+def assert_passes(cluster, tests, skipped=(), options=(), mpi="ompi4", server=None):
     report = cluster.cwd / "report.json"
-    command = suite_command("ompi4", [*ramify_launcher(), *options], report)
+    command = suite_command(mpi, [*ramify_launcher(), *options], report)
     # The table goes to standard error, where a failed test shows it.
     Step(cluster.machine, ["sh", "-c", '"$@" >&2', "-", *command, *tests], Nest(),
-         cwd=cluster.cwd).finish()
+         cwd=cluster.cwd, env={"RAMIFY_LIBPMIX": str(libpmix(server))} if server else {}).finish()
     assert {name: result for name, result in results(report).items() if result != "passed"} == {
         name: "skipped" for name in skipped}
     assert all(len(test["hosts"]) != 1 for test in json.loads(report.read_text())["tests"])
@@ -40,6 +42,20 @@ def test_open_mpi(cluster, part):
 @pytest.mark.parametrize("protocol", ["pmi1", "pmi2", "pmix"])
 def test_protocol(cluster, protocol):
     assert_passes(cluster, [protocol])
+
+
+@pytest.mark.parametrize("server", RELEASES)
+@pytest.mark.parametrize("client", RELEASES)
+def test_pmix_between_any_two_releases(cluster, server, client):
+    assert_passes(cluster, ["pmix", "--cc", f"cc -Wl,-rpath,{libpmix(client).parent}"],
+                  server=server)
+
+
+@pytest.mark.parametrize("server", RELEASES)
+@pytest.mark.parametrize("mpi", ["ompi41", "ompi4", "ompi5"])  # Clients of PMIx 3.2, 4.2 and 5.0.
+def test_open_mpi_with_any_release_as_its_server(cluster, server, mpi):
+    tests = ["mpi/node-split", "mpi/programs-appnum", "mpi/spawn-merge", "mpi/connect-siblings"]
+    assert_passes(cluster, tests + ["mpi/sessions"] * (mpi == "ompi5"), mpi=mpi, server=server)
 
 
 def test_pmix_with_its_data_in_our_store(cluster):

@@ -16,7 +16,8 @@ START_SLURM = HERE / "start-slurm"
 SLURM_ENVIRONMENT = {"SLURM_CONF": "/run/lab/slurm/slurm.conf"}
 NAMESPACES = ["--net", "--mount", "--uts", "--ipc", "--pid"]
 # With these, a whole run of tests uses another transport, or serves PMIx in another way.
-WIRING = {name: os.environ[name] for name in ["RAMIFY_TRANSPORT", "RAMIFY_PMIX_DATA"]
+WIRING = {name: os.environ[name]
+          for name in ["RAMIFY_TRANSPORT", "RAMIFY_PMIX_DATA", "RAMIFY_LIBPMIX"]
           if name in os.environ}
 
 TRANSPORT = WIRING.get("RAMIFY_TRANSPORT", "tcp")

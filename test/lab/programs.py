@@ -24,11 +24,18 @@ def public_ramify() -> Path:
 
 
 def peer(name: str) -> Path:
-    """The conda environment ompi5, mpich5 or impi."""
+    """The conda environment ompi41, ompi5, mpich5, impi or pmix6."""
     folder = os.environ.get("RAMIFY_PEERS")
     if not folder or not Path(folder, name).is_dir():
         raise Unavailable(f"RAMIFY_PEERS names no folder that holds the conda environment {name}")
     return Path(folder, name).resolve()
+
+
+def libpmix(release: str) -> Path:
+    """Debian 12 has 4.2. Open MPI 5 brings 5.0."""
+    if release == "4.2":
+        return Path(_pkg_config("pmix", "--variable=libdir")[0], "libpmix.so.2")
+    return peer({"5.0": "ompi5", "6.1": "pmix6"}[release]) / "lib/libpmix.so.2"
 
 
 def installed(path: str, package: str) -> str:
@@ -71,6 +78,7 @@ def kvs_client(protocol: str) -> Path:
     return _compile(f"{protocol}_kvs", protocol, flags[protocol])
 
 
+@cache
 def pmix_program(name: str) -> Path:
     return _compile(name, "pmix", _pkg_config("pmix"))
 

@@ -17,6 +17,8 @@
 #include "launcher/process/caller.h"
 #include "launcher/process/spawn.h"
 #include "launcher/step/variables.h"
+#include "pmi/pmix_library.h"
+#include "pmi/pmix_relay.h"
 #include "tree/cipher.h"
 
 namespace ramify::doctor {
@@ -82,6 +84,16 @@ void state_system() {
   state("system", setting_in("/etc/os-release", "PRETTY_NAME"));
   // Above 0, it may keep ranks from copying straight from each other's memory.
   state("ptrace scope", setting_in("/proc/sys/kernel/yama/ptrace_scope", ""));
+}
+
+void state_libpmix() {
+  if (!load_chosen_libpmix()) {
+    state("libpmix", fact::missing);
+    return;
+  }
+  state("libpmix", pmi::libpmix().release.to_string());
+  if (const Status known = pmi::check_relay_knows(pmi::libpmix().release); !known)
+    state(fact::workaround_off, known.error().message);
 }
 
 // As ranks get them: the caller's, cut to the host's hard limits.
@@ -151,6 +163,7 @@ Status probe_host(Operands program) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   state(fact::clock, std::chrono::floor<Duration>(now).count());
   state_system();
+  state_libpmix();
   state_limits();
   state_folders();
   if (!program.empty()) state(fact::program, identity_of_program(program.front()));

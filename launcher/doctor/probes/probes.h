@@ -17,6 +17,8 @@ Status probe_libraries(Operands command);
 // Each rank publishes a value, and checks its neighbours'.
 Status probe_pmi(Operands);
 Status probe_pmix(Operands);
+// The one that the agent uses.
+Status load_chosen_libpmix();
 // With one rank on each host. Prints a line for each connection that could not be made.
 Status probe_network(Operands);
 

@@ -1,5 +1,4 @@
-#include <pmix.h>
-
+#include <cstdlib>
 #include <functional>
 
 #include "base/text.h"
@@ -9,6 +8,8 @@
 
 namespace ramify::doctor {
 namespace {
+
+using pmi::libpmix;
 
 constexpr const char* card_key = "ramify.card";
 
@@ -28,16 +29,16 @@ Status check_cards(std::uint32_t rank, std::uint32_t size,
 
 Status succeeded(std::string_view call, pmix_status_t status) {
   if (status == PMIX_SUCCESS) return {};
-  return fail("{} failed: {}", call, PMIx_Error_string(status));
+  return fail("{} failed: {}", call, libpmix().error_string(status));
 }
 
 template <class Read>
 auto get_from_pmix(pmix_proc_t process, pmix_rank_t rank, const char* key, Read read) {
   process.rank = rank;
   pmix_value_t* value = nullptr;
-  return succeeded("PMIx_Get", PMIx_Get(&process, key, nullptr, 0, &value)).map([&] {
+  return succeeded("PMIx_Get", libpmix().get(&process, key, nullptr, 0, &value)).map([&] {
     auto content = read(*value);
-    PMIx_Value_destruct(value);
+    libpmix().value_destruct(value);
     std::free(value);
     return content;
   });
@@ -46,13 +47,13 @@ auto get_from_pmix(pmix_proc_t process, pmix_rank_t rank, const char* key, Read 
 Status fence_with_pmix() {
   pmi::InfoArray options;
   options.add(PMIX_COLLECT_DATA, true);
-  return succeeded("PMIx_Fence", PMIx_Fence(nullptr, 0, options.data(), options.size()));
+  return succeeded("PMIx_Fence", libpmix().fence(nullptr, 0, options.data(), options.size()));
 }
 
 Status publish_with_pmix(std::string card) {
   pmix_value_t value{.type = PMIX_STRING, .data = {.string = card.data()}};
-  return succeeded("PMIx_Put", PMIx_Put(PMIX_GLOBAL, card_key, &value))
-      .and_then([] { return succeeded("PMIx_Commit", PMIx_Commit()); })
+  return succeeded("PMIx_Put", libpmix().put(PMIX_GLOBAL, card_key, &value))
+      .and_then([] { return succeeded("PMIx_Commit", libpmix().commit()); })
       .and_then(fence_with_pmix);
 }
 
@@ -67,6 +68,11 @@ Status probe_pmi(Operands) {
   });
 }
 
+Status load_chosen_libpmix() {
+  const char* const path = std::getenv(pmi::libpmix_variable);
+  return pmi::load_libpmix(path ? path : "");
+}
+
 Status probe_pmix(Operands) {
   pmix_proc_t self{};
   const auto fetch = [&](std::uint32_t peer) {
@@ -74,7 +80,8 @@ Status probe_pmix(Operands) {
       return std::string(value.type == PMIX_STRING ? value.data.string : "");
     });
   };
-  return succeeded("PMIx_Init", PMIx_Init(&self, nullptr, 0))
+  return load_chosen_libpmix()
+      .and_then([&] { return succeeded("PMIx_Init", libpmix().init(&self, nullptr, 0)); })
       .and_then([&] { return publish_with_pmix(card_of(self.rank)); })
       .and_then([&] {
         return get_from_pmix(self, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE,
@@ -82,7 +89,7 @@ Status probe_pmix(Operands) {
       })
       .and_then([&](std::uint32_t size) { return check_cards(self.rank, size, fetch); })
       .and_then(fence_with_pmix)
-      .and_then([] { return succeeded("PMIx_Finalize", PMIx_Finalize(nullptr, 0)); });
+      .and_then([] { return succeeded("PMIx_Finalize", libpmix().finalize(nullptr, 0)); });
 }
 
 }  // namespace ramify::doctor

@@ -1,0 +1,218 @@
+#include "pmi/pmix_translator.h"
+
+namespace ramify::pmi {
+namespace {
+
+using GroupFormat = PmixRelease::GroupFormat;
+
+PmixCommand read_command(PmixReader& request) { return PmixCommand{request.one().byte()}; }
+
+bool is_about_a_group(PmixCommand command) {
+  return command == PmixCommand::group_construct || command == PmixCommand::group_destruct;
+}
+
+PmixMembers read_members(PmixReader& reader) {
+  PmixMembers members;
+  const std::uint64_t count = reader.one().size();
+  if (count > 0) reader.array(count);
+  for (std::uint64_t i = 0; i < count && reader.good(); ++i) {
+    const std::string_view name_space = reader.string();
+    members.add(name_space, reader.uint32());
+  }
+  return members;
+}
+
+bool has_timeout(PmixReader directives) {
+  const auto type = directives.find_info(PMIX_TIMEOUT);
+  if (type == PMIX_INT) return directives.integer() > 0;
+  return type && directives.uint32() > 0;
+}
+
+// What has been read since `earlier` was the rest.
+std::string_view read_since(std::string_view earlier, const PmixReader& reader) {
+  return earlier.substr(0, earlier.size() - reader.rest().size());
+}
+
+}  // namespace
+
+PmixTranslator::~PmixTranslator() {
+  for (const auto& [tag, request] : open_) {
+    if (request.arrival) shared_.arrivals.withdraw(*request.arrival);
+  }
+}
+
+bool PmixTranslator::wants_request(std::string_view opening) const {
+  PmixReader request(integers_, opening);
+  switch (read_command(request)) {
+    case PmixCommand::fence:
+    case PmixCommand::get:
+    case PmixCommand::connect:
+    case PmixCommand::disconnect:
+    case PmixCommand::group_construct:
+    case PmixCommand::group_destruct:
+    case PmixCommand::resolve_peers:
+    case PmixCommand::resolve_nodes: return true;
+    case PmixCommand::refresh_cache: return !shared_.server.has_refresh_request();
+  }
+  return false;
+}
+
+PmixTranslator::Message PmixTranslator::on_request(Tag tag, std::string_view body) {
+  PmixReader request(integers_, body);
+  const PmixWriter blank(integers_);
+  std::optional<std::string> reply;
+  switch (read_command(request)) {
+    case PmixCommand::get: return on_get(tag, body);
+    case PmixCommand::resolve_peers: reply = shared_.nodes.resolve_peers(request, blank); break;
+    case PmixCommand::resolve_nodes: reply = shared_.nodes.resolve_nodes(request, blank); break;
+    case PmixCommand::refresh_cache: return {Message::To::server, refresh_by_get(tag, body)};
+    default: return {Message::To::server, on_collective(tag, body)};
+  }
+  if (reply) return {Message::To::client, std::move(*reply)};
+  return {Message::To::server, std::string(body)};
+}
+
+PmixTranslator::Message PmixTranslator::on_get(Tag tag, std::string_view body) {
+  PmixReader request(integers_, body);
+  read_command(request);
+  if (auto reply = shared_.nodes.get(request, PmixWriter(integers_)))
+    return {Message::To::client, std::move(*reply)};
+  if (integers_ == PmixIntegers::fixed) {
+    open_[tag] = {.command = PmixCommand::get,
+                  .second_attempt = get_all_of_rank(body).value_or(std::string(body))};
+  }
+  return {Message::To::server, std::string(body)};
+}
+
+// If the server had to wait for the data, it packs the reply in its own format, which a client of
+// PMIx 3 cannot read. Asked again, it has the data at hand, and packs it in the client's.
+PmixTranslator::Message PmixTranslator::on_get_reply(Tag tag, const OpenRequest& request,
+                                                     std::string_view body) {
+  PmixReader reply(integers_, body);
+  if (reply.one().int32() != PMIX_SUCCESS || reply.rest().empty() || reply.one().good())
+    return {Message::To::client, std::string(body)};
+  if (request.second_attempt.empty())
+    return {Message::To::client, PmixWriter(integers_).one().int32(PMIX_ERR_NOT_FOUND).bytes()};
+  open_[tag] = {PmixCommand::get};
+  return {Message::To::server, request.second_attempt};
+}
+
+// A get with no key asks for all that the server holds of the process that `request` names.
+std::optional<std::string> PmixTranslator::get_all_of_rank(std::string_view request) const {
+  PmixReader reader(integers_, request);
+  read_command(reader);
+  const std::string_view name_space = reader.one().string();
+  const std::uint32_t rank = reader.one().uint32();
+  if (!reader.good() || rank >= PMIX_RANK_VALID) return std::nullopt;
+  PmixWriter get(integers_);
+  get.one().byte(static_cast<std::uint8_t>(PmixCommand::get));
+  get.one().string(name_space).one().uint32(rank);
+  return get.one().size(1).one().info(PMIX_IMMEDIATE, PMIX_BOOL).byte(1).bytes();
+}
+
+std::string PmixTranslator::refresh_by_get(Tag tag, std::string_view body) {
+  const auto get = get_all_of_rank(body);
+  if (get) open_[tag] = {PmixCommand::refresh_cache};
+  return get.value_or(std::string(body));
+}
+
+// A get's reply holds an object for each process, and the rank's own comes last.
+std::string PmixTranslator::refreshed_values(PmixReader reply) const {
+  std::string_view values;
+  while (reply.good() && !reply.rest().empty()) {
+    PmixReader object(integers_, reply.one().byte_object());
+    object.one().string();
+    if (object.uint32() < PMIX_RANK_VALID) values = object.rest();
+  }
+  return PmixWriter(integers_).one().int32(PMIX_SUCCESS).raw(values).bytes();
+}
+
+// It holds the command, the group's name if there is one, the members, and the directives.
+std::string PmixTranslator::on_collective(Tag tag, std::string_view body) {
+  const GroupFormat theirs = client_.release.group_format();
+  const GroupFormat ours = shared_.server.group_format();
+  PmixReader request(integers_, body);
+  const PmixCommand command = read_command(request);
+  const std::string group(is_about_a_group(command) ? request.one().string() : "");
+  const std::string_view opening = read_since(body, request);
+
+  const bool destructs = command == PmixCommand::group_destruct;
+  const bool names_members = !destructs || theirs != GroupFormat::context_id;
+  PmixReader remembered(integers_, groups_.contains(group) ? groups_[group] : std::string_view());
+  PmixReader& source = names_members ? request : remembered;
+  const std::string_view before = source.rest();
+  PmixMembers members = read_members(source);
+  if (!source.good()) return std::string(body);
+  const std::string packed(read_since(before, source));
+
+  OpenRequest& open = open_[tag] = {command, group};
+  // A collective that will time out by itself is not watched.
+  const bool is_timed = group.empty() || shared_.server.times_groups();
+  if (!is_timed || !has_timeout(request))
+    open.arrival = shared_.arrivals.arrive(client_.rank, {std::move(members), group});
+
+  if (group.empty()) return std::string(body);
+  PmixWriter translated(integers_);
+  translated.raw(opening);
+  if (destructs) {
+    groups_.erase(group);
+    return translated.raw(ours == GroupFormat::context_id ? "" : packed)
+        .raw(request.rest())
+        .bytes();
+  }
+  if (theirs != ours || theirs == GroupFormat::context_id) groups_[group] = packed;
+  translated.raw(packed);
+  if (ours == GroupFormat::member_info && theirs != ours)
+    return translated.raw(name_client_in_group_info(request.rest())).bytes();
+  return translated.raw(request.rest()).bytes();
+}
+
+// From 6.0 on, what a member tells its group must begin with who it is.
+std::string PmixTranslator::name_client_in_group_info(std::string_view directives) const {
+  PmixReader reader(integers_, directives);
+  if (reader.find_info(PMIX_GROUP_INFO) != PMIX_DATA_ARRAY || reader.type() != PMIX_INFO)
+    return std::string(directives);
+  PmixWriter named(integers_);
+  named.raw(read_since(directives, reader));
+  named.size(reader.size() + 1).info(PMIX_PROCID, PMIX_PROC);
+  return named.process(client_.name_space, number(client_.rank)).raw(reader.rest()).bytes();
+}
+
+PmixTranslator::Message PmixTranslator::on_reply(Tag tag, std::string_view body) {
+  const OpenRequest request = std::move(open_.extract(tag).mapped());
+  if (request.command == PmixCommand::get) return on_get_reply(tag, request, body);
+  PmixReader reply(integers_, body);
+  const bool has_succeeded = reply.one().int32() == PMIX_SUCCESS && reply.good();
+  if (request.command == PmixCommand::refresh_cache)
+    return {Message::To::client, refreshed_values(reply)};
+  if (request.arrival && has_succeeded) shared_.arrivals.succeed(*request.arrival);
+  if (request.arrival) shared_.arrivals.withdraw(*request.arrival);
+
+  if (request.command != PmixCommand::group_construct ||
+      client_.release.group_format() == shared_.server.group_format()) {
+    return {Message::To::client, std::string(body)};
+  }
+  std::string translated(read_since(body, reply));
+  if (has_succeeded) translated += translate_construction(reply, request.group);
+  return {Message::To::client, std::move(translated)};
+}
+
+// The members' info is left out. A client gets it from the server when it wants it.
+std::string PmixTranslator::translate_construction(PmixReader reply,
+                                                   const std::string& group) const {
+  const GroupFormat theirs = client_.release.group_format();
+  const GroupFormat ours = shared_.server.group_format();
+  if (ours != GroupFormat::context_id) read_members(reply);
+  const bool has_id = ours != GroupFormat::member_info || reply.one().byte() != 0;
+  const std::uint64_t context_id = has_id ? reply.one().size() : SIZE_MAX;
+
+  PmixWriter translated(integers_);
+  if (const auto members = groups_.find(group);
+      theirs != GroupFormat::context_id && members != groups_.end()) {
+    translated.raw(members->second);
+  }
+  if (theirs != GroupFormat::member_info) return translated.one().size(context_id).bytes();
+  return translated.one().byte(1).one().size(context_id).one().size(0).bytes();
+}
+
+}  // namespace ramify::pmi

@@ -1,0 +1,167 @@
+"""Ramify hosts any libpmix from 4.2 to 6, for clients from 3.2 to 6, or says why it cannot."""
+
+import json
+import subprocess
+
+import pytest
+from harness import assert_hello, sh
+from lab.programs import RAMIFY, TOP, kvs_client, libpmix, mpi_program, pmix_program
+from shell_harness import Shell
+
+RELEASES = ["4.2", "5.0", "6.1"]
+SERVERS = pytest.mark.parametrize("server", RELEASES)
+ADVICE = "RAMIFY_LIBPMIX"
+
+
+def serving(release):
+    return {"RAMIFY_LIBPMIX": str(libpmix(release))}
+
+
+def as_client(release, program):
+    return ["env", f"LD_LIBRARY_PATH={libpmix(release).parent}", *program]
+
+
+def altered_libpmix(folder, source):
+    """The system's libpmix, but for the functions that `source` defines."""
+    library = folder / "libaltered.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library, "-xnone",
+                    "-Wl,--no-as-needed", libpmix("4.2")], input=source.encode(), check=True)
+    return {"RAMIFY_LIBPMIX": str(library)}
+
+
+def claiming(release, folder):
+    return altered_libpmix(
+        folder, f'const char* PMIx_Get_version(void) {{ return "OpenPMIx {release}"; }}')
+
+
+def test_the_executable_binds_nothing_of_libpmix():
+    symbols = subprocess.check_output(["readelf", "-W", "--dyn-syms", "-d", RAMIFY], text=True)
+    assert " accept\n" in symbols
+    assert [line for line in symbols.splitlines()
+            if "pmix" in line.lower() and "RPATH" not in line] == []
+
+
+def test_libpmix_is_loaded_only_when_a_rank_calls(local):
+    count = "grep -c libpmix /proc/$PPID/maps || true"
+    before, _, after = local.run("", sh(f"{count}; {kvs_client('pmix')} 1 1 | tail -n1; {count}")
+                                 ).stdout.decode().splitlines()
+    assert int(before) == 0 < int(after)
+
+
+@SERVERS
+def test_verbose_names_the_library(local, server):
+    output = local.run("-v", [kvs_client("pmix"), "1", "1"], env=serving(server))
+    [note] = [message for message in output.messages if "PMIx" in message]
+    assert f"libpmix {server}." in note and str(libpmix(server).resolve()) in note
+
+
+@SERVERS
+@pytest.mark.parametrize("client", RELEASES)
+def test_a_client_places_every_rank_of_a_large_job(local, server, client):
+    program = as_client(client, [pmix_program("pmix_job"), "nodes-alone"])
+    output = local.run("--virtual-hosts 3 -n 1", [*program, ":", "-n", "299", "true"],
+                       env=serving(server))
+    assert output.lines[0].startswith("rank 0 of 300 passed") and output.stderr == ""
+
+
+@SERVERS
+def test_a_rank_that_leaves_a_fence_waiting_is_named(local, server):
+    script = f'[ $RAMIFY_RANK = 1 ] || exec {kvs_client("pmix")} 1 1'
+    message = local.run("-n 3", sh(script), status=1, env=serving(server)).message
+    assert message.startswith("rank 1 on ") and "a fence that other ranks wait in" in message
+
+
+@SERVERS
+@pytest.mark.alone  # Other steps would claim the cores.
+def test_a_pinned_rank_learns_its_cpus_and_its_nearest_adapter(local, server):
+    machine = {"HWLOC_XMLFILE": str(TOP / "test/cgroup/machines/two-adapters.xml"),
+               "HWLOC_THISSYSTEM": "1", **serving(server)}
+    local.run("-n 2 --bind core", [pmix_program("pmix_job"), "cpuset"], env=machine)
+    output = local.run("-n 2 --bind core", [pmix_program("pmix_job"), "distances"], env=machine)
+    distances = sorted((int(words[3]), words[1], words[5])
+                       for words in map(str.split, output.lines) if words[2] == "is")
+    assert [(rank, adapter) for _, rank, adapter in distances[:2]] == [
+        ("0", "mlx5_0"), ("1", "mlx5_1")]
+    assert distances[1][0] < distances[2][0]
+    assert_hello(local.run("-n 2 --bind core", [mpi_program("hello", "ompi41")], env=machine), [2])
+
+
+@SERVERS
+def test_a_client_of_pmix_3_fetches_data_on_demand(local, server):
+    output = local.run("--virtual-hosts 2 -n 4 --pmix-data stored", [mpi_program("ring", "ompi41")],
+                       env=serving(server))
+    assert len(output.lines) == 4 and output.stderr == ""
+
+
+def test_a_fabric_key_is_the_steps_own_unless_the_caller_gives_one(local):
+    name = "OMPI_MCA_orte_precondition_transports"
+    keys = [set(local.run("--virtual-hosts 2", ["printenv", name], env=env).lines)
+            for env in ({}, {}, {name: "mine"})]
+    assert [len(each) for each in keys] == [1, 1, 1] and keys[0] != keys[1]
+    assert keys[2] == {"mine"}
+
+
+def with_n2_serving(cluster, release):
+    ssh = cluster.cwd / "ssh-with-libpmix"
+    ssh.write_text(f'#!/bin/sh\n[ "$1" = n2 ] && shift && '
+                   f'exec ssh n2 "export RAMIFY_LIBPMIX={libpmix(release)};" "$@"\nexec ssh "$@"\n')
+    ssh.chmod(0o755)
+    return {"RAMIFY_SSH": str(ssh)}
+
+
+def test_hosts_that_cannot_read_each_others_data_are_named(cluster):
+    output = cluster.run("-H n1,n2", [mpi_program("hello", "ompi4")], status=125,
+                         env=with_n2_serving(cluster, "6.1"))
+    assert all(word in output.message for word in ["n1", "n2", "4.2.", "6.1.", ADVICE])
+    assert output.stdout == b""
+
+
+def test_hosts_with_releases_that_agree_work_together(cluster):
+    output = cluster.run("-H n1,n2", [mpi_program("hello", "ompi4")],
+                         env=with_n2_serving(cluster, "5.0"))
+    assert_hello(output, [1, 1])
+
+
+def test_a_library_that_will_not_do_is_refused(local):
+    def refusal(env):
+        message = local.run("", ["true"], status=125, env=env).message
+        assert ADVICE in message
+        return message
+
+    assert "/absent.so: cannot open" in refusal({"RAMIFY_LIBPMIX": "/absent.so"})
+    assert "is not libpmix" in refusal({"RAMIFY_LIBPMIX": "libm.so.6"})
+    assert "is libpmix 3.2.3" in refusal(claiming("3.2.3", local.cwd))
+
+
+def test_a_library_that_never_accepts_is_named(local):
+    """Ramify takes the listener that was opened last for the library's."""
+    env = altered_libpmix(local.cwd, """
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <fcntl.h>
+        #include <sys/socket.h>
+        int PMIx_server_init(void* module, void* info, size_t count) {
+          int (*init)(void*, void*, size_t) = dlsym(RTLD_NEXT, "PMIx_server_init");
+          const int deaf = fcntl(socket(AF_INET, SOCK_STREAM, 0), F_DUPFD, 200);
+          bind(deaf, &(struct sockaddr){AF_INET, {0, 0, 127, 0, 0, 1}}, sizeof(struct sockaddr));
+          listen(deaf, 1);
+          return init(module, info, count);
+        }""")
+    message = local.run("", [kvs_client("pmix"), "1", "1"], status=125, env=env).message
+    assert "has not called accept()" in message and ADVICE in message
+
+
+def test_an_unknown_release_runs_without_the_relay_and_says_so(local):
+    env = claiming("9.0.0", local.cwd)
+    off = "the PMIx relay is off, since libpmix 9.0.0 is newer than Ramify"
+    assert off in local.run("-v -n 2", [kvs_client("pmix"), "1", "1"], env=env).stderr
+    assert local.run("-n 2", [kvs_client("pmix"), "1", "1"], env=env).stderr == ""
+    report = json.loads(Shell(local.machine, local.cwd, env).text("ramify doctor --json"))
+    assert off in report["differences"][0]["values"][0]["value"]
+
+
+def test_a_host_that_is_short_of_descriptors_runs_without_the_relay(local):
+    program = [pmix_program("pmix_job"), "nodes-alone", ":", "-n", "299", "true"]
+    output = local.run("-v --virtual-hosts 3 -n 1", program, under=["prlimit", "--nofile=500"])
+    assert "the PMIx relay is off, since 'ulimit -Hn'" in output.stderr
+    assert output.lines[0].startswith("rank 0 of 300 passed")

@@ -1,0 +1,232 @@
+#include <gtest/gtest.h>
+#include <pmix_common.h>
+#include <rapidcheck/gtest.h>
+
+#include "pmi/pmix_stream.h"
+#include "pmi/pmix_translator.h"
+#include "test/support.h"
+
+namespace ramify::pmi {
+namespace {
+
+using namespace std::string_literals;
+using To = PmixTranslator::Message::To;
+
+constexpr PmixRelease pmix_3{3, 2, 5};
+constexpr PmixRelease pmix_4{4, 2, 2};
+constexpr PmixRelease pmix_5{5, 0, 8};
+constexpr PmixRelease pmix_6{6, 1, 0};
+
+TEST(PmixRelease, IsReadWhole) {
+  EXPECT_EQ(PmixRelease::parse("OpenPMIx 5.0.10 (PMIx Standard: 5.1)"), (PmixRelease{5, 0, 10}));
+  EXPECT_EQ(PmixRelease::parse("4.2.2rc1"), pmix_4);
+  EXPECT_EQ(PmixRelease::parse("OpenPMIx 5"), std::nullopt);
+  EXPECT_EQ(PmixRelease::parse(""), std::nullopt);
+}
+
+TEST(PmixRelease, SixCannotReadEarlierData) {
+  EXPECT_TRUE(pmix_4.exchanges_data_with(pmix_5));
+  EXPECT_TRUE(pmix_6.exchanges_data_with({6, 0, 0}));
+  EXPECT_FALSE(pmix_6.exchanges_data_with(pmix_5));
+  EXPECT_FALSE(pmix_4.exchanges_data_with(pmix_6));
+}
+
+TEST(PmixWire, SpellsIntegersAsLibpmixDoes) {
+  EXPECT_EQ(PmixWriter(PmixIntegers::variable).int32(-46).uint32(300).string("a").bytes(),
+            "\x5b\xac\x02\x04"s + "a\0"s);
+  EXPECT_EQ(PmixWriter(PmixIntegers::variable).size(SIZE_MAX).bytes(), std::string(9, '\xff'));
+  EXPECT_EQ(PmixWriter(PmixIntegers::fixed).int32(-2).size(1).bytes(),
+            "\xff\xff\xff\xfe\0\x0f\0\0\0\0\0\0\0\x01"s);
+}
+
+RC_GTEST_PROP(PmixWire, ReadsWhatItWrote, (bool fixed, std::int32_t small, std::uint64_t large)) {
+  const PmixIntegers integers = fixed ? PmixIntegers::fixed : PmixIntegers::variable;
+  const std::string bytes = PmixWriter(integers).int32(small).size(large).bytes();
+  PmixReader reader(integers, bytes);
+  RC_ASSERT(reader.int32() == small);
+  RC_ASSERT(reader.size() == large);
+  RC_ASSERT(reader.good() && reader.rest().empty());
+}
+
+TEST(PmixWire, HandshakeNamesTheRankAndItsFormat) {
+  const std::string opening = "native\0\0\0\0\x02id\0job\0\0\0\x01\x02"s;
+  const auto handshake = PmixHandshake::parse(opening + "5.0.8\0v41\0\x01hash\0"s);
+  ASSERT_TRUE(handshake);
+  EXPECT_EQ(handshake->name_space, "job");
+  EXPECT_EQ(handshake->rank, Rank{258});
+  EXPECT_EQ(handshake->release, pmix_5);
+  EXPECT_EQ(handshake->integers, PmixIntegers::variable);
+  EXPECT_EQ(PmixHandshake::parse(opening + "2.2.5\0v21\0\x01hash\0"s)->integers, std::nullopt);
+  EXPECT_FALSE(PmixHandshake::parse(opening));
+  EXPECT_FALSE(PmixHandshake::parse("\0\xff\xff\xff\xff"s));
+}
+
+std::string framed(std::uint32_t tag, const std::string& body) {
+  const auto size = static_cast<std::uint32_t>(body.size());
+  return PmixWriter(PmixIntegers::fixed).uint32(0).uint32(tag).uint32(size).uint32(0).bytes() +
+         body;
+}
+
+// Messages with odd tags are taken out, and put back twice as long.
+RC_GTEST_PROP(PmixStream, KeepsTheOrderHoweverItIsCut, (const std::vector<std::string>& bodies)) {
+  std::string input = "preamble";
+  std::string expected = input;
+  for (std::uint32_t tag = 0; tag < bodies.size(); ++tag) {
+    input += framed(tag, bodies[tag]);
+    expected += framed(tag, tag % 2 ? bodies[tag] + bodies[tag] : bodies[tag]);
+  }
+  PmixStream stream(8, {[](PmixTag tag, std::string_view) { return number(tag) % 2 == 1; },
+                        [&](PmixTag tag, std::string_view body) {
+                          stream.insert(tag, std::string(body).append(body));
+                        }});
+  const auto piece = *rc::gen::inRange<std::size_t>(1, 40);
+  for (std::size_t at = 0; at < input.size(); at += piece) stream.feed(input.substr(at, piece));
+  RC_ASSERT(std::string(stream.output()) == expected);
+}
+
+TEST(PmixStream, InsertsNothingIntoAMessageThatIsPassing) {
+  PmixStream stream(0, {[](auto...) { return false; }, nullptr});
+  const std::string passing = framed(1, "a long message");
+  stream.feed(passing.substr(0, 25));
+  stream.insert(PmixTag{2}, "mine");
+  EXPECT_EQ(stream.output(), passing.substr(0, 25));
+  stream.feed(passing.substr(25));
+  EXPECT_EQ(stream.output(), passing + framed(2, "mine"));
+}
+
+class PmixTranslatorTest : public testing::Test {
+ protected:
+  static constexpr PmixTranslator::Tag tag{7};
+
+  static PmixWriter blank() { return PmixWriter(PmixIntegers::variable); }
+  static PmixWriter request(PmixCommand command) {
+    return blank().one().byte(static_cast<std::uint8_t>(command));
+  }
+  static std::string success() { return blank().one().int32(PMIX_SUCCESS).bytes(); }
+  static std::string everyone() {
+    return blank().one().size(1).one().process("job", PMIX_RANK_WILDCARD).bytes();
+  }
+  static std::string no_directives() { return blank().one().size(0).bytes(); }
+  static std::string fence() { return request(PmixCommand::fence).raw(everyone()).bytes(); }
+  static std::string about_group(PmixCommand command, const std::string& members) {
+    return request(command).one().string("g").raw(members).raw(no_directives()).bytes();
+  }
+  static std::string construction_reply(PmixRelease release) {
+    const std::string id = blank().one().size(99).bytes();
+    if (release == pmix_4) return success() + id;
+    if (release == pmix_5) return success() + everyone() + id;
+    return success() + everyone() + blank().one().byte(1).bytes() + id + no_directives();
+  }
+
+  PmixTranslator connect(std::uint32_t rank, PmixRelease client = pmix_5,
+                         PmixRelease server = pmix_5) {
+    const auto integers = client == pmix_3 ? PmixIntegers::fixed : PmixIntegers::variable;
+    return {{"job", Rank{rank}, client, integers}, {server, arrivals, nodes}};
+  }
+
+  std::string waiting() const {
+    const auto all = arrivals.waiting();
+    return all.empty() ? "" : all.front().ranks.to_string();
+  }
+
+  const World world{
+      .layout = Layout::cyclic(Counts{2, 2}), .name_space = "job", .host_names = {"n1", "n2"}};
+  PmixNodes nodes{world};
+  PmixArrivals arrivals;
+};
+
+TEST_F(PmixTranslatorTest, EveryClientMakesAndEndsGroupsWithEveryServer) {
+  const auto destruction = [](PmixRelease release) {
+    return about_group(PmixCommand::group_destruct, release == pmix_4 ? "" : everyone());
+  };
+  const std::string construction = about_group(PmixCommand::group_construct, everyone());
+  for (const PmixRelease client : {pmix_4, pmix_5, pmix_6}) {
+    for (const PmixRelease server : {pmix_4, pmix_5, pmix_6}) {
+      SCOPED_TRACE(client.to_string() + " calls " + server.to_string());
+      PmixTranslator translator = connect(0, client, server);
+      EXPECT_EQ(translator.on_request(tag, construction).body, construction);
+      EXPECT_EQ(translator.on_reply(tag, construction_reply(server)).body,
+                construction_reply(client));
+      EXPECT_EQ(translator.on_request(tag, destruction(client)).body, destruction(server));
+      EXPECT_EQ(translator.on_reply(tag, success()).body, success());
+    }
+  }
+}
+
+TEST_F(PmixTranslatorTest, RanksWaitUntilTheirFenceSucceeds) {
+  PmixTranslator first = connect(0);
+  PmixTranslator second = connect(2);
+  first.on_request(tag, fence() + no_directives());
+  EXPECT_EQ(waiting(), "0");
+  second.on_request(tag, fence() + no_directives());
+  EXPECT_EQ(waiting(), "0,2");
+  first.on_reply(tag, success());
+  EXPECT_EQ(waiting(), "");
+  first.on_request(tag, fence() + no_directives());
+  second.on_reply(tag, success());
+  EXPECT_EQ(waiting(), "0");
+}
+
+TEST_F(PmixTranslatorTest, ARankThatIsRefusedOrGoneWaitsNoLonger) {
+  PmixTranslator refused = connect(0);
+  refused.on_request(tag, fence() + no_directives());
+  connect(2).on_request(tag, fence() + no_directives());
+  EXPECT_EQ(waiting(), "0");
+  refused.on_reply(tag, blank().one().int32(PMIX_ERR_BAD_PARAM).bytes());
+  EXPECT_EQ(waiting(), "");
+}
+
+TEST_F(PmixTranslatorTest, OnlyAFenceWithNoTimeoutIsWatched) {
+  const auto lasting = [](int seconds) {
+    return fence() +
+           blank().one().size(1).one().info(PMIX_TIMEOUT, PMIX_INT).int32(seconds).bytes();
+  };
+  PmixTranslator first = connect(0);
+  PmixTranslator second = connect(2);
+  first.on_request(tag, lasting(5));
+  second.on_request(tag, lasting(0));
+  EXPECT_EQ(waiting(), "2");
+}
+
+TEST_F(PmixTranslatorTest, ResolvesPeersOfItsOwnJobOnly) {
+  PmixTranslator translator = connect(0);
+  const auto ask = [&](const char* host, const char* job) {
+    return translator.on_request(
+        tag, request(PmixCommand::resolve_peers).one().string(host).one().string(job).bytes());
+  };
+  EXPECT_EQ(ask("n2", "job").to, To::client);
+  EXPECT_EQ(ask("n2", "job").body,
+            success() + blank().one().size(2).array(2).process("job", 1).process("job", 3).bytes());
+  EXPECT_EQ(ask("n3", "job").to, To::server);
+  EXPECT_EQ(ask("n2", "another").to, To::server);
+}
+
+TEST_F(PmixTranslatorTest, AsksOnceMoreForAReplyThatAnOldClientCannotRead) {
+  const PmixWriter fixed(PmixIntegers::fixed);
+  const std::string get =
+      PmixWriter(fixed).one().byte(4).one().string("job").one().uint32(1).bytes();
+  const std::string status = PmixWriter(fixed).one().int32(PMIX_SUCCESS).bytes();
+  const std::string readable = status + PmixWriter(fixed).one().size(4).raw("data").bytes();
+  const std::string unreadable = status + blank().one().size(4).raw("data").bytes();
+  PmixTranslator translator = connect(0, pmix_3);
+
+  translator.on_request(tag, get);
+  EXPECT_EQ(translator.on_reply(tag, unreadable).to, To::server);
+  EXPECT_EQ(translator.on_reply(tag, readable).body, readable);
+
+  translator.on_request(tag, get);
+  translator.on_reply(tag, unreadable);
+  EXPECT_EQ(translator.on_reply(tag, unreadable).body,
+            PmixWriter(fixed).one().int32(PMIX_ERR_NOT_FOUND).bytes());
+}
+
+TEST_F(PmixTranslatorTest, PassesOnWhatIsCutShort) {
+  const std::string whole = about_group(PmixCommand::group_construct, everyone());
+  for (std::size_t size = 0; size < whole.size(); ++size) {
+    const std::string part = whole.substr(0, size);
+    EXPECT_EQ(connect(0, pmix_4, pmix_6).on_request(tag, part).body, part);
+  }
+}
+
+}  // namespace
+}  // namespace ramify::pmi
