@@ -23,6 +23,7 @@ constexpr std::array<std::string_view, 3> lists_above_rocr{hip_list, cuda_list,
 struct Device {
   std::string name;
   CpuSet near;  // Empty if unknown.
+  std::string uuid;
 };
 
 // The GPUs that the caller may use.
@@ -54,6 +55,26 @@ Vendor choose_vendor(std::span<const Gpu> gpus, const Lookup& lookup) {
   return gpus.empty() ? Vendor::nvidia : std::ranges::min(gpus, {}, &Gpu::vendor).vendor;
 }
 
+// A list may shorten a UUID, and a MIG device's name may hold its card's.
+CpuSet cpus_near_uuid(std::string_view entry, std::span<const Device> known) {
+  if (entry.starts_with("MIG-")) entry = split(entry.substr(entry.find('-') + 1), '/').front();
+  const auto card = std::ranges::find_if(known, [&](const Device& any) {
+    return entry.starts_with("GPU-") && any.uuid.starts_with(entry);
+  });
+  return card == known.end() ? CpuSet() : card->near;
+}
+
+// Beside MIG devices CUDA's numbers are of no use, so whole cards go by their UUIDs.
+std::vector<Device> with_mig_devices(std::span<const Gpu> gpus) {
+  std::vector<Device> devices;
+  for (const Gpu& gpu : gpus) {
+    if (gpu.vendor != Vendor::nvidia) continue;
+    if (gpu.mig_devices.empty() && !gpu.uuid.empty()) devices.push_back({gpu.uuid, gpu.near});
+    for (const std::string& name : gpu.mig_devices) devices.push_back({name, gpu.near});
+  }
+  return devices;
+}
+
 // As in the runtimes, a list ends at its first entry that names no device, such as -1.
 std::vector<Device> read_device_list(std::string_view list, std::span<const Device> known,
                                      bool may_know_too_few) {
@@ -62,7 +83,7 @@ std::vector<Device> read_device_list(std::string_view list, std::span<const Devi
     // Level Zero writes a card's second tile as 0.1.
     const std::string_view card = entry.substr(0, entry.find('.'));
     const auto index = parse_number<std::size_t>(card);
-    Device device{std::string(entry)};
+    Device device{std::string(entry), cpus_near_uuid(entry, known)};
     if (index && *index < known.size()) {
       device = known[*index];
       device.name += entry.substr(card.size());
@@ -79,7 +100,7 @@ Offer find_offer(const Machine& machine, const Lookup& lookup) {
   Offer offer{choose_vendor(machine.gpus, lookup)};
   for (const Gpu& gpu : machine.gpus) {
     if (gpu.vendor != offer.vendor) continue;
-    offer.devices.push_back({std::to_string(offer.devices.size()), gpu.near});
+    offer.devices.push_back({std::to_string(offer.devices.size()), gpu.near, gpu.uuid});
   }
   const auto narrow = [&](std::string_view variable, bool may_know_too_few) {
     offer.devices = read_device_list(*lookup(variable), offer.devices, may_know_too_few);
@@ -90,6 +111,10 @@ Offer find_offer(const Machine& machine, const Lookup& lookup) {
   const auto list = lookup(list_variable(offer.vendor));
   if (list) {
     narrow(list_variable(offer.vendor), machine.gpus.empty() || offer.vendor != Vendor::nvidia);
+  } else if (offer.vendor == Vendor::nvidia &&
+             std::ranges::any_of(machine.gpus,
+                                 [](const Gpu& gpu) { return !gpu.mig_devices.empty(); })) {
+    offer.devices = with_mig_devices(machine.gpus);
   }
   if (offer.vendor != Vendor::amd) return offer;
 

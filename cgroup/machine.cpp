@@ -1,10 +1,13 @@
 #include "cgroup/machine.h"
 
+#include <fmt/format.h>
 #include <hwloc.h>
 
 #include <optional>
 #include <set>
 #include <tuple>
+
+#include "cgroup/gpu_drivers.h"
 
 namespace ramify::cgroup {
 namespace {
@@ -72,11 +75,14 @@ std::vector<Gpu> find_gpus(const Topology& topology) {
   });
   std::vector<Gpu> gpus;
   for (hwloc_obj_t device : devices) {
-    if (const auto vendor = gpu_vendor(device->attr->pcidev)) {
-      gpus.push_back({*vendor, cpus_below(hwloc_get_non_io_ancestor_obj(topology.get(), device))});
+    const auto& pci = device->attr->pcidev;
+    if (const auto vendor = gpu_vendor(pci)) {
+      gpus.push_back(
+          {*vendor, cpus_below(hwloc_get_non_io_ancestor_obj(topology.get(), device)),
+           fmt::format("{:04x}:{:02x}:{:02x}.{}", pci.domain, pci.bus, pci.dev, pci.func)});
     }
   }
-  return gpus;
+  return topology.is_imagined() ? gpus : usable_gpus(gpus);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/cpu_set.h"
@@ -23,13 +24,16 @@ struct Core {
 
 struct Gpu {
   Vendor vendor;
-  CpuSet near;  // The CPUs on its side of the machine.
+  CpuSet near;                           // The CPUs on its side of the machine.
+  std::string address;                   // On the PCI bus, as sysfs writes it.
+  std::string uuid;                      // Empty if the driver does not tell.
+  std::vector<std::string> mig_devices;  // If there are any, CUDA offers them in place of the card.
 };
 
 // What binding needs to know of a topology, as plain data.
 struct Machine {
   std::vector<Core> cores;  // Neighbours are adjacent.
-  std::vector<Gpu> gpus;    // By PCI address.
+  std::vector<Gpu> gpus;    // Those that this process may use, as each vendor numbers them.
 
   static Machine of(const Topology& topology);
 

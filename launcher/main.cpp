@@ -19,6 +19,7 @@
 #include "launcher/node/daemon.h"
 #include "launcher/node/porter.h"
 #include "launcher/process/loader_variables.h"
+#include "launcher/site/pbs_relay.h"
 #include "launcher/site/torch.h"
 #include "launcher/step/verdict.h"
 #include "tree/handshake.h"
@@ -96,6 +97,8 @@ constexpr auto commands = std::to_array<Command>({
     {"census", compat::census_command, false},
     {"free-port", [](Words) { return site::tell_free_port(); }, false},
     {"porter", [](Words) { return cluster::run_porter(); }, false},
+    {"pbs-relay", site::run_pbs_relay, false},
+    {"pbs-task", site::run_pbs_task, false},
     {"valet", run_valet, false},
     {"trace", inspect::run_tracer, false},
     {"manual", compat::manual_command, false},

@@ -21,7 +21,10 @@ another program of the same step. Only *-n*, *--env* and *--chdir* may follow a
 
 Other hosts are reached with *ssh*(1), which must log in without a prompt.
 Ramify must be installed at the same path on each of them. In a job of Slurm's,
-that Slurm's own *srun* takes the place of ssh.
+that Slurm's own *srun* takes the place of ssh. So does *pbs_tmrsh* or
+*pbsdsh* in a job of PBS, *blaunch* in LSF, and *qrsh -inherit* in Grid Engine;
+only mocks of these have been run. If the tool is missing, or a host is not the
+job's, ssh is used with a warning.
 
 The hosts are the first of these that there is:
 
@@ -95,7 +98,9 @@ checked against this machine. With a file but no cluster, the time limit acts as
 
 *-x*, *--env* _name_*=*_value_
 	Set a variable. May be repeated. A bare _name_ only checks that the variable
-	is set, since the whole environment is passed on anyway.
+	is set, since the whole environment is passed on anyway. In another manager's
+	job, each node keeps its own *CUDA_VISIBLE_DEVICES* and the like, unless a
+	_value_ is given here.
 
 *-D*, *--chdir* _directory_
 	Start the ranks in _directory_. The default is the current one.
@@ -198,6 +203,7 @@ of a host do not all fit, none is pinned, and a warning says why.
 
 *--fanout* _count_
 	How many agents the launcher, and each agent, starts. The default is 16.
+	Through the tool of PBS, LSF or Grid Engine, the launcher starts them all.
 
 *--transport* *tcp*|*pipe*|*ofi*
 	With *tcp*, the default, a parent dials its child, and uses ssh's own pipe
@@ -358,7 +364,12 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 # ENVIRONMENT
 
 *RAMIFY_SSH*
-	The remote shell, with its options, split at spaces. The default is *ssh*.
+	The remote shell, with its options, split at spaces. The default is *ssh*,
+	or in a job of PBS, LSF or Grid Engine that manager's tool, which may also be
+	named here. *ssh* is told to run the command with no prompt or terminal,
+	whatever its configuration says of *RemoteCommand*, *RequestTTY*,
+	*SessionType*, *StdinNull*, *ForkAfterAuthentication*, *LocalCommand* and
+	*ExitOnForwardFailure*. The login shell may be like sh, csh or fish.
 
 *RAMIFY_TRANSPORT*, *RAMIFY_PMIX_DATA*
 	The defaults of *--transport* and *--pmix-data*. *srun* and *mpirun* obey them too.

@@ -41,7 +41,8 @@ the last one again.
 *--config* _file_
 	The nodes and partitions, as *ramify.conf*(5) describes. The default is
 	*$RAMIFY_CONFIG*, or else the hosts of the caller's job in Slurm, PBS, LSF or
-	Grid Engine, or else this machine. Slurm's own *srun* then takes the place of ssh.
+	Grid Engine, or else this machine. The manager's own *srun*, *pbs_tmrsh*,
+	*pbsdsh*, *blaunch* or *qrsh* then takes the place of ssh.
 
 *--virtual-hosts* [_count_]
 	Run every daemon on this machine: one for each node of the file or, with

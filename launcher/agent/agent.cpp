@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/ranks.h"
+#include "launcher/site/surroundings.h"
 #include "launcher/step/children.h"
+#include "launcher/step/node_variables.h"
 #include "launcher/step/verdict.h"
 #include "tree/acceptor.h"
 #include "tree/shape.h"
@@ -18,6 +20,17 @@ namespace ramify {
 namespace {
 
 constexpr std::array ending_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+
+// A resource manager has chosen this node's CPUs and GPUs, whatever the launcher's own are.
+void fit_to_this_node(wire::Plan& plan, HostId host) {
+  if (plan.has_lease() || plan.tree().virtual_hosts() ||
+      load_bounds<HostId>(plan.tree().launcher_hosts()).contains(host))
+    return;
+  const std::vector<std::string> environment(plan.environment().begin(), plan.environment().end());
+  if (!starts_tasks(plan.tree()) && !site::manager_of(environment)) return;
+  plan.mutable_heritage()->clear_cpus();
+  use_own_node_variables(*plan.mutable_environment());
+}
 
 class Agent {
  public:
@@ -101,6 +114,7 @@ void Agent::follow(const wire::Plan& plan) {
   suspended_ = plan.holds_ranks();
   children_.emplace(loop_, signals_, branch_, invitation_.secret, plan);
   wire::Plan own_plan = plan;
+  fit_to_this_node(own_plan, host);
   if (amend_) amend_(own_plan, premises_);
   ranks_.emplace(
       loop_, signals_, branch_,

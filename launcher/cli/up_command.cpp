@@ -8,6 +8,7 @@
 #include "launcher/cluster/session.h"
 #include "launcher/cluster/survey.h"
 #include "launcher/process/foreground.h"
+#include "launcher/site/managers.h"
 #include "launcher/site/surroundings.h"
 #include "launcher/step/variables.h"
 
@@ -100,6 +101,13 @@ Status complete(cluster::wire::Setup& setup, const std::optional<cluster::wire::
   return {};
 }
 
+void warn_of_ssh_in_job(const cluster::wire::Setup& setup, const Caller& caller) {
+  std::vector<std::string> nodes;
+  for (const auto& host : setup.hosts()) nodes.push_back(host.name());
+  if (const auto shell = site::choose_remote_shell(nodes, caller); !shell.warning.empty())
+    complain({shell.warning});
+}
+
 Status bring_up(const StateFolder& folder, cluster::wire::Setup setup, const Caller& caller,
                 bool has_command) {
   const auto earlier = folder.find_contact();
@@ -128,6 +136,7 @@ Status bring_up(const StateFolder& folder, cluster::wire::Setup setup, const Cal
     return fail("--virtual-hosts: one machine plays at most {} hosts, and the file has {}",
                 most_virtual_hosts, inventory->size());
   }
+  if (setup.srun().empty()) warn_of_ssh_in_job(setup, caller);
   const Status started =
       cluster::start_controller({folder, setup, std::move(*inventory), caller, has_command});
   return started.and_then([&] {

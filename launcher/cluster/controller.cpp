@@ -11,6 +11,7 @@
 #include "launcher/cluster/desk.h"
 #include "launcher/cluster/sower.h"
 #include "launcher/process/detach.h"
+#include "launcher/site/managers.h"
 #include "launcher/step/request.h"
 #include "launcher/step/variables.h"
 #include "tree/channel.h"
@@ -261,12 +262,19 @@ void Controller::finish_going_down() {
   loop_.post([this] { loop_.post([this] { loop_.stop(); }); });
 }
 
+std::vector<std::string> addresses_of(const sched::Inventory& inventory) {
+  std::vector<std::string> addresses;
+  for (const NodeId node : inventory.all()) addresses.push_back(inventory[node].address);
+  return addresses;
+}
+
 sched::NodeSet local_nodes(const Charter& charter) {
   const sched::Inventory& inventory = charter.inventory;
+  const auto is_here = find_this_machine(addresses_of(inventory), charter.caller.host_name);
   return inventory.all().where([&](NodeId node) {
     return charter.setup.is_virtual() ||
            (charter.setup.config().empty() && charter.setup.hosts().empty()) ||
-           names_this_machine(inventory[node].address, charter.caller.host_name);
+           is_here[number(node)];
   });
 }
 
@@ -297,7 +305,10 @@ Status serve(const Charter& charter, const Callback& ready) {
   wire::Boot pattern;
   pattern.mutable_tree()->set_executable(charter.caller.executable);
   pattern.mutable_tree()->set_start_timeout_ms(StepRequest().start_timeout.count());
-  set_remote_shell(*pattern.mutable_tree(), charter.caller.environment);
+  set_remote_shell(
+      *pattern.mutable_tree(),
+      site::choose_remote_shell(addresses_of(charter.inventory), charter.caller).command,
+      charter.caller.environment);
 
   sched::NodeSet local = local_nodes(charter);
   const bool is_all_local = local == charter.inventory.all();

@@ -1,5 +1,7 @@
 #include "launcher/cluster/garrison.h"
 
+#include "launcher/step/starter.h"
+
 namespace ramify::cluster {
 namespace {
 
@@ -51,7 +53,8 @@ void Garrison::join(Client client, const wire::Hello& hello, const Route& route)
   actions_.send(client, answer::done());
   cluster_.join(*node, hello);
   recruiter_.discharge(*node);
-  if (!local_.contains(*node) && contact().setup().srun().empty()) recruiter_.enlist(*node);
+  if (!local_.contains(*node) && contact().setup().srun().empty() && !starts_tasks(pattern_.tree()))
+    recruiter_.enlist(*node);
   if (is_dismissing_) dismiss(client);
 }
 

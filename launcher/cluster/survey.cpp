@@ -37,8 +37,10 @@ void add_gpus(sched::Node& node, std::span<const cgroup::Gpu> gpus) {
   if (gpus.empty()) return;
   constexpr std::array names{"nvidia_gpu", "amd_gpu", "intel_gpu"};
   const cgroup::Vendor vendor = std::ranges::min(gpus, {}, &cgroup::Gpu::vendor).vendor;
-  node.size.gpus =
-      static_cast<std::uint32_t>(std::ranges::count(gpus, vendor, &cgroup::Gpu::vendor));
+  for (const cgroup::Gpu& gpu : gpus) {
+    if (gpu.vendor == vendor)
+      node.size.gpus += std::max(static_cast<std::uint32_t>(gpu.mig_devices.size()), 1U);
+  }
   node.features.insert(node.features.end(), {"gpu", names.at(number(vendor))});
 }
 

@@ -4,6 +4,7 @@
 #include "launcher/agent/valet.h"
 #include "launcher/compat/mpirun_line.h"
 #include "launcher/step/file_pattern.h"
+#include "launcher/step/node_variables.h"
 #include "launcher/step/variables.h"
 
 namespace ramify::compat {
@@ -161,7 +162,12 @@ StepRequest read_step(MpirunLine& line, Caller& caller) {
   if (const auto shell = all.text("launcher-exec"))
     set_variables(caller.environment,
                   std::array{"RAMIFY_SSH=" + std::string(trim(split(*shell, ':').front()))});
-  set_variables(*request.environment, variables_for_all(line, caller));
+  if (const auto name = all.text("launcher");
+      (name == "ssh" || name == "rsh") &&
+      trim(find_variable(caller.environment, "RAMIFY_SSH").value_or("")).empty())
+    set_variables(caller.environment, std::array{std::string("RAMIFY_SSH=ssh")});
+  const Variables for_all = variables_for_all(line, caller);
+  set_variables(*request.environment, for_all);
   for (const char* option : {"genvnone", "genvlist"}) {
     if (all.has(option) && line.segments.size() > 1 && all.spelling(option).find("genv") == npos) {
       all.refuse(option, fmt::format("the programs share what is passed on. Use -{}", option));
@@ -178,6 +184,8 @@ StepRequest read_step(MpirunLine& line, Caller& caller) {
             service.ByteSizeLong() > 0 ? with_valet(service, caller.executable, command) : command,
         .directory = own.has("wdir") ? own.text("wdir") : all.text("gwdir")});
     if (!program.directory && line.has_file) program.directory = line.first.text("wdir");
+    // Even one that equals the caller's must outrank each node's own.
+    std::ranges::copy_if(for_all, std::back_inserter(program.variables), is_gpu_list);
     if (own.has("path")) program.variables.push_back(prepend(caller, "PATH", *own.text("path")));
     add_settings(program.variables, own, "x");
     add_settings(program.variables, own, "env");

@@ -91,7 +91,8 @@ constexpr auto hydra_options = std::to_array<Option>({
      "Where output goes: %r is the rank and %h the host"},
     {"errfile-pattern errfile", "PATTERN", works, "Where errors go"},
     {"launcher bootstrap", "NAME", works,
-     "With fork, this machine plays the hosts. With any other, Ramify finds its own way onto them"},
+     "With fork, this machine plays the hosts. With ssh or rsh, ssh replaces the tool of PBS, LSF "
+     "or Grid Engine. With any other, Ramify finds its own way"},
     {"launcher-exec bootstrap-exec", "PROGRAM", works, "The remote shell"},
     {"iface", "NAME", works, "The network interface for MPI"},
     {"print-rank-map", "", works, "Print the layout first"},

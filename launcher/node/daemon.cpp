@@ -248,7 +248,10 @@ int run_node_daemon() {
   }
   const Status started = detach([&](const Callback& ready) { return serve_node(boot, ready); });
   if (!started) return complain(started.error());
-  if (!boot.contact().setup().srun().empty()) wait(nullptr);  // Slurm would end it with this task.
+  // A resource manager would end the daemon with this task.
+  if (!boot.contact().setup().srun().empty() ||
+      (!boot.address().empty() && starts_tasks(boot.tree())))
+    wait(nullptr);
   return 0;
 }
 

@@ -61,6 +61,11 @@ std::vector<std::string> Quarters::furnish(const Allotment& allotment,
   return variables;
 }
 
+bool Quarters::has_own_gpu_lists() const {
+  const wire::Setup& setup = boot_.contact().setup();
+  return !setup.hosts().empty() && setup.srun().empty() && !boot_.address().empty();
+}
+
 void Quarters::amend(ramify::wire::Plan& plan, const Allotment& allotment,
                      const Premises& premises) const {
   set_variables(*plan.mutable_environment(), furnish(allotment, premises));

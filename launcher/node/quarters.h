@@ -17,6 +17,9 @@ class Quarters {
   CpuSet cpus(const Allotment& allotment) const;
   // NAME=VALUE. They lead to the GPUs, and to a copy of the contact file, which this makes.
   std::vector<std::string> furnish(const Allotment& allotment, const Premises& premises) const;
+  // Whether PBS, LSF or Grid Engine has given this node other GPUs than the one that jobs come
+  // from.
+  bool has_own_gpu_lists() const;
   void amend(ramify::wire::Plan& plan, const Allotment& allotment, const Premises& premises) const;
 
  private:

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/process/spawn.h"
+#include "launcher/step/node_variables.h"
 #include "launcher/step/plan.h"
 #include "launcher/step/variables.h"
 #include "launcher/step/verdict.h"
@@ -118,6 +119,7 @@ std::vector<std::string> ScriptRun::environment(const std::string& node) const {
   own.insert(own.end(), {"RAMIFY_STEP=batch", "RAMIFY_HOST=" + node, "PWD=" + script_.directory(),
                          "RAMIFY_HOSTFILE=" + (premises_.directory() / "hosts").native()});
   std::vector<std::string> all(script_.environment().begin(), script_.environment().end());
+  if (quarters_.has_own_gpu_lists()) use_own_node_variables(all);
   set_variables(all, own);
   return all;
 }

@@ -76,7 +76,45 @@ Status add_lsf_pairs(HostTable& table, const std::string& text) {
   return {};
 }
 
+struct HostSource {
+  std::string_view variable;
+  Manager manager;
+  std::function<Status(HostTable&, const std::string&)> read;
+};
+
+std::array<HostSource, 5> host_sources() {
+  return {{{"PBS_NODEFILE", Manager::pbs, &HostTable::add_file},
+           {"LSB_MCPU_HOSTS", Manager::lsf, add_lsf_pairs},
+           {"LSB_DJOB_HOSTFILE", Manager::lsf, &HostTable::add_file},
+           {"LSB_HOSTS", Manager::lsf, &HostTable::add_list},
+           {"PE_HOSTFILE", Manager::grid_engine, add_grid_engine_file}}};
+}
+
+// NCPUS is the first chunk's ompthreads, or else all of its ncpus. PBS tells nothing of other
+// chunks, and Torque, which writes a line for each CPU, does not set it.
+void count_pbs_cpus(Surroundings& found, Environment environment) {
+  const auto threads = parse_number<std::uint16_t>(variable_or_empty(environment, "NCPUS"));
+  if (threads.value_or(0) <= 1) return;
+  found.threads_per_slot = *threads;
+  for (HostSlots& host : found.hosts) host.cpus = std::max<std::uint32_t>(host.cpus, *threads);
+}
+
 }  // namespace
+
+std::optional<Manager> manager_of(Environment environment) {
+  if (is_in_real_slurm(environment)) return Manager::slurm;
+  for (const HostSource& source : host_sources()) {
+    if (!trim(variable_or_empty(environment, source.variable)).empty()) return source.manager;
+  }
+  return std::nullopt;
+}
+
+Surroundings with_a_slot_for_each_rank(Surroundings surroundings, std::uint32_t cpus_per_rank) {
+  if (!surroundings.threads_per_slot) return surroundings;
+  for (HostSlots& host : surroundings.hosts)
+    host.cpus = *host.slots * std::clamp(cpus_per_rank, 1U, *surroundings.threads_per_slot);
+  return surroundings;
+}
 
 void describe(const Surroundings& surroundings, cluster::wire::Setup& setup) {
   for (const HostSlots& host : surroundings.hosts) {
@@ -97,14 +135,7 @@ bool is_in_real_slurm(Environment environment) {
 Result<std::optional<Surroundings>> find_surroundings(Environment environment) {
   if (is_in_real_slurm(environment)) return read_slurm(environment);
 
-  using Reader = std::function<Status(HostTable&, const std::string&)>;
-  const std::array<std::pair<std::string_view, Reader>, 5> sources{
-      {{"PBS_NODEFILE", &HostTable::add_file},
-       {"LSB_MCPU_HOSTS", add_lsf_pairs},
-       {"LSB_DJOB_HOSTFILE", &HostTable::add_file},
-       {"LSB_HOSTS", &HostTable::add_list},
-       {"PE_HOSTFILE", add_grid_engine_file}}};
-  for (const auto& [name, read] : sources) {
+  for (const auto& [name, manager, read] : host_sources()) {
     const std::string value = variable_or_empty(environment, name);
     if (trim(value).empty()) continue;
     HostTable table;
@@ -114,6 +145,7 @@ Result<std::optional<Surroundings>> find_surroundings(Environment environment) {
     if (!added) return fail("{}: {}", name, added.error().message);
     Surroundings found{table.hosts()};
     for (HostSlots& host : found.hosts) host.slots = host.cpus = host.slots.value_or(1);
+    if (manager == Manager::pbs) count_pbs_cpus(found, environment);
     return found;
   }
   return std::nullopt;

@@ -8,11 +8,18 @@
 
 namespace ramify::site {
 
+enum class Manager { slurm, pbs, lsf, grid_engine };
+
+// The one in whose job the caller runs, judged by its variables alone.
+std::optional<Manager> manager_of(std::span<const std::string> environment);
+
 // Another resource manager's job, in which Ramify finds itself.
 struct Surroundings {
   std::vector<HostSlots> hosts;  // With their slots and CPUs.
   std::uint32_t gpus_per_host = 0;
   std::string srun;  // Slurm's own, if this is its job.
+  // PBS gives a slot to each MPI process, which may run this many threads.
+  std::optional<std::uint32_t> threads_per_slot;
 };
 
 // Nothing outside any job of Slurm, PBS, LSF or Grid Engine.
@@ -20,6 +27,10 @@ Result<std::optional<Surroundings>> find_surroundings(std::span<const std::strin
 
 // As the nodes of a cluster.
 void describe(const Surroundings& surroundings, cluster::wire::Setup& setup);
+
+// The same job as it is first offered to a step whose ranks have so many CPUs each. In PBS each
+// rank then takes one slot, so that ranks spread over the nodes as the node file has them.
+Surroundings with_a_slot_for_each_rank(Surroundings surroundings, std::uint32_t cpus_per_rank);
 
 bool is_in_real_slurm(std::span<const std::string> environment);
 

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "launcher/site/managers.h"
 #include "launcher/site/torch.h"
 #include "launcher/step/starter.h"
 #include "launcher/step/variables.h"
@@ -135,6 +136,7 @@ Result<int> launch_in(Venue& venue, StepRequest request, Caller caller) {
   }
   return settle_wiring(request, caller)
       .and_then([&] { return open_doors(venue, request, *placement, caller); })
+      .map([&] { settle_remote_shell(request, *placement, caller); })
       .and_then([&] {
         return request.prepares_torch ? prepare_torch(venue, request, *placement, caller)
                                       : Status();
@@ -155,6 +157,7 @@ Result<std::vector<std::string>> ask_hosts(Venue& venue, std::vector<HostSlots> 
   if (!placement) return fail(placement.error());
   if (const Status open = open_doors(venue, request, *placement, caller); !open)
     return fail(open.error());
+  settle_remote_shell(request, *placement, caller);
   if (launch(request, *placement, caller) != 0) return fail("not every host answered");
 
   std::vector<std::string> lines(request.hosts.size());

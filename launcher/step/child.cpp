@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "launcher/process/spawn.h"
+#include "launcher/step/node_variables.h"
 #include "tree/tcp.h"
 
 namespace ramify {
@@ -18,10 +19,17 @@ constexpr std::size_t kept_last_words = 2048;
 }  // namespace
 
 Child::Child(const Context& context, tree::Neighbour id, Starter starter,
-             const tree::Invitation& invitation)
-    : context_(context), id_(id), starter_(std::move(starter)), timer_(context.loop) {
-  if (const Status started = starter_.command.empty() ? knock(invitation) : start(invitation);
-      !started) {
+             tree::Invitation invitation)
+    : context_(context),
+      id_(id),
+      starter_(std::move(starter)),
+      invitation_(std::move(invitation)),
+      timer_(context.loop) {
+  attempt();
+}
+
+void Child::attempt() {
+  if (const Status started = starter_.command.empty() ? knock() : start(); !started) {
     timer_.soon([this, started] { fail_now(started.error().message); });
     return;
   }
@@ -32,17 +40,20 @@ Child::Child(const Context& context, tree::Neighbour id, Starter starter,
   });
 }
 
-Status Child::start(const tree::Invitation& invitation) {
+Status Child::start() {
   SocketPair pipe = make_socket_pair();
   Pipe errors = make_pipe();
+  const std::vector<std::string> remote_environment = environment_without_gpu_lists();
+  const std::vector<const char*> remote_pointers = pointers_to(remote_environment);
   // In a session of its own, ssh is spared the terminal's Ctrl-C and cannot prompt there.
   const auto pid =
       spawn({.command = starter_.command,
              .search_path = context_.search_path,
-             .environment = environ,
+             .environment = starter_.remote ? remote_pointers.data() : environ,
              .standard_streams = {pipe.theirs.get(), pipe.theirs.get(), errors.writer.get()},
              .heritage = {},
-             .apart = SpawnRequest::Apart::session,
+             .apart = starter_.stays_in_session ? SpawnRequest::Apart::group
+                                                : SpawnRequest::Apart::session,
              .signal_on_our_death = SIGTERM});
   if (!pid) {
     return fail("cannot run {}: {}", quote(starter_.command.front()),
@@ -53,26 +64,26 @@ Status Child::start(const tree::Invitation& invitation) {
   starter_errors_.emplace(context_.loop, std::move(errors.reader));
   starter_errors_->when_readable([this] { read_last_words(); });
 
-  invite(std::move(pipe.ours), invitation, encode(invitation));
+  invite(std::move(pipe.ours), encode(invitation_));
   return {};
 }
 
-Status Child::knock(const tree::Invitation& invitation) {
+Status Child::knock() {
   Fd socket = tree::begin_connection(starter_.address, starter_.port);
   if (!socket) return fail("cannot reach {}: {}", starter_.name, errno_text());
-  door_.emplace(context_.loop, std::move(socket)).when_writable([this, invitation] {
+  door_.emplace(context_.loop, std::move(socket)).when_writable([this] {
     if (const int error = tree::connection_error(door_->fd())) {
       fail_now(fmt::format("cannot reach {}: {}", starter_.name, errno_text(error)));
     } else {
-      invite(door_->release(), invitation, starter_.knock);
+      invite(door_->release(), starter_.knock);
     }
   });
   return {};
 }
 
-void Child::invite(Fd pipe, const tree::Invitation& invitation, std::string_view opening) {
+void Child::invite(Fd pipe, std::string_view opening) {
   dialer_.emplace(
-      context_.loop, std::move(pipe), invitation, opening,
+      context_.loop, std::move(pipe), invitation_, opening,
       tree::Dialer::Events{
           .linked = [this](auto link, tree::Medium medium) { linked(std::move(link), medium); },
           .failed =
@@ -149,7 +160,23 @@ void Child::await_last_words(std::string cause) {
   timer_.after(pid_ ? time_for_last_words : Duration::zero(), [this] { fail_now(cause_); });
 }
 
+// Starts again after a pause, if the remote shell has exited because its server was busy.
+bool Child::retry() {
+  if (link_ || !wait_status_ || !starter_.remote) return false;
+  read_last_words();
+  const auto delay = starter_.remote->retry_delay(last_words_, ++failures_);
+  if (!delay) return false;
+  state_ = State::starting;
+  dialer_->close();
+  starter_errors_.reset();
+  wait_status_.reset();
+  last_words_.clear();
+  timer_.after(*delay, [this] { attempt(); });
+  return true;
+}
+
 void Child::fail_now(const std::string& cause) {
+  if (retry()) return;
   std::string why = explain(cause);
   state_ = State::failing;
   dismiss();
@@ -166,7 +193,8 @@ std::string Child::explain(const std::string& cause) {
   std::string gist = gist_of(last_words_);
   if (gist.empty() && dialer_) gist = gist_of(dialer_->login_text());
   if (!gist.empty()) why += ", saying " + gist;
-  if (!link_ && !starter_.advice.empty()) why += ". " + starter_.advice;
+  const std::string advice = link_ ? "" : starter_.advice_after(last_words_);
+  if (!advice.empty()) why += ". " + advice;
   return why;
 }
 

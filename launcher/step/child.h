@@ -25,8 +25,7 @@ class Child {
     Callback starter_exited;
   };
 
-  Child(const Context& context, tree::Neighbour id, Starter starter,
-        const tree::Invitation& invitation);
+  Child(const Context& context, tree::Neighbour id, Starter starter, tree::Invitation invitation);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
 
@@ -40,19 +39,23 @@ class Child {
  private:
   enum class State { starting, linked, failing, over };
 
-  Status start(const tree::Invitation& invitation);
-  Status knock(const tree::Invitation& invitation);
-  void invite(Fd pipe, const tree::Invitation& invitation, std::string_view opening);
+  void attempt();
+  Status start();
+  Status knock();
+  void invite(Fd pipe, std::string_view opening);
   void linked(std::unique_ptr<tree::Link> link, tree::Medium medium);
   void starter_exited(int wait_status);
   void read_last_words();
   void await_last_words(std::string cause);
+  bool retry();
   void fail_now(const std::string& cause);
   std::string explain(const std::string& cause);
 
   const Context& context_;
   tree::Neighbour id_;
   Starter starter_;
+  tree::Invitation invitation_;
+  unsigned failures_ = 0;
   State state_ = State::starting;
   Timer timer_;
 

@@ -7,6 +7,7 @@
 
 #include "base/host_list.h"
 #include "base/text.h"
+#include "launcher/step/node_variables.h"
 #include "launcher/step/starter.h"
 #include "launcher/step/variables.h"
 #include "launcher/step/wiring.h"
@@ -30,6 +31,17 @@ void add_environment(wire::Plan& plan, const std::vector<std::string>& environme
       plan.add_environment(entry);
     }
   }
+}
+
+// Those that an option has set, rather than passed on. As a program's own, they outrank a node's.
+std::vector<std::string> typed_gpu_lists(const StepRequest& request, const Caller& caller) {
+  std::vector<std::string> typed;
+  if (!request.nodes_have_own_gpu_lists || !request.environment) return typed;
+  std::ranges::copy_if(
+      *request.environment, std::back_inserter(typed), [&](const std::string& entry) {
+        return is_gpu_list(entry) && std::ranges::count(caller.environment, entry) == 0;
+      });
+  return typed;
 }
 
 void add_program(wire::Plan& plan, const ProgramRequest& request, const Caller& caller) {
@@ -67,7 +79,6 @@ void add_rank_variables(wire::Plan& plan, const StepRequest& request, const pmi:
 void add_tree(wire::Plan& plan, const StepRequest& request, const pmi::World& world,
               const Caller& caller) {
   wire::Plan::Tree& tree = *plan.mutable_tree();
-  tree.set_fanout(request.fanout);
   tree.set_virtual_hosts(request.hosts_are_virtual);
   tree.set_pipe_only(request.transport == StepRequest::Transport::pipe);
   tree.set_over_fabric(request.transport == StepRequest::Transport::ofi);
@@ -79,18 +90,23 @@ void add_tree(wire::Plan& plan, const StepRequest& request, const pmi::World& wo
   tree.set_link_timeout_ms(request.link_timeout.count());
   tree.set_report_links(request.verbose || request.events_path);
 
-  set_remote_shell(tree, caller.environment);
+  set_remote_shell(tree, request.remote_shell, caller.environment);
+  const auto hosts = static_cast<std::uint32_t>(world.host_names.size());
+  tree.set_fanout(starts_tasks(tree) ? std::max(request.fanout, hosts) : request.fanout);
 
   std::unordered_map<std::string_view, std::string_view> addresses;
   for (const HostSlots& host : request.hosts) {
     if (!host.address.empty() && host.address != host.name) addresses[host.name] = host.address;
   }
+  std::vector<std::string> in_order;
+  in_order.reserve(hosts);
+  for (const std::string& name : world.host_names)
+    in_order.emplace_back(addresses.contains(name) ? addresses[name] : name);
+  if (!addresses.empty()) tree.mutable_addresses()->Add(in_order.begin(), in_order.end());
+  const std::vector<bool> is_here = find_this_machine(in_order, caller.host_name);
   HostSet own;
-  for (std::uint32_t host = 0; host < world.host_names.size(); ++host) {
-    const std::string& name = world.host_names[host];
-    const std::string_view address = addresses.contains(name) ? addresses[name] : name;
-    if (!addresses.empty()) tree.add_addresses(std::string(address));
-    if (names_this_machine(address, caller.host_name)) own.insert(world.in_step(HostId{host}));
+  for (std::uint32_t host = 0; host < hosts; ++host) {
+    if (is_here[host]) own.insert(world.in_step(HostId{host}));
   }
   if (!request.hosts_are_virtual && !request.lease)
     store_bounds(own, *tree.mutable_launcher_hosts());
@@ -147,7 +163,11 @@ wire::Plan make_plan(const StepRequest& request, const pmi::World& world, const 
   plan.set_report_containers(request.verbose);
   plan.set_report_stages(request.events_path.has_value());
 
-  for (const ProgramRequest& program : request.programs) add_program(plan, program, caller);
+  const std::vector<std::string> overriding = typed_gpu_lists(request, caller);
+  for (ProgramRequest program : request.programs) {
+    program.variables.insert(program.variables.begin(), overriding.begin(), overriding.end());
+    add_program(plan, program, caller);
+  }
   add_environment(plan, request.environment ? *request.environment : caller.environment);
   add_rank_variables(plan, request, world);
   *plan.mutable_heritage() = encode(caller.heritage);

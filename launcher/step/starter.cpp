@@ -1,11 +1,12 @@
 #include "launcher/step/starter.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <filesystem>
 
 #include "base/bytes.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "launcher/step/variables.h"
 #include "tree/shape.h"
@@ -17,11 +18,14 @@ bool is_on_launchers_host(const wire::Plan::Tree& tree, Range subtree) {
   return load_bounds<HostId>(tree.launcher_hosts()).contains(tree::root_of(subtree));
 }
 
+// Within a terminal's session, a rank that read from it would be stopped in silence.
+bool has_terminal() { return bool(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC))); }
+
 Starter fork_starter(const wire::Plan::Tree& tree) {
   return {.command = {tree.executable(), "agent"},
           .name = "its keeper",
-
-          .is_keeper = true};
+          .is_keeper = true,
+          .stays_in_session = starts_tasks(tree) && !has_terminal()};
 }
 
 // Unless a fabric is asked for, the connection becomes the link.
@@ -72,40 +76,26 @@ Starter choose_starter(const Roads& roads, const tree::Invitation& invitation, b
 
 Starter ssh_starter(const wire::Plan::Tree& tree, const std::string& address, std::string_view role,
                     bool may_leave_master) {
-  Starter starter{.command = {tree.remote_shell().begin(), tree.remote_shell().end()},
-                  .name = std::filesystem::path(tree.remote_shell(0)).filename()};
-  // No X forwarding, no terminal and no prompts. A site's own wrapper may not know these options.
-  if (starter.name == "ssh") {
-    starter.command.insert(starter.command.end(), {"-x", "-T", "-o", "BatchMode=yes"});
-    // An agent would take a lingering master for something that its ranks had left behind.
-    if (!may_leave_master)
-      starter.command.insert(starter.command.end(), {"-o", "ControlMaster=no"});
-  }
-  const std::string executable = shell_quote(tree.executable());
-  starter.command.push_back(address);
-  starter.command.push_back(fmt::format("exec {} {}", executable, role));
-  starter.advice = fmt::format("Check that this works without a prompt: {} {} \"{} --version\"",
-                               fmt::join(tree.remote_shell(), " "), address, executable);
-  return starter;
+  const RemoteCommand remote{.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
+                             .host = address,
+                             .executable = tree.executable(),
+                             .role = std::string(role),
+                             .may_leave_master = may_leave_master};
+  return {.command = remote.arguments(),
+          .name = std::filesystem::path(tree.remote_shell(0)).filename(),
+          .advice = remote.advice(""),
+          .remote = remote};
 }
 
-void set_remote_shell(wire::Plan::Tree& tree, const std::vector<std::string>& environment) {
-  const std::string shell(find_variable(environment, "RAMIFY_SSH").value_or(""));
-  const bool is_one_path = shell.find('/') != std::string::npos && access(shell.c_str(), X_OK) == 0;
-  for (const std::string_view word : is_one_path ? words(shell, "") : words(shell)) {
-    tree.add_remote_shell(std::string(word));
-  }
-  if (tree.remote_shell().empty()) tree.add_remote_shell("ssh");
+void set_remote_shell(wire::Plan::Tree& tree, const std::vector<std::string>& command,
+                      const std::vector<std::string>& environment) {
+  tree.mutable_remote_shell()->Add(command.begin(), command.end());
+  if (command.empty()) tree.add_remote_shell("ssh");
   tree.set_search_path(std::string(search_path_of(environment)));
 }
 
-// By name alone: a resolver may be slow, wrong or absent. Names that merely share a first label,
-// such as n1.east and n1.west, are different hosts.
-bool names_this_machine(std::string_view host, std::string_view own_name) {
-  const std::string name = lowercase(host);
-  const std::string own = lowercase(own_name);
-  return name == "localhost" || name == "127.0.0.1" || name == own ||
-         name == own.substr(0, own.find('.'));
+bool starts_tasks(const wire::Plan::Tree& tree) {
+  return !tree.remote_shell().empty() && starts_tasks(kind_of_shell(tree.remote_shell(0)));
 }
 
 std::string gist_of(std::string_view text) {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/ids.h"
+#include "launcher/step/host_names.h"
 #include "launcher/step/messages.pb.h"
+#include "launcher/step/remote_shell.h"
 #include "tree/handshake.h"
 
 namespace ramify {
@@ -14,13 +17,21 @@ namespace ramify {
 struct Starter {
   std::vector<std::string> command;
   std::string name;        // What messages call it.
-  std::string advice;      // What to try if it fails.
+  std::string advice;      // What to try if it fails, unless it is remote.
   bool is_keeper = false;  // The command is the keeper itself, on this machine.
+  // PBS finds a job's processes by their session, so a keeper there must not start its own.
+  bool stays_in_session = false;
+  std::optional<RemoteCommand> remote;  // What `command` stands for, if it uses the remote shell.
 
   // In place of a command.
   std::string address;
   std::uint16_t port = 0;
   std::string knock;
+
+  // What to try, now that it has failed and printed `errors`.
+  std::string advice_after(std::string_view errors) const {
+    return remote ? remote->advice(errors) : advice;
+  }
 };
 
 // The ways onto one world's hosts.
@@ -39,9 +50,12 @@ Starter choose_starter(const Roads& roads, const tree::Invitation& invitation, b
 Starter ssh_starter(const wire::Plan::Tree& tree, const std::string& address, std::string_view role,
                     bool may_leave_master);
 
-// Takes it from RAMIFY_SSH.
-void set_remote_shell(wire::Plan::Tree& tree, const std::vector<std::string>& environment);
-bool names_this_machine(std::string_view host, std::string_view own_name);
+// `command` is ssh if it is empty.
+void set_remote_shell(wire::Plan::Tree& tree, const std::vector<std::string>& command,
+                      const std::vector<std::string>& environment);
+// Whether the remote shell is a resource manager's. Only the job's first node can rely on that: it
+// alone has the node file, and a task may not be allowed to start others.
+bool starts_tasks(const wire::Plan::Tree& tree);
 
 // The last few lines that a starter printed, as one.
 std::string gist_of(std::string_view text);

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "launcher/step/variables.h"
+
+// The variables that a resource manager sets for each node apart.
+
+namespace ramify {
+
+// Whether an entry names some of one node's GPUs. LSF adds suffixes to CUDA_VISIBLE_DEVICES.
+inline bool is_gpu_list(std::string_view entry) {
+  const std::string_view name = name_of(entry);
+  return name.find("_VISIBLE_DEVICES") != std::string_view::npos || name == "ZE_AFFINITY_MASK" ||
+         name == "GPU_DEVICE_ORDINAL" || name == "OFFLOAD_DEVICES" || name == "SGE_GPU" ||
+         name.starts_with("SGE_HGR_");
+}
+
+// The manager's variables among those of this process. With PBS's, a rank can start tasks itself.
+inline std::vector<std::string> own_node_variables() {
+  std::vector<std::string> found;
+  for (char** entry = environ; *entry; ++entry) {
+    const std::string_view name = name_of(*entry);
+    if (is_gpu_list(name) || name == "PBS_NODENUM" || name == "PBS_VNODENUM" ||
+        name == "PBS_TASKNUM")
+      found.emplace_back(*entry);
+  }
+  return found;
+}
+
+// Makes an environment that was captured on another node fit this one.
+template <class Entries>
+void use_own_node_variables(Entries& environment) {
+  environment.erase(std::remove_if(environment.begin(), environment.end(), is_gpu_list),
+                    environment.end());
+  set_variables(environment, own_node_variables());
+}
+
+// For a remote shell, since blaunch, and ssh with SendEnv, copy their own to the other node.
+inline std::vector<std::string> environment_without_gpu_lists() {
+  std::vector<std::string> kept;
+  for (char** entry = environ; *entry; ++entry) {
+    if (!is_gpu_list(*entry)) kept.emplace_back(*entry);
+  }
+  return kept;
+}
+
+}  // namespace ramify

@@ -1,0 +1,135 @@
+#include "launcher/step/remote_shell.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/text.h"
+#include "tree/crypto.h"
+
+namespace ramify {
+namespace {
+
+constexpr unsigned max_ssh_retries = 6;
+constexpr Duration first_retry_delay{100};
+
+// These override what a user may have configured for interactive logins.
+constexpr std::array ssh_settings{
+    "BatchMode=yes",
+    "IgnoreUnknown=*",  // The last three below are unknown before OpenSSH 8.7.
+    "RemoteCommand=none",
+    "PermitLocalCommand=no",    // Its output would mix with the agent's.
+    "ExitOnForwardFailure=no",  // Only one of several logins can have a forwarded port.
+    "SessionType=default",     "StdinNull=no", "ForkAfterAuthentication=no",
+};
+
+bool mentions(std::string_view text, std::string_view phrase) { return text.find(phrase) != npos; }
+
+// Beyond MaxStartups, sshd closes a connection before it has sent its version. A jump host that
+// cannot reach the target looks the same, but says so as well.
+bool was_dropped_by_sshd(std::string_view errors) {
+  return mentions(errors, "_exchange_identification") && !mentions(errors, "open failed") &&
+         !mentions(errors, "connect to host") && !mentions(errors, "Could not resolve") &&
+         !mentions(errors, "Permission denied") && !mentions(errors, "Host key verification");
+}
+
+std::string advice_on_host_key(std::string_view errors, const std::string& shell,
+                               const std::string& host) {
+  if (mentions(errors, "has changed")) {
+    return "The host's key is not the one on record. If your site confirms the change, remove the "
+           "old one with 'ssh-keygen -R'";
+  }
+  return fmt::format(
+      "ssh does not know the host's key, and may not ask. Log in once with '{0} {1}', or accept "
+      "new keys with RAMIFY_SSH='{0} -o StrictHostKeyChecking=accept-new'",
+      shell, host);
+}
+
+}  // namespace
+
+ShellKind kind_of_shell(const std::string& program) {
+  const std::string name = std::filesystem::path(program).filename();
+  if (name == "ssh") return ShellKind::ssh;
+  if (name == "pbs_tmrsh") return ShellKind::pbs_tmrsh;
+  if (name == "pbsdsh") return ShellKind::pbsdsh;
+  if (name == "blaunch") return ShellKind::blaunch;
+  return name == "qrsh" ? ShellKind::qrsh : ShellKind::other;
+}
+
+std::vector<std::string> RemoteCommand::arguments() const {
+  std::vector<std::string> all = shell;
+  if (kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh) {
+    all.insert(all.begin(), {executable, "pbs-relay", role, host});
+    return all;
+  }
+  // A site's own wrapper may not know ssh's options.
+  if (kind() == ShellKind::ssh) {
+    all.insert(all.end(), {"-x", "-T"});
+    for (const char* setting : ssh_settings) all.insert(all.end(), {"-o", setting});
+    // An agent would take a lingering master for something that its ranks had left behind.
+    if (!may_leave_master) all.insert(all.end(), {"-o", "ControlMaster=no"});
+  }
+  all.push_back(host);
+  if (std::ranges::count(shell, "-no-shell") + std::ranges::count(shell, "-noshell") > 0) {
+    all.insert(all.end(), {executable, role});
+  } else {
+    all.push_back(fmt::format("exec {} {}", quote_for_login_shell(executable), role));
+  }
+  return all;
+}
+
+std::string RemoteCommand::advice(std::string_view errors) const {
+  constexpr std::string_view or_ssh = "If your site allows ssh, RAMIFY_SSH=ssh uses that instead";
+  const std::string typed = fmt::to_string(fmt::join(shell, " "));
+  const std::string trial =
+      fmt::format("{} {} \"{} --version\"", typed, host, shell_quote(executable));
+  switch (kind()) {
+    case ShellKind::pbs_tmrsh:
+    case ShellKind::pbsdsh:
+      return fmt::format(
+          "A task's own errors are in the job's error file. {} needs Ramify at the same path, your "
+          "home or working directory, and TCP to this host. {}",
+          host, or_ssh);
+    case ShellKind::blaunch:
+      return fmt::format("Check that this works in the job: {}. {}", trial, or_ssh);
+    case ShellKind::qrsh:
+      return fmt::format(
+          "Check that the parallel environment has control_slaves TRUE, and that this works in the "
+          "job: {}. {}",
+          trial, or_ssh);
+    case ShellKind::ssh:
+    case ShellKind::other: break;
+  }
+  if (mentions(errors, "Host key verification failed"))
+    return advice_on_host_key(errors, typed, host);
+  if (was_dropped_by_sshd(errors)) {
+    return fmt::format(
+        "A server on the way may limit simultaneous logins (MaxStartups), so try a lower --fanout. "
+        "Check that this works without a prompt: {}",
+        trial);
+  }
+  return "Check that this works without a prompt: " + trial;
+}
+
+std::optional<Duration> RemoteCommand::retry_delay(std::string_view errors,
+                                                   unsigned failures) const {
+  if (failures > max_ssh_retries || !was_dropped_by_sshd(errors)) return std::nullopt;
+  // Hosts that were dropped together must not all return together.
+  const Duration delay = first_retry_delay * (1 << (failures - 1));
+  const std::uint64_t spread = tree::digest(fmt::format("{} {}", host, failures)) % delay.count();
+  return delay / 2 + Duration(spread);
+}
+
+// Even within single quotes, csh expands '!' and fish takes a backslash for an escape.
+std::string quote_for_login_shell(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) {
+    quoted += c == '\'' || c == '\\' || c == '!' ? fmt::format("'\\{}'", c) : std::string(1, c);
+  }
+  return quoted + "'";
+}
+
+}  // namespace ramify

@@ -1,0 +1,61 @@
+#include "launcher/step/remote_shell.h"
+
+#include <gmock/gmock.h>
+
+#include "launcher/step/host_names.h"
+
+namespace ramify {
+namespace {
+
+using testing::ElementsAre;
+
+RemoteCommand agent_through(std::vector<std::string> shell) {
+  return {.shell = std::move(shell), .host = "n1", .executable = "/my bin/ramify", .role = "agent"};
+}
+
+TEST(RemoteShell, GivesEachToolTheCommandInTheFormThatItTakes) {
+  EXPECT_THAT(agent_through({"/lsf/blaunch"}).arguments(),
+              ElementsAre("/lsf/blaunch", "n1", "exec '/my bin/ramify' agent"));
+  EXPECT_THAT(agent_through({"qrsh", "-inherit", "-noshell"}).arguments(),
+              ElementsAre("qrsh", "-inherit", "-noshell", "n1", "/my bin/ramify", "agent"));
+  EXPECT_THAT(agent_through({"pbsdsh"}).arguments(),
+              ElementsAre("/my bin/ramify", "pbs-relay", "agent", "n1", "pbsdsh"));
+}
+
+TEST(RemoteShell, QuotesWhatCshAndFishReadWithinQuotes) {
+  EXPECT_EQ(quote_for_login_shell(R"(a b'c!d\e)"), R"('a b'\''c'\!'d'\\'e')");
+}
+
+TEST(RemoteShell, RetriesOnlyADroppedConnectionAndNotForEver) {
+  const RemoteCommand ssh = agent_through({"ssh"});
+  const std::string dropped = "kex_exchange_identification: Connection closed by remote host\n";
+  EXPECT_LT(ssh.retry_delay(dropped, 1).value(), ssh.retry_delay(dropped, 6).value());
+  EXPECT_FALSE(ssh.retry_delay(dropped, 7));
+  EXPECT_THAT(ssh.advice(dropped), testing::HasSubstr("MaxStartups"));
+  EXPECT_FALSE(ssh.retry_delay("channel 0: open failed: connect failed\n" + dropped, 1));
+  EXPECT_FALSE(ssh.retry_delay("Permission denied (publickey).\n", 1));
+}
+
+TEST(HostNames, EitherMayLackTheDomain) {
+  EXPECT_TRUE(names_this_machine("vm.cluster.example", "vm"));
+  EXPECT_TRUE(names_this_machine("VM", "vm.cluster.example"));
+  EXPECT_TRUE(names_this_machine("vm.cluster.example.", "vm.cluster.example"));
+  EXPECT_FALSE(names_this_machine("vm.east", "vm.west"));
+  EXPECT_FALSE(names_this_machine("vm2.east", "vm"));
+  EXPECT_FALSE(names_this_machine("10.0.0.1", "10"));
+  EXPECT_FALSE(names_this_machine("10", "10.0.0.1"));
+}
+
+TEST(HostNames, AShortNameStandsForOnlyOneDomain) {
+  using Names = std::vector<std::string>;
+  EXPECT_THAT(find_this_machine(Names{"n2.east", "n1.east", "localhost"}, "n1"),
+              ElementsAre(false, true, true));
+  EXPECT_THAT(find_this_machine(Names{"n1.east", "n1.west"}, "n1"), ElementsAre(false, false));
+  EXPECT_THAT(find_this_machine(Names{"n1.west", "n1"}, "n1"), ElementsAre(false, true));
+  EXPECT_THAT(find_this_machine(Names{"n1.west", "n1", "n1.east"}, "n1.east"),
+              ElementsAre(false, true, true));
+  EXPECT_EQ(HostIndex(Names{"a.x", "a.x", "b.x", "b.x"}).find("B"), 2);
+}
+
+}  // namespace
+}  // namespace ramify
