@@ -21,9 +21,6 @@ and statuses. Its nodes are the first of these that there is:
 . the scheduler's choice from the file in *RAMIFY_CONFIG*;
 . this machine, where any partition and any number of tasks is granted.
 
-In a job of Slurm's, the first *srun* on *PATH* that is not Ramify's sizes the
-step and starts the agents.
-
 Long options may be abbreviated, and short ones bundled. An option beats its
 variable. Each option below works, is ignored, or is refused with its reason.
 
@@ -44,6 +41,24 @@ Within a heterogeneous job, each program runs in the components that its
 from there, and may have its own *-c* and *-m*. Tasks are numbered in the order
 of the components. Within any other job, programs joined by *:* may have
 *--het-group*, and it changes nothing.
+
+# IN A SITE'S SLURM
+
+The first *srun* on *PATH* that is not Ramify's sizes the step and starts the
+agents. It gets the job's variables, and the options for nodes, tasks, CPUs,
+memory and GRES. It also gets these, which are ignored elsewhere: *--network*,
+*--resv-ports*, *--cpu-freq*, *--gpu-freq*, *--gres-flags*, *--acctg-freq*,
+*--profile* and *--oom-kill-step*.
+
+Without *-c*, a step follows *SRUN_CPUS_PER_TASK* in Slurm 22.05 and 23.02, and
+*SLURM_CPUS_PER_TASK* in other releases. From 23.02 on it also follows
+*SLURM_TRES_PER_TASK*.
+
+Each task gets the variables that Slurm, its plug-ins and the site's TaskProlog
+set for it, and loses those that they unset.
+
+With *--mpi=cray_shasta*, Slurm's plug-in of that name serves the tasks, and
+Ramify offers no protocol.
 
 # FILE PATTERNS
 

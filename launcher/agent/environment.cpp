@@ -6,6 +6,7 @@
 
 #include "launcher/process/spawn.h"
 #include "launcher/step/plan.h"
+#include "launcher/step/task_environment.h"
 #include "launcher/step/variables.h"
 
 namespace ramify {
@@ -123,6 +124,10 @@ RankEnvironment::RankEnvironment(const wire::Plan& plan, const pmi::Job& job, co
   };
   std::ranges::for_each(own_, override_with);
   for (int i = variables.size(); i-- > 0;) override_with(variables[i]);
+  task_changes_ = changes_for_rank(plan, job.local_rank_of(rank), own_);
+  for (const std::string& change : task_changes_) {
+    name_of(change) == change ? void(taken.insert(change)) : override_with(change);
+  }
 
   for (const std::string& text : plan.environment()) {
     if (!taken.contains(name_of(text))) entries_.push_back(text.c_str());

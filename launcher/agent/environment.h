@@ -38,6 +38,7 @@ class RankEnvironment {
 
  private:
   std::vector<std::string> own_;
+  std::vector<std::string> task_changes_;  // What a site's Slurm has set for this rank alone.
   std::vector<const char*> entries_;
   std::span<char> pid_digits_;
   bool searches_directory_;

@@ -90,7 +90,8 @@ std::optional<std::string> SoloWatch::find_cause(pid_t pid, int depth) const {
   const auto descriptor = find_variable(environment, "PMI_FD");
   const bool has_other_launcher = (name_space && name_space != job_.name_space) ||
                                   (descriptor && descriptor != std::to_string(extra_descriptor)) ||
-                                  find_variable(environment, "PMI_PORT");
+                                  find_variable(environment, "PMI_PORT") ||
+                                  find_variable(environment, "PALS_APINFO");  // Cray's PMI.
   if (has_other_launcher) return std::nullopt;
   if (withholds_pmi_) return "--mpi=none hides the launcher from it. Leave that out";
   if (!name_space || !descriptor) {

@@ -14,12 +14,6 @@ namespace ramify::cluster {
 namespace {
 
 Starter starter_for(const wire::Boot& boot) {
-  if (const std::string& srun = boot.contact().setup().srun(); !srun.empty()) {
-    return {site::srun_command(
-                srun, {"--overlap", "--nodes=1", "--ntasks=1", "--nodelist=" + boot.node()},
-                {boot.tree().executable(), "node"}),
-            "srun"};
-  }
   return boot.address().empty() ? Starter{{boot.tree().executable(), "node"}, "its daemon"}
                                 : ssh_starter(boot.tree(), boot.address(), "node", false);
 }
@@ -27,18 +21,27 @@ Starter starter_for(const wire::Boot& boot) {
 }  // namespace
 
 void Sower::sow(const wire::Boot& boot) {
-  const bool by_slurm = !boot.contact().setup().srun().empty();
-  const std::vector<std::string> environment = site::environment_for_srun(environ);
-  const std::vector<const char*> pointers = pointers_to(environment);
+  const std::string& srun = boot.contact().setup().srun();
+  const bool by_slurm = !srun.empty();
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry; ++entry) environment.emplace_back(*entry);
+  Starter starter = starter_for(boot);
+  if (by_slurm) {
+    if (!gpu_options_) gpu_options_ = site::options_for_all_gpus(srun, environment);
+    site::SrunCall call =
+        site::external_launcher_step({&boot.node(), 1}, *gpu_options_, environment);
+    starter = {call.command(srun, {boot.tree().executable(), "node"}), "srun"};
+    environment = std::move(call.environment);
+  }
   Attempt attempt{.node = boot.node(),
-                  .starter = starter_for(boot),
+                  .starter = std::move(starter),
                   .output = make_memory_file(),
                   .patience = Timer(loop_)};
   const Fd input = make_memory_file(boot.SerializeAsString());
   const auto pid =
       spawn({.command = attempt.starter.command,
              .search_path = boot.tree().search_path(),
-             .environment = by_slurm ? pointers.data() : environ,
+             .environment = pointers_to(environment).data(),
              .standard_streams = {input.get(), attempt.output.get(), attempt.output.get()},
              .heritage = {},
              .apart = SpawnRequest::Apart::session,

@@ -39,6 +39,7 @@ class Sower {
   Signals& signals_;
   Done done_;
   std::map<pid_t, Attempt> attempts_;
+  std::optional<std::vector<std::string>> gpu_options_;  // For Slurm's srun, which is asked once.
 };
 
 }  // namespace ramify::cluster

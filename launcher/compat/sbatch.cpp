@@ -9,6 +9,7 @@
 #include "launcher/compat/directives.h"
 #include "launcher/compat/slurm_job.h"
 #include "launcher/compat/tables.h"
+#include "launcher/compat/tres.h"
 #include "launcher/step/file_pattern.h"
 #include "launcher/step/variables.h"
 
@@ -25,6 +26,7 @@ Submission describe_job(JobChoices& job, const cluster::StateFolder& folder, Cal
   const bool takes_any_partition = contact && contact->setup().config().empty();
   std::vector<sched::Request> requests;
   for (Choices& choices : job.components()) {
+    refuse_other_tres(read_tres(choices), choices);
     spread_gpus(choices, caller);
     sched::Request request = read_request(choices);
     if (takes_any_partition) request.clear_partition();

@@ -11,8 +11,9 @@
 #include "launcher/compat/het_job.h"
 #include "launcher/compat/multi_prog.h"
 #include "launcher/compat/slurm_job.h"
-#include "launcher/compat/srun_wish.h"
+#include "launcher/compat/srun_in_slurm.h"
 #include "launcher/compat/tables.h"
+#include "launcher/compat/tres.h"
 #include "launcher/process/spawn.h"
 #include "launcher/step/variables.h"
 #include "tree/tcp.h"
@@ -65,6 +66,7 @@ class Srun {
 
   Caller caller_;
   Keeper keeper_ = Keeper::nobody;
+  std::string real_srun_;  // Slurm's own, if it is to start the step.
   site::Wish wish_;
   std::vector<Component> components_;
   std::optional<MultiProg> multi_prog_;
@@ -116,8 +118,15 @@ void Srun::read_multi_prog() {
 }
 
 void Srun::read_sizes() {
-  for (Component& component : components_) read_size(component, keeper_, caller_);
   check_shared_options(components_);
+  for (Component& component : components_) {
+    if (real_srun_.empty()) {
+      refuse_other_tres(read_tres(component.choices), component.choices);
+    } else {
+      leave_resources_to_slurm(component, real_srun_, caller_);
+    }
+    read_size(component, keeper_, caller_);
+  }
   if (has_groups()) {
     if (keeper_ == Keeper::nobody)
       choices().refuse("het-group", "it is for a step within a heterogeneous job");
@@ -164,6 +173,8 @@ void Srun::read_options() {
   if (first.has("multi-prog")) read_multi_prog();
   wish_.job = read_submission(first, caller_);
   wish_.is_trial = first.has("test-only");
+  if (keeper_ == Keeper::slurm && !wish_.is_trial)
+    real_srun_ = site::find_real("srun", caller_.environment);
   read_sizes();
 
   if (!is_mpi_type(first.text("mpi").value_or("none")))
@@ -187,6 +198,7 @@ void Srun::read_options() {
   request_.searches_directory = true;
   request_.prepares_torch = first.has("preset");
   request_.withholds_pmi = first.is_typed("mpi") && first.text("mpi") == "none";
+  if (!real_srun_.empty() && leaves_pmi_to_slurm(first)) request_.withholds_pmi = true;
   request_.verbose = first.has("verbose");
   request_.binding = read_cpu_binding(first, wish_.step, distribution_);
   request_.tolerance = {.others_run_on = first.text("kill-on-bad-exit").value_or("0") == "0",
@@ -200,10 +212,9 @@ void Srun::read_options() {
 }
 
 site::Found Srun::find_hosts() {
-  const auto around = site::find_surroundings(caller_.environment);
-  if (keeper_ == Keeper::slurm && around && !(*around)->srun.empty() && !wish_.is_trial) {
+  if (!real_srun_.empty()) {
     if (wish_.overlaps) choices().set("overlap", "");
-    return ask_real_slurm(**around, options_for_slurm(wish_.step, choices()), caller_);
+    return ask_real_slurm(real_srun_, calls_to_slurm(components_, wish_.step, caller_), caller_);
   }
   if (keeper_ == Keeper::slurm) wish_.within.reset();
   if (has_groups()) return find_venue(wish_, caller_);
@@ -324,7 +335,7 @@ void Srun::describe_step(const site::Venue& venue, const Placement& placement) {
     set("DISTRIBUTION", split(*choices().text("distribution"), '=').front());
   if (distribution_.kind == Distribution::Kind::plane)
     set("DIST_PLANESIZE", distribution_.plane_size);
-  if (venue.gpus_per_host > 0) set("GPUS_ON_NODE", venue.gpus_per_host);
+  if (venue.gpus_per_host > 0 && !venue.porters) set("GPUS_ON_NODE", venue.gpus_per_host);
   if (choices().has("label")) set("LABELIO", 1);
   const std::vector<std::string> addresses = tree::own_addresses();
   set("LAUNCH_NODE_IPADDR SRUN_COMM_HOST",
@@ -338,8 +349,8 @@ void Srun::describe_step(const site::Venue& venue, const Placement& placement) {
                              {"SLURM_GTIDS", Fact::local_ranks},
                              {"SLURM_CPUS_ON_NODE", Fact::host_cpus},
                              {"SLURM_TASK_PID", Fact::pid},
-                             {"SLURMD_NODENAME", Fact::host_name},
-                             {"SLURM_TOPOLOGY_ADDR", Fact::host_name}};
+                             {"SLURMD_NODENAME", Fact::host_name}};
+  if (!venue.porters) request_.rank_variables.push_back({"SLURM_TOPOLOGY_ADDR", Fact::host_name});
 }
 
 PatternFields Srun::pattern_fields(const site::Venue& venue) const {

@@ -122,7 +122,7 @@ void read_gpu_binding(Choices& choices, std::uint32_t tasks, std::uint32_t gpus,
     share_among(count);
   } else if (kind == "per_task" && count > 0) {
     binding.set_gpus_per_rank(count);
-  } else if (kind == "map_gpu" || kind == "mask_gpu") {
+  } else if (kind == "map_gpu" || kind == "mask_gpu" || kind == "map" || kind == "mask") {
     binding.clear_gpus_per_rank();
     if (const Status read = read_lists(method, *binding.mutable_gpu_lists()); !read)
       choices.refuse("gpu-bind", read.error().message);

@@ -27,6 +27,15 @@ void let_typed_sizes_win(Choices& choices) {
     choices.forget_if_inherited("distribution");
 }
 
+// Such a step shares all that its job has on its nodes.
+void forget_resources(Choices& choices) {
+  for (const std::string_view name :
+       words("cpus-per-task cpus-per-gpu exact exclusive mem mem-per-cpu mem-per-gpu gres gpus "
+             "gpus-per-node gpus-per-socket gpus-per-task ntasks-per-gpu gpu-bind"))
+    choices.forget(name);
+  choices.set("overlap", "");
+}
+
 void start_at_relative_node(Choices& choices, sched::Request& request, const Caller& caller) {
   const auto own = find_variable(caller.environment, "RAMIFY_JOB_NODES");
   const auto nodes =
@@ -100,6 +109,7 @@ void read_size(Component& component, Keeper keeper, const Caller& caller) {
   if (choices.is_typed("exclusive") && choices.is_typed("overlap"))
     choices.fail("--exclusive and --overlap exclude each other");
   if (keeper != Keeper::nobody) let_typed_sizes_win(choices);
+  if (choices.has("external-launcher")) forget_resources(choices);
   const auto hostfile = find_variable(caller.environment, "SLURM_HOSTFILE");
   if (hostfile && !choices.has("nodelist") && !choices.has("nodefile")) {
     choices.set("nodefile", std::string(*hostfile));
@@ -212,41 +222,6 @@ std::vector<Layout::Visit> visit_apart(std::span<const Component> components,
     for (std::size_t k = 0; k < counts.size(); ++k) visits.push_back({places[i][k], counts[k]});
   }
   return visits;
-}
-
-site::SrunOptions options_for_slurm(const sched::Request& request, const Choices& choices) {
-  site::SrunOptions by_component;
-  for (const sched::Request& component : request.components())
-    by_component.push_back(options_for_slurm(component, choices).front());
-  if (!by_component.empty()) return by_component;
-
-  std::vector<std::string> options{request.exclusive() ? "--whole" : "--exact"};
-  const auto add = [&](std::string_view name, const auto& value) {
-    if (value != std::decay_t<decltype(value)>())
-      options.push_back(fmt::format("--{}={}", name, value));
-  };
-  add("ntasks", request.ranks());
-  add("ntasks-per-node", request.ranks_per_node());
-  add("cpus-per-task", request.cpus_per_rank());
-  add("threads-per-core", request.threads_per_core());
-  add("constraint", request.constraint());
-  add("exclude", request.excluded_hosts());
-  add("mem", request.memory_per_node() / mebibyte);
-  add("mem-per-cpu", request.memory_per_cpu() / mebibyte);
-  add("gpus-per-node", request.gpus_per_node());
-  if (request.forgoes_gpus()) options.emplace_back("--gres=none");
-  const auto listed = hosts_in(request.required_hosts());
-  const std::set distinct(listed.begin(), listed.end());
-  add("nodelist", fold_hosts(std::vector(distinct.begin(), distinct.end())));
-  if (request.least_nodes() > 0)
-    options.push_back(fmt::format("--nodes={}-{}", request.least_nodes(), request.most_nodes()));
-  if (request.has_component())
-    options.push_back(fmt::format("--het-group={}", request.component()));
-  for (const char* name : {"time", "jobid"}) add(name, choices.text(name).value_or(""));
-  for (const char* name : {"overlap", "overcommit", "immediate"}) {
-    if (choices.has(name)) options.push_back(fmt::format("--{}", name));
-  }
-  return {options};
 }
 
 }  // namespace ramify::compat

@@ -9,7 +9,8 @@ struct Component {
   Choices choices;
   std::vector<std::string> command;
   sched::Request request;
-  std::optional<std::uint32_t> group;  // The component of a heterogeneous job that it runs in.
+  std::optional<std::uint32_t> group;      // The component of a heterogeneous job that it runs in.
+  std::vector<std::string> slurm_options;  // What it asks for, if Slurm's own srun is to size it.
 };
 
 // These hold for all of a step's components.
@@ -44,8 +45,5 @@ std::vector<std::string> nodes_of_group(std::uint32_t group, const site::Venue& 
 // Also sets the ranks of each one's request.
 std::vector<Layout::Visit> visit_groups(std::span<Component> components, const site::Venue& venue,
                                         const Caller& caller);
-
-// The same request, for Slurm's own srun.
-site::SrunOptions options_for_slurm(const sched::Request& request, const Choices& choices);
 
 }  // namespace ramify::compat

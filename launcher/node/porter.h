@@ -4,8 +4,21 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "tree/crypto.h"
 
 namespace ramify::cluster {
+
+// What every task of the step reads from standard input.
+struct PorterInput {
+  tree::Secret secret;
+  std::vector<std::string> exported_digests;  // Of the variables that srun has passed on.
+
+  std::string write() const;
+  // Nothing if the input ends first.
+  static std::optional<PorterInput> read(int fd);
+};
 
 // The line with which a porter introduces itself, on standard output.
 struct PorterCard {
@@ -17,13 +30,15 @@ struct PorterCard {
   std::uint32_t tasks = 0;
   std::uint32_t cpus = 0;
   std::uint32_t step = 0;
+  std::uint32_t gpus = 0;
 
   std::string write() const;
   static std::optional<PorterCard> read(std::string_view line);
 };
 
-// "ramify porter", which Slurm runs as each task of a step. The first on each node reads a secret,
-// and starts an agent for each knock until its standard input ends.
+// "ramify porter", which Slurm runs as each task of a step. One on each node collects what Slurm
+// has done to the environment of each, and starts an agent for each knock. All end with their
+// input.
 int run_porter();
 
 }  // namespace ramify::cluster

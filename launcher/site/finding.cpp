@@ -215,14 +215,14 @@ Found find_every_node(const cluster::StateFolder& folder, const std::string& job
   });
 }
 
-Found ask_real_slurm(const Surroundings& surroundings, const SrunOptions& options,
+Found ask_real_slurm(const std::string& srun, std::span<const SrunCall> calls,
                      const Caller& caller) {
-  return Porters::start(surroundings.srun, options, std::nullopt, caller)
+  return Porters::start(srun, calls, std::nullopt, caller)
       .map_error(as_refusal)
       .map([&](std::unique_ptr<Porters> porters) {
         Venue venue{.hosts = porters->hosts(),
                     .step = porters->lease().step(),
-                    .gpus_per_host = surroundings.gpus_per_host,
+                    .gpus_per_host = porters->most_gpus_on_a_node(),
                     .lease = porters->lease()};
         venue.porters = std::move(porters);
         return venue;

@@ -1,5 +1,6 @@
 #include "launcher/site/porters.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +10,8 @@
 #include "base/text.h"
 #include "launcher/node/porter.h"
 #include "launcher/process/spawn.h"
-#include "launcher/site/slurm.h"
 #include "launcher/step/starter.h"
+#include "launcher/step/task_environment.h"
 #include "launcher/step/variables.h"
 
 namespace ramify::site {
@@ -26,38 +27,52 @@ bool await_news(const Fd& news, TimePoint deadline) {
 // What srun itself says, such as that the step must wait, is for the user. Its remarks on our own
 // options are not.
 void pass_on(std::string_view line) {
-  if (line.find("lacks support for cpu binding") == npos && line.find("can't honor") == npos) {
+  constexpr std::array remarks{"lacks support for cpu binding", "can't honor", "can't run",
+                               "Ignoring --gpus-per-socket"};
+  if (std::ranges::none_of(remarks, [&](const char* text) { return line.find(text) != npos; }))
     write_all(STDERR_FILENO, fmt::format("{}\n", line));
-  }
+}
+
+// "srun: error: n2: task 3: Exited with exit code 1". The other tasks would wait for it for ever.
+bool tells_of_failed_task(std::string_view line) {
+  return line.find("srun: error: ") != npos && line.find(": task") != npos;
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Porters>> Porters::start(const std::string& srun, const SrunOptions& options,
+Result<std::unique_ptr<Porters>> Porters::start(const std::string& srun,
+                                                std::span<const SrunCall> calls,
                                                 std::optional<Duration> patience,
                                                 const Caller& caller) {
   std::unique_ptr<Porters> porters(new Porters);
   porters->lease_.set_by_porters(true);
   porters->lease_.set_secret(tree::to_bytes(tree::random_secret()));
-  for (const auto& own : options) {
+  for (const SrunCall& call : calls) {
     const Status heard =
-        porters->add_srun(srun_command(srun, own, {caller.executable, "porter"}), caller)
-            .and_then([&] { return porters->listen(porters->sruns_.back(), patience); });
+        porters->add_srun(call.command(srun, {caller.executable, "porter"}), call).and_then([&] {
+          return porters->listen(porters->sruns_.back(), patience);
+        });
     if (!heard) return fail(heard.error());
   }
   return porters;
 }
 
-Status Porters::add_srun(const std::vector<std::string>& command, const Caller& caller) {
+Status Porters::add_srun(const std::vector<std::string>& command, const SrunCall& call) {
   Pipe line = make_pipe();
   Pipe news = make_pipe();
-  write_all(line.writer.get(), lease_.secret());
+  // srun reads nothing until its step has started, so the pipe must hold it all.
+  const std::string input =
+      cluster::PorterInput{tree::to_secret(lease_.secret()),
+                           digest_values(call.exported.value_or(call.environment))}
+          .write();
+  if (fcntl(line.writer.get(), F_SETPIPE_SZ, static_cast<int>(input.size())) < 0)
+    return fail("cannot pass {} to srun: {}", count_of(call.environment.size(), "variable"),
+                errno_text());
+  write_all(line.writer.get(), input);
 
-  const std::vector<std::string> environment =
-      environment_for_srun(pointers_to(caller.environment).data());
   const auto pid =
       spawn({.command = command,
-             .environment = pointers_to(environment).data(),
+             .environment = pointers_to(call.environment).data(),
              .standard_streams = {line.reader.get(), news.writer.get(), news.writer.get()},
              .heritage = {},
              .apart = SpawnRequest::Apart::session,
@@ -87,6 +102,11 @@ Status Porters::listen(const Srun& srun, std::optional<Duration> patience) {
     for (std::size_t end = 0; (end = text.find('\n')) != npos; text.erase(0, end + 1)) {
       const std::string_view line = std::string_view(text).substr(0, end);
       if (!take_line(srun, line)) pass_on(line);
+      if (!tells_of_failed_task(line)) continue;
+      kill(srun.pid, SIGTERM);
+      return fail(
+          "a task of Slurm's failed before Ramify had started in it. Check that 'srun hostname' "
+          "works in this job, and that Ramify has the same path on each node");
     }
   }
   return {};
@@ -105,6 +125,7 @@ bool Porters::take_line(const Srun& srun, std::string_view line) {
   door.set_address(card->address);
   door.set_port(card->port);
   if (srun.first_host == 0) lease_.set_step(card->step);
+  most_gpus_ = std::max(most_gpus_, card->gpus);
   ++heard_;
   return true;
 }

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <compare>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "base/error.h"
 
 // How to ask a site's own Slurm for tasks, from within one of its jobs.
 namespace ramify::site {
@@ -12,10 +17,55 @@ bool has_slurm(std::span<const std::string> environment);
 // The first on PATH that is not Ramify. Empty if there is none.
 std::string find_real(std::string_view command, std::span<const std::string> environment);
 
-// Without the variables through which the user's settings for their own steps would apply.
-std::vector<std::string> environment_for_srun(const char* const* environment);
+struct SlurmRelease {
+  std::uint32_t year = 0;
+  std::uint32_t month = 0;
 
-std::vector<std::string> srun_command(const std::string& srun, std::vector<std::string> options,
-                                      const std::vector<std::string>& program);
+  // From what 'srun --version' prints. One that cannot be read counts as the newest.
+  static SlurmRelease parse(std::string_view text);
+  static SlurmRelease of(const std::string& srun, std::span<const std::string> environment);
+
+  // The variable from which its srun takes --cpus-per-task.
+  std::string_view cpus_per_task_variable() const;
+  bool reads_tres_per_task() const { return *this >= SlurmRelease{23, 2}; }
+  bool has_external_launcher() const { return *this >= SlurmRelease{23, 11}; }
+  // Before that, --gpu-bind=none unsets CUDA_VISIBLE_DEVICES and its kin.
+  bool lists_unbound_gpus() const { return *this >= SlurmRelease{23, 11}; }
+
+  auto operator<=>(const SlurmRelease&) const = default;
+};
+
+// One run of Slurm's srun.
+struct SrunCall {
+  std::vector<std::string> options;
+  std::vector<std::string> environment;
+  std::optional<std::vector<std::string>> exported;  // To its tasks, if that is not `environment`.
+
+  void set_external_launcher();
+  std::vector<std::string> command(const std::string& srun,
+                                   const std::vector<std::string>& program) const;
+};
+
+// Without the variables that would have srun do what Ramify does for its ranks, such as to label
+// their output or pin them, and without those in `also_hidden`, for any component of the job.
+std::vector<std::string> environment_for_srun(std::span<const std::string> environment,
+                                              std::string_view also_hidden);
+
+// Whether a task can open only the GPUs that Slurm has bound to it. `config` is what
+// 'scontrol show config' prints.
+Result<bool> config_constrains_devices(std::string_view config);
+Result<bool> constrains_devices(std::span<const std::string> environment);
+
+// Whether the job asked for its GPUs in a way that does not give a step of one task on each node
+// all of them, as with --gpus-per-task.
+bool has_gpus_not_by_node(std::span<const std::string> environment);
+// The options that such a step needs, beside SLURM_EXTERNAL_LAUNCHER, to get them all the same.
+std::vector<std::string> options_for_all_gpus(const std::string& srun,
+                                              std::span<const std::string> environment);
+
+// A step of one task on each of `nodes`, which shares all that the job has there.
+SrunCall external_launcher_step(std::span<const std::string> nodes,
+                                std::vector<std::string> gpu_options,
+                                std::span<const std::string> environment);
 
 }  // namespace ramify::site

@@ -43,14 +43,15 @@ std::optional<std::vector<int>> places_in(const Venue& venue, std::span<const st
 }
 
 Status start_porters(Venue& venue, const StepRequest& request, const Caller& caller) {
-  const std::size_t nodes = venue.hosts.size();
+  std::vector<std::string> nodes(venue.hosts.size());
+  std::ranges::transform(venue.hosts, nodes.begin(), &HostSlots::name);
+  const std::string srun = std::exchange(venue.srun, "");
+  const SrunCall call = external_launcher_step(
+      nodes, options_for_all_gpus(srun, caller.environment), caller.environment);
   const auto patience = request.start_timeout > Duration::zero()
                             ? std::optional(request.start_timeout)
                             : std::nullopt;
-  return Porters::start(std::exchange(venue.srun, ""),
-                        {{"--overlap", fmt::format("--nodes={}", nodes),
-                          fmt::format("--ntasks={}", nodes), "--ntasks-per-node=1"}},
-                        patience, caller)
+  return Porters::start(srun, {&call, 1}, patience, caller)
       .map([&](std::unique_ptr<Porters> porters) {
         venue.hosts = porters->hosts();
         venue.lease = porters->lease();

@@ -33,7 +33,7 @@ struct Venue {
   std::vector<HostSlots> universe;  // Where spawned ranks may run, if that is more than `hosts`.
   std::optional<cluster::wire::Job> job;  // Made up, if no controller or other manager has one.
   std::uint32_t step = 0;
-  std::uint32_t gpus_per_host = 0;  // On the first.
+  std::uint32_t gpus_per_host = 0;  // On the first or, in a step of Slurm's, the most on any.
   std::uint32_t gpus_per_rank = 0;
 
   // For the launcher to enforce, where no node daemon does.
@@ -60,7 +60,7 @@ Found find_every_node(const cluster::StateFolder& folder, const std::string& job
                       const std::string& program);
 
 // A step of Slurm's own, which it sizes and queues by these options.
-Found ask_real_slurm(const Surroundings& surroundings, const SrunOptions& options,
+Found ask_real_slurm(const std::string& srun, std::span<const SrunCall> calls,
                      const Caller& caller);
 
 // Puts the step's ranks where the venue says.

@@ -1,0 +1,193 @@
+#include "launcher/compat/srun_in_slurm.h"
+
+#include "launcher/compat/het_job.h"
+#include "launcher/compat/slurm_job.h"
+#include "launcher/compat/tables.h"
+#include "launcher/step/variables.h"
+
+namespace ramify::compat {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+// Ramify need not understand these, and would refuse some that a site's Slurm takes.
+constexpr std::string_view options_for_slurm_alone =
+    "gres gpus gpus-per-node gpus-per-socket ntasks-per-gpu gres-flags network resv-ports cpu-freq "
+    "gpu-freq acctg-freq profile oom-kill-step";
+constexpr std::string_view options_of_resources =
+    "cpus-per-task cpus-per-gpu gpus-per-task mem mem-per-cpu mem-per-gpu constraint overcommit "
+    "ntasks-per-core ntasks-per-socket exact whole";
+constexpr std::string_view options_of_size = "nodes ntasks ntasks-per-node distribution relative";
+constexpr std::string_view options_of_whole_step =
+    "time jobid job-name export overlap immediate quiet";
+
+void add_typed(Arguments& arguments, const Choices& choices, std::string_view names) {
+  for (const std::string_view name : words(names)) {
+    if (!choices.is_typed(name)) continue;
+    const std::string value = *choices.text(name);
+    arguments.push_back(fmt::format("--{}{}{}", name, value.empty() ? "" : "=", value));
+  }
+}
+
+template <class Value>
+void add_unless_empty(Arguments& arguments, std::string_view name, const Value& value) {
+  if (value != Value()) arguments.push_back(fmt::format("--{}={}", name, value));
+}
+
+// Asking takes a process, and on some sites a call to the controller, so most steps do without.
+class ReleaseOnDemand {
+ public:
+  ReleaseOnDemand(const std::string& srun, std::span<const std::string> environment)
+      : srun_(srun), environment_(environment) {}
+
+  site::SlurmRelease get() {
+    if (!release_) release_ = site::SlurmRelease::of(srun_, environment_);
+    return *release_;
+  }
+
+ private:
+  const std::string& srun_;
+  std::span<const std::string> environment_;
+  std::optional<site::SlurmRelease> release_;
+};
+
+// The real srun is told these outright, so that it allocates what Ramify binds.
+void inherit_per_task(Choices& choices, ReleaseOnDemand& release,
+                      std::span<const std::string> environment) {
+  choices.forget_if_inherited("cpus-per-task");
+  const bool inherits = std::ranges::any_of(
+      words("SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS_PER_TASK"),
+      [&](std::string_view name) { return find_variable(environment, name).has_value(); });
+  if (!inherits) return;
+  const TresPerTask inherited = inherited_per_task(release.get(), environment);
+  if (!inherited.cpus.empty() && !choices.has("cpus-per-task") && !choices.is_typed("cpus-per-gpu"))
+    choices.set("cpus-per-task", inherited.cpus, "the job's --cpus-per-task");
+  if (!inherited.gpus.empty() && !choices.is_typed("gpus-per-task"))
+    choices.set("gpus-per-task", inherited.gpus, "the job's --gpus-per-task");
+}
+
+void forget_gpu_binding(Choices& choices) {
+  choices.forget("gpus-per-task");
+  choices.forget("gpu-bind");
+}
+
+// All the ranks of a node run below one of Slurm's tasks. If Slurm bound that to its GPUs, then
+// with ConstrainDevices they would share those. So Ramify binds, which also lets it match GPUs to
+// the CPUs that it pins. An older release would not list the step's GPUs then, and binds where it
+// can.
+void choose_who_binds_gpus(Component& component, ReleaseOnDemand& release,
+                           std::span<const std::string> environment) {
+  Choices& choices = component.choices;
+  if (lowercase(choices.text("gres").value_or("")) == "none") return forget_gpu_binding(choices);
+  const std::string tasks_per_gpu =
+      choices.text("ntasks-per-gpu")
+          .value_or(std::string(find_variable(environment, "SLURM_NTASKS_PER_GPU").value_or("")));
+  if (tasks_per_gpu.empty() && !choices.has("gpus-per-task")) return;  // Slurm binds nothing.
+
+  bool ramify_binds = release.get().lists_unbound_gpus();
+  const bool has_one_task = choices.is_typed("ntasks") && choices.text("ntasks") == "1";
+  if (!ramify_binds && !has_one_task) {
+    const Result<bool> constrains = site::constrains_devices(environment);
+    constrains ? void(ramify_binds = *constrains) : choices.fail(constrains.error().message);
+  }
+  add_unless_empty(component.slurm_options, "gpu-bind",
+                   ramify_binds ? "none" : choices.text("gpu-bind").value_or(""));
+  if (!ramify_binds) return forget_gpu_binding(choices);
+  if (!tasks_per_gpu.empty() && !choices.has("gpu-bind"))
+    choices.set("gpu-bind", "single:" + tasks_per_gpu, "--ntasks-per-gpu");
+}
+
+// What a step inherits, and has lost to a typed option, must not reach the real srun either.
+std::string variables_overruled(const Choices& choices, bool is_merged) {
+  std::string names =
+      choices.has("external-launcher")
+          ? "SLURM_GPUS SLURM_GPUS_PER_TASK SLURM_NTASKS_PER_GPU SLURM_TRES_PER_TASK "
+          : "";
+  for (const Option& option : srun_table().options) {
+    const bool is_size = std::ranges::count(words(options_of_size), option.name()) > 0;
+    if (!is_size || (choices.has(option.name()) && !is_merged)) continue;
+    for (const std::string& name : variables_of(option, srun_table())) names += name + ' ';
+  }
+  return names;
+}
+
+// The components share nodes, so the step has room for the largest tasks among them.
+void add_merged_size(Arguments& arguments, const sched::Request& request) {
+  add_unless_empty(arguments, "ntasks", request.ranks());
+  add_unless_empty(arguments, "ntasks-per-node", request.ranks_per_node());
+  add_unless_empty(arguments, "cpus-per-task", request.cpus_per_rank());
+  if (request.least_nodes() > 0)
+    arguments.push_back(fmt::format("--nodes={}-{}", request.least_nodes(), request.most_nodes()));
+}
+
+site::SrunCall call_for(std::span<const Component> parts, const sched::Request& request,
+                        const Choices& first, const Caller& caller) {
+  const Choices& choices = parts.front().choices;
+  site::SrunCall call{.environment = site::environment_for_srun(
+                          caller.environment, variables_overruled(choices, parts.size() > 1))};
+  call.exported = exported(first, call.environment, false);
+  Arguments& arguments = call.options;
+  for (const Component& part : parts)
+    std::ranges::copy(part.slurm_options, std::back_inserter(arguments));
+  parts.size() > 1 ? add_merged_size(arguments, request)
+                   : add_typed(arguments, choices, options_of_size);
+  if (!choices.has("relative")) add_unless_empty(arguments, "nodelist", request.required_hosts());
+  add_unless_empty(arguments, "exclude", request.excluded_hosts());
+  add_unless_empty(arguments, "threads-per-core", request.threads_per_core());
+  if (parts.front().group) arguments.push_back(fmt::format("--het-group={}", *parts.front().group));
+  add_typed(arguments, first, options_of_whole_step);
+  if (leaves_pmi_to_slurm(first)) arguments.push_back("--mpi=" + *first.text("mpi"));
+  if (choices.has("external-launcher")) call.set_external_launcher();
+  return call;
+}
+
+}  // namespace
+
+TresPerTask inherited_per_task(site::SlurmRelease release,
+                               std::span<const std::string> environment) {
+  const auto told = [&](std::string_view name) {
+    return find_variable(environment, name).value_or("");
+  };
+  TresPerTask tres =
+      TresPerTask::parse(release.reads_tres_per_task() ? told("SLURM_TRES_PER_TASK") : "");
+  if (const auto cpus = told(release.cpus_per_task_variable()); !cpus.empty()) tres.cpus = cpus;
+  if (const auto gpus = told("SLURM_GPUS_PER_TASK"); !gpus.empty()) tres.gpus = gpus;
+  return tres;
+}
+
+void leave_resources_to_slurm(Component& component, const std::string& srun, const Caller& caller) {
+  Choices& choices = component.choices;
+  Arguments& arguments = component.slurm_options;
+  const std::string other_tres = read_tres(choices);
+  const std::vector<std::string> environment =
+      component.group ? as_in_group(caller.environment, *component.group) : caller.environment;
+  if (choices.has("external-launcher")) {
+    arguments = site::options_for_all_gpus(srun, environment);
+    return;
+  }
+  ReleaseOnDemand release(srun, environment);
+  inherit_per_task(choices, release, environment);
+
+  add_unless_empty(arguments, "tres-per-task", other_tres);
+  add_typed(arguments, choices, options_for_slurm_alone);
+  add_typed(arguments, choices, options_of_resources);
+  // It means the same for a step, and may stand beside the --overlap of a nested one.
+  if (choices.is_typed("exclusive") && !choices.has("whole")) arguments.emplace_back("--exact");
+
+  choose_who_binds_gpus(component, release, environment);
+  for (const std::string_view name : words(options_for_slurm_alone)) choices.forget(name);
+}
+
+bool leaves_pmi_to_slurm(const Choices& choices) { return choices.text("mpi") == "cray_shasta"; }
+
+std::vector<site::SrunCall> calls_to_slurm(std::span<const Component> components,
+                                           const sched::Request& whole, const Caller& caller) {
+  const Choices& first = components.front().choices;
+  if (!components.front().group) return {call_for(components, whole, first, caller)};
+  std::vector<site::SrunCall> calls;
+  for (const Component& each : components)
+    calls.push_back(call_for({&each, 1}, each.request, first, caller));
+  return calls;
+}
+
+}  // namespace ramify::compat

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "launcher/compat/srun_wish.h"
+#include "launcher/compat/tres.h"
+
+// Within a job of a site's own Slurm, the real srun sizes the step. It gets the options that were
+// typed, and the job's variables, so that it decides as it would have without Ramify.
+namespace ramify::compat {
+
+// What that release's srun takes from its environment for each task.
+TresPerTask inherited_per_task(site::SlurmRelease release,
+                               std::span<const std::string> environment);
+
+// Moves the options for resources to `slurm_options`. The choices keep, and inherit, only what
+// Ramify needs to bind the tasks. It comes before read_size.
+void leave_resources_to_slurm(Component& component, const std::string& srun, const Caller& caller);
+
+// Cray's PMI speaks only to Slurm's own plug-in.
+bool leaves_pmi_to_slurm(const Choices& choices);
+
+// One for each group of a heterogeneous job, or else one for the `whole` request.
+std::vector<site::SrunCall> calls_to_slurm(std::span<const Component> components,
+                                           const sched::Request& whole, const Caller& caller);
+
+}  // namespace ramify::compat

@@ -1,0 +1,69 @@
+#include "launcher/compat/tres.h"
+
+#include <fmt/format.h>
+
+namespace ramify::compat {
+namespace {
+
+// What follows `name` and a separator, if the item is about that resource.
+std::optional<std::string> after_resource(std::string_view item, std::string_view name) {
+  if (item.starts_with("gres/") || item.starts_with("gres:")) item.remove_prefix(5);
+  const std::size_t end = item.find_first_of(":=");
+  if (lowercase(item.substr(0, end)) != name) return std::nullopt;
+  return std::string(end == npos ? "1" : item.substr(end + 1));
+}
+
+void read_tres_bind(Choices& choices) {
+  const std::string text = choices.text("tres-bind").value_or("");
+  for (const std::string_view item : words(text, "+")) {
+    const auto method = after_resource(item, "gpu");
+    if (method && !choices.beats("gpu-bind", "tres-bind")) {
+      choices.set("gpu-bind", *method, choices.spelling("tres-bind"));
+    } else if (!method && choices.is_typed("tres-bind") && !item.ends_with(":none")) {
+      choices.refuse("tres-bind", quote(item) +
+                                      " cannot be obeyed, since Ramify binds only gres/gpu. Leave "
+                                      "it out, and each task sees all that its step has");
+    }
+  }
+}
+
+}  // namespace
+
+TresPerTask TresPerTask::parse(std::string_view text) {
+  TresPerTask tres;
+  for (const std::string_view item : words(text, ",")) {
+    if (const auto cpus = after_resource(item, "cpu")) {
+      tres.cpus = *cpus;
+    } else if (const auto gpus = after_resource(item, "gpu")) {
+      tres.gpus = *gpus;
+      std::ranges::replace(tres.gpus, '=', ':');
+    } else {
+      tres.others.append(tres.others.empty() ? "" : ",").append(item);
+    }
+  }
+  return tres;
+}
+
+std::string read_tres(Choices& choices) {
+  read_tres_bind(choices);
+  const TresPerTask tres = TresPerTask::parse(choices.text("tres-per-task").value_or(""));
+  for (const auto& [option, count] :
+       {std::pair{"cpus-per-task", tres.cpus}, std::pair{"gpus-per-task", tres.gpus}}) {
+    if (count.empty() || choices.beats(option, "tres-per-task")) continue;
+    if (choices.has(option) && !choices.beats("tres-per-task", option))
+      choices.refuse("tres-per-task", fmt::format("it repeats --{}. Give only one", option));
+    choices.set(option, count, choices.spelling("tres-per-task"));
+  }
+  return tres.others;
+}
+
+void refuse_other_tres(std::string_view others, Choices& choices) {
+  for (const std::string_view item : words(others, ",")) {
+    if (item.starts_with("license")) continue;  // They are not counted, as with --licenses.
+    choices.refuse("tres-per-task", quote(item) +
+                                        " is neither cpu nor gres/gpu. Ask for other resources by "
+                                        "the node, with --gres");
+  }
+}
+
+}  // namespace ramify::compat

@@ -1,0 +1,78 @@
+#include "launcher/node/task_exchange.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <set>
+
+#include "base/bytes.h"
+#include "base/fd.h"
+
+namespace ramify::cluster {
+namespace {
+
+// It is abstract, so that no file is left behind. Other users can write to such a socket, but can
+// neither foresee its name nor seal a message.
+sockaddr_un exchange_address(const tree::Secret& secret, std::string_view node) {
+  const tree::Secret key = tree::derive_key(secret, fmt::format("tasks on {}", node));
+  const std::string name = "ramify-tasks-" + tree::to_hex(tree::to_bytes(key));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  return address;
+}
+
+std::string seal_changes(const tree::Secret& secret, std::uint32_t local_id,
+                         const EnvironmentChanges& changes) {
+  ramify::wire::Plan::Task task;
+  task.mutable_changes()->Add(changes.begin(), changes.end());
+  std::string text;
+  append_integer(text, local_id);
+  return tree::seal_box(secret, text + task.SerializeAsString());
+}
+
+std::vector<EnvironmentChanges> receive_changes(const Fd& socket, const tree::Secret& secret,
+                                                const SlurmTask& own_task,
+                                                const EnvironmentChanges& own) {
+  std::vector<EnvironmentChanges> all(own_task.tasks_on_node, own);
+  for (std::set heard{own_task.local_id}; heard.size() < all.size();) {
+    std::array watched{pollfd{.fd = socket.get(), .events = POLLIN},
+                       pollfd{.fd = STDIN_FILENO, .events = POLLIN}};
+    if (poll(watched.data(), watched.size(), -1) <= 0) continue;
+    if (watched[1].revents != 0) return {};
+    const auto text = tree::open_box(secret, read_some(socket.get()).data);
+    if (!text) continue;
+    std::string_view rest = *text;
+    const auto local_id = take_integer<std::uint32_t>(rest);
+    ramify::wire::Plan::Task task;
+    if (local_id >= all.size() || !deserialize(rest, task)) continue;
+    all[local_id].assign(task.changes().begin(), task.changes().end());
+    heard.insert(local_id);
+  }
+  return all;
+}
+
+}  // namespace
+
+// A datagram socket can receive as soon as it is bound, so the tasks may come in any order.
+Result<std::vector<EnvironmentChanges>> gather_task_changes(const tree::Secret& secret,
+                                                            const SlurmTask& task,
+                                                            const EnvironmentChanges& own) {
+  const sockaddr_un address = exchange_address(secret, task.node);
+  const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+  const Fd exchange(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (bind(exchange.get(), generic, sizeof address) == 0)
+    return receive_changes(exchange, secret, task, own);
+  if (errno != EADDRINUSE)
+    return fail("cannot make a socket for the tasks on {}: {}", task.node, errno_text());
+  const std::string box = seal_changes(secret, task.local_id, own);
+  if (sendto(exchange.get(), box.data(), box.size(), 0, generic, sizeof address) < 0) {
+    return fail("task {} on {} cannot pass on the {} bytes of variables that Slurm gave it: {}",
+                task.local_id, task.node, box.size(), errno_text());
+  }
+  return {};
+}
+
+}  // namespace ramify::cluster

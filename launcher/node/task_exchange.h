@@ -1,0 +1,21 @@
+#pragma once
+
+#include "base/error.h"
+#include "launcher/step/task_environment.h"
+#include "tree/crypto.h"
+
+namespace ramify::cluster {
+
+struct SlurmTask {
+  std::string_view node;
+  std::uint32_t local_id = 0;
+  std::uint32_t tasks_on_node = 1;
+};
+
+// Each task of a step of Slurm's calls this. The first on a node to do so gets the changes of all
+// the tasks there, by local id, unless its standard input ends meanwhile. The others get none.
+Result<std::vector<EnvironmentChanges>> gather_task_changes(const tree::Secret& secret,
+                                                            const SlurmTask& task,
+                                                            const EnvironmentChanges& own);
+
+}  // namespace ramify::cluster
