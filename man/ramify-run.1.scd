@@ -370,6 +370,7 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 	whatever its configuration says of *RemoteCommand*, *RequestTTY*,
 	*SessionType*, *StdinNull*, *ForkAfterAuthentication*, *LocalCommand* and
 	*ExitOnForwardFailure*. The login shell may be like sh, csh or fish.
+	_/usr/bin/ssh_ runs without *LD_LIBRARY_PATH*, unless *LD_PRELOAD* is set.
 
 *RAMIFY_TRANSPORT*, *RAMIFY_PMIX_DATA*
 	The defaults of *--transport* and *--pmix-data*. *srun* and *mpirun* obey them too.

@@ -141,7 +141,7 @@ Status Controller::receive(Client client, std::string_view bytes) {
       garrison_->join(
           client, call.hello(),
           {tree::peer_address(channel.socket()), tree::local_address(channel.socket())});
-      if (!charter_.setup.srun().empty()) sower_.joined(call.hello().node());
+      if (garrison_->daemons_are_tasks()) sower_.joined(call.hello().node());
       break;
     }
     case wire::Call::kTenancy:
@@ -254,6 +254,7 @@ Time Controller::report_start() {
 void Controller::finish_going_down() {
   garrison_->dismiss_all();
   if (!garrison_->is_empty() || cluster_.roster().awaits_any()) return;
+  sower_.cancel_tasks();
   charter_.folder.withdraw(charter_.setup);
   desk_->turn_waiters_away();
   for (const Client client : std::exchange(stoppers_, {}))

@@ -53,9 +53,12 @@ void Garrison::join(Client client, const wire::Hello& hello, const Route& route)
   actions_.send(client, answer::done());
   cluster_.join(*node, hello);
   recruiter_.discharge(*node);
-  if (!local_.contains(*node) && contact().setup().srun().empty() && !starts_tasks(pattern_.tree()))
-    recruiter_.enlist(*node);
+  if (!local_.contains(*node) && !daemons_are_tasks()) recruiter_.enlist(*node);
   if (is_dismissing_) dismiss(client);
+}
+
+bool Garrison::daemons_are_tasks() const {
+  return !contact().setup().srun().empty() || starts_tasks(pattern_.tree());
 }
 
 std::optional<NodeId> Garrison::node_of(Client client) const {

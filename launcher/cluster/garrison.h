@@ -25,6 +25,8 @@ class Garrison {
   Garrison(Cluster& cluster, wire::Boot pattern, sched::NodeSet local, Actions actions);
 
   void join(Client client, const wire::Hello& hello, const Route& route);
+  // Whether the daemons start as tasks of another resource manager.
+  bool daemons_are_tasks() const;
   std::optional<NodeId> node_of(Client client) const;
   void sown(Recruiter::Sower sower, const wire::Sown& sown);
   void hung_up(Client client, const std::string& why);

@@ -18,6 +18,10 @@ Starter starter_for(const wire::Boot& boot) {
                                 : ssh_starter(boot.tree(), boot.address(), "node", false);
 }
 
+bool is_managers_task(const Starter& starter) {
+  return starter.remote && starts_tasks(starter.remote->kind());
+}
+
 }  // namespace
 
 void Sower::sow(const wire::Boot& boot) {
@@ -32,7 +36,11 @@ void Sower::sow(const wire::Boot& boot) {
         site::external_launcher_step({&boot.node(), 1}, *gpu_options_, environment);
     starter = {call.command(srun, {boot.tree().executable(), "node"}), "srun"};
     environment = std::move(call.environment);
+  } else if (starter.remote) {
+    environment = starter.remote->environment(boot.tree().search_path());
   }
+  // A manager ends the daemon with its command, and daemons outlive a controller that crashes.
+  const bool outlives_us = by_slurm || is_managers_task(starter);
   Attempt attempt{.node = boot.node(),
                   .starter = std::move(starter),
                   .output = make_memory_file(),
@@ -45,7 +53,7 @@ void Sower::sow(const wire::Boot& boot) {
              .standard_streams = {input.get(), attempt.output.get(), attempt.output.get()},
              .heritage = {},
              .apart = SpawnRequest::Apart::session,
-             .signal_on_our_death = by_slurm ? 0 : SIGTERM});
+             .signal_on_our_death = outlives_us ? 0 : SIGTERM});
   if (!pid) {
     report(boot.node(), fmt::format("cannot run {}: {}", quote(attempt.starter.command.front()),
                                     errno_text(pid.error().error)));
@@ -56,7 +64,8 @@ void Sower::sow(const wire::Boot& boot) {
   const Duration patience(boot.tree().start_timeout_ms());
   kept.patience.after_awake(patience, [&kept, pid = *pid, patience] {
     kept.failure = "gave no answer in " + format_duration(patience);
-    kill(-pid, SIGKILL);
+    // A relay has key files to remove.
+    kill(-pid, kept.starter.remote && kept.starter.remote->needs_relay() ? SIGTERM : SIGKILL);
   });
   signals_.on_exit(*pid, [this, pid = *pid](int status, const rusage&) { exited(pid, status); });
 }
@@ -70,6 +79,12 @@ void Sower::joined(const std::string& node) {
   });
 }
 
+void Sower::cancel_tasks() const {
+  for (const auto& [pid, attempt] : attempts_) {
+    if (is_managers_task(attempt.starter)) kill(-pid, SIGTERM);
+  }
+}
+
 std::set<pid_t> Sower::pids() const {
   std::set<pid_t> pids;
   for (const auto& [pid, attempt] : attempts_) pids.insert(pid);
@@ -79,15 +94,17 @@ std::set<pid_t> Sower::pids() const {
 void Sower::exited(pid_t pid, int wait_status) {
   const auto entry = attempts_.extract(pid);
   const auto& [node, starter, output, patience, failure] = entry.mapped();
-  if (wait_status == 0) {
+  // pbsdsh succeeds whatever becomes of its task.
+  if (wait_status == 0 && !is_managers_task(starter)) {
     report(node, "");
     return;
   }
   std::string why = fmt::format("{} {}", starter.name,
                                 failure.empty() ? describe_wait_status(wait_status) : failure);
-  if (const std::string gist = gist_of(contents_of(output)); !gist.empty())
-    why += ", saying " + gist;
-  report(node, starter.advice.empty() ? why : why + ". " + starter.advice);
+  const std::string errors = contents_of(output);
+  if (const std::string gist = gist_of(errors); !gist.empty()) why += ", saying " + gist;
+  const std::string advice = starter.advice_after(errors);
+  report(node, advice.empty() ? why : why + ". " + advice);
 }
 
 void Sower::report(const std::string& node, std::string error) const {

@@ -19,8 +19,10 @@ class Sower {
       : loop_(loop), signals_(signals), done_(std::move(done)) {}
 
   void sow(const wire::Boot& boot);
-  // Through Slurm the command lasts as long as the daemon, so only this tells of success.
+  // A manager's command lasts as long as the daemon, so only this tells of success.
   void joined(const std::string& node);
+  // Ends the commands of PBS, LSF or Grid Engine whose daemons have not joined.
+  void cancel_tasks() const;
   std::set<pid_t> pids() const;
 
  private:

@@ -15,6 +15,7 @@
 #include "launcher/compat/tables.h"
 #include "launcher/compat/tres.h"
 #include "launcher/process/spawn.h"
+#include "launcher/step/node_variables.h"
 #include "launcher/step/variables.h"
 #include "tree/tcp.h"
 
@@ -310,6 +311,14 @@ void Srun::describe_groups(const site::Venue& venue) {
 void Srun::describe_step(const site::Venue& venue, const Placement& placement) {
   std::vector<std::string>& environment =
       request_.environment.emplace(exported(choices(), caller_.environment, false));
+  // A typed list of GPUs outranks each node's own, even if it equals the caller's.
+  for (const std::string& entry : exported(choices(), {}, false)) {
+    if (keeper_ == Keeper::slurm || !is_gpu_list(entry) ||
+        std::ranges::count(environment, entry) == 0)
+      continue;
+    for (ProgramRequest& program : request_.programs)
+      program.variables.insert(program.variables.begin(), entry);
+  }
   if (keeper_ == Keeper::nobody) describe_new_job(environment, choices(), wish_.step, caller_);
   if (venue.job && keeper_ != Keeper::slurm)
     set_variables(environment, cluster::slurm_variables_of(*venue.job));

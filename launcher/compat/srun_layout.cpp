@@ -1,5 +1,6 @@
 #include "launcher/cli/parser.h"
 #include "launcher/compat/srun_parts.h"
+#include "launcher/step/host_names.h"
 
 namespace ramify::compat {
 namespace {
@@ -60,14 +61,16 @@ std::vector<Layout::Visit> Distribution::visits(std::span<const HostSlots> hosts
   if (kind == Kind::plane)
     return visits_in_turn(deal_planes(hosts, cpus_per_task, plane_size), plane_size);
   Counts counts;
-  std::map<std::string, std::uint32_t> places;
+  std::vector<std::string> names;
   for (const HostSlots& host : hosts) {
-    places[lowercase(host.name)] = static_cast<std::uint32_t>(counts.size());
+    names.push_back(host.name);
     counts.push_back(*host.slots);
   }
   if (kind != Kind::arbitrary) return visits_in_turn(counts, kind == Kind::cyclic ? 1 : max_ranks);
+  const HostIndex index(names);
   std::vector<Layout::Visit> each;
-  for (const std::string& name : order) each.push_back({places[lowercase(name)], 1});
+  for (const std::string& name : order)
+    each.push_back({static_cast<std::uint32_t>(index.find(name).value_or(0)), 1});
   return each;
 }
 

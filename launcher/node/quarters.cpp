@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "cgroup/gpus.h"
 #include "launcher/cluster/state_folder.h"
+#include "launcher/step/node_variables.h"
+#include "launcher/step/starter.h"
 #include "launcher/step/variables.h"
 
 namespace ramify::cluster {
@@ -63,11 +65,14 @@ std::vector<std::string> Quarters::furnish(const Allotment& allotment,
 
 bool Quarters::has_own_gpu_lists() const {
   const wire::Setup& setup = boot_.contact().setup();
-  return !setup.hosts().empty() && setup.srun().empty() && !boot_.address().empty();
+  const bool spans_machines = !boot_.contact().addresses().empty();
+  return spans_machines && setup.srun().empty() &&
+         (!setup.hosts().empty() || starts_tasks(boot_.tree()));
 }
 
 void Quarters::amend(ramify::wire::Plan& plan, const Allotment& allotment,
                      const Premises& premises) const {
+  if (has_own_gpu_lists()) use_own_node_variables(*plan.mutable_environment());
   set_variables(*plan.mutable_environment(), furnish(allotment, premises));
   plan.mutable_heritage()->clear_cpus();  // They were those of another host, or of the whole job.
   store_bounds(cpus(allotment), *plan.mutable_heritage()->mutable_cpus());

@@ -17,8 +17,7 @@ class Quarters {
   CpuSet cpus(const Allotment& allotment) const;
   // NAME=VALUE. They lead to the GPUs, and to a copy of the contact file, which this makes.
   std::vector<std::string> furnish(const Allotment& allotment, const Premises& premises) const;
-  // Whether PBS, LSF or Grid Engine has given this node other GPUs than the one that jobs come
-  // from.
+  // Whether PBS, LSF or Grid Engine has chosen each node's GPUs. A job may come from any node.
   bool has_own_gpu_lists() const;
   void amend(ramify::wire::Plan& plan, const Allotment& allotment, const Premises& premises) const;
 

@@ -2,10 +2,12 @@
 
 #include <csignal>
 
+#include "base/host_list.h"
 #include "base/text.h"
 #include "launcher/cluster/slurm_variables.h"
 #include "launcher/cluster/survey.h"
 #include "launcher/site/venue.h"
+#include "launcher/step/host_names.h"
 #include "launcher/step/variables.h"
 #include "sched/checker.h"
 #include "sched/pass.h"
@@ -145,13 +147,34 @@ Found ask_controller(const Wish& wish, cluster::wire::Contact contact, const std
   return take_step(std::move(venue), step);
 }
 
+// A manager's list often has the domain that `hostname` leaves out.
+void use_jobs_names(std::string& host_list, const Surroundings& around) {
+  if (host_list.empty()) return;
+  auto names = expand_hosts(host_list);
+  if (!names) return;
+  std::vector<std::string> nodes;
+  std::ranges::transform(around.hosts, std::back_inserter(nodes), &HostSlots::name);
+  const HostIndex index(nodes);
+  for (std::string& name : *names) {
+    if (const auto node = index.find(name)) name = nodes[*node];
+  }
+  host_list = fold_hosts(*names);
+}
+
 Found use_surroundings(const Wish& wish, const Surroundings& around) {
   if (wish.step.ByteSizeLong() == 0) return Venue{.hosts = around.hosts, .srun = around.srun};
-  cluster::wire::Setup setup;
-  describe(around, setup);
   Wish within = wish;
   within.step.clear_partition();  // That was settled with the other manager.
-  return choose_from(setup, within).map([&](Venue venue) {
+  use_jobs_names(*within.step.mutable_required_hosts(), around);
+  use_jobs_names(*within.step.mutable_excluded_hosts(), around);
+  const auto choose = [&](const Surroundings& offered) {
+    cluster::wire::Setup setup;
+    describe(offered, setup);
+    return choose_from(setup, within);
+  };
+  Found found = choose(with_a_slot_for_each_rank(around, wish.step.cpus_per_rank()));
+  if (!found && around.threads_per_slot) found = choose(around);
+  return std::move(found).map([&](Venue venue) {
     venue.srun = around.srun;
     venue.universe = around.hosts;
     return venue;

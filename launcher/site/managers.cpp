@@ -81,6 +81,10 @@ std::vector<std::string> shell_of_user(Variables environment) {
   std::vector<std::string> command(typed.begin(), typed.end());
   if (!command.empty() && typed[0].find('/') == npos && starts_tasks(kind_of_shell(command[0])))
     command[0] = find_tool(command[0], environment).value_or(command[0]);
+  // Without the option, qrsh would submit a new job.
+  if (!command.empty() && kind_of_shell(command[0]) == ShellKind::qrsh &&
+      std::ranges::count(command, "-inherit") == 0)
+    command.insert(command.begin() + 1, "-inherit");
   return command;
 }
 
@@ -151,14 +155,17 @@ void settle_remote_shell(StepRequest& request, const Placement& placement, const
   if (request.lease || request.hosts_are_virtual) return;
 
   // Spawned ranks use the same shell, so it must reach the universe as well.
-  std::vector<HostSlots>& hosts = request.universe.empty() ? request.hosts : request.universe;
+  std::vector<HostSlots*> hosts;
   std::vector<std::string> addresses;
-  addresses.reserve(hosts.size());
-  for (const HostSlots& host : hosts)
-    addresses.push_back(host.address.empty() ? host.name : host.address);
+  for (std::vector<HostSlots>* list : {&request.hosts, &request.universe}) {
+    for (HostSlots& host : *list) {
+      hosts.push_back(&host);
+      addresses.push_back(host.address.empty() ? host.name : host.address);
+    }
+  }
   RemoteShell shell = choose_remote_shell(addresses, caller);
   for (std::size_t i = 0; i < hosts.size(); ++i) {
-    if (shell.addresses[i] != addresses[i]) hosts[i].address = shell.addresses[i];
+    if (shell.addresses[i] != addresses[i]) hosts[i]->address = shell.addresses[i];
   }
   request.remote_shell = std::move(shell.command);
   if (!shell.warning.empty() && leaves_this_machine(placement.hosts, caller))

@@ -124,12 +124,14 @@ class StreamReader {
 struct PbsNode {
   std::vector<std::string> lines;
   std::size_t index = 0;
+  bool is_in_pbs_own_file = false;
 
-  static Result<PbsNode> find(const std::string& host, const std::string& node_file) {
+  static Result<PbsNode> find(const std::string& host, const std::string& node_file,
+                              std::string_view job) {
     if (node_file.empty()) return fail("PBS_NODEFILE is not set, so this is no job of PBS's");
     const auto text = read_lines(node_file, 64 * mebibyte);
     if (!text) return fail(text.error());
-    PbsNode node;
+    PbsNode node{.is_in_pbs_own_file = node_file.ends_with(fmt::format("/aux/{}", job))};
     for (const std::string& line : *text) {
       if (const auto fields = words(line); !fields.empty()) node.lines.emplace_back(fields[0]);
     }
@@ -143,8 +145,12 @@ struct PbsNode {
 
   // An edited node file sends a task astray. Any unknown name may be this node's other one.
   bool is_surely_not(std::string_view host, std::string_view launchers_host) const {
-    return !is_same_host(host, name()) &&
-           (is_same_host(host, launchers_host) || HostIndex(lines).find(host));
+    if (is_in_pbs_own_file || is_same_host(host, name())) return false;
+    if (HostIndex(lines).find(host)) return true;
+    // A node's name on a second network is commonly its own with a suffix, as in n1-ib.
+    return is_same_host(host, launchers_host) &&
+           !name().starts_with(fmt::format("{}-", host.substr(0, host.find('.')))) &&
+           std::ranges::count(tree::own_addresses(), name()) == 0;
   }
 };
 
@@ -379,7 +385,8 @@ int run_pbs_relay(std::span<const std::string> arguments) {
   const Result<int> status = begin_as("ramify-relay").and_then([&](Caller caller) -> Result<int> {
     const std::string node_file = pbs_node_file(caller.environment);
     set_variables(caller.environment, std::array{"PBS_NODEFILE=" + node_file});
-    auto node = PbsNode::find(arguments[1], node_file);
+    auto node = PbsNode::find(arguments[1], node_file,
+                              find_variable(caller.environment, "PBS_JOBID").value_or(""));
     if (!node) return fail(node.error());
     Fd listener = tree::listen_on_all_addresses();
     if (!listener) return fail("cannot listen on a port: {}", errno_text());

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "launcher/process/spawn.h"
-#include "launcher/step/node_variables.h"
+#include "launcher/step/variables.h"
 #include "tree/tcp.h"
 
 namespace ramify {
@@ -43,7 +43,9 @@ void Child::attempt() {
 Status Child::start() {
   SocketPair pipe = make_socket_pair();
   Pipe errors = make_pipe();
-  const std::vector<std::string> remote_environment = environment_without_gpu_lists();
+  const std::vector<std::string> remote_environment =
+      starter_.remote ? starter_.remote->environment(context_.search_path)
+                      : std::vector<std::string>();
   const std::vector<const char*> remote_pointers = pointers_to(remote_environment);
   // In a session of its own, ssh is spared the terminal's Ctrl-C and cannot prompt there.
   const auto pid =

@@ -2,12 +2,16 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 
 #include "base/text.h"
+#include "launcher/step/node_variables.h"
+#include "launcher/step/variables.h"
 #include "tree/crypto.h"
 
 namespace ramify {
@@ -48,6 +52,21 @@ std::string advice_on_host_key(std::string_view errors, const std::string& shell
       shell, host);
 }
 
+bool needs_no_quotes(std::string_view word) {
+  return std::ranges::all_of(word, [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("/._-+").find(static_cast<char>(c)) != npos;
+  });
+}
+
+bool is_systems_ssh(std::string program, std::string_view search_path) {
+  for (const std::string_view folder : split(search_path, ':')) {
+    if (program != "ssh") break;
+    if (std::string path = std::filesystem::path(folder) / program; access(path.c_str(), X_OK) == 0)
+      program = std::move(path);
+  }
+  return program == "/usr/bin/ssh" || program == "/bin/ssh";
+}
+
 }  // namespace
 
 ShellKind kind_of_shell(const std::string& program) {
@@ -61,7 +80,7 @@ ShellKind kind_of_shell(const std::string& program) {
 
 std::vector<std::string> RemoteCommand::arguments() const {
   std::vector<std::string> all = shell;
-  if (kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh) {
+  if (needs_relay()) {
     all.insert(all.begin(), {executable, "pbs-relay", role, host});
     return all;
   }
@@ -73,7 +92,9 @@ std::vector<std::string> RemoteCommand::arguments() const {
     if (!may_leave_master) all.insert(all.end(), {"-o", "ControlMaster=no"});
   }
   all.push_back(host);
-  if (std::ranges::count(shell, "-no-shell") + std::ranges::count(shell, "-noshell") > 0) {
+  // A site may have the manager run the words with no shell, and plain ones work either way.
+  if ((starts_tasks(kind()) && needs_no_quotes(executable)) ||
+      std::ranges::count(shell, "-no-shell") + std::ranges::count(shell, "-noshell") > 0) {
     all.insert(all.end(), {executable, role});
   } else {
     all.push_back(fmt::format("exec {} {}", quote_for_login_shell(executable), role));
@@ -81,11 +102,24 @@ std::vector<std::string> RemoteCommand::arguments() const {
   return all;
 }
 
+std::vector<std::string> RemoteCommand::environment(std::string_view search_path) const {
+  std::vector<std::string> entries = environment_without_gpu_lists();
+  // The system's ssh may refuse to start with a module's OpenSSL. A preloaded library, such as
+  // nss_wrapper, may be meant for ssh too, and may need the path.
+  if (find_variable(entries, "LD_PRELOAD").value_or("").empty() &&
+      is_systems_ssh(shell.front(), search_path))
+    std::erase_if(entries,
+                  [](std::string_view entry) { return name_of(entry) == "LD_LIBRARY_PATH"; });
+  return entries;
+}
+
 std::string RemoteCommand::advice(std::string_view errors) const {
   constexpr std::string_view or_ssh = "If your site allows ssh, RAMIFY_SSH=ssh uses that instead";
   const std::string typed = fmt::to_string(fmt::join(shell, " "));
+  std::vector<std::string> quoted = shell;
+  if (!needs_no_quotes(quoted.front())) quoted.front() = shell_quote(quoted.front());
   const std::string trial =
-      fmt::format("{} {} \"{} --version\"", typed, host, shell_quote(executable));
+      fmt::format("{} {} \"{} --version\"", fmt::join(quoted, " "), host, shell_quote(executable));
   switch (kind()) {
     case ShellKind::pbs_tmrsh:
     case ShellKind::pbsdsh:

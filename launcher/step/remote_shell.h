@@ -29,7 +29,10 @@ struct RemoteCommand {
   bool may_leave_master = false;  // For ssh's connection sharing.
 
   ShellKind kind() const { return kind_of_shell(shell.front()); }
+  bool needs_relay() const { return kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh; }
   std::vector<std::string> arguments() const;
+  // This process's, less what must not reach the shell or the other host.
+  std::vector<std::string> environment(std::string_view search_path) const;
   // What to try after it has failed and printed `errors`.
   std::string advice(std::string_view errors) const;
   // How long to wait after so many failures, if the latest was a busy server's and is worth a

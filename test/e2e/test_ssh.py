@@ -36,6 +36,13 @@ def test_settings_for_interactive_logins(ramify, setting):
     assert output.lines == ["n1", "n2"]
 
 
+def test_the_systems_ssh_is_spared_a_modules_openssl(ramify):
+    (ramify.cwd / "libcrypto.so.3").write_text("broken")
+    env = {"RAMIFY_SSH": "/usr/bin/ssh", "LD_LIBRARY_PATH": str(ramify.cwd)}
+    output = ramify.run("-H n1", ["printenv", "LD_LIBRARY_PATH"], env=env)
+    assert output.lines == [str(ramify.cwd)]
+
+
 def test_an_unknown_host_key_and_the_advice_on_it(ramify):
     env = configured(ramify, f"UserKnownHostsFile {ramify.cwd}/known")
     message = ramify.run("-H n1", ["true"], status=125, env=env).message

@@ -141,8 +141,8 @@ def test_the_users_remote_shell_wins(job_of):
 
 
 def test_the_user_names_the_tool(job):
-    shell = "qrsh -inherit" if job.tool.name == "qrsh" else job.tool.name
-    assert job.run(f"RAMIFY_SSH='{shell}' mpirun {WHERE}").lines == ["login", "n1", "n1", "n2"]
+    output = job.run(f"RAMIFY_SSH={job.tool.name} mpirun {WHERE}")
+    assert output.lines == ["login", "n1", "n1", "n2"]
 
 
 @pytest.mark.parametrize("tool", TOOLS[1:])
@@ -169,6 +169,20 @@ def test_names_with_a_domain(job_of, tool):
     assert len(job.calls()) == 2
 
 
+def test_srun_takes_names_without_their_domain(job_of):
+    job = job_of("blaunch", "login.site.example n1.site.example")
+    assert job.run(f"srun -w $(hostname) {WHERE}").lines == ["login"]
+    assert job.run(f"srun -x login {WHERE}").lines == ["n1"]
+    assert job.run(f"srun -l -m arbitrary -w n1,login {WHERE}").lines == ["0: n1", "1: login"]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_node_file_with_the_names_of_a_second_network(job_of, line_end):
+    job = job_of("pbsdsh", "login n1")
+    job.write("nodes", f"login-ib{line_end}n1-ib{line_end}")
+    assert job.run(f"PBS_NODEFILE=$PWD/nodes mpirun {WHERE}").lines == ["login", "n1"]
+
+
 def test_a_spawn_uses_the_tool(job_of):
     job = job_of("pbs_tmrsh", "login n1 n2")
     python, script = family(job.cwd, "spawn(2).Disconnect()", SAY_WHERE)
@@ -180,14 +194,29 @@ def test_a_private_queue(job):
     job.write("farm", f"""
         srun -N3 {GPUS}
         sbatch --quiet --wait -w n2 -o out --wrap 'echo script $CUDA_VISIBLE_DEVICES'; cat out
+        CUDA_VISIBLE_DEVICES=GPU-own srun -w login sh -c 'echo step $CUDA_VISIBLE_DEVICES'
         """)
-    assert job.run("CUDA_VISIBLE_DEVICES=GPU-first ramify up -- sh farm").lines == [
-        "login:GPU-first:none", "n1:none:none", "n2:GPU-own:none", "script GPU-own"]
+    output = job.run("CUDA_VISIBLE_DEVICES=GPU-first ramify up -- sh farm")
+    assert output.lines == ["login:GPU-first:none", "n1:none:none", "n2:GPU-own:none",
+                            "script GPU-own", "step GPU-first"]
+    assert output.stderr == ""
 
 
 def test_a_private_queue_names_a_failing_tool(job):
     (job.folder / "n2.down").touch()
-    assert f"saying '{job.tool.name}: " in job.run("ramify up -- true", 125).stderr
+    message = job.run("ramify up -- true").message
+    assert message.startswith(f"n2 is down: {job.tool.name} exited with status ")
+    assert f"saying '{job.tool.name}: " in message
+
+
+def test_an_interrupted_private_queue_leaves_no_silent_tool(job):
+    job.tool.unlink()
+    job.write(job.tool, '#!/bin/sh\ntouch "$JOB_FOLDER/called"; exec sleep 1000\n')
+    start = job.start("ramify up -- true & echo $!; wait")
+    pid = int(start.stdout.readline())
+    wait_until((job.folder / "called").exists)
+    job.run(f"kill {pid}")
+    start.communicate()
 
 
 # PBS alone
@@ -244,7 +273,7 @@ def test_an_edited_node_file_sends_no_rank_astray(job_of):
 def test_a_line_of_the_node_file_may_have_several_cpus(job_of, hosts, options, ranks):
     job = job_of("pbs_tmrsh", hosts)
     assert job.run(f"NCPUS=2 srun {options} {WHERE}").lines == ranks
-    assert "can never run" in job.run("NCPUS=2 srun -n1 -c3 true", 1).message
+    assert "can never run" in job.run("NCPUS=2 srun -n1 -c5 true", 1).message
 
 
 # Lists of GPUs
@@ -271,6 +300,7 @@ def test_ssh_carries_no_gpu_list_in_a_job(job_of):
     ("mpirun -x CUDA_VISIBLE_DEVICES=1", "1"),
     ("mpirun -genv CUDA_VISIBLE_DEVICES 0", "0"),
     ("srun --export=PATH,CUDA_VISIBLE_DEVICES=1", "1"),
+    ("srun --export=ALL,CUDA_VISIBLE_DEVICES=0", "0"),
     ("mpirun -x CUDA_VISIBLE_DEVICES", "5"),
     ("mpirun -genvnone", "5"),
 ])

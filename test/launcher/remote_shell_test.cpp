@@ -22,6 +22,17 @@ TEST(RemoteShell, GivesEachToolTheCommandInTheFormThatItTakes) {
               ElementsAre("/my bin/ramify", "pbs-relay", "agent", "n1", "pbsdsh"));
 }
 
+TEST(RemoteShell, GivesAManagersToolPlainWordsWhereNoneNeedsQuotes) {
+  const RemoteCommand blaunch{
+      .shell = {"blaunch"}, .host = "n1", .executable = "/opt/ramify-0.2/ramify", .role = "agent"};
+  EXPECT_THAT(blaunch.arguments(), ElementsAre("blaunch", "n1", "/opt/ramify-0.2/ramify", "agent"));
+}
+
+TEST(RemoteShell, AdvisesACommandThatCanBePasted) {
+  EXPECT_THAT(agent_through({"/my lsf/blaunch"}).advice(""),
+              testing::HasSubstr(R"('/my lsf/blaunch' n1 "'/my bin/ramify' --version")"));
+}
+
 TEST(RemoteShell, QuotesWhatCshAndFishReadWithinQuotes) {
   EXPECT_EQ(quote_for_login_shell(R"(a b'c!d\e)"), R"('a b'\''c'\!'d'\\'e')");
 }
