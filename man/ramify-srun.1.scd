@@ -57,6 +57,10 @@ Without *-c*, a step follows *SRUN_CPUS_PER_TASK* in Slurm 22.05 and 23.02, and
 Each task gets the variables that Slurm, its plug-ins and the site's TaskProlog
 set for it, and loses those that they unset.
 
+Slurm allocates the step's GPUs. Ramify binds them to the tasks if the site has
+ConstrainDevices=yes, or if it pins tasks and the binding follows their CPUs.
+Otherwise Slurm does. Slurm's *scontrol* must be on *PATH* to tell which.
+
 With *--mpi=cray_shasta*, Slurm's plug-in of that name serves the tasks, and
 Ramify offers no protocol.
 

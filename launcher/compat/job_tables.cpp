@@ -52,8 +52,7 @@ constexpr auto job_options = std::to_array<Option>({
     {"ntasks-per-gpu ntasks-per-tres", "COUNT", works, "Tasks for each GPU"},
     {"tres-per-task", "NAME=COUNT,...", works,
      "With cpu, as --cpus-per-task, and with gres/gpu, as --gpus-per-task. Other resources are "
-     "only "
-     "for a step in a site's Slurm"},
+     "only for a step in a site's Slurm"},
     {"tres-bind", "gres/gpu:METHOD", works, "As --gpu-bind", "*_TRES_BIND"},
     {"gpu-bind", "METHOD", works,
      "Which GPUs a task sees: none, closest, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST",

@@ -10,11 +10,11 @@ namespace {
 
 bool describes_job_or_step(std::string_view name) {
   constexpr std::array beginnings{
-      "SLURM_JOB",    "SLURM_STEP",       "SLURM_ARRAY_",       "SLURM_NODE",     "SLURM_NNODES",
-      "SLURM_NTASKS", "SLURM_NPROCS",     "SLURM_TASKS_",       "SLURM_TASK_PID", "SLURM_CPUS_",
-      "SLURM_MEM_",   "SLURM_GPU",        "SLURM_PROCID",       "SLURM_LOCALID",  "SLURM_GTIDS",
-      "SLURM_DIST",   "SLURM_OVERCOMMIT", "SLURM_HET_",         "SLURM_SRUN_",    "SLURM_LAUNCH_",
-      "SLURMD_",      "SLURM_PACK_",      "SLURM_RESTART_COUNT"};
+      "SLURM_JOB",    "SLURM_STEP",       "SLURM_ARRAY_", "SLURM_NODE",         "SLURM_NNODES",
+      "SLURM_NTASKS", "SLURM_NPROCS",     "SLURM_TASKS_", "SLURM_TASK_PID",     "SLURM_CPUS_",
+      "SLURM_MEM_",   "SLURM_GPU",        "SLURM_PROCID", "SLURM_LOCALID",      "SLURM_GTIDS",
+      "SLURM_DIST",   "SLURM_OVERCOMMIT", "SLURM_HET_",   "SLURM_SRUN_",        "SLURM_LAUNCH_",
+      "SLURMD_",      "SLURM_PACK_",      "SLURM_TRES_",  "SLURM_RESTART_COUNT"};
   return name.find("_HET_GROUP_") != npos || name.find("_PACK_GROUP_") != npos ||
          std::ranges::any_of(beginnings,
                              [&](const char* beginning) { return name.starts_with(beginning); });

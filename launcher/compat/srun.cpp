@@ -122,9 +122,13 @@ void Srun::read_sizes() {
   check_shared_options(components_);
   for (Component& component : components_) {
     if (real_srun_.empty()) {
+      // It describes the site's job, and not one in a private queue within that.
+      if (site::is_in_real_slurm(caller_.environment))
+        component.choices.forget_if_inherited("tres-bind");
       refuse_other_tres(read_tres(component.choices), component.choices);
     } else {
-      leave_resources_to_slurm(component, real_srun_, caller_);
+      leave_resources_to_slurm(component, components_.size() == 1 || has_groups(), real_srun_,
+                               caller_);
     }
     read_size(component, keeper_, caller_);
   }
@@ -340,6 +344,8 @@ void Srun::describe_step(const site::Venue& venue, const Placement& placement) {
   if (choices().is_typed("job-name")) set("JOB_NAME", *choices().text("job-name"));
   if (choices().has("cpus-per-task"))
     set("CPUS_PER_TASK", (has_groups() ? components_.front().request : wish_.step).cpus_per_rank());
+  if (choices().is_typed("ntasks-per-node") && wish_.step.ranks_per_node() > 0)
+    set("NTASKS_PER_NODE", wish_.step.ranks_per_node());
   if (choices().has("distribution"))
     set("DISTRIBUTION", split(*choices().text("distribution"), '=').front());
   if (distribution_.kind == Distribution::Kind::plane)

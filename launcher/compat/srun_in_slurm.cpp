@@ -34,32 +34,16 @@ void add_unless_empty(Arguments& arguments, std::string_view name, const Value& 
   if (value != Value()) arguments.push_back(fmt::format("--{}={}", name, value));
 }
 
-// Asking takes a process, and on some sites a call to the controller, so most steps do without.
-class ReleaseOnDemand {
- public:
-  ReleaseOnDemand(const std::string& srun, std::span<const std::string> environment)
-      : srun_(srun), environment_(environment) {}
-
-  site::SlurmRelease get() {
-    if (!release_) release_ = site::SlurmRelease::of(srun_, environment_);
-    return *release_;
-  }
-
- private:
-  const std::string& srun_;
-  std::span<const std::string> environment_;
-  std::optional<site::SlurmRelease> release_;
-};
-
 // The real srun is told these outright, so that it allocates what Ramify binds.
-void inherit_per_task(Choices& choices, ReleaseOnDemand& release,
+void inherit_per_task(Choices& choices, const std::string& srun,
                       std::span<const std::string> environment) {
   choices.forget_if_inherited("cpus-per-task");
   const bool inherits = std::ranges::any_of(
       words("SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS_PER_TASK"),
       [&](std::string_view name) { return find_variable(environment, name).has_value(); });
-  if (!inherits) return;
-  const TresPerTask inherited = inherited_per_task(release.get(), environment);
+  if (!inherits) return;  // Asking for the release takes a process.
+  const TresPerTask inherited =
+      inherited_per_task(site::SlurmRelease::of(srun, environment), environment);
   if (!inherited.cpus.empty() && !choices.has("cpus-per-task") && !choices.is_typed("cpus-per-gpu"))
     choices.set("cpus-per-task", inherited.cpus, "the job's --cpus-per-task");
   if (!inherited.gpus.empty() && !choices.is_typed("gpus-per-task"))
@@ -67,34 +51,56 @@ void inherit_per_task(Choices& choices, ReleaseOnDemand& release,
 }
 
 void forget_gpu_binding(Choices& choices) {
-  choices.forget("gpus-per-task");
-  choices.forget("gpu-bind");
+  for (const std::string_view name : words("gpus-per-task gpu-bind accel-bind"))
+    choices.forget(name);
 }
 
-// All the ranks of a node run below one of Slurm's tasks. If Slurm bound that to its GPUs, then
-// with ConstrainDevices they would share those. So Ramify binds, which also lets it match GPUs to
-// the CPUs that it pins. An older release would not list the step's GPUs then, and binds where it
-// can.
-void choose_who_binds_gpus(Component& component, ReleaseOnDemand& release,
+// All the ranks of a node run below one of Slurm's tasks, and none of those tasks is pinned. So
+// Slurm binds well unless it confines that task to its GPUs, or chooses them by the task's CPUs.
+// `needs_unbinding` tells that Ramify could bind only after --gpu-bind=none.
+Result<bool> slurm_should_bind(std::string_view method, bool needs_unbinding,
+                               const std::string& srun, std::span<const std::string> environment) {
+  const auto plugins = site::TaskPlugins::of(environment);
+  if (plugins && plugins->constrain_devices) return false;
+  const bool follows_cpus = method.find("closest") != npos || method.find("single") != npos;
+  if (plugins && !(follows_cpus && plugins->pin_tasks)) return true;
+  if (!needs_unbinding || site::SlurmRelease::of(srun, environment).lists_unbound_gpus())
+    return false;
+  // With neither a list nor a cgroup, Ramify would take the GPUs of other jobs for the step's.
+  if (plugins) return true;
+  return fail(
+      "'scontrol show config' must tell whether Slurm confines a task to its GPUs, and gave no "
+      "answer. Check that Slurm's own scontrol is on PATH");
+}
+
+void choose_who_binds_gpus(Component& component, bool is_alone, const std::string& srun,
                            std::span<const std::string> environment) {
   Choices& choices = component.choices;
   if (lowercase(choices.text("gres").value_or("")) == "none") return forget_gpu_binding(choices);
   const std::string tasks_per_gpu =
       choices.text("ntasks-per-gpu")
           .value_or(std::string(find_variable(environment, "SLURM_NTASKS_PER_GPU").value_or("")));
-  if (tasks_per_gpu.empty() && !choices.has("gpus-per-task")) return;  // Slurm binds nothing.
+  const bool binds_unasked = !tasks_per_gpu.empty() || choices.has("gpus-per-task");
+  if (!choices.has("gpu-bind") && !binds_unasked &&
+      choices.text("accel-bind").value_or("").find('g') != npos)
+    choices.set("gpu-bind", "closest", choices.spelling("accel-bind"));
+  const std::string asked = choices.text("gpu-bind").value_or("");
+  if (asked.empty() && !binds_unasked) return;
 
-  bool ramify_binds = release.get().lists_unbound_gpus();
+  const std::string method =
+      asked.empty() && !tasks_per_gpu.empty() ? "single:" + tasks_per_gpu : asked;
   const bool has_one_task = choices.is_typed("ntasks") && choices.text("ntasks") == "1";
-  if (!ramify_binds && !has_one_task) {
-    const Result<bool> constrains = site::constrains_devices(environment);
-    constrains ? void(ramify_binds = *constrains) : choices.fail(constrains.error().message);
+  const Result<bool> slurm_binds =
+      is_alone && has_one_task
+          ? true
+          : slurm_should_bind(lowercase(method), binds_unasked, srun, environment);
+  if (!slurm_binds) return choices.fail(slurm_binds.error().message);
+  if (*slurm_binds) {
+    add_unless_empty(component.slurm_options, "gpu-bind", asked);
+    return forget_gpu_binding(choices);
   }
-  add_unless_empty(component.slurm_options, "gpu-bind",
-                   ramify_binds ? "none" : choices.text("gpu-bind").value_or(""));
-  if (!ramify_binds) return forget_gpu_binding(choices);
-  if (!tasks_per_gpu.empty() && !choices.has("gpu-bind"))
-    choices.set("gpu-bind", "single:" + tasks_per_gpu, "--ntasks-per-gpu");
+  if (binds_unasked) component.slurm_options.emplace_back("--gpu-bind=none");
+  if (method != asked) choices.set("gpu-bind", method, "--ntasks-per-gpu");
 }
 
 // What a step inherits, and has lost to a typed option, must not reach the real srun either.
@@ -113,6 +119,13 @@ std::string variables_overruled(const Choices& choices, bool is_merged) {
 
 // The components share nodes, so the step has room for the largest tasks among them.
 void add_merged_size(Arguments& arguments, const sched::Request& request) {
+  const auto gpus_per_task = [](std::string_view argument) {
+    if (!argument.starts_with("--gpus-per-task=")) return 0U;
+    return parse_number<std::uint32_t>(argument.substr(argument.find_last_of(":=") + 1))
+        .value_or(0);
+  };
+  const auto most = std::ranges::max_element(arguments, {}, gpus_per_task);
+  if (most != arguments.end() && gpus_per_task(*most) > 0) arguments.push_back(std::string(*most));
   add_unless_empty(arguments, "ntasks", request.ranks());
   add_unless_empty(arguments, "ntasks-per-node", request.ranks_per_node());
   add_unless_empty(arguments, "cpus-per-task", request.cpus_per_rank());
@@ -155,7 +168,8 @@ TresPerTask inherited_per_task(site::SlurmRelease release,
   return tres;
 }
 
-void leave_resources_to_slurm(Component& component, const std::string& srun, const Caller& caller) {
+void leave_resources_to_slurm(Component& component, bool is_alone, const std::string& srun,
+                              const Caller& caller) {
   Choices& choices = component.choices;
   Arguments& arguments = component.slurm_options;
   const std::string other_tres = read_tres(choices);
@@ -165,8 +179,7 @@ void leave_resources_to_slurm(Component& component, const std::string& srun, con
     arguments = site::options_for_all_gpus(srun, environment);
     return;
   }
-  ReleaseOnDemand release(srun, environment);
-  inherit_per_task(choices, release, environment);
+  inherit_per_task(choices, srun, environment);
 
   add_unless_empty(arguments, "tres-per-task", other_tres);
   add_typed(arguments, choices, options_for_slurm_alone);
@@ -174,7 +187,7 @@ void leave_resources_to_slurm(Component& component, const std::string& srun, con
   // It means the same for a step, and may stand beside the --overlap of a nested one.
   if (choices.is_typed("exclusive") && !choices.has("whole")) arguments.emplace_back("--exact");
 
-  choose_who_binds_gpus(component, release, environment);
+  choose_who_binds_gpus(component, is_alone, srun, environment);
   for (const std::string_view name : words(options_for_slurm_alone)) choices.forget(name);
 }
 

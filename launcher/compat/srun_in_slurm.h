@@ -12,8 +12,10 @@ TresPerTask inherited_per_task(site::SlurmRelease release,
                                std::span<const std::string> environment);
 
 // Moves the options for resources to `slurm_options`. The choices keep, and inherit, only what
-// Ramify needs to bind the tasks. It comes before read_size.
-void leave_resources_to_slurm(Component& component, const std::string& srun, const Caller& caller);
+// Ramify needs to bind the tasks. It comes before read_size. A component `is_alone` if it has a
+// step of Slurm's to itself.
+void leave_resources_to_slurm(Component& component, bool is_alone, const std::string& srun,
+                              const Caller& caller);
 
 // Cray's PMI speaks only to Slurm's own plug-in.
 bool leaves_pmi_to_slurm(const Choices& choices);

@@ -14,9 +14,20 @@ std::optional<std::string> after_resource(std::string_view item, std::string_vie
 }
 
 void read_tres_bind(Choices& choices) {
+  // Slurm derives such a binding from the job's own option, which the step's overrules.
+  const auto is_overruled = [&](std::string_view method, std::string_view option) {
+    return choices.text("tres-bind").value_or("").find(method) != npos && choices.is_typed(option);
+  };
+  if (is_overruled("per_task", "gpus-per-task") || is_overruled("per_task", "tres-per-task") ||
+      is_overruled("single", "ntasks-per-gpu"))
+    choices.forget_if_inherited("tres-bind");
   const std::string text = choices.text("tres-bind").value_or("");
   for (const std::string_view item : words(text, "+")) {
-    const auto method = after_resource(item, "gpu");
+    auto method = after_resource(item, "gpu");
+    for (const std::string_view kind : {"map:", "mask:"}) {
+      if (const std::size_t at = method ? method->find(kind) : npos; at != npos)
+        method->insert(at + kind.size() - 1, "_gpu");
+    }
     if (method && !choices.beats("gpu-bind", "tres-bind")) {
       choices.set("gpu-bind", *method, choices.spelling("tres-bind"));
     } else if (!method && choices.is_typed("tres-bind") && !item.ends_with(":none")) {

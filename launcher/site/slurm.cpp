@@ -118,26 +118,22 @@ std::vector<std::string> environment_for_srun(std::span<const std::string> envir
   return kept;
 }
 
-Result<bool> config_constrains_devices(std::string_view config) {
-  std::optional<bool> has_cgroup_plugin;
+std::optional<TaskPlugins> TaskPlugins::parse(std::string_view config) {
+  std::optional<std::string_view> names;
   bool constrains = false;
   for (const std::string_view line : words(config, "\n")) {
     const auto fields = words(line, " =");
     if (fields.size() < 2) continue;
-    if (fields[0] == "TaskPlugin") has_cgroup_plugin = line.find("cgroup") != npos;
+    if (fields[0] == "TaskPlugin") names = line;
     if (fields[0] == "ConstrainDevices") constrains = fields[1] == "yes";
   }
-  if (!has_cgroup_plugin) {
-    return fail(
-        "'scontrol show config' must tell whether Slurm confines a task to its GPUs, and gave no "
-        "answer. Check that Slurm's own scontrol is on PATH");
-  }
-  return *has_cgroup_plugin && constrains;
+  if (!names) return std::nullopt;
+  return TaskPlugins{.constrain_devices = constrains && names->find("cgroup") != npos,
+                     .pin_tasks = names->find("affinity") != npos};
 }
 
-Result<bool> constrains_devices(std::span<const std::string> environment) {
-  return config_constrains_devices(
-      output_of({find_real("scontrol", environment), "show", "config"}, environment));
+std::optional<TaskPlugins> TaskPlugins::of(std::span<const std::string> environment) {
+  return parse(output_of({find_real("scontrol", environment), "show", "config"}, environment));
 }
 
 bool has_gpus_not_by_node(std::span<const std::string> environment) {

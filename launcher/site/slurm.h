@@ -7,8 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
-
 // How to ask a site's own Slurm for tasks, from within one of its jobs.
 namespace ramify::site {
 
@@ -51,10 +49,15 @@ struct SrunCall {
 std::vector<std::string> environment_for_srun(std::span<const std::string> environment,
                                               std::string_view also_hidden);
 
-// Whether a task can open only the GPUs that Slurm has bound to it. `config` is what
-// 'scontrol show config' prints.
-Result<bool> config_constrains_devices(std::string_view config);
-Result<bool> constrains_devices(std::span<const std::string> environment);
+// What Slurm's TaskPlugin does to a task.
+struct TaskPlugins {
+  bool constrain_devices = false;  // It can open only the GPUs that Slurm has bound to it.
+  bool pin_tasks = false;
+
+  // From what 'scontrol show config' prints. Nothing if that does not tell.
+  static std::optional<TaskPlugins> parse(std::string_view config);
+  static std::optional<TaskPlugins> of(std::span<const std::string> environment);
+};
 
 // Whether the job asked for its GPUs in a way that does not give a step of one task on each node
 // all of them, as with --gpus-per-task.

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "launcher/step/node_variables.h"
 #include "launcher/step/variables.h"
 #include "tree/crypto.h"
 
@@ -15,6 +16,7 @@ namespace {
 
 using EntriesByName = std::map<std::string_view, std::string_view>;
 
+// These name the same GPUs in the same order.
 // On AMD's GPUs, Ramify renumbers the lists that are read after ROCr's. So that one comes first.
 constexpr std::array slurm_gpu_lists{"ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
                                      "ZE_AFFINITY_MASK", "GPU_DEVICE_ORDINAL", "SLURM_STEP_GPUS"};
@@ -59,10 +61,6 @@ EnvironmentChanges changes_between(const EntriesByName& before, const EntriesByN
   return changes;
 }
 
-bool changes_gpu_list(std::string_view change) {
-  return std::ranges::count(slurm_gpu_lists, name_of(change)) > 0;
-}
-
 // Which entries of a list of the step's GPUs a rank has been given, and how long that list is.
 struct GpuSelection {
   std::vector<std::size_t> places;
@@ -101,7 +99,9 @@ EnvironmentChanges changes_in_task(std::span<const std::string> exported_digests
   const EntriesByName present = index_by_name(task_environment);
   EnvironmentChanges changes;
   for (const auto& [name, entry] : present) {
-    if (!describes_porter(name) && !is_among(exported, entry)) changes.emplace_back(entry);
+    // A rank needs its node's GPUs even if it inherits nothing, as with 'mpirun -genvnone'.
+    if (is_gpu_list(name) || (!describes_porter(name) && !is_among(exported, entry)))
+      changes.emplace_back(entry);
   }
   for (const auto& [name, entry] : exported) {
     if (!describes_porter(name) && !present.contains(name)) changes.emplace_back(name);
@@ -132,7 +132,7 @@ void apply_task_changes(wire::Plan& plan, std::span<const std::string> exported_
     const EnvironmentChanges own = changes_between(first, environment_after(task));
     plan.add_tasks()->mutable_changes()->Add(own.begin(), own.end());
     // A prolog that deals out the GPUs has the last word, since it runs after Slurm's binding.
-    if (std::ranges::any_of(own, changes_gpu_list)) {
+    if (std::ranges::any_of(own, is_gpu_list)) {
       plan.mutable_binding()->clear_gpus_per_rank();
       plan.mutable_binding()->clear_gpu_lists();
     }

@@ -28,7 +28,7 @@ exit 0
 
 SHOW = """#!/bin/sh
 /usr/bin/env | /usr/bin/grep -E '^(SITE_|CUDA_VIS|ROCR_|ZE_AFF|GPU_DEV|SLURMD_NODENAME|SLURM_(\
-STEP_GPUS|GPUS_ON_NODE|CPUS_ON_NODE|CPUS_PER_TASK|NTASKS=|LOCALID|NETWORK|TOPOLOGY))' |
+STEP_GPUS|GPUS_ON_NODE|CPUS_ON_NODE|CPUS_PER_TASK|NTASKS|LOCALID|NETWORK|TOPOLOGY))' |
   /usr/bin/sed "s/^/$SLURM_PROCID /"
 """
 
@@ -54,8 +54,11 @@ def slurm(site_lab, tmp_path):
 
 
 def assert_as_real(slurm, job, steps, variables=""):
-    """Compares the tasks' variables under both sruns, within one job that runs on its first node."""
-    slurm.write("job", "#!/bin/bash -e\n" + "".join(
+    """Compares the tasks' variables under both sruns, within one job that runs on its first node.
+
+    A step that needs only some of the nodes must name them, since 24.11 takes them in turn.
+    """
+    slurm.write("job", "#!/bin/bash -e\nset -o pipefail\n" + "".join(
         f"{variables} /usr/bin/srun {step} $PWD/show | sort >real.{i}\n"
         f"{variables} srun {step} $PWD/show | sort >ours.{i}\n" for i, step in enumerate(steps)))
     slurm.run(f"{SALLOC} {job} /usr/bin/srun --interactive --preserve-env ./job")
@@ -72,14 +75,15 @@ def gpus_by_host(slurm, job, launcher):
 
 def test_steps_of_a_job_with_gpus_for_each_task(slurm):
     assert_as_real(slurm, f"{GPU_EACH} -c2", [
-        "", "-n1", "--gres=none", "-m cyclic", "--exact -n2", "--export=NONE",
+        "", "-n1 -w n2", "--gres=none", "-m cyclic", "--exact -n2", "--export=NONE",
         "--export=ALL,SITE_NEW=1", "--gpu-bind=map_gpu:1,0"])
 
 
 def test_steps_of_a_job_with_gpus_on_each_node(slurm):
-    assert_as_real(slurm, "-N2 -n4 --gres=gpu:4 --mem=1000", [
+    assert_as_real(slurm, "-N2 --ntasks-per-node=2 --gres=gpu:4 --mem=1000", [
         "", "--gres=none", "--gres=gpu:1", "--gpus=2", "--gpus-per-node=2", "--gpus-per-task=2",
-        "--gpu-bind=mask_gpu:0x3,0xc", "--network=def_tles=0"])
+        "--gpu-bind=mask_gpu:0x3,0xc", "--network=def_tles=0", "--gpu-bind=closest",
+        "--ntasks-per-node=1 -n2"])
 
 
 @pytest.mark.parametrize("job", ["-N2 -n3 --gpus-per-task=1", "-N2 -n4 --gpus=5",
@@ -97,6 +101,42 @@ def test_each_task_sees_its_own_gpu(slurm):
     assert gpus_by_host(slurm, GPU_EACH, "srun") == ["n1 0", "n1 1", "n2 0", "n2 1"]
     assert gpus_by_host(slurm, GPU_EACH, "ramify run --gpus-per-rank 1") == [
         "n1 0", "n1 1", "n2 0", "n2 1"]
+
+
+def test_a_step_overrules_the_binding_that_follows_from_its_job(slurm):
+    job = "-N1 -n2 --gpus-per-task=2"
+    assert gpus_by_host(slurm, job, "srun --gpus-per-task=1") == ["n1 0", "n1 1"]
+
+
+def test_joined_programs_have_the_most_gpus_that_one_asks_for(slurm):
+    launcher = "srun -n1 --gpus-per-task=2 printenv CUDA_VISIBLE_DEVICES : -n1 --gpus-per-task=1"
+    assert gpus_by_host(slurm, "-N1 -n2 --gres=gpu:4", launcher) == ["0,1", "n1 2,3"]
+
+
+def run_with_config(slurm, config, job, step):
+    """Each task's GPUs, where scontrol claims a configuration that the lab cannot have."""
+    (slurm.cwd / "bin").mkdir()
+    slurm.write("bin/scontrol", f"#!/bin/sh\necho '{config}'\n")
+    return slurm.run(f"{SALLOC} -N1 -n2 {job} env PATH=$PWD/bin:$PATH "
+                     f"srun {step} -l printenv CUDA_VISIBLE_DEVICES").lines
+
+
+CONFINES = "TaskPlugin = task/cgroup\nConstrainDevices = yes"
+
+
+@pytest.mark.parametrize("config, step, expected", [
+    (CONFINES, "--gpu-bind=map_gpu:3,1", ["0: 3", "1: 1"]),
+    (CONFINES, "--gpus-per-task=2 -n1", ["0: 0,1"]),
+    ("TaskPlugin = task/affinity", "--gpu-bind=closest", ["0: 0,1", "1: 2,3"]),
+    ("TaskPlugin = task/affinity", "--ntasks-per-gpu=1 --gres=gpu:2", ["0: 0", "1: 1"]),
+    ("", "--gpu-bind=per_task:1", ["0: 0", "1: 1"])])
+def test_gpus_are_bound_where_slurm_confines_or_pins_tasks(slurm, config, step, expected):
+    assert run_with_config(slurm, config, "--gres=gpu:4", step) == expected
+
+
+def test_ranks_that_inherit_nothing_still_get_their_nodes_gpus(slurm):
+    launcher = "env CUDA_VISIBLE_DEVICES=0,1 mpirun -genvnone -ppn 1 -n 2"
+    assert gpus_by_host(slurm, "-N2 --gres=gpu:2", launcher) == ["n1 0,1", "n2 0,1"]
 
 
 def test_the_sites_own_choice_of_gpus_stands(slurm):
@@ -173,8 +213,8 @@ def test_what_only_slurm_can_obey_reaches_its_srun(slurm):
 
 def test_crays_pmi_is_left_to_slurm(slurm):
     output = slurm.run(f"{SALLOC} -N1 -n2 srun --mpi=cray_shasta sh -c "
-                       "'test -e $PALS_APINFO && echo $PALS_RANKID $PMI_RANK ${PMI_FD-unset}'")
-    assert [line.split()[0::2] for line in output.lines] == [["0", "unset"], ["1", "unset"]]
+                       "'test -e $PALS_APINFO && echo $PALS_RANKID ${PMI_FD-unset}'")
+    assert output.lines == ["0 unset", "1 unset"]
 
 
 def test_a_task_that_fails_before_it_starts_ends_the_step(slurm):

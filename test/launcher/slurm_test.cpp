@@ -52,18 +52,20 @@ TEST(TresPerTask, IsReadInTheSpellingOfEachRelease) {
   EXPECT_EQ(compat::TresPerTask::parse("gres/gpumem=1").gpus, "");
 }
 
-TEST(SlurmConfig, ConstrainsDevicesOnlyWithTheCgroupPlugin) {
-  const auto constrains = [](std::string_view plugin, std::string_view setting) {
-    return site::config_constrains_devices(
+TEST(TaskPlugins, ConstrainDevicesOnlyWithTheCgroupPlugin) {
+  const auto read = [](std::string_view plugin, std::string_view setting) {
+    return site::TaskPlugins::parse(
                fmt::format("TaskPlugin   = {}\nTaskPluginParam = (null type)\n\nCgroup Support "
                            "Configuration:\nConstrainDevices   = {}\n",
                            plugin, setting))
         .value();
   };
-  EXPECT_TRUE(constrains("task/affinity,task/cgroup", "yes"));
-  EXPECT_FALSE(constrains("task/cgroup", "no"));
-  EXPECT_FALSE(constrains("task/affinity", "yes"));
-  EXPECT_FALSE(site::config_constrains_devices("").has_value());
+  EXPECT_TRUE(read("task/affinity,task/cgroup", "yes").constrain_devices);
+  EXPECT_FALSE(read("task/cgroup", "no").constrain_devices);
+  EXPECT_FALSE(read("task/affinity", "yes").constrain_devices);
+  EXPECT_TRUE(read("task/affinity", "no").pin_tasks);
+  EXPECT_FALSE(read("(null)", "no").pin_tasks);
+  EXPECT_FALSE(site::TaskPlugins::parse("").has_value());
 }
 
 TEST(ExternalLauncherStep, KeepsTheSitesVariablesAndDropsTheJobsSizes) {
