@@ -77,7 +77,7 @@ fails one is left out of the rest.
 	Start an agent, and one *true*.
 
 *survey*
-	Read the host's hardware, limits and clock.
+	Read the host's hardware, limits, clock and release of libpmix.
 
 *start*
 	Start *true* in every slot.

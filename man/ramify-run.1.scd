@@ -185,7 +185,8 @@ of a host do not all fit, none is pinned, and a warning says why.
 	seconds.
 
 *-v*, *--verbose*
-	Say how each host was started, linked and contained.
+	Say how each host was started, linked and contained, which libpmix serves it,
+	and whether a workaround for that library is off.
 
 *--summary*
 	At the end, print the peak memory and the CPU time, with the rank and host of
@@ -374,6 +375,19 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 
 *RAMIFY_TRANSPORT*, *RAMIFY_PMIX_DATA*
 	The defaults of *--transport* and *--pmix-data*. *srun* and *mpirun* obey them too.
+
+*RAMIFY_LIBPMIX*
+	The path of the libpmix that serves the ranks, in place of the one that Ramify
+	was installed with. It must be release 4.2 or later, and exist on every host.
+	The ranks use their own, which may be any from 3.2 on. Hosts with release 6
+	cannot share a step with hosts that have an earlier one.
+
+*LD_LIBRARY_PATH*, *LD_PRELOAD*, *LD_AUDIT*
+	The ranks get them as given. Ramify's own processes ignore them.
+
+*RAMIFY_LIBFABRIC*
+	The path of the libfabric for *--transport ofi* on every host, if the system's
+	loader does not find the right one by itself.
 
 *RAMIFY_CONFIG*, *RAMIFY_CLUSTER*
 	The default configuration file, and the cluster's state folder.

@@ -10,8 +10,13 @@
 namespace ramify::tree::ofi {
 namespace {
 
+const char* libfabric_path() {
+  const char* const path = std::getenv("RAMIFY_LIBFABRIC");
+  return path && *path ? path : "libfabric.so.1";
+}
+
 struct Libfabric : SharedLibrary {
-  Libfabric() : SharedLibrary("libfabric.so.1") {}
+  explicit Libfabric(const char* path) : SharedLibrary(path) {}
 
 #define RAMIFY_IMPORT(name) decltype(fi_##name)* name = find<decltype(fi_##name)>("fi_" #name)
   RAMIFY_IMPORT(getinfo);
@@ -30,9 +35,13 @@ const Libfabric& libfabric(const FabricSettings& settings = {}) {
     }
     // Or the PSM libraries, which come with it, take over SIGINT, SIGTERM and the crashes.
     for (const char* name : {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}) setenv(name, "1", 1);
-    return Libfabric();
+    return Libfabric(libfabric_path());
   }();
-  if (!library.is_whole()) throw Refusal("cannot load libfabric.so.1. Install libfabric");
+  if (!library.is_whole()) {
+    throw Refusal(
+        fmt::format("cannot load {}. Install libfabric, or give its path in RAMIFY_LIBFABRIC",
+                    libfabric_path()));
+  }
   return library;
 }
 

@@ -8,6 +8,7 @@
 #include "launcher/step/plan.h"
 #include "launcher/step/task_environment.h"
 #include "launcher/step/variables.h"
+#include "tree/crypto.h"
 
 namespace ramify {
 namespace {
@@ -63,6 +64,12 @@ std::string value_of(Fact fact, const wire::Plan& plan, const pmi::Job& job, con
 
 }  // namespace
 
+// The key is visible on the fabric, so it must not reveal the namespace.
+std::string fabric_key_of(const pmi::World& world) {
+  const std::string step = world.name_space.substr(0, world.name_space.find('@'));
+  return fmt::format("{:016x}-{:016x}", tree::digest(step + "/0"), tree::digest(step + "/1"));
+}
+
 Entries mpi_settings(const HostFacts& host, bool keep_to_loopback) {
   Entries settings{
       // Without it, Open MPI 4 ignores PMIx and runs every rank as a job of one.
@@ -76,6 +83,8 @@ Entries mpi_settings(const HostFacts& host, bool keep_to_loopback) {
       entry("OMPI_MCA_btl_sm_backing_directory", host.directory),
       entry("OMPI_MCA_osc_sm_backing_directory", host.directory),
       entry("OMPI_MCA_osc_rdma_backing_directory", host.directory),
+      // Open MPI 5 will not start on Omni-Path without it.
+      entry("OMPI_MCA_orte_precondition_transports", host.fabric_key),
   };
   if (host.oversubscribed) {
     settings.insert(settings.end(), {"OMPI_MCA_mpi_oversubscribe=1", "I_MPI_THREAD_YIELD=1"});

@@ -14,9 +14,13 @@ struct HostFacts {
   std::string name;
   std::string directory;
   std::string hostfile;
+  std::string fabric_key;
   bool oversubscribed = false;
   bool pinned = false;
 };
+
+// The job key of an Omni-Path fabric. All the worlds of a step have the same one.
+std::string fabric_key_of(const pmi::World& world);
 
 // What Ramify supplies unless the caller has set it.
 std::vector<std::string> mpi_settings(const HostFacts& host, bool keep_to_loopback);

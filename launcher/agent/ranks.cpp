@@ -11,7 +11,6 @@
 #include "launcher/agent/valet.h"
 #include "launcher/process/spawn.h"
 #include "launcher/step/plan.h"
-#include "launcher/step/variables.h"
 #include "launcher/step/verdict.h"
 
 namespace ramify {
@@ -69,8 +68,7 @@ Result<std::size_t> spare_descriptors(const wire::Plan& plan, const pmi::Job& jo
 // The caller's choice, or else that of this host's own environment.
 std::string libpmix_of(const wire::Plan& plan) {
   const char* const own = std::getenv(pmi::libpmix_variable);
-  return std::string(
-      find_variable(plan.environment(), pmi::libpmix_variable).value_or(own ? own : ""));
+  return plan.libpmix().empty() && own ? own : plan.libpmix();
 }
 
 Status write_hostfile(const std::string& path, std::span<const std::string> names,
@@ -277,6 +275,7 @@ Status Ranks::prepare_host() {
   facts_ = {.name = job_.host_names[number(job_.host)],
             .directory = site_.premises.directory(),
             .hostfile = site_.premises.directory() / "hosts",
+            .fabric_key = fabric_key_of(job_),
             .oversubscribed = sharing > current_cpus().size(),
             .pinned = !seating_->pinned_cpus().empty()};
 

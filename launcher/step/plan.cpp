@@ -11,6 +11,7 @@
 #include "launcher/step/starter.h"
 #include "launcher/step/variables.h"
 #include "launcher/step/wiring.h"
+#include "pmi/pmix_release.h"
 #include "tree/cipher.h"
 
 namespace ramify {
@@ -155,6 +156,8 @@ wire::Plan make_plan(const StepRequest& request, const pmi::World& world, const 
   plan.set_searches_directory(request.searches_directory);
   plan.set_withholds_pmi(request.withholds_pmi);
   plan.set_pmix_data(number(request.pmix_data.value_or(pmi::ModexPolicy::by_size)));
+  if (const auto path = find_variable(caller.environment, pmi::libpmix_variable))
+    plan.set_libpmix(std::string(*path));
   plan.set_tolerates_exits(request.tolerance.worst_status_counts);
   plan.set_reports_first_exit(request.tolerance.after_first_exit.has_value());
   *plan.mutable_binding() = request.binding;

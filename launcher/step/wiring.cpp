@@ -48,7 +48,9 @@ const std::map<std::string, pmi::ModexPolicy>& pmix_data_names() {
 tree::FabricSettings fabric_settings_of(const Caller& caller) {
   tree::FabricSettings settings;
   std::ranges::copy_if(caller.environment, std::back_inserter(settings),
-                       [](const std::string& entry) { return entry.starts_with("FI_"); });
+                       [](const std::string& entry) {
+                         return entry.starts_with("FI_") || name_of(entry) == "RAMIFY_LIBFABRIC";
+                       });
   return settings;
 }
 

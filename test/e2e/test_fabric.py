@@ -1,5 +1,6 @@
 """Links over libfabric's tcp provider. With RAMIFY_TRANSPORT=ofi all other tests use them too."""
 
+import shutil
 import signal
 from pathlib import Path
 
@@ -30,6 +31,15 @@ def test_only_a_step_that_asks_loads_libfabric(local):
         return b"libfabric" in local.run(f"--virtual-hosts 1 {options}", agents_maps).stdout
 
     assert loads(OFI) and not loads("--transport tcp")
+
+
+def test_the_chosen_libfabric_is_loaded_on_every_host(cluster):
+    copy = shutil.copy(next(Path("/usr/lib").glob("*/libfabric.so.1")), cluster.cwd / "fabric.so")
+    output = cluster.run(f"{OFI} -H n1,n2", sh(f"grep -q {copy} /proc/$PPID/maps && hostname"),
+                         env={**TCP_PROVIDER, "RAMIFY_LIBFABRIC": str(copy)})
+    assert sorted(output.lines) == ["n1", "n2"]
+    output = cluster.run(OFI, ["true"], status=125, env={"RAMIFY_LIBFABRIC": "/absent.so"})
+    assert "cannot load /absent.so" in output.message
 
 
 def test_idle_links_sleep(local):

@@ -1,10 +1,12 @@
 """Ramify hosts any libpmix from 4.2 to 6, for clients from 3.2 to 6, or says why it cannot."""
 
 import json
+import os
 import subprocess
 
 import pytest
 from harness import assert_hello, sh
+from lab import Unsupported
 from lab.programs import RAMIFY, TOP, kvs_client, libpmix, mpi_program, pmix_program
 from shell_harness import Shell
 
@@ -55,6 +57,12 @@ def test_verbose_names_the_library(local, server):
     assert f"libpmix {server}." in note and str(libpmix(server).resolve()) in note
 
 
+def test_the_choice_of_library_holds_when_no_variable_is_exported(local):
+    output = Shell(local.machine, local.cwd, {"RAMIFY_LIBPMIX": "/absent.so"}).run(
+        "srun --export=NONE /bin/true", 1)
+    assert "/absent.so: cannot open" in output.stderr
+
+
 @SERVERS
 @pytest.mark.parametrize("client", RELEASES)
 def test_a_client_places_every_rank_of_a_large_job(local, server, client):
@@ -74,6 +82,8 @@ def test_a_rank_that_leaves_a_fence_waiting_is_named(local, server):
 @SERVERS
 @pytest.mark.alone  # Other steps would claim the cores.
 def test_a_pinned_rank_learns_its_cpus_and_its_nearest_adapter(local, server):
+    if not {0, 1} <= os.sched_getaffinity(0):
+        raise Unsupported("CPUs 0 and 1 are not both usable")
     machine = {"HWLOC_XMLFILE": str(TOP / "test/cgroup/machines/two-adapters.xml"),
                "HWLOC_THISSYSTEM": "1", **serving(server)}
     local.run("-n 2 --bind core", [pmix_program("pmix_job"), "cpuset"], env=machine)

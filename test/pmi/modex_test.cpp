@@ -56,6 +56,19 @@ TEST_F(ModexTest, OnlyALargeResultIsStored) {
   EXPECT_EQ(fence("small", std::nullopt), "small");
 }
 
+TEST_F(ModexTest, AFenceFailsWithWhatTheCheckSaysOfAnotherHostsRelease) {
+  speaker.compare_releases({6, 1, 0}, nullptr);
+  listener.compare_releases({4, 2, 2}, [](HostId host, PmixRelease release) -> Status {
+    return fail("host {} has {}", number(host), release.to_string());
+  });
+  speaker.fence_of_world(key, "blob", std::nullopt, [](const auto&) {});
+  Result<Bytes> handed;
+  listener.fence_of_world(key, "", std::nullopt, [&](const auto& result) { handed = result; });
+  listeners_tree.release({{HostId{1}, speakers_tree.sent.at(0)}});
+  ASSERT_FALSE(handed);
+  EXPECT_EQ(handed.error().message, "host 1 has 6.1.0");
+}
+
 TEST_F(ModexTest, StoredDataAnswersForTheKeysThatItHas) {
   EXPECT_EQ(fence("blob", {{"", put("a", "1")}}), "");
   EXPECT_EQ(fetch(3, "a"), put("a", "1"));
