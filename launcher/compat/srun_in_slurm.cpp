@@ -4,6 +4,7 @@
 #include "launcher/compat/slurm_job.h"
 #include "launcher/compat/tables.h"
 #include "launcher/step/variables.h"
+#include "launcher/step/verdict.h"
 
 namespace ramify::compat {
 namespace {
@@ -58,8 +59,8 @@ void forget_gpu_binding(Choices& choices) {
 // All the ranks of a node run below one of Slurm's tasks, and none of those tasks is pinned. So
 // Slurm binds well unless it confines that task to its GPUs, or chooses them by the task's CPUs.
 // `needs_unbinding` tells that Ramify could bind only after --gpu-bind=none.
-Result<bool> slurm_should_bind(std::string_view method, bool needs_unbinding,
-                               const std::string& srun, std::span<const std::string> environment) {
+bool slurm_should_bind(std::string_view method, bool needs_unbinding, const std::string& srun,
+                       std::span<const std::string> environment) {
   const auto plugins = site::TaskPlugins::of(environment);
   if (plugins && plugins->constrain_devices) return false;
   const bool follows_cpus = method.find("closest") != npos || method.find("single") != npos;
@@ -67,10 +68,12 @@ Result<bool> slurm_should_bind(std::string_view method, bool needs_unbinding,
   if (!needs_unbinding || site::SlurmRelease::of(srun, environment).lists_unbound_gpus())
     return false;
   // With neither a list nor a cgroup, Ramify would take the GPUs of other jobs for the step's.
-  if (plugins) return true;
-  return fail(
-      "'scontrol show config' must tell whether Slurm confines a task to its GPUs, and gave no "
-      "answer. Check that Slurm's own scontrol is on PATH");
+  if (!plugins) {
+    complain(
+        {"'scontrol show config' gave no answer. If Slurm confines each task to its GPUs, some "
+         "ranks will not be able to open theirs. Check that Slurm's own scontrol is on PATH"});
+  }
+  return true;
 }
 
 void choose_who_binds_gpus(Component& component, bool is_alone, const std::string& srun,
@@ -90,12 +93,8 @@ void choose_who_binds_gpus(Component& component, bool is_alone, const std::strin
   const std::string method =
       asked.empty() && !tasks_per_gpu.empty() ? "single:" + tasks_per_gpu : asked;
   const bool has_one_task = choices.is_typed("ntasks") && choices.text("ntasks") == "1";
-  const Result<bool> slurm_binds =
-      is_alone && has_one_task
-          ? true
-          : slurm_should_bind(lowercase(method), binds_unasked, srun, environment);
-  if (!slurm_binds) return choices.fail(slurm_binds.error().message);
-  if (*slurm_binds) {
+  if ((is_alone && has_one_task) ||
+      slurm_should_bind(lowercase(method), binds_unasked, srun, environment)) {
     add_unless_empty(component.slurm_options, "gpu-bind", asked);
     return forget_gpu_binding(choices);
   }

@@ -129,6 +129,7 @@ CONFINES = "TaskPlugin = task/cgroup\nConstrainDevices = yes"
     (CONFINES, "--gpus-per-task=2 -n1", ["0: 0,1"]),
     ("TaskPlugin = task/affinity", "--gpu-bind=closest", ["0: 0,1", "1: 2,3"]),
     ("TaskPlugin = task/affinity", "--ntasks-per-gpu=1 --gres=gpu:2", ["0: 0", "1: 1"]),
+    ("", "--gpus-per-task=1", ["0: 0", "1: 1"]),
     ("", "--gpu-bind=per_task:1", ["0: 0", "1: 1"])])
 def test_gpus_are_bound_where_slurm_confines_or_pins_tasks(slurm, config, step, expected):
     assert run_with_config(slurm, config, "--gres=gpu:4", step) == expected
