@@ -306,10 +306,9 @@ Status serve(const Charter& charter, const Callback& ready) {
   wire::Boot pattern;
   pattern.mutable_tree()->set_executable(charter.caller.executable);
   pattern.mutable_tree()->set_start_timeout_ms(StepRequest().start_timeout.count());
-  set_remote_shell(
-      *pattern.mutable_tree(),
-      site::choose_remote_shell(addresses_of(charter.inventory), charter.caller).command,
-      charter.caller.environment);
+  set_remote_shell(*pattern.mutable_tree(),
+                   site::choose_remote_shell(addresses_of(charter.inventory), charter.caller).shell,
+                   charter.caller.environment);
 
   sched::NodeSet local = local_nodes(charter);
   const bool is_all_local = local == charter.inventory.all();

@@ -24,12 +24,13 @@ bool is_managers_task(const Starter& starter) {
 
 }  // namespace
 
-void Sower::sow(const wire::Boot& boot) {
+void Sower::sow(const wire::Boot& boot) { start(boot, starter_for(boot)); }
+
+void Sower::start(const wire::Boot& boot, Starter starter) {
   const std::string& srun = boot.contact().setup().srun();
   const bool by_slurm = !srun.empty();
   std::vector<std::string> environment;
   for (char** entry = environ; *entry; ++entry) environment.emplace_back(*entry);
-  Starter starter = starter_for(boot);
   if (by_slurm) {
     if (!gpu_options_) gpu_options_ = site::options_for_all_gpus(srun, environment);
     site::SrunCall call =
@@ -41,7 +42,7 @@ void Sower::sow(const wire::Boot& boot) {
   }
   // A manager ends the daemon with its command, and daemons outlive a controller that crashes.
   const bool outlives_us = by_slurm || is_managers_task(starter);
-  Attempt attempt{.node = boot.node(),
+  Attempt attempt{.boot = boot,
                   .starter = std::move(starter),
                   .output = make_memory_file(),
                   .patience = Timer(loop_)};
@@ -55,8 +56,9 @@ void Sower::sow(const wire::Boot& boot) {
              .apart = SpawnRequest::Apart::session,
              .signal_on_our_death = outlives_us ? 0 : SIGTERM});
   if (!pid) {
-    report(boot.node(), fmt::format("cannot run {}: {}", quote(attempt.starter.command.front()),
-                                    errno_text(pid.error().error)));
+    const std::string why = fmt::format("cannot run {}: {}", quote(attempt.starter.command.front()),
+                                        errno_text(pid.error().error));
+    report(boot.node(), attempt.starter.explain(why, ""));
     return;
   }
 
@@ -72,16 +74,19 @@ void Sower::sow(const wire::Boot& boot) {
 
 void Sower::joined(const std::string& node) {
   std::erase_if(attempts_, [&](const auto& entry) {
-    if (entry.second.node != node) return false;
+    if (entry.second.boot.node() != node) return false;
+    entry.second.starter.warn_of_fallback();
     signals_.forget(entry.first);
     report(node, "");
     return true;
   });
 }
 
-void Sower::cancel_tasks() const {
-  for (const auto& [pid, attempt] : attempts_) {
-    if (is_managers_task(attempt.starter)) kill(-pid, SIGTERM);
+void Sower::cancel_tasks() {
+  for (auto& [pid, attempt] : attempts_) {
+    if (!is_managers_task(attempt.starter)) continue;
+    attempt.failure = "was cancelled";
+    kill(-pid, SIGTERM);
   }
 }
 
@@ -93,18 +98,20 @@ std::set<pid_t> Sower::pids() const {
 
 void Sower::exited(pid_t pid, int wait_status) {
   const auto entry = attempts_.extract(pid);
-  const auto& [node, starter, output, patience, failure] = entry.mapped();
+  const auto& [boot, starter, output, patience, failure] = entry.mapped();
   // pbsdsh succeeds whatever becomes of its task.
   if (wait_status == 0 && !is_managers_task(starter)) {
-    report(node, "");
+    starter.warn_of_fallback();
+    report(boot.node(), "");
     return;
   }
   std::string why = fmt::format("{} {}", starter.name,
                                 failure.empty() ? describe_wait_status(wait_status) : failure);
   const std::string errors = contents_of(output);
   if (const std::string gist = gist_of(errors); !gist.empty()) why += ", saying " + gist;
-  const std::string advice = starter.advice_after(errors);
-  report(node, advice.empty() ? why : why + ". " + advice);
+  why = starter.explain(why, errors);
+  auto next = failure.empty() ? starter.fallback(why) : std::nullopt;
+  next ? start(boot, std::move(*next)) : report(boot.node(), why);
 }
 
 void Sower::report(const std::string& node, std::string error) const {

@@ -22,18 +22,19 @@ class Sower {
   // A manager's command lasts as long as the daemon, so only this tells of success.
   void joined(const std::string& node);
   // Ends the commands of PBS, LSF or Grid Engine whose daemons have not joined.
-  void cancel_tasks() const;
+  void cancel_tasks();
   std::set<pid_t> pids() const;
 
  private:
   struct Attempt {
-    std::string node;
+    wire::Boot boot;
     Starter starter;
     Fd output;
     Timer patience;
     std::string failure;
   };
 
+  void start(const wire::Boot& boot, Starter starter);
   void exited(pid_t pid, int wait_status);
   void report(const std::string& node, std::string error) const;
 

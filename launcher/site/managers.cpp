@@ -126,27 +126,27 @@ Result<std::vector<std::string>> as_nodes_of_job(std::span<const std::string> ad
 
 }  // namespace
 
-RemoteShell choose_remote_shell(std::span<const std::string> addresses, const Caller& caller) {
+ShellChoice choose_remote_shell(std::span<const std::string> addresses, const Caller& caller) {
   const Variables environment = caller.environment;
   const std::vector<std::string> users = shell_of_user(environment);
-  RemoteShell shell{.command = users.empty() ? std::vector<std::string>{"ssh"} : users,
-                    .addresses = {addresses.begin(), addresses.end()}};
-  if (!users.empty() && !starts_tasks(kind_of_shell(users[0]))) return shell;
+  ShellChoice choice{.addresses = {addresses.begin(), addresses.end()}};
+  if (!users.empty()) choice.shell.command = users;
+  if (!users.empty() && !starts_tasks(kind_of_shell(users[0]))) return choice;
   const auto manager = manager_of(environment);
   const auto launcher = manager ? task_launcher_of(*manager) : std::nullopt;
   const auto job = launcher ? find_surroundings(environment).value_or(std::nullopt) : std::nullopt;
-  if (!job) return shell;
+  if (!job) return choice;
 
   const auto nodes = as_nodes_of_job(addresses, *job, caller);
-  if (!users.empty()) return {users, nodes.value_or(shell.addresses)};
+  if (!users.empty()) return {choice.shell, nodes.value_or(choice.addresses)};
   const auto command = shell_of_manager(*launcher, environment);
-  if (nodes && command) return {*command, *nodes};
-  if (!leaves_this_machine(addresses, caller)) return shell;
-  shell.warning = fmt::format(
+  if (nodes && command) return {{.command = *command, .falls_back_to_ssh = true}, *nodes};
+  if (!leaves_this_machine(addresses, caller)) return choice;
+  choice.warning = fmt::format(
       "{}, so ssh starts the ranks, outside the job's limits and accounting. Set RAMIFY_SSH=ssh if "
       "that is intended",
       (nodes ? command.error() : nodes.error()).message);
-  return shell;
+  return choice;
 }
 
 void settle_remote_shell(StepRequest& request, const Placement& placement, const Caller& caller) {
@@ -163,13 +163,13 @@ void settle_remote_shell(StepRequest& request, const Placement& placement, const
       addresses.push_back(host.address.empty() ? host.name : host.address);
     }
   }
-  RemoteShell shell = choose_remote_shell(addresses, caller);
+  ShellChoice choice = choose_remote_shell(addresses, caller);
   for (std::size_t i = 0; i < hosts.size(); ++i) {
-    if (shell.addresses[i] != addresses[i]) hosts[i]->address = shell.addresses[i];
+    if (choice.addresses[i] != addresses[i]) hosts[i]->address = choice.addresses[i];
   }
-  request.remote_shell = std::move(shell.command);
-  if (!shell.warning.empty() && leaves_this_machine(placement.hosts, caller))
-    complain({shell.warning});
+  request.remote_shell = std::move(choice.shell);
+  if (!choice.warning.empty() && leaves_this_machine(placement.hosts, caller))
+    complain({choice.warning});
 }
 
 std::string pbs_node_file(Variables environment) {

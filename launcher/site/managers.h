@@ -11,14 +11,14 @@
 
 namespace ramify::site {
 
-struct RemoteShell {
-  std::vector<std::string> command;
+struct ShellChoice {
+  RemoteShell shell;
   std::vector<std::string> addresses;  // The hosts that were asked about, as it must be given them.
   std::string warning;                 // Why it is ssh, although the caller is in a job.
 };
 
 // The user's RAMIFY_SSH, or else the manager's tool if it can reach all these hosts, or else ssh.
-RemoteShell choose_remote_shell(std::span<const std::string> addresses, const Caller& caller);
+ShellChoice choose_remote_shell(std::span<const std::string> addresses, const Caller& caller);
 
 // Gives the request its remote shell, and notes whether a manager has set each node's GPUs.
 void settle_remote_shell(StepRequest& request, const Placement& placement, const Caller& caller);

@@ -98,6 +98,7 @@ void Child::invite(Fd pipe, std::string_view opening) {
 void Child::linked(std::unique_ptr<tree::Link> link, tree::Medium medium) {
   state_ = State::linked;
   timer_.cancel();
+  starter_.warn_of_fallback();
   read_last_words();
   last_words_.clear();  // Login banners explain nothing that happens later.
 
@@ -162,11 +163,16 @@ void Child::await_last_words(std::string cause) {
   timer_.after(pid_ ? time_for_last_words : Duration::zero(), [this] { fail_now(cause_); });
 }
 
-// Starts again after a pause, if the remote shell has exited because its server was busy.
-bool Child::retry() {
+// Starts again if the remote shell has exited: after a pause if its server was busy, and at once if
+// it has a fallback.
+bool Child::retry(const std::string& cause) {
   if (link_ || !wait_status_ || !starter_.remote) return false;
   read_last_words();
-  const auto delay = starter_.remote->retry_delay(last_words_, ++failures_);
+  auto delay = starter_.remote->retry_delay(last_words_, ++failures_);
+  if (auto next = starter_.fallback(explain(cause))) {
+    starter_ = std::move(*next);
+    delay = Duration::zero();
+  }
   if (!delay) return false;
   state_ = State::starting;
   dialer_->close();
@@ -178,7 +184,7 @@ bool Child::retry() {
 }
 
 void Child::fail_now(const std::string& cause) {
-  if (retry()) return;
+  if (retry(cause)) return;
   std::string why = explain(cause);
   state_ = State::failing;
   dismiss();
@@ -195,9 +201,7 @@ std::string Child::explain(const std::string& cause) {
   std::string gist = gist_of(last_words_);
   if (gist.empty() && dialer_) gist = gist_of(dialer_->login_text());
   if (!gist.empty()) why += ", saying " + gist;
-  const std::string advice = link_ ? "" : starter_.advice_after(last_words_);
-  if (!advice.empty()) why += ". " + advice;
-  return why;
+  return link_ ? why : starter_.explain(why, last_words_);
 }
 
 }  // namespace ramify

@@ -47,7 +47,7 @@ class Child {
   void starter_exited(int wait_status);
   void read_last_words();
   void await_last_words(std::string cause);
-  bool retry();
+  bool retry(const std::string& cause);
   void fail_now(const std::string& cause);
   std::string explain(const std::string& cause);
 

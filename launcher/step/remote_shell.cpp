@@ -114,7 +114,6 @@ std::vector<std::string> RemoteCommand::environment(std::string_view search_path
 }
 
 std::string RemoteCommand::advice(std::string_view errors) const {
-  constexpr std::string_view or_ssh = "If your site allows ssh, RAMIFY_SSH=ssh uses that instead";
   const std::string typed = fmt::to_string(fmt::join(shell, " "));
   std::vector<std::string> quoted = shell;
   if (!needs_no_quotes(quoted.front())) quoted.front() = shell_quote(quoted.front());
@@ -125,15 +124,14 @@ std::string RemoteCommand::advice(std::string_view errors) const {
     case ShellKind::pbsdsh:
       return fmt::format(
           "A task's own errors are in the job's error file. {} needs Ramify at the same path, your "
-          "home or working directory, and TCP to this host. {}",
-          host, or_ssh);
-    case ShellKind::blaunch:
-      return fmt::format("Check that this works in the job: {}. {}", trial, or_ssh);
+          "home or working directory, and TCP to this host",
+          host);
+    case ShellKind::blaunch: return fmt::format("Check that this works in the job: {}", trial);
     case ShellKind::qrsh:
       return fmt::format(
           "Check that the parallel environment has control_slaves TRUE, and that this works in the "
-          "job: {}. {}",
-          trial, or_ssh);
+          "job: {}",
+          trial);
     case ShellKind::ssh:
     case ShellKind::other: break;
   }

@@ -20,6 +20,12 @@ inline bool starts_tasks(ShellKind kind) {
   return kind != ShellKind::ssh && kind != ShellKind::other;
 }
 
+struct RemoteShell {
+  std::vector<std::string> command{"ssh"};
+  // A manager's tool that Ramify chose may refuse where ssh works, so ssh is tried after it.
+  bool falls_back_to_ssh = false;
+};
+
 // Runs "EXECUTABLE ROLE" on a host, with standard input and output connected to the caller's.
 struct RemoteCommand {
   std::vector<std::string> shell;  // With the user's options.
@@ -27,6 +33,7 @@ struct RemoteCommand {
   std::string executable;
   std::string role;
   bool may_leave_master = false;  // For ssh's connection sharing.
+  bool falls_back_to_ssh = false;
 
   ShellKind kind() const { return kind_of_shell(shell.front()); }
   bool needs_relay() const { return kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh; }

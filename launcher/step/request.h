@@ -12,6 +12,7 @@
 #include "cgroup/container.h"
 #include "cgroup/messages.pb.h"
 #include "launcher/step/label.h"
+#include "launcher/step/remote_shell.h"
 #include "launcher/step/verdict.h"
 #include "pmi/modex_policy.h"
 
@@ -106,8 +107,8 @@ struct StepRequest {
   std::vector<HostSlots> universe;
   std::shared_ptr<const wire::Lease> lease;           // If set, agents start through node daemons.
   std::shared_ptr<const wire::Lease> universe_lease;  // Its doors are by host of the universe.
-  std::vector<std::string> remote_shell;              // If empty, ssh.
-  bool nodes_have_own_gpu_lists = false;              // As a resource manager has set them.
+  RemoteShell remote_shell;
+  bool nodes_have_own_gpu_lists = false;  // As a resource manager has set them.
   std::optional<std::uint32_t> host_count;
   std::optional<std::uint32_t> ranks_per_host;
   Order order = Order::block;

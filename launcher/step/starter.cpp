@@ -4,11 +4,13 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "launcher/step/variables.h"
+#include "launcher/step/verdict.h"
 #include "tree/shape.h"
 
 namespace ramify {
@@ -50,7 +52,40 @@ Starter daemon_starter(const wire::Lease& lease, const wire::Lease::Door& door,
   return starter;
 }
 
+Starter remote_starter(const RemoteCommand& remote) {
+  return {.command = remote.arguments(),
+          .name = std::filesystem::path(remote.shell.front()).filename(),
+          .advice = remote.advice(""),
+          .remote = remote};
+}
+
 }  // namespace
+
+std::string Starter::explain(const std::string& failure, std::string_view errors) const {
+  if (!tool_failure.empty())
+    return fmt::format("{}. Ramify then tried ssh, but {}", tool_failure, failure);
+  const std::string next = remote ? remote->advice(errors) : advice;
+  return next.empty() ? failure : fmt::format("{}. {}", failure, next);
+}
+
+std::optional<Starter> Starter::fallback(std::string failure) const {
+  if (!remote || !remote->falls_back_to_ssh) return std::nullopt;
+  RemoteCommand ssh = *remote;
+  ssh.shell = {"ssh"};
+  ssh.falls_back_to_ssh = false;
+  Starter starter = remote_starter(ssh);
+  starter.tool_failure = std::move(failure);
+  return starter;
+}
+
+void Starter::warn_of_fallback() const {
+  static bool has_warned = false;  // A tool that refuses one host usually refuses all.
+  if (!remote || tool_failure.empty() || std::exchange(has_warned, true)) return;
+  complain({fmt::format(
+      "ssh starts the ranks on {}, outside the job's limits and accounting, since {}. Set "
+      "RAMIFY_SSH=ssh if ssh is intended",
+      remote->host, tool_failure)});
+}
 
 tree::Invitation make_invitation(const Roads& roads, const tree::Secret& secret, Range subtree) {
   const wire::Plan::Tree& tree = roads.tree;
@@ -76,21 +111,18 @@ Starter choose_starter(const Roads& roads, const tree::Invitation& invitation, b
 
 Starter ssh_starter(const wire::Plan::Tree& tree, const std::string& address, std::string_view role,
                     bool may_leave_master) {
-  const RemoteCommand remote{.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
-                             .host = address,
-                             .executable = tree.executable(),
-                             .role = std::string(role),
-                             .may_leave_master = may_leave_master};
-  return {.command = remote.arguments(),
-          .name = std::filesystem::path(tree.remote_shell(0)).filename(),
-          .advice = remote.advice(""),
-          .remote = remote};
+  return remote_starter({.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
+                         .host = address,
+                         .executable = tree.executable(),
+                         .role = std::string(role),
+                         .may_leave_master = may_leave_master,
+                         .falls_back_to_ssh = tree.falls_back_to_ssh()});
 }
 
-void set_remote_shell(wire::Plan::Tree& tree, const std::vector<std::string>& command,
+void set_remote_shell(wire::Plan::Tree& tree, const RemoteShell& shell,
                       const std::vector<std::string>& environment) {
-  tree.mutable_remote_shell()->Add(command.begin(), command.end());
-  if (command.empty()) tree.add_remote_shell("ssh");
+  tree.mutable_remote_shell()->Add(shell.command.begin(), shell.command.end());
+  tree.set_falls_back_to_ssh(shell.falls_back_to_ssh);
   tree.set_search_path(std::string(search_path_of(environment)));
 }
 

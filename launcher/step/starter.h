@@ -28,10 +28,15 @@ struct Starter {
   std::uint16_t port = 0;
   std::string knock;
 
-  // What to try, now that it has failed and printed `errors`.
-  std::string advice_after(std::string_view errors) const {
-    return remote ? remote->advice(errors) : advice;
-  }
+  // If this is ssh in place of a manager's tool, how that failed.
+  std::string tool_failure;
+
+  // Adds what to try, now that it has failed and printed `errors`.
+  std::string explain(const std::string& failure, std::string_view errors) const;
+  // What to start next, if anything, now that it has failed.
+  std::optional<Starter> fallback(std::string failure) const;
+  // Once it has succeeded, tells the user if it was a fallback.
+  void warn_of_fallback() const;
 };
 
 // The ways onto one world's hosts.
@@ -50,8 +55,7 @@ Starter choose_starter(const Roads& roads, const tree::Invitation& invitation, b
 Starter ssh_starter(const wire::Plan::Tree& tree, const std::string& address, std::string_view role,
                     bool may_leave_master);
 
-// `command` is ssh if it is empty.
-void set_remote_shell(wire::Plan::Tree& tree, const std::vector<std::string>& command,
+void set_remote_shell(wire::Plan::Tree& tree, const RemoteShell& shell,
                       const std::vector<std::string>& environment);
 // Whether the remote shell is a resource manager's. Only the job's first node can rely on that: it
 // alone has the node file, and a task may not be allowed to start others.

@@ -113,7 +113,19 @@ def test_a_failing_tool_is_quoted(job):
     message = job.run("ramify run sleep 1000", 125).message
     assert message.startswith(f"cannot start an agent on n2: {job.tool.name} exited with status ")
     assert f"saying '{job.tool.name}: " in message
-    assert "RAMIFY_SSH=ssh" in message
+    assert message.endswith("tried ssh, but ssh exited with status 255, saying 'ssh is barred'")
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_ssh_stands_in_for_a_failing_tool_that_the_user_did_not_name(job_of, tool):
+    job = job_of(tool, ssh=True)
+    (job.folder / "n2.down").touch()
+    output = job.run(f"ramify run -H n1,n2 {WHERE}")
+    assert output.lines == ["n1", "n2"]
+    assert output.message.startswith("ssh starts the ranks on n2, outside the job's limits")
+    assert f"saying '{tool}: " in output.message
+    assert job.run(f"ramify up -- srun -w n2 {WHERE}").lines == ["n2"]
+    assert "tried ssh" not in job.run(f"RAMIFY_SSH={tool} ramify run -H n2 true", 125).message
 
 
 def test_a_silent_tool_times_out(job):
