@@ -8,6 +8,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -88,6 +89,23 @@ std::vector<std::string> own_addresses() {
     }
   }
   return addresses;
+}
+
+std::optional<bool> resolves_to_this_host(const std::string& name) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return std::nullopt;
+  const Endpoint owner(found, freeaddrinfo);
+  const std::vector<std::string> own = own_addresses();
+  for (const addrinfo* entry = found; entry; entry = entry->ai_next) {
+    std::array<char, NI_MAXHOST> text{};
+    getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    const std::string_view address = text.data();
+    if (address.starts_with("127.") || address == "::1" || std::ranges::count(own, address) > 0)
+      return true;
+  }
+  return false;
 }
 
 Fd listen_on_loopback(std::uint16_t port) { return listen_on("127.0.0.1", port); }

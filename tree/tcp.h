@@ -7,13 +7,15 @@
 
 #include "base/fd.h"
 
-// Non-blocking sockets, by numeric address only: no launch depends on what names resolve to.
+// Non-blocking sockets, by numeric address only: no link depends on what names resolve to.
 // Each function gives an unset Fd on failure, since the starter's pipe can always serve instead.
 
 namespace ramify::tree {
 
 // This host's addresses, without loopback and link-local ones.
 std::vector<std::string> own_addresses();
+// Nothing, if the name does not resolve. This alone asks the resolver, and may block.
+std::optional<bool> resolves_to_this_host(const std::string& name);
 
 // Port 0 is any that is free.
 Fd listen_on_loopback(std::uint16_t port = 0);

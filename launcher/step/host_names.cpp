@@ -29,16 +29,23 @@ bool names_this_machine(std::string_view host, std::string_view own_name) {
   return canonical_name(host) == "localhost" || host == "127.0.0.1" || is_same_host(host, own_name);
 }
 
-std::vector<bool> find_this_machine(std::span<const std::string> hosts, std::string_view own_name) {
-  const std::string own = canonical_name(own_name);
+std::vector<bool> find_this_machine(std::span<const std::string> hosts, std::string_view own_name,
+                                    const ResolvesHere& resolves_here) {
+  std::string own = canonical_name(own_name);
   const auto best = HostIndex(hosts).find(own);
+  if (const std::string full = best ? canonical_name(hosts[*best]) : ""; full.size() > own.size()) {
+    const auto has_domain = [&](const std::string& host) {
+      return canonical_name(host).ends_with(std::string_view(full).substr(own.size()));
+    };
+    if (resolves_here(full).value_or(*best == 0 || std::ranges::all_of(hosts, has_domain)))
+      own = full;
+  }
   std::vector<bool> is_here;
   is_here.reserve(hosts.size());
   for (const std::string& host : hosts) {
     const std::string name = canonical_name(host);
     const bool adds_domain = name != own && short_name(name) == own;
-    is_here.push_back(adds_domain ? best && name == canonical_name(hosts[*best])
-                                  : names_this_machine(name, own));
+    is_here.push_back(!adds_domain && names_this_machine(name, own));
   }
   return is_here;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -7,7 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
-// Tells hosts apart by name alone, since a resolver may be slow, wrong or absent.
+#include "tree/tcp.h"
+
+// Tells hosts apart by name wherever it can, since a resolver may be slow, wrong or absent.
 
 namespace ramify {
 
@@ -17,8 +20,12 @@ bool is_same_host(std::string_view one, std::string_view other);
 bool names_this_machine(std::string_view host, std::string_view own_name);
 
 // Which of a list's hosts are this machine. If its own name has no domain, n1.east is this machine
-// only where no other entry, such as n1.west or n1, could be.
-std::vector<bool> find_this_machine(std::span<const std::string> hosts, std::string_view own_name);
+// only where no other entry, such as n1.west or n1, could be. The resolver then decides. If it does
+// not know the name, that must come first, as in a job's node file, or all must have its domain.
+using ResolvesHere = std::function<std::optional<bool>(const std::string& name)>;
+std::vector<bool> find_this_machine(
+    std::span<const std::string> hosts, std::string_view own_name,
+    const ResolvesHere& resolves_here = tree::resolves_to_this_host);
 
 class HostIndex {
  public:

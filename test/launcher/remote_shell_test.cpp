@@ -57,14 +57,29 @@ TEST(HostNames, EitherMayLackTheDomain) {
   EXPECT_FALSE(names_this_machine("10", "10.0.0.1"));
 }
 
+using Names = std::vector<std::string>;
+
+std::vector<bool> find_here(const Names& hosts, std::string_view own_name,
+                            std::optional<bool> resolvers_answer = std::nullopt) {
+  return find_this_machine(hosts, own_name, [&](const std::string&) { return resolvers_answer; });
+}
+
+TEST(HostNames, AFullNameIsThisMachinesOnlyWithEvidence) {
+  EXPECT_THAT(find_here({"n2", "n1.east"}, "n1"), ElementsAre(false, false));
+  EXPECT_THAT(find_here({"n2", "n1.east"}, "n1", true), ElementsAre(false, true));
+  EXPECT_THAT(find_here({"n1.east", "n2"}, "n1"), ElementsAre(true, false));
+  EXPECT_THAT(find_here({"n2.east", "n1.east"}, "n1"), ElementsAre(false, true));
+  EXPECT_THAT(find_here({"n1.east", "n2.east"}, "n1", false), ElementsAre(false, false));
+  EXPECT_EQ(tree::resolves_to_this_host("127.0.1.1"), true);
+  EXPECT_EQ(tree::resolves_to_this_host("203.0.113.254"), false);
+}
+
 TEST(HostNames, AShortNameStandsForOnlyOneDomain) {
-  using Names = std::vector<std::string>;
-  EXPECT_THAT(find_this_machine(Names{"n2.east", "n1.east", "localhost"}, "n1"),
+  EXPECT_THAT(find_here({"n2.east", "n1.east", "localhost"}, "n1", true),
               ElementsAre(false, true, true));
-  EXPECT_THAT(find_this_machine(Names{"n1.east", "n1.west"}, "n1"), ElementsAre(false, false));
-  EXPECT_THAT(find_this_machine(Names{"n1.west", "n1"}, "n1"), ElementsAre(false, true));
-  EXPECT_THAT(find_this_machine(Names{"n1.west", "n1", "n1.east"}, "n1.east"),
-              ElementsAre(false, true, true));
+  EXPECT_THAT(find_here({"n1.east", "n1.west"}, "n1"), ElementsAre(false, false));
+  EXPECT_THAT(find_here({"n1.west", "n1"}, "n1"), ElementsAre(false, true));
+  EXPECT_THAT(find_here({"n1.west", "n1", "n1.east"}, "n1.east"), ElementsAre(false, true, true));
   EXPECT_EQ(HostIndex(Names{"a.x", "a.x", "b.x", "b.x"}).find("B"), 2);
 }
 
