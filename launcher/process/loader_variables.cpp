@@ -1,7 +1,9 @@
 #include "launcher/process/loader_variables.h"
 
+#include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -44,6 +46,15 @@ void hide_without_malloc(char*& entry) {
   std::ranges::copy(text, std::ranges::copy(hiding_prefix, entry).out);
 }
 
+// A preloaded library may replace stat too.
+bool is_own_executable(const char* path) {
+  struct stat given{};
+  struct stat own{};
+  return syscall(SYS_newfstatat, AT_FDCWD, path, &given, 0) == 0 &&
+         syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &own, 0) == 0 &&
+         given.st_dev == own.st_dev && given.st_ino == own.st_ino;
+}
+
 }  // namespace
 
 HiddenLoaderVariables::HiddenLoaderVariables(const char* const* environment) {
@@ -64,8 +75,12 @@ void start_without_callers_libraries(int, char** argv, char** environment) {
     for (char*& entry : entries) {
       if (steers_loader(entry)) hide_without_malloc(entry);
     }
-    // By the path that the caller used, so that the process keeps its name.
-    syscall(SYS_execve, getauxval(AT_EXECFN), argv, environment);
+    // The path that the caller used keeps the process's name, but may be that of a script whose
+    // interpreter this is.
+    const auto* const path =
+        reinterpret_cast<const char*>(getauxval(AT_EXECFN));  // NOLINT(performance-no-int-to-ptr)
+    const bool is_script = !is_own_executable(path) && is_own_executable(argv[0]);
+    syscall(SYS_execve, is_script ? argv[0] : path, argv, environment);
   }
   for (char*& entry : entries) {
     if (is_hidden(entry)) entry += hiding_prefix.size();

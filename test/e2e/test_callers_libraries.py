@@ -1,4 +1,4 @@
-"""The libraries that the caller's variables name reach the ranks, and none of Ramify's processes."""
+"""The libraries that the caller's variables name reach the ranks, and no process of Ramify's."""
 
 import subprocess
 
@@ -70,6 +70,11 @@ def test_a_cluster_that_was_started_with_a_module(laptop, module):
     seen = laptop.text(f"{exporting(module)}; ramify up -- srun printenv LD_PRELOAD")
     assert module["LD_PRELOAD"] in seen.splitlines()
     assert str(RAMIFY) not in programs_that_loaded_it(laptop.cwd)
+
+
+def test_a_script_whose_interpreter_is_ramify(laptop, module):
+    laptop.write("script", f"#!{RAMIFY.parents[1]}/compat/mpirun /bin/echo\n")
+    assert set(laptop.run(f"{exporting(module)}; ./script a").lines) == {"./script a"}
 
 
 def test_open_mpi_5s_module(login):
