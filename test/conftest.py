@@ -1,10 +1,18 @@
 """In CI a skipped test fails, unless it needs hardware or a kernel that CI cannot install."""
 
 import os
+import signal
 
 import pytest
 
 from lab import Unsupported
+
+
+def pytest_configure():
+    """Under nohup or '&' these signals are ignored, and every child would inherit that."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # Exec resets a handler to the default.
 
 
 def refuse_skip(report):
