@@ -159,6 +159,23 @@ static void groups(char** args) {
   free(members);
 }
 
+/* A group's name stands for its members, and a rank within it for one of them. */
+static void group_fence(char** args) {
+  (void)args;
+  pmix_proc_t* members = allocate(me.size, sizeof *members);
+  const char* half = me.rank % 2 ? "odd" : "even";
+  const int count = same_parity(members);
+  construct_with(half, members, count, NULL);
+  put_number("key", me.rank);
+  const pmix_proc_t all = process(half, PMIX_RANK_WILDCARD);
+  fence_among(&all, 1);
+  for (int i = 0; i < count; i++) CHECK_INT(number_in(get(members[i], "key")), members[i].rank);
+  for (int i = 0; i < count; i++) members[i] = process(half, (pmix_rank_t)i);
+  fence_among(members, count);
+  REQUIRE(PMIx_Group_destruct(half, NULL, 0));
+  free(members);
+}
+
 /* Groups of one, as for MPI_COMM_SELF, concern no other host. Each name is used twice. */
 static void local_groups(char** args) {
   (void)args;
@@ -214,6 +231,7 @@ static void groups(char** args) {
 
 static void local_groups(char** args) { groups(args); }
 static void group_info(char** args) { groups(args); }
+static void group_fence(char** args) { groups(args); }
 static void unsupported(char** args) { groups(args); }
 
 #endif
@@ -227,6 +245,7 @@ int main(int argc, char** argv) {
                                            {"groups", groups},
                                            {"groups-local", local_groups},
                                            {"groups-info", group_info},
+                                           {"groups-fence", group_fence},
                                            {"unsupported", unsupported}};
   begin();
   run_case(cases, COUNT(cases), argv);

@@ -3,12 +3,17 @@
 #include <utility>
 
 namespace ramify::pmi {
+namespace {
+
+constexpr std::size_t min_patch_base = 32;  // After a smaller blob, the next is sent whole.
+
+}  // namespace
 
 void BlobExchange::fence(const FenceKey& key, std::string blob, Done done) {
   History& history = histories_[key.name];
   if (key.hosts.size() > 1 && !blob.empty()) {
     history.own.empty() ? send(key, blob) : send(key, make_patch(history.own, blob));
-    history.own = std::move(blob);
+    history.own = blob.size() < min_patch_base ? "" : std::move(blob);
   }
   collective_.enter(key, [&history, done = std::move(done)](std::vector<Contribution> chunks) {
     done(assemble(history, std::move(chunks)));
@@ -37,8 +42,9 @@ Result<std::vector<Contribution>> BlobExchange::assemble(History& history,
     if (!latest.empty()) blob = apply_patch(latest.view(), *blob);
     if (!blob) return fail(blob.error());
     blob->shrink_to_fit();
-    latest = Bytes(std::move(*blob));
-    blobs.push_back({origin, latest});
+    const Bytes whole(std::move(*blob));
+    latest = whole.size() < min_patch_base ? Bytes() : whole;
+    blobs.push_back({origin, whole});
   }
   return blobs;
 }

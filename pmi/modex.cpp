@@ -51,6 +51,7 @@ bool may_have_key(std::string_view data, std::string_view key) {
 
 void Modex::compare_releases(PmixRelease own, CheckRelease check) {
   release_ = own.to_string();
+  owes_release_ = true;
   check_release_ = std::move(check);
 }
 
@@ -67,7 +68,14 @@ bool Modex::stores(const FenceKey& key, std::string_view blob) const {
 void Modex::fence_of_world(const FenceKey& key, std::string_view blob,
                            std::optional<RankData> ranks, Done done) {
   if (!ranks && !blob.empty()) exposed_ = true;
-  exchange(key, ranks ? offer(blob, std::move(*ranks)) : make_offer("", blob),
+  std::string own = ranks ? offer(blob, std::move(*ranks)) : make_offer("", blob);
+  // If any two hosts' releases do not fit, then one does not fit the first host's. So only that
+  // host adds to a first fence that collects nothing.
+  if (std::exchange(owes_release_, false) && own.empty() && job_.host == HostId{0}) {
+    append_field(own, "");
+    append_field(own, "");
+  }
+  exchange(key, std::move(own),
            [this, done = std::move(done), marks = marks_](Result<Bytes> result) {
              if (marks == marks_) outdated_ = {};
              done(std::move(result));
@@ -118,6 +126,7 @@ Result<Bytes> Modex::take(const std::vector<Contribution>& offers) {
     if (const auto release = PmixRelease::parse(offer.view()); release && check_release_) {
       if (const Status fits = check_release_(origin, *release); !fits) return fail(fits.error());
     }
+    if (ranks->empty() && blob->empty()) continue;
     if (ranks->empty()) {
       known_to_library_.insert(origin);
     } else {

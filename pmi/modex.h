@@ -61,6 +61,7 @@ class Modex {
   BlobExchange blobs_;
   std::string release_;
   CheckRelease check_release_;
+  bool owes_release_ = false;
 
   // libpmix never asks twice for a key, so only a fence's blob can replace a value that it has.
   RankData own_;          // As last sent.

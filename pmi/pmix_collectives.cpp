@@ -14,7 +14,7 @@ namespace {
 // differ from host to host, so ranks would be given each other's data.
 bool blobs_are_safe_among(const PmixMembers& members) { return members.by_namespace().size() == 1; }
 
-// For connections, and in old releases for groups, libpmix keeps the timeout itself. It must hear
+// For PMIx_Connect, and in old releases for groups, libpmix keeps the timeout itself. It must hear
 // nothing after that.
 TimePoint last_moment(const Directives& directives) {
   return directives.timeout ? Clock::now() + *directives.timeout : TimePoint::max();
@@ -55,8 +55,8 @@ void add_member_info(InfoArray& results, const Bytes& all) {
 void PmixCollectives::serve(pmix_server_module_t& callbacks) {
   instance = this;
   callbacks.fence_nb = on_fence;
-  callbacks.connect = on_connection;
-  callbacks.disconnect = on_connection;
+  callbacks.connect = on_connect;
+  callbacks.disconnect = on_disconnect;
   callbacks.group = on_group;
 }
 
@@ -77,15 +77,31 @@ pmix_status_t PmixCollectives::on_fence(const pmix_proc_t* members, std::size_t 
 }
 
 // No data is exchanged. Clients fetch what they need of the ranks that they come to talk to.
-pmix_status_t PmixCollectives::on_connection(const pmix_proc_t* members, std::size_t count,
-                                             const pmix_info_t* info, std::size_t info_count,
-                                             pmix_op_cbfunc_t done, void* context) {
+pmix_status_t PmixCollectives::on_connect(const pmix_proc_t* members, std::size_t count,
+                                          const pmix_info_t* info, std::size_t info_count,
+                                          pmix_op_cbfunc_t done, void* context) {
   instance->loop_.post(
       [meeting = Meeting{{PmixMembers({members, count})}, Directives({info, info_count})}, done,
        context] {
         instance->convene(meeting, [=, until = last_moment(meeting.directives)](
                                        pmix_status_t status, const Bytes&, const FenceKey&) {
           if (Clock::now() < until) done(status, context);
+        });
+      });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t PmixCollectives::on_disconnect(const pmix_proc_t* members, std::size_t count,
+                                             const pmix_info_t* info, std::size_t info_count,
+                                             pmix_op_cbfunc_t done, void* context) {
+  instance->loop_.post(
+      [meeting = Meeting{{PmixMembers({members, count})}, Directives({info, info_count})}, done,
+       context] {
+        const PmixAnswer answer =
+            within_timeout(instance->loop_, meeting.directives,
+                           [=](pmix_status_t status, const Bytes&) { done(status, context); });
+        instance->convene(meeting, [answer](pmix_status_t status, const Bytes&, const FenceKey&) {
+          answer(status, {});
         });
       });
   return PMIX_SUCCESS;
@@ -159,11 +175,8 @@ std::size_t PmixCollectives::next_context_id(const FenceKey& key) {
   return std::hash<std::string>()(fmt::format("{} {}", times_built_[key.name]++, key.name)) / 2 + 1;
 }
 
-// A fence may name a group in place of its members.
 std::optional<FenceKey> PmixCollectives::key_of(const PmixArrivals::Collective& collective) const {
-  const auto& named = collective.members.by_namespace();
-  const auto group = named.size() == 1 ? groups_.find(named.begin()->first) : groups_.end();
-  const auto found = worlds_.members(group == groups_.end() ? collective.members : group->second);
+  const auto found = worlds_.members(collective.members);
   if (!found) return std::nullopt;
   return FenceKey{fmt::format("pmix {} {}", found->ranks.to_string(), collective.group),
                   found->hosts, found->ranks};

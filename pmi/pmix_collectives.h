@@ -49,7 +49,9 @@ class PmixCollectives {
   static pmix_status_t on_fence(const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
                                 std::size_t, char* data, std::size_t size, pmix_modex_cbfunc_t done,
                                 void* context);
-  static pmix_status_t on_connection(const pmix_proc_t* members, std::size_t count,
+  static pmix_status_t on_connect(const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
+                                  std::size_t, pmix_op_cbfunc_t done, void* context);
+  static pmix_status_t on_disconnect(const pmix_proc_t* members, std::size_t count,
                                      const pmix_info_t*, std::size_t, pmix_op_cbfunc_t done,
                                      void* context);
   static pmix_status_t on_group(pmix_group_operation_t operation, char* name,

@@ -23,7 +23,11 @@ std::optional<Libpmix> loaded_libpmix;
 // An MPI's module may set these for its own libpmix, whose plug-ins would crash ours.
 bool chooses_plugins(std::string_view name) {
   constexpr std::string_view parameter = "PMIX_MCA_";
-  if (name.starts_with(parameter)) return !name.ends_with("_verbose");
+  if (name.starts_with(parameter)) {
+    name.remove_prefix(parameter.size());
+    const bool names_framework = name.find('_') == npos;
+    return names_framework || (name.starts_with("mca_base_") && !name.ends_with("_verbose"));
+  }
   return name.starts_with("PMIX_") &&
          (name.ends_with("PREFIX") || name.starts_with("PMIX_INSTALL_") ||
           name.ends_with("_PATH") || (name.ends_with("DIR") && !name.ends_with("_TMPDIR")));

@@ -117,6 +117,7 @@ void prepare_environment() {
   setenv("PMIX_MCA_psec", security, 1);
   setenv("PMIX_BFROP_BUFFER_TYPE", buffer_type, 1);
   setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);  // Show us every fence.
+  setenv("PMIX_MCA_ptl_base_max_msg_size", "2047", 0);  // In MiB. libpmix 6 would stop at 32.
 }
 
 // Whatever is left out here, libpmix answers with PMIX_ERR_NOT_SUPPORTED.
@@ -154,6 +155,7 @@ Status Server::start_library(const std::optional<PmixHandshake>& first_client) {
   info.add(PMIX_SERVER_TMPDIR, settings_.directory);
   info.add(PMIX_SYSTEM_TMPDIR, settings_.directory);
   info.add(PMIX_SERVER_SHARE_TOPOLOGY, true);
+  info.add(PMIX_IOF_LOCAL_OUTPUT, false);  // libpmix 6.1 crashes when it prints a complaint.
   info.add_pointer(PMIX_TOPOLOGY, *topology);
 
   // A newer libpmix copies more callbacks than our headers know of.
@@ -169,10 +171,11 @@ Status Server::start_library(const std::optional<PmixHandshake>& first_client) {
   }
   static pmix_status_t loss = PMIX_ERR_LOST_CONNECTION;
   libpmix().register_event_handler(&loss, 1, nullptr, 0, on_lost, [](auto...) {}, nullptr);
+  // The first client stands for all. One of PMIx 3 cannot unpack a job that has device distances.
   return register_job(job_, settings_,
                       {.topology = *topology,
-                       .with_all_nodes = !relays,
-                       .with_device_distances = !first_client || first_client->release.major >= 4});
+                       .with_all_nodes = !relays || (first_client && !first_client->integers),
+                       .with_device_distances = first_client && first_client->release.major >= 4});
 }
 
 Status Server::check_release(HostId host, PmixRelease release) const {

@@ -1,5 +1,8 @@
 #include "pmi/pmix_translator.h"
 
+#include <span>
+#include <vector>
+
 namespace ramify::pmi {
 namespace {
 
@@ -11,15 +14,51 @@ bool is_about_a_group(PmixCommand command) {
   return command == PmixCommand::group_construct || command == PmixCommand::group_destruct;
 }
 
-PmixMembers read_members(PmixReader& reader) {
-  PmixMembers members;
+struct Process {
+  std::string_view name_space;
+  std::uint32_t rank;
+};
+
+std::vector<Process> read_processes(PmixReader& reader) {
+  std::vector<Process> processes;
   const std::uint64_t count = reader.one().size();
   if (count > 0) reader.array(count);
-  for (std::uint64_t i = 0; i < count && reader.good(); ++i) {
-    const std::string_view name_space = reader.string();
-    members.add(name_space, reader.uint32());
+  while (processes.size() < count && reader.good())
+    processes.push_back({reader.string(), reader.uint32()});
+  return processes;
+}
+
+std::string pack_processes(std::span<const Process> processes, PmixWriter out) {
+  out.one().size(processes.size());
+  if (!processes.empty()) out.array(processes.size());
+  for (const auto& [name_space, rank] : processes) out.process(name_space, rank);
+  return out.bytes();
+}
+
+// A process may be named by its group and its rank there. libpmix 5 and 6 would wait for ever.
+std::vector<Process> expand_groups(std::span<const Process> named,
+                                   const PmixTranslator::Groups& groups, PmixIntegers integers) {
+  std::map<std::string_view, std::vector<Process>> unpacked;
+  std::vector<Process> processes;
+  for (const Process& process : named) {
+    const auto group = groups.find(process.name_space);
+    if (group == groups.end()) {
+      processes.push_back(process);
+      continue;
+    }
+    std::vector<Process>& members = unpacked[process.name_space];
+    if (PmixReader reader(integers, group->second); members.empty())
+      members = read_processes(reader);
+    if (process.rank == PMIX_RANK_WILDCARD) {
+      processes.insert(processes.end(), members.begin(), members.end());
+    } else {
+      const bool is_whole_job = members.size() == 1 && members[0].rank == PMIX_RANK_WILDCARD;
+      processes.push_back(is_whole_job ? Process{members[0].name_space, process.rank}
+                          : process.rank < members.size() ? members[process.rank]
+                                                          : process);
+    }
   }
-  return members;
+  return processes;
 }
 
 bool has_timeout(PmixReader directives) {
@@ -140,18 +179,20 @@ std::string PmixTranslator::on_collective(Tag tag, std::string_view body) {
   const bool names_members = !destructs || theirs != GroupFormat::context_id;
   PmixReader remembered(integers_, groups_.contains(group) ? groups_[group] : std::string_view());
   PmixReader& source = names_members ? request : remembered;
-  const std::string_view before = source.rest();
-  PmixMembers members = read_members(source);
+  const std::vector<Process> processes = expand_groups(read_processes(source), groups_, integers_);
   if (!source.good()) return std::string(body);
-  const std::string packed(read_since(before, source));
+  const std::string packed = pack_processes(processes, PmixWriter(integers_));
 
   OpenRequest& open = open_[tag] = {command, group};
-  // A collective that will time out by itself is not watched.
-  const bool is_timed = group.empty() || shared_.server.times_groups();
-  if (!is_timed || !has_timeout(request))
+  // A collective that libpmix will time out is not watched.
+  const bool is_timed =
+      group.empty() ? command != PmixCommand::disconnect : shared_.server.times_groups();
+  if (!is_timed || !has_timeout(request)) {
+    PmixMembers members;
+    for (const auto& [name_space, rank] : processes) members.add(name_space, rank);
     open.arrival = shared_.arrivals.arrive(client_.rank, {std::move(members), group});
+  }
 
-  if (group.empty()) return std::string(body);
   PmixWriter translated(integers_);
   translated.raw(opening);
   if (destructs) {
@@ -160,9 +201,9 @@ std::string PmixTranslator::on_collective(Tag tag, std::string_view body) {
         .raw(request.rest())
         .bytes();
   }
-  if (theirs != ours || theirs == GroupFormat::context_id) groups_[group] = packed;
   translated.raw(packed);
-  if (ours == GroupFormat::member_info && theirs != ours)
+  if (!group.empty()) groups_[group] = packed;
+  if (!group.empty() && ours == GroupFormat::member_info && theirs != ours)
     return translated.raw(name_client_in_group_info(request.rest())).bytes();
   return translated.raw(request.rest()).bytes();
 }
@@ -202,7 +243,7 @@ std::string PmixTranslator::translate_construction(PmixReader reply,
                                                    const std::string& group) const {
   const GroupFormat theirs = client_.release.group_format();
   const GroupFormat ours = shared_.server.group_format();
-  if (ours != GroupFormat::context_id) read_members(reply);
+  if (ours != GroupFormat::context_id) read_processes(reply);
   const bool has_id = ours != GroupFormat::member_info || reply.one().byte() != 0;
   const std::uint64_t context_id = has_id ? reply.one().size() : SIZE_MAX;
 

@@ -18,6 +18,7 @@ namespace ramify::pmi {
 class PmixTranslator {
  public:
   using Tag = PmixTag;
+  using Groups = std::map<std::string, std::string, std::less<>>;  // The packed members, by name.
   struct Shared {
     PmixRelease server;
     PmixArrivals& arrivals;
@@ -63,8 +64,7 @@ class PmixTranslator {
   const PmixIntegers integers_;
   const Shared shared_;
   std::map<Tag, OpenRequest> open_;
-  // The members of the client's groups, as it packed them, if the formats differ.
-  std::map<std::string, std::string> groups_;
+  Groups groups_;
 };
 
 }  // namespace ramify::pmi

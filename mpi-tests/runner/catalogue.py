@@ -100,7 +100,8 @@ def _pmix_tests() -> list[Test]:
         *_cases("pmix/", store, "job node limits characters overwrite refresh absent on-demand"),
         Test("pmix/subsets", store, "subsets"),
         Test("pmix/abort", store, "abort", job_fails(ABORT_CODE)),
-        *_cases("pmix/", dynamic, "names waiting-lookup groups groups-local groups-info"),
+        *_cases("pmix/", dynamic, "names waiting-lookup"),
+        *_cases("pmix/", dynamic, "groups groups-local groups-info groups-fence"),
         Test("pmix/unsupported", dynamic, "unsupported"),
         Test("pmix/spawn", dynamic, "spawn", all_pass(2)),
     ]

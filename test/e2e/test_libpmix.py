@@ -31,6 +31,16 @@ def altered_libpmix(folder, source):
     return {"RAMIFY_LIBPMIX": str(library)}
 
 
+def client_that_runs(folder, statements):
+    source = f"""#include <pmix.h>
+        #include <stdio.h>
+        int main(void) {{ pmix_proc_t self; PMIx_Init(&self, NULL, 0); {statements} }}"""
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmix"], text=True).split()
+    subprocess.run(["cc", "-xc", "-", "-o", folder / "client", *flags], input=source.encode(),
+                   check=True)
+    return folder / "client"
+
+
 def claiming(release, folder):
     return altered_libpmix(
         folder, f'const char* PMIx_Get_version(void) {{ return "OpenPMIx {release}"; }}')
@@ -103,6 +113,28 @@ def test_a_client_of_pmix_3_fetches_data_on_demand(local, server):
     assert len(output.lines) == 4 and output.stderr == ""
 
 
+@SERVERS
+def test_a_commit_of_40_megabytes(local, server):
+    program = client_that_runs(local.cwd, """
+        pmix_value_t value = {PMIX_BYTE_OBJECT, .data.bo = {calloc(20, 1 << 20), 20 << 20}};
+        PMIx_Put(PMIX_GLOBAL, "key", &value);
+        return PMIx_Commit() || PMIx_Finalize(NULL, 0);""")
+    assert local.run("", [program], env=serving(server)).stderr == ""
+
+
+@SERVERS
+def test_a_disconnect_obeys_its_timeout(local, server):
+    program = client_that_runs(local.cwd, """
+        pmix_info_t timeout = {PMIX_TIMEOUT, .value = {PMIX_INT, .data.integer = 1}};
+        if (self.rank == 0) {
+          self.rank = PMIX_RANK_WILDCARD;
+          puts(PMIx_Error_string(PMIx_Disconnect(&self, 1, &timeout, 1)));
+        }
+        return PMIx_Finalize(NULL, 0);""")
+    [line] = local.run("--virtual-hosts 2 -n 2", [program], env=serving(server)).lines
+    assert "TIMEOUT" in line
+
+
 def test_a_fabric_key_is_the_steps_own_unless_the_caller_gives_one(local):
     name = "OMPI_MCA_orte_precondition_transports"
     keys = [set(local.run("--virtual-hosts 2", ["printenv", name], env=env).lines)
@@ -119,9 +151,10 @@ def with_n2_serving(cluster, release):
     return {"RAMIFY_SSH": str(ssh)}
 
 
-def test_hosts_that_cannot_read_each_others_data_are_named(cluster):
-    output = cluster.run("-H n1,n2", [mpi_program("hello", "ompi4")], status=125,
-                         env=with_n2_serving(cluster, "6.1"))
+@pytest.mark.parametrize("collects", ["0", "1"])
+def test_hosts_that_cannot_read_each_others_data_are_named(cluster, collects):
+    env = {**with_n2_serving(cluster, "6.1"), "OMPI_MCA_pmix_base_collect_data": collects}
+    output = cluster.run("-H n1,n2", [mpi_program("hello", "ompi4")], status=125, env=env)
     assert all(word in output.message for word in ["n1", "n2", "4.2.", "6.1.", ADVICE])
     assert output.stdout == b""
 

@@ -78,6 +78,8 @@ class Phantoms {
     notice.set_tag(entry.tag());
     tree::for_each_chunk(entry.small_chunks(), [&](const tree::BundledChunk& real) {
       const Bytes plain = pmi::unpack_chunk(Bytes(std::string(real.bytes))).value();
+      // In a fence that collects nothing, only the first host sends its release of libpmix.
+      if (plain.view().find(value_of(0)) == npos) return;
       std::string bundle;
       for (std::uint32_t host = 1; host < hosts_; ++host) {
         if (bundle.empty()) append_integer(bundle, entry.tag());
