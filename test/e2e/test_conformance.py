@@ -1,7 +1,7 @@
 """The conformance suite passes across hosts."""
 
 import json
-from subprocess import DEVNULL
+from subprocess import DEVNULL, STDOUT, check_output
 
 import pytest
 from conformance import environment, own_launcher, ramify_launcher, suite_command
@@ -35,8 +35,10 @@ def assert_passes(cluster, tests, skipped=(), options=(), mpi="ompi4", server=No
 
 @pytest.mark.parametrize("part", MPI_PARTS)
 def test_open_mpi(cluster, part):
-    sessions = ["mpi/sessions-world", "mpi/sessions-subset"]  # Open MPI 4 has none.
-    assert_passes(cluster, MPI_PARTS[part], skipped=sessions if part == "meetings" else [])
+    release = check_output(["mpicc.openmpi", "--showme:version"], stderr=STDOUT, text=True)
+    lacks_sessions = part == "meetings" and "Open MPI 4" in release
+    assert_passes(cluster, MPI_PARTS[part],
+                  skipped=["mpi/sessions-world", "mpi/sessions-subset"] * lacks_sessions)
 
 
 @pytest.mark.parametrize("protocol", ["pmi1", "pmi2", "pmix"])
@@ -44,6 +46,7 @@ def test_protocol(cluster, protocol):
     assert_passes(cluster, [protocol])
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("server", RELEASES)
 @pytest.mark.parametrize("client", RELEASES)
 def test_pmix_between_any_two_releases(cluster, server, client):
@@ -51,6 +54,7 @@ def test_pmix_between_any_two_releases(cluster, server, client):
                   server=server)
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("server", RELEASES)
 @pytest.mark.parametrize("mpi", ["ompi41", "ompi4", "ompi5"])  # Clients of PMIx 3.2, 4.2 and 5.0.
 def test_open_mpi_with_any_release_as_its_server(cluster, server, mpi):
@@ -63,6 +67,7 @@ def test_pmix_with_its_data_in_our_store(cluster):
                   options=["--pmix-data", "stored"])
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("part", MPI_PARTS)
 @pytest.mark.parametrize("mpi", ["ompi5", "mpich5", "impi"])
 def test_other_mpi_passes_all_that_it_does_under_its_own_launcher(own_cluster, mpi, part):
