@@ -51,11 +51,10 @@ std::vector<Process> expand_groups(std::span<const Process> named,
       members = read_processes(reader);
     if (process.rank == PMIX_RANK_WILDCARD) {
       processes.insert(processes.end(), members.begin(), members.end());
+    } else if (members.size() == 1 && members[0].rank == PMIX_RANK_WILDCARD) {
+      processes.push_back({members[0].name_space, process.rank});
     } else {
-      const bool is_whole_job = members.size() == 1 && members[0].rank == PMIX_RANK_WILDCARD;
-      processes.push_back(is_whole_job ? Process{members[0].name_space, process.rank}
-                          : process.rank < members.size() ? members[process.rank]
-                                                          : process);
+      processes.push_back(process.rank < members.size() ? members[process.rank] : process);
     }
   }
   return processes;

@@ -37,6 +37,11 @@ Result<Duration> parse_seconds(std::string_view text) {
   return text.empty() ? Duration() : parse_duration(text);
 }
 
+std::string launchers_address(const site::Venue& venue) {
+  const std::vector<std::string> addresses = tree::own_addresses();
+  return addresses.empty() || venue.hosts_are_virtual ? "127.0.0.1" : addresses.front();
+}
+
 class Srun {
  public:
   explicit Srun(Caller caller) : caller_(std::move(caller)) {}
@@ -60,6 +65,7 @@ class Srun {
   void lay_out(const site::Venue& venue);
   void bind_groups(const site::Venue& venue);
   void describe_groups(const site::Venue& venue);
+  void keep_typed_gpu_lists();
   void describe_step(const site::Venue& venue, const Placement& placement);
   PatternFields pattern_fields(const site::Venue& venue) const;
   Result<int> start(site::Venue& venue);
@@ -312,17 +318,19 @@ void Srun::describe_groups(const site::Venue& venue) {
                                         fmt::format("SLURM_JOB_NUM_NODES={}", nodes.size())});
 }
 
-void Srun::describe_step(const site::Venue& venue, const Placement& placement) {
-  std::vector<std::string>& environment =
-      request_.environment.emplace(exported(choices(), caller_.environment, false));
-  // A typed list of GPUs outranks each node's own, even if it equals the caller's.
+// A typed list of GPUs outranks each node's own, even if it equals the caller's.
+void Srun::keep_typed_gpu_lists() {
   for (const std::string& entry : exported(choices(), {}, false)) {
-    if (keeper_ == Keeper::slurm || !is_gpu_list(entry) ||
-        std::ranges::count(environment, entry) == 0)
-      continue;
+    if (!is_gpu_list(entry) || std::ranges::count(*request_.environment, entry) == 0) continue;
     for (ProgramRequest& program : request_.programs)
       program.variables.insert(program.variables.begin(), entry);
   }
+}
+
+void Srun::describe_step(const site::Venue& venue, const Placement& placement) {
+  std::vector<std::string>& environment =
+      request_.environment.emplace(exported(choices(), caller_.environment, false));
+  if (keeper_ != Keeper::slurm) keep_typed_gpu_lists();
   if (keeper_ == Keeper::nobody) describe_new_job(environment, choices(), wish_.step, caller_);
   if (venue.job && keeper_ != Keeper::slurm)
     set_variables(environment, cluster::slurm_variables_of(*venue.job));
@@ -352,9 +360,7 @@ void Srun::describe_step(const site::Venue& venue, const Placement& placement) {
     set("DIST_PLANESIZE", distribution_.plane_size);
   if (venue.gpus_per_host > 0 && !venue.porters) set("GPUS_ON_NODE", venue.gpus_per_host);
   if (choices().has("label")) set("LABELIO", 1);
-  const std::vector<std::string> addresses = tree::own_addresses();
-  set("LAUNCH_NODE_IPADDR SRUN_COMM_HOST",
-      addresses.empty() || venue.hosts_are_virtual ? "127.0.0.1" : addresses.front());
+  set("LAUNCH_NODE_IPADDR SRUN_COMM_HOST", launchers_address(venue));
   if (components_.size() > 1 && keeper_ == Keeper::nobody) set("HET_SIZE", components_.size());
 
   using Fact = RankVariable::Fact;

@@ -152,7 +152,7 @@ std::optional<PorterInput> PorterInput::read(int fd) {
   std::string_view length = std::string_view(*head).substr(sizeof(tree::Secret));
   const auto digests = read_exactly(fd, take_integer<std::uint32_t>(length));
   if (!digests) return std::nullopt;
-  const auto entries = words(*digests, std::string_view("", 1));
+  const auto entries = words(*digests, std::string(1, '\0'));
   return PorterInput{tree::to_secret(head->substr(0, sizeof(tree::Secret))),
                      {entries.begin(), entries.end()}};
 }

@@ -68,7 +68,7 @@ std::optional<std::string> find_tool(const std::string& name, Variables environm
   std::ranges::move(install_folders(kind_of_shell(name), environment), std::back_inserter(folders));
   for (const std::string& folder : folders) {
     if (folder.empty()) continue;
-    const std::filesystem::path path = std::filesystem::absolute(folder) / name;
+    std::string path = std::filesystem::absolute(folder) / name;
     if (access(path.c_str(), X_OK) == 0) return path;
   }
   return std::nullopt;
