@@ -96,6 +96,7 @@ static void spawn(char** args) {
     app.env = (char*[]){"CONFORMANCE=two words", NULL};
     app.maxprocs = CHILDREN;
     pmix_nspace_t children = "";
+    put_number("port", 42);
     REQUIRE(PMIx_Spawn(NULL, 0, &app, 1, children));
     put("children", (pmix_value_t){.type = PMIX_STRING, .data.string = children});
   }
@@ -111,6 +112,8 @@ static void child(char** args) {
   CHECK_INT(parent->type, PMIX_PROC);
   CHECK_TEXT(parent->data.proc->nspace, args[0]);
   CHECK_INT(parent->data.proc->rank, 0);
+  /* MPICH reads its parent's port before the two jobs have connected. */
+  CHECK_INT(number_in(get(*parent->data.proc, "port")), 42);
   meet(args[0], self.nspace);
 }
 

@@ -69,7 +69,10 @@ pmix_status_t PmixCollectives::on_fence(const pmix_proc_t* members, std::size_t 
   // Without a blob, ranks fetch what they need.
   if (blobs_are_safe_among(meeting.collective.members)) meeting.blob.assign(data, data + size);
   instance->loop_.post([meeting = std::move(meeting), done, context]() mutable {
-    const auto reply = await_data(instance->loop_, meeting.directives, done, context);
+    const auto reply = within_timeout(instance->loop_, meeting.directives,
+                                      [=](pmix_status_t status, const Bytes& all) {
+                                        hand_over_data(status, all, done, context);
+                                      });
     instance->convene(std::move(meeting), [reply](pmix_status_t status, const Bytes& others,
                                                   const FenceKey&) { reply(status, others); });
   });

@@ -51,13 +51,11 @@ inline PmixAnswer within_timeout(EventLoop& loop, const Directives& directives, 
 }
 
 // Answers a fence or a fetch. libpmix leaves their timeouts to us once it has called.
-inline PmixAnswer await_data(EventLoop& loop, const Directives& directives,
-                             pmix_modex_cbfunc_t done, void* context) {
-  return within_timeout(loop, directives, [=](pmix_status_t status, const Bytes& data) {
-    const auto release = [](void* held) { delete static_cast<Bytes*>(held); };
-    done(status, data.empty() ? nullptr : data.view().data(), data.size(), context, release,
-         new Bytes(data));
-  });
+inline void hand_over_data(pmix_status_t status, const Bytes& data, pmix_modex_cbfunc_t done,
+                           void* context) {
+  const auto release = [](void* held) { delete static_cast<Bytes*>(held); };
+  done(status, data.empty() ? nullptr : data.view().data(), data.size(), context, release,
+       new Bytes(data));
 }
 
 }  // namespace ramify::pmi

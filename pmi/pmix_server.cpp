@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <list>
 #include <map>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "base/text.h"
@@ -68,7 +70,7 @@ class Server final : public PmixServer {
   Status check_relays() const;
   Fd admit(Fd client, const PmixHandshake& handshake, std::string_view first_message);
 
-  // libpmix calls these on its own thread, where they only read what never changes.
+  // libpmix calls these on its own thread, where they leave the rest to the loop.
   static pmix_status_t on_connected(const pmix_proc_t*, void*, pmix_op_cbfunc_t, void*);
   static pmix_status_t on_finalized(const pmix_proc_t*, void*, pmix_op_cbfunc_t, void*);
   static pmix_status_t on_abort(const pmix_proc_t* process, void*, int code, const char* message,
@@ -98,7 +100,9 @@ class Server final : public PmixServer {
   PmixNodes nodes_;
   std::list<std::optional<PmixRelay>> relays_;
   std::map<Rank, pid_t> running_;
-  std::map<Rank, int> clients_;  // News of a loss may come after the rank's next program connects.
+  std::mutex fetches_mutex_;
+  std::set<void*> open_fetches_;  // libpmix's contexts. Both threads use this.
+  std::map<Rank, int> clients_;   // News of a loss may come after the rank's next program connects.
 };
 
 // Variables that an enclosing job left behind would make libpmix act as that job's client.
@@ -283,8 +287,17 @@ pmix_status_t Server::on_abort(const pmix_proc_t* process, void*, int code, cons
 
 pmix_status_t Server::on_fetch(const pmix_proc_t* owner, const pmix_info_t* info,
                                std::size_t info_count, pmix_modex_cbfunc_t done, void* context) {
+  // When a world is registered, libpmix repeats its open requests about it, and takes one answer.
+  if (const std::scoped_lock lock(instance->fetches_mutex_);
+      !instance->open_fetches_.insert(context).second)
+    return PMIX_SUCCESS;
   post([=, process = *owner, directives = Directives({info, info_count})] {
-    const auto reply = await_data(instance->surroundings_.loop, directives, done, context);
+    const PmixAnswer reply = within_timeout(instance->surroundings_.loop, directives,
+                                            [=](pmix_status_t status, const Bytes& data) {
+                                              const std::scoped_lock lock(instance->fetches_mutex_);
+                                              instance->open_fetches_.erase(context);
+                                              hand_over_data(status, data, done, context);
+                                            });
     instance->worlds_.meet(PmixMembers({&process, 1}),
                            [=] { instance->fetch(process, directives, reply); });
   });

@@ -1,5 +1,7 @@
 #include "pmi/pmix_translator.h"
 
+#include <algorithm>
+#include <array>
 #include <span>
 #include <vector>
 
@@ -60,6 +62,20 @@ std::vector<Process> expand_groups(std::span<const Process> named,
   return processes;
 }
 
+// MPICH asks for these as it starts, and only Hydra sets them. In a job on one host, libpmix would
+// wait 2 s for some rank to put each.
+bool asks_for_hydra_attribute(PmixReader get, Rank asker, const PmixWriter& blank) {
+  get.one().string();
+  if (const std::uint32_t rank = get.one().uint32();
+      rank != PMIX_RANK_UNDEF && rank != number(asker))
+    return false;
+  constexpr std::array keys{"PMI_hwloc_xmlfile", "PMI_mpi_memory_alloc_kinds",
+                            "PMI_process_mapping", "PMI_dead_processes"};
+  return std::ranges::any_of(keys, [&](const char* key) {
+    return get.rest().ends_with(PmixWriter(blank).one().string(key).bytes());
+  });
+}
+
 bool has_timeout(PmixReader directives) {
   const auto type = directives.find_info(PMIX_TIMEOUT);
   if (type == PMIX_INT) return directives.integer() > 0;
@@ -115,6 +131,8 @@ PmixTranslator::Message PmixTranslator::on_get(Tag tag, std::string_view body) {
   read_command(request);
   if (auto reply = shared_.nodes.get(request, PmixWriter(integers_)))
     return {Message::To::client, std::move(*reply)};
+  if (asks_for_hydra_attribute(request, client_.rank, PmixWriter(integers_)))
+    return {Message::To::client, PmixWriter(integers_).one().int32(PMIX_ERR_NOT_FOUND).bytes()};
   if (integers_ == PmixIntegers::fixed) {
     open_[tag] = {.command = PmixCommand::get,
                   .second_attempt = get_all_of_rank(body).value_or(std::string(body))};

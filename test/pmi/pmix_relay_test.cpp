@@ -135,6 +135,20 @@ class PmixTranslatorTest : public testing::Test {
   PmixArrivals arrivals;
 };
 
+TEST_F(PmixTranslatorTest, MpichIsNotKeptWaitingForHydrasAttributes) {
+  const auto get = [](std::uint32_t rank, const char* key) {
+    PmixWriter message = request(PmixCommand::get);
+    message.one().string("job").one().uint32(rank).raw(no_directives());
+    return message.one().string(key).bytes();
+  };
+  PmixTranslator client = connect(1);
+  const auto reply = client.on_request(tag, get(PMIX_RANK_UNDEF, "PMI_hwloc_xmlfile"));
+  EXPECT_EQ(reply.to, To::client);
+  EXPECT_EQ(reply.body, blank().one().int32(PMIX_ERR_NOT_FOUND).bytes());
+  EXPECT_EQ(client.on_request(tag, get(0, "PMI_hwloc_xmlfile")).to, To::server);
+  EXPECT_EQ(client.on_request(tag, get(PMIX_RANK_UNDEF, "PMI_mine")).to, To::server);
+}
+
 TEST_F(PmixTranslatorTest, EveryClientMakesAndEndsGroupsWithEveryServer) {
   const auto destruction = [](PmixRelease release) {
     return about_group(PmixCommand::group_destruct, release == pmix_4 ? "" : everyone());
