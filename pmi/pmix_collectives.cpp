@@ -55,8 +55,8 @@ void add_member_info(InfoArray& results, const Bytes& all) {
 void PmixCollectives::serve(pmix_server_module_t& callbacks) {
   instance = this;
   callbacks.fence_nb = on_fence;
-  callbacks.connect = on_connect;
-  callbacks.disconnect = on_disconnect;
+  callbacks.connect = on_connection</*library_times_it=*/true>;
+  callbacks.disconnect = on_connection</*library_times_it=*/false>;
   callbacks.group = on_group;
 }
 
@@ -80,33 +80,21 @@ pmix_status_t PmixCollectives::on_fence(const pmix_proc_t* members, std::size_t 
 }
 
 // No data is exchanged. Clients fetch what they need of the ranks that they come to talk to.
-pmix_status_t PmixCollectives::on_connect(const pmix_proc_t* members, std::size_t count,
-                                          const pmix_info_t* info, std::size_t info_count,
-                                          pmix_op_cbfunc_t done, void* context) {
-  instance->loop_.post(
-      [meeting = Meeting{{PmixMembers({members, count})}, Directives({info, info_count})}, done,
-       context] {
-        instance->convene(meeting, [=, until = last_moment(meeting.directives)](
-                                       pmix_status_t status, const Bytes&, const FenceKey&) {
-          if (Clock::now() < until) done(status, context);
-        });
-      });
-  return PMIX_SUCCESS;
-}
-
-pmix_status_t PmixCollectives::on_disconnect(const pmix_proc_t* members, std::size_t count,
+template <bool library_times_it>
+pmix_status_t PmixCollectives::on_connection(const pmix_proc_t* members, std::size_t count,
                                              const pmix_info_t* info, std::size_t info_count,
                                              pmix_op_cbfunc_t done, void* context) {
-  instance->loop_.post(
-      [meeting = Meeting{{PmixMembers({members, count})}, Directives({info, info_count})}, done,
-       context] {
-        const PmixAnswer answer =
-            within_timeout(instance->loop_, meeting.directives,
-                           [=](pmix_status_t status, const Bytes&) { done(status, context); });
-        instance->convene(meeting, [answer](pmix_status_t status, const Bytes&, const FenceKey&) {
-          answer(status, {});
-        });
-      });
+  const Meeting meeting{{PmixMembers({members, count})}, Directives({info, info_count})};
+  instance->loop_.post([=] {
+    const TimePoint until = library_times_it ? last_moment(meeting.directives) : TimePoint::max();
+    PmixAnswer answer = [=](pmix_status_t status, const Bytes&) {
+      if (Clock::now() < until) done(status, context);
+    };
+    if (!library_times_it) answer = within_timeout(instance->loop_, meeting.directives, answer);
+    instance->convene(meeting, [answer](pmix_status_t status, const Bytes&, const FenceKey&) {
+      answer(status, {});
+    });
+  });
   return PMIX_SUCCESS;
 }
 

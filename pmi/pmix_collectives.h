@@ -49,9 +49,8 @@ class PmixCollectives {
   static pmix_status_t on_fence(const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
                                 std::size_t, char* data, std::size_t size, pmix_modex_cbfunc_t done,
                                 void* context);
-  static pmix_status_t on_connect(const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
-                                  std::size_t, pmix_op_cbfunc_t done, void* context);
-  static pmix_status_t on_disconnect(const pmix_proc_t* members, std::size_t count,
+  template <bool library_times_it>
+  static pmix_status_t on_connection(const pmix_proc_t* members, std::size_t count,
                                      const pmix_info_t*, std::size_t, pmix_op_cbfunc_t done,
                                      void* context);
   static pmix_status_t on_group(pmix_group_operation_t operation, char* name,

@@ -29,8 +29,7 @@ void Sower::sow(const wire::Boot& boot) { start(boot, starter_for(boot)); }
 void Sower::start(const wire::Boot& boot, Starter starter) {
   const std::string& srun = boot.contact().setup().srun();
   const bool by_slurm = !srun.empty();
-  std::vector<std::string> environment;
-  for (char** entry = environ; *entry; ++entry) environment.emplace_back(*entry);
+  std::vector<std::string> environment = own_environment();
   if (by_slurm) {
     if (!gpu_options_) gpu_options_ = site::options_for_all_gpus(srun, environment);
     site::SrunCall call =

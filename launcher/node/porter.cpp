@@ -13,6 +13,7 @@
 #include "launcher/node/task_exchange.h"
 #include "launcher/process/detach.h"
 #include "launcher/process/signals.h"
+#include "launcher/step/variables.h"
 #include "launcher/step/verdict.h"
 #include "tree/tcp.h"
 
@@ -184,13 +185,11 @@ int run_porter() {
   ignore_stray_signals();
   auto input = PorterInput::read(STDIN_FILENO);
   if (!input) return 0;
-  std::vector<std::string> environment;
-  for (char** entry = environ; *entry; ++entry) environment.emplace_back(*entry);
   const SlurmTask task{.node = told("SLURMD_NODENAME"),
                        .local_id = number_told("SLURM_LOCALID"),
                        .tasks_on_node = tasks_on_node()};
   auto tasks = gather_task_changes(input->secret, task,
-                                   changes_in_task(input->exported_digests, environment));
+                                   changes_in_task(input->exported_digests, own_environment()));
   if (!tasks) return complain(tasks.error());
   if (tasks->empty()) return wait_for_end_of_step();
 

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/host_list.h"
+#include "launcher/step/variables.h"
 
 namespace ramify {
 
@@ -33,7 +34,7 @@ Result<Caller> Caller::capture() {
   Caller caller{.executable = std::filesystem::read_symlink("/proc/self/exe"),
                 .host_name = own_host_name(),
                 .heritage = Heritage::capture()};
-  for (char** entry = environ; *entry; ++entry) caller.environment.emplace_back(*entry);
+  caller.environment = own_environment();
 
   // This keeps the symbolic links in $PWD, through which other hosts may know the directory.
   const std::unique_ptr<char, decltype(&std::free)> directory(get_current_dir_name(), std::free);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <string>
 #include <string_view>
@@ -23,13 +21,12 @@ inline bool is_gpu_list(std::string_view entry) {
 
 // The manager's variables among those of this process. With PBS's, a rank can start tasks itself.
 inline std::vector<std::string> own_node_variables() {
-  std::vector<std::string> found;
-  for (char** entry = environ; *entry; ++entry) {
-    const std::string_view name = name_of(*entry);
-    if (is_gpu_list(name) || name == "PBS_NODENUM" || name == "PBS_VNODENUM" ||
-        name == "PBS_TASKNUM")
-      found.emplace_back(*entry);
-  }
+  std::vector<std::string> found = own_environment();
+  std::erase_if(found, [](std::string_view entry) {
+    const std::string_view name = name_of(entry);
+    return !is_gpu_list(name) && name != "PBS_NODENUM" && name != "PBS_VNODENUM" &&
+           name != "PBS_TASKNUM";
+  });
   return found;
 }
 
@@ -43,10 +40,8 @@ void use_own_node_variables(Entries& environment) {
 
 // For a remote shell, since blaunch, and ssh with SendEnv, copy their own to the other node.
 inline std::vector<std::string> environment_without_gpu_lists() {
-  std::vector<std::string> kept;
-  for (char** entry = environ; *entry; ++entry) {
-    if (!is_gpu_list(*entry)) kept.emplace_back(*entry);
-  }
+  std::vector<std::string> kept = own_environment();
+  std::erase_if(kept, is_gpu_list);
   return kept;
 }
 

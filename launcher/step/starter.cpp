@@ -55,7 +55,6 @@ Starter daemon_starter(const wire::Lease& lease, const wire::Lease::Door& door,
 Starter remote_starter(const RemoteCommand& remote) {
   return {.command = remote.arguments(),
           .name = std::filesystem::path(remote.shell.front()).filename(),
-          .advice = remote.advice(""),
           .remote = remote};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 #include <span>
@@ -8,6 +10,12 @@
 #include <vector>
 
 namespace ramify {
+
+inline std::vector<std::string> own_environment() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry; ++entry) entries.emplace_back(*entry);
+  return entries;
+}
 
 // Of an entry NAME=VALUE.
 inline std::string_view name_of(std::string_view entry) { return entry.substr(0, entry.find('=')); }
