@@ -57,7 +57,7 @@ if(RAMIFY_SANITIZE)
   endif()
 endif()
 
-set(RAMIFY_STAND_INS
+set(RAMIFY_COMPATIBLE_COMMANDS
   srun sbatch salloc scancel squeue sinfo sacct sstat sbcast scontrol mpirun mpiexec mpiexec.hydra)
 
 add_subdirectory(base)

@@ -1,5 +1,8 @@
 #pragma once
 
+// Unix sockets in Linux's abstract namespace. An address has no file, is freed when its socket
+// closes, and is visible to every user of the machine.
+
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -10,17 +13,17 @@
 
 namespace ramify {
 
-// A local socket's name that is no file, and ends with the process that holds it. Every user of the
-// machine can see it and call it.
-class AbstractName {
+class AbstractAddress {
  public:
-  explicit AbstractName(std::string_view name)
+  explicit AbstractAddress(std::string_view name)
       : size_(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size())) {
     name.copy(&address_.sun_path[1], sizeof address_.sun_path - 1);
   }
 
-  bool take(const Fd& socket) const { return bind(socket.get(), address(), size_) == 0; }
-  bool call(const Fd& socket) const { return connect(socket.get(), address(), size_) == 0; }
+  bool bind_socket(const Fd& socket) const { return bind(socket.get(), address(), size_) == 0; }
+  bool connect_socket(const Fd& socket) const {
+    return connect(socket.get(), address(), size_) == 0;
+  }
 
  private:
   const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&address_); }

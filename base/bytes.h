@@ -1,5 +1,7 @@
 #pragma once
 
+// An immutable, shared byte buffer, and helpers to encode integers and protobuf messages.
+
 #include <concepts>
 #include <cstddef>
 #include <memory>
@@ -9,8 +11,7 @@
 
 namespace ramify {
 
-// Immutable bytes. Copies and slices share one buffer, so a relay can queue a message on many
-// links.
+// Copies and slices share one buffer, so a message can be queued on many links at no cost.
 class Bytes {
  public:
   Bytes() = default;
@@ -38,7 +39,7 @@ void append_integer(std::string& out, T value) {
   for (std::size_t i = 0; i < sizeof(T); ++i) out += static_cast<char>(value >> (8 * i));
 }
 
-// Removes an integer from the front of `in`, which must hold one.
+// Removes an integer from the front of `in`, which must be long enough.
 template <std::unsigned_integral T>
 T take_integer(std::string_view& in) {
   T value = 0;

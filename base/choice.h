@@ -1,14 +1,15 @@
 #pragma once
 
+// Parses a word that must be one of a fixed set, in any letter case.
+
 #include <map>
 
 #include "base/text.h"
 
 namespace ramify {
 
-// What `word` names, in any letter case.
 template <class Choice>
-Result<Choice> choose(std::string_view word, const std::map<std::string, Choice>& choices) {
+Result<Choice> parse_choice(std::string_view word, const std::map<std::string, Choice>& choices) {
   if (const auto chosen = choices.find(lowercase(word)); chosen != choices.end())
     return chosen->second;
   std::string names;

@@ -1,5 +1,8 @@
 #pragma once
 
+// An all-gather of data chunks among hosts. pmi/ builds its fences on this interface, and tree/
+// implements it.
+
 #include <functional>
 #include <string>
 #include <vector>
@@ -9,15 +12,15 @@
 
 namespace ramify {
 
-// Names a series of fences. Every member must use the same key.
+// Identifies a series of fences. Every member must use the same key.
 struct FenceKey {
   std::string name;
   HostSet hosts;
-  RankSet ranks;  // Those that must enter. Empty if the fence has a timeout of its own.
+  RankSet ranks;  // The ranks that must enter. Empty if the fence has its own timeout.
 };
 
-// A fence that some of this host's ranks have entered, while the host still waits for the others.
-struct Gathering {
+// A fence that some of this host's ranks have entered, but not yet all.
+struct PendingCollective {
   FenceKey key;
   RankSet entered;
 };
@@ -27,17 +30,16 @@ struct Contribution {
   Bytes chunk;
 };
 
-// An all-gather of chunks among hosts: what the store needs of the tree.
 class Collective {
  public:
-  // The other members' chunks, by origin and then in the order in which they were contributed.
-  using Release = std::function<void(std::vector<Contribution>)>;
+  // Receives the other members' chunks, ordered by host and then as they were contributed.
+  using OnRelease = std::function<void(std::vector<Contribution>)>;
 
   virtual ~Collective() = default;
 
-  // Adds a chunk to this host's next fence under `key`. It travels without waiting for that fence.
+  // Adds a chunk to this host's next fence under `key`. It may be sent before that fence.
   virtual void contribute(const FenceKey& key, Bytes chunk) = 0;
-  virtual void enter(const FenceKey& key, Release release) = 0;
+  virtual void enter(const FenceKey& key, OnRelease release) = 0;
 };
 
 }  // namespace ramify

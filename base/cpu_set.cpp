@@ -7,7 +7,7 @@
 namespace ramify {
 namespace {
 
-using CpuMask = std::array<cpu_set_t, most_cpus / CPU_SETSIZE>;
+using CpuMask = std::array<cpu_set_t, max_cpus / CPU_SETSIZE>;
 
 }  // namespace
 
@@ -15,16 +15,16 @@ CpuSet current_cpus() {
   CpuMask mask{};
   sched_getaffinity(0, sizeof mask, mask.data());
   CpuSet cpus;
-  for (std::uint32_t cpu = 0; cpu < most_cpus; ++cpu) {
+  for (std::uint32_t cpu = 0; cpu < max_cpus; ++cpu) {
     if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.insert(Cpu{cpu});
   }
   return cpus;
 }
 
-void run_on(const CpuSet& cpus, pid_t thread) noexcept {
+void set_affinity(const CpuSet& cpus, pid_t thread) noexcept {
   CpuMask mask{};
   for (const Range range : cpus.ranges()) {
-    for (std::uint32_t cpu = range.first; cpu < std::min(range.end, most_cpus); ++cpu) {
+    for (std::uint32_t cpu = range.first; cpu < std::min(range.end, max_cpus); ++cpu) {
       CPU_SET_S(cpu, sizeof mask, mask.data());
     }
   }

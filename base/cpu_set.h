@@ -1,5 +1,7 @@
 #pragma once
 
+// Sets of CPUs, and a thread's CPU affinity.
+
 #include <sys/types.h>
 
 #include <cstdint>
@@ -11,11 +13,11 @@ namespace ramify {
 enum class Cpu : std::uint32_t {};  // A hardware thread, by the number that Linux gives it.
 using CpuSet = RangeSet<Cpu>;
 
-inline constexpr std::uint32_t most_cpus = 8192;  // The most that Linux can be built for.
+inline constexpr std::uint32_t max_cpus = 8192;  // The kernel's largest NR_CPUS.
 
-// The CPUs that the calling thread, and so its children, may run on.
+// The calling thread's affinity mask.
 CpuSet current_cpus();
-// Changes nothing if this host has none of them. It does not allocate. Thread 0 is the caller.
-void run_on(const CpuSet& cpus, pid_t thread = 0) noexcept;
+// Does nothing if this host has none of the CPUs, and does not allocate. Thread 0 is the caller.
+void set_affinity(const CpuSet& cpus, pid_t thread = 0) noexcept;
 
 }  // namespace ramify

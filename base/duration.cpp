@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 using Exact = std::chrono::duration<double, std::milli>;
 
-constexpr std::chrono::years longest{10};
+constexpr std::chrono::years max_duration{10};
 constexpr std::string_view number_characters = "0123456789.";
 
 struct Unit {
@@ -23,13 +23,13 @@ struct Unit {
 constexpr std::array units{Unit{"d", 24h}, Unit{"h", 1h}, Unit{"m", 1min}, Unit{"s", 1s},
                            Unit{"ms", 1ms}};
 
-// Unlike from_chars, admits no sign, exponent or "inf".
+// Unlike from_chars, this accepts no sign, exponent or "inf".
 std::optional<double> parse_decimal(std::string_view text) {
   if (text.find_first_not_of(number_characters) != std::string_view::npos) return std::nullopt;
   return parse_number<double>(text);
 }
 
-std::optional<Exact> parse_clock_reading(std::string_view text) {
+std::optional<Exact> parse_with_colons(std::string_view text) {
   const auto fields = split(text, ':');
   if (fields.size() > 3) return std::nullopt;
   Exact total{};
@@ -60,10 +60,10 @@ std::optional<Exact> parse_with_units(std::string_view text) {
 }  // namespace
 
 Result<Duration> parse_duration(std::string_view text) {
-  auto exact = parse_clock_reading(text);
+  auto exact = parse_with_colons(text);
   if (!exact) exact = parse_with_units(lowercase(text));
   if (!exact) return fail("{} is not a time. Write it like 90s, 1h30m or 1:30:00", quote(text));
-  if (*exact > longest) return fail("{} is longer than the limit of 10 years", quote(text));
+  if (*exact > max_duration) return fail("{} is longer than the limit of 10 years", quote(text));
   return Duration(std::llround(exact->count()));
 }
 

@@ -52,17 +52,17 @@ void Timer::soon(Callback task) {
   asio::post(state_->timer.get_executor(), state_->schedule(std::move(task)));
 }
 
-void Timer::after_awake(Duration delay, Callback task) {
+void Timer::after_running(Duration delay, Callback task) {
   const Duration slice = std::min(delay, Duration(250));
   after(slice, [this, rest = delay - slice, task = std::move(task)] {
-    rest > Duration::zero() ? after_awake(rest, task) : task();
+    rest > Duration::zero() ? after_running(rest, task) : task();
   });
 }
 
 void Timer::cancel() { state_->task = nullptr; }
 bool Timer::pending() const { return state_->task != nullptr; }
 
-struct Watch::State : std::enable_shared_from_this<State> {
+struct FdWatcher::State : std::enable_shared_from_this<State> {
   using Descriptor = asio::posix::stream_descriptor;
 
   State(asio::io_context& context, Fd fd) : descriptor(context, fd.release()) {
@@ -82,18 +82,18 @@ struct Watch::State : std::enable_shared_from_this<State> {
   Callback on_writable;
 };
 
-Watch::Watch(EventLoop& loop, Fd fd)
+FdWatcher::FdWatcher(EventLoop& loop, Fd fd)
     : state_(std::make_shared<State>(loop.state_->context, std::move(fd))) {}
 
-void Watch::when_readable(Callback task) {
+void FdWatcher::when_readable(Callback task) {
   state_->wait(State::Descriptor::wait_read, &State::on_readable, std::move(task));
 }
 
-void Watch::when_writable(Callback task) {
+void FdWatcher::when_writable(Callback task) {
   state_->wait(State::Descriptor::wait_write, &State::on_writable, std::move(task));
 }
 
-int Watch::fd() const { return state_->descriptor.native_handle(); }
-Fd Watch::release() { return Fd(state_->descriptor.release()); }
+int FdWatcher::fd() const { return state_->descriptor.native_handle(); }
+Fd FdWatcher::release() { return Fd(state_->descriptor.release()); }
 
 }  // namespace ramify

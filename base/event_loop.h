@@ -1,13 +1,13 @@
 #pragma once
 
+// A single-threaded event loop with timers and descriptor watchers, which hides Asio. Destroying a
+// Timer or an FdWatcher cancels its callbacks, even those already due, and is safe inside them.
+
 #include <functional>
 #include <memory>
 
 #include "base/duration.h"
 #include "base/fd.h"
-
-// Asio's loop behind three small classes, so that one file includes Asio. Destroying a Timer or a
-// Watch cancels its callbacks, even those that are already due, and is safe from within them.
 
 namespace ramify {
 
@@ -18,15 +18,15 @@ class EventLoop {
   EventLoop();
   ~EventLoop();
 
-  // Until stop() is called from within it. It may be run again.
+  // Runs until a callback calls stop(). The loop may then be run again.
   void run();
   void stop();
-  // Runs `task` after those that are due now. The one call that other threads may make.
+  // Runs `task` after the callbacks that are due now. Only this method is thread-safe.
   void post(Callback task);
 
  private:
   friend class Timer;
-  friend class Watch;
+  friend class FdWatcher;
   struct State;
   std::unique_ptr<State> state_;
 };
@@ -36,12 +36,12 @@ class Timer {
   explicit Timer(EventLoop& loop);
   Timer(Timer&&) = default;
 
-  // Each replaces whatever was scheduled before.
+  // Each of these replaces whatever was scheduled before.
   void at(TimePoint time, Callback task);
   void after(Duration delay, Callback task) { at(Clock::now() + delay, std::move(task)); }
   void soon(Callback task);
-  // Like after(), but time during which this process is stopped hardly counts.
-  void after_awake(Duration delay, Callback task);
+  // Like after(), but time during which this process is stopped (SIGSTOP) is mostly not counted.
+  void after_running(Duration delay, Callback task);
 
   void cancel();
   bool pending() const;
@@ -52,10 +52,10 @@ class Timer {
 };
 
 // Owns a descriptor, makes it non-blocking, and calls back once when it is ready.
-class Watch {
+class FdWatcher {
  public:
-  Watch(EventLoop& loop, Fd fd);
-  Watch(Watch&&) = default;
+  FdWatcher(EventLoop& loop, Fd fd);
+  FdWatcher(FdWatcher&&) = default;
 
   void when_readable(Callback task);
   void when_writable(Callback task);

@@ -22,15 +22,15 @@ namespace {
 
 // Returns false if /proc cannot be read.
 bool close_listed_from(int lowest) {
-  const Fd folder(open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const Fd directory(open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   alignas(dirent64) std::array<char, 4096> entries;
   long size = 0;
-  while ((size = syscall(SYS_getdents64, folder.get(), entries.data(), entries.size())) > 0) {
+  while ((size = syscall(SYS_getdents64, directory.get(), entries.data(), entries.size())) > 0) {
     for (long offset = 0; offset < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&entries[offset]);
       int fd = -1;
       std::from_chars(entry->d_name, entry->d_name + std::strlen(entry->d_name), fd);
-      if (fd >= lowest && fd != folder.get()) close(fd);
+      if (fd >= lowest && fd != directory.get()) close(fd);
       offset += entry->d_reclen;
     }
   }
@@ -77,8 +77,9 @@ void close_from(int lowest) {
 }
 
 ReadResult read_some(int fd, std::size_t limit) {
-  thread_local const auto buffer = std::make_unique_for_overwrite<std::array<char, largest_read>>();
-  const ssize_t size = read(fd, buffer->data(), std::min(limit, largest_read));
+  thread_local const auto buffer =
+      std::make_unique_for_overwrite<std::array<char, max_read_size>>();
+  const ssize_t size = read(fd, buffer->data(), std::min(limit, max_read_size));
   if (size > 0) return {.data = {buffer->data(), static_cast<std::size_t>(size)}};
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return {};
   return {.ended = true, .error = size < 0 ? errno : 0};
@@ -96,8 +97,8 @@ int write_all(int fd, std::string_view data) {
     const auto written = write_some(fd, data);
     if (!written) return errno;
     data.remove_prefix(*written);
-    pollfd room{.fd = fd, .events = POLLOUT};
-    if (*written == 0) poll(&room, 1, -1);
+    pollfd writable{.fd = fd, .events = POLLOUT};
+    if (*written == 0) poll(&writable, 1, -1);
   }
   return 0;
 }

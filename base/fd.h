@@ -1,5 +1,7 @@
 #pragma once
 
+// Owned file descriptors, and reads and writes on them. Ramify opens all with close-on-exec.
+
 #include <cstddef>
 #include <optional>
 #include <string_view>
@@ -7,7 +9,6 @@
 
 namespace ramify {
 
-// An owned descriptor. All that Ramify opens are close-on-exec.
 class Fd {
  public:
   Fd() = default;
@@ -41,24 +42,25 @@ Pipe make_pipe();
 SocketPair make_socket_pair();
 Fd open_null();
 Fd duplicate(int fd);
-// A file in memory, to be read from its start.
+// A memfd that holds `contents`, with its offset at 0.
 Fd make_memory_file(std::string_view contents = {});
 // Closes every descriptor from `lowest` up. It does not allocate, so a child of vfork may call it.
 void close_from(int lowest);
 
-// What one read of a non-blocking descriptor gave.
+// The result of one read of a non-blocking descriptor.
 struct ReadResult {
   std::string_view data;  // Valid until the thread's next read.
-  bool ended = false;     // By end of file, or by `error`.
+  bool ended = false;     // True at end of file or after an error.
   int error = 0;
 };
 
-inline constexpr std::size_t largest_read = std::size_t{256} * 1024;
+inline constexpr std::size_t max_read_size = std::size_t{256} * 1024;
 
-ReadResult read_some(int fd, std::size_t limit = largest_read);
-// How much a non-blocking descriptor took, or nothing, with errno set, if it will take no more.
+ReadResult read_some(int fd, std::size_t limit = max_read_size);
+// Returns the number of bytes written, which may be 0. On an error it returns nothing and sets
+// errno.
 std::optional<std::size_t> write_some(int fd, std::string_view data);
-// Waits as long as it takes. Returns errno, or 0.
+// Blocks until everything is written. Returns errno, or 0.
 int write_all(int fd, std::string_view data);
 
 }  // namespace ramify

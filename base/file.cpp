@@ -10,70 +10,83 @@
 
 namespace ramify {
 
-Result<std::string> read_file(const std::filesystem::path& path, std::size_t most) {
+Result<std::string> read_file(const std::filesystem::path& path, std::size_t max_bytes) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return fail("{}", errno_text());
-  return read_to_end(file.get(), most);
+  return read_to_end(file.get(), max_bytes);
 }
 
-Result<std::string> read_to_end(int fd, std::size_t most) {
+Result<std::string> read_to_end(int fd, std::size_t max_bytes) {
   std::string text;
   for (;;) {
     const ReadResult result = read_some(fd);
     if (result.error) return fail("{}", errno_text(result.error));
     if (result.ended) return text;
-    if (result.data.size() > most - text.size()) return fail("it is over {}", format_size(most));
+    if (result.data.size() > max_bytes - text.size())
+      return fail("it is over {}", format_size(max_bytes));
     text += result.data;
   }
 }
 
-std::string contents_of(const Fd& memory_file) {
+std::string read_memory_file(const Fd& memory_file) {
   lseek(memory_file.get(), 0, SEEK_SET);
   return read_to_end(memory_file.get()).value_or("");
 }
 
-Result<std::vector<std::string>> read_lines(std::string_view path, std::size_t most_bytes) {
-  const auto text = read_file(path, most_bytes);
-  const auto lines = text.and_then([](const std::string& whole) { return lines_of(whole); });
+Result<std::vector<std::string>> read_lines(std::string_view path, std::size_t max_bytes) {
+  const auto text = read_file(path, max_bytes);
+  const auto lines = text.and_then([](const std::string& whole) { return split_lines(whole); });
   if (!lines) return fail("cannot read {}: {}", quote(path), lines.error().message);
   return std::vector<std::string>(lines->begin(), lines->end());
 }
 
-Fd open_output(const std::filesystem::path& path, OldContents old) {
+Fd open_output(const std::filesystem::path& path, OpenMode mode) {
   const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
-  return Fd(open(path.c_str(), old == OldContents::kept ? flags : flags | O_TRUNC, 0666));
+  return Fd(open(path.c_str(), mode == OpenMode::append ? flags : flags | O_TRUNC, 0666));
 }
 
 Status replace_file(const std::filesystem::path& path, std::string_view contents, mode_t mode) {
-  return Replacement::begin(path, mode).and_then([&](Replacement file) {
+  return AtomicFile::begin(path, mode).and_then([&](AtomicFile file) {
     return file.append(contents).and_then([&] { return file.commit(); });
   });
 }
 
-Result<Replacement> Replacement::begin(const std::filesystem::path& path, mode_t mode) {
-  std::string draft = path.parent_path() / ".ramify-XXXXXX";
-  Fd file(mkostemp(draft.data(), O_CLOEXEC));
+Result<AtomicFile> AtomicFile::begin(const std::filesystem::path& path, mode_t mode) {
+  std::string temp_path = path.parent_path() / ".ramify-XXXXXX";
+  Fd file(mkostemp(temp_path.data(), O_CLOEXEC));
   if (!file) return fail("{}", errno_text());
   fchmod(file.get(), mode);
-  return Replacement(path, std::move(draft), std::move(file));
+  return AtomicFile(path, std::move(temp_path), std::move(file));
 }
 
-Replacement::~Replacement() {
-  if (file_) unlink(draft_.c_str());
+AtomicFile::~AtomicFile() {
+  if (file_) unlink(temp_path_.c_str());
 }
 
-Status Replacement::append(std::string_view bytes) const {
+Status AtomicFile::append(std::string_view bytes) const {
   if (const int error = write_all(file_.get(), bytes)) return fail("{}", errno_text(error));
   return {};
 }
 
-Status Replacement::commit() {
+Status AtomicFile::commit() {
   // NFS reports a full disk only when a descriptor is closed.
-  if (close(dup(file_.get())) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) {
+  if (close(dup(file_.get())) != 0 || rename(temp_path_.c_str(), path_.c_str()) != 0) {
     return fail("{}", errno_text());
   }
   file_ = Fd();
   return {};
+}
+
+std::optional<std::filesystem::path> find_in_path(
+    std::string_view name, std::string_view search_path,
+    const std::function<bool(const std::filesystem::path&)>& skip) {
+  for (const std::string_view directory : split(name.find('/') == npos ? search_path : "", ':')) {
+    std::filesystem::path file = std::filesystem::path(directory) / name;
+    std::error_code ignored;
+    if (access(file.c_str(), X_OK) == 0 && !is_directory(file, ignored) && !(skip && skip(file)))
+      return file;
+  }
+  return std::nullopt;
 }
 
 }  // namespace ramify

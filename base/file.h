@@ -1,7 +1,12 @@
 #pragma once
 
+// Reading and writing whole files, and searching PATH. Unless noted, an error gives only the cause,
+// as strerror does, and the caller names the file.
+
 #include <cstddef>
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,42 +15,47 @@
 
 namespace ramify {
 
-// The whole of a file, unless it holds more than `most` bytes. An error gives only the cause.
+// Fails if the file holds more than `max_bytes`.
 Result<std::string> read_file(const std::filesystem::path& path,
-                              std::size_t most = std::string::npos);
+                              std::size_t max_bytes = std::string::npos);
 
-// The same for what is left to read of a descriptor.
-Result<std::string> read_to_end(int fd, std::size_t most = std::string::npos);
-// All that has been written to a file in memory.
-std::string contents_of(const Fd& memory_file);
+Result<std::string> read_to_end(int fd, std::size_t max_bytes = std::string::npos);
+// Reads a memfd from its start.
+std::string read_memory_file(const Fd& memory_file);
 
-// The lines of a user's text file, whichever way they end. An error names the file.
-Result<std::vector<std::string>> read_lines(std::string_view path, std::size_t most_bytes);
+// Reads a user's text file, with any line endings. An error names the file.
+Result<std::vector<std::string>> read_lines(std::string_view path, std::size_t max_bytes);
 
-// For appending, so that several writers may share it. If it is unset, errno says why.
-enum class OldContents { kept, dropped };
-Fd open_output(const std::filesystem::path& path, OldContents old);
+// Opens with O_APPEND, so that several writers may share the file. Sets errno on failure.
+enum class OpenMode { append, truncate };
+Fd open_output(const std::filesystem::path& path, OpenMode mode);
 
-// Writes a file so that readers see the old one or the whole of the new. Errors give only the
-// cause.
-class Replacement {
+// Writes a temporary file and renames it, so that readers never see a partial file.
+class AtomicFile {
  public:
-  static Result<Replacement> begin(const std::filesystem::path& path, mode_t mode);
-  Replacement(Replacement&&) = default;
-  ~Replacement();
+  static Result<AtomicFile> begin(const std::filesystem::path& path, mode_t mode);
+  AtomicFile(AtomicFile&&) = default;
+  ~AtomicFile();
 
   Status append(std::string_view bytes) const;
   Status commit();
 
  private:
-  Replacement(std::filesystem::path path, std::string draft, Fd file)
-      : path_(std::move(path)), draft_(std::move(draft)), file_(std::move(file)) {}
+  AtomicFile(std::filesystem::path path, std::string temp_path, Fd file)
+      : path_(std::move(path)), temp_path_(std::move(temp_path)), file_(std::move(file)) {}
 
   std::filesystem::path path_;
-  std::string draft_;
-  Fd file_;  // Unset once it has taken the old one's place.
+  std::string temp_path_;
+  Fd file_;  // Unset after commit().
 };
 
 Status replace_file(const std::filesystem::path& path, std::string_view contents, mode_t mode);
+
+// The first executable file `name` in the colon-separated `search_path`, as execvp finds it: an
+// empty entry is the working directory, and a name with a slash is not searched for. Files for
+// which `skip` is true are ignored.
+std::optional<std::filesystem::path> find_in_path(
+    std::string_view name, std::string_view search_path,
+    const std::function<bool(const std::filesystem::path&)>& skip = nullptr);
 
 }  // namespace ramify

@@ -11,7 +11,7 @@
 namespace ramify {
 namespace {
 
-constexpr std::size_t most_digits = 18;
+constexpr std::size_t max_digits = 18;
 
 // Numbers from `first` to `last`, padded with zeros to `width`.
 struct Span {
@@ -19,20 +19,20 @@ struct Span {
   std::uint64_t last;
   std::size_t width;
 
-  std::string spell(std::uint64_t value) const { return fmt::format("{:0{}}", value, width); }
+  std::string text_of(std::uint64_t value) const { return fmt::format("{:0{}}", value, width); }
 };
 
 std::optional<std::uint64_t> parse_index(std::string_view text) {
-  return text.size() <= most_digits ? parse_number<std::uint64_t>(text) : std::nullopt;
+  return text.size() <= max_digits ? parse_number<std::uint64_t>(text) : std::nullopt;
 }
 
 tl::unexpected<Error> too_many_hosts() { return fail("it names over {} hosts", max_hosts); }
 
-// What stands between one pair of brackets.
+// The contents of one pair of brackets.
 struct Numbers {
   std::vector<Span> spans;
   std::size_t count = 0;
-  std::size_t longest_name = 0;
+  std::size_t max_length = 0;
 };
 
 Result<Numbers> parse_numbers(std::string_view ranges) {
@@ -48,7 +48,7 @@ Result<Numbers> parse_numbers(std::string_view ranges) {
 
     const Span& span = numbers.spans.emplace_back(Span{*first, *last, low.size()});
     numbers.count += span.last - span.first + 1;
-    numbers.longest_name = std::max(numbers.longest_name, span.spell(span.last).size());
+    numbers.max_length = std::max(numbers.max_length, span.text_of(span.last).size());
   }
   return numbers;
 }
@@ -64,7 +64,7 @@ Status check_literal(std::string_view text) {
   return {};
 }
 
-// One entry of a list: a literal, then numbers and a literal in turn.
+// One entry of a list, in which literal text and brackets alternate.
 struct Pattern {
   std::vector<std::string> literals{""};
   std::vector<Numbers> brackets;
@@ -78,7 +78,7 @@ struct Pattern {
     }
     for (const Span& span : brackets[part].spans) {
       for (std::uint64_t value = span.first; value <= span.last; ++value) {
-        expand(names, name + span.spell(value), part + 1);
+        expand(names, name + span.text_of(value), part + 1);
       }
     }
   }
@@ -87,13 +87,13 @@ struct Pattern {
 Result<Pattern> parse_pattern(std::string_view text) {
   if (text.starts_with('-')) return fail("a host name cannot begin with '-'");
   Pattern pattern;
-  std::size_t longest_name = 0;
+  std::size_t max_length = 0;
   while (!text.empty()) {
     const std::string_view literal = text.substr(0, text.find('['));
     if (const auto valid = check_literal(literal); !valid) return fail(valid.error());
     text.remove_prefix(literal.size());
     pattern.literals.back() += literal;
-    longest_name += literal.size();
+    max_length += literal.size();
     if (text.empty()) break;
 
     const std::size_t close = text.find(']');
@@ -103,43 +103,43 @@ Result<Pattern> parse_pattern(std::string_view text) {
     text.remove_prefix(close + 1);
     if (numbers->count > max_hosts / pattern.count) return too_many_hosts();
     pattern.count *= numbers->count;
-    longest_name += numbers->longest_name;
+    max_length += numbers->max_length;
 
-    if (numbers->count == 1) {  // Spelled once, rather than for every name.
+    if (numbers->count == 1) {  // Format a single number once, not for every name.
       const Span& only = numbers->spans.front();
-      pattern.literals.back() += only.spell(only.first);
+      pattern.literals.back() += only.text_of(only.first);
     } else {
       pattern.brackets.push_back(std::move(*numbers));
       pattern.literals.emplace_back();
     }
   }
-  if (longest_name > longest_host_name) {
-    return fail("a host name has at most {} characters", longest_host_name);
+  if (max_length > max_host_name_length) {
+    return fail("a host name has at most {} characters", max_host_name_length);
   }
   return pattern;
 }
 
 // Neighbouring names that differ only in a final number.
-struct Family {
-  std::string_view stem;
+struct NameGroup {
+  std::string_view prefix;
   std::vector<Span> spans;
 
-  void add(std::uint64_t value, std::string_view spelling) {
-    if (!spans.empty() && spans.back().last + 1 == value && spans.back().spell(value) == spelling) {
+  void add(std::uint64_t value, std::string_view suffix) {
+    if (!spans.empty() && spans.back().last + 1 == value && spans.back().text_of(value) == suffix) {
       spans.back().last = value;
     } else {
-      spans.push_back({value, value, spelling.size()});
+      spans.push_back({value, value, suffix.size()});
     }
   }
 
   std::string fold() const {
     std::string ranges;
     for (const Span& span : spans) {
-      ranges += (ranges.empty() ? "" : ",") + span.spell(span.first);
-      if (span.last != span.first) ranges += '-' + span.spell(span.last);
+      ranges += (ranges.empty() ? "" : ",") + span.text_of(span.first);
+      if (span.last != span.first) ranges += '-' + span.text_of(span.last);
     }
     const bool one_name = ranges.find_first_not_of(digits) == npos;
-    return one_name ? fmt::format("{}{}", stem, ranges) : fmt::format("{}[{}]", stem, ranges);
+    return one_name ? fmt::format("{}{}", prefix, ranges) : fmt::format("{}[{}]", prefix, ranges);
   }
 };
 
@@ -178,23 +178,23 @@ Result<std::vector<std::string>> expand_hosts(std::string_view list) {
 }
 
 std::string fold_hosts(std::span<const std::string> hosts) {
-  std::vector<Family> families;
+  std::vector<NameGroup> groups;
   for (const std::string_view host : hosts) {
-    const std::string_view stem = host.substr(0, host.find_last_not_of(digits) + 1);
-    const std::string_view spelling = host.substr(stem.size());
-    const auto value = parse_index(spelling);
+    const std::string_view prefix = host.substr(0, host.find_last_not_of(digits) + 1);
+    const std::string_view suffix = host.substr(prefix.size());
+    const auto value = parse_index(suffix);
     if (!value) {
-      families.push_back({host, {}});
+      groups.push_back({host, {}});
       continue;
     }
-    if (families.empty() || families.back().stem != stem || families.back().spans.empty()) {
-      families.push_back({stem, {}});
+    if (groups.empty() || groups.back().prefix != prefix || groups.back().spans.empty()) {
+      groups.push_back({prefix, {}});
     }
-    families.back().add(*value, spelling);
+    groups.back().add(*value, suffix);
   }
 
   std::string list;
-  for (const Family& family : families) list += (list.empty() ? "" : ",") + family.fold();
+  for (const NameGroup& group : groups) list += (list.empty() ? "" : ",") + group.fold();
   return list;
 }
 

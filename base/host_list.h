@@ -1,5 +1,7 @@
 #pragma once
 
+// Slurm's host list syntax, such as "n[08-10],login".
+
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,15 +11,15 @@
 
 namespace ramify {
 
-inline constexpr std::size_t longest_host_name = 255;
+inline constexpr std::size_t max_host_name_length = 255;
 
-// Cuts a list at the commas and spaces that are outside brackets.
+// Splits a list at the commas and spaces that are outside brackets.
 std::vector<std::string_view> split_host_list(std::string_view list);
 
 // "n[08-10],login" becomes n08, n09, n10, login. Order and repeats are kept.
 Result<std::vector<std::string>> expand_hosts(std::string_view list);
 
-// The reverse: the same hosts in the same order, with consecutive numbers as ranges.
+// The inverse of expand_hosts: consecutive numbers become ranges, and the order is kept.
 std::string fold_hosts(std::span<const std::string> hosts);
 
 }  // namespace ramify

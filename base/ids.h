@@ -1,5 +1,7 @@
 #pragma once
 
+// Distinct integer types for ranks and hosts, and the limits on a step's size.
+
 #include <cstdint>
 #include <type_traits>
 
@@ -16,5 +18,7 @@ template <class Id>
 constexpr std::underlying_type_t<Id> number(Id id) {
   return static_cast<std::underlying_type_t<Id>>(id);
 }
+
+enum class GpuIndex : std::uint32_t {};  // Among a node's GPUs.
 
 }  // namespace ramify

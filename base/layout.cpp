@@ -38,32 +38,32 @@ Layout Layout::block(std::span<const std::uint32_t> counts) {
 }
 
 Layout Layout::cyclic(std::span<const std::uint32_t> counts) {
-  std::vector<std::uint32_t> hungry(counts.size());
-  std::iota(hungry.begin(), hungry.end(), 0);
+  std::vector<std::uint32_t> unfilled(counts.size());
+  std::iota(unfilled.begin(), unfilled.end(), 0);
 
   std::vector<Round> rounds;
-  for (std::uint32_t dealt = 0; !hungry.empty();) {
+  for (std::uint32_t assigned = 0; !unfilled.empty();) {
     Round round{.repeats = max_ranks};
-    for (const std::uint32_t host : hungry) {
+    for (const std::uint32_t host : unfilled) {
       append(round.runs, host, 1);
-      round.repeats = std::min(round.repeats, counts[host] - dealt);
+      round.repeats = std::min(round.repeats, counts[host] - assigned);
     }
-    dealt += round.repeats;
-    std::erase_if(hungry, [&](std::uint32_t host) { return counts[host] == dealt; });
+    assigned += round.repeats;
+    std::erase_if(unfilled, [&](std::uint32_t host) { return counts[host] == assigned; });
     rounds.push_back(std::move(round));
   }
   return Layout(std::move(rounds));
 }
 
-// Within a round the hosts must rise, so each step back begins another.
-Layout Layout::visiting(std::span<const Visit> visits) {
+// Hosts ascend within a round, so a lower host starts a new round.
+Layout Layout::from_blocks(std::span<const Block> blocks) {
   std::vector<Round> rounds;
-  for (auto next = visits.begin(); next != visits.end();) {
+  for (auto next = blocks.begin(); next != blocks.end();) {
     std::vector<Run> runs;
-    while (next != visits.end() && (runs.empty() || next->host >= runs.back().hosts.end)) {
-      Visit stay{next->host, 0};
-      for (; next != visits.end() && next->host == stay.host; ++next) stay.width += next->width;
-      append(runs, stay.host, stay.width);
+    while (next != blocks.end() && (runs.empty() || next->host >= runs.back().hosts.end)) {
+      Block merged{next->host, 0};
+      for (; next != blocks.end() && next->host == merged.host; ++next) merged.width += next->width;
+      append(runs, merged.host, merged.width);
     }
     if (!rounds.empty() && rounds.back().runs == runs) {
       ++rounds.back().repeats;
@@ -123,7 +123,7 @@ std::uint64_t total_of(const Counts& counts) {
   return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
 }
 
-Counts deal(std::uint32_t ranks, const Counts& capacity) {
+Counts distribute_round_robin(std::uint32_t ranks, const Counts& capacity) {
   const auto filled_to = [&](std::uint32_t level) {
     Counts counts = capacity;
     for (std::uint32_t& count : counts) count = std::min(count, level);
@@ -152,17 +152,17 @@ Counts fill_in_order(std::uint32_t ranks, Counts capacity) {
   return capacity;
 }
 
-std::vector<Layout::Visit> visits_in_turn(Counts counts, std::uint32_t width) {
-  std::vector<std::uint32_t> hungry(counts.size());
-  std::iota(hungry.begin(), hungry.end(), 0);
-  std::vector<Layout::Visit> visits;
-  while (std::erase_if(hungry, [&](std::uint32_t host) { return counts[host] == 0; }),
-         !hungry.empty()) {
-    for (const std::uint32_t host : hungry) {
-      counts[host] -= visits.emplace_back(Layout::Visit{host, std::min(width, counts[host])}).width;
+std::vector<Layout::Block> round_robin_blocks(Counts counts, std::uint32_t width) {
+  std::vector<std::uint32_t> unfilled(counts.size());
+  std::iota(unfilled.begin(), unfilled.end(), 0);
+  std::vector<Layout::Block> blocks;
+  while (std::erase_if(unfilled, [&](std::uint32_t host) { return counts[host] == 0; }),
+         !unfilled.empty()) {
+    for (const std::uint32_t host : unfilled) {
+      counts[host] -= blocks.emplace_back(Layout::Block{host, std::min(width, counts[host])}).width;
     }
   }
-  return visits;
+  return blocks;
 }
 
 }  // namespace ramify

@@ -1,5 +1,8 @@
 #pragma once
 
+// The mapping of ranks to hosts. It is run-length encoded, so a regular job of any size takes a few
+// numbers.
+
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -8,7 +11,6 @@
 
 namespace ramify {
 
-// Which rank runs on which host. Its size follows the irregularities of the job, not the ranks.
 class Layout {
  public:
   // Each of `hosts` in turn takes the next `width` ranks.
@@ -18,7 +20,7 @@ class Layout {
     std::uint32_t size() const { return hosts.size() * width; }
     bool operator==(const Run&) const = default;
   };
-  // The runs in turn, `repeats` times over.
+  // A sequence of runs that is repeated `repeats` times.
   struct Round {
     std::vector<Run> runs;
     std::uint32_t repeats;
@@ -31,12 +33,12 @@ class Layout {
   static Layout block(std::span<const std::uint32_t> counts);
   static Layout cyclic(std::span<const std::uint32_t> counts);
 
-  // A host takes the next `width` ranks. Every host up to the highest must get some.
-  struct Visit {
+  // One host takes the next `width` ranks. Every host up to the highest must have a block.
+  struct Block {
     std::uint32_t host;
     std::uint32_t width;
   };
-  static Layout visiting(std::span<const Visit> visits);
+  static Layout from_blocks(std::span<const Block> blocks);
 
   std::uint32_t size() const { return size_; }
   std::uint32_t host_count() const { return host_count_; }
@@ -48,7 +50,7 @@ class Layout {
   std::vector<std::uint32_t> counts() const;
 
  private:
-  // Where a round's first pass, and each run in it, begins.
+  // The first rank of a round, and the offset of each run within one pass of it.
   struct Offsets {
     std::uint32_t first_rank;
     std::uint32_t pass_size;
@@ -65,16 +67,16 @@ constexpr std::uint32_t divide_up(std::uint32_t amount, std::uint32_t parts) {
   return amount / parts + (amount % parts > 0 ? 1 : 0);
 }
 
-using Counts = std::vector<std::uint32_t>;  // Of ranks, by host.
+using Counts = std::vector<std::uint32_t>;  // The number of ranks on each host.
 
 std::uint64_t total_of(const Counts& counts);
 
-// What each host gets if the ranks are dealt in turn to those that are not yet full, or if each is
-// filled before the next. The ranks must fit.
-Counts deal(std::uint32_t ranks, const Counts& capacity);
+// Both return each host's number of ranks. The first gives one rank at a time to each host that has
+// room, and the second fills each host before the next. The ranks must fit.
+Counts distribute_round_robin(std::uint32_t ranks, const Counts& capacity);
 Counts fill_in_order(std::uint32_t ranks, Counts capacity);
 
-// Goes round the hosts, `width` ranks at a time, until each has its count.
-std::vector<Layout::Visit> visits_in_turn(Counts counts, std::uint32_t width);
+// Cycles through the hosts, `width` ranks at a time, until each has its count.
+std::vector<Layout::Block> round_robin_blocks(Counts counts, std::uint32_t width);
 
 }  // namespace ramify

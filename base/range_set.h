@@ -1,5 +1,7 @@
 #pragma once
 
+// A set of ids stored as sorted ranges, so its size depends on its gaps and not on its members.
+
 #include <algorithm>
 #include <cstdint>
 #include <span>
@@ -20,7 +22,6 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-// A set whose size in memory, and on the wire, follows its gaps rather than its members.
 template <class Id>
 class RangeSet {
  public:
@@ -90,7 +91,7 @@ class RangeSet {
     return ids;
   }
 
-  // Such as "0-3,8".
+  // Gives text such as "0-3,8".
   std::string to_string() const {
     std::string text;
     for (const Range range : ranges_) {
@@ -110,7 +111,7 @@ class RangeSet {
     return std::ranges::upper_bound(ranges_, id, {}, &Range::end);
   }
 
-  std::vector<Range> ranges_;  // Sorted; no two touch.
+  std::vector<Range> ranges_;  // Sorted, and never adjacent.
 };
 
 using HostSet = RangeSet<HostId>;
@@ -118,7 +119,7 @@ using RankSet = RangeSet<Rank>;
 
 // In messages a set is a repeated integer field that holds each range's first and end.
 template <class Id, class Field>
-void store_bounds(const RangeSet<Id>& set, Field& field) {
+void store_ranges(const RangeSet<Id>& set, Field& field) {
   for (const Range range : set.ranges()) {
     field.Add(range.first);
     field.Add(range.end);
@@ -126,7 +127,7 @@ void store_bounds(const RangeSet<Id>& set, Field& field) {
 }
 
 template <class Id, class Field>
-RangeSet<Id> load_bounds(const Field& field) {
+RangeSet<Id> load_ranges(const Field& field) {
   RangeSet<Id> set;
   for (int i = 0; i + 1 < field.size(); i += 2) set.insert({field[i], field[i + 1]});
   return set;

@@ -1,10 +1,11 @@
 #pragma once
 
+// Loads a library with dlopen, for those too slow to load in every process. It is never unloaded.
+
 #include <dlfcn.h>
 
 namespace ramify {
 
-// One that costs too much to load in every process. It is never unloaded.
 class SharedLibrary {
  public:
   explicit SharedLibrary(const char* name) : handle_(dlopen(name, RTLD_LAZY)) {}
@@ -12,16 +13,16 @@ class SharedLibrary {
   template <class Function>
   Function* find(const char* name) {
     void* address = handle_ ? dlsym(handle_, name) : nullptr;
-    if (!address) is_whole_ = false;
+    if (!address) has_all_symbols_ = false;
     return reinterpret_cast<Function*>(address);
   }
 
-  // Whether it has all that was looked for.
-  bool is_whole() const { return is_whole_; }
+  // Whether every find() so far has succeeded.
+  bool has_all_symbols() const { return has_all_symbols_; }
 
  private:
   void* handle_;
-  bool is_whole_ = true;
+  bool has_all_symbols_ = true;
 };
 
 }  // namespace ramify

@@ -1,11 +1,11 @@
 #pragma once
 
+// System calls that are newer than RHEL 8's headers. Their numbers are the same on x86, Arm, POWER
+// and RISC-V. A kernel that lacks one returns ENOSYS, so every caller needs a fallback.
+
 #include <sys/syscall.h>
 
 #include <cstdint>
-
-// System calls that are newer than the headers of RHEL 8. Their numbers are the same on x86, Arm,
-// POWER and RISC-V. A kernel that lacks one answers ENOSYS, so every caller needs another way.
 
 #ifndef SYS_clone3
 #define SYS_clone3 435

@@ -12,13 +12,13 @@
 namespace ramify {
 namespace {
 
-constexpr std::size_t letters_compared = 64;
+constexpr std::size_t max_compared_length = 64;
 
 // Levenshtein's distance. `typed` is in lower case already.
-std::size_t edits_between(std::string_view typed, std::string_view name) {
+std::size_t edit_distance(std::string_view typed, std::string_view name) {
   std::vector<std::size_t> row(typed.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char c : lowercase(name.substr(0, letters_compared))) {
+  for (const char c : lowercase(name.substr(0, max_compared_length))) {
     std::size_t diagonal = row[0]++;
     for (std::size_t i = 1; i < row.size(); ++i) {
       const std::size_t replacing = std::exchange(diagonal, row[i]) + (c == typed[i - 1] ? 0 : 1);
@@ -62,7 +62,7 @@ std::string lowercase(std::string_view text) {
   return lower;
 }
 
-Result<std::vector<std::string_view>> lines_of(std::string_view file) {
+Result<std::vector<std::string_view>> split_lines(std::string_view file) {
   if (file.find('\0') != npos) return fail("this is UTF-16 or not text at all. Save it as UTF-8");
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   if (file.starts_with(byte_order_mark)) file.remove_prefix(byte_order_mark.size());
@@ -74,34 +74,34 @@ Result<std::vector<std::string_view>> lines_of(std::string_view file) {
   return lines;
 }
 
-std::string_view nearest(std::string_view word, std::span<const std::string_view> names) {
-  const std::string typed = lowercase(word.substr(0, letters_compared));
+std::string_view closest_name(std::string_view word, std::span<const std::string_view> names) {
+  const std::string typed = lowercase(word.substr(0, max_compared_length));
   return std::ranges::min(names, {}, [&](std::string_view name) {
-    const std::size_t edits = edits_between(typed, name);
-    // "cuda" is a better start on "cuda=12.4" than a misspelling of "gpu".
+    const std::size_t edits = edit_distance(typed, name);
+    // "cuda" is more likely a prefix of "cuda=12.4" than a misspelling of "gpu".
     return lowercase(name).starts_with(typed) ? std::min<std::size_t>(edits, 2) : edits;
   });
 }
 
-std::optional<std::string_view> misspelt(std::string_view word,
-                                         std::span<const std::string_view> names) {
-  const std::string typed = lowercase(word.substr(0, letters_compared));
-  const std::string_view name = nearest(word, names);
-  if (edits_between(typed, name) > (word.size() < 7 ? 1 : 2)) return std::nullopt;
+std::optional<std::string_view> suggest_spelling(std::string_view word,
+                                                 std::span<const std::string_view> names) {
+  const std::string typed = lowercase(word.substr(0, max_compared_length));
+  const std::string_view name = closest_name(word, names);
+  if (edit_distance(typed, name) > (word.size() < 7 ? 1 : 2)) return std::nullopt;
   return name;
 }
 
 std::string quote(std::string_view text) {
-  constexpr std::size_t shown = 240;
+  constexpr std::size_t max_length = 240;
   std::string quoted = "'";
-  for (const unsigned char c : text.substr(0, shown)) {
+  for (const unsigned char c : text.substr(0, max_length)) {
     if (std::iscntrl(c)) {
       quoted += fmt::format("\\x{:02x}", c);
     } else {
       quoted += static_cast<char>(c);
     }
   }
-  return quoted + (text.size() > shown ? "...'" : "'");
+  return quoted + (text.size() > max_length ? "...'" : "'");
 }
 
 std::string printable(std::string_view text) {
@@ -121,10 +121,10 @@ std::string count_of(std::size_t count, std::string_view noun) {
 }
 
 std::string list_of(std::vector<std::string> names) {
-  constexpr std::size_t most_named = 10;
-  if (const std::size_t count = names.size(); count > most_named) {
-    names.resize(most_named);
-    names.push_back(fmt::format("{} more", count - most_named));
+  constexpr std::size_t max_listed = 10;
+  if (const std::size_t count = names.size(); count > max_listed) {
+    names.resize(max_listed);
+    names.push_back(fmt::format("{} more", count - max_listed));
   }
   if (names.size() < 2) return names.empty() ? "" : names.front();
   return fmt::format("{} and {}", fmt::join(names.begin(), names.end() - 1, ", "), names.back());
@@ -149,6 +149,21 @@ std::string signal_name(int signal) {
     if (number == signal) return name;
   }
   return fmt::format("signal {}", signal);
+}
+
+std::string to_hex(std::string_view bytes) {
+  const std::span octets(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  return fmt::format("{:02x}", fmt::join(octets, ""));
+}
+
+std::string from_hex(std::string_view text) {
+  std::string bytes;
+  for (; text.size() >= 2; text.remove_prefix(2)) {
+    unsigned char byte = 0;
+    if (std::from_chars(text.begin(), text.begin() + 2, byte, 16).ptr != text.begin() + 2) break;
+    bytes += static_cast<char>(byte);
+  }
+  return text.empty() ? bytes : "";
 }
 
 }  // namespace ramify

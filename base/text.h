@@ -1,5 +1,7 @@
 #pragma once
 
+// Helpers to parse strings and to format them for messages.
+
 #include <charconv>
 #include <cstddef>
 #include <optional>
@@ -12,11 +14,13 @@
 
 namespace ramify {
 
+using Words = std::span<const std::string>;  // Part of a command line.
+
 inline constexpr auto npos = std::string_view::npos;
 inline constexpr std::string_view whitespace = " \t\r\n\f\v";
 inline constexpr std::string_view digits = "0123456789";
 
-// The whole of `text` as a decimal number, if it is one and fits.
+// Returns nothing unless all of `text` is a decimal number that fits the type.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   Number value{};
@@ -25,37 +29,43 @@ std::optional<Number> parse_number(std::string_view text) {
   return value;
 }
 
-// Every field between separators, the empty ones too.
+// split() keeps empty fields. words() drops them, and splits at any of `separators`.
 std::vector<std::string_view> split(std::string_view text, char separator);
-// The non-empty fields between any of `separators`.
 std::vector<std::string_view> words(std::string_view text,
                                     std::string_view separators = whitespace);
 
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 
-// The lines of a file, whichever system saved it.
-Result<std::vector<std::string_view>> lines_of(std::string_view file);
+template <class Items>
+std::string join(const Items& items, std::string_view separator) {
+  return fmt::to_string(fmt::join(items, separator));
+}
 
-// The name that takes the fewest edits to turn into `word`, letter case aside. There must be one.
-std::string_view nearest(std::string_view word, std::span<const std::string_view> names);
+std::string to_hex(std::string_view bytes);
+std::string from_hex(std::string_view text);  // Empty unless all of `text` is hexadecimal.
 
-// The same, if `word` looks like a slip of the finger for it.
-std::optional<std::string_view> misspelt(std::string_view word,
-                                         std::span<const std::string_view> names);
+// Accepts LF, CRLF and CR, and skips a byte order mark. Fails on binary data and UTF-16.
+Result<std::vector<std::string_view>> split_lines(std::string_view file);
 
-// Someone else's text, made fit for a message: in quotes, shortened, control characters spelled
-// out.
+// The name with the least edit distance from `word`, ignoring case. `names` must not be empty.
+std::string_view closest_name(std::string_view word, std::span<const std::string_view> names);
+
+// The closest name, if `word` is close enough to be a typo for it.
+std::optional<std::string_view> suggest_spelling(std::string_view word,
+                                                 std::span<const std::string_view> names);
+
+// Makes untrusted text fit for a message: quoted, truncated, and with control characters escaped.
 std::string quote(std::string_view text);
-// The same for a table: it cannot steer a terminal.
+// Replaces control characters with spaces, so that the text cannot control a terminal.
 std::string printable(std::string_view text);
-// As one word for a POSIX shell.
+// Quotes the text as one word for a POSIX shell.
 std::string shell_quote(std::string_view text);
-// "1 rank", "2 ranks".
+// Gives "1 rank" or "2 ranks".
 std::string count_of(std::size_t count, std::string_view noun);
-// "a, b and c", and past ten, "and 5 more".
+// Gives "a, b and c". After ten names it ends in "and 5 more".
 std::string list_of(std::vector<std::string> names);
-// "SIGSEGV".
+// Gives "SIGSEGV", or "signal 40" for one without a name.
 std::string signal_name(int signal);
 
 }  // namespace ramify

@@ -1,1 +1,1 @@
-ramify_folder(cgroup SCHEMAS messages.proto USES ramify_base PkgConfig::hwloc)
+add_folders(cgroup ramify::base PkgConfig::hwloc)

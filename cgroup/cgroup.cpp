@@ -99,12 +99,12 @@ std::vector<Cgroup> Cgroup::children() const {
   return found;
 }
 
-Homes Homes::find() {
+ParentCgroups ParentCgroups::find() {
   return parse(read_file("/proc/self/cgroup").value_or(""),
                read_file("/proc/self/mountinfo").value_or(""));
 }
 
-Homes Homes::parse(std::string_view memberships, std::string_view mounts) {
+ParentCgroups ParentCgroups::parse(std::string_view memberships, std::string_view mounts) {
   return {.v2 = locate(memberships, mounts, ""),
           .v1_memory = locate(memberships, mounts, "memory")};
 }

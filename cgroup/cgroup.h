@@ -42,13 +42,13 @@ class Cgroup {
 };
 
 // The cgroups that this process was started in. Ramify works only beneath them.
-struct Homes {
+struct ParentCgroups {
   std::optional<Cgroup> v2;
   std::optional<Cgroup> v1_memory;
 
-  static Homes find();
+  static ParentCgroups find();
   // From the text of /proc/self/cgroup and /proc/self/mountinfo.
-  static Homes parse(std::string_view memberships, std::string_view mounts);
+  static ParentCgroups parse(std::string_view memberships, std::string_view mounts);
 };
 
 }  // namespace ramify::cgroup

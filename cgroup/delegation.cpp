@@ -22,7 +22,7 @@ void switch_controllers(const Cgroup& cgroup, char sign) {
 }  // namespace
 
 void Delegation::begin() {
-  const std::optional<Cgroup> home = Homes::find().v2;
+  const std::optional<Cgroup> home = ParentCgroups::find().v2;
   if (!home || !home->lists("cgroup.controllers", "memory") ||
       !trim(home->read("cgroup.subtree_control")).empty() ||
       home->pids() != std::vector{getpid()} || !home->child(leaf_name).create()) {
@@ -32,9 +32,9 @@ void Delegation::begin() {
   if (leaf_->write("cgroup.procs", "0")) switch_controllers(*home, '+');
 }
 
-void Delegation::join(Homes& homes) {
-  if (homes.v2 && homes.v2->path().filename() == leaf_name) {
-    leaf_ = std::exchange(homes.v2, homes.v2->parent());
+void Delegation::join(ParentCgroups& parents) {
+  if (parents.v2 && parents.v2->path().filename() == leaf_name) {
+    leaf_ = std::exchange(parents.v2, parents.v2->parent());
   }
 }
 

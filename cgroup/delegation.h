@@ -14,7 +14,7 @@ class Delegation {
   // Steps aside if this process is alone in its cgroup, and that has controllers to give.
   void begin();
   // Takes part in one that is under way, if any, and corrects `homes`.
-  void join(Homes& homes);
+  void join(ParentCgroups& parents);
   // Puts the cgroup back as it was found. Whoever comes first does it for all.
   void end();
 

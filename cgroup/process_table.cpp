@@ -55,11 +55,11 @@ std::vector<Process> ProcessTable::all() const {
 }
 
 std::vector<Process> ProcessTable::descendants_of(pid_t ancestor,
-                                                  const std::set<pid_t>& spared) const {
+                                                  const std::set<pid_t>& excluded) const {
   std::map<pid_t, std::vector<Process>> children;
   for (Process& process : all()) {
     std::vector<Process>& siblings = children[process.parent];
-    if (!spared.contains(process.pid)) siblings.push_back(std::move(process));
+    if (!excluded.contains(process.pid)) siblings.push_back(std::move(process));
   }
 
   std::vector<Process> found;

@@ -30,7 +30,7 @@ class ProcessTable {
 
   std::optional<Process> find(pid_t pid) const;
   // Parents come before their children. The `spared` and all below them are left out.
-  std::vector<Process> descendants_of(pid_t ancestor, const std::set<pid_t>& spared = {}) const;
+  std::vector<Process> descendants_of(pid_t ancestor, const std::set<pid_t>& excluded = {}) const;
   std::vector<Process> threads_of(pid_t pid) const { return tasks_of(pid).all(); }
 
   // The memory that the kernel could not simply drop, with shared pages divided among their users.

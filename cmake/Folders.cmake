@@ -1,4 +1,17 @@
-# Each source folder is a library, named ramify_<folder>, that owns its message schemas.
+# Each source folder is a library and a namespace: tree/net is ramify_tree_net and ramify::tree::net.
+# A folder may use only those before it in this list, and the libraries use no other library but base.
+# scripts/check_includes.py reads the list, and holds the sources to it.
+set(RAMIFY_FOLDERS
+  base base/os
+  tree/net tree
+  pmi pmi/store pmi/wire pmi/pmix pmi/pmix/workarounds pmi/pmix/server
+  sched
+  cgroup cgroup/affinity
+  launcher/spec launcher/eventlog launcher/stacks launcher/overlay
+  launcher/agent/wrapper launcher/agent launcher/step
+  launcher/client launcher/node launcher/controller launcher/resources
+  launcher/cmd launcher/cmd/ramify launcher/cmd/slurm launcher/cmd/mpirun
+  launcher/cmd/doctor launcher/cmd/doctor/probes launcher/cmd/timeline)
 
 add_library(ramify_settings INTERFACE)
 target_include_directories(ramify_settings INTERFACE "${PROJECT_SOURCE_DIR}")
@@ -15,30 +28,44 @@ endif()
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/generated")
 add_custom_target(ramify_protos)
 
-function(ramify_folder name)
-  cmake_parse_arguments(arg "" "" "SCHEMAS;USES" ${ARGN})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.c)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  add_library(ramify_${name} STATIC ${sources})
-  target_link_libraries(ramify_${name} PUBLIC ramify_settings ${arg_USES})
-  if(NOT arg_SCHEMAS)
-    return()
-  endif()
-
-  foreach(schema IN LISTS arg_SCHEMAS)
-    string(REGEX REPLACE "\\.proto$" ".pb" stem "${PROJECT_BINARY_DIR}/generated/${name}/${schema}")
+# Compiles a folder's message schemas into its library.
+function(add_schemas target)
+  foreach(schema IN LISTS ARGN)
+    string(REGEX REPLACE "\\.proto$" ".pb" stem "${PROJECT_BINARY_DIR}/generated/${schema}")
     add_custom_command(
       OUTPUT "${stem}.cc" "${stem}.h"
-      COMMAND protobuf::protoc --cpp_out=lite:generated "-I${PROJECT_SOURCE_DIR}" "${name}/${schema}"
+      COMMAND protobuf::protoc --cpp_out=lite:generated "-I${PROJECT_SOURCE_DIR}" "${schema}"
       WORKING_DIRECTORY "${PROJECT_BINARY_DIR}"
-      DEPENDS "${schema}"
+      DEPENDS "${PROJECT_SOURCE_DIR}/${schema}"
       VERBATIM)
     list(APPEND generated "${stem}.cc")
   endforeach()
-  add_custom_target(ramify_${name}_schema DEPENDS ${generated})
-  add_dependencies(ramify_protos ramify_${name}_schema)
-  add_dependencies(ramify_${name} ramify_${name}_schema)
-  target_sources(ramify_${name} PRIVATE ${generated})
+  add_custom_target(${target}_schemas DEPENDS ${generated})
+  add_dependencies(ramify_protos ${target}_schemas)
+  target_sources(${target} PRIVATE ${generated})
   set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)
-  target_link_libraries(ramify_${name} PUBLIC protobuf::libprotobuf-lite)
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf-lite)
+endfunction()
+
+# Makes a library of each folder under `top`. Each links the one before it, and the first links the
+# remaining arguments.
+function(add_folders top)
+  set(folders ${RAMIFY_FOLDERS})
+  list(FILTER folders INCLUDE REGEX "^${top}(/|$)")
+  set(uses ${ARGN})
+  foreach(folder IN LISTS folders)
+    string(REGEX REPLACE "^(launcher|base)/" "" target "${folder}")
+    string(MAKE_C_IDENTIFIER "ramify_${target}" target)
+    file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+    file(GLOB schemas CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
+      "${PROJECT_SOURCE_DIR}/${folder}/*.proto")
+    add_library(${target} STATIC ${sources})
+    target_link_libraries(${target} PUBLIC ramify_settings ${uses})
+    add_dependencies(${target} ramify_protos)
+    if(schemas)
+      add_schemas(${target} ${schemas})
+    endif()
+    set(uses ${target})
+  endforeach()
+  add_library(ramify::${top} ALIAS ${uses})  # Links all of the folders.
 endfunction()

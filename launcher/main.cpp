@@ -4,25 +4,30 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <exception>
 #include <vector>
 
+#include "base/os/loader_variables.h"
+#include "base/step_result.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "launcher/agent/keeper.h"
-#include "launcher/agent/valet.h"
-#include "launcher/cli/commands.h"
-#include "launcher/compat/census.h"
-#include "launcher/compat/commands.h"
-#include "launcher/doctor/probes/probes.h"
-#include "launcher/inspect/tracer.h"
+#include "launcher/agent/wrapper/rank_wrapper.h"
+#include "launcher/cmd/doctor/doctor_command.h"
+#include "launcher/cmd/doctor/probes/probes.h"
+#include "launcher/cmd/mpirun/commands.h"
+#include "launcher/cmd/mpirun/topology_counts.h"
+#include "launcher/cmd/parsed_options.h"
+#include "launcher/cmd/ramify/commands.h"
+#include "launcher/cmd/slurm/commands.h"
+#include "launcher/cmd/timeline/timeline_command.h"
 #include "launcher/node/daemon.h"
-#include "launcher/node/porter.h"
-#include "launcher/process/loader_variables.h"
-#include "launcher/site/pbs_relay.h"
-#include "launcher/site/torch.h"
-#include "launcher/step/verdict.h"
-#include "tree/handshake.h"
+#include "launcher/node/slurm_proxy.h"
+#include "launcher/resources/pbs_relay.h"
+#include "launcher/resources/torch.h"
+#include "launcher/stacks/tracer.h"
 
 namespace ramify {
 namespace {
@@ -65,47 +70,46 @@ struct Command {
 };
 
 constexpr auto commands = std::to_array<Command>({
-    {"run", run_command},
-    {"ps", ps_command},
-    {"stacks", stacks_command},
-    {"timeline", timeline_command},
-    {"doctor", doctor_command},
-    {"env", compat::env_command},
-    {"config", config_command},
-    {"up", up_command},
-    {"down", down_command},
-    {"nodes", nodes_command},
-    {"drain", drain_command},
-    {"resume", resume_command},
-    {"reserve", reserve_command},
-    {"submit", submit_command},
-    {"alloc", alloc_command},
-    {"jobs", jobs_command},
-    {"explain", explain_command},
-    {"log", log_command},
-    {"wait", wait_command},
-    {"cancel", cancel_command},
-    {"hold", hold_command},
-    {"release", release_command},
-    {"bcast", bcast_command},
-    {"adopt", adopt_command},
-    {"agent", [](Words) { return run_keeper(); }, false},
-    {"node", [](Words) { return cluster::run_node_daemon(); }, false},
-    {"receive", receive_command, false},
-    {"survey", survey_command, false},
-    {"probe", doctor::probe_command, false},
-    {"census", compat::census_command, false},
-    {"free-port", [](Words) { return site::tell_free_port(); }, false},
-    {"porter", [](Words) { return cluster::run_porter(); }, false},
-    {"pbs-relay", site::run_pbs_relay, false},
-    {"pbs-task", site::run_pbs_task, false},
-    {"valet", run_valet, false},
-    {"trace", inspect::run_tracer, false},
-    {"manual", compat::manual_command, false},
+    {"run", cmd::native::run_command},
+    {"ps", cmd::native::ps_command},
+    {"stacks", cmd::native::stacks_command},
+    {"timeline", cmd::timeline::timeline_command},
+    {"doctor", cmd::doctor::doctor_command},
+    {"env", cmd::slurm::env_command},
+    {"config", cmd::native::config_command},
+    {"up", cmd::native::up_command},
+    {"down", cmd::native::down_command},
+    {"nodes", cmd::native::nodes_command},
+    {"drain", cmd::native::drain_command},
+    {"resume", cmd::native::resume_command},
+    {"reserve", cmd::native::reserve_command},
+    {"submit", cmd::native::submit_command},
+    {"alloc", cmd::native::alloc_command},
+    {"jobs", cmd::native::jobs_command},
+    {"explain", cmd::native::explain_command},
+    {"log", cmd::native::log_command},
+    {"wait", cmd::native::wait_command},
+    {"cancel", cmd::native::cancel_command},
+    {"hold", cmd::native::hold_command},
+    {"release", cmd::native::release_command},
+    {"bcast", cmd::native::bcast_command},
+    {"adopt", cmd::native::adopt_command},
+    {"agent", [](Words) { return agent::run_keeper(); }, false},
+    {"node", [](Words) { return node::run_node_daemon(); }, false},
+    {"receive", cmd::native::receive_command, false},
+    {"survey", cmd::native::detect_command, false},
+    {"probe", cmd::doctor::probes::probe_command, false},
+    {"census", cmd::mpirun::topology_command, false},
+    {"free-port", [](Words) { return resources::free_port_command(); }, false},
+    {"porter", [](Words) { return node::run_slurm_proxy(); }, false},
+    {"pbs-relay", resources::run_pbs_relay, false},
+    {"pbs-task", resources::run_pbs_task, false},
+    {"valet", agent::wrapper::run_rank_wrapper, false},
+    {"trace", stacks::run_tracer, false},
 });
 
 [[gnu::used, gnu::section(".preinit_array")]] constexpr auto* first_of_all =
-    start_without_callers_libraries;
+    os::start_without_callers_libraries;
 
 // A descriptor of ours must never land on a number that the caller left closed. Writing to one
 // still fails.
@@ -120,9 +124,9 @@ int refuse(std::string_view word) {
   for (const Command& command : commands) {
     if (command.is_for_users) names.push_back(command.name);
   }
-  return complain({fmt::format(
+  return print_error({fmt::format(
       "there is no command {}; the nearest is '{}'. To start a program, use 'ramify run'",
-      quote(word), nearest(word, names))});
+      quote(word), closest_name(word, names))});
 }
 
 int dispatch(Words arguments) {
@@ -136,13 +140,26 @@ int dispatch(Words arguments) {
     return command->run(arguments.subspan(1));
   }
   if (word == "--version" || word == "-V") {
-    fmt::print("ramify {}\n", tree::version());
+    fmt::print("ramify {}\n", version());
   } else if (word == "--help" || word == "-h" || word == "help") {
     fmt::print("{}", usage);
   } else {
     return refuse(word);
   }
   return 0;
+}
+
+// The name under which the executable was started chooses the front end.
+int run_as(std::string_view name, Words arguments) {
+  const auto* slurm_command = cmd::slurm::find_command(name);
+  const bool is_mpiexec = name == "mpiexec" || name == "mpiexec.hydra";
+  if (!slurm_command && !is_mpiexec && name != "mpirun") return dispatch(arguments);
+
+  const auto caller = spec::InvocationContext::capture();
+  if (!caller) return cmd::report_failure(caller.error());
+  if (slurm_command) return cmd::slurm::run_command(*slurm_command, arguments, *caller);
+  std::signal(SIGPIPE, SIG_IGN);  // A controller that dies must not take us along.
+  return (is_mpiexec ? cmd::mpirun::mpiexec : cmd::mpirun::mpirun)(arguments, *caller);
 }
 
 }  // namespace
@@ -152,10 +169,8 @@ int main(int argc, char** argv) {
   try {
     ramify::fill_standard_descriptors();
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    const auto status =
-        ramify::compat::run_as(std::filesystem::path(argv[0]).filename().native(), arguments);
-    return status ? *status : ramify::dispatch(arguments);
+    return ramify::run_as(std::filesystem::path(argv[0]).filename().native(), arguments);
   } catch (const std::exception& error) {
-    return ramify::complain({error.what()});
+    return ramify::print_error({error.what()});
   }
 }

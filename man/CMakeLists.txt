@@ -4,15 +4,18 @@ if(NOT SCDOC)
   return()
 endif()
 
+add_executable(ramify_insert_tables EXCLUDE_FROM_ALL insert_tables.cpp)
+target_link_libraries(ramify_insert_tables PRIVATE ramify::launcher)
+
 file(GLOB sources CONFIGURE_DEPENDS *.scd)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM LAST_ONLY page)
   # The stand-ins' options come from the tables that parse them.
   add_custom_command(
     OUTPUT ${page}
-    COMMAND ramify manual < "${source}" > ${page}.scd
+    COMMAND ramify_insert_tables < "${source}" > ${page}.scd
     COMMAND "${SCDOC}" < ${page}.scd > ${page}
-    DEPENDS "${source}" ramify
+    DEPENDS "${source}" ramify_insert_tables
     VERBATIM)
   string(REGEX MATCH "[0-9]$" section ${page})
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${page}"

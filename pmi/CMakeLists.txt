@@ -1,4 +1,3 @@
-ramify_folder(pmi SCHEMAS messages.proto
-  USES ramify_base PkgConfig::zstd PkgConfig::hwloc ${CMAKE_DL_LIBS})
+add_folders(pmi ramify::base PkgConfig::zstd PkgConfig::hwloc ${CMAKE_DL_LIBS})
 # libpmix is loaded only when a rank calls it, so the build takes nothing but its headers.
-target_include_directories(ramify_pmi SYSTEM PUBLIC ${pmix_INCLUDE_DIRS})
+target_include_directories(ramify_pmi_pmix SYSTEM PUBLIC ${pmix_INCLUDE_DIRS})

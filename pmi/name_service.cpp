@@ -10,102 +10,107 @@
 namespace ramify::pmi {
 namespace {
 
-std::size_t bytes_in(const wire::Name& name) { return name.key().size() + name.value().size(); }
+std::size_t bytes_in(const proto::KeyValue& name) {
+  return name.key().size() + name.value().size();
+}
 
 }  // namespace
 
-wire::Outcome make_outcome(wire::Outcome::Kind kind, std::string why) {
-  wire::Outcome outcome;
-  outcome.set_kind(kind);
-  outcome.set_why(std::move(why));
-  return outcome;
+proto::LauncherReply make_reply(proto::LauncherReply::Kind kind, std::string reason) {
+  proto::LauncherReply reply;
+  reply.set_kind(kind);
+  reply.set_reason(std::move(reason));
+  return reply;
 }
 
-void NameService::serve(const wire::Errand& errand, Answer answer, TimePoint now) {
-  if (errand.has_unpublish()) {
-    answer(unpublish(errand));
-  } else if (errand.has_publish()) {
-    answer(publish(errand));
+void NameService::serve(const proto::LauncherRequest& request, OnReply on_reply, TimePoint now) {
+  if (request.has_unpublish()) {
+    on_reply(unpublish(request));
+  } else if (request.has_publish()) {
+    on_reply(publish(request));
     waiters_.remove_if([this](const Waiter& waiter) {
-      const auto outcome = look_up(waiter.errand);
-      if (outcome) waiter.answer(*outcome);
-      return outcome.has_value();
+      const auto reply = look_up(waiter.request);
+      if (reply) waiter.on_reply(*reply);
+      return reply.has_value();
     });
-  } else if (const auto outcome = look_up(errand)) {
-    answer(*outcome);
+  } else if (const auto reply = look_up(request)) {
+    on_reply(*reply);
   } else {
-    const Duration timeout(errand.lookup().timeout_ms());
-    waiters_.push_back({errand, std::move(answer), now,
+    const Duration timeout(request.lookup().timeout_ms());
+    waiters_.push_back({request, std::move(on_reply), now,
                         timeout > Duration::zero() ? now + timeout : TimePoint::max()});
   }
 }
 
-wire::Outcome NameService::publish(const wire::Errand& errand) {
-  const auto& offered = errand.publish().names();
+proto::LauncherReply NameService::publish(const proto::LauncherRequest& request) {
+  const auto& names = request.publish().names();
   std::size_t bytes = bytes_;
-  for (const wire::Name& name : offered) {
+  for (const proto::KeyValue& name : names) {
     bytes += bytes_in(name);
     // Those that a lookup takes away may queue, as when several clients connect to one port.
-    const auto rival = find(name.key(), errand.caller());
-    if (rival != names_.end() && !(name.lasts_one_lookup() && rival->second.lasts_one_lookup()))
-      return make_outcome(wire::Outcome::NAME_TAKEN, "the name is published already");
+    const auto existing = find(name.key(), request.caller());
+    if (existing != names_.end() &&
+        !(name.expires_on_lookup() && existing->second.expires_on_lookup()))
+      return make_reply(proto::LauncherReply::NAME_TAKEN, "the name is published already");
   }
-  if (names_.size() + offered.size() > most_names || bytes > most_bytes) {
-    return make_outcome(
-        wire::Outcome::REFUSED,
-        fmt::format("a step can publish at most {} names, of {} in all. Unpublish some", most_names,
-                    format_size(most_bytes)));
+  if (names_.size() + names.size() > max_names || bytes > max_bytes) {
+    return make_reply(
+        proto::LauncherReply::REFUSED,
+        fmt::format("a step can publish at most {} names, of {} in all. Unpublish some", max_names,
+                    format_size(max_bytes)));
   }
-  for (const wire::Name& name : offered)
-    *names_.emplace(name.key(), name)->second.mutable_publisher() = errand.caller();
+  for (const proto::KeyValue& name : names)
+    *names_.emplace(name.key(), name)->second.mutable_publisher() = request.caller();
   bytes_ = bytes;
   return {};
 }
 
-wire::Outcome NameService::unpublish(const wire::Errand& errand) {
-  const wire::Process& caller = errand.caller();
-  if (errand.unpublish().keys().empty()) {
+proto::LauncherReply NameService::unpublish(const proto::LauncherRequest& request) {
+  const proto::ProcessName& caller = request.caller();
+  if (request.unpublish().keys().empty()) {
     for (auto name = names_.begin(); name != names_.end();) {
-      const wire::Process& publisher = name->second.publisher();
+      const proto::ProcessName& publisher = name->second.publisher();
       const bool is_own =
           publisher.rank() == caller.rank() && publisher.name_space() == caller.name_space();
       name = is_own ? erase(name) : std::next(name);
     }
   }
-  wire::Outcome outcome;
-  for (const std::string& key : errand.unpublish().keys()) {
+  proto::LauncherReply reply;
+  for (const std::string& key : request.unpublish().keys()) {
     if (const auto name = find(key, caller); name != names_.end()) {
       erase(name);
     } else {
-      outcome = make_outcome(wire::Outcome::NOT_FOUND, "the name is not published");
+      reply = make_reply(proto::LauncherReply::NOT_FOUND, "the name is not published");
     }
   }
-  return outcome;
+  return reply;
 }
 
-std::optional<wire::Outcome> NameService::look_up(const wire::Errand& errand) {
-  const wire::Errand::Lookup& lookup = errand.lookup();
+std::optional<proto::LauncherReply> NameService::look_up(const proto::LauncherRequest& request) {
+  const proto::LauncherRequest::Lookup& lookup = request.lookup();
   const std::set keys(lookup.keys().begin(), lookup.keys().end());
   std::vector<Names::iterator> found;
   for (const std::string& key : keys) {
-    if (const auto name = find(key, errand.caller()); name != names_.end()) found.push_back(name);
+    if (const auto name = find(key, request.caller()); name != names_.end()) found.push_back(name);
   }
-  if (found.size() < std::min<std::size_t>(lookup.awaited(), keys.size())) return std::nullopt;
-  if (found.empty()) return make_outcome(wire::Outcome::NOT_FOUND, "the name is not published");
+  if (found.size() < std::min<std::size_t>(lookup.min_found(), keys.size())) return std::nullopt;
+  if (found.empty())
+    return make_reply(proto::LauncherReply::NOT_FOUND, "the name is not published");
 
-  wire::Outcome outcome;
+  proto::LauncherReply reply;
   for (const Names::iterator name : found) {
-    *outcome.add_names() = name->second;
-    if (name->second.lasts_one_lookup()) erase(name);
+    *reply.add_names() = name->second;
+    if (name->second.expires_on_lookup()) erase(name);
   }
-  return outcome;
+  return reply;
 }
 
-NameService::Names::iterator NameService::find(const std::string& key, const wire::Process& asker) {
+NameService::Names::iterator NameService::find(const std::string& key,
+                                               const proto::ProcessName& caller) {
   const auto [first, end] = names_.equal_range(key);
   const auto visible = std::find_if(first, end, [&](const auto& entry) {
-    const wire::Name& name = entry.second;
-    return !name.is_for_own_world() || name.publisher().name_space() == asker.name_space();
+    const proto::KeyValue& name = entry.second;
+    return !name.is_world_scoped() || name.publisher().name_space() == caller.name_space();
   });
   return visible == end ? names_.end() : visible;
 }
@@ -118,20 +123,20 @@ NameService::Names::iterator NameService::erase(Names::iterator name) {
 std::optional<TimePoint> NameService::deadline() const {
   if (waiters_.empty()) return std::nullopt;
   const TimePoint timeout = std::ranges::min_element(waiters_, {}, &Waiter::until)->until;
-  return slow_ ? std::min(timeout, waiters_.front().since + time_unremarked) : timeout;
+  return on_slow_ ? std::min(timeout, waiters_.front().since + slow_lookup_time) : timeout;
 }
 
 void NameService::tick(TimePoint now) {
   waiters_.remove_if([now](const Waiter& waiter) {
-    if (waiter.until <= now) waiter.answer(make_outcome(wire::Outcome::TIMED_OUT));
+    if (waiter.until <= now) waiter.on_reply(make_reply(proto::LauncherReply::TIMED_OUT));
     return waiter.until <= now;
   });
-  if (!slow_ || waiters_.empty() || now < waiters_.front().since + time_unremarked) return;
-  const wire::Errand& errand = waiters_.front().errand;
-  const auto absent = std::ranges::find_if(errand.lookup().keys(), [&](const std::string& key) {
-    return find(key, errand.caller()) == names_.end();
+  if (!on_slow_ || waiters_.empty() || now < waiters_.front().since + slow_lookup_time) return;
+  const proto::LauncherRequest& request = waiters_.front().request;
+  const auto absent = std::ranges::find_if(request.lookup().keys(), [&](const std::string& key) {
+    return find(key, request.caller()) == names_.end();
   });
-  std::exchange(slow_, nullptr)(errand.caller(), *absent);
+  std::exchange(on_slow_, nullptr)(request.caller(), *absent);
 }
 
 }  // namespace ramify::pmi

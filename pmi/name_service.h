@@ -15,45 +15,45 @@ namespace ramify::pmi {
 // them. It does no I/O and reads no clock.
 class NameService {
  public:
-  using Answer = std::function<void(wire::Outcome)>;
-  using Slow = std::function<void(const wire::Process& caller, const std::string& key)>;
+  using OnReply = std::function<void(proto::LauncherReply)>;
+  using OnSlow = std::function<void(const proto::ProcessName& caller, const std::string& key)>;
 
-  static constexpr std::size_t most_names = 100'000;
-  static constexpr std::size_t most_bytes = std::size_t{64} << 20U;
-  static constexpr std::chrono::seconds time_unremarked{10};
+  static constexpr std::size_t max_names = 100'000;
+  static constexpr std::size_t max_bytes = std::size_t{64} << 20U;
+  static constexpr std::chrono::seconds slow_lookup_time{10};
 
   // `slow` hears of the first lookup that waits long.
-  explicit NameService(Slow slow) : slow_(std::move(slow)) {}
+  explicit NameService(OnSlow on_slow) : on_slow_(std::move(on_slow)) {}
 
   // A publish, a lookup or an unpublish.
-  void serve(const wire::Errand& errand, Answer answer, TimePoint now);
+  void serve(const proto::LauncherRequest& request, OnReply on_reply, TimePoint now);
 
   // When tick() is next due.
   std::optional<TimePoint> deadline() const;
   void tick(TimePoint now);
 
  private:
-  using Names = std::multimap<std::string, wire::Name>;
+  using Names = std::multimap<std::string, proto::KeyValue>;
   struct Waiter {
-    wire::Errand errand;
-    Answer answer;
+    proto::LauncherRequest request;
+    OnReply on_reply;
     TimePoint since;
     TimePoint until;
   };
 
-  wire::Outcome publish(const wire::Errand& errand);
-  wire::Outcome unpublish(const wire::Errand& errand);
+  proto::LauncherReply publish(const proto::LauncherRequest& request);
+  proto::LauncherReply unpublish(const proto::LauncherRequest& request);
   // Nothing, if it must wait.
-  std::optional<wire::Outcome> look_up(const wire::Errand& errand);
-  Names::iterator find(const std::string& key, const wire::Process& asker);
+  std::optional<proto::LauncherReply> look_up(const proto::LauncherRequest& request);
+  Names::iterator find(const std::string& key, const proto::ProcessName& caller);
   Names::iterator erase(Names::iterator name);
 
-  Slow slow_;
+  OnSlow on_slow_;
   Names names_;
   std::size_t bytes_ = 0;
   std::list<Waiter> waiters_;  // Oldest first.
 };
 
-wire::Outcome make_outcome(wire::Outcome::Kind kind, std::string why = {});
+proto::LauncherReply make_reply(proto::LauncherReply::Kind kind, std::string reason = {});
 
 }  // namespace ramify::pmi

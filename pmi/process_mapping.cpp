@@ -5,7 +5,7 @@
 namespace ramify::pmi {
 namespace {
 
-constexpr std::size_t longest_safe_mapping = 673;  // MPICH 4.0 frees memory twice above this.
+constexpr std::size_t max_mapping_size = 673;  // MPICH 4.0 frees memory twice above this.
 
 }  // namespace
 
@@ -16,7 +16,7 @@ std::optional<std::string> process_mapping(const Layout& layout) {
     for (std::uint32_t pass = 0; pass < round.repeats; ++pass) {
       for (const Layout::Run& run : round.runs) {
         mapping += fmt::format(",({},{},{})", run.hosts.first, run.hosts.size(), run.width);
-        if (mapping.size() + 1 > longest_safe_mapping) return std::nullopt;
+        if (mapping.size() + 1 > max_mapping_size) return std::nullopt;
       }
     }
   }

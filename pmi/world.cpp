@@ -4,11 +4,11 @@
 
 namespace ramify::pmi {
 
-World World::decode(const wire::World& message) {
+World World::decode(const proto::World& message) {
   std::vector<Layout::Round> rounds;
-  for (const wire::World::Round& entry : message.layout()) {
+  for (const proto::World::Round& entry : message.layout()) {
     Layout::Round& round = rounds.emplace_back(Layout::Round{.repeats = entry.repeats()});
-    for (const wire::World::Round::Run& run : entry.runs()) {
+    for (const proto::World::Round::Run& run : entry.runs()) {
       round.runs.push_back({{run.first_host(), run.end_host()}, run.width()});
     }
   }
@@ -22,14 +22,14 @@ World World::decode(const wire::World& message) {
           .first_host = HostId{message.first_host()}};
 }
 
-wire::World World::encode() const {
-  wire::World message;
+proto::World World::encode() const {
+  proto::World message;
   message.set_id(id);
   for (const Layout::Round& round : layout.rounds()) {
-    wire::World::Round& entry = *message.add_layout();
+    proto::World::Round& entry = *message.add_layout();
     entry.set_repeats(round.repeats);
     for (const auto& [hosts, width] : round.runs) {
-      wire::World::Round::Run& run = *entry.add_runs();
+      proto::World::Round::Run& run = *entry.add_runs();
       run.set_first_host(hosts.first);
       run.set_end_host(hosts.end);
       run.set_width(width);

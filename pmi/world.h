@@ -22,8 +22,8 @@ struct World {
   Rank first_rank{};
   HostId first_host{};
 
-  static World decode(const wire::World& message);
-  wire::World encode() const;
+  static World decode(const proto::World& message);
+  proto::World encode() const;
 
   std::uint32_t size() const { return layout.size(); }
   RankSet all_ranks() const { return RankSet({0, size()}); }

@@ -1,1 +1,1 @@
-ramify_folder(sched SCHEMAS messages.proto USES ramify_base)
+add_folders(sched ramify::base)

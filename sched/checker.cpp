@@ -22,20 +22,20 @@ bool holds_of(const Term& term, const Node& node) {
 }
 
 // Kuhn's algorithm, node by node.
-bool find_seat(const Node& node, std::span<const Count> counts, std::vector<Nodes>& seats,
-               std::vector<bool>& visited) {
+bool assign_to_count(const Node& node, std::span<const Count> counts, std::vector<Nodes>& assigned,
+                     std::vector<bool>& visited) {
   for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (seats[i].size() < counts[i].nodes && holds_of(counts[i].term, node)) {
-      seats[i].push_back(&node);
+    if (assigned[i].size() < counts[i].nodes && holds_of(counts[i].term, node)) {
+      assigned[i].push_back(&node);
       return true;
     }
   }
   for (std::size_t i = 0; i < counts.size(); ++i) {
     if (visited[i] || !holds_of(counts[i].term, node)) continue;
     visited[i] = true;
-    for (const Node*& sitter : seats[i]) {
-      if (find_seat(*sitter, counts, seats, visited)) {
-        sitter = &node;
+    for (const Node*& occupant : assigned[i]) {
+      if (assign_to_count(*occupant, counts, assigned, visited)) {
+        occupant = &node;
         return true;
       }
     }
@@ -44,17 +44,17 @@ bool find_seat(const Node& node, std::span<const Count> counts, std::vector<Node
 }
 
 Status check_counts(std::span<const Count> counts, const Nodes& nodes) {
-  std::vector<Nodes> seats(counts.size());
+  std::vector<Nodes> assigned(counts.size());
   std::vector<bool> visited(counts.size());
   for (const Node* node : nodes) {
     const auto matches = [&](const Count& count) { return holds_of(count.term, *node); };
     if (counts.size() > 1 && std::ranges::none_of(counts, matches)) {
       return fail("{} matches no counted term", node->name);
     }
-    if (find_seat(*node, counts, seats, visited)) visited.assign(counts.size(), false);
+    if (assign_to_count(*node, counts, assigned, visited)) visited.assign(counts.size(), false);
   }
   for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (seats[i].size() < counts[i].nodes) {
+    if (assigned[i].size() < counts[i].nodes) {
       return fail("too few nodes have {}", counts[i].term.text);
     }
   }
@@ -86,43 +86,44 @@ Status check_hosts(const Request& request, const Nodes& nodes) {
       return fail("{} is {}", name, wanted ? "missing" : "excluded");
     }
   }
-  const std::size_t most = std::max(request.least_nodes(), request.most_nodes());
-  if (names.empty() || names.size() < request.least_nodes() || (most > 0 && names.size() > most)) {
+  const std::size_t most = std::max(request.min_nodes(), request.max_nodes());
+  if (names.empty() || names.size() < request.min_nodes() || (most > 0 && names.size() > most)) {
     return fail("it has {}", count_of(names.size(), "node"));
   }
   return {};
 }
 
-Status check_share(const Request& request, const Node& node, const Share& share, Resources free) {
-  const Resources& given = share.resources;
+Status check_assignment(const Request& request, const Node& node, const NodeAssignment& assignment,
+                        Resources free) {
+  const Resources& given = assignment.resources;
   if (given.cores > free.cores || given.gpus > free.gpus || given.memory > free.memory) {
     return fail("{} has less free than it is given", node.name);
   }
-  const std::uint64_t ranks = share.ranks;
+  const std::uint64_t ranks = assignment.ranks;
   const std::uint64_t cpus = std::uint64_t{given.cores} * node.threads;
   const std::uint64_t cpus_used = ranks * std::max(request.cpus_per_rank(), 1U);
   const std::uint32_t each = request.ranks_per_node();
-  const bool is_whole = given.cores == node.size.cores;
-  const auto is_within = [&](std::uint64_t used, std::uint64_t units, std::uint32_t most_each) {
-    return most_each == 0 || used <= units * most_each || (request.oversubscribe() && is_whole);
+  const bool is_whole = given.cores == node.total.cores;
+  const auto is_within = [&](std::uint64_t used, std::uint64_t units, std::uint32_t max_each) {
+    return max_each == 0 || used <= units * max_each || (request.oversubscribe() && is_whole);
   };
   const std::initializer_list<std::pair<bool, const char*>> rules{
       {request.ranks() > 0 ? ranks > 0 && (each == 0 || ranks <= each)
                            : ranks == std::max(each, 1U),
        "ranks"},
       {cpus >= cpus_used || (request.oversubscribe() && is_whole), "CPUs"},
-      {cpus >= request.least_cpus(), "CPUs"},
+      {cpus >= request.min_cpus(), "CPUs"},
       {is_whole || !request.exclusive(), "cores"},
       {is_within(ranks, given.cores, request.ranks_per_core()) &&
            is_within(cpus_used, given.cores, request.threads_per_core()),
        "cores"},
       {is_within(ranks, node.sockets, request.ranks_per_socket()) &&
-           node.sockets >= request.least_sockets() &&
-           node.size.cores >= std::uint64_t{node.sockets} * request.least_cores_per_socket(),
+           node.sockets >= request.min_sockets() &&
+           node.total.cores >= std::uint64_t{node.sockets} * request.min_cores_per_socket(),
        "sockets"},
       {std::ranges::all_of(
-           request.equipment(),
-           [&](const auto& wanted) { return node.has(wanted.name(), wanted.amount()); }),
+           request.gres(),
+           [&](const auto& wanted) { return node.has_gres(wanted.name(), wanted.amount()); }),
        "generic resources"},
       {given.memory >= request.memory_per_node(), "memory"},
       {given.memory / std::max<std::uint64_t>(std::min(cpus, cpus_used), 1) >=
@@ -139,24 +140,24 @@ Status check_share(const Request& request, const Node& node, const Share& share,
 }
 
 Status check_all(const Inventory& inventory, const Request& request, const Placement& placement,
-                 const Vacancy& vacancy) {
+                 const FreeResources& free_on) {
   const auto partition = inventory.partition(request.partition());
   if (!partition) return fail(partition.error());
   Nodes nodes;
   std::uint64_t ranks = 0;
-  for (const Share& share : placement) {
-    const Node& node = *nodes.emplace_back(&inventory[share.node]);
-    const std::optional<Resources> free = vacancy(share.node);
-    if (!free || !(*partition)->nodes.contains(share.node)) {
+  for (const NodeAssignment& assignment : placement) {
+    const Node& node = *nodes.emplace_back(&inventory[assignment.node]);
+    const std::optional<Resources> free = free_on(assignment.node);
+    if (!free || !(*partition)->nodes.contains(assignment.node)) {
       return fail("it may not use {}", node.name);
     }
-    if (Status kept = check_share(request, node, share, *free); !kept) return kept;
-    ranks += share.ranks;
+    if (Status kept = check_assignment(request, node, assignment, *free); !kept) return kept;
+    ranks += assignment.ranks;
   }
   if (request.ranks() > 0 && ranks != request.ranks()) {
     return fail("it has {}", count_of(ranks, "rank"));
   }
-  if (nodes.size() < (*partition)->least_nodes || nodes.size() > (*partition)->most_nodes) {
+  if (nodes.size() < (*partition)->min_nodes || nodes.size() > (*partition)->max_nodes) {
     return fail("its partition does not allow {}", count_of(nodes.size(), "node"));
   }
   return check_hosts(request, nodes)
@@ -167,8 +168,8 @@ Status check_all(const Inventory& inventory, const Request& request, const Place
 }  // namespace
 
 Status check_placement(const Inventory& inventory, const Request& request,
-                       const Placement& placement, const Vacancy& vacancy) {
-  return check_all(inventory, request, placement, vacancy).map_error([](const Error& error) {
+                       const Placement& placement, const FreeResources& free_on) {
+  return check_all(inventory, request, placement, free_on).map_error([](const Error& error) {
     return Error{
         fmt::format("the scheduler's placement was not used, because {}. This is a bug in "
                     "Ramify: please report it",

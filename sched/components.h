@@ -9,22 +9,24 @@
 // all, so no two of them can each hold what the other waits for.
 namespace ramify::sched {
 
-inline constexpr std::size_t most_components = 128;
+inline constexpr std::size_t max_components = 128;
 
 // Its time limit is the shortest of theirs.
-Result<Demand> make_joint_demand(const Inventory& inventory, const Request& request,
-                                 std::span<const Reservation> reservations);
+Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Request& request,
+                                           std::span<const Reservation> reservations);
 
 // A placement for each component, with no node in two of them. The search is not exact: it serves
 // the components one by one, in several orders.
-std::optional<std::vector<Placement>> solve_apart(const Inventory& inventory, const Demand& demand,
-                                                  const NodeSet& nodes,
-                                                  const std::function<Resources(NodeId)>& free);
+std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
+                                                     const ResolvedRequest& resolved,
+                                                     const NodeSet& nodes,
+                                                     const std::function<Resources(NodeId)>& free);
 
 // Whether it would find one if those nodes ran nothing.
-bool fits_apart(const Inventory& inventory, const Demand& demand, const NodeSet& nodes);
+bool fits_disjoint(const Inventory& inventory, const ResolvedRequest& resolved,
+                   const NodeSet& nodes);
 
 // "2 ranks, and apart from that 4 nodes".
-std::string describe_components(const Demand& demand);
+std::string describe_components(const ResolvedRequest& resolved);
 
 }  // namespace ramify::sched

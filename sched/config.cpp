@@ -14,11 +14,11 @@
 namespace ramify::sched {
 namespace {
 
-constexpr std::size_t most_errors = 20;
-constexpr std::uint32_t most_node_cpus = 65'535;
+constexpr std::size_t max_errors = 20;
+constexpr std::uint32_t max_node_cpus = 65'535;
 
 // A line's settings are read at once, but the hosts that it names only when all nodes are known.
-struct Mention {
+struct NodeReference {
   Setting hosts;
   std::string detail;
 };
@@ -29,25 +29,26 @@ class ConfigReader {
   Result<Config> finish(const std::filesystem::path& path) &&;
 
  private:
-  void add_nodes(Entry entry);
-  void add_partition(Entry entry);
+  void add_nodes(ConfigEntry entry);
+  void add_partition(ConfigEntry entry);
   void add_global(const Setting& setting);
-  void read_cpus(Entry& entry, Node& node);
-  void read_gres(Entry& entry, Node& node);
-  std::vector<std::string> read_aliases(Entry& entry, std::string_view key, std::size_t count);
+  void read_cpus(ConfigEntry& entry, Node& node);
+  void read_gres(ConfigEntry& entry, Node& node);
+  std::vector<std::string> read_aliases(ConfigEntry& entry, std::string_view key,
+                                        std::size_t count);
   std::vector<std::string> resolve(const Setting& hosts);
   void resolve(const Setting& hosts, std::set<std::string>& groups_seen,
                std::vector<std::string>& names);
 
-  Findings findings_;
-  Entry node_defaults_{findings_};
-  Entry partition_defaults_{findings_};
-  Entry globals_{findings_};
+  Diagnostics diagnostics_;
+  ConfigEntry node_defaults_{diagnostics_};
+  ConfigEntry partition_defaults_{diagnostics_};
+  ConfigEntry globals_{diagnostics_};
   std::vector<Node> nodes_;
   std::unordered_map<std::string, std::pair<std::size_t, std::string>> defined_;  // Index, place.
   std::vector<std::pair<Partition, Setting>> partitions_;
-  std::map<std::string, Mention> node_sets_;  // The detail is a feature.
-  std::vector<Mention> down_;                 // The detail is the reason.
+  std::map<std::string, NodeReference> node_sets_;  // The detail is a feature.
+  std::vector<NodeReference> down_;                 // The detail is the reason.
 };
 
 void ConfigReader::add(const ConfigLine& line) {
@@ -58,13 +59,13 @@ void ConfigReader::add(const ConfigLine& line) {
   } else if (kind == "partitionname") {
     is_default ? partition_defaults_.extend(line) : add_partition(partition_defaults_.with(line));
   } else if (kind == "nodeset") {
-    Entry entry = Entry(findings_).with(line);
+    ConfigEntry entry = ConfigEntry(diagnostics_).with(line);
     node_sets_[entry.text("nodeset")] = {entry.take("nodes"), entry.text("feature")};
   } else if (kind == "downnodes") {
-    Entry entry = Entry(findings_).with(line);
+    ConfigEntry entry = ConfigEntry(diagnostics_).with(line);
     down_.push_back({entry.take("downnodes"), entry.text("reason", "DownNodes names it")});
   } else if (kind.empty()) {
-    findings_.errors.push_back(line.flaw);
+    diagnostics_.errors.push_back(line.error);
   } else {
     add_global(line.settings.front());
   }
@@ -76,31 +77,31 @@ void ConfigReader::add_global(const Setting& setting) {
                                               "realmemory", "features", "threadspercore", "weight",
                                               "nodes",      "maxtime",  "default"};
   if (of_lines.contains(canonical_key(setting.key))) {
-    findings_.error(setting,
-                    "it belongs to a NodeName or PartitionName line. End the line "
-                    "above with a backslash");
+    diagnostics_.error(setting,
+                       "it belongs to a NodeName or PartitionName line. End the line "
+                       "above with a backslash");
   } else {
     globals_.extend({{setting}});
   }
 }
 
-void ConfigReader::add_nodes(Entry entry) {
+void ConfigReader::add_nodes(ConfigEntry entry) {
   const Setting head = entry.take("nodename");
   const auto names = expand_hosts(head.value);
   if (!names) {
-    findings_.error(head, names.error().message);
+    diagnostics_.error(head, names.error().message);
     return;
   }
-  if (names->empty()) findings_.error(head, "it needs a name");
+  if (names->empty()) diagnostics_.error(head, "it needs a name");
   if (nodes_.size() + names->size() > max_hosts) {
-    findings_.error(head, fmt::format("a cluster has at most {} nodes", max_hosts));
+    diagnostics_.error(head, fmt::format("a cluster has at most {} nodes", max_hosts));
     return;
   }
 
   Node node;
   read_cpus(entry, node);
   read_gres(entry, node);
-  node.size.memory = entry.size("realmemory").value_or(uncounted_memory);
+  node.total.memory = entry.size("realmemory").value_or(unlimited_memory);
   node.weight = entry.number("weight", 0).value_or(1);
   const std::string features = entry.text("features");
   for (const std::string_view feature : words(features, ", \t")) {
@@ -114,7 +115,7 @@ void ConfigReader::add_nodes(Entry entry) {
   if (auto exact = read_aliases(entry, "nodeaddr", names->size()); !exact.empty()) {
     addresses = exact;
   }
-  entry.ignore_the_rest();
+  entry.record_ignored_keys();
 
   for (std::size_t i = 0; i < names->size(); ++i) {
     node.name = (*names)[i];
@@ -122,16 +123,16 @@ void ConfigReader::add_nodes(Entry entry) {
     const auto [first, is_new] =
         defined_.try_emplace(lowercase(node.name), nodes_.size(), head.place);
     if (!is_new) {
-      findings_.error(head,
-                      fmt::format("{} is defined at {} already", node.name, first->second.second));
+      diagnostics_.error(
+          head, fmt::format("{} is defined at {} already", node.name, first->second.second));
       return;
     }
     nodes_.push_back(node);
   }
 }
 
-void ConfigReader::read_cpus(Entry& entry, Node& node) {
-  const auto count = [&](std::string_view key) { return entry.number(key, 1, most_node_cpus); };
+void ConfigReader::read_cpus(ConfigEntry& entry, Node& node) {
+  const auto count = [&](std::string_view key) { return entry.number(key, 1, max_node_cpus); };
   const Setting stated = entry.peek("cpus");
   auto cpus = count("cpus");
   const auto cores_each = count("corespersocket");
@@ -143,94 +144,95 @@ void ConfigReader::read_cpus(Entry& entry, Node& node) {
 
   const std::uint64_t product = cores * node.threads;
   if (cpus && sockets && cores_each && cpus != sockets && cpus != cores && cpus != product) {
-    findings_.warn(stated,
-                   fmt::format("its sockets, cores and threads make {}, which is used", product));
+    diagnostics_.warn(
+        stated, fmt::format("its sockets, cores and threads make {}, which is used", product));
     cpus.reset();
   }
   if (cpus && ((cores_each && cpus == cores) || *cpus % node.threads != 0)) node.threads = 1;
-  if (!cpus && product > most_node_cpus) {
-    findings_.error(entry.peek("nodename"),
-                    fmt::format("a node has at most {} CPUs", most_node_cpus));
+  if (!cpus && product > max_node_cpus) {
+    diagnostics_.error(entry.peek("nodename"),
+                       fmt::format("a node has at most {} CPUs", max_node_cpus));
   }
-  node.size.cores = static_cast<std::uint32_t>(cpus ? *cpus / node.threads : cores);
-  node.sockets = std::min(sockets.value_or(boards), node.size.cores);
+  node.total.cores = static_cast<std::uint32_t>(cpus ? *cpus / node.threads : cores);
+  node.sockets = std::min(sockets.value_or(boards), node.total.cores);
 }
 
 // Such as "gpu:a100:4(S:0-1),mps:400".
-void ConfigReader::read_gres(Entry& entry, Node& node) {
+void ConfigReader::read_gres(ConfigEntry& entry, Node& node) {
   const Setting gres = entry.take("gres");
   std::set<std::string> types;
   for (const std::string_view item : words(gres.value, ",")) {
     const std::string_view bare = item.substr(0, item.find('('));
-    if (!names_gpus(bare)) {
-      if (const auto other = parse_equipment(bare)) {
+    if (!is_gpu_gres(bare)) {
+      if (const auto other = parse_gres(bare)) {
         const std::set names{other->name, other->name.substr(0, other->name.find(':'))};
-        for (const std::string& name : names) node.equipment[name] += other->amount;
+        for (const std::string& name : names) node.gres[name] += other->amount;
       }
       continue;
     }
     const auto gpus = parse_gpus(bare);
     if (!gpus) {
-      findings_.error(gres, gpus.error().message);
+      diagnostics_.error(gres, gpus.error().message);
       return;
     }
-    node.size.gpus += gpus->count;
+    node.total.gpus += gpus->count;
     types.insert(gpus->type);
   }
   if (types.size() == 1) node.gpu_type = *types.begin();
   if (types.size() > 1) {
-    findings_.warn(
+    diagnostics_.warn(
         gres,
         "these GPUs are counted, but with several types in one node none can be asked for by type");
   }
 }
 
-std::vector<std::string> ConfigReader::read_aliases(Entry& entry, std::string_view key,
+std::vector<std::string> ConfigReader::read_aliases(ConfigEntry& entry, std::string_view key,
                                                     std::size_t count) {
   const Setting setting = entry.take(key);
   if (setting.value.empty()) return {};
   const bool is_ipv6 = setting.value.find_first_not_of("0123456789abcdefABCDEF:") == npos;
   auto names = is_ipv6 ? std::vector{setting.value} : expand_hosts(setting.value);
   if (names && names->size() == 1 && count > 1) {
-    findings_.warn(setting, fmt::format("all {} nodes are this one host", count));
+    diagnostics_.warn(setting, fmt::format("all {} nodes are this one host", count));
     names->resize(count, std::string(names->front()));
   }
   if (names && names->size() >= count) return std::move(*names);
-  findings_.error(setting, names
-                               ? fmt::format("it names {} for {}", count_of(names->size(), "host"),
-                                             count_of(count, "node"))
-                               : names.error().message);
+  diagnostics_.error(setting,
+                     names ? fmt::format("it names {} for {}", count_of(names->size(), "host"),
+                                         count_of(count, "node"))
+                           : names.error().message);
   return {};
 }
 
-void ConfigReader::add_partition(Entry entry) {
+void ConfigReader::add_partition(ConfigEntry entry) {
   const Setting head = entry.take("partitionname");
   const auto named_alike = [&](const auto& other) { return other.first.name == head.value; };
-  if (head.value.empty()) findings_.error(head, "it needs a name");
-  if (std::ranges::any_of(partitions_, named_alike)) findings_.error(head, "it is defined twice");
+  if (head.value.empty()) diagnostics_.error(head, "it needs a name");
+  if (std::ranges::any_of(partitions_, named_alike))
+    diagnostics_.error(head, "it is defined twice");
 
   const std::string state = entry.choice("state", {"up", "down", "drain", "inactive"});
   Partition partition{.name = head.value,
                       .is_default = entry.yes("default"),
                       .is_up = state.empty() || state == "up",
                       .exclusive = lowercase(entry.text("oversubscribe")) == "exclusive",
-                      .least_nodes = std::max(entry.number("minnodes", 0).value_or(1), 1U),
-                      .most_nodes = entry.number("maxnodes", 0).value_or(max_hosts),
-                      .longest_time = entry.time_limit("maxtime"),
+                      .min_nodes = std::max(entry.number("minnodes", 0).value_or(1), 1U),
+                      .max_nodes = entry.number("maxnodes", 0).value_or(max_hosts),
+                      .max_time = entry.time_limit("maxtime"),
                       .default_time = entry.time_limit("defaulttime"),
                       .memory_per_node = entry.size("defmempernode").value_or(0),
                       .memory_per_cpu = entry.size("defmempercpu").value_or(0),
-                      .most_memory_per_node = entry.size("maxmempernode").value_or(0)};
-  if (partition.least_nodes > partition.most_nodes && partition.most_nodes > 0)
-    findings_.error(entry.peek("minnodes"), "it is over MaxNodes");
-  if (partition.longest_time && partition.default_time > partition.longest_time) {
-    findings_.warn(entry.peek("defaulttime"), "it is over MaxTime, which is used");
+                      .max_memory_per_node = entry.size("maxmempernode").value_or(0)};
+  if (partition.min_nodes > partition.max_nodes && partition.max_nodes > 0)
+    diagnostics_.error(entry.peek("minnodes"), "it is over MaxNodes");
+  if (partition.max_time && partition.default_time > partition.max_time) {
+    diagnostics_.warn(entry.peek("defaulttime"), "it is over MaxTime, which is used");
   }
   if (partition.is_default) {
     for (auto& [earlier, hosts] : partitions_) earlier.is_default = false;
   }
   partitions_.emplace_back(std::move(partition), entry.take("nodes"));
-  entry.ignore_the_rest();
+  entry.record_ignored_keys();
 }
 
 std::vector<std::string> ConfigReader::resolve(const Setting& hosts) {
@@ -251,7 +253,7 @@ void ConfigReader::resolve(const Setting& hosts, std::set<std::string>& groups_s
   };
   const auto listed = expand_hosts(hosts.value);
   if (!listed) {
-    findings_.error(hosts, listed.error().message);
+    diagnostics_.error(hosts, listed.error().message);
     return;
   }
   for (const std::string& name : *listed) {
@@ -265,7 +267,7 @@ void ConfigReader::resolve(const Setting& hosts, std::set<std::string>& groups_s
       add_if(
           [&](const Node& node) { return std::ranges::count(node.features, set->second.detail); });
     } else {
-      findings_.error(hosts, fmt::format("no NodeName line defines {}", quote(name)));
+      diagnostics_.error(hosts, fmt::format("no NodeName line defines {}", quote(name)));
       return;
     }
   }
@@ -283,32 +285,32 @@ Result<Config> ConfigReader::finish(const std::filesystem::path& path) && {
   const std::uint64_t per_node = globals_.size("defmempernode").value_or(0);
   const std::uint64_t per_cpu = globals_.size("defmempercpu").value_or(0);
   const std::uint64_t most = globals_.size("maxmempernode").value_or(0);
-  globals_.ignore_the_rest();
+  globals_.record_ignored_keys();
 
   std::vector<Partition> partitions;
   for (auto& [partition, hosts] : partitions_) {
     partition.hosts = resolve(hosts);
     if (partition.hosts.empty() && !trim(hosts.value).empty() && !hosts.key.empty())
-      findings_.warn(hosts, "no node is in it");
+      diagnostics_.warn(hosts, "no node is in it");
     if (partition.memory_per_node == 0 && partition.memory_per_cpu == 0) {
       partition.memory_per_node = per_node;
       partition.memory_per_cpu = per_cpu;
     }
-    if (partition.most_memory_per_node == 0) partition.most_memory_per_node = most;
+    if (partition.max_memory_per_node == 0) partition.max_memory_per_node = most;
     partitions.push_back(std::move(partition));
   }
 
-  std::vector<std::string>& errors = findings_.errors;
-  if (errors.size() > most_errors) {
-    errors[most_errors] = fmt::format("and {} more", errors.size() - most_errors);
-    errors.resize(most_errors + 1);
+  std::vector<std::string>& errors = diagnostics_.errors;
+  if (errors.size() > max_errors) {
+    errors[max_errors] = fmt::format("and {} more", errors.size() - max_errors);
+    errors.resize(max_errors + 1);
   }
   if (!errors.empty()) return fail("{}", fmt::join(errors, "\n"));
   if (nodes_.empty()) {
     return fail("{} defines no node. Add a line such as 'NodeName=n[1-4] CPUs=8'", path.native());
   }
-  return Config{Inventory(std::move(nodes_), std::move(partitions)), std::move(findings_.ignored),
-                std::move(findings_.warnings)};
+  return Config{Inventory(std::move(nodes_), std::move(partitions)),
+                std::move(diagnostics_.ignored), std::move(diagnostics_.warnings)};
 }
 
 }  // namespace
@@ -323,12 +325,12 @@ Result<Config> read_config(const std::filesystem::path& path, const FileReader& 
 
 std::string describe_hardware(const Node& node) {
   std::string line = fmt::format("CPUs={} ThreadsPerCore={}", node.cpus(), node.threads);
-  if (node.size.memory != uncounted_memory) {
-    line += fmt::format(" RealMemory={}", node.size.memory / mebibyte);
+  if (node.total.memory != unlimited_memory) {
+    line += fmt::format(" RealMemory={}", node.total.memory / mebibyte);
   }
-  if (node.size.gpus > 0) {
+  if (node.total.gpus > 0) {
     line += fmt::format(" Gres=gpu:{}{}{}", node.gpu_type, node.gpu_type.empty() ? "" : ":",
-                        node.size.gpus);
+                        node.total.gpus);
   }
   if (!node.features.empty()) line += fmt::format(" Features={}", fmt::join(node.features, ","));
   return line;

@@ -11,7 +11,7 @@
 namespace ramify::sched {
 namespace {
 
-constexpr std::uint32_t most_gpus = 1024;
+constexpr std::uint32_t max_gpus = 1024;
 
 constexpr auto usual_keys = std::to_array<std::string_view>(
     {"NodeName",     "NodeAddr",        "NodeHostname",   "CPUs",
@@ -26,18 +26,20 @@ bool is_absent(const Setting& setting) {
   return setting.key.empty() || value == "unlimited" || value == "infinite";
 }
 
-std::string remark_on(const Setting& setting, std::string_view what) {
+std::string format_diagnostic(const Setting& setting, std::string_view what) {
   return fmt::format("{}: {}={}: {}", setting.place, setting.key, quote(setting.value), what);
 }
 
 }  // namespace
 
-void Findings::error(const Setting& setting, std::string_view what) {
-  if (said.insert(remark_on(setting, what)).second) errors.push_back(remark_on(setting, what));
+void Diagnostics::error(const Setting& setting, std::string_view what) {
+  if (seen.insert(format_diagnostic(setting, what)).second)
+    errors.push_back(format_diagnostic(setting, what));
 }
 
-void Findings::warn(const Setting& setting, std::string_view what) {
-  if (said.insert(remark_on(setting, what)).second) warnings.push_back(remark_on(setting, what));
+void Diagnostics::warn(const Setting& setting, std::string_view what) {
+  if (seen.insert(format_diagnostic(setting, what)).second)
+    warnings.push_back(format_diagnostic(setting, what));
 }
 
 std::string canonical_key(std::string_view key) {
@@ -47,93 +49,94 @@ std::string canonical_key(std::string_view key) {
   return synonym == synonyms.end() ? lowercase(key) : synonym->second;
 }
 
-void Entry::extend(const ConfigLine& line) {
+void ConfigEntry::extend(const ConfigLine& line) {
   std::set<std::string> keys;
   for (const Setting& setting : line.settings) {
     if (!keys.insert(canonical_key(setting.key)).second)
-      findings_->warn(setting, "it replaces one before it on the line");
+      diagnostics_->warn(setting, "it replaces one before it on the line");
     if (setting.value.starts_with("“") || setting.value.starts_with("‘"))
-      findings_->error(setting, "these quotes are curly. Write \" in their place");
+      diagnostics_->error(setting, "these quotes are curly. Write \" in their place");
     settings_[canonical_key(setting.key)] = setting;
   }
-  if (!line.flaw.empty()) findings_->errors.push_back(line.flaw);
+  if (!line.error.empty()) diagnostics_->errors.push_back(line.error);
 }
 
-Entry Entry::with(const ConfigLine& line) const {
-  Entry entry = *this;
+ConfigEntry ConfigEntry::with(const ConfigLine& line) const {
+  ConfigEntry entry = *this;
   entry.extend(line);
   return entry;
 }
 
-Setting Entry::peek(std::string_view key) const {
+Setting ConfigEntry::peek(std::string_view key) const {
   const auto found = settings_.find(canonical_key(key));
   return found == settings_.end() ? Setting() : found->second;
 }
 
-Setting Entry::take(std::string_view key) {
+Setting ConfigEntry::take(std::string_view key) {
   asked_.insert(canonical_key(key));
   return peek(key);
 }
 
-std::string Entry::text(std::string_view key, const std::string& otherwise) {
+std::string ConfigEntry::text(std::string_view key, const std::string& otherwise) {
   const Setting setting = take(key);
   return setting.value.empty() ? otherwise : setting.value;
 }
 
-std::string Entry::choice(std::string_view key, std::initializer_list<std::string_view> choices) {
+std::string ConfigEntry::choice(std::string_view key,
+                                std::initializer_list<std::string_view> choices) {
   std::string value = lowercase(text(key));
   if (value.empty() || std::ranges::count(choices, value) > 0) return value;
-  findings_->error(peek(key), fmt::format("it must be one of {}",
-                                          fmt::join(choices.begin(), choices.end(), ", ")));
+  diagnostics_->error(peek(key), fmt::format("it must be one of {}",
+                                             fmt::join(choices.begin(), choices.end(), ", ")));
   return "";
 }
 
-bool Entry::yes(std::string_view key) {
+bool ConfigEntry::yes(std::string_view key) {
   const std::string value = choice(key, {"yes", "no", "true", "false", "1", "0"});
   return value == "yes" || value == "true" || value == "1";
 }
 
-TimeLimit Entry::time_limit(std::string_view key) {
+TimeLimit ConfigEntry::time_limit(std::string_view key) {
   const Setting setting = take(key);
   if (is_absent(setting) || lowercase(setting.value) == "none") return std::nullopt;
   const auto limit = parse_time_limit(setting.value);
-  if (!limit) findings_->error(setting, "write a time like 90 (minutes), 1:30:00 or 2-12");
+  if (!limit) diagnostics_->error(setting, "write a time like 90 (minutes), 1:30:00 or 2-12");
   return limit.value_or(std::nullopt);
 }
 
-std::optional<std::uint64_t> Entry::size(std::string_view key) {
+std::optional<std::uint64_t> ConfigEntry::size(std::string_view key) {
   const Setting setting = take(key);
   if (is_absent(setting)) return std::nullopt;
   const auto bytes = parse_size(setting.value);
-  if (!bytes) findings_->error(setting, "write a number of megabytes, or a size like 64G");
+  if (!bytes) diagnostics_->error(setting, "write a number of megabytes, or a size like 64G");
   return bytes.value_or(0) > 0 ? std::optional(*bytes) : std::nullopt;
 }
 
-std::optional<std::uint32_t> Entry::number(std::string_view key, std::uint32_t least,
-                                           std::uint32_t most) {
+std::optional<std::uint32_t> ConfigEntry::number(std::string_view key, std::uint32_t least,
+                                                 std::uint32_t most) {
   const Setting setting = take(key);
   if (is_absent(setting)) return std::nullopt;
   const auto value = parse_number<std::uint32_t>(setting.value);
   if (value >= least && value <= most) return value;
-  findings_->error(setting, fmt::format("it must be a number from {} to {}", least, most));
+  diagnostics_->error(setting, fmt::format("it must be a number from {} to {}", least, most));
   return std::nullopt;
 }
 
-void Entry::ignore_the_rest() {
+void ConfigEntry::record_ignored_keys() {
   for (const auto& [key, setting] : settings_) {
-    if (asked_.contains(key) || !findings_->said.insert(key).second) continue;
-    findings_->ignored.push_back(setting);
-    if (const auto meant = misspelt(key, usual_keys); meant && lowercase(*meant) != key) {
-      findings_->warn(setting, fmt::format("it is ignored. Did you mean {}?", *meant));
+    if (asked_.contains(key) || !diagnostics_->seen.insert(key).second) continue;
+    diagnostics_->ignored.push_back(setting);
+    if (const auto meant = suggest_spelling(key, usual_keys); meant && lowercase(*meant) != key) {
+      diagnostics_->warn(setting, fmt::format("it is ignored. Did you mean {}?", *meant));
     }
   }
 }
 
-bool names_gpus(std::string_view gres) {
+bool is_gpu_gres(std::string_view gres) {
   return lowercase(gres.substr(0, gres.find(':'))) == "gpu";
 }
 
-Result<Equipment> parse_equipment(std::string_view text) {
+Result<Gres> parse_gres(std::string_view text) {
   const std::string lower = lowercase(text);
   auto fields = split(lower, ':');
   std::erase(fields, "no_consume");
@@ -146,7 +149,7 @@ Result<Equipment> parse_equipment(std::string_view text) {
   if (!amount || fields.empty() || fields.size() > 2 || fields.front().empty()) {
     return fail("{} is not such as dcu:4 or scratch:100G", quote(text));
   }
-  return Equipment{fmt::to_string(fmt::join(fields, ":")), *amount};
+  return Gres{fmt::to_string(fmt::join(fields, ":")), *amount};
 }
 
 Result<Gpus> parse_gpus(std::string_view text) {
@@ -160,10 +163,10 @@ Result<Gpus> parse_gpus(std::string_view text) {
     fields.pop_back();
   }
   if (!fields.empty()) gpus.type = lowercase(fields.front());
-  if (fields.size() > 1 || gpus.count > most_gpus || gpus.type.starts_with('-') ||
+  if (fields.size() > 1 || gpus.count > max_gpus || gpus.type.starts_with('-') ||
       (fields.size() == 1 && gpus.type.empty())) {
     return fail("{} is not a number of GPUs up to {}, as in gpu:4 or gpu:a100:4", quote(text),
-                most_gpus);
+                max_gpus);
   }
   return gpus;
 }

@@ -16,11 +16,11 @@ namespace ramify::sched {
 
 // What reading a configuration file has turned up. Reading goes on after an error, so that one
 // check shows them all.
-struct Findings {
+struct Diagnostics {
   std::vector<std::string> errors;
   std::vector<std::string> warnings;
   std::vector<Setting> ignored;
-  std::set<std::string> said;  // A DEFAULT line's faults would be found for each line after it.
+  std::set<std::string> seen;  // A DEFAULT line's faults would be found for each line after it.
 
   void error(const Setting& setting, std::string_view what);
   void warn(const Setting& setting, std::string_view what);
@@ -31,12 +31,12 @@ std::string canonical_key(std::string_view key);
 
 // The settings of one node or partition, over its defaults. Each getter takes a canonical key, and
 // gives nothing if that is absent or its value is wrong.
-class Entry {
+class ConfigEntry {
  public:
-  explicit Entry(Findings& findings) : findings_(&findings) {}
+  explicit ConfigEntry(Diagnostics& diagnostics) : diagnostics_(&diagnostics) {}
 
   void extend(const ConfigLine& line);
-  Entry with(const ConfigLine& line) const;
+  ConfigEntry with(const ConfigLine& line) const;
 
   Setting peek(std::string_view key) const;
   Setting take(std::string_view key);
@@ -52,10 +52,10 @@ class Entry {
       std::uint32_t most = std::numeric_limits<std::uint32_t>::max());
 
   // Records the keys that no getter has asked for.
-  void ignore_the_rest();
+  void record_ignored_keys();
 
  private:
-  Findings* findings_;
+  Diagnostics* diagnostics_;
   std::map<std::string, Setting, std::less<>> settings_;
   std::set<std::string, std::less<>> asked_;
 };
@@ -69,13 +69,13 @@ struct Gpus {
 Result<Gpus> parse_gpus(std::string_view text);
 
 // A generic resource that is no GPU.
-struct Equipment {
+struct Gres {
   std::string name;  // With its type, if it has one.
   std::uint64_t amount;
 };
 
-bool names_gpus(std::string_view gres);
+bool is_gpu_gres(std::string_view gres);
 // "dcu", "dcu:4", "nic:mlx5:2" or "scratch:100G".
-Result<Equipment> parse_equipment(std::string_view text);
+Result<Gres> parse_gres(std::string_view text);
 
 }  // namespace ramify::sched

@@ -7,8 +7,8 @@
 namespace ramify::sched {
 namespace {
 
-constexpr std::size_t deepest_include = 16;
-constexpr std::size_t most_files = 4096;
+constexpr std::size_t max_include_depth = 16;
+constexpr std::size_t max_files = 4096;
 
 std::string without_comment(std::string_view line) {
   std::string kept;
@@ -22,7 +22,7 @@ std::string without_comment(std::string_view line) {
 }
 
 // Lines that backslashes have joined, and where each of them began.
-struct Paragraph {
+struct LogicalLine {
   std::string file;
   std::size_t first_line = 0;
   std::string text;
@@ -34,8 +34,8 @@ struct Paragraph {
   }
 };
 
-ConfigLine split_settings(const Paragraph& paragraph) {
-  const std::string_view text = paragraph.text;
+ConfigLine split_settings(const LogicalLine& logical) {
+  const std::string_view text = logical.text;
   const auto skip_space = [&](std::size_t from) {
     return std::min(text.find_first_not_of(whitespace, from), text.size());
   };
@@ -45,12 +45,12 @@ ConfigLine split_settings(const Paragraph& paragraph) {
 
   ConfigLine line;
   for (std::size_t at = skip_space(0); at < text.size(); at = skip_space(at)) {
-    const std::string place = paragraph.place_of(at);
+    const std::string place = logical.place_of(at);
     const std::string_view key = word_at(at).substr(0, word_at(at).find('='));
     const std::size_t equals = skip_space(at + key.size());
     if (key.empty() || !text.substr(equals).starts_with('=')) {
-      line.flaw = fmt::format("{}: {} is not KEY=VALUE. A value with spaces needs quotes", place,
-                              quote(word_at(at)));
+      line.error = fmt::format("{}: {} is not KEY=VALUE. A value with spaces needs quotes", place,
+                               quote(word_at(at)));
       break;
     }
     at = skip_space(equals + 1);
@@ -58,7 +58,7 @@ ConfigLine split_settings(const Paragraph& paragraph) {
     if (value.starts_with('"') || value.starts_with('\'')) {
       const std::size_t close = text.find(value.front(), at + 1);
       if (close == npos) {
-        line.flaw = fmt::format("{}: the quote after {}= is never closed", place, key);
+        line.error = fmt::format("{}: the quote after {}= is never closed", place, key);
         break;
       }
       value = text.substr(at + 1, close - at - 1);
@@ -80,18 +80,18 @@ class LineReader {
   Status add_file(const std::filesystem::path& path, std::size_t depth) {
     const auto content = read_(path);
     if (!content) return fail("cannot read {}: {}", quote(path.native()), content.error().message);
-    const auto lines = lines_of(*content);
+    const auto lines = split_lines(*content);
     if (!lines) return fail("{}: {}", path.native(), lines.error().message);
 
-    Paragraph paragraph{path};
+    LogicalLine logical{path};
     for (std::size_t i = 0; i < lines->size(); ++i) {
-      if (paragraph.starts.empty()) paragraph.first_line = i + 1;
-      paragraph.starts.push_back(paragraph.text.size());
+      if (logical.starts.empty()) logical.first_line = i + 1;
+      logical.starts.push_back(logical.text.size());
       const std::string line = without_comment((*lines)[i]);
-      paragraph.text += line;
-      if (line.ends_with('\\')) paragraph.text.pop_back();
+      logical.text += line;
+      if (line.ends_with('\\')) logical.text.pop_back();
       if (line.ends_with('\\') && i + 1 < lines->size()) continue;
-      if (Status added = add(std::exchange(paragraph, {path}), depth); !added) return added;
+      if (Status added = add(std::exchange(logical, {path}), depth); !added) return added;
     }
     return {};
   }
@@ -99,23 +99,23 @@ class LineReader {
   std::vector<ConfigLine> take() { return std::move(lines_); }
 
  private:
-  Status add(const Paragraph& paragraph, std::size_t depth) {
-    const std::string_view text = trim(paragraph.text);
+  Status add(const LogicalLine& logical, std::size_t depth) {
+    const std::string_view text = trim(logical.text);
     const std::string_view first = text.substr(0, text.find_first_of(whitespace));
     if (lowercase(first) == "include") {
-      return include(paragraph, trim(text.substr(first.size())), depth + 1);
+      return include(logical, trim(text.substr(first.size())), depth + 1);
     }
     if (text.empty()) return {};
-    for (const Setting& setting : lines_.emplace_back(split_settings(paragraph)).settings) {
+    for (const Setting& setting : lines_.emplace_back(split_settings(logical)).settings) {
       if (lowercase(setting.key) == "clustername") cluster_name_ = lowercase(setting.value);
     }
     return {};
   }
 
-  Status include(const Paragraph& from, std::string_view written, std::size_t depth) {
-    if (depth > deepest_include || ++files_ > most_files) {
+  Status include(const LogicalLine& from, std::string_view written, std::size_t depth) {
+    if (depth > max_include_depth || ++files_ > max_files) {
       return fail("{}: Include goes over {} deep or {} files. Does a file include itself?",
-                  from.place_of(0), deepest_include, most_files);
+                  from.place_of(0), max_include_depth, max_files);
     }
     std::string name(written);
     std::erase(name, '"');

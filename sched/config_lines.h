@@ -20,7 +20,7 @@ struct Setting {
 
 struct ConfigLine {
   std::vector<Setting> settings;
-  std::string flaw;  // If the line does not end after them: the place, and what is wrong.
+  std::string error;  // If the line does not end after them: the place, and what is wrong.
 };
 
 // The lines that say something, with those of included files in their places.

@@ -18,16 +18,16 @@ bool is_in_feature(char c) {
   return static_cast<unsigned char>(c) > ' ' && std::string_view("&|,()[]*!\x7f").find(c) == npos;
 }
 
-struct Flaw {
+struct SyntaxError {
   std::size_t at;
   std::string what;
   std::optional<std::string> meant;
 };
 
 // An operand, before its context has decided what it may be.
-struct Item {
+struct Operand {
   Term term;
-  std::size_t joint = 0;  // Where the operator before it stands.
+  std::size_t operator_at = 0;  // Where the operator before it stands.
   std::size_t begin = 0;
   std::size_t star = 0;  // Where its count begins, or would.
   std::size_t end = 0;
@@ -45,23 +45,24 @@ class ConstraintParser {
 
   Constraint parse() && {
     if (trim(text_).empty()) return {};
-    const std::vector<Item> items = sequence(0);
+    const std::vector<Operand> items = sequence(0);
     if (!at_end()) {
-      throw Flaw{at_, fmt::format("this '{}' closes nothing", text_[at_]),
-                 replaced(at_, at_ + 1, "")};
+      throw SyntaxError{at_, fmt::format("this '{}' closes nothing", text_[at_]),
+                        replaced(at_, at_ + 1, "")};
     }
 
     // All up to the operand after the last '|' is one term, since operators bind left to right.
-    std::span<const Item> rest(items);
-    const auto last_or = std::ranges::find_if(rest.rbegin(), rest.rend(), &Item::after_or);
+    std::span<const Operand> rest(items);
+    const auto last_or = std::ranges::find_if(rest.rbegin(), rest.rend(), &Operand::after_or);
     if (const auto head = rest.first(rest.rend() - last_or); !head.empty()) {
-      if (!std::ranges::all_of(head, &Item::is_plain)) {
-        throw Flaw{last_or->joint, "'|' cannot join counts or brackets. Write (a|b)*2 or [a|b]"};
+      if (!std::ranges::all_of(head, &Operand::is_plain)) {
+        throw SyntaxError{last_or->operator_at,
+                          "'|' cannot join counts or brackets. Write (a|b)*2 or [a|b]"};
       }
       constraint_.every.push_back(join(head, head.front().begin, head.back().end));
       rest = rest.subspan(head.size());
     }
-    for (const Item& item : rest) {
+    for (const Operand& item : rest) {
       if (item.count > 0) add_count(item);
       if (item.is_plain()) constraint_.every.push_back(item.term);
     }
@@ -85,30 +86,32 @@ class ConstraintParser {
     return text_.substr(begin, at_ - begin);
   }
 
-  std::vector<Item> sequence(std::size_t depth) {
-    if (depth > deepest_constraint) {
-      throw Flaw{at_ - 1, fmt::format("parentheses nest at most {} deep", deepest_constraint)};
+  std::vector<Operand> sequence(std::size_t depth) {
+    if (depth > max_constraint_depth) {
+      throw SyntaxError{at_ - 1,
+                        fmt::format("parentheses nest at most {} deep", max_constraint_depth)};
     }
-    std::vector<Item> items{operand(depth)};
+    std::vector<Operand> items{operand(depth)};
     while (sees("&,|")) {
-      const std::size_t joint = at_++;
+      const std::size_t operator_at = at_++;
       if (at_end() || sees("&,|)]")) {
-        throw Flaw{joint, fmt::format("a feature must follow '{}'", text_[joint]),
-                   replaced(joint, joint + 1, "")};
+        throw SyntaxError{operator_at,
+                          fmt::format("a feature must follow '{}'", text_[operator_at]),
+                          replaced(operator_at, operator_at + 1, "")};
       }
       items.push_back(operand(depth));
-      items.back().joint = joint;
-      items.back().term.after_or = text_[joint] == '|';
+      items.back().operator_at = operator_at;
+      items.back().term.after_or = text_[operator_at] == '|';
     }
     if (!at_end() && !sees(")]")) throw missing_operator(items.back());
     return items;
   }
 
-  Flaw missing_operator(const Item& before) const {
+  SyntaxError missing_operator(const Operand& before) const {
     if (text_[at_] == '[' && before.end == at_) {
       const std::size_t end = std::min(text_.find(']', at_), text_.size() - 1) + 1;
       if (const auto names = expand_hosts(text_.substr(before.begin, end - before.begin))) {
-        if (names->size() > most_counts) return {at_, "features have no ranges"};
+        if (names->size() > max_counts) return {at_, "features have no ranges"};
         return {at_, "features have no ranges",
                 replaced(before.begin, end, fmt::format("({})", fmt::join(*names, "|")))};
       }
@@ -116,45 +119,47 @@ class ConstraintParser {
     return {at_, "'&' or '|' must come before this", replaced(before.end, at_, "&")};
   }
 
-  Item operand(std::size_t depth) {
-    if (sees("!")) throw Flaw{at_, "features cannot be negated. Leave nodes out with --exclude"};
+  Operand operand(std::size_t depth) {
+    if (sees("!"))
+      throw SyntaxError{at_, "features cannot be negated. Leave nodes out with --exclude"};
     if (sees("&,|*")) {
-      throw Flaw{at_, "a feature must come before this", replaced(at_, at_ + 1, "")};
+      throw SyntaxError{at_, "a feature must come before this", replaced(at_, at_ + 1, "")};
     }
-    Item item{.begin = at_};
+    Operand item{.begin = at_};
     if (sees("([")) {
       group(item, depth);
     } else {
       item.term.text = take_word();
-      if (item.term.text.empty()) throw Flaw{at_, "a feature is missing here"};
+      if (item.term.text.empty()) throw SyntaxError{at_, "a feature is missing here"};
     }
     item.star = item.end = at_;
     if (sees("*")) read_count(item);
     return item;
   }
 
-  void read_count(Item& item) {
-    if (item.is_bracket) throw Flaw{at_, "brackets take no count. Write (a|b)*2"};
+  void read_count(Operand& item) {
+    if (item.is_bracket) throw SyntaxError{at_, "brackets take no count. Write (a|b)*2"};
     ++at_;
     at_end();
     const std::size_t begin = at_;
     item.count = parse_number<std::uint32_t>(take_word()).value_or(0);
     item.end = at_;
     if (item.count == 0 || item.count > max_hosts) {
-      throw Flaw{begin, fmt::format("a number of nodes, from 1 to {}, must follow '*'", max_hosts)};
+      throw SyntaxError{begin,
+                        fmt::format("a number of nodes, from 1 to {}, must follow '*'", max_hosts)};
     }
   }
 
-  void group(Item& item, std::size_t depth) {
+  void group(Operand& item, std::size_t depth) {
     item.is_bracket = text_[at_++] == '[';
     if (item.is_bracket && depth > 0) {
-      throw Flaw{item.begin, "brackets cannot stand inside brackets or parentheses"};
+      throw SyntaxError{item.begin, "brackets cannot stand inside brackets or parentheses"};
     }
-    const std::vector<Item> items = sequence(depth + 1);
+    const std::vector<Operand> items = sequence(depth + 1);
     const std::string_view closer = item.is_bracket ? "]" : ")";
     if (!sees(closer)) {
-      throw Flaw{item.begin, fmt::format("this '{}' is never closed", text_[item.begin]),
-                 replaced(at_, std::min(at_ + 1, text_.size()), closer)};
+      throw SyntaxError{item.begin, fmt::format("this '{}' is never closed", text_[item.begin]),
+                        replaced(at_, std::min(at_ + 1, text_.size()), closer)};
     }
     ++at_;
     if (item.is_bracket) {
@@ -162,53 +167,56 @@ class ConstraintParser {
       return;
     }
 
-    if (const auto counted = std::ranges::find_if(items, &Item::count); counted != items.end()) {
-      throw Flaw{counted->star, "a count cannot stand inside parentheses. Write a*2 or (a&b)*2"};
+    if (const auto counted = std::ranges::find_if(items, &Operand::count); counted != items.end()) {
+      throw SyntaxError{counted->star,
+                        "a count cannot stand inside parentheses. Write a*2 or (a&b)*2"};
     }
     item.term = join(items, item.begin, at_);
   }
 
-  void add_bracket(std::span<const Item> items, std::size_t begin) {
+  void add_bracket(std::span<const Operand> items, std::size_t begin) {
     const auto joined = items.subspan(1);
-    const auto first_or = std::ranges::find_if(joined, &Item::after_or);
-    if (std::ranges::any_of(items, &Item::count)) {
+    const auto first_or = std::ranges::find_if(joined, &Operand::after_or);
+    if (std::ranges::any_of(items, &Operand::count)) {
       if (first_or != joined.end()) {
-        throw Flaw{first_or->joint, "counts in brackets are joined by '&'",
-                   replaced(first_or->joint, first_or->joint + 1, "&")};
+        throw SyntaxError{first_or->operator_at, "counts in brackets are joined by '&'",
+                          replaced(first_or->operator_at, first_or->operator_at + 1, "&")};
       }
-      for (const Item& item : items) add_count(item);
+      for (const Operand& item : items) add_count(item);
       return;
     }
-    if (const auto both = std::ranges::find_if_not(joined, &Item::after_or); both != joined.end()) {
+    if (const auto both = std::ranges::find_if_not(joined, &Operand::after_or);
+        both != joined.end()) {
       if (first_or != joined.end()) {
-        throw Flaw{both->joint, "inside [a|b], '&' needs parentheses, as in [(a&b)|c]"};
+        throw SyntaxError{both->operator_at,
+                          "inside [a|b], '&' needs parentheses, as in [(a&b)|c]"};
       }
-      throw Flaw{both->joint, "brackets hold a choice, [a|b], or counts, [a*2&b*4]",
-                 replaced(begin, at_, text_.substr(begin + 1, at_ - begin - 2))};
+      throw SyntaxError{both->operator_at, "brackets hold a choice, [a|b], or counts, [a*2&b*4]",
+                        replaced(begin, at_, text_.substr(begin + 1, at_ - begin - 2))};
     }
     alternatives_ *= items.size();
-    if (alternatives_ > most_alternatives) {
-      throw Flaw{begin,
-                 fmt::format("brackets offer at most {} alternatives in all", most_alternatives)};
+    if (alternatives_ > max_alternatives) {
+      throw SyntaxError{
+          begin, fmt::format("brackets offer at most {} alternatives in all", max_alternatives)};
     }
     std::vector<Term>& choice = constraint_.choices.emplace_back();
-    for (const Item& item : items) choice.push_back(item.term);
+    for (const Operand& item : items) choice.push_back(item.term);
   }
 
-  void add_count(const Item& item) {
+  void add_count(const Operand& item) {
     if (item.count == 0) {
-      throw Flaw{item.end, "in brackets with counts, every term needs one",
-                 replaced(item.end, item.end, "*1")};
+      throw SyntaxError{item.end, "in brackets with counts, every term needs one",
+                        replaced(item.end, item.end, "*1")};
     }
-    if (constraint_.counts.size() == most_counts) {
-      throw Flaw{item.star, fmt::format("a constraint has at most {} counts", most_counts)};
+    if (constraint_.counts.size() == max_counts) {
+      throw SyntaxError{item.star, fmt::format("a constraint has at most {} counts", max_counts)};
     }
     constraint_.counts.push_back({item.term, item.count});
   }
 
-  Term join(std::span<const Item> items, std::size_t begin, std::size_t end) const {
+  Term join(std::span<const Operand> items, std::size_t begin, std::size_t end) const {
     Term term{std::string(text_.substr(begin, end - begin))};
-    for (const Item& item : items) term.parts.push_back(item.term);
+    for (const Operand& item : items) term.parts.push_back(item.term);
     return term;
   }
 
@@ -218,11 +226,11 @@ class ConstraintParser {
   Constraint constraint_;
 };
 
-Result<Constraint> parse_quietly(std::string_view text, Flaw& flaw) {
+Result<Constraint> parse_quietly(std::string_view text, SyntaxError& error) {
   try {
     return ConstraintParser(text).parse();
-  } catch (Flaw& found) {
-    flaw = std::move(found);
+  } catch (SyntaxError& found) {
+    error = std::move(found);
     return fail("");
   }
 }
@@ -241,21 +249,21 @@ std::string point_at(std::string_view text, std::size_t at) {
 }  // namespace
 
 Result<Constraint> parse_constraint(std::string_view text) {
-  if (text.size() > longest_constraint) {
-    return fail("a constraint has at most {} characters, and this has {}", longest_constraint,
+  if (text.size() > max_constraint_length) {
+    return fail("a constraint has at most {} characters, and this has {}", max_constraint_length,
                 text.size());
   }
-  Flaw flaw;
-  return parse_quietly(text, flaw).map_error([&](const Error&) {
-    Flaw another;
+  SyntaxError error;
+  return parse_quietly(text, error).map_error([&](const Error&) {
+    SyntaxError another;
     const bool can_suggest =
-        flaw.meant && !flaw.meant->empty() && parse_quietly(*flaw.meant, another);
-    return Error{fmt::format("{}\n{}{}", flaw.what, point_at(text, flaw.at),
-                             can_suggest ? "\nDid you mean " + quote(*flaw.meant) + "?" : "")};
+        error.meant && !error.meant->empty() && parse_quietly(*error.meant, another);
+    return Error{fmt::format("{}\n{}{}", error.what, point_at(text, error.at),
+                             can_suggest ? "\nDid you mean " + quote(*error.meant) + "?" : "")};
   });
 }
 
-std::vector<std::string> spell_conditions(const Constraint& constraint) {
+std::vector<std::string> format_conditions(const Constraint& constraint) {
   std::vector<std::string> conditions;
   conditions.reserve(constraint.every.size());
   for (const Term& term : constraint.every) conditions.push_back(term.text);

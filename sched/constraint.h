@@ -9,10 +9,10 @@
 
 namespace ramify::sched {
 
-inline constexpr std::size_t longest_constraint = 8192;
-inline constexpr std::size_t deepest_constraint = 32;
-inline constexpr std::size_t most_counts = 64;
-inline constexpr std::size_t most_alternatives = 1024;  // The product of all matching ORs.
+inline constexpr std::size_t max_constraint_length = 8192;
+inline constexpr std::size_t max_constraint_depth = 32;
+inline constexpr std::size_t max_counts = 64;
+inline constexpr std::size_t max_alternatives = 1024;  // The product of all matching ORs.
 
 // Something that is true or false of one node: a feature, or parts that are joined left to right.
 struct Term {
@@ -42,6 +42,6 @@ struct Constraint {
 Result<Constraint> parse_constraint(std::string_view text);
 
 // The constraint's conditions, each as text that can stand alone or be joined to others by '&'.
-std::vector<std::string> spell_conditions(const Constraint& constraint);
+std::vector<std::string> format_conditions(const Constraint& constraint);
 
 }  // namespace ramify::sched

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "sched/situation.h"
+#include "sched/input.h"
 
 namespace ramify::sched {
 
@@ -16,8 +16,8 @@ struct Suggestion {
 
 // What stands in a waiting job's way.
 struct Explanation {
-  Outcome outcome;
-  std::vector<Cut> cuts;
+  Decision decision;
+  std::vector<FilterStep> filters;
   NodeSet unavailable;  // Those that it could otherwise use.
   std::vector<Reservation> reservations;
   std::vector<JobId> running;  // On nodes that it could use, those that end first first.
@@ -25,9 +25,9 @@ struct Explanation {
 };
 
 // Runs the scheduler's pass as far as the job at `index` of the queue, and reads its state there.
-Explanation explain(const Situation& situation, std::size_t index);
+Explanation explain(const SchedulerInput& input, std::size_t index);
 
 // The smallest change comes first.
-std::vector<Suggestion> suggest(const Situation& situation, std::size_t index);
+std::vector<Suggestion> suggest(const SchedulerInput& input, std::size_t index);
 
 }  // namespace ramify::sched

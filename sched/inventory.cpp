@@ -15,7 +15,7 @@ tl::unexpected<Error> unknown(std::string_view what, std::string_view name, cons
   names.reserve(things.size());
   for (const auto& thing : things) names.emplace_back(std::invoke(name_of, thing));
   if (names.empty()) return fail("{} {}: the nodes have none at all", what, quote(name));
-  return fail("{} {}. The nearest is {}", what, quote(name), quote(nearest(name, names)));
+  return fail("{} {}. The nearest is {}", what, quote(name), quote(closest_name(name, names)));
 }
 
 }  // namespace

@@ -15,7 +15,7 @@
 namespace ramify::sched {
 
 // The memory of a node whose file does not state it. No request exhausts it.
-inline constexpr std::uint64_t uncounted_memory = std::uint64_t{1} << 62U;
+inline constexpr std::uint64_t unlimited_memory = std::uint64_t{1} << 62U;
 
 struct Resources {
   std::uint32_t cores = 0;
@@ -28,19 +28,19 @@ struct Resources {
 struct Node {
   std::string name;
   std::string address;  // What ssh is given.
-  Resources size{.cores = 1, .memory = uncounted_memory};
+  Resources total{.cores = 1, .memory = unlimited_memory};
   std::uint32_t threads = 1;  // In each core.
   std::uint32_t sockets = 1;
   std::string gpu_type;
   std::uint32_t weight = 1;
   std::vector<std::string> features;
-  std::string out_of_service;                      // Why, if the file says that it is.
-  std::uint32_t position = 0;                      // In the file. The Inventory sets it.
-  std::map<std::string, std::uint64_t> equipment;  // Generic resources other than GPUs.
+  std::string out_of_service;                 // Why, if the file says that it is.
+  std::uint32_t position = 0;                 // In the file. The Inventory sets it.
+  std::map<std::string, std::uint64_t> gres;  // Generic resources other than GPUs.
 
-  std::uint32_t cpus() const { return size.cores * threads; }
-  bool has(const std::string& kind, std::uint64_t amount) const {
-    return equipment.contains(kind) && equipment.at(kind) >= amount;
+  std::uint32_t cpus() const { return total.cores * threads; }
+  bool has_gres(const std::string& kind, std::uint64_t amount) const {
+    return gres.contains(kind) && gres.at(kind) >= amount;
   }
 };
 
@@ -50,13 +50,13 @@ struct Partition {
   bool is_default = false;
   bool is_up = true;
   bool exclusive = false;
-  std::uint32_t least_nodes = 1;
-  std::uint32_t most_nodes = max_hosts;
-  TimeLimit longest_time;
+  std::uint32_t min_nodes = 1;
+  std::uint32_t max_nodes = max_hosts;
+  TimeLimit max_time;
   TimeLimit default_time;
   std::uint64_t memory_per_node = 0;  // The defaults, in bytes.
   std::uint64_t memory_per_cpu = 0;
-  std::uint64_t most_memory_per_node = 0;
+  std::uint64_t max_memory_per_node = 0;
   NodeSet nodes;  // The Inventory sets it.
 };
 

@@ -17,7 +17,7 @@ class NodeSet {
  public:
   class Iterator {
    public:
-    Iterator(const NodeSet& set, std::size_t word) : set_(&set), word_(word) { settle(); }
+    Iterator(const NodeSet& set, std::size_t word) : set_(&set), word_(word) { skip_empty_words(); }
 
     NodeId operator*() const { return static_cast<NodeId>(word_ * 64 + std::countr_zero(rest_)); }
     bool operator==(const Iterator&) const = default;
@@ -26,13 +26,13 @@ class NodeSet {
       rest_ &= rest_ - 1;
       if (rest_ == 0) {
         ++word_;
-        settle();
+        skip_empty_words();
       }
       return *this;
     }
 
    private:
-    void settle() {
+    void skip_empty_words() {
       while (word_ < set_->words_.size() && (rest_ = set_->words_[word_]) == 0) ++word_;
     }
 

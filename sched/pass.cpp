@@ -3,230 +3,241 @@
 #include <algorithm>
 
 #include "sched/components.h"
-#include "sched/forecast.h"
+#include "sched/earliest_start.h"
 
 namespace ramify::sched {
 
-Pass::Pass(const Situation& situation, Effort effort)
-    : situation_(situation),
-      inventory_(situation.inventory),
-      effort_(effort),
-      now_(situation.now),
-      calendar_(inventory_, now_),
-      reserved_for_good_(inventory_.none()),
-      claimed_(inventory_.none()),
-      throttles_(situation.throttles) {
-  for (const Running& job : situation.running) {
+Pass::Pass(const SchedulerInput& input, PassMode mode)
+    : input_(input),
+      inventory_(input.inventory),
+      mode_(mode),
+      now_(input.now),
+      profile_(inventory_, now_),
+      reserved_forever_(inventory_.none()),
+      blocked_(inventory_.none()),
+      throttles_(input.throttles) {
+  for (const RunningJob& job : input.running) {
     // One that is past its limit is being ended.
     const Time end = std::clamp<Time>(job.end, now_ + Duration(1), now_ + horizon);
-    calendar_.book(*job.placement, now_, end);
+    profile_.book(*job.placement, now_, end);
     next_release_ = std::min(next_release_, end);
   }
-  for (const Reservation& reservation : situation.reservations) {
+  for (const Reservation& reservation : input.reservations) {
     if (reservation.start <= now_ && reservation.end == never) {
-      reserved_for_good_ |= reservation.nodes;
+      reserved_forever_ |= reservation.nodes;
     }
     if (reservation.end > now_) next_release_ = std::min(next_release_, reservation.end);
   }
-  vacant_ = (inventory_.all() - situation.unavailable).where([&](NodeId node) {
-    return calendar_.periods(node).front().free.cores > 0;
+  available_ = (inventory_.all() - input.unavailable).where([&](NodeId node) {
+    return profile_.periods(node).front().free.cores > 0;
   });
 }
 
-Outcome Pass::consider(const Waiting& job) {
+Decision Pass::decide(const PendingJob& job) {
   const auto throttle = throttles_.find(job.array);
   if (throttle != throttles_.end() && throttle->second == 0) return {Reason::throttle};
-  if (const auto like = unplanned_.find(job.demand); like != unplanned_.end()) {
-    return {like->second};
+  if (const auto same = unplanned_.find(job.resolved); same != unplanned_.end()) {
+    return {same->second};
   }
 
-  Outcome outcome = start_now(*job.demand);
-  if (outcome.start == never) outcome = wait(job);
-  if (outcome.start == never) {
-    unplanned_.emplace(job.demand, outcome.reason);
+  Decision decision = start_now(*job.resolved);
+  if (decision.start == never) decision = backfill_reserve(job);
+  if (decision.start == never) {
+    unplanned_.emplace(job.resolved, decision.reason);
   } else {
-    if (job.plan && can_keep(*job.demand, *job.plan, outcome)) {
-      outcome.placement = job.plan->placement;
-      outcome.by_component = job.plan->by_component;
+    if (job.previous && can_keep(*job.resolved, *job.previous, decision)) {
+      decision.placement = job.previous->placement;
+      decision.by_component = job.previous->by_component;
     }
-    book(job.id, outcome);
+    book(job.id, decision);
     if (throttle != throttles_.end()) --throttle->second;
   }
-  return outcome;
+  return decision;
 }
 
 // Its start is never if it does not fit.
-Outcome Pass::start_now(const Demand& demand) const {
-  if (!demand.components.empty()) return place_apart(demand, vacant_, now_);
-  auto placement = place_now(demand);
-  return placement ? Outcome{Reason::none, now_, end_of(demand, now_), std::move(*placement)}
-                   : Outcome();
+Decision Pass::start_now(const ResolvedRequest& resolved) const {
+  if (!resolved.components.empty()) return place_components(resolved, available_, now_);
+  auto placement = place_now(resolved);
+  return placement ? Decision{Reason::none, now_, end_of(resolved, now_), std::move(*placement)}
+                   : Decision();
 }
 
-Outcome Pass::place_apart(const Demand& demand, const NodeSet& nodes, Time start) const {
-  const Time end = end_of(demand, start);
-  auto placements = solve_apart(inventory_, demand,
-                                nodes - claimed_against(end) - reserved_against(demand, start, end),
-                                [&](NodeId node) { return calendar_.free(node, start, end); });
+Decision Pass::place_components(const ResolvedRequest& resolved, const NodeSet& nodes,
+                                Time start) const {
+  const Time end = end_of(resolved, start);
+  auto placements = solve_disjoint(
+      inventory_, resolved, nodes - blocked_against(end) - reserved_against(resolved, start, end),
+      [&](NodeId node) { return profile_.free(node, start, end); });
   if (!placements) return {};
-  Outcome outcome{.start = start, .end = end, .by_component = std::move(*placements)};
-  for (const Placement& each : outcome.by_component)
-    outcome.placement.insert(outcome.placement.end(), each.begin(), each.end());
-  return outcome;
+  Decision decision{.start = start, .end = end, .by_component = std::move(*placements)};
+  for (const Placement& each : decision.by_component)
+    decision.placement.insert(decision.placement.end(), each.begin(), each.end());
+  return decision;
 }
 
-std::optional<Placement> Pass::place_now(const Demand& demand) const {
-  const Time end = end_of(demand, now_);
-  NodeSet open = vacant_ & demand.reach;
-  if (end > claimed_from_) open -= claimed_;
-  if (!situation_.reservations.empty()) open -= reserved_against(demand, now_, end);
+std::optional<Placement> Pass::place_now(const ResolvedRequest& resolved) const {
+  const Time end = end_of(resolved, now_);
+  NodeSet open = available_ & resolved.eligible;
+  if (end > blocked_from_) open -= blocked_;
+  if (!input_.reservations.empty()) open -= reserved_against(resolved, now_, end);
   if (open.empty()) return std::nullopt;
-  return solve(inventory_, demand,
-               {std::move(open), [&](NodeId node) { return capacity(demand, node, now_, end); }});
+  return solve(inventory_, resolved,
+               {std::move(open), [&](NodeId node) { return capacity(resolved, node, now_, end); }});
 }
 
 // If nothing ran on them.
-bool Pass::is_enough(const Demand& demand, const NodeSet& nodes) const {
-  if (nodes == demand.reach) return true;
-  return demand.components.empty() ? is_solvable(demand, idle_offer(inventory_, demand, nodes))
-                                   : fits_apart(inventory_, demand, nodes);
+bool Pass::fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes) const {
+  if (nodes == resolved.eligible) return true;
+  return resolved.components.empty()
+             ? is_solvable(resolved, idle_candidates(inventory_, resolved, nodes))
+             : fits_disjoint(inventory_, resolved, nodes);
 }
 
 // A job that only an administrator can help holds nothing.
-Outcome Pass::wait(const Waiting& job) {
-  const Demand& demand = *job.demand;
-  NodeSet usable = demand.reach - situation_.unavailable;
-  if (effort_ == Effort::starts_only && planned_ == situation_.depth &&
-      next_release_ >= claimed_from_ &&
-      (usable - claimed_ - reserved_against(demand, now_, end_of(demand, now_))).empty()) {
+Decision Pass::backfill_reserve(const PendingJob& job) {
+  const ResolvedRequest& resolved = *job.resolved;
+  NodeSet usable = resolved.eligible - input_.unavailable;
+  if (mode_ == PassMode::starts_only && planned_ == input_.backfill_depth &&
+      next_release_ >= blocked_from_ &&
+      (usable - blocked_ - reserved_against(resolved, now_, end_of(resolved, now_))).empty()) {
     return {Reason::priority};  // It has nothing to add to the claims.
   }
-  if (!is_enough(demand, usable)) return {Reason::unavailable_nodes};
-  if (!reservation_of(demand) && !(usable & reserved_for_good_).empty()) {
-    usable -= reserved_for_good_;
-    if (!is_enough(demand, usable)) return {Reason::reservation};
+  if (!fits_when_idle(resolved, usable)) return {Reason::unavailable_nodes};
+  if (!reservation_of(resolved) && !(usable & reserved_forever_).empty()) {
+    usable -= reserved_forever_;
+    if (!fits_when_idle(resolved, usable)) return {Reason::reservation};
   }
 
-  Outcome outcome;
-  if (planned_ < situation_.depth) {
+  Decision decision;
+  if (planned_ < input_.backfill_depth) {
     ++planned_;
-    outcome = forecast(situation_, *this, calendar_, demand, usable);
+    decision = earliest_start(input_, *this, profile_, resolved, usable);
   } else {
-    claim(job.id, demand, usable);
+    block_nodes(job.id, resolved, usable);
   }
-  outcome.reason = effort_ == Effort::reasons_too ? find_reason(demand, usable) : Reason::priority;
-  return outcome;
+  decision.reason =
+      mode_ == PassMode::with_reasons ? find_reason(resolved, usable) : Reason::priority;
+  return decision;
 }
 
 // Whether the nodes of an earlier plan serve as well as those just found.
-bool Pass::can_keep(const Demand& demand, const Outcome& plan, const Outcome& fresh) const {
+bool Pass::can_keep(const ResolvedRequest& resolved, const Decision& previous,
+                    const Decision& fresh) const {
   const bool may_do_better =
-      demand.preferred || (demand.wants_most_nodes && demand.most_nodes > demand.least_nodes);
-  if (fresh.start < plan.start || (fresh.start == now_ && may_do_better)) return false;
-  const NodeSet open = demand.reach - situation_.unavailable - claimed_against(fresh.end) -
-                       reserved_against(demand, fresh.start, fresh.end);
-  const auto still_fits = [&](const Demand& each, const Placement& placement) {
-    return std::ranges::all_of(placement, [&](const Share& share) {
-      return open.contains(share.node) &&
-             capacity(each, share.node, fresh.start, fresh.end) >= share.ranks;
+      resolved.preferred || (resolved.wants_max_nodes && resolved.max_nodes > resolved.min_nodes);
+  if (fresh.start < previous.start || (fresh.start == now_ && may_do_better)) return false;
+  const NodeSet open = resolved.eligible - input_.unavailable - blocked_against(fresh.end) -
+                       reserved_against(resolved, fresh.start, fresh.end);
+  const auto still_fits = [&](const ResolvedRequest& each, const Placement& placement) {
+    return std::ranges::all_of(placement, [&](const NodeAssignment& assignment) {
+      return open.contains(assignment.node) &&
+             capacity(each, assignment.node, fresh.start, fresh.end) >= assignment.ranks;
     });
   };
-  return demand.components.empty()
-             ? still_fits(demand, plan.placement)
-             : std::ranges::equal(demand.components, plan.by_component, still_fits);
+  return resolved.components.empty()
+             ? still_fits(resolved, previous.placement)
+             : std::ranges::equal(resolved.components, previous.by_component, still_fits);
 }
 
-void Pass::book(JobId job, const Outcome& outcome) {
-  const Time end = std::min<Time>(outcome.end, outcome.start + horizon);
-  calendar_.book(outcome.placement, outcome.start, end);
-  if (outcome.start == now_) {
+void Pass::book(JobId job, const Decision& decision) {
+  const Time end = std::min<Time>(decision.end, decision.start + horizon);
+  profile_.book(decision.placement, decision.start, end);
+  if (decision.start == now_) {
     next_release_ = std::min(next_release_, end);
-    for (const Share& share : outcome.placement) {
-      if (calendar_.periods(share.node).front().free.cores == 0) vacant_.erase(share.node);
+    for (const NodeAssignment& assignment : decision.placement) {
+      if (profile_.periods(assignment.node).front().free.cores == 0)
+        available_.erase(assignment.node);
     }
     return;
   }
-  ++planned_holds_;
-  Hold& hold = holds_.emplace_back(Hold{job, inventory_.none(), outcome.start});
-  for (const Share& share : outcome.placement) hold.nodes.insert(share.node);
+  ++planned_backfills_;
+  BackfillReservation& backfill =
+      backfills_.emplace_back(BackfillReservation{job, inventory_.none(), decision.start});
+  for (const NodeAssignment& assignment : decision.placement)
+    backfill.nodes.insert(assignment.node);
 }
 
 // A node that is reserved against the job is not claimed. Whatever starts there now must end before
 // that reservation does, and so before this job could have the node.
-void Pass::claim(JobId job, const Demand& demand, const NodeSet& usable) {
-  NodeSet nodes = usable - reserved_against(demand, now_, end_of(demand, now_));
-  if (next_release_ < claimed_from_) {
-    claimed_from_ = next_release_;
-    for (Hold& hold : std::span(holds_).subspan(planned_holds_)) hold.from = claimed_from_;
+void Pass::block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet& usable) {
+  NodeSet nodes = usable - reserved_against(resolved, now_, end_of(resolved, now_));
+  if (next_release_ < blocked_from_) {
+    blocked_from_ = next_release_;
+    for (BackfillReservation& backfill : std::span(backfills_).subspan(planned_backfills_))
+      backfill.from = blocked_from_;
   }
-  if ((nodes - claimed_).empty()) return;
+  if ((nodes - blocked_).empty()) return;
 
   // An alternative may have lost too many of its nodes to be of any use.
-  if (demand.pools.size() > 1 && usable != demand.reach) {
+  if (resolved.pools.size() > 1 && usable != resolved.eligible) {
     NodeSet workable = inventory_.none();
-    for (const NodeSet& pool : demand.pools) {
-      if (is_enough(demand, pool & usable)) workable |= pool;
+    for (const NodeSet& pool : resolved.pools) {
+      if (fits_when_idle(resolved, pool & usable)) workable |= pool;
     }
     nodes &= workable;
-    if ((nodes - claimed_).empty()) return;
+    if ((nodes - blocked_).empty()) return;
   }
-  claimed_ |= nodes;
-  holds_.push_back({job, std::move(nodes), claimed_from_});
+  blocked_ |= nodes;
+  backfills_.push_back({job, std::move(nodes), blocked_from_});
 }
 
-Reason Pass::find_reason(const Demand& demand, const NodeSet& usable) const {
+Reason Pass::find_reason(const ResolvedRequest& resolved, const NodeSet& usable) const {
   const auto fits_in = [&](NodeSet nodes) {
-    const auto free = [&](NodeId node) { return calendar_.free(node, now_, now_); };
-    if (!demand.components.empty()) return solve_apart(inventory_, demand, nodes, free).has_value();
-    const auto room = [&](NodeId node) { return capacity(demand, node, now_, now_); };
-    return is_solvable(demand, {std::move(nodes), room});
+    const auto free = [&](NodeId node) { return profile_.free(node, now_, now_); };
+    if (!resolved.components.empty())
+      return solve_disjoint(inventory_, resolved, nodes, free).has_value();
+    const auto room = [&](NodeId node) { return capacity(resolved, node, now_, now_); };
+    return is_solvable(resolved, {std::move(nodes), room});
   };
-  const NodeSet reserved = demand.reach & reserved_against(demand, now_, end_of(demand, now_));
-  if (fits_in(vacant_ - reserved)) return Reason::priority;
+  const NodeSet reserved =
+      resolved.eligible & reserved_against(resolved, now_, end_of(resolved, now_));
+  if (fits_in(available_ - reserved)) return Reason::priority;
   if (reserved.empty()) return Reason::resources;
-  const bool is_for_jobs = !fits_in(vacant_) && is_enough(demand, usable - reserved);
-  return is_for_jobs ? Reason::resources : Reason::reservation;
+  const bool waits_for_jobs = !fits_in(available_) && fits_when_idle(resolved, usable - reserved);
+  return waits_for_jobs ? Reason::resources : Reason::reservation;
 }
 
-std::uint32_t Pass::capacity(const Demand& demand, NodeId node, Time start, Time until) const {
-  return demand.shape.capacity(inventory_[node], calendar_.free(node, start, until));
+std::uint32_t Pass::capacity(const ResolvedRequest& resolved, NodeId node, Time start,
+                             Time until) const {
+  return resolved.per_node.capacity(inventory_[node], profile_.free(node, start, until));
 }
 
-Time Pass::end_of(const Demand& demand, Time start) const {
-  const Reservation* reservation = reservation_of(demand);
-  return std::min(demand.time_limit ? start + *demand.time_limit : never,
+Time Pass::end_of(const ResolvedRequest& resolved, Time start) const {
+  const Reservation* reservation = reservation_of(resolved);
+  return std::min(resolved.time_limit ? start + *resolved.time_limit : never,
                   reservation ? reservation->end : never);
 }
 
-const Reservation* Pass::reservation_of(const Demand& demand) const {
-  const auto& all = situation_.reservations;
-  const auto found = std::ranges::find(all, demand.request.reservation(), &Reservation::name);
+const Reservation* Pass::reservation_of(const ResolvedRequest& resolved) const {
+  const auto& all = input_.reservations;
+  const auto found = std::ranges::find(all, resolved.request.reservation(), &Reservation::name);
   return found == all.end() ? nullptr : &*found;
 }
 
-NodeSet Pass::reserved_against(const Demand& demand, Time start, Time until) const {
-  if (const Reservation* own = reservation_of(demand)) {
+NodeSet Pass::reserved_against(const ResolvedRequest& resolved, Time start, Time until) const {
+  if (const Reservation* own = reservation_of(resolved)) {
     return own->start <= start && start < own->end ? inventory_.none() : inventory_.all();
   }
   NodeSet nodes = inventory_.none();
-  for (const Reservation& reservation : situation_.reservations) {
+  for (const Reservation& reservation : input_.reservations) {
     if (reservation.start < until && start < reservation.end) nodes |= reservation.nodes;
   }
   return nodes;
 }
 
-NodeSet Pass::claimed_against(Time until) const {
-  return until > claimed_from_ ? claimed_ : inventory_.none();
+NodeSet Pass::blocked_against(Time until) const {
+  return until > blocked_from_ ? blocked_ : inventory_.none();
 }
 
-std::vector<Outcome> schedule(const Situation& situation, Effort effort) {
-  Pass pass(situation, effort);
-  std::vector<Outcome> outcomes;
-  for (const Waiting& job : situation.queue) {
-    if (effort == Effort::starts_only && !pass.has_free_cores()) break;
-    outcomes.push_back(pass.consider(job));
+std::vector<Decision> schedule(const SchedulerInput& input, PassMode mode) {
+  Pass pass(input, mode);
+  std::vector<Decision> decisions;
+  for (const PendingJob& job : input.queue) {
+    if (mode == PassMode::starts_only && !pass.has_free_cores()) break;
+    decisions.push_back(pass.decide(job));
   }
-  return outcomes;
+  return decisions;
 }
 
 }  // namespace ramify::sched

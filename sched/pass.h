@@ -4,71 +4,74 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sched/calendar.h"
-#include "sched/situation.h"
+#include "sched/availability.h"
+#include "sched/input.h"
 
 namespace ramify::sched {
 
 // With `starts_only`, a job that waits is said to wait by priority, unless more is known for free.
-enum class Effort { starts_only, reasons_too };
+enum class PassMode { starts_only, with_reasons };
 
 // One walk down the queue. A job starts if it fits beside the running jobs and the plans of all
 // ahead of it, so none is delayed by one behind it.
 class Pass {
  public:
   // Nodes that a job ahead has been given, or waits for.
-  struct Hold {
+  struct BackfillReservation {
     JobId job;
     NodeSet nodes;
     Time from;
   };
 
-  explicit Pass(const Situation& situation, Effort effort = Effort::reasons_too);
+  explicit Pass(const SchedulerInput& input, PassMode mode = PassMode::with_reasons);
 
   // Decides on the next job in the queue.
-  Outcome consider(const Waiting& job);
+  Decision decide(const PendingJob& job);
 
-  bool has_free_cores() const { return !vacant_.empty(); }
+  bool has_free_cores() const { return !available_.empty(); }
 
   // These change nothing. They answer for a job that would come next.
-  std::optional<Placement> place_now(const Demand& demand) const;
-  Outcome place_apart(const Demand& demand, const NodeSet& nodes, Time start) const;
-  std::uint32_t capacity(const Demand& demand, NodeId node, Time start, Time until) const;
-  Time end_of(const Demand& demand, Time start) const;
-  const Reservation* reservation_of(const Demand& demand) const;
-  NodeSet reserved_against(const Demand& demand, Time start, Time until) const;
-  NodeSet claimed_against(Time until) const;
-  const std::vector<Hold>& holds() const { return holds_; }
+  std::optional<Placement> place_now(const ResolvedRequest& resolved) const;
+  Decision place_components(const ResolvedRequest& resolved, const NodeSet& nodes,
+                            Time start) const;
+  std::uint32_t capacity(const ResolvedRequest& resolved, NodeId node, Time start,
+                         Time until) const;
+  Time end_of(const ResolvedRequest& resolved, Time start) const;
+  const Reservation* reservation_of(const ResolvedRequest& resolved) const;
+  NodeSet reserved_against(const ResolvedRequest& resolved, Time start, Time until) const;
+  NodeSet blocked_against(Time until) const;
+  const std::vector<BackfillReservation>& backfills() const { return backfills_; }
 
  private:
-  Outcome start_now(const Demand& demand) const;
-  bool is_enough(const Demand& demand, const NodeSet& nodes) const;
-  Outcome wait(const Waiting& job);
-  bool can_keep(const Demand& demand, const Outcome& plan, const Outcome& fresh) const;
-  void book(JobId job, const Outcome& outcome);
-  void claim(JobId job, const Demand& demand, const NodeSet& usable);
-  Reason find_reason(const Demand& demand, const NodeSet& usable) const;
+  Decision start_now(const ResolvedRequest& resolved) const;
+  bool fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes) const;
+  Decision backfill_reserve(const PendingJob& job);
+  bool can_keep(const ResolvedRequest& resolved, const Decision& previous,
+                const Decision& fresh) const;
+  void book(JobId job, const Decision& decision);
+  void block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet& usable);
+  Reason find_reason(const ResolvedRequest& resolved, const NodeSet& usable) const;
 
-  const Situation& situation_;
+  const SchedulerInput& input_;
   const Inventory& inventory_;
-  Effort effort_;
+  PassMode mode_;
   Time now_;
-  Calendar calendar_;
-  NodeSet vacant_;  // In service, and with a core free now.
-  NodeSet reserved_for_good_;
+  AvailabilityProfile profile_;
+  NodeSet available_;  // In service, and with a core free now.
+  NodeSet reserved_forever_;
   Time next_release_ = never;  // Before it, no job that waits can start.
 
   std::size_t planned_ = 0;
-  std::vector<Hold> holds_;
-  std::size_t planned_holds_ = 0;  // The claims follow them.
-  NodeSet claimed_;
-  Time claimed_from_ = never;
+  std::vector<BackfillReservation> backfills_;
+  std::size_t planned_backfills_ = 0;  // The claims follow them.
+  NodeSet blocked_;
+  Time blocked_from_ = never;
 
   std::map<JobId, std::uint32_t> throttles_;
-  std::unordered_map<const Demand*, Reason> unplanned_;  // Their like fares no better.
+  std::unordered_map<const ResolvedRequest*, Reason> unplanned_;  // Their like fares no better.
 };
 
 // The outcomes, in the order of the queue. With `starts_only` they end when the cluster is full.
-std::vector<Outcome> schedule(const Situation& situation, Effort effort);
+std::vector<Decision> schedule(const SchedulerInput& input, PassMode mode);
 
 }  // namespace ramify::sched

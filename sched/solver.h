@@ -4,40 +4,41 @@
 #include <optional>
 #include <vector>
 
-#include "sched/demand.h"
+#include "sched/resolved_request.h"
 
 namespace ramify::sched {
 
 // What a job has of one node.
-struct Share {
+struct NodeAssignment {
   NodeId node;
   std::uint32_t ranks;
   Resources resources;
 
-  bool operator==(const Share&) const = default;
+  bool operator==(const NodeAssignment&) const = default;
 };
 
-using Placement = std::vector<Share>;  // In the order of the file.
+using Placement = std::vector<NodeAssignment>;  // In the order of the file.
 
-struct Offer {
+struct Candidates {
   NodeSet nodes;
   std::function<std::uint32_t(NodeId)> capacity;  // In ranks.
 
   // Set when planning ahead: these are taken first, and no more nodes than are needed.
-  std::optional<NodeSet> favoured;
+  std::optional<NodeSet> first_choice;
 };
 
 // Exact: it finds a placement if there is one. Lighter nodes come first.
-std::optional<Placement> solve(const Inventory& inventory, const Demand& demand,
-                               const Offer& offer);
+std::optional<Placement> solve(const Inventory& inventory, const ResolvedRequest& resolved,
+                               const Candidates& candidates);
 
 // Whether `solve` would find one, which is quicker to tell.
-bool is_solvable(const Demand& demand, const Offer& offer);
+bool is_solvable(const ResolvedRequest& resolved, const Candidates& candidates);
 
 // All of these nodes, as if they ran nothing. It refers to the inventory and the demand.
-Offer idle_offer(const Inventory& inventory, const Demand& demand, NodeSet nodes);
+Candidates idle_candidates(const Inventory& inventory, const ResolvedRequest& resolved,
+                           NodeSet nodes);
 
-std::optional<Placement> solve_idle(const Inventory& inventory, const Demand& demand,
+std::optional<Placement> solve_idle(const Inventory& inventory, const ResolvedRequest& resolved,
                                     const NodeSet& nodes);
 
 }  // namespace ramify::sched

@@ -15,33 +15,32 @@ namespace {
 using namespace std::chrono_literals;
 
 // How much of the request a change gives up. A smaller amount of something scores below 1.
-constexpr double dropping_a_term = 0.9;
-constexpr double going_elsewhere = 1.1;
-constexpr double jumping_the_queue = 1.2;
+constexpr double loss_of_term = 0.9;
+constexpr double loss_of_partition = 1.1;
+constexpr double loss_of_fairness = 1.2;
 
-constexpr Duration time_to_type = 10s;
+constexpr Duration resubmit_delay = 10s;
 constexpr std::uint64_t minutes_in_a_week = std::uint64_t{7} * 24 * 60;
 
 // Runs the pass as it would go if the job were withdrawn, and submitted anew with this priority.
-Pass pass_until_resubmitted(const Situation& situation, std::size_t index, std::int32_t priority) {
-  Pass pass(situation, Effort::starts_only);
-  for (std::size_t i = 0; i < situation.queue.size() && situation.queue[i].priority >= priority;
-       ++i) {
-    if (i != index) pass.consider(situation.queue[i]);
+Pass pass_until_resubmitted(const SchedulerInput& input, std::size_t index, std::int32_t priority) {
+  Pass pass(input, PassMode::starts_only);
+  for (std::size_t i = 0; i < input.queue.size() && input.queue[i].priority >= priority; ++i) {
+    if (i != index) pass.decide(input.queue[i]);
   }
   return pass;
 }
 
-class Adviser {
+class SuggestionSearch {
  public:
-  Adviser(const Situation& situation, std::size_t index)
-      : situation_(situation),
-        job_(situation.queue[index]),
-        request_(job_.demand->request),
-        pass_(pass_until_resubmitted(situation, index, job_.priority)) {}
+  SuggestionSearch(const SchedulerInput& input, std::size_t index)
+      : input_(input),
+        job_(input.queue[index]),
+        request_(job_.resolved->request),
+        pass_(pass_until_resubmitted(input, index, job_.priority)) {}
 
   void try_smaller() {
-    const TimeLimit limit = job_.demand->time_limit;
+    const TimeLimit limit = job_.resolved->time_limit;
     // The room in front of a planned job shrinks while the user reads.
     const auto set_minutes = [](Request& request, std::uint64_t minutes) {
       request.set_time_limit_ms(minutes * Duration(1min).count());
@@ -50,13 +49,13 @@ class Adviser {
         limit ? std::chrono::ceil<std::chrono::minutes>(*limit).count() : minutes_in_a_week,
         set_minutes,
         [](std::uint64_t minutes) { return "--time " + format_duration(minutes * 1min); },
-        time_to_type);
+        resubmit_delay);
 
     lower(
-        request_.least_nodes(),
+        request_.min_nodes(),
         [](Request& request, std::uint64_t nodes) {
-          request.set_least_nodes(static_cast<std::uint32_t>(nodes));
-          request.clear_most_nodes();
+          request.set_min_nodes(static_cast<std::uint32_t>(nodes));
+          request.clear_max_nodes();
         },
         [](std::uint64_t nodes) { return fmt::format("-N {}", nodes); });
     lower_count("-n", request_.ranks(), &Request::set_ranks);
@@ -74,38 +73,38 @@ class Adviser {
     if (!request_.excluded_hosts().empty()) drop("--exclude", &Request::clear_excluded_hosts);
     if (!request_.reservation().empty()) drop("--reservation", &Request::clear_reservation);
 
-    const auto conditions = spell_conditions(parse_constraint(request_.constraint()).value());
+    const auto conditions = format_conditions(parse_constraint(request_.constraint()).value());
     bool one_is_enough = false;
-    for (std::size_t i = 0; conditions.size() > 1 && i < std::min(conditions.size(), most_counts);
+    for (std::size_t i = 0; conditions.size() > 1 && i < std::min(conditions.size(), max_counts);
          ++i) {
       std::vector<std::string> rest = conditions;
       rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(i));
       Request request = request_;
       request.set_constraint(fmt::to_string(fmt::join(rest, "&")));
-      one_is_enough |= offer(dropping_a_term, "with -C " + quote(request.constraint()), request);
+      one_is_enough |=
+          add_if_starts(loss_of_term, "with -C " + quote(request.constraint()), request);
     }
     if (!conditions.empty() && !one_is_enough) drop("-C", &Request::clear_constraint);
   }
 
   void try_elsewhere() {
-    for (const Partition& partition : situation_.inventory.partitions()) {
+    for (const Partition& partition : input_.inventory.partitions()) {
       Request request = request_;
       request.set_partition(partition.name);
-      if (&partition != job_.demand->partition) {
-        offer(going_elsewhere, "with -p " + partition.name, request);
+      if (&partition != job_.resolved->partition) {
+        add_if_starts(loss_of_partition, "with -p " + partition.name, request);
       }
     }
-    for (const Reservation& reservation : situation_.reservations) {
+    for (const Reservation& reservation : input_.reservations) {
       Request request = request_;
       request.set_reservation(reservation.name);
-      offer(going_elsewhere, "with --reservation " + reservation.name, request);
+      add_if_starts(loss_of_partition, "with --reservation " + reservation.name, request);
     }
-    const std::int32_t highest = situation_.queue.front().priority;
+    const std::int32_t highest = input_.queue.front().priority;
     if (highest < std::numeric_limits<std::int32_t>::max() &&
-        Pass(situation_).place_now(*job_.demand)) {
+        Pass(input_).place_now(*job_.resolved)) {
       const std::int32_t top = highest + 1;
-      found_.push_back(
-          {jumping_the_queue, {fmt::format("with --priority {}", top), request_, top}});
+      found_.push_back({loss_of_fairness, {fmt::format("with --priority {}", top), request_, top}});
     }
   }
 
@@ -126,11 +125,11 @@ class Adviser {
   };
 
   bool starts(const Request& request) const {
-    const auto demand = make_demand(situation_.inventory, request, situation_.reservations);
-    return demand && pass_.place_now(*demand);
+    const auto resolved = resolve_request(input_.inventory, request, input_.reservations);
+    return resolved && pass_.place_now(*resolved);
   }
 
-  bool offer(double loss, std::string change, const Request& request) {
+  bool add_if_starts(double loss, std::string change, const Request& request) {
     if (!starts(request)) return false;
     found_.push_back({loss, {std::move(change), request, job_.priority}});
     return true;
@@ -139,26 +138,26 @@ class Adviser {
   void drop(std::string_view option, void (Request::*clear)()) {
     Request request = request_;
     (request.*clear)();
-    offer(1, fmt::format("without {}", option), request);
+    add_if_starts(1, fmt::format("without {}", option), request);
   }
 
   // Finds the largest amount below the present one with which the job starts. One that is too
   // small for the rest of the request counts as starting, so that the search goes higher.
   template <class Set, class Spell>
-  void lower(std::uint64_t present, const Set& set, const Spell& spell, Duration slack = {}) {
+  void lower(std::uint64_t present, const Set& set, const Spell& format, Duration slack = {}) {
     Request request = request_;
     std::uint64_t amount = 0;
     for (std::uint64_t step = std::bit_floor(present); step > 0; step /= 2) {
       if (amount + step >= present) continue;
       set(request, amount + step);
-      auto demand = make_demand(situation_.inventory, request, situation_.reservations);
-      if (demand && demand->time_limit) *demand->time_limit += slack;
-      if (!demand || pass_.place_now(*demand)) amount += step;
+      auto resolved = resolve_request(input_.inventory, request, input_.reservations);
+      if (resolved && resolved->time_limit) *resolved->time_limit += slack;
+      if (!resolved || pass_.place_now(*resolved)) amount += step;
     }
     if (amount == 0) return;
     set(request, amount);
-    offer(1 - static_cast<double>(amount) / static_cast<double>(present), "with " + spell(amount),
-          request);
+    add_if_starts(1 - static_cast<double>(amount) / static_cast<double>(present),
+                  "with " + format(amount), request);
   }
 
   void lower_count(std::string_view option, std::uint32_t present,
@@ -177,12 +176,12 @@ class Adviser {
         present / mebibyte,
         [&](Request& request, std::uint64_t size) { (request.*set)(size * mebibyte); },
         [&](std::uint64_t size) {
-          return fmt::format("{} {}", option, spell_size(size * mebibyte));
+          return fmt::format("{} {}", option, format_size_option(size * mebibyte));
         });
   }
 
-  const Situation& situation_;
-  const Waiting& job_;
+  const SchedulerInput& input_;
+  const PendingJob& job_;
   const Request& request_;
   Pass pass_;
   std::vector<Scored> found_;
@@ -190,12 +189,12 @@ class Adviser {
 
 }  // namespace
 
-std::vector<Suggestion> suggest(const Situation& situation, std::size_t index) {
-  Adviser adviser(situation, index);
-  adviser.try_smaller();
-  adviser.try_looser();
-  adviser.try_elsewhere();
-  return std::move(adviser).best_first();
+std::vector<Suggestion> suggest(const SchedulerInput& input, std::size_t index) {
+  SuggestionSearch search(input, index);
+  search.try_smaller();
+  search.try_looser();
+  search.try_elsewhere();
+  return std::move(search).best_first();
 }
 
 }  // namespace ramify::sched

@@ -38,7 +38,7 @@ Result<TimeLimit> parse_time_limit(std::string_view text) {
     return fail("{} is not a time limit. Write it like 90 (minutes), 1:30:00, 2-12 or 45s",
                 quote(text));
   }
-  if (*limit > longest_time_limit) return fail("{} is over 10 years. Write UNLIMITED", quote(text));
+  if (*limit > max_time_limit) return fail("{} is over 10 years. Write UNLIMITED", quote(text));
   return *limit == 0ms ? TimeLimit() : limit;
 }
 

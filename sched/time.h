@@ -14,7 +14,7 @@ using Time = std::chrono::sys_time<Duration>;
 inline constexpr Time never = Time::max();
 
 using TimeLimit = std::optional<Duration>;  // Unset for none.
-inline constexpr Duration longest_time_limit = std::chrono::years(10);
+inline constexpr Duration max_time_limit = std::chrono::years(10);
 
 // Slurm's spellings, rounded up to minutes: "90" (minutes), "10:30", "1:00:00", "2-12",
 // "UNLIMITED". With units, as in "30s" or "1h30m", nothing is rounded. Zero is no limit.

@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 add_executable(ramify_tests ${sources})
-target_link_libraries(ramify_tests PRIVATE ramify_launcher GTest::gmock_main rapidcheck)
+target_link_libraries(ramify_tests PRIVATE ramify::launcher GTest::gmock_main rapidcheck)
 target_compile_definitions(ramify_tests PRIVATE RAMIFY_TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(ramify_tests PRIVATE -O0)  # It takes longer to optimise them than to run them.
 
@@ -15,6 +15,6 @@ add_executable(ramify_sched_bench EXCLUDE_FROM_ALL sched/benchmark.cpp)
 target_link_libraries(ramify_sched_bench PRIVATE ramify_sched)
 
 add_executable(ramify_phantoms phantoms/main.cpp)
-target_link_libraries(ramify_phantoms PRIVATE ramify_launcher)
+target_link_libraries(ramify_phantoms PRIVATE ramify::launcher)
 
 add_subdirectory(sim)

@@ -6,181 +6,182 @@
 #include <array>
 #include <csignal>
 
+#include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
-#include "launcher/agent/ranks.h"
-#include "launcher/site/surroundings.h"
-#include "launcher/step/children.h"
-#include "launcher/step/node_variables.h"
-#include "launcher/step/verdict.h"
-#include "tree/acceptor.h"
+#include "launcher/agent/local_ranks.h"
+#include "launcher/overlay/children.h"
+#include "launcher/spec/enclosing_job.h"
+#include "launcher/spec/node_variables.h"
+#include "launcher/spec/plan.h"
+#include "tree/net/acceptor.h"
 #include "tree/shape.h"
 
-namespace ramify {
+namespace ramify::agent {
 namespace {
 
-constexpr std::array ending_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+constexpr std::array termination_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 
 // A resource manager has chosen this node's CPUs and GPUs, whatever the launcher's own are.
-void fit_to_this_node(wire::Plan& plan, HostId host) {
-  if (plan.has_lease() || plan.tree().virtual_hosts() ||
-      load_bounds<HostId>(plan.tree().launcher_hosts()).contains(host))
+void fit_to_this_node(proto::LaunchPlan& plan, HostId host) {
+  if (plan.has_credential() || plan.tree().virtual_hosts() ||
+      load_ranges<HostId>(plan.tree().launcher_hosts()).contains(host))
     return;
   const std::vector<std::string> environment(plan.environment().begin(), plan.environment().end());
-  if (!starts_tasks(plan.tree()) && !site::manager_of(environment)) return;
-  plan.mutable_heritage()->clear_cpus();
-  use_own_node_variables(*plan.mutable_environment());
+  if (!spec::starts_tasks(plan.tree()) && !spec::manager_of(environment)) return;
+  plan.mutable_attributes()->clear_cpus();
+  spec::apply_node_variables(*plan.mutable_environment());
 }
 
 class Agent {
  public:
-  Agent(tree::Duplex starter_pipe, const tree::Invitation& invitation, Premises& premises,
-        Amendment amend);
+  Agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
+        StepSandbox& sandbox, PlanEditor edit_plan);
   void run() { loop_.run(); }
 
  private:
-  Branch::Actions branch_actions();
-  void linked(std::unique_ptr<tree::Link> link);
-  void obey(const wire::Order& order);
-  void follow(const wire::Plan& plan);
-  void signalled(int signal);
-  void leave(int status);
+  overlay::OverlayNode::Actions overlay_actions();
+  void on_linked(std::unique_ptr<tree::net::Link> link);
+  void on_command(const proto::AgentCommand& command);
+  void on_plan(const proto::LaunchPlan& plan);
+  void on_signal(int signal);
+  void shut_down(int status);
 
-  tree::Invitation invitation_;
-  Premises& premises_;
-  Amendment amend_;
+  tree::net::BootstrapRequest bootstrap_;
+  StepSandbox& sandbox_;
+  PlanEditor edit_plan_;
   pid_t keeper_ = getppid();
   EventLoop loop_;
-  Signals signals_;
-  Branch branch_;
-  tree::Acceptor acceptor_;
-  std::unique_ptr<tree::Link> parent_;
+  os::Signals signals_;
+  overlay::OverlayNode overlay_;
+  tree::net::Acceptor acceptor_;
+  std::unique_ptr<tree::net::Link> parent_;
 
-  std::optional<Children> children_;
-  std::optional<Ranks> ranks_;
+  std::optional<overlay::Children> children_;
+  std::optional<LocalRanks> ranks_;
   bool suspended_ = false;
-  bool leaving_ = false;
+  bool shutting_down_ = false;
 };
 
-Agent::Agent(tree::Duplex starter_pipe, const tree::Invitation& invitation, Premises& premises,
-             Amendment amend)
-    : invitation_(invitation),
-      premises_(premises),
-      amend_(std::move(amend)),
-      signals_(loop_, ending_signals, [this](int signal) { signalled(signal); }),
-      branch_(tree::root_of(invitation.subtree), tree::below_root(invitation.subtree),
-              branch_actions()),
-      acceptor_(loop_, std::move(starter_pipe), invitation,
-                {.linked = [this](auto link) { linked(std::move(link)); },
-                 .abandoned = [this] { leave(0); }}) {}
+Agent::Agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
+             StepSandbox& sandbox, PlanEditor edit_plan)
+    : bootstrap_(bootstrap),
+      sandbox_(sandbox),
+      edit_plan_(std::move(edit_plan)),
+      signals_(loop_, termination_signals, [this](int signal) { on_signal(signal); }),
+      overlay_(tree::root_of(bootstrap.subtree), tree::below_root(bootstrap.subtree),
+               overlay_actions()),
+      acceptor_(loop_, std::move(bootstrap_pipe), bootstrap,
+                {.on_linked = [this](auto link) { on_linked(std::move(link)); },
+                 .on_abandoned = [this] { shut_down(0); }}) {}
 
-Branch::Actions Agent::branch_actions() {
+overlay::OverlayNode::Actions Agent::overlay_actions() {
   return {
-      .obey = [this](const wire::Order& order) { obey(order); },
+      .on_command = [this](const proto::AgentCommand& command) { on_command(command); },
       .start_child = [this](tree::Neighbour id, Range subtree) { children_->start(id, subtree); },
       .cancel_child = [this](tree::Neighbour id) { children_->cancel(id); },
-      .set_deadline = [this](auto summons, auto time) { children_->set_deadline(summons, time); },
-      .take_findings = [this](std::string_view page) { ranks_->take_findings(page); },
-      .take_letter = [this](HostId from,
-                            const std::string& text) { ranks_->take_letter(from, text); },
-      .take_input = [this](const tree::Parcel& block) { ranks_->take_input(block); },
+      .set_deadline = [this](auto command, auto time) { children_->set_deadline(command, time); },
+      .on_query_result = [this](std::string_view result) { ranks_->on_query_result(result); },
+      .on_message = [this](HostId from,
+                           const std::string& text) { ranks_->on_message(from, text); },
+      .on_input = [this](const tree::net::CreditedMessage& block) { ranks_->on_input(block); },
   };
 }
 
-void Agent::linked(std::unique_ptr<tree::Link> link) {
+void Agent::on_linked(std::unique_ptr<tree::net::Link> link) {
   parent_ = std::move(link);
-  parent_->attach(branch_.mux(tree::Neighbour::parent),
-                  {.deliver =
-                       [this](tree::Delivery message) {
-                         return branch_.receive(tree::Neighbour::parent, std::move(message));
+  parent_->attach(overlay_.mux(tree::Neighbour::parent),
+                  {.on_message =
+                       [this](tree::net::Delivery message) {
+                         return overlay_.receive(tree::Neighbour::parent, std::move(message));
                        },
-                   .frames_taken = [this] { branch_.frames_taken(); },
-                   .lost = [this](const Error&) { leave(0); }});
+                   .on_frames_taken = [this] { overlay_.on_frames_sent(); },
+                   .on_lost = [this](const Error&) { shut_down(0); }});
 }
 
-void Agent::obey(const wire::Order& order) {
-  if (order.has_plan()) {
-    follow(order.plan());
+void Agent::on_command(const proto::AgentCommand& command) {
+  if (command.has_plan()) {
+    on_plan(command.plan());
   } else {
-    if (order.has_forward_signal() && order.forward_signal() == SIGSTOP) suspended_ = true;
-    if (order.has_forward_signal() && order.forward_signal() == SIGCONT) suspended_ = false;
-    if (order.end_with_signal() == SIGKILL) announce_killing(keeper_);
-    ranks_->obey(order);
+    if (command.has_forward_signal() && command.forward_signal() == SIGSTOP) suspended_ = true;
+    if (command.has_forward_signal() && command.forward_signal() == SIGCONT) suspended_ = false;
+    if (command.end_with_signal() == SIGKILL) notify_kill_started(keeper_);
+    ranks_->on_command(command);
   }
 }
 
-void Agent::follow(const wire::Plan& plan) {
-  const HostId host = tree::root_of(invitation_.subtree);
+void Agent::on_plan(const proto::LaunchPlan& plan) {
+  const HostId host = tree::root_of(bootstrap_.subtree);
   suspended_ = plan.holds_ranks();
-  children_.emplace(loop_, signals_, branch_, invitation_.secret, plan);
-  wire::Plan own_plan = plan;
+  children_.emplace(loop_, signals_, overlay_, bootstrap_.secret, plan);
+  proto::LaunchPlan own_plan = plan;
   fit_to_this_node(own_plan, host);
-  if (amend_) amend_(own_plan, premises_);
+  if (edit_plan_) edit_plan_(own_plan, sandbox_);
   ranks_.emplace(
-      loop_, signals_, branch_,
-      Ranks::Site{.host = host,
+      loop_, signals_, overlay_,
+      LocalRanks::Context{.host = host,
 
-                  .premises = premises_,
-                  .children = std::min(plan.tree().fanout(), invitation_.subtree.size() - 1),
-                  .starters = [this] { return children_->starter_pids(); }},
+                          .sandbox = sandbox_,
+                          .children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1),
+                          .starters = [this] { return children_->starter_pids(); }},
       std::move(own_plan));
 
   // A parent that is only stopped must not cost the step. Over a network its kernel still speaks
   // for it, and on the same machine its death would close the link.
-  const bool is_near = plan.tree().virtual_hosts() ||
-                       load_bounds<HostId>(plan.tree().launcher_hosts()).contains(host);
-  parent_->keep_watch(
-      {Duration(plan.tree().link_timeout_ms()), [this, is_near](std::optional<bool> answers) {
-         return !answers.value_or(is_near || suspended_);
+  const bool is_local = plan.tree().virtual_hosts() ||
+                        load_ranges<HostId>(plan.tree().launcher_hosts()).contains(host);
+  parent_->start_heartbeats(
+      {Duration(plan.tree().link_timeout_ms()), [this, is_local](std::optional<bool> answers) {
+         return !answers.value_or(is_local || suspended_);
        }});
 }
 
 // A batch system signals every process of a job at once, and the ranks are still due their grace.
-void Agent::signalled(int signal) {
-  reassure(keeper_);
-  if (leaving_) return;
+void Agent::on_signal(int signal) {
+  ack_sigterm(keeper_);
+  if (shutting_down_) return;
   if (getppid() != keeper_) {
-    leave(complain({"the agent lost its keeper"}));
+    shut_down(print_error({"the agent lost its keeper"}));
   } else if (!ranks_) {
-    leave(complain({"the agent got " + signal_name(signal)}));
+    shut_down(print_error({"the agent got " + signal_name(signal)}));
   } else {
-    wire::Failure failure;
-    failure.set_host(invitation_.subtree.first);
+    proto::Failure failure;
+    failure.set_host(bootstrap_.subtree.first);
     failure.set_agent_signal(signal);
-    branch_.report(std::move(failure));
+    overlay_.report(std::move(failure));
     ranks_->expect_end();
   }
 }
 
 // The keeper deals with whatever is left of the ranks, and with the premises.
-void Agent::leave(int status) {
-  if (std::exchange(leaving_, true)) return;
+void Agent::shut_down(int status) {
+  if (std::exchange(shutting_down_, true)) return;
   if (parent_) parent_->close();
-  announce_killing(keeper_);
+  notify_kill_started(keeper_);
   if (ranks_) ranks_->end(SIGKILL);
 
   const auto exit = [this, status] {
-    if (getppid() != keeper_) clean_up(premises_);
+    if (getppid() != keeper_) clean_up(sandbox_);
     _exit(status);  // libpmix's threads are still running.
   };
-  children_ ? children_->dismiss_all(exit) : exit();
+  children_ ? children_->disconnect_all(exit) : exit();
 }
 
 }  // namespace
 
-void run_agent(tree::Duplex starter_pipe, const tree::Invitation& invitation, Premises& premises,
-               Amendment amend) {
+void run_agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
+               StepSandbox& sandbox, PlanEditor edit_plan) {
   prctl(PR_SET_NAME, "ramify-agent");
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  raise_descriptor_limit();
+  os::raise_descriptor_limit();
   std::optional<Agent> agent;
   try {
-    agent.emplace(std::move(starter_pipe), invitation, premises, std::move(amend)).run();
+    agent.emplace(std::move(bootstrap_pipe), bootstrap, sandbox, std::move(edit_plan)).run();
   } catch (const std::exception& error) {
-    complain({error.what()});
+    print_error({error.what()});
   }
   _exit(status::own_failure);
 }
 
-}  // namespace ramify
+}  // namespace ramify::agent

@@ -1,20 +1,21 @@
 #pragma once
 
-#include "launcher/agent/premises.h"
-#include "tree/handshake.h"
-#include "tree/link.h"
+#include "launcher/agent/step_sandbox.h"
+#include "tree/net/bootstrap.h"
+#include "tree/net/link.h"
 
-namespace ramify {
-
-namespace wire {
-class Plan;
+namespace ramify::proto {
+class LaunchPlan;
 }
 
+namespace ramify::agent {
+
 // Lets a node daemon put its own terms into the plan, for this host's ranks alone.
-using Amendment = std::function<void(wire::Plan&, const Premises&)>;
+using PlanEditor = std::function<void(proto::LaunchPlan&, const StepSandbox&)>;
 
 // Joins the tree, starts this host's children and ranks, and serves them until the parent hangs up.
-[[noreturn]] void run_agent(tree::Duplex starter_pipe, const tree::Invitation& invitation,
-                            Premises& premises, Amendment amend);
+[[noreturn]] void run_agent(tree::net::Duplex bootstrap_pipe,
+                            const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
+                            PlanEditor edit_plan);
 
-}  // namespace ramify
+}  // namespace ramify::agent

@@ -10,26 +10,26 @@
 
 #include "base/duration.h"
 #include "base/fd.h"
+#include "base/os/signals.h"
+#include "base/os/spawn.h"
+#include "base/step_result.h"
 #include "launcher/agent/agent.h"
-#include "launcher/process/signals.h"
-#include "launcher/process/spawn.h"
-#include "launcher/step/verdict.h"
 
-namespace ramify {
+namespace ramify::agent {
 namespace {
 
-constexpr std::chrono::seconds time_for_other_keepers{2};
-constexpr std::chrono::seconds time_to_sweep{3};
-constexpr std::chrono::seconds time_to_respond{2};
-constexpr Duration look_interval{100};
-constexpr Duration least_time_to_sweep{200};
+constexpr std::chrono::seconds nested_keeper_timeout{2};
+constexpr std::chrono::seconds kill_timeout{3};
+constexpr std::chrono::seconds ack_timeout{2};
+constexpr Duration poll_interval{100};
+constexpr Duration min_kill_timeout{200};
 
 // From the agent to its keeper.
-int killing_signal() { return SIGRTMIN; }
-int response_signal() { return SIGRTMIN + 1; }
+int kill_started_signal() { return SIGRTMIN; }
+int ack_signal() { return SIGRTMIN + 1; }
 
 // Returns whether any child is left.
-bool reap_the_dead() {
+bool reap_children() {
   pid_t reaped = 0;
   while ((reaped = waitpid(-1, nullptr, WNOHANG)) > 0) {
   }
@@ -41,22 +41,22 @@ bool reap_the_dead() {
 //
 // A process that cannot be killed passes from keeper to keeper. If each waited for it anew, their
 // parents would lose patience and kill them before they had removed anything.
-void sweep(TimePoint killing_began) {
+void kill_descendants(TimePoint killing_began) {
   sigset_t child_ended;
   sigemptyset(&child_ended);
   sigaddset(&child_ended, SIGCHLD);
   const TimePoint start = Clock::now();
-  TimePoint deadline = std::max(killing_began + time_to_sweep, start + least_time_to_sweep);
-  while (reap_the_dead() && Clock::now() < deadline) {
-    const bool patient = Clock::now() < start + time_for_other_keepers;
+  TimePoint deadline = std::max(killing_began + kill_timeout, start + min_kill_timeout);
+  while (reap_children() && Clock::now() < deadline) {
+    const bool patient = Clock::now() < start + nested_keeper_timeout;
     for (const cgroup::Process& process : cgroup::ProcessTable().descendants_of(getpid())) {
       const bool spared = patient && process.name == keeper_name;
       kill(process.pid, spared ? SIGTERM : SIGKILL);
-      if (spared) deadline = std::max(deadline, Clock::now() + least_time_to_sweep);
+      if (spared) deadline = std::max(deadline, Clock::now() + min_kill_timeout);
     }
     // A grandchild can become ours with no signal to say so.
-    const timespec next_look{.tv_nsec = 50'000'000};
-    sigtimedwait(&child_ended, nullptr, &next_look);
+    const timespec poll_timeout{.tv_nsec = 50'000'000};
+    sigtimedwait(&child_ended, nullptr, &poll_timeout);
   }
 }
 
@@ -68,21 +68,21 @@ struct AgentEnd {
 // An agent that responds to SIGTERM may take as long as its ranks' grace. One that does not is
 // left to the sweep. Its silence is counted in looks, so that time spent stopped does not count.
 AgentEnd wait_for(pid_t agent, const sigset_t& blocked) {
-  const timespec next_look{.tv_nsec = std::chrono::nanoseconds(look_interval).count()};
+  const timespec poll_timeout{.tv_nsec = std::chrono::nanoseconds(poll_interval).count()};
   std::optional<TimePoint> killing_began;
-  bool owes_response = false;
+  bool awaits_ack = false;
   Duration silence{};
   for (;;) {
-    const int signal = sigtimedwait(&blocked, nullptr, owes_response ? &next_look : nullptr);
-    if (signal == killing_signal() && !killing_began) killing_began = Clock::now();
-    if (signal == response_signal()) owes_response = false;
+    const int signal = sigtimedwait(&blocked, nullptr, awaits_ack ? &poll_timeout : nullptr);
+    if (signal == kill_started_signal() && !killing_began) killing_began = Clock::now();
+    if (signal == ack_signal()) awaits_ack = false;
     if (signal == SIGTERM) {
-      if (!std::exchange(owes_response, true)) silence = {};
+      if (!std::exchange(awaits_ack, true)) silence = {};
       kill(agent, SIGTERM);
       kill(agent, SIGCONT);
     }
-    if (signal < 0 && owes_response) silence += look_interval;
-    if (silence >= time_to_respond) {
+    if (signal < 0 && awaits_ack) silence += poll_interval;
+    if (silence >= ack_timeout) {
       kill(agent, SIGKILL);
       return {W_EXITCODE(0, SIGKILL), killing_began.value_or(Clock::now() - silence)};
     }
@@ -94,41 +94,42 @@ AgentEnd wait_for(pid_t agent, const sigset_t& blocked) {
 }
 
 // The link may be these two, and the parent must see it close when the agent dies.
-tree::Duplex take_starter_pipe() {
-  tree::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
+tree::net::Duplex take_starter_pipe() {
+  tree::net::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
   const Fd null = open_null();
   dup2(null.get(), STDIN_FILENO);
   dup2(null.get(), STDOUT_FILENO);
   return pipe;
 }
 
-pid_t fork_agent(const tree::Invitation& invitation, Premises& premises, const Amendment& amend) {
-  tree::Duplex pipe = take_starter_pipe();
+pid_t fork_agent(const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
+                 const PlanEditor& amend) {
+  tree::net::Duplex pipe = take_starter_pipe();
   const pid_t pid = checked(fork(), "cannot fork the agent");
-  if (pid == 0) run_agent(std::move(pipe), invitation, premises, amend);
+  if (pid == 0) run_agent(std::move(pipe), bootstrap, sandbox, amend);
   return pid;
 }
 
 }  // namespace
 
-void announce_killing(pid_t keeper) {
-  if (getppid() == keeper) kill(keeper, killing_signal());
+void notify_kill_started(pid_t keeper) {
+  if (getppid() == keeper) kill(keeper, kill_started_signal());
 }
 
-void reassure(pid_t keeper) {
-  if (getppid() == keeper) kill(keeper, response_signal());
+void ack_sigterm(pid_t keeper) {
+  if (getppid() == keeper) kill(keeper, ack_signal());
 }
 
-bool clean_up(Premises& premises, TimePoint killing_began) {
-  sweep(killing_began);
-  premises.remove();
-  return !reap_the_dead();
+bool clean_up(StepSandbox& sandbox, TimePoint killing_began) {
+  kill_descendants(killing_began);
+  sandbox.remove();
+  return !reap_children();
 }
 
 int run_keeper() {
-  if (isatty(STDIN_FILENO)) return complain({"'ramify agent' is for Ramify's own use"});
-  const auto invitation = tree::read_invitation(STDIN_FILENO);
-  return invitation ? keep_agent(*invitation) : complain(invitation.error());
+  if (isatty(STDIN_FILENO)) return print_error({"'ramify agent' is for Ramify's own use"});
+  const auto bootstrap = tree::net::read_bootstrap_request(STDIN_FILENO);
+  return bootstrap ? supervise_agent(*bootstrap) : print_error(bootstrap.error());
 }
 
 sigset_t become_keeper() {
@@ -137,8 +138,8 @@ sigset_t become_keeper() {
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2}) {
     sigaddset(&blocked, signal);
   }
-  sigaddset(&blocked, killing_signal());
-  sigaddset(&blocked, response_signal());
+  sigaddset(&blocked, kill_started_signal());
+  sigaddset(&blocked, ack_signal());
   sigprocmask(SIG_BLOCK, &blocked, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
   prctl(PR_SET_NAME, keeper_name.data());
@@ -147,17 +148,17 @@ sigset_t become_keeper() {
   return blocked;
 }
 
-int keep_agent(const tree::Invitation& invitation, const Amendment& amend) {
+int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const PlanEditor& amend) {
   const sigset_t blocked = become_keeper();
-  ignore_stray_signals();
+  os::ignore_stray_signals();
 
-  auto premises = Premises::make();
-  if (!premises) return complain(premises.error());
-  const auto [status, killing_began] = wait_for(fork_agent(invitation, *premises, amend), blocked);
-  if (WIFSIGNALED(status)) complain({"the agent " + describe_wait_status(status)});
+  auto sandbox = StepSandbox::make();
+  if (!sandbox) return print_error(sandbox.error());
+  const auto [status, killing_began] = wait_for(fork_agent(bootstrap, *sandbox, amend), blocked);
+  if (WIFSIGNALED(status)) print_error({"the agent " + os::describe_wait_status(status)});
 
-  const bool all_gone = clean_up(*premises, killing_began);
+  const bool all_gone = clean_up(*sandbox, killing_began);
   return all_gone && WIFEXITED(status) ? WEXITSTATUS(status) : status::own_failure;
 }
 
-}  // namespace ramify
+}  // namespace ramify::agent

@@ -6,7 +6,7 @@
 #include "base/duration.h"
 #include "launcher/agent/agent.h"
 
-namespace ramify {
+namespace ramify::agent {
 
 inline constexpr std::string_view keeper_name = "ramify-keeper";
 
@@ -14,18 +14,18 @@ inline constexpr std::string_view keeper_name = "ramify-keeper";
 // step's processes, cgroup and directory go too. Returns the agent's status.
 int run_keeper();
 // The same, for a process whose standard input and output lead to the parent.
-int keep_agent(const tree::Invitation& invitation, const Amendment& amend = {});
+int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const PlanEditor& amend = {});
 
 // Makes this process a subreaper that only SIGKILL ends. Returns the signals to wait for.
 sigset_t become_keeper();
 
 // Kills all below this process, which must block SIGCHLD, and then removes the premises.
 // Returns whether all have died.
-bool clean_up(Premises& premises, TimePoint killing_began = Clock::now());
+bool clean_up(StepSandbox& sandbox, TimePoint killing_began = Clock::now());
 
 // For the agent: tells its keeper that the time which processes have to obey SIGKILL runs from now.
-void announce_killing(pid_t keeper);
+void notify_kill_started(pid_t keeper);
 // For the agent: answers a signal. Its keeper kills it if it leaves SIGTERM unanswered.
-void reassure(pid_t keeper);
+void ack_sigterm(pid_t keeper);
 
-}  // namespace ramify
+}  // namespace ramify::agent

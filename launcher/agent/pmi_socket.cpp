@@ -2,13 +2,14 @@
 
 #include <utility>
 
-namespace ramify {
+namespace ramify::agent {
 
-PmiSocket::PmiSocket(EventLoop& loop, Fd socket, Rank rank, pmi::Service& service,
-                     const pmi::RankEvents& events, std::function<void(const Error&)> unreadable)
+PmiSocket::PmiSocket(EventLoop& loop, Fd socket, Rank rank, pmi::wire::Server& server,
+                     const pmi::RankEvents& events,
+                     std::function<void(const Error&)> on_bad_request)
     : socket_(std::in_place, loop, std::move(socket)),
-      session_({rank, service, events, [this](std::string_view reply) { send(reply); }}),
-      unreadable_(std::move(unreadable)) {
+      connection_({rank, server, events, [this](std::string_view reply) { send(reply); }}),
+      on_bad_request_(std::move(on_bad_request)) {
   socket_->when_readable([this] { read(); });
 }
 
@@ -19,8 +20,8 @@ void PmiSocket::drain_and_close() {
 
 void PmiSocket::read() {
   const ReadResult result = read_some(socket_->fd());
-  const Status served = session_.receive(result.data);
-  if (!served) unreadable_(served.error());
+  const Status served = connection_.receive(result.data);
+  if (!served) on_bad_request_(served.error());
   if (!served || result.ended) {
     socket_.reset();
   } else if (unsent_.empty()) {
@@ -45,4 +46,4 @@ void PmiSocket::flush() {
   });
 }
 
-}  // namespace ramify
+}  // namespace ramify::agent

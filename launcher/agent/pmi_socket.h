@@ -5,15 +5,15 @@
 #include <string>
 
 #include "base/event_loop.h"
-#include "pmi/session.h"
+#include "pmi/wire/connection.h"
 
-namespace ramify {
+namespace ramify::agent {
 
 // Carries one rank's PMI-1 or PMI-2 conversation over its socket.
 class PmiSocket {
  public:
-  PmiSocket(EventLoop& loop, Fd socket, Rank rank, pmi::Service& service,
-            const pmi::RankEvents& events, std::function<void(const Error&)> unreadable);
+  PmiSocket(EventLoop& loop, Fd socket, Rank rank, pmi::wire::Server& server,
+            const pmi::RankEvents& events, std::function<void(const Error&)> on_bad_request);
 
   // Serves what the rank sent just before it exited, which may be an abort.
   void drain_and_close();
@@ -23,10 +23,10 @@ class PmiSocket {
   void send(std::string_view reply);
   void flush();
 
-  std::optional<Watch> socket_;
-  pmi::Session session_;
-  std::function<void(const Error&)> unreadable_;
+  std::optional<FdWatcher> socket_;
+  pmi::wire::Connection connection_;
+  std::function<void(const Error&)> on_bad_request_;
   std::string unsent_;
 };
 
-}  // namespace ramify
+}  // namespace ramify::agent

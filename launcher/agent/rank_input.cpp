@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace ramify {
+namespace ramify::agent {
 
 RankInput::RankInput(EventLoop& loop, std::size_t readers, bool others_read)
     : loop_(loop), readers_(readers), others_read_(others_read) {}
@@ -18,7 +18,7 @@ void RankInput::disconnect(std::size_t reader) {
   if (others_read_) readers_[reader].blocks.clear();
 }
 
-void RankInput::take(const tree::Parcel& block) {
+void RankInput::on_input(const tree::net::CreditedMessage& block) {
   for (std::size_t reader = 0; reader < readers_.size(); ++reader) {
     if (readers_[reader].gone && others_read_) continue;
     readers_[reader].blocks.push_back(block);
@@ -44,4 +44,4 @@ void RankInput::write(std::size_t reader) {
   }
 }
 
-}  // namespace ramify
+}  // namespace ramify::agent

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "base/event_loop.h"
-#include "tree/credit.h"
+#include "tree/net/credit.h"
 
-namespace ramify {
+namespace ramify::agent {
 
 // Writes the step's standard input to this host's readers. A block keeps its credit until the
 // slowest of them has taken it.
@@ -19,12 +19,12 @@ class RankInput {
   void connect(std::size_t reader, Fd pipe);
   void disconnect(std::size_t reader);
   // An empty block is the end.
-  void take(const tree::Parcel& block);
+  void on_input(const tree::net::CreditedMessage& block);
 
  private:
   struct Reader {
-    std::optional<Watch> pipe;
-    std::deque<tree::Parcel> blocks;
+    std::optional<FdWatcher> pipe;
+    std::deque<tree::net::CreditedMessage> blocks;
     std::size_t written_of_front = 0;
     bool gone = false;
   };
@@ -36,4 +36,4 @@ class RankInput {
   bool others_read_;
 };
 
-}  // namespace ramify
+}  // namespace ramify::agent

@@ -6,35 +6,35 @@
 #include <map>
 
 #include "base/event_loop.h"
-#include "launcher/agent/line_cutter.h"
-#include "tree/credit.h"
+#include "launcher/agent/line_splitter.h"
+#include "tree/net/credit.h"
 
-namespace ramify {
+namespace ramify::agent {
 
 // Reads the standard output, or the standard error, of this host's ranks while there is credit.
 class RankOutput {
  public:
   struct Events {
-    std::function<void(tree::Parcel)> read;
-    Callback ended;
-    std::function<void(Rank)> cut_short;
+    std::function<void(tree::net::CreditedMessage)> on_fragment;
+    Callback on_end;
+    std::function<void(Rank)> on_truncated;
   };
 
   RankOutput(EventLoop& loop, Events events);
 
-  void add(Fd pipe, LineCutter cutter);
+  void add(Fd pipe, LineSplitter splitter);
 
   // Lines that a rank has sent by another way than its pipe.
-  void interject(Rank rank, std::string_view text);
+  void inject(Rank rank, std::string_view text);
   // A process that a rank left behind may hold a pipe open. It gets a moment to finish writing.
-  void ranks_ended();
+  void on_ranks_ended();
   // The last that a rank has written, even if that must be read ahead of its turn.
-  std::string_view last_words(Rank rank);
+  std::string_view tail(Rank rank);
 
  private:
   struct Source {
-    Watch pipe;
-    LineCutter cutter;
+    FdWatcher pipe;
+    LineSplitter splitter;
     Timer timer;
     bool stalled = false;
     std::size_t read_after_linger = 0;
@@ -42,7 +42,7 @@ class RankOutput {
   using Sources = std::list<Source>;
   enum class Stage { running, lingering, closing };
 
-  void take_turn(Sources::iterator source);
+  void read_or_queue(Sources::iterator source);
   void read(Sources::iterator source);
   void feed(Source& source, std::string_view data);
   void close(Sources::iterator source);
@@ -50,15 +50,15 @@ class RankOutput {
 
   EventLoop& loop_;
   Events events_;
-  Timer resumption_;
+  Timer resume_timer_;
   Timer linger_;
-  tree::Window window_;
-  LineCutter::Emit emit_;
+  tree::net::CreditWindow window_;
+  LineSplitter::Emit emit_;
   Sources sources_;
   std::deque<Sources::iterator> stalled_;
-  std::map<Rank, std::string> last_words_;
-  std::size_t interjected_without_credit_ = 0;
+  std::map<Rank, std::string> tail_;
+  std::size_t injected_without_credit_ = 0;
   Stage stage_ = Stage::running;
 };
 
-}  // namespace ramify
+}  // namespace ramify::agent

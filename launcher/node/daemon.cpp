@@ -5,95 +5,99 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/os/daemonize.h"
+#include "base/os/process_attributes.h"
+#include "base/random.h"
 #include "base/size.h"
+#include "base/step_result.h"
 #include "base/text.h"
-#include "cgroup/cpu_claims.h"
-#include "launcher/cluster/sower.h"
-#include "launcher/cluster/uplink.h"
-#include "launcher/node/door.h"
-#include "launcher/node/tenancy.h"
-#include "launcher/node/warden.h"
-#include "launcher/process/detach.h"
-#include "launcher/process/heritage.h"
-#include "launcher/step/verdict.h"
-#include "tree/tcp.h"
+#include "cgroup/affinity/cpu_claims.h"
+#include "launcher/client/connection.h"
+#include "launcher/node/batch_step.h"
+#include "launcher/node/daemon_starter.h"
+#include "launcher/node/launch_listener.h"
+#include "launcher/node/node_job.h"
+#include "launcher/spec/plan.h"
+#include "tree/net/tcp.h"
 
-namespace ramify::cluster {
+namespace ramify::node {
 namespace {
 
 // Keepers are born with these blocked, so none is lost before they wait for it.
 constexpr std::array daemon_signals{SIGTERM, SIGINT, SIGHUP, end_signal, relay_signal};
-constexpr std::chrono::hours time_alone{1};  // With no controller, and nothing left running.
-constexpr std::uint32_t errands = 0;
+constexpr std::chrono::hours orphan_timeout{1};  // With no controller, and nothing left running.
+constexpr std::uint32_t system_job = 0;
 
 // Runs a node's part of jobs. It needs no controller to go on, and tells the next one all it
 // missed.
 class Daemon {
  public:
-  Daemon(const wire::Boot& boot, Fd listener, Callback ready);
+  Daemon(const proto::DaemonConfig& config, Fd listener, Callback ready);
   Status run();
 
  private:
-  Tenancy::Context tenancy_context();
-  void greet();
-  void take(const wire::Answer& answer);
-  void obey(const wire::Order& order);
-  void adopt(wire::Adoption adoption);
-  void cut_off(const Error& error);
-  Status admit(const ramify::wire::Knock& knock, const Fd& connection);
-  Tenancy& tenancy_of(std::uint32_t job, std::uint32_t run);
+  NodeJob::Context job_context();
+  void register_node();
+  void on_response(const proto::RpcResponse& response);
+  void on_command(const proto::NodeCommand& command);
+  void adopt(proto::Adoption adoption);
+  void on_disconnect(const Error& error);
+  Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection);
+  NodeJob& find_or_add_job(std::uint32_t job, std::uint32_t run);
   void forget(std::uint32_t job, std::uint32_t runs);
-  void changed(const wire::Tenancy& tenancy);
-  std::vector<cgroup::Process> strays() const;
-  void leave(const std::string& why);
+  void on_job_status(const proto::NodeJobStatus& node_job);
+  std::vector<cgroup::Process> orphans() const;
+  void shut_down(const std::string& why);
   bool is_idle() const;
 
-  const wire::Boot& boot_;
+  const proto::DaemonConfig& config_;
   Callback ready_;  // Until the first welcome.
-  const std::string incarnation_ = tree::random_hex(8);
-  Quarters quarters_;
+  const std::string incarnation_ = random_hex(8);
+  ResourceMap resource_map_;
   EventLoop loop_;
-  Signals signals_;
-  Door door_;
-  Uplink uplink_;
-  Sower sower_;
-  Tenancy::Context context_;
-  std::map<std::uint32_t, Tenancy> tenancies_;
+  os::Signals signals_;
+  LaunchListener launch_listener_;
+  client::Connection controller_;
+  DaemonStarter starter_;
+  NodeJob::Context context_;
+  std::map<std::uint32_t, NodeJob> jobs_;
   std::set<pid_t> unkillable_;
-  std::optional<TimePoint> alone_since_;
-  bool is_leaving_ = false;
+  std::optional<TimePoint> disconnected_since_;
+  bool is_shutting_down_ = false;
   Status outcome_;
 };
 
-Daemon::Daemon(const wire::Boot& boot, Fd listener, Callback ready)
-    : boot_(boot),
+Daemon::Daemon(const proto::DaemonConfig& config, Fd listener, Callback ready)
+    : config_(config),
       ready_(std::move(ready)),
-      quarters_(boot),
+      resource_map_(config),
       signals_(loop_, daemon_signals,
-               [this](int signal) { leave("its daemon got " + signal_name(signal)); }),
-      door_(loop_, std::move(listener), tree::to_secret(boot.contact().secret()),
-            std::bind_front(&Daemon::admit, this)),
-      uplink_(loop_, boot.contact(), tree::Channel::Stopped::is_alive,
-              {.opened = [this] { greet(); },
-               .received = [this](const wire::Answer& answer) { take(answer); },
-               .failed = [this](const Error& error) { cut_off(error); }}),
-      sower_(loop_, signals_,
-             [this](const wire::Sown& sown) {
-               wire::Call call;
-               *call.mutable_sown() = sown;
-               uplink_.send(call);
-             }),
-      context_(tenancy_context()) {
-  tenancy_of(errands, 0);
+               [this](int signal) { shut_down("its daemon got " + signal_name(signal)); }),
+      launch_listener_(loop_, std::move(listener),
+                       tree::net::to_secret(config.controller().secret()),
+                       std::bind_front(&Daemon::on_launch_request, this)),
+      controller_(
+          loop_, config.controller(), tree::net::MessageLink::StoppedPeer::is_alive,
+          {.opened = [this] { register_node(); },
+           .received = [this](const proto::RpcResponse& response) { on_response(response); },
+           .failed = [this](const Error& error) { on_disconnect(error); }}),
+      starter_(loop_, signals_,
+               [this](const proto::DaemonStartResult& started_daemon) {
+                 proto::RpcRequest message;
+                 *message.mutable_daemon_started() = started_daemon;
+                 controller_.send(message);
+               }),
+      context_(job_context()) {
+  find_or_add_job(system_job, 0);
 }
 
-Tenancy::Context Daemon::tenancy_context() {
+NodeJob::Context Daemon::job_context() {
   return {.loop = loop_,
           .signals = signals_,
-          .quarters = quarters_,
-          .node = boot_.node(),
-          .changed = [this](const wire::Tenancy& tenancy) { changed(tenancy); },
-          .strays = [this] { return strays(); },
+          .resource_map = resource_map_,
+          .node = config_.node(),
+          .changed = [this](const proto::NodeJobStatus& node_job) { on_job_status(node_job); },
+          .orphans = [this] { return orphans(); },
           .give_up_on = [this](pid_t pid) { unkillable_.insert(pid); }};
 }
 
@@ -102,157 +106,160 @@ Status Daemon::run() {
   return outcome_;
 }
 
-void Daemon::greet() {
-  if (is_leaving_) return;
-  wire::Call call;
-  wire::Hello& hello = *call.mutable_hello();
-  hello.set_node(boot_.node());
-  hello.set_incarnation(incarnation_);
-  hello.set_machine(machine_id());
-  hello.set_port(door_.port());
-  for (const auto& [job, tenancy] : tenancies_) {
-    if (job != errands) *hello.add_tenancies() = tenancy.record();
+void Daemon::register_node() {
+  if (is_shutting_down_) return;
+  proto::RpcRequest message;
+  proto::NodeRegistration& registration = *message.mutable_registration();
+  registration.set_node(config_.node());
+  registration.set_incarnation(incarnation_);
+  registration.set_machine(client::machine_id());
+  registration.set_port(launch_listener_.port());
+  for (const auto& [job, node_job] : jobs_) {
+    if (job != system_job) *registration.add_jobs() = node_job.record();
   }
-  uplink_.send(call);
+  controller_.send(message);
 }
 
-void Daemon::take(const wire::Answer& answer) {
-  alone_since_.reset();
+void Daemon::on_response(const proto::RpcResponse& response) {
+  disconnected_since_.reset();
   if (ready_) std::exchange(ready_, nullptr)();
-  if (answer.has_order() && !is_leaving_) obey(answer.order());
+  if (response.has_command() && !is_shutting_down_) on_command(response.command());
 }
 
-void Daemon::obey(const wire::Order& order) {
-  switch (order.kind_case()) {
-    case wire::Order::kStart:
-      forget(order.start().job(), order.run());
-      if (!tenancies_.contains(order.start().job()))
-        tenancy_of(order.start().job(), order.run()).start(order.start());
+void Daemon::on_command(const proto::NodeCommand& command) {
+  switch (command.kind_case()) {
+    case proto::NodeCommand::kStart:
+      forget(command.start().job(), command.restarts());
+      if (!jobs_.contains(command.start().job()))
+        find_or_add_job(command.start().job(), command.restarts()).start(command.start());
       break;
-    case wire::Order::kEnd:
-      forget(order.end().job(), order.run());
-      tenancy_of(order.end().job(), order.run()).end(order.end().ending());
+    case proto::NodeCommand::kEnd:
+      forget(command.end().job(), command.restarts());
+      find_or_add_job(command.end().job(), command.restarts()).end(command.end().result());
       break;
-    case wire::Order::kForget: forget(order.forget(), order.run() + 1); break;
-    case wire::Order::kDeadline:
-      if (const auto found = tenancies_.find(order.deadline().job()); found != tenancies_.end())
-        found->second.set_time_left(Duration(order.deadline().time_left_ms()));
+    case proto::NodeCommand::kForget: forget(command.forget(), command.restarts() + 1); break;
+    case proto::NodeCommand::kDeadline:
+      if (const auto found = jobs_.find(command.deadline().job()); found != jobs_.end())
+        found->second.set_time_left(Duration(command.deadline().time_left_ms()));
       break;
-    case wire::Order::kSignal:
-      if (const auto found = tenancies_.find(order.signal().job()); found != tenancies_.end())
-        found->second.signal_script(order.signal().number());
+    case proto::NodeCommand::kSignal:
+      if (const auto found = jobs_.find(command.signal().job()); found != jobs_.end())
+        found->second.signal_script(command.signal().number());
       break;
-    case wire::Order::kAdopt: adopt(order.adopt()); break;
-    case wire::Order::kSow: sower_.sow(order.sow()); break;
-    case wire::Order::kLeave: leave("the cluster went down"); break;
-    case wire::Order::KIND_NOT_SET: break;
+    case proto::NodeCommand::kAdopt: adopt(command.adopt()); break;
+    case proto::NodeCommand::kStartDaemon: starter_.start(command.start_daemon()); break;
+    case proto::NodeCommand::kShutDown: shut_down("the cluster went down"); break;
+    case proto::NodeCommand::KIND_NOT_SET: break;
   }
 }
 
-void Daemon::adopt(wire::Adoption adoption) {
-  const auto found = tenancies_.find(adoption.job());
-  const Status adopted = found == tenancies_.end()
-                             ? fail("the job has not started on {}", boot_.node())
+void Daemon::adopt(proto::Adoption adoption) {
+  const auto found = jobs_.find(adoption.job());
+  const Status adopted = found == jobs_.end()
+                             ? fail("the job has not started on {}", config_.node())
                              : found->second.adopt(adoption.pid());
   if (!adopted) adoption.set_error(adopted.error().message);
-  wire::Call call;
-  *call.mutable_adopted() = std::move(adoption);
-  uplink_.send(call);
+  proto::RpcRequest message;
+  *message.mutable_adopted() = std::move(adoption);
+  controller_.send(message);
 }
 
-void Daemon::cut_off(const Error& error) {
+void Daemon::on_disconnect(const Error& error) {
   if (ready_) {
-    outcome_ = fail("no address of the controller's answers on port {}: {}", boot_.contact().port(),
-                    error.message);
+    outcome_ = fail("no address of the controller's answers on port {}: {}",
+                    config_.controller().port(), error.message);
     loop_.stop();
   }
-  if (!is_idle() || !alone_since_) alone_since_ = Clock::now();
-  if (Clock::now() > *alone_since_ + time_alone) leave("it had no controller");
+  if (!is_idle() || !disconnected_since_) disconnected_since_ = Clock::now();
+  if (Clock::now() > *disconnected_since_ + orphan_timeout) shut_down("it had no controller");
 }
 
-Status Daemon::admit(const ramify::wire::Knock& knock, const Fd& connection) {
-  const auto found = tenancies_.find(knock.job());
-  if (knock.node() != boot_.node()) return fail("this is {}", boot_.node());
-  if (found == tenancies_.end()) return fail("job {} has ended", knock.job());
-  return found->second.start_agent(knock, connection);
+Status Daemon::on_launch_request(const proto::LaunchRequest& request, const Fd& connection) {
+  const auto found = jobs_.find(request.job());
+  if (request.node() != config_.node()) return fail("this is {}", config_.node());
+  if (found == jobs_.end()) return fail("job {} has ended", request.job());
+  return found->second.start_agent(request, connection);
 }
 
-Tenancy& Daemon::tenancy_of(std::uint32_t job, std::uint32_t run) {
-  return tenancies_.try_emplace(job, context_, job, run).first->second;
+NodeJob& Daemon::find_or_add_job(std::uint32_t job, std::uint32_t run) {
+  return jobs_.try_emplace(job, context_, job, run).first->second;
 }
 
 // If what is left here is of one of the job's first so many runs.
 void Daemon::forget(std::uint32_t job, std::uint32_t runs) {
-  const auto found = tenancies_.find(job);
-  if (found == tenancies_.end()) return;
-  if (const wire::Tenancy& left = found->second.record(); left.clean() && left.run() < runs)
-    tenancies_.erase(found);
+  const auto found = jobs_.find(job);
+  if (found == jobs_.end()) return;
+  if (const proto::NodeJobStatus& left = found->second.record();
+      left.clean() && left.restarts() < runs)
+    jobs_.erase(found);
 }
 
-void Daemon::changed(const wire::Tenancy& tenancy) {
-  if (tenancy.job() != errands && !is_leaving_) {
-    wire::Call call;
-    *call.mutable_tenancy() = tenancy;
-    uplink_.send(call);
+void Daemon::on_job_status(const proto::NodeJobStatus& node_job) {
+  if (node_job.job() != system_job && !is_shutting_down_) {
+    proto::RpcRequest message;
+    *message.mutable_job_status() = node_job;
+    controller_.send(message);
   }
   const auto is_clean = [](const auto& entry) { return entry.second.record().clean(); };
-  if (is_leaving_ && std::ranges::all_of(tenancies_, is_clean)) loop_.stop();
+  if (is_shutting_down_ && std::ranges::all_of(jobs_, is_clean)) loop_.stop();
 }
 
-std::vector<cgroup::Process> Daemon::strays() const {
-  std::set<pid_t> spared = sower_.pids();
+std::vector<cgroup::Process> Daemon::orphans() const {
+  std::set<pid_t> spared = starter_.pids();
   spared.insert(unkillable_.begin(), unkillable_.end());
-  for (const auto& [job, tenancy] : tenancies_) {
-    for (const pid_t keeper : tenancy.keepers()) spared.insert(keeper);
+  for (const auto& [job, node_job] : jobs_) {
+    for (const pid_t keeper : node_job.keepers()) spared.insert(keeper);
   }
   return cgroup::ProcessTable().descendants_of(getpid(), spared);
 }
 
 bool Daemon::is_idle() const {
-  return std::ranges::all_of(tenancies_,
+  return std::ranges::all_of(jobs_,
                              [](const auto& entry) { return entry.second.keepers().empty(); });
 }
 
-void Daemon::leave(const std::string& why) {
+void Daemon::shut_down(const std::string& why) {
   // Or it would be given new jobs in place of those that it is ending.
-  wire::Call call;
-  call.set_leaving(why);
-  uplink_.send(call);
-  is_leaving_ = true;
-  const wire::Ending ending = make_ending(wire::Ending::NODE_FAIL, status::own_failure,
-                                          fmt::format("lost node {}: {}", boot_.node(), why));
-  for (auto& [job, tenancy] : tenancies_) tenancy.end(ending);
+  proto::RpcRequest message;
+  message.set_shutting_down(why);
+  controller_.send(message);
+  is_shutting_down_ = true;
+  const proto::JobResult ending =
+      client::make_result(proto::JobResult::NODE_FAIL, status::own_failure,
+                          fmt::format("lost node {}: {}", config_.node(), why));
+  for (auto& [job, node_job] : jobs_) node_job.end(ending);
 }
 
-Status serve_node(const wire::Boot& boot, const Callback& ready) {
+Status serve_node(const proto::DaemonConfig& config, const Callback& ready) {
   prctl(PR_SET_NAME, "ramify-node");
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  raise_descriptor_limit();
-  ignore_stray_signals();
-  const Fd claim = cgroup::claim_name(
-      fmt::format("ramify/node/{:x}", tree::digest(boot.contact().secret() + boot.node())));
+  os::raise_descriptor_limit();
+  os::ignore_stray_signals();
+  const Fd claim = cgroup::affinity::claim_name(fmt::format(
+      "ramify/node/{:x}", tree::net::digest(config.controller().secret() + config.node())));
   if (!claim) return fail("its daemon is running, but is stopped or cannot reach the controller");
-  Fd listener = boot.contact().addresses().empty() ? tree::listen_on_loopback()
-                                                   : tree::listen_on_all_addresses();
+  Fd listener = config.controller().addresses().empty() ? tree::net::listen_on_loopback()
+                                                        : tree::net::listen_on_all_addresses();
   if (!listener) return fail("cannot listen on a port: {}", errno_text());
-  return Daemon(boot, std::move(listener), ready).run();
+  return Daemon(config, std::move(listener), ready).run();
 }
 
 }  // namespace
 
 int run_node_daemon() {
-  wire::Boot boot;
+  proto::DaemonConfig config;
   const auto bytes = isatty(STDIN_FILENO) ? "" : read_to_end(STDIN_FILENO, mebibyte).value_or("");
-  if (!deserialize(bytes, boot) || boot.node().empty()) {
-    return complain({"'ramify node' is for Ramify's own use. Did you mean 'ramify nodes'?"});
+  if (!deserialize(bytes, config) || config.node().empty()) {
+    return print_error({"'ramify node' is for Ramify's own use. Did you mean 'ramify nodes'?"});
   }
-  const Status started = detach([&](const Callback& ready) { return serve_node(boot, ready); });
-  if (!started) return complain(started.error());
+  const Status started =
+      os::daemonize([&](const Callback& ready) { return serve_node(config, ready); });
+  if (!started) return print_error(started.error());
   // A resource manager would end the daemon with this task.
-  if (!boot.contact().setup().srun().empty() ||
-      (!boot.address().empty() && starts_tasks(boot.tree())))
+  if (!config.controller().cluster().srun().empty() ||
+      (!config.address().empty() && spec::starts_tasks(config.tree())))
     wait(nullptr);
   return 0;
 }
 
-}  // namespace ramify::cluster
+}  // namespace ramify::node

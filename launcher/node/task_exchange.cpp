@@ -10,46 +10,48 @@
 
 #include "base/bytes.h"
 #include "base/fd.h"
+#include "base/text.h"
 
-namespace ramify::cluster {
+namespace ramify::node {
 namespace {
 
 // It is abstract, so that no file is left behind. Other users can write to such a socket, but can
 // neither foresee its name nor seal a message.
-sockaddr_un exchange_address(const tree::Secret& secret, std::string_view node) {
-  const tree::Secret key = tree::derive_key(secret, fmt::format("tasks on {}", node));
-  const std::string name = "ramify-tasks-" + tree::to_hex(tree::to_bytes(key));
+sockaddr_un exchange_address(const tree::net::Secret& secret, std::string_view node) {
+  const tree::net::Secret key = tree::net::derive_key(secret, fmt::format("tasks on {}", node));
+  const std::string name = "ramify-tasks-" + to_hex(tree::net::to_bytes(key));
   sockaddr_un address{.sun_family = AF_UNIX};
   name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
   return address;
 }
 
-std::string seal_changes(const tree::Secret& secret, std::uint32_t local_id,
-                         const EnvironmentChanges& changes) {
-  ramify::wire::Plan::Task task;
+std::string encrypt_changes(const tree::net::Secret& secret, std::uint32_t local_id,
+                            const spec::EnvironmentChanges& changes) {
+  proto::LaunchPlan::Task task;
   task.mutable_changes()->Add(changes.begin(), changes.end());
   std::string text;
   append_integer(text, local_id);
-  return tree::seal_box(secret, text + task.SerializeAsString());
+  return tree::net::encrypt_message(secret, text + task.SerializeAsString());
 }
 
-std::vector<EnvironmentChanges> receive_changes(const Fd& socket, const tree::Secret& secret,
-                                                const SlurmTask& own_task,
-                                                const EnvironmentChanges& own) {
-  std::vector<EnvironmentChanges> all(own_task.tasks_on_node, own);
-  for (std::set heard{own_task.local_id}; heard.size() < all.size();) {
+std::vector<spec::EnvironmentChanges> receive_changes(const Fd& socket,
+                                                      const tree::net::Secret& secret,
+                                                      const SlurmTask& own_task,
+                                                      const spec::EnvironmentChanges& own) {
+  std::vector<spec::EnvironmentChanges> all(own_task.tasks_on_node, own);
+  for (std::set received{own_task.local_id}; received.size() < all.size();) {
     std::array watched{pollfd{.fd = socket.get(), .events = POLLIN},
                        pollfd{.fd = STDIN_FILENO, .events = POLLIN}};
     if (poll(watched.data(), watched.size(), -1) <= 0) continue;
     if (watched[1].revents != 0) return {};
-    const auto text = tree::open_box(secret, read_some(socket.get()).data);
+    const auto text = tree::net::decrypt_message(secret, read_some(socket.get()).data);
     if (!text) continue;
     std::string_view rest = *text;
     const auto local_id = take_integer<std::uint32_t>(rest);
-    ramify::wire::Plan::Task task;
+    proto::LaunchPlan::Task task;
     if (local_id >= all.size() || !deserialize(rest, task)) continue;
     all[local_id].assign(task.changes().begin(), task.changes().end());
-    heard.insert(local_id);
+    received.insert(local_id);
   }
   return all;
 }
@@ -57,9 +59,8 @@ std::vector<EnvironmentChanges> receive_changes(const Fd& socket, const tree::Se
 }  // namespace
 
 // A datagram socket can receive as soon as it is bound, so the tasks may come in any order.
-Result<std::vector<EnvironmentChanges>> gather_task_changes(const tree::Secret& secret,
-                                                            const SlurmTask& task,
-                                                            const EnvironmentChanges& own) {
+Result<std::vector<spec::EnvironmentChanges>> gather_task_changes(
+    const tree::net::Secret& secret, const SlurmTask& task, const spec::EnvironmentChanges& own) {
   const sockaddr_un address = exchange_address(secret, task.node);
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
   const Fd exchange(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
@@ -67,7 +68,7 @@ Result<std::vector<EnvironmentChanges>> gather_task_changes(const tree::Secret& 
     return receive_changes(exchange, secret, task, own);
   if (errno != EADDRINUSE)
     return fail("cannot make a socket for the tasks on {}: {}", task.node, errno_text());
-  const std::string box = seal_changes(secret, task.local_id, own);
+  const std::string box = encrypt_changes(secret, task.local_id, own);
   if (sendto(exchange.get(), box.data(), box.size(), 0, generic, sizeof address) < 0) {
     return fail("task {} on {} cannot pass on the {} bytes of variables that Slurm gave it: {}",
                 task.local_id, task.node, box.size(), errno_text());
@@ -75,4 +76,4 @@ Result<std::vector<EnvironmentChanges>> gather_task_changes(const tree::Secret& 
   return {};
 }
 
-}  // namespace ramify::cluster
+}  // namespace ramify::node

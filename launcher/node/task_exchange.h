@@ -1,10 +1,10 @@
 #pragma once
 
 #include "base/error.h"
-#include "launcher/step/task_environment.h"
-#include "tree/crypto.h"
+#include "launcher/spec/task_environment.h"
+#include "tree/net/crypto.h"
 
-namespace ramify::cluster {
+namespace ramify::node {
 
 struct SlurmTask {
   std::string_view node;
@@ -14,8 +14,7 @@ struct SlurmTask {
 
 // Each task of a step of Slurm's calls this. The first on a node to do so gets the changes of all
 // the tasks there, by local id, unless its standard input ends meanwhile. The others get none.
-Result<std::vector<EnvironmentChanges>> gather_task_changes(const tree::Secret& secret,
-                                                            const SlurmTask& task,
-                                                            const EnvironmentChanges& own);
+Result<std::vector<spec::EnvironmentChanges>> gather_task_changes(
+    const tree::net::Secret& secret, const SlurmTask& task, const spec::EnvironmentChanges& own);
 
-}  // namespace ramify::cluster
+}  // namespace ramify::node

@@ -3,44 +3,44 @@
 #include <list>
 #include <set>
 
-#include "launcher/step/outlet.h"
-#include "launcher/step/verdict.h"
-#include "tree/mux.h"
+#include "base/step_result.h"
+#include "launcher/step/output_writer.h"
+#include "tree/net/mux.h"
 
-namespace ramify {
+namespace ramify::step {
 
 // The launcher's standard output and standard error, with Ramify's own words among the ranks'.
 class Console {
  public:
   struct Events {
     Callback progressed;
-    std::function<void(Verdict)> failed;
+    std::function<void(StepResult)> failed;
   };
 
-  Console(EventLoop& loop, const OutputStyle& style, const Events& events);
+  Console(EventLoop& loop, const spec::OutputStyle& style, const Events& events);
 
-  void add(tree::Stream stream, tree::Parcel piece);
+  void add(tree::net::Stream stream, tree::net::CreditedMessage fragment);
   // No rank will write to it any more.
-  void end(tree::Stream stream);
-  void say(std::string_view message) { own_->add_own(own_line(message)); }
+  void end(tree::net::Stream stream);
+  void print(std::string_view message) { messages_->add_own(format_message(message)); }
 
   // Whether standard error is a terminal that can redraw a line.
   static bool is_terminal();
   void show_progress(std::string_view line);
 
   bool errors_ended() const { return errors_->is_finished(); }
-  bool all_said() const { return own_->all_written(); }
-  bool is_idle() const { return std::ranges::all_of(outlets_, &Outlet::all_written); }
+  bool messages_written() const { return messages_->all_written(); }
+  bool is_idle() const { return std::ranges::all_of(writers_, &OutputWriter::all_written); }
   bool all_written() const { return ended_.size() == 2 && is_idle(); }
 
  private:
   // Streams that go to one file must share the merger that keeps lines whole.
-  std::list<Outlet> outlets_;
-  Outlet* output_;
-  Outlet* errors_;
-  Outlet* own_;
+  std::list<OutputWriter> writers_;
+  OutputWriter* output_;
+  OutputWriter* errors_;
+  OutputWriter* messages_;
   std::uint32_t errors_mark_;
-  std::set<tree::Stream> ended_;
+  std::set<tree::net::Stream> ended_;
 };
 
-}  // namespace ramify
+}  // namespace ramify::step

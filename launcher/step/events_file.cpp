@@ -11,11 +11,11 @@
 #include "base/size.h"
 #include "base/text.h"
 
-namespace ramify {
+namespace ramify::step {
 namespace {
 
-constexpr std::size_t most_waiting = 16 * mebibyte;
-constexpr std::chrono::seconds time_to_catch_up{2};
+constexpr std::size_t max_buffered = 16 * mebibyte;
+constexpr std::chrono::seconds flush_timeout{2};
 
 bool writes_to(int fd, const std::string& path) {
   struct stat named{};
@@ -28,9 +28,9 @@ bool writes_to(int fd, const std::string& path) {
 int write_lines(int fd, std::string_view lines) {
   while (!lines.empty()) {
     const std::size_t last = lines.rfind('\n', PIPE_BUF - 1);
-    const std::string_view piece = lines.substr(0, (last == npos ? lines.find('\n') : last) + 1);
-    if (const int error = write_all(fd, piece)) return error;
-    lines.remove_prefix(piece.size());
+    const std::string_view part = lines.substr(0, (last == npos ? lines.find('\n') : last) + 1);
+    if (const int error = write_all(fd, part)) return error;
+    lines.remove_prefix(part.size());
   }
   return 0;
 }
@@ -43,7 +43,7 @@ Result<Fd> open_events_file(const std::string& path) {
     if (writes_to(stream, path)) return duplicate(stream);
   }
   const bool is_inherited = path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
-  Fd file = open_output(path, is_inherited ? OldContents::kept : OldContents::dropped);
+  Fd file = open_output(path, is_inherited ? OpenMode::append : OpenMode::truncate);
   if (!file) return fail("--events: cannot write {}: {}", quote(path), errno_text());
   return file;
 }
@@ -55,8 +55,8 @@ EventsFile::EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_
       timer_(loop) {}
 
 void EventsFile::add(std::string_view line) {
-  if (waiting_.size() > most_waiting) {
-    lose(fmt::format("its reader is {} behind", format_size(most_waiting)));
+  if (waiting_.size() > max_buffered) {
+    give_up(fmt::format("its reader is {} behind", format_size(max_buffered)));
   }
   if (!file_) return;
   waiting_ += line;
@@ -69,7 +69,7 @@ void EventsFile::finish(Callback done) {
     timer_.soon(done_);
     return;
   }
-  timer_.after_awake(time_to_catch_up, [this] { lose("its reader did not catch up in time"); });
+  timer_.after_running(flush_timeout, [this] { give_up("its reader did not catch up in time"); });
 }
 
 void EventsFile::write_batch() {
@@ -82,16 +82,16 @@ void EventsFile::write_batch() {
   worker_.run([this, file = file_, batch = std::exchange(waiting_, {})] {
     return [this, error = write_lines(file->get(), batch)] {
       writing_ = false;
-      if (file_) error ? lose(errno_text(error)) : write_batch();
+      if (file_) error ? give_up(errno_text(error)) : write_batch();
     };
   });
 }
 
-void EventsFile::lose(std::string_view why) {
+void EventsFile::give_up(std::string_view reason) {
   file_.reset();
   waiting_ = std::string();
-  lost_(why);
+  lost_(reason);
   if (done_) timer_.soon(done_);
 }
 
-}  // namespace ramify
+}  // namespace ramify::step

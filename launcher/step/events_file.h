@@ -4,9 +4,9 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "launcher/process/worker.h"
+#include "base/os/worker_thread.h"
 
-namespace ramify {
+namespace ramify::step {
 
 // Empties the file, unless the caller has opened it, as with /dev/stderr.
 Result<Fd> open_events_file(const std::string& path);
@@ -15,7 +15,7 @@ Result<Fd> open_events_file(const std::string& path);
 class EventsFile {
  public:
   // `lost` runs at most once, with the cause. All later lines are discarded.
-  EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_view why)> lost);
+  EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_view reason)> lost);
 
   void add(std::string_view line);
   // `done` runs soon, when all lines have been written or lost.
@@ -23,15 +23,15 @@ class EventsFile {
 
  private:
   void write_batch();
-  void lose(std::string_view why);
+  void give_up(std::string_view reason);
 
   std::shared_ptr<Fd> file_;  // Unset once lines are lost.
   std::function<void(std::string_view)> lost_;
-  Worker worker_;
+  os::WorkerThread worker_;
   Timer timer_;
   std::string waiting_;
   bool writing_ = false;
   Callback done_;
 };
 
-}  // namespace ramify
+}  // namespace ramify::step

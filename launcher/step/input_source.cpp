@@ -6,9 +6,9 @@
 #include <csignal>
 #include <utility>
 
-#include "tree/frame.h"
+#include "tree/net/frame.h"
 
-namespace ramify {
+namespace ramify::step {
 namespace {
 
 constexpr Duration foreground_check_interval{200};
@@ -20,7 +20,7 @@ ReadResult wait_for_input() {
   sigaddset(&background_read, SIGTTIN);
   pthread_sigmask(SIG_BLOCK, &background_read, nullptr);
   for (;;) {
-    const ReadResult result = read_some(STDIN_FILENO, tree::largest_payload);
+    const ReadResult result = read_some(STDIN_FILENO, tree::net::max_payload_size);
     if (result.ended || !result.data.empty()) return result;
     pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
     poll(&input, 1, -1);
@@ -42,7 +42,7 @@ InputSource::InputSource(EventLoop& loop, Events events)
 }
 
 void InputSource::read_if_wanted() {
-  if (reading_ || !window_.open()) return;
+  if (reading_ || !window_.has_room()) return;
   reading_ = true;
   worker_.run([this] {
     const ReadResult result = wait_for_input();
@@ -61,8 +61,8 @@ void InputSource::take(std::string block, int error) {
   // nohup leaves standard input open for writing only, and a terminal may have hung up.
   if (error != 0 && error != EBADF && error != EIO) events_.failed(error);
   reading_ = block.empty();
-  events_.read(window_.admit(Bytes(std::move(block))));
+  events_.read(window_.charge(Bytes(std::move(block))));
   read_if_wanted();
 }
 
-}  // namespace ramify
+}  // namespace ramify::step

@@ -2,16 +2,16 @@
 
 #include <functional>
 
-#include "launcher/process/worker.h"
-#include "tree/credit.h"
+#include "base/os/worker_thread.h"
+#include "tree/net/credit.h"
 
-namespace ramify {
+namespace ramify::step {
 
 // Reads the launcher's standard input no faster than the ranks do. An empty parcel is the end.
 class InputSource {
  public:
   struct Events {
-    std::function<void(tree::Parcel)> read;
+    std::function<void(tree::net::CreditedMessage)> read;
     std::function<void(int error)> failed;
   };
 
@@ -22,10 +22,10 @@ class InputSource {
   void take(std::string block, int error);
 
   Events events_;
-  Worker worker_;
+  os::WorkerThread worker_;
   Timer next_read_;
-  tree::Window window_;
+  tree::net::CreditWindow window_;
   bool reading_ = false;  // Stays set after the end.
 };
 
-}  // namespace ramify
+}  // namespace ramify::step

@@ -5,29 +5,31 @@
 #include <algorithm>
 #include <utility>
 
-namespace ramify {
+namespace ramify::step {
 namespace {
 
 constexpr Duration quiet_time{50};
-constexpr std::chrono::seconds longest_parking{1};
-constexpr std::chrono::seconds longest_hold{2};
-constexpr std::size_t most_waiting_bytes = 8 * longest_line;
+constexpr std::chrono::seconds max_parked_time{1};
+constexpr std::chrono::seconds max_held_time{2};
+constexpr std::size_t max_waiting_bytes = 8 * overlay::max_line_size;
 constexpr std::string_view erase_line = "\x1b[K";
 
 std::size_t weight_of(std::string_view text) { return text.size() + 64; }
 
 }  // namespace
 
-void LineMerger::add(const Piece& piece, TimePoint now) {
-  if (floor_is_taken() && open_->rank == piece.rank) {
-    write(piece, now);
-  } else if (piece.form == Form::prompt) {
-    park(piece, now);
-  } else if (std::string start = unpark(piece.rank); floor_is_taken()) {
-    held_.push_back({piece.rank, piece.form, std::move(start.append(piece.text)), now});
+void LineMerger::add(const overlay::OutputFragment& fragment, TimePoint now) {
+  if (line_is_owned() && open_->rank == fragment.rank) {
+    write(fragment, now);
+  } else if (fragment.form == Form::prompt) {
+    park(fragment, now);
+  } else if (std::string start = unpark(fragment.rank); line_is_owned()) {
+    held_.push_back({fragment.rank, fragment.form, std::move(start.append(fragment.text)), now});
     waiting_bytes_ += weight_of(held_.back().text);
   } else {
-    write({piece.rank, piece.form, start.empty() ? piece.text : start.append(piece.text)}, now);
+    write(
+        {fragment.rank, fragment.form, start.empty() ? fragment.text : start.append(fragment.text)},
+        now);
   }
   tick(now);
 }
@@ -41,13 +43,13 @@ void LineMerger::show_status(std::string_view line) {
 
 std::optional<TimePoint> LineMerger::deadline() const {
   if (held_.empty() && parked_.empty()) return std::nullopt;
-  if (waiting_bytes_ > most_waiting_bytes || (!floor_is_taken() && !held_.empty())) {
+  if (waiting_bytes_ > max_waiting_bytes || (!line_is_owned() && !held_.empty())) {
     return TimePoint::min();
   }
   const TimePoint oldest = std::min(held_.empty() ? TimePoint::max() : held_.front().since,
                                     parked_.empty() ? TimePoint::max() : parked_.front().since);
-  if (floor_is_taken()) return std::max(oldest, open_->since) + longest_hold;
-  return std::min(last_write_ + quiet_time, oldest + longest_parking);
+  if (line_is_owned()) return std::max(oldest, open_->since) + max_held_time;
+  return std::min(last_write_ + quiet_time, oldest + max_parked_time);
 }
 
 void LineMerger::tick(TimePoint now) {
@@ -71,11 +73,12 @@ void LineMerger::release_next(TimePoint now) {
   }
 }
 
-void LineMerger::park(const Piece& piece, TimePoint now) {
-  const auto [entry, is_new] = parked_by_rank_.try_emplace(piece.rank);
-  if (is_new) entry->second = parked_.insert(parked_.end(), {piece.rank, piece.form, "", now});
-  entry->second->text += piece.text;
-  waiting_bytes_ += piece.text.size();
+void LineMerger::park(const overlay::OutputFragment& fragment, TimePoint now) {
+  const auto [entry, is_new] = parked_by_rank_.try_emplace(fragment.rank);
+  if (is_new)
+    entry->second = parked_.insert(parked_.end(), {fragment.rank, fragment.form, "", now});
+  entry->second->text += fragment.text;
+  waiting_bytes_ += fragment.text.size();
 }
 
 std::string LineMerger::unpark(Rank rank) {
@@ -87,20 +90,21 @@ std::string LineMerger::unpark(Rank rank) {
   return text;
 }
 
-void LineMerger::write(const Piece& piece, TimePoint now) {
-  const bool continues = open_ && open_->rank == piece.rank;
-  if (continues) open_->form = piece.form;
-  if (piece.text.empty()) return;
+void LineMerger::write(const overlay::OutputFragment& fragment, TimePoint now) {
+  const bool continues = open_ && open_->rank == fragment.rank;
+  if (continues) open_->form = fragment.form;
+  if (fragment.text.empty()) return;
   show_status("");
-  if (open_ && !continues) close_line_before(piece);
+  if (open_ && !continues) close_line_before(fragment);
 
-  const auto& form = number(piece.rank) & errors_mark ? style_.errors_label : style_.output_label;
-  if (!form || piece.rank == ramify_itself) {
-    output_ += piece.text;
+  const auto& form =
+      number(fragment.rank) & errors_mark ? style_.errors_label : style_.output_label;
+  if (!form || fragment.rank == own_messages) {
+    output_ += fragment.text;
   } else {
-    const std::string label = form->of(Rank{number(piece.rank) & ~errors_mark});
-    for (std::string_view rest = piece.text; !rest.empty();) {
-      if (!continues || rest.size() < piece.text.size()) output_ += label;
+    const std::string label = form->of(Rank{number(fragment.rank) & ~errors_mark});
+    for (std::string_view rest = fragment.text; !rest.empty();) {
+      if (!continues || rest.size() < fragment.text.size()) output_ += label;
       const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
       output_ += line;
       rest.remove_prefix(line.size());
@@ -108,19 +112,20 @@ void LineMerger::write(const Piece& piece, TimePoint now) {
   }
 
   last_write_ = now;
-  if (piece.text.ends_with('\n')) {
+  if (fragment.text.ends_with('\n')) {
     open_.reset();
   } else if (!continues) {
-    open_ = {piece.rank, piece.form, now};
+    open_ = {fragment.rank, fragment.form, now};
   }
 }
 
 // Bytes are added only where they keep lines of text apart.
-void LineMerger::close_line_before(const Piece& next) {
+void LineMerger::close_line_before(const overlay::OutputFragment& next) {
   const bool stream_of_bytes =
       open_->form == Form::binary || (open_->form == Form::overlong && next.form == Form::overlong);
-  if (style_.output_label || next.rank == ramify_itself || (style_.parts_lines && !stream_of_bytes))
+  if (style_.output_label || next.rank == own_messages ||
+      (style_.separates_lines && !stream_of_bytes))
     output_ += '\n';
 }
 
-}  // namespace ramify
+}  // namespace ramify::step

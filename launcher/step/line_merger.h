@@ -7,10 +7,10 @@
 #include <string>
 
 #include "base/duration.h"
-#include "launcher/step/piece.h"
-#include "launcher/step/request.h"
+#include "launcher/overlay/output_fragment.h"
+#include "launcher/spec/step_spec.h"
 
-namespace ramify {
+namespace ramify::step {
 
 // Merges the ranks' pieces into one stream in which no two ranks share a line.
 //
@@ -22,12 +22,12 @@ class LineMerger {
   // Marks a piece as standard error, where that has a label of its own.
   static constexpr std::uint32_t errors_mark = std::uint32_t{1} << 31U;
 
-  explicit LineMerger(OutputStyle style) : style_(std::move(style)) {}
+  explicit LineMerger(spec::OutputStyle style) : style_(std::move(style)) {}
 
-  void add(const Piece& piece, TimePoint now);
+  void add(const overlay::OutputFragment& fragment, TimePoint now);
   // A whole line of Ramify's own.
   void add_own(std::string_view line, TimePoint now) {
-    add({ramify_itself, Form::lines, line}, now);
+    add({own_messages, Form::lines, line}, now);
   }
 
   // A line for a terminal, which the next output or status erases. It waits for a whole line.
@@ -43,8 +43,8 @@ class LineMerger {
   std::string& output() { return output_; }
 
  private:
-  using Form = Piece::Form;
-  static constexpr Rank ramify_itself{max_ranks};
+  using Form = overlay::OutputFragment::Form;
+  static constexpr Rank own_messages{max_ranks};
 
   struct Waiting {
     Rank rank;
@@ -58,14 +58,14 @@ class LineMerger {
     TimePoint since;
   };
 
-  bool floor_is_taken() const { return open_ && open_->form == Form::prompt; }
+  bool line_is_owned() const { return open_ && open_->form == Form::prompt; }
   void release_next(TimePoint now);
-  void park(const Piece& piece, TimePoint now);
+  void park(const overlay::OutputFragment& fragment, TimePoint now);
   std::string unpark(Rank rank);
-  void write(const Piece& piece, TimePoint now);
-  void close_line_before(const Piece& next);
+  void write(const overlay::OutputFragment& fragment, TimePoint now);
+  void close_line_before(const overlay::OutputFragment& next);
 
-  OutputStyle style_;
+  spec::OutputStyle style_;
   std::string output_;
   std::optional<OpenLine> open_;
   TimePoint last_write_;
@@ -77,4 +77,4 @@ class LineMerger {
   std::size_t waiting_bytes_ = 0;
 };
 
-}  // namespace ramify
+}  // namespace ramify::step

@@ -2,24 +2,25 @@
 
 #include <filesystem>
 
+#include "base/environment.h"
 #include "base/text.h"
-#include "launcher/step/plan.h"
-#include "launcher/step/variables.h"
+#include "launcher/spec/plan.h"
 #include "pmi/name_service.h"
 
-namespace ramify {
+namespace ramify::step {
 namespace {
 
-using pmi::wire::Errand;
-using pmi::wire::Outcome;
+using proto::LauncherReply;
+using proto::LauncherRequest;
 
-Outcome as_refused(const Error& error) {
-  return pmi::make_outcome(Outcome::REFUSED, error.message);
+LauncherReply as_refused(const Error& error) {
+  return pmi::make_reply(LauncherReply::REFUSED, error.message);
 }
 
-ProgramRequest offspring_of(ProgramRequest parent, const Errand::Spawn::Program& wanted,
-                            std::string_view search_path) {
-  ProgramRequest program = std::move(parent);
+spec::ProgramRequest child_program(spec::ProgramRequest parent,
+                                   const LauncherRequest::Spawn::Program& wanted,
+                                   std::string_view search_path) {
+  spec::ProgramRequest program = std::move(parent);
   program.command.assign(wanted.command().begin(), wanted.command().end());
   program.ranks = wanted.ranks();
   program.cpus_per_rank = program.gpus_per_rank = 0;
@@ -37,33 +38,33 @@ ProgramRequest offspring_of(ProgramRequest parent, const Errand::Spawn::Program&
 
 }  // namespace
 
-Spawner::Spawner(const StepRequest& request, const Caller& caller, Worlds& worlds, Actions actions)
+Spawner::Spawner(const spec::StepSpec& request, const spec::InvocationContext& caller,
+                 Worlds& worlds, Actions actions)
     : step_(request), caller_(caller), worlds_(worlds), actions_(std::move(actions)) {}
 
-void Spawner::spawn(const Errand& errand, Answer answer, TimePoint now) {
+void Spawner::spawn(const LauncherRequest& rpc, Answer answer, TimePoint now) {
   if (stopped_) return;
-  if (!universe_) {
-    universe_.emplace(step_, caller_.host_name).occupy(worlds_.first());
-    tenants_[0] = {step_.programs};
+  if (!slots_) {
+    slots_.emplace(step_, caller_.host_name).occupy(worlds_.first());
+    active_worlds_[0] = {step_.programs};
   }
-  auto wishes =
-      check_limits(errand.spawn()).and_then([&] { return universe_->read(errand.spawn()); });
-  if (!wishes) {
-    answer(as_refused(wishes.error()));
+  auto apps = check_limits(rpc.spawn()).and_then([&] { return slots_->read(rpc.spawn()); });
+  if (!apps) {
+    answer(as_refused(apps.error()));
     return;
   }
-  queue_.push_back({errand, std::move(*wishes), std::move(answer), now + time_to_find_room});
-  review(now);
+  queue_.push_back({rpc, std::move(*apps), std::move(answer), now + slot_timeout});
+  update(now);
 }
 
-Status Spawner::check_limits(const Errand::Spawn& spawn) const {
+Status Spawner::check_limits(const LauncherRequest::Spawn& spawn) const {
   std::uint64_t ranks = 0;
   for (const auto& program : spawn.programs()) {
     if (program.command().empty() || program.command(0).empty()) return fail("it names no program");
     ranks += program.ranks();
   }
   if (ranks == 0) return fail("it asks for no ranks");
-  if (worlds_.count() > most_spawns) return fail("a step can spawn at most {} times", most_spawns);
+  if (worlds_.count() > max_spawns) return fail("a step can spawn at most {} times", max_spawns);
   if (worlds_.rank_count() + ranks > max_ranks)
     return fail("a step can start at most {} ranks in all", max_ranks);
   if (worlds_.host_names().size() +
@@ -73,38 +74,40 @@ Status Spawner::check_limits(const Errand::Spawn& spawn) const {
   return {};
 }
 
-Outcome Spawner::describe(const std::string& name_space) const {
+LauncherReply Spawner::describe(const std::string& name_space) const {
   const auto spawn = worlds_.find(name_space);
-  if (!spawn || (*spawn > 0 && !tenants_.contains(*spawn)))
-    return pmi::make_outcome(Outcome::NOT_FOUND);
-  Outcome outcome;
-  *outcome.mutable_world() = worlds_[*spawn].encode();
-  return outcome;
+  if (!spawn || (*spawn > 0 && !active_worlds_.contains(*spawn)))
+    return pmi::make_reply(LauncherReply::NOT_FOUND);
+  LauncherReply reply;
+  *reply.mutable_world() = worlds_[*spawn].encode();
+  return reply;
 }
 
-void Spawner::tree_linked(TimePoint now) {
+void Spawner::on_tree_linked(TimePoint now) {
   if (!awaiting_link_) return;
   std::exchange(awaiting_link_, nullptr)(describe(worlds_[worlds_.count() - 1].name_space));
-  review(now);
+  update(now);
 }
 
-void Spawner::review(TimePoint now) {
-  if (stopped_ || !universe_) return;
-  const HostSet running = actions_.hosts_behind(Milestone::ranks_ended);
+void Spawner::update(TimePoint now) {
+  if (stopped_ || !slots_) return;
+  const HostSet running = actions_.hosts_before(overlay::SubtreeState::ranks_ended);
   HostSet busy = running;
-  for (const Milestone last : {Milestone::clean, Milestone::output_ended, Milestone::errors_ended})
-    busy |= actions_.hosts_behind(last);
+  for (const overlay::SubtreeState last :
+       {overlay::SubtreeState::clean, overlay::SubtreeState::output_ended,
+        overlay::SubtreeState::errors_ended})
+    busy |= actions_.hosts_before(last);
 
-  for (auto& [spawn, tenant] : tenants_) {
+  for (auto& [spawn, active] : active_worlds_) {
     const HostSet hosts(worlds_[spawn].hosts_in_step());
-    if (!running.intersects(hosts) && std::exchange(tenant.holds_slots, false))
-      universe_->vacate(worlds_[spawn]);
-    if (spawn > 0 && !busy.intersects(hosts) && !std::exchange(tenant.has_ended, true))
+    if (!running.intersects(hosts) && std::exchange(active.holds_slots, false))
+      slots_->release(worlds_[spawn]);
+    if (spawn > 0 && !busy.intersects(hosts) && !std::exchange(active.has_ended, true))
       ended_.push_back(spawn);
   }
   for (; ended_.size() > ended_worlds_kept; ended_.pop_front()) {
-    tenants_.erase(ended_.front());
-    actions_.prune(worlds_[ended_.front()].hosts_in_step());
+    active_worlds_.erase(ended_.front());
+    actions_.remove_world(worlds_[ended_.front()].hosts_in_step());
   }
   while (!awaiting_link_ && !queue_.empty()) {
     const std::size_t before = queue_.size();
@@ -114,14 +117,14 @@ void Spawner::review(TimePoint now) {
 }
 
 void Spawner::start_next(TimePoint now) {
-  auto visits = universe_->find_room(queue_.front().wishes);
-  if (!visits && now < queue_.front().until && may_find_room(queue_.front())) return;
-  if (!visits && may_find_room(queue_.front()))
-    visits = fail("{}. Ranks of an earlier spawn still hold slots", visits.error().message);
+  auto blocks = slots_->assign(queue_.front().apps);
+  if (!blocks && now < queue_.front().until && may_get_slots(queue_.front())) return;
+  if (!blocks && may_get_slots(queue_.front()))
+    blocks = fail("{}. Ranks of an earlier spawn still hold slots", blocks.error().message);
   Request request = std::move(queue_.front());
   queue_.pop_front();
-  const Status started = check_limits(request.errand.spawn()).and_then([&] {
-    return visits.and_then(std::bind_front(&Spawner::start, this, request.errand));
+  const Status started = check_limits(request.rpc.spawn()).and_then([&] {
+    return blocks.and_then(std::bind_front(&Spawner::start, this, request.rpc));
   });
   if (started) {
     awaiting_link_ = std::move(request.answer);
@@ -131,67 +134,67 @@ void Spawner::start_next(TimePoint now) {
 }
 
 // Only another world than the first, and than the caller's, is likely to end meanwhile.
-bool Spawner::may_find_room(const Request& request) const {
-  const auto own = worlds_.find(request.errand.caller().name_space());
-  return std::ranges::any_of(tenants_, [&](const auto& entry) {
+bool Spawner::may_get_slots(const Request& request) const {
+  const auto own = worlds_.find(request.rpc.caller().name_space());
+  return std::ranges::any_of(active_worlds_, [&](const auto& entry) {
     return entry.first > 0 && entry.first != own && entry.second.holds_slots;
   });
 }
 
-Status Spawner::start(const Errand& errand, Universe::Visits visits) {
-  const auto parent = worlds_.find(errand.caller().name_space());
-  if (!parent || !tenants_.contains(*parent)) return fail("its own world has ended");
-  StepRequest request = request_for(errand, std::move(visits));
-  const auto placement = place(request);
+Status Spawner::start(const LauncherRequest& rpc, SpawnSlots::Blocks blocks) {
+  const auto parent = worlds_.find(rpc.caller().name_space());
+  if (!parent || !active_worlds_.contains(*parent)) return fail("its own world has ended");
+  spec::StepSpec request = request_for(rpc, std::move(blocks));
+  const auto placement = spec::place_ranks(request);
   if (!placement) return fail(placement.error());
   const pmi::World& world = worlds_.add({.layout = placement->layout,
                                          .program_ends = placement->program_ends(),
                                          .host_names = placement->hosts});
 
-  wire::Plan plan = make_plan(request, world, caller_);
+  proto::LaunchPlan plan = spec::make_plan(request, world, caller_);
   plan.set_job_id(worlds_.first().id);
-  plan.set_ranks_beside(universe_->heaviest_load(world));
-  pmi::wire::Parent& origin = *plan.mutable_parent();
-  *origin.mutable_process() = errand.caller();
+  plan.set_other_ranks(slots_->heaviest_load(world));
+  proto::SpawnParent& origin = *plan.mutable_parent();
+  *origin.mutable_process() = rpc.caller();
   origin.set_world_id(worlds_[*parent].id);
-  *origin.mutable_inherited() = errand.spawn().inherited();
-  origin.set_awaits_mpi(errand.spawn().awaits_mpi());
+  *origin.mutable_inherited() = rpc.spawn().inherited();
+  origin.set_awaits_mpi(rpc.spawn().awaits_mpi());
 
-  universe_->occupy(world);
-  tenants_[worlds_.count() - 1] = {std::move(request.programs)};
-  actions_.graft(std::move(plan));
+  slots_->occupy(world);
+  active_worlds_[worlds_.count() - 1] = {std::move(request.programs)};
+  actions_.add_world(std::move(plan));
   return {};
 }
 
 // The step's own request, less what was meant for its first ranks alone.
-StepRequest Spawner::request_for(const Errand& errand, Universe::Visits visits) const {
-  StepRequest request = step_;
-  const std::size_t spawn = worlds_.find(errand.caller().name_space()).value();
-  const ProgramRequest& parent =
-      tenants_.at(spawn).programs.at(worlds_[spawn].program_of(Rank{errand.caller().rank()}));
+spec::StepSpec Spawner::request_for(const LauncherRequest& rpc, SpawnSlots::Blocks blocks) const {
+  spec::StepSpec request = step_;
+  const std::size_t spawn = worlds_.find(rpc.caller().name_space()).value();
+  const spec::ProgramRequest& parent =
+      active_worlds_.at(spawn).programs.at(worlds_[spawn].program_of(Rank{rpc.caller().rank()}));
   request.programs.clear();
-  for (const auto& program : errand.spawn().programs()) {
-    request.programs.push_back(offspring_of(
+  for (const auto& program : rpc.spawn().programs()) {
+    request.programs.push_back(child_program(
         parent, program, search_path_of(step_.environment.value_or(caller_.environment))));
   }
 
   request.hosts = step_.hosts_for_spawns();
-  if (step_.universe_lease) {
-    wire::Lease lease = *step_.lease;
-    lease.clear_doors();
+  if (step_.universe_credential) {
+    proto::StepCredential lease = *step_.credential;
+    lease.clear_endpoints();
     HostSet used;
-    for (const auto [host, width] : visits) used.insert(HostId{host});
+    for (const auto [host, width] : blocks) used.insert(HostId{host});
     for (const HostId host : used.members())
-      *lease.add_doors() = step_.universe_lease->doors(static_cast<int>(host));
-    request.lease = std::make_shared<wire::Lease>(std::move(lease));
+      *lease.add_endpoints() = step_.universe_credential->endpoints(static_cast<int>(host));
+    request.credential = std::make_shared<proto::StepCredential>(std::move(lease));
   }
-  request.visits = std::move(visits);
+  request.blocks = std::move(blocks);
   request.searches_directory = true;
   request.binding.Clear();
-  request.input = StepRequest::Input::no_rank;
+  request.input = spec::StepSpec::Input::no_rank;
   request.input_rank = {};
   request.events_path.reset();
-  if (errand.spawn().awaits_mpi()) request.tolerance = {};  // Its parent would wait for ever.
+  if (rpc.spawn().awaits_mpi()) request.exit_policy = {};  // Its parent would wait for ever.
   return request;
 }
 
@@ -206,4 +209,4 @@ std::optional<TimePoint> Spawner::deadline() const {
   return queue_.front().until;
 }
 
-}  // namespace ramify
+}  // namespace ramify::step

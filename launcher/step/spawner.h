@@ -5,40 +5,41 @@
 #include <map>
 #include <optional>
 
-#include "launcher/process/caller.h"
-#include "launcher/step/messages.pb.h"
-#include "launcher/step/milestone.h"
-#include "launcher/step/universe.h"
+#include "launcher/overlay/subtree_state.h"
+#include "launcher/spec/invocation_context.h"
+#include "launcher/spec/messages.pb.h"
+#include "launcher/step/spawn_slots.h"
 #include "launcher/step/worlds.h"
 
-namespace ramify {
+namespace ramify::step {
 
 // Serves MPI_Comm_spawn. Each spawn is a world with agents of its own, grafted onto the step's
 // tree, so its ranks are started, contained and ended by the same code as any others. It does no
 // I/O and reads no clock.
 class Spawner {
  public:
-  using Answer = std::function<void(pmi::wire::Outcome)>;
+  using Answer = std::function<void(proto::LauncherReply)>;
   struct Actions {
-    std::function<void(wire::Plan)> graft;
-    std::function<void(Range hosts)> prune;
-    std::function<HostSet(Milestone)> hosts_behind;
+    std::function<void(proto::LaunchPlan)> add_world;
+    std::function<void(Range hosts)> remove_world;
+    std::function<HostSet(overlay::SubtreeState)> hosts_before;
   };
 
-  static constexpr std::size_t most_spawns = 65'535;  // Open MPI has 16 bits for a world's number.
+  static constexpr std::size_t max_spawns = 65'535;  // Open MPI has 16 bits for a world's number.
   // Ranks that have just disconnected take a moment to exit.
-  static constexpr std::chrono::seconds time_to_find_room{10};
+  static constexpr std::chrono::seconds slot_timeout{10};
   // Their agents stay, since a survivor may yet ask for what their ranks put.
   static constexpr std::size_t ended_worlds_kept = 4;
 
-  Spawner(const StepRequest& request, const Caller& caller, Worlds& worlds, Actions actions);
+  Spawner(const spec::StepSpec& request, const spec::InvocationContext& caller, Worlds& worlds,
+          Actions actions);
 
-  void spawn(const pmi::wire::Errand& errand, Answer answer, TimePoint now);
-  pmi::wire::Outcome describe(const std::string& name_space) const;
+  void spawn(const proto::LauncherRequest& rpc, Answer answer, TimePoint now);
+  proto::LauncherReply describe(const std::string& name_space) const;
 
-  void tree_linked(TimePoint now);
+  void on_tree_linked(TimePoint now);
   // Some agents have reached a milestone.
-  void review(TimePoint now);
+  void update(TimePoint now);
   // The step is ending. Those that wait are about to be signalled, and need no answer.
   void stop();
 
@@ -47,33 +48,33 @@ class Spawner {
 
  private:
   struct Request {
-    pmi::wire::Errand errand;
-    std::vector<Universe::Wish> wishes;
+    proto::LauncherRequest rpc;
+    std::vector<SpawnSlots::SpawnApp> apps;
     Answer answer;
     TimePoint until;
   };
-  struct Tenant {
-    std::vector<ProgramRequest> programs;  // What its own spawns inherit.
+  struct ActiveWorld {
+    std::vector<spec::ProgramRequest> programs;  // What its own spawns inherit.
     bool holds_slots = true;
     bool has_ended = false;
   };
 
-  Status check_limits(const pmi::wire::Errand::Spawn& spawn) const;
+  Status check_limits(const proto::LauncherRequest::Spawn& spawn) const;
   void start_next(TimePoint now);
-  bool may_find_room(const Request& request) const;
-  Status start(const pmi::wire::Errand& errand, Universe::Visits visits);
-  StepRequest request_for(const pmi::wire::Errand& errand, Universe::Visits visits) const;
+  bool may_get_slots(const Request& request) const;
+  Status start(const proto::LauncherRequest& rpc, SpawnSlots::Blocks blocks);
+  spec::StepSpec request_for(const proto::LauncherRequest& rpc, SpawnSlots::Blocks blocks) const;
 
-  const StepRequest& step_;
-  const Caller& caller_;
+  const spec::StepSpec& step_;
+  const spec::InvocationContext& caller_;
   Worlds& worlds_;
   Actions actions_;
-  std::optional<Universe> universe_;  // A step that spawns nothing pays nothing.
+  std::optional<SpawnSlots> slots_;  // A step that spawns nothing pays nothing.
   std::deque<Request> queue_;
-  Answer awaiting_link_;                   // One graft is made at a time.
-  std::map<std::size_t, Tenant> tenants_;  // The worlds that have agents, by spawn.
+  Answer awaiting_link_;                              // One graft is made at a time.
+  std::map<std::size_t, ActiveWorld> active_worlds_;  // The worlds that have agents, by spawn.
   std::deque<std::size_t> ended_;
   bool stopped_ = false;
 };
 
-}  // namespace ramify
+}  // namespace ramify::step

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace ramify {
+namespace ramify::step {
 
 Worlds::Worlds(pmi::World first) : host_names_(first.host_names) {
   worlds_.push_back(std::move(first));
@@ -46,4 +46,4 @@ std::string Worlds::describe(Rank rank) const {
                                   number(worlds_[spawn].in_world(rank)), spawn);
 }
 
-}  // namespace ramify
+}  // namespace ramify::step

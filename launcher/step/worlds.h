@@ -8,7 +8,7 @@
 
 #include "pmi/world.h"
 
-namespace ramify {
+namespace ramify::step {
 
 // A step's worlds, from the first to the latest that was spawned. Ranks and hosts are numbered
 // through them all, so a machine has a new number for each world that it serves.
@@ -38,4 +38,4 @@ class Worlds {
   std::vector<std::string> host_names_;
 };
 
-}  // namespace ramify
+}  // namespace ramify::step

@@ -14,13 +14,13 @@ TEST(Size, ReadsAndSpellsAsSlurmDoes) {
       {"0", 0, "0"}};
   for (const auto& [text, mebibytes, shown] : spellings) {
     EXPECT_EQ(parse_size(text), mebibytes * mebibyte) << text;
-    EXPECT_EQ(spell_size(mebibytes * mebibyte), shown);
+    EXPECT_EQ(format_size_option(mebibytes * mebibyte), shown);
   }
 }
 
 TEST(Size, TakesFractionsAndWholeUnits) {
-  EXPECT_EQ(parse_size("1.5G").map(spell_size), "1536M");
-  EXPECT_EQ(parse_size("2 GiB").map(spell_size), "2G");
+  EXPECT_EQ(parse_size("1.5G").map(format_size_option), "1536M");
+  EXPECT_EQ(parse_size("2 GiB").map(format_size_option), "2G");
 }
 
 TEST(Size, RefusesWhatIsNone) {

@@ -1,55 +1,55 @@
-#include "cgroup/binding.h"
-
 #include <rapidcheck.h>
 
-#include "cgroup/binding_map.h"
-#include "launcher/cli/binding_options.h"
+#include "cgroup/affinity/cpu_binding.h"
+#include "cgroup/affinity/draw_bindings.h"
+#include "launcher/cmd/binding_options.h"
 #include "test/cgroup/machines.h"
 
-namespace ramify::cgroup {
+namespace ramify::cgroup::affinity {
 namespace {
 
 using testing::Contains;
 using testing::EndsWith;
 using testing::Not;
 
-CpuSet cpus(std::string_view list) { return parse_cpu_list(list).value(); }
+CpuSet cpus(std::string_view list) { return cmd::parse_cpu_list(list).value(); }
 
 Result<Binding> binding_of(std::string_view options) {
   Binding binding;
-  Parser parser("test", "", "");
-  declare_binding_options(parser, binding);
+  cmd::Parser parser("test", "", "");
+  cmd::declare_binding_options(parser, binding);
   const auto parts = words(options);
   return parser.parse(std::vector<std::string>(parts.begin(), parts.end()), "")
-      .and_then([&](Words) { return check_binding_options(binding); })
+      .and_then([&](Words) { return cmd::check_binding_options(binding); })
       .map([&] { return binding; });
 }
 
-Result<Chart> chart_of(PaperHost host, Share share, std::string_view options) {
-  return make_chart(binding_of(options).value(), host.venue(share));
+Result<BindingMap> bindings_of(FakeHost host, HostSlice slice, std::string_view options) {
+  return compute_bindings(binding_of(options).value(), host.input(slice));
 }
 
 // Something of each rank's seat, or why there is no such thing.
 template <class Show>
-std::string seats(const Result<Chart>& chart, Show show) {
-  if (!chart) return chart.error().message;
-  if (chart->why_unpinned) return "unpinned: " + chart->why_unpinned->message;
+std::string show_ranks(const Result<BindingMap>& map, Show show) {
+  if (!map) return map.error().message;
+  if (map->why_unpinned) return "unpinned: " + map->why_unpinned->message;
   std::string text;
-  for (const Seat& seat : chart->seats) text += show(seat) + " ";
+  for (const RankBinding& rank : map->ranks) text += show(rank) + " ";
   return std::string(trim(text));
 }
 
-std::string pins(const PaperHost& host, Share share, std::string_view options) {
-  return seats(chart_of(host, share, options), [](auto& seat) { return seat.cpus.to_string(); });
+std::string pins(const FakeHost& host, HostSlice slice, std::string_view options) {
+  return show_ranks(bindings_of(host, slice, options),
+                    [](auto& rank) { return rank.cpus.to_string(); });
 }
 
-std::string pins(const PaperHost& host, std::uint32_t ranks, std::string_view options) {
-  return pins(host, Share::whole(ranks), options);
+std::string pins(const FakeHost& host, std::uint32_t ranks, std::string_view options) {
+  return pins(host, HostSlice::whole(ranks), options);
 }
 
-std::string map_of(PaperHost host, std::uint32_t ranks, std::string_view options) {
-  const Venue venue = host.venue(Share::whole(ranks));
-  return draw_map(venue, make_chart(binding_of(options).value(), venue).value());
+std::string drawing_of(FakeHost host, std::uint32_t ranks, std::string_view options) {
+  const BindingInput input = host.input(HostSlice::whole(ranks));
+  return draw_bindings(input, compute_bindings(binding_of(options).value(), input).value());
 }
 
 TEST(Binding, FollowsTheManualOnTwoSockets) {
@@ -77,7 +77,7 @@ TEST(Binding, FollowsTheManualOnTwoSockets) {
 }
 
 TEST(Binding, CopesWithUnevenCores) {
-  const PaperHost host{uneven_cores()};
+  const FakeHost host{uneven_cores()};
   EXPECT_EQ(pins(host, 6, "--bind core"), "0-1 2-3 4 5 6 7");
   EXPECT_EQ(pins(host, 4, "-c 2"), "0-1 2-3 4-5 6-7");
   EXPECT_EQ(pins(host, 6, "--bind core --bind-order spread"), "0-1 6 2-3 7 4 5");
@@ -90,7 +90,7 @@ TEST(Binding, StraddlesSocketsOnlyWhenItMust) {
 }
 
 TEST(Binding, StaysInsideTheAllowedCpus) {
-  const PaperHost host{two_sockets(), cpus("2-5,10")};
+  const FakeHost host{two_sockets(), cpus("2-5,10")};
   EXPECT_EQ(pins(host, 4, "--bind core"), "2,10 3 4 5");
   EXPECT_EQ(pins(host, 2, "--bind socket"), "2-3,10 4-5");
   EXPECT_EQ(pins(host, 2, "--bind-cpus 2:5-7"),
@@ -101,7 +101,7 @@ TEST(Binding, StaysInsideTheAllowedCpus) {
 }
 
 TEST(Binding, LeavesOversubscribedRanksUnpinned) {
-  const PaperHost host{two_sockets()};
+  const FakeHost host{two_sockets()};
   EXPECT_EQ(pins(host, 9, "--bind core"),
             "unpinned: the allowed CPUs, 0-15, have room for 8 such ranks. Ask for fewer ranks or "
             "CPUs");
@@ -110,7 +110,7 @@ TEST(Binding, LeavesOversubscribedRanksUnpinned) {
 }
 
 TEST(Binding, KeepsOffTheCoresOfOtherJobs) {
-  const PaperHost host{.machine = two_sockets(), .taken = cpus("0,9")};
+  const FakeHost host{.machine = two_sockets(), .taken = cpus("0,9")};
   EXPECT_EQ(pins(host, 2, "--bind thread"), "2 10");
   EXPECT_EQ(pins(host, 2, "--bind socket"), "2-3,10-11 4-7,12-15");
   EXPECT_THAT(pins(host, 7, "--bind core"), HasSubstr("unpinned: other ranks hold too many"));
@@ -118,7 +118,7 @@ TEST(Binding, KeepsOffTheCoresOfOtherJobs) {
 }
 
 TEST(Binding, DividesTheMachineBetweenVirtualHosts) {
-  const PaperHost host{two_sockets()};
+  const FakeHost host{two_sockets()};
   EXPECT_EQ(pins(host, {0, 1, 4}, "--bind socket"), "0-1,8-9");
   EXPECT_EQ(pins(host, {1, 3, 4}, "--bind socket"), "2-3,10-11 4-7,12-15 2-3,10-11");
   EXPECT_THAT(pins(host, {0, 1, 9}, "--bind core"), HasSubstr("room for 8 such ranks"));
@@ -126,8 +126,8 @@ TEST(Binding, DividesTheMachineBetweenVirtualHosts) {
 
 TEST(Binding, ChoosesMemoryNodes) {
   const auto nodes = [](std::string_view options) {
-    return seats(chart_of({eight_gpus(), cpus("0-5")}, Share::whole(2), options),
-                 [](const Seat& seat) { return seat.memory.nodes.to_string(); });
+    return show_ranks(bindings_of({eight_gpus(), cpus("0-5")}, HostSlice::whole(2), options),
+                      [](const RankBinding& rank) { return rank.memory.nodes.to_string(); });
   };
   EXPECT_EQ(nodes("--bind numa"), "");
   EXPECT_EQ(nodes("--bind numa --mem-bind local"), "0 2");
@@ -143,7 +143,7 @@ TEST(Binding, NeverStraysOrOverlaps) {
     const auto between = [](int least, int most) {
       return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
     };
-    PaperHost host{*rc::gen::elementOf(machines)};
+    FakeHost host{*rc::gen::elementOf(machines)};
     for (const Cpu cpu : host.allowed.members()) {
       const int fate = between(0, 9);
       if (fate == 0) host.taken.insert(cpu);
@@ -153,20 +153,21 @@ TEST(Binding, NeverStraysOrOverlaps) {
     binding.set_unit(static_cast<Binding::Unit>(between(Binding::THREAD, Binding::SOCKET)));
     binding.set_order(static_cast<Binding::Order>(between(Binding::BY_UNIT, Binding::SPREAD)));
     binding.set_cpus_per_rank(between(1, 5));
-    const Chart chart = make_chart(binding, host.venue(Share::whole(between(1, 6)))).value();
-    RC_PRE(!chart.why_unpinned);
+    const BindingMap map =
+        compute_bindings(binding, host.input(HostSlice::whole(between(1, 6)))).value();
+    RC_PRE(!map.why_unpinned);
 
     const Machine allowed = host.machine.within(host.allowed);
     CpuSet used;
-    for (const Seat& seat : chart.seats) {
-      RC_ASSERT(seat.cpus.size() >= binding.cpus_per_rank());
-      RC_ASSERT((seat.cpus - host.allowed).empty());
-      RC_ASSERT(!allowed.whole_cores(seat.cpus).intersects(host.taken));
-      RC_ASSERT(binding.unit() == Binding::THREAD || allowed.whole_cores(seat.cpus) == seat.cpus);
-      RC_ASSERT(binding.unit() > Binding::CORE || !used.intersects(seat.cpus));
-      used |= seat.cpus;
+    for (const RankBinding& rank : map.ranks) {
+      RC_ASSERT(rank.cpus.size() >= binding.cpus_per_rank());
+      RC_ASSERT((rank.cpus - host.allowed).empty());
+      RC_ASSERT(!allowed.whole_cores(rank.cpus).intersects(host.taken));
+      RC_ASSERT(binding.unit() == Binding::THREAD || allowed.whole_cores(rank.cpus) == rank.cpus);
+      RC_ASSERT(binding.unit() > Binding::CORE || !used.intersects(rank.cpus));
+      used |= rank.cpus;
     }
-    RC_ASSERT(used == chart.pinned);
+    RC_ASSERT(used == map.pinned);
   }));
 }
 
@@ -180,28 +181,31 @@ TEST(BindingOptions, RefuseNonsense) {
   EXPECT_THAT(error_of(binding_of("--bind-order spread")), HasSubstr("Add --bind or -c"));
 }
 
-std::string gpus(const PaperHost& host, Share share, const std::string& options) {
-  return seats(chart_of(host, share, "--gpus-per-rank " + options),
-               [](const Seat& seat) { return seat.gpus.names; });
+std::string gpus(const FakeHost& host, HostSlice slice, const std::string& options) {
+  return show_ranks(bindings_of(host, slice, "--gpus-per-rank " + options),
+                    [](const RankBinding& rank) { return rank.gpus.names; });
 }
 
-std::string gpus(const PaperHost& host, std::uint32_t ranks, const std::string& options) {
-  return gpus(host, Share::whole(ranks), options);
+std::string gpus(const FakeHost& host, std::uint32_t ranks, const std::string& options) {
+  return gpus(host, HostSlice::whole(ranks), options);
 }
 
 // Those of the second of two unpinned ranks, which have two GPUs each.
-std::vector<std::string> gpu_variables(const PaperHost& host) {
-  return chart_of(host, Share::whole(2), "--gpus-per-rank 2").value().seats[1].gpus.variables;
+std::vector<std::string> gpu_variables(const FakeHost& host) {
+  return bindings_of(host, HostSlice::whole(2), "--gpus-per-rank 2")
+      .value()
+      .ranks[1]
+      .gpus.variables;
 }
 
-PaperHost with_gpus_of(Vendor vendor) {
-  PaperHost host{eight_gpus()};
+FakeHost with_gpus_of(Vendor vendor) {
+  FakeHost host{eight_gpus()};
   for (Gpu& gpu : host.machine.gpus) gpu.vendor = vendor;
   return host;
 }
 
 TEST(Gpus, GoToTheNearestRanks) {
-  const PaperHost host{eight_gpus()};
+  const FakeHost host{eight_gpus()};
   EXPECT_EQ(gpus(host, 8, "1 --bind core"), "2 3 0 1 6 7 4 5");
   EXPECT_EQ(gpus(host, 4, "2 --bind numa"), "2,3 6,7 0,1 4,5");
   EXPECT_EQ(gpus(host, 1, "3 --bind-cpus 4"), "6,7,4");
@@ -210,7 +214,7 @@ TEST(Gpus, GoToTheNearestRanks) {
 }
 
 TEST(Gpus, AreNotTakenFromANearerRank) {
-  const PaperHost host{.machine = eight_gpus(), .variables = {{"CUDA_VISIBLE_DEVICES", "0,4"}}};
+  const FakeHost host{.machine = eight_gpus(), .variables = {{"CUDA_VISIBLE_DEVICES", "0,4"}}};
   EXPECT_EQ(gpus(host, 2, "1 --bind-cpus 0:2"), "4 0");
 }
 
@@ -233,17 +237,17 @@ TEST(Gpus, ComeFromTheCallersList) {
 
 TEST(Gpus, AreNotSharedBetweenProgramsWhoseListsOverlap) {
   const auto given = [](const char* first, const char* second) {
-    PaperHost host{eight_gpus()};
-    Venue venue = host.venue(Share::whole(2));
-    venue.parties.clear();
+    FakeHost host{eight_gpus()};
+    BindingInput input = host.input(HostSlice::whole(2));
+    input.gpu_groups.clear();
     for (const std::string_view list : {first, second}) {
       const auto lookup = [list](std::string_view name) {
         return name == "CUDA_VISIBLE_DEVICES" ? std::optional(list) : std::nullopt;
       };
-      venue.parties.push_back({lookup, {venue.parties.size()}, Share::whole(1)});
+      input.gpu_groups.push_back({lookup, {input.gpu_groups.size()}, HostSlice::whole(1)});
     }
-    return seats(make_chart(binding_of("--gpus-per-rank 1").value(), venue),
-                 [](const Seat& seat) { return seat.gpus.names; });
+    return show_ranks(compute_bindings(binding_of("--gpus-per-rank 1").value(), input),
+                      [](const RankBinding& rank) { return rank.gpus.names; });
   };
   EXPECT_EQ(given("0,1", "0"), "1 0");
   EXPECT_THAT(given("0", "0"), HasSubstr("other programs' ranks leave 0"));
@@ -258,7 +262,7 @@ TEST(Gpus, MayBeTooFew) {
 }
 
 TEST(Gpus, AreNumberedByBusUnlessTheCallerNumberedThem) {
-  PaperHost host{eight_gpus()};
+  FakeHost host{eight_gpus()};
   EXPECT_THAT(gpu_variables(host),
               ElementsAre("CUDA_DEVICE_ORDER=PCI_BUS_ID", "CUDA_VISIBLE_DEVICES=2,3"));
   host.variables = {{"CUDA_VISIBLE_DEVICES", "4,5,6,7"}, {"ROCR_VISIBLE_DEVICES", "4,5,6,7"}};
@@ -266,7 +270,7 @@ TEST(Gpus, AreNumberedByBusUnlessTheCallerNumberedThem) {
 }
 
 TEST(Gpus, OfAmdAreListedForRocrAndCountedAboveIt) {
-  PaperHost host = with_gpus_of(Vendor::amd);
+  FakeHost host = with_gpus_of(Vendor::amd);
   host.variables = {{"ROCR_VISIBLE_DEVICES", "3,4,5,6,7"}, {"HIP_VISIBLE_DEVICES", "0,1,2,4"}};
   EXPECT_THAT(gpu_variables(host),
               ElementsAre("HIP_VISIBLE_DEVICES=0,1", "CUDA_VISIBLE_DEVICES=0,1",
@@ -276,7 +280,7 @@ TEST(Gpus, OfAmdAreListedForRocrAndCountedAboveIt) {
 }
 
 TEST(Gpus, OfIntelMayBeTiles) {
-  PaperHost host = with_gpus_of(Vendor::intel);
+  FakeHost host = with_gpus_of(Vendor::intel);
   EXPECT_THAT(gpu_variables(host),
               ElementsAre("ZE_ENABLE_PCI_ID_DEVICE_ORDER=1", "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE",
                           "ZE_AFFINITY_MASK=2,3"));
@@ -285,8 +289,8 @@ TEST(Gpus, OfIntelMayBeTiles) {
 }
 
 TEST(BindingMap, ShowsCoresAndSeats) {
-  EXPECT_EQ(map_of({eight_gpus(), cpus("0-6"), cpus("0")}, 2,
-                   "--bind core --bind-order spread --mem-bind local --gpus-per-rank 1"),
+  EXPECT_EQ(drawing_of({eight_gpus(), cpus("0-6"), cpus("0")}, 2,
+                       "--bind core --bind-order spread --mem-bind local --gpus-per-rank 1"),
             "2 sockets, 4 NUMA nodes, 8 cores, 8 CPUs, 8 GPUs\n"
             "  socket 0  x 0 . .\n"
             "  socket 1  1 . . -\n"
@@ -296,14 +300,14 @@ TEST(BindingMap, ShowsCoresAndSeats) {
 }
 
 TEST(BindingMap, StaysReadableOnALargeMachine) {
-  const PaperHost host{synthetic("pack:2 [numa] l3:8 core:8 pu:2")};
+  const FakeHost host{synthetic("pack:2 [numa] l3:8 core:8 pu:2")};
   for (const std::string_view unit : {"--bind thread", "--bind core", "--bind socket", ""}) {
-    const std::string map = map_of(host, 128, unit);
+    const std::string map = drawing_of(host, 128, unit);
     for (const std::string_view line : split(map, '\n')) EXPECT_LE(line.size(), 100U) << map;
   }
-  EXPECT_THAT(map_of(host, 128, ""), EndsWith("CPUs\n  ranks 0-127: not pinned, within 0-255"));
-  EXPECT_THAT(map_of(host, 128, "--bind socket"), Not(HasSubstr("rank 2:")));
+  EXPECT_THAT(drawing_of(host, 128, ""), EndsWith("CPUs\n  ranks 0-127: not pinned, within 0-255"));
+  EXPECT_THAT(drawing_of(host, 128, "--bind socket"), Not(HasSubstr("rank 2:")));
 }
 
 }  // namespace
-}  // namespace ramify::cgroup
+}  // namespace ramify::cgroup::affinity

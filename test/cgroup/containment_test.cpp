@@ -9,19 +9,19 @@ namespace ramify::cgroup {
 namespace {
 
 TEST(Homes, AreFoundInBothHierarchies) {
-  const Homes homes =
-      Homes::parse("5:cpu,memory:/batch/job:7\n1:name=systemd:/x\n0::/user.slice\n",
-                   "36 32 0:33 / /sys/fs/cgroup/memory rw shared:9 - cgroup cgroup rw,cpu,memory\n"
-                   "42 32 0:39 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n");
+  const ParentCgroups homes = ParentCgroups::parse(
+      "5:cpu,memory:/batch/job:7\n1:name=systemd:/x\n0::/user.slice\n",
+      "36 32 0:33 / /sys/fs/cgroup/memory rw shared:9 - cgroup cgroup rw,cpu,memory\n"
+      "42 32 0:39 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n");
   EXPECT_EQ(homes.v1_memory->path(), "/sys/fs/cgroup/memory/batch/job:7");
   EXPECT_EQ(homes.v2->path(), "/sys/fs/cgroup/unified/user.slice");
 }
 
 TEST(Homes, FollowAMountOfOnlyAPart) {
   const char* mounts = "42 32 0:39 /docker/abc /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n";
-  EXPECT_EQ(Homes::parse("0::/docker/abc\n", mounts).v2->path(), "/sys/fs/cgroup");
-  EXPECT_FALSE(Homes::parse("0::/docker/abcd\n", mounts).v2);
-  EXPECT_FALSE(Homes::parse("0::/docker/abc\n", mounts).v1_memory);
+  EXPECT_EQ(ParentCgroups::parse("0::/docker/abc\n", mounts).v2->path(), "/sys/fs/cgroup");
+  EXPECT_FALSE(ParentCgroups::parse("0::/docker/abcd\n", mounts).v2);
+  EXPECT_FALSE(ParentCgroups::parse("0::/docker/abc\n", mounts).v1_memory);
 }
 
 class FakeProc : public testing::Test {

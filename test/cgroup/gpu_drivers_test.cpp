@@ -1,13 +1,13 @@
-#include "cgroup/gpu_drivers.h"
+#include "cgroup/affinity/gpu_drivers.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <fstream>
 
-#include "cgroup/gpus.h"
+#include "cgroup/affinity/gpu_binding.h"
 
-namespace ramify::cgroup {
+namespace ramify::cgroup::affinity {
 namespace {
 
 // Four cards in made-up trees of /proc, /sys and /dev. Card N is on bus N + 1, beside CPU N.
@@ -49,20 +49,20 @@ class GpuDrivers : public testing::Test {
           {vendor, CpuSet({card, card + 1}), fmt::format("0000:0{}:00.0", card + 1)});
     machine.gpus = usable_gpus(machine.gpus, root_);
 
-    Party party{.lookup =
-                    [&](std::string_view name) {
-                      return name == "CUDA_VISIBLE_DEVICES" ? cuda_list : std::nullopt;
-                    },
-                .share = Share::whole(static_cast<std::uint32_t>(cpus.size()))};
+    GpuGroup party{.lookup =
+                       [&](std::string_view name) {
+                         return name == "CUDA_VISIBLE_DEVICES" ? cuda_list : std::nullopt;
+                       },
+                   .slice = HostSlice::whole(static_cast<std::uint32_t>(cpus.size()))};
     std::vector<CpuSet> seats;
     for (const std::uint32_t cpu : cpus) {
       party.local_ranks.push_back(seats.size());
       seats.push_back(CpuSet({cpu, cpu + 1}));
     }
-    const auto grants = grant_gpus(machine, {&party, 1}, seats, 1);
+    const auto grants = assign_gpus(machine, {&party, 1}, seats, 1);
     if (!grants) return grants.error().message;
     std::string names;
-    for (const GpuGrant& grant : *grants) names += (names.empty() ? "" : " ") + grant.names;
+    for (const GpuBinding& grant : *grants) names += (names.empty() ? "" : " ") + grant.names;
     return names;
   }
 
@@ -126,4 +126,4 @@ TEST_F(GpuDrivers, IntelsCardsNeedTheirRenderNodes) {
 }
 
 }  // namespace
-}  // namespace ramify::cgroup
+}  // namespace ramify::cgroup::affinity

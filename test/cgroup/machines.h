@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "cgroup/chart.h"
+#include "cgroup/affinity/binding_map.h"
 #include "test/support.h"
 
-namespace ramify::cgroup {
+namespace ramify::cgroup::affinity {
 
 inline Machine synthetic(const std::string& description) {
   return Machine::of(Topology::discover({.synthetic = description}).value());
@@ -29,22 +29,22 @@ inline Machine uneven_cores() { return from_xml("uneven"); }
 inline Machine eight_gpus() { return from_xml("eight-gpus"); }
 
 // A host on paper, for a test to change before it seats some ranks.
-struct PaperHost {
+struct FakeHost {
   Machine machine;
   CpuSet allowed = cpus_of(machine.cores);
   CpuSet taken;
   std::map<std::string_view, std::string_view> variables;
   std::vector<Rank> ranks;
 
-  Venue venue(Share share) {
-    ranks = RankSet({share.before, share.before + share.own}).members();
+  BindingInput input(HostSlice slice) {
+    ranks = RankSet({slice.before, slice.before + slice.own}).members();
     const auto lookup = [this](std::string_view name) {
       return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
     };
-    Party all{lookup, {}, share};
-    for (std::size_t i = 0; i < share.own; ++i) all.local_ranks.push_back(i);
-    return {machine, allowed, taken, {all}, ranks, share};
+    GpuGroup all{lookup, {}, slice};
+    for (std::size_t i = 0; i < slice.own; ++i) all.local_ranks.push_back(i);
+    return {machine, allowed, taken, {all}, ranks, slice};
   }
 };
 
-}  // namespace ramify::cgroup
+}  // namespace ramify::cgroup::affinity

@@ -10,17 +10,18 @@ endif()
 # The parsers and what they call, compiled anew with instrumentation.
 set(parsers
   base/duration.cpp base/fd.cpp base/host_list.cpp base/layout.cpp base/size.cpp base/text.cpp
-  launcher/cli/hosts.cpp
-  pmi/chunk.cpp pmi/errands.cpp pmi/key_index.cpp pmi/name_service.cpp pmi/pmi1.cpp pmi/pmi2.cpp
-  pmi/process_mapping.cpp pmi/ring.cpp pmi/service.cpp pmi/session.cpp pmi/spawn_fields.cpp
-  pmi/store.cpp pmi/world.cpp
+  base/version.cpp
+  launcher/spec/hostfile.cpp
+  pmi/store/chunk.cpp pmi/launcher_rpc.cpp pmi/store/key_index.cpp pmi/name_service.cpp pmi/wire/pmi1.cpp pmi/wire/pmi2.cpp
+  pmi/process_mapping.cpp pmi/wire/ring.cpp pmi/wire/server.cpp pmi/wire/connection.cpp pmi/wire/spawn_fields.cpp
+  pmi/store/store.cpp pmi/world.cpp
   sched/checker.cpp sched/components.cpp sched/config.cpp sched/config_entry.cpp
-  sched/config_lines.cpp sched/constraint.cpp sched/demand.cpp sched/inventory.cpp sched/shape.cpp
+  sched/config_lines.cpp sched/constraint.cpp sched/resolved_request.cpp sched/inventory.cpp sched/node_requirement.cpp
   sched/solver.cpp sched/time.cpp
-  tree/cipher.cpp tree/credit.cpp tree/crypto.cpp tree/exchange.cpp tree/handshake.cpp tree/mux.cpp
-  tree/node.cpp)
+  tree/net/secure_channel.cpp tree/net/credit.cpp tree/net/crypto.cpp tree/allgather.cpp tree/net/bootstrap.cpp tree/net/mux.cpp
+  tree/routing_table.cpp)
 list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
-set(schemas pmi/messages.pb.cc sched/messages.pb.cc tree/messages.pb.cc)
+set(schemas pmi/messages.pb.cc sched/messages.pb.cc tree/messages.pb.cc tree/net/messages.pb.cc)
 list(TRANSFORM schemas PREPEND "${PROJECT_BINARY_DIR}/generated/")
 set_source_files_properties(${schemas} PROPERTIES GENERATED ON COMPILE_OPTIONS -w)
 

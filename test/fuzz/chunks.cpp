@@ -1,15 +1,15 @@
-#include "pmi/chunk.h"
-#include "pmi/store.h"
+#include "pmi/store/chunk.h"
+#include "pmi/store/store.h"
 #include "test/fuzz/targets.h"
-#include "test/pmi/lone_host.h"
-#include "tree/exchange.h"
+#include "test/pmi/fake_collective.h"
+#include "tree/allgather.h"
 
 namespace ramify::fuzz {
 namespace {
 
 void unpack(std::string_view input) {
-  const auto plain = pmi::unpack_chunk(Bytes(std::string(input)));
-  require(!plain || pmi::content_of(plain->view()).size() <= pmi::chunk_capacity,
+  const auto plain = pmi::store::unpack_chunk(Bytes(std::string(input)));
+  require(!plain || pmi::store::content_of(plain->view()).size() <= pmi::store::chunk_capacity,
           "a chunk is within the limit");
 }
 
@@ -17,16 +17,16 @@ void unpack(std::string_view input) {
 void damage_patch(std::string_view input) {
   const std::string_view before = take_piece(input);
   const std::string_view after = take_piece(input);
-  std::string patch = pmi::make_patch(before, after);
-  require(pmi::apply_patch(before, patch) == after, "a patch gives the later text");
+  std::string patch = pmi::store::make_patch(before, after);
+  require(pmi::store::apply_patch(before, patch) == after, "a patch gives the later text");
   patch.replace(take_byte(input) % patch.size(), input.size(), input);
-  static_cast<void>(pmi::apply_patch(before, patch));
+  static_cast<void>(pmi::store::apply_patch(before, patch));
 }
 
 // A rank may go on after a fence has failed, so this does too.
 void fill_store(std::string_view input) {
-  pmi::LoneHost tree;
-  pmi::Store store(tree, {"fuzz", HostSet({0, 2})}, HostId{0});
+  pmi::FakeCollective tree;
+  pmi::store::Store store(tree, {"fuzz", HostSet({0, 2})}, HostId{0});
   std::vector<Contribution> others;
   while (!input.empty()) {
     const std::uint8_t action = take_byte(input);
@@ -51,11 +51,11 @@ void fill_store(std::string_view input) {
 
 // As a host with a parent and one child, waiting in a fence.
 void relay(std::string_view input) {
-  tree::Node node(HostId{1});
+  tree::RoutingTable node(HostId{1});
   const tree::Neighbour child = node.add_child({2, 4});
-  tree::Exchange exchange(node);
+  tree::Allgather exchange(node);
   exchange.open();
-  pmi::Store store(exchange, {"fuzz", HostSet({0, 4})}, HostId{1});
+  pmi::store::Store store(exchange, {"fuzz", HostSet({0, 4})}, HostId{1});
   store.put("key", "value");
   store.fence([](const Status&) {});
   for (Status status; status && !input.empty();) {

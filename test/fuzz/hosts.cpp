@@ -1,8 +1,7 @@
-#include "launcher/cli/hosts.h"
-
 #include "base/duration.h"
 #include "base/host_list.h"
 #include "base/ids.h"
+#include "launcher/spec/hostfile.h"
 #include "test/fuzz/targets.h"
 
 namespace ramify::fuzz {
@@ -11,12 +10,12 @@ namespace {
 // A few bytes may rightly name a million hosts. Mutating such inputs would take all the time.
 Verdict verdict_on(std::size_t hosts) { return hosts <= 200 ? Verdict::keep : Verdict::discard; }
 
-void check_table(const HostTable& table) {
+void check_table(const spec::HostTable& table) {
   require(!table.hosts().empty(), "what is accepted names a host");
-  for (const HostSlots& host : table.hosts()) {
+  for (const spec::Node& host : table.hosts()) {
     const auto& name = host.name;
     const auto& slots = host.slots;
-    require(!name.empty() && name.size() <= longest_host_name, "a name is within the limits");
+    require(!name.empty() && name.size() <= max_host_name_length, "a name is within the limits");
     require(!name.starts_with('-'), "ssh cannot take a name for an option");
     require(!slots || (*slots >= 1 && *slots <= max_ranks), "slots are within the limits");
   }
@@ -35,9 +34,9 @@ Verdict host_lists(std::string_view input) {
 }
 
 Verdict hostfiles(std::string_view input) {
-  HostTable file;
+  spec::HostTable file;
   if (file.add_file_text(input, "hosts")) check_table(file);
-  HostTable list;
+  spec::HostTable list;
   if (list.add_list(input)) check_table(list);
   return verdict_on(file.hosts().size() + list.hosts().size());
 }

@@ -1,15 +1,15 @@
 #include <array>
 
 #include "base/text.h"
-#include "pmi/session.h"
+#include "pmi/wire/connection.h"
 #include "test/fuzz/targets.h"
-#include "test/pmi/lone_host.h"
-#include "test/pmi/lone_launcher.h"
+#include "test/pmi/fake_collective.h"
+#include "test/pmi/fake_launcher.h"
 
 namespace ramify::fuzz {
 namespace {
 
-using pmi::Dialect;
+using pmi::wire::Version;
 
 void check_reply(std::string_view reply) {
   const bool is_pmi1 = reply.starts_with("cmd=") && reply.find('\n') == reply.size() - 1;
@@ -18,19 +18,20 @@ void check_reply(std::string_view reply) {
 }
 
 // Two ranks take turns, which NULs separate. Fences end as soon as both have entered.
-Verdict converse(std::string_view input, Dialect dialect) {
-  const pmi::Job job{{"17", Layout::block(std::vector{2U}), {2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
-  pmi::LoneHost tree;
-  pmi::LoneLauncher launcher(job);
-  pmi::Service service(job, tree, launcher.errands);
-  const pmi::RankEvents events{.aborted = [](auto&&...) {}, .refused = [](auto&&...) {}};
-  std::array sessions{pmi::Session({Rank{0}, service, events, check_reply, dialect}),
-                      pmi::Session({Rank{1}, service, events, check_reply, dialect})};
+Verdict converse(std::string_view input, Version dialect) {
+  const pmi::LocalWorld job{
+      {"17", Layout::block(std::vector{2U}), {2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
+  pmi::FakeCollective tree;
+  pmi::FakeLauncher launcher(job);
+  pmi::wire::Server service(job, tree, launcher.rpc);
+  const pmi::RankEvents events{.on_abort = [](auto&&...) {}, .on_refused = [](auto&&...) {}};
+  std::array sessions{pmi::wire::Connection({Rank{0}, service, events, check_reply, dialect}),
+                      pmi::wire::Connection({Rank{1}, service, events, check_reply, dialect})};
 
   std::size_t turns = 0;
   for (const std::string_view turn : split(input, '\0')) {
     // Few mutations would keep a PMI-2 length right, so a turn that lacks one is given it.
-    const bool lacks_length = dialect == Dialect::pmi2 && turn.starts_with("cmd=");
+    const bool lacks_length = dialect == Version::pmi2 && turn.starts_with("cmd=");
     const std::string length = lacks_length ? fmt::format("{:<6}", turn.size()) : "";
     if (!sessions[turns++ % 2].receive(length + std::string(turn))) break;
     if (tree.waiting) tree.release();
@@ -40,7 +41,7 @@ Verdict converse(std::string_view input, Dialect dialect) {
 
 }  // namespace
 
-Verdict pmi1(std::string_view input) { return converse(input, Dialect::pmi1); }
-Verdict pmi2(std::string_view input) { return converse(input, Dialect::pmi2); }
+Verdict pmi1(std::string_view input) { return converse(input, Version::pmi1); }
+Verdict pmi2(std::string_view input) { return converse(input, Version::pmi2); }
 
 }  // namespace ramify::fuzz

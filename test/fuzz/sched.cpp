@@ -22,12 +22,13 @@ sched::Inventory every_combination() {
 }
 
 void require_sound_answer(const sched::Inventory& inventory, const sched::Request& request) {
-  const auto demand = make_demand(inventory, request);
+  const auto demand = sched::resolve_request(inventory, request);
   if (!demand) return;
-  const auto placement = solve_idle(inventory, *demand, inventory.all());
+  const auto placement = sched::solve_idle(inventory, *demand, inventory.all());
   require(placement.has_value(), "what is accepted can run");
-  const auto idle = [&](sched::NodeId node) { return inventory[node].size; };
-  require(check_placement(inventory, request, *placement, idle).has_value(), "the checker agrees");
+  const auto idle = [&](sched::NodeId node) { return inventory[node].total; };
+  require(sched::check_placement(inventory, request, *placement, idle).has_value(),
+          "the checker agrees");
 }
 
 }  // namespace
@@ -35,15 +36,15 @@ void require_sound_answer(const sched::Inventory& inventory, const sched::Reques
 Verdict constraints(std::string_view input) {
   const auto constraint = sched::parse_constraint(input);
   if (!constraint) return Verdict::keep;
-  const auto conditions = spell_conditions(*constraint);
+  const auto conditions = sched::format_conditions(*constraint);
   const auto again = sched::parse_constraint(fmt::to_string(fmt::join(conditions, "&")));
-  require(again && spell_conditions(*again) == conditions, "the conditions read back");
+  require(again && sched::format_conditions(*again) == conditions, "the conditions read back");
 
   static const sched::Inventory inventory = every_combination();
   sched::Request request;
   request.set_constraint(std::string(input));
   require_sound_answer(inventory, request);
-  request.set_least_nodes(4);
+  request.set_min_nodes(4);
   require_sound_answer(inventory, request);
   return Verdict::keep;
 }

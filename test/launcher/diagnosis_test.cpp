@@ -1,71 +1,72 @@
-#include "launcher/agent/fence_watch.h"
-#include "launcher/agent/suspects.h"
-#include "launcher/step/tallies.h"
-#include "launcher/step/vigil.h"
-#include "test/pmi/lone_host.h"
+#include "launcher/agent/fence_tracker.h"
+#include "launcher/agent/oom_attribution.h"
+#include "launcher/overlay/reductions.h"
+#include "launcher/step/hang_detector.h"
+#include "test/pmi/fake_collective.h"
 #include "test/support.h"
 
-namespace ramify {
+namespace ramify::overlay {
 namespace {
 
 using namespace std::chrono_literals;
 
-wire::Fence fence_of_all(const std::string& name, std::uint64_t number) {
-  wire::Fence fence;
+proto::FenceId fence_of_all(const std::string& name, std::uint64_t number) {
+  proto::FenceId fence;
   fence.set_name(name);
   fence.set_number(number);
-  store_bounds(RankSet({0, 8}), *fence.mutable_ranks());
+  store_ranges(RankSet({0, 8}), *fence.mutable_ranks());
   return fence;
 }
 
 class FenceWatchTest : public testing::Test {
  protected:
-  pmi::LoneHost tree;
-  FenceWatch watch{tree, RankSet({4, 8}), [](bool) {}};
+  pmi::FakeCollective tree;
+  agent::FenceTracker watch{tree, RankSet({4, 8}), [](bool) {}};
   FenceKey key{"pmi", HostSet({0, 2}), RankSet({0, 8})};
 };
 
 TEST_F(FenceWatchTest, KnowsWhoHasNotEntered) {
   watch.watch(fence_of_all("pmi", 0));
-  EXPECT_EQ(watch.absent_from().to_string(), "4-7");
-  watch.saw({{key, RankSet({5, 7})}});
-  EXPECT_EQ(watch.absent_from().to_string(), "4,7");
-  EXPECT_EQ(watch.absent_from("ring").to_string(), "");
+  EXPECT_EQ(watch.missing_from().to_string(), "4-7");
+  watch.set_pending({{key, RankSet({5, 7})}});
+  EXPECT_EQ(watch.missing_from().to_string(), "4,7");
+  EXPECT_EQ(watch.missing_from("ring").to_string(), "");
   watch.enter(key, [](const auto&) {});
-  EXPECT_EQ(watch.absent_from().to_string(), "");
+  EXPECT_EQ(watch.missing_from().to_string(), "");
 }
 
 TEST_F(FenceWatchTest, LateNewsOfAFenceThatHasEndedBlamesNobody) {
   watch.enter(key, [](const auto&) {});
-  EXPECT_EQ(watch.waits().size(), 1);
+  EXPECT_EQ(watch.unfinished().size(), 1);
   tree.release();
-  EXPECT_THAT(watch.waits(), IsEmpty());
+  EXPECT_THAT(watch.unfinished(), IsEmpty());
   watch.watch(fence_of_all("pmi", 0));
-  EXPECT_TRUE(watch.absent_from().empty());
+  EXPECT_TRUE(watch.missing_from().empty());
   watch.watch(fence_of_all("pmi", 1));
-  EXPECT_FALSE(watch.absent_from().empty());
+  EXPECT_FALSE(watch.missing_from().empty());
 }
 
 TEST(Suspects, AreThoseThatHoldTheMemoryNow) {
-  Suspects suspects;
-  suspects.note({{Rank{0}, 90}, {Rank{1}, 5}, {Rank{2}, 1}});
-  suspects.note({{Rank{0}, 1}, {Rank{1}, 60}, {Rank{2}, 50}});
+  agent::OomAttribution suspects;
+  suspects.add_sample({{Rank{0}, 90}, {Rank{1}, 5}, {Rank{2}, 1}});
+  suspects.add_sample({{Rank{0}, 1}, {Rank{1}, 60}, {Rank{2}, 50}});
   EXPECT_EQ(suspects.largest_now()->rank, Rank{1});
-  suspects.note({{Rank{0}, 1}, {Rank{1}, 2}, {Rank{2}, 50}});  // The kernel killed rank 1's child.
-  EXPECT_EQ(suspects.largest_lately()->rank, Rank{1});
+  suspects.add_sample(
+      {{Rank{0}, 1}, {Rank{1}, 2}, {Rank{2}, 50}});  // The kernel killed rank 1's child.
+  EXPECT_EQ(suspects.largest_recently()->rank, Rank{1});
   suspects.rank_exited(Rank{1});
-  EXPECT_EQ(suspects.largest_lately()->rank, Rank{2});
+  EXPECT_EQ(suspects.largest_recently()->rank, Rank{2});
 }
 
 TEST(Roll, StaysSmallAndCountsTheRest) {
   std::vector<std::string> names;
-  wire::Roll total;
+  proto::RankSummary total;
   for (std::uint32_t host = 0; host < 5000; ++host) {
     names.push_back(fmt::format("n{}", host));
-    merge(total, make_roll(HostId{host}, RankSet({4 * host, 4 * host + 1})));
+    merge(total, make_summary(HostId{host}, RankSet({4 * host, 4 * host + 1})));
   }
   EXPECT_LT(total.ByteSizeLong(), 200);
-  EXPECT_THAT(name_ranks(total, names), testing::EndsWith(",124 and 4968 more on n[0-4999]"));
+  EXPECT_THAT(format_ranks(total, names), testing::EndsWith(",124 and 4968 more on n[0-4999]"));
 }
 
 class VigilTest : public testing::Test {
@@ -75,29 +76,30 @@ class VigilTest : public testing::Test {
     const TimePoint until = now + time;
     while (vigil.deadline() && *vigil.deadline() <= until) {
       vigil.tick(now = std::max(now, *vigil.deadline()));
-      wire::Attendance attendance;
-      attendance.set_roll_call(orders.back().roll_call().number());
-      if (!absent.empty()) *attendance.mutable_absent() = make_roll(HostId{1}, absent);
-      vigil.take(attendance, now);
+      proto::StatusReply attendance;
+      attendance.set_query_number(orders.back().status_query().number());
+      if (!absent.empty()) *attendance.mutable_absent() = make_summary(HostId{1}, absent);
+      vigil.on_reply(attendance, now);
     }
     now = until;
   }
 
   const std::vector<std::string> names{"n1", "n2"};
   TimePoint now{};
-  std::vector<wire::Order> orders;
+  std::vector<proto::AgentCommand> orders;
   std::vector<std::string> said;
   std::string progress;
-  Vigil vigil{names,
-              now,
-              {.give_order = [this](const wire::Order& order) { orders.push_back(order); },
-               .say = [this](std::string message) { said.push_back(std::move(message)); },
-               .show_progress = [this](std::string line) { progress = std::move(line); }}};
+  step::HangDetector vigil{
+      names,
+      now,
+      {.broadcast = [this](const proto::AgentCommand& order) { orders.push_back(order); },
+       .print = [this](std::string message) { said.push_back(std::move(message)); },
+       .show_progress = [this](std::string line) { progress = std::move(line); }}};
 };
 
 TEST_F(VigilTest, SaysEverMoreRarelyWhomAFenceWaitsFor) {
-  vigil.tree_linked();
-  vigil.hear_of(fence_of_all("pmi", 0), now);
+  vigil.on_tree_linked();
+  vigil.on_slow_fence(fence_of_all("pmi", 0), now);
   wait(9s, RankSet({6, 8}));
   EXPECT_EQ(progress, "starting, 9s: waiting for ranks 6-7 on n2");
   EXPECT_THAT(said, IsEmpty());
@@ -108,15 +110,15 @@ TEST_F(VigilTest, SaysEverMoreRarelyWhomAFenceWaitsFor) {
 }
 
 TEST_F(VigilTest, NamesASilentHostBeforeRanksThatMerelyRun) {
-  wire::Attendance attendance;
-  *attendance.mutable_silent() = make_roll(HostId{1}, {});
-  *attendance.mutable_running() = make_roll(HostId{0}, RankSet({0, 1}));
+  proto::StatusReply attendance;
+  *attendance.mutable_silent() = make_summary(HostId{1}, {});
+  *attendance.mutable_running() = make_summary(HostId{0}, RankSet({0, 1}));
   EXPECT_EQ(vigil.explain(attendance), "n2 did not answer");
 }
 
 TEST_F(VigilTest, FallsQuietWhenTheFenceHasEnded) {
-  vigil.tree_linked();
-  vigil.hear_of(fence_of_all("pmi", 0), now);
+  vigil.on_tree_linked();
+  vigil.on_slow_fence(fence_of_all("pmi", 0), now);
   wait(2s, RankSet({6, 8}));
   wait(1min, {});
   EXPECT_EQ(progress, "");
@@ -125,12 +127,12 @@ TEST_F(VigilTest, FallsQuietWhenTheFenceHasEnded) {
 }
 
 TEST_F(VigilTest, HoldsNewsUntilEveryAgentCanHearIt) {
-  vigil.hear_of(fence_of_all("pmi", 0), now);
+  vigil.on_slow_fence(fence_of_all("pmi", 0), now);
   EXPECT_THAT(orders, IsEmpty());
-  vigil.tree_linked();
+  vigil.on_tree_linked();
   ASSERT_EQ(orders.size(), 1);
   EXPECT_EQ(orders[0].slow_fence().name(), "pmi");
 }
 
 }  // namespace
-}  // namespace ramify
+}  // namespace ramify::overlay

@@ -1,8 +1,8 @@
-#include "launcher/agent/line_cutter.h"
+#include "launcher/agent/line_splitter.h"
 #include "launcher/step/line_merger.h"
 #include "test/support.h"
 
-namespace ramify {
+namespace ramify::overlay {
 namespace {
 
 using namespace std::chrono_literals;
@@ -12,7 +12,7 @@ using namespace std::string_literals;
 class Screen {
  public:
   explicit Screen(bool label = false)
-      : merger_({.output_label = label ? std::optional(Label()) : std::nullopt}) {}
+      : merger_({.output_label = label ? std::optional(spec::Label()) : std::nullopt}) {}
 
   void write(int rank, std::string_view bytes) { cutters_[rank].feed(bytes, emit_); }
   void close(int rank) { cutters_[rank].finish(emit_); }
@@ -30,11 +30,12 @@ class Screen {
   }
 
  private:
-  LineMerger merger_;
+  step::LineMerger merger_;
   TimePoint now_{1h};
-  std::array<LineCutter, 3> cutters_{{{Rank{0}, false}, {Rank{1}, false}, {Rank{2}, false}}};
-  LineCutter::Emit emit_ = [this](const Bytes& piece) {
-    merger_.add(*Piece::decode(piece.view()), now_);
+  std::array<agent::LineSplitter, 3> cutters_{
+      {{Rank{0}, false}, {Rank{1}, false}, {Rank{2}, false}}};
+  agent::LineSplitter::Emit emit_ = [this](const Bytes& piece) {
+    merger_.add(*OutputFragment::decode(piece.view()), now_);
   };
 };
 
@@ -48,16 +49,16 @@ TEST(Lines, AreLabelledAndKeptWhole) {
 
 TEST(Lines, OfOneMebibyteAreKeptWhole) {
   Screen screen;
-  const std::string part(longest_line / 16, 'x');
+  const std::string part(max_line_size / 16, 'x');
   for (int i = 0; i < 16; ++i) screen.write(0, part);
   screen.write(1, "short\n");
   screen.write(0, "\n");
-  EXPECT_TRUE(screen.after(0ms) == "short\n" + std::string(longest_line, 'x') + '\n');
+  EXPECT_TRUE(screen.after(0ms) == "short\n" + std::string(max_line_size, 'x') + '\n');
 }
 
 TEST(Lines, PastTheLimitPassInPiecesAndSpoilNoOtherLine) {
   Screen screen;
-  const std::string line(longest_line + 1, 'x');
+  const std::string line(max_line_size + 1, 'x');
   screen.write(0, line);
   screen.write(2, line);
   screen.write(1, "short\n");
@@ -89,8 +90,8 @@ TEST(Lines, APromptThatNeverEndsDoesNotSilenceTheOthers) {
 TEST(Lines, HeldOutputIsBounded) {
   Screen screen;
   screen.prompt(0, "name? ");
-  for (int i = 0; i < 9; ++i) screen.write(1, std::string(longest_line - 1, 'x') + '\n');
-  EXPECT_EQ(screen.after(0ms).size(), 7 + 9 * longest_line);
+  for (int i = 0; i < 9; ++i) screen.write(1, std::string(max_line_size - 1, 'x') + '\n');
+  EXPECT_EQ(screen.after(0ms).size(), 7 + 9 * max_line_size);
 }
 
 TEST(Lines, APauseAmidOtherOutputHoldsUpNobody) {
@@ -147,4 +148,4 @@ TEST(Lines, TextAfterBinaryDataIsTextAgain) {
 }
 
 }  // namespace
-}  // namespace ramify
+}  // namespace ramify::overlay

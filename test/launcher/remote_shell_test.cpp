@@ -1,10 +1,10 @@
-#include "launcher/step/remote_shell.h"
+#include "launcher/spec/remote_shell.h"
 
 #include <gmock/gmock.h>
 
-#include "launcher/step/host_names.h"
+#include "launcher/spec/host_names.h"
 
-namespace ramify {
+namespace ramify::spec {
 namespace {
 
 using testing::ElementsAre;
@@ -70,8 +70,8 @@ TEST(HostNames, AFullNameIsThisMachinesOnlyWithEvidence) {
   EXPECT_THAT(find_here({"n1.east", "n2"}, "n1"), ElementsAre(true, false));
   EXPECT_THAT(find_here({"n2.east", "n1.east"}, "n1"), ElementsAre(false, true));
   EXPECT_THAT(find_here({"n1.east", "n2.east"}, "n1", false), ElementsAre(false, false));
-  EXPECT_EQ(tree::resolves_to_this_host("127.0.1.1"), true);
-  EXPECT_EQ(tree::resolves_to_this_host("203.0.113.254"), false);
+  EXPECT_EQ(tree::net::resolves_to_this_host("127.0.1.1"), true);
+  EXPECT_EQ(tree::net::resolves_to_this_host("203.0.113.254"), false);
 }
 
 TEST(HostNames, AShortNameStandsForOnlyOneDomain) {
@@ -84,4 +84,4 @@ TEST(HostNames, AShortNameStandsForOnlyOneDomain) {
 }
 
 }  // namespace
-}  // namespace ramify
+}  // namespace ramify::spec

@@ -1,33 +1,36 @@
-#include "launcher/cli/run_options.h"
+#include "launcher/cmd/ramify/run_options.h"
 
 #include "base/text.h"
-#include "launcher/step/placement.h"
-#include "launcher/step/plan.h"
+#include "launcher/spec/placement.h"
+#include "launcher/spec/plan.h"
 #include "test/support.h"
 
-namespace ramify {
+namespace ramify::spec {
 namespace {
 
-const Caller caller{.environment = {"SET=1"}, .directory = "/home", .host_name = "here.example"};
+const InvocationContext caller{
+    .environment = {"SET=1"}, .directory = "/home", .host_name = "here.example"};
 
-Result<RunOptions> parse(std::string_view line) {
+Result<cmd::native::RunOptions> parse(std::string_view line) {
   const auto parts = words(line);
-  return parse_run_options(std::vector<std::string>(parts.begin(), parts.end()), caller);
+  return cmd::native::parse_run_options(std::vector<std::string>(parts.begin(), parts.end()),
+                                        caller);
 }
 
 // What --dry-run prints, on one line, or the error.
 std::string layout(const std::string& options) {
   const auto parsed = parse(options + " prog");
-  const auto placement = parsed.and_then([](const RunOptions& all) { return place(all.request); });
+  const auto placement =
+      parsed.and_then([](const cmd::native::RunOptions& all) { return place_ranks(all.request); });
   if (!placement) return placement.error().message;
   std::string text = describe(*placement, parsed->request);
   std::ranges::replace(text, '\n', ' ');
   return std::string(trim(text));
 }
 
-wire::Plan plan_for(const std::string& line, const Caller& from = caller) {
-  const StepRequest request = parse(line).value().request;
-  return make_plan(request, make_world(request, place(request).value(), from), from);
+proto::LaunchPlan plan_for(const std::string& line, const InvocationContext& from = caller) {
+  const StepSpec request = parse(line).value().request;
+  return make_plan(request, make_world(request, place_ranks(request).value(), from), from);
 }
 
 TEST(Placement, FollowsTheManual) {
@@ -69,7 +72,7 @@ TEST(RunOptions, TheProgramsArgumentsAreLeftAlone) {
        {std::vector<std::string>{"-x", "A=[1,2]"}, {"-xA=[1,2]", "--"}}) {
     arguments.insert(arguments.end(), command.begin(), command.end());
     const ProgramRequest program =
-        parse_run_options(arguments, caller).value().request.programs.at(0);
+        cmd::native::parse_run_options(arguments, caller).value().request.programs.at(0);
     EXPECT_EQ(program.command, command);
     EXPECT_THAT(program.variables, ElementsAre("A=[1,2]"));
   }
@@ -111,22 +114,22 @@ TEST(RunOptions, MistakesNameTheOption) {
 
 TEST(Plan, DoesNotGrowWithTheJob) {
   for (const std::string order : {"block", "cyclic"}) {
-    const wire::Plan plan = plan_for("-H n[1-6250]:48 --layout " + order + " prog");
+    const proto::LaunchPlan plan = plan_for("-H n[1-6250]:48 --layout " + order + " prog");
     EXPECT_EQ(pmi::World::decode(plan.world()).size(), 300'000U);
     EXPECT_LT(plan.ByteSizeLong(), 200U);
   }
 }
 
 TEST(Plan, KnowsThisMachineByNameAlone) {
-  const wire::Plan plan = plan_for("-H here.other,localhost,HERE,there,here.example prog");
-  EXPECT_EQ(load_bounds<HostId>(plan.tree().launcher_hosts()).to_string(), "1-2,4");
+  const proto::LaunchPlan plan = plan_for("-H here.other,localhost,HERE,there,here.example prog");
+  EXPECT_EQ(load_ranges<HostId>(plan.tree().launcher_hosts()).to_string(), "1-2,4");
 }
 
 TEST(Plan, DropsWhatAnEnclosingStepSupplied) {
-  Caller rank = caller;
+  InvocationContext rank = caller;
   rank.environment = {"A=1", "OURS=2", "RAMIFY_DEFAULTS=OURS", "PMIX_SERVER_URI4=x", "PMI_PORT=y"};
   EXPECT_THAT(plan_for("prog", rank).environment(), ElementsAre("A=1", "RAMIFY_DEFAULTS=OURS"));
 }
 
 }  // namespace
-}  // namespace ramify
+}  // namespace ramify::spec

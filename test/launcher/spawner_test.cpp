@@ -1,13 +1,13 @@
 #include "launcher/step/spawner.h"
 
-#include "launcher/step/plan.h"
+#include "launcher/spec/plan.h"
 #include "test/support.h"
 
-namespace ramify {
+namespace ramify::pmi {
 namespace {
 
 using namespace std::chrono_literals;
-using pmi::wire::Outcome;
+using proto::LauncherReply;
 
 // A step of one rank on host a.
 class SpawnTest : public testing::Test {
@@ -17,19 +17,19 @@ class SpawnTest : public testing::Test {
     std::string hosts;
   };
 
-  static pmi::World first_world() {
-    StepRequest one;
+  static World first_world() {
+    spec::StepSpec one;
     one.programs = {{.command = {"parent"}, .ranks = 1}};
     one.hosts = {{"a"}};
     return {.id = "job",
-            .layout = place(one).value().layout,
+            .layout = spec::place_ranks(one).value().layout,
             .program_ends = {1},
             .name_space = "secret",
             .host_names = {"a"}};
   }
 
   void ask(const std::vector<Wanted>& programs) {
-    pmi::wire::Errand errand;
+    proto::LauncherRequest errand;
     errand.mutable_caller()->set_name_space("secret");
     for (const auto& [ranks, hosts] : programs) {
       auto& program = *errand.mutable_spawn()->add_programs();
@@ -38,15 +38,15 @@ class SpawnTest : public testing::Test {
       program.set_hosts(hosts);
     }
     answer.reset();
-    spawner.spawn(errand, [this](Outcome outcome) { answer = std::move(outcome); }, now);
+    spawner.spawn(errand, [this](LauncherReply outcome) { answer = std::move(outcome); }, now);
   }
 
   // Each new rank's host, or why there are none.
   std::string result() {
-    spawner.tree_linked(now);
+    spawner.on_tree_linked(now);
     if (!answer) return "waiting";
-    if (answer->kind() != Outcome::DONE) return answer->why();
-    const pmi::World world = pmi::World::decode(answer->world());
+    if (answer->kind() != LauncherReply::DONE) return answer->reason();
+    const World world = World::decode(answer->world());
     std::string hosts;
     for (const Rank rank : world.all_ranks().members())
       hosts += worlds.host_of(world.in_step(rank));
@@ -60,26 +60,26 @@ class SpawnTest : public testing::Test {
 
   void end_spawned_ranks() {
     running = HostSet({0, 1});
-    spawner.review(now);
+    spawner.update(now);
   }
 
-  StepRequest step{.programs = {{.command = {"parent"}, .ranks = 1}},
-                   .hosts = {{"a", 2}, {"b", 2}, {"c", 3}}};
-  Caller caller{.host_name = "login"};
-  Worlds worlds{first_world()};
+  spec::StepSpec step{.programs = {{.command = {"parent"}, .ranks = 1}},
+                      .hosts = {{"a", 2}, {"b", 2}, {"c", 3}}};
+  spec::InvocationContext caller{.host_name = "login"};
+  step::Worlds worlds{first_world()};
   TimePoint now{1h};
   HostSet running{{0, 1}};
   std::vector<Range> pruned;
-  std::optional<Outcome> answer;
-  Spawner spawner{step,
-                  caller,
-                  worlds,
-                  {.graft =
-                       [this](const wire::Plan& plan) {
-                         running.insert(pmi::World::decode(plan.world()).hosts_in_step());
-                       },
-                   .prune = [this](Range hosts) { pruned.push_back(hosts); },
-                   .hosts_behind = [this](Milestone) { return running; }}};
+  std::optional<LauncherReply> answer;
+  step::Spawner spawner{step,
+                        caller,
+                        worlds,
+                        {.add_world =
+                             [this](const proto::LaunchPlan& plan) {
+                               running.insert(World::decode(plan.world()).hosts_in_step());
+                             },
+                         .remove_world = [this](Range hosts) { pruned.push_back(hosts); },
+                         .hosts_before = [this](overlay::SubtreeState) { return running; }}};
 };
 
 TEST_F(SpawnTest, FreeSlotsAreTakenInOrder) {
@@ -113,19 +113,19 @@ TEST_F(SpawnTest, ASpawnWaitsAWhileForAnotherToEnd) {
 
   EXPECT_EQ(spawn({{1}}), "waiting");
   now = spawner.deadline().value();
-  spawner.review(now);
+  spawner.update(now);
   EXPECT_THAT(result(), HasSubstr("0 slots free"));
 }
 
 TEST_F(SpawnTest, OnlyTheLatestEndedWorldsKeepTheirAgents) {
-  for (std::size_t i = 0; i < Spawner::ended_worlds_kept + 2; ++i) {
+  for (std::size_t i = 0; i < step::Spawner::ended_worlds_kept + 2; ++i) {
     ASSERT_EQ(spawn({{1}}), "a");
     end_spawned_ranks();
   }
   EXPECT_THAT(pruned, ElementsAre(Range{1, 2}, Range{2, 3}));
-  EXPECT_EQ(spawner.describe(worlds[2].name_space).kind(), Outcome::NOT_FOUND);
-  EXPECT_EQ(spawner.describe(worlds[3].name_space).kind(), Outcome::DONE);
+  EXPECT_EQ(spawner.describe(worlds[2].name_space).kind(), LauncherReply::NOT_FOUND);
+  EXPECT_EQ(spawner.describe(worlds[3].name_space).kind(), LauncherReply::DONE);
 }
 
 }  // namespace
-}  // namespace ramify
+}  // namespace ramify::pmi

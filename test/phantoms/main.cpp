@@ -8,20 +8,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/os/spawn.h"
 #include "base/text.h"
-#include "launcher/process/spawn.h"
-#include "launcher/step/piece.h"
-#include "launcher/step/plan.h"
+#include "launcher/overlay/output_fragment.h"
+#include "launcher/spec/failure.h"
+#include "launcher/spec/plan.h"
 #include "mpi-tests/kvs_common.h"
-#include "pmi/chunk.h"
+#include "pmi/store/chunk.h"
 #include "tree/bundle.h"
-#include "tree/dialer.h"
 #include "tree/messages.pb.h"
+#include "tree/net/dialer.h"
 
 namespace ramify {
 namespace {
 
-using tree::Stream;
+using tree::net::Stream;
 
 std::string value_of(std::uint32_t rank) {
   constexpr int size = 45;  // What Open MPI 4 puts for one network.
@@ -32,14 +33,14 @@ std::string value_of(std::uint32_t rank) {
 
 class Phantoms {
  public:
-  Phantoms(std::uint32_t hosts, std::uint32_t width, const wire::Plan& plan, Fd pipe)
+  Phantoms(std::uint32_t hosts, std::uint32_t width, const proto::LaunchPlan& plan, Fd pipe)
       : hosts_(hosts),
         width_(width),
-        dialer_(
-            loop_, std::move(pipe), invitation_, encode(invitation_),
-            {.linked = [this](auto link, auto) { attach(std::move(link)); },
-             .failed = [](const auto&) { throw std::runtime_error("the agent did not start"); }}) {
-    wire::Order order;
+        dialer_(loop_, std::move(pipe), invitation_, tree::net::encode(invitation_),
+                {.on_linked = [this](auto link, auto) { attach(std::move(link)); },
+                 .on_failed =
+                     [](const auto&) { throw std::runtime_error("the agent did not start"); }}) {
+    proto::AgentCommand order;
     *order.mutable_plan() = plan;
     mux_.send(Stream::control, {serialize(order)});
     order.mutable_tree_complete();
@@ -49,43 +50,45 @@ class Phantoms {
   void run() { loop_.run(); }
 
  private:
-  void attach(std::unique_ptr<tree::Link> link) {
+  void attach(std::unique_ptr<tree::net::Link> link) {
     link_ = std::move(link);
     link_->attach(mux_,
-                  {.deliver = std::bind_front(&Phantoms::receive, this),
-                   .frames_taken = [] {},
-                   .lost = [](const Error& error) { throw std::runtime_error(error.message); }});
+                  {.on_message = std::bind_front(&Phantoms::receive, this),
+                   .on_frames_taken = [] {},
+                   .on_lost = [](const Error& error) { throw std::runtime_error(error.message); }});
   }
 
-  Status receive(const tree::Delivery& message) {
-    const std::string_view bytes = message.parcel.bytes.view();
-    wire::Report report;
-    tree::wire::FenceNotice entry;
-    if (message.stream == Stream::mail) return fail("the agent asked another host for data");
+  Status receive(const tree::net::Delivery& message) {
+    const std::string_view bytes = message.message.bytes.view();
+    proto::AgentReport report;
+    proto::FenceNotice entry;
+    if (message.stream == Stream::routed) return fail("the agent asked another host for data");
     if (message.stream == Stream::chunks) return fail("the agent sent more than a small chunk");
     if (message.stream == Stream::fence && deserialize(bytes, entry)) release(entry);
     if (message.stream == Stream::control && deserialize(bytes, report) && report.has_failure())
-      return fail("{}", judge(report.failure(), "the real host", "a rank").message);
+      return fail("{}",
+                  spec::describe_failure(report.failure(), "the real host", "a rank").message);
     if (message.stream == Stream::output || message.stream == Stream::errors) {
-      if (const auto piece = Piece::decode(bytes)) write_all(STDOUT_FILENO, piece->text);
+      if (const auto piece = overlay::OutputFragment::decode(bytes))
+        write_all(STDOUT_FILENO, piece->text);
     }
     if (report.has_ranks_ended()) loop_.stop();
     return {};
   }
 
-  void release(const tree::wire::FenceNotice& entry) {
-    tree::wire::FenceNotice notice;
+  void release(const proto::FenceNotice& entry) {
+    proto::FenceNotice notice;
     notice.set_tag(entry.tag());
     tree::for_each_chunk(entry.small_chunks(), [&](const tree::BundledChunk& real) {
-      const Bytes plain = pmi::unpack_chunk(Bytes(std::string(real.bytes))).value();
+      const Bytes plain = pmi::store::unpack_chunk(Bytes(std::string(real.bytes))).value();
       // In a fence that collects nothing, only the first host sends its release of libpmix.
       if (plain.view().find(value_of(0)) == npos) return;
       std::string bundle;
       for (std::uint32_t host = 1; host < hosts_; ++host) {
         if (bundle.empty()) append_integer(bundle, entry.tag());
         const std::string chunk = chunk_of(host, plain.view());
-        bundle += tree::BundledChunk{HostId{host}, real.place, chunk}.label() + chunk;
-        if (bundle.size() < pmi::chunk_capacity && host + 1 < hosts_) continue;
+        bundle += tree::BundledChunk{HostId{host}, real.index, chunk}.header() + chunk;
+        if (bundle.size() < pmi::store::chunk_capacity && host + 1 < hosts_) continue;
         mux_.send(Stream::chunks, {Bytes(std::exchange(bundle, {}))});
         notice.set_floods(notice.floods() + 1);
       }
@@ -107,31 +110,32 @@ class Phantoms {
   std::uint32_t hosts_;
   std::uint32_t width_;
   EventLoop loop_;
-  tree::Invitation invitation_{tree::random_secret(), {0, 1}, tree::Reach::pipe_only};
-  tree::Mux mux_;
-  tree::Dialer dialer_;
-  std::unique_ptr<tree::Link> link_;
+  tree::net::BootstrapRequest invitation_{
+      tree::net::random_secret(), {0, 1}, tree::net::ListenScope::pipe_only};
+  tree::net::Mux mux_;
+  tree::net::Dialer dialer_;
+  std::unique_ptr<tree::net::Link> link_;
 };
 
 void play(const std::vector<std::string>& words) {
   const std::uint32_t hosts = parse_number<std::uint32_t>(words.at(1)).value();
   const std::uint32_t width = parse_number<std::uint32_t>(words.at(2)).value();
-  StepRequest request{.programs = {{.command = {words.begin() + 3, words.end()}}},
-                      .input = StepRequest::Input::no_rank,
-                      .link_timeout = {}};
+  spec::StepSpec request{.programs = {{.command = {words.begin() + 3, words.end()}}},
+                         .input = spec::StepSpec::Input::no_rank,
+                         .link_timeout = {}};
   for (std::uint32_t host = 0; host < hosts; ++host)
     request.hosts.push_back({fmt::format("n{}", host), width});
-  const Caller caller = Caller::capture().value();
-  const wire::Plan plan =
-      make_plan(request, make_world(request, place(request).value(), caller), caller);
+  const spec::InvocationContext caller = spec::InvocationContext::capture().value();
+  const proto::LaunchPlan plan = spec::make_plan(
+      request, spec::make_world(request, spec::place_ranks(request).value(), caller), caller);
 
   SocketPair pipe = make_socket_pair();
   const std::vector<std::string> command{words.front(), "agent"};
   const pid_t keeper =
-      spawn({.command = command,
-             .environment = environ,
-             .standard_streams = {pipe.theirs.get(), pipe.theirs.get(), STDERR_FILENO},
-             .heritage = {}})
+      os::spawn({.command = command,
+                 .environment = environ,
+                 .standard_streams = {pipe.theirs.get(), pipe.theirs.get(), STDERR_FILENO},
+                 .attributes = {}})
           .value();
   pipe.theirs = Fd();
   Phantoms(hosts, width, plan, std::move(pipe.ours)).run();

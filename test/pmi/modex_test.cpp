@@ -1,6 +1,6 @@
-#include "pmi/modex.h"
+#include "pmi/pmix/server/modex.h"
 
-#include "test/pmi/lone_host.h"
+#include "test/pmi/fake_collective.h"
 #include "test/support.h"
 
 namespace ramify::pmi {
@@ -13,22 +13,22 @@ std::string put(const std::string& name, const std::string& value = "") {
 // Two hosts of two ranks. The second speaks, and the first listens.
 class ModexTest : public testing::Test {
  protected:
-  static Job job_on(HostId host) {
-    Job job{{.layout = Layout::block(Counts{2, 2})}, host};
+  static LocalWorld job_on(HostId host) {
+    LocalWorld job{{.layout = Layout::block(Counts{2, 2})}, host};
     job.local_ranks = job.layout.ranks_on(host).members();
     return job;
   }
 
   // Returns what the first host's libpmix is handed.
-  std::string fence(const std::string& blob, std::optional<Modex::RankData> ranks) {
-    speaker.fence_of_world(key, blob, std::move(ranks), [](const auto&) {});
+  std::string fence(const std::string& blob, std::optional<pmix::server::Modex::RankData> ranks) {
+    speaker.fence_world(key, blob, std::move(ranks), [](const auto&) {});
     std::vector<Contribution> chunks;
     for (const Bytes& chunk : std::exchange(speakers_tree.sent, {}))
       chunks.push_back({HostId{1}, chunk});
     chunks_carried = chunks.size();
     std::string handed;
-    listener.fence_of_world(key, "", std::nullopt,
-                            [&](const Result<Bytes>& result) { handed = result.value().view(); });
+    listener.fence_world(key, "", std::nullopt,
+                         [&](const Result<Bytes>& result) { handed = result.value().view(); });
     listeners_tree.release(std::move(chunks));
     return handed;
   }
@@ -37,33 +37,34 @@ class ModexTest : public testing::Test {
     return std::string(listener.fetch(Rank{rank}, name).value_or(Bytes("elsewhere")).view());
   }
 
-  const Job first = job_on(HostId{0});
-  const Job second = job_on(HostId{1});
-  const FenceKey key = first.fence_of_all("test");
-  LoneHost listeners_tree;
-  LoneHost speakers_tree;
-  Modex listener{first, ModexPolicy::by_size, listeners_tree};
-  Modex speaker{second, ModexPolicy::by_size, speakers_tree};
+  const LocalWorld first = job_on(HostId{0});
+  const LocalWorld second = job_on(HostId{1});
+  const FenceKey key = first.fence_key_for("test");
+  FakeCollective listeners_tree;
+  FakeCollective speakers_tree;
+  pmix::server::Modex listener{first, ModexPolicy::by_size, listeners_tree};
+  pmix::server::Modex speaker{second, ModexPolicy::by_size, speakers_tree};
   std::size_t chunks_carried = 0;
 };
 
 TEST_F(ModexTest, OnlyALargeResultIsStored) {
   EXPECT_FALSE(speaker.stores(key, "small"));
-  EXPECT_TRUE(speaker.stores(key, std::string(Modex::largest_whole_result / 2 + 1, 'x')));
-  EXPECT_TRUE(speaker.stores({"many", HostSet({0, Modex::most_ranks_whole})}, "small"));
-  EXPECT_FALSE(Modex(second, ModexPolicy::whole, speakers_tree)
+  EXPECT_TRUE(speaker.stores(key, std::string(pmix::server::Modex::max_whole_size / 2 + 1, 'x')));
+  EXPECT_TRUE(
+      speaker.stores({"many", HostSet({0, pmix::server::Modex::max_whole_ranks})}, "small"));
+  EXPECT_FALSE(pmix::server::Modex(second, ModexPolicy::whole, speakers_tree)
                    .stores({"many", HostSet({0, 100'000})}, "small"));
   EXPECT_EQ(fence("small", std::nullopt), "small");
 }
 
 TEST_F(ModexTest, AFenceFailsWithWhatTheCheckSaysOfAnotherHostsRelease) {
   speaker.compare_releases({6, 1, 0}, nullptr);
-  listener.compare_releases({4, 2, 2}, [](HostId host, PmixRelease release) -> Status {
+  listener.compare_releases({4, 2, 2}, [](HostId host, pmix::Release release) -> Status {
     return fail("host {} has {}", number(host), release.to_string());
   });
-  speaker.fence_of_world(key, "blob", std::nullopt, [](const auto&) {});
+  speaker.fence_world(key, "blob", std::nullopt, [](const auto&) {});
   Result<Bytes> handed;
-  listener.fence_of_world(key, "", std::nullopt, [&](const auto& result) { handed = result; });
+  listener.fence_world(key, "", std::nullopt, [&](const auto& result) { handed = result; });
   listeners_tree.release({{HostId{1}, speakers_tree.sent.at(0)}});
   ASSERT_FALSE(handed);
   EXPECT_EQ(handed.error().message, "host 1 has 6.1.0");
@@ -100,13 +101,13 @@ TEST_F(ModexTest, AnOverwrittenValueReachesALibraryThatHasTheOldOne) {
   EXPECT_EQ(fence("blob 3", {{put("a", "3"), ""}}), "blob 3");
   EXPECT_EQ(fence("blob 3", {{put("a", "3"), ""}}), "");
 
-  speaker.note_answer();
+  speaker.on_data_served();
   EXPECT_EQ(fence("blob 4", {{put("a", "3") + put("b"), ""}}), "blob 4");
 }
 
 TEST_F(ModexTest, AfterAFenceOfSomeTheStoreMayBeBehind) {
   fence("blob", {{put("a"), ""}});
-  listener.fence_of_some({"some", key.hosts}, "", [](const auto&) {});
+  listener.fence_subset({"some", key.hosts}, "", [](const auto&) {});
   EXPECT_EQ(fetch(2, "a"), "elsewhere");
   fence("", {{put("a"), ""}});
   EXPECT_EQ(fetch(2, "a"), put("a"));

@@ -6,42 +6,45 @@ namespace ramify::pmi {
 namespace {
 
 using namespace std::chrono_literals;
-using wire::Outcome;
+using proto::LauncherReply;
 
 class NamesTest : public testing::Test {
  protected:
-  using Reply = std::shared_ptr<std::optional<Outcome>>;
+  using Reply = std::shared_ptr<std::optional<LauncherReply>>;
 
-  Reply serve(wire::Errand errand, const std::string& world = "first") {
+  Reply serve(proto::LauncherRequest errand, const std::string& world = "first") {
     errand.mutable_caller()->set_name_space(world);
-    auto reply = std::make_shared<std::optional<Outcome>>();
-    names.serve(errand, [reply](Outcome outcome) { *reply = std::move(outcome); }, start);
+    auto reply = std::make_shared<std::optional<LauncherReply>>();
+    names.serve(errand, [reply](LauncherReply outcome) { *reply = std::move(outcome); }, start);
     return reply;
   }
 
-  Outcome::Kind publish(const std::string& key, const std::string& value, wire::Name name = {}) {
-    wire::Errand errand;
+  LauncherReply::Kind publish(const std::string& key, const std::string& value,
+                              proto::KeyValue name = {}) {
+    proto::LauncherRequest errand;
     name.set_key(key);
     name.set_value(value);
     *errand.mutable_publish()->add_names() = name;
     return serve(errand)->value().kind();
   }
 
-  static wire::Errand lookup(const std::string& key, bool waits = false, Duration timeout = {}) {
-    wire::Errand errand;
+  static proto::LauncherRequest lookup(const std::string& key, bool waits = false,
+                                       Duration timeout = {}) {
+    proto::LauncherRequest errand;
     errand.mutable_lookup()->add_keys(key);
-    errand.mutable_lookup()->set_awaited(waits ? 1 : 0);
+    errand.mutable_lookup()->set_min_found(waits ? 1 : 0);
     errand.mutable_lookup()->set_timeout_ms(timeout.count());
     return errand;
   }
 
   const TimePoint start{1h};
   std::vector<std::string> slow;
-  NameService names{[this](const wire::Process&, const std::string& key) { slow.push_back(key); }};
+  NameService names{
+      [this](const proto::ProcessName&, const std::string& key) { slow.push_back(key); }};
 };
 
 TEST_F(NamesTest, ALookupWaitsOnlyIfAskedTo) {
-  EXPECT_EQ(serve(lookup("port"))->value().kind(), Outcome::NOT_FOUND);
+  EXPECT_EQ(serve(lookup("port"))->value().kind(), LauncherReply::NOT_FOUND);
   const Reply waiting = serve(lookup("port", true));
   publish("other", "no");
   EXPECT_FALSE(*waiting);
@@ -55,7 +58,7 @@ TEST_F(NamesTest, AWaitEndsAtItsTimeoutAndALongOneIsToldOfOnce) {
   const Reply endless = serve(lookup("endless", true));
   EXPECT_EQ(names.deadline(), start + 2s);
   names.tick(start + 2s);
-  EXPECT_EQ(brief->value().kind(), Outcome::TIMED_OUT);
+  EXPECT_EQ(brief->value().kind(), LauncherReply::TIMED_OUT);
   EXPECT_THAT(slow, IsEmpty());
   names.tick(start + 10s);
   names.tick(start + 30s);
@@ -64,32 +67,32 @@ TEST_F(NamesTest, AWaitEndsAtItsTimeoutAndALongOneIsToldOfOnce) {
 }
 
 TEST_F(NamesTest, NamesThatALookupTakesAwayQueueUp) {
-  wire::Name once;
-  once.set_lasts_one_lookup(true);
-  EXPECT_EQ(publish("port", "a", once), Outcome::DONE);
-  EXPECT_EQ(publish("port", "b", once), Outcome::DONE);
-  EXPECT_EQ(publish("port", "c"), Outcome::NAME_TAKEN);
+  proto::KeyValue once;
+  once.set_expires_on_lookup(true);
+  EXPECT_EQ(publish("port", "a", once), LauncherReply::DONE);
+  EXPECT_EQ(publish("port", "b", once), LauncherReply::DONE);
+  EXPECT_EQ(publish("port", "c"), LauncherReply::NAME_TAKEN);
   EXPECT_EQ(serve(lookup("port"))->value().names(0).value(), "a");
   EXPECT_EQ(serve(lookup("port"))->value().names(0).value(), "b");
-  EXPECT_EQ(serve(lookup("port"))->value().kind(), Outcome::NOT_FOUND);
+  EXPECT_EQ(serve(lookup("port"))->value().kind(), LauncherReply::NOT_FOUND);
 }
 
 TEST_F(NamesTest, ANameForOneWorldIsHiddenFromOthers) {
-  wire::Name own;
-  own.set_is_for_own_world(true);
+  proto::KeyValue own;
+  own.set_is_world_scoped(true);
   publish("port", "a", own);
-  EXPECT_EQ(serve(lookup("port"))->value().kind(), Outcome::DONE);
-  EXPECT_EQ(serve(lookup("port"), "second")->value().kind(), Outcome::NOT_FOUND);
+  EXPECT_EQ(serve(lookup("port"))->value().kind(), LauncherReply::DONE);
+  EXPECT_EQ(serve(lookup("port"), "second")->value().kind(), LauncherReply::NOT_FOUND);
 }
 
 TEST_F(NamesTest, UnpublishingMakesRoomUnderTheLimit) {
-  const std::string half(NameService::most_bytes / 2, 'x');
-  EXPECT_EQ(publish("a", half), Outcome::DONE);
-  EXPECT_EQ(publish("b", half), Outcome::REFUSED);
-  wire::Errand all_of_mine;
+  const std::string half(NameService::max_bytes / 2, 'x');
+  EXPECT_EQ(publish("a", half), LauncherReply::DONE);
+  EXPECT_EQ(publish("b", half), LauncherReply::REFUSED);
+  proto::LauncherRequest all_of_mine;
   all_of_mine.mutable_unpublish();
   serve(all_of_mine);
-  EXPECT_EQ(publish("b", half), Outcome::DONE);
+  EXPECT_EQ(publish("b", half), LauncherReply::DONE);
 }
 
 }  // namespace

@@ -2,26 +2,26 @@
 #include <pmix_common.h>
 #include <rapidcheck/gtest.h>
 
-#include "pmi/pmix_stream.h"
-#include "pmi/pmix_translator.h"
+#include "pmi/pmix/workarounds/message_stream.h"
+#include "pmi/pmix/workarounds/translator.h"
 #include "test/support.h"
 
-namespace ramify::pmi {
+namespace ramify::pmi::pmix::workarounds {
 namespace {
 
 using namespace std::string_literals;
-using To = PmixTranslator::Message::To;
+using To = Translator::Message::To;
 
-constexpr PmixRelease pmix_3{3, 2, 5};
-constexpr PmixRelease pmix_4{4, 2, 2};
-constexpr PmixRelease pmix_5{5, 0, 8};
-constexpr PmixRelease pmix_6{6, 1, 0};
+constexpr Release pmix_3{3, 2, 5};
+constexpr Release pmix_4{4, 2, 2};
+constexpr Release pmix_5{5, 0, 8};
+constexpr Release pmix_6{6, 1, 0};
 
 TEST(PmixRelease, IsReadWhole) {
-  EXPECT_EQ(PmixRelease::parse("OpenPMIx 5.0.10 (PMIx Standard: 5.1)"), (PmixRelease{5, 0, 10}));
-  EXPECT_EQ(PmixRelease::parse("4.2.2rc1"), pmix_4);
-  EXPECT_EQ(PmixRelease::parse("OpenPMIx 5"), std::nullopt);
-  EXPECT_EQ(PmixRelease::parse(""), std::nullopt);
+  EXPECT_EQ(Release::parse("OpenPMIx 5.0.10 (PMIx Standard: 5.1)"), (Release{5, 0, 10}));
+  EXPECT_EQ(Release::parse("4.2.2rc1"), pmix_4);
+  EXPECT_EQ(Release::parse("OpenPMIx 5"), std::nullopt);
+  EXPECT_EQ(Release::parse(""), std::nullopt);
 }
 
 TEST(PmixRelease, SixCannotReadEarlierData) {
@@ -32,17 +32,17 @@ TEST(PmixRelease, SixCannotReadEarlierData) {
 }
 
 TEST(PmixWire, SpellsIntegersAsLibpmixDoes) {
-  EXPECT_EQ(PmixWriter(PmixIntegers::variable).int32(-46).uint32(300).string("a").bytes(),
+  EXPECT_EQ(Writer(IntegerFormat::variable).int32(-46).uint32(300).string("a").bytes(),
             "\x5b\xac\x02\x04"s + "a\0"s);
-  EXPECT_EQ(PmixWriter(PmixIntegers::variable).size(SIZE_MAX).bytes(), std::string(9, '\xff'));
-  EXPECT_EQ(PmixWriter(PmixIntegers::fixed).int32(-2).size(1).bytes(),
+  EXPECT_EQ(Writer(IntegerFormat::variable).size(SIZE_MAX).bytes(), std::string(9, '\xff'));
+  EXPECT_EQ(Writer(IntegerFormat::fixed).int32(-2).size(1).bytes(),
             "\xff\xff\xff\xfe\0\x0f\0\0\0\0\0\0\0\x01"s);
 }
 
 RC_GTEST_PROP(PmixWire, ReadsWhatItWrote, (bool fixed, std::int32_t small, std::uint64_t large)) {
-  const PmixIntegers integers = fixed ? PmixIntegers::fixed : PmixIntegers::variable;
-  const std::string bytes = PmixWriter(integers).int32(small).size(large).bytes();
-  PmixReader reader(integers, bytes);
+  const IntegerFormat integers = fixed ? IntegerFormat::fixed : IntegerFormat::variable;
+  const std::string bytes = Writer(integers).int32(small).size(large).bytes();
+  Reader reader(integers, bytes);
   RC_ASSERT(reader.int32() == small);
   RC_ASSERT(reader.size() == large);
   RC_ASSERT(reader.good() && reader.rest().empty());
@@ -50,21 +50,20 @@ RC_GTEST_PROP(PmixWire, ReadsWhatItWrote, (bool fixed, std::int32_t small, std::
 
 TEST(PmixWire, HandshakeNamesTheRankAndItsFormat) {
   const std::string opening = "native\0\0\0\0\x02id\0job\0\0\0\x01\x02"s;
-  const auto handshake = PmixHandshake::parse(opening + "5.0.8\0v41\0\x01hash\0"s);
+  const auto handshake = Handshake::parse(opening + "5.0.8\0v41\0\x01hash\0"s);
   ASSERT_TRUE(handshake);
   EXPECT_EQ(handshake->name_space, "job");
   EXPECT_EQ(handshake->rank, Rank{258});
   EXPECT_EQ(handshake->release, pmix_5);
-  EXPECT_EQ(handshake->integers, PmixIntegers::variable);
-  EXPECT_EQ(PmixHandshake::parse(opening + "2.2.5\0v21\0\x01hash\0"s)->integers, std::nullopt);
-  EXPECT_FALSE(PmixHandshake::parse(opening));
-  EXPECT_FALSE(PmixHandshake::parse("\0\xff\xff\xff\xff"s));
+  EXPECT_EQ(handshake->integers, IntegerFormat::variable);
+  EXPECT_EQ(Handshake::parse(opening + "2.2.5\0v21\0\x01hash\0"s)->integers, std::nullopt);
+  EXPECT_FALSE(Handshake::parse(opening));
+  EXPECT_FALSE(Handshake::parse("\0\xff\xff\xff\xff"s));
 }
 
 std::string framed(std::uint32_t tag, const std::string& body) {
   const auto size = static_cast<std::uint32_t>(body.size());
-  return PmixWriter(PmixIntegers::fixed).uint32(0).uint32(tag).uint32(size).uint32(0).bytes() +
-         body;
+  return Writer(IntegerFormat::fixed).uint32(0).uint32(tag).uint32(size).uint32(0).bytes() + body;
 }
 
 // Messages with odd tags are taken out, and put back twice as long.
@@ -75,20 +74,20 @@ RC_GTEST_PROP(PmixStream, KeepsTheOrderHoweverItIsCut, (const std::vector<std::s
     input += framed(tag, bodies[tag]);
     expected += framed(tag, tag % 2 ? bodies[tag] + bodies[tag] : bodies[tag]);
   }
-  PmixStream stream(8, {[](PmixTag tag, std::string_view) { return number(tag) % 2 == 1; },
-                        [&](PmixTag tag, std::string_view body) {
-                          stream.insert(tag, std::string(body).append(body));
-                        }});
+  MessageStream stream(8, {[](MessageTag tag, std::string_view) { return number(tag) % 2 == 1; },
+                           [&](MessageTag tag, std::string_view body) {
+                             stream.insert(tag, std::string(body).append(body));
+                           }});
   const auto piece = *rc::gen::inRange<std::size_t>(1, 40);
   for (std::size_t at = 0; at < input.size(); at += piece) stream.feed(input.substr(at, piece));
   RC_ASSERT(std::string(stream.output()) == expected);
 }
 
 TEST(PmixStream, InsertsNothingIntoAMessageThatIsPassing) {
-  PmixStream stream(0, {[](auto...) { return false; }, nullptr});
+  MessageStream stream(0, {[](auto...) { return false; }, nullptr});
   const std::string passing = framed(1, "a long message");
   stream.feed(passing.substr(0, 25));
-  stream.insert(PmixTag{2}, "mine");
+  stream.insert(MessageTag{2}, "mine");
   EXPECT_EQ(stream.output(), passing.substr(0, 25));
   stream.feed(passing.substr(25));
   EXPECT_EQ(stream.output(), passing + framed(2, "mine"));
@@ -96,10 +95,10 @@ TEST(PmixStream, InsertsNothingIntoAMessageThatIsPassing) {
 
 class PmixTranslatorTest : public testing::Test {
  protected:
-  static constexpr PmixTranslator::Tag tag{7};
+  static constexpr Translator::Tag tag{7};
 
-  static PmixWriter blank() { return PmixWriter(PmixIntegers::variable); }
-  static PmixWriter request(PmixCommand command) {
+  static Writer blank() { return Writer(IntegerFormat::variable); }
+  static Writer request(Command command) {
     return blank().one().byte(static_cast<std::uint8_t>(command));
   }
   static std::string success() { return blank().one().int32(PMIX_SUCCESS).bytes(); }
@@ -107,20 +106,19 @@ class PmixTranslatorTest : public testing::Test {
     return blank().one().size(1).one().process("job", PMIX_RANK_WILDCARD).bytes();
   }
   static std::string no_directives() { return blank().one().size(0).bytes(); }
-  static std::string fence() { return request(PmixCommand::fence).raw(everyone()).bytes(); }
-  static std::string about_group(PmixCommand command, const std::string& members) {
+  static std::string fence() { return request(Command::fence).raw(everyone()).bytes(); }
+  static std::string about_group(Command command, const std::string& members) {
     return request(command).one().string("g").raw(members).raw(no_directives()).bytes();
   }
-  static std::string construction_reply(PmixRelease release) {
+  static std::string construction_reply(Release release) {
     const std::string id = blank().one().size(99).bytes();
     if (release == pmix_4) return success() + id;
     if (release == pmix_5) return success() + everyone() + id;
     return success() + everyone() + blank().one().byte(1).bytes() + id + no_directives();
   }
 
-  PmixTranslator connect(std::uint32_t rank, PmixRelease client = pmix_5,
-                         PmixRelease server = pmix_5) {
-    const auto integers = client == pmix_3 ? PmixIntegers::fixed : PmixIntegers::variable;
+  Translator connect(std::uint32_t rank, Release client = pmix_5, Release server = pmix_5) {
+    const auto integers = client == pmix_3 ? IntegerFormat::fixed : IntegerFormat::variable;
     return {{"job", Rank{rank}, client, integers}, {server, arrivals, nodes}};
   }
 
@@ -131,17 +129,17 @@ class PmixTranslatorTest : public testing::Test {
 
   const World world{
       .layout = Layout::cyclic(Counts{2, 2}), .name_space = "job", .host_names = {"n1", "n2"}};
-  PmixNodes nodes{world};
-  PmixArrivals arrivals;
+  NodeResolver nodes{world};
+  CollectiveTracker arrivals;
 };
 
 TEST_F(PmixTranslatorTest, MpichIsNotKeptWaitingForHydrasAttributes) {
   const auto get = [](std::uint32_t rank, const char* key) {
-    PmixWriter message = request(PmixCommand::get);
+    Writer message = request(Command::get);
     message.one().string("job").one().uint32(rank).raw(no_directives());
     return message.one().string(key).bytes();
   };
-  PmixTranslator client = connect(1);
+  Translator client = connect(1);
   const auto reply = client.on_request(tag, get(PMIX_RANK_UNDEF, "PMI_hwloc_xmlfile"));
   EXPECT_EQ(reply.to, To::client);
   EXPECT_EQ(reply.body, blank().one().int32(PMIX_ERR_NOT_FOUND).bytes());
@@ -150,14 +148,14 @@ TEST_F(PmixTranslatorTest, MpichIsNotKeptWaitingForHydrasAttributes) {
 }
 
 TEST_F(PmixTranslatorTest, EveryClientMakesAndEndsGroupsWithEveryServer) {
-  const auto destruction = [](PmixRelease release) {
-    return about_group(PmixCommand::group_destruct, release == pmix_4 ? "" : everyone());
+  const auto destruction = [](Release release) {
+    return about_group(Command::group_destruct, release == pmix_4 ? "" : everyone());
   };
-  const std::string construction = about_group(PmixCommand::group_construct, everyone());
-  for (const PmixRelease client : {pmix_4, pmix_5, pmix_6}) {
-    for (const PmixRelease server : {pmix_4, pmix_5, pmix_6}) {
+  const std::string construction = about_group(Command::group_construct, everyone());
+  for (const Release client : {pmix_4, pmix_5, pmix_6}) {
+    for (const Release server : {pmix_4, pmix_5, pmix_6}) {
       SCOPED_TRACE(client.to_string() + " calls " + server.to_string());
-      PmixTranslator translator = connect(0, client, server);
+      Translator translator = connect(0, client, server);
       EXPECT_EQ(translator.on_request(tag, construction).body, construction);
       EXPECT_EQ(translator.on_reply(tag, construction_reply(server)).body,
                 construction_reply(client));
@@ -168,8 +166,8 @@ TEST_F(PmixTranslatorTest, EveryClientMakesAndEndsGroupsWithEveryServer) {
 }
 
 TEST_F(PmixTranslatorTest, RanksWaitUntilTheirFenceSucceeds) {
-  PmixTranslator first = connect(0);
-  PmixTranslator second = connect(2);
+  Translator first = connect(0);
+  Translator second = connect(2);
   first.on_request(tag, fence() + no_directives());
   EXPECT_EQ(waiting(), "0");
   second.on_request(tag, fence() + no_directives());
@@ -182,7 +180,7 @@ TEST_F(PmixTranslatorTest, RanksWaitUntilTheirFenceSucceeds) {
 }
 
 TEST_F(PmixTranslatorTest, ARankThatIsRefusedOrGoneWaitsNoLonger) {
-  PmixTranslator refused = connect(0);
+  Translator refused = connect(0);
   refused.on_request(tag, fence() + no_directives());
   connect(2).on_request(tag, fence() + no_directives());
   EXPECT_EQ(waiting(), "0");
@@ -195,18 +193,18 @@ TEST_F(PmixTranslatorTest, OnlyAFenceWithNoTimeoutIsWatched) {
     return fence() +
            blank().one().size(1).one().info(PMIX_TIMEOUT, PMIX_INT).int32(seconds).bytes();
   };
-  PmixTranslator first = connect(0);
-  PmixTranslator second = connect(2);
+  Translator first = connect(0);
+  Translator second = connect(2);
   first.on_request(tag, lasting(5));
   second.on_request(tag, lasting(0));
   EXPECT_EQ(waiting(), "2");
 }
 
 TEST_F(PmixTranslatorTest, ResolvesPeersOfItsOwnJobOnly) {
-  PmixTranslator translator = connect(0);
+  Translator translator = connect(0);
   const auto ask = [&](const char* host, const char* job) {
     return translator.on_request(
-        tag, request(PmixCommand::resolve_peers).one().string(host).one().string(job).bytes());
+        tag, request(Command::resolve_peers).one().string(host).one().string(job).bytes());
   };
   EXPECT_EQ(ask("n2", "job").to, To::client);
   EXPECT_EQ(ask("n2", "job").body,
@@ -216,13 +214,12 @@ TEST_F(PmixTranslatorTest, ResolvesPeersOfItsOwnJobOnly) {
 }
 
 TEST_F(PmixTranslatorTest, AsksOnceMoreForAReplyThatAnOldClientCannotRead) {
-  const PmixWriter fixed(PmixIntegers::fixed);
-  const std::string get =
-      PmixWriter(fixed).one().byte(4).one().string("job").one().uint32(1).bytes();
-  const std::string status = PmixWriter(fixed).one().int32(PMIX_SUCCESS).bytes();
-  const std::string readable = status + PmixWriter(fixed).one().size(4).raw("data").bytes();
+  const Writer fixed(IntegerFormat::fixed);
+  const std::string get = Writer(fixed).one().byte(4).one().string("job").one().uint32(1).bytes();
+  const std::string status = Writer(fixed).one().int32(PMIX_SUCCESS).bytes();
+  const std::string readable = status + Writer(fixed).one().size(4).raw("data").bytes();
   const std::string unreadable = status + blank().one().size(4).raw("data").bytes();
-  PmixTranslator translator = connect(0, pmix_3);
+  Translator translator = connect(0, pmix_3);
 
   translator.on_request(tag, get);
   EXPECT_EQ(translator.on_reply(tag, unreadable).to, To::server);
@@ -231,11 +228,11 @@ TEST_F(PmixTranslatorTest, AsksOnceMoreForAReplyThatAnOldClientCannotRead) {
   translator.on_request(tag, get);
   translator.on_reply(tag, unreadable);
   EXPECT_EQ(translator.on_reply(tag, unreadable).body,
-            PmixWriter(fixed).one().int32(PMIX_ERR_NOT_FOUND).bytes());
+            Writer(fixed).one().int32(PMIX_ERR_NOT_FOUND).bytes());
 }
 
 TEST_F(PmixTranslatorTest, PassesOnWhatIsCutShort) {
-  const std::string whole = about_group(PmixCommand::group_construct, everyone());
+  const std::string whole = about_group(Command::group_construct, everyone());
   for (std::size_t size = 0; size < whole.size(); ++size) {
     const std::string part = whole.substr(0, size);
     EXPECT_EQ(connect(0, pmix_4, pmix_6).on_request(tag, part).body, part);
@@ -243,4 +240,4 @@ TEST_F(PmixTranslatorTest, PassesOnWhatIsCutShort) {
 }
 
 }  // namespace
-}  // namespace ramify::pmi
+}  // namespace ramify::pmi::pmix::workarounds

@@ -1,10 +1,10 @@
-#include "pmi/store.h"
+#include "pmi/store/store.h"
 
 #include "pmi/process_mapping.h"
-#include "test/pmi/lone_host.h"
+#include "test/pmi/fake_collective.h"
 #include "test/support.h"
 
-namespace ramify::pmi {
+namespace ramify::pmi::store {
 namespace {
 
 class StoreTest : public testing::Test {
@@ -22,7 +22,7 @@ class StoreTest : public testing::Test {
     return total;
   }
 
-  LoneHost tree;
+  FakeCollective tree;
   Store store{tree, {"test", HostSet({0, 2})}, HostId{0}};
 };
 
@@ -106,4 +106,4 @@ TEST(ProcessMapping, SpellsEveryRoundOut) {
 }
 
 }  // namespace
-}  // namespace ramify::pmi
+}  // namespace ramify::pmi::store

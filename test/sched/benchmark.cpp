@@ -68,27 +68,27 @@ Request random_request(std::mt19937& random) {
       request.set_constraint("intel&ib");
       break;
     case 3:
-      request.set_least_nodes(nodes);
+      request.set_min_nodes(nodes);
       request.set_gpus_per_node(1 + below(4));
       break;
     case 4:
-      request.set_least_nodes(nodes);
+      request.set_min_nodes(nodes);
       request.set_ranks(nodes * (16 + below(80)));
       break;
     case 5:
-      request.set_least_nodes(nodes);
+      request.set_min_nodes(nodes);
       request.set_ranks_per_node(32);
       request.set_constraint(
           fmt::format("[island{}|island{}|island{}]", below(20), below(20), below(20)));
       break;
     case 6:
-      request.set_least_nodes(nodes + 2);
+      request.set_min_nodes(nodes + 2);
       request.set_ranks_per_node(16);
       request.set_constraint(fmt::format("[fat*1&gpu*1&thin*{}]", nodes));
       break;
     default:
-      request.set_least_nodes(nodes);
-      request.set_most_nodes(2 * nodes);
+      request.set_min_nodes(nodes);
+      request.set_max_nodes(2 * nodes);
       request.set_exclusive(true);
       request.set_prefer("amd");
   }
@@ -100,36 +100,36 @@ Request random_request(std::mt19937& random) {
 class BusySite {
  public:
   explicit BusySite(std::uint32_t nodes) : inventory_(make_site(nodes)) {
-    situation_.unavailable = inventory_.all().where([&](NodeId) { return random_() % 100 == 0; });
-    Pass pass(situation_, Effort::starts_only);
+    input_.unavailable = inventory_.all().where([&](NodeId) { return random_() % 100 == 0; });
+    Pass pass(input_, PassMode::starts_only);
     for (int misses = 0; misses < 20;) {
-      const Demand demand = make_demand(inventory_, random_request(random_)).value();
-      if (!pass.place_now(demand)) {
+      const ResolvedRequest resolved = resolve_request(inventory_, random_request(random_)).value();
+      if (!pass.place_now(resolved)) {
         ++misses;
         continue;
       }
-      const Outcome& outcome = outcomes_.emplace_back(pass.consider({JobId{++jobs_}, &demand}));
+      const Decision& decision = decisions_.emplace_back(pass.decide({JobId{++jobs_}, &resolved}));
       if (random_() % 50 == 0) continue;
-      situation_.running.push_back({JobId{jobs_}, &outcome.placement, outcome.end});
+      input_.running.push_back({JobId{jobs_}, &decision.placement, decision.end});
     }
-    situation_.reservations.push_back(
+    input_.reservations.push_back(
         {"repair", inventory_.with_feature("island7").value(), Time(6h), Time(12h)});
   }
 
-  const Situation& with_queue_of(std::uint32_t jobs) {
-    while (situation_.queue.size() < jobs) {
-      demands_.push_back(make_demand(inventory_, random_request(random_)).value());
-      situation_.queue.push_back({JobId{++jobs_}, &demands_.back()});
+  const SchedulerInput& with_queue_of(std::uint32_t jobs) {
+    while (input_.queue.size() < jobs) {
+      requests_.push_back(resolve_request(inventory_, random_request(random_)).value());
+      input_.queue.push_back({JobId{++jobs_}, &requests_.back()});
     }
-    return situation_;
+    return input_;
   }
 
  private:
   Inventory inventory_;
-  Situation situation_{inventory_, Time()};
+  SchedulerInput input_{inventory_, Time()};
   std::mt19937 random_{1};
-  std::deque<Outcome> outcomes_;
-  std::deque<Demand> demands_;
+  std::deque<Decision> decisions_;
+  std::deque<ResolvedRequest> requests_;
   std::uint32_t jobs_ = 0;
 };
 
@@ -137,14 +137,14 @@ class BusySite {
 double time_placement(std::uint32_t nodes) {
   const Inventory inventory = make_site(nodes);
   Request request;
-  request.set_least_nodes(128);
+  request.set_min_nodes(128);
   request.set_ranks(128 * 72);
   request.set_memory_per_cpu(2000 * mebibyte);
   request.set_constraint("ib&(intel|amd)&[island3|island11|island19]&[gpu*16&fat*32&thin*64]");
   const double ms = cpu_ms(21, [&] {
-    const Demand demand = make_demand(inventory, request).value();
-    const Placement placement = solve_idle(inventory, demand, inventory.all()).value();
-    const auto idle = [&](NodeId node) { return inventory[node].size; };
+    const ResolvedRequest resolved = resolve_request(inventory, request).value();
+    const Placement placement = solve_idle(inventory, resolved, inventory.all()).value();
+    const auto idle = [&](NodeId node) { return inventory[node].total; };
     if (const Status sound = check_placement(inventory, request, placement, idle); !sound) {
       throw std::runtime_error(sound.error().message);
     }
@@ -155,17 +155,16 @@ double time_placement(std::uint32_t nodes) {
 
 // Returns the slower of the two efforts.
 double time_pass(BusySite& site, std::uint32_t jobs) {
-  const Situation& situation = site.with_queue_of(jobs);
+  const SchedulerInput& input = site.with_queue_of(jobs);
   double slowest = 0;
-  for (const Effort effort : {Effort::starts_only, Effort::reasons_too}) {
-    std::vector<Outcome> outcomes;
-    const double ms = cpu_ms(3, [&] { outcomes = schedule(situation, effort); });
+  for (const PassMode mode : {PassMode::starts_only, PassMode::with_reasons}) {
+    std::vector<Decision> decisions;
+    const double ms = cpu_ms(3, [&] { decisions = schedule(input, mode); });
     fmt::print(
         "pass       {:>6} nodes {:>6} jobs, {:<16} {:>9.2f} ms  ({} running, {} seen, {} start)\n",
-        situation.inventory.size(), jobs,
-        effort == Effort::starts_only ? "starts only" : "with reasons", ms,
-        situation.running.size(), outcomes.size(),
-        std::ranges::count(outcomes, Reason::none, &Outcome::reason));
+        input.inventory.size(), jobs,
+        mode == PassMode::starts_only ? "starts only" : "with reasons", ms, input.running.size(),
+        decisions.size(), std::ranges::count(decisions, Reason::none, &Decision::reason));
     slowest = std::max(slowest, ms);
   }
   return slowest;

@@ -25,11 +25,11 @@ inline Result<Config> saved_config(const std::string& name) {
 }
 
 // A Request that can be written in one expression.
-struct Ask {
+struct TestRequest {
   std::string partition;
   std::string reservation;
   std::uint32_t nodes = 0;
-  std::uint32_t most_nodes = 0;
+  std::uint32_t max_nodes = 0;
   std::uint32_t ranks = 0;
   std::uint32_t ranks_per_node = 0;
   std::uint32_t cpus = 0;
@@ -50,8 +50,8 @@ struct Ask {
     Request request;
     request.set_partition(partition);
     request.set_reservation(reservation);
-    request.set_least_nodes(nodes);
-    request.set_most_nodes(most_nodes);
+    request.set_min_nodes(nodes);
+    request.set_max_nodes(max_nodes);
     request.set_ranks(ranks);
     request.set_ranks_per_node(ranks_per_node);
     request.set_cpus_per_rank(cpus);
@@ -73,55 +73,58 @@ struct Ask {
 
 inline std::string hosts_in(const Inventory& inventory, const Placement& placement) {
   NodeSet nodes = inventory.none();
-  for (const Share& share : placement) nodes.insert(share.node);
+  for (const NodeAssignment& assignment : placement) nodes.insert(assignment.node);
   return inventory.fold(nodes);
 }
 
 // A Situation, and all that it points to. Jobs are numbered from 1 as they are added.
-class Scene {
+class TestCluster {
  public:
   static constexpr Time now{1'000'000h};
 
-  explicit Scene(const std::string& config) : inventory(inventory_of(config)) {}
-  Scene(const Scene&) = delete;
-  Scene& operator=(const Scene&) = delete;
+  explicit TestCluster(const std::string& config) : inventory(inventory_of(config)) {}
+  TestCluster(const TestCluster&) = delete;
+  TestCluster& operator=(const TestCluster&) = delete;
 
   void reserve(const std::string& name, const std::string& hosts, Time start, Time end) {
-    situation.reservations.push_back({name, inventory.named(hosts).value(), start, end});
+    input.reservations.push_back({name, inventory.named(hosts).value(), start, end});
   }
 
-  void drain(const std::string& hosts) { situation.unavailable |= inventory.named(hosts).value(); }
+  void drain(const std::string& hosts) { input.unavailable |= inventory.named(hosts).value(); }
 
   JobId run(Placement placement, Time end) {
     const Placement& kept = placements_.emplace_back(std::move(placement));
-    return situation.running.emplace_back(Running{JobId{++jobs_}, &kept, end}).id;
+    return input.running.emplace_back(RunningJob{JobId{++jobs_}, &kept, end}).id;
   }
 
   // A job that has these nodes to itself.
   JobId run(const std::string& hosts, Time end) {
     const NodeSet nodes = inventory.named(hosts).value();
     Placement placement;
-    for (const NodeId node : nodes) placement.push_back({node, 1, inventory[node].size});
+    for (const NodeId node : nodes) placement.push_back({node, 1, inventory[node].total});
     return run(std::move(placement), end);
   }
 
-  Result<JobId> try_submit(const Ask& ask) { return try_submit_request(ask.request()); }
-  Result<JobId> try_submit_request(const Request& request) {
-    return make_demand(inventory, request, situation.reservations).map([&](Demand demand) {
-      const Demand& kept = demands_.emplace_back(std::move(demand));
-      return situation.queue.emplace_back(Waiting{JobId{++jobs_}, &kept}).id;
-    });
+  Result<JobId> try_submit(const TestRequest& wanted) {
+    return try_submit_request(wanted.request());
   }
-  JobId submit(const Ask& ask) { return try_submit(ask).value(); }
+  Result<JobId> try_submit_request(const Request& request) {
+    return resolve_request(inventory, request, input.reservations)
+        .map([&](ResolvedRequest resolved) {
+          const ResolvedRequest& kept = requests_.emplace_back(std::move(resolved));
+          return input.queue.emplace_back(PendingJob{JobId{++jobs_}, &kept}).id;
+        });
+  }
+  JobId submit(const TestRequest& wanted) { return try_submit(wanted).value(); }
 
-  std::vector<Outcome> outcomes() const { return schedule(situation, Effort::reasons_too); }
-  Explanation explain_last() const { return explain(situation, situation.queue.size() - 1); }
+  std::vector<Decision> decisions() const { return schedule(input, PassMode::with_reasons); }
+  Explanation explain_last() const { return explain(input, input.queue.size() - 1); }
 
   const Inventory inventory;
-  Situation situation{inventory, now, inventory.none()};
+  SchedulerInput input{inventory, now, inventory.none()};
 
  private:
-  std::deque<Demand> demands_;
+  std::deque<ResolvedRequest> requests_;
   std::deque<Placement> placements_;
   std::uint32_t jobs_ = 0;
 };

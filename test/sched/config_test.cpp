@@ -79,9 +79,9 @@ TEST(SiteFile, DescribesNodes) {
   const Node& node = node_of(inventory, "G2");
   EXPECT_EQ(node.address, "10.0.0.9");
   EXPECT_EQ(node.weight, 7);
-  EXPECT_EQ(node.size, (Resources{4, 4, 2048 * mebibyte}));
+  EXPECT_EQ(node.total, (Resources{4, 4, 2048 * mebibyte}));
   EXPECT_EQ(describe_hardware(node), "CPUs=8 ThreadsPerCore=2 RealMemory=2048 Gres=gpu:a100:4");
-  EXPECT_EQ(node_of(inventory_of("NodeName=x " + describe_hardware(node)), "x").size, node.size);
+  EXPECT_EQ(node_of(inventory_of("NodeName=x " + describe_hardware(node)), "x").total, node.total);
   EXPECT_EQ(node_of(inventory, "c1").address, "host3");
   EXPECT_EQ(node_of(inventory, "c1").out_of_service, "");
   EXPECT_EQ(node_of(inventory, "c2").out_of_service, "moved");
@@ -99,19 +99,20 @@ TEST(SiteFile, DescribesPartitions) {
       "NodeName=n[1-2]\nNodeName=n3 Feature=ib\nDefMemPerCPU=100\n");
   const Partition& brief = *inventory.partition("short").value();
   EXPECT_EQ(inventory.fold(brief.nodes), "n[1,3]");
-  EXPECT_EQ(std::pair(brief.least_nodes, brief.most_nodes), std::pair(2U, 3U));
-  EXPECT_EQ(brief.longest_time, 1h);
+  EXPECT_EQ(std::pair(brief.min_nodes, brief.max_nodes), std::pair(2U, 3U));
+  EXPECT_EQ(brief.max_time, 1h);
   EXPECT_EQ(brief.memory_per_node, 1024 * mebibyte);
   const Partition& usual = *inventory.partition("").value();
   EXPECT_EQ(usual.nodes, inventory.all());
-  EXPECT_EQ(usual.longest_time, 24h);
+  EXPECT_EQ(usual.max_time, 24h);
   EXPECT_EQ(usual.memory_per_cpu, 100 * mebibyte);
   EXPECT_TRUE(usual.exclusive);
 
-  EXPECT_EQ(make_demand(inventory, {})->time_limit, 30min);
-  EXPECT_EQ(error_of(make_demand(inventory, Ask{.partition = "short", .nodes = 1}.request())),
-            "a job in partition short has at least 2 nodes");
-  EXPECT_EQ(error_of(make_demand(inventory, Ask{.partition = "shut"}.request())),
+  EXPECT_EQ(resolve_request(inventory, {})->time_limit, 30min);
+  EXPECT_EQ(
+      error_of(resolve_request(inventory, TestRequest{.partition = "short", .nodes = 1}.request())),
+      "a job in partition short has at least 2 nodes");
+  EXPECT_EQ(error_of(resolve_request(inventory, TestRequest{.partition = "shut"}.request())),
             "the State of partition shut is not UP");
 }
 

@@ -98,27 +98,29 @@ const Inventory& eight_nodes() {
   return inventory;
 }
 
-Status check_idle(const Inventory& inventory, const Ask& ask, const Placement& placement) {
-  return check_placement(inventory, ask.request(), placement,
-                         [&](NodeId node) { return inventory[node].size; });
+Status check_idle(const Inventory& inventory, const TestRequest& wanted,
+                  const Placement& placement) {
+  return check_placement(inventory, wanted.request(), placement,
+                         [&](NodeId node) { return inventory[node].total; });
 }
 
 // A placement on the idle cluster that the checker has passed.
-Result<Placement> place(const Ask& ask, const Inventory& inventory = eight_nodes()) {
-  return make_demand(inventory, ask.request()).and_then([&](const Demand& demand) {
-    const Placement placement = solve_idle(inventory, demand, inventory.all()).value();
-    return check_idle(inventory, ask, placement).map([&] { return Placement(placement); });
-  });
+Result<Placement> place(const TestRequest& wanted, const Inventory& inventory = eight_nodes()) {
+  return resolve_request(inventory, wanted.request())
+      .and_then([&](const ResolvedRequest& resolved) {
+        const Placement placement = solve_idle(inventory, resolved, inventory.all()).value();
+        return check_idle(inventory, wanted, placement).map([&] { return Placement(placement); });
+      });
 }
 
 // "n1:3 n2:2", or the refusal.
-std::string ranks_by_host(const Ask& ask, const Inventory& inventory = eight_nodes()) {
-  const Result<Placement> placement = place(ask, inventory);
+std::string ranks_by_host(const TestRequest& wanted, const Inventory& inventory = eight_nodes()) {
+  const Result<Placement> placement = place(wanted, inventory);
   if (!placement) return placement.error().message;
   std::string text;
-  for (const Share& share : *placement) {
-    text +=
-        fmt::format("{}{}:{}", text.empty() ? "" : " ", inventory[share.node].name, share.ranks);
+  for (const NodeAssignment& assignment : *placement) {
+    text += fmt::format("{}{}:{}", text.empty() ? "" : " ", inventory[assignment.node].name,
+                        assignment.ranks);
   }
   return text;
 }
@@ -136,12 +138,12 @@ std::string repeated(const std::string& text, std::size_t times) {
 TEST(Constraint, HasSlurmsVerdicts) {
   for (const auto& [constraint, nodes, verdict, one_answer] : recorded_constraints) {
     SCOPED_TRACE(fmt::format("-N {} -C '{}'", nodes, constraint));
-    Ask ask{.partition = "all", .nodes = nodes, .constraint = constraint};
-    const Result<Placement> placement = place(ask);
+    TestRequest wanted{.partition = "all", .nodes = nodes, .constraint = constraint};
+    const Result<Placement> placement = place(wanted);
     ASSERT_EQ(placement.has_value(), verdict == Verdict::ok) << error_of(placement);
     if (placement) {
-      ask.hosts = one_answer;
-      EXPECT_EQ(hosts_in(eight_nodes(), place(ask).value()), one_answer);
+      wanted.hosts = one_answer;
+      EXPECT_EQ(hosts_in(eight_nodes(), place(wanted).value()), one_answer);
     } else {
       const char* opening =
           verdict == Verdict::invalid ? "^--constraint: " : "^(this can never run|-N allows)";
@@ -222,14 +224,14 @@ TEST(Constraint, IsTakenUpToItsLimitsAndRefusedPastThem) {
     return repeated("(", depth) + "a" + repeated(")", depth);
   };
   const auto refusal = [](const std::string& text) { return error_of(parse_constraint(text)); };
-  EXPECT_TRUE(parse_constraint(repeated("a", longest_constraint)));
+  EXPECT_TRUE(parse_constraint(repeated("a", max_constraint_length)));
   EXPECT_EQ(refusal(nested(500'000)),
             "a constraint has at most 8192 characters, and this has 1000001");
-  EXPECT_TRUE(parse_constraint(nested(deepest_constraint)));
-  EXPECT_THAT(refusal(nested(deepest_constraint + 1)), HasSubstr("nest at most 32 deep"));
+  EXPECT_TRUE(parse_constraint(nested(max_constraint_depth)));
+  EXPECT_THAT(refusal(nested(max_constraint_depth + 1)), HasSubstr("nest at most 32 deep"));
   EXPECT_LT(refusal(nested(4000)).size(), 250);
-  EXPECT_TRUE(parse_constraint(repeated("a*1&", most_counts) + "a"));
-  EXPECT_THAT(refusal(repeated("a*1&", most_counts) + "a*1"), HasSubstr("at most 64 counts"));
+  EXPECT_TRUE(parse_constraint(repeated("a*1&", max_counts) + "a"));
+  EXPECT_THAT(refusal(repeated("a*1&", max_counts) + "a*1"), HasSubstr("at most 64 counts"));
   EXPECT_EQ(on_all(repeated("[amd|gpu]&", 10) + "ib", 2), "n3:1 n4:1");
   EXPECT_THAT(refusal(repeated("[a|b]&", 11) + "a"), HasSubstr("at most 1024 alternatives"));
 }
@@ -252,8 +254,8 @@ TEST(Solver, LaysRanksOutAsSlurmDoes) {
   EXPECT_EQ(ranks_by_host({.nodes = 2, .ranks_per_node = 3}), "n1:3 n2:3");
   EXPECT_EQ(ranks_by_host({.ranks = 7, .ranks_per_node = 3}), "n1:3 n2:2 n3:2");
   EXPECT_EQ(ranks_by_host({.nodes = 2, .ranks = 4, .ranks_per_node = 4}), "n1:2 n2:2");
-  EXPECT_EQ(ranks_by_host({.nodes = 2, .most_nodes = 4}), "n1:1 n2:1 n3:1 n4:1");
-  EXPECT_EQ(ranks_by_host({.nodes = 2, .most_nodes = 4, .ranks = 3}), "n1:1 n2:1 n3:1");
+  EXPECT_EQ(ranks_by_host({.nodes = 2, .max_nodes = 4}), "n1:1 n2:1 n3:1 n4:1");
+  EXPECT_EQ(ranks_by_host({.nodes = 2, .max_nodes = 4, .ranks = 3}), "n1:1 n2:1 n3:1");
   EXPECT_EQ(ranks_by_host({.hosts = "n5,n2,n3"}), "n2:1 n3:1 n5:1");
   EXPECT_EQ(ranks_by_host({.nodes = 2, .hosts = "n5"}), "n1:1 n5:1");
   EXPECT_EQ(ranks_by_host({.nodes = 2, .excluded = "n[1-3],n5"}), "n4:1 n6:1");
@@ -297,7 +299,7 @@ TEST(Solver, CrowdsRanksOnlyIfTheyCannotFit) {
 }
 
 TEST(Solver, SaysWhyARequestCanNeverRun) {
-  const std::vector<std::pair<Ask, std::string>> refusals{
+  const std::vector<std::pair<TestRequest, std::string>> refusals{
       {{.nodes = 7}, "it needs 7 nodes, and its requirements leave 6 nodes"},
       {{.nodes = 2, .ranks = 33}, "at most 32 fit, on 2 nodes. Ask for less, or use"},
       {{.nodes = 4, .ranks = 2}, "2 ranks cannot be spread over 4 nodes"},
@@ -315,12 +317,13 @@ TEST(Solver, SaysWhyARequestCanNeverRun) {
        "--time 02:00:00 is over the limit of partition all, which is 01:00:00"},
       {{.time = Duration::max()}, "--time is over 10 years"},
   };
-  for (const auto& [ask, message] : refusals) EXPECT_THAT(ranks_by_host(ask), HasSubstr(message));
+  for (const auto& [wanted, message] : refusals)
+    EXPECT_THAT(ranks_by_host(wanted), HasSubstr(message));
 }
 
 TEST(Checker, RefusesAPlacementThatBreaksAnyTerm) {
   const Placement placement = place({.ranks = 4, .hosts = "n[2-3]"}).value();
-  const std::vector<std::pair<Ask, std::string>> breaches{
+  const std::vector<std::pair<TestRequest, std::string>> breaches{
       {{.ranks = 4, .constraint = "intel"}, "not every node has intel"},
       {{.ranks = 4, .constraint = "[intel|amd]"}, "the nodes share no alternative"},
       {{.ranks = 4, .constraint = "[amd*1&rack1*2]"}, "too few nodes have rack1"},
@@ -336,11 +339,11 @@ TEST(Checker, RefusesAPlacementThatBreaksAnyTerm) {
       {{.ranks = 4, .hosts = "n1"}, "n1 is missing"},
       {{.ranks = 4, .excluded = "n3"}, "n3 is excluded"},
   };
-  for (const auto& [ask, message] : breaches) {
-    EXPECT_THAT(error_of(check_idle(eight_nodes(), ask, placement)), HasSubstr(message));
+  for (const auto& [wanted, message] : breaches) {
+    EXPECT_THAT(error_of(check_idle(eight_nodes(), wanted, placement)), HasSubstr(message));
   }
   const auto with_free = [&](std::optional<Resources> free) {
-    return error_of(check_placement(eight_nodes(), Ask{.ranks = 4}.request(), placement,
+    return error_of(check_placement(eight_nodes(), TestRequest{.ranks = 4}.request(), placement,
                                     [&](NodeId) { return free; }));
   };
   EXPECT_THAT(with_free(Resources()), HasSubstr("n2 has less free than it is given"));

@@ -10,18 +10,19 @@ namespace {
 
 using Mask = std::uint32_t;  // A bit for each node, by its place in the file.
 
-constexpr int scenes_per_trial = 4;
+constexpr int clusters_per_case = 4;
 
 // RapidCheck draws only a seed for each trial: drawing every number takes longer than the
 // scheduler.
-std::mt19937 dice;
-void seed_dice() {
-  dice.seed(*rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<unsigned>())));
+std::mt19937 generator;
+void seed_generator() {
+  generator.seed(
+      *rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<unsigned>())));
 }
 
 // A number from `least` to `most`.
 std::uint32_t pick(std::uint32_t least, std::uint32_t most) {
-  return least + static_cast<std::uint32_t>(dice() % (most - least + 1));
+  return least + static_cast<std::uint32_t>(generator() % (most - least + 1));
 }
 bool one_in(std::uint32_t cases) { return pick(1, cases) == cases; }
 
@@ -46,26 +47,26 @@ const Node& nth_node(const Inventory& inventory, std::uint32_t place) {
 }
 
 // A random request, and its meaning worked out without the parser or the solver.
-class Puzzle {
+class RandomRequest {
  public:
-  explicit Puzzle(const Inventory& inventory)
+  explicit RandomRequest(const Inventory& inventory)
       : inventory_(inventory), nodes_(static_cast<std::uint32_t>(inventory.size() - 1)) {
-    if (one_in(2)) ask_.ranks = pick(1, 12);
-    if (ask_.ranks == 0 || one_in(2)) ask_.nodes = pick(1, 4);
-    if (ask_.nodes > 0 && one_in(3)) ask_.most_nodes = ask_.nodes + pick(1, 3);
-    if (one_in(5)) ask_.ranks_per_node = pick(1, 3);
-    if (one_in(5)) ask_.cpus = pick(2, 3);
-    if (one_in(3)) (one_in(2) ? ask_.memory : ask_.memory_per_cpu) = pick(1, 4);
-    if (one_in(6)) (one_in(2) ? ask_.gpus : ask_.gpus_per_rank) = 1;
-    if (one_in(5)) ask_.hosts = random_host(required_);
-    if (one_in(6)) ask_.hosts += "," + random_host(required_);
-    if (one_in(6)) ask_.excluded = random_host(excluded_);
-    if (one_in(6)) ask_.prefer = random_term().first;
-    ask_.exclusive = one_in(5);
+    if (one_in(2)) wanted_.ranks = pick(1, 12);
+    if (wanted_.ranks == 0 || one_in(2)) wanted_.nodes = pick(1, 4);
+    if (wanted_.nodes > 0 && one_in(3)) wanted_.max_nodes = wanted_.nodes + pick(1, 3);
+    if (one_in(5)) wanted_.ranks_per_node = pick(1, 3);
+    if (one_in(5)) wanted_.cpus = pick(2, 3);
+    if (one_in(3)) (one_in(2) ? wanted_.memory : wanted_.memory_per_cpu) = pick(1, 4);
+    if (one_in(6)) (one_in(2) ? wanted_.gpus : wanted_.gpus_per_rank) = 1;
+    if (one_in(5)) wanted_.hosts = random_host(required_);
+    if (one_in(6)) wanted_.hosts += "," + random_host(required_);
+    if (one_in(6)) wanted_.excluded = random_host(excluded_);
+    if (one_in(6)) wanted_.prefer = random_term().first;
+    wanted_.exclusive = one_in(5);
     add_constraint();
   }
 
-  const Ask& ask() const { return ask_; }
+  const TestRequest& wanted() const { return wanted_; }
 
   // The most nodes in any choice that satisfies the request, or 0. It tries every choice.
   int largest_answer(const std::vector<Resources>& free) const {
@@ -103,7 +104,7 @@ class Puzzle {
   }
 
   void add_constraint() {
-    std::string& text = ask_.constraint;
+    std::string& text = wanted_.constraint;
     const auto add_term = [&](const char* joint) {
       const auto [term, nodes] = random_term();
       text += (text.empty() ? "" : joint) + term;
@@ -149,32 +150,34 @@ class Puzzle {
 
   std::uint32_t room_on(const Node& node, Resources free) const {
     const auto fits = [&](std::uint32_t ranks) {
-      const std::uint32_t cores = (ranks * std::max(ask_.cpus, 1U) - 1) / node.threads + 1;
-      return cores <= free.cores && std::max(ask_.gpus, ranks * ask_.gpus_per_rank) <= free.gpus &&
-             (ask_.memory + ask_.memory_per_cpu * cores * node.threads) << 20U <= free.memory;
+      const std::uint32_t cores = (ranks * std::max(wanted_.cpus, 1U) - 1) / node.threads + 1;
+      return cores <= free.cores &&
+             std::max(wanted_.gpus, ranks * wanted_.gpus_per_rank) <= free.gpus &&
+             (wanted_.memory + wanted_.memory_per_cpu * cores * node.threads) << 20U <= free.memory;
     };
     std::uint32_t ranks = 0;
-    while (fits(ranks + 1) && (ask_.ranks_per_node == 0 || ranks < ask_.ranks_per_node)) ++ranks;
-    return ask_.exclusive && free.cores < node.size.cores ? 0 : ranks;
+    while (fits(ranks + 1) && (wanted_.ranks_per_node == 0 || ranks < wanted_.ranks_per_node))
+      ++ranks;
+    return wanted_.exclusive && free.cores < node.total.cores ? 0 : ranks;
   }
 
   bool has_room(Mask chosen, const std::vector<std::uint32_t>& room) const {
     const auto count = static_cast<std::uint32_t>(std::popcount(chosen));
-    if (count < ask_.nodes || (ask_.ranks > 0 && count > ask_.ranks)) return false;
-    if (ask_.nodes > 0 && count > std::max(ask_.nodes, ask_.most_nodes)) return false;
-    const std::uint32_t each = ask_.ranks > 0 ? 1 : std::max(ask_.ranks_per_node, 1U);
+    if (count < wanted_.nodes || (wanted_.ranks > 0 && count > wanted_.ranks)) return false;
+    if (wanted_.nodes > 0 && count > std::max(wanted_.nodes, wanted_.max_nodes)) return false;
+    const std::uint32_t each = wanted_.ranks > 0 ? 1 : std::max(wanted_.ranks_per_node, 1U);
     std::uint32_t total = 0;
     for (std::uint32_t i = 0; i < nodes_; ++i) {
       if ((chosen >> i & 1U) == 0) continue;
       if (room[i] < each) return false;
       total += room[i];
     }
-    return total >= ask_.ranks;
+    return total >= wanted_.ranks;
   }
 
   const Inventory& inventory_;
   std::uint32_t nodes_;
-  Ask ask_;
+  TestRequest wanted_;
   Mask required_ = 0;
   Mask excluded_ = 0;
   Mask every_ = ~Mask{0};
@@ -183,13 +186,13 @@ class Puzzle {
 };
 
 void compare_with_brute_force(const Inventory& inventory) {
-  const Puzzle puzzle(inventory);
-  const Ask& ask = puzzle.ask();
+  const RandomRequest random(inventory);
+  const TestRequest& wanted = random.wanted();
   std::vector<Resources> free(inventory.size());
-  for (const NodeId node : inventory.all()) free[inventory[node].position] = inventory[node].size;
-  const auto demand = make_demand(inventory, ask.request());
-  RC_ASSERT(demand.has_value() == (puzzle.largest_answer(free) > 0));
-  if (!demand) return;
+  for (const NodeId node : inventory.all()) free[inventory[node].position] = inventory[node].total;
+  const auto resolved = resolve_request(inventory, wanted.request());
+  RC_ASSERT(resolved.has_value() == (random.largest_answer(free) > 0));
+  if (!resolved) return;
 
   for (Resources& left : free) {
     if (!one_in(3)) continue;
@@ -197,67 +200,68 @@ void compare_with_brute_force(const Inventory& inventory) {
   }
   const auto free_on = [&](NodeId node) { return free[inventory[node].position]; };
   const auto room = [&](NodeId node) {
-    return demand->shape.capacity(inventory[node], free_on(node));
+    return resolved->per_node.capacity(inventory[node], free_on(node));
   };
-  const auto placement = solve(inventory, *demand, {inventory.all(), room});
-  const int largest = puzzle.largest_answer(free);
+  const auto placement = solve(inventory, *resolved, {inventory.all(), room});
+  const int largest = random.largest_answer(free);
   RC_ASSERT(placement.has_value() == (largest > 0));
   if (!placement) return;
-  RC_ASSERT(error_of(check_placement(inventory, ask.request(), *placement, free_on)) == "no error");
-  if (ask.nodes > 0 && ask.prefer.empty()) RC_ASSERT(std::ssize(*placement) == largest);
+  RC_ASSERT(error_of(check_placement(inventory, wanted.request(), *placement, free_on)) ==
+            "no error");
+  if (wanted.nodes > 0 && wanted.prefer.empty()) RC_ASSERT(std::ssize(*placement) == largest);
 }
 
 TEST(SchedulerProperty, TheSolverAgreesWithBruteForce) {
   EXPECT_TRUE(rc::check([] {
-    seed_dice();
+    seed_generator();
     const Inventory inventory = inventory_of(random_config(pick(2, 7)));
     for (int i = 0; i < 30; ++i) compare_with_brute_force(inventory);
   }));
 }
 
-void submit_random_jobs(Scene& scene, std::size_t count) {
-  const std::size_t goal = scene.situation.queue.size() + count;
-  for (std::size_t tries = 0; tries < 5 * count && scene.situation.queue.size() < goal; ++tries) {
-    Ask ask = Puzzle(scene.inventory).ask();
-    if (!one_in(8)) ask.time = pick(1, 12) * 10min;
-    if (!scene.situation.reservations.empty() && one_in(4)) ask.reservation = "kept";
-    std::ignore = scene.try_submit(ask);  // Many can never run.
+void submit_random_jobs(TestCluster& cluster, std::size_t count) {
+  const std::size_t goal = cluster.input.queue.size() + count;
+  for (std::size_t tries = 0; tries < 5 * count && cluster.input.queue.size() < goal; ++tries) {
+    TestRequest wanted = RandomRequest(cluster.inventory).wanted();
+    if (!one_in(8)) wanted.time = pick(1, 12) * 10min;
+    if (!cluster.input.reservations.empty() && one_in(4)) wanted.reservation = "kept";
+    std::ignore = cluster.try_submit(wanted);  // Many can never run.
   }
 }
 
 // Running jobs, perhaps a reservation and a drained node, and then a queue.
-void fill_at_random(Scene& scene) {
-  Situation& situation = scene.situation;
-  submit_random_jobs(scene, 4);
-  for (Outcome& outcome : scene.outcomes()) {
-    if (outcome.reason == Reason::none) scene.run(std::move(outcome.placement), outcome.end);
+void fill_at_random(TestCluster& cluster) {
+  SchedulerInput& input = cluster.input;
+  submit_random_jobs(cluster, 4);
+  for (Decision& decision : cluster.decisions()) {
+    if (decision.reason == Reason::none) cluster.run(std::move(decision.placement), decision.end);
   }
-  situation.queue.clear();
-  if (one_in(4)) scene.drain("n2");
+  input.queue.clear();
+  if (one_in(4)) cluster.drain("n2");
   if (one_in(2)) {
-    const Time start = Scene::now + pick(0, 2) * 30min;
-    scene.reserve("kept", one_in(2) ? "n0" : "n[0-1]", start, one_in(4) ? never : start + 1h);
+    const Time start = TestCluster::now + pick(0, 2) * 30min;
+    cluster.reserve("kept", one_in(2) ? "n0" : "n[0-1]", start, one_in(4) ? never : start + 1h);
   }
-  if (one_in(2)) situation.depth = pick(0, 2);
-  submit_random_jobs(scene, 7);
+  if (one_in(2)) input.backfill_depth = pick(0, 2);
+  submit_random_jobs(cluster, 7);
 }
 
 template <class Property>
-bool holds_of_random_scenes(const Property& property) {
+bool holds_for_random_clusters(const Property& property) {
   return rc::check([&] {
-    seed_dice();
-    for (int i = 0; i < scenes_per_trial; ++i) {
-      Scene scene(random_config(pick(3, 6)));
-      fill_at_random(scene);
-      property(scene);
+    seed_generator();
+    for (int i = 0; i < clusters_per_case; ++i) {
+      TestCluster cluster(random_config(pick(3, 6)));
+      fill_at_random(cluster);
+      property(cluster);
     }
   });
 }
 
 // What is left of a node at a time, by plain subtraction.
-Resources left_at(const Situation& situation, std::span<const Outcome> outcomes, NodeId node,
+Resources left_at(const SchedulerInput& input, std::span<const Decision> decisions, NodeId node,
                   Time time) {
-  Resources left = situation.inventory[node].size;
+  Resources left = input.inventory[node].total;
   const auto subtract = [&](const Placement& placement) {
     for (const auto& [where, ranks, taken] : placement) {
       if (where != node) continue;
@@ -266,87 +270,86 @@ Resources left_at(const Situation& situation, std::span<const Outcome> outcomes,
       left = {left.cores - taken.cores, left.gpus - taken.gpus, left.memory - taken.memory};
     }
   };
-  for (const Running& job : situation.running) {
+  for (const RunningJob& job : input.running) {
     if (time < job.end) subtract(*job.placement);
   }
-  for (const Outcome& outcome : outcomes) {
-    if (outcome.start <= time && time < outcome.end) subtract(outcome.placement);
+  for (const Decision& decision : decisions) {
+    if (decision.start <= time && time < decision.end) subtract(decision.placement);
   }
   return left;
 }
 
-bool may_use(const Situation& situation, const Request& request, const Outcome& outcome,
+bool may_use(const SchedulerInput& input, const Request& request, const Decision& decision,
              NodeId node) {
   const auto allows = [&](const Reservation& reservation) {
     const bool has_node = reservation.nodes.contains(node);
     if (request.reservation() == reservation.name) {
-      return has_node && reservation.start <= outcome.start && outcome.end <= reservation.end;
+      return has_node && reservation.start <= decision.start && decision.end <= reservation.end;
     }
-    return !has_node || outcome.end <= reservation.start || reservation.end <= outcome.start;
+    return !has_node || decision.end <= reservation.start || reservation.end <= decision.start;
   };
-  return !situation.unavailable.contains(node) &&
-         std::ranges::all_of(situation.reservations, allows);
+  return !input.unavailable.contains(node) && std::ranges::all_of(input.reservations, allows);
 }
 
 // Plans count too. Use rises only when a job starts, so those are the times to look at.
 TEST(SchedulerProperty, NoCpuIsGivenOutTwice) {
-  EXPECT_TRUE(holds_of_random_scenes([](Scene& scene) {
-    Situation& situation = scene.situation;
+  EXPECT_TRUE(holds_for_random_clusters([](TestCluster& cluster) {
+    SchedulerInput& input = cluster.input;
     // The jobs bring plans from a pass in which nothing was running, drained or reserved.
-    Situation idle{scene.inventory, situation.now, scene.inventory.none()};
-    idle.queue = situation.queue;
-    const std::vector<Outcome> stale = schedule(idle, Effort::reasons_too);
-    for (std::size_t i = 0; i < stale.size(); ++i) situation.queue[i].plan = &stale[i];
+    SchedulerInput idle{cluster.inventory, input.now, cluster.inventory.none()};
+    idle.queue = input.queue;
+    const std::vector<Decision> stale = schedule(idle, PassMode::with_reasons);
+    for (std::size_t i = 0; i < stale.size(); ++i) input.queue[i].previous = &stale[i];
 
-    const std::vector<Outcome> outcomes = scene.outcomes();
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      const Outcome& outcome = outcomes[i];
-      if (!is_foreseeable(outcome.start, situation.now)) continue;
-      const Request& request = situation.queue[i].demand->request;
-      std::vector<Outcome> others = outcomes;
+    const std::vector<Decision> decisions = cluster.decisions();
+    for (std::size_t i = 0; i < decisions.size(); ++i) {
+      const Decision& decision = decisions[i];
+      if (!is_foreseeable(decision.start, input.now)) continue;
+      const Request& request = input.queue[i].resolved->request;
+      std::vector<Decision> others = decisions;
       others[i] = {};
-      const auto vacancy = [&](NodeId node) -> std::optional<Resources> {
-        if (!may_use(situation, request, outcome, node)) return std::nullopt;
-        return left_at(situation, others, node, outcome.start);
+      const auto free_on = [&](NodeId node) -> std::optional<Resources> {
+        if (!may_use(input, request, decision, node)) return std::nullopt;
+        return left_at(input, others, node, decision.start);
       };
-      RC_ASSERT(error_of(check_placement(scene.inventory, request, outcome.placement, vacancy)) ==
-                "no error");
+      RC_ASSERT(error_of(check_placement(cluster.inventory, request, decision.placement,
+                                         free_on)) == "no error");
     }
   }));
 }
 
 // Adds to the running jobs those from `first` up to `last` in the queue that start.
-void start_those(Situation& situation, std::span<const Outcome> outcomes, std::size_t first,
+void start_those(SchedulerInput& input, std::span<const Decision> decisions, std::size_t first,
                  std::size_t last) {
-  for (const Outcome& outcome : outcomes.subspan(first, last - first)) {
-    if (outcome.reason != Reason::none) continue;
-    situation.running.push_back({JobId{9999}, &outcome.placement, outcome.end});
+  for (const Decision& decision : decisions.subspan(first, last - first)) {
+    if (decision.reason != Reason::none) continue;
+    input.running.push_back({JobId{9999}, &decision.placement, decision.end});
   }
 }
 
-Time start_of_last(Situation situation) {
-  std::erase_if(situation.running, [&](const Running& job) { return job.end <= situation.now; });
-  return schedule(situation, Effort::reasons_too).back().start;
+Time start_of_last(SchedulerInput input) {
+  std::erase_if(input.running, [&](const RunningJob& job) { return job.end <= input.now; });
+  return schedule(input, PassMode::with_reasons).back().start;
 }
 
 // Each waiting job is planned as if nothing stood behind it, and then again with the jobs that
 // passed it running.
 TEST(SchedulerProperty, BackfillDelaysNoHigherJob) {
-  EXPECT_TRUE(holds_of_random_scenes([](Scene& scene) {
-    scene.situation.depth = planning_depth;
-    const std::vector<Outcome> outcomes = scene.outcomes();
-    Situation alone = scene.situation;
+  EXPECT_TRUE(holds_for_random_clusters([](TestCluster& cluster) {
+    cluster.input.backfill_depth = default_backfill_depth;
+    const std::vector<Decision> decisions = cluster.decisions();
+    SchedulerInput alone = cluster.input;
     alone.queue.clear();
-    Situation passed = alone;
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      alone.queue.push_back(scene.situation.queue[i]);
-      if (outcomes[i].reason == Reason::none) {
-        start_those(passed, outcomes, i, i + 1);
+    SchedulerInput passed = alone;
+    for (std::size_t i = 0; i < decisions.size(); ++i) {
+      alone.queue.push_back(cluster.input.queue[i]);
+      if (decisions[i].reason == Reason::none) {
+        start_those(passed, decisions, i, i + 1);
         continue;
       }
-      passed.queue.emplace_back(alone.queue.back()).plan = &outcomes[i];
-      Situation next = passed;
-      start_those(next, outcomes, i + 1, outcomes.size());
+      passed.queue.emplace_back(alone.queue.back()).previous = &decisions[i];
+      SchedulerInput next = passed;
+      start_those(next, decisions, i + 1, decisions.size());
       const Time promised = start_of_last(alone);
       RC_ASSERT(!is_foreseeable(promised, alone.now) || start_of_last(next) <= promised);
     }
@@ -355,21 +358,21 @@ TEST(SchedulerProperty, BackfillDelaysNoHigherJob) {
 
 // Such a job has no promised start, so it is planned at its next chance: when something first ends.
 TEST(SchedulerProperty, BackfillDelaysNoJobThatIsTooFarDownForAPlan) {
-  EXPECT_TRUE(holds_of_random_scenes([](Scene& scene) {
-    scene.situation.depth = 0;
-    const std::vector<Outcome> outcomes = scene.outcomes();
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      if (outcomes[i].reason == Reason::none) continue;
-      Situation alone = scene.situation;
-      alone.depth = 1;
-      alone.queue = {scene.situation.queue[i]};
-      start_those(alone, outcomes, 0, i);
+  EXPECT_TRUE(holds_for_random_clusters([](TestCluster& cluster) {
+    cluster.input.backfill_depth = 0;
+    const std::vector<Decision> decisions = cluster.decisions();
+    for (std::size_t i = 0; i < decisions.size(); ++i) {
+      if (decisions[i].reason == Reason::none) continue;
+      SchedulerInput alone = cluster.input;
+      alone.backfill_depth = 1;
+      alone.queue = {cluster.input.queue[i]};
+      start_those(alone, decisions, 0, i);
       alone.now = never;
-      for (const Running& job : alone.running) alone.now = std::min(alone.now, job.end);
+      for (const RunningJob& job : alone.running) alone.now = std::min(alone.now, job.end);
       for (const Reservation& kept : alone.reservations) alone.now = std::min(alone.now, kept.end);
       if (alone.now == never) continue;
-      Situation passed = alone;
-      start_those(passed, outcomes, i + 1, outcomes.size());
+      SchedulerInput passed = alone;
+      start_those(passed, decisions, i + 1, decisions.size());
       const Time best = start_of_last(alone);
       RC_ASSERT(!is_foreseeable(best, alone.now) || start_of_last(passed) <= best);
     }
@@ -377,9 +380,9 @@ TEST(SchedulerProperty, BackfillDelaysNoJobThatIsTooFarDownForAPlan) {
 }
 
 TEST(SchedulerProperty, LeavingOutReasonsChangesNoStart) {
-  EXPECT_TRUE(holds_of_random_scenes([](const Scene& scene) {
-    const std::vector<Outcome> full = scene.outcomes();
-    const std::vector<Outcome> quick = schedule(scene.situation, Effort::starts_only);
+  EXPECT_TRUE(holds_for_random_clusters([](const TestCluster& cluster) {
+    const std::vector<Decision> full = cluster.decisions();
+    const std::vector<Decision> quick = schedule(cluster.input, PassMode::starts_only);
     for (std::size_t i = 0; i < full.size(); ++i) {
       const bool starts = i < quick.size() && quick[i].reason == Reason::none;
       RC_ASSERT(starts == (full[i].reason == Reason::none));
@@ -389,12 +392,12 @@ TEST(SchedulerProperty, LeavingOutReasonsChangesNoStart) {
 }
 
 TEST(SchedulerProperty, EveryReasonNamesItsCause) {
-  EXPECT_TRUE(holds_of_random_scenes([](const Scene& scene) {
-    const std::vector<Outcome> outcomes = scene.outcomes();
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      const Explanation found = explain(scene.situation, i);
-      const Reason reason = found.outcome.reason;
-      RC_ASSERT(reason == outcomes[i].reason && found.outcome.start == outcomes[i].start);
+  EXPECT_TRUE(holds_for_random_clusters([](const TestCluster& cluster) {
+    const std::vector<Decision> decisions = cluster.decisions();
+    for (std::size_t i = 0; i < decisions.size(); ++i) {
+      const Explanation found = explain(cluster.input, i);
+      const Reason reason = found.decision.reason;
+      RC_ASSERT(reason == decisions[i].reason && found.decision.start == decisions[i].start);
       RC_ASSERT(reason != Reason::resources || !found.running.empty());
       RC_ASSERT(reason != Reason::priority || !found.ahead.empty());
       RC_ASSERT(reason != Reason::reservation || !found.reservations.empty());
@@ -404,28 +407,28 @@ TEST(SchedulerProperty, EveryReasonNamesItsCause) {
 }
 
 // Withdraws the job at `index`, and submits what was suggested.
-Reason reason_after(const Situation& situation, std::size_t index, const Suggestion& suggestion) {
-  const auto demand = make_demand(situation.inventory, suggestion.request, situation.reservations);
-  RC_ASSERT(error_of(demand) == "no error");
-  Situation changed = situation;
+Reason reason_after(const SchedulerInput& input, std::size_t index, const Suggestion& suggestion) {
+  const auto resolved = resolve_request(input.inventory, suggestion.request, input.reservations);
+  RC_ASSERT(error_of(resolved) == "no error");
+  SchedulerInput changed = input;
   changed.queue.erase(changed.queue.begin() + static_cast<std::ptrdiff_t>(index));
   std::erase_if(changed.queue,
-                [&](const Waiting& job) { return job.priority < suggestion.priority; });
-  changed.queue.push_back({JobId{9999}, &*demand, suggestion.priority});
-  return schedule(changed, Effort::reasons_too).back().reason;
+                [&](const PendingJob& job) { return job.priority < suggestion.priority; });
+  changed.queue.push_back({JobId{9999}, &*resolved, suggestion.priority});
+  return schedule(changed, PassMode::with_reasons).back().reason;
 }
 
 TEST(SchedulerProperty, EachSuggestedChangeStartsTheJob) {
   std::size_t tried = 0;
-  EXPECT_TRUE(holds_of_random_scenes([&](Scene& scene) {
-    std::vector<Waiting>& queue = scene.situation.queue;
+  EXPECT_TRUE(holds_for_random_clusters([&](TestCluster& cluster) {
+    std::vector<PendingJob>& queue = cluster.input.queue;
     if (!queue.empty()) queue.back().priority = -1;
-    const std::vector<Outcome> outcomes = scene.outcomes();
+    const std::vector<Decision> decisions = cluster.decisions();
     for (std::size_t i = 0; i < queue.size(); ++i) {
-      if (outcomes[i].reason == Reason::none || one_in(2)) continue;
-      for (const Suggestion& suggestion : suggest(scene.situation, i)) {
+      if (decisions[i].reason == Reason::none || one_in(2)) continue;
+      for (const Suggestion& suggestion : suggest(cluster.input, i)) {
         RC_LOG() << suggestion.change << '\n';
-        RC_ASSERT(reason_after(scene.situation, i, suggestion) == Reason::none);
+        RC_ASSERT(reason_after(cluster.input, i, suggestion) == Reason::none);
         ++tried;
       }
     }

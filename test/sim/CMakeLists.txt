@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ramify_simulator OBJECT ${sources})
-target_link_libraries(ramify_simulator PUBLIC ramify_launcher)
+target_link_libraries(ramify_simulator PUBLIC ramify::launcher)
 
 add_executable(ramify_sim)
 target_link_libraries(ramify_sim PRIVATE ramify_simulator)
@@ -24,9 +24,9 @@ function(plant_bug name file right wrong finding)
   set_tests_properties(Simulator.Catches.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${finding}")
 endfunction()
 
-plant_bug(early_release tree/exchange.cpp
+plant_bug(early_release tree/allgather.cpp
   "fence.total_floods != fence.floods_seen" "!fence.total_floods"
   "has another dictionary")
-plant_bug(early_credit tree/mux.cpp
-  "return lane.window->admit(std::move(message))" "return {lane.window->admit(std::move(message)).bytes}"
+plant_bug(early_credit tree/net/mux.cpp
+  "return state.window->charge(std::move(message))" "return {state.window->charge(std::move(message)).bytes}"
   "a queue grows")

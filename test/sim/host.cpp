@@ -13,49 +13,49 @@ const std::string contested_key = "contested";
 
 }  // namespace
 
-Host::Host(Site& site, Range subtree, std::vector<RoundSeen>& rounds)
-    : Member(site, tree::root_of(subtree), tree::below_root(subtree),
-             {.obey = [this](const wire::Order& order) { obey(order); }}),
+Host::Host(Simulation& simulation, Range subtree, std::vector<RoundSeen>& rounds)
+    : Member(simulation, tree::root_of(subtree), tree::below_root(subtree),
+             {.on_command = [this](const proto::AgentCommand& command) { on_command(command); }}),
       self_(tree::root_of(subtree)),
       rounds_(rounds),
-      store_(*this, {"simulated", HostSet({0, site.scenario.hosts})}, self_,
-             site.scenario.chunk_size),
+      store_(*this, {"simulated", HostSet({0, simulation.scenario.hosts})}, self_,
+             simulation.scenario.chunk_size),
       output_window_([this](std::size_t) { after({}, [this] { print(); }); }),
-      unprinted_(site.scenario.output_per_host) {}
+      unprinted_(simulation.scenario.output_per_host) {}
 
-void Host::obey(const wire::Order& order) {
-  const Scenario& scenario = site().scenario;
+void Host::on_command(const proto::AgentCommand& command) {
+  const Scenario& scenario = simulation().scenario;
   // After the children have been started, which the Branch does next.
-  if (order.has_plan())
+  if (command.has_plan())
     after({}, [&, this] {
       work(scenario.costs.rank * scenario.ranks_per_host, [this] { start_ranks(); });
     });
-  if (order.has_end_with_signal() &&
-      (order.end_with_signal() == SIGKILL || !scenario.ranks_ignore_sigterm))
+  if (command.has_end_with_signal() &&
+      (command.end_with_signal() == SIGKILL || !scenario.ranks_ignore_sigterm))
     work({}, [this] { end_ranks(); });
 }
 
 void Host::start_ranks() {
   if (stage_ != Stage::starting) return;
   stage_ = Stage::running;
-  if (is_doomed_) kill_a_rank();
+  if (rank_must_die_) kill_a_rank();
   put_and_fence();
   print();
 }
 
 void Host::kill_a_rank() {
-  is_doomed_ = true;
+  rank_must_die_ = true;
   if (stage_ != Stage::running || dead_rank_) return;
-  dead_rank_ = Rank{(number(self_) + 1) * site().scenario.ranks_per_host - 1};
-  wire::Failure failure;
+  dead_rank_ = Rank{(number(self_) + 1) * simulation().scenario.ranks_per_host - 1};
+  proto::Failure failure;
   failure.set_host(number(self_));
   failure.set_rank(number(*dead_rank_));
   failure.set_wait_status(SIGSEGV);
-  branch().report(std::move(failure));
+  node().report(std::move(failure));
 }
 
 void Host::put_and_fence() {
-  const Scenario& scenario = site().scenario;
+  const Scenario& scenario = simulation().scenario;
   const std::uint32_t keys = scenario.ranks_per_host * scenario.keys_per_rank;
   work(scenario.costs.request * (keys + scenario.ranks_per_host), [&, keys, this] {
     if (stage_ != Stage::running || dead_rank_) return;
@@ -64,7 +64,7 @@ void Host::put_and_fence() {
       store_.put(Scenario::key(i), scenario.value(i, round_));
     if (scenario.rounds > 1) store_.put(contested_key, fmt::format("{} {}", number(self_), round_));
     store_.fence([&, keys, this](const Status& status) {
-      promise(status.has_value(), "host {} got a damaged dictionary", number(self_));
+      require(status.has_value(), "host {} got a damaged dictionary", number(self_));
       verify_round();
       work(scenario.costs.request * keys * gets_per_put,
            [&, this] { ++round_ < scenario.rounds ? put_and_fence() : print(); });
@@ -74,15 +74,15 @@ void Host::put_and_fence() {
 
 void Host::contribute(const FenceKey& key, Bytes chunk) {
   add_to_digest(self_, chunk.view());
-  branch().collective().contribute(key, std::move(chunk));
+  node().collective().contribute(key, std::move(chunk));
 }
 
-void Host::enter(const FenceKey& key, Release release) {
-  branch().collective().enter(
+void Host::enter(const FenceKey& key, OnRelease release) {
+  node().collective().enter(
       key, [this, release = std::move(release)](std::vector<Contribution> chunks) {
         for (const auto& [origin, chunk] : chunks) add_to_digest(origin, chunk.view());
         if (!keeps_index()) chunks = std::vector<Contribution>();
-        const Scenario& scenario = site().scenario;
+        const Scenario& scenario = simulation().scenario;
         work(scenario.costs.key * static_cast<std::int64_t>(scenario.key_count()),
              [release, chunks = std::move(chunks)] { release(chunks); });
       });
@@ -91,31 +91,31 @@ void Host::enter(const FenceKey& key, Release release) {
 // Chunks are immutable and shared, so a chunk's origin, size and end are as good as all of it.
 void Host::add_to_digest(HostId origin, std::string_view chunk) {
   std::string_view end = chunk.substr(chunk.size() - sizeof(std::uint32_t));
-  digest_ +=
-      Dice((std::uint64_t{number(origin)} << 32U | take_integer<std::uint32_t>(end)) * chunk.size())
-          .roll();
+  digest_ += Random((std::uint64_t{number(origin)} << 32U | take_integer<std::uint32_t>(end)) *
+                    chunk.size())
+                 .next();
 }
 
 bool Host::keeps_index() const {
-  const Scenario& scenario = site().scenario;
-  return number(self_) % divide_up(scenario.hosts, scenario.most_indexing_hosts) == 0;
+  const Scenario& scenario = simulation().scenario;
+  return number(self_) % divide_up(scenario.hosts, scenario.max_indexing_hosts) == 0;
 }
 
 void Host::verify_round() {
-  const Scenario& scenario = site().scenario;
+  const Scenario& scenario = simulation().scenario;
   RoundSeen& seen = rounds_[round_];
   if (seen.hosts++ == 0) seen.digest = digest_;
-  seen.last_release = site().timeline.now();
-  promise(std::exchange(digest_, 0) == seen.digest,
+  seen.last_release = simulation().queue.now();
+  require(std::exchange(digest_, 0) == seen.digest,
           "host {} has another dictionary than the first to leave fence {}", number(self_), round_);
   if (!keeps_index()) return;
 
   for (std::uint64_t i = 0; i < scenario.key_count(); ++i) {
-    promise(store_.get(Scenario::key(i)) == scenario.value(i, round_),
+    require(store_.get(Scenario::key(i)) == scenario.value(i, round_),
             "host {} has another dictionary than was put: key {} after fence {}", number(self_), i,
             round_);
   }
-  promise(scenario.rounds == 1 ||
+  require(scenario.rounds == 1 ||
               store_.get(contested_key) == fmt::format("{} {}", scenario.hosts - 1, round_),
           "host {} has another dictionary than the last host's put gives", number(self_));
 }
@@ -124,19 +124,20 @@ void Host::verify_round() {
 void Host::print() {
   static const Bytes block(std::string(std::size_t{64} * 1024, 'x'));
   if (stage_ != Stage::running) return;
-  while (unprinted_ > 0 && output_window_.open()) {
+  while (unprinted_ > 0 && output_window_.has_room()) {
     const Bytes piece = block.slice(0, unprinted_);
     unprinted_ -= piece.size();
-    branch().pass_output(tree::Stream::output, output_window_.admit(piece));
+    node().pass_output(tree::net::Stream::output, output_window_.charge(piece));
   }
   if (has_finished() && !dead_rank_) end_ranks();
 }
 
 void Host::end_ranks() {
   stage_ = Stage::ended;
-  for (const Milestone milestone :
-       {Milestone::ranks_ended, Milestone::output_ended, Milestone::errors_ended, Milestone::clean})
-    branch().reach(milestone);
+  for (const overlay::SubtreeState state :
+       {overlay::SubtreeState::ranks_ended, overlay::SubtreeState::output_ended,
+        overlay::SubtreeState::errors_ended, overlay::SubtreeState::clean})
+    node().reach(state);
 }
 
 }  // namespace ramify::sim

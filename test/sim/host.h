@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pmi/store.h"
+#include "pmi/store/store.h"
 #include "test/sim/member.h"
 
 namespace ramify::sim {
@@ -15,23 +15,23 @@ struct RoundSeen {
 // An agent, with simulated ranks on the product's Store.
 class Host final : public Member, private Collective {
  public:
-  Host(Site& site, Range subtree, std::vector<RoundSeen>& rounds);
+  Host(Simulation& simulation, Range subtree, std::vector<RoundSeen>& rounds);
 
   // At once, or as soon as it has started.
   void kill_a_rank();
   std::optional<Rank> dead_rank() const { return dead_rank_; }
-  bool has_finished() const { return round_ == site().scenario.rounds && unprinted_ == 0; }
+  bool has_finished() const { return round_ == simulation().scenario.rounds && unprinted_ == 0; }
 
  private:
   enum class Stage { starting, running, ended };
 
   // Between the store and the tree, where chunks can be compared without an index.
   void contribute(const FenceKey& key, Bytes chunk) override;
-  void enter(const FenceKey& key, Release release) override;
+  void enter(const FenceKey& key, OnRelease release) override;
   void add_to_digest(HostId origin, std::string_view chunk);
   bool keeps_index() const;
 
-  void obey(const wire::Order& order);
+  void on_command(const proto::AgentCommand& command);
   void start_ranks();
   void put_and_fence();
   void verify_round();
@@ -40,13 +40,13 @@ class Host final : public Member, private Collective {
 
   HostId self_;
   std::vector<RoundSeen>& rounds_;
-  pmi::Store store_;
-  tree::Window output_window_;
+  pmi::store::Store store_;
+  tree::net::CreditWindow output_window_;
   Stage stage_ = Stage::starting;
   std::uint32_t round_ = 0;
   std::uint64_t digest_ = 0;
   std::size_t unprinted_;
-  bool is_doomed_ = false;
+  bool rank_must_die_ = false;
   std::optional<Rank> dead_rank_;
 };
 

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "base/choice.h"
+#include "test/sim/event_queue.h"
 #include "test/sim/run.h"
-#include "test/sim/timeline.h"
 
 namespace ramify::sim {
 namespace {
@@ -22,11 +22,11 @@ int try_seeds(std::uint64_t first, std::uint64_t count) {
   std::map<int, std::uint64_t> by_status;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     try {
-      Scenario scenario = draw_scenario(seed);
-      draw_faults(scenario, run(scenario).events);
-      const Outcome outcome = run(scenario);
-      promise(run(scenario) == outcome, "it does not replay");
-      ++by_status[outcome.status];
+      Scenario scenario = random_scenario(seed);
+      add_random_faults(scenario, run(scenario).events);
+      const RunResult run_result = run(scenario);
+      require(run(scenario) == run_result, "it does not replay");
+      ++by_status[run_result.status];
     } catch (const Violation& violation) {
       fmt::print("seed {0}: {1}\nTo replay it: ramify_sim faults {0} 1\n", seed, violation.what());
       return 1;
@@ -66,30 +66,30 @@ Status set(Scenario& scenario, std::string_view assignment) {
   const auto sides = split(assignment, '=');
   const auto value = parse_number<double>(sides.back());
   if (sides.size() != 2 || !(value >= 0)) return fail("{} is not NAME=NUMBER", quote(assignment));
-  return choose(sides.front(), setters).map([&](const Setter& setter) { setter(*value); });
+  return parse_choice(sides.front(), setters).map([&](const Setter& setter) { setter(*value); });
 }
 
 Status measure_step(std::span<const std::string_view> assignments) {
-  Scenario scenario{.most_indexing_hosts = 4};
+  Scenario scenario{.max_indexing_hosts = 4};
   for (const std::string_view assignment : assignments) {
     if (Status known = set(scenario, assignment); !known) return known;
   }
   if (scenario.key_count() == 0 || scenario.fanout == 0 ||
-      scenario.chunk_size > pmi::chunk_capacity)
+      scenario.chunk_size > pmi::store::chunk_capacity)
     return fail("a step needs hosts, ranks, keys, a fanout, and chunks of at most {} bytes",
-                pmi::chunk_capacity);
-  const Outcome outcome = run(scenario);
+                pmi::store::chunk_capacity);
+  const RunResult run_result = run(scenario);
   rusage own{};
   getrusage(RUSAGE_SELF, &own);
   fmt::print(
       R"({{"first_fence": {}, "end": {}, "busiest_link": {}, "launcher_bytes": {}, "simulator_bytes": {}}})"
       "\n",
-      outcome.first_fence / 1.0s, outcome.end / 1.0s, outcome.busiest_link, outcome.launcher_bytes,
-      own.ru_maxrss * 1024);
+      run_result.first_fence / 1.0s, run_result.end / 1.0s, run_result.busiest_link,
+      run_result.launcher_bytes, own.ru_maxrss * 1024);
   return {};
 }
 
-int obey(std::span<const std::string_view> words) {
+int run_command(std::span<const std::string_view> words) {
   if (words.size() == 3 && words[0] == "faults") {
     const auto first = parse_number<std::uint64_t>(words[1]);
     const auto count = parse_number<std::uint64_t>(words[2]);
@@ -107,7 +107,7 @@ int obey(std::span<const std::string_view> words) {
 }  // namespace ramify::sim
 
 int main(int count, char** words) try {
-  return ramify::sim::obey(std::vector<std::string_view>(words + 1, words + count));
+  return ramify::sim::run_command(std::vector<std::string_view>(words + 1, words + count));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ramify_sim: %s\n", error.what());
   return 1;

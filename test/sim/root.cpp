@@ -1,83 +1,86 @@
 #include "test/sim/root.h"
 
+#include "launcher/spec/failure.h"
+
 namespace ramify::sim {
 namespace {
 
 constexpr std::size_t usual_environment = 4096;
 
-Verdict judge_simulated(const wire::Failure& failure) {
-  return judge(failure, Root::name_of(failure.host()), fmt::format("rank {}", failure.rank()));
+StepResult judge_simulated(const proto::Failure& failure) {
+  return spec::describe_failure(failure, Root::name_of(failure.host()),
+                                fmt::format("rank {}", failure.rank()));
 }
 
 }  // namespace
 
-Root::Root(Site& site)
-    : Member(site, std::nullopt, {0, site.scenario.hosts}, branch_actions(*this)),
+Root::Root(Simulation& simulation)
+    : Member(simulation, std::nullopt, {0, simulation.scenario.hosts}, branch_actions(*this)),
       life_({.grace = default_grace}, time(), life_actions()) {
-  wire::Order order;
-  order.mutable_plan()->mutable_tree()->set_fanout(site.scenario.fanout);
-  order.mutable_plan()->add_environment(std::string(usual_environment, 'x'));
-  branch().give_order(order);
+  proto::AgentCommand command;
+  command.mutable_plan()->mutable_tree()->set_fanout(simulation.scenario.fanout);
+  command.mutable_plan()->add_environment(std::string(usual_environment, 'x'));
+  node().broadcast(command);
 }
 
-Branch::Actions Root::branch_actions(Root& root) {
-  return {.obey = [](const wire::Order&) {},
-          .take_report = std::bind_front(&Root::take_report, &root),
-          .take_output =
-              [&root](tree::Stream, tree::Parcel piece) {
+overlay::OverlayNode::Actions Root::branch_actions(Root& root) {
+  return {.on_command = [](const proto::AgentCommand&) {},
+          .on_report = std::bind_front(&Root::take_report, &root),
+          .on_output =
+              [&root](tree::net::Stream, tree::net::CreditedMessage piece) {
                 root.unread_.push_back(std::move(piece));
                 if (root.unread_.size() == 1) root.read_output();
               },
-          .reached = std::bind_front(&Root::reached, &root)};
+          .on_state = std::bind_front(&Root::reached, &root)};
 }
 
-Life::Actions Root::life_actions() {
+step::StepStateMachine::Actions Root::life_actions() {
   return {.signal_ranks =
               [this](int signal) {
-                wire::Order order;
-                order.set_end_with_signal(signal);
-                after({}, [this, order] { branch().give_order(order); });
+                proto::AgentCommand command;
+                command.set_end_with_signal(signal);
+                after({}, [this, command] { node().broadcast(command); });
               },
-          .give_verdict = [this](const Verdict& verdict) { verdict_ = verdict; },
-          .say = [this](const std::string& message) { remarks_ += message; },
-          .leave =
+          .report_result = [this](const StepResult& result) { result_ = result; },
+          .print = [this](const std::string& message) { notices_ += message; },
+          .finish =
               [this](int status) {
                 status_ = status;
-                end_ = site().timeline.now();
+                end_ = simulation().queue.now();
                 leave();
               },
-          .hosts_behind =
-              [this](Milestone milestone) {
+          .hosts_before =
+              [this](overlay::SubtreeState state) {
                 std::string names;
-                for (const HostId host : branch().behind(milestone).members())
+                for (const HostId host : node().hosts_before(state).members())
                   names += name_of(number(host));
                 return names;
               },
           .reader_is_behind = [this] { return !unread_.empty(); }};
 }
 
-void Root::reached(Milestone milestone) {
-  promise(reached_.insert(milestone).second, "milestone {} was reached twice", number(milestone));
-  if (milestone == Milestone::linked) {
-    wire::Order order;
-    order.mutable_tree_complete();
-    branch().give_order(order);
+void Root::reached(overlay::SubtreeState state) {
+  require(reached_.insert(state).second, "milestone {} was reached twice", number(state));
+  if (state == overlay::SubtreeState::linked) {
+    proto::AgentCommand command;
+    command.mutable_tree_complete();
+    node().broadcast(command);
   }
-  if (milestone == Milestone::ranks_ended) life_.ranks_ended(time());
-  if (milestone == Milestone::clean) life_.hosts_clean();
-  if (milestone == Milestone::errors_ended) life_.errors_ended();
+  if (state == overlay::SubtreeState::ranks_ended) life_.on_ranks_ended(time());
+  if (state == overlay::SubtreeState::clean) life_.on_hosts_clean();
+  if (state == overlay::SubtreeState::errors_ended) life_.errors_ended();
   review();
 }
 
-void Root::take_report(const wire::Report& report) {
+void Root::take_report(const proto::AgentReport& report) {
   if (report.has_failure()) life_.fail(judge_simulated(report.failure()), time());
-  if (report.has_explanation()) life_.explain_loss(judge_simulated(report.explanation()));
+  if (report.has_loss_details()) life_.explain_loss(judge_simulated(report.loss_details()));
   review();
 }
 
 void Root::read_output() {
   const std::size_t size = unread_.front().bytes.size();
-  const double seconds = static_cast<double>(size) / site().scenario.reader_bytes_per_second;
+  const double seconds = static_cast<double>(size) / simulation().scenario.reader_bytes_per_second;
   after(Nanos(static_cast<std::int64_t>(seconds * 1e9)), [this, size] {
     bytes_read_ += size;
     unread_.pop_front();
@@ -86,9 +89,9 @@ void Root::read_output() {
 }
 
 void Root::review() {
-  if (unread_.empty() && reached_.contains(Milestone::output_ended) &&
-      reached_.contains(Milestone::errors_ended))
-    life_.output_written(time());
+  if (unread_.empty() && reached_.contains(overlay::SubtreeState::output_ended) &&
+      reached_.contains(overlay::SubtreeState::errors_ended))
+    life_.on_output_written(time());
   const auto due = life_.deadline();
   if (std::exchange(tick_due_, due) == due || !due) return;
   after(*due - time(), [this] {

@@ -4,7 +4,7 @@
 
 namespace ramify::sim {
 
-struct Outcome {
+struct RunResult {
   int status = 0;
   Nanos first_fence{};  // When the last host left it.
   Nanos end{};
@@ -13,10 +13,10 @@ struct Outcome {
   std::uint64_t events = 0;
   std::uint64_t trace = 0;
 
-  bool operator==(const Outcome&) const = default;
+  bool operator==(const RunResult&) const = default;
 };
 
 // Throws a Violation if the product breaks a promise.
-Outcome run(const Scenario& scenario);
+RunResult run(const Scenario& scenario);
 
 }  // namespace ramify::sim

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "pmi/store.h"
+#include "pmi/store/store.h"
 
 namespace ramify::sim {
 
 // SplitMix64.
-std::uint64_t Dice::roll() {
+std::uint64_t Random::next() {
   std::uint64_t bits = state_ += 0x9e3779b97f4a7c15U;
   bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
   bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
@@ -18,42 +18,43 @@ std::uint64_t Dice::roll() {
 std::string Scenario::value(std::uint64_t index, std::uint32_t round) const {
   const std::size_t share =
       dictionary_bytes / key_count() + (index < dictionary_bytes % key_count() ? 1 : 0);
-  const std::size_t size = std::min(share - std::min(share, key(index).size()), pmi::longest_value);
-  Dice dice(index << 8U | round);
+  const std::size_t size =
+      std::min(share - std::min(share, key(index).size()), pmi::store::max_value_size);
+  Random random(index << 8U | round);
   std::string bytes;
-  while (bytes.size() < size) append_integer(bytes, dice.roll());
+  while (bytes.size() < size) append_integer(bytes, random.next());
   bytes.resize(size);
   return bytes;
 }
 
-Scenario draw_scenario(std::uint64_t seed) {
-  Dice dice(seed);
+Scenario random_scenario(std::uint64_t seed) {
+  Random random(seed);
   Scenario scenario{.seed = seed};
-  scenario.hosts = dice.between(1U, dice.one_in(8) ? 60U : 12U);
-  scenario.ranks_per_host = dice.between(1U, 4U);
-  scenario.fanout = dice.between(1U, 5U);
-  scenario.chunk_size = pmi::chunk_capacity >> dice.between(0U, 4U);
-  scenario.rounds = dice.between(1U, 3U);
-  scenario.keys_per_rank = dice.between(1U, scenario.hosts <= 6 ? 250U : 8U);
-  scenario.dictionary_bytes = scenario.key_count() * dice.between(8U, 1000U);
-  scenario.output_per_host = dice.one_in(2) ? 0 : dice.between(1U, 3'000'000U);
-  scenario.costs.login = dice.one_in(2) ? 1ms : 150ms;
-  scenario.costs.bytes_per_second = dice.one_in(3) ? 1e7 : 1.25e9;
-  scenario.jitter = dice.one_in(2) ? 0ms : 5ms;
-  scenario.reader_bytes_per_second = dice.one_in(2) ? 1e6 : 1e9;
-  scenario.ranks_ignore_sigterm = dice.one_in(4);
+  scenario.hosts = random.between(1U, random.one_in(8) ? 60U : 12U);
+  scenario.ranks_per_host = random.between(1U, 4U);
+  scenario.fanout = random.between(1U, 5U);
+  scenario.chunk_size = pmi::store::chunk_capacity >> random.between(0U, 4U);
+  scenario.rounds = random.between(1U, 3U);
+  scenario.keys_per_rank = random.between(1U, scenario.hosts <= 6 ? 250U : 8U);
+  scenario.dictionary_bytes = scenario.key_count() * random.between(8U, 1000U);
+  scenario.output_per_host = random.one_in(2) ? 0 : random.between(1U, 3'000'000U);
+  scenario.costs.login = random.one_in(2) ? 1ms : 150ms;
+  scenario.costs.bytes_per_second = random.one_in(3) ? 1e7 : 1.25e9;
+  scenario.jitter = random.one_in(2) ? 0ms : 5ms;
+  scenario.reader_bytes_per_second = random.one_in(2) ? 1e6 : 1e9;
+  scenario.ranks_ignore_sigterm = random.one_in(4);
   for (std::uint32_t host = 0; host < scenario.hosts; ++host) {
-    if (dice.one_in(10)) scenario.only_launcher_reaches.insert(host);
+    if (random.one_in(10)) scenario.only_launcher_reaches.insert(host);
   }
   return scenario;
 }
 
-void draw_faults(Scenario& scenario, std::uint64_t events) {
-  Dice dice(~scenario.seed);
-  for (unsigned count = dice.one_in(4) ? 2 : 1; count > 0; --count) {
-    scenario.faults.push_back({static_cast<Fault::Kind>(dice.between(0U, 3U)),
-                               dice.between(0U, scenario.hosts - 1),
-                               dice.between(std::uint64_t{0}, events)});
+void add_random_faults(Scenario& scenario, std::uint64_t events) {
+  Random random(~scenario.seed);
+  for (unsigned count = random.one_in(4) ? 2 : 1; count > 0; --count) {
+    scenario.faults.push_back({static_cast<Fault::Kind>(random.between(0U, 3U)),
+                               random.between(0U, scenario.hosts - 1),
+                               random.between(std::uint64_t{0}, events)});
   }
 }
 

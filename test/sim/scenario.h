@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "pmi/chunk.h"
+#include "pmi/store/chunk.h"
 
 namespace ramify::sim {
 
@@ -46,13 +46,13 @@ struct Scenario {
   std::uint32_t hosts = 1;
   std::uint32_t ranks_per_host = 1;
   std::uint32_t fanout = 16;
-  std::size_t chunk_size = pmi::chunk_capacity;
+  std::size_t chunk_size = pmi::store::chunk_capacity;
 
   std::uint32_t rounds = 1;
   std::uint32_t keys_per_rank = 1;
   std::uint64_t dictionary_bytes = 0;  // Of keys and values.
   // An index for every host would not fit. The others only compare the chunks that they are given.
-  std::uint32_t most_indexing_hosts = 32;
+  std::uint32_t max_indexing_hosts = 32;
   std::size_t output_per_host = 0;
 
   Nanos jitter{};  // Up to this is added to each frame's latency.
@@ -67,24 +67,24 @@ struct Scenario {
 };
 
 // The same on every system, which the standard's distributions are not.
-class Dice {
+class Random {
  public:
-  explicit Dice(std::uint64_t seed) : state_(seed) {}
+  explicit Random(std::uint64_t seed) : state_(seed) {}
 
-  std::uint64_t roll();
+  std::uint64_t next();
   template <class Number>
   Number between(Number least, Number most) {
-    return static_cast<Number>(least + roll() % (most - least + 1));
+    return static_cast<Number>(least + next() % (most - least + 1));
   }
-  bool one_in(unsigned chances) { return roll() % chances == 0; }
+  bool one_in(unsigned chances) { return next() % chances == 0; }
 
  private:
   std::uint64_t state_;
 };
 
 // A small step of any shape, without faults.
-Scenario draw_scenario(std::uint64_t seed);
+Scenario random_scenario(std::uint64_t seed);
 // `events` is how many the step has without them.
-void draw_faults(Scenario& scenario, std::uint64_t events);
+void add_random_faults(Scenario& scenario, std::uint64_t events);
 
 }  // namespace ramify::sim

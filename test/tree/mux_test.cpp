@@ -1,9 +1,9 @@
-#include "tree/mux.h"
+#include "tree/net/mux.h"
 
 #include "test/support.h"
 #include "tree/shape.h"
 
-namespace ramify::tree {
+namespace ramify::tree::net {
 namespace {
 
 constexpr std::size_t block = std::size_t{64} * 1024;
@@ -22,7 +22,7 @@ class MuxTest : public testing::Test {
       for (const auto& [from, to] : {std::pair{&near, &far}, std::pair{&far, &near}}) {
         while (const auto frame = from->next_frame()) {
           moved = true;
-          EXPECT_LE(frame->payload.size(), largest_payload);
+          EXPECT_LE(frame->payload.size(), max_payload_size);
           if (auto delivery = to->receive(*frame).value()) arrived.push_back(std::move(*delivery));
         }
       }
@@ -39,7 +39,7 @@ TEST_F(MuxTest, ALargeMessageArrivesWhole) {
   send(Stream::control, plan);
   settle();
   ASSERT_EQ(arrived.size(), 1U);
-  EXPECT_EQ(arrived[0].parcel.bytes.view(), plan);
+  EXPECT_EQ(arrived[0].message.bytes.view(), plan);
 }
 
 TEST_F(MuxTest, AStreamStopsAtItsWindowAndResumesWhenParcelsAreDropped) {
@@ -63,11 +63,11 @@ TEST_F(MuxTest, AStalledStreamHoldsUpNoOther) {
   settle();
   send(Stream::chunks, "chunk");
   settle();
-  EXPECT_EQ(arrived.back().parcel.bytes.view(), "chunk");
+  EXPECT_EQ(arrived.back().message.bytes.view(), "chunk");
 }
 
 TEST_F(MuxTest, ControlOvertakesEvenAMessageUnderWay) {
-  send(Stream::output, noise(3 * largest_payload));
+  send(Stream::output, noise(3 * max_payload_size));
   EXPECT_FALSE(far.receive(*near.next_frame()).value());
   send(Stream::control, "signal");
   settle();
@@ -91,4 +91,4 @@ TEST(Shape, SubtreesCoverTheHostsEvenly) {
 }
 
 }  // namespace
-}  // namespace ramify::tree
+}  // namespace ramify::tree::net

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// LD_LIBRARY_PATH, LD_PRELOAD and LD_AUDIT are meant for the ranks. In Ramify's own processes they
+// would bring in another MPI's libraries, or a profiler. So these processes start with the
+// variables under other names, which the dynamic loader passes over, and then rename them back.
+
+namespace ramify::os {
+
+// An environment for starting Ramify's own executable. It refers to the given one.
+class HiddenLoaderVariables {
+ public:
+  explicit HiddenLoaderVariables(const char* const* environment);
+  HiddenLoaderVariables(const HiddenLoaderVariables&) = delete;
+  HiddenLoaderVariables& operator=(const HiddenLoaderVariables&) = delete;
+
+  const char* const* entries() const { return entries_.data(); }
+
+ private:
+  std::vector<std::string> renamed_;
+  std::vector<const char*> entries_;
+};
+
+// Starts this process again if someone else started it with any of them set. Either way it leaves
+// the environment as the caller gave it. For .preinit_array, which runs before any library's
+// constructor.
+void start_without_callers_libraries(int argc, char** argv, char** environment);
+
+}  // namespace ramify::os

@@ -1,0 +1,215 @@
+#include "cgroup/affinity/cpu_binding.h"
+
+#include <map>
+
+#include "base/text.h"
+
+// The cores are grouped into domains: the units themselves if they are wider than a core, and
+// otherwise the sockets. Each domain is cut into places with room for one rank, and the ranks take
+// the places in the order asked for. A wide unit then widens each place to its whole domain.
+
+namespace ramify::cgroup::affinity {
+namespace {
+
+using Domain = std::vector<Core>;
+using Slots = std::vector<CpuSet>;
+
+bool is_wide(const Binding& binding) {
+  return binding.unit() == Binding::L3 || binding.unit() == Binding::NUMA ||
+         binding.unit() == Binding::SOCKET;
+}
+
+bool is_spread(const Binding& binding) {
+  return binding.order() == Binding::BY_UNIT ? is_wide(binding)
+                                             : binding.order() == Binding::SPREAD;
+}
+
+std::uint32_t cpus_per_rank(const Binding& binding) {
+  return std::max(binding.cpus_per_rank(), 1U);
+}
+
+// The rows one after another, or if `dealt`, the first of each, then the second of each, and so on.
+template <class T>
+std::vector<T> merge_rows(const std::vector<std::vector<T>>& rows, bool interleaved,
+                          std::size_t turn = 1) {
+  std::multimap<std::size_t, const T*> by_turn;
+  for (const std::vector<T>& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i)
+      by_turn.emplace(interleaved ? i / turn : 0, &row[i]);
+  }
+  std::vector<T> merged;
+  merged.reserve(by_turn.size());
+  for (const auto& [order, item] : by_turn) merged.push_back(*item);
+  return merged;
+}
+
+std::uint32_t domain_number(const Binding& binding, const Core& core) {
+  if (binding.unit() == Binding::L3) return core.l3;
+  return binding.unit() == Binding::NUMA ? number(core.numa) : core.socket;
+}
+
+std::vector<Domain> domains_of(const Binding& binding, std::span<const Core> cores) {
+  std::map<std::uint32_t, Domain> domains;
+  for (const Core& core : cores) domains[domain_number(binding, core)].push_back(core);
+  std::vector<std::vector<Domain>> by_socket;
+  for (auto& [key, domain] : domains) {
+    const std::size_t socket = domain.front().socket;
+    by_socket.resize(std::max(by_socket.size(), socket + 1));
+    by_socket[socket].push_back(std::move(domain));
+  }
+  return merge_rows(by_socket, is_spread(binding));
+}
+
+// What cannot be divided between ranks.
+enum class Granularity { core, thread };
+
+std::vector<CpuSet> units_of(const Domain& domain, Granularity granularity) {
+  std::vector<CpuSet> units;
+  for (const Core& core : domain) {
+    if (granularity == Granularity::core) {
+      units.push_back(core.cpus);
+      continue;
+    }
+    for (const Cpu cpu : core.cpus.members()) units.emplace_back().insert(cpu);
+  }
+  return units;
+}
+
+// Leaves in `grains` those at the end that are too few for another place.
+Slots cut_slots(std::vector<CpuSet>& units, const Binding& binding) {
+  Slots slots;
+  CpuSet slot;
+  auto unused = units.begin();
+  for (auto next = units.begin(); next != units.end();) {
+    slot |= *next++;
+    if (std::cmp_less(binding.counts_cores() ? next - unused : slot.size(), cpus_per_rank(binding)))
+      continue;
+    slots.push_back(std::exchange(slot, {}));
+    unused = next;
+  }
+  units.erase(units.begin(), unused);
+  return slots;
+}
+
+// The first place of each core comes before the second of any.
+Slots interleave_by_core(const Slots& slots, const Domain& domain) {
+  std::vector<Slots> by_core(domain.size());
+  std::size_t core = 0;
+  for (const CpuSet& slot : slots) {
+    while (!slot.intersects(domain[core].cpus)) ++core;
+    by_core[core].push_back(slot);
+  }
+  return merge_rows(by_core, true);
+}
+
+// Places that straddle domains come later, and those that straddle sockets last, so that they are
+// used only when the others run out.
+Slots slots_in(const Binding& binding, std::span<const Domain> domains, Granularity granularity) {
+  std::vector<Slots> by_domain;
+  std::map<std::uint32_t, std::vector<CpuSet>> left_in_socket;
+  for (const Domain& domain : domains) {
+    std::vector<CpuSet> units = units_of(domain, granularity);
+    by_domain.push_back(cut_slots(units, binding));
+    if (is_spread(binding)) by_domain.back() = interleave_by_core(by_domain.back(), domain);
+    std::ranges::move(units, std::back_inserter(left_in_socket[domain.front().socket]));
+  }
+  std::vector<Slots> by_socket;
+  std::vector<CpuSet> left;
+  for (auto& [socket, units] : left_in_socket) {
+    by_socket.push_back(cut_slots(units, binding));
+    std::ranges::move(units, std::back_inserter(left));
+  }
+  const bool interleaved = is_spread(binding);
+  return merge_rows<CpuSet>({merge_rows(by_domain, interleaved, std::max(binding.block_size(), 1U)),
+                             merge_rows(by_socket, interleaved), cut_slots(left, binding)},
+                            false);
+}
+
+void widen(Slots& slots, std::span<const Domain> domains) {
+  for (const Domain& domain : domains) {
+    const CpuSet whole = cpus_of(domain);
+    for (CpuSet& slot : slots) {
+      if (slot.intersects(whole)) slot |= whole;
+    }
+  }
+}
+
+Result<CpuSet> cpus_of_list(const Binding::CpuList& list, std::vector<Core> cores) {
+  auto named = load_ranges<Cpu>(list.bounds());
+  if (!list.counts_cores()) return named;
+  std::erase_if(
+      cores, [&](const Core& core) { return list.has_socket() && core.socket != list.socket(); });
+  if (named.empty() && !cores.empty()) return cpus_of(cores);
+  if (named.empty() || named.ranges().back().end > cores.size()) {
+    return fail("core {}{}, where it may use {}. Choose among those", named.to_string(),
+                list.has_socket() ? fmt::format(" of socket {}", list.socket()) : "",
+                count_of(cores.size(), "core"));
+  }
+  CpuSet cpus;
+  for (const Cpu index : named.members()) cpus |= cores[number(index)].cpus;
+  return cpus;
+}
+
+// For as many of the ranks as there is room for.
+Slots assign_slots(const Binding& binding, std::span<const Core> cores, std::size_t ranks) {
+  const std::vector<Domain> domains = domains_of(binding, cores);
+  Slots slots =
+      slots_in(binding, domains,
+               binding.unit() == Binding::THREAD ? Granularity::thread : Granularity::core);
+  // Ranks that share a wide unit need no core to themselves.
+  if (is_wide(binding) && slots.size() < ranks)
+    slots = slots_in(binding, domains, Granularity::thread);
+  slots.resize(std::min(slots.size(), ranks));
+  if (is_wide(binding)) widen(slots, domains);
+  return slots;
+}
+
+}  // namespace
+
+bool asks_for_pinning(const Binding& binding) {
+  if (!binding.lists().empty()) return true;
+  return binding.unit() == Binding::UNSPECIFIED ? binding.cpus_per_rank() > 0
+                                                : binding.unit() != Binding::NONE;
+}
+
+Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& machine,
+                                        const CpuSet& allowed, std::span<const Rank> ranks) {
+  if (!binding.lists_repeat() && std::cmp_less(binding.lists_size(), ranks.size())) {
+    return fail("it has {}, but the CPUs are listed for only {}. Give one list for each rank there",
+                count_of(ranks.size(), "rank"), binding.lists_size());
+  }
+  Slots slots;
+  for (const Rank rank : ranks) {
+    const std::size_t turn = binding.lists_are_by_rank() ? number(rank) : slots.size();
+    const auto cpus = cpus_of_list(binding.lists(static_cast<int>(turn % binding.lists_size())),
+                                   machine.within(allowed).cores);
+    if (!cpus) return fail("rank {} is to run on {}", number(rank), cpus.error().message);
+    const CpuSet outside = slots.emplace_back(*cpus) - allowed;
+    if (!outside.empty()) {
+      return fail("rank {} is to run on CPU {}, but the allowed CPUs are {}. Choose among those",
+                  number(rank), outside.ranges().front().first, allowed.to_string());
+    }
+  }
+  return slots;
+}
+
+// The reasons leave out how many ranks this host has, so that like hosts give like warnings.
+Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& allowed,
+                                        const CpuSet& taken, HostSlice slice) {
+  const CpuSet all = cpus_of(allowed.cores);
+  const std::size_t room = assign_slots(binding, allowed.cores, slice.total).size();
+  if (room < slice.total) {
+    return fail("the allowed CPUs, {}, have room for {}. Ask for fewer ranks or CPUs",
+                all.to_string(), count_of(room, "such rank"));
+  }
+
+  // Wide units take all that they find, which would leave nothing for the next virtual host.
+  std::vector<Core> cores = is_wide(binding) ? slice.of(allowed.cores) : allowed.cores;
+  std::erase_if(cores, [&](const Core& core) { return core.cpus.intersects(taken); });
+  Slots slots = assign_slots(binding, cores, slice.own);
+  if (slots.size() == slice.own) return slots;
+  if (taken.empty()) return fail("the virtual hosts would share a core. Ask for fewer of them");
+  return fail("other ranks hold too many of the cores. Wait for them, or list the CPUs to share");
+}
+
+}  // namespace ramify::cgroup::affinity

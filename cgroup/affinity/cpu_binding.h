@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/error.h"
+#include "cgroup/affinity/host_slice.h"
+#include "cgroup/affinity/machine.h"
+#include "cgroup/affinity/messages.pb.h"
+
+// Decides the CPUs of each local rank.
+
+namespace ramify::cgroup::affinity {
+
+using Binding = proto::Binding;
+
+bool asks_for_pinning(const Binding& binding);
+
+// Follows the binding's lists.
+Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& machine,
+                                        const CpuSet& allowed, std::span<const Rank> ranks);
+
+// Follows its unit and order, and avoids every core in which other jobs have `taken` a CPU. An
+// error says why the ranks are better left unpinned.
+Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& allowed,
+                                        const CpuSet& taken, HostSlice slice);
+
+}  // namespace ramify::cgroup::affinity

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+
+#include "base/cpu_set.h"
+#include "base/error.h"
+#include "base/fd.h"
+
+namespace ramify::cgroup::affinity {
+
+// Unset if another process has that name.
+Fd claim_name(std::string_view name);
+
+// Keeps the jobs on a machine off each other's CPUs, whoever runs them. A claim is a name among the
+// abstract sockets: one process at most can have it, it needs no file and no permission, and it
+// ends with that process, however that ends.
+class CpuClaims {
+ public:
+  CpuClaims() = default;
+
+  // Waits for its turn, and claims all of `wanted` that nobody else has. Others wait until keep(),
+  // so that two jobs never end up with half of what each needs.
+  static Result<CpuClaims> claim_free(const CpuSet& wanted);
+  // Gives up the other CPUs, and the turn.
+  void keep(const CpuSet& cpus);
+
+  // Those that were wanted, and that others had.
+  const CpuSet& refused() const { return refused_; }
+  std::size_t descriptors() const { return held_.size(); }
+
+ private:
+  Fd lock_;
+  std::map<Cpu, Fd> held_;
+  CpuSet refused_;
+};
+
+}  // namespace ramify::cgroup::affinity

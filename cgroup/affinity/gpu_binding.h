@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "cgroup/affinity/host_slice.h"
+#include "cgroup/affinity/machine.h"
+
+// Decides the GPUs of each local rank.
+
+namespace ramify::cgroup::affinity {
+
+// Finds a variable of the caller's.
+using VariableLookup = std::function<std::optional<std::string_view>(std::string_view name)>;
+
+struct GpuBinding {
+  std::string names;                   // As the vendor's runtime knows them, between commas.
+  std::vector<std::string> variables;  // NAME=VALUE.
+};
+
+// Ranks whose variables leave the same GPUs visible.
+struct GpuGroup {
+  VariableLookup lookup;
+  std::vector<std::size_t> local_ranks;
+  HostSlice slice;
+};
+
+bool see_the_same_gpus(const VariableLookup& some, const VariableLookup& others);
+
+// Gives each local rank `count` GPUs of its own, as near as can be to its `cpus`, from among those
+// that its party sees.
+Result<std::vector<GpuBinding>> assign_gpus(const Machine& machine,
+                                            std::span<const GpuGroup> groups,
+                                            std::span<const CpuSet> cpus, std::uint32_t count);
+
+// The variables that leave only these GPUs visible, counting from 0 those that the caller sees.
+std::vector<std::string> visibility_variables(const Machine& machine, const VariableLookup& lookup,
+                                              std::span<const std::uint32_t> indexes);
+
+}  // namespace ramify::cgroup::affinity

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/cpu_set.h"
+#include "cgroup/affinity/topology.h"
+
+namespace ramify::cgroup::affinity {
+
+enum class NumaNode : std::uint32_t {};  // By the number that Linux gives it.
+using NumaSet = RangeSet<NumaNode>;
+
+enum class Vendor { nvidia, amd, intel };
+
+struct Core {
+  CpuSet cpus;
+  std::uint32_t socket = 0;
+  std::uint32_t l3 = 0;  // On a machine with no such cache, the socket.
+  NumaNode numa{};       // The nearest.
+};
+
+struct Gpu {
+  Vendor vendor;
+  CpuSet near;                           // The CPUs on its side of the machine.
+  std::string address;                   // On the PCI bus, as sysfs writes it.
+  std::string uuid;                      // Empty if the driver does not tell.
+  std::vector<std::string> mig_devices;  // If there are any, CUDA offers them in place of the card.
+};
+
+// What binding needs to know of a topology, as plain data.
+struct Machine {
+  std::vector<Core> cores;  // Neighbours are adjacent.
+  std::vector<Gpu> gpus;    // Those that this process may use, as each vendor numbers them.
+
+  static Machine of(const Topology& topology);
+
+  // The same without the other CPUs, and without the cores that this leaves empty.
+  Machine within(const CpuSet& kept) const;
+  // Every CPU of the cores, or of the sockets, that hold any of these.
+  CpuSet whole_cores(const CpuSet& some) const;
+  CpuSet whole_sockets(const CpuSet& some) const;
+  NumaSet memory_near(const CpuSet& some) const;
+};
+
+CpuSet cpus_of(std::span<const Core> cores);
+
+}  // namespace ramify::cgroup::affinity

@@ -1,0 +1,98 @@
+#include "launcher/agent/fence_monitor.h"
+
+#include "launcher/overlay/reductions.h"
+
+namespace ramify::agent {
+namespace {
+
+// Most fences end before the first look, and cost the tree nothing.
+constexpr Duration first_poll_delay{100};
+constexpr Duration max_poll_interval{1000};
+constexpr Duration wrapper_exit_timeout{2000};
+
+}  // namespace
+
+FenceMonitor::FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks,
+                           FindPending find)
+    : reporter_(reporter),
+      fences_(reporter.overlay().collective(), local_ranks,
+              [&reporter](bool left) {
+                reporter.reach(left ? eventlog::HostStage::fence_left
+                                    : eventlog::HostStage::fence_entered);
+              }),
+      find_pending_(std::move(find)),
+      next_poll_(loop),
+      loop_(loop),
+      running_(local_ranks) {}
+
+void FenceMonitor::on_initialized(Rank rank) {
+  initialized_.insert(rank);
+  connected_.insert(rank);
+  lost_clients_.erase(rank);
+  poll_after(first_poll_delay);
+}
+
+// A wrapper that exits soon has a more telling status. One that runs on would hang the others.
+void FenceMonitor::on_client_lost(Rank rank) {
+  if (!initialized_.contains(rank)) return;
+  lost_clients_.try_emplace(rank, loop_)
+      .first->second.after_running(wrapper_exit_timeout, [this, rank] {
+        proto::Failure failure;
+        failure.mutable_program_vanished();
+        reporter_.fail(rank, std::move(failure));
+      });
+}
+
+void FenceMonitor::on_exited(Rank rank, bool succeeded) {
+  if (succeeded && initialized_.contains(rank)) {
+    proto::Failure failure;
+    failure.mutable_not_finalized();
+    reporter_.fail(rank, std::move(failure));
+  }
+  initialized_.erase(rank);
+  lost_clients_.erase(rank);
+  running_.erase(rank);
+  exited_.insert(rank);
+  if (fences_.missing_from().contains(rank)) poll();
+}
+
+void FenceMonitor::watch(const proto::FenceId& fence) {
+  fences_.watch(fence);
+  if (fences_.missing_from().intersects(exited_)) poll();
+}
+
+void FenceMonitor::on_status_query(const proto::AgentCommand::StatusQuery& query) {
+  poll();
+  proto::StatusReply reply;
+  reply.set_query_number(query.number());
+  if (!running_.empty())
+    *reply.mutable_running() = overlay::make_summary(reporter_.host(), running_);
+  if (const RankSet missing = fences_.missing_from(query.fence_name()); !missing.empty()) {
+    *reply.mutable_absent() = overlay::make_summary(reporter_.host(), missing);
+  }
+  reporter_.overlay().answer_status_query(reply);
+}
+
+void FenceMonitor::poll_after(Duration delay) {
+  next_poll_.after(delay, [this, delay] {
+    poll();
+    if (!initialized_.empty()) poll_after(std::min(2 * delay, max_poll_interval));
+  });
+}
+
+void FenceMonitor::poll() {
+  fences_.set_pending(find_pending_());
+  for (proto::FenceId& fence : fences_.unfinished()) {
+    fences_.watch(fence);
+    proto::AgentReport report;
+    *report.mutable_slow_fence() = std::move(fence);
+    reporter_.overlay().report(report);
+  }
+  if (const RankSet exited_members = fences_.missing_from() & exited_; !exited_members.empty()) {
+    proto::Failure failure;
+    failure.mutable_left_fence_waiting();
+    reporter_.fail(Rank{exited_members.ranges().front().first}, std::move(failure));
+  }
+}
+
+}  // namespace ramify::agent

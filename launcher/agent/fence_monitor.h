@@ -1,0 +1,48 @@
+#pragma once
+
+#include "base/event_loop.h"
+#include "launcher/agent/fence_tracker.h"
+#include "launcher/agent/reporter.h"
+
+namespace ramify::agent {
+
+// Looks at this host's fences now and then. It reports those that are slow, answers the roll call,
+// and fails the step when a rank has exited that some fence still waits for.
+class FenceMonitor {
+ public:
+  using FindPending = std::function<std::vector<PendingCollective>()>;
+
+  FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks, FindPending find);
+
+  Collective& collective() { return fences_; }
+  const FenceTracker& fences() const { return fences_; }
+
+  void on_initialized(Rank rank);
+  void on_finalized(Rank rank) { initialized_.erase(rank); }
+  bool is_in_mpi(Rank rank) const { return initialized_.contains(rank); }
+  bool has_connected(Rank rank) const { return connected_.contains(rank); }
+  bool any_connected() const { return !connected_.empty(); }
+  void on_client_lost(Rank rank);
+  void on_exited(Rank rank, bool succeeded);
+
+  void watch(const proto::FenceId& fence);
+  void on_status_query(const proto::AgentCommand::StatusQuery& query);
+  // Brings fences() up to date.
+  void poll();
+
+ private:
+  void poll_after(Duration delay);
+
+  Reporter& reporter_;
+  FenceTracker fences_;
+  FindPending find_pending_;
+  Timer next_poll_;
+  EventLoop& loop_;
+  std::map<Rank, Timer> lost_clients_;  // Wrappers that have outlived their programs.
+  RankSet running_;
+  RankSet initialized_;
+  RankSet connected_;  // At any time.
+  RankSet exited_;
+};
+
+}  // namespace ramify::agent

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/collective.h"
+#include "launcher/spec/messages.pb.h"
+
+namespace ramify::agent {
+
+// Stands between this host's PMI servers and the tree, and so knows which fences the host waits in,
+// and which of its ranks another host waits for. It does no I/O.
+class FenceTracker final : public Collective {
+ public:
+  FenceTracker(Collective& tree, RankSet local_ranks, std::function<void(bool left)> on_transition)
+      : tree_(tree),
+        local_ranks_(std::move(local_ranks)),
+        on_transition_(std::move(on_transition)) {}
+
+  void contribute(const FenceKey& key, Bytes chunk) override {
+    tree_.contribute(key, std::move(chunk));
+  }
+  void enter(const FenceKey& key, OnRelease release) override;
+
+  // What the servers hold now, which the host as a whole has yet to enter.
+  void set_pending(std::vector<PendingCollective> pending) { pending_ = std::move(pending); }
+  // Those that some rank of this host waits in.
+  std::vector<proto::FenceId> unfinished() const;
+  // This host's ranks that wait in one.
+  RankSet waiting_ranks() const;
+
+  // Some host waits in this fence.
+  void watch(const proto::FenceId& fence);
+  // This host's ranks that have not entered the watched fence of this name, or if that is empty,
+  // some watched fence.
+  RankSet missing_from(std::string_view name = {}) const;
+
+ private:
+  struct Watched {
+    std::uint64_t number;
+    RankSet local_members;
+  };
+
+  std::uint64_t next_number(const std::string& name) const;
+
+  Collective& tree_;
+  RankSet local_ranks_;
+  std::function<void(bool left)>
+      on_transition_;  // When the host enters a fence, and when it leaves one.
+
+  std::map<std::string, std::uint64_t> entries_by_name_;
+  std::map<std::pair<std::string, std::uint64_t>, RankSet> entered_;
+  std::vector<PendingCollective> pending_;
+  std::map<std::string, Watched> watched_;
+};
+
+}  // namespace ramify::agent

@@ -1,0 +1,144 @@
+#include "launcher/agent/query_handler.h"
+
+#include "launcher/agent/rank_program.h"
+
+namespace ramify::agent {
+namespace {
+
+proto::QueryResult result_of(std::map<Rank, proto::RankProcess> processes) {
+  proto::QueryResult result;
+  for (auto& [rank, process] : processes) *result.add_processes() = std::move(process);
+  return result;
+}
+
+}  // namespace
+
+QueryHandler::QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay,
+                           Host host)
+    : loop_(loop), signals_(signals), overlay_(overlay), host_(std::move(host)), timer_(loop) {}
+
+void QueryHandler::on_query(std::string_view query) {
+  if (!deserialize(query, query_)) return;
+  is_answered_ = false;
+  tracers_.reset();
+  timer_.cancel();
+  reducer_.emplace(loop_, overlay_, host_.id, query_.number());
+
+  if (query_.subject() == proto::InspectQuery::STACKS) {
+    trace();
+  } else if (query_.subject() == proto::InspectQuery::PROCESSES) {
+    host_.fence_monitor.poll();
+    answer_processes();
+  } else if (on_ranks_started_) {
+    answer_pids();
+  }
+}
+
+void QueryHandler::on_child_result(std::string_view result) {
+  if (proto::QueryResult page; reducer_ && deserialize(result, page)) reducer_->add(page);
+}
+
+void QueryHandler::on_ranks_started() {
+  on_ranks_started_ = true;
+  if (!is_answered_ && query_.subject() == proto::InspectQuery::PIDS) answer_pids();
+}
+
+std::map<Rank, proto::RankProcess> QueryHandler::list_ranks() const {
+  std::map<Rank, proto::RankProcess> processes;
+  for (const Rank rank : host_.ranks.members()) {
+    processes[rank].set_rank(number(rank));
+    processes[rank].set_host(number(host_.id));
+  }
+  if (!host_.tracker) return processes;
+  for (const auto& [pid, rank] : host_.tracker->leaders()) processes[rank].set_pid(pid);
+  return processes;
+}
+
+std::map<Rank, proto::RankProcess> QueryHandler::find_programs() const {
+  std::map<Rank, proto::RankProcess> processes = list_ranks();
+  if (!host_.tracker) return processes;
+  const ProcessTracker& tracker = *host_.tracker;
+  for (const auto& [rank, members] : tracker.processes_by_rank(tracker.process_set().processes())) {
+    proto::RankProcess& process = processes[rank];
+    const cgroup::Process& program = choose_program(members, process.pid(), executable_of);
+    if (program.pid != process.pid()) process.set_wrapper_pid(process.pid());
+    process.set_pid(program.pid);
+    process.set_state(static_cast<unsigned char>(program.state));
+    process.set_name(program.name);
+    for (const cgroup::Process& member : members)
+      process.set_resident_bytes(process.resident_bytes() + member.resident_bytes);
+  }
+  return processes;
+}
+
+// Every launch asks this, so it goes through the host's processes only if it must. What runs below
+// a wrapper before MPI_Init may be any passing command.
+void QueryHandler::answer_pids() {
+  std::map<Rank, proto::RankProcess> processes = list_ranks();
+  std::map<Rank, proto::RankProcess> programs;
+  for (auto& [rank, process] : processes) {
+    process.set_executable(executable_of(process.pid()));
+    if (!is_wrapper(process.executable())) continue;
+    if (!host_.fence_monitor.is_in_mpi(rank)) {
+      process.set_is_wrapper(true);
+      continue;
+    }
+    if (programs.empty()) programs = find_programs();
+    process.set_pid(programs[rank].pid());
+    process.set_executable(executable_of(process.pid()));
+  }
+  answer(result_of(std::move(processes)));
+}
+
+void QueryHandler::answer_processes() {
+  std::map<Rank, proto::RankProcess> processes = find_programs();
+  const RankSet waiting = host_.fence_monitor.fences().waiting_ranks();
+  const RankSet missing = host_.fence_monitor.fences().missing_from();
+  for (auto& [rank, process] : processes) {
+    process.set_in_fence(waiting.contains(rank));
+    process.set_missing_from_fence(missing.contains(rank));
+  }
+  answer(result_of(std::move(processes)));
+}
+
+void QueryHandler::trace() {
+  const auto found = [this](Rank rank, const proto::Stack& stack) {
+    proto::QueryResult result;
+    result.set_number(query_.number());
+    proto::StackGroup& group = *result.add_groups();
+    *group.mutable_stack() = stack;
+    store_ranges(RankSet({number(rank), number(rank) + 1}), *group.mutable_ranks());
+    store_ranges(HostSet({number(host_.id), number(host_.id) + 1}), *group.mutable_hosts());
+    reducer_->add(result);
+  };
+  std::deque<TracerPool::Target> targets;
+  for (const auto& [rank, process] : find_programs()) {
+    if (process.state() != 0) {
+      targets.push_back({rank, process.pid()});
+    } else {
+      found(rank,
+            stacks::missing_stack(process.pid() != 0 ? "it has exited" : "it has yet to start"));
+    }
+  }
+  tracers_.emplace(loop_, signals_, query_, std::move(targets),
+                   TracerPool::Events{.on_stack = found, .on_done = [this] { answer({}); }});
+  send_keepalive();
+}
+
+void QueryHandler::send_keepalive() {
+  proto::QueryResult nothing_yet;
+  nothing_yet.set_number(query_.number());
+  reducer_->add(nothing_yet);
+  timer_.after(keepalive_interval, [this] { send_keepalive(); });
+}
+
+void QueryHandler::answer(proto::QueryResult result) {
+  is_answered_ = true;
+  timer_.cancel();
+  result.set_number(query_.number());
+  result.add_answered_hosts(number(host_.id));
+  result.add_answered_hosts(number(host_.id) + 1);
+  reducer_->add(result);
+}
+
+}  // namespace ramify::agent

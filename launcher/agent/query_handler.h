@@ -1,0 +1,52 @@
+#pragma once
+
+#include "launcher/agent/fence_monitor.h"
+#include "launcher/agent/process_tracker.h"
+#include "launcher/agent/query_reducer.h"
+#include "launcher/agent/tracer_pool.h"
+
+namespace ramify::agent {
+
+// An agent's part in the launcher's inquiries. A new one takes the place of the last.
+class QueryHandler {
+ public:
+  struct Host {
+    HostId id;
+    RankSet ranks;
+    FenceMonitor& fence_monitor;
+    const std::optional<ProcessTracker>& tracker;
+  };
+
+  QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay, Host host);
+
+  void on_query(std::string_view query);
+  // From a child.
+  void on_child_result(std::string_view result);
+  void on_ranks_started();
+
+  // They are the agent's children, but no part of the step.
+  std::set<pid_t> tracer_pids() const { return tracers_ ? tracers_->pids() : std::set<pid_t>(); }
+
+ private:
+  std::map<Rank, proto::RankProcess> list_ranks() const;
+  std::map<Rank, proto::RankProcess> find_programs() const;
+  void answer_pids();
+  void answer_processes();
+  void trace();
+  void send_keepalive();
+  void answer(proto::QueryResult result);
+
+  EventLoop& loop_;
+  os::Signals& signals_;
+  overlay::OverlayNode& overlay_;
+  Host host_;
+  bool on_ranks_started_ = false;
+
+  proto::InspectQuery query_;
+  bool is_answered_ = true;
+  std::optional<QueryReducer> reducer_;
+  std::optional<TracerPool> tracers_;
+  Timer timer_;
+};
+
+}  // namespace ramify::agent

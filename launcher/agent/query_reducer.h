@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/event_loop.h"
+#include "launcher/overlay/overlay_node.h"
+#include "launcher/stacks/merger.h"
+
+namespace ramify::agent {
+
+// How often a host that is at work says so, and the most that a relay holds findings back.
+inline constexpr Duration keepalive_interval{1000};
+
+// Merges an agent's findings with its subtree's, and sends them up: once if all come soon, and else
+// at intervals. So a slow or silent host delays nothing but its own part.
+class QueryReducer {
+ public:
+  QueryReducer(EventLoop& loop, overlay::OverlayNode& overlay, HostId self, std::uint32_t query);
+
+  void add(const proto::QueryResult& result);
+
+ private:
+  void send();
+  void schedule_send();
+
+  overlay::OverlayNode& overlay_;
+  std::uint32_t query_;
+  HostSet awaited_;
+  std::optional<stacks::ResultMerger> unsent_;
+  Timer schedule_send_;
+};
+
+}  // namespace ramify::agent

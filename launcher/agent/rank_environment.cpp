@@ -1,0 +1,156 @@
+#include "launcher/agent/rank_environment.h"
+
+#include <algorithm>
+#include <span>
+#include <unordered_set>
+
+#include "base/environment.h"
+#include "base/os/spawn.h"
+#include "launcher/spec/plan.h"
+#include "launcher/spec/task_environment.h"
+#include "tree/net/crypto.h"
+
+namespace ramify::agent {
+namespace {
+
+using Entries = std::vector<std::string>;
+using Kind = spec::RankVariable::Fact;
+
+template <class Value>
+std::string entry(std::string_view name, const Value& value) {
+  return fmt::format("{}={}", name, value);
+}
+
+Entries identity_variables(const proto::LaunchPlan& plan, const pmi::LocalWorld& job,
+                           const HostInfo& host, Rank rank) {
+  const proto::StepCredential& lease = plan.credential();
+  Entries entries{
+      entry("RAMIFY_RANK", number(rank)),
+      entry("RAMIFY_SIZE", job.size()),
+      entry("RAMIFY_LOCAL_RANK", job.local_rank_of(rank)),
+      entry("RAMIFY_LOCAL_SIZE", job.local_ranks.size()),
+      entry("RAMIFY_NODE_RANK", number(job.host)),
+      entry("RAMIFY_HOST", host.name),
+      entry("RAMIFY_HOSTFILE", host.hostfile),
+      entry("RAMIFY_JOB", lease.job() != 0 ? std::to_string(lease.job()) : plan.job_id()),
+      entry("RAMIFY_STEP", lease.step()),
+      entry("PMI_FD", os::extra_descriptor),
+      entry("PMI_RANK", number(rank)),
+      entry("PMI_SIZE", job.size()),
+      entry("PMI_JOBID", job.id),
+      entry("OMPI_UNIVERSE_SIZE", job.universe_size),  // Open MPI 4 does not ask PMIx.
+  };
+  if (job.parent) entries.emplace_back("PMI_SPAWNED=1");
+  return entries;
+}
+
+std::string value_of(Kind kind, const proto::LaunchPlan& plan, const pmi::LocalWorld& job,
+                     const HostInfo& host, Rank rank) {
+  std::string ranks;
+  switch (kind) {
+    case Kind::rank: return std::to_string(number(rank));
+    case Kind::size: return std::to_string(job.size());
+    case Kind::local_rank: return std::to_string(job.local_rank_of(rank));
+    case Kind::local_size: return std::to_string(job.local_ranks.size());
+    case Kind::host_number: return std::to_string(number(job.host));
+    case Kind::host_name: return host.name;
+    case Kind::host_cpus: return std::to_string(plan.host_cpus(static_cast<int>(job.host)));
+    case Kind::pid: return {std::string(os::max_pid_digits, '\0')};
+    case Kind::local_ranks: break;
+  }
+  for (const Rank each : job.local_ranks)
+    ranks += fmt::format("{}{}", ranks.empty() ? "" : ",", number(each));
+  return ranks;
+}
+
+}  // namespace
+
+// The key is visible on the fabric, so it must not reveal the namespace.
+std::string fabric_key_of(const pmi::World& world) {
+  const std::string step = world.name_space.substr(0, world.name_space.find('@'));
+  return fmt::format("{:016x}-{:016x}", tree::net::digest(step + "/0"),
+                     tree::net::digest(step + "/1"));
+}
+
+Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
+  Entries settings{
+      // Without it, Open MPI 4 ignores PMIx and runs every rank as a job of one.
+      "OMPI_MCA_schizo=ompi",
+      // MPICH 5 aborts when it is offered both PMI-1 and PMIx and must choose.
+      "MPIR_CVAR_PMI_VERSION=1",
+      // Intel MPI would rather believe SLURM_* variables, which may describe another step.
+      "I_MPI_NODEMAP_ALGORITHM=pmi_process_mapping",
+      // Open MPI's names in /dev/shm can collide between steps, and outlast a killed one.
+      entry("OMPI_MCA_btl_vader_backing_directory", host.directory),
+      entry("OMPI_MCA_btl_sm_backing_directory", host.directory),
+      entry("OMPI_MCA_osc_sm_backing_directory", host.directory),
+      entry("OMPI_MCA_osc_rdma_backing_directory", host.directory),
+      // Open MPI 5 will not start on Omni-Path without it.
+      entry("OMPI_MCA_orte_precondition_transports", host.fabric_key),
+  };
+  if (host.oversubscribed) {
+    settings.insert(settings.end(), {"OMPI_MCA_mpi_oversubscribe=1", "I_MPI_THREAD_YIELD=1"});
+  }
+  // Or Open MPI 4 may move the rank, by a policy that was meant for its own launcher.
+  if (host.pinned) settings.emplace_back("OMPI_MCA_orte_bound_at_launch=1");
+  if (keep_to_loopback) settings.emplace_back("OMPI_MCA_btl_tcp_if_include=lo");
+  return settings;
+}
+
+RankEnvironment::RankEnvironment(const proto::LaunchPlan& plan, const pmi::LocalWorld& job,
+                                 const HostInfo& host, Rank rank,
+                                 std::vector<std::string> pmix_variables)
+    : own_(identity_variables(plan, job, host, rank)), searches_cwd_(plan.searches_directory()) {
+  const auto& variables = plan.programs(static_cast<int>(job.program_of(rank))).variables();
+  const auto is_set = [&](std::string_view name) {
+    return find_variable(variables, name) || find_variable(plan.environment(), name);
+  };
+
+  std::ranges::move(pmix_variables, std::back_inserter(own_));
+  if (plan.withholds_pmi()) {
+    std::erase_if(own_, [](std::string_view text) { return text.starts_with("PMI"); });
+  }
+  // Open MPI refuses to have both a list to include and one to exclude.
+  const bool keep_to_loopback =
+      plan.tree().virtual_hosts() && !is_set("OMPI_MCA_btl_tcp_if_exclude");
+  std::string supplied;
+  for (std::string& setting : mpi_settings(host, keep_to_loopback)) {
+    if (is_set(variable_name(setting))) continue;
+    supplied.append(supplied.empty() ? "" : ",").append(variable_name(setting));
+    own_.push_back(std::move(setting));
+  }
+  own_.push_back(entry(spec::defaults_variable, supplied));
+
+  own_.reserve(own_.size() + plan.rank_variables().size());  // So that pid_digits_ stays valid.
+  for (const proto::LaunchPlan::RankVariable& variable : plan.rank_variables()) {
+    const auto kind = static_cast<Kind>(variable.fact());
+    std::string& text =
+        own_.emplace_back(entry(variable.name(), value_of(kind, plan, job, host, rank)));
+    if (kind == Kind::pid) pid_digits_ = std::span(text).last(os::max_pid_digits);
+  }
+
+  std::unordered_set<std::string_view> taken;
+  std::vector<const char*> overriding;
+  const auto override_with = [&](const std::string& text) {
+    if (taken.insert(variable_name(text)).second) overriding.push_back(text.c_str());
+  };
+  std::ranges::for_each(own_, override_with);
+  for (int i = variables.size(); i-- > 0;) override_with(variables[i]);
+  slurm_changes_ = spec::changes_for_rank(plan, job.local_rank_of(rank), own_);
+  for (const std::string& change : slurm_changes_) {
+    variable_name(change) == change ? void(taken.insert(change)) : override_with(change);
+  }
+
+  for (const std::string& text : plan.environment()) {
+    if (!taken.contains(variable_name(text))) entries_.push_back(text.c_str());
+  }
+  entries_.insert(entries_.end(), overriding.begin(), overriding.end());
+  entries_.push_back(nullptr);
+}
+
+std::string RankEnvironment::search_path() const {
+  const std::string path(search_path_of(std::span(entries_).first(entries_.size() - 1)));
+  return path + (searches_cwd_ ? ":." : "");
+}
+
+}  // namespace ramify::agent

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "launcher/spec/messages.pb.h"
+#include "pmi/local_world.h"
+
+namespace ramify::agent {
+
+struct HostInfo {
+  std::string name;
+  std::string directory;
+  std::string hostfile;
+  std::string fabric_key;
+  bool oversubscribed = false;
+  bool pinned = false;
+};
+
+// The job key of an Omni-Path fabric. All the worlds of a step have the same one.
+std::string fabric_key_of(const pmi::World& world);
+
+// What Ramify supplies unless the caller has set it.
+std::vector<std::string> mpi_settings(const HostInfo& host, bool keep_to_loopback);
+
+// One rank's variables: the caller's, then its program's, then settings for MPI that neither has
+// made, and over all of these the rank's identity. It refers to the plan, and copies none of it.
+class RankEnvironment {
+ public:
+  RankEnvironment(const proto::LaunchPlan& plan, const pmi::LocalWorld& job, const HostInfo& host,
+                  Rank rank, std::vector<std::string> pmix_variables);
+  RankEnvironment(const RankEnvironment&) = delete;
+  RankEnvironment& operator=(const RankEnvironment&) = delete;
+
+  // Ends in a null pointer.
+  const char* const* entries() const { return entries_.data(); }
+  std::string search_path() const;
+  // Where the rank's own process id belongs, if a variable is to hold it.
+  std::span<char> pid_digits() { return pid_digits_; }
+
+ private:
+  std::vector<std::string> own_;
+  std::vector<std::string> slurm_changes_;  // What a site's Slurm has set for this rank alone.
+  std::vector<const char*> entries_;
+  std::span<char> pid_digits_;
+  bool searches_cwd_;
+};
+
+}  // namespace ramify::agent

@@ -1,0 +1,117 @@
+#include "launcher/agent/singleton_detector.h"
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/os/spawn.h"
+#include "base/text.h"
+
+namespace ramify::agent {
+namespace {
+
+constexpr Duration min_poll_interval{2};
+constexpr std::chrono::seconds connect_timeout{5};
+constexpr int max_wrapper_depth = 8;
+constexpr std::size_t max_children_checked = 4;
+
+std::string read_proc(pid_t pid, std::string_view file) {
+  return read_file(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+}
+
+bool names_mpi_library(std::string_view text) {
+  return text.find("/libmpi.so") != npos || text.find("/libmpich.so") != npos ||
+         text.find("/libmpi_") != npos;
+}
+
+}  // namespace
+
+// Merely loading a library touches little of its code: up to 500 kB of Intel's 30 MB, and under
+// 100 kB of the others'. MPI_Init touches more than half, or over a megabyte.
+std::optional<std::string> initialized_mpi_in(std::string_view smaps) {
+  constexpr std::uint64_t small_library_kb = 600;  // Language bindings, say.
+  constexpr std::uint64_t threshold_kb = 800;
+  for (std::size_t at = 0; (at = smaps.find(" r-xp ", at)) != npos; ++at) {
+    const std::string_view mapping = smaps.substr(at);
+    const std::string_view heading = mapping.substr(0, mapping.find('\n'));
+    if (!names_mpi_library(heading)) continue;
+    const std::uint64_t size = cgroup::value_of("Size:", mapping).value_or(0);
+    const std::uint64_t touched = cgroup::value_of("Rss:", mapping).value_or(0);
+    const bool is_locked = cgroup::value_of("Locked:", mapping) > 0U;  // And so all resident.
+    if (!is_locked && size > small_library_kb && touched > std::min(size / 2, threshold_kb))
+      return std::string(heading.substr(heading.find('/')));
+  }
+  return std::nullopt;
+}
+
+SingletonDetector::SingletonDetector(EventLoop& loop, const ProcessTracker& tracker,
+                                     const Reporter& reporter, const pmi::LocalWorld& job,
+                                     bool withholds_pmi)
+    : tracker_(tracker),
+      reporter_(reporter),
+      job_(job),
+      withholds_pmi_(withholds_pmi),
+      next_poll_(loop) {
+  next_poll_.after(min_poll_interval, [this] { poll(); });
+}
+
+void SingletonDetector::on_exited(Rank rank) {
+  if (singleton_ && singleton_->rank == rank && next_poll_.pending()) warn();
+}
+
+void SingletonDetector::poll() {
+  if (tracker_.ranks().empty()) return;
+  const auto [pid, rank] = *tracker_.ranks().rbegin();
+  if (auto cause = find_cause(pid, 0)) {
+    singleton_ = {rank, std::move(*cause)};
+    next_poll_.after_running(connect_timeout, [this] { warn(); });
+    return;
+  }
+  const auto age = std::chrono::floor<Duration>(Clock::now() - start_);
+  next_poll_.after(std::max(min_poll_interval, age / 8), [this] { poll(); });
+}
+
+std::optional<std::string> SingletonDetector::find_cause(pid_t pid, int depth) const {
+  // The summary is much cheaper for the kernel to make.
+  const auto library = names_mpi_library(read_proc(pid, "maps"))
+                           ? initialized_mpi_in(read_proc(pid, "smaps"))
+                           : std::nullopt;
+  if (!library) {
+    if (depth == max_wrapper_depth) return std::nullopt;
+    const std::string list = read_proc(pid, fmt::format("task/{}/children", pid));
+    const auto children = words(list);
+    for (const std::string_view child :
+         std::span(children).last(std::min(children.size(), max_children_checked))) {
+      if (auto cause = find_cause(parse_number<pid_t>(child).value_or(0), depth + 1)) return cause;
+    }
+    return std::nullopt;
+  }
+
+  const std::string text = read_proc(pid, "environ");
+  const auto environment = split(text, '\0');
+  const auto name_space = find_variable(environment, "PMIX_NAMESPACE");
+  const auto descriptor = find_variable(environment, "PMI_FD");
+  const bool has_other_launcher =
+      (name_space && name_space != job_.name_space) ||
+      (descriptor && descriptor != std::to_string(os::extra_descriptor)) ||
+      find_variable(environment, "PMI_PORT") ||
+      find_variable(environment, "PALS_APINFO");  // Cray's PMI.
+  if (has_other_launcher) return std::nullopt;
+  if (withholds_pmi_) return "--mpi=none hides the launcher from it. Leave that out";
+  if (!name_space || !descriptor) {
+    return "a wrapper, such as a container, sudo or 'env -i', has dropped the PMI_* or PMIX_* "
+           "variables. Have it pass them on, and descriptor PMI_FD too";
+  }
+  return fmt::format(
+      "{} was built, or is set, to use neither PMI nor PMIx. Unless the program never calls "
+      "MPI_Init, check that, and that it is the MPI that you meant",
+      *library);
+}
+
+void SingletonDetector::warn() {
+  next_poll_.cancel();
+  reporter_.warn(singleton_->rank,
+                 fmt::format("started MPI without contacting the launcher, so each of the {} ranks "
+                             "runs alone, as rank 0 of 1. The likely cause: {}",
+                             job_.size(), singleton_->cause));
+}
+
+}  // namespace ramify::agent

@@ -1,0 +1,279 @@
+#include "launcher/agent/wrapper/rank_wrapper.h"
+
+#include <fcntl.h>
+#include <pty.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <list>
+
+#include "base/bytes.h"
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/os/spawn.h"
+#include "base/text.h"
+#include "launcher/agent/wrapper/stream_copier.h"
+#include "launcher/spec/failure.h"
+#include "launcher/spec/file_pattern.h"
+#include "launcher/spec/invocation_context.h"
+#include "tree/net/secure_channel.h"
+
+namespace ramify::agent::wrapper {
+namespace {
+
+using Stream = proto::WrapperOptions::Stream;
+
+class RankWrapper {
+ public:
+  RankWrapper(proto::WrapperOptions options, spec::InvocationContext context);
+
+  // Returns a status as wait() gives it.
+  Result<int> serve(std::span<const std::string> command);
+
+ private:
+  std::string variable(std::string_view name) const {
+    return std::string(find_variable(context_.environment, name).value_or(""));
+  }
+  Status open_input();
+  Result<int> open_file(const std::string& pattern);
+  Status route(const Stream& stream, int fd);
+  Status attach_terminal();
+  int run(std::span<const std::string> command, std::array<int, 3> streams);
+  int run_prolog();
+
+  proto::WrapperOptions options_;
+  spec::InvocationContext context_;
+  Rank rank_;
+  spec::PatternFields fields_;
+  sigset_t signals_{};
+  std::array<int, 3> streams_{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+  bool has_terminal_ = false;
+  std::vector<Fd> owned_;
+  std::list<StreamCopier> copiers_;
+};
+
+// What is meant for the rank reaches its whole process group, and must not end us first.
+RankWrapper::RankWrapper(proto::WrapperOptions options, spec::InvocationContext context)
+    : options_(std::move(options)),
+      context_(std::move(context)),
+      rank_{parse_number<std::uint32_t>(variable("RAMIFY_RANK")).value_or(0)},
+      fields_{{'t', variable("RAMIFY_RANK")},
+              {'n', variable("RAMIFY_NODE_RANK")},
+              {'N', variable("RAMIFY_HOST")}} {
+  sigfillset(&signals_);
+  sigprocmask(SIG_BLOCK, &signals_, nullptr);
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
+Result<int> RankWrapper::serve(std::span<const std::string> command) {
+  const Status ready = options_.rows() > 0 && rank_ == Rank{0}
+                           ? attach_terminal()
+                           : open_input()
+                                 .and_then([&] { return route(options_.output(), STDOUT_FILENO); })
+                                 .and_then([&] { return route(options_.errors(), STDERR_FILENO); });
+  if (!ready) return fail(ready.error());
+
+  int status = options_.prolog().empty() ? 0 : run_prolog();
+  if (status == 0) status = run(command, streams_);
+  if (!options_.epilog().empty()) {
+    const Fd null = open_null();
+    if (const int outcome = run({&options_.epilog(), 1}, {null.get(), null.get(), STDERR_FILENO})) {
+      print_error({fmt::format("the epilog of rank {} {}", number(rank_),
+                               os::describe_wait_status(outcome))});
+    }
+  }
+  for (StreamCopier& copier : copiers_) {
+    if (const int error = copier.finish())
+      return fail("cannot write the output of rank {}: {}. Some of it is lost", number(rank_),
+                  errno_text(error));
+  }
+  return status;
+}
+
+Status RankWrapper::open_input() {
+  if (options_.input().empty()) return {};
+  const std::string path = spec::expand_pattern(options_.input(), fields_);
+  streams_[0] = owned_.emplace_back(open(path.c_str(), O_RDONLY | O_CLOEXEC)).get();
+  if (streams_[0] < 0)
+    return fail("cannot read {} on {}: {}", quote(path), fields_['N'], errno_text());
+  return {};
+}
+
+// Ranks may share a file, which only the first of them may empty. A mark in the step's directory
+// says whether one has.
+Result<int> RankWrapper::open_file(const std::string& pattern) {
+  const std::filesystem::path path = spec::expand_pattern(pattern, fields_);
+  std::error_code reported_below;
+  if (options_.makes_directories()) create_directories(path.parent_path(), reported_below);
+  const auto mark_path =
+      std::filesystem::path(variable("RAMIFY_HOSTFILE"))
+          .replace_filename(fmt::format("opened-{:x}", tree::net::digest(path.native())));
+  const Fd mark(open(mark_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  flock(mark.get(), LOCK_EX);
+  const bool truncates = !options_.appends() && read_some(mark.get()).data.empty();
+  write_all(mark.get(), "!");
+  const int file =
+      owned_.emplace_back(open_output(path, truncates ? OpenMode::truncate : OpenMode::append))
+          .get();
+  if (file < 0)
+    return fail("cannot write {} on {}: {}", quote(path.native()), fields_['N'], errno_text());
+  return file;
+}
+
+Status RankWrapper::route(const Stream& stream, int fd) {
+  std::vector<StreamCopier::Sink> sinks;
+  if (stream.has_only_rank() && Rank{stream.only_rank()} != rank_) {
+    sinks.push_back({owned_.emplace_back(open_null()).get()});
+  } else if (stream.file().empty() || stream.is_copied()) {
+    sinks.push_back({fd});
+  }
+  if (!stream.file().empty()) {
+    const Result<int> file = open_file(stream.file());
+    if (!file) return fail(file.error());
+    const spec::Label label{stream.label_before(), stream.label_after(), stream.label_width()};
+    sinks.push_back({*file, stream.has_label_after() ? label.of(rank_) : ""});
+  }
+
+  const bool unbuffers = options_.unbuffers() && fd == STDOUT_FILENO;
+  streams_[fd] = sinks.front().fd;
+  if (sinks.size() == 1 && sinks.front().label.empty() && !unbuffers) return {};
+  termios raw{};
+  cfmakeraw(&raw);
+  std::array<int, 2> ends{};
+  // Where terminals have run out, a pipe only costs the promptness.
+  Pipe pipe = unbuffers && openpty(ends.data(), &ends[1], nullptr, &raw, nullptr) == 0
+                  ? Pipe{Fd(ends[0]), Fd(ends[1])}
+                  : make_pipe();
+  streams_[fd] = owned_.emplace_back(std::move(pipe.writer)).get();
+  copiers_.emplace_back(std::move(pipe.reader), std::move(sinks));
+  return {};
+}
+
+Status RankWrapper::attach_terminal() {
+  const winsize size{static_cast<std::uint16_t>(options_.rows()),
+                     static_cast<std::uint16_t>(options_.columns())};
+  int master = -1;
+  int slave = -1;
+  if (openpty(&master, &slave, nullptr, nullptr, &size) != 0)
+    return fail("cannot make a terminal on {}: {}", fields_['N'], errno_text());
+  streams_.fill(owned_.emplace_back(slave).get());
+  has_terminal_ = true;
+  copiers_.emplace_back(Fd(master), std::vector<StreamCopier::Sink>{{STDOUT_FILENO}});
+  // This thread outlives the pump, which closes `master`.
+  std::thread([terminal = duplicate(master)] {
+    for (ReadResult keys; !(keys = read_some(STDIN_FILENO)).ended;)
+      write_all(terminal.get(), keys.data);
+  }).detach();
+  return {};
+}
+
+int RankWrapper::run(std::span<const std::string> command, std::array<int, 3> streams) {
+  const bool has_own_session = has_terminal_ && streams == streams_;
+  // The task is the program, and not its valet.
+  std::vector<std::string> environment = context_.environment;
+  std::span<char> pid_digits;
+  if (const auto own = std::ranges::find(environment, fmt::format("SLURM_TASK_PID={}", getpid()));
+      own != environment.end()) {
+    *own = "SLURM_TASK_PID=" + std::string(os::max_pid_digits, '\0');
+    pid_digits = std::span(*own).last(os::max_pid_digits);
+  }
+  const auto pid = os::spawn({.command = command,
+                              .search_path = std::string(search_path_of(environment)) + ":.",
+                              .environment = to_envp(environment).data(),
+                              .pid_digits = pid_digits,
+                              .standard_streams = streams,
+                              .extra = os::extra_descriptor,
+                              .attributes = context_.attributes,
+                              .isolation = has_own_session ? os::SpawnRequest::Isolation::terminal
+                                                           : os::SpawnRequest::Isolation::none,
+                              .parent_death_signal = SIGKILL,
+                              .ptracer = getppid()});
+  if (!pid) {
+    proto::Failure failure;
+    failure.set_rank(number(rank_));
+    failure.mutable_not_started()->set_stage(number(pid.error().stage));
+    failure.mutable_not_started()->set_error(pid.error().error);
+    failure.mutable_not_started()->set_subject(command.front());
+    const std::string& host = fields_['N'];
+    const StepResult result =
+        spec::describe_failure(failure, host, fmt::format("rank {} on {}", number(rank_), host));
+    print_result(result);
+    return W_EXITCODE(
+        spec::status_of(result, {.failed_exec_gives_errno = options_.failed_exec_gives_errno()}),
+        0);
+  }
+  int status = 0;
+  while (waitpid(*pid, &status, WNOHANG) == 0) {
+    const int signal = sigwaitinfo(&signals_, nullptr);
+    if (has_own_session && signal > 0 && signal != SIGCHLD) kill(*pid, signal);
+  }
+  return status;
+}
+
+// Its output is a list of orders: "export NAME=VALUE", "unset NAME" and "print TEXT".
+int RankWrapper::run_prolog() {
+  const Fd null = open_null();
+  const Fd directives = make_memory_file();
+  const int status = run({&options_.prolog(), 1}, {null.get(), directives.get(), STDERR_FILENO});
+  if (status != 0)
+    print_error(
+        {fmt::format("the prolog of rank {} {}", number(rank_), os::describe_wait_status(status))});
+  const std::string text = read_memory_file(directives);
+  for (const std::string_view line : words(text, "\n")) {
+    const std::string_view directive = trim(line).substr(0, trim(line).find_first_of(whitespace));
+    const std::string rest(trim(trim(line).substr(directive.size())));
+    if (directive == "print") write_all(streams_[1], rest + '\n');
+    if (directive == "export" && rest.find('=') != npos)
+      set_variables(context_.environment, std::span(&rest, 1));
+    if (directive == "unset")
+      std::erase_if(context_.environment,
+                    [&](std::string_view entry) { return variable_name(entry) == rest; });
+  }
+  return status != 0 && access(options_.prolog().c_str(), X_OK) != 0 ? W_EXITCODE(1, 0) : status;
+}
+
+// The rank has dumped its own core.
+void die_by_signal(int signal) {
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(signal);
+}
+
+}  // namespace
+
+std::vector<std::string> wrapped_command(const proto::WrapperOptions& options,
+                                         const std::string& executable,
+                                         std::span<const std::string> command) {
+  std::vector<std::string> all{executable, "valet", to_hex(options.SerializeAsString())};
+  all.insert(all.end(), command.begin(), command.end());
+  return all;
+}
+
+std::vector<std::string> users_command(const proto::LaunchPlan::Program& program) {
+  const bool is_wrapped = program.command_size() > 3 && program.command(1) == "valet";
+  return {program.command().begin() + (is_wrapped ? 3 : 0), program.command().end()};
+}
+
+int run_rank_wrapper(std::span<const std::string> arguments) {
+  proto::WrapperOptions options;
+  auto context = spec::InvocationContext::capture();
+  if (!context) return print_error(context.error());
+  if (arguments.size() < 2 || !deserialize(from_hex(arguments.front()), options))
+    return print_error({"'ramify valet' is for Ramify's own use"});
+  prctl(PR_SET_NAME, "ramify-valet");
+  const Result<int> status =
+      RankWrapper(std::move(options), std::move(*context)).serve(arguments.subspan(1));
+  if (status && WIFSIGNALED(*status)) die_by_signal(WTERMSIG(*status));
+  _exit(status ? os::status_of(*status)
+               : print_result({1, status.error().message}));  // A thread may wait for keys.
+}
+
+}  // namespace ramify::agent::wrapper

@@ -1,0 +1,82 @@
+#include "launcher/client/connection.h"
+
+#include "base/file.h"
+#include "tree/net/bootstrap.h"
+#include "tree/net/tcp.h"
+
+namespace ramify::client {
+namespace {
+
+constexpr Duration min_backoff{10};
+constexpr Duration max_backoff{250};
+
+}  // namespace
+
+Connection::Connection(EventLoop& loop, proto::ControllerEndpoint endpoint,
+                       tree::net::MessageLink::StoppedPeer stopped, Events events)
+    : loop_(loop),
+      endpoint_(std::move(endpoint)),
+      stopped_(stopped),
+      events_(std::move(events)),
+      redial_(loop) {
+  redial_.soon([this] { dial(); });
+}
+
+void Connection::send(const proto::RpcRequest& request) {
+  if (open_) open_->send(request);
+}
+
+void Connection::dial() {
+  const tree::net::BootstrapReply controller{
+      static_cast<std::uint16_t>(endpoint_.port()),
+      {endpoint_.addresses().begin(), endpoint_.addresses().end()}};
+  const auto own = controller.addresses.empty() ? controller.addresses : tree::net::own_addresses();
+  for (const std::string& address : tree::net::addresses_to_dial(controller, own)) {
+    Fd socket = tree::net::begin_connection(address, controller.port);
+    if (!socket) continue;
+    const auto attempt = attempts_.emplace(attempts_.end());
+    attempt->emplace(
+        loop_, std::move(socket), tree::net::to_secret(endpoint_.secret()),
+        tree::net::Credentials::Side::child,
+        tree::net::MessageLink::Events{
+            .on_open = [this, attempt] { on_open(attempt); },
+            .on_message = [this](std::string_view bytes) -> Status {
+              proto::RpcResponse response;
+              if (!deserialize(bytes, response)) return fail("it sent an unreadable answer");
+              events_.received(std::move(response));
+              return {};
+            },
+            .on_close = [this, attempt](const Error& error) { on_close(attempt, error); }});
+  }
+  if (attempts_.empty()) retry_later({errno_text()});
+}
+
+void Connection::on_open(Attempts::iterator attempt) {
+  attempts_.erase(attempts_.begin(), attempt);
+  attempts_.erase(std::next(attempt), attempts_.end());
+  open_ = &**attempt;
+  open_->set_stopped(stopped_);
+  backoff_ = {};
+  events_.opened();
+}
+
+void Connection::on_close(Attempts::iterator attempt, const Error& error) {
+  open_ = nullptr;
+  attempts_.erase(attempt);
+  if (attempts_.empty()) retry_later(error);
+}
+
+void Connection::retry_later(const Error& error) {
+  backoff_ = std::clamp(2 * backoff_, min_backoff, max_backoff);
+  redial_.after(backoff_, [this] { dial(); });
+  events_.failed(error);
+}
+
+std::string machine_id() {
+  std::error_code absent;
+  return read_file("/proc/sys/kernel/random/boot_id").value_or("") +
+         read_file("/proc/sys/kernel/hostname").value_or("") +
+         std::filesystem::read_symlink("/proc/self/ns/pid", absent).native();
+}
+
+}  // namespace ramify::client

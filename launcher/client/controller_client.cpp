@@ -1,0 +1,111 @@
+#include "launcher/client/controller_client.h"
+
+#include <unistd.h>
+
+#include "base/step_result.h"
+#include "launcher/spec/invocation_context.h"
+
+namespace ramify::client {
+namespace {
+
+constexpr std::chrono::seconds restart_timeout{10};
+constexpr std::chrono::seconds notice_delay{2};
+
+std::string caller_name() { return spec::current_user_name() + '@' + spec::local_host_name(); }
+
+}  // namespace
+
+ControllerClient::ControllerClient(proto::ControllerEndpoint endpoint, RetryPolicy retry_policy)
+    : directory_(endpoint.directory()),
+      retry_policy_(retry_policy),
+      connection_(
+          loop_, std::move(endpoint),
+          retry_policy == RetryPolicy::brief ? tree::net::MessageLink::StoppedPeer::is_lost
+                                             : tree::net::MessageLink::StoppedPeer::is_alive,
+          {.opened = [this] { on_open(); },
+           .received = [this](proto::RpcResponse response) { on_response(std::move(response)); },
+           .failed = [this](const Error& error) { on_failure(error); }}) {}
+
+Result<proto::RpcResponse> ControllerClient::call(proto::RpcRequest request) {
+  outstanding_.clear();
+  responses_.clear();
+  return call_also(std::move(request));
+}
+
+Result<proto::RpcResponse> ControllerClient::call_also(proto::RpcRequest request) {
+  request.set_caller(caller_name());
+  connection_.send(outstanding_.emplace_back(std::move(request)));
+  return next();
+}
+
+Result<proto::RpcResponse> ControllerClient::next() {
+  listener_ = nullptr;
+  is_waiting_ = true;
+  while (responses_.empty()) loop_.run();
+  is_waiting_ = false;
+  Result<proto::RpcResponse> response = std::move(responses_.front());
+  responses_.pop_front();
+  if (response && response->has_error()) return fail("{}", response->error());
+  return response;
+}
+
+void ControllerClient::listen(std::function<void(const proto::RpcResponse&)> listener) {
+  listener_ = std::move(listener);
+  for (const auto& response : std::exchange(responses_, {})) {
+    if (response) loop_.post([this, response] { on_response(*response); });
+  }
+}
+
+void ControllerClient::set_timeout(Duration time) {
+  if (retry_policy_ != RetryPolicy::none) retry_policy_ = RetryPolicy::brief;
+  deadline_.after(time, [this] {
+    responses_.emplace_back(fail("the controller of {} gave no answer", directory_));
+    loop_.stop();
+  });
+}
+
+void ControllerClient::await_disconnect() {
+  is_waiting_ = true;
+  while (connection_.is_open()) loop_.run();
+}
+
+void ControllerClient::on_open() {
+  was_reached_ = true;
+  lost_at_.reset();
+  absence_reported_ = false;
+  for (const proto::RpcRequest& request : outstanding_) connection_.send(request);
+}
+
+void ControllerClient::on_response(proto::RpcResponse response) {
+  if (listener_) {
+    listener_(response);
+  } else if (response.has_notice()) {
+    write_all(STDERR_FILENO, format_message(response.notice()));
+  } else {
+    responses_.emplace_back(std::move(response));
+    if (is_waiting_) loop_.stop();
+  }
+}
+
+void ControllerClient::on_failure(const Error& error) {
+  if (!lost_at_) lost_at_ = Clock::now();
+  if (!is_waiting_) return;
+  loop_.stop();
+  const Clock::duration absence = Clock::now() - *lost_at_;
+  const std::string message = fmt::format(
+      "cannot reach the controller of {}: {}. If it has died, 'ramify up' starts "
+      "another, which keeps the jobs, and 'ramify down' clears it away",
+      directory_, error.message);
+  if (retry_policy_ == RetryPolicy::none ||
+      (!was_reached_ && retry_policy_ != RetryPolicy::endless)) {
+    responses_.emplace_back(fail("{}", message));
+  } else if (retry_policy_ == RetryPolicy::brief && absence >= restart_timeout) {
+    responses_.emplace_back(
+        fail("{}. It went before it answered, so check what it had done", message));
+  } else if (retry_policy_ != RetryPolicy::brief && absence >= notice_delay &&
+             !std::exchange(absence_reported_, true)) {
+    write_all(STDERR_FILENO, format_message(message + ". Waiting for that"));
+  }
+}
+
+}  // namespace ramify::client

@@ -1,0 +1,117 @@
+#include "launcher/client/inventory_loader.h"
+
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+#include <map>
+#include <set>
+
+#include "base/file.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "cgroup/affinity/machine.h"
+#include "launcher/spec/invocation_context.h"
+
+namespace ramify::client {
+namespace {
+
+constexpr std::size_t max_config_size = 64 * mebibyte;
+
+std::vector<std::string> processor_features() {
+  static const std::map<std::string_view, std::string_view> by_flag{
+      {"GenuineIntel", "intel"}, {"AuthenticAMD", "amd"}, {"avx2", "avx2"},
+      {"avx512f", "avx512"},     {"amx_tile", "amx"},     {"sve", "sve"}};
+  utsname system{};
+  uname(&system);
+  std::vector<std::string> features{system.machine};
+  const std::string all = read_file("/proc/cpuinfo").value_or("");
+  for (const std::string_view word : words(std::string_view(all).substr(0, all.find("\n\n")))) {
+    if (const auto known = by_flag.find(word); known != by_flag.end())
+      features.emplace_back(known->second);
+  }
+  return features;
+}
+
+// Intel's count only where there is no other, since they may be built into the processor.
+void add_gpus(sched::Node& node, std::span<const cgroup::affinity::Gpu> gpus) {
+  if (gpus.empty()) return;
+  constexpr std::array names{"nvidia_gpu", "amd_gpu", "intel_gpu"};
+  const cgroup::affinity::Vendor vendor =
+      std::ranges::min(gpus, {}, &cgroup::affinity::Gpu::vendor).vendor;
+  for (const cgroup::affinity::Gpu& gpu : gpus) {
+    if (gpu.vendor == vendor)
+      node.total.gpus += std::max(static_cast<std::uint32_t>(gpu.mig_devices.size()), 1U);
+  }
+  node.features.insert(node.features.end(), {"gpu", names.at(number(vendor))});
+}
+
+}  // namespace
+
+Result<sched::Config> load_config(const std::filesystem::path& path) {
+  return sched::read_config(path,
+                            [](const auto& each) { return read_file(each, max_config_size); });
+}
+
+Result<sched::Node> detect_this_node(const std::string& name) {
+  return cgroup::affinity::Topology::discover({.with_gpus = true})
+      .map([&](const cgroup::affinity::Topology& topology) {
+        cgroup::affinity::Machine machine = cgroup::affinity::Machine::of(topology);
+        if (!topology.is_synthetic()) machine = machine.within(current_cpus());
+        const std::uint32_t cpus = cgroup::affinity::cpus_of(machine.cores).size();
+        const std::uint32_t threads = machine.cores.front().cpus.size();
+        // Where cores differ, each thread counts as a core.
+        const bool is_even = std::ranges::all_of(
+            machine.cores,
+            [&](const cgroup::affinity::Core& core) { return core.cpus.size() == threads; });
+        struct sysinfo system{};
+        sysinfo(&system);
+
+        sched::Node node{.name = name,
+                         .address = name,
+                         .threads = is_even ? threads : 1,
+                         .features = processor_features()};
+        node.total.cores = cpus / node.threads;
+        node.sockets = machine.cores.back().socket - machine.cores.front().socket + 1;
+        node.total.memory = std::uint64_t{system.totalram} * system.mem_unit / mebibyte * mebibyte;
+        add_gpus(node, machine.gpus);
+        return node;
+      });
+}
+
+Result<sched::Inventory> load_inventory(const proto::ClusterConfig& cluster_config,
+                                        const std::function<void(const std::string&)>& warn) {
+  if (!cluster_config.file().empty()) {
+    return load_config(cluster_config.file()).map([&](sched::Config config) {
+      if (warn) std::ranges::for_each(config.warnings, warn);
+      return std::move(config.inventory);
+    });
+  }
+  if (!cluster_config.hosts().empty()) {
+    std::vector<sched::Node> nodes;
+    for (const proto::ClusterConfig::Host& host : cluster_config.hosts()) {
+      nodes.push_back({host.name(),
+                       host.name(),
+                       {host.cpus(), cluster_config.gpus_per_host(), sched::unlimited_memory}});
+    }
+    return sched::Inventory(std::move(nodes));
+  }
+  return detect_this_node(spec::usable_host_name(spec::local_host_name()))
+      .map([&](const sched::Node& machine) {
+        std::vector nodes(std::max(cluster_config.virtual_count(), 1U), machine);
+        for (std::uint32_t i = 0; i < cluster_config.virtual_count(); ++i)
+          nodes[i].name = fmt::format("v{}", i + 1);
+        return sched::Inventory(std::move(nodes));
+      });
+}
+
+void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& setup) {
+  for (const spec::Node& host : job.hosts) {
+    proto::ClusterConfig::Host& entry = *setup.add_hosts();
+    entry.set_name(host.name);
+    entry.set_cpus(host.cpus);
+  }
+  setup.set_gpus_per_host(job.gpus_per_host);
+  setup.set_srun(job.srun);
+}
+
+}  // namespace ramify::client

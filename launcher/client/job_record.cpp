@@ -1,0 +1,123 @@
+#include "launcher/client/job_record.h"
+
+#include <fmt/chrono.h>
+
+#include <csignal>
+#include <ctime>
+
+#include "base/cpu_set.h"
+#include "base/host_list.h"
+#include "base/size.h"
+#include "base/step_result.h"
+#include "base/text.h"
+
+namespace ramify::client {
+
+Time wall_clock() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
+
+std::string format_time(Time time) {
+  const std::time_t seconds = store_time(time) / 1000;
+  std::tm nodes{};
+  localtime_r(&seconds, &nodes);
+  return fmt::format("{:%F %T}", nodes);
+}
+
+std::string label_of(const proto::Job& job) {
+  return job.has_task() ? fmt::format("{}_{}", job.task().first_job(), job.task().index())
+                        : std::to_string(job.id());
+}
+
+std::string state_of(const proto::Job& job) {
+  if (job.state() == proto::Job::ENDING) return "completing";
+  return lowercase(job.state() == proto::Job::ENDED
+                       ? proto::JobResult::Kind_Name(job.result().kind())
+                       : proto::Job::State_Name(job.state()));
+}
+
+std::uint32_t id_after(const proto::Job& job) {
+  return job.id() + std::max(job.request().components_size(), 1);
+}
+
+std::optional<std::uint32_t> id_of_component(std::string_view name) {
+  const std::size_t plus = name.find('+');
+  const auto base = parse_number<std::uint32_t>(name.substr(0, plus));
+  const auto offset = plus == npos ? 0 : parse_number<std::uint8_t>(name.substr(plus + 1));
+  return base && offset ? std::optional(*base + *offset) : std::nullopt;
+}
+
+std::vector<proto::Job> components_of(const proto::Job& job) {
+  if (job.request().components().empty()) return {job};
+  std::vector<proto::Job> components;
+  for (const sched::Request& request : job.request().components()) {
+    const auto offset = static_cast<std::uint32_t>(components.size());
+    proto::Job& component = components.emplace_back(job);
+    component.set_id(job.id() + offset);
+    *component.mutable_request() = request;
+    component.set_partition(request.partition());
+    component.clear_nodes();
+    for (const proto::NodeAllocation& node : job.nodes()) {
+      if (node.component() == offset) *component.add_nodes() = node;
+    }
+  }
+  return components;
+}
+
+std::string user_of(const proto::Job& job) {
+  return job.submitter().substr(0, job.submitter().rfind('@'));
+}
+
+std::uint32_t cpus_of(const proto::NodeAllocation& node) {
+  return load_ranges<Cpu>(node.resources().cpus()).size();
+}
+
+std::string hosts_of(const google::protobuf::RepeatedPtrField<proto::NodeAllocation>& nodes) {
+  std::vector<std::string> names;
+  for (const proto::NodeAllocation& node : nodes) names.push_back(node.name());
+  return fold_hosts(names);
+}
+
+std::vector<std::string> variables_of(const proto::Job& job) {
+  std::vector<std::string> variables{
+      fmt::format("RAMIFY_JOB={}", job.id()), "RAMIFY_ALLOCATION=" + label_of(job),
+      "RAMIFY_JOB_NAME=" + job.name(), "RAMIFY_JOB_NODES=" + hosts_of(job.nodes())};
+  if (job.restarts() > 0)
+    variables.push_back(fmt::format("RAMIFY_JOB_RESTARTS={}", job.restarts()));
+  if (job.has_task()) {
+    variables.push_back(fmt::format("RAMIFY_ARRAY_JOB={}", job.task().first_job()));
+    variables.push_back(fmt::format("RAMIFY_ARRAY_TASK={}", job.task().index()));
+  }
+  return variables;
+}
+
+proto::JobResult make_result(proto::JobResult::Kind kind, int status, std::string why) {
+  proto::JobResult result;
+  result.set_kind(kind);
+  result.set_status(status);
+  result.set_why(std::move(why));
+  return result;
+}
+
+proto::JobResult node_failure(std::string_view node, std::string_view why) {
+  return make_result(proto::JobResult::NODE_FAIL, status::own_failure,
+                     fmt::format("lost node {}: {}", node, why));
+}
+
+proto::JobResult cancellation(std::string why) {
+  return make_result(proto::JobResult::CANCELLED, status::killed_by(SIGTERM), std::move(why));
+}
+
+proto::JobResult out_of_memory(std::string_view job, std::string_view step, std::uint64_t limit,
+                               std::uint64_t peak) {
+  return make_result(proto::JobResult::OUT_OF_MEMORY, status::killed_by(SIGKILL),
+                     fmt::format("ran out of memory in step {}.{}: its limit on that node is {}, "
+                                 "and its peak was {}. Raise --mem",
+                                 job, step, format_size(limit), format_size(peak)));
+}
+
+proto::JobResult result_of(const proto::Job& job) {
+  proto::JobResult result = job.result();
+  result.set_why(fmt::format("job {} {}", label_of(job), result.why()));
+  return result;
+}
+
+}  // namespace ramify::client

@@ -1,0 +1,149 @@
+#include "launcher/client/state_directory.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/size.h"
+#include "launcher/spec/slurm.h"
+
+namespace ramify::client {
+namespace {
+
+constexpr const char* endpoint_name = "contact";
+constexpr const char* lock_name = "controller.pid";
+constexpr const char* last_config_name = "last-setup";
+
+std::filesystem::path normalize(std::string_view path) {
+  return (std::filesystem::absolute(path) / "").lexically_normal().parent_path();
+}
+
+// A queue within another manager's job has nothing to do with one outside, or in its next job.
+std::string suffix_for_outer_job(std::span<const std::string> environment) {
+  if (find_variable(environment, "SLURM_CLUSTER_NAME") == spec::ramify_cluster_name) return "";
+  for (const auto& [id, hosts] :
+       {std::pair("SLURM_JOB_ID", "SLURM_JOB_NODELIST"), std::pair("PBS_JOBID", "PBS_NODEFILE"),
+        std::pair("LSB_JOBID", "LSB_MCPU_HOSTS"), std::pair("JOB_ID", "PE_HOSTFILE")}) {
+    std::string job(find_variable(environment, id).value_or(""));
+    std::ranges::replace(job, '/', '_');
+    if (!job.empty() && find_variable(environment, hosts)) return "-job-" + job;
+  }
+  return "";
+}
+
+flock whole_file() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET}; }
+
+}  // namespace
+
+StateDirectory::StateDirectory(const std::optional<std::string>& option,
+                               std::span<const std::string> environment) {
+  const std::string_view inherited = find_variable(environment, directory_variable).value_or("");
+  const std::string_view named = option ? std::string_view(*option) : inherited;
+  was_named_ = !named.empty();
+  // Not under $HOME, which is often on NFS, where SQLite's log does not work.
+  const std::string default_path =
+      fmt::format("/var/tmp/ramify-{}{}", getuid(), suffix_for_outer_job(environment));
+  path_ = normalize(was_named_ ? named : default_path);
+  is_found_by_default_ = path_ == normalize(inherited.empty() ? default_path : inherited);
+  if (inherited.empty() || !is_found_by_default_) return;
+  allocation_ = find_variable(environment, allocation_variable).value_or("");
+  endpoint_copy_ = find_variable(environment, endpoint_variable).value_or("");
+}
+
+Result<std::optional<proto::ControllerEndpoint>> StateDirectory::find_endpoint() const {
+  proto::ControllerEndpoint endpoint;
+  const auto copy = read_file(endpoint_copy_, mebibyte);
+  if (copy && deserialize(*copy, endpoint) && endpoint.directory() == path_) return endpoint;
+
+  const std::filesystem::path path = path_ / endpoint_name;
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+  struct stat info{};
+  if (!file || fstat(file.get(), &info) != 0) {
+    return fail("cannot read {}: {}. A cluster serves only the user who started it", path.native(),
+                errno_text());
+  }
+  // Or anyone could lay out a cluster of their own for us, and read the jobs that we send it.
+  if (info.st_uid != getuid()) {
+    return fail("{} is another user's. A cluster serves only the user who started it",
+                path.native());
+  }
+  const auto bytes = read_to_end(file.get(), mebibyte);
+  if (!bytes || !deserialize(*bytes, endpoint) || endpoint.port() == 0) {
+    return fail("{} is damaged. Remove it, and run 'ramify up'", path.native());
+  }
+  return endpoint;
+}
+
+Result<proto::ControllerEndpoint> StateDirectory::endpoint() const {
+  return find_endpoint().and_then(
+      [&](std::optional<proto::ControllerEndpoint> found) -> Result<proto::ControllerEndpoint> {
+        if (found) return std::move(*found);
+        return fail("no cluster is up in {}. Start one with 'ramify up'{}", path_.native(),
+                    was_named_ ? "" : ", or name its folder in RAMIFY_CLUSTER");
+      });
+}
+
+bool StateDirectory::has_controller() const {
+  const Fd file(open((path_ / lock_name).c_str(), O_RDONLY | O_CLOEXEC));
+  flock holder = whole_file();
+  struct stat info{};
+  return file && fstat(file.get(), &info) == 0 && info.st_uid == getuid() &&
+         fcntl(file.get(), F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+}
+
+Status StateDirectory::create() const {
+  std::error_code error;
+  std::filesystem::create_directories(path_.parent_path(), error);
+  struct stat info{};
+  if ((mkdir(path_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || stat(path_.c_str(), &info) != 0) {
+    return fail("cannot make the state folder {}: {}. Choose another with --state", path_.native(),
+                errno_text());
+  }
+  if (!S_ISDIR(info.st_mode) || info.st_uid != getuid() || (info.st_mode & S_IWOTH)) {
+    return fail("{} is not a folder of your own that others cannot write. Choose one with --state",
+                path_.native());
+  }
+  return {};
+}
+
+Result<Fd> StateDirectory::lock() const {
+  const std::filesystem::path path = path_ / lock_name;
+  Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (!file) return fail("cannot write {}: {}. Check that folder", path.native(), errno_text());
+  if (const flock wanted = whole_file(); fcntl(file.get(), F_OFD_SETLK, &wanted) != 0) {
+    return fail("another controller has just taken {}", path_.native());
+  }
+  // It only informs, so a full disk is left for the database to report.
+  if (ftruncate(file.get(), 0) == 0) write_all(file.get(), fmt::format("{}\n", getpid()));
+  return file;
+}
+
+Status StateDirectory::publish(const proto::ControllerEndpoint& endpoint) const {
+  const std::filesystem::path path = path_ / endpoint_name;
+  const std::string bytes = endpoint.SerializeAsString();
+  if (read_file(path, mebibyte) == bytes) return {};
+  return replace_file(path, bytes, S_IRUSR | S_IWUSR).map_error([&](const Error& error) {
+    return Error{fmt::format("cannot write {}: {}. Check that disk", path.native(), error.message)};
+  });
+}
+
+proto::ClusterConfig StateDirectory::last_config() const {
+  proto::ClusterConfig cluster_config;
+  return deserialize(read_file(path_ / last_config_name, mebibyte).value_or(""), cluster_config)
+             ? cluster_config
+             : proto::ClusterConfig();
+}
+
+void StateDirectory::unpublish(const proto::ClusterConfig& cluster_config) const {
+  std::ignore =
+      replace_file(path_ / last_config_name, cluster_config.SerializeAsString(), S_IRUSR | S_IWUSR);
+  for (const char* name : {endpoint_name, lock_name}) unlink((path_ / name).c_str());
+}
+
+}  // namespace ramify::client

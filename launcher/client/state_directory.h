@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+
+#include "base/fd.h"
+#include "launcher/client/job_record.h"
+
+namespace ramify::client {
+
+inline constexpr std::string_view directory_variable = "RAMIFY_CLUSTER";
+// A job's own copy of the contact file, since its nodes need not share the folder.
+inline constexpr std::string_view endpoint_variable = "RAMIFY_CONTACT";
+inline constexpr std::string_view allocation_variable = "RAMIFY_ALLOCATION";
+
+// Where a cluster keeps its queue, and tells commands how to reach it.
+class StateDirectory {
+ public:
+  // The one that --state names, or else RAMIFY_CLUSTER, or else the user's own.
+  StateDirectory(const std::optional<std::string>& option,
+                 std::span<const std::string> environment);
+
+  const std::filesystem::path& path() const { return path_; }
+  bool was_named() const { return was_named_; }
+  // Whether a command with no --state would come here.
+  bool is_found_by_default() const { return is_found_by_default_; }
+  // The job of this cluster that the caller runs in, as "17" or "17_3". Empty if there is none.
+  const std::string& allocation() const { return allocation_; }
+
+  // Nothing if no cluster was started here, or if it has gone down in good order.
+  Result<std::optional<proto::ControllerEndpoint>> find_endpoint() const;
+  // The same, where its absence is an error.
+  Result<proto::ControllerEndpoint> endpoint() const;
+  bool has_endpoint() const {
+    return find_endpoint().map([](const auto& found) { return found.has_value(); }).value_or(true);
+  }
+  bool has_controller() const;
+  // What the cluster served before it last went down.
+  proto::ClusterConfig last_config() const;
+
+  // For the controller.
+  Status create() const;
+  Result<Fd> lock() const;
+  Status publish(const proto::ControllerEndpoint& endpoint) const;
+  void unpublish(const proto::ClusterConfig& cluster_config) const;
+  std::filesystem::path database() const { return path_ / "queue.db"; }
+  std::filesystem::path log() const { return path_ / "controller.log"; }
+
+ private:
+  std::filesystem::path path_;
+  bool was_named_;
+  bool is_found_by_default_;
+  std::string allocation_;
+  std::string endpoint_copy_;
+};
+
+}  // namespace ramify::client

@@ -1,0 +1,76 @@
+#include "launcher/cmd/cluster_command.h"
+
+#include <csignal>
+
+#include "base/host_list.h"
+#include "base/step_result.h"
+#include "launcher/client/controller_client.h"
+
+namespace ramify::cmd {
+
+void name_jobs(proto::JobSelection& selection, Words operands) {
+  for (const std::string& operand : operands) {
+    // "17,18" and "17_[3-5]" are spelled like lists of hosts.
+    std::vector<std::string> names = expand_hosts(operand).value_or(std::vector<std::string>());
+    if (names.empty()) names = {operand};
+    selection.mutable_jobs()->Add(names.begin(), names.end());
+  }
+}
+
+void declare_state_option(Parser& parser, std::optional<std::string>& state) {
+  parser.option("--state", "DIR", read_text(state),
+                "The cluster's folder (default: $RAMIFY_CLUSTER)");
+}
+
+ClusterCommand::ClusterCommand(const std::string& name, const std::string& purpose,
+                               std::string operands, std::string_view manual)
+    : name_("ramify " + name),
+      operands_(std::move(operands)),
+      parser_(name_, purpose, operands_, fmt::format("See 'man {}'.", manual)) {
+  declare_state_option(parser_, state_);
+}
+
+int ClusterCommand::run(Words arguments, std::size_t min_operands, std::size_t max_operands,
+                        const Body& body) {
+  return finish(parser_.parse_mixed(arguments), [&](const Operands& operands) -> Result<int> {
+    if (operands.size() >= min_operands && operands.size() <= max_operands) return body(operands);
+    const std::string fault = operands.size() < min_operands
+                                  ? "something is missing"
+                                  : "unexpected " + quote(operands[max_operands]);
+    return fail("{}. Write '{}', or see --help", fault, trim(name_ + " " + operands_));
+  });
+}
+
+int ClusterCommand::run_with_program(Words arguments, const Body& body) {
+  return finish(
+      parser_.parse(arguments, fmt::format("See '{} --help'", name_)).map([](Words words) {
+        return Operands(words.begin(), words.end());
+      }),
+      body);
+}
+
+int ClusterCommand::finish(const Result<Operands>& operands, const Body& body) {
+  if (!parser_.help().empty()) return print(parser_.help());
+  if (!caller_) return print_error(caller_.error());
+  std::signal(SIGPIPE, SIG_IGN);  // A controller that dies must not take us along.
+  const Result<int> status = operands.and_then(body);
+  return status ? *status : print_error(status.error());
+}
+
+Result<proto::RpcResponse> call_controller(const client::StateDirectory& directory,
+                                           proto::RpcRequest request) {
+  return directory.endpoint().and_then([&](proto::ControllerEndpoint endpoint) {
+    // A job's script should not fail because the controller is being restarted.
+    using Patience = client::ControllerClient::RetryPolicy;
+    const Patience alone = request.has_wait() ? Patience::once_reached : Patience::brief;
+    return client::ControllerClient(std::move(endpoint),
+                                    directory.allocation().empty() ? alone : Patience::endless)
+        .call(std::move(request));
+  });
+}
+
+Result<int> ClusterCommand::call_for_status(proto::RpcRequest request) const {
+  return call(std::move(request)).map([](const proto::RpcResponse&) { return 0; });
+}
+
+}  // namespace ramify::cmd

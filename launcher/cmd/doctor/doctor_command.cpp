@@ -1,0 +1,159 @@
+#include "launcher/cmd/doctor/doctor_command.h"
+
+#include <unistd.h>
+
+#include "base/environment.h"
+#include "base/ids.h"
+#include "base/step_result.h"
+#include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/doctor/hello.h"
+#include "launcher/cmd/doctor/subprocess_runner.h"
+#include "launcher/cmd/doctor/targets.h"
+#include "launcher/spec/hostfile.h"
+
+namespace ramify::cmd::doctor {
+namespace {
+
+constexpr int found_problems = 1;
+constexpr int mpi_is_unchecked = 2;
+
+struct DoctorOptions {
+  spec::HostTable table;
+  std::optional<std::uint32_t> virtual_count;
+  HostOptions hosts;
+  Command program;
+  Command compiler{"mpicc"};
+  std::optional<Duration> timeout;
+  bool as_json = false;
+};
+
+// A command is split at spaces, unless it is the path of a file.
+Result<Command> parse_command(const std::string& text) {
+  if (trim(text).empty()) return fail("it names no command");
+  const auto parts = words(text, access(text.c_str(), F_OK) == 0 ? "" : whitespace);
+  return Command(parts.begin(), parts.end());
+}
+
+void declare_doctor_options(Parser& parser, DoctorOptions& options) {
+  parser.group("Hosts");
+  parser.option("-H,--hosts", "LIST", std::bind_front(&spec::HostTable::add_list, &options.table),
+                "Such as n[01-04],big:8 (default: all that 'ramify run' has)");
+  parser.option("--hostfile", "FILE", std::bind_front(&spec::HostTable::add_file, &options.table),
+                "In the spelling of Open MPI, Hydra or PBS");
+  parser.option("--config", "FILE", read_text(options.hosts.config_file),
+                "Compare with a slurm.conf, and check its nodes");
+  declare_state_option(parser, options.hosts.state);
+  parser.count_or_flag(
+      "--virtual-hosts", spec::max_virtual_hosts,
+      [&](std::optional<std::uint32_t> count) {
+        options.virtual_count = count;
+        options.hosts.are_virtual = true;
+      },
+      "Play this many hosts here, or the named ones");
+  parser.option("--ranks-per-node,--ntasks-per-node", "COUNT",
+                read_count(options.hosts.slots, max_ranks_per_host),
+                "Sweep up to this (default: each host's slots or CPUs)");
+
+  parser.group("The trials");
+  parser.option("--program", "PROGRAM", read_with(options.program, parse_command),
+                "Run this in place of an MPI hello");
+  parser.option("--mpicc", "COMMAND", read_with(options.compiler, parse_command),
+                "Build the hello with this (default: $MPICC, or mpicc)");
+  parser.option("--timeout", "TIME", read_duration(options.timeout),
+                "How long each may take (default: learnt as they go)");
+  parser.flag("--json", options.as_json, "Answer in JSON");
+}
+
+Status finish_options(DoctorOptions& options, Words operands) {
+  if (!operands.empty() && options.program.empty()) {
+    return fail("unexpected {}. Name hosts with -H, and a program with --program",
+                quote(operands.front()));
+  }
+  options.program.insert(options.program.end(), operands.begin(), operands.end());
+  if (options.timeout == Duration::zero())
+    return fail("--timeout: it takes a limit above 0 to tell that a trial hangs");
+  options.hosts.named = options.table.hosts();
+  if (options.virtual_count && !options.hosts.named.empty())
+    return fail("with a number, --virtual-hosts makes its own hosts. Leave out the one or -H");
+  for (std::uint32_t i = 1; i <= options.virtual_count; ++i)
+    options.hosts.named.push_back({fmt::format("v{}", i)});
+  return {};
+}
+
+CommandBuilder commands_for(const DoctorConfig& config, const spec::InvocationContext& caller) {
+  CommandBuilder commands{.executable = caller.executable,
+                          .directory = caller.directory,
+                          .hosts_are_virtual = config.hosts_are_virtual};
+  for (const Target& target : config.targets) {
+    if (target.configured) commands.addresses[target.name] = target.configured->address;
+  }
+  return commands;
+}
+
+Report diagnose(DoctorConfig config, const DoctorOptions& options,
+                const spec::InvocationContext& caller, ProcessPool& pool) {
+  config.timeout = options.timeout;
+  config.environment = caller.environment;
+  CommandBuilder commands = commands_for(config, caller);
+  Progress progress;
+  Hello hello;
+  if (!options.program.empty()) {
+    commands.program = options.program;
+    config.program = options.program.front();
+  } else if (progress.begin("building an MPI hello");
+             const Status built = hello.build(options.compiler, caller, pool)) {
+    commands.program = {hello.path()};
+    commands.program_is_hello = true;
+  } else {
+    config.why_no_mpi = built.error().message +
+                        ". Name your MPI's compiler with --mpicc, or a program with --program";
+  }
+
+  SubprocessRunner runner(std::move(commands), pool, progress);
+  Report report = run_checks(config, runner);
+  if (std::ranges::count(report.problems, Layer::mpi, &Problem::layer) > 0) hello.keep();
+  return report;
+}
+
+int status_for(const Report& report) {
+  if (report.interrupted_by) return status::killed_by(*report.interrupted_by);
+  if (!report.problems.empty()) return found_problems;
+  return report.why_no_mpi ? mpi_is_unchecked : 0;
+}
+
+Result<int> run_doctor(Words arguments, const spec::InvocationContext& caller) {
+  DoctorOptions options;
+  const std::string mpicc(find_variable(caller.environment, "MPICC").value_or(""));
+  options.compiler = parse_command(mpicc).value_or(options.compiler);
+  Parser parser("ramify doctor", "Find the host, and the layer, that keep MPI jobs from running.",
+                "[-- ARGUMENT...]", "The arguments are for --program. See 'man ramify-doctor'.");
+  declare_doctor_options(parser, options);
+  const auto operands = parser.parse_mixed(arguments);
+  if (!parser.help().empty()) return print(parser.help());
+  const auto config =
+      operands.and_then([&](Words rest) { return finish_options(options, rest); }).and_then([&] {
+        return find_targets(options.hosts, caller);
+      });
+  if (!config) return fail(config.error());
+
+  ProcessPool pool(caller);
+  Report report;
+  try {
+    report = diagnose(*config, options, caller, pool);
+  } catch (const Interruption& interruption) {
+    report.interrupted_by = interruption.signal;
+  }
+  const int printed = print(options.as_json ? format_json(report) : format_report(report));
+  pool.die_if_interrupted();
+  return printed != 0 ? printed : status_for(report);
+}
+
+}  // namespace
+
+int doctor_command(Words arguments) {
+  const Result<int> status = spec::InvocationContext::capture().and_then(
+      [&](const spec::InvocationContext& caller) { return run_doctor(arguments, caller); });
+  return status ? *status : print_error(status.error());
+}
+
+}  // namespace ramify::cmd::doctor

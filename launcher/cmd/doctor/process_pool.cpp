@@ -1,0 +1,124 @@
+#include "launcher/cmd/doctor/process_pool.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/os/spawn.h"
+#include "base/size.h"
+#include "base/step_result.h"
+
+namespace ramify::cmd::doctor {
+namespace {
+
+constexpr std::array ending_signals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+constexpr std::size_t max_parallel = 64;
+constexpr std::size_t max_output_kept = mebibyte;
+constexpr Duration poll_interval{100};
+constexpr std::chrono::seconds cleanup_timeout{20};
+
+}  // namespace
+
+struct ProcessPool::Child {
+  const Task& task;
+  FdWatcher output;
+  Fd events;
+  TimePoint started;
+  CapturedRun captured;
+  std::optional<TimePoint> terminated_at;
+
+  ReadResult read() {
+    const ReadResult block = read_some(output.fd());
+    std::string& text = captured.output.append(block.data);
+    if (text.size() > 2 * max_output_kept) text.erase(0, text.size() - max_output_kept);
+    return block;
+  }
+};
+
+ProcessPool::ProcessPool(const spec::InvocationContext& caller)
+    : caller_(caller), signals_(loop_, ending_signals, [this](int signal) {
+        if (!caller_.attributes.ignores(signal)) interrupted_by_ = signal;
+      }) {}
+
+ProcessPool::~ProcessPool() = default;
+
+void ProcessPool::run(std::span<const Task> tasks, const Callback& waiting) {
+  Timer poll_timer(loop_);
+  for (;;) {
+    for (; !tasks.empty() && children_.size() < max_parallel && !interrupted_by_;
+         tasks = tasks.subspan(1)) {
+      start(tasks.front());
+    }
+    if (children_.empty()) break;
+    if (waiting) waiting();
+    poll_timer.after(poll_interval, [this] { loop_.stop(); });
+    loop_.run();
+    kill_overdue();
+  }
+  if (interrupted_by_) throw Interruption{*interrupted_by_};
+}
+
+void ProcessPool::start(const Task& task) {
+  Pipe output = make_pipe();
+  Fd events = make_memory_file();
+  const Fd input = task.input ? Fd(open(task.input->c_str(), O_RDONLY | O_CLOEXEC)) : open_null();
+  const TimePoint now = Clock::now();
+  CapturedRun captured{.began = std::chrono::system_clock::now()};
+  // In a session of its own, it hears of Ctrl-C only from us, and cannot prompt.
+  const auto pid =
+      os::spawn({.command = task.command,
+                 .search_path = search_path_of(caller_.environment),
+                 .environment = to_envp(caller_.environment).data(),
+                 .standard_streams = {input.get(), output.writer.get(), output.writer.get()},
+                 .extra = events.get(),
+                 .attributes = caller_.attributes,
+                 .isolation = os::SpawnRequest::Isolation::session,
+                 .parent_death_signal = SIGTERM});
+  if (!pid) {
+    captured.status = status::cannot_run;
+    captured.start_error = pid.error().error;
+    task.ended(captured);
+    return;
+  }
+  children_[*pid] = std::make_unique<Child>(
+      Child{task, FdWatcher(loop_, std::move(output.reader)), std::move(events), now, captured});
+  watch_output(*children_[*pid]);
+  signals_.on_exit(*pid, [this, id = *pid](int status, const rusage&) { finish(id, status); });
+}
+
+void ProcessPool::watch_output(Child& child) {
+  child.output.when_readable([this, &child] {
+    if (!child.read().ended) watch_output(child);
+  });
+}
+
+void ProcessPool::finish(pid_t pid, int wait_status) {
+  const std::unique_ptr<Child> child = std::move(children_.extract(pid).mapped());
+  child->read();  // One read empties a pipe, whose end a lingering ssh may hold back.
+  CapturedRun& captured = child->captured;
+  captured.status = os::status_of(wait_status);
+  captured.took = std::chrono::ceil<Duration>(Clock::now() - child->started);
+  captured.events = read_memory_file(child->events);
+  if (!interrupted_by_) child->task.ended(captured);
+  loop_.stop();
+}
+
+void ProcessPool::kill_overdue() {
+  const TimePoint now = Clock::now();
+  for (const auto& [pid, child] : children_) {
+    if (child->terminated_at) {
+      if (now - *child->terminated_at > cleanup_timeout) kill(-pid, SIGKILL);
+      continue;
+    }
+    child->captured.deadline = child->task.allowed();
+    if (!interrupted_by_ && now - child->started < child->captured.deadline) continue;
+    child->terminated_at = now;
+    child->captured.was_killed = true;
+    kill(-pid, SIGTERM);
+  }
+}
+
+}  // namespace ramify::cmd::doctor

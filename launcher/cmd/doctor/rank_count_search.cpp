@@ -1,0 +1,67 @@
+#include "launcher/cmd/doctor/rank_count_search.h"
+
+#include <algorithm>
+
+namespace ramify::cmd::doctor {
+
+std::vector<std::uint32_t> doubling_up_to(std::uint32_t top) {
+  std::vector<std::uint32_t> counts;
+  for (std::uint32_t ranks = 1; ranks < top; ranks *= 2) counts.push_back(ranks);
+  counts.push_back(top);
+  return counts;
+}
+
+RankCountSearch::Results::const_iterator RankCountSearch::smallest_failure() const {
+  return std::ranges::find_if(tried_, [](const auto& at) { return !at.second.result.passed(); });
+}
+
+std::optional<RankCountSearch::Step> RankCountSearch::next() const {
+  const auto failed = smallest_failure();
+  if (failed == tried_.end()) {
+    for (const std::uint32_t ranks : counts_) {
+      if (!tried_.contains(ranks)) return Step{ranks};
+    }
+    return std::nullopt;
+  }
+
+  const auto& [ranks, attempt] = *failed;
+  // Most faults spare no count, and bisection would come to 1 last.
+  if (!tried_.contains(1)) return Step{1};
+  // A hang costs a whole deadline, and one with a single rank says enough.
+  const bool says_enough = ranks == 1 && attempt.result.kind == TestResult::Kind::hang;
+  if (!tried_.contains(counts_.back()) && !says_enough) return Step{counts_.back()};
+  const std::uint32_t passing = failed == tried_.begin() ? 0 : std::prev(failed)->first;
+  if (ranks - passing > 1) return Step{passing + (ranks - passing) / 2};
+  if (!attempt.is_confirmed) return Step{ranks, true};
+  return std::nullopt;
+}
+
+void RankCountSearch::record(Step step, TestResult result) {
+  if (step.is_retry && result.passed()) {
+    Attempt& first = tried_.at(step.ranks);
+    if (!first.result.may_be_slow) {
+      first.is_confirmed = first.is_intermittent = true;
+      return;
+    }
+    // The other hangs were judged by the same short measure.
+    std::erase_if(tried_, [](const auto& at) { return at.second.result.may_be_slow; });
+    was_slow_ = true;
+  }
+  const bool had_full_time = result.kind == TestResult::Kind::hang && !result.may_be_slow;
+  tried_[step.ranks] = {std::move(result), step.is_retry || had_full_time};
+}
+
+std::optional<RankCountSearch::Failure> RankCountSearch::failure() const {
+  const auto failed = smallest_failure();
+  if (failed == tried_.end()) return std::nullopt;
+  Failure found{.ranks = failed->first,
+                .result = failed->second.result,
+                .top_fails = tried_.contains(counts_.back()) && !top_outcome().passed(),
+                .is_intermittent = failed->second.is_intermittent};
+  for (auto at = failed; at != tried_.end(); ++at) {
+    if (at->second.result.passed()) found.larger_that_pass.push_back(at->first);
+  }
+  return found;
+}
+
+}  // namespace ramify::cmd::doctor

@@ -1,0 +1,226 @@
+#include "launcher/cmd/doctor/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/host_list.h"
+#include "base/text.h"
+
+namespace ramify::cmd::doctor {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int report_version = 1;
+constexpr std::size_t max_last_lines = 10;
+constexpr std::size_t max_line_length = 400;
+constexpr std::size_t max_problems_shown = 20;
+constexpr std::size_t max_differences_shown = 20;
+
+// Ranks and hosts must not steer the terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  return text;
+}
+
+// Those of the rank that failed, or if it was silent, of any.
+std::vector<OutputLine> last_output(const TestResult& result) {
+  std::vector<OutputLine> lines = result.output;
+  std::erase_if(lines, [](const OutputLine& line) { return trim(line.text).empty(); });
+  if (std::ranges::find(lines, result.rank, &OutputLine::rank) != lines.end())
+    std::erase_if(lines, [&](const OutputLine& line) { return line.rank != result.rank; });
+  lines.erase(lines.begin(), lines.end() - std::min(lines.size(), max_last_lines));
+  for (OutputLine& line : lines) {
+    if (line.text.size() > max_line_length) line.text.replace(max_line_length, npos, "...");
+  }
+  return lines;
+}
+
+std::string format_problem(const Problem& problem) {
+  const TestResult& result = problem.result;
+  std::string text = printable(problem.summary) + '\n';
+  if (!result.message.empty()) text += fmt::format("  {}\n", printable(result.message));
+  if (const auto lines = last_output(result); !lines.empty()) {
+    text += "  Last output, by rank:\n";
+    for (const auto& [rank, line] : lines)
+      text += fmt::format("    {}: {}\n", rank, printable(line));
+  }
+  return text + fmt::format("  To reproduce:\n    {}\n\n", result.command);
+}
+
+std::string format_differences(std::span<const Difference> differences) {
+  if (differences.empty()) return "";
+  std::string text = "What differs:\n";
+  const std::size_t shown = std::min(differences.size(), max_differences_shown);
+  for (const auto& [what, groups, expected] : differences.first(shown)) {
+    std::vector<std::string> parts;
+    parts.reserve(groups.size() + 1);
+    for (const auto& [value, hosts] : groups)
+      parts.push_back(fmt::format("{} on {}", value, fold_hosts(hosts)));
+    if (expected) parts.push_back("the configuration says " + *expected);
+    text += printable(fmt::format("  {}: {}", what, fmt::join(parts, "; "))) + '\n';
+  }
+  if (shown < differences.size())
+    text += fmt::format("  And {} more, which --json lists.\n", differences.size() - shown);
+  return text + '\n';
+}
+
+std::string format_startup(const StartupTiming& startup,
+                           const std::optional<std::string>& program) {
+  std::string text =
+      fmt::format("Start-up with {} on {}: {} in the launcher, and {} in {}.\n",
+                  count_of(startup.ranks, "rank"), startup.host, format_duration(startup.launcher),
+                  format_duration(startup.mpi), program ? "MPI and the program" : "MPI");
+  if (startup.variables.empty()) return text + '\n';
+  text += fmt::format("  This cuts the latter to {}, by not probing for what no host has:\n",
+                      format_duration(startup.mpi_with_variables));
+  for (const std::string& variable : startup.variables)
+    text += fmt::format("    export {}\n", shell_quote(variable));
+  return text + '\n';
+}
+
+HostNames hosts_in(const Report& report) { return TestRun{.host_ranks = report.hosts}.hosts(); }
+
+// Those that no finding names.
+HostNames healthy_hosts(const Report& report) {
+  std::set<std::string> named;
+  for (const Problem& problem : report.problems)
+    named.insert(problem.hosts.begin(), problem.hosts.end());
+  HostNames hosts = hosts_in(report);
+  std::erase_if(hosts, [&](const std::string& host) { return named.contains(host); });
+  return hosts;
+}
+
+std::string format_conclusion(const Report& report) {
+  const std::string found = "Found " + count_of(report.problems.size(), "problem");
+  if (report.interrupted_by)
+    return fmt::format("Stopped by {}. {} so far.\n", signal_name(*report.interrupted_by), found);
+  if (!report.problems.empty()) {
+    const HostNames healthy = healthy_hosts(report);
+    return fmt::format("{}.{}\n", found,
+                       healthy.empty() ? "" : fmt::format(" Fine: {}.", fold_hosts(healthy)));
+  }
+  HostNames passed{"the launcher", "PMI"};
+  if (std::ranges::any_of(report.checks, [](const Report::Check& check) {
+        return check.layer == Layer::network && check.state == Report::Check::State::passed;
+      })) {
+    passed.emplace_back("the network");
+  }
+  if (!report.why_no_mpi) passed.push_back(report.program ? quote(*report.program) : "MPI");
+  return fmt::format("{}: {} work on {}, with up to {}.\n",
+                     report.why_no_mpi ? "Incomplete" : "Healthy", list_of(passed),
+                     fold_hosts(hosts_in(report)),
+                     count_of(TestRun{.host_ranks = report.hosts}.ranks(), "rank"));
+}
+
+HostNames notes_of(const Report& report) {
+  HostNames notes = report.notes;
+  if (report.why_no_mpi) notes.push_back("MPI was not checked, since " + *report.why_no_mpi);
+  if (report.is_healthy() && report.program && !report.program_uses_mpi) {
+    notes.push_back(quote(*report.program) +
+                    " never contacted the launcher, so this says nothing of MPI");
+  }
+  return notes;
+}
+
+template <class T>
+Json value_or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+double in_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
+
+Json to_document(const Problem& problem) {
+  const TestResult& result = problem.result;
+  Json output = Json::array();
+  for (const auto& [rank, line] : last_output(result))
+    output.push_back({{"rank", rank}, {"text", line}});
+  return {{"summary", problem.summary},
+          {"layer", label_of(problem.layer)},
+          {"kind", label_of(result.kind)},
+          {"symptom", result.symptom},
+          {"hosts", problem.hosts},
+          {"blames_hosts", problem.blames_hosts},
+          {"ranks", value_or_null(problem.ranks)},
+          {"rank", value_or_null(result.rank)},
+          {"message", result.message},
+          {"output", output},
+          {"command", result.command}};
+}
+
+Json to_document(const Difference& difference) {
+  Json values = Json::array();
+  for (const auto& [value, hosts] : difference.groups)
+    values.push_back({{"value", value}, {"hosts", hosts}});
+  return {{"what", difference.what},
+          {"values", values},
+          {"configured", value_or_null(difference.expected)}};
+}
+
+Json to_document(const Report::Check& check) {
+  constexpr std::array states{"passed", "failed", "skipped"};
+  return {{"layer", label_of(check.layer)},
+          {"across_hosts", check.is_across},
+          {"state", states.at(static_cast<std::size_t>(check.state))}};
+}
+
+Json to_document(const StartupTiming& startup) {
+  return {{"host", startup.host},
+          {"ranks", startup.ranks},
+          {"launcher_seconds", in_seconds(startup.launcher)},
+          {"mpi_seconds", in_seconds(startup.mpi)},
+          {"settings", startup.variables},
+          {"mpi_seconds_with_settings",
+           startup.variables.empty() ? Json() : Json(in_seconds(startup.mpi_with_variables))}};
+}
+
+template <class Item>
+Json to_documents(const std::vector<Item>& items) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(to_document(item));
+  return list;
+}
+
+}  // namespace
+
+std::string format_report(const Report& report) {
+  std::string text;
+  const std::size_t shown = std::min(report.problems.size(), max_problems_shown);
+  for (const Problem& problem : std::span(report.problems).first(shown))
+    text += format_problem(problem);
+  if (shown < report.problems.size())
+    text += fmt::format("And {} more, which --json lists.\n\n", report.problems.size() - shown);
+  text += format_differences(report.differences);
+  if (report.startup) text += format_startup(*report.startup, report.program);
+  for (const std::string& note : notes_of(report)) text += printable(note) + ".\n";
+  return text + format_conclusion(report);
+}
+
+std::string format_json(const Report& report) {
+  const HostNames healthy = healthy_hosts(report);
+  const std::set<std::string> is_healthy(healthy.begin(), healthy.end());
+  Json hosts = Json::array();
+  for (const auto& [name, slots] : report.hosts) {
+    hosts.push_back({{"name", name},
+                     {"slots", slots > 0 ? Json(slots) : Json()},
+                     {"healthy", is_healthy.contains(name) && report.is_complete()}});
+  }
+  const Json all{{"version", report_version},
+                 {"healthy", report.is_healthy()},
+                 {"complete", report.is_complete()},
+                 {"program", value_or_null(report.program)},
+                 {"hosts", hosts},
+                 {"checks", to_documents(report.checks)},
+                 {"problems", to_documents(report.problems)},
+                 {"differences", to_documents(report.differences)},
+                 {"startup", report.startup ? to_document(*report.startup) : Json()},
+                 {"notes", notes_of(report)}};
+  // Ranks' output need not be UTF-8.
+  return all.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace ramify::cmd::doctor

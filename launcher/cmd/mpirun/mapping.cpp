@@ -1,0 +1,222 @@
+#include "base/file.h"
+#include "base/size.h"
+#include "launcher/cmd/binding_options.h"
+#include "launcher/cmd/mpirun/command_line.h"
+#include "launcher/cmd/parser.h"
+
+namespace ramify::cmd::mpirun {
+namespace {
+
+using proto::Binding;
+using Unit = Mapping::Unit;
+
+const std::map<std::string_view, std::pair<Unit, Binding::Unit>> units_by_name{
+    {"node", {Unit::node, Binding::NONE}},       {"board", {Unit::node, Binding::NONE}},
+    {"none", {Unit::node, Binding::NONE}},       {"slot", {Unit::core, Binding::CORE}},
+    {"core", {Unit::core, Binding::CORE}},       {"l1cache", {Unit::core, Binding::CORE}},
+    {"l2cache", {Unit::core, Binding::CORE}},    {"depth", {Unit::thread, Binding::THREAD}},
+    {"thread", {Unit::thread, Binding::THREAD}}, {"hwthread", {Unit::thread, Binding::THREAD}},
+    {"l3cache", {Unit::l3, Binding::L3}},        {"numa", {Unit::numa, Binding::NUMA}},
+    {"socket", {Unit::socket, Binding::SOCKET}}, {"package", {Unit::socket, Binding::SOCKET}}};
+
+Error no_such_unit(std::string_view word) {
+  return {fmt::format("{} is none of slot, hwthread, core, l3cache, numa, socket, package and node",
+                      quote(word))};
+}
+
+// The older spellings.
+void rewrite_synonyms(ParsedOptions& options) {
+  for (const auto& [option, meant, value] :
+       std::initializer_list<std::array<const char*, 3>>{{"bynode", "map-by", "node"},
+                                                         {"byslot", "map-by", "slot"},
+                                                         {"bysocket", "map-by", "socket"},
+                                                         {"pernode", "npernode", "1"},
+                                                         {"rr", "ppn", "1"},
+                                                         {"bind-to-core", "bind-to", "core"},
+                                                         {"bind-to-socket", "bind-to", "socket"},
+                                                         {"bind-to-none", "bind-to", "none"}}) {
+    if (options.has(option)) options.set(meant, value);
+  }
+}
+
+Status read_modifier(std::string_view word, Mapping& mapping) {
+  if (word.starts_with("pe="))
+    return parse_count(word.substr(3), max_cpus).map([&](std::uint32_t count) {
+      mapping.cores_per_rank = count;
+    });
+  if (word == "span") {
+    mapping.policy.spreads = true;
+  } else if (word == "oversubscribe" || word == "nooversubscribe") {
+    mapping.policy.oversubscribes = word == "oversubscribe";
+    mapping.forbids_oversubscribe = word == "nooversubscribe";
+  } else if (word == "hwtcpus" || word == "corecpus") {
+    mapping.counts_threads = word == "hwtcpus";
+  } else if (const auto count = parse_number<std::uint32_t>(word)) {
+    mapping.cores_per_rank = *count;  // Hydra's core:4.
+  } else {
+    return fail("{} is none of PE=N, SPAN, OVERSUBSCRIBE and HWTCPUS", quote(word));
+  }
+  return {};
+}
+
+Status read_policy(std::string_view text, Mapping& mapping) {
+  const std::string lower = lowercase(text);
+  std::vector<std::string_view> all = words(lower, ":,");
+  if (lower.starts_with(':') || all.empty()) all.insert(all.begin(), "slot");
+  std::span rest(all);
+  if (rest.front() == "ppr") {
+    const auto count = rest.size() > 2 ? parse_count(rest[1], max_ranks_per_host)
+                                       : fail("write it as ppr:COUNT:UNIT");
+    if (!count) return fail(count.error());
+    mapping.ranks_per_unit = *count;
+    rest = rest.subspan(2);
+  }
+  mapping.is_sequential = rest.front() == "seq";
+  if (!mapping.is_sequential && !units_by_name.contains(rest.front()))
+    return fail(no_such_unit(rest.front()));
+  const auto [unit, bound_to] = units_by_name.at(mapping.is_sequential ? "slot" : rest.front());
+  mapping.unit = unit;
+  mapping.policy.spreads = mapping.policy.ranks_by_node =
+      rest.front() == "node" && mapping.ranks_per_unit == 0;
+  if (bound_to >= Binding::L3) {
+    mapping.binding.set_unit(bound_to);
+    mapping.binding.set_order(Binding::SPREAD);
+  }
+  for (const std::string_view word : rest.subspan(1)) {
+    if (Status read = read_modifier(word, mapping); !read) return read;
+  }
+  return {};
+}
+
+Status read_bound_unit(std::string_view text, Mapping& mapping) {
+  Binding& binding = mapping.binding;
+  std::string lower = lowercase(text);
+  for (const std::string_view verbose : {"verbose,", ",verbose"}) {
+    if (const std::size_t at = lower.find(verbose); at != npos)
+      binding.set_show(!lower.erase(at, verbose.size()).empty());
+  }
+  if (lower.starts_with("list:") || lower.starts_with("user:")) {
+    // Cray's parts ranks by colons, and Hydra's by commas.
+    for (const std::string_view part :
+         split(std::string_view(lower).substr(5), lower.starts_with("list") ? ':' : ',')) {
+      std::string list(part);
+      std::ranges::replace(list, '+', ',');
+      const auto cpus = parse_cpu_list(list);
+      if (!cpus) return fail(cpus.error());
+      store_ranges(*cpus, *binding.add_lists()->mutable_bounds());
+    }
+    binding.set_lists_repeat(true);
+    return {};
+  }
+  const auto parts = split(lower, ':');
+  if (!units_by_name.contains(parts.front())) return fail(no_such_unit(parts.front()));
+  binding.set_unit(units_by_name.at(parts.front()).second);
+  if (const auto count = parse_number<std::uint32_t>(parts.back())) mapping.cores_per_rank = *count;
+  return {};
+}
+
+template <class Read>
+void read_into(ParsedOptions& options, std::string_view option, Mapping& mapping,
+               const Read& read) {
+  options.read(
+      option, [&](std::string_view text) { return read(text, mapping).map([] { return true; }); },
+      exit_status::failure);
+}
+
+// "0-3", "1:0,2" for a socket's cores, or "1:*".
+Status read_slot(std::string_view text, Binding::CpuList& list) {
+  list.set_counts_cores(true);
+  if (const std::size_t colon = text.find(':'); colon != npos) {
+    const auto socket = parse_number<std::uint32_t>(text.substr(0, colon));
+    if (!socket) return fail("{} is not a socket's number", quote(text.substr(0, colon)));
+    list.set_socket(*socket);
+    text.remove_prefix(colon + 1);
+  }
+  if (text == "*") return {};
+  return parse_cpu_list(text).map(
+      [&](const CpuSet& cores) { store_ranges(cores, *list.mutable_bounds()); });
+}
+
+}  // namespace
+
+Mapping read_mapping(ParsedOptions& options) {
+  rewrite_synonyms(options);
+  Mapping mapping{.policy = {.oversubscribes = options.has("oversubscribe")},
+                  .forbids_oversubscribe = options.has("nooversubscribe"),
+                  .counts_threads = options.has("use-hwthread-cpus"),
+                  .cores_per_rank = options.count("cpus-per-proc", max_cpus)};
+  if (options.has("npersocket"))
+    options.set("map-by",
+                fmt::format("ppr:{}:socket", options.count("npersocket", max_ranks_per_host)));
+  read_into(options, "map-by", mapping, read_policy);
+  for (const char* option : {"npernode", "ppn"}) {
+    if (!options.has(option)) continue;
+    const bool is_all = options.text(option) == "all" || options.text(option) == "allcores";
+    const Unit each = options.text(option) == "all" ? Unit::thread : Unit::core;
+    mapping.ranks_per_unit = is_all ? 1 : options.count(option, max_ranks_per_host);
+    mapping.unit = is_all ? each : Unit::node;
+  }
+  if (options.has("rank-by")) {
+    const std::string unit = lowercase(split(*options.text("rank-by"), ':').front());
+    if (!units_by_name.contains(unit) && unit != "fill" && unit != "span")
+      options.refuse("rank-by", no_such_unit(unit).message);
+    mapping.policy.ranks_by_node = unit == "node";
+  }
+
+  Binding& binding = mapping.binding;
+  if (mapping.cores_per_rank > 0)
+    binding.set_unit(mapping.counts_threads ? Binding::THREAD : Binding::CORE);
+  for (const char* option : {"bind-to", "cpu-bind"})
+    read_into(options, option, mapping, read_bound_unit);
+  binding.set_cpus_per_rank(options.has("depth") ? options.count("depth", max_cpus)
+                                                 : mapping.cores_per_rank);
+  binding.set_counts_cores(mapping.cores_per_rank > 0 && binding.unit() != Binding::THREAD);
+  // So that a socket's ranks have consecutive numbers.
+  if (mapping.ranks_per_unit > 1 && binding.order() == Binding::SPREAD)
+    binding.set_block_size(mapping.ranks_per_unit);
+  if (options.has("report-bindings")) binding.set_show(true);
+  static const std::map<std::string, Binding::Memory> policies{
+      {"none", Binding::INHERITED},
+      {"local", Binding::LOCAL},
+      {"firsttouch", Binding::INHERITED},
+      {"interleave", Binding::INTERLEAVED}};
+  const std::string policy = lowercase(options.text("mem-bind").value_or("none"));
+  policies.contains(policy)
+      ? binding.set_memory(policies.at(policy))
+      : options.refuse("mem-bind", quote(policy) +
+                                       " is none of none, local and interleave. For a list, put "
+                                       "numactl before the program");
+  return mapping;
+}
+
+Status read_rankfile(const std::string& path, std::vector<std::string>& hosts, Binding& binding) {
+  const auto lines = read_lines(path, 256 * mebibyte);
+  if (!lines) return fail(lines.error());
+  std::map<std::uint32_t, std::pair<std::string, Binding::CpuList>> entries;
+  for (std::size_t number = 0; const std::string_view line : *lines) {
+    ++number;
+    const auto fields = words(line.substr(0, line.find('#')), " \t=");
+    if (fields.empty()) continue;
+    const auto rank = fields.size() == 5 && lowercase(fields[0]) == "rank" &&
+                              lowercase(fields[3]).starts_with("slot")
+                          ? parse_number<std::uint32_t>(fields[1])
+                          : std::nullopt;
+    if (!rank) return fail("{}:{}: write a line as 'rank 0=HOST slot=0-3'", path, number);
+    if (entries.contains(*rank))
+      return fail("{}:{}: rank {} has a line already", path, number, *rank);
+    entries[*rank].first = fields[2];
+    if (const Status read = read_slot(fields[4], entries[*rank].second); !read)
+      return fail("{}:{}: {}", path, number, read.error().message);
+  }
+  binding.set_lists_are_by_rank(true);
+  for (auto& [rank, entry] : entries) {
+    if (rank != hosts.size()) break;
+    hosts.push_back(std::move(entry.first));
+    *binding.add_lists() = std::move(entry.second);
+  }
+  if (hosts.size() < std::max<std::size_t>(entries.size(), 1))
+    return fail("{} has no line for rank {}", path, hosts.size());
+  return {};
+}
+
+}  // namespace ramify::cmd::mpirun

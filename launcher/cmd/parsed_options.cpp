@@ -1,0 +1,201 @@
+#include "launcher/cmd/parsed_options.h"
+
+#include <fmt/format.h>
+
+#include "base/environment.h"
+#include "base/version.h"
+#include "launcher/cmd/parser.h"
+
+namespace ramify::cmd {
+
+void ParsedOptions::add_variables(std::span<const std::string> environment) {
+  ++layer_;
+  for (const Option& option : table_->options) {
+    for (const std::string& name : variables_of(option, *table_)) {
+      const std::string_view value = find_variable(environment, name).value_or("");
+      const bool is_off = option.value.empty() && (value == "0" || lowercase(value) == "no");
+      if (!value.empty() && !is_off) record(option, {{std::string(value)}, name, layer_, true});
+    }
+  }
+}
+
+const Option* ParsedOptions::find(std::string_view name, const std::string& source,
+                                  bool allows_prefix) {
+  std::vector<std::string_view> names;
+  std::map<std::string_view, const Option*> completions;
+  for (const Option& option : table_->options) {
+    if (option.has_name(name)) return &option;
+    for (const std::string_view each : words(option.names)) {
+      if (each.size() > 1) names.push_back(each);
+      if (allows_prefix && !name.empty() && each.starts_with(name))
+        completions.emplace(option.name(), &option);
+    }
+  }
+  if (completions.size() == 1) return completions.begin()->second;
+
+  std::vector<std::string> candidates;
+  candidates.reserve(completions.size());
+  for (const auto& [each, option] : completions) candidates.push_back(fmt::format("--{}", each));
+  const auto meant = name.size() > 1 ? suggest_spelling(name, names) : std::nullopt;
+  if (!candidates.empty()) {
+    fail(fmt::format("{} is short for several options: {}", source, list_of(candidates)),
+         exit_status::bad_usage);
+  } else {
+    fail(fmt::format("{} is no option of {}. {}", source, table_->command,
+                     meant ? fmt::format("Did you mean --{}?", *meant)
+                           : fmt::format("See '{} --help'", table_->command)),
+         exit_status::bad_usage);
+  }
+  return nullptr;
+}
+
+void ParsedOptions::record(const Option& option, Occurrence occurrence) {
+  if (option.support == Support::refused)
+    fail(fmt::format("{}: {}", occurrence.source, option.text));
+  occurrences_[std::string(option.name())].push_back(std::move(occurrence));
+}
+
+void ParsedOptions::take(const Option& option, const std::string& source,
+                         std::optional<std::string_view> attached, Words& rest) {
+  Occurrence occurrence{.source = source, .layer = layer_};
+  if (attached && option.value.empty()) fail(source + " takes no value", exit_status::bad_usage);
+  if (attached) occurrence.values.emplace_back(*attached);
+  // "-genv NAME VALUE" may also be written "-genv NAME=VALUE".
+  const auto is_whole = [&] {
+    return occurrence.values.size() >= words(option.value).size() ||
+           (occurrence.values.size() == 1 && occurrence.values.front().find('=') != npos);
+  };
+  for (; option.takes_value() && !is_whole() && !rest.empty(); rest = rest.subspan(1))
+    occurrence.values.push_back(rest.front());
+  if (option.takes_value() && !is_whole()) {
+    fail(fmt::format("{} must be followed by {}", source, option.value), exit_status::bad_usage);
+    return;
+  }
+  if (occurrence.values.empty()) occurrence.values.emplace_back();
+  record(option, std::move(occurrence));
+}
+
+Words ParsedOptions::add_gnu_words(Words arguments, std::string_view location) {
+  ++layer_;
+  while (!error_ && !arguments.empty() && arguments.front().size() > 1 &&
+         arguments.front().starts_with('-')) {
+    const std::string_view word = arguments.front();
+    arguments = arguments.subspan(1);
+    if (word == "--") break;
+    if (word.starts_with("--")) {
+      const std::size_t equals = word.find('=');
+      const std::string source = fmt::format("{}{}", location, word.substr(0, equals));
+      if (const Option* option = find(word.substr(0, equals).substr(2), source, true)) {
+        take(*option, source,
+             equals == npos ? std::nullopt : std::optional(word.substr(equals + 1)), arguments);
+      }
+      continue;
+    }
+    for (std::size_t i = 1; i < word.size(); ++i) {
+      const std::string source = fmt::format("{}-{}", location, word[i]);
+      const Option* option = find(word.substr(i, 1), source, false);
+      if (!option) break;
+      const bool ends_bundle = !option->value.empty() && i + 1 < word.size();
+      take(*option, source, ends_bundle ? std::optional(word.substr(i + 1)) : std::nullopt,
+           arguments);
+      if (ends_bundle) break;
+    }
+  }
+  return arguments;
+}
+
+Words ParsedOptions::add_mpirun_words(Words arguments, std::string_view location) {
+  while (!error_ && !arguments.empty() && arguments.front().starts_with('-')) {
+    const std::string_view word = arguments.front();
+    arguments = arguments.subspan(1);
+    if (word == "--") break;
+    // Hydra also takes -np4, and Open MPI --np=4.
+    const bool has_digits =
+        word.starts_with("-n") &&
+        word.substr(word.starts_with("-np") ? 3 : 2).find_first_not_of(digits) == npos;
+    const std::size_t end = has_digits ? word.find_first_of(digits) : word.find('=');
+    const std::string source = fmt::format("{}{}", location, word.substr(0, end));
+    if (const Option* option =
+            find(word.substr(0, end).substr(word.starts_with("--") ? 2 : 1), source, false)) {
+      take(*option, source,
+           end == npos ? std::nullopt : std::optional(word.substr(end + (has_digits ? 0 : 1))),
+           arguments);
+    }
+  }
+  return arguments;
+}
+
+std::vector<std::string> ParsedOptions::add_mixed_words(Words arguments) {
+  std::vector<std::string> operands;
+  for (Words rest = add_gnu_words(arguments); !rest.empty(); rest = add_gnu_words(rest.subspan(1)))
+    operands.push_back(rest.front());
+  return operands;
+}
+
+bool ParsedOptions::is_inherited(std::string_view name) const {
+  return has(name) && occurrences_.find(name)->second.back().is_inherited;
+}
+
+bool ParsedOptions::overrides(std::string_view name, std::string_view other) const {
+  return has(name) && (!has(other) || occurrences_.find(name)->second.back().layer >
+                                          occurrences_.find(other)->second.back().layer);
+}
+
+std::string ParsedOptions::spelling(std::string_view name) const {
+  return has(name) ? occurrences_.find(name)->second.back().source : fmt::format("--{}", name);
+}
+
+std::optional<std::string> ParsedOptions::text(std::string_view name) const {
+  return has(name) ? std::optional(occurrences_.find(name)->second.back().values.front())
+                   : std::nullopt;
+}
+
+std::vector<std::vector<std::string>> ParsedOptions::all(std::string_view name) const {
+  std::vector<std::vector<std::string>> values;
+  if (has(name))
+    std::ranges::transform(occurrences_.find(name)->second, std::back_inserter(values),
+                           &Occurrence::values);
+  return values;
+}
+
+std::vector<std::string> ParsedOptions::list(std::string_view name) const {
+  const std::string whole = text(name).value_or("");
+  const auto items = words(whole, ",");
+  return {items.begin(), items.end()};
+}
+
+std::uint32_t ParsedOptions::count(std::string_view name, std::uint32_t max) {
+  return read(
+             name, [max](std::string_view value) { return parse_count(trim(value), max); },
+             exit_status::failure)
+      .value_or(0);
+}
+
+void ParsedOptions::set(std::string_view name, std::string value, const std::string& source) {
+  Occurrence occurrence{{std::move(value)}, source.empty() ? spelling(name) : source, layer_};
+  occurrences_[std::string(name)].push_back(std::move(occurrence));
+}
+
+void ParsedOptions::erase_inherited(std::string_view names) {
+  for (const std::string_view name : words(names)) {
+    if (is_inherited(name)) erase(name);
+  }
+}
+
+void ParsedOptions::refuse(std::string_view name, std::string_view why, int status) {
+  if (const std::string own = fmt::format("--{}: ", name); why.starts_with(own))
+    why.remove_prefix(own.size());
+  fail(fmt::format("{}: {}", spelling(name), why), status);
+}
+
+void ParsedOptions::fail(std::string message, int status) {
+  if (!error_) error_ = {status, std::move(message)};
+}
+
+std::optional<int> ParsedOptions::exit_early() const {
+  if (has("help")) return print(help_of(*table_));
+  if (has("version")) return print(fmt::format("{} (Ramify) {}\n", table_->command, version()));
+  return error_ ? std::optional(print_result(*error_)) : std::nullopt;
+}
+
+}  // namespace ramify::cmd

@@ -1,0 +1,80 @@
+#include "base/environment.h"
+#include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/job_options.h"
+#include "launcher/cmd/job_start.h"
+#include "launcher/cmd/ramify/commands.h"
+
+namespace ramify::cmd::native {
+namespace {
+
+using proto::BatchScript;
+using proto::Submission;
+
+void declare_job(Parser& parser, Submission& submission) {
+  proto::Job& job = *submission.mutable_job();
+  declare_size_options(parser, *job.mutable_request());
+  declare_node_options(parser, *job.mutable_request());
+  declare_queue_options(parser, submission);
+}
+
+}  // namespace
+
+int submit_command(Words arguments) {
+  proto::RpcRequest request;
+  Submission& submission = *request.mutable_submit();
+  BatchScript& script = *submission.mutable_script();
+  std::optional<std::string> wrap;
+  std::optional<std::string> directory;
+  ClusterCommand submit("submit", "Queue a script or a program, and print the job's id.",
+                        "SCRIPT [ARGUMENT...]", "ramify-submit");
+  Parser& parser = submit.parser();
+  parser.option("--wrap", "LINE", read_text(wrap), "Run this line of shell in place of a script");
+  parser.option("-o,--output", "FILE", read_text(*script.mutable_output()),
+                "For its output (default: ramify-%j.out)");
+  parser.option("-e,--error", "FILE", read_text(*script.mutable_errors()),
+                "For its errors (default: the same)");
+  parser.option("-D,--chdir", "DIR", read_text(directory), "Start in this directory");
+  declare_job(parser, submission);
+  parser.option("-a,--array", "LIST[%MOST]", read_text(*submission.mutable_array()),
+                "A task for each index, such as 1-100%5");
+
+  return submit.run_with_program(arguments, [&](const auto& command) -> Result<int> {
+    if (const Status taken = load_script(script, command, wrap, submit.caller()); !taken)
+      return fail(taken.error());
+    if (script.text().find("\n#SBATCH") != npos) {
+      print_error(
+          {"'ramify submit' does not read #SBATCH lines. Ramify's sbatch does: see 'ramify env'"});
+    }
+    finalize_submission(submission, submit.caller(), directory);
+    return submit.call(request).map(
+        [](const auto& response) { return print(fmt::format("{}\n", response.accepted())); });
+  });
+}
+
+int alloc_command(Words arguments) {
+  Submission submission;
+  ClusterCommand alloc("alloc", "Hold nodes while a command, or a shell, runs here.",
+                       "[COMMAND...]", "ramify-submit");
+  declare_job(alloc.parser(), submission);
+
+  return alloc.run_with_program(arguments, [&](std::vector<std::string> command) -> Result<int> {
+    const client::StateDirectory state = alloc.directory();
+    auto endpoint = state.endpoint();
+    if (!endpoint) return fail(endpoint.error());
+    const bool is_shell = command.empty();
+    if (is_shell)
+      command.emplace_back(find_variable(alloc.caller().environment, "SHELL").value_or("/bin/sh"));
+    if (submission.job().name().empty())
+      submission.mutable_job()->set_name(std::filesystem::path(command.front()).filename());
+
+    client::ClusterAllocation allocation(std::move(*endpoint), !state.allocation().empty());
+    const auto job = allocation.acquire_job(submission);
+    if (!job) return print_result(job.error());
+    if (is_shell)
+      print_error({fmt::format("job {} has {}, until this shell exits", job->id(),
+                               client::hosts_of(job->nodes()))});
+    return run_in_job(allocation, *job, state, command, alloc.caller()).status;
+  });
+}
+
+}  // namespace ramify::cmd::native

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sched/config.h"
+
+// The controller's answers, which are JSON, as text for people.
+namespace ramify::cmd::native {
+
+// The last column is as wide as it likes.
+std::string tabulate(const std::vector<std::vector<std::string>>& rows,
+                     std::string_view indent = "");
+
+std::string draw_jobs(std::string_view json);
+std::string draw_nodes(std::string_view json);
+std::string draw_reservations(std::string_view json);
+std::string draw_explanation(std::string_view json);
+std::string draw_event_log(std::string_view json);
+std::string draw_schedule(std::string_view json);
+
+struct NodeSummary {
+  std::size_t up = 0;
+  std::vector<std::string> down_reasons;  // A line for each cause.
+};
+// From the list of nodes.
+NodeSummary summarize_nodes(std::string_view json);
+
+std::string draw_config(std::string_view path, const sched::Config& config);
+std::string config_as_json(const Result<sched::Config>& config);
+
+}  // namespace ramify::cmd::native

@@ -1,0 +1,231 @@
+#include <unistd.h>
+
+#include "base/environment.h"
+#include "launcher/client/controller_client.h"
+#include "launcher/client/inventory_loader.h"
+#include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/foreground_command.h"
+#include "launcher/cmd/ramify/commands.h"
+#include "launcher/cmd/ramify/tables.h"
+#include "launcher/controller/controller.h"
+#include "launcher/controller/database.h"
+#include "launcher/spec/enclosing_job.h"
+#include "launcher/spec/manager_tools.h"
+
+namespace ramify::cmd::native {
+namespace {
+
+using client::ControllerClient;
+using client::StateDirectory;
+
+client::Records stored_in(const StateDirectory& directory) {
+  if (std::error_code absent; !std::filesystem::exists(directory.database(), absent)) return {};
+  auto database = controller::Database::open(directory.database());
+  return database ? database->load() : client::Records();  // The controller will say why not.
+}
+
+// The file may have gone, or gained a mistake, since the daemons were started.
+sched::Inventory inventory_to_take_down(const StateDirectory& directory,
+                                        const proto::ClusterConfig& cluster_config) {
+  if (auto inventory = client::load_inventory(cluster_config)) return std::move(*inventory);
+  std::vector<sched::Node> nodes;
+  for (const proto::NodeRecord& node : stored_in(directory).nodes)
+    nodes.push_back({node.name(), node.name()});
+  return sched::Inventory(std::move(nodes));
+}
+
+Status take_down(const StateDirectory& directory, const spec::InvocationContext& caller) {
+  auto endpoint = directory.endpoint();
+  if (!endpoint) return fail(endpoint.error());
+  // Only a controller can find the daemons that its predecessor left.
+  if (directory.allocation().empty() && !directory.has_controller()) {
+    Status started = controller::start_controller(
+        {.directory = directory,
+         .cluster_config = endpoint->cluster(),
+         .inventory = inventory_to_take_down(directory, endpoint->cluster()),
+         .caller = caller,
+         .shutdown_only = true});
+    if (!started) return started;
+    endpoint = directory.endpoint();
+    if (!endpoint) return fail(endpoint.error());
+  }
+  ControllerClient controller(std::move(*endpoint), ControllerClient::RetryPolicy::brief);
+  proto::RpcRequest request;
+  request.mutable_down();
+  return controller.call(request).map([&](const auto&) { controller.await_disconnect(); });
+}
+
+// Returns when every node has come up or failed to, with a line on each cause of that.
+Status await_nodes(const StateDirectory& directory, bool is_quiet) {
+  proto::RpcRequest request;
+  request.mutable_up();
+  const auto response = directory.endpoint().and_then([&](proto::ControllerEndpoint endpoint) {
+    return ControllerClient(std::move(endpoint), ControllerClient::RetryPolicy::brief)
+        .call(request);
+  });
+  if (!response) return fail(response.error());
+  const NodeSummary summary = summarize_nodes(response->json());
+  for (const std::string& line : summary.down_reasons) print_error({line});
+  if (summary.up == 0) return fail("no node came up");
+  if (is_quiet) return {};
+  const std::string hint =
+      directory.is_found_by_default() ? "" : ". To use it, set RAMIFY_CLUSTER to that";
+  print_error({fmt::format("{} up, with the state in {}{}", count_of(summary.up, "node"),
+                           directory.path().native(), hint)});
+  return {};
+}
+
+// With no options, a cluster whose controller has died is served as it was before.
+Status complete(proto::ClusterConfig& cluster_config,
+                const std::optional<proto::ControllerEndpoint>& earlier,
+                const StateDirectory& directory, const spec::InvocationContext& caller) {
+  if (earlier && cluster_config.ByteSizeLong() == 0) {
+    cluster_config = earlier->cluster();
+  } else if (cluster_config.file().empty() && cluster_config.virtual_count() == 0) {
+    cluster_config.set_file(
+        std::string(find_variable(caller.environment, client::config_variable).value_or("")));
+  }
+  if (cluster_config.ByteSizeLong() == 0) {
+    const auto outer_job = spec::find_enclosing_job(caller.environment);
+    if (!outer_job) return fail(outer_job.error());
+    if (*outer_job) client::add_hosts(**outer_job, cluster_config);
+  }
+  // Jobs that were queued for a cluster's nodes must not find themselves on its login host.
+  if (const auto last = directory.last_config(); !earlier && cluster_config.ByteSizeLong() == 0 &&
+                                                 last.ByteSizeLong() > 0 && last.hosts().empty() &&
+                                                 !stored_in(directory).jobs.empty()) {
+    cluster_config = last;
+    print_error(
+        {fmt::format("serving {} again, since jobs are queued for it",
+                     cluster_config.file().empty() ? "the virtual hosts" : cluster_config.file())});
+  }
+  if (!cluster_config.file().empty())
+    cluster_config.set_file(std::filesystem::absolute(cluster_config.file()).lexically_normal());
+  return {};
+}
+
+void warn_of_ssh_in_job(const proto::ClusterConfig& cluster_config,
+                        const spec::InvocationContext& caller) {
+  std::vector<std::string> nodes;
+  for (const auto& host : cluster_config.hosts()) nodes.push_back(host.name());
+  if (const auto shell = spec::choose_remote_shell(nodes, caller); !shell.warning.empty())
+    print_error({shell.warning});
+}
+
+Status bring_up(const StateDirectory& directory, proto::ClusterConfig cluster_config,
+                const spec::InvocationContext& caller, bool has_command) {
+  const auto earlier = directory.find_endpoint();
+  if (!earlier) return fail(earlier.error());
+  if (Status completed = complete(cluster_config, *earlier, directory, caller); !completed)
+    return completed;
+
+  if (directory.has_controller()) {
+    if (has_command || (*earlier && cluster_config.SerializeAsString() !=
+                                        (*earlier)->cluster().SerializeAsString())) {
+      return fail("a cluster is up in {} already. Take it down first, or choose another --state",
+                  directory.path().native());
+    }
+    return await_nodes(directory, false).map([&] {
+      if (cluster_config.file().empty()) return;
+      print_error(
+          {fmt::format("it was up already, and has not read {} again. For that, send SIGTERM to "
+                       "the process in {}/controller.pid, and run 'ramify up'",
+                       cluster_config.file(), directory.path().native())});
+    });
+  }
+
+  auto inventory = client::load_inventory(
+      cluster_config, [](const std::string& warning) { print_error({warning}); });
+  if (!inventory) return fail(inventory.error());
+  if (cluster_config.is_virtual() && inventory->size() > spec::max_virtual_hosts) {
+    return fail("--virtual-hosts: one machine plays at most {} hosts, and the file has {}",
+                spec::max_virtual_hosts, inventory->size());
+  }
+  if (cluster_config.srun().empty()) warn_of_ssh_in_job(cluster_config, caller);
+  const Status started = controller::start_controller(
+      {directory, cluster_config, std::move(*inventory), caller, has_command});
+  return started.and_then([&] {
+    return await_nodes(directory, has_command).or_else([&](const Error& error) -> Status {
+      return take_down(directory, caller).and_then([&]() -> Status { return fail(error); });
+    });
+  });
+}
+
+Result<int> serve_command(const StateDirectory& directory,
+                          const proto::ClusterConfig& cluster_config,
+                          spec::InvocationContext caller, Words command) {
+  if (const Status up = bring_up(directory, cluster_config, caller, true); !up)
+    return fail(up.error());
+  std::erase_if(caller.environment, [](std::string_view entry) {
+    return variable_name(entry) == client::allocation_variable;
+  });
+  set_variables(caller.environment, std::array{fmt::format("{}={}", client::directory_variable,
+                                                           directory.path().native())});
+  EventLoop loop;
+  ForegroundCommand foreground(loop, caller);
+  const int status = foreground.run(command).status;
+  // The command may have taken it down itself.
+  const Status down = directory.has_endpoint() ? take_down(directory, caller) : Status();
+  const int own_status = down ? 0 : print_error(down.error());
+  return status != 0 ? status : own_status;
+}
+
+// Such clusters run side by side, and leave nothing.
+Result<int> serve_command_privately(const proto::ClusterConfig& cluster_config,
+                                    const spec::InvocationContext& caller, Words command) {
+  std::string path = std::filesystem::temp_directory_path() / "ramify-cluster.XXXXXX";
+  if (!mkdtemp(path.data()))
+    return fail("cannot make {}: {}. Choose a folder with --state", path, errno_text());
+  Result<int> status = serve_command(StateDirectory(path, {}), cluster_config, caller, command);
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+  return status;
+}
+
+}  // namespace
+
+int up_command(Words arguments) {
+  proto::ClusterConfig cluster_config;
+  ClusterCommand up("up", "Start a cluster: a controller here, and a daemon on each node.",
+                    "[-- COMMAND...]", "ramify-up");
+  up.parser().option("--config", "FILE", read_text(*cluster_config.mutable_file()),
+                     "The nodes, as in slurm.conf (default: this machine)");
+  up.parser().count_or_flag(
+      "--virtual-hosts", spec::max_virtual_hosts,
+      [&](std::optional<std::uint32_t> count) {
+        cluster_config.set_is_virtual(true);
+        cluster_config.set_virtual_count(count.value_or(0));
+      },
+      "Serve the file's nodes here, or this many copies");
+
+  return up.run_with_program(arguments, [&](const auto& command) -> Result<int> {
+    const bool has_file = !cluster_config.file().empty() ||
+                          find_variable(up.caller().environment, client::config_variable);
+    if (cluster_config.virtual_count() > 0 && !cluster_config.file().empty())
+      return fail("with --config, --virtual-hosts takes no number");
+    if (cluster_config.is_virtual() && cluster_config.virtual_count() == 0 && !has_file) {
+      return fail("--virtual-hosts needs a number from 1 to {}, or the nodes of a --config file",
+                  spec::max_virtual_hosts);
+    }
+    if (command.empty())
+      return bring_up(up.directory(), cluster_config, up.caller(), false).map([] { return 0; });
+    if (arguments.size() == command.size() ||
+        *(arguments.end() - 1 - std::ssize(command)) != "--") {
+      return fail("unexpected {}. Name a file with --config, or put '--' before a command",
+                  quote(command.front()));
+    }
+    return up.directory().was_named()
+               ? serve_command(up.directory(), cluster_config, up.caller(), command)
+               : serve_command_privately(cluster_config, up.caller(), command);
+  });
+}
+
+int down_command(Words arguments) {
+  ClusterCommand down("down", "End the running jobs, the daemons and the controller.", "",
+                      "ramify-up");
+  return down.run(arguments, 0, 0, [&](const auto&) {
+    return take_down(down.directory(), down.caller()).map([] { return 0; });
+  });
+}
+
+}  // namespace ramify::cmd::native

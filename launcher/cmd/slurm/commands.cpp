@@ -1,0 +1,84 @@
+#include "launcher/cmd/slurm/commands.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/os/spawn.h"
+#include "launcher/client/state_directory.h"
+#include "launcher/cmd/parsed_options.h"
+#include "launcher/cmd/parser.h"
+#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/spec/slurm.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+constexpr auto compatible_commands = std::to_array<Command>({
+    {"srun", srun, srun_table, false},
+    {"sbatch", sbatch, sbatch_table},
+    {"salloc", salloc, salloc_table},
+    {"squeue", squeue, squeue_table},
+    {"sinfo", sinfo, sinfo_table},
+    {"sacct", sacct, sacct_table},
+    {"scancel", scancel, scancel_table},
+    {"sbcast", sbcast, sbcast_table},
+    {"scontrol", scontrol, scontrol_table},
+    {"sstat", sstat, sacct_table},
+});
+
+// With no queue of Ramify's, a command about the queue means the site's. Returns if there is none.
+void exec_real_slurm(std::string_view name, Words arguments,
+                     const spec::InvocationContext& caller) {
+  const client::StateDirectory directory(std::nullopt, caller.environment);
+  if (directory.was_named() || directory.has_controller() || !spec::has_slurm(caller.environment))
+    return;
+  const std::string real = spec::find_slurm_command(name, caller.environment);
+  std::vector<std::string> command{real};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  execv(real.c_str(), const_cast<char* const*>(to_envp(command).data()));
+}
+
+}  // namespace
+
+const Command* find_command(std::string_view name) {
+  const auto* found = std::ranges::find(compatible_commands, name, &Command::name);
+  return found == compatible_commands.end() ? nullptr : found;
+}
+
+int run_command(const Command& command, Words arguments, const spec::InvocationContext& caller) {
+  const bool concerns_names = arguments.size() > 1 && arguments[1].starts_with("host");
+  if (command.needs_cluster && !concerns_names) exec_real_slurm(command.name, arguments, caller);
+  std::signal(SIGPIPE, SIG_IGN);  // A controller that dies must not take us along.
+  return command.run(arguments, caller);
+}
+
+Result<std::filesystem::path> compat_directory() {
+  const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  for (const char* place : {"../compat", RAMIFY_COMPAT_FROM_BIN}) {
+    std::filesystem::path directory = (bin / place).lexically_normal();
+    if (std::error_code absent; exists(directory / "srun", absent)) return directory;
+  }
+  return fail("there is no {}. Install Ramify whole, with 'cmake --install'",
+              (bin / RAMIFY_COMPAT_FROM_BIN).lexically_normal().native());
+}
+
+Result<std::string> path_export_line() {
+  return compat_directory().map([](const std::filesystem::path& directory) {
+    return fmt::format("export PATH={}:\"$PATH\"", shell_quote(directory.native()));
+  });
+}
+
+int env_command(Words arguments) {
+  if (!arguments.empty()) {
+    return print(
+        "Usage: eval \"$(ramify env)\"\n\nPuts Ramify's srun, sbatch, mpirun and their like first "
+        "on PATH.\n");
+  }
+  const auto line = path_export_line();
+  return line ? print(*line + '\n') : print_error(line.error());
+}
+
+}  // namespace ramify::cmd::slurm

@@ -1,0 +1,311 @@
+#include "launcher/cmd/slurm/job_fields.h"
+
+#include <fmt/format.h>
+#include <grp.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/host_list.h"
+#include "base/size.h"
+#include "launcher/client/slurm_variables.h"
+#include "launcher/cmd/cluster_command.h"
+#include "launcher/controller/job_start.h"
+#include "launcher/controller/submission.h"
+#include "launcher/spec/slurm.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+using proto::Job;
+using proto::JobResult;
+using Parts = google::protobuf::RepeatedPtrField<proto::NodeAllocation>;
+
+const std::map<std::string, std::string, std::less<>> short_states{
+    {"PENDING", "PD"},   {"RUNNING", "R"},      {"COMPLETING", "CG"}, {"COMPLETED", "CD"},
+    {"FAILED", "F"},     {"CANCELLED", "CA"},   {"TIMEOUT", "TO"},    {"OUT_OF_MEMORY", "OOM"},
+    {"NODE_FAIL", "NF"}, {"CONFIGURING", "CF"}, {"SUSPENDED", "S"},   {"PREEMPTED", "PR"},
+    {"REQUEUED", "RQ"}};
+
+std::string slurm_state_of(const Job& job) {
+  if (job.state() == Job::ENDING) return "COMPLETING";
+  return job.state() == Job::ENDED ? JobResult::Kind_Name(job.result().kind())
+                                   : Job::State_Name(job.state());
+}
+
+std::string reason_of(const Entry& entry) {
+  static const std::map<std::string, std::string> reasons{{"resources", "Resources"},
+                                                          {"priority", "Priority"},
+                                                          {"reservation", "Reservation"},
+                                                          {"unavailable_nodes", "ReqNodeNotAvail"},
+                                                          {"throttle", "JobArrayTaskLimit"},
+                                                          {"dependency", "Dependency"},
+                                                          {"held", "JobHeldUser"},
+                                                          {"begin_time", "BeginTime"},
+                                                          {"configuration", "BadConstraints"},
+                                                          {"paused", "SystemFailure"}};
+  if (entry.job().result().kind() == JobResult::FAILED) return "NonZeroExitCode";
+  if (entry.job().result().kind() == JobResult::TIMEOUT) return "TimeLimit";
+  return reasons.contains(entry.reason()) ? reasons.at(entry.reason()) : "None";
+}
+
+// "CODE:SIGNAL".
+std::string exit_code_of(const JobResult& ending) {
+  if (ending.kind() == JobResult::NODE_FAIL) return "1:0";
+  if (ending.kind() == JobResult::TIMEOUT) return fmt::format("0:{}", SIGTERM);
+  const int signal = ending.status() - status::killed_by(0);
+  return signal > 0 && signal < NSIG && !ending.is_exit_code()
+             ? fmt::format("0:{}", signal)
+             : fmt::format("{}:0", ending.status());
+}
+
+std::string format_timestamp(std::int64_t time, const char* otherwise) {
+  if (time == 0) return otherwise;
+  std::string text = client::format_time(client::load_time(time));
+  std::ranges::replace(text, ' ', 'T');
+  return text;
+}
+
+std::uint32_t cpus_in(const Parts& parts) {
+  std::uint32_t total = 0;
+  for (const auto& part : parts) total += client::cpus_of(part);
+  return total;
+}
+
+std::uint32_t ranks_in(const Parts& parts) {
+  std::uint32_t total = 0;
+  for (const auto& part : parts) total += part.ranks();
+  return total;
+}
+
+Duration add_times(FieldValues& values, std::int64_t started, std::int64_t ended,
+                   std::uint32_t cpus) {
+  const std::int64_t until = ended != 0 ? ended : client::store_time(client::wall_clock());
+  const auto used = std::chrono::floor<std::chrono::seconds>(
+      Duration(started != 0 ? std::max<std::int64_t>(until - started, 0) : 0));
+  values["used"] = format_briefly(used);
+  values["elapsed"] = sched::format_time_limit(used);
+  values["elapsed_seconds"] = std::to_string(used.count());
+  values["cpu_time"] = sched::format_time_limit(used * cpus);
+  values["cpu_seconds"] = std::to_string(used.count() * cpus);
+  values["started"] = format_timestamp(started, "Unknown");
+  values["ended"] = format_timestamp(ended, "Unknown");
+  return used;
+}
+
+void add_size(FieldValues& values, const Entry& entry, const std::string& absent) {
+  const Job& job = entry.job();
+  const sched::Request& request = job.request();
+  const bool is_placed = !job.nodes().empty();
+  const std::uint32_t nodes =
+      is_placed ? job.nodes_size() : std::max({entry.min_nodes(), request.min_nodes(), 1U});
+  const std::uint32_t asked =
+      request.ranks() > 0 ? request.ranks() : nodes * std::max(request.ranks_per_node(), 1U);
+  const std::uint32_t tasks = is_placed ? ranks_in(job.nodes()) : asked;
+  const std::uint32_t each = std::max(request.cpus_per_rank(), 1U);
+  const std::uint32_t cpus = is_placed ? cpus_in(job.nodes()) : tasks * each;
+  values["node_count"] = std::to_string(nodes);
+  values["tasks"] = std::to_string(tasks);
+  values["cpus"] = std::to_string(cpus);
+  values["cpus_per_task"] = std::to_string(each);
+  values["least_cpus"] =
+      std::to_string(std::max(each * std::max(request.ranks_per_node(), 1U), request.min_cpus()));
+  values["memory"] = format_size_option(request.memory_per_node() + request.memory_per_cpu());
+  values["gres"] =
+      request.gpus_per_node() > 0 ? fmt::format("gres:gpu:{}", request.gpus_per_node()) : "N/A";
+  values["resources"] = fmt::format("cpu={},node={}", cpus, nodes);
+  values["features"] = request.constraint().empty() ? absent : request.constraint();
+
+  const Duration used = add_times(values, job.started(), job.ended(), cpus);
+  const Duration limit(job.time_limit_ms());
+  const bool is_limited = limit > Duration::zero();
+  values["limit"] = is_limited ? format_briefly(limit) : "UNLIMITED";
+  values["left"] = is_limited ? format_briefly(std::max(limit - used, Duration())) : "UNLIMITED";
+  values["long_limit"] = is_limited ? sched::format_time_limit(limit) : "UNLIMITED";
+  values["limit_minutes"] =
+      is_limited ? std::to_string(std::chrono::ceil<std::chrono::minutes>(limit).count())
+                 : "UNLIMITED";
+}
+
+const std::string& own_group_name() {
+  static const std::string name = [] {
+    const group* entry = getgrgid(getgid());
+    return entry ? entry->gr_name : std::to_string(getgid());
+  }();
+  return name;
+}
+
+void add_component(FieldValues& values, const Entry& entry) {
+  values["het_job"] = values["het_offset"] = values["het_ids"] = "N/A";
+  if (!entry.has_component()) return;
+  const std::uint32_t first = entry.job().id() - entry.component().offset();
+  values["label"] = fmt::format("{}+{}", first, entry.component().offset());
+  values["het_job"] = std::to_string(first);
+  values["het_offset"] = std::to_string(entry.component().offset());
+  values["het_ids"] = fmt::format("{}-{}", first, first + entry.component().count() - 1);
+}
+
+Result<proto::Listing> fetch(const proto::RpcRequest& call, const spec::InvocationContext& caller) {
+  return call_controller({std::nullopt, caller.environment}, call)
+      .map([](proto::RpcResponse answer) { return std::move(*answer.mutable_listing()); });
+}
+
+}  // namespace
+
+Result<proto::Listing> fetch_jobs(proto::JobSelection selection,
+                                  const spec::InvocationContext& caller) {
+  proto::RpcRequest call;
+  *call.mutable_list_jobs() = std::move(selection);
+  return fetch(call, caller);
+}
+
+Result<proto::Listing> fetch_nodes(const spec::InvocationContext& caller) {
+  proto::RpcRequest call;
+  call.mutable_list_nodes();
+  return fetch(call, caller);
+}
+
+FieldValues values_of(const Entry& entry, const std::string& absent) {
+  const Job& job = entry.job();
+  const auto or_absent = [&](const std::string& text) { return text.empty() ? absent : text; };
+  const auto file = [&](const std::string& pattern) {
+    return pattern.empty() ? absent
+                           : (std::filesystem::path(job.metadata().directory()) /
+                              spec::expand_pattern(pattern, controller::pattern_fields_of(job)))
+                                 .native();
+  };
+  std::vector<std::string> dependencies;
+  std::ranges::transform(job.dependencies(), std::back_inserter(dependencies),
+                         controller::format_dependency);
+  const std::string nodes = client::hosts_of(job.nodes());
+
+  FieldValues values{
+      {"label", client::label_of(job)},
+      {"id", std::to_string(job.id())},
+      {"array", std::to_string(job.has_task() ? job.task().first_job() : job.id())},
+      {"task", job.has_task() ? std::to_string(job.task().index()) : "N/A"},
+      {"name", job.name()},
+      {"partition", job.partition()},
+      {"user", client::user_of(job)},
+      {"uid", std::to_string(getuid())},
+      {"gid", std::to_string(getgid())},
+      {"group", own_group_name()},
+      {"nice", std::to_string(-job.priority())},
+      {"cluster", std::string(spec::ramify_cluster_name)},
+      {"account", or_absent(job.metadata().account())},
+      {"qos", or_absent(job.metadata().qos())},
+      {"comment", or_absent(job.metadata().comment())},
+      {"state", slurm_state_of(job)},
+      {"short_state", short_states.at(slurm_state_of(job))},
+      {"reason", reason_of(entry)},
+      {"why", entry.why()},
+      {"nodes", nodes},
+      {"nodes_or_reason", job.state() == Job::PENDING ? '(' + reason_of(entry) + ')' : nodes},
+      {"nothing", absent},
+      {"first_node", job.nodes().empty() ? "n/a" : job.nodes(0).name()},
+      {"required", job.request().required_hosts()},
+      {"excluded", job.request().excluded_hosts()},
+      {"reservation", or_absent(job.request().reservation())},
+      {"dependency",
+       or_absent(fmt::to_string(fmt::join(dependencies, job.needs_one_dependency() ? "?" : ",")))},
+      {"priority", std::to_string(job.priority())},
+      {"submitted", format_timestamp(job.submitted(), "")},
+      {"start",
+       format_timestamp(job.started() != 0 ? job.started() : entry.expected_start(), "N/A")},
+      {"end", format_timestamp(job.ended() != 0 ? job.ended() : job.deadline(), "N/A")},
+      {"command", or_absent(job.metadata().command())},
+      {"directory", job.metadata().directory()},
+      {"output", file(job.metadata().output())},
+      {"errors", file(job.metadata().errors())},
+      {"exit_code", job.nodes().empty() ? "0:0" : exit_code_of(job.result())},
+      {"is_batch", job.is_batch() ? "1" : "0"}};
+  values["restarts"] = std::to_string(job.restarts());
+  values["may_requeue"] = job.is_batch() && !job.forbids_requeue() ? "1" : "0";
+  add_component(values, entry);
+  add_size(values, entry, absent);
+  return values;
+}
+
+proto::JobStep batch_step_of(const Job& job) {
+  proto::JobStep step;
+  step.set_name("batch");
+  step.set_started(job.started());
+  step.set_ended(job.ended());
+  *step.mutable_result() = job.result();
+  if (job.result().kind() == JobResult::TIMEOUT) *step.mutable_result() = client::cancellation("");
+  (*step.add_nodes() = job.nodes(0)).set_ranks(1);
+  return step;
+}
+
+FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
+                           const std::string& name) {
+  const FieldValues of_job = values_of(entry, "");
+  const std::uint32_t cpus = cpus_in(step.nodes());
+  FieldValues values{
+      {"label", of_job.at("label") + '.' + name},
+      {"id", of_job.at("id") + '.' + name},
+      {"name", step.name()},
+      {"account", of_job.at("account")},
+      {"cluster", of_job.at("cluster")},
+      {"state", step.ended() != 0 ? JobResult::Kind_Name(step.result().kind()) : "RUNNING"},
+      {"exit_code", exit_code_of(step.result())},
+      {"cpus", std::to_string(cpus)},
+      {"node_count", std::to_string(step.nodes_size())},
+      {"tasks", std::to_string(ranks_in(step.nodes()))},
+      {"nodes", client::hosts_of(step.nodes())},
+      {"resources", fmt::format("cpu={},node={}", cpus, step.nodes_size())},
+      {"submitted", format_timestamp(step.started(), "")}};
+  add_times(values, step.started(), step.ended(), cpus);
+  return values;
+}
+
+void filter_jobs(ParsedOptions& options, std::vector<Entry>& jobs) {
+  const auto keep = [&](std::string_view option, const std::vector<std::string>& wanted,
+                        const auto& value_of) {
+    if (options.has(option))
+      std::erase_if(jobs, [&](const Entry& entry) {
+        return std::ranges::count(wanted, value_of(entry.job())) == 0;
+      });
+  };
+  keep("name", options.list("name"), [](const Job& job) { return job.name(); });
+  keep("partition", options.list("partition"), [](const Job& job) { return job.partition(); });
+  keep("account", options.list("account"), [](const Job& job) { return job.metadata().account(); });
+  keep("qos", options.list("qos"), [](const Job& job) { return job.metadata().qos(); });
+  if (options.text("user") != std::to_string(getuid()))
+    keep("user", options.list("user"), client::user_of);
+
+  const std::string_view option = options.has("states") ? "states" : "state";
+  std::vector<std::string> states;
+  for (const std::string& word : options.list(option)) {
+    const std::size_t before = states.size();
+    for (const auto& [state, abbreviation] : short_states) {
+      if (lowercase(word) == "all" || lowercase(word) == lowercase(state) ||
+          lowercase(word) == lowercase(abbreviation))
+        states.push_back(state);
+    }
+    if (states.size() == before)
+      options.refuse(option, quote(word) + " is not a state, such as PENDING, R or all");
+  }
+  keep(option, states, slurm_state_of);
+
+  if (const auto hosts = options.read("nodelist", expand_hosts, exit_status::failure)) {
+    std::erase_if(jobs, [&](const Entry& entry) {
+      return std::ranges::none_of(entry.job().nodes(), [&](const auto& part) {
+        return std::ranges::count(*hosts, part.name()) > 0;
+      });
+    });
+  }
+}
+
+std::string date_line(const ParsedOptions& options) {
+  const std::time_t now = std::time(nullptr);
+  return options.has("long") && !options.has("noheader") ? std::ctime(&now) : "";
+}
+
+std::string format_briefly(Duration time) {
+  std::string text = sched::format_time_limit(time);
+  if (text.starts_with("00:")) text.erase(0, 3);
+  return text.starts_with('0') ? text.substr(1) : text;
+}
+
+}  // namespace ramify::cmd::slurm

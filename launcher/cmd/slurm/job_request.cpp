@@ -1,0 +1,342 @@
+#include "launcher/cmd/slurm/job_request.h"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/host_list.h"
+#include "base/layout.h"
+#include "base/size.h"
+#include "launcher/client/inventory_loader.h"
+#include "launcher/client/job_record.h"
+#include "launcher/client/state_directory.h"
+#include "launcher/cmd/datetime.h"
+#include "launcher/cmd/job_options.h"
+#include "launcher/cmd/parser.h"
+#include "sched/config_entry.h"
+#include "sched/resolved_request.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+using Request = proto::ResourceRequest;
+
+Result<std::string> hosts_in_file(std::string_view path) {
+  const auto lines = read_lines(path, 64 * mebibyte);
+  if (!lines) return fail(lines.error());
+  std::string list;
+  for (const std::string_view line : *lines) {
+    for (const std::string_view entry : split_host_list(line.substr(0, line.find('#')))) {
+      const std::size_t star = entry.find('*');  // "n1*4" repeats a host.
+      const auto repeats =
+          star == npos ? 1 : parse_count(entry.substr(star + 1), max_ranks_per_host);
+      if (!repeats) return fail("{}: {}", path, repeats.error().message);
+      for (std::uint32_t i = 0; i < *repeats; ++i)
+        list.append(list.empty() ? "" : ",").append(entry.substr(0, star));
+    }
+  }
+  return list;
+}
+
+Result<std::string> read_hosts(std::string_view text) {
+  return (text.find('/') == npos ? std::string(text) : hosts_in_file(text))
+      .and_then([](const std::string& list) {
+        return expand_hosts(list).map([&](const auto&) { return list; });
+      });
+}
+
+void read_counts(ParsedOptions& options, Request& request) {
+  options.read(
+      "nodes",
+      [&](std::string_view text) {
+        return read_node_range(request, text).map([] { return true; });
+      },
+      options.text("nodes") == "0" ? exit_status::failure : exit_status::bad_usage);
+  if (options.has("use-min-nodes")) request.set_max_nodes(request.min_nodes());
+  request.set_ranks(options.count("ntasks"));
+  request.set_ranks_per_node(options.count("ntasks-per-node", max_ranks_per_host));
+  request.set_cpus_per_rank(options.count("cpus-per-task", max_cpus));
+  request.set_ranks_per_socket(options.count("ntasks-per-socket"));
+  request.set_ranks_per_core(options.count("ntasks-per-core"));
+  request.set_min_cpus(options.count("mincpus", max_cpus));
+
+  const std::string shape = options.text("extra-node-info").value_or("");
+  constexpr std::array parts{"sockets-per-node", "cores-per-socket", "threads-per-core"};
+  for (std::size_t i = 0; const std::string_view part : words(shape, ":")) {
+    if (i < parts.size() && part != "*") options.set(parts.at(i), std::string(part));
+    ++i;
+  }
+  request.set_min_sockets(options.count("sockets-per-node"));
+  request.set_min_cores_per_socket(options.count("cores-per-socket"));
+  request.set_threads_per_core(options.count("threads-per-core"));
+  for (const std::string& hint : options.list("hint")) {
+    if (hint == "nomultithread" || hint == "memory_bound") {
+      request.set_threads_per_core(1);
+    } else if (hint == "compute_bound") {
+      if (request.cpus_per_rank() <= 1 && request.ranks_per_core() == 0)
+        request.set_ranks_per_core(1);
+    } else if (hint != "multithread") {
+      options.refuse(
+          "hint",
+          quote(hint) + " is none of compute_bound, memory_bound, multithread and nomultithread");
+    }
+  }
+}
+
+// Slurm settles these contradictions in favour of the smaller number.
+void reconcile_nodes(ParsedOptions& options, Request& request) {
+  if (request.ranks() > 0 && request.ranks() < request.min_nodes()) {
+    if (options.is_explicit("nodes") && !options.has("quiet")) {
+      print_error(
+          {fmt::format("{} cannot fill {}, so {} used", count_of(request.ranks(), "task"),
+                       count_of(request.min_nodes(), "node"),
+                       request.ranks() == 1 ? "1 is" : fmt::format("{} are", request.ranks()))});
+    }
+    request.set_min_nodes(request.ranks());
+  }
+  if (options.has("spread-job") && request.min_nodes() == 0 && request.ranks() > 0) {
+    request.set_min_nodes(1);
+    request.set_max_nodes(request.ranks());
+  }
+  std::vector<std::string> hosts =
+      expand_hosts(request.required_hosts()).value_or(std::vector<std::string>());
+  const std::uint32_t most = std::min(request.max_nodes() > 0 ? request.max_nodes() : max_hosts,
+                                      request.ranks() > 0 ? request.ranks() : max_hosts);
+  if (hosts.size() <= most || options.text("distribution").value_or("").starts_with("arbitrary"))
+    return;
+  hosts.resize(most);
+  request.set_required_hosts(fold_hosts(hosts));
+}
+
+// Returns the GPUs, and adds the rest to the request.
+Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
+  sched::Gpus gpus{0};
+  for (std::string_view item : words(lowercase(text) == "none" ? "" : text, ",")) {
+    if (item.starts_with("gres:") || item.starts_with("gres/")) item.remove_prefix(5);
+    if (sched::is_gpu_gres(item)) {
+      if (gpus.count > 0)
+        return fail("{} asks for GPUs of two types. Choose nodes with --constraint", quote(text));
+      const auto named = sched::parse_gpus(item);
+      if (!named) return fail(named.error());
+      gpus = *named;
+      continue;
+    }
+    const auto other = sched::parse_gres(item);
+    if (!other) return fail(other.error());
+    if (other->amount == 0) continue;
+    Request::Gres& wanted = *request.add_gres();
+    wanted.set_name(other->name);
+    wanted.set_amount(other->amount);
+    request.set_exclusive(true);
+  }
+  return gpus;
+}
+
+void read_gpus(ParsedOptions& options, Request& request) {
+  const auto count = [&](std::string_view name, const auto& parse) {
+    const auto gpus = options.read(name, parse, exit_status::failure);
+    if (gpus && !gpus->type.empty()) request.set_gpu_type(gpus->type);
+    return gpus ? gpus->count : 0;
+  };
+  request.set_gpus_per_node(
+      std::max(count("gres", [&](std::string_view text) { return read_gres(text, request); }),
+               count("gpus-per-node", sched::parse_gpus)));
+  if (const std::uint32_t each = count("gpus-per-socket", sched::parse_gpus); each > 0) {
+    if (request.min_sockets() == 0)
+      options.refuse("gpus-per-socket", "give --sockets-per-node too");
+    request.set_gpus_per_node(std::max(request.gpus_per_node(), each * request.min_sockets()));
+  }
+  request.set_gpus_per_rank(count("gpus-per-task", sched::parse_gpus));
+  const std::uint32_t ranks_per_gpu = options.count("ntasks-per-gpu", max_ranks_per_host);
+  std::uint32_t in_all = count("gpus", sched::parse_gpus);
+  if (in_all + request.gpus_per_node() + request.gpus_per_rank() == 0 && ranks_per_gpu > 0)
+    in_all = divide_up(request.ranks(), ranks_per_gpu);
+  if (in_all > 0 && request.gpus_per_rank() > 0) {
+    if (request.ranks() == 0) request.set_ranks(divide_up(in_all, request.gpus_per_rank()));
+  } else if (in_all > 0) {
+    if (request.min_nodes() == 0 && request.gpus_per_node() > 0)
+      request.set_min_nodes(divide_up(in_all, request.gpus_per_node()));
+    if (request.min_nodes() == 0 && request.ranks() > 0 && request.ranks_per_node() > 0)
+      request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
+    request.set_min_nodes(std::max(request.min_nodes(), 1U));
+    request.set_max_nodes(request.min_nodes());
+    request.set_gpus_per_node(
+        std::max(request.gpus_per_node(), divide_up(in_all, request.min_nodes())));
+  }
+
+  if (ranks_per_gpu > 0 && request.gpus_per_node() == 0)
+    options.refuse("ntasks-per-gpu", "give --ntasks, --gpus or --gpus-per-node too");
+  if (ranks_per_gpu > 0) request.set_ranks_per_node(ranks_per_gpu * request.gpus_per_node());
+  const std::uint32_t cpus = options.count("cpus-per-gpu", max_cpus);
+  request.set_min_cpus(std::max(request.min_cpus(), cpus * request.gpus_per_node()));
+  if (cpus * request.gpus_per_rank() > 0) request.set_cpus_per_rank(cpus * request.gpus_per_rank());
+}
+
+void read_memory(ParsedOptions& options, Request& request) {
+  constexpr std::array kinds{"mem", "mem-per-cpu", "mem-per-gpu"};
+  for (const char* kind : kinds) {
+    for (const char* other : kinds) {
+      if (options.has(other) && options.overrides(kind, other)) options.erase(other);
+    }
+  }
+  if (std::ranges::count_if(kinds, [&](const char* kind) { return options.has(kind); }) > 1)
+    options.fail("--mem, --mem-per-cpu and --mem-per-gpu exclude each other");
+  if (const auto size = options.read("mem", parse_size)) {
+    request.set_memory_per_node(*size);
+    request.set_all_memory(*size == 0);
+  }
+  request.set_memory_per_cpu(options.read("mem-per-cpu", parse_size).value_or(0));
+  const std::uint64_t per_gpu = options.read("mem-per-gpu", parse_size).value_or(0);
+  if (per_gpu > 0 && request.gpus_per_rank() > 0) {
+    request.set_memory_per_cpu(per_gpu * request.gpus_per_rank() /
+                               std::max(request.cpus_per_rank(), 1U));
+  } else if (per_gpu > 0) {
+    request.set_memory_per_node(per_gpu * request.gpus_per_node());
+  }
+}
+
+// "[B:]SIGNAL[@SECONDS]".
+Result<proto::Job> parse_warning(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::size_t at = text.find('@');
+  const bool to_script = colon != npos && lowercase(text.substr(0, colon)).find('b') != npos;
+  const auto seconds = at == npos ? 60 : parse_number<std::uint16_t>(text.substr(at + 1));
+  if (!seconds) return fail("{} is not such as B:USR1@60", quote(text));
+  return parse_signal(text.substr(0, at).substr(colon < at ? colon + 1 : 0)).map([&](int signal) {
+    proto::Job job;
+    job.mutable_warning()->set_number(signal);
+    job.mutable_warning()->set_to_script(to_script);
+    job.mutable_warning()->set_to_steps(!to_script);
+    job.set_warning_lead_ms(std::uint64_t{*seconds} * 1000);
+    return job;
+  });
+}
+
+Result<std::int32_t> parse_priority(std::string_view text) {
+  const auto value = text.empty() ? 100 : parse_number<std::int32_t>(text);
+  if (!value || *value == INT32_MIN) return fail("{} is not a whole number", quote(text));
+  return *value;
+}
+
+// That of the running cluster, or else of the default file.
+Result<sched::Inventory> current_inventory(const spec::InvocationContext& caller) {
+  if (const auto contact = client::StateDirectory(std::nullopt, caller.environment).endpoint())
+    return client::load_inventory(contact->cluster());
+  proto::ClusterConfig setup;
+  setup.set_file(
+      std::string(find_variable(caller.environment, client::config_variable).value_or("")));
+  return client::load_inventory(setup);
+}
+
+}  // namespace
+
+void spread_gpus(ParsedOptions& options, const spec::InvocationContext& caller) {
+  if (!options.has("gpus") && !options.has("ntasks-per-gpu")) return;
+  Request range;
+  if (options.has("nodes") &&
+      (!read_node_range(range, *options.text("nodes")) || range.max_nodes() <= range.min_nodes()))
+    return;
+  const auto inventory = current_inventory(caller);
+  if (!inventory) return;
+  const auto fits = [&](ParsedOptions trial) {
+    Request request = read_request(trial);
+    request.clear_reservation();
+    sched::normalize_request(*inventory, request);
+    return sched::resolve_request(*inventory, request).has_value();
+  };
+  if (fits(options)) return;
+
+  ParsedOptions trial = options;
+  const Request fewest = read_request(trial);
+  if (!options.has("nodes") && fewest.max_nodes() != 1) return;
+  const std::uint32_t most =
+      std::min({fewest.gpus_per_node() * fewest.min_nodes(), inventory->all().size(),
+                options.has("nodes") ? range.max_nodes() : max_hosts,
+                fewest.ranks() > 0 ? fewest.ranks() : max_hosts});
+  for (std::uint32_t nodes = fewest.min_nodes() + 1; nodes <= most; ++nodes) {
+    trial.set("nodes", std::to_string(nodes));
+    if (!fits(trial)) continue;
+    options = trial;
+    return;
+  }
+}
+
+Request read_request(ParsedOptions& options) {
+  Request request;
+  request.set_partition(options.text("partition").value_or(""));
+  request.set_reservation(options.text("reservation").value_or(""));
+  request.set_constraint(options.text("constraint").value_or(""));
+  request.set_prefer(options.text("prefer").value_or(""));
+  request.set_required_hosts((options.overrides("nodefile", "nodelist")
+                                  ? options.read("nodefile", hosts_in_file, exit_status::failure)
+                                  : options.read("nodelist", read_hosts, exit_status::failure))
+                                 .value_or(""));
+  request.set_excluded_hosts(
+      options.read("exclude", read_hosts, exit_status::failure).value_or(""));
+  // A cluster has one user, so there is no other's job to keep away.
+  const std::string scope = lowercase(options.text("exclusive").value_or("user"));
+  request.set_exclusive(scope != "user" && scope != "mcs");
+  if (request.exclusive() && options.is_explicit("exclusive") && !scope.empty()) {
+    options.refuse("exclusive", "its value can only be user or mcs", exit_status::bad_usage);
+  }
+  request.set_oversubscribe(options.has("overcommit"));
+  request.set_pack(lowercase(options.text("distribution").value_or("")).ends_with(",pack"));
+  if (const auto limit = options.read("time", sched::parse_time_limit))
+    request.set_time_limit_ms(limit->value_or(Duration()).count());
+  read_counts(options, request);
+  read_gpus(options, request);
+  read_memory(options, request);
+  reconcile_nodes(options, request);
+  return request;
+}
+
+Request for_job(Request request, const ParsedOptions& options) {
+  if (!options.has("overcommit")) return request;
+  if (request.min_nodes() == 0 && request.ranks_per_node() > 0)
+    request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
+  request.clear_ranks();
+  request.clear_ranks_per_node();
+  request.clear_oversubscribe();
+  return request;
+}
+
+proto::Submission read_submission(ParsedOptions& options, const spec::InvocationContext& caller) {
+  proto::Submission submission;
+  proto::Job& job = *submission.mutable_job() =
+      options.read("signal", parse_warning).value_or(proto::Job());
+  job.set_has_slurm_variables(true);
+  job.set_name(options.text("job-name").value_or(""));
+  job.set_held(options.has("hold"));
+  job.set_forbids_requeue(options.overrides("no-requeue", "requeue"));
+  job.set_outlives_client(options.has("no-shell"));
+  job.set_priority(options.read("priority", parse_priority)
+                       .value_or(-options.read("nice", parse_priority).value_or(0)));
+  const auto begin = options.read(
+      "begin", [](std::string_view text) { return parse_datetime(text, client::wall_clock()); });
+  if (begin > client::wall_clock()) job.set_not_before(client::store_time(*begin));
+  submission.set_dependencies(options.text("dependency").value_or(""));
+
+  proto::Job::Metadata& papers = *job.mutable_metadata();
+  papers.set_account(options.text("account").value_or(""));
+  papers.set_qos(options.text("qos").value_or(""));
+  papers.set_comment(options.text("comment").value_or(""));
+  papers.set_directory(
+      options.has("chdir")
+          ? (std::filesystem::path(caller.directory) / *options.text("chdir")).native()
+          : caller.directory);
+  return submission;
+}
+
+Result<int> parse_signal(std::string_view text) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    const std::string name = lowercase(signal_name(signal));
+    if (text == std::to_string(signal) || lowercase(text) == name ||
+        "sig" + lowercase(text) == name)
+      return signal;
+  }
+  return fail("{} is not a signal, such as USR1 or 10", quote(text));
+}
+
+}  // namespace ramify::cmd::slurm

@@ -1,0 +1,155 @@
+#include <array>
+
+#include "launcher/cmd/slurm/option_tables.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+using enum Support;
+
+constexpr auto query_options = std::to_array<Option>({
+    {"help usage", "", works, "List the options"},
+    {"V version", "", works, "Print the version"},
+    {"v verbose", "", ignored, "There is no more to say"},
+    {"M clusters", "NAMES", ignored, "There is one cluster"},
+});
+
+constexpr auto squeue_options = std::to_array<Option>({
+    {"j jobs job", "[=LIST]", works, "Only these jobs"},
+    {"n name", "LIST", works, "Only jobs of these names"},
+    {"p partition", "LIST", works, "Only jobs in these partitions"},
+    {"t states state", "LIST", works, "Only jobs in these states, or all"},
+    {"u user users", "LIST", works, "Only these users' jobs"},
+    {"A account", "LIST", works, "Only jobs with these accounts"},
+    {"q qos", "LIST", works, "Only jobs with these service levels"},
+    {"w nodelist nodes", "HOSTS", works, "Only jobs on these nodes"},
+    {"h noheader", "", works, "Leave out the heading"},
+    {"o format", "FORMAT", works, "Columns such as '%.8i %j'", "SQUEUE_FORMAT"},
+    {"O Format", "LIST", works, "Columns such as jobid,name:30", "SQUEUE_FORMAT2"},
+    {"l long", "", works, "More columns"},
+    {"r array", "", works, "A line for each task of an array"},
+    {"s steps", "", works, "The steps that run, in place of the jobs"},
+    {"start", "", works, "The pending jobs, and when they should start"},
+    {"S sort", "KEYS", works, "Sort by these letters of --format. A minus sign reverses one"},
+    {"me", "", ignored, "A cluster has one user"},
+    {"a all", "", ignored, "No partition is hidden"},
+    {"i iterate", "SECONDS", refused, "Use 'watch squeue'"},
+    {"json yaml", "", refused, "Use 'ramify jobs --json'"},
+});
+
+constexpr auto sinfo_options = std::to_array<Option>({
+    {"p partition", "LIST", works, "Only these partitions", "SINFO_PARTITION"},
+    {"n nodes", "HOSTS", works, "Only these nodes"},
+    {"t states state", "LIST", works, "Only nodes in these states"},
+    {"h noheader", "", works, "Leave out the heading"},
+    {"o format", "FORMAT", works, "Columns such as '%P %D %N'", "SINFO_FORMAT"},
+    {"O Format", "LIST", works, "Columns such as partition,nodes:8"},
+    {"N Node", "", works, "A line for each node in each partition"},
+    {"l long", "", works, "More columns"},
+    {"s summarize", "", works, "A line for each partition"},
+    {"R list-reasons", "", works, "Why nodes are out of service"},
+    {"e exact", "", works, "Never merge nodes that differ in a column"},
+    {"S sort", "KEYS", works, "Sort by these letters of --format. A minus sign reverses one"},
+    {"a all", "", ignored, "No partition is hidden"},
+    {"T reservation", "", refused, "Use 'ramify reserve'"},
+    {"i iterate", "SECONDS", refused, "Use 'watch sinfo'"},
+    {"json yaml", "", refused, "Use 'ramify nodes --json'"},
+});
+
+constexpr auto sacct_options = std::to_array<Option>({
+    {"j jobs job", "LIST", works, "Only these jobs or steps"},
+    {"name", "LIST", works, "Only jobs of these names"},
+    {"r partition", "LIST", works, "Only jobs in these partitions"},
+    {"s state", "LIST", works, "Only jobs in these states"},
+    {"u user uid", "LIST", works, "Only these users' jobs"},
+    {"S starttime", "WHEN", works, "Only jobs that had not ended by then"},
+    {"E endtime", "WHEN", works, "Only jobs that were submitted by then"},
+    {"o format fields", "LIST", works, "Columns such as JobID,JobName%30", "SACCT_FORMAT"},
+    {"b brief", "", works, "JobID, State and ExitCode"},
+    {"X allocations", "", works, "Leave out the steps"},
+    {"n noheader", "", works, "Leave out the heading"},
+    {"P parsable2", "", works, "Put '|' between the columns"},
+    {"p parsable", "", works, "Put '|' after each column"},
+    {"delimiter", "TEXT", works, "In place of '|'"},
+    {"a allusers allsteps", "", ignored, "A cluster has one user"},
+    {"D duplicates", "", ignored, "No id is used twice"},
+    {"units", "UNIT", ignored, "Sizes keep their own units"},
+    {"l long", "", refused, "Name the columns with --format"},
+    {"json yaml", "", refused, "Use 'ramify jobs --all --json'"},
+});
+
+constexpr auto scancel_options = std::to_array<Option>({
+    {"n name jobname", "NAME", works, "Only jobs of this name"},
+    {"p partition", "NAME", works, "Only jobs in this partition"},
+    {"t state", "STATE", works, "Only jobs in this state"},
+    {"u user", "NAME", works, "Only this user's jobs"},
+    {"me", "", works, "Only one's own jobs, which are all"},
+    {"A account", "NAME", works, "Only jobs with this account"},
+    {"w nodelist", "HOSTS", works, "Only jobs on these nodes"},
+    {"s signal", "SIGNAL", works, "Send this to the steps, and end nothing"},
+    {"b batch", "", works, "Send it to the script instead"},
+    {"f full", "", works, "Send it to both"},
+    {"Q quiet", "", ignored, "A job that has ended is no error"},
+    {"i interactive", "", refused, "Nothing is asked. List the jobs with squeue first"},
+});
+
+constexpr auto sbcast_options = std::to_array<Option>({
+    {"f force", "", works, "Replace a file that exists", "SBCAST_FORCE"},
+    {"j jobid", "JOB", works, "Copy to that job's nodes"},
+    {"p preserve", "", ignored, "Permissions are always kept, and times never"},
+    {"C compress", "[=TYPE]", ignored, "The file is sent as it is"},
+    {"F fanout", "COUNT", ignored, "The step's tree serves"},
+    {"s size", "SIZE", ignored, "The file is streamed"},
+    {"t timeout", "SECONDS", ignored, "Links have their own timeouts"},
+    {"send-libs", "[=yes|no]", refused, "Libraries are not copied. Send each with sbcast"},
+});
+
+constexpr auto scontrol_options = std::to_array<Option>({
+    {"o oneliner", "", works, "One line for each job, node or partition"},
+    {"d details", "", ignored, "There is no more to show"},
+    {"a all", "", ignored, "Nothing is hidden"},
+    {"Q quiet", "", ignored, "There is no less to say"},
+    {"json yaml", "", refused, "Use 'ramify jobs --json' or 'ramify nodes --json'"},
+});
+
+}  // namespace
+
+const OptionTable& squeue_table() {
+  static const OptionTable table{"squeue", "", joined(squeue_options, query_options), "squeue",
+                                 "SQUEUE"};
+  return table;
+}
+
+const OptionTable& sinfo_table() {
+  static const OptionTable table{"sinfo", "", joined(sinfo_options, query_options), "squeue",
+                                 "SINFO"};
+  return table;
+}
+
+const OptionTable& sacct_table() {
+  static const OptionTable table{"sacct", "", joined(sacct_options, query_options), "squeue",
+                                 "SACCT"};
+  return table;
+}
+
+const OptionTable& scancel_table() {
+  static const OptionTable table{"scancel", "[JOB...]", joined(scancel_options, query_options),
+                                 "squeue", "SCANCEL"};
+  return table;
+}
+
+const OptionTable& sbcast_table() {
+  static const OptionTable table{"sbcast", "SOURCE TARGET", joined(sbcast_options, query_options),
+                                 "squeue", "SBCAST"};
+  return table;
+}
+
+const OptionTable& scontrol_table() {
+  static const OptionTable table{"scontrol",
+                                 "show hostnames|hostlist|job|node|partition [NAME] | "
+                                 "hold|release|requeue|requeuehold JOB... | update KEY=VALUE...",
+                                 joined(scontrol_options, query_options), "squeue", "SCONTROL"};
+  return table;
+}
+
+}  // namespace ramify::cmd::slurm

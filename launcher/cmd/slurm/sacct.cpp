@@ -1,0 +1,118 @@
+#include "launcher/cmd/datetime.h"
+#include "launcher/cmd/parser.h"
+#include "launcher/cmd/slurm/commands.h"
+#include "launcher/cmd/slurm/job_fields.h"
+#include "launcher/cmd/slurm/option_tables.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+using proto::JobStep;
+
+void add_rows(const Entry& entry, bool with_steps, std::vector<FieldValues>& rows) {
+  const proto::Job& job = entry.job();
+  FieldValues& values = rows.emplace_back(values_of(entry, ""));
+  values["tasks"] = "";
+  if (job.nodes().empty()) values["nodes"] = "None assigned";
+  if (!with_steps || job.nodes().empty() || entry.component().offset() > 0) return;
+  if (job.is_batch()) rows.push_back(values_of_step(entry, batch_step_of(job), "batch"));
+  std::map<std::uint32_t, const JobStep*> steps;
+  for (const auto* some : {&entry.ended_steps(), &job.steps()}) {
+    for (const JobStep& step : *some) steps[step.number()] = &step;
+  }
+  for (const auto& [number, step] : steps)
+    rows.push_back(values_of_step(entry, *step, std::to_string(number)));
+}
+
+std::string draw_account(Columns columns, std::vector<FieldValues> rows,
+                         const ParsedOptions& options) {
+  const bool is_parsable = options.has("parsable") || options.has("parsable2");
+  std::string rule;
+  for (Column& column : columns) {
+    column.suffix = is_parsable ? options.text("delimiter").value_or("|") : " ";
+    if (is_parsable) column.width = 0;
+    rule += std::string(column.width, '-') + ' ';
+    for (FieldValues& row : rows) {
+      std::string& value = row[column.field->value_key];
+      if (column.width > 0 && value.size() > column.width)
+        value.replace(column.width - 1, npos, "+");
+    }
+  }
+  if (options.has("parsable2") && !columns.empty()) columns.back().suffix.clear();
+  const std::string heading = draw_rows(columns, {}, true) + (is_parsable ? "" : rule + '\n');
+  return (options.has("noheader") ? "" : heading) + draw_rows(columns, rows, false);
+}
+
+void filter_by_time(ParsedOptions& options, std::vector<Entry>& jobs) {
+  const sched::Time now = client::wall_clock();
+  // A time of day means today's.
+  const auto parse = [now](std::string_view text) {
+    const std::string today = client::format_time(now).substr(0, 11);
+    const std::string word = lowercase(text);
+    if (word == "today" || word == "midnight") return parse_datetime(today + "00:00", now);
+    return parse_datetime(text.find(':') <= 2 ? today + std::string(text) : std::string(text), now);
+  };
+  const auto from = options.read("starttime", parse, exit_status::failure);
+  const auto until = options.read("endtime", parse, exit_status::failure);
+  std::erase_if(jobs, [&](const Entry& entry) {
+    return client::load_time(entry.job().ended()) < from ||
+           client::load_time(entry.job().submitted()) > until.value_or(sched::never);
+  });
+}
+
+Result<int> show_account(ParsedOptions& options, const spec::InvocationContext& caller) {
+  if (options.has("brief")) options.set("format", "JobID,State,ExitCode");
+  if (!options.has("format"))
+    options.set("format", "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode");
+  const auto columns = options.read(
+      "format", [](std::string_view text) { return parse_field_list(text, "sacct"); },
+      exit_status::failure);
+  if (const auto status = options.exit_early()) return *status;
+
+  proto::JobSelection selection;
+  selection.set_with_steps(!options.has("allocations"));
+  selection.set_skips_unknown(true);
+  std::vector<std::string> steps;
+  for (const std::string& name : options.list("jobs")) {
+    selection.add_jobs(name.substr(0, name.find('.')));
+    if (name.find('.') != npos) steps.push_back(name);
+  }
+  selection.set_all(selection.jobs().empty());
+  const auto listing = fetch_jobs(selection, caller);
+  if (!listing) return fail(listing.error());
+  std::vector<Entry> jobs(listing->jobs().begin(), listing->jobs().end());
+  filter_jobs(options, jobs);
+  filter_by_time(options, jobs);
+  if (const auto status = options.exit_early()) return *status;
+
+  std::vector<FieldValues> rows;
+  for (const Entry& entry : jobs) add_rows(entry, selection.with_steps(), rows);
+  if (std::cmp_equal(steps.size(), selection.jobs_size()) && !steps.empty()) {
+    std::erase_if(rows, [&](const FieldValues& row) {
+      return std::ranges::count(steps, row.at("label")) + std::ranges::count(steps, row.at("id")) ==
+             0;
+    });
+  }
+  return print(draw_account(*columns, std::move(rows), options));
+}
+
+}  // namespace
+
+int sstat(Words arguments, const spec::InvocationContext& caller) {
+  ParsedOptions options(sacct_table());
+  for (const std::string& job : options.add_mixed_words(arguments)) options.set("jobs", job);
+  if (!options.has("jobs")) options.fail("name the job with --jobs");
+  if (!options.has("format")) options.set("format", "JobID,NTasks,NodeList,Elapsed");
+  options.set("state", "running");
+  return status_or_report(show_account(options, caller));
+}
+
+int sacct(Words arguments, const spec::InvocationContext& caller) {
+  ParsedOptions options(sacct_table());
+  options.add_variables(caller.environment);
+  for (const std::string& operand : options.add_mixed_words(arguments))
+    options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operand)));
+  return status_or_report(show_account(options, caller));
+}
+
+}  // namespace ramify::cmd::slurm

@@ -1,0 +1,255 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/host_list.h"
+#include "base/size.h"
+#include "launcher/client/slurm_variables.h"
+#include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/slurm/commands.h"
+#include "launcher/cmd/slurm/job_fields.h"
+#include "launcher/cmd/slurm/node_fields.h"
+#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/scontrol_update.h"
+#include "launcher/controller/queue.h"
+#include "launcher/controller/submission.h"
+#include "launcher/spec/slurm.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+// Each word is KEY=FACT.
+constexpr std::string_view job_form = R"(
+JobId=id ArrayJobId=array ArrayTaskId=task ArrayTaskThrottle=throttle HetJobId=het_job HetJobOffset=het_offset JobName=name
+HetJobIdSet=het_ids
+UserId=user_and_id GroupId=group_and_id
+Priority=priority Nice=nice Account=account QOS=qos
+JobState=state Reason=reason Dependency=dependency
+Requeue=may_requeue Restarts=restarts BatchFlag=is_batch ExitCode=exit_code
+RunTime=elapsed TimeLimit=long_limit
+SubmitTime=submitted
+StartTime=start EndTime=end
+Partition=partition Reservation=reservation
+ReqNodeList=required ExcNodeList=excluded
+NodeList=nodes
+BatchHost=first_node
+NumNodes=node_count NumCPUs=cpus NumTasks=tasks CPUs/Task=cpus_per_task
+TRES=resources
+MinCPUsNode=least_cpus MinMemoryNode=node_memory MinMemoryCPU=cpu_memory
+Features=features
+Command=command
+WorkDir=directory
+Comment=comment
+StdErr=errors
+StdOut=output
+Explanation=why)";
+
+constexpr std::string_view node_form = R"(NodeName=host CoresPerSocket=cores
+CPUAlloc=used_cpus CPUTot=cpus
+AvailableFeatures=features
+ActiveFeatures=features
+Gres=gres
+NodeAddr=address NodeHostName=host
+RealMemory=memory AllocMem=used_memory Sockets=sockets
+State=state ThreadsPerCore=threads Weight=weight
+Partitions=partitions
+Reason=reason)";
+
+constexpr std::string_view partition_form = R"(PartitionName=partition
+Default=is_default DefaultTime=long_default_time
+MaxNodes=most_nodes MaxTime=long_limit MinNodes=least_nodes
+Nodes=nodes
+OverSubscribe=sharing
+State=partition_state TotalCPUs=all_cpus TotalNodes=node_count)";
+
+// Leaves out what there is no fact for.
+std::string fill_form(std::string_view form, const FieldValues& values, bool is_one_line) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : words(form, "\n")) {
+    std::vector<std::string> pairs;
+    for (const std::string_view pair : words(line)) {
+      const auto fact = values.find(pair.substr(pair.find('=') + 1));
+      if (fact != values.end())
+        pairs.push_back(fmt::format("{}={}", variable_name(pair), fact->second));
+    }
+    if (pairs.empty()) continue;
+    std::ranges::replace_if(
+        lines.emplace_back(fmt::to_string(fmt::join(pairs, " "))),
+        [](unsigned char c) { return c < ' '; }, ' ');
+  }
+  return fmt::format("{}\n{}", fmt::join(lines, is_one_line ? " " : "\n   "),
+                     is_one_line ? "" : "\n");
+}
+
+Result<std::string> show_jobs(const std::string& names, bool is_one_line,
+                              const spec::InvocationContext& caller) {
+  proto::JobSelection selection;
+  for (const std::string_view name : words(names, ",")) selection.add_jobs(std::string(name));
+  return fetch_jobs(selection, caller).map([&](const proto::Listing& listing) {
+    std::string text;
+    for (const Entry& entry : listing.jobs()) {
+      FieldValues values = values_of(entry);
+      values["user_and_id"] = fmt::format("{}({})", values["user"], values["uid"]);
+      values["group_and_id"] = fmt::format("{}({})", values["group"], values["gid"]);
+      if (entry.job().task().throttle() > 0)
+        values["throttle"] = std::to_string(entry.job().task().throttle());
+      values[entry.job().request().memory_per_cpu() > 0 ? "cpu_memory" : "node_memory"] =
+          values["memory"];
+      for (const char* fact : {"array", "task"}) {
+        if (!entry.job().has_task()) values.erase(fact);
+      }
+      for (const char* fact : {"het_job", "het_offset", "het_ids"}) {
+        if (!entry.has_component()) values.erase(fact);
+      }
+      text += fill_form(job_form, values, is_one_line);
+    }
+    return text.empty() ? "No jobs in the system\n" : text;
+  });
+}
+
+Result<std::string> show_nodes(const proto::Listing& listing, const std::string& list,
+                               bool is_one_line) {
+  std::map<std::string, FieldValues> by_name;
+  std::vector<std::string> all;
+  for (const ListedNode& node : listing.nodes())
+    by_name[all.emplace_back(node.name())] = values_of(node);
+  for (const auto& partition : listing.partitions()) {
+    for (const std::uint32_t place : partition.nodes()) {
+      std::string& partitions = by_name[all[place]]["partitions"];
+      partitions += (partitions.empty() ? "" : ",") + partition.name();
+    }
+  }
+  const auto names = list.empty() ? all : expand_hosts(list);
+  if (!names) return fail(names.error());
+  static const std::map<std::string, std::string> compounds{
+      {"drained", "idle+drain"}, {"draining", "mixed+drain"}, {"reserved", "idle+reserved"}};
+  std::string text;
+  for (const std::string& name : *names) {
+    if (!by_name.contains(name)) return fail("there is no node {}. sinfo lists them", quote(name));
+    FieldValues values = by_name[name];
+    std::string& state = values["state"];
+    if (compounds.contains(state)) state = compounds.at(state);
+    for (char& c : state) c = static_cast<char>(std::toupper(c));
+    if (values["reason"] == "none") values.erase("reason");
+    text += fill_form(node_form, values, is_one_line);
+  }
+  return text;
+}
+
+Result<std::string> show_partitions(const proto::Listing& listing, const std::string& name,
+                                    bool is_one_line) {
+  std::string text;
+  for (const auto& partition : listing.partitions()) {
+    if (!name.empty() && name != partition.name()) continue;
+    std::vector<const ListedNode*> nodes;
+    for (const std::uint32_t place : partition.nodes())
+      nodes.push_back(&listing.nodes(static_cast<int>(place)));
+    FieldValues values = values_of(partition);
+    values.merge(totals_of(nodes));
+    text += fill_form(partition_form, values, is_one_line);
+  }
+  if (text.empty()) return fail("there is no partition {}. sinfo lists them", quote(name));
+  return text;
+}
+
+// A list, a file of names, or else the job's own nodes.
+Result<std::vector<std::string>> hosts_to_show(std::string list,
+                                               const spec::InvocationContext& caller) {
+  if (list.starts_with('/')) {
+    const auto text = read_file(list, 64 * mebibyte);
+    if (!text) return fail("cannot read {}: {}", quote(list), text.error().message);
+    list = fmt::to_string(fmt::join(words(*text), ","));
+  }
+  for (const char* name : {"SLURM_JOB_NODELIST", "SLURM_NODELIST", "RAMIFY_JOB_NODES"}) {
+    if (list.empty()) list = find_variable(caller.environment, name).value_or("");
+  }
+  if (list.empty()) return fail("no hosts were named, and SLURM_JOB_NODELIST is not set");
+  return expand_hosts(list);
+}
+
+Result<std::string> show(std::string_view subject, const std::string& name, bool is_one_line,
+                         const spec::InvocationContext& caller) {
+  const auto is = [&](std::string_view word, std::size_t shortest) {
+    return subject.size() >= shortest && word.starts_with(subject);
+  };
+  if (is("hostnames", 5) || is("hostlistsorted", 5)) {
+    return hosts_to_show(name, caller).map([&](std::vector<std::string> hosts) {
+      if (is("hostnames", 5)) return fmt::format("{}\n", fmt::join(hosts, "\n"));
+      if (!is("hostlist", 5))
+        std::ranges::sort(hosts, [](const std::string& a, const std::string& b) {
+          return strverscmp(a.c_str(), b.c_str()) < 0;
+        });
+      return fold_hosts(hosts) + '\n';
+    });
+  }
+  if (is("config", 1)) {
+    return fmt::format(
+        "ClusterName             = {}\nMaxArraySize            = {}\nMaxJobCount             = "
+        "{}\n",
+        spec::ramify_cluster_name, controller::max_array_tasks, controller::max_live_jobs);
+  }
+  if (is("jobs", 1) || is("jobid", 1)) return show_jobs(name, is_one_line, caller);
+  if (is("nodes", 1) || is("nodename", 1))
+    return fetch_nodes(caller).and_then(
+        [&](const auto& listing) { return show_nodes(listing, name, is_one_line); });
+  if (is("partitions", 2) || is("partitionname", 2))
+    return fetch_nodes(caller).and_then(
+        [&](const auto& listing) { return show_partitions(listing, name, is_one_line); });
+  return fail(
+      "cannot show {}, but only hostnames, hostlist, hostlistsorted, config, job, node and "
+      "partition. For the rest see 'ramify --help'",
+      quote(subject));
+}
+
+// "JOB [FILE]".
+Result<int> write_script(Words operands, const spec::InvocationContext& caller) {
+  proto::RpcRequest call;
+  call.set_script_of(operands.front());
+  const auto answer = call_controller({std::nullopt, caller.environment}, call);
+  if (!answer) return fail(answer.error());
+  const std::string path =
+      operands.size() > 1 ? operands[1] : fmt::format("slurm-{}.sh", operands.front());
+  if (path == "-") return print(answer->script());
+  const Fd file = open_output(path, OpenMode::truncate);
+  if (const int error = file ? write_all(file.get(), answer->script()) : errno)
+    return fail("cannot write {}: {}", quote(path), errno_text(error));
+  return print(fmt::format("batch script for job {} written to {}\n", operands.front(), path));
+}
+
+Result<int> control(const ParsedOptions& options, Words operands,
+                    const spec::InvocationContext& caller) {
+  const std::string verb = operands.empty() ? "" : lowercase(operands.front());
+  if (verb == "show" && operands.size() > 1) {
+    const std::string_view subject = variable_name(operands[1]);  // As in "job=17".
+    const std::string name = subject.size() < operands[1].size()
+                                 ? operands[1].substr(subject.size() + 1)
+                                 : fmt::to_string(fmt::join(operands.subspan(2), ","));
+    return show(lowercase(subject), name, options.has("oneliner"), caller).map(print);
+  }
+  if (verb == "ping") {
+    return fetch_nodes(caller).map([](const auto&) {
+      return print(fmt::format("Slurmctld(primary) at {} is UP\n", spec::ramify_cluster_name));
+    });
+  }
+  if (verb == "write" && operands.size() > 2 && lowercase(operands[1]) == "batch_script")
+    return write_script(operands.subspan(2), caller);
+  return read_update_request(operands, caller)
+      .and_then([&](proto::RpcRequest call) {
+        return call_controller({std::nullopt, caller.environment}, std::move(call));
+      })
+      .map([](const auto&) { return 0; });
+}
+
+}  // namespace
+
+int scontrol(Words arguments, const spec::InvocationContext& caller) {
+  ParsedOptions options(scontrol_table());
+  const auto operands = options.add_mixed_words(arguments);
+  if (const auto status = options.exit_early()) return *status;
+  return status_or_report(control(options, operands, caller));
+}
+
+}  // namespace ramify::cmd::slurm

@@ -1,0 +1,229 @@
+#include "launcher/cmd/slurm/srun_request.h"
+
+#include <set>
+
+#include "base/environment.h"
+#include "base/host_list.h"
+#include "base/size.h"
+#include "launcher/cmd/parser.h"
+#include "launcher/cmd/slurm/job_request.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+std::vector<std::string> hosts_in(std::string_view list) {
+  return expand_hosts(list).value_or(std::vector<std::string>());
+}
+
+void prefer_explicit_sizes(ParsedOptions& options) {
+  options.erase_inherited(
+      "mem mem-per-cpu mem-per-gpu gres gpus gpus-per-node gpus-per-task cpus-per-gpu partition "
+      "time constraint reservation exclusive");
+  if (options.is_explicit("ntasks")) options.erase_inherited("ntasks-per-node");
+  if (options.is_explicit("ntasks-per-node") ||
+      (options.is_explicit("nodes") && options.has("ntasks-per-node")))
+    options.erase_inherited("ntasks");
+  if (options.text("distribution") == "plane" || options.text("distribution") == "arbitrary")
+    options.erase_inherited("distribution");
+}
+
+// Such a step shares all that its job has on its nodes.
+void forget_resources(ParsedOptions& options) {
+  for (const std::string_view name :
+       words("cpus-per-task cpus-per-gpu exact exclusive mem mem-per-cpu mem-per-gpu gres gpus "
+             "gpus-per-node gpus-per-socket gpus-per-task ntasks-per-gpu gpu-bind"))
+    options.erase(name);
+  options.set("overlap", "");
+}
+
+void start_at_relative_node(ParsedOptions& options, sched::Request& request,
+                            const spec::InvocationContext& caller) {
+  const auto own = find_variable(caller.environment, "RAMIFY_JOB_NODES");
+  const auto nodes =
+      hosts_in(own ? *own : find_variable(caller.environment, "SLURM_JOB_NODELIST").value_or(""));
+  if (options.has("nodelist") || options.has("exclude")) {
+    options.refuse("relative", "it cannot be joined with --nodelist or --exclude");
+  }
+  const auto first = parse_number<std::uint32_t>(*options.text("relative"));
+  if (!first || *first >= nodes.size()) {
+    options.refuse("relative",
+                   fmt::format("the job has {}, counted from 0", count_of(nodes.size(), "node")));
+    return;
+  }
+  const auto rest = static_cast<std::uint32_t>(nodes.size()) - *first;
+  const std::uint32_t count = options.is_explicit("nodes")
+                                  ? request.min_nodes()
+                                  : std::min(rest, request.ranks() > 0 ? request.ranks() : rest);
+  if (count > rest) {
+    options.refuse("relative", fmt::format("from node {} on, the job has only {}", *first,
+                                           count_of(rest, "node")));
+    return;
+  }
+  request.set_required_hosts(fold_hosts(std::span(nodes).subspan(*first, count)));
+  request.set_min_nodes(count);
+  request.set_max_nodes(count);
+}
+
+void size_step(ParsedOptions& options, sched::Request& request,
+               const spec::InvocationContext& caller) {
+  const bool is_exact =
+      !options.has("whole") &&
+      (options.has("exact") || options.has("exclusive") || options.is_explicit("cpus-per-task"));
+  request.set_exclusive(!is_exact);
+  request.set_no_gpus(options.has("gres") &&
+                      request.gpus_per_node() + request.gpus_per_rank() == 0 &&
+                      (lowercase(*options.text("gres")) == "none" || request.gres().empty()));
+  const bool narrows = options.is_explicit("constraint") || options.has("exclude");
+  if (options.is_inherited("nodes") && (narrows || (is_exact && request.ranks() > 0)))
+    request.set_min_nodes(1);
+  if (options.has("relative")) start_at_relative_node(options, request, caller);
+}
+
+// Slurm's srun lets --nodes and --ntasks win, where sbatch refuses the job.
+void drop_impossible_limit(const ParsedOptions& options, sched::Request& request) {
+  const std::uint64_t room = std::uint64_t{request.max_nodes()} * request.ranks_per_node();
+  if (room == 0 || request.ranks() <= room || !options.is_explicit("ntasks")) return;
+  request.clear_ranks_per_node();
+  if (options.has("quiet")) return;
+  print_error({fmt::format("{} is left out: it is too low for {} on {}",
+                           options.spelling("ntasks-per-node"), count_of(request.ranks(), "task"),
+                           count_of(request.max_nodes(), "node"))});
+}
+
+std::uint32_t nodes_of(const sched::Request& request) {
+  const std::uint32_t implied =
+      request.ranks_per_node() > 0 ? divide_up(request.ranks(), request.ranks_per_node()) : 1;
+  return request.min_nodes() > 0
+             ? request.min_nodes()
+             : std::max({implied, 1U,
+                         static_cast<std::uint32_t>(hosts_in(request.required_hosts()).size())});
+}
+
+}  // namespace
+
+std::uint32_t tasks_of(const sched::Request& request) {
+  return request.ranks() > 0 ? request.ranks()
+                             : nodes_of(request) * std::max(request.ranks_per_node(), 1U);
+}
+
+void read_size(Component& component, JobOwner owner, const spec::InvocationContext& caller) {
+  ParsedOptions& options = component.options;
+  if (options.is_explicit("exclusive") && options.is_explicit("overlap"))
+    options.fail("--exclusive and --overlap exclude each other");
+  if (owner != JobOwner::nobody) prefer_explicit_sizes(options);
+  if (options.has("external-launcher")) forget_resources(options);
+  const auto hostfile = find_variable(caller.environment, "SLURM_HOSTFILE");
+  if (hostfile && !options.has("nodelist") && !options.has("nodefile")) {
+    options.set("nodefile", std::string(*hostfile));
+    if (!options.has("distribution")) options.set("distribution", "arbitrary");
+  }
+  const bool is_arbitrary = options.text("distribution").value_or("").starts_with("arbitrary");
+  if (is_arbitrary) options.erase_inherited("nodes ntasks ntasks-per-node");
+  if (owner == JobOwner::nobody) spread_gpus(options, caller);
+  sched::Request& request = component.request = read_request(options);
+  drop_impossible_limit(options, request);
+  if (owner != JobOwner::nobody) size_step(options, request, caller);
+  if (owner == JobOwner::nobody && options.has("relative"))
+    options.refuse("relative", "it is for a step within a job. Use --nodelist");
+  if (!is_arbitrary) return;
+
+  std::vector<std::string> order = hosts_in(request.required_hosts());
+  if (order.size() < std::max(request.ranks(), 1U))
+    options.refuse("distribution",
+                   "arbitrary needs a node for each task, in --nodelist or SLURM_HOSTFILE");
+  if (request.ranks() > 0) order.resize(std::min<std::size_t>(order.size(), request.ranks()));
+  request.set_required_hosts(fold_hosts(order));
+  request.set_ranks(static_cast<std::uint32_t>(order.size()));
+  request.set_min_nodes(static_cast<std::uint32_t>(std::set(order.begin(), order.end()).size()));
+  request.set_max_nodes(request.min_nodes());
+}
+
+void check_shared_options(std::span<Component> components) {
+  for (Component& later : components.subspan(1)) {
+    for (const char* option : shared_options) {
+      if (later.group && option == std::string_view("distribution")) continue;
+      if (later.options.is_explicit(option) &&
+          later.options.text(option) != components.front().options.text(option)) {
+        later.options.refuse(option,
+                             "the components of a step share it. Put it before the first program");
+      }
+    }
+  }
+}
+
+bool names_nodes(std::span<const Component> components) {
+  return components.size() > 1 && std::ranges::any_of(components, [](const Component& each) {
+           return each.options.is_explicit("nodes") || each.options.has("nodelist");
+         });
+}
+
+Result<sched::Request> merge(std::span<const Component> components, bool apart) {
+  if (components.size() == 1) return components.front().request;
+  for (const Component& each : components) {
+    if (each.request.ranks() == 0 && !apart && each.request.ranks_per_node() > 1)
+      return fail("give each component of the step its own --ntasks or --nodes");
+  }
+  for (const char* option : {"partition", "constraint", "reservation", "exclude"}) {
+    std::set<std::string> values;
+    for (const Component& each : components) {
+      if (each.options.has(option)) values.insert(*each.options.text(option));
+    }
+    if (values.size() > 1)
+      return fail("--{}: the components of a step share one. Choose their nodes with --nodelist",
+                  option);
+  }
+
+  sched::Request all;
+  std::uint32_t tasks = 0;
+  std::uint32_t nodes = 0;
+  std::uint32_t most_on_a_node = 0;
+  std::string hosts;
+  for (const Component& each : components) {
+    const sched::Request before = all;
+    all.MergeFrom(each.request);
+    all.set_cpus_per_rank(std::max(before.cpus_per_rank(), all.cpus_per_rank()));
+    all.set_gpus_per_node(std::max(before.gpus_per_node(), all.gpus_per_node()));
+    all.set_memory_per_node(std::max(before.memory_per_node(), all.memory_per_node()));
+    tasks += tasks_of(each.request);
+    nodes += nodes_of(each.request);
+    most_on_a_node =
+        std::max(most_on_a_node, divide_up(tasks_of(each.request), nodes_of(each.request)));
+    hosts += each.request.required_hosts() + ' ';
+  }
+  const auto named = hosts_in(hosts);
+  if (std::set(named.begin(), named.end()).size() < named.size())
+    return fail("--nodelist: the components of a step cannot share a node");
+  all.set_required_hosts(std::string(trim(hosts)));
+  all.set_ranks(apart ? 0 : tasks);
+  all.set_ranks_per_node(apart ? most_on_a_node : 0);
+  all.set_min_nodes(apart ? nodes : 0);
+  all.set_max_nodes(apart ? nodes : 0);
+  return all;
+}
+
+std::vector<Layout::Block> visit_apart(std::span<const Component> components,
+                                       std::span<const spec::Node> hosts) {
+  std::vector<std::vector<std::uint32_t>> places(components.size());
+  std::vector<std::uint32_t> unclaimed;
+  for (std::uint32_t host = 0; host < hosts.size(); ++host) {
+    const auto claimant = std::ranges::find_if(components, [&](const Component& each) {
+      return std::ranges::count(hosts_in(each.request.required_hosts()), hosts[host].name) > 0;
+    });
+    (claimant == components.end() ? unclaimed : places[claimant - components.begin()])
+        .push_back(host);
+  }
+  std::ranges::reverse(unclaimed);
+
+  std::vector<Layout::Block> visits;
+  for (std::size_t i = 0; i < components.size(); ++i) {
+    for (; places[i].size() < nodes_of(components[i].request) && !unclaimed.empty();
+         unclaimed.pop_back())
+      places[i].push_back(unclaimed.back());
+    const Counts counts = distribute_round_robin(tasks_of(components[i].request),
+                                                 Counts(places[i].size(), max_ranks));
+    for (std::size_t k = 0; k < counts.size(); ++k) visits.push_back({places[i][k], counts[k]});
+  }
+  return visits;
+}
+
+}  // namespace ramify::cmd::slurm

@@ -1,0 +1,187 @@
+#include "launcher/cmd/timeline/model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/host_list.h"
+#include "base/text.h"
+
+namespace ramify::cmd::timeline {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t max_named_hosts = 3;
+constexpr std::size_t max_host_rows = 24;
+constexpr std::size_t max_markers = 12;
+constexpr std::size_t max_name_length = 40;
+constexpr std::size_t max_list_length = 160;
+constexpr std::size_t max_message_length = 600;
+
+// What is said of the hosts that did not finish each stage.
+constexpr std::array<std::string_view, number(Stage::ending)> unfinished_texts{
+    "never linked",
+    "never finished preparing",
+    "never finished spawning",
+    "never entered the first fence",
+    "waited in the first fence for the others",
+    "never left the first fence",
+    "never reported that all ranks had ended"};
+
+struct Timing {
+  std::chrono::microseconds length;  // Whole, so that rounding errors break no ties.
+  const HostTimeline* host;
+};
+
+// Hosts that took equally long keep the step's order.
+bool took_longer(const Timing& a, const Timing& b) {
+  return std::tie(b.length, a.host) < std::tie(a.length, b.host);
+}
+
+// Sorts the first `count` items and returns the median, in time linear in all of them.
+template <class Item, class Order>
+Item rank_first(std::vector<Item>& items, std::size_t count, Order order) {
+  const auto middle = items.begin() + std::ssize(items) / 2;
+  std::ranges::nth_element(items, middle, order);
+  const Item median = *middle;
+  const auto last = items.begin() + static_cast<std::ptrdiff_t>(std::min(count, items.size()));
+  std::ranges::partial_sort(items, last, order);
+  items.erase(last, items.end());
+  return median;
+}
+
+StageRow measure(Stage stage, std::vector<Timing>& timings) {
+  const Timing median = rank_first(timings, max_named_hosts, took_longer);
+  std::vector<std::string> names;
+  if (stage != Stage::waiting && stage != Stage::ending) {
+    for (const Timing& timing : timings)
+      names.push_back(shorten(timing.host->name, max_name_length));
+  }
+  return {stage, median.length, timings.front().length, fmt::to_string(fmt::join(names, ", "))};
+}
+
+void add_stages(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
+  std::array<std::vector<Timing>, stage_names.size()> timings;
+  for (const HostTimeline& host : hosts) {
+    for (const Span& span : host.spans) {
+      const auto length = std::chrono::round<std::chrono::microseconds>(span.length());
+      if (span.finished) timings.at(number(span.stage)).push_back({length, &host});
+    }
+  }
+  model.full_bar = 1us;
+  for (std::size_t i = 0; i < timings.size(); ++i) {
+    if (timings.at(i).empty()) continue;
+    const StageRow& row = model.stages.emplace_back(measure(static_cast<Stage>(i), timings.at(i)));
+    if (row.stage < Stage::running) model.full_bar = std::max(model.full_bar, row.slowest);
+  }
+}
+
+// All hosts leave the fence together, so they are told apart by when they came to it.
+void add_slowest_hosts(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
+  if (hosts.empty()) return;
+  const auto sort_key = [](const HostTimeline* host) {
+    const eventlog::Seconds ready =
+        host->through(Stage::start_up).value_or(eventlog::Seconds::max());
+    return std::tuple(host->stuck_in().value_or(Stage::ending), -ready, host);
+  };
+  std::vector<const HostTimeline*> order;
+  order.reserve(hosts.size());
+  for (const HostTimeline& host : hosts) order.push_back(&host);
+  const HostTimeline* median = rank_first(
+      order, max_host_rows,
+      [&](const HostTimeline* a, const HostTimeline* b) { return sort_key(a) < sort_key(b); });
+
+  for (const HostTimeline* host : order) model.slowest_hosts.push_back(*host);
+  if (hosts.size() > order.size()) model.median_host = *median;
+}
+
+void add_unfinished(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
+  std::array<std::vector<std::string>, unfinished_texts.size()> stuck;
+  for (const HostTimeline& host : hosts) {
+    if (const auto stage = host.stuck_in()) stuck.at(number(*stage)).push_back(host.name);
+  }
+  for (std::size_t i = 0; i < stuck.size(); ++i) {
+    if (stuck.at(i).empty()) continue;
+    model.remarks.push_back(fmt::format("{} {}: {}", count_of(stuck.at(i).size(), "host"),
+                                        unfinished_texts.at(i),
+                                        shorten(fold_hosts(stuck.at(i)), max_list_length)));
+  }
+}
+
+// The first few and the last few, and the failure wherever it is.
+void add_markers(TimelineModel& model, const std::vector<eventlog::Marker>& markers) {
+  const auto failure = std::ranges::find_if(markers, &eventlog::Marker::is_failure);
+  for (auto next = markers.begin(); next != markers.end(); ++next) {
+    const std::size_t to_edge = std::min(next - markers.begin(), markers.end() - next - 1);
+    if (to_edge >= max_markers / 2 && next != failure) continue;
+    model.markers.push_back(
+        {next->time, shorten(next->text, max_message_length), next->is_failure});
+  }
+  if (const std::size_t omitted = markers.size() - model.markers.size()) {
+    model.remarks.push_back(
+        fmt::format("Not shown: {} of {} signals and notices.", omitted, markers.size()));
+  }
+}
+
+std::optional<eventlog::Seconds> launch_time(const std::vector<HostTimeline>& hosts) {
+  std::optional<eventlog::Seconds> latest;
+  for (const HostTimeline& host : hosts) {
+    const auto running = host.through(Stage::fence);
+    if (!running) return std::nullopt;
+    latest = std::max(latest, running);
+  }
+  return latest;
+}
+
+std::string title_of(const eventlog::ParsedEvents& events) {
+  const std::string programs = fmt::to_string(fmt::join(events.programs, " : "));
+  return fmt::format("{}: {} on {} (job {}, step {})", shorten(programs, max_name_length),
+                     count_of(events.ranks, "rank"), count_of(events.hosts.size(), "host"),
+                     shorten(events.job, max_name_length), shorten(events.step, max_name_length));
+}
+
+std::string outcome_of(const eventlog::ParsedEvents& events,
+                       std::optional<eventlog::Seconds> launched) {
+  const std::string launch =
+      launched ? "Launched in " + format_seconds(*launched) : "The launch did not finish";
+  const std::string end = format_seconds(events.end);
+  if (!events.status) return fmt::format("{}. The events stop at {}, before the end.", launch, end);
+  return fmt::format("{}. Ended with status {} after {}.", launch, *events.status, end);
+}
+
+}  // namespace
+
+TimelineModel make_model(const eventlog::ParsedEvents& events) {
+  const std::vector<HostTimeline> hosts = trace_hosts(events);
+  TimelineModel model{.title = title_of(events),
+                      .host_count = hosts.size(),
+                      .launched = launch_time(hosts),
+                      .end = events.end};
+  model.outcome = outcome_of(events, model.launched);
+  add_stages(model, hosts);
+  add_slowest_hosts(model, hosts);
+  add_unfinished(model, hosts);
+  add_markers(model, events.markers);
+  if (events.cut_line) {
+    model.remarks.push_back(fmt::format("Line {} is cut off, and was skipped.", *events.cut_line));
+  }
+  return model;
+}
+
+std::string format_seconds(eventlog::Seconds time) {
+  if (time < 99.95ms) return fmt::format("{:.1f} ms", time / 1ms);
+  if (time < 999.5ms) return fmt::format("{:.0f} ms", time / 1ms);
+  if (time < 100s) return fmt::format("{:.2f} s", time.count());
+  return format_duration(std::chrono::round<std::chrono::seconds>(time));
+}
+
+std::string shorten(std::string_view text, std::size_t most) {
+  if (text.size() <= most) return std::string(text);
+  std::size_t kept = most - 3;
+  while (kept > 0 && continues_character(text[kept])) --kept;
+  return fmt::format("{}...", text.substr(0, kept));
+}
+
+}  // namespace ramify::cmd::timeline

@@ -1,0 +1,87 @@
+#include "launcher/cmd/timeline/timeline_command.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/step_result.h"
+#include "base/text.h"
+#include "launcher/cmd/parser.h"
+#include "launcher/cmd/timeline/draw.h"
+#include "launcher/eventlog/reader.h"
+
+namespace ramify::cmd::timeline {
+namespace {
+
+Result<Fd> open_events(const std::string& path) {
+  if (path == "-") return duplicate(STDIN_FILENO);
+  Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file) return file;
+  return fail("cannot read {}: {}. Record a step with 'ramify run --events FILE'", quote(path),
+              errno_text());
+}
+
+Result<eventlog::ParsedEvents> read_events(const Fd& file, const std::string& path) {
+  eventlog::Reader reader(path == "-" ? "standard input" : path);
+  for (;;) {
+    pollfd input{.fd = file.get(), .events = POLLIN};
+    poll(&input, 1, -1);  // Standard input may be non-blocking.
+    const ReadResult block = read_some(file.get());
+    if (block.error) {
+      return fail("cannot read {}: {}. Give the file that 'ramify run --events' wrote", quote(path),
+                  errno_text(block.error));
+    }
+    if (block.ended) return std::move(reader).finish();
+    if (const Status fed = reader.feed(block.data); !fed) return fail(fed.error());
+  }
+}
+
+bool is_file_at(const Fd& file, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(file.get(), &opened) == 0 && stat(path.c_str(), &named) == 0 &&
+         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+Status save_drawing(const std::string& path, std::string_view svg, const Fd& events) {
+  if (is_file_at(events, path)) {
+    return fail("--svg: {} holds the events. Give the drawing another name", quote(path));
+  }
+  Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  int error = file ? write_all(file.get(), svg) : errno;
+  if (!error && close(file.release()) < 0) error = errno;  // NFS reports a full disk only now.
+  if (!error) return {};
+  return fail("--svg: cannot write {}: {}. Choose another place", quote(path), errno_text(error));
+}
+
+}  // namespace
+
+int timeline_command(std::span<const std::string> arguments) {
+  std::optional<std::string> svg;
+  Parser parser("ramify timeline", "Draw where the time of a launch went.", "FILE",
+                "FILE was written by 'ramify run --events FILE', and '-' is standard input.\n"
+                "See 'man ramify-timeline'.");
+  parser.option("--svg", "OUT", read_text(svg), "Also draw it as SVG; '-' prints the SVG alone");
+  const auto paths = parser.parse_mixed(arguments);
+  if (!paths) return print_error(paths.error());
+  if (!parser.help().empty()) return print(parser.help());
+  if (paths->size() != 1) {
+    return print_error({"timeline takes one file, written by 'ramify run --events FILE'"});
+  }
+
+  const auto file = open_events(paths->front());
+  if (!file) return print_error(file.error());
+  const auto model = read_events(*file, paths->front()).map(make_model);
+  if (!model) return print_error(model.error());
+
+  if (svg == "-") return print(draw_svg(*model));
+  if (svg) {
+    const Status saved = save_drawing(*svg, draw_svg(*model), *file);
+    if (!saved) return print_error(saved.error());
+  }
+  return print(draw_text(*model));
+}
+
+}  // namespace ramify::cmd::timeline

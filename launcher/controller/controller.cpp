@@ -1,0 +1,358 @@
+#include "launcher/controller/controller.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/environment.h"
+#include "base/os/daemonize.h"
+#include "base/text.h"
+#include "launcher/controller/rpc_handler.h"
+#include "launcher/node/daemon_starter.h"
+#include "launcher/spec/manager_tools.h"
+#include "launcher/spec/plan.h"
+#include "launcher/spec/step_spec.h"
+#include "tree/net/listener.h"
+#include "tree/net/message_link.h"
+#include "tree/net/tcp.h"
+
+namespace ramify::controller {
+namespace {
+
+constexpr int shutdown_signal = SIGUSR1;
+constexpr std::array controller_signals{SIGTERM, SIGINT, SIGHUP, shutdown_signal};
+constexpr std::size_t max_unauthenticated = 1024;
+constexpr std::chrono::seconds save_retry_interval{1};  // While the disk refuses.
+constexpr std::chrono::seconds startup_wait{3};
+
+// Connects the sockets, the clock and the database to the cluster's decisions.
+class Controller {
+ public:
+  Controller(const ControllerConfig& config, Database& database,
+             proto::DaemonConfig daemon_template, sched::NodeSet local, Fd listener);
+  void run();
+
+ private:
+  JobManager::Actions manager_actions();
+  void on_accept(Fd socket);
+  Status on_request(ClientId client, std::string_view bytes);
+  void on_disconnect(ClientId client, const Error& error);
+  void send(ClientId client, const proto::RpcResponse& response);
+  void shut_down(const std::string& caller);
+
+  void request_cycle();
+  void run_cycle();
+  void save();
+  Time report_start();
+  void finish_shutdown();
+
+  const ControllerConfig& config_;
+  Database& database_;
+  EventLoop loop_;
+  os::Signals signals_;
+  tree::net::Listener listener_;
+  std::map<ClientId, tree::net::MessageLink> channels_;
+  std::set<ClientId> unauthenticated_;  // Those that have not yet proved the secret.
+  std::uint64_t connections_ = 0;
+
+  ResponseQueue responses_;
+  std::optional<NodeManager>
+      node_manager_;  // These two hear of the cluster, and so come before and after it.
+  std::optional<RpcHandler> rpc_handler_;
+  JobManager manager_;
+  node::DaemonStarter daemon_starter_;
+
+  Timer next_cycle_{loop_};
+  bool cycle_requested_ = false;
+  // Queued jobs should get the best nodes, and not those that happen to come up first.
+  Time startup_wait_end_ = client::wall_clock() + startup_wait;
+  std::string save_error_;
+  std::map<ClientId, Time> up_clients_;  // 'ramify up', and when each is due a word on the delay.
+  std::vector<ClientId> down_clients_;
+  bool is_shutting_down_ = false;
+  std::optional<std::string> shutdown_caller_;  // Until its wish has been carried out.
+};
+
+Controller::Controller(const ControllerConfig& config, Database& database,
+                       proto::DaemonConfig daemon_template, sched::NodeSet local, Fd listener)
+    : config_(config),
+      database_(database),
+      signals_(loop_, controller_signals,
+               [this](int signal) {
+                 signal == shutdown_signal ? shut_down("the end of 'ramify up'") : loop_.stop();
+               }),
+      listener_(loop_, std::move(listener), [this](Fd socket) { on_accept(std::move(socket)); }),
+      manager_(config.inventory, database.load(), database.next_job_id(), client::wall_clock(),
+               manager_actions()),
+      daemon_starter_(loop_, signals_, [this](const proto::DaemonStartResult& start_result) {
+        request_cycle();
+        node_manager_->on_start_result(std::nullopt, start_result);
+      }) {
+  node_manager_.emplace(
+      manager_, std::move(daemon_template), std::move(local),
+      NodeManager::Actions{.send = std::bind_front(&Controller::send, this),
+                           .start_daemon = [this](const proto::DaemonConfig& daemon) {
+                             daemon_starter_.start(daemon);
+                           }});
+  rpc_handler_.emplace(manager_, database_, *node_manager_, responses_);
+}
+
+JobManager::Actions Controller::manager_actions() {
+  return {.command =
+              [this](NodeId node, const proto::NodeCommand& command) {
+                if (node_manager_) node_manager_->send_command(node, command);
+              },
+          .load_script = [this](const proto::Job& job) { return database_.script_of(job); },
+          .archive = [this](std::uint32_t first,
+                            std::uint32_t end) { return database_.jobs(first, end); },
+          .on_change =
+              [this](const Job& job) {
+                if (rpc_handler_) rpc_handler_->on_job_change(job);
+              },
+          .signal_steps = [this](const Job& job,
+                                 int signal) { rpc_handler_->signal_steps(job, signal); }};
+}
+
+void Controller::run() {
+  request_cycle();
+  loop_.run();
+}
+
+void Controller::on_accept(Fd socket) {
+  if (unauthenticated_.size() == max_unauthenticated)
+    channels_.erase(unauthenticated_.extract(unauthenticated_.begin()).value());
+  const ClientId client{++connections_};
+  unauthenticated_.insert(client);
+  channels_.try_emplace(client, loop_, std::move(socket),
+                        tree::net::to_secret(node_manager_->endpoint().secret()),
+                        tree::net::Credentials::Side::parent,
+                        tree::net::MessageLink::Events{
+                            .on_open = [this, client] { unauthenticated_.erase(client); },
+                            .on_message = std::bind_front(&Controller::on_request, this, client),
+                            .on_close = std::bind_front(&Controller::on_disconnect, this, client)});
+}
+
+Status Controller::on_request(ClientId client, std::string_view bytes) {
+  proto::RpcRequest request;
+  if (!deserialize(bytes, request)) request.Clear();  // It is told so, or it would ask again.
+  request_cycle();
+  const std::optional<NodeId> node = node_manager_->node_of(client);
+  switch (request.kind_case()) {
+    case proto::RpcRequest::kRegistration: {
+      tree::net::MessageLink& channel = channels_.at(client);
+      channel.set_stopped(tree::net::MessageLink::StoppedPeer::is_lost);
+      node_manager_->on_registration(
+          client, request.registration(),
+          {tree::net::peer_address(channel.socket()), tree::net::local_address(channel.socket())});
+      if (node_manager_->daemons_are_tasks())
+        daemon_starter_.on_registered(request.registration().node());
+      break;
+    }
+    case proto::RpcRequest::kJobStatus:
+      if (node) manager_.on_job_status(*node, request.job_status());
+      break;
+    case proto::RpcRequest::kDaemonStarted:
+      if (node) node_manager_->on_start_result(node, request.daemon_started());
+      break;
+    case proto::RpcRequest::kShuttingDown:
+      if (node) manager_.on_node_down(*node, request.shutting_down());
+      break;
+    case proto::RpcRequest::kAdopted: rpc_handler_->on_adopted(request.adopted()); break;
+    case proto::RpcRequest::kUp:
+      node_manager_->restart_daemons(config_.inventory.in_service());
+      up_clients_[client] = manager_.now() + startup_wait;
+      break;
+    case proto::RpcRequest::kDown:
+      down_clients_.push_back(client);
+      shut_down(request.caller());
+      break;
+    default: rpc_handler_->on_request(client, request);
+  }
+  return {};
+}
+
+void Controller::on_disconnect(ClientId client, const Error& error) {
+  channels_.erase(client);
+  if (unauthenticated_.erase(client) > 0) return;
+  request_cycle();
+  up_clients_.erase(client);
+  node_manager_->on_disconnect(client, error.message);
+  rpc_handler_->on_disconnect(client);
+}
+
+void Controller::send(ClientId client, const proto::RpcResponse& response) {
+  if (const auto found = channels_.find(client); found != channels_.end())
+    found->second.send(response);
+}
+
+void Controller::shut_down(const std::string& caller) {
+  request_cycle();
+  if (!std::exchange(is_shutting_down_, true)) shutdown_caller_ = caller;
+}
+
+// Comes before every event. Those that arrive together share one pass and one write.
+void Controller::request_cycle() {
+  manager_.advance_to(client::wall_clock());
+  if (!std::exchange(cycle_requested_, true)) next_cycle_.soon([this] { run_cycle(); });
+}
+
+void Controller::run_cycle() {
+  cycle_requested_ = false;
+  manager_.advance_to(client::wall_clock());
+  Time due = node_manager_->process_timers();
+  // A job that ended under no controller must not be cancelled before its node has said so.
+  if (shutdown_caller_ && !manager_.node_table().awaits_any())
+    rpc_handler_->close(*std::exchange(shutdown_caller_, {}));
+  due = std::min(due, rpc_handler_->process_timers());
+  if (startup_wait_end_ != never &&
+      (startup_wait_end_ <= manager_.now() || node_manager_->awaited().empty()))
+    startup_wait_end_ = never;
+  const bool may_start = startup_wait_end_ == never && !is_shutting_down_ &&
+                         !config_.shutdown_only && save_error_.empty();
+  due = std::min({due, startup_wait_end_, manager_.process_timers(may_start)});
+  due = std::min(due, report_start());
+  const bool was_paused = !save_error_.empty();
+  save();
+  if (!save_error_.empty()) due = std::min(due, manager_.now() + save_retry_interval);
+  if (was_paused && save_error_.empty()) due = manager_.now();
+  if (is_shutting_down_ && !shutdown_caller_ && manager_.queue().running().empty())
+    finish_shutdown();
+
+  for (auto& [client, response] : std::exchange(responses_, {})) {
+    const bool is_in_doubt = response.has_done() && !save_error_.empty();
+    send(client,
+         is_in_doubt ? answer::error("that is done, but not yet saved: " + save_error_) : response);
+  }
+  if (!cycle_requested_)
+    next_cycle_.after(std::max(due - client::wall_clock(), Duration(1)), [this] { run_cycle(); });
+}
+
+void Controller::save() {
+  const client::Records records = manager_.unsaved();
+  if (records.empty()) return;
+  const Status saved = database_.save(records);
+  if (!saved && save_error_.empty())
+    print_error({client::format_time(manager_.now()) + ": " + saved.error().message});
+  save_error_ = saved ? "" : saved.error().message;
+  rpc_handler_->set_pause(saved ? "" : "the controller " + save_error_);
+  saved ? manager_.mark_saved() : manager_.undo_unsaved_starts();
+}
+
+Time Controller::report_start() {
+  if (up_clients_.empty()) return never;
+  const sched::NodeSet awaited = node_manager_->awaited();
+  Time due = never;
+  for (auto& [client, notice_due] : up_clients_) {
+    if (awaited.empty()) {
+      proto::RpcResponse response;
+      response.set_json(Reports(manager_, "").nodes());
+      responses_.emplace_back(client, std::move(response));
+    } else if (notice_due <= manager_.now()) {
+      notice_due = never;
+      responses_.emplace_back(
+          client, answer::notice("still waiting for " + config_.inventory.fold(awaited)));
+    }
+    due = std::min(due, notice_due);
+  }
+  if (awaited.empty()) up_clients_.clear();
+  return due;
+}
+
+void Controller::finish_shutdown() {
+  node_manager_->stop_daemons();
+  if (!node_manager_->is_empty() || manager_.node_table().awaits_any()) return;
+  daemon_starter_.cancel_tasks();
+  config_.directory.unpublish(config_.cluster_config);
+  rpc_handler_->reject_waiters();
+  for (const ClientId client : std::exchange(down_clients_, {}))
+    responses_.emplace_back(client, answer::done());
+  // Sending takes a turn of the loop.
+  loop_.post([this] { loop_.post([this] { loop_.stop(); }); });
+}
+
+std::vector<std::string> addresses_of(const sched::Inventory& inventory) {
+  std::vector<std::string> addresses;
+  for (const NodeId node : inventory.all()) addresses.push_back(inventory[node].address);
+  return addresses;
+}
+
+sched::NodeSet local_nodes(const ControllerConfig& config) {
+  const sched::Inventory& inventory = config.inventory;
+  const auto is_here = spec::find_this_machine(addresses_of(inventory), config.caller.host_name);
+  return inventory.all().where([&](NodeId node) {
+    return config.cluster_config.is_virtual() ||
+           (config.cluster_config.file().empty() && config.cluster_config.hosts().empty()) ||
+           is_here[number(node)];
+  });
+}
+
+// The daemons of an earlier controller dial its port, so that is taken again.
+Result<Fd> listen_for_requests(proto::ControllerEndpoint& endpoint, bool is_all_local) {
+  const auto listen =
+      is_all_local ? tree::net::listen_on_loopback : tree::net::listen_on_all_addresses;
+  if (endpoint.port() != 0) {
+    if (Fd socket = listen(static_cast<std::uint16_t>(endpoint.port()))) return socket;
+  }
+  Fd socket = tree::net::listen_below_ephemeral_ports(listen);
+  if (!socket) return fail("the controller cannot listen on a port: {}", errno_text());
+  endpoint.set_secret(tree::net::to_bytes(tree::net::random_secret()));
+  endpoint.set_port(tree::net::local_port(socket.get()));
+  return socket;
+}
+
+Status serve(const ControllerConfig& config, const Callback& ready) {
+  prctl(PR_SET_NAME, "ramify-control");
+  if (config.ends_with_parent) prctl(PR_SET_PDEATHSIG, shutdown_signal);
+  umask(S_IRWXG | S_IRWXO);
+  os::raise_descriptor_limit();
+  std::signal(SIGXFSZ, SIG_IGN);
+  const auto lock = config.directory.lock();
+  if (!lock) return fail(lock.error());
+  auto database = Database::open(config.directory.database());
+  if (!database) return fail(database.error());
+
+  proto::DaemonConfig daemon_template;
+  daemon_template.mutable_tree()->set_executable(config.caller.executable);
+  daemon_template.mutable_tree()->set_start_timeout_ms(spec::StepSpec().start_timeout.count());
+  spec::set_remote_shell(
+      *daemon_template.mutable_tree(),
+      spec::choose_remote_shell(addresses_of(config.inventory), config.caller).shell,
+      config.caller.environment);
+
+  sched::NodeSet local = local_nodes(config);
+  const bool is_all_local = local == config.inventory.all();
+  proto::ControllerEndpoint& endpoint = *daemon_template.mutable_controller() =
+      config.directory.find_endpoint().value_or(std::nullopt).value_or(proto::ControllerEndpoint());
+  auto listener = listen_for_requests(endpoint, is_all_local);
+  if (!listener) return fail(listener.error());
+  endpoint.set_directory(config.directory.path());
+  *endpoint.mutable_cluster() = config.cluster_config;
+  endpoint.clear_addresses();
+  if (!is_all_local) {
+    for (std::string& address : tree::net::own_addresses())
+      endpoint.add_addresses(std::move(address));
+  }
+  if (Status published = config.directory.publish(endpoint); !published) return published;
+
+  const Fd log(
+      open(config.directory.log().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+  dup2(log.get(), STDERR_FILENO);
+  Controller controller(config, *database, std::move(daemon_template), std::move(local),
+                        std::move(*listener));
+  ready();
+  controller.run();
+  database->close();
+  _exit(0);  // So that 'ramify down' sees its connection close only when we are gone.
+}
+
+}  // namespace
+
+Status start_controller(const ControllerConfig& config) {
+  return config.directory.create().and_then(
+      [&] { return os::daemonize([&](const Callback& ready) { return serve(config, ready); }); });
+}
+
+}  // namespace ramify::controller

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "launcher/client/state_directory.h"
+#include "launcher/spec/invocation_context.h"
+#include "sched/inventory.h"
+
+namespace ramify::controller {
+
+struct ControllerConfig {
+  client::StateDirectory directory;
+  proto::ClusterConfig cluster_config;
+  sched::Inventory inventory;
+  spec::InvocationContext caller;
+  bool ends_with_parent = false;
+  bool shutdown_only = false;  // It starts no job meanwhile.
+};
+
+// Returns once the controller takes calls. SIGTERM ends it and leaves its jobs to the next one.
+Status start_controller(const ControllerConfig& config);
+
+}  // namespace ramify::controller

@@ -1,0 +1,282 @@
+#include "launcher/controller/database.h"
+
+#include <sqlite3.h>
+
+#include <stdexcept>
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+namespace ramify::controller {
+namespace {
+
+constexpr int application_id = 0x52616d69;  // "Rami".
+
+// Each record is a message of messages.proto. The tasks of an array share one script.
+constexpr const char* schema = R"(
+  CREATE TABLE jobs (id INTEGER PRIMARY KEY, script INTEGER, token BLOB, ended INTEGER, record BLOB);
+  CREATE INDEX live_jobs ON jobs (script) WHERE NOT ended;
+  CREATE INDEX tokens ON jobs (token);
+  CREATE TABLE scripts (id INTEGER PRIMARY KEY, record BLOB);
+  CREATE TABLE events (job INTEGER, time INTEGER, step BLOB, text BLOB);
+  CREATE INDEX stories ON events (job);
+  CREATE TABLE steps (job INTEGER, number INTEGER, record BLOB, PRIMARY KEY (job, number));
+  CREATE TABLE nodes (name BLOB PRIMARY KEY, record BLOB);
+  CREATE TABLE reservations (record BLOB);
+)";
+
+std::uint32_t script_id(const proto::Job& job) {
+  return job.has_task() ? job.task().first_job() : job.id();
+}
+
+int bind_value(sqlite3_stmt* statement, int index, std::int64_t value) {
+  return sqlite3_bind_int64(statement, index, value);
+}
+
+int bind_value(sqlite3_stmt* statement, int index, const std::string& bytes) {
+  return sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), SQLITE_TRANSIENT);
+}
+
+}  // namespace
+
+class Database::Rows {
+ public:
+  Rows(const Database& database, sqlite3_stmt* statement)
+      : database_(database), statement_(statement, sqlite3_reset) {}
+
+  bool next() {
+    const int code = sqlite3_step(statement_.get());
+    if (code != SQLITE_ROW && code != SQLITE_DONE) database_.check(code);
+    return code == SQLITE_ROW;
+  }
+
+  std::int64_t number(int column) { return sqlite3_column_int64(statement_.get(), column); }
+  std::int64_t only_number() { return next() ? number(0) : 0; }
+
+  std::string bytes(int column) {
+    const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_.get(), column));
+    return {data, data + sqlite3_column_bytes(statement_.get(), column)};
+  }
+
+ private:
+  const Database& database_;
+  std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_reset)> statement_;
+};
+
+void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
+void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+
+void Database::check(int code) const {
+  if (code == SQLITE_OK) return;
+  const char* detail = sqlite3_errmsg(connection_.get());
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
+    fail_as_damaged(detail);
+  const int cause = sqlite3_system_errno(connection_.get());
+  throw std::runtime_error(
+      fmt::format("cannot write {}: {}{}. {}", path_.native(), detail,
+                  code != SQLITE_FULL && cause != 0 ? fmt::format(" ({})", errno_text(cause)) : "",
+                  code == SQLITE_FULL || code == SQLITE_IOERR ? "Make room on that disk"
+                                                              : "Check that folder"));
+}
+
+void Database::fail_as_damaged(std::string_view detail) const {
+  throw std::runtime_error(
+      fmt::format("{} is damaged: {}. It is left as it is. Restore a copy, or move it aside to "
+                  "start with an empty queue",
+                  path_.native(), quote(detail)));
+}
+
+template <class... Values>
+Database::Rows Database::query(const char* sql, const Values&... values) {
+  auto& statement = statements_[sql];
+  if (!statement) {
+    sqlite3_stmt* prepared = nullptr;
+    check(sqlite3_prepare_v2(connection_.get(), sql, -1, &prepared, nullptr));
+    statement.reset(prepared);
+  }
+  [[maybe_unused]] int index = 0;
+  (check(bind_value(statement.get(), ++index, values)), ...);
+  return {*this, statement.get()};
+}
+
+template <class... Values>
+void Database::execute(const char* sql, const Values&... values) {
+  query(sql, values...).next();
+}
+
+template <class Message, class... Values>
+std::vector<Message> Database::read_records(const char* sql, const Values&... values) {
+  std::vector<Message> records;
+  for (Rows rows = query(sql, values...); rows.next();) {
+    if (!deserialize(rows.bytes(0), records.emplace_back()))
+      fail_as_damaged("a record cannot be read");
+  }
+  return records;
+}
+
+template <class Writes>
+Status Database::transact(const Writes& writes) {
+  try {
+    execute("BEGIN IMMEDIATE");
+    writes();
+    execute("COMMIT");
+    return {};
+  } catch (const std::runtime_error& error) {
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    return fail("{}", error.what());
+  }
+}
+
+Result<Database> Database::open(const std::filesystem::path& path) {
+  Database database(path);
+  try {
+    // SQLite would take the empty file for a new one, and delete the log that has the data.
+    std::error_code absent;
+    const auto log_size = std::filesystem::file_size(path.native() + "-wal", absent);
+    if (!absent && log_size > 0 && std::filesystem::file_size(path, absent) == 0)
+      database.fail_as_damaged("it is empty");
+
+    sqlite3* connection = nullptr;
+    const int code = sqlite3_open(path.c_str(), &connection);
+    database.connection_.reset(connection);
+    database.check(code);
+    database.prepare_file();
+    database.load();
+    database.migrate();
+  } catch (const std::runtime_error& error) {
+    return fail("{}", error.what());
+  }
+  return database;
+}
+
+void Database::close() {
+  statements_.clear();
+  connection_.reset();
+}
+
+void Database::prepare_file() {
+  sqlite3* connection = connection_.get();
+  sqlite3_busy_timeout(connection, 2000);
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  const bool is_new = query("SELECT count(*) FROM sqlite_schema").only_number() == 0;
+  const std::int64_t version = query("PRAGMA user_version").only_number();
+  if (version > format_version) {
+    throw std::runtime_error(fmt::format(
+        "{} has format version {}, and this Ramify knows only up to {}. Use the newer Ramify that "
+        "wrote it, or another --state folder",
+        path_.native(), version, format_version));
+  }
+  if (!is_new && (version < 1 || query("PRAGMA application_id").only_number() != application_id)) {
+    fail_as_damaged("it is not a Ramify queue");
+  }
+  if (Rows integrity = query("PRAGMA quick_check(1)");
+      integrity.next() && integrity.bytes(0) != "ok") {
+    fail_as_damaged(words(integrity.bytes(0), "\n").back());
+  }
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+
+  execute("PRAGMA journal_mode = WAL");
+  execute("PRAGMA synchronous = FULL");
+  if (!is_new) return;
+  const std::string creation =
+      fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT", schema,
+                  application_id, format_version);
+  check(sqlite3_exec(connection, creation.c_str(), nullptr, nullptr, nullptr));
+}
+
+// Version 2 only added to the records, so those of version 1 are read as they are.
+void Database::migrate() {
+  if (query("PRAGMA user_version").only_number() == 1) execute("PRAGMA user_version = 2");
+}
+
+void Database::put(const proto::Job& job) {
+  const bool has_ended = job.state() == proto::Job::ENDED;
+  execute(
+      "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET ended = ?4, record = "
+      "?5",
+      job.id(), script_id(job), job.token(), has_ended, job.SerializeAsString());
+  // A script holds its submitter's environment, which should not outlive its use.
+  if (!has_ended) return;
+  execute(
+      "DELETE FROM scripts WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE script = ?1 AND "
+      "NOT ended)",
+      script_id(job));
+}
+
+Status Database::submit(std::span<const proto::Job> jobs, const proto::BatchScript& script) {
+  return transact([&] {
+    for (const proto::Job& job : jobs) put(job);
+    execute("REPLACE INTO scripts VALUES (?, ?)", script_id(jobs.front()),
+            script.SerializeAsString());
+  });
+}
+
+Status Database::save(const client::Records& records) {
+  return transact([&] {
+    for (const proto::Job& job : records.jobs) put(job);
+    for (const client::LogEntry& event : records.events) {
+      execute("INSERT INTO events VALUES (?, ?, ?, ?)", number(event.job),
+              client::store_time(event.time), event.step, event.text);
+    }
+    for (const auto& [job, step] : records.ended_steps) {
+      execute("REPLACE INTO steps VALUES (?, ?, ?)", number(job), step.number(),
+              step.SerializeAsString());
+    }
+    for (const proto::NodeRecord& node : records.nodes) {
+      execute("REPLACE INTO nodes VALUES (?, ?)", node.name(), node.SerializeAsString());
+    }
+    if (!records.reservations) return;
+    execute("DELETE FROM reservations");
+    for (const proto::Reservation& reservation : *records.reservations) {
+      execute("INSERT INTO reservations VALUES (?)", reservation.SerializeAsString());
+    }
+  });
+}
+
+client::Records Database::load() {
+  return {.jobs = read_records<proto::Job>(
+              "SELECT record FROM jobs WHERE NOT ended ORDER BY script, id"),
+          .nodes = read_records<proto::NodeRecord>("SELECT record FROM nodes"),
+          .reservations = read_records<proto::Reservation>("SELECT record FROM reservations")};
+}
+
+std::uint32_t Database::next_job_id() {
+  const auto last = read_records<proto::Job>("SELECT record FROM jobs ORDER BY id DESC LIMIT 1");
+  return last.empty() ? 1 : client::id_after(last.front());
+}
+
+std::optional<sched::JobId> Database::find_token(std::string_view token) {
+  const std::int64_t id =
+      query("SELECT min(id) FROM jobs WHERE token = ?", std::string(token)).only_number();
+  return id > 0 ? std::optional(static_cast<sched::JobId>(id)) : std::nullopt;
+}
+
+std::vector<proto::Job> Database::jobs(std::uint32_t first, std::uint32_t end) {
+  return read_records<proto::Job>("SELECT record FROM jobs WHERE id >= ? AND id < ? ORDER BY id",
+                                  first, end);
+}
+
+proto::BatchScript Database::script_of(const proto::Job& job) {
+  auto found =
+      read_records<proto::BatchScript>("SELECT record FROM scripts WHERE id = ?", script_id(job));
+  if (found.empty() || found.front().command().empty())
+    fail_as_damaged("a job's script is missing");
+  return std::move(found.front());
+}
+
+std::vector<proto::JobStep> Database::ended_steps_of(sched::JobId job) {
+  return read_records<proto::JobStep>("SELECT record FROM steps WHERE job = ? ORDER BY number",
+                                      number(job));
+}
+
+std::vector<client::LogEntry> Database::events_of(sched::JobId job) {
+  std::vector<client::LogEntry> events;
+  for (Rows rows =
+           query("SELECT time, step, text FROM events WHERE job = ? ORDER BY rowid", number(job));
+       rows.next();) {
+    events.push_back({job, client::load_time(rows.number(0)), rows.bytes(1), rows.bytes(2)});
+  }
+  return events;
+}
+
+}  // namespace ramify::controller

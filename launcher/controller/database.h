@@ -1,0 +1,67 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "launcher/client/job_record.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace ramify::controller {
+
+// Raise it, and migrate older files, whenever an older Ramify could misread the tables or records.
+inline constexpr int format_version = 2;
+
+// The queue and its history. A write that has returned is on the disk, and one that has failed has
+// changed nothing. A failed read throws: a file that was sound at the start has gone bad.
+class Database {
+ public:
+  // Writes nothing to a file that is damaged, newer or someone else's.
+  static Result<Database> open(const std::filesystem::path& path);
+  void close();
+
+  Status submit(std::span<const proto::Job> jobs, const proto::BatchScript& script);
+  Status save(const client::Records& records);
+
+  // Without the events, and the jobs that have ended.
+  client::Records load();
+  std::uint32_t next_job_id();
+  std::optional<sched::JobId> find_token(std::string_view token);
+  std::vector<proto::Job> jobs(std::uint32_t first, std::uint32_t end);
+  proto::BatchScript script_of(const proto::Job& job);
+  std::vector<proto::JobStep> ended_steps_of(sched::JobId job);
+  std::vector<client::LogEntry> events_of(sched::JobId job);
+
+ private:
+  struct Close {
+    void operator()(sqlite3* connection) const;
+    void operator()(sqlite3_stmt* statement) const;
+  };
+  class Rows;
+
+  explicit Database(std::filesystem::path path) : path_(std::move(path)) {}
+
+  void prepare_file();
+  void migrate();
+  void put(const proto::Job& job);
+  template <class Writes>
+  Status transact(const Writes& writes);
+  template <class... Values>
+  Rows query(const char* sql, const Values&... values);
+  template <class... Values>
+  void execute(const char* sql, const Values&... values);
+  template <class Message, class... Values>
+  std::vector<Message> read_records(const char* sql, const Values&... values);
+  void check(int code) const;
+  [[noreturn]] void fail_as_damaged(std::string_view detail) const;
+
+  std::filesystem::path path_;
+  std::unique_ptr<sqlite3, Close> connection_;
+  std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
+};
+
+}  // namespace ramify::controller

@@ -1,0 +1,68 @@
+#include "launcher/controller/job_start.h"
+
+#include "base/step_result.h"
+#include "launcher/client/slurm_variables.h"
+
+namespace ramify::controller {
+
+spec::PatternFields pattern_fields_of(const proto::Job& job) {
+  constexpr std::uint32_t slurms_no_index = UINT32_MAX - 1;
+  std::string name = job.name();
+  std::ranges::replace(name, '/', '_');
+  return {{'j', std::to_string(job.id())},
+          {'J', std::to_string(job.id())},
+          {'A', std::to_string(job.has_task() ? job.task().first_job() : job.id())},
+          {'a', std::to_string(job.has_task() || !job.has_slurm_variables() ? job.task().index()
+                                                                            : slurms_no_index)},
+          {'u', client::user_of(job)},
+          {'x', name},
+          {'N', job.nodes().empty() ? "" : job.nodes(0).name()},
+          {'n', "0"},
+          {'t', "0"},
+          {'s', "batch"}};
+}
+
+std::uint64_t milliseconds_left(const proto::Job& job, Time now) {
+  return job.deadline() == 0
+             ? 0
+             : std::max(client::load_time(job.deadline()) - now, Duration(1)).count();
+}
+
+proto::JobStart make_job_start(const proto::Job& job, int part, Time now) {
+  proto::JobStart start;
+  start.set_job(job.id());
+  start.set_label(client::label_of(job));
+  *start.mutable_resources() = job.nodes(part).resources();
+  start.set_time_left_ms(milliseconds_left(job, now));
+  return start;
+}
+
+void add_script(proto::JobStart& start, const proto::Job& job, proto::BatchScript script) {
+  const spec::PatternFields fields = pattern_fields_of(job);
+  script.set_input(spec::expand_pattern(script.input(), fields));
+  if (script.output().empty())
+    script.set_output(job.has_task() ? "ramify-%A_%a.out" : "ramify-%j.out");
+  script.set_output(spec::expand_pattern(script.output(), fields));
+  script.set_errors(script.errors().empty() ? script.output()
+                                            : spec::expand_pattern(script.errors(), fields));
+  *start.mutable_script() = std::move(script);
+  for (std::string& variable : client::variables_of(job)) start.add_variables(std::move(variable));
+  if (job.has_slurm_variables()) {
+    for (std::string& variable : client::slurm_variables_of_script(job))
+      start.add_variables(std::move(variable));
+  }
+  for (const proto::NodeAllocation& part : job.nodes()) {
+    *start.mutable_hostfile() += fmt::format("{} slots={}\n", part.name(), part.ranks());
+  }
+}
+
+proto::JobResult timeout_result(const proto::Job& job) {
+  const Duration allowed(job.deadline() - job.started());
+  return client::make_result(
+      proto::JobResult::TIMEOUT, status::timed_out,
+      allowed == Duration(job.time_limit_ms()) || job.request().reservation().empty()
+          ? "reached its time limit of " + format_duration(allowed)
+          : "reached the end of reservation " + job.request().reservation());
+}
+
+}  // namespace ramify::controller

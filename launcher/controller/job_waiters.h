@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+
+#include "launcher/controller/responses.h"
+
+namespace ramify::controller {
+
+// The commands that wait for jobs to end. Each is told of the failure with the lowest id, if any.
+class JobWaiters {
+ public:
+  explicit JobWaiters(ResponseQueue& responses) : responses_(responses) {}
+
+  void add(ClientId client, std::span<const proto::Job> jobs);
+  void remove(ClientId client);
+  void on_job_ended(const proto::Job& job);
+  void reject_all(const std::string& why);
+
+  // The first job that the client still waits for.
+  std::optional<JobId> first_of(ClientId client) const;
+
+ private:
+  struct Waiter {
+    std::set<JobId> jobs;
+    std::optional<std::uint32_t> failed_job;
+    proto::JobResult result;
+
+    void take(const proto::Job& job);
+  };
+
+  void respond_if_done(ClientId client);
+
+  ResponseQueue& responses_;
+  std::map<ClientId, Waiter> waiters_;
+  std::set<std::pair<JobId, ClientId>> by_job_;
+};
+
+}  // namespace ramify::controller

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "launcher/controller/bootstrap_planner.h"
+#include "launcher/controller/job_manager.h"
+#include "launcher/controller/responses.h"
+
+namespace ramify::controller {
+
+// The controller's dealings with node daemons: starting them, and knowing where each is. It does no
+// I/O and reads no clock.
+class NodeManager {
+ public:
+  struct Actions {
+    std::function<void(ClientId, const proto::RpcResponse&)> send;
+    std::function<void(const proto::DaemonConfig&)> start_daemon;
+  };
+
+  // The two ends of a daemon's connection.
+  struct Route {
+    std::string daemon;
+    std::string controller;
+  };
+
+  // `pattern` is what every daemon is told. `local` are the nodes on the controller's machine.
+  NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, sched::NodeSet local,
+              Actions actions);
+
+  void on_registration(ClientId client, const proto::NodeRegistration& registration,
+                       const Route& route);
+  // Whether the daemons start as tasks of another resource manager.
+  bool daemons_are_tasks() const;
+  std::optional<NodeId> node_of(ClientId client) const;
+  void on_start_result(BootstrapPlanner::Helper helper,
+                       const proto::DaemonStartResult& start_result);
+  void on_disconnect(ClientId client, const std::string& why);
+
+  // Starts a daemon for each that is down.
+  void restart_daemons(const sched::NodeSet& nodes);
+  // Returns when it is next due.
+  Time process_timers();
+  // Those that may yet come up without further ado.
+  sched::NodeSet awaited() const;
+
+  void send_command(NodeId node, const proto::NodeCommand& command) const;
+  proto::StepCredential::NodeEndpoint endpoint_of(NodeId node) const;
+  const std::string& machine_of(NodeId node) const { return connections_[number(node)].machine; }
+  const proto::ControllerEndpoint& endpoint() const { return daemon_template_.controller(); }
+
+  void stop_daemons();
+  bool is_empty() const { return nodes_.empty(); }
+
+ private:
+  struct NodeConnection {
+    std::optional<ClientId> client;
+    std::string address;  // Empty on the controller's machine.
+    std::uint32_t port = 0;
+    std::string machine;
+    std::uint32_t cpu_offset = 0;
+  };
+
+  void start_daemon(BootstrapPlanner::Helper helper, NodeId node) const;
+  void send(ClientId client, const proto::NodeCommand& command) const;
+  void stop_daemon(ClientId client) const;
+  sched::NodeSet nodes_in_state(NodeTable::NodeState state) const;
+
+  JobManager& manager_;
+  const sched::Inventory& inventory_;
+  proto::DaemonConfig daemon_template_;
+  sched::NodeSet local_;
+  std::uint32_t local_cpus_ = 0;
+  Actions actions_;
+  BootstrapPlanner planner_;
+  std::vector<NodeConnection> connections_;
+  std::map<ClientId, NodeId> nodes_;
+  std::string own_address_ = "127.0.0.1";  // As the other hosts know it.
+
+  Time next_restart_;
+  Time restart_expected_at_;
+  Time give_up_expected_at_;
+  bool is_stopping_ = false;
+};
+
+}  // namespace ramify::controller

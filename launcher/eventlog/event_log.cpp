@@ -1,0 +1,110 @@
+#include "launcher/eventlog/event_log.h"
+
+#include <algorithm>
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "launcher/eventlog/schema.h"
+
+namespace ramify::eventlog {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+
+// RFC 3339, in UTC.
+std::string wall_time_text(std::chrono::system_clock::time_point time) {
+  const auto whole = std::chrono::floor<std::chrono::seconds>(time);
+  const auto fraction = std::chrono::floor<std::chrono::microseconds>(time - whole);
+  const std::time_t since_epoch = std::chrono::system_clock::to_time_t(whole);
+  std::tm utc{};
+  gmtime_r(&since_epoch, &utc);
+  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", utc.tm_year + 1900, utc.tm_mon + 1,
+                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, fraction.count());
+}
+
+double json_seconds(std::chrono::microseconds time) {
+  return std::chrono::duration<double>(time).count();
+}
+
+template <class T>
+OrderedJson or_null(const std::optional<T>& value) {
+  return value ? OrderedJson(*value) : OrderedJson();
+}
+
+}  // namespace
+
+// Lets the header do without nlohmann-json.
+struct EventLog::Fields {
+  Fields(OrderedJson::initializer_list_t pairs) : object(OrderedJson::object(pairs)) {}
+  OrderedJson object;
+};
+
+EventLog::EventLog(TimePoint start, std::chrono::system_clock::time_point wall_start, Write write)
+    : start_(start), wall_start_(wall_start), write_(std::move(write)) {}
+
+void EventLog::step_started(TimePoint time, const Step& step) {
+  emit(time, "step_started",
+       {{"job", step.job},
+        {"step", step.step},
+        {"hosts", step.hosts},
+        {"host_count", step.host_count},
+        {"ranks", step.ranks},
+        {"programs", step.programs}});
+}
+
+void EventLog::host_linked(TimePoint time, std::string_view host,
+                           std::optional<std::string_view> parent, std::string_view link) {
+  emit(time, "host_linked", {{"host", host}, {"parent", or_null(parent)}, {"link", link}});
+}
+
+void EventLog::host_reached(TimePoint time, std::string_view host, HostStage stage) {
+  emit(time, "host_reached", {{"host", host}, {"stage", host_stage_names.at(number(stage))}});
+}
+
+void EventLog::tree_linked(TimePoint time) { emit(time, "tree_linked", {}); }
+
+void EventLog::signal_received(TimePoint time, int signal) {
+  emit(time, "signal_received", {{"signal", signal_name(signal)}});
+}
+
+void EventLog::signal_sent(TimePoint time, int signal) {
+  emit(time, "signal_sent", {{"signal", signal_name(signal)}});
+}
+
+void EventLog::notice(TimePoint time, std::string_view message) {
+  emit(time, "notice", {{"message", message}});
+}
+
+void EventLog::failure(TimePoint time, int status, std::string_view message,
+                       std::optional<std::uint32_t> rank, std::optional<std::string_view> host) {
+  emit(
+      time, "failure",
+      {{"status", status}, {"message", message}, {"rank", or_null(rank)}, {"host", or_null(host)}});
+}
+
+void EventLog::usage(TimePoint time, const Usage& usage) {
+  emit(time, "usage",
+       {{"peak_bytes", usage.peak_bytes},
+        {"peak_rank", usage.peak_rank},
+        {"peak_host", usage.peak_host},
+        {"cpu_seconds", json_seconds(usage.cpu_time)}});
+}
+
+void EventLog::step_ended(TimePoint time, int status) {
+  emit(time, "step_ended", {{"status", status}});
+}
+
+void EventLog::emit(TimePoint time, std::string_view event, const Fields& fields) {
+  const auto elapsed =
+      std::chrono::round<std::chrono::microseconds>(std::max(time, start_) - start_);
+  OrderedJson line{{"version", events_version},
+                   {"event", event},
+                   {"time", wall_time_text(wall_start_ + elapsed)},
+                   {"elapsed", json_seconds(elapsed)}};
+  for (const auto& [name, value] : fields.object.items()) line[name] = value;
+  // Messages quote ranks and file names, which need not be UTF-8.
+  write_(line.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + '\n');
+}
+
+}  // namespace ramify::eventlog

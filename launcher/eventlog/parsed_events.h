@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/eventlog/schema.h"
+
+namespace ramify::eventlog {
+
+using Seconds = std::chrono::duration<double>;
+
+struct HostEvents {
+  std::string name;
+  std::array<std::optional<Seconds>, host_stage_names.size()> times;
+
+  std::optional<Seconds> at(HostStage stage) const { return times.at(number(stage)); }
+};
+
+// A signal, a notice or the failure.
+struct Marker {
+  Seconds time;
+  std::string text;
+  bool is_failure = false;
+};
+
+// What a file of events says about its step. All its text is UTF-8 without control characters.
+struct ParsedEvents {
+  std::string job;
+  std::string step;
+  std::vector<std::string> programs;
+  std::uint32_t ranks = 0;
+  std::vector<HostEvents> hosts;  // In the step's order, those that never answered too.
+  std::vector<Marker> markers;
+  std::optional<std::uint32_t> status;  // Unset if the file ends before the step does.
+  Seconds end{};                        // Of the latest event.
+  std::optional<std::size_t> cut_line;  // A last line that was left out as incomplete.
+};
+
+}  // namespace ramify::eventlog

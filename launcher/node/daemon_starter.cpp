@@ -1,0 +1,127 @@
+#include "launcher/node/daemon_starter.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/os/spawn.h"
+#include "base/text.h"
+#include "launcher/spec/slurm.h"
+
+namespace ramify::node {
+namespace {
+
+overlay::LaunchMethod method_for(const proto::DaemonConfig& daemon) {
+  return daemon.address().empty()
+             ? overlay::LaunchMethod{{daemon.tree().executable(), "node"}, "its daemon"}
+             : overlay::ssh_method(daemon.tree(), daemon.address(), "node", false);
+}
+
+bool is_rm_task(const overlay::LaunchMethod& method) {
+  return method.remote && spec::starts_tasks(method.remote->kind());
+}
+
+}  // namespace
+
+void DaemonStarter::start(const proto::DaemonConfig& daemon) {
+  try_method(daemon, method_for(daemon));
+}
+
+void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::LaunchMethod method) {
+  const std::string& srun = daemon.controller().cluster().srun();
+  const bool by_slurm = !srun.empty();
+  std::vector<std::string> environment = current_environment();
+  if (by_slurm) {
+    if (!gpu_options_) gpu_options_ = spec::options_for_all_gpus(srun, environment);
+    spec::SrunCall call =
+        spec::external_launcher_step({&daemon.node(), 1}, *gpu_options_, environment);
+    method = {call.command(srun, {daemon.tree().executable(), "node"}), "srun"};
+    environment = std::move(call.environment);
+  } else if (method.remote) {
+    environment = method.remote->environment(daemon.tree().search_path());
+  }
+  // A manager ends the daemon with its command, and daemons outlive a controller that crashes.
+  const bool outlives_us = by_slurm || is_rm_task(method);
+  Attempt attempt{.daemon = daemon,
+                  .method = std::move(method),
+                  .output = make_memory_file(),
+                  .timeout = Timer(loop_)};
+  const Fd input = make_memory_file(daemon.SerializeAsString());
+  const auto pid =
+      os::spawn({.command = attempt.method.command,
+                 .search_path = daemon.tree().search_path(),
+                 .environment = to_envp(environment).data(),
+                 .standard_streams = {input.get(), attempt.output.get(), attempt.output.get()},
+                 .attributes = {},
+                 .isolation = os::SpawnRequest::Isolation::session,
+                 .parent_death_signal = outlives_us ? 0 : SIGTERM});
+  if (!pid) {
+    const std::string why = fmt::format("cannot run {}: {}", quote(attempt.method.command.front()),
+                                        errno_text(pid.error().error));
+    report(daemon.node(), attempt.method.explain(why, ""));
+    return;
+  }
+
+  Attempt& kept = attempts_.emplace(*pid, std::move(attempt)).first->second;
+  const Duration timeout(daemon.tree().start_timeout_ms());
+  kept.timeout.after_running(timeout, [&kept, pid = *pid, timeout] {
+    kept.failure = "gave no answer in " + format_duration(timeout);
+    // A relay has key files to remove.
+    kill(-pid, kept.method.remote && kept.method.remote->needs_relay() ? SIGTERM : SIGKILL);
+  });
+  signals_.on_exit(*pid, [this, pid = *pid](int status, const rusage&) { on_exit(pid, status); });
+}
+
+void DaemonStarter::on_registered(const std::string& node) {
+  std::erase_if(attempts_, [&](const auto& entry) {
+    if (entry.second.daemon.node() != node) return false;
+    entry.second.method.warn_of_fallback();
+    signals_.forget(entry.first);
+    report(node, "");
+    return true;
+  });
+}
+
+void DaemonStarter::cancel_tasks() {
+  for (auto& [pid, attempt] : attempts_) {
+    if (!is_rm_task(attempt.method)) continue;
+    attempt.failure = "was cancelled";
+    kill(-pid, SIGTERM);
+  }
+}
+
+std::set<pid_t> DaemonStarter::pids() const {
+  std::set<pid_t> pids;
+  for (const auto& [pid, attempt] : attempts_) pids.insert(pid);
+  return pids;
+}
+
+void DaemonStarter::on_exit(pid_t pid, int wait_status) {
+  const auto entry = attempts_.extract(pid);
+  const auto& [daemon, method, output, timeout, failure] = entry.mapped();
+  // pbsdsh succeeds whatever becomes of its task.
+  if (wait_status == 0 && !is_rm_task(method)) {
+    method.warn_of_fallback();
+    report(daemon.node(), "");
+    return;
+  }
+  std::string why = fmt::format("{} {}", method.name,
+                                failure.empty() ? os::describe_wait_status(wait_status) : failure);
+  const std::string errors = read_memory_file(output);
+  if (const std::string tail = overlay::tail_lines(errors); !tail.empty())
+    why += ", saying " + tail;
+  why = method.explain(why, errors);
+  auto next = failure.empty() ? method.fallback(why) : std::nullopt;
+  next ? try_method(daemon, std::move(*next)) : report(daemon.node(), why);
+}
+
+void DaemonStarter::report(const std::string& node, std::string error) const {
+  proto::DaemonStartResult start_result;
+  start_result.set_node(node);
+  start_result.set_error(std::move(error));
+  loop_.post([this, start_result] { done_(start_result); });
+}
+
+}  // namespace ramify::node

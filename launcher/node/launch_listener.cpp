@@ -1,0 +1,62 @@
+#include "launcher/node/launch_listener.h"
+
+#include "base/bytes.h"
+
+namespace ramify::node {
+namespace {
+
+constexpr std::size_t max_pending_connections = 512;  // Beyond that the oldest is hung up on.
+constexpr std::chrono::seconds request_timeout{10};
+constexpr std::size_t length_size = sizeof(std::uint16_t);
+
+// Of the whole knock, as far as can be told yet.
+std::size_t request_size(std::string_view received) {
+  return length_size + (received.size() < length_size ? 0 : take_integer<std::uint16_t>(received));
+}
+
+}  // namespace
+
+LaunchListener::LaunchListener(EventLoop& loop, Fd listener, const tree::net::Secret& secret,
+                               Handler handler)
+    : loop_(loop),
+      secret_(secret),
+      handler_(std::move(handler)),
+      listener_(loop, std::move(listener), [this](Fd socket) { accept(std::move(socket)); }) {}
+
+void LaunchListener::accept(Fd socket) {
+  if (pending_.size() == max_pending_connections) pending_.pop_front();
+  const auto client =
+      pending_.insert(pending_.end(), {FdWatcher(loop_, std::move(socket)), Timer(loop_)});
+  client->timeout.after(request_timeout, [this, client] { pending_.erase(client); });
+  read_request(client);
+}
+
+void LaunchListener::read_request(Connections::iterator client) {
+  std::string& received = client->received;
+  while (received.size() < request_size(received)) {
+    const ReadResult result =
+        read_some(client->socket.fd(), request_size(received) - received.size());
+    if (result.ended) {
+      pending_.erase(client);
+      return;
+    }
+    if (result.data.empty()) {
+      client->socket.when_readable([this, client] { read_request(client); });
+      return;
+    }
+    received += result.data;
+  }
+  dispatch(std::string_view(received).substr(length_size), client->socket.release());
+  pending_.erase(client);
+}
+
+void LaunchListener::dispatch(std::string_view box, const Fd& connection) {
+  proto::LaunchRequest request;
+  const std::optional<std::string> text = tree::net::decrypt_message(secret_, box);
+  if (!text || !deserialize(*text, request)) return;
+  if (const Status admitted = handler_(request, connection); !admitted) {
+    write_some(connection.get(), admitted.error().message);
+  }
+}
+
+}  // namespace ramify::node

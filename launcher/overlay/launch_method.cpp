@@ -1,0 +1,140 @@
+#include "launcher/overlay/launch_method.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "base/bytes.h"
+#include "base/environment.h"
+#include "base/fd.h"
+#include "base/step_result.h"
+#include "base/text.h"
+#include "launcher/spec/plan.h"
+#include "tree/shape.h"
+
+namespace ramify::overlay {
+namespace {
+
+bool is_on_launchers_host(const proto::LaunchPlan::Tree& tree, Range subtree) {
+  return load_ranges<HostId>(tree.launcher_hosts()).contains(tree::root_of(subtree));
+}
+
+// Within a terminal's session, a rank that read from it would be stopped in silence.
+bool has_terminal() { return bool(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC))); }
+
+LaunchMethod fork_method(const proto::LaunchPlan::Tree& tree) {
+  return {.command = {tree.executable(), "agent"},
+          .name = "its keeper",
+          .is_keeper = true,
+          .stays_in_session = spec::starts_tasks(tree) && !has_terminal()};
+}
+
+// Unless a fabric is asked for, the connection becomes the link.
+LaunchMethod daemon_method(const proto::StepCredential& credential,
+                           const proto::StepCredential::NodeEndpoint& endpoint,
+                           const tree::net::BootstrapRequest& bootstrap) {
+  LaunchMethod method{.name = credential.via_slurm_proxy() ? "its porter" : "its node daemon",
+                      .advice = credential.via_slurm_proxy()
+                                    ? "Check that the job's nodes reach each other over TCP"
+                                    : "See 'ramify nodes'",
+                      .address = endpoint.address(),
+                      .port = static_cast<std::uint16_t>(endpoint.port())};
+  proto::LaunchRequest launch_request;
+  launch_request.set_node(endpoint.node());
+  launch_request.set_job(credential.job());
+  launch_request.set_step(credential.step());
+  *launch_request.mutable_resources() = endpoint.resources();
+  launch_request.set_bootstrap(tree::net::encode(bootstrap));
+  const std::string box = tree::net::encrypt_message(tree::net::to_secret(credential.secret()),
+                                                     launch_request.SerializeAsString());
+  append_integer(method.launch_request, static_cast<std::uint16_t>(box.size()));
+  method.launch_request += box;
+  return method;
+}
+
+LaunchMethod remote_method(const spec::RemoteCommand& remote) {
+  return {.command = remote.arguments(),
+          .name = std::filesystem::path(remote.shell.front()).filename(),
+          .remote = remote};
+}
+
+}  // namespace
+
+std::string LaunchMethod::explain(const std::string& failure, std::string_view errors) const {
+  if (!tool_failure.empty())
+    return fmt::format("{}. Ramify then tried ssh, but {}", tool_failure, failure);
+  const std::string next = remote ? remote->advice(errors) : advice;
+  return next.empty() ? failure : fmt::format("{}. {}", failure, next);
+}
+
+std::optional<LaunchMethod> LaunchMethod::fallback(std::string failure) const {
+  if (!remote || !remote->falls_back_to_ssh) return std::nullopt;
+  spec::RemoteCommand ssh = *remote;
+  ssh.shell = {"ssh"};
+  ssh.falls_back_to_ssh = false;
+  LaunchMethod method = remote_method(ssh);
+  method.tool_failure = std::move(failure);
+  return method;
+}
+
+void LaunchMethod::warn_of_fallback() const {
+  static bool has_warned = false;  // A tool that refuses one host usually refuses all.
+  if (!remote || tool_failure.empty() || std::exchange(has_warned, true)) return;
+  print_error({fmt::format(
+      "ssh starts the ranks on {}, outside the job's limits and accounting, since {}. Set "
+      "RAMIFY_SSH=ssh if ssh is intended",
+      remote->host, tool_failure)});
+}
+
+tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,
+                                                   const tree::net::Secret& secret, Range subtree) {
+  const proto::LaunchPlan::Tree& tree = targets.tree;
+  tree::net::BootstrapRequest bootstrap{secret, subtree, tree::net::ListenScope::pipe_only};
+  if (tree.pipe_only() || is_on_launchers_host(tree, subtree) ||
+      (!targets.credential.endpoints().empty() && !tree.over_fabric()))
+    return bootstrap;
+  bootstrap.scope =
+      tree.virtual_hosts() ? tree::net::ListenScope::loopback : tree::net::ListenScope::network;
+  if (tree.over_fabric())
+    bootstrap.fabric.emplace(tree.fabric_settings().begin(), tree.fabric_settings().end());
+  return bootstrap;
+}
+
+LaunchMethod choose_launch_method(const LaunchTargets& targets,
+                                  const tree::net::BootstrapRequest& bootstrap, bool by_launcher) {
+  const auto& [tree, credential, host_names, first_host] = targets;
+  const auto position = static_cast<int>(bootstrap.subtree.first - number(first_host));
+  if (!credential.endpoints().empty())
+    return daemon_method(credential, credential.endpoints(position), bootstrap);
+  if (tree.virtual_hosts() || is_on_launchers_host(tree, bootstrap.subtree))
+    return fork_method(tree);
+  const std::string& address =
+      tree.addresses().empty() ? host_names[position] : tree.addresses(position);
+  return ssh_method(tree, address, "agent", by_launcher);
+}
+
+LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& address,
+                        std::string_view role, bool may_leave_master) {
+  return remote_method({.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
+                        .host = address,
+                        .executable = tree.executable(),
+                        .role = std::string(role),
+                        .may_leave_master = may_leave_master,
+                        .falls_back_to_ssh = tree.falls_back_to_ssh()});
+}
+
+std::string tail_lines(std::string_view text) {
+  constexpr std::size_t shown_lines = 3;
+  auto lines = words(text, "\r\n");
+  std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
+  std::string tail;
+  for (std::string_view line : std::span(lines).last(std::min(lines.size(), shown_lines))) {
+    if (line.starts_with("ramify: ")) line.remove_prefix(line.find(' '));
+    tail += fmt::format("{}{}", tail.empty() ? "" : ", ", quote(trim(line)));
+  }
+  return tail;
+}
+
+}  // namespace ramify::overlay

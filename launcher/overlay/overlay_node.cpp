@@ -1,0 +1,371 @@
+#include "launcher/overlay/overlay_node.h"
+
+#include <csignal>
+#include <utility>
+
+#include "launcher/overlay/reductions.h"
+#include "pmi/world.h"
+#include "tree/shape.h"
+
+namespace ramify::overlay {
+namespace {
+
+using tree::Neighbour;
+using tree::net::Stream;
+
+constexpr std::array all_states{SubtreeState::linked, SubtreeState::ranks_ended,
+                                SubtreeState::clean, SubtreeState::output_ended,
+                                SubtreeState::errors_ended};
+constexpr std::size_t max_warnings = 10;
+// Each is shorter than the launcher's own wait for the whole tree.
+constexpr Duration status_ack_timeout{1500};
+constexpr Duration kill_ack_timeout{4000};
+
+}  // namespace
+
+OverlayNode::OverlayNode(std::optional<HostId> self, Range descendants, Actions actions)
+    : actions_(std::move(actions)),
+      descendants_(descendants),
+      node_(self),
+      allgather_(node_),
+      router_(node_, actions_.on_message) {
+  for (const SubtreeState state : all_states) pending_[state].insert(std::nullopt);
+}
+
+void OverlayNode::send_input(tree::net::CreditedMessage input) {
+  if (!node_.is_root()) actions_.on_input(input);
+  if (input_for_all_) {
+    node_.send_down(Stream::input, input);
+  } else if (node_.is_root()) {
+    mux(node_.next_hop(HostId{0})).send(Stream::input, std::move(input));
+  }
+}
+
+void OverlayNode::add_world(proto::LaunchPlan plan) {
+  const Range hosts = pmi::World::decode(plan.world()).hosts_in_step();
+  proto::AgentCommand command;
+  *command.mutable_plan() = std::move(plan);
+  encoded_plan_ = serialize(command);
+  start_subtrees(hosts, command.plan().tree());
+}
+
+void OverlayNode::remove_world(Range hosts) {
+  for (const Neighbour child : node_.children_with(HostSet(hosts))) {
+    actions_.disconnect_child(child);
+    drop_child(child);
+    subtrees_.erase(child);
+  }
+  proto::AgentCommand command;
+  command.mutable_world_removed()->set_first(hosts.first);
+  command.mutable_world_removed()->set_end(hosts.end);
+  broadcast(command);
+}
+
+void OverlayNode::report(const proto::AgentReport& report) {
+  if (!should_forward(report)) return;
+  if (!node_.is_root()) {
+    node_.send_up(Stream::control, {serialize(report)});
+  } else if (report.has_orphan()) {
+    add_child({report.orphan().first_host(), report.orphan().end_host()});
+  } else {
+    actions_.on_report(report);
+  }
+}
+
+void OverlayNode::report(proto::Failure failure) {
+  proto::AgentReport message;
+  *message.mutable_failure() = std::move(failure);
+  report(message);
+}
+
+void OverlayNode::add_usage(const proto::ResourceUsage& usage) { merge(usage_, usage); }
+
+void OverlayNode::pass_output(Stream stream, tree::net::CreditedMessage output) {
+  node_.is_root() ? actions_.on_output(stream, std::move(output))
+                  : node_.send_up(stream, std::move(output));
+}
+
+Status OverlayNode::receive(Neighbour from, tree::net::Delivery delivery) {
+  auto& [stream, parcel] = delivery;
+  switch (stream) {
+    case Stream::control: return receive_control(from, parcel.bytes);
+    case Stream::fence: return allgather_.receive_notice(from, parcel.bytes);
+    case Stream::chunks: return allgather_.receive_chunk(from, parcel);
+    case Stream::routed: return router_.receive(from, std::move(parcel));
+    case Stream::input: send_input(std::move(parcel)); break;
+    case Stream::output:
+    case Stream::errors:
+      if (parcel.bytes.empty()) {
+        mark_reached(
+            stream == Stream::output ? SubtreeState::output_ended : SubtreeState::errors_ended,
+            from);
+      } else {
+        pass_output(stream, std::move(parcel));
+      }
+  }
+  return {};
+}
+
+void OverlayNode::on_frames_sent() {
+  allgather_.flush();
+  router_.flush();
+}
+
+void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
+  starting_.erase(child);
+  if (!report_links_) return;
+  proto::AgentReport message;
+  message.mutable_linked()->set_host(subtrees_[child].first);
+  message.mutable_linked()->set_by_pipe(by_pipe);
+  if (!node_.is_root()) message.mutable_linked()->set_parent(number(*node_.self()));
+  report(message);
+}
+
+void OverlayNode::on_child_not_started(Neighbour child, std::string reason) {
+  starting_.erase(child);
+  if (node_.is_root()) {
+    proto::Failure failure;
+    failure.set_host(subtrees_[child].first);
+    failure.set_unreachable(std::move(reason));
+    report(std::move(failure));
+  } else {
+    report_orphan(subtrees_[child]);
+  }
+  drop_child(child);
+}
+
+void OverlayNode::on_child_lost(Neighbour child, std::string reason) {
+  report(loss_of(child, std::move(reason)));
+}
+
+void OverlayNode::on_loss_explained(Neighbour child, std::string reason) {
+  proto::AgentReport message;
+  *message.mutable_loss_details() = loss_of(child, std::move(reason));
+  report(message);
+  drop_child(child);
+}
+
+void OverlayNode::on_ack_timeout(AckedCommand acked) {
+  for (const Neighbour child : std::exchange(pending_acks_[acked], {})) {
+    if (acked == AckedCommand::status_query) {
+      proto::StatusReply no_ack;
+      no_ack.set_query_number(status_reply_.query_number());
+      *no_ack.mutable_silent() = make_summary(tree::root_of(subtrees_[child]), {});
+      merge_reply(child, no_ack);
+    } else {
+      const std::string reason = "it did not confirm that its ranks are gone; check there";
+      actions_.cancel_child(child);
+      on_child_lost(child, reason);
+      on_loss_explained(child, reason);
+    }
+  }
+}
+
+proto::Failure OverlayNode::loss_of(Neighbour child, std::string reason) const {
+  proto::Failure failure;
+  failure.set_host(subtrees_.at(child).first);
+  failure.set_lost(std::move(reason));
+  return failure;
+}
+
+HostSet OverlayNode::hosts_below() const {
+  HostSet hosts;
+  for (const auto& [child, subtree] : subtrees_) hosts |= node_.hosts_behind(child);
+  return hosts;
+}
+
+HostSet OverlayNode::hosts_before(SubtreeState state) const {
+  HostSet hosts;
+  for (const Member& member : pending_.at(state)) {
+    if (!member) continue;
+    for (const Range range : node_.hosts_behind(*member).ranges()) hosts.insert(range);
+  }
+  return hosts;
+}
+
+void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encoded) {
+  node_.send_down(Stream::control, {encoded});
+  if (command.has_status_query()) begin_status_query(command.status_query().number());
+  if (command.end_with_signal() == SIGKILL) await_acks(AckedCommand::kill);
+  actions_.on_command(command);
+  if (command.has_plan()) {
+    encoded_plan_ = encoded;
+    apply_plan(command.plan());
+  } else if (command.has_tree_complete()) {
+    encoded_plan_ = {};
+    allgather_.open();
+    router_.open();
+  } else if (command.has_end_with_signal()) {
+    cancel_starting_children();
+  }
+}
+
+void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
+  // Only the first host can be reached alone. The others drop what is not for them.
+  input_for_all_ = plan.input() == proto::LaunchPlan::ALL_RANKS || plan.input_host() != 0;
+  start_subtrees(descendants_, plan.tree());
+
+  reach(SubtreeState::linked);
+  if (!node_.is_root()) return;
+  for (const SubtreeState state : all_states) reach(state);  // The launcher has no ranks.
+}
+
+void OverlayNode::start_subtrees(Range hosts, const proto::LaunchPlan::Tree& tree) {
+  report_links_ = tree.report_links();
+  const auto launcher_hosts = load_ranges<HostId>(tree.launcher_hosts());
+  for (const Range subtree : tree::divide(hosts, tree.fanout())) {
+    launcher_hosts.contains(tree::root_of(subtree)) ? report_orphan(subtree) : add_child(subtree);
+  }
+}
+
+void OverlayNode::add_child(Range subtree) {
+  if (ending_) return;
+  const Neighbour child = node_.add_child(subtree);
+  subtrees_[child] = subtree;
+  starting_.insert(child);
+  for (const SubtreeState state : all_states) pending_[state].insert(child);
+  mux(child).send(Stream::control, {encoded_plan_});
+  actions_.start_child(child, subtree);
+}
+
+void OverlayNode::report_orphan(Range subtree) {
+  proto::AgentReport message;
+  message.mutable_orphan()->set_first_host(subtree.first);
+  message.mutable_orphan()->set_end_host(subtree.end);
+  report(message);
+}
+
+void OverlayNode::cancel_starting_children() {
+  ending_ = true;
+  for (const Neighbour child : std::exchange(starting_, {})) {
+    actions_.cancel_child(child);
+    drop_child(child);
+  }
+}
+
+void OverlayNode::await_acks(AckedCommand acked) {
+  if (!node_.is_root()) {
+    proto::AgentReport message;
+    message.mutable_ack();
+    report(message);
+  }
+  const bool kills = acked == AckedCommand::kill;
+  std::set<Neighbour>& pending_acks = pending_acks_[acked];
+  for (const auto& [child, subtree] : subtrees_) {
+    const bool is_done = kills && !pending_[SubtreeState::clean].contains(child);
+    if (!is_done && !starting_.contains(child) && !node_.hosts_behind(child).empty())
+      pending_acks.insert(child);
+  }
+  if (!pending_acks.empty())
+    actions_.set_deadline(acked, kills ? kill_ack_timeout : status_ack_timeout);
+}
+
+// A child that is still starting cannot answer, so that is the answer for it.
+void OverlayNode::begin_status_query(std::uint32_t number) {
+  await_acks(AckedCommand::status_query);
+  status_reply_.Clear();
+  status_reply_.set_query_number(number);
+  pending_replies_ = {std::nullopt};
+  for (const auto& [child, subtree] : subtrees_) {
+    if (starting_.contains(child)) {
+      merge(*status_reply_.mutable_unstarted(), make_summary(tree::root_of(subtree), {}));
+    } else if (!node_.hosts_behind(child).empty()) {
+      pending_replies_.insert(child);
+    }
+  }
+  proto::StatusReply empty;
+  empty.set_query_number(number);
+  if (node_.is_root()) answer_status_query(empty);
+}
+
+void OverlayNode::merge_reply(Member member, const proto::StatusReply& answer) {
+  if (answer.query_number() != status_reply_.query_number() || pending_replies_.erase(member) == 0)
+    return;
+  merge(status_reply_, answer);
+  if (!pending_replies_.empty()) return;
+  proto::AgentReport message;
+  *message.mutable_status_reply() = status_reply_;
+  report(message);
+}
+
+Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
+  if (from == Neighbour::parent) {
+    proto::AgentCommand command;
+    if (!deserialize(message.view(), command)) return fail("it sent a malformed order");
+    execute(command, message);
+    return {};
+  }
+
+  proto::AgentReport received;
+  if (!deserialize(message.view(), received)) return fail("it sent a malformed report");
+  switch (received.kind_case()) {
+    case proto::AgentReport::kSubtreeLinked: mark_reached(SubtreeState::linked, from); break;
+    case proto::AgentReport::kSubtreeClean: mark_reached(SubtreeState::clean, from); break;
+    case proto::AgentReport::kStatusReply: merge_reply(from, received.status_reply()); break;
+    case proto::AgentReport::kQueryResult: actions_.on_query_result(received.query_result()); break;
+    case proto::AgentReport::kAck: clear_pending_acks(from); break;
+    case proto::AgentReport::kRanksEnded:
+      add_usage(received.ranks_ended());
+      mark_reached(SubtreeState::ranks_ended, from);
+      break;
+    case proto::AgentReport::kOrphan:
+      node_.detach(from, {received.orphan().first_host(), received.orphan().end_host()});
+      [[fallthrough]];
+    default: report(received);
+  }
+  return {};
+}
+
+// A thousand ranks that fail alike send one report over each link.
+bool OverlayNode::should_forward(const proto::AgentReport& report) {
+  if (const std::uint32_t severity = report.failure().severity(); severity > 0) {
+    return std::exchange(worst_reported_, std::max(worst_reported_, severity)) < severity;
+  }
+  if (report.has_failure()) return !std::exchange(failure_reported_, true);
+  if (report.has_slow_fence()) {
+    std::uint64_t& reported = fences_reported_[report.slow_fence().name()];
+    if (report.slow_fence().number() < reported) return false;
+    reported = report.slow_fence().number() + 1;
+  }
+  if (!report.has_warning()) return true;
+  return warnings_reported_.size() < max_warnings * (report.warning().fails_step() ? 2 : 1) &&
+         warnings_reported_.insert(report.warning().text()).second;
+}
+
+void OverlayNode::clear_pending_acks(Neighbour child) {
+  for (auto& [acked, pending_acks] : pending_acks_) pending_acks.erase(child);
+}
+
+void OverlayNode::drop_child(Neighbour child) {
+  clear_pending_acks(child);
+  node_.remove(child);
+  proto::StatusReply empty;
+  empty.set_query_number(status_reply_.query_number());
+  merge_reply(child, empty);
+  for (const SubtreeState state : all_states) mark_reached(state, child);
+}
+
+void OverlayNode::mark_reached(SubtreeState state, Member member) {
+  std::set<Member>& pending = pending_[state];
+  if (pending.erase(member) == 0) return;
+  if (pending.empty()) {
+    node_.is_root() ? actions_.on_state(state) : report_state(state);
+  } else {
+    actions_.on_subtree_advanced();
+  }
+}
+
+// The end of an output stream is an empty message in that stream, so that it cannot overtake.
+void OverlayNode::report_state(SubtreeState state) {
+  proto::AgentReport message;
+  switch (state) {
+    case SubtreeState::output_ended: node_.send_up(Stream::output, {}); return;
+    case SubtreeState::errors_ended: node_.send_up(Stream::errors, {}); return;
+    case SubtreeState::linked: message.mutable_subtree_linked(); break;
+    case SubtreeState::ranks_ended: *message.mutable_ranks_ended() = usage_; break;
+    case SubtreeState::clean: message.mutable_subtree_clean(); break;
+  }
+  report(message);
+}
+
+}  // namespace ramify::overlay

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "base/duration.h"
+#include "launcher/overlay/subtree_state.h"
+#include "launcher/spec/messages.pb.h"
+#include "tree/allgather.h"
+#include "tree/router.h"
+#include "tree/routing_table.h"
+
+namespace ramify::overlay {
+
+// What the launcher and every agent do as members of the tree: they start their children, pass
+// orders and input down, and merge reports and output on the way up. It does no I/O.
+class OverlayNode {
+ public:
+  // Orders that a child acknowledges at once. So a silent host is named by its own parent, and the
+  // hosts above it, however many, still answer in time.
+  enum class AckedCommand { status_query, kill };
+
+  struct Actions {
+    std::function<void(const proto::AgentCommand&)> on_command;
+    std::function<void(tree::Neighbour, Range subtree)> start_child;
+    std::function<void(tree::Neighbour)> cancel_child;
+    std::function<void(tree::Neighbour)> disconnect_child;  // On the launcher alone.
+    // Asks for overdue() after that time, in place of any earlier request for the same summons.
+    std::function<void(AckedCommand, Duration)> set_deadline;
+    std::function<void(std::string_view)> on_query_result;
+
+    tree::Router::OnMessage on_message;
+
+    // On agents.
+    std::function<void(const tree::net::CreditedMessage&)> on_input;
+
+    // On the launcher, where the reports and the output end up.
+    std::function<void(const proto::AgentReport&)> on_report;
+    std::function<void(tree::net::Stream, tree::net::CreditedMessage)> on_output;
+    std::function<void(SubtreeState)> on_state;
+    std::function<void()> on_subtree_advanced = [] {};  // To some milestone, ahead of the others.
+  };
+
+  OverlayNode(std::optional<HostId> self, Range descendants, Actions actions);
+
+  tree::net::Mux& mux(tree::Neighbour neighbour) { return node_.mux(neighbour); }
+  bool is_root() const { return node_.is_root(); }
+  Collective& collective() { return allgather_; }
+  void send_message(HostId to, const Bytes& payload) { router_.send(to, payload); }
+
+  // From the launcher.
+  void broadcast(const proto::AgentCommand& command) { execute(command, serialize(command)); }
+  void send_input(tree::net::CreditedMessage input);
+  // Starts the agents of a spawned world, whose hosts follow all others. The tree must be complete,
+  // and is so again when it next reaches `linked`.
+  void add_world(proto::LaunchPlan plan);
+  // Dismisses a graft that has passed every milestone.
+  void remove_world(Range hosts);
+
+  // From an agent's own ranks.
+  void report(const proto::AgentReport& report);
+  void report(proto::Failure failure);
+  void pass_output(tree::net::Stream stream, tree::net::CreditedMessage output);
+  void reach(SubtreeState state) { mark_reached(state, std::nullopt); }
+  // Before ranks_ended.
+  void add_usage(const proto::ResourceUsage& usage);
+  void answer_status_query(const proto::StatusReply& answer) { merge_reply(std::nullopt, answer); }
+
+  // From the links.
+  Status receive(tree::Neighbour from, tree::net::Delivery delivery);
+  void on_frames_sent();
+  void on_child_linked(tree::Neighbour child, bool by_pipe);
+  void on_child_not_started(tree::Neighbour child, std::string reason);
+  // A loss is reported at once, before ranks that notice it can take the blame. The child is
+  // written off when the explanation follows.
+  void on_child_lost(tree::Neighbour child, std::string reason);
+  void on_loss_explained(tree::Neighbour child, std::string reason);
+  void on_ack_timeout(AckedCommand acked);
+
+  HostSet hosts_below() const;
+  // The hosts that may not have reached `milestone`.
+  HostSet hosts_before(SubtreeState state) const;
+  const proto::ResourceUsage& usage() const { return usage_; }
+
+ private:
+  using Member = std::optional<tree::Neighbour>;  // Unset for this host itself.
+
+  void execute(const proto::AgentCommand& command, const Bytes& encoded);
+  void apply_plan(const proto::LaunchPlan& plan);
+  void start_subtrees(Range hosts, const proto::LaunchPlan::Tree& tree);
+  void add_child(Range subtree);
+  void report_orphan(Range subtree);
+  void cancel_starting_children();
+  void await_acks(AckedCommand acked);
+  void begin_status_query(std::uint32_t number);
+  void merge_reply(Member member, const proto::StatusReply& answer);
+  Status receive_control(tree::Neighbour from, const Bytes& message);
+  bool should_forward(const proto::AgentReport& report);
+  proto::Failure loss_of(tree::Neighbour child, std::string reason) const;
+  void clear_pending_acks(tree::Neighbour child);
+  void drop_child(tree::Neighbour child);
+  void mark_reached(SubtreeState state, Member member);
+  void report_state(SubtreeState state);
+
+  Actions actions_;
+  Range descendants_;
+  tree::RoutingTable node_;
+  tree::Allgather allgather_;
+  tree::Router router_;
+
+  Bytes encoded_plan_;
+  bool input_for_all_ = false;
+  bool report_links_ = false;
+  bool ending_ = false;
+
+  std::map<tree::Neighbour, Range> subtrees_;
+  std::set<tree::Neighbour> starting_;
+  std::map<SubtreeState, std::set<Member>> pending_;
+  bool failure_reported_ = false;
+  std::uint32_t worst_reported_ = 0;
+  std::set<std::string> warnings_reported_;
+  std::map<std::string, std::uint64_t> fences_reported_;  // For each series, one past the latest.
+  proto::ResourceUsage usage_;
+
+  proto::StatusReply status_reply_;
+  std::set<Member> pending_replies_;
+  std::map<AckedCommand, std::set<tree::Neighbour>> pending_acks_;
+};
+
+}  // namespace ramify::overlay

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/range_set.h"
+#include "launcher/spec/messages.pb.h"
+
+// What is added up on the way to the launcher. None of it grows with the size of the step.
+
+namespace ramify::overlay {
+
+proto::RankSummary make_summary(HostId host, const RankSet& ranks);
+
+void merge(proto::RankSummary& total, const proto::RankSummary& part);
+void merge(proto::StatusReply& total, const proto::StatusReply& part);
+void merge(proto::ResourceUsage& total, const proto::ResourceUsage& part);
+
+// "n[3-4]", or "n[1,3,5] and 70 more".
+std::string format_hosts(const proto::RankSummary& summary,
+                         std::span<const std::string> host_names);
+// "ranks 4-7 on n[3-4]".
+std::string format_ranks(const proto::RankSummary& summary,
+                         std::span<const std::string> host_names);
+std::string fold_hosts(const HostSet& hosts, std::span<const std::string> host_names);
+
+}  // namespace ramify::overlay

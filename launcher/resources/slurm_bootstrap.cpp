@@ -1,0 +1,149 @@
+#include "launcher/resources/slurm_bootstrap.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/environment.h"
+#include "base/os/spawn.h"
+#include "base/text.h"
+#include "launcher/node/slurm_proxy.h"
+#include "launcher/overlay/launch_method.h"
+#include "launcher/spec/task_environment.h"
+
+namespace ramify::resources {
+namespace {
+
+// Returns whether there is something to read.
+bool wait_readable(const Fd& output, TimePoint deadline) {
+  pollfd watched{.fd = output.get(), .events = POLLIN};
+  const auto left = std::chrono::ceil<Duration>(deadline - Clock::now()).count();
+  return poll(&watched, 1, static_cast<int>(std::clamp<std::int64_t>(left, 0, INT32_MAX))) != 0;
+}
+
+// What srun itself says, such as that the step must wait, is for the user. Its remarks on our own
+// options are not.
+void forward_line(std::string_view line) {
+  constexpr std::array remarks{"lacks support for cpu binding", "can't honor", "can't run",
+                               "Ignoring --gpus-per-socket"};
+  if (std::ranges::none_of(remarks, [&](const char* text) { return line.find(text) != npos; }))
+    write_all(STDERR_FILENO, fmt::format("{}\n", line));
+}
+
+// "srun: error: n2: task 3: Exited with exit code 1". The other tasks would wait for it for ever.
+bool reports_failed_task(std::string_view line) {
+  return line.find("srun: error: ") != npos && line.find(": task") != npos;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<SlurmBootstrap>> SlurmBootstrap::start(
+    const std::string& srun, std::span<const spec::SrunCall> calls, std::optional<Duration> timeout,
+    const spec::InvocationContext& caller) {
+  std::unique_ptr<SlurmBootstrap> bootstrap(new SlurmBootstrap);
+  bootstrap->credential_.set_via_slurm_proxy(true);
+  bootstrap->credential_.set_secret(tree::net::to_bytes(tree::net::random_secret()));
+  for (const spec::SrunCall& call : calls) {
+    const Status registered =
+        bootstrap->add_srun(call.command(srun, {caller.executable, "porter"}), call).and_then([&] {
+          return bootstrap->await_proxies(bootstrap->sruns_.back(), timeout);
+        });
+    if (!registered) return fail(registered.error());
+  }
+  return bootstrap;
+}
+
+Status SlurmBootstrap::add_srun(const std::vector<std::string>& command,
+                                const spec::SrunCall& call) {
+  Pipe line = make_pipe();
+  Pipe output = make_pipe();
+  // srun reads nothing until its step has started, so the pipe must hold it all.
+  const std::string input =
+      node::ProxyInput{tree::net::to_secret(credential_.secret()),
+                       spec::digest_values(call.exported.value_or(call.environment))}
+          .write();
+  if (fcntl(line.writer.get(), F_SETPIPE_SZ, static_cast<int>(input.size())) < 0)
+    return fail("cannot pass {} to srun: {}", count_of(call.environment.size(), "variable"),
+                errno_text());
+  write_all(line.writer.get(), input);
+
+  const auto pid =
+      os::spawn({.command = command,
+                 .environment = to_envp(call.environment).data(),
+                 .standard_streams = {line.reader.get(), output.writer.get(), output.writer.get()},
+                 .attributes = {},
+                 .isolation = os::SpawnRequest::Isolation::session,
+                 .parent_death_signal = SIGTERM});
+  if (!pid) return fail("cannot run {}: {}", quote(command.front()), errno_text(pid.error().error));
+  sruns_.push_back({*pid, std::move(line.writer), std::move(output.reader), hosts_.size()});
+  return {};
+}
+
+Status SlurmBootstrap::await_proxies(const Srun& srun, std::optional<Duration> timeout) {
+  const TimePoint deadline = Clock::now() + timeout.value_or(Duration());
+  std::string text;
+  while (hosts_.size() == srun.first_host || registered_ < hosts_.size()) {
+    if (timeout && !wait_readable(srun.output, deadline)) {
+      kill(srun.pid, SIGTERM);
+      return fail(
+          "Slurm's srun started Ramify on only {} in {}. Check that 'srun --overlap hostname' "
+          "works in this job, or raise --start-timeout",
+          count_of(registered_, "node"), format_duration(*timeout));
+    }
+    const ReadResult block = read_some(srun.output.get());
+    if (block.ended)
+      return fail(
+          "Slurm's srun did not start the step. The job must have room for it, and Ramify the same "
+          "path on each node");
+    text += block.data;
+    for (std::size_t end = 0; (end = text.find('\n')) != npos; text.erase(0, end + 1)) {
+      const std::string_view line = std::string_view(text).substr(0, end);
+      if (!on_line(srun, line)) forward_line(line);
+      if (!reports_failed_task(line)) continue;
+      kill(srun.pid, SIGTERM);
+      return fail(
+          "a task of Slurm's failed before Ramify had started in it. Check that 'srun hostname' "
+          "works in this job, and that Ramify has the same path on each node");
+    }
+  }
+  return {};
+}
+
+bool SlurmBootstrap::on_line(const Srun& srun, std::string_view line) {
+  const auto info = node::ProxyInfo::read(line);
+  if (!info) return false;
+  const std::size_t end = srun.first_host + info->nodes;
+  const std::size_t position = srun.first_host + info->node_index;
+  if (hosts_.size() != srun.first_host && hosts_.size() != end) return false;
+  hosts_.resize(end);
+  while (std::cmp_less(credential_.endpoints_size(), end)) credential_.add_endpoints();
+  hosts_[position] = {.name = info->node, .slots = info->tasks, .cpus = info->cpus};
+  proto::StepCredential::NodeEndpoint& endpoint =
+      *credential_.mutable_endpoints(static_cast<int>(position));
+  endpoint.set_address(info->address);
+  endpoint.set_port(info->port);
+  if (srun.first_host == 0) credential_.set_step(info->step);
+  most_gpus_ = std::max(most_gpus_, info->gpus);
+  ++registered_;
+  return true;
+}
+
+// So that the step's CPUs are free, and its nodes clean, when we return.
+SlurmBootstrap::~SlurmBootstrap() {
+  for (Srun& srun : sruns_) srun.control = Fd();
+  const TimePoint deadline = Clock::now() + 2 * default_grace;
+  for (const Srun& srun : sruns_) {
+    std::string rest;
+    for (ReadResult block;
+         wait_readable(srun.output, deadline) && !(block = read_some(srun.output.get())).ended;) {
+      rest += block.data;
+    }
+    if (registered_ > 0) std::ranges::for_each(words(rest, "\n"), forward_line);
+    waitpid(srun.pid, nullptr, Clock::now() < deadline ? 0 : WNOHANG);
+  }
+}
+
+}  // namespace ramify::resources

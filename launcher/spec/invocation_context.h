@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/os/process_attributes.h"
+
+namespace ramify::spec {
+
+std::string local_host_name();
+std::string current_user_name();
+// "localhost" in place of a name that a host list could not hold.
+std::string usable_host_name(const std::string& name);
+
+// What the launcher knows of where it was called.
+struct InvocationContext {
+  std::vector<std::string> environment;
+  std::string directory;
+  std::string executable;
+  std::string host_name;
+  os::ProcessAttributes attributes;
+
+  static Result<InvocationContext> capture();
+};
+
+}  // namespace ramify::spec

@@ -1,0 +1,187 @@
+#include "launcher/spec/manager_tools.h"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "launcher/spec/enclosing_job.h"
+#include "launcher/spec/host_names.h"
+#include "launcher/spec/messages.pb.h"
+#include "launcher/spec/remote_shell.h"
+
+namespace ramify::spec {
+namespace {
+
+using Environment = std::span<const std::string>;
+
+struct TaskLauncher {
+  std::string_view job_variable;
+  std::vector<std::string> programs;  // In order of preference.
+  std::vector<std::string> options;
+};
+
+std::optional<TaskLauncher> task_launcher_of(ResourceManager manager) {
+  switch (manager) {
+    case ResourceManager::pbs: return TaskLauncher{"PBS_JOBID", {"pbs_tmrsh", "pbsdsh"}};
+    case ResourceManager::lsf: return TaskLauncher{"LSB_JOBID", {"blaunch"}};
+    case ResourceManager::grid_engine: return TaskLauncher{"JOB_ID", {"qrsh"}, {"-inherit"}};
+    case ResourceManager::slurm: break;
+  }
+  return std::nullopt;
+}
+
+std::string value_in(Environment environment, std::string_view name) {
+  return std::string(find_variable(environment, name).value_or(""));
+}
+
+// As in PBS's own commands, a variable overrides the line in pbs.conf.
+std::string pbs_setting(Environment environment, std::string_view name) {
+  if (std::string value = value_in(environment, name); !value.empty()) return value;
+  const auto lines =
+      read_lines(find_variable(environment, "PBS_CONF_FILE").value_or("/etc/pbs.conf"), mebibyte);
+  return lines ? std::string(trim(value_in(*lines, name))) : "";
+}
+
+// Where a manager installs its tool, which many sites leave off PATH.
+std::vector<std::string> install_directories(ShellKind kind, Environment environment) {
+  if (kind == ShellKind::blaunch) return {value_in(environment, "LSF_BINDIR")};
+  if (kind == ShellKind::qrsh) {
+    const std::string root = value_in(environment, "SGE_ROOT");
+    if (root.empty()) return {value_in(environment, "SGE_BINARY_PATH")};
+    return {value_in(environment, "SGE_BINARY_PATH"),
+            fmt::format("{}/bin/{}", root, value_in(environment, "ARC")),
+            fmt::format("{}/bin/{}", root, value_in(environment, "SGE_ARCH"))};
+  }
+  const std::string prefix = pbs_setting(environment, "PBS_EXEC");
+  return {prefix.empty() ? "" : prefix + "/bin"};
+}
+
+std::optional<std::string> find_tool(const std::string& name, Environment environment) {
+  std::vector<std::string> directories;
+  for (const std::string_view directory : words(search_path_of(environment), ":"))
+    directories.emplace_back(directory);
+  std::ranges::move(install_directories(kind_of_shell(name), environment),
+                    std::back_inserter(directories));
+  for (const std::string& directory : directories) {
+    if (directory.empty()) continue;
+    std::string path = std::filesystem::absolute(directory) / name;
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> shell_of_user(Environment environment) {
+  const std::string text = value_in(environment, "RAMIFY_SSH");
+  if (text.find('/') != npos && access(text.c_str(), X_OK) == 0) return {text};
+  const auto typed = words(text);
+  std::vector<std::string> command(typed.begin(), typed.end());
+  if (!command.empty() && typed[0].find('/') == npos && starts_tasks(kind_of_shell(command[0])))
+    command[0] = find_tool(command[0], environment).value_or(command[0]);
+  // Without the option, qrsh would submit a new job.
+  if (!command.empty() && kind_of_shell(command[0]) == ShellKind::qrsh &&
+      std::ranges::count(command, "-inherit") == 0)
+    command.insert(command.begin() + 1, "-inherit");
+  return command;
+}
+
+Result<std::vector<std::string>> shell_of_manager(const TaskLauncher& launcher,
+                                                  Environment environment) {
+  if (value_in(environment, launcher.job_variable).empty())
+    return fail("{} is not set", launcher.job_variable);
+  for (const std::string& name : launcher.programs) {
+    if (const auto path = find_tool(name, environment)) {
+      std::vector<std::string> command = launcher.options;
+      command.insert(command.begin(), *path);
+      return command;
+    }
+  }
+  return fail("cannot find {}", fmt::join(launcher.programs, " or "));
+}
+
+bool leaves_this_machine(std::span<const std::string> hosts, const InvocationContext& caller) {
+  const std::vector<bool> is_here = find_this_machine(hosts, caller.host_name);
+  return std::count(is_here.begin(), is_here.end(), false) > 0;
+}
+
+// A manager's tool knows only the job's nodes, and only by the names in its own list.
+Result<std::vector<std::string>> as_nodes_of_job(std::span<const std::string> addresses,
+                                                 const EnclosingJob& job,
+                                                 const InvocationContext& caller) {
+  std::vector<std::string> nodes;
+  std::ranges::transform(job.hosts, std::back_inserter(nodes), &Node::name);
+  const HostIndex index(nodes);
+  const std::vector<bool> is_here = find_this_machine(addresses, caller.host_name);
+  std::vector<std::string> renamed(addresses.begin(), addresses.end());
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    if (is_here[i]) continue;
+    const auto node = index.find(addresses[i]);
+    if (!node) return fail("{} is not a node of this job", addresses[i]);
+    renamed[i] = nodes[*node];
+  }
+  return renamed;
+}
+
+}  // namespace
+
+ShellChoice choose_remote_shell(std::span<const std::string> addresses,
+                                const InvocationContext& caller) {
+  const Environment environment = caller.environment;
+  const std::vector<std::string> users = shell_of_user(environment);
+  ShellChoice choice{.addresses = {addresses.begin(), addresses.end()}};
+  if (!users.empty()) choice.shell.command = users;
+  if (!users.empty() && !starts_tasks(kind_of_shell(users[0]))) return choice;
+  const auto manager = manager_of(environment);
+  const auto launcher = manager ? task_launcher_of(*manager) : std::nullopt;
+  const auto job = launcher ? find_enclosing_job(environment).value_or(std::nullopt) : std::nullopt;
+  if (!job) return choice;
+
+  const auto nodes = as_nodes_of_job(addresses, *job, caller);
+  if (!users.empty()) return {choice.shell, nodes.value_or(choice.addresses)};
+  const auto command = shell_of_manager(*launcher, environment);
+  if (nodes && command) return {{.command = *command, .falls_back_to_ssh = true}, *nodes};
+  if (!leaves_this_machine(addresses, caller)) return choice;
+  choice.warning = fmt::format(
+      "{}, so ssh starts the ranks, outside the job's limits and accounting. Set RAMIFY_SSH=ssh if "
+      "that is intended",
+      (nodes ? command.error() : nodes.error()).message);
+  return choice;
+}
+
+void resolve_remote_shell(StepSpec& request, const Placement& placement,
+                          const InvocationContext& caller) {
+  request.nodes_have_own_gpu_lists = manager_of(caller.environment) &&
+                                     !(request.credential && request.credential->via_slurm_proxy());
+  if (request.credential || request.hosts_are_virtual) return;
+
+  // Spawned ranks use the same shell, so it must reach the universe as well.
+  std::vector<Node*> hosts;
+  std::vector<std::string> addresses;
+  for (std::vector<Node>* list : {&request.hosts, &request.universe}) {
+    for (Node& host : *list) {
+      hosts.push_back(&host);
+      addresses.push_back(host.address.empty() ? host.name : host.address);
+    }
+  }
+  ShellChoice choice = choose_remote_shell(addresses, caller);
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    if (choice.addresses[i] != addresses[i]) hosts[i]->address = choice.addresses[i];
+  }
+  request.remote_shell = std::move(choice.shell);
+  if (!choice.warning.empty() && leaves_this_machine(placement.hosts, caller))
+    print_error({choice.warning});
+}
+
+std::string pbs_node_file(Environment environment) {
+  const std::string home = pbs_setting(environment, "PBS_HOME");
+  const std::string job = value_in(environment, "PBS_JOBID");
+  const std::string original = fmt::format("{}/aux/{}", home, job);
+  const bool exists = !home.empty() && !job.empty() && access(original.c_str(), R_OK) == 0;
+  return exists ? original : value_in(environment, "PBS_NODEFILE");
+}
+
+}  // namespace ramify::spec

@@ -1,0 +1,152 @@
+#include "launcher/stacks/report.h"
+
+#include <set>
+
+#include "base/host_list.h"
+#include "base/text.h"
+#include "launcher/stacks/frames.h"
+
+namespace ramify::stacks {
+namespace {
+
+constexpr std::size_t max_ranges_shown = 32;
+constexpr std::size_t max_function_width = 48;
+
+struct Cohort {
+  RankSet ranks;
+  HostSet hosts;
+  std::string call;
+  bool has_frames = false;
+};
+
+std::vector<Cohort> cohorts_of(const proto::QueryResult& result, bool by_call) {
+  std::vector<Cohort> cohorts;
+  for (const proto::StackGroup& group : result.groups()) {
+    if (group.stack().is_side_thread()) continue;
+    // A rank that has been stopped within the call is not waiting in it.
+    const std::string call(group.stack().remark().empty() ? mpi_call_of(group.stack()).value_or("")
+                                                          : "");
+    auto cohort =
+        by_call && !call.empty() ? std::ranges::find(cohorts, call, &Cohort::call) : cohorts.end();
+    if (cohort == cohorts.end())
+      cohort =
+          cohorts.insert(cohort, {.call = call, .has_frames = !group.stack().frames().empty()});
+    cohort->ranks |= load_ranges<Rank>(group.ranks());
+    cohort->hosts |= load_ranges<HostId>(group.hosts());
+  }
+  return cohorts;
+}
+
+// "ranks 0-4,6 on n[1-2]".
+std::string describe_ranks(const RankSet& ranks, const HostSet& hosts,
+                           const proto::InspectResponse& response) {
+  RankSet shown;
+  for (const Range range : ranks.ranges().first(std::min(ranks.ranges().size(), max_ranges_shown)))
+    shown.insert(range);
+  const std::uint32_t hidden = ranks.size() - shown.size();
+  return fmt::format("{} {}{} on {}", ranks.size() == 1 ? "rank" : "ranks", shown.to_string(),
+                     hidden > 0 ? fmt::format(" and {} more", hidden) : "",
+                     fold_hosts(names_of(hosts, response)));
+}
+
+std::string location_of_frame(const proto::StackFrame& frame) {
+  if (!frame.file().empty()) return fmt::format("{}:{}", frame.file(), frame.line());
+  return frame.module();
+}
+
+std::string label_of_frame(const proto::StackFrame& frame) {
+  const std::string name = frame.function().empty() ? "??" : frame.function();
+  return frame.offset() > 0 ? fmt::format("{}+{:#x}", name, frame.offset()) : name;
+}
+
+std::string draw_group(const proto::StackGroup& group, const proto::InspectResponse& response) {
+  const proto::Stack& stack = group.stack();
+  const RankSet ranks = load_ranges<Rank>(group.ranks());
+  std::string text = describe_ranks(ranks, load_ranges<HostId>(group.hosts()), response);
+  if (ranks.size() > 1) text += fmt::format(" ({} ranks)", ranks.size());
+  if (stack.is_side_thread()) text += ", in another thread";
+  if (stack.frames().empty()) return fmt::format("{}\n  no stack: {}\n", text, stack.remark());
+  if (!stack.remark().empty()) text += ": " + stack.remark();
+  text += '\n';
+
+  std::size_t width = 0;
+  for (const proto::StackFrame& frame : stack.frames())
+    width = std::clamp(label_of_frame(frame).size(), width, max_function_width);
+  for (const proto::StackFrame& frame : stack.frames()) {
+    const std::string line =
+        fmt::format("{:{}}  {}", label_of_frame(frame), width, location_of_frame(frame));
+    text += fmt::format("  {}\n", printable(trim(line)));
+  }
+  return text;
+}
+
+std::string draw_outliers(const Outliers& outliers, const proto::InspectResponse& response) {
+  const bool is_pair = outliers.others == 1;
+  return fmt::format(
+      "The odd {} {}: the other {} {}.\n",
+      outliers.ranks.size() == 1 ? "one out is" : "ones out are",
+      describe_ranks(outliers.ranks, outliers.hosts, response),
+      is_pair ? "is" : fmt::format("{} are", outliers.others),
+      outliers.others_call.empty() ? "at one place" : "in " + printable(outliers.others_call));
+}
+
+// Ranks in MPI_Finalize have given up on whatever the others wait for.
+bool is_waiting(const Cohort& cohort) {
+  return !cohort.call.empty() && lowercase(cohort.call).find("mpi_finalize") == npos;
+}
+
+}  // namespace
+
+Outliers find_outliers(const proto::QueryResult& result) {
+  std::vector<Cohort> cohorts = cohorts_of(result, true);
+  if (cohorts.size() == 1) cohorts = cohorts_of(result, false);
+  if (cohorts.size() < 2) return {};
+  std::ranges::stable_sort(cohorts, std::greater(), [](const Cohort& cohort) {
+    return std::pair(cohort.ranks.size(), is_waiting(cohort));
+  });
+
+  const Cohort& majority = cohorts.front();
+  Outliers outliers{.others = majority.ranks.size(), .others_call = majority.call};
+  bool others_wait_alone = is_waiting(majority);
+  for (const Cohort& cohort : std::span(cohorts).subspan(1)) {
+    outliers.ranks |= cohort.ranks;
+    outliers.hosts |= cohort.hosts;
+    others_wait_alone &= !is_waiting(cohort);
+  }
+  // At half and half, those that keep the others waiting are the odd ones.
+  const bool is_clear = outliers.others + (others_wait_alone ? 1 : 0) > outliers.ranks.size();
+  return majority.has_frames && is_clear ? outliers : Outliers();
+}
+
+// The rarest stacks and the conclusion come last, where they stay on the screen.
+std::string draw_stacks(const proto::InspectResponse& response) {
+  std::string text;
+  for (const bool side_threads : {true, false}) {
+    for (const proto::StackGroup& group : response.result().groups()) {
+      if (group.stack().is_side_thread() != side_threads) continue;
+      text += (text.empty() ? "" : "\n") + draw_group(group, response);
+    }
+  }
+  const Outliers outliers = find_outliers(response.result());
+  return outliers.ranks.empty() ? text : text + '\n' + draw_outliers(outliers, response);
+}
+
+std::string describe_silent_hosts(const proto::InspectResponse& response) {
+  if (response.silent_hosts().empty()) return "";
+  return fmt::format(
+      "{} did not answer, so some ranks are missing. An agent may be starting, stopped or cut off",
+      fold_hosts(names_of(load_ranges<HostId>(response.silent_hosts()), response)));
+}
+
+std::vector<std::string> names_of(const HostSet& hosts, const proto::InspectResponse& response) {
+  const HostSet known({0, static_cast<std::uint32_t>(response.host_names_size())});
+  std::vector<std::string> names;
+  std::set<std::string_view> seen;
+  for (const HostId host : (hosts & known).members()) {
+    const std::string& name = response.host_names(static_cast<int>(host));
+    if (seen.insert(name).second) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace ramify::stacks

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "launcher/stacks/messages.pb.h"
+
+// A process that reads one rank's stacks, and writes them as wire::Threads. Tracing can hang on a
+// stuck rank or a dead file server, so an agent never does it itself.
+namespace ramify::stacks {
+
+std::vector<std::string> tracer_command(pid_t pid, const proto::InspectQuery& query);
+
+// "ramify trace".
+int run_tracer(std::span<const std::string> arguments);
+
+}  // namespace ramify::stacks

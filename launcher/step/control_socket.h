@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/event_loop.h"
+#include "launcher/stacks/messages.pb.h"
+#include "tree/net/listener.h"
+
+namespace ramify::step {
+
+// How the names of this user's hatches begin, among the abstract sockets.
+std::string control_socket_prefix();
+// The process at the other end of a local socket, if it is this user's. Its pid is 0 if it lies in
+// another namespace.
+std::optional<pid_t> trusted_peer(const Fd& socket);
+
+// The socket at which a launcher answers its user's commands. A caller writes one inquiry and shuts
+// its side, and reads one answer to the end.
+class ControlSocket {
+ public:
+  using Reply = std::function<void(const proto::InspectResponse&)>;
+  using OnQuery = std::function<void(const proto::InspectQuery&, Reply)>;
+
+  // If no socket can be had, the step runs without.
+  ControlSocket(EventLoop& loop, OnQuery on_query);
+
+ private:
+  struct Client {
+    FdWatcher socket;
+    std::string query;
+    Bytes unsent;
+  };
+
+  void accept(Fd socket);
+  void read(std::uint64_t id);
+  void write(std::uint64_t id);
+
+  EventLoop& loop_;
+  OnQuery on_query_;
+  std::optional<tree::net::Listener> listener_;
+  std::map<std::uint64_t, Client> clients_;
+  std::uint64_t client_count_ = 0;
+};
+
+}  // namespace ramify::step

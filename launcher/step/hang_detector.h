@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/duration.h"
+#include "launcher/spec/messages.pb.h"
+
+namespace ramify::step {
+
+// Keeps a step from waiting in silence. It tells every agent of the fences that are slow to end,
+// and calls the roll to learn whom the step waits for. It does no I/O and reads no clock.
+class HangDetector {
+ public:
+  struct Actions {
+    std::function<void(const proto::AgentCommand&)> broadcast;
+    std::function<void(std::string message)> print;
+    // Unset if there is no terminal. An empty line takes the last one away.
+    std::function<void(std::string line)> show_progress;
+  };
+  using Answer = std::function<void(const proto::StatusReply&)>;
+
+  // It refers to the names, which a spawn adds to.
+  HangDetector(const std::vector<std::string>& host_names, TimePoint now, Actions actions);
+
+  void on_tree_linked();
+  void on_world_added() { linked_ = false; }
+  void on_slow_fence(const proto::FenceId& fence, TimePoint now);
+  void on_reply(const proto::StatusReply& reply, TimePoint now);
+  // Asks about every fence. The answer comes after each host has obeyed all earlier orders, or
+  // has been found silent.
+  void query_status(Answer answer);
+  // The step is ending: nothing more is shown or said.
+  void stop();
+
+  // "ranks 2-3 on n2 had not entered the fence that the others wait in".
+  std::string explain(const proto::StatusReply& reply) const;
+
+  // When tick() is next due.
+  std::optional<TimePoint> deadline() const;
+  void tick(TimePoint now);
+
+ private:
+  struct Wait {
+    proto::FenceId fence;
+    TimePoint began;
+    std::optional<TimePoint> since;  // The last look. Unset once the fence is seen to have ended.
+  };
+  using Waits = std::map<std::string, Wait>;
+
+  void ask(const std::string& fence_name,
+           std::function<void(const proto::StatusReply&, TimePoint)>);
+  std::string explain_answers(const proto::StatusReply& reply) const;
+  void announce(const proto::FenceId& fence) const;
+  Waits::const_iterator oldest_wait() const;
+  void show_progress(const proto::StatusReply& reply, TimePoint now);
+
+  const std::vector<std::string>& host_names_;
+  TimePoint start_;
+  Actions actions_;
+  bool linked_ = false;
+  bool stopped_ = false;
+
+  Waits waits_;  // The latest of each series.
+  Duration notice_interval_ = std::chrono::seconds(10);
+  std::optional<TimePoint> next_progress_;
+
+  std::uint32_t query_number_ = 0;
+  std::function<void(const proto::StatusReply&, TimePoint)> awaited_;
+};
+
+}  // namespace ramify::step

@@ -1,0 +1,81 @@
+#include "launcher/step/inspect_server.h"
+
+#include "base/text.h"
+#include "launcher/agent/wrapper/rank_wrapper.h"
+#include "launcher/spec/invocation_context.h"
+#include "launcher/stacks/report.h"
+#include "launcher/step/mpir.h"
+
+namespace ramify::step {
+namespace {
+
+proto::StepSummary summary_of(const proto::LaunchPlan& plan) {
+  proto::StepSummary step;
+  step.set_job(plan.credential().job() != 0 ? std::to_string(plan.credential().job())
+                                            : plan.job_id());
+  step.set_step(plan.credential().step());
+  step.set_program(agent::wrapper::users_command(plan.programs(0)).front());
+  return step;
+}
+
+// A debugger must be able to reach the host, and a virtual one's name leads nowhere.
+std::function<std::string(HostId)> addresses_for(const proto::LaunchPlan& plan,
+                                                 const std::vector<std::string>& host_names) {
+  if (plan.tree().virtual_hosts()) return [name = spec::local_host_name()](HostId) { return name; };
+  return [&host_names](HostId host) { return host_names.at(number(host)); };
+}
+
+}  // namespace
+
+InspectServer::InspectServer(EventLoop& loop, overlay::OverlayNode& overlay,
+                             proto::LaunchPlan& plan, const Worlds& worlds)
+    : worlds_(worlds),
+      step_(summary_of(plan)),
+      broadcaster_(loop, overlay),
+      proctable_(
+          loop, overlay, broadcaster_,
+          {worlds.first().size(), addresses_for(plan, worlds.host_names()), step_.program()}),
+      control_socket_(loop, std::bind_front(&InspectServer::on_query, this)) {
+  plan.set_holds_ranks(proctable_.holds_ranks());
+}
+
+void InspectServer::on_step_failed(const StepResult& ending) {
+  if (ending.rank && mpir::is_being_debugged()) mpir::announce_abort(ending.message);
+}
+
+void InspectServer::gather_stacks(std::function<void(const std::string&)> done) {
+  proto::InspectQuery query;
+  query.set_subject(proto::InspectQuery::STACKS);
+  on_query(query, [done = std::move(done)](const proto::InspectResponse& stacks) {
+    done(std::string(
+        trim(stacks::draw_stacks(stacks) + '\n' + stacks::describe_silent_hosts(stacks))));
+  });
+}
+
+void InspectServer::on_query(const proto::InspectQuery& query, ControlSocket::Reply reply) {
+  if (query.subject() != proto::InspectQuery::PROCESSES &&
+      query.subject() != proto::InspectQuery::STACKS) {
+    reply(empty_response());
+    return;
+  }
+  broadcaster_.ask(query, [this, reply = std::move(reply)](proto::QueryResult result,
+                                                           const HostSet& silent) {
+    proto::InspectResponse response = empty_response();
+    *response.mutable_result() = std::move(result);
+    response.mutable_host_names()->Add(worlds_.host_names().begin(), worlds_.host_names().end());
+    store_ranges(silent, *response.mutable_silent_hosts());
+    reply(response);
+  });
+}
+
+proto::InspectResponse InspectServer::empty_response() const {
+  proto::InspectResponse response;
+  proto::StepSummary& step = *response.mutable_step() = step_;
+  step.set_size(worlds_.rank_count());
+  step.set_age_ms(std::chrono::floor<Duration>(Clock::now() - start_).count());
+  for (std::size_t spawn = 1; spawn < worlds_.count(); ++spawn)
+    step.add_spawns(number(worlds_[spawn].first_rank));
+  return response;
+}
+
+}  // namespace ramify::step

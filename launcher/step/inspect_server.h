@@ -1,0 +1,39 @@
+#pragma once
+
+#include "base/step_result.h"
+#include "launcher/step/control_socket.h"
+#include "launcher/step/mpir_proctable.h"
+#include "launcher/step/worlds.h"
+
+namespace ramify::step {
+
+// For the stacks, after any inquiry that is under way.
+inline constexpr std::chrono::seconds stacks_timeout{45};
+
+// All that the launcher does to let others look inside its step.
+class InspectServer {
+ public:
+  // Amends the plan if a debugger has started the launcher.
+  InspectServer(EventLoop& loop, overlay::OverlayNode& overlay, proto::LaunchPlan& plan,
+                const Worlds& worlds);
+
+  void on_tree_linked() { proctable_.on_tree_linked(); }
+  void on_result(std::string_view result) { broadcaster_.on_result(result); }
+  static void on_step_failed(const StepResult& ending);
+
+  // As `ramify stacks` prints them.
+  void gather_stacks(std::function<void(const std::string& text)> done);
+
+ private:
+  void on_query(const proto::InspectQuery& query, ControlSocket::Reply reply);
+  proto::InspectResponse empty_response() const;
+
+  const Worlds& worlds_;
+  proto::StepSummary step_;
+  TimePoint start_ = Clock::now();
+  QueryBroadcaster broadcaster_;
+  MpirProctable proctable_;
+  ControlSocket control_socket_;
+};
+
+}  // namespace ramify::step

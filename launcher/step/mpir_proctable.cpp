@@ -1,0 +1,66 @@
+#include "launcher/step/mpir_proctable.h"
+
+#include <csignal>
+
+#include "launcher/step/mpir.h"
+
+namespace ramify::step {
+namespace {
+
+constexpr std::uint32_t max_eager_ranks = 4096;
+constexpr std::chrono::seconds polling_interval{1};
+constexpr std::chrono::seconds max_refresh_delay{32};
+
+}  // namespace
+
+MpirProctable::MpirProctable(EventLoop& loop, overlay::OverlayNode& overlay,
+                             QueryBroadcaster& broadcaster, World world)
+    : overlay_(overlay),
+      broadcaster_(broadcaster),
+      world_(std::move(world)),
+      holds_ranks_(mpir::is_being_debugged()),
+      timer_(loop) {}
+
+// A debugger that attaches later sets a variable, and nothing tells us of that.
+void MpirProctable::on_tree_linked() {
+  if (world_.size <= max_eager_ranks || holds_ranks_ || mpir::is_being_debugged()) {
+    query_pids();
+  } else {
+    timer_.after(polling_interval, [this] { on_tree_linked(); });
+  }
+}
+
+void MpirProctable::query_pids() {
+  proto::InspectQuery query;
+  query.set_subject(proto::InspectQuery::PIDS);
+  broadcaster_.ask(query,
+                   [this](const proto::QueryResult& result, const HostSet&) { on_pids(result); });
+}
+
+void MpirProctable::on_pids(const proto::QueryResult& result) {
+  std::vector<mpir::Entry> entries;
+  bool has_wrappers = false;
+  for (const proto::RankProcess& process : result.processes()) {
+    if (process.rank() >= world_.size) break;  // The interface knows only MPI_COMM_WORLD.
+    entries.push_back({world_.address_of(HostId{process.host()}),
+                       process.executable().empty() ? world_.program : process.executable(),
+                       process.pid()});
+    has_wrappers |= process.is_wrapper();
+  }
+  if (entries.size() < world_.size) {
+    if (!is_announced_) timer_.after(polling_interval, [this] { query_pids(); });
+    return;
+  }
+
+  mpir::publish(std::move(entries));
+  if (!std::exchange(is_announced_, true)) mpir::announce_spawn();
+  if (std::exchange(holds_ranks_, false)) {
+    proto::AgentCommand command;
+    command.set_forward_signal(SIGCONT);
+    overlay_.broadcast(command);
+  }
+  if (has_wrappers && refresh_delay_ <= max_refresh_delay)
+    timer_.after(std::exchange(refresh_delay_, 2 * refresh_delay_), [this] { query_pids(); });
+}
+
+}  // namespace ramify::step

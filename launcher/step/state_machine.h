@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/duration.h"
+#include "base/step_result.h"
+#include "launcher/overlay/subtree_state.h"
+
+namespace ramify::step {
+
+// A step from start to end, as the launcher sees it. The first cause decides the verdict, and
+// every wait that follows from it has a deadline. It does no I/O and reads no clock.
+class StepStateMachine {
+ public:
+  struct Limits {
+    std::optional<Duration> timeout;
+    Duration grace;
+    Duration extra_diagnosis_time{};  // For one that does more than call the roll.
+  };
+
+  struct Actions {
+    std::function<void(int signal)> signal_ranks;
+    std::function<void()>
+        diagnose_timeout;  // Find out what the step waits for, and explain_timeout().
+    std::function<void(const StepResult&)> report_result;
+    std::function<void(std::string message)> print;
+    std::function<void(int status)> finish;
+    std::function<std::string(overlay::SubtreeState)> hosts_before;
+    std::function<bool()> reader_is_behind;
+  };
+
+  StepStateMachine(Limits limits, TimePoint now, Actions actions);
+
+  void fail(StepResult result, TimePoint now);
+  // The full account of a lost host. It rewords the verdict, or is said beside another.
+  void explain_loss(const StepResult& loss);
+  void explain_timeout(std::string_view awaited, TimePoint now);
+  // The user has been told of a fault that ends nothing, but must not pass for success.
+  void mark_failed() { marked_failed_ = true; }
+  void interrupt(int signal, TimePoint now);
+
+  void on_ranks_ended(TimePoint now);
+  void on_hosts_clean();
+  // All that the ranks wrote to standard error has been passed on.
+  void errors_ended();
+  // All output, our own included, has been written.
+  void on_output_written(TimePoint now);
+
+  // When tick() is next due.
+  std::optional<TimePoint> deadline() const;
+  void tick(TimePoint now);
+
+ private:
+  enum class State { running, diagnosing, terminating, killing, draining, cleaning, done };
+
+  void on_timeout(TimePoint now);
+  StepResult timeout_result(std::string_view awaited) const;
+  void set_result(StepResult result, TimePoint now);
+  void terminate(int signal, TimePoint now);
+  void kill(TimePoint now);
+  void drain(TimePoint now);
+  void report_result();
+  void abandon_output();
+  void finish();
+
+  Limits limits_;
+  Actions actions_;
+  State state_ = State::running;
+  std::optional<TimePoint> timeout_at_;
+  std::optional<TimePoint> state_deadline_;
+  std::optional<StepResult> result_;
+  bool result_reported_ = false;
+  std::size_t other_losses_ = 0;
+  bool marked_failed_ = false;
+  bool discard_slow_output_ = false;  // The user wants it over, even if output is lost.
+  bool errors_ended_ = false;
+  bool clean_ = false;
+  bool unconfirmed_ = false;  // The verdict says that some hosts fell silent.
+};
+
+}  // namespace ramify::step

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "pmi/messages.pb.h"
+#include "pmi/pmix/library.h"
+
+namespace ramify::pmi::pmix {
+
+inline pmix_proc_t pmix_process(const std::string& name_space, Rank rank) {
+  pmix_proc_t process{.rank = number(rank)};
+  name_space.copy(process.nspace, PMIX_MAX_NSLEN);
+  return process;
+}
+
+inline pmix_proc_t pmix_process(const proto::ProcessName& process) {
+  return pmix_process(process.name_space(), Rank{process.rank()});
+}
+
+inline std::span<char* const> until_null(char* const* strings) {
+  std::size_t count = 0;
+  while (strings && strings[count]) ++count;
+  return {strings, count};
+}
+
+// An owned array of pmix_info_t, whose PMIx types follow from the C++ ones.
+class InfoArray {
+ public:
+  InfoArray() = default;
+  InfoArray(const InfoArray&) = delete;
+  InfoArray& operator=(const InfoArray&) = delete;
+  ~InfoArray() {
+    for (pmix_info_t& info : entries_) libpmix().value_destruct(&info.value);
+  }
+
+  void add(const char* key, bool value) { load(key, &value, PMIX_BOOL); }
+  void add(const char* key, std::uint16_t value) { load(key, &value, PMIX_UINT16); }
+  void add(const char* key, std::uint32_t value) { load(key, &value, PMIX_UINT32); }
+  void add(const char* key, Rank value) { load(key, &value, PMIX_PROC_RANK); }
+  void add(const char* key, const std::string& value) { load(key, value.c_str(), PMIX_STRING); }
+  void add(const char* key, std::size_t value) { load(key, &value, PMIX_SIZE); }
+  void add(const char* key, const pmix_proc_t& value) { load(key, &value, PMIX_PROC); }
+  void add(const char* key, const Bytes& value) {
+    const pmix_byte_object_t object{const_cast<char*>(value.view().data()), value.size()};
+    load(key, &object, PMIX_BYTE_OBJECT);
+  }
+  void add(const char* key, const char* value) = delete;  // It would be taken for a bool.
+
+  void add(const char* key, pmix_data_type_t type, const void* value) { load(key, value, type); }
+  template <class Element>
+  void add(const char* key, pmix_data_type_t type, std::span<Element> elements) {
+    const pmix_data_array_t array{type, elements.size(), elements.data()};
+    load(key, &array, PMIX_DATA_ARRAY);
+  }
+  void add(const char* key, InfoArray& nested) { add(key, PMIX_INFO, std::span(nested.entries_)); }
+  // Takes over what the value points to.
+  void adopt(const pmix_info_t& info) { entries_.push_back(info); }
+
+  // Keeps the address itself, where the others copy.
+  void add_pointer(const char* key, const void* pointer) { load(key, pointer, PMIX_POINTER); }
+
+  pmix_info_t* data() { return entries_.data(); }
+  std::size_t size() const { return entries_.size(); }
+
+ private:
+  void load(const char* key, const void* value, pmix_data_type_t type) {
+    libpmix().info_load(&entries_.emplace_back(), key, value, type);
+  }
+
+  std::vector<pmix_info_t> entries_;
+};
+
+// Answers a request. libpmix deletes the results when it has done with them.
+inline void reply_with_info(pmix_status_t status, InfoArray* results, pmix_info_cbfunc_t done,
+                            void* context) {
+  const auto release = [](void* held) { delete static_cast<InfoArray*>(held); };
+  done(status, results->data(), results->size(), context, release, results);
+}
+
+// Reads bytes that PMIx_Data_pack made. It refers to them.
+inline pmix_data_buffer_t buffer_over(std::string& bytes) {
+  return {bytes.data(), bytes.data() + bytes.size(), bytes.data(), bytes.size(), bytes.size()};
+}
+
+}  // namespace ramify::pmi::pmix

@@ -1,0 +1,240 @@
+#include "pmi/pmix/server/collectives.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+#include "pmi/pmix/info.h"
+#include "pmi/pmix/workarounds/thread_shift.h"
+
+namespace ramify::pmi::pmix::server {
+namespace {
+
+// In a blob libpmix numbers ranks through the namespaces that have members on its own host. Those
+// differ from host to host, so ranks would be given each other's data.
+bool blobs_are_safe_among(const ProcSet& members) { return members.by_namespace().size() == 1; }
+
+// For PMIx_Connect, and in old releases for groups, libpmix keeps the timeout itself. It must hear
+// nothing after that.
+TimePoint deadline_of(const Directives& directives) {
+  return directives.timeout ? Clock::now() + *directives.timeout : TimePoint::max();
+}
+
+// Before 6.0, libpmix packs what a group's members say of themselves. Since then, the host does.
+bool host_packs_member_info() {
+  return libpmix().release.group_format() == Release::GroupFormat::member_info;
+}
+
+std::string pack_member_info(std::span<const pmix_info_t> directives) {
+  pmix_data_buffer_t buffer{};
+  for (pmix_info_t entry : directives) {
+    if (std::string_view(entry.key) == PMIX_GROUP_INFO)
+      libpmix().data_pack(nullptr, &buffer, &entry, 1, PMIX_INFO);
+  }
+  const std::unique_ptr<char, decltype(&std::free)> owner(buffer.base_ptr, std::free);
+  return {buffer.base_ptr, buffer.base_ptr + buffer.bytes_used};
+}
+
+void add_member_info(InfoArray& results, const Bytes& all) {
+  if (!host_packs_member_info()) {
+    if (!all.empty()) results.add(PMIX_GROUP_ENDPT_DATA, all);
+    return;
+  }
+  std::string bytes(all.view());
+  pmix_data_buffer_t buffer = buffer_over(bytes);
+  while (buffer.unpack_ptr < buffer.pack_ptr) {
+    pmix_info_t entry{};
+    std::int32_t count = 1;
+    if (libpmix().data_unpack(nullptr, &buffer, &entry, &count, PMIX_INFO) != PMIX_SUCCESS) break;
+    results.adopt(entry);
+  }
+}
+
+}  // namespace
+
+void Collectives::install(pmix_server_module_t& callbacks) {
+  instance = this;
+  callbacks.fence_nb = on_fence;
+  callbacks.connect = on_connection</*library_times_it=*/true>;
+  callbacks.disconnect = on_connection</*library_times_it=*/false>;
+  callbacks.group = on_group;
+}
+
+pmix_status_t Collectives::on_fence(const pmix_proc_t* members, std::size_t count,
+                                    const pmix_info_t* info, std::size_t info_count, char* data,
+                                    std::size_t size, pmix_modex_cbfunc_t done, void* context) {
+  const std::unique_ptr<char, decltype(&std::free)> owner(data,
+                                                          std::free);  // libpmix never frees it.
+  Request request{{ProcSet({members, count})}, Directives({info, info_count})};
+  // Without a blob, ranks fetch what they need.
+  if (blobs_are_safe_among(request.collective.members)) request.blob.assign(data, data + size);
+  instance->loop_.post([request = std::move(request), done, context]() mutable {
+    const auto reply = within_timeout(instance->loop_, request.directives,
+                                      [=](pmix_status_t status, const Bytes& all) {
+                                        reply_with_data(status, all, done, context);
+                                      });
+    instance->start_collective(std::move(request),
+                               [reply](pmix_status_t status, const Bytes& others, const FenceKey&) {
+                                 reply(status, others);
+                               });
+  });
+  return PMIX_SUCCESS;
+}
+
+// No data is exchanged. Clients fetch what they need of the ranks that they come to talk to.
+template <bool library_times_it>
+pmix_status_t Collectives::on_connection(const pmix_proc_t* members, std::size_t count,
+                                         const pmix_info_t* info, std::size_t info_count,
+                                         pmix_op_cbfunc_t done, void* context) {
+  const Request request{{ProcSet({members, count})}, Directives({info, info_count})};
+  instance->loop_.post([=] {
+    const TimePoint until = library_times_it ? deadline_of(request.directives) : TimePoint::max();
+    OnData answer = [=](pmix_status_t status, const Bytes&) {
+      if (Clock::now() < until) done(status, context);
+    };
+    if (!library_times_it) answer = within_timeout(instance->loop_, request.directives, answer);
+    instance->start_collective(request, [answer](pmix_status_t status, const Bytes&,
+                                                 const FenceKey&) { answer(status, {}); });
+  });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t Collectives::on_group(pmix_group_operation_t operation, char* name,
+                                    const pmix_proc_t* members, std::size_t count,
+                                    const pmix_info_t* info, std::size_t info_count,
+                                    pmix_info_cbfunc_t done, void* context) {
+  Request request{{ProcSet({members, count}), name}, Directives({info, info_count})};
+  if (count == 0) return PMIX_ERR_NOT_SUPPORTED;  // It would join a group that others make.
+  const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
+  // Unless this is done at once, libpmix 4.2.3 to 5 ask a second time, and crash on both answers.
+  if (!constructs && request.directives.is_local && !host_packs_member_info()) {
+    instance->loop_.post([group = std::string(name)] { instance->groups_.erase(group); });
+    return PMIX_OPERATION_SUCCEEDED;
+  }
+  if (host_packs_member_info()) {
+    request.blob = pack_member_info({info, info_count});
+  } else if (blobs_are_safe_among(request.collective.members)) {
+    request.blob = std::move(request.directives.group_data);
+  }
+  std::optional<std::vector<pmix_proc_t>> new_members;
+  if (constructs) new_members.emplace(members, members + count);
+  instance->loop_.post(
+      [=, request = std::move(request), new_members = std::move(new_members)]() mutable {
+        instance->serve_group(std::move(request), std::move(new_members), done, context);
+      });
+  return PMIX_SUCCESS;
+}
+
+// Without `new_members`, the group is destructed.
+void Collectives::serve_group(Request request, std::optional<std::vector<pmix_proc_t>> new_members,
+                              pmix_info_cbfunc_t done, void* context) {
+  const bool library_times_it = libpmix().release.times_groups();
+  const TimePoint until = library_times_it ? deadline_of(request.directives) : TimePoint::max();
+  const auto context_id = std::make_shared<std::size_t>();
+  const bool constructs = new_members.has_value();
+  OnData answer = [=, members = std::make_shared<decltype(new_members)>(std::move(new_members))](
+                      pmix_status_t status, const Bytes& all) {
+    workarounds::on_library_thread([=, id = *context_id] {
+      if (Clock::now() >= until) return;
+      auto* results = new InfoArray;
+      if (status == PMIX_SUCCESS && constructs) {
+        results->add(PMIX_GROUP_MEMBERSHIP, PMIX_PROC, std::span(**members));
+        results->add(PMIX_GROUP_CONTEXT_ID, id);
+        add_member_info(*results, all);
+      }
+      reply_with_info(status, results, done, context);
+    });
+  };
+  if (!library_times_it) answer = within_timeout(loop_, request.directives, answer);
+
+  Done finish = [=, this, collective = request.collective](pmix_status_t status, const Bytes& all,
+                                                           const FenceKey& key) {
+    modex_.forget(key);
+    groups_.erase(collective.group);
+    if (status == PMIX_SUCCESS && constructs) {
+      groups_.emplace(collective.group, collective.members);
+      *context_id = next_context_id(key);
+    }
+    answer(status, all);
+  };
+  start_collective(std::move(request), std::move(finish));
+}
+
+// Every member arrives at the same number without asking anyone. It is never 0 or all ones, which
+// clients reserve.
+std::size_t Collectives::next_context_id(const FenceKey& key) {
+  return std::hash<std::string>()(fmt::format("{} {}", times_built_[key.name]++, key.name)) / 2 + 1;
+}
+
+std::optional<FenceKey> Collectives::key_of(
+    const workarounds::CollectiveTracker::Collective& collective) const {
+  const auto found = worlds_.members(collective.members);
+  if (!found) return std::nullopt;
+  return FenceKey{fmt::format("pmix {} {}", found->ranks.to_string(), collective.group),
+                  found->hosts, found->ranks};
+}
+
+void Collectives::start_collective(Request request, Done done) {
+  const auto held = std::make_shared<Request>(std::move(request));
+  worlds_.resolve(held->collective.members,
+                  [this, held, done = std::move(done)] { enter(std::move(*held), done); });
+}
+
+void Collectives::enter(Request request, const Done& done) {
+  auto key = key_of(request.collective);
+  if (!key) {
+    done(PMIX_ERR_BAD_PARAM, {}, {});
+    return;
+  }
+  tracker_.complete([&](const workarounds::CollectiveTracker::Collective& any) {
+    const auto other = key_of(any);
+    return other && other->name == key->name;
+  });
+  const bool is_group = !request.collective.group.empty();
+  const bool is_world = !is_group && key->ranks == world_.in_step(world_.all_ranks());
+  if (request.directives.timeout) {
+    key->ranks = {};
+  } else if (request.directives.member_left) {
+    // libpmix would go on without it, and the others then fail for lack of its data.
+    broken_fences_.push_back(std::move(*key));
+    return;
+  }
+  // libpmix files what a group's members say of themselves only from the result, ours included.
+  const auto release = [this, done, key,
+                        own = is_group ? request.blob : ""](const Result<Bytes>& result) {
+    if (!result) {
+      on_error_(result.error());
+      return;
+    }
+    done(PMIX_SUCCESS, own.empty() ? *result : Bytes(own + std::string(result->view())), *key);
+  };
+  if (!is_world) {
+    modex_.fence_subset(*key, request.blob, release);
+  } else if (!modex_.stores(*key, request.blob)) {
+    modex_.fence_world(*key, request.blob, std::nullopt, release);
+  } else {
+    commits_.read(
+        [this, key, release, blob = Bytes(std::move(request.blob))](Modex::RankData ranks) {
+          modex_.fence_world(*key, blob.view(), std::move(ranks), release);
+        });
+  }
+}
+
+std::vector<PendingCollective> Collectives::pending_collectives() {
+  std::vector<PendingCollective> found;
+  for (const auto& [collective, ranks] : tracker_.waiting()) {
+    const auto key = key_of(collective);
+    if (!key) {
+      worlds_.resolve(collective.members, [] {});  // For the next look.
+      continue;
+    }
+    // Ranks may spell the same members in different ways.
+    auto same = std::ranges::find(found, key->name, [](auto& any) { return any.key.name; });
+    if (same == found.end()) same = found.insert(same, {*key, {}});
+    same->entered |= world_.in_step(ranks);
+  }
+  for (const FenceKey& key : broken_fences_) found.push_back({key, connected_});
+  return found;
+}
+
+}  // namespace ramify::pmi::pmix::server

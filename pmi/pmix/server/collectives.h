@@ -1,0 +1,83 @@
+#pragma once
+
+#include <pmix_server.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/event_loop.h"
+#include "pmi/pmix/server/commit_reader.h"
+#include "pmi/pmix/server/directives.h"
+#include "pmi/pmix/server/modex.h"
+#include "pmi/pmix/server/world_cache.h"
+#include "pmi/pmix/workarounds/collective_tracker.h"
+
+namespace ramify::pmi::pmix::server {
+
+// PMIx's fences, connections and groups. Each is one fence of the tree among its members' hosts,
+// in whichever worlds they are.
+class Collectives {
+ public:
+  Collectives(EventLoop& loop, const LocalWorld& world, WorldCache& worlds, Modex& modex,
+              DirectModex::RequestData request_data, std::function<void(const Error&)> on_error)
+      : loop_(loop),
+        world_(world),
+        worlds_(worlds),
+        modex_(modex),
+        commits_(world, std::move(request_data)),
+        on_error_(std::move(on_error)) {}
+
+  void install(pmix_server_module_t& callbacks);
+  void on_client_connected(Rank rank) { connected_.insert(world_.in_step(rank)); }
+  void on_client_finalized(Rank rank) { connected_.erase(world_.in_step(rank)); }
+  workarounds::CollectiveTracker& tracker() { return tracker_; }
+  std::vector<PendingCollective> pending_collectives();
+  const std::map<std::string, ProcSet>& groups() const { return groups_; }
+
+ private:
+  struct Request {
+    workarounds::CollectiveTracker::Collective collective;
+    Directives directives;
+    std::string blob;
+  };
+  // The data is what libpmix is to be handed.
+  using Done = std::function<void(pmix_status_t, const Bytes& data, const FenceKey&)>;
+
+  // libpmix calls these on its own thread, where they only copy the request.
+  static pmix_status_t on_fence(const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
+                                std::size_t, char* data, std::size_t size, pmix_modex_cbfunc_t done,
+                                void* context);
+  template <bool library_times_it>
+  static pmix_status_t on_connection(const pmix_proc_t* members, std::size_t count,
+                                     const pmix_info_t*, std::size_t, pmix_op_cbfunc_t done,
+                                     void* context);
+  static pmix_status_t on_group(pmix_group_operation_t operation, char* name,
+                                const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
+                                std::size_t, pmix_info_cbfunc_t done, void* context);
+
+  std::optional<FenceKey> key_of(
+      const workarounds::CollectiveTracker::Collective& collective) const;
+  void serve_group(Request request, std::optional<std::vector<pmix_proc_t>> new_members,
+                   pmix_info_cbfunc_t done, void* context);
+  std::size_t next_context_id(const FenceKey& key);
+  void start_collective(Request request, Done done);
+  void enter(Request request, const Done& done);
+
+  static inline Collectives* instance = nullptr;
+
+  EventLoop& loop_;
+  const LocalWorld& world_;
+  WorldCache& worlds_;
+  Modex& modex_;
+  CommitReader commits_;
+  std::function<void(const Error&)> on_error_;
+  workarounds::CollectiveTracker tracker_;
+  std::map<std::string, ProcSet> groups_;
+  RankSet connected_;
+  std::vector<FenceKey> broken_fences_;
+  std::map<std::string, std::uint64_t> times_built_;  // For each group.
+};
+
+}  // namespace ramify::pmi::pmix::server

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/event_loop.h"
+#include "pmi/world.h"
+
+namespace ramify::pmi::pmix::server {
+
+// Gets what a rank on another host has put, when no fence has collected it, and answers the other
+// hosts in turn. Statuses are pmix_status_t.
+class DirectModex {
+ public:
+  using Reply = std::function<void(int status, Bytes data)>;
+  // Asks our libpmix, which holds the question until the rank has committed something.
+  using RequestData = std::function<void(Rank, Reply)>;
+  using SendMessage = std::function<void(HostId, Bytes)>;
+
+  DirectModex(EventLoop& loop, RequestData request_data, SendMessage send_message);
+
+  void fetch(const World& world, Rank owner, const std::string& key,
+             std::optional<Duration> timeout, Reply reply);
+  void on_message(HostId from, std::string_view letter);
+  void on_rank_exit(Rank rank);
+  // These hosts will answer no more.
+  void give_up_on(Range hosts);
+
+ private:
+  struct RequestId {
+    HostId host;
+    std::uint64_t number;
+    auto operator<=>(const RequestId&) const = default;
+  };
+  struct PeerRequest {
+    Rank owner;
+    std::string key;
+    TimePoint wait_until;
+    Timer next_poll;
+  };
+
+  void look_up(RequestId id);
+  void answer(RequestId id, int status, std::string_view data);
+
+  EventLoop& loop_;
+  RequestData request_data_;
+  SendMessage send_message_;
+  std::map<RequestId, Reply> fetches_;  // By the host that was asked.
+  std::uint64_t next_id_ = 0;
+  std::map<RequestId, PeerRequest> peer_requests_;
+  RankSet exited_;
+};
+
+}  // namespace ramify::pmi::pmix::server

@@ -1,0 +1,160 @@
+#include "pmi/pmix/server/modex.h"
+
+#include <algorithm>
+#include <utility>
+
+// An offer is two fields: the ranks' data, a field for each, and the fence's blob. Either may be
+// empty. A field is its length in four bytes, and then its bytes. Last comes libpmix's release.
+
+namespace ramify::pmi::pmix::server {
+namespace {
+
+void append_field(std::string& out, std::string_view bytes) {
+  append_integer(out, static_cast<std::uint32_t>(bytes.size()));
+  out += bytes;
+}
+
+std::optional<Bytes> take_field(Bytes& in) {
+  std::string_view rest = in.view();
+  if (rest.size() < sizeof(std::uint32_t)) return std::nullopt;
+  const std::size_t size = take_integer<std::uint32_t>(rest);
+  if (size > rest.size()) return std::nullopt;
+  return std::exchange(in, in.slice(sizeof(std::uint32_t) + size))
+      .slice(sizeof(std::uint32_t), size);
+}
+
+std::string encode_payload(std::string_view ranks, std::string_view blob) {
+  std::string offer;
+  if (ranks.empty() && blob.empty()) return offer;
+  append_field(offer, ranks);
+  append_field(offer, blob);
+  return offer;
+}
+
+bool is_any_key(std::string_view key) { return key.empty() || key.starts_with("pmix"); }
+
+// libpmix puts a string's size before it: doubled, at seven bits a byte. Without that the end of a
+// longer key would match. Should the encoding change, gets only go the slow way.
+bool surely_has_key(std::string_view data, std::string_view key) {
+  std::string packed;
+  std::size_t size = 2 * (key.size() + 1);
+  for (; size >= 0x80; size >>= 7U) packed += static_cast<char>(size | 0x80U);
+  packed += static_cast<char>(size);
+  return is_any_key(key) || may_have_key(data, packed.append(key));
+}
+
+}  // namespace
+
+bool may_have_key(std::string_view data, std::string_view key) {
+  return is_any_key(key) || data.find(std::string(key) + '\0') != std::string_view::npos;
+}
+
+void Modex::compare_releases(Release own, CheckRelease check) {
+  release_ = own.to_string();
+  needs_release_ = true;
+  check_release_ = std::move(check);
+}
+
+bool Modex::is_too_large(const FenceKey& key, std::string_view blob) const {
+  if (blob.empty() || key.hosts.size() == 1 || policy_ == ModexPolicy::whole) return false;
+  return policy_ == ModexPolicy::stored || blob.size() * key.hosts.size() > max_whole_size ||
+         world_.local_ranks.size() * key.hosts.size() > max_whole_ranks;
+}
+
+bool Modex::stores(const FenceKey& key, std::string_view blob) const {
+  return !own_.empty() || is_too_large(key, blob);
+}
+
+void Modex::fence_world(const FenceKey& key, std::string_view blob, std::optional<RankData> ranks,
+                        Done done) {
+  if (!ranks && !blob.empty()) exposed_ = true;
+  std::string own = ranks ? make_payload(blob, std::move(*ranks)) : encode_payload("", blob);
+  // If any two hosts' releases do not fit, then one does not fit the first host's. So only that
+  // host adds to a first fence that collects nothing.
+  if (std::exchange(needs_release_, false) && own.empty() && world_.host == HostId{0}) {
+    append_field(own, "");
+    append_field(own, "");
+  }
+  exchange(key, std::move(own),
+           [this, done = std::move(done), marks = marks_](Result<Bytes> result) {
+             if (marks == marks_) outdated_ = {};
+             done(std::move(result));
+           });
+}
+
+void Modex::fence_subset(const FenceKey& key, std::string_view blob, Done done) {
+  if (!blob.empty()) exposed_ = true;
+  mark_outdated(key.hosts);
+  exchange(key, encode_payload("", blob), std::move(done));
+}
+
+void Modex::mark_outdated(const HostSet& hosts) {
+  outdated_ |= hosts;
+  ++marks_;
+}
+
+// New keys come after the old, so data that does not begin as before has had a value replaced.
+std::string Modex::make_payload(std::string_view blob, RankData ranks) {
+  const bool has_changed = ranks != own_;
+  own_.resize(ranks.size());
+  const bool only_grew = std::ranges::equal(
+      ranks, own_,
+      [](std::string_view now, std::string_view before) { return now.starts_with(before); });
+  if (std::exchange(exposed_, false) || !only_grew) needs_blob_ = true;
+  own_ = std::move(ranks);
+
+  const bool adds_blob = !blob.empty() && std::exchange(needs_blob_, false);
+  if (!has_changed && !adds_blob) return "";
+  std::string fields;
+  for (const std::string& data : own_) append_field(fields, data);
+  return encode_payload(fields, adds_blob ? blob : "");
+}
+
+void Modex::exchange(const FenceKey& key, std::string offer, Done done) {
+  if (!offer.empty()) offer += release_;
+  blobs_.fence(key, std::move(offer), [this, done = std::move(done)](const auto& payloads) {
+    done(payloads.and_then(std::bind_front(&Modex::apply_payloads, this)));
+  });
+}
+
+Result<Bytes> Modex::apply_payloads(const std::vector<Contribution>& payloads) {
+  std::string for_library;
+  for (auto [origin, offer] : payloads) {
+    const auto ranks = take_field(offer);
+    const auto blob = take_field(offer);
+    if (!ranks || !blob) return fail("a host's PMIx data is cut short");
+    if (const auto release = Release::parse(offer.view()); release && check_release_) {
+      if (const Status fits = check_release_(origin, *release); !fits) return fail(fits.error());
+    }
+    if (ranks->empty() && blob->empty()) continue;
+    if (ranks->empty()) {
+      known_to_library_.insert(origin);
+    } else {
+      stored_[origin] = *ranks;
+    }
+    if (known_to_library_.contains(origin)) for_library += blob->view();
+  }
+  return Bytes(std::move(for_library));
+}
+
+std::optional<Bytes> Modex::fetch(Rank rank, std::string_view key) {
+  const HostId host = world_.layout.host_of(rank);
+  known_to_library_.insert(world_.in_step(host));
+  const auto stored = stored_.find(world_.in_step(host));
+  if (stored == stored_.end() || outdated_.contains(stored->first)) return std::nullopt;
+
+  Bytes fields = stored->second;
+  std::optional<Bytes> data;
+  for (const Rank neighbour : world_.layout.ranks_on(host).members()) {
+    data = take_field(fields);
+    if (neighbour == rank) break;
+  }
+  if (data && !data->empty() && surely_has_key(data->view(), key)) return data;
+  // The owner's answer may be newer than this, which must then not replace it.
+  HostSet owner;
+  owner.insert(stored->first);
+  mark_outdated(owner);
+  return std::nullopt;
+}
+
+}  // namespace ramify::pmi::pmix::server

@@ -1,0 +1,146 @@
+#include "pmi/pmix/server/queries.h"
+
+#include <fmt/ranges.h>
+
+#include <array>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <vector>
+
+#include "pmi/pmix/info.h"
+#include "pmi/pmix/workarounds/thread_shift.h"
+
+namespace ramify::pmi::pmix::server {
+namespace {
+
+// libpmix makes several copies of a table, at 300 bytes a row.
+constexpr std::uint32_t max_table_rows = 16384;
+
+std::optional<QueryContext> query_context;
+
+struct Query {
+  std::string key;
+  std::map<std::string, std::string, std::less<>> qualifiers;  // Those that are strings.
+
+  std::string qualifier(std::string_view name) const {
+    const auto found = qualifiers.find(name);
+    return found == qualifiers.end() ? "" : found->second;
+  }
+};
+
+template <class Names>
+std::string joined(const Names& names) {
+  return fmt::to_string(fmt::join(names, ","));
+}
+
+// Of another host's ranks, only the place and the program are known here.
+void add_process_table(const Query& query, const RankSet& ranks, InfoArray& results) {
+  const auto& [loop, job, settings, worlds, groups, running] = *query_context;
+  const std::string asked = query.qualifier(PMIX_NSPACE);
+  if ((!asked.empty() && asked != job.name_space) || ranks.size() > max_table_rows) return;
+  std::vector<pmix_proc_info_t> rows;
+  for (const Rank rank : ranks.members()) {
+    const HostId host = job.layout.host_of(rank);
+    const auto process = running.find(rank);
+    pmix_proc_info_t& row = rows.emplace_back(pmix_proc_info_t{
+        .proc = pmix_process(job.name_space, rank),
+        .hostname = const_cast<char*>(job.host_names[number(host)].c_str()),
+        .executable_name =
+            const_cast<char*>(settings.programs[job.program_of(rank)].command.front().c_str())});
+    if (process == running.end()) continue;
+    row.pid = process->second;
+    row.state = PMIX_PROC_STATE_RUNNING;
+  }
+  results.add(query.key.c_str(), PMIX_PROC_INFO, std::span(rows));
+}
+
+void add_group_members(const Query& query, InfoArray& results) {
+  const auto group = query_context->groups.find(query.qualifier(PMIX_GROUP_ID));
+  if (group == query_context->groups.end()) return;
+  std::vector<pmix_proc_t> members;
+  for (const auto& [name_space, ranks] : group->second.by_namespace()) {
+    if (ranks.wildcard) members.push_back(pmix_process(name_space, Rank{PMIX_RANK_WILDCARD}));
+    for (const Rank rank : ranks.listed.members())
+      members.push_back(pmix_process(name_space, rank));
+  }
+  results.add(PMIX_QUERY_GROUP_MEMBERSHIP, PMIX_PROC, std::span(members));
+}
+
+void add_supported_keys(const Query&, InfoArray& results);
+
+struct QueryHandler {
+  std::string_view key;
+  void (*answer)(const Query&, InfoArray& results);  // Adds nothing if there is no answer.
+};
+
+// Ramify defines no process sets. MPI adds its own two to the empty list.
+constexpr auto query_handlers = std::to_array<QueryHandler>({
+    {PMIX_QUERY_SUPPORTED_KEYS, add_supported_keys},
+    {PMIX_QUERY_NAMESPACES,
+     [](const Query&, InfoArray& results) {
+       results.add(PMIX_QUERY_NAMESPACES, joined(query_context->worlds.name_spaces()));
+     }},
+    {PMIX_QUERY_PROC_TABLE,
+     [](const Query& query, InfoArray& results) {
+       add_process_table(query, query_context->job.all_ranks(), results);
+     }},
+    {PMIX_QUERY_LOCAL_PROC_TABLE,
+     [](const Query& query, InfoArray& results) {
+       const LocalWorld& job = query_context->job;
+       add_process_table(query, job.layout.ranks_on(job.host), results);
+     }},
+    {PMIX_QUERY_NUM_PSETS,
+     [](const Query&, InfoArray& results) { results.add(PMIX_QUERY_NUM_PSETS, std::size_t{0}); }},
+    {PMIX_QUERY_PSET_NAMES,
+     [](const Query&, InfoArray& results) { results.add(PMIX_QUERY_PSET_NAMES, std::string()); }},
+    {PMIX_QUERY_NUM_GROUPS,
+     [](const Query&, InfoArray& results) {
+       results.add(PMIX_QUERY_NUM_GROUPS, query_context->groups.size());
+     }},
+    {PMIX_QUERY_GROUP_NAMES,
+     [](const Query&, InfoArray& results) {
+       results.add(PMIX_QUERY_GROUP_NAMES, joined(std::views::keys(query_context->groups)));
+     }},
+    {PMIX_QUERY_GROUP_MEMBERSHIP, add_group_members},
+});
+
+void add_supported_keys(const Query&, InfoArray& results) {
+  results.add(PMIX_QUERY_SUPPORTED_KEYS,
+              joined(std::views::transform(query_handlers, &QueryHandler::key)));
+}
+
+void answer_queries(const std::vector<Query>& queries, pmix_info_cbfunc_t done, void* context) {
+  auto results = std::make_unique<InfoArray>();
+  for (const Query& query : queries) {
+    const auto* handler = std::ranges::find(query_handlers, query.key, &QueryHandler::key);
+    if (handler != query_handlers.end()) handler->answer(query, *results);
+  }
+  const pmix_status_t status = results->size() > 0 ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND;
+  workarounds::on_library_thread(
+      [=, held = results.release()] { reply_with_info(status, held, done, context); });
+}
+
+// libpmix calls this on its own thread, where the request is only copied.
+pmix_status_t on_query(pmix_proc_t*, pmix_query_t* requests, std::size_t count,
+                       pmix_info_cbfunc_t done, void* context) {
+  std::vector<Query> queries;
+  for (const pmix_query_t& request : std::span(requests, count)) {
+    Query query;
+    for (const auto& [key, flags, value] : std::span(request.qualifiers, request.nqual)) {
+      if (value.type == PMIX_STRING && value.data.string) query.qualifiers[key] = value.data.string;
+    }
+    for (const char* key : until_null(request.keys)) queries.push_back({key, query.qualifiers});
+  }
+  query_context->loop.post([=] { answer_queries(queries, done, context); });
+  return PMIX_SUCCESS;
+}
+
+}  // namespace
+
+void install_queries(pmix_server_module_t& callbacks, QueryContext sources) {
+  query_context.emplace(sources);
+  callbacks.query = on_query;
+}
+
+}  // namespace ramify::pmi::pmix::server

@@ -1,0 +1,169 @@
+#include "pmi/pmix/server/registration.h"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "pmi/pmix/info.h"
+#include "pmi/pmix/server/locality.h"
+#include "pmi/pmix/workarounds/node_resolver.h"
+#include "pmi/process_mapping.h"
+
+// Registration is sparse: a host describes its own ranks, and not the whole job. Full maps would
+// cost libpmix 500 MB at 300,000 ranks, and it copies them into every client.
+
+namespace ramify::pmi::pmix::server {
+namespace {
+
+// Up to this size the other hosts' ranks are described too, so that errors can name their hosts.
+constexpr std::uint32_t max_fully_described_size = 256;
+
+bool succeeded(pmix_status_t status) {
+  return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
+}
+
+Rank first_rank_of(const World& world, std::uint32_t program) {
+  return Rank{program == 0 ? 0 : world.program_ends[program - 1]};
+}
+
+// `programs` is empty for a world that has no rank here.
+void describe_world(InfoArray& info, const World& world,
+                    std::span<const Settings::Program> programs) {
+  info.add(PMIX_JOBID, world.id);
+  info.add(PMIX_JOB_SIZE, world.size());
+  info.add(PMIX_MAX_PROCS, world.size());
+  info.add(PMIX_UNIV_SIZE, world.universe_size);
+  info.add(PMIX_NUM_NODES, world.layout.host_count());
+  info.add(PMIX_JOB_NUM_APPS, static_cast<std::uint32_t>(world.program_ends.size()));
+  std::vector<std::uint32_t> sizes;
+  std::vector<std::uint32_t> first_ranks;
+  for (std::uint32_t program = 0; program < world.program_ends.size(); ++program) {
+    first_ranks.push_back(number(first_rank_of(world, program)));
+    sizes.push_back(world.program_ends[program] - first_ranks.back());
+    InfoArray app;
+    app.add(PMIX_APPNUM, program);
+    app.add(PMIX_APP_SIZE, sizes.back());
+    app.add(PMIX_APPLDR, first_rank_of(world, program));
+    if (!programs.empty()) {
+      app.add(PMIX_APP_ARGV, fmt::to_string(fmt::join(programs[program].command, " ")));
+      app.add(PMIX_WDIR, programs[program].directory);
+    }
+    info.add(PMIX_APP_INFO_ARRAY, app);
+  }
+  info.add("OMPI_APP_SIZES", fmt::to_string(fmt::join(sizes, " ")));
+  info.add("OMPI_FIRST_RANKS", fmt::to_string(fmt::join(first_ranks, " ")));
+}
+
+// Clients ask this of the world, or of themselves.
+void describe_parent(InfoArray& info, const proto::SpawnParent& parent) {
+  info.add(PMIX_SPAWNED, true);
+  info.add(PMIX_PARENT_ID, pmix_process(parent.process()));
+}
+
+void describe_local_world(InfoArray& info, const LocalWorld& world, const Settings& settings) {
+  info.add(PMIX_NODE_LIST, workarounds::node_list(world));
+  if (const auto mapping = process_mapping(world.layout)) info.add(PMIX_ANL_MAP, *mapping);
+  info.add(PMIX_TMPDIR, settings.directory);
+  info.add(PMIX_NSDIR, settings.directory + "/job");
+  info.add(PMIX_TDIR_RMCLEAN, true);
+  // Open MPI 5 takes the key's presence for true, whatever its value.
+  if (settings.oversubscribed) info.add(PMIX_NODE_OVERSUBSCRIBED, true);
+  if (world.parent) describe_parent(info, *world.parent);
+}
+
+void describe_host(InfoArray& info, const World& world, HostId host) {
+  const std::vector<Rank> ranks = world.layout.ranks_on(host).members();
+  InfoArray node;
+  node.add(PMIX_NODEID, number(world.in_step(host)));
+  node.add(PMIX_HOSTNAME, world.host_names[number(host)]);
+  node.add(PMIX_LOCAL_PEERS, workarounds::local_peers(world, host));
+  node.add(PMIX_LOCALLDR, ranks.front());
+  node.add(PMIX_LOCAL_SIZE, static_cast<std::uint32_t>(ranks.size()));
+  node.add(PMIX_NODE_SIZE, static_cast<std::uint32_t>(ranks.size()));
+  info.add(PMIX_NODE_INFO_ARRAY, node);
+}
+
+void describe_rank(InfoArray& process, const World& world, Rank rank) {
+  const HostId host = world.layout.host_of(rank);
+  process.add(PMIX_RANK, rank);  // Must come first.
+  process.add(PMIX_NODEID, number(world.in_step(host)));
+  process.add(PMIX_HOSTNAME, world.host_names[number(host)]);
+  process.add(PMIX_APPNUM, world.program_of(rank));
+}
+
+void describe_local_rank(InfoArray& process, const LocalWorld& world, const Settings& settings,
+                         const RegistrationOptions& options, Rank rank) {
+  const auto local_rank = static_cast<std::uint16_t>(world.local_rank_of(rank));
+  process.add(PMIX_GLOBAL_RANK, world.in_step(rank));
+  process.add(PMIX_APP_RANK,
+              Rank{number(rank) - number(first_rank_of(world, world.program_of(rank)))});
+  process.add(PMIX_LOCAL_RANK, local_rank);
+  process.add(PMIX_NODE_RANK, local_rank);
+  const CpuSet& cpus = settings.cpus[local_rank];
+  describe_locality(process, cpus);
+  if (settings.pinned) describe_cpuset(process, cpus);
+  if (settings.pinned && options.with_device_distances)
+    describe_device_distances(process, cpus, options.topology);
+  if (world.parent) describe_parent(process, *world.parent);
+}
+
+// Everyone in a small world. In a large one, `own` and the last rank, without which clients fail
+// to start.
+RankSet ranks_to_describe(const World& world, RankSet own) {
+  if (world.size() <= max_fully_described_size) return world.all_ranks();
+  own.insert(Rank{world.size() - 1});
+  return own;
+}
+
+pmix_status_t submit(const World& world, std::size_t local_ranks, InfoArray& info) {
+  const pmix_proc_t process = pmix_process(world.name_space, Rank{});
+  return libpmix().register_nspace(process.nspace, static_cast<int>(local_ranks), info.data(),
+                                   info.size(), nullptr, nullptr);
+}
+
+Status check(pmix_status_t status) {
+  if (!succeeded(status))
+    return fail("libpmix refuses the job: {}", libpmix().error_string(status));
+  return {};
+}
+
+}  // namespace
+
+Status register_local_world(const LocalWorld& world, const Settings& settings,
+                            RegistrationOptions options) {
+  InfoArray info;
+  describe_world(info, world, settings.programs);
+  describe_local_world(info, world, settings);
+  const bool is_whole = options.with_all_nodes || world.size() <= max_fully_described_size;
+  for (const HostId host : is_whole ? world.all_hosts().members() : std::vector{world.host})
+    describe_host(info, world, host);
+  for (const Rank rank : ranks_to_describe(world, world.layout.ranks_on(world.host)).members()) {
+    InfoArray process;
+    describe_rank(process, world, rank);
+    if (world.layout.host_of(rank) == world.host)
+      describe_local_rank(process, world, settings, options, rank);
+    info.add(PMIX_PROC_DATA, process);
+  }
+
+  pmix_status_t status = submit(world, world.local_ranks.size(), info);
+  for (const Rank rank : world.local_ranks) {
+    if (!succeeded(status)) break;
+    const pmix_proc_t process = pmix_process(world.name_space, rank);
+    status = libpmix().register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr);
+  }
+  return check(status);
+}
+
+// Its hosts are left out. Even on this machine its ranks have another agent and directory, and
+// MPI must not try to share memory with them.
+Status register_remote_world(const World& world) {
+  InfoArray info;
+  describe_world(info, world, {});
+  for (const Rank rank : ranks_to_describe(world, {}).members()) {
+    InfoArray process;
+    describe_rank(process, world, rank);
+    info.add(PMIX_PROC_DATA, process);
+  }
+  return check(submit(world, 0, info));
+}
+
+}  // namespace ramify::pmi::pmix::server

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/collective.h"
+#include "base/event_loop.h"
+#include "pmi/launcher_rpc.h"
+#include "pmi/pmix/release.h"
+#include "pmi/pmix/server/registration.h"
+
+namespace ramify::pmi::pmix::server {
+
+// Hosts OpenPMIx's server library, which does the talking to PMIx clients on threads of its own.
+// Everything here runs on the event loop. libpmix is global, so a process has one of these, and
+// must end without destroying it: shutting libpmix down would only cost time.
+class Server {
+ public:
+  struct Context {
+    EventLoop& loop;
+    Collective& collective;
+    LauncherRpc& rpc;
+    const RankEvents& events;
+    std::function<void(HostId, Bytes)> send_message;
+    std::function<void(const Error&)> on_error;  // The ranks cannot be served.
+    std::function<void(std::string)> log;        // For -v.
+  };
+
+  static Result<std::unique_ptr<Server>> start(const LocalWorld& world, Settings settings,
+                                               Context context);
+  virtual ~Server() = default;
+
+  // The NAME=VALUE entries by which a rank finds this server.
+  virtual std::vector<std::string> environment_for(Rank rank) const = 0;
+  virtual void on_message(HostId from, std::string_view message) = 0;
+  virtual void on_rank_start(Rank rank, pid_t pid) = 0;
+  virtual void on_rank_exit(Rank rank) = 0;
+  // The agents of a spawned world have been dismissed.
+  virtual void forget_world(Range hosts) = 0;
+  virtual std::vector<PendingCollective> pending_collectives() = 0;
+};
+
+}  // namespace ramify::pmi::pmix::server

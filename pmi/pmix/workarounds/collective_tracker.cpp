@@ -1,0 +1,43 @@
+#include "pmi/pmix/workarounds/collective_tracker.h"
+
+#include <algorithm>
+
+namespace ramify::pmi::pmix::workarounds {
+
+CollectiveTracker::EntryId CollectiveTracker::enter(Rank rank, Collective collective) {
+  return tracker_.emplace_back(Entry{EntryId{next_id_++}, rank, std::move(collective)}).id;
+}
+
+void CollectiveTracker::withdraw(EntryId id) {
+  tracker_.remove_if([&](const Entry& entry) { return entry.id == id; });
+}
+
+void CollectiveTracker::succeed(EntryId id) {
+  const auto own = std::ranges::find(tracker_, id, &Entry::id);
+  if (own == tracker_.end()) return;
+  complete([done = own->collective](const Collective& any) { return any == done; });
+}
+
+void CollectiveTracker::complete(const std::function<bool(const Collective&)>& matches) {
+  RankSet seen;
+  for (auto entry = tracker_.begin(); entry != tracker_.end();) {
+    if (seen.contains(entry->rank) || !matches(entry->collective)) {
+      ++entry;
+    } else {
+      seen.insert(entry->rank);
+      entry = tracker_.erase(entry);
+    }
+  }
+}
+
+std::vector<CollectiveTracker::Waiting> CollectiveTracker::waiting() const {
+  std::vector<Waiting> all;
+  for (const auto& [id, rank, collective] : tracker_) {
+    auto same = std::ranges::find(all, collective, &Waiting::collective);
+    if (same == all.end()) same = all.insert(same, {collective, {}});
+    same->ranks.insert(rank);
+  }
+  return all;
+}
+
+}  // namespace ramify::pmi::pmix::workarounds

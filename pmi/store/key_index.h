@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace ramify::pmi::store {
+
+// Where a record lies.
+struct Location {
+  std::uint32_t chunk;
+  std::uint32_t offset;
+};
+
+// A hash table from key to place, at 12 bytes a slot. The keys themselves stay in their chunks.
+class KeyIndex {
+ public:
+  explicit KeyIndex(std::function<std::string_view(Location)> key_at)
+      : key_at_(std::move(key_at)) {}
+
+  std::optional<Location> find(std::string_view key) const;
+  // Returns the place that the key had before.
+  std::optional<Location> assign(std::string_view key, Location location);
+  void clear();
+
+ private:
+  struct Slot {
+    std::uint32_t hash = 0;  // 0 marks a free slot.
+    Location location{};
+  };
+
+  std::size_t probe(std::string_view key, std::uint32_t hash) const;
+  void grow();
+
+  std::function<std::string_view(Location)> key_at_;
+  std::vector<Slot> slots_;
+  std::size_t used_ = 0;
+};
+
+}  // namespace ramify::pmi::store

@@ -1,0 +1,19 @@
+#include "pmi/wire/connection.h"
+
+namespace ramify::pmi::wire {
+
+Status Connection::receive(std::string_view bytes) {
+  buffer_ += bytes;
+  std::string_view input = buffer_;
+  while (!input.empty()) {
+    const auto length = client_.version == Version::pmi1 ? v1::serve_next(client_, input)
+                                                         : v2::serve_next(client_, input);
+    if (!length) return fail(length.error());
+    if (*length == 0) break;
+    input.remove_prefix(*length);
+  }
+  buffer_.erase(0, buffer_.size() - input.size());
+  return {};
+}
+
+}  // namespace ramify::pmi::wire

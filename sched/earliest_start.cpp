@@ -1,0 +1,186 @@
+#include "sched/earliest_start.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace ramify::sched {
+namespace {
+
+// From this start time on, the node has room for so many of the job's ranks.
+struct Change {
+  Time start;
+  NodeId node;
+  std::uint32_t capacity;
+};
+
+// Keeps the sums that tell, without a search, that the nodes on offer cannot yet be enough.
+class CapacityTotals {
+ public:
+  explicit CapacityTotals(const ResolvedRequest& resolved)
+      : resolved_(resolved), in_quota_(resolved.quotas.size()) {}
+
+  void change(NodeId node, std::uint32_t from, std::uint32_t to) {
+    if (from > 0 && --nodes_by_room_[from] == 0) nodes_by_room_.erase(from);
+    if (to > 0) ++nodes_by_room_[to];
+    const int gain = static_cast<int>(to > 0) - static_cast<int>(from > 0);
+    nodes_ += gain;
+    if (resolved_.required.contains(node)) required_missing_ -= gain;
+    for (std::size_t i = 0; i < in_quota_.size(); ++i) {
+      if (resolved_.quotas[i].nodes.contains(node)) in_quota_[i] += gain;
+    }
+  }
+
+  bool may_suffice() const {
+    if (nodes_ < resolved_.min_nodes || required_missing_ > 0) return false;
+    for (std::size_t i = 0; i < in_quota_.size(); ++i) {
+      if (in_quota_[i] < resolved_.quotas[i].count) return false;
+    }
+    std::uint64_t room = 0;
+    std::uint32_t allowed = resolved_.max_nodes;
+    for (const auto& [each, nodes] : nodes_by_room_) {
+      room += std::uint64_t{each} * std::min(nodes, allowed);
+      allowed -= std::min(nodes, allowed);
+    }
+    return room >= resolved_.ranks;
+  }
+
+ private:
+  const ResolvedRequest& resolved_;
+  std::map<std::uint32_t, std::uint32_t, std::greater<>> nodes_by_room_;
+  std::vector<std::uint32_t> in_quota_;
+  std::uint32_t nodes_ = 0;
+  std::uint32_t required_missing_ = resolved_.required.size();
+};
+
+// Moves the job's start through time, and searches only where the tally allows.
+class StartTimeSearch {
+ public:
+  StartTimeSearch(const SchedulerInput& input, const Pass& pass, const AvailabilityProfile& profile,
+                  const ResolvedRequest& resolved)
+      : input_(input),
+        pass_(pass),
+        profile_(profile),
+        resolved_(resolved),
+        own_(pass.reservation_of(resolved)),
+        first_(own_ ? std::max(own_->start, input.now) : input.now),
+        room_(input.inventory.size()) {}
+
+  void improve(Decision& best, const NodeSet& pool) {
+    std::vector<Change> changes;
+    const Time latest = std::min(best.start, own_ ? own_->end : never);
+    for (const NodeId node : pool) add_changes(node, latest, changes);
+    std::ranges::sort(changes, {}, &Change::start);
+
+    CapacityTotals totals(resolved_);
+    for (auto next = changes.begin(); next != changes.end();) {
+      const auto batch = next;
+      for (; next != changes.end() && next->start == batch->start; ++next) {
+        totals.change(next->node, std::exchange(room_[number(next->node)], next->capacity),
+                      next->capacity);
+      }
+      if (batch->start == input_.now || !totals.may_suffice()) continue;
+      if (auto placement = search(pool, {batch, next})) {
+        best = {.start = batch->start,
+                .end = pass_.end_of(resolved_, batch->start),
+                .placement = std::move(*placement)};
+        return;
+      }
+    }
+  }
+
+ private:
+  // It favours the nodes that have only just come free, and so leaves idle ones to backfill.
+  std::optional<Placement> search(const NodeSet& pool, std::span<const Change> latest) const {
+    Candidates offer{pool, [&](NodeId node) { return room_[number(node)]; },
+                     input_.inventory.none()};
+    for (const Change& change : latest) offer.first_choice->insert(change.node);
+    return solve(input_.inventory, resolved_, offer);
+  }
+
+  // A node's room changes when the job's start, or its end, crosses a boundary.
+  void add_changes(NodeId node, Time latest, std::vector<Change>& changes) {
+    starts_.assign({first_});
+    const auto add = [&](Time boundary) {
+      starts_.push_back(boundary);
+      if (resolved_.time_limit && boundary != never) {
+        starts_.push_back(boundary - *resolved_.time_limit + Duration(1));
+      }
+    };
+    for (const AvailabilityProfile::Period& period : profile_.periods(node)) add(period.from);
+    closed_.clear();
+    for (const Reservation& reservation : input_.reservations) {
+      if (own_ || !reservation.nodes.contains(node)) continue;
+      closed_.push_back(&reservation);
+      add(reservation.start);
+      add(reservation.end);
+    }
+    std::erase_if(starts_, [&](Time start) { return start < first_ || start >= latest; });
+    std::ranges::sort(starts_);
+
+    std::uint32_t before = room_[number(node)] = 0;
+    for (const Time start : starts_) {
+      const std::uint32_t room = room_from(node, start);
+      if (std::exchange(before, room) != room) changes.push_back({start, node, room});
+    }
+  }
+
+  std::uint32_t room_from(NodeId node, Time start) const {
+    const Time end = std::min(resolved_.time_limit ? start + *resolved_.time_limit : never,
+                              own_ ? own_->end : never);
+    const auto overlaps = [&](const Reservation* other) {
+      return other->start < end && start < other->end;
+    };
+    return std::ranges::any_of(closed_, overlaps) ? 0 : pass_.capacity(resolved_, node, start, end);
+  }
+
+  const SchedulerInput& input_;
+  const Pass& pass_;
+  const AvailabilityProfile& profile_;
+  const ResolvedRequest& resolved_;
+  const Reservation* own_;
+  Time first_;
+  std::vector<std::uint32_t> room_;  // By node.
+  std::vector<Time> starts_;         // These two are of the node in hand.
+  std::vector<const Reservation*> closed_;
+};
+
+// Tries each time at which room may grow, from the first at which every component fits by itself.
+Decision earliest_joint_start(const SchedulerInput& input, const Pass& pass,
+                              const AvailabilityProfile& profile, const ResolvedRequest& resolved,
+                              const NodeSet& usable) {
+  Time earliest = input.now + Duration(1);
+  for (const ResolvedRequest& component : resolved.components) {
+    if (pass.place_now(component)) continue;
+    earliest = std::max(earliest, earliest_start(input, pass, profile, component, usable).start);
+  }
+  std::set<Time> starts;
+  for (const NodeId node : usable) {
+    for (const AvailabilityProfile::Period& period : profile.periods(node))
+      starts.insert(period.from);
+  }
+  for (const Reservation& reservation : input.reservations)
+    starts.insert({reservation.start, reservation.end});
+  starts.erase(never);
+  for (auto start = starts.lower_bound(earliest); start != starts.end(); ++start) {
+    if (Decision decision = pass.place_components(resolved, usable, *start);
+        decision.start != never)
+      return decision;
+  }
+  return {};
+}
+
+}  // namespace
+
+Decision earliest_start(const SchedulerInput& input, const Pass& pass,
+                        const AvailabilityProfile& profile, const ResolvedRequest& resolved,
+                        const NodeSet& usable) {
+  if (!resolved.components.empty())
+    return earliest_joint_start(input, pass, profile, resolved, usable);
+  StartTimeSearch start_search(input, pass, profile, resolved);
+  Decision best;
+  for (const NodeSet& pool : resolved.pools) start_search.improve(best, pool & usable);
+  return best;
+}
+
+}  // namespace ramify::sched

@@ -1,0 +1,287 @@
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+#include <deque>
+
+#include "base/random.h"
+#include "launcher/cmd/datetime.h"
+#include "launcher/controller/bootstrap_planner.h"
+#include "launcher/controller/job_manager.h"
+#include "launcher/controller/submission.h"
+#include "tree/net/secure_channel.h"
+
+namespace ramify::sched {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+
+// A controller's decisions, a disk and node daemons, with messages that a crash may lose.
+class FakeCluster {
+ public:
+  static constexpr std::uint32_t node_count = 3;
+
+  FakeCluster() { restart(); }
+
+  void submit(std::uint32_t nodes, std::uint32_t ranks_per_node) {
+    proto::Submission submission;
+    submission.mutable_job()->set_is_batch(true);
+    Request& request = *submission.mutable_job()->mutable_request();
+    request.set_min_nodes(nodes);
+    request.set_max_nodes(nodes);
+    request.set_ranks_per_node(ranks_per_node);
+    const auto jobs = manager_->validate(submission).value();
+    disk_[jobs.front().id()] = jobs.front();
+    manager_->enqueue(jobs);
+  }
+
+  void review() {
+    manager_->advance_to(now_ += 1s);
+    manager_->process_timers(true);
+  }
+
+  void requeue_a_job() {
+    for (auto& [id, job] : manager_->queue().jobs()) {
+      if (!job.is_dispatched || job.is(proto::Job::ENDED)) continue;
+      proto::JobResult::Requeue terms;
+      terms.set_token(random_hex(8));
+      RC_ASSERT(manager_->requeue(job, terms, "the test").has_value());
+      return;
+    }
+  }
+
+  void save() {
+    const client::Records records = manager_->unsaved();
+    for (const proto::Job& job : records.jobs) disk_[job.id()] = job;
+    for (const proto::NodeRecord& node : records.nodes) nodes_on_disk_[node.name()] = node;
+    manager_->mark_saved();
+  }
+
+  void fail_to_save() { manager_->undo_unsaved_starts(); }
+
+  void restart() {
+    client::Records saved;
+    for (const auto& [id, job] : disk_) {
+      if (job.state() != proto::Job::ENDED) saved.jobs.push_back(job);
+    }
+    for (const auto& [name, node] : nodes_on_disk_) saved.nodes.push_back(node);
+    commands_.clear();
+    manager_.emplace(inventory_, saved, static_cast<std::uint32_t>(disk_.size() + 1), now_,
+                     controller::JobManager::Actions{
+                         .command =
+                             [this](NodeId node, const proto::NodeCommand& command) {
+                               commands_.emplace_back(node, command);
+                             },
+                         .load_script = [](const proto::Job&) { return proto::BatchScript(); },
+                         .on_change = [](const controller::Job&) {}});
+    for (const NodeId node : {NodeId{2}, NodeId{0}, NodeId{1}}) {
+      proto::NodeRegistration registration;
+      registration.set_incarnation("the same");
+      for (const auto& [job, node_job] : node_jobs_[node])
+        *registration.add_jobs() = node_job.record;
+      manager_->on_registration(node, registration);
+    }
+  }
+
+  void deliver_a_command() {
+    if (commands_.empty()) return;
+    const auto [node, command] = commands_.front();
+    commands_.pop_front();
+    if (command.has_forget()) {
+      forget(node, command.forget(), command.restarts() + 1);
+    } else if (command.has_end()) {
+      forget(node, command.end().job(), command.restarts());
+      end(node, command.end().job(), command.restarts(), command.end().result());
+    } else if (command.has_start()) {
+      forget(node, command.start().job(), command.restarts());
+      if (!node_jobs_[node].contains(command.start().job()))
+        start(node, command.start(), command.restarts());
+    }
+  }
+
+  void end_a_script() {
+    for (auto& [node, node_jobs] : node_jobs_) {
+      for (auto& [job, node_job] : node_jobs) {
+        if (!node_job.has_script || node_job.record.clean()) continue;
+        end(node, job, node_job.record.restarts(), {});
+        return;
+      }
+    }
+  }
+
+  // With no controller to tell them otherwise, the nodes without the script run into the limit.
+  void end_all_unheard() {
+    for (auto& [node, node_jobs] : node_jobs_) {
+      for (auto& [job, node_job] : node_jobs) {
+        node_job.record.mutable_result()->set_kind(node_job.has_script ? proto::JobResult::COMPLETED
+                                                                       : proto::JobResult::TIMEOUT);
+        node_job.record.set_clean(true);
+      }
+    }
+  }
+
+  std::string state_of_job(std::uint32_t id) const { return client::state_of(disk_.at(id)); }
+  bool is_at_rest() const { return commands_.empty() && manager_->queue().jobs().empty(); }
+
+  void check_that_each_ran_once() {
+    for (const auto& [id, job] : disk_) {
+      RC_ASSERT(runs_.contains({id, job.restarts()}));
+      RC_ASSERT(client::state_of(job) == "completed");
+    }
+    for (const auto& [node, node_jobs] : node_jobs_) RC_ASSERT(node_jobs.empty());
+  }
+
+ private:
+  struct NodeJob {
+    proto::NodeJobStatus record;
+    CpuSet cpus;
+    bool has_script = false;
+  };
+
+  static Inventory make_inventory() {
+    std::vector<Node> nodes(node_count, {.total = {.cores = 4, .memory = unlimited_memory}});
+    for (std::uint32_t i = 0; i < node_count; ++i) nodes[i].name = fmt::format("n{}", i);
+    return Inventory(std::move(nodes));
+  }
+
+  void forget(NodeId node, std::uint32_t job, std::uint32_t runs) {
+    std::erase_if(node_jobs_[node], [&](const auto& entry) {
+      const proto::NodeJobStatus& record = entry.second.record;
+      return record.job() == job && record.clean() && record.restarts() < runs;
+    });
+  }
+
+  void start(NodeId node, const proto::JobStart& command, std::uint32_t run) {
+    const CpuSet cpus = load_ranges<Cpu>(command.resources().cpus());
+    RC_ASSERT(!cpus.empty());
+    for (const auto& [job, other] : node_jobs_[node])
+      RC_ASSERT(other.record.clean() || !other.cpus.intersects(cpus));
+    NodeJob& node_job =
+        node_jobs_[node][command.job()] = {.cpus = cpus, .has_script = command.has_script()};
+    node_job.record.set_job(command.job());
+    node_job.record.set_restarts(run);
+    const bool is_repeat = command.has_script() && !runs_.emplace(command.job(), run).second;
+    RC_ASSERT(!is_repeat);
+    manager_->on_job_status(node, node_job.record);
+  }
+
+  void end(NodeId node, std::uint32_t job, std::uint32_t run, const proto::JobResult& result) {
+    proto::NodeJobStatus& record = node_jobs_[node][job].record;
+    if (record.has_result()) return;
+    record.set_job(job);
+    record.set_restarts(run);
+    *record.mutable_result() = result;
+    record.set_clean(true);
+    manager_->on_job_status(node, record);
+  }
+
+  const Inventory inventory_ = make_inventory();
+  Time now_{1h};
+  std::optional<controller::JobManager> manager_;
+  std::map<std::uint32_t, proto::Job> disk_;
+  std::map<std::string, proto::NodeRecord> nodes_on_disk_;
+  std::deque<std::pair<NodeId, proto::NodeCommand>> commands_;
+  std::map<NodeId, std::map<std::uint32_t, NodeJob>> node_jobs_;
+  std::set<std::pair<std::uint32_t, std::uint32_t>> runs_;  // Of scripts, as job and run.
+};
+
+RC_GTEST_PROP(Cluster, RunsEachJobOnceOnCpusOfItsOwnWheneverTheControllerDies, ()) {
+  FakeCluster cluster;
+  const auto act = [&](int action) {
+    if (action == 0) cluster.review();
+    if (action == 1) cluster.save();
+    if (action == 2) cluster.end_a_script();
+    if (action == 3 || action == 4) cluster.deliver_a_command();
+  };
+  for (const int action :
+       *rc::gen::container<std::vector<int>>(150, rc::gen::resize(100, rc::gen::inRange(0, 9)))) {
+    act(action);
+    if (action == 5) cluster.submit(*rc::gen::element(1U, 2U, 3U), *rc::gen::element(1U, 2U, 4U));
+    if (action == 6) cluster.restart();
+    if (action == 7) cluster.fail_to_save();
+    if (action == 8) cluster.requeue_a_job();
+  }
+  for (int action = 0; !cluster.is_at_rest(); ++action) {
+    RC_ASSERT(action < 10'000);
+    act(action % 5);
+  }
+  cluster.check_that_each_ran_once();
+}
+
+TEST(Cluster, TakesTheScriptsWordOnWhetherItEndedInTime) {
+  FakeCluster cluster;
+  cluster.submit(3, 1);
+  cluster.review();
+  cluster.save();
+  for (int node = 0; node < 3; ++node) cluster.deliver_a_command();
+  cluster.end_all_unheard();
+  cluster.restart();
+  cluster.save();
+  EXPECT_EQ(cluster.state_of_job(1), "completed");
+}
+
+TEST(Recruiter, SpreadsTheWorkOverDaemonsAndTakesBackWhatTheyCannotDo) {
+  std::map<NodeId, controller::BootstrapPlanner::Helper> helpers;
+  controller::BootstrapPlanner planner(
+      [&](controller::BootstrapPlanner::Helper helper, NodeId node) { helpers[node] = helper; });
+  for (std::uint32_t node = 0; node < 100; ++node) planner.want(NodeId{node}, false);
+  EXPECT_EQ(helpers.size(), controller::BootstrapPlanner::fanout);
+
+  planner.add_helper(NodeId{0});
+  EXPECT_EQ(helpers.size(), 2 * controller::BootstrapPlanner::fanout);
+  EXPECT_EQ(helpers.at(NodeId{16}), NodeId{0});
+
+  EXPECT_FALSE(planner.on_result(NodeId{0}, NodeId{16}, false));
+  EXPECT_TRUE(planner.on_result(std::nullopt, NodeId{0}, true));
+  EXPECT_EQ(helpers.at(NodeId{16}), std::nullopt);
+  EXPECT_TRUE(planner.on_result(std::nullopt, NodeId{16}, false));
+  EXPECT_EQ(planner.wanted().size(), 98U);
+}
+
+TEST(Submission, Arrays) {
+  EXPECT_THAT(controller::parse_array("3,1,8-20:4,1%2")->indexes, ElementsAre(1, 3, 8, 12, 16, 20));
+  EXPECT_EQ(controller::parse_array("0-9%2")->throttle, 2U);
+  for (const char* text : {"", "a", "5-1", "1-", "1-5:0", "1,,2", "1%x", "-1", "0-4294967295"}) {
+    EXPECT_FALSE(controller::parse_array(text)) << text;
+  }
+}
+
+TEST(Submission, Dependencies) {
+  std::vector<std::string> spelled;
+  const controller::DependencySpec all =
+      controller::parse_dependencies("AfterOK:1:2_3,7,singleton").value();
+  std::ranges::transform(all.list, std::back_inserter(spelled), controller::format_dependency);
+  EXPECT_THAT(spelled, ElementsAre("afterok:1", "afterok:2_3", "afterany:7", "singleton"));
+  EXPECT_TRUE(controller::parse_dependencies("afterok:1?afternotok:2")->one_is_enough);
+  for (const char* text : {"afterok", "later:1", "singleton:1", "afterok:1,afterok:2?afterok:3"}) {
+    EXPECT_FALSE(controller::parse_dependencies(text)) << text;
+  }
+}
+
+TEST(Moment, IsReadInLocalTime) {
+  const Time noon = cmd::parse_datetime("2030-06-15T12:00", Time()).value();
+  EXPECT_EQ(client::format_time(noon), "2030-06-15 12:00:00");
+  const std::map<std::string, Duration> offsets{{"now", 0h},       {"+90m", 90min},
+                                                {"NOW+1h", 1h},    {"18:00", 6h},
+                                                {"11:00:00", 23h}, {"2030-06-16", 12h}};
+  for (const auto& [text, offset] : offsets)
+    EXPECT_EQ(cmd::parse_datetime(text, noon), noon + offset) << text;
+  for (const char* text : {"", "soon", "25:00", "2030-02-30", "+", "12"})
+    EXPECT_FALSE(cmd::parse_datetime(text, noon)) << text;
+}
+
+TEST(Box, OpensOnlyWholeAndWithItsSecret) {
+  const tree::net::Secret secret = tree::net::random_secret();
+  const std::string box = tree::net::encrypt_message(secret, "knock");
+  EXPECT_EQ(tree::net::decrypt_message(secret, box), "knock");
+  EXPECT_FALSE(tree::net::decrypt_message(tree::net::random_secret(), box));
+  for (std::size_t i = 0; i < box.size(); ++i) {
+    std::string altered = box;
+    altered[i] = static_cast<char>(~altered[i]);
+    EXPECT_FALSE(tree::net::decrypt_message(secret, altered));
+    EXPECT_FALSE(tree::net::decrypt_message(secret, box.substr(0, i)));
+  }
+}
+
+}  // namespace
+}  // namespace ramify::sched

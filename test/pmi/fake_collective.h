@@ -1,0 +1,21 @@
+#pragma once
+
+#include <utility>
+
+#include "base/collective.h"
+
+namespace ramify::pmi {
+
+// The tree as one host sees it, with the test in the place of the others.
+struct FakeCollective final : Collective {
+  void contribute(const FenceKey&, Bytes chunk) override { sent.push_back(std::move(chunk)); }
+  void enter(const FenceKey&, OnRelease release) override { waiting = std::move(release); }
+  void release(std::vector<Contribution> others = {}) {
+    std::exchange(waiting, nullptr)(std::move(others));
+  }
+
+  std::vector<Bytes> sent;
+  OnRelease waiting;
+};
+
+}  // namespace ramify::pmi

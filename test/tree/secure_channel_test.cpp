@@ -1,0 +1,162 @@
+#include "tree/net/secure_channel.h"
+
+#include "base/text.h"
+#include "base/version.h"
+#include "test/support.h"
+#include "tree/net/bootstrap.h"
+
+namespace ramify::tree::net {
+namespace {
+
+using Side = Credentials::Side;
+
+std::string take_outgoing(SecureChannel& cipher) {
+  std::string bytes(cipher.outgoing());
+  cipher.mark_sent(bytes.size());
+  return bytes;
+}
+
+// Returns the child's error. `transcript` gets what the parent sent.
+std::string shake_hands(SecureChannel& parent, SecureChannel& child,
+                        std::string* transcript = nullptr) {
+  for (int flight = 0; flight < 2; ++flight) {
+    const std::string down = take_outgoing(parent);
+    if (transcript) *transcript += down;
+    parent.feed(take_outgoing(child));
+    child.feed(down);
+    const bool parent_is_content = parent.next_frame().has_value();
+    if (const auto frame = child.next_frame(); !frame || !parent_is_content) return error_of(frame);
+  }
+  return "";
+}
+
+class CipherTest : public testing::Test {
+ protected:
+  Secret secret = random_secret();
+  SecureChannel parent{{secret, HostId{3}, Side::parent}};
+  SecureChannel child{{secret, HostId{3}, Side::child}};
+};
+
+TEST_F(CipherTest, FramesArriveWholeHoweverTheBytesAreCut) {
+  ASSERT_EQ(shake_hands(parent, child), "");
+  parent.encrypt({7, Bytes("a secret argument")});
+  const std::string bytes = take_outgoing(parent);
+  EXPECT_THAT(bytes, testing::Not(HasSubstr("secret")));
+
+  std::optional<Frame> frame;
+  for (const char byte : bytes) {
+    EXPECT_FALSE(frame);
+    child.feed({&byte, 1});
+    frame = child.next_frame().value();
+  }
+  ASSERT_TRUE(frame);
+  EXPECT_EQ(frame->type, 7);
+  EXPECT_EQ(frame->payload.view(), "a secret argument");
+}
+
+TEST_F(CipherTest, NoFrameExceeds256KiB) {
+  ASSERT_EQ(shake_hands(parent, child), "");
+  parent.encrypt({0, Bytes(noise(max_payload_size))});
+  EXPECT_LE(parent.outgoing().size(), 256U * 1024);
+}
+
+TEST_F(CipherTest, RefusesAnotherSecretAnotherHostAndAReflection) {
+  for (const Credentials& impostor : {Credentials{random_secret(), HostId{3}, Side::parent},
+                                      Credentials{secret, HostId{4}, Side::parent},
+                                      Credentials{secret, HostId{3}, Side::child}}) {
+    SecureChannel false_parent(impostor);
+    SecureChannel true_child({secret, HostId{3}, Side::child});
+    EXPECT_THAT(shake_hands(false_parent, true_child),
+                HasSubstr("does not know the step's secret"));
+    EXPECT_FALSE(true_child.is_authenticated());
+  }
+}
+
+TEST_F(CipherTest, RefusesAReplay) {
+  std::string transcript;
+  ASSERT_EQ(shake_hands(parent, child, &transcript), "");
+  SecureChannel later({secret, HostId{3}, Side::child});
+  later.feed(transcript);
+  EXPECT_THAT(error_of(later.next_frame()), HasSubstr("does not know the step's secret"));
+}
+
+TEST_F(CipherTest, RefusesAChangedFrameType) {
+  ASSERT_EQ(shake_hands(parent, child), "");
+  parent.encrypt({0, Bytes("data")});
+  std::string bytes = take_outgoing(parent);
+  bytes[0] = 1;
+  child.feed(bytes);
+  EXPECT_THAT(error_of(child.next_frame()), HasSubstr("damaged"));
+}
+
+TEST_F(CipherTest, RefusesAFrameThatComesTwiceOrOutOfTurn) {
+  ASSERT_EQ(shake_hands(parent, child), "");
+  parent.encrypt({0, Bytes("data")});
+  const std::string first = take_outgoing(parent);
+  parent.encrypt({0, Bytes("data")});
+  EXPECT_NE(take_outgoing(parent), first);
+  child.feed(first + first);
+  EXPECT_TRUE(child.next_frame().value());
+  EXPECT_THAT(error_of(child.next_frame()), HasSubstr("damaged"));
+}
+
+TEST(Box, OpensOnlyWholeAndWithItsSecret) {
+  const Secret secret = random_secret();
+  for (const std::size_t size : {0, 1, 16, 17, 5000}) {
+    const std::string text = noise(size);
+    const std::string box = encrypt_message(secret, text);
+    EXPECT_EQ(decrypt_message(secret, box), text);
+    EXPECT_NE(encrypt_message(secret, text), box);
+    EXPECT_FALSE(decrypt_message(random_secret(), box));
+    EXPECT_FALSE(decrypt_message(secret, box.substr(0, box.size() - 1)));
+  }
+}
+
+// RFC 4231, case 2. HMAC pads a short key with zeros, as to_secret does.
+TEST(Crypto, DerivesKeysByHmacSha256) {
+  EXPECT_EQ(to_hex(to_bytes(derive_key(to_secret("Jefe"), "what do ya want for nothing?"))),
+            "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+}
+
+TEST(Crypto, ReadsOnlyWholeHex) {
+  EXPECT_EQ(from_hex("00fF41"), std::string("\0\xff\x41", 3));
+  for (const char* text : {"0", "0g", "414", "-1"}) EXPECT_EQ(from_hex(text), "");
+}
+
+TEST_F(CipherTest, ComparesVersionsFirst) {
+  std::string hello = take_outgoing(parent);
+  ++hello[6];
+  child.feed(hello);
+  EXPECT_THAT(error_of(child.next_frame()), HasSubstr("another version"));
+}
+
+TEST(Greeting, IsFoundAmongLoginText) {
+  const std::string bytes = std::string(100'000, '#') + "\nno newline" +
+                            encode(BootstrapReply{4242, {"10.0.0.7", "fd00::7"}}) + "hello";
+  ReplyScanner scanner;
+  std::optional<BootstrapReply> greeting;
+  std::string_view rest = bytes;
+  for (; !greeting && !rest.empty(); rest.remove_prefix(1)) {
+    greeting = scanner.feed(rest.substr(0, 1)).value();
+  }
+  ASSERT_TRUE(greeting);
+  EXPECT_EQ(greeting->port, 4242);
+  EXPECT_THAT(greeting->addresses, ElementsAre("10.0.0.7", "fd00::7"));
+  EXPECT_EQ(rest, "hello");
+}
+
+TEST(Greeting, FromAnotherVersionSaysSo) {
+  std::string bytes = encode(BootstrapReply{});
+  bytes[bytes.find(version())] = '9';
+  EXPECT_THAT(error_of(ReplyScanner().feed(bytes)), HasSubstr("Install the same version"));
+}
+
+TEST(Greeting, AddressesThatLeadBackToTheParentAreNotDialled) {
+  const std::vector<std::string> own{"10.0.0.1", "172.17.0.1"};
+  EXPECT_THAT(addresses_to_dial({1, {"172.17.0.1", "10.0.0.2"}}, own), ElementsAre("10.0.0.2"));
+  EXPECT_THAT(addresses_to_dial({1, own}, own), ElementsAre("127.0.0.1"));
+  EXPECT_THAT(addresses_to_dial({0, {"10.0.0.2"}}, own), IsEmpty());
+}
+
+}  // namespace
+}  // namespace ramify::tree::net

@@ -1,0 +1,325 @@
+#include "tree/net/fabric.h"
+
+#include <arpa/inet.h>
+#include <poll.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+#include <array>
+#include <cstring>
+
+#include "tree/net/libfabric.h"
+#include "tree/net/tcp.h"
+
+namespace ramify::tree::net {
+namespace {
+
+using ofi::Handle;
+
+struct ConnectionEvent {
+  std::uint32_t kind = 0;
+  int error = 0;
+  Handle<fi_info> request;
+};
+
+// A connection that failed is told of as one that was shut down.
+std::optional<ConnectionEvent> next_event(fid_eq& queue) {
+  ConnectionEvent event;
+  std::array<std::uintptr_t, 64> buffer{};  // For an entry, and the caller's own data after it.
+  const ssize_t size = fi_eq_read(&queue, &event.kind, buffer.data(), sizeof buffer, 0);
+  if (size == -FI_EAVAIL) {
+    fi_eq_err_entry error{};
+    fi_eq_readerr(&queue, &error, 0);
+    return ConnectionEvent{FI_SHUTDOWN, error.err};
+  }
+  if (size < 0) return std::nullopt;
+  if (event.kind == FI_CONNREQ)
+    event.request.reset(reinterpret_cast<fi_eq_cm_entry*>(buffer.data())->info);
+  return event;
+}
+
+// A stream cut into messages, through a few registered buffers each way.
+class FabricStream final : public ByteStream {
+ public:
+  FabricStream(EventLoop& loop, std::shared_ptr<fid_fabric> fabric, fi_info& info);
+
+  fid_ep* endpoint() const { return endpoint_.get(); }
+
+  ReadResult read() override;
+  std::optional<std::size_t> write(std::string_view bytes) override;
+  void when_readable(Callback task) override { await(reader_, std::move(task)); }
+  void when_writable(Callback task) override { await(writer_, std::move(task)); }
+  std::optional<bool> peer_is_reachable() override;
+
+ private:
+  static constexpr std::size_t slots_each_way = 4;
+
+  struct Slot {
+    fi_context context;  // First, since completions name a slot by it.
+    std::optional<std::size_t> arrived;
+    std::array<char, std::size_t{64} * 1024> bytes;
+  };
+  struct Slots {
+    std::array<Slot, slots_each_way> incoming;
+    std::array<Slot, slots_each_way> outgoing;
+  };
+  struct Waiter {
+    Callback task;
+    Timer call;
+  };
+
+  void await(Waiter& waiter, Callback task);
+  void post_receive(Slot& slot);
+  bool take_completions();
+  void take_failure();
+  void end(int error);
+  void poll_queues();
+  void wake_waiters();
+
+  std::shared_ptr<fid_fabric> fabric_;
+  std::unique_ptr<Slots> slots_{new Slots};  // Not zeroed, so that unused ones take no memory.
+  Handle<fid_eq> events_;
+  Handle<fid_domain> domain_;
+  Handle<fid_cq> completions_;
+  Handle<fid_mr> region_;
+  Handle<fid_ep> endpoint_;
+  std::optional<ofi::QueueWatcher> watcher_;
+
+  std::vector<Slot*> free_slots_;
+  std::size_t next_incoming_ = 0;
+  std::string unread_;
+  std::string last_read_;
+  bool connected_ = false;
+  bool cannot_send_ = false;  // What the peer had sent is still read.
+  bool ended_ = false;
+  int error_ = 0;
+  Waiter reader_;
+  Waiter writer_;
+  Fd probe_;
+};
+
+FabricStream::FabricStream(EventLoop& loop, std::shared_ptr<fid_fabric> fabric, fi_info& info)
+    : fabric_(std::move(fabric)),
+      events_(ofi::open_event_queue(*fabric_)),
+      reader_{{}, Timer(loop)},
+      writer_{{}, Timer(loop)} {
+  fi_cq_attr attributes{.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+  domain_ = ofi::make<fid_domain>(
+      "fi_domain", [&](auto out) { return fi_domain(fabric_.get(), &info, out, nullptr); });
+  completions_ = ofi::make<fid_cq>(
+      "fi_cq_open", [&](auto out) { return fi_cq_open(domain_.get(), &attributes, out, nullptr); });
+  region_ = ofi::make<fid_mr>("fi_mr_reg", [&](auto out) {
+    return fi_mr_reg(domain_.get(), slots_.get(), sizeof(Slots), FI_SEND | FI_RECV, 0, 0, 0, out,
+                     nullptr);
+  });
+  endpoint_ = ofi::make<fid_ep>(
+      "fi_endpoint", [&](auto out) { return fi_endpoint(domain_.get(), &info, out, nullptr); });
+  ofi::require(fi_ep_bind(endpoint(), &events_->fid, 0), "fi_ep_bind");
+  ofi::require(fi_ep_bind(endpoint(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  ofi::require(fi_enable(endpoint()), "fi_enable");
+
+  for (Slot& slot : slots_->incoming) post_receive(slot);
+  for (Slot& slot : slots_->outgoing) free_slots_.push_back(&slot);
+  watcher_.emplace(loop, *fabric_, std::vector{&events_->fid, &completions_->fid},
+                   [this] { poll_queues(); });
+}
+
+ReadResult FabricStream::read() {
+  last_read_.swap(unread_);
+  unread_.clear();
+  watcher_->poll_soon();
+  return {.data = last_read_, .ended = ended_ && last_read_.empty(), .error = error_};
+}
+
+std::optional<std::size_t> FabricStream::write(std::string_view bytes) {
+  std::size_t taken = 0;
+  while (connected_ && !cannot_send_ && taken < bytes.size() && !free_slots_.empty()) {
+    Slot& slot = *free_slots_.back();
+    const std::size_t size = bytes.copy(slot.bytes.data(), slot.bytes.size(), taken);
+    const ssize_t status =
+        fi_send(endpoint(), slot.bytes.data(), size, fi_mr_desc(region_.get()), 0, &slot);
+    if (status == -FI_EAGAIN) break;
+    cannot_send_ = status < 0;
+    free_slots_.pop_back();
+    taken += size;
+  }
+  watcher_->poll_soon();
+  return cannot_send_ ? std::nullopt : std::optional(taken);
+}
+
+// A fabric cannot say, so the peer's host is called over TCP. A refusal is an answer too. Each call
+// has until the next question. Silence may be a firewall's, and tells nothing.
+std::optional<bool> FabricStream::peer_is_reachable() {
+  pollfd earlier{.fd = probe_.get(), .events = POLLOUT};
+  if (probe_) {
+    if (poll(&earlier, 1, 0) == 0) return std::nullopt;
+    if (const int error = connection_error(probe_.get()); error != 0 && error != ECONNREFUSED)
+      return std::nullopt;
+  }
+  sockaddr_in peer{};
+  std::size_t size = sizeof peer;
+  std::array<char, INET_ADDRSTRLEN> address{};
+  if (fi_getpeer(endpoint(), &peer, &size) != 0) return std::nullopt;
+  probe_ = begin_connection(inet_ntop(AF_INET, &peer.sin_addr, address.data(), address.size()),
+                            ntohs(peer.sin_port));
+  return probe_ || errno == ECONNREFUSED ? std::optional(true) : std::nullopt;
+}
+
+void FabricStream::await(Waiter& waiter, Callback task) {
+  waiter.task = std::move(task);
+  wake_waiters();
+}
+
+void FabricStream::post_receive(Slot& slot) {
+  slot.arrived.reset();
+  const ssize_t status = fi_recv(endpoint(), slot.bytes.data(), slot.bytes.size(),
+                                 fi_mr_desc(region_.get()), 0, &slot);
+  if (status < 0) end(static_cast<int>(-status));
+}
+
+// A peer that hangs up cancels what we had posted, and that is no news.
+void FabricStream::end(int error) {
+  ended_ = cannot_send_ = true;
+  if (error_ == 0 && error != FI_ECANCELED && error != FI_ENOTCONN) error_ = error;
+}
+
+void FabricStream::take_failure() {
+  fi_cq_err_entry failure{};
+  if (fi_cq_readerr(completions_.get(), &failure, 0) > 0 && (failure.flags & FI_SEND)) {
+    cannot_send_ = true;
+  } else {
+    end(failure.err);
+  }
+}
+
+// Returns whether there were any.
+bool FabricStream::take_completions() {
+  std::array<fi_cq_msg_entry, 2 * slots_each_way> entries{};
+  const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
+  if (count == -FI_EAVAIL) {
+    take_failure();
+    return !ended_;
+  }
+  if (count < 0 && count != -FI_EAGAIN) end(static_cast<int>(-count));
+  for (const fi_cq_msg_entry& entry : std::span(entries).first(std::max<ssize_t>(count, 0))) {
+    auto* slot = static_cast<Slot*>(entry.op_context);
+    entry.flags& FI_RECV ? void(slot->arrived = entry.len) : free_slots_.push_back(slot);
+  }
+  // Messages fill the slots in turn, whichever completes first.
+  for (Slot* slot = nullptr; (slot = &slots_->incoming[next_incoming_ % slots_each_way])->arrived;
+       ++next_incoming_) {
+    unread_.append(slot->bytes.data(), *slot->arrived);
+    post_receive(*slot);
+  }
+  return count > 0;
+}
+
+void FabricStream::poll_queues() {
+  const bool had_events = !ended_ && take_completions();
+  while (const auto event = next_event(*events_)) {
+    if (event->kind == FI_CONNECTED) connected_ = true;
+    if (event->kind != FI_SHUTDOWN) continue;
+    while (take_completions()) {
+    }
+    end(event->error);
+  }
+  wake_waiters();
+  if (!ended_ && unread_.size() < max_read_size) watcher_->wait(had_events);
+}
+
+// Later, since either may destroy us.
+void FabricStream::wake_waiters() {
+  if (reader_.task && (ended_ || !unread_.empty()))
+    reader_.call.soon(std::exchange(reader_.task, nullptr));
+  if (writer_.task && (cannot_send_ || (connected_ && !free_slots_.empty())))
+    writer_.call.soon(std::exchange(writer_.task, nullptr));
+}
+
+class PassiveEndpoint final : public FabricListener {
+ public:
+  PassiveEndpoint(EventLoop& loop, Handle<fi_info> info, OnAccept on_accept)
+      : loop_(loop),
+        on_accept_(std::move(on_accept)),
+        info_(std::move(info)),
+        fabric_(ofi::open_fabric(*info_)),
+        events_(ofi::open_event_queue(*fabric_)),
+        endpoint_(ofi::make<fid_pep>(
+            "fi_passive_ep",
+            [&](auto out) { return fi_passive_ep(fabric_.get(), info_.get(), out, nullptr); })),
+        watcher_(loop, *fabric_, {&events_->fid}, [this] { poll_queues(); }) {
+    ofi::require(fi_pep_bind(endpoint_.get(), &events_->fid, 0), "fi_pep_bind");
+    ofi::require(fi_listen(endpoint_.get()), "fi_listen");
+  }
+
+  std::uint16_t port() const override {
+    sockaddr_in own{};
+    std::size_t size = sizeof own;
+    fi_getname(&endpoint_->fid, &own, &size);
+    return ntohs(own.sin_port);
+  }
+
+ private:
+  void poll_queues() {
+    const auto event = next_event(*events_);
+    if (event && event->request) accept(*event->request);
+    watcher_.wait(event.has_value());
+  }
+
+  void accept(fi_info& request) {
+    try {
+      auto stream = std::make_unique<FabricStream>(loop_, fabric_, request);
+      ofi::require(fi_accept(stream->endpoint(), nullptr, 0), "fi_accept");
+      on_accept_(std::move(stream));
+    } catch (const ofi::FabricError& error) {
+      fmt::print(stderr, "{}\n", error.what());  // A parent that fails to link quotes this.
+    }
+  }
+
+  EventLoop& loop_;
+  OnAccept on_accept_;
+  Handle<fi_info> info_;
+  std::shared_ptr<fid_fabric> fabric_;
+  Handle<fid_eq> events_;
+  Handle<fid_pep> endpoint_;
+  ofi::QueueWatcher watcher_;
+};
+
+template <class Calls>
+Result<std::invoke_result_t<Calls>> catch_errors(Calls calls) {
+  try {
+    return calls();
+  } catch (const ofi::FabricError& error) {
+    return fail("{}", error.what());
+  }
+}
+
+}  // namespace
+
+Status check_fabric(const FabricSettings& settings) {
+  return catch_errors([&] { return ofi::find_provider(settings, "0.0.0.0", 0, FI_SOURCE); })
+      .map([](const auto&) {});
+}
+
+Result<std::unique_ptr<ByteStream>> dial_fabric(EventLoop& loop, const FabricSettings& settings,
+                                                const std::string& address, std::uint16_t port) {
+  return catch_errors([&]() -> std::unique_ptr<ByteStream> {
+    const auto info = ofi::find_provider(settings, address.c_str(), port, 0);
+    auto stream = std::make_unique<FabricStream>(loop, ofi::open_fabric(*info), *info);
+    ofi::require(fi_connect(stream->endpoint(), info->dest_addr, nullptr, 0), "fi_connect");
+    return stream;
+  });
+}
+
+Result<std::unique_ptr<FabricListener>> FabricListener::open(EventLoop& loop,
+                                                             const FabricSettings& settings,
+                                                             const char* address,
+                                                             OnAccept on_accept) {
+  return catch_errors([&]() -> std::unique_ptr<FabricListener> {
+    return std::make_unique<PassiveEndpoint>(
+        loop, ofi::find_provider(settings, address, 0, FI_SOURCE), std::move(on_accept));
+  });
+}
+
+}  // namespace ramify::tree::net

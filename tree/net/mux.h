@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "tree/net/credit.h"
+#include "tree/net/frame.h"
+
+namespace ramify::tree::net {
+
+// The first two need no credit and overtake the rest. Order is kept within a stream only.
+enum class Stream : std::uint8_t { control, fence, chunks, routed, input, output, errors };
+inline constexpr std::size_t stream_count = 7;
+
+struct Delivery {
+  Stream stream;
+  CreditedMessage message;
+};
+
+// Carries the streams of one link as frames. Each stream has its own window in each direction, so
+// a receiver can always read on, and a stalled stream holds up no other.
+class Mux {
+ public:
+  Mux() = default;
+  Mux(const Mux&) = delete;
+  Mux& operator=(const Mux&) = delete;
+  ~Mux() { close(); }
+
+  // `wake` runs when next_frame() may have something new. It must only take note.
+  void on_sendable(std::function<void()> wake) { wake_ = std::move(wake); }
+
+  void send(Stream stream, CreditedMessage message);
+  // Sends a frame that says only that we are alive.
+  void send_heartbeat();
+  std::optional<Frame> next_frame();
+
+  // Returns a message when its last frame has come.
+  Result<std::optional<Delivery>> receive(const Frame& frame);
+
+  // Discards what is queued, and all that is sent from now on.
+  void close();
+
+ private:
+  struct StreamState {
+    std::deque<CreditedMessage> queue;
+    std::size_t sent_of_front = 0;
+    std::size_t in_flight = 0;  // Sent, and not yet credited by the peer.
+
+    std::string partial;
+    std::size_t uncredited = 0;  // Received, and not yet credited to the peer.
+    std::size_t to_credit = 0;   // The part of that which is settled.
+    std::optional<CreditWindow> window;
+  };
+
+  std::optional<Frame> next_credit();
+  std::optional<Frame> next_data(Stream stream);
+  Result<std::optional<Delivery>> receive_data(Stream stream, const Bytes& payload, bool last);
+  CreditedMessage charge(StreamState& state, Bytes message);
+  void wake() const;
+
+  std::function<void()> wake_;
+  std::array<StreamState, stream_count> streams_;
+  std::size_t turn_ = 0;
+  bool heartbeat_due_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace ramify::tree::net

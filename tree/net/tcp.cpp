@@ -1,0 +1,164 @@
+#include "tree/net/tcp.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "base/random.h"
+#include "tree/net/secure_channel.h"
+
+namespace ramify::tree::net {
+namespace {
+
+constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+using Endpoint = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+Endpoint parse_endpoint(const std::string& address, std::uint16_t port) {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int error = getaddrinfo(address.c_str(), std::to_string(port).c_str(), &hints, &found);
+  return {error ? nullptr : found, freeaddrinfo};
+}
+
+void set_option(const Fd& socket, int level, int option, int value) {
+  setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
+// Accepted sockets inherit their listener's options.
+Fd open_socket(const Endpoint& endpoint) {
+  if (!endpoint) return {};
+  Fd fd(socket(endpoint->ai_family, SOCK_STREAM | socket_flags, 0));
+  set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  return fd;
+}
+
+Fd listen_on(const std::string& address, std::uint16_t port) {
+  const Endpoint endpoint = parse_endpoint(address, port);
+  Fd fd = open_socket(endpoint);
+  if (!fd) return {};
+  if (endpoint->ai_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (port != 0) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (bind(fd.get(), endpoint->ai_addr, endpoint->ai_addrlen) != 0) return {};
+  return listen(fd.get(), SOMAXCONN) == 0 ? std::move(fd) : Fd();
+}
+
+// The address within `socket_address`, if it can lead here from another host.
+const void* routable_address(const sockaddr* socket_address) {
+  if (socket_address->sa_family == AF_INET) {
+    return &reinterpret_cast<const sockaddr_in*>(socket_address)->sin_addr;
+  }
+  if (socket_address->sa_family != AF_INET6) return nullptr;
+  const in6_addr* address = &reinterpret_cast<const sockaddr_in6*>(socket_address)->sin6_addr;
+  return IN6_IS_ADDR_LINKLOCAL(address) ? nullptr : address;
+}
+
+std::string address_of(int socket, decltype(&getsockname) get_end) {
+  sockaddr_storage storage{};
+  auto* end = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> text{};
+  if (get_end(socket, end, &size) != 0) return "";
+  getnameinfo(end, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  const std::string address = text.data();
+  constexpr std::string_view ipv4_in_ipv6 = "::ffff:";
+  return address.substr(address.starts_with(ipv4_in_ipv6) ? ipv4_in_ipv6.size() : 0);
+}
+
+}  // namespace
+
+std::vector<std::string> own_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+
+  std::vector<std::string> addresses;
+  for (const ifaddrs* entry = first; entry; entry = entry->ifa_next) {
+    if (!entry->ifa_addr || (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) continue;
+    if (const void* address = routable_address(entry->ifa_addr)) {
+      std::array<char, INET6_ADDRSTRLEN> text{};
+      addresses.emplace_back(
+          inet_ntop(entry->ifa_addr->sa_family, address, text.data(), text.size()));
+    }
+  }
+  return addresses;
+}
+
+std::optional<bool> resolves_to_this_host(const std::string& name) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return std::nullopt;
+  const Endpoint owner(found, freeaddrinfo);
+  const std::vector<std::string> own = own_addresses();
+  for (const addrinfo* entry = found; entry; entry = entry->ai_next) {
+    std::array<char, NI_MAXHOST> text{};
+    getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    const std::string_view address = text.data();
+    if (address.starts_with("127.") || address == "::1" || std::ranges::count(own, address) > 0)
+      return true;
+  }
+  return false;
+}
+
+Fd listen_on_loopback(std::uint16_t port) { return listen_on("127.0.0.1", port); }
+
+Fd listen_on_all_addresses(std::uint16_t port) {
+  Fd both_families = listen_on("::", port);
+  return both_families ? std::move(both_families) : listen_on("0.0.0.0", port);
+}
+
+Fd listen_below_ephemeral_ports(Fd (*listen)(std::uint16_t)) {
+  constexpr std::uint32_t lowest_port = 20'000;
+  constexpr std::uint32_t port_count = 12'000;
+  for (int tries = 0; tries < 100; ++tries) {
+    const auto port = static_cast<std::uint16_t>(lowest_port + digest(random_hex(8)) % port_count);
+    if (Fd socket = listen(port)) return socket;
+  }
+  return {};
+}
+
+std::uint16_t local_port(int socket) {
+  sockaddr_in6 address{};  // The port lies at the same offset in a sockaddr_in.
+  socklen_t size = sizeof address;
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin6_port);
+}
+
+std::string local_address(int socket) { return address_of(socket, getsockname); }
+std::string peer_address(int socket) { return address_of(socket, getpeername); }
+
+Fd accept_connection(int listener) { return Fd(accept4(listener, nullptr, nullptr, socket_flags)); }
+
+Fd begin_connection(const std::string& address, std::uint16_t port) {
+  const Endpoint endpoint = parse_endpoint(address, port);
+  Fd fd = open_socket(endpoint);
+  if (!fd) return {};
+  const bool begun =
+      connect(fd.get(), endpoint->ai_addr, endpoint->ai_addrlen) == 0 || errno == EINPROGRESS;
+  return begun ? std::move(fd) : Fd();
+}
+
+int connection_error(int socket) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  return getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+std::optional<bool> peer_acknowledges(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
+  // Any acknowledgement clears both counts. A first retry or probe may just be under way.
+  return info.tcpi_retransmits <= 1 && info.tcpi_probes <= 1;
+}
+
+}  // namespace ramify::tree::net
