@@ -15,11 +15,10 @@ std::string expand(const std::string& line) {
   using namespace ramify::cmd;
   const auto words = ramify::words(line);
   if (words.size() != 3 || words[0] != ";") return line + '\n';
-  if (words[2] == "mpirun") return manual_of(mpirun::mpirun_table());
+  if (words[2] == "mpirun") return manual_of(mpirun::mpirun_table);
   const auto* command = slurm::find_command(words[2]);
   if (!command) return line + '\n';
-  return words[1] == "fields" ? slurm::manual_of_fields(command->name)
-                              : manual_of(command->table());
+  return words[1] == "fields" ? slurm::manual_of_fields(command->name) : manual_of(command->table);
 }
 
 }  // namespace

@@ -26,17 +26,6 @@ std::string escape_markup(std::string_view text) {
 
 }  // namespace
 
-std::string_view Option::name() const {
-  const auto all = words(names);
-  const auto found =
-      std::ranges::find_if(all, [](std::string_view each) { return each.size() > 1; });
-  return found == all.end() ? all.front() : *found;
-}
-
-bool Option::has_name(std::string_view word) const {
-  return std::ranges::count(words(names), word) > 0;
-}
-
 std::vector<std::string> variables_of(const Option& option, const OptionTable& table) {
   std::vector<std::string> names;
   for (const std::string_view name : words(option.variables)) {
@@ -53,7 +42,7 @@ std::vector<std::string> variables_of(const Option& option, const OptionTable& t
 
 std::string help_of(const OptionTable& table) {
   std::string text = fmt::format("Usage: {} [OPTION...] {}\n\n", table.command, table.operands);
-  for (const Option& option : table.options) {
+  for (const Option& option : table.options()) {
     if (option.support == Support::works)
       text += fmt::format("  {}\n      {}.\n", spell(option, table), option.text);
   }
@@ -68,9 +57,9 @@ std::string manual_of(const OptionTable& table) {
   for (const auto& [support, heading] :
        {std::pair(Support::works, "Options"), std::pair(Support::ignored, "Ignored"),
         std::pair(Support::refused, "Refused")}) {
-    if (std::ranges::count(table.options, support, &Option::support) > 0)
+    if (std::ranges::count(table.options(), support, &Option::support) > 0)
       text += fmt::format("## {}: {}\n\n", table.command, heading);
-    for (const Option& option : table.options) {
+    for (const Option& option : table.options()) {
       if (option.support != support) continue;
       const std::vector<std::string> variables = variables_of(option, table);
       const std::string also =

@@ -1,49 +1,68 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <ranges>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
+// The option tables of the compatible commands, such as srun and mpirun. A command's table drives
+// its parser, its --help and its man page.
 namespace ramify::cmd {
 
 enum class Support { works, ignored, refused };
 
-// A row of a command's table, which drives its parser, its --help and its man page.
 struct Option {
-  std::string_view
-      names;  // "n ntasks". The first that is longer than a letter is the one to ask for.
-  std::string_view
-      value;  // "COUNT", "[=SECONDS]" if it may be left out, or a word for each of several.
+  std::string_view names;  // Such as "n ntasks". A one-letter name may precede the main name.
+  std::string_view value;  // "COUNT", "[=SECONDS]" if it is optional, or a word for each value.
   Support support;
-  std::string_view text;       // What it does, why it is harmless, or why not and what to do.
-  std::string_view variables;  // That stand in for it. '*' is the command's own prefix.
+  std::string_view text;       // What it does, why it is harmless, or why it is refused.
+  std::string_view variables;  // The variables that set it. '*' is the command's own prefix.
 
-  std::string_view name() const;
-  bool has_name(std::string_view word) const;
+  // The main name, by which the code reads the option.
+  constexpr std::string_view name() const {
+    const std::string_view rest = names.substr(names.find(' ') == 1 ? 2 : 0);
+    return rest.substr(0, rest.find(' '));
+  }
   bool takes_value() const { return !value.empty() && !value.starts_with("[="); }
 };
 
 struct OptionTable {
   std::string_view command;
   std::string_view operands;
-  std::vector<Option> options;
-  std::string_view page;             // Of the manual, after "ramify-".
-  std::string_view variable_prefix;  // Such as "SBATCH".
-  bool uses_single_dash = false;     // Before its long names.
+  std::array<std::span<const Option>, 3> sections;  // Commands share some of these.
+  std::string_view page;                            // The man page's name, after "ramify-".
+  std::string_view variable_prefix;                 // Such as "SBATCH".
+  bool uses_single_dash = false;                    // Before its long names.
+
+  auto options() const { return std::views::join(sections); }
+};
+
+// The main name of an option in one of `Sections`. A string literal converts to it at compile time,
+// and any other name is a compile error.
+template <const auto&... Sections>
+class OptionId {
+ public:
+  consteval OptionId(const char* name) : name_(name) {
+    if (((std::ranges::count(Sections, name_, &Option::name) == 0) && ...))
+      throw std::invalid_argument("no option has this main name");
+  }
+  constexpr explicit OptionId(const Option& option) : name_(option.name()) {}
+
+  constexpr std::string_view name() const { return name_; }
+  bool operator==(const OptionId&) const = default;
+
+ private:
+  std::string_view name_;
 };
 
 std::vector<std::string> variables_of(const Option& option, const OptionTable& table);
 
 std::string help_of(const OptionTable& table);
-// In scdoc's markup.
+// Returns the options' part of the man page, in scdoc's markup.
 std::string manual_of(const OptionTable& table);
-
-template <class... Rows>
-std::vector<Option> joined(const Rows&... rows) {
-  std::vector<Option> all;
-  (all.insert(all.end(), rows.begin(), rows.end()), ...);
-  return all;
-}
 
 }  // namespace ramify::cmd

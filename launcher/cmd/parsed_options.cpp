@@ -4,13 +4,12 @@
 
 #include "base/environment.h"
 #include "base/version.h"
-#include "launcher/cmd/parser.h"
 
 namespace ramify::cmd {
 
-void ParsedOptions::add_variables(std::span<const std::string> environment) {
+void OptionParser::add_variables(std::span<const std::string> environment) {
   ++layer_;
-  for (const Option& option : table_->options) {
+  for (const Option& option : table_->options()) {
     for (const std::string& name : variables_of(option, *table_)) {
       const std::string_view value = find_variable(environment, name).value_or("");
       const bool is_off = option.value.empty() && (value == "0" || lowercase(value) == "no");
@@ -19,13 +18,13 @@ void ParsedOptions::add_variables(std::span<const std::string> environment) {
   }
 }
 
-const Option* ParsedOptions::find(std::string_view name, const std::string& source,
-                                  bool allows_prefix) {
+const Option* OptionParser::find(std::string_view name, const std::string& source,
+                                 bool allows_prefix) {
   std::vector<std::string_view> names;
   std::map<std::string_view, const Option*> completions;
-  for (const Option& option : table_->options) {
-    if (option.has_name(name)) return &option;
+  for (const Option& option : table_->options()) {
     for (const std::string_view each : words(option.names)) {
+      if (each == name) return &option;
       if (each.size() > 1) names.push_back(each);
       if (allows_prefix && !name.empty() && each.starts_with(name))
         completions.emplace(option.name(), &option);
@@ -49,14 +48,14 @@ const Option* ParsedOptions::find(std::string_view name, const std::string& sour
   return nullptr;
 }
 
-void ParsedOptions::record(const Option& option, Occurrence occurrence) {
+void OptionParser::record(const Option& option, Occurrence occurrence) {
   if (option.support == Support::refused)
     fail(fmt::format("{}: {}", occurrence.source, option.text));
-  occurrences_[std::string(option.name())].push_back(std::move(occurrence));
+  occurrences_[option.name()].push_back(std::move(occurrence));
 }
 
-void ParsedOptions::take(const Option& option, const std::string& source,
-                         std::optional<std::string_view> attached, Words& rest) {
+void OptionParser::take(const Option& option, const std::string& source,
+                        std::optional<std::string_view> attached, Words& rest) {
   Occurrence occurrence{.source = source, .layer = layer_};
   if (attached && option.value.empty()) fail(source + " takes no value", exit_status::bad_usage);
   if (attached) occurrence.values.emplace_back(*attached);
@@ -75,7 +74,7 @@ void ParsedOptions::take(const Option& option, const std::string& source,
   record(option, std::move(occurrence));
 }
 
-Words ParsedOptions::add_gnu_words(Words arguments, std::string_view location) {
+Words OptionParser::add_gnu_words(Words arguments, std::string_view location) {
   ++layer_;
   while (!error_ && !arguments.empty() && arguments.front().size() > 1 &&
          arguments.front().starts_with('-')) {
@@ -104,7 +103,7 @@ Words ParsedOptions::add_gnu_words(Words arguments, std::string_view location) {
   return arguments;
 }
 
-Words ParsedOptions::add_mpirun_words(Words arguments, std::string_view location) {
+Words OptionParser::add_mpirun_words(Words arguments, std::string_view location) {
   while (!error_ && !arguments.empty() && arguments.front().starts_with('-')) {
     const std::string_view word = arguments.front();
     arguments = arguments.subspan(1);
@@ -125,76 +124,21 @@ Words ParsedOptions::add_mpirun_words(Words arguments, std::string_view location
   return arguments;
 }
 
-std::vector<std::string> ParsedOptions::add_mixed_words(Words arguments) {
+std::vector<std::string> OptionParser::add_mixed_words(Words arguments) {
   std::vector<std::string> operands;
   for (Words rest = add_gnu_words(arguments); !rest.empty(); rest = add_gnu_words(rest.subspan(1)))
     operands.push_back(rest.front());
   return operands;
 }
 
-bool ParsedOptions::is_inherited(std::string_view name) const {
-  return has(name) && occurrences_.find(name)->second.back().is_inherited;
-}
-
-bool ParsedOptions::overrides(std::string_view name, std::string_view other) const {
-  return has(name) && (!has(other) || occurrences_.find(name)->second.back().layer >
-                                          occurrences_.find(other)->second.back().layer);
-}
-
-std::string ParsedOptions::spelling(std::string_view name) const {
-  return has(name) ? occurrences_.find(name)->second.back().source : fmt::format("--{}", name);
-}
-
-std::optional<std::string> ParsedOptions::text(std::string_view name) const {
-  return has(name) ? std::optional(occurrences_.find(name)->second.back().values.front())
-                   : std::nullopt;
-}
-
-std::vector<std::vector<std::string>> ParsedOptions::all(std::string_view name) const {
-  std::vector<std::vector<std::string>> values;
-  if (has(name))
-    std::ranges::transform(occurrences_.find(name)->second, std::back_inserter(values),
-                           &Occurrence::values);
-  return values;
-}
-
-std::vector<std::string> ParsedOptions::list(std::string_view name) const {
-  const std::string whole = text(name).value_or("");
-  const auto items = words(whole, ",");
-  return {items.begin(), items.end()};
-}
-
-std::uint32_t ParsedOptions::count(std::string_view name, std::uint32_t max) {
-  return read(
-             name, [max](std::string_view value) { return parse_count(trim(value), max); },
-             exit_status::failure)
-      .value_or(0);
-}
-
-void ParsedOptions::set(std::string_view name, std::string value, const std::string& source) {
-  Occurrence occurrence{{std::move(value)}, source.empty() ? spelling(name) : source, layer_};
-  occurrences_[std::string(name)].push_back(std::move(occurrence));
-}
-
-void ParsedOptions::erase_inherited(std::string_view names) {
-  for (const std::string_view name : words(names)) {
-    if (is_inherited(name)) erase(name);
-  }
-}
-
-void ParsedOptions::refuse(std::string_view name, std::string_view why, int status) {
-  if (const std::string own = fmt::format("--{}: ", name); why.starts_with(own))
-    why.remove_prefix(own.size());
-  fail(fmt::format("{}: {}", spelling(name), why), status);
-}
-
-void ParsedOptions::fail(std::string message, int status) {
+void OptionParser::fail(std::string message, int status) {
   if (!error_) error_ = {status, std::move(message)};
 }
 
-std::optional<int> ParsedOptions::exit_early() const {
-  if (has("help")) return print(help_of(*table_));
-  if (has("version")) return print(fmt::format("{} (Ramify) {}\n", table_->command, version()));
+std::optional<int> OptionParser::exit_early() const {
+  if (occurrences_.contains("help")) return print(help_of(*table_));
+  if (occurrences_.contains("version"))
+    return print(fmt::format("{} (Ramify) {}\n", table_->command, version()));
   return error_ ? std::optional(print_result(*error_)) : std::nullopt;
 }
 

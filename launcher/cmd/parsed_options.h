@@ -1,13 +1,19 @@
 #pragma once
 
+#include <initializer_list>
 #include <map>
 #include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "base/ids.h"
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/cmd/option_table.h"
+#include "launcher/cmd/parser.h"
 
+// The option parser of the compatible commands. It does no I/O, except in exit_early().
 namespace ramify::cmd {
 
 namespace exit_status {
@@ -15,70 +21,110 @@ inline constexpr int failure = 1;
 inline constexpr int bad_usage = 255;
 }  // namespace exit_status
 
-// The options that a user has given, from all their sources. A later source beats an earlier one.
-// Reading goes on after a fault, and the first is kept.
-class ParsedOptions {
+// Collects options from variables, #SBATCH lines and the command line. A later source overrides an
+// earlier one. Parsing and reading go on after an error, and the first error is kept.
+class OptionParser {
  public:
-  explicit ParsedOptions(const OptionTable& table) : table_(&table) {}
+  explicit OptionParser(const OptionTable& table) : table_(&table) {}
 
   void add_variables(std::span<const std::string> environment);
-  // Both take options up to the first operand, and return the words from there on. `place` is such
-  // as "job.sh:3: ". The first reads as getopt_long does: with bundles, '=' and abbreviations.
+  // These two take options up to the first operand, and return the remaining words. `location` is
+  // such as "job.sh:3: ". The first accepts bundles, '=' and abbreviations, as getopt_long does.
   Words add_gnu_words(Words arguments, std::string_view location = "");
   Words add_mpirun_words(Words arguments, std::string_view location = "");
-  // For a command whose operands may stand among its options.
+  // Takes options from among the operands, and returns the operands.
   std::vector<std::string> add_mixed_words(Words arguments);
 
-  bool has(std::string_view name) const { return occurrences_.contains(name); }
-  bool is_inherited(std::string_view name) const;  // From a variable.
-  bool is_explicit(std::string_view name) const { return has(name) && !is_inherited(name); }
-  bool overrides(std::string_view name, std::string_view other) const;
-  std::string spelling(std::string_view name) const;
-
-  // The last that was given.
-  std::optional<std::string> text(std::string_view name) const;
-  std::vector<std::vector<std::string>> all(std::string_view name) const;
-  std::vector<std::string> list(std::string_view name) const;                 // Between commas.
-  std::uint32_t count(std::string_view name, std::uint32_t max = max_ranks);  // 0 if absent.
-
-  // `parse` takes the text and returns a Result.
-  template <class Parse>
-  auto read(std::string_view name, const Parse& parse, int status = exit_status::bad_usage) {
-    std::optional<typename decltype(parse(std::string_view()))::value_type> value;
-    if (!has(name)) return value;
-    auto parsed = parse(*text(name));
-    parsed ? void(value = std::move(*parsed)) : refuse(name, parsed.error().message, status);
-    return value;
-  }
-
-  void set(std::string_view name, std::string value, const std::string& source = "");
-  void erase(std::string_view name) { occurrences_.erase(std::string(name)); }
-  void erase_inherited(std::string_view names);
-
-  void refuse(std::string_view name, std::string_view why, int status = exit_status::failure);
   void fail(std::string message, int status = exit_status::failure);
   const std::optional<StepResult>& error() const { return error_; }
-
-  // Deals with a fault, --help and --version. Returns the status if there was any.
+  // Prints the help, the version or the error, if there is any, and returns the exit status.
   std::optional<int> exit_early() const;
 
- private:
+ protected:
   struct Occurrence {
     std::vector<std::string> values;
     std::string source;  // "-n", "SLURM_NTASKS" or "job.sh:3: --ntasks".
-    int layer;
+    int layer;           // The number of the source.
     bool is_inherited = false;
   };
 
+  std::map<std::string_view, std::vector<Occurrence>> occurrences_;  // By main name.
+  int layer_ = 0;
+
+ private:
   const Option* find(std::string_view name, const std::string& source, bool allows_prefix);
   void record(const Option& option, Occurrence occurrence);
   void take(const Option& option, const std::string& source,
             std::optional<std::string_view> attached, Words& rest);
 
   const OptionTable* table_;
-  std::map<std::string, std::vector<Occurrence>, std::less<>> occurrences_;
-  int layer_ = 0;
   std::optional<StepResult> error_;
+};
+
+// The parsed options, read by an OptionId. Of several occurrences, the last one counts.
+template <class Id>
+class ParsedOptions : public OptionParser {
+ public:
+  using OptionParser::OptionParser;
+
+  bool has(Id id) const { return occurrences_.contains(id.name()); }
+  bool is_inherited(Id id) const { return has(id) && last(id).is_inherited; }  // From a variable.
+  bool is_explicit(Id id) const { return has(id) && !is_inherited(id); }
+  bool overrides(Id id, Id other) const {
+    return has(id) && (!has(other) || last(id).layer > last(other).layer);
+  }
+  // How the user wrote the option, for messages.
+  std::string spelling(Id id) const {
+    return has(id) ? last(id).source : fmt::format("--{}", id.name());
+  }
+
+  std::optional<std::string> text(Id id) const {
+    return has(id) ? std::optional(last(id).values.front()) : std::nullopt;
+  }
+  std::span<const Occurrence> all(Id id) const {
+    return has(id) ? occurrences_.at(id.name()) : std::span<const Occurrence>();
+  }
+  // Splits the value at commas.
+  std::vector<std::string> list(Id id) const {
+    const auto items = words(has(id) ? last(id).values.front() : std::string_view(), ",");
+    return {items.begin(), items.end()};
+  }
+  // Returns 0 if the option is absent.
+  std::uint32_t count(Id id, std::uint32_t max = max_ranks) {
+    const auto parse = [max](std::string_view value) { return parse_count(trim(value), max); };
+    return read(id, parse, exit_status::failure).value_or(0);
+  }
+  // `parse` takes the text and returns a Result. Its error becomes the option's.
+  template <class Parse>
+  auto read(Id id, const Parse& parse, int status = exit_status::bad_usage) {
+    std::optional<typename decltype(parse(std::string_view()))::value_type> value;
+    if (!has(id)) return value;
+    auto parsed = parse(*text(id));
+    parsed ? void(value = std::move(*parsed)) : refuse(id, parsed.error().message, status);
+    return value;
+  }
+
+  void set(Id id, std::string value, const std::string& source = "") {
+    Occurrence occurrence{{std::move(value)}, source.empty() ? spelling(id) : source, layer_};
+    occurrences_[id.name()].push_back(std::move(occurrence));
+  }
+  void erase(std::initializer_list<Id> ids) {
+    for (const Id id : ids) occurrences_.erase(id.name());
+  }
+  void erase_inherited(std::initializer_list<Id> ids) {
+    for (const Id id : ids) {
+      if (is_inherited(id)) erase({id});
+    }
+  }
+
+  void refuse(Id id, std::string_view why, int status = exit_status::failure) {
+    if (const std::string prefix = fmt::format("--{}: ", id.name()); why.starts_with(prefix))
+      why.remove_prefix(prefix.size());
+    fail(fmt::format("{}: {}", spelling(id), why), status);
+  }
+
+ private:
+  const Occurrence& last(Id id) const { return occurrences_.at(id.name()).back(); }
 };
 
 // Prints the error, and returns the status that Slurm's and MPI's commands give.

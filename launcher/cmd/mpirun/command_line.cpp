@@ -14,7 +14,7 @@ namespace {
 void add_segments(MpirunLine& line, Words arguments, std::string_view location) {
   for (;;) {
     const auto colon = std::ranges::find(arguments, ":");
-    ParsedOptions own(mpirun_table());
+    MpirunOptions own(mpirun_table);
     const Words command = own.add_mpirun_words({arguments.begin(), colon}, location);
     line.all.add_mpirun_words({arguments.begin(), colon}, location);
     line.segments.push_back({std::move(own), {command.begin(), command.end()}});
@@ -52,39 +52,42 @@ Status add_tuning_file(MpirunLine& line, const std::string& path) {
 
 // Some of Open MPI's settings, and some variables, stand in for options that were not given.
 void add_settings_as_options(MpirunLine& line, const spec::InvocationContext& caller) {
-  constexpr auto settings = std::to_array<std::pair<std::string_view, std::string_view>>(
-      {{"rmaps_base_mapping_policy", "map-by"},
-       {"rmaps_base_ranking_policy", "rank-by"},
-       {"hwloc_base_binding_policy", "bind-to"},
-       {"rmaps_base_oversubscribe", "oversubscribe"},
-       {"orte_default_hostfile", "hostfile"},
-       {"plm_rsh_agent", "launcher-exec"},
-       {"orte_rsh_agent", "launcher-exec"},
-       {"plm_ssh_agent", "launcher-exec"}});
-  const bool is_mapped =
-      std::ranges::any_of(std::array{"map-by", "npernode", "pernode", "npersocket", "rr"},
-                          [&](const char* option) { return line.all.has(option); });
-  const auto adopt = [&](std::string_view option, std::string_view value,
-                         const std::string& source) {
+  struct Setting {
+    std::string_view name;
+    MpirunOption option;
+  };
+  constexpr auto settings = std::to_array<Setting>({{"rmaps_base_mapping_policy", "map-by"},
+                                                    {"rmaps_base_ranking_policy", "rank-by"},
+                                                    {"hwloc_base_binding_policy", "bind-to"},
+                                                    {"rmaps_base_oversubscribe", "oversubscribe"},
+                                                    {"orte_default_hostfile", "hostfile"},
+                                                    {"plm_rsh_agent", "launcher-exec"},
+                                                    {"orte_rsh_agent", "launcher-exec"},
+                                                    {"plm_ssh_agent", "launcher-exec"}});
+  const bool is_mapped = std::ranges::any_of(
+      std::to_array<MpirunOption>({"map-by", "npernode", "pernode", "npersocket", "rr"}),
+      [&](MpirunOption option) { return line.all.has(option); });
+  const auto adopt = [&](MpirunOption option, std::string_view value, const std::string& source) {
     const bool is_overruled = line.all.has(option) ||
                               (option == "hostfile" && line.all.has("host")) ||
                               (option == "ppn" && is_mapped);
     if (is_overruled || value.empty() || value == "0" || value == "false" || value == "no") return;
-    for (ParsedOptions* options : {&line.all, &line.first})
+    for (MpirunOptions* options : {&line.all, &line.first})
       options->set(option, std::string(value), source);
   };
 
-  const auto typed = line.all.all("mca");
   for (const auto& [name, option] : settings) {
-    for (const auto& pair : typed) {
+    for (const auto& typed : line.all.all("mca")) {
+      const auto& pair = typed.values;
       if (pair.size() == 2 && pair[0] == name) adopt(option, pair[1], pair[0]);
     }
     const std::string variable = fmt::format("OMPI_MCA_{}", name);
     adopt(option, find_variable(caller.environment, variable).value_or(""), variable);
   }
-  ParsedOptions inherited(mpirun_table());
+  MpirunOptions inherited(mpirun_table);
   inherited.add_variables(caller.environment);
-  for (const char* option : {"hostfile", "ppn", "timeout"}) {
+  for (const MpirunOption option :
+       std::initializer_list<MpirunOption>{"hostfile", "ppn", "timeout"}) {
     adopt(option, inherited.text(option).value_or(""), inherited.spelling(option));
   }
 }
@@ -92,10 +95,10 @@ void add_settings_as_options(MpirunLine& line, const spec::InvocationContext& ca
 }  // namespace
 
 MpirunLine read_mpirun_line(Words arguments, const spec::InvocationContext& caller) {
-  MpirunLine line{ParsedOptions(mpirun_table()), ParsedOptions(mpirun_table())};
+  MpirunLine line{MpirunOptions(mpirun_table), MpirunOptions(mpirun_table)};
   add_segments(line, arguments, "");
   line.first = line.segments.front().options;
-  for (const char* option : {"app", "configfile"}) {
+  for (const MpirunOption option : std::initializer_list<MpirunOption>{"app", "configfile"}) {
     if (!line.all.has(option)) continue;
     line.has_file = true;
     if (const Status added = add_file_of_programs(line, *line.all.text(option)); !added)

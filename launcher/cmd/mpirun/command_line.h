@@ -1,7 +1,7 @@
 #pragma once
 
+#include "launcher/cmd/mpirun/option_table.h"
 #include "launcher/cmd/mpirun/rank_map.h"
-#include "launcher/cmd/parsed_options.h"
 #include "launcher/spec/invocation_context.h"
 #include "launcher/spec/messages.pb.h"
 
@@ -9,13 +9,13 @@ namespace ramify::cmd::mpirun {
 
 // A program with its own options.
 struct Segment {
-  ParsedOptions options;
+  MpirunOptions options;
   std::vector<std::string> command;
 };
 
 struct MpirunLine {
-  ParsedOptions all;    // Every segment's options, for those that concern the whole step.
-  ParsedOptions first;  // Those before the first program.
+  MpirunOptions all;    // Every segment's options, for those that concern the whole step.
+  MpirunOptions first;  // Those before the first program.
   std::vector<Segment> segments;
   bool has_file = false;  // Of programs.
 };
@@ -36,7 +36,7 @@ struct Mapping {
   std::uint32_t cores_per_rank = 0;
   proto::Binding binding;
 };
-Mapping read_mapping(ParsedOptions& options);
+Mapping read_mapping(MpirunOptions& options);
 
 // Fills in the host and the cores of each rank.
 Status read_rankfile(const std::string& path, std::vector<std::string>& hosts,

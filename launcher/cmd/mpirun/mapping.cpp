@@ -25,16 +25,21 @@ Error no_such_unit(std::string_view word) {
 }
 
 // The older spellings.
-void rewrite_synonyms(ParsedOptions& options) {
+void rewrite_synonyms(MpirunOptions& options) {
+  struct Synonym {
+    MpirunOption option;
+    MpirunOption meant;
+    const char* value;
+  };
   for (const auto& [option, meant, value] :
-       std::initializer_list<std::array<const char*, 3>>{{"bynode", "map-by", "node"},
-                                                         {"byslot", "map-by", "slot"},
-                                                         {"bysocket", "map-by", "socket"},
-                                                         {"pernode", "npernode", "1"},
-                                                         {"rr", "ppn", "1"},
-                                                         {"bind-to-core", "bind-to", "core"},
-                                                         {"bind-to-socket", "bind-to", "socket"},
-                                                         {"bind-to-none", "bind-to", "none"}}) {
+       std::initializer_list<Synonym>{{"bynode", "map-by", "node"},
+                                      {"byslot", "map-by", "slot"},
+                                      {"bysocket", "map-by", "socket"},
+                                      {"pernode", "npernode", "1"},
+                                      {"rr", "ppn", "1"},
+                                      {"bind-to-core", "bind-to", "core"},
+                                      {"bind-to-socket", "bind-to", "socket"},
+                                      {"bind-to-none", "bind-to", "none"}}) {
     if (options.has(option)) options.set(meant, value);
   }
 }
@@ -116,8 +121,7 @@ Status read_bound_unit(std::string_view text, Mapping& mapping) {
 }
 
 template <class Read>
-void read_into(ParsedOptions& options, std::string_view option, Mapping& mapping,
-               const Read& read) {
+void read_into(MpirunOptions& options, MpirunOption option, Mapping& mapping, const Read& read) {
   options.read(
       option, [&](std::string_view text) { return read(text, mapping).map([] { return true; }); },
       exit_status::failure);
@@ -139,7 +143,7 @@ Status read_slot(std::string_view text, Binding::CpuList& list) {
 
 }  // namespace
 
-Mapping read_mapping(ParsedOptions& options) {
+Mapping read_mapping(MpirunOptions& options) {
   rewrite_synonyms(options);
   Mapping mapping{.policy = {.oversubscribes = options.has("oversubscribe")},
                   .forbids_oversubscribe = options.has("nooversubscribe"),
@@ -149,7 +153,7 @@ Mapping read_mapping(ParsedOptions& options) {
     options.set("map-by",
                 fmt::format("ppr:{}:socket", options.count("npersocket", max_ranks_per_host)));
   read_into(options, "map-by", mapping, read_policy);
-  for (const char* option : {"npernode", "ppn"}) {
+  for (const MpirunOption option : std::initializer_list<MpirunOption>{"npernode", "ppn"}) {
     if (!options.has(option)) continue;
     const bool is_all = options.text(option) == "all" || options.text(option) == "allcores";
     const Unit each = options.text(option) == "all" ? Unit::thread : Unit::core;
@@ -166,7 +170,7 @@ Mapping read_mapping(ParsedOptions& options) {
   Binding& binding = mapping.binding;
   if (mapping.cores_per_rank > 0)
     binding.set_unit(mapping.counts_threads ? Binding::THREAD : Binding::CORE);
-  for (const char* option : {"bind-to", "cpu-bind"})
+  for (const MpirunOption option : std::initializer_list<MpirunOption>{"bind-to", "cpu-bind"})
     read_into(options, option, mapping, read_bound_unit);
   binding.set_cpus_per_rank(options.has("depth") ? options.count("depth", max_cpus)
                                                  : mapping.cores_per_rank);

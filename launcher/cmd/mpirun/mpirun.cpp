@@ -20,7 +20,7 @@ class Mpirun {
 
  private:
   Status find_venue();
-  Result<Mentions> hosts_named_by(const ParsedOptions& options);
+  Result<Mentions> hosts_named_by(const MpirunOptions& options);
   Status read_hosts();
   std::optional<Dialect> implied_dialect() const;
   Status count_slots();
@@ -43,12 +43,12 @@ class Mpirun {
 };
 
 Result<int> Mpirun::run() {
-  ParsedOptions& all = line_.all;
+  MpirunOptions& all = line_.all;
   if (all.has("help") || all.has("version")) return *all.exit_early();
   mapping_ = read_mapping(all);
   if (!all.error()) request_ = read_step(line_, caller_);
   for (std::size_t i = 0; i < request_.programs.size(); ++i) {
-    ParsedOptions& own = line_.segments[i].options;
+    MpirunOptions& own = line_.segments[i].options;
     if (own.has("np")) request_.programs[i].ranks = own.count("np");
     if (own.error()) all.fail(own.error()->message);
   }
@@ -94,11 +94,11 @@ Status Mpirun::find_venue() {
       });
 }
 
-Result<Mentions> Mpirun::hosts_named_by(const ParsedOptions& options) {
-  const auto added_by = [&](std::string_view option, const auto& add) -> Result<Mentions> {
+Result<Mentions> Mpirun::hosts_named_by(const MpirunOptions& options) {
+  const auto added_by = [&](MpirunOption option, const auto& add) -> Result<Mentions> {
     const std::size_t before = table_.mentions().size();
-    for (const auto& values : options.all(option)) {
-      if (const Status added = add(values.front()); !added)
+    for (const auto& each : options.all(option)) {
+      if (const Status added = add(each.values.front()); !added)
         return fail("{}: {}", options.spelling(option), added.error().message);
     }
     return Mentions(table_.mentions().begin() + static_cast<std::ptrdiff_t>(before),
@@ -115,7 +115,7 @@ Result<Mentions> Mpirun::hosts_named_by(const ParsedOptions& options) {
 }
 
 Status Mpirun::read_hosts() {
-  const auto names_hosts = [](const ParsedOptions& options) {
+  const auto names_hosts = [](const MpirunOptions& options) {
     return options.has("host") || options.has("hostfile");
   };
   auto shared = hosts_named_by(line_.first);
@@ -144,22 +144,22 @@ Status Mpirun::read_hosts() {
 }
 
 std::optional<Dialect> Mpirun::implied_dialect() const {
-  const ParsedOptions& all = line_.all;
+  const MpirunOptions& all = line_.all;
   const auto uses = [&](std::span<const Option> options) {
     return std::ranges::any_of(options,
-                               [&](const Option& option) { return all.has(option.name()); });
+                               [&](const Option& option) { return all.has(MpirunOption(option)); });
   };
-  const auto is_spelled = [&](std::string_view option, std::string_view name) {
+  const auto is_spelled = [&](MpirunOption option, std::string_view name) {
     return all.has(option) && all.spelling(option).ends_with(name);
   };
   const bool maps_as_open_mpi =
       mapping_.policy.spreads || all.text("map-by").value_or("").starts_with("ppr");
   if (all.has("rank-by") || mapping_.forbids_oversubscribe) return Dialect::open_mpi;
   if (all.has("ppn") || mapping_.is_sequential) return Dialect::hydra;
-  if (uses(open_mpi_only()) || is_spelled("host", "-H") || table_.has_slots_key() ||
+  if (uses(open_mpi_options) || is_spelled("host", "-H") || table_.has_slots_key() ||
       maps_as_open_mpi)
     return Dialect::open_mpi;
-  if (uses(hydra_only()) || is_spelled("host", "-hosts") || is_spelled("hostfile", "-f") ||
+  if (uses(hydra_options) || is_spelled("host", "-hosts") || is_spelled("hostfile", "-f") ||
       table_.has_colon_in_file())
     return Dialect::hydra;
   return std::nullopt;
@@ -264,7 +264,7 @@ Status Mpirun::follow_rankfile() {
 }
 
 void Mpirun::show_map() const {
-  const ParsedOptions& all = line_.all;
+  const MpirunOptions& all = line_.all;
   for (const HostEntry& entry :
        all.has("display-allocation") ? entries_of(shared_) : std::vector<HostEntry>()) {
     print(fmt::format("{}: {}\n", table_.hosts()[entry.host].name, count_of(entry.slots, "slot")));

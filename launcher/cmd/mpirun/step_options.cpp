@@ -13,9 +13,10 @@ namespace {
 using Variables = std::vector<std::string>;
 
 // From "NAME VALUE" or "NAME=VALUE". A bare name is passed on anyway.
-void add_settings(Variables& variables, const ParsedOptions& options, std::string_view option,
+void add_settings(Variables& variables, const MpirunOptions& options, MpirunOption option,
                   std::string_view prefix = "") {
-  for (const auto& values : options.all(option)) {
+  for (const auto& each : options.all(option)) {
+    const Variables& values = each.values;
     if (values.size() == 2)
       variables.push_back(fmt::format("{}{}={}", prefix, values[0], values[1]));
     if (values.size() == 1 && values[0].find('=') != npos)
@@ -30,9 +31,9 @@ std::string prepend(const spec::InvocationContext& caller, std::string_view name
 }
 
 Variables variables_for_all(const MpirunLine& line, const spec::InvocationContext& caller) {
-  const ParsedOptions& all = line.all;
+  const MpirunOptions& all = line.all;
   Variables variables;
-  const auto set = [&](std::string_view option, std::string_view name,
+  const auto set = [&](MpirunOption option, std::string_view name,
                        const std::optional<std::string>& value = {}) {
     if (all.has(option))
       variables.push_back(fmt::format("{}={}", name, value.value_or(*all.text(option))));
@@ -56,7 +57,7 @@ Variables variables_for_all(const MpirunLine& line, const spec::InvocationContex
   return distinct;
 }
 
-void read_labels(ParsedOptions& options, spec::OutputStyle& style) {
+void read_labels(MpirunOptions& options, spec::OutputStyle& style) {
   if (options.has("tag-output")) {
     style.output_label = spec::Label{"[1,", "]<stdout>:"};
     style.errors_label = spec::Label{"[1,", "]<stderr>:"};
@@ -74,13 +75,13 @@ void read_labels(ParsedOptions& options, spec::OutputStyle& style) {
 }
 
 // A file that all ranks share is written here, so that no host empties it after another has begun.
-void open_shared_file(ParsedOptions& options, std::string_view option, const std::string& path,
+void open_shared_file(MpirunOptions& options, MpirunOption option, const std::string& path,
                       int& fd) {
   fd = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
   if (fd < 0) options.refuse(option, fmt::format("cannot write {}: {}", quote(path), errno_text()));
 }
 
-proto::WrapperOptions read_files(ParsedOptions& options, spec::OutputStyle& style,
+proto::WrapperOptions read_files(MpirunOptions& options, spec::OutputStyle& style,
                                  const spec::InvocationContext& caller) {
   proto::WrapperOptions service;
   const std::string here = spec::escape_pattern(caller.directory);
@@ -107,7 +108,8 @@ proto::WrapperOptions read_files(ParsedOptions& options, spec::OutputStyle& styl
   const spec::PatternFields hydra_fields{
       {'r', "%t"}, {'h', "%N"}, {'p', "%n"}, {'g', "0"}, {'%', "%%"}};
   for (const bool is_output : {true, false}) {
-    const char* option = is_output ? "outfile-pattern" : "errfile-pattern";
+    const MpirunOption option =
+        is_output ? MpirunOption("outfile-pattern") : MpirunOption("errfile-pattern");
     if (!options.has(option)) continue;
     const std::string pattern = spec::expand_pattern(*options.text(option), hydra_fields);
     if (spec::differs_by_rank(pattern)) {
@@ -121,7 +123,7 @@ proto::WrapperOptions read_files(ParsedOptions& options, spec::OutputStyle& styl
   return service;
 }
 
-void read_input(ParsedOptions& options, spec::StepSpec& request) {
+void read_input(MpirunOptions& options, spec::StepSpec& request) {
   const std::string reader = options.text("stdin").value_or("0");
   if (reader == "all" || reader == "none") {
     request.input =
@@ -133,7 +135,7 @@ void read_input(ParsedOptions& options, spec::StepSpec& request) {
   }
 }
 
-Variables passed_on(const ParsedOptions& options, Variables environment) {
+Variables passed_on(const MpirunOptions& options, Variables environment) {
   const Variables listed = options.list("genvlist");
   if (options.has("genvnone") || options.has("genvlist")) {
     std::erase_if(environment, [&](std::string_view entry) {
@@ -148,7 +150,7 @@ Variables passed_on(const ParsedOptions& options, Variables environment) {
 
 spec::StepSpec read_step(MpirunLine& line, spec::InvocationContext& caller) {
   using Fact = spec::RankVariable::Fact;
-  ParsedOptions& all = line.all;
+  MpirunOptions& all = line.all;
   spec::StepSpec request{.environment = passed_on(all, caller.environment),
                          .rank_variables = {{"OMPI_COMM_WORLD_RANK", Fact::rank},
                                             {"OMPI_COMM_WORLD_SIZE", Fact::size},
@@ -175,9 +177,10 @@ spec::StepSpec read_step(MpirunLine& line, spec::InvocationContext& caller) {
     set_variables(caller.environment, std::array{std::string("RAMIFY_SSH=ssh")});
   const Variables for_all = variables_for_all(line, caller);
   set_variables(*request.environment, for_all);
-  for (const char* option : {"genvnone", "genvlist"}) {
+  for (const MpirunOption option : std::initializer_list<MpirunOption>{"genvnone", "genvlist"}) {
     if (all.has(option) && line.segments.size() > 1 && all.spelling(option).find("genv") == npos) {
-      all.refuse(option, fmt::format("the programs share what is passed on. Use -{}", option));
+      all.refuse(option,
+                 fmt::format("the programs share what is passed on. Use -{}", option.name()));
     }
   }
   read_input(all, request);

@@ -10,7 +10,8 @@
 #include "launcher/client/state_directory.h"
 #include "launcher/cmd/parsed_options.h"
 #include "launcher/cmd/parser.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::cmd::slurm {

@@ -25,7 +25,7 @@ int scontrol(Words arguments, const spec::InvocationContext& caller);
 struct Command {
   std::string_view name;
   int (*run)(Words, const spec::InvocationContext&);
-  const OptionTable& (*table)();
+  const OptionTable& table;
   bool needs_cluster = true;
 };
 

@@ -6,7 +6,7 @@ namespace {
 constexpr std::string_view directive_mark = "#SBATCH";
 
 // Returns whether the next component begins.
-bool add_directive(ParsedOptions& options, std::string_view text, const std::string& location) {
+bool add_directive(JobOptions& options, std::string_view text, const std::string& location) {
   const auto line = shell_words(text);
   if (!line) {
     options.fail(location + line.error().message, exit_status::bad_usage);
@@ -52,7 +52,7 @@ std::vector<std::string> add_directives(HetJobOptions& job, std::string_view scr
   std::map<std::string_view, std::string> warnings;
   const bool has_directives = script.find(directive_mark) != npos;
   std::size_t first_command = 0;
-  ParsedOptions* options = &job.first();
+  JobOptions* options = &job.first();
   for (std::size_t number = 0; const std::string_view line : split(script, '\n')) {
     const std::string location = fmt::format("{}:{}: ", name, ++number);
     const auto skip = [&](std::string_view kind, const std::string& why) {

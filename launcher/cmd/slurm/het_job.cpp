@@ -9,8 +9,8 @@
 
 namespace ramify::cmd::slurm {
 
-ParsedOptions& HetJobOptions::component(std::size_t offset) {
-  if (offset >= components_.size()) components_.resize(offset + 1, ParsedOptions(*table_));
+JobOptions& HetJobOptions::component(std::size_t offset) {
+  if (offset >= components_.size()) components_.resize(offset + 1, JobOptions(*table_));
   return components_[offset];
 }
 
@@ -22,26 +22,27 @@ Words HetJobOptions::add_line(std::span<const std::string> environment, Words ar
     has_more = !arguments.empty() && arguments.front() == ":";
     if (has_more) arguments = arguments.subspan(1);
   }
-  for (ParsedOptions& unmentioned : components().subspan(offset))
+  for (JobOptions& unmentioned : components().subspan(offset))
     unmentioned.add_variables(environment);
   share_options();
   return arguments;
 }
 
 void HetJobOptions::share_options() {
-  constexpr std::string_view whole_job_options =
-      "account array begin chdir comment error export hold immediate input job-name nice "
-      "no-requeue no-shell open-mode output parsable priority propagate qos quiet requeue "
-      "reservation signal test-only time wait wrap";
-  const auto copy_missing = [](std::string_view names, const ParsedOptions& from,
-                               ParsedOptions& to) {
-    for (const std::string_view name : words(names)) {
+  constexpr auto whole_job_options = std::to_array<JobOption>(
+      {"account",   "array",       "begin",    "chdir",     "comment",   "error",      "export",
+       "hold",      "immediate",   "input",    "job-name",  "nice",      "no-requeue", "no-shell",
+       "open-mode", "output",      "parsable", "priority",  "propagate", "qos",        "quiet",
+       "requeue",   "reservation", "signal",   "test-only", "time",      "wait",       "wrap"});
+  const auto copy_missing = [](std::span<const JobOption> names, const JobOptions& from,
+                               JobOptions& to) {
+    for (const JobOption name : names) {
       if (from.has(name) && !to.has(name)) to.set(name, *from.text(name), from.spelling(name));
     }
   };
-  for (ParsedOptions& later : components().subspan(1)) {
+  for (JobOptions& later : components().subspan(1)) {
     copy_missing(whole_job_options, later, first());
-    for (const char* name : {"array", "begin"}) {
+    for (const JobOption name : std::initializer_list<JobOption>{"array", "begin"}) {
       if (later.has(name) && later.text(name) != first().text(name))
         later.refuse(name, "the components start together. Give it once");
     }
@@ -51,12 +52,13 @@ void HetJobOptions::share_options() {
                   later.spelling("dependency"));
     }
   }
-  for (ParsedOptions& later : components().subspan(1))
-    copy_missing("account qos quiet reservation time", first(), later);
+  for (JobOptions& later : components().subspan(1))
+    copy_missing(std::to_array<JobOption>({"account", "qos", "quiet", "reservation", "time"}),
+                 first(), later);
 }
 
 std::optional<int> HetJobOptions::exit_early() const {
-  for (const ParsedOptions& each : components_) {
+  for (const JobOptions& each : components_) {
     if (const auto status = each.exit_early()) return status;
   }
   return std::nullopt;

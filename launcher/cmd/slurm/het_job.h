@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launcher/client/messages.pb.h"
-#include "launcher/cmd/parsed_options.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
 
 // Heterogeneous jobs: those of several components, each with nodes of its own.
 namespace ramify::cmd::slurm {
@@ -11,12 +11,12 @@ namespace ramify::cmd::slurm {
 class HetJobOptions {
  public:
   explicit HetJobOptions(const OptionTable& table)
-      : table_(&table), components_(1, ParsedOptions(table)) {}
+      : table_(&table), components_(1, JobOptions(table)) {}
 
-  ParsedOptions& first() { return components_.front(); }
-  std::span<ParsedOptions> components() { return components_; }
+  JobOptions& first() { return components_.front(); }
+  std::span<JobOptions> components() { return components_; }
   // Makes it if need be.
-  ParsedOptions& component(std::size_t offset);
+  JobOptions& component(std::size_t offset);
 
   // Adds the variables to each component, and then the options that stand between colons. Returns
   // the operands.
@@ -28,7 +28,7 @@ class HetJobOptions {
   void share_options();
 
   const OptionTable* table_;
-  std::vector<ParsedOptions> components_;
+  std::vector<JobOptions> components_;
 };
 
 // One request for them all.

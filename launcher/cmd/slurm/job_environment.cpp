@@ -37,7 +37,7 @@ std::vector<std::string> split_exports(std::string_view text) {
 
 }  // namespace
 
-void describe_new_job(std::vector<std::string>& environment, const ParsedOptions& options,
+void describe_new_job(std::vector<std::string>& environment, const JobOptions& options,
                       const proto::ResourceRequest& request,
                       const spec::InvocationContext& caller) {
   std::erase_if(environment,
@@ -50,28 +50,32 @@ void describe_new_job(std::vector<std::string>& environment, const ParsedOptions
   set_variables(environment, option_variables(options, request));
 }
 
-std::vector<std::string> option_variables(const ParsedOptions& options,
+std::vector<std::string> option_variables(const JobOptions& options,
                                           const proto::ResourceRequest& request) {
+  struct OptionVariable {
+    JobOption option;
+    std::string_view name;
+  };
   std::vector<std::string> variables;
-  for (const auto& [option, name] : std::initializer_list<std::pair<const char*, const char*>>{
-           {"cpus-per-task", "CPUS_PER_TASK"},
-           {"ntasks", "NTASKS"},
-           {"ntasks", "NPROCS"},
-           {"ntasks-per-node", "NTASKS_PER_NODE"},
-           {"ntasks-per-core", "NTASKS_PER_CORE"},
-           {"ntasks-per-socket", "NTASKS_PER_SOCKET"},
-           {"threads-per-core", "THREADS_PER_CORE"},
-           {"gpus", "GPUS"},
-           {"gpus-per-node", "GPUS_PER_NODE"},
-           {"gpus-per-task", "GPUS_PER_TASK"},
-           {"cpus-per-gpu", "CPUS_PER_GPU"},
-           {"gpu-bind", "GPU_BIND"},
-           {"mem-bind", "MEM_BIND"},
-           {"distribution", "DISTRIBUTION"},
-           {"account", "JOB_ACCOUNT"},
-           {"qos", "JOB_QOS"},
-           {"reservation", "JOB_RESERVATION"},
-           {"dependency", "JOB_DEPENDENCY"}}) {
+  for (const auto& [option, name] :
+       std::initializer_list<OptionVariable>{{"cpus-per-task", "CPUS_PER_TASK"},
+                                             {"ntasks", "NTASKS"},
+                                             {"ntasks", "NPROCS"},
+                                             {"ntasks-per-node", "NTASKS_PER_NODE"},
+                                             {"ntasks-per-core", "NTASKS_PER_CORE"},
+                                             {"ntasks-per-socket", "NTASKS_PER_SOCKET"},
+                                             {"threads-per-core", "THREADS_PER_CORE"},
+                                             {"gpus", "GPUS"},
+                                             {"gpus-per-node", "GPUS_PER_NODE"},
+                                             {"gpus-per-task", "GPUS_PER_TASK"},
+                                             {"cpus-per-gpu", "CPUS_PER_GPU"},
+                                             {"gpu-bind", "GPU_BIND"},
+                                             {"mem-bind", "MEM_BIND"},
+                                             {"distribution", "DISTRIBUTION"},
+                                             {"account", "JOB_ACCOUNT"},
+                                             {"qos", "JOB_QOS"},
+                                             {"reservation", "JOB_RESERVATION"},
+                                             {"dependency", "JOB_DEPENDENCY"}}) {
     if (options.has(option))
       variables.push_back(fmt::format("SLURM_{}={}", name, *options.text(option)));
   }
@@ -83,7 +87,7 @@ std::vector<std::string> option_variables(const ParsedOptions& options,
   return variables;
 }
 
-std::vector<std::string> exported(const ParsedOptions& options,
+std::vector<std::string> exported(const JobOptions& options,
                                   const std::vector<std::string>& environment, bool is_for_script) {
   const std::vector<std::string> items = split_exports(options.text("export").value_or("ALL"));
   const bool takes_all = std::ranges::count(items, "all", lowercase) > 0;
@@ -103,7 +107,7 @@ std::vector<std::string> exported(const ParsedOptions& options,
   return kept;
 }
 
-void propagate_limits(ParsedOptions& options, os::ProcessAttributes& heritage) {
+void propagate_limits(JobOptions& options, os::ProcessAttributes& heritage) {
   // In the order of their numbers.
   constexpr std::array<std::string_view, 10> names{"cpu", "fsize", "data",   "stack",   "core",
                                                    "rss", "nproc", "nofile", "memlock", "as"};
@@ -120,7 +124,7 @@ void propagate_limits(ParsedOptions& options, os::ProcessAttributes& heritage) {
   }
 }
 
-bool appends(ParsedOptions& options) {
+bool appends(JobOptions& options) {
   const std::string mode = lowercase(options.text("open-mode").value_or("truncate"));
   if (!mode.starts_with('a') && !mode.starts_with('t'))
     options.refuse("open-mode", "it must be append or truncate", exit_status::bad_usage);

@@ -259,8 +259,8 @@ FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
   return values;
 }
 
-void filter_jobs(ParsedOptions& options, std::vector<Entry>& jobs) {
-  const auto keep = [&](std::string_view option, const std::vector<std::string>& wanted,
+void filter_jobs(QueryOptions& options, std::vector<Entry>& jobs) {
+  const auto keep = [&](QueryOption option, const std::vector<std::string>& wanted,
                         const auto& value_of) {
     if (options.has(option))
       std::erase_if(jobs, [&](const Entry& entry) {
@@ -274,7 +274,7 @@ void filter_jobs(ParsedOptions& options, std::vector<Entry>& jobs) {
   if (options.text("user") != std::to_string(getuid()))
     keep("user", options.list("user"), client::user_of);
 
-  const std::string_view option = options.has("states") ? "states" : "state";
+  const QueryOption option = options.has("states") ? QueryOption("states") : QueryOption("state");
   std::vector<std::string> states;
   for (const std::string& word : options.list(option)) {
     const std::size_t before = states.size();
@@ -297,7 +297,7 @@ void filter_jobs(ParsedOptions& options, std::vector<Entry>& jobs) {
   }
 }
 
-std::string date_line(const ParsedOptions& options) {
+std::string date_line(const QueryOptions& options) {
   const std::time_t now = std::time(nullptr);
   return options.has("long") && !options.has("noheader") ? std::ctime(&now) : "";
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "launcher/client/job_record.h"
-#include "launcher/cmd/parsed_options.h"
 #include "launcher/cmd/slurm/fields.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 #include "launcher/spec/invocation_context.h"
 
 // A cluster's jobs in Slurm's words.
@@ -23,10 +23,10 @@ FieldValues values_of_step(const Entry& entry, const proto::JobStep& step, const
 
 // Keeps the jobs that these options, as far as the command has them, ask for: name, partition,
 // states or state, user, account, qos and nodelist.
-void filter_jobs(ParsedOptions& options, std::vector<Entry>& jobs);
+void filter_jobs(QueryOptions& options, std::vector<Entry>& jobs);
 
 // What a long listing begins with.
-std::string date_line(const ParsedOptions& options);
+std::string date_line(const QueryOptions& options);
 // "5:00", "1:00:00", "2-03:00:00".
 std::string format_briefly(Duration time);
 

@@ -47,7 +47,7 @@ Result<std::string> read_hosts(std::string_view text) {
       });
 }
 
-void read_counts(ParsedOptions& options, Request& request) {
+void read_counts(JobOptions& options, Request& request) {
   options.read(
       "nodes",
       [&](std::string_view text) {
@@ -63,7 +63,8 @@ void read_counts(ParsedOptions& options, Request& request) {
   request.set_min_cpus(options.count("mincpus", max_cpus));
 
   const std::string shape = options.text("extra-node-info").value_or("");
-  constexpr std::array parts{"sockets-per-node", "cores-per-socket", "threads-per-core"};
+  constexpr auto parts =
+      std::to_array<JobOption>({"sockets-per-node", "cores-per-socket", "threads-per-core"});
   for (std::size_t i = 0; const std::string_view part : words(shape, ":")) {
     if (i < parts.size() && part != "*") options.set(parts.at(i), std::string(part));
     ++i;
@@ -86,7 +87,7 @@ void read_counts(ParsedOptions& options, Request& request) {
 }
 
 // Slurm settles these contradictions in favour of the smaller number.
-void reconcile_nodes(ParsedOptions& options, Request& request) {
+void reconcile_nodes(JobOptions& options, Request& request) {
   if (request.ranks() > 0 && request.ranks() < request.min_nodes()) {
     if (options.is_explicit("nodes") && !options.has("quiet")) {
       print_error(
@@ -134,8 +135,8 @@ Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
   return gpus;
 }
 
-void read_gpus(ParsedOptions& options, Request& request) {
-  const auto count = [&](std::string_view name, const auto& parse) {
+void read_gpus(JobOptions& options, Request& request) {
+  const auto count = [&](JobOption name, const auto& parse) {
     const auto gpus = options.read(name, parse, exit_status::failure);
     if (gpus && !gpus->type.empty()) request.set_gpu_type(gpus->type);
     return gpus ? gpus->count : 0;
@@ -174,14 +175,14 @@ void read_gpus(ParsedOptions& options, Request& request) {
   if (cpus * request.gpus_per_rank() > 0) request.set_cpus_per_rank(cpus * request.gpus_per_rank());
 }
 
-void read_memory(ParsedOptions& options, Request& request) {
-  constexpr std::array kinds{"mem", "mem-per-cpu", "mem-per-gpu"};
-  for (const char* kind : kinds) {
-    for (const char* other : kinds) {
-      if (options.has(other) && options.overrides(kind, other)) options.erase(other);
+void read_memory(JobOptions& options, Request& request) {
+  constexpr auto kinds = std::to_array<JobOption>({"mem", "mem-per-cpu", "mem-per-gpu"});
+  for (const JobOption kind : kinds) {
+    for (const JobOption other : kinds) {
+      if (options.has(other) && options.overrides(kind, other)) options.erase({other});
     }
   }
-  if (std::ranges::count_if(kinds, [&](const char* kind) { return options.has(kind); }) > 1)
+  if (std::ranges::count_if(kinds, [&](const JobOption kind) { return options.has(kind); }) > 1)
     options.fail("--mem, --mem-per-cpu and --mem-per-gpu exclude each other");
   if (const auto size = options.read("mem", parse_size)) {
     request.set_memory_per_node(*size);
@@ -232,7 +233,7 @@ Result<sched::Inventory> current_inventory(const spec::InvocationContext& caller
 
 }  // namespace
 
-void spread_gpus(ParsedOptions& options, const spec::InvocationContext& caller) {
+void spread_gpus(JobOptions& options, const spec::InvocationContext& caller) {
   if (!options.has("gpus") && !options.has("ntasks-per-gpu")) return;
   Request range;
   if (options.has("nodes") &&
@@ -240,7 +241,7 @@ void spread_gpus(ParsedOptions& options, const spec::InvocationContext& caller) 
     return;
   const auto inventory = current_inventory(caller);
   if (!inventory) return;
-  const auto fits = [&](ParsedOptions trial) {
+  const auto fits = [&](JobOptions trial) {
     Request request = read_request(trial);
     request.clear_reservation();
     sched::normalize_request(*inventory, request);
@@ -248,7 +249,7 @@ void spread_gpus(ParsedOptions& options, const spec::InvocationContext& caller) 
   };
   if (fits(options)) return;
 
-  ParsedOptions trial = options;
+  JobOptions trial = options;
   const Request fewest = read_request(trial);
   if (!options.has("nodes") && fewest.max_nodes() != 1) return;
   const std::uint32_t most =
@@ -263,7 +264,7 @@ void spread_gpus(ParsedOptions& options, const spec::InvocationContext& caller) 
   }
 }
 
-Request read_request(ParsedOptions& options) {
+Request read_request(JobOptions& options) {
   Request request;
   request.set_partition(options.text("partition").value_or(""));
   request.set_reservation(options.text("reservation").value_or(""));
@@ -292,7 +293,7 @@ Request read_request(ParsedOptions& options) {
   return request;
 }
 
-Request for_job(Request request, const ParsedOptions& options) {
+Request for_job(Request request, const JobOptions& options) {
   if (!options.has("overcommit")) return request;
   if (request.min_nodes() == 0 && request.ranks_per_node() > 0)
     request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
@@ -302,7 +303,7 @@ Request for_job(Request request, const ParsedOptions& options) {
   return request;
 }
 
-proto::Submission read_submission(ParsedOptions& options, const spec::InvocationContext& caller) {
+proto::Submission read_submission(JobOptions& options, const spec::InvocationContext& caller) {
   proto::Submission submission;
   proto::Job& job = *submission.mutable_job() =
       options.read("signal", parse_warning).value_or(proto::Job());

@@ -2,7 +2,7 @@
 #include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/job_fields.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -25,7 +25,7 @@ void add_rows(const Entry& entry, bool with_steps, std::vector<FieldValues>& row
 }
 
 std::string draw_account(Columns columns, std::vector<FieldValues> rows,
-                         const ParsedOptions& options) {
+                         const QueryOptions& options) {
   const bool is_parsable = options.has("parsable") || options.has("parsable2");
   std::string rule;
   for (Column& column : columns) {
@@ -43,7 +43,7 @@ std::string draw_account(Columns columns, std::vector<FieldValues> rows,
   return (options.has("noheader") ? "" : heading) + draw_rows(columns, rows, false);
 }
 
-void filter_by_time(ParsedOptions& options, std::vector<Entry>& jobs) {
+void filter_by_time(QueryOptions& options, std::vector<Entry>& jobs) {
   const sched::Time now = client::wall_clock();
   // A time of day means today's.
   const auto parse = [now](std::string_view text) {
@@ -60,7 +60,7 @@ void filter_by_time(ParsedOptions& options, std::vector<Entry>& jobs) {
   });
 }
 
-Result<int> show_account(ParsedOptions& options, const spec::InvocationContext& caller) {
+Result<int> show_account(QueryOptions& options, const spec::InvocationContext& caller) {
   if (options.has("brief")) options.set("format", "JobID,State,ExitCode");
   if (!options.has("format"))
     options.set("format", "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode");
@@ -99,7 +99,7 @@ Result<int> show_account(ParsedOptions& options, const spec::InvocationContext& 
 }  // namespace
 
 int sstat(Words arguments, const spec::InvocationContext& caller) {
-  ParsedOptions options(sacct_table());
+  QueryOptions options(sacct_table);
   for (const std::string& job : options.add_mixed_words(arguments)) options.set("jobs", job);
   if (!options.has("jobs")) options.fail("name the job with --jobs");
   if (!options.has("format")) options.set("format", "JobID,NTasks,NodeList,Elapsed");
@@ -108,7 +108,7 @@ int sstat(Words arguments, const spec::InvocationContext& caller) {
 }
 
 int sacct(Words arguments, const spec::InvocationContext& caller) {
-  ParsedOptions options(sacct_table());
+  QueryOptions options(sacct_table);
   options.add_variables(caller.environment);
   for (const std::string& operand : options.add_mixed_words(arguments))
     options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operand)));

@@ -8,8 +8,8 @@
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/directives.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/cmd/slurm/job_request.h"
-#include "launcher/cmd/slurm/option_tables.h"
 #include "launcher/cmd/slurm/tres.h"
 #include "launcher/controller/submission.h"
 #include "launcher/spec/file_pattern.h"
@@ -27,7 +27,7 @@ Submission describe_job(HetJobOptions& job, const client::StateDirectory& folder
   const auto contact = folder.endpoint();
   const bool takes_any_partition = contact && contact->cluster().file().empty();
   std::vector<sched::Request> requests;
-  for (ParsedOptions& options : job.components()) {
+  for (JobOptions& options : job.components()) {
     refuse_other_tres(read_tres(options), options);
     spread_gpus(options, caller);
     sched::Request request = read_request(options);
@@ -44,7 +44,7 @@ Submission describe_job(HetJobOptions& job, const client::StateDirectory& folder
   return submission;
 }
 
-void describe_array(ParsedOptions& options, Submission& submission,
+void describe_array(JobOptions& options, Submission& submission,
                     std::vector<std::string>& environment) {
   const auto array = options.read("array", controller::parse_array, exit_status::failure);
   if (!array) return;
@@ -58,8 +58,8 @@ void describe_array(ParsedOptions& options, Submission& submission,
                                                     has_stride ? indexes[1] - indexes[0] : 1)});
 }
 
-void name_files(ParsedOptions& options, Submission& submission) {
-  const auto pattern = [&](std::string_view option, const std::string& otherwise) {
+void name_files(JobOptions& options, Submission& submission) {
+  const auto pattern = [&](JobOption option, const std::string& otherwise) {
     std::string text = options.text(option).value_or(otherwise);
     if (lowercase(text) == "none") text = "/dev/null";
     return std::erase(text, '\\') > 0 ? spec::escape_pattern(text) : text;
@@ -130,10 +130,10 @@ Result<int> run_in_own_cluster(std::string_view name, Words arguments) {
 }
 
 Result<int> submit_script(Words arguments, spec::InvocationContext caller) {
-  HetJobOptions line(sbatch_table());
+  HetJobOptions line(sbatch_table);
   const Words command = line.add_line({}, arguments);
   if (const auto status = line.exit_early()) return *status;
-  const ParsedOptions& typed = line.first();
+  const JobOptions& typed = line.first();
   proto::BatchScript script;
   if (const Status taken = load_script(script, command, typed.text("wrap"), caller); !taken)
     return fail(taken.error());
@@ -145,13 +145,13 @@ Result<int> submit_script(Words arguments, spec::InvocationContext caller) {
         name);
   }
 
-  HetJobOptions job(sbatch_table());
+  HetJobOptions job(sbatch_table);
   for (const std::string& warning :
        add_directives(job, typed.has("wrap") ? "" : script.text(), name))
     print_error({warning});
   job.add_line(caller.environment, arguments);
   if (const auto status = job.exit_early()) return *status;
-  ParsedOptions& options = job.first();
+  JobOptions& options = job.first();
   const client::StateDirectory folder(std::nullopt, caller.environment);
   if (options.has("wait") && lacks_cluster(folder) && (!command.empty() || typed.has("wrap"))) {
     return run_in_own_cluster("sbatch", arguments);
@@ -187,9 +187,9 @@ Result<int> submit_script(Words arguments, spec::InvocationContext caller) {
 }
 
 Result<int> allocate(Words arguments, spec::InvocationContext caller) {
-  HetJobOptions wanted(salloc_table());
+  HetJobOptions wanted(salloc_table);
   const Words rest = wanted.add_line(caller.environment, arguments);
-  ParsedOptions& options = wanted.first();
+  JobOptions& options = wanted.first();
   std::vector<std::string> command(rest.begin(), rest.end());
   if (command.empty())
     command.emplace_back(find_variable(caller.environment, "SHELL").value_or("/bin/sh"));

@@ -1,12 +1,11 @@
 #include "launcher/cmd/broadcast.h"
-#include "launcher/cmd/parsed_options.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 
 int sbcast(Words arguments, const spec::InvocationContext& caller) {
-  ParsedOptions options(sbcast_table());
+  QueryOptions options(sbcast_table);
   options.add_variables(caller.environment);
   const auto paths = options.add_mixed_words(arguments);
   const client::StateDirectory folder(std::nullopt, caller.environment);

@@ -4,13 +4,13 @@
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/job_fields.h"
 #include "launcher/cmd/slurm/job_request.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
 
 // Returns whether any job is left.
-Result<bool> narrow_by_filters(ParsedOptions& options, proto::JobSelection& selection,
+Result<bool> narrow_by_filters(QueryOptions& options, proto::JobSelection& selection,
                                const spec::InvocationContext& caller) {
   return fetch_jobs(selection, caller).map([&](const proto::Listing& listing) {
     std::vector<Entry> jobs(listing.jobs().begin(), listing.jobs().end());
@@ -21,11 +21,12 @@ Result<bool> narrow_by_filters(ParsedOptions& options, proto::JobSelection& sele
   });
 }
 
-Result<int> cancel_jobs(ParsedOptions& options, Words operands,
+Result<int> cancel_jobs(QueryOptions& options, Words operands,
                         const spec::InvocationContext& caller) {
-  constexpr std::array filters{"name", "partition", "state", "user", "me", "account", "nodelist"};
+  constexpr auto filters = std::to_array<QueryOption>(
+      {"name", "partition", "state", "user", "me", "account", "nodelist"});
   const bool is_filtered =
-      std::ranges::any_of(filters, [&](const char* name) { return options.has(name); });
+      std::ranges::any_of(filters, [&](QueryOption name) { return options.has(name); });
   if (operands.empty() && !is_filtered)
     options.fail("name the jobs to cancel, or use --me for all");
   const auto signal = options.read("signal", parse_signal, exit_status::failure);
@@ -59,7 +60,7 @@ Result<int> cancel_jobs(ParsedOptions& options, Words operands,
 }  // namespace
 
 int scancel(Words arguments, const spec::InvocationContext& caller) {
-  ParsedOptions options(scancel_table());
+  QueryOptions options(scancel_table);
   const auto operands = options.add_mixed_words(arguments);
   return status_or_report(cancel_jobs(options, operands, caller));
 }

@@ -12,7 +12,7 @@
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/job_fields.h"
 #include "launcher/cmd/slurm/node_fields.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 #include "launcher/cmd/slurm/scontrol_update.h"
 #include "launcher/controller/queue.h"
 #include "launcher/controller/submission.h"
@@ -219,7 +219,7 @@ Result<int> write_script(Words operands, const spec::InvocationContext& caller) 
   return print(fmt::format("batch script for job {} written to {}\n", operands.front(), path));
 }
 
-Result<int> control(const ParsedOptions& options, Words operands,
+Result<int> control(const QueryOptions& options, Words operands,
                     const spec::InvocationContext& caller) {
   const std::string verb = operands.empty() ? "" : lowercase(operands.front());
   if (verb == "show" && operands.size() > 1) {
@@ -246,7 +246,7 @@ Result<int> control(const ParsedOptions& options, Words operands,
 }  // namespace
 
 int scontrol(Words arguments, const spec::InvocationContext& caller) {
-  ParsedOptions options(scontrol_table());
+  QueryOptions options(scontrol_table);
   const auto operands = options.add_mixed_words(arguments);
   if (const auto status = options.exit_early()) return *status;
   return status_or_report(control(options, operands, caller));

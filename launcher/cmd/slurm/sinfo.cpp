@@ -5,7 +5,7 @@
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/job_fields.h"
 #include "launcher/cmd/slurm/node_fields.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::array<std::string_view, 6> amounts{"cpus",  "memory",  "sockets",
                                                   "cores", "threads", "weight"};
 
-std::string default_format(const ParsedOptions& options) {
+std::string default_format(const QueryOptions& options) {
   if (options.has("list-reasons")) return "%20E %9u %19H %N";
   if (options.has("summarize")) return "%9P %.5a %.10l %.16F %N";
   if (options.has("Node"))
@@ -24,7 +24,7 @@ std::string default_format(const ParsedOptions& options) {
                              : "%9P %.5a %.10l %.6D %.6t %N";
 }
 
-std::optional<Columns> sinfo_columns(ParsedOptions& options) {
+std::optional<Columns> sinfo_columns(QueryOptions& options) {
   if (options.overrides("Format", "format"))
     return options.read(
         "Format", [](std::string_view text) { return parse_field_list(text, "sinfo"); },
@@ -38,7 +38,7 @@ std::optional<Columns> sinfo_columns(ParsedOptions& options) {
 // Gathers the nodes that its columns cannot tell apart.
 class Grouping {
  public:
-  Grouping(const Columns& columns, const ParsedOptions& options)
+  Grouping(const Columns& columns, const QueryOptions& options)
       : columns_(columns), is_by_node_(options.has("Node")), is_exact_(options.has("exact")) {}
 
   void add(const ListedNode& node, std::uint32_t place, FieldValues values) {
@@ -83,7 +83,7 @@ class Grouping {
   std::vector<Group> groups_;
 };
 
-bool is_wanted(const FieldValues& values, const ParsedOptions& options,
+bool is_wanted(const FieldValues& values, const QueryOptions& options,
                const std::optional<std::set<std::string>>& hosts) {
   const auto has_state = [&](const std::string& word) {
     return lowercase(word) == "all" || lowercase(word) == values.at("state") ||
@@ -96,7 +96,7 @@ bool is_wanted(const FieldValues& values, const ParsedOptions& options,
          (!options.has("list-reasons") || values.at("state").starts_with('d'));
 }
 
-Result<int> show_nodes(ParsedOptions& options, const spec::InvocationContext& caller) {
+Result<int> show_nodes(QueryOptions& options, const spec::InvocationContext& caller) {
   const auto columns = sinfo_columns(options);
   const auto hosts = options.read(
       "nodes",
@@ -139,7 +139,7 @@ Result<int> show_nodes(ParsedOptions& options, const spec::InvocationContext& ca
 }  // namespace
 
 int sinfo(Words arguments, const spec::InvocationContext& caller) {
-  ParsedOptions options(sinfo_table());
+  QueryOptions options(sinfo_table);
   options.add_variables(caller.environment);
   for (const std::string& operand : options.add_mixed_words(arguments))
     options.fail(fmt::format("unexpected {}. See 'sinfo --help'", quote(operand)));

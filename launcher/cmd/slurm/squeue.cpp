@@ -2,14 +2,14 @@
 #include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/job_fields.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
 
 using proto::Job;
 
-std::optional<Columns> squeue_columns(ParsedOptions& options) {
+std::optional<Columns> squeue_columns(QueryOptions& options) {
   if (options.overrides("Format", "format"))
     return options.read(
         "Format", [](std::string_view text) { return parse_field_list(text, "squeue"); },
@@ -62,7 +62,7 @@ std::vector<FieldValues> rows_of_steps(std::span<const Entry> jobs) {
   return rows;
 }
 
-Result<int> show_queue(ParsedOptions& options, Words operands,
+Result<int> show_queue(QueryOptions& options, Words operands,
                        const spec::InvocationContext& caller) {
   // "-j 17" and "-j17" both name a job.
   if (options.text("jobs") == "" && operands.size() == 1) {
@@ -101,7 +101,7 @@ Result<int> show_queue(ParsedOptions& options, Words operands,
 }  // namespace
 
 int squeue(Words arguments, const spec::InvocationContext& caller) {
-  ParsedOptions options(squeue_table());
+  QueryOptions options(squeue_table);
   options.add_variables(caller.environment);
   const auto operands = options.add_mixed_words(arguments);
   return status_or_report(show_queue(options, operands, caller));

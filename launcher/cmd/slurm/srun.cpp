@@ -11,9 +11,9 @@
 #include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/cmd/slurm/job_request.h"
 #include "launcher/cmd/slurm/multi_prog.h"
-#include "launcher/cmd/slurm/option_tables.h"
 #include "launcher/cmd/slurm/srun_in_slurm.h"
 #include "launcher/cmd/slurm/tres.h"
 #include "launcher/spec/failure.h"
@@ -51,7 +51,7 @@ class Srun {
 
  private:
   bool has_groups() const { return components_.front().group.has_value(); }
-  ParsedOptions& options() { return components_.front().options; }
+  JobOptions& options() { return components_.front().options; }
   std::string variable(std::string_view name) const {
     return std::string(find_variable(caller_.environment, name).value_or(""));
   }
@@ -71,7 +71,7 @@ class Srun {
   void describe_step(const resources::HeldAllocation& venue, const spec::Placement& placement);
   spec::PatternFields pattern_fields(const resources::HeldAllocation& venue) const;
   Result<int> start(resources::HeldAllocation& venue);
-  void run_here(std::string_view option);
+  void run_here(JobOption option);
 
   spec::InvocationContext caller_;
   JobOwner owner_ = JobOwner::nobody;
@@ -111,7 +111,7 @@ void Srun::find_owner() {
 }
 
 void Srun::read_multi_prog() {
-  ParsedOptions& first = options();
+  JobOptions& first = options();
   const std::string& path = components_.front().command.front();
   const auto file =
       read_file(path, 64 * mebibyte)
@@ -134,7 +134,7 @@ void Srun::read_sizes() {
     if (real_srun_.empty()) {
       // It describes the site's job, and not one in a private queue within that.
       if (spec::is_in_real_slurm(caller_.environment))
-        component.options.erase_inherited("tres-bind");
+        component.options.erase_inherited({"tres-bind"});
       refuse_other_tres(read_tres(component.options), component.options);
     } else {
       leave_resources_to_slurm(component, components_.size() == 1 || has_groups(), real_srun_,
@@ -170,7 +170,7 @@ void Srun::read_sizes() {
 }
 
 void Srun::read_options() {
-  ParsedOptions& first = options();
+  JobOptions& first = options();
   if (components_.back().command.empty()) {
     first.fail("no program was named. Try 'srun -n 2 hostname', or --help");
     return;
@@ -183,7 +183,7 @@ void Srun::read_options() {
   if (first.has("jobid")) {
     wish_.job_id = first.text("jobid");
     if (first.text("jobid") != variable("SLURM_JOB_ID"))
-      first.erase_inherited("nodes ntasks ntasks-per-node");
+      first.erase_inherited({"nodes", "ntasks", "ntasks-per-node"});
     if (owner_ == JobOwner::nobody) owner_ = JobOwner::ramify;
   }
   if (first.has("multi-prog")) read_multi_prog();
@@ -427,7 +427,7 @@ Result<int> Srun::start(resources::HeldAllocation& venue) {
   return status;
 }
 
-void Srun::run_here(std::string_view option) {
+void Srun::run_here(JobOption option) {
   if (lowercase(options().text(option).value_or("none")) == "none") return;
   std::vector<std::string> command = components_.front().command;
   command.insert(command.begin(), *options().text(option));
@@ -439,7 +439,7 @@ void Srun::run_here(std::string_view option) {
                               .isolation = os::SpawnRequest::Isolation::none,
                               .parent_death_signal = SIGTERM});
   pid ? waitpid(*pid, nullptr, 0)
-      : print_error({fmt::format("--{}: cannot run {}: {}", option, quote(command.front()),
+      : print_error({fmt::format("--{}: cannot run {}: {}", option.name(), quote(command.front()),
                                  errno_text(pid.error().error))});
 }
 

@@ -41,7 +41,7 @@ Status read_lists(std::string_view method, Lists& lists) {
 }
 
 // Takes "verbose" and "quiet" from either end.
-std::string method_of(const ParsedOptions& options, std::string_view option, Binding& binding) {
+std::string method_of(const JobOptions& options, JobOption option, Binding& binding) {
   std::string method;
   for (const std::string& item : options.list(option)) {
     const std::string word = lowercase(item);
@@ -56,7 +56,7 @@ std::string method_of(const ParsedOptions& options, std::string_view option, Bin
 
 }  // namespace
 
-Binding read_cpu_binding(ParsedOptions& options, const sched::Request& request,
+Binding read_cpu_binding(JobOptions& options, const sched::Request& request,
                          const Distribution& distribution) {
   static const std::map<std::string_view, Binding::Unit> units{
       {"threads", Binding::THREAD}, {"thread", Binding::THREAD}, {"rank", Binding::THREAD},
@@ -95,7 +95,7 @@ Binding read_cpu_binding(ParsedOptions& options, const sched::Request& request,
   return binding;
 }
 
-void read_gpu_binding(ParsedOptions& options, std::uint32_t tasks, std::uint32_t gpus,
+void read_gpu_binding(JobOptions& options, std::uint32_t tasks, std::uint32_t gpus,
                       Binding& binding) {
   std::string method = method_of(options, "gpu-bind", binding);
   if (method.empty() && options.text("accel-bind").value_or("").find('g') != npos)

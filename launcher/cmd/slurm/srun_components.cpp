@@ -6,7 +6,7 @@
 #include "base/host_list.h"
 #include "launcher/client/slurm_variables.h"
 #include "launcher/cmd/slurm/het_job.h"
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/cmd/slurm/srun_request.h"
 #include "launcher/spec/slurm.h"
 
@@ -30,7 +30,7 @@ bool sees_other_job(JobOwner owner, const spec::InvocationContext& caller) {
 
 // With no program of its own, each runs that of the next.
 std::vector<Component> read_as_typed(std::span<const Words> pieces) {
-  std::vector<Component> components(pieces.size(), {ParsedOptions(srun_table())});
+  std::vector<Component> components(pieces.size(), {JobOptions(srun_table)});
   for (std::size_t i = pieces.size(); i-- > 0;) {
     const Words command = components[i].options.add_gnu_words(pieces[i]);
     components[i].command.assign(command.begin(), command.end());
@@ -52,8 +52,8 @@ bool has_groups(std::span<const Component> typed, JobOwner owner,
   return true;
 }
 
-ParsedOptions read_with_variables(Words piece, std::span<const std::string> environment) {
-  ParsedOptions options(srun_table());
+JobOptions read_with_variables(Words piece, std::span<const std::string> environment) {
+  JobOptions options(srun_table);
   options.add_variables(environment);
   options.add_gnu_words(piece);
   return options;
@@ -65,13 +65,13 @@ std::vector<Component> assign_groups(std::span<const Words> pieces, std::span<Co
   std::map<std::uint32_t, Component> by_group;
   std::uint32_t next = 0;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
-    ParsedOptions& options = typed[i].options;
+    JobOptions& options = typed[i].options;
     for (const std::uint32_t group : options.read("het-group", parse_groups, exit_status::failure)
                                          .value_or(std::vector{next})) {
       if (by_group.contains(group))
         options.refuse("het-group", fmt::format("a step can use group {} only once", group));
       if (options.error()) return {typed[i]};
-      ParsedOptions own =
+      JobOptions own =
           read_with_variables(pieces[i], environment_of_group(caller.environment, group));
       by_group.emplace(group, Component{std::move(own), typed[i].command, {}, group});
       next = group + 1;
@@ -81,11 +81,9 @@ std::vector<Component> assign_groups(std::span<const Words> pieces, std::span<Co
   components.reserve(by_group.size());
   for (auto& [group, component] : by_group) components.push_back(std::move(component));
   // What holds for the whole step may have been typed for a group that does not come first.
-  std::vector<std::string_view> options{"jobid", "mpi", "overlap", "time", "kill-on-bad-exit",
-                                        "wait"};
-  std::ranges::remove_copy(shared_options, std::back_inserter(options),
-                           std::string_view("distribution"));
-  for (const std::string_view option : options) {
+  std::vector<JobOption> options{"jobid", "mpi", "overlap", "time", "kill-on-bad-exit", "wait"};
+  std::ranges::remove_copy(shared_options, std::back_inserter(options), JobOption("distribution"));
+  for (const JobOption option : options) {
     if (const auto text = typed.front().options.text(option);
         text && !components.front().options.is_explicit(option))
       components.front().options.set(option, *text);
@@ -101,12 +99,13 @@ std::vector<Component> read_components(Words arguments, JobOwner owner,
   std::vector<Component> components = read_as_typed(pieces);
   if (has_groups(components, owner, caller)) return assign_groups(pieces, components, caller);
   for (std::size_t i = 0; i < pieces.size(); ++i) {
-    ParsedOptions& options = components[i].options =
+    JobOptions& options = components[i].options =
         read_with_variables(pieces[i], caller.environment);
     if (pieces.size() > 1 || sees_other_job(owner, caller))
-      options.erase_inherited("nodes ntasks ntasks-per-node");
+      options.erase_inherited({"nodes", "ntasks", "ntasks-per-node"});
     if (sees_other_job(owner, caller))
-      options.erase_inherited("mem mem-per-cpu gpus gpus-per-node gpus-per-task job-name");
+      options.erase_inherited(
+          {"mem", "mem-per-cpu", "gpus", "gpus-per-node", "gpus-per-task", "job-name"});
   }
   return components;
 }

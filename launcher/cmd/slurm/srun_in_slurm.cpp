@@ -3,8 +3,8 @@
 #include "base/environment.h"
 #include "base/step_result.h"
 #include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/cmd/slurm/job_request.h"
-#include "launcher/cmd/slurm/option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -12,21 +12,22 @@ namespace {
 using Arguments = std::vector<std::string>;
 
 // Ramify need not understand these, and would refuse some that a site's Slurm takes.
-constexpr std::string_view options_for_slurm_alone =
-    "gres gpus gpus-per-node gpus-per-socket ntasks-per-gpu gres-flags network resv-ports cpu-freq "
-    "gpu-freq acctg-freq profile oom-kill-step";
-constexpr std::string_view options_of_resources =
-    "cpus-per-task cpus-per-gpu gpus-per-task mem mem-per-cpu mem-per-gpu constraint overcommit "
-    "ntasks-per-core ntasks-per-socket exact whole";
-constexpr std::string_view options_of_size = "nodes ntasks ntasks-per-node distribution relative";
-constexpr std::string_view options_of_whole_step =
-    "time jobid job-name export overlap immediate quiet";
+constexpr auto options_for_slurm_alone = std::to_array<JobOption>(
+    {"gres", "gpus", "gpus-per-node", "gpus-per-socket", "ntasks-per-gpu", "gres-flags", "network",
+     "resv-ports", "cpu-freq", "gpu-freq", "acctg-freq", "profile", "oom-kill-step"});
+constexpr auto options_of_resources = std::to_array<JobOption>(
+    {"cpus-per-task", "cpus-per-gpu", "gpus-per-task", "mem", "mem-per-cpu", "mem-per-gpu",
+     "constraint", "overcommit", "ntasks-per-core", "ntasks-per-socket", "exact", "whole"});
+constexpr auto options_of_size =
+    std::to_array<JobOption>({"nodes", "ntasks", "ntasks-per-node", "distribution", "relative"});
+constexpr auto options_of_whole_step = std::to_array<JobOption>(
+    {"time", "jobid", "job-name", "export", "overlap", "immediate", "quiet"});
 
-void add_typed(Arguments& arguments, const ParsedOptions& options, std::string_view names) {
-  for (const std::string_view name : words(names)) {
+void add_typed(Arguments& arguments, const JobOptions& options, std::span<const JobOption> names) {
+  for (const JobOption name : names) {
     if (!options.is_explicit(name)) continue;
     const std::string value = *options.text(name);
-    arguments.push_back(fmt::format("--{}{}{}", name, value.empty() ? "" : "=", value));
+    arguments.push_back(fmt::format("--{}{}{}", name.name(), value.empty() ? "" : "=", value));
   }
 }
 
@@ -36,9 +37,9 @@ void add_unless_empty(Arguments& arguments, std::string_view name, const Value& 
 }
 
 // The real srun is told these outright, so that it allocates what Ramify binds.
-void inherit_per_task(ParsedOptions& options, const std::string& srun,
+void inherit_per_task(JobOptions& options, const std::string& srun,
                       std::span<const std::string> environment) {
-  options.erase_inherited("cpus-per-task");
+  options.erase_inherited({"cpus-per-task"});
   const bool inherits = std::ranges::any_of(
       words("SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS_PER_TASK"),
       [&](std::string_view name) { return find_variable(environment, name).has_value(); });
@@ -52,9 +53,8 @@ void inherit_per_task(ParsedOptions& options, const std::string& srun,
     options.set("gpus-per-task", inherited.gpus, "the job's --gpus-per-task");
 }
 
-void forget_gpu_binding(ParsedOptions& options) {
-  for (const std::string_view name : words("gpus-per-task gpu-bind accel-bind"))
-    options.erase(name);
+void forget_gpu_binding(JobOptions& options) {
+  options.erase({"gpus-per-task", "gpu-bind", "accel-bind"});
 }
 
 // All the ranks of a node run below one of Slurm's tasks, and none of those tasks is pinned. So
@@ -79,7 +79,7 @@ bool slurm_should_bind(std::string_view method, bool needs_unbinding, const std:
 
 void choose_who_binds_gpus(Component& component, bool is_alone, const std::string& srun,
                            std::span<const std::string> environment) {
-  ParsedOptions& options = component.options;
+  JobOptions& options = component.options;
   if (lowercase(options.text("gres").value_or("")) == "none") return forget_gpu_binding(options);
   const std::string tasks_per_gpu =
       options.text("ntasks-per-gpu")
@@ -104,15 +104,15 @@ void choose_who_binds_gpus(Component& component, bool is_alone, const std::strin
 }
 
 // What a step inherits, and has lost to a typed option, must not reach the real srun either.
-std::string variables_overruled(const ParsedOptions& options, bool is_merged) {
+std::string variables_overruled(const JobOptions& options, bool is_merged) {
   std::string names =
       options.has("external-launcher")
           ? "SLURM_GPUS SLURM_GPUS_PER_TASK SLURM_NTASKS_PER_GPU SLURM_TRES_PER_TASK "
           : "";
-  for (const Option& option : srun_table().options) {
-    const bool is_size = std::ranges::count(words(options_of_size), option.name()) > 0;
-    if (!is_size || (options.has(option.name()) && !is_merged)) continue;
-    for (const std::string& name : variables_of(option, srun_table())) names += name + ' ';
+  for (const Option& option : srun_table.options()) {
+    const bool is_size = std::ranges::count(options_of_size, JobOption(option)) > 0;
+    if (!is_size || (options.has(JobOption(option)) && !is_merged)) continue;
+    for (const std::string& name : variables_of(option, srun_table)) names += name + ' ';
   }
   return names;
 }
@@ -134,8 +134,8 @@ void add_merged_size(Arguments& arguments, const sched::Request& request) {
 }
 
 spec::SrunCall call_for(std::span<const Component> parts, const sched::Request& request,
-                        const ParsedOptions& first, const spec::InvocationContext& caller) {
-  const ParsedOptions& options = parts.front().options;
+                        const JobOptions& first, const spec::InvocationContext& caller) {
+  const JobOptions& options = parts.front().options;
   spec::SrunCall call{.environment = spec::environment_for_srun(
                           caller.environment, variables_overruled(options, parts.size() > 1))};
   call.exported = exported(first, call.environment, false);
@@ -170,7 +170,7 @@ TresPerTask inherited_per_task(spec::SlurmRelease release,
 
 void leave_resources_to_slurm(Component& component, bool is_alone, const std::string& srun,
                               const spec::InvocationContext& caller) {
-  ParsedOptions& options = component.options;
+  JobOptions& options = component.options;
   Arguments& arguments = component.slurm_options;
   const std::string other_tres = read_tres(options);
   const std::vector<std::string> environment =
@@ -189,17 +189,15 @@ void leave_resources_to_slurm(Component& component, bool is_alone, const std::st
   if (options.is_explicit("exclusive") && !options.has("whole")) arguments.emplace_back("--exact");
 
   choose_who_binds_gpus(component, is_alone, srun, environment);
-  for (const std::string_view name : words(options_for_slurm_alone)) options.erase(name);
+  for (const JobOption name : options_for_slurm_alone) options.erase({name});
 }
 
-bool leaves_pmi_to_slurm(const ParsedOptions& options) {
-  return options.text("mpi") == "cray_shasta";
-}
+bool leaves_pmi_to_slurm(const JobOptions& options) { return options.text("mpi") == "cray_shasta"; }
 
 std::vector<spec::SrunCall> calls_to_slurm(std::span<const Component> components,
                                            const sched::Request& whole,
                                            const spec::InvocationContext& caller) {
-  const ParsedOptions& first = components.front().options;
+  const JobOptions& first = components.front().options;
   if (!components.front().group) return {call_for(components, whole, first, caller)};
   std::vector<spec::SrunCall> calls;
   for (const Component& each : components)

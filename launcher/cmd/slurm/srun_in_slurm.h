@@ -18,7 +18,7 @@ void leave_resources_to_slurm(Component& component, bool is_alone, const std::st
                               const spec::InvocationContext& caller);
 
 // Cray's PMI speaks only to Slurm's own plug-in.
-bool leaves_pmi_to_slurm(const ParsedOptions& options);
+bool leaves_pmi_to_slurm(const JobOptions& options);
 
 // One for each group of a heterogeneous job, or else one for the `whole` request.
 std::vector<spec::SrunCall> calls_to_slurm(std::span<const Component> components,

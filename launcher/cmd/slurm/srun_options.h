@@ -2,7 +2,7 @@
 
 #include <termios.h>
 
-#include "launcher/cmd/parsed_options.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/file_pattern.h"
 
@@ -22,17 +22,17 @@ struct Distribution {
                                     Words order) const;
 };
 
-proto::Binding read_cpu_binding(ParsedOptions& options, const sched::Request& request,
+proto::Binding read_cpu_binding(JobOptions& options, const sched::Request& request,
                                 const Distribution& distribution);
 // `tasks` and `gpus` are those of a node.
-void read_gpu_binding(ParsedOptions& options, std::uint32_t tasks, std::uint32_t gpus,
+void read_gpu_binding(JobOptions& options, std::uint32_t tasks, std::uint32_t gpus,
                       proto::Binding& binding);
 
 // Where the three streams lead. The request refers to the files that this keeps open.
 class Streams {
  public:
   // `fields` are those that all tasks share.
-  Streams(ParsedOptions& options, const spec::PatternFields& fields, std::uint32_t tasks,
+  Streams(JobOptions& options, const spec::PatternFields& fields, std::uint32_t tasks,
           spec::StepSpec& request, proto::WrapperOptions& service);
   Streams(const Streams&) = delete;
   Streams& operator=(const Streams&) = delete;
@@ -40,11 +40,11 @@ class Streams {
 
  private:
   void route_input(spec::StepSpec& request, proto::WrapperOptions& service);
-  int route(std::string_view option, int fd, proto::WrapperOptions::Stream& stream);
+  int route(JobOption option, int fd, proto::WrapperOptions::Stream& stream);
   void take_terminal(spec::StepSpec& request, proto::WrapperOptions& service);
-  std::string pattern_of(std::string_view option) const;
+  std::string pattern_of(JobOption option) const;
 
-  ParsedOptions& options_;
+  JobOptions& options_;
   const spec::PatternFields& fields_;
   std::uint32_t tasks_;
   std::optional<spec::Label> label_;

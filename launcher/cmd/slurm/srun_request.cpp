@@ -15,28 +15,27 @@ std::vector<std::string> hosts_in(std::string_view list) {
   return expand_hosts(list).value_or(std::vector<std::string>());
 }
 
-void prefer_explicit_sizes(ParsedOptions& options) {
-  options.erase_inherited(
-      "mem mem-per-cpu mem-per-gpu gres gpus gpus-per-node gpus-per-task cpus-per-gpu partition "
-      "time constraint reservation exclusive");
-  if (options.is_explicit("ntasks")) options.erase_inherited("ntasks-per-node");
+void prefer_explicit_sizes(JobOptions& options) {
+  options.erase_inherited({"mem", "mem-per-cpu", "mem-per-gpu", "gres", "gpus", "gpus-per-node",
+                           "gpus-per-task", "cpus-per-gpu", "partition", "time", "constraint",
+                           "reservation", "exclusive"});
+  if (options.is_explicit("ntasks")) options.erase_inherited({"ntasks-per-node"});
   if (options.is_explicit("ntasks-per-node") ||
       (options.is_explicit("nodes") && options.has("ntasks-per-node")))
-    options.erase_inherited("ntasks");
+    options.erase_inherited({"ntasks"});
   if (options.text("distribution") == "plane" || options.text("distribution") == "arbitrary")
-    options.erase_inherited("distribution");
+    options.erase_inherited({"distribution"});
 }
 
 // Such a step shares all that its job has on its nodes.
-void forget_resources(ParsedOptions& options) {
-  for (const std::string_view name :
-       words("cpus-per-task cpus-per-gpu exact exclusive mem mem-per-cpu mem-per-gpu gres gpus "
-             "gpus-per-node gpus-per-socket gpus-per-task ntasks-per-gpu gpu-bind"))
-    options.erase(name);
+void forget_resources(JobOptions& options) {
+  options.erase({"cpus-per-task", "cpus-per-gpu", "exact", "exclusive", "mem", "mem-per-cpu",
+                 "mem-per-gpu", "gres", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task",
+                 "ntasks-per-gpu", "gpu-bind"});
   options.set("overlap", "");
 }
 
-void start_at_relative_node(ParsedOptions& options, sched::Request& request,
+void start_at_relative_node(JobOptions& options, sched::Request& request,
                             const spec::InvocationContext& caller) {
   const auto own = find_variable(caller.environment, "RAMIFY_JOB_NODES");
   const auto nodes =
@@ -64,7 +63,7 @@ void start_at_relative_node(ParsedOptions& options, sched::Request& request,
   request.set_max_nodes(count);
 }
 
-void size_step(ParsedOptions& options, sched::Request& request,
+void size_step(JobOptions& options, sched::Request& request,
                const spec::InvocationContext& caller) {
   const bool is_exact =
       !options.has("whole") &&
@@ -80,7 +79,7 @@ void size_step(ParsedOptions& options, sched::Request& request,
 }
 
 // Slurm's srun lets --nodes and --ntasks win, where sbatch refuses the job.
-void drop_impossible_limit(const ParsedOptions& options, sched::Request& request) {
+void drop_impossible_limit(const JobOptions& options, sched::Request& request) {
   const std::uint64_t room = std::uint64_t{request.max_nodes()} * request.ranks_per_node();
   if (room == 0 || request.ranks() <= room || !options.is_explicit("ntasks")) return;
   request.clear_ranks_per_node();
@@ -107,7 +106,7 @@ std::uint32_t tasks_of(const sched::Request& request) {
 }
 
 void read_size(Component& component, JobOwner owner, const spec::InvocationContext& caller) {
-  ParsedOptions& options = component.options;
+  JobOptions& options = component.options;
   if (options.is_explicit("exclusive") && options.is_explicit("overlap"))
     options.fail("--exclusive and --overlap exclude each other");
   if (owner != JobOwner::nobody) prefer_explicit_sizes(options);
@@ -118,7 +117,7 @@ void read_size(Component& component, JobOwner owner, const spec::InvocationConte
     if (!options.has("distribution")) options.set("distribution", "arbitrary");
   }
   const bool is_arbitrary = options.text("distribution").value_or("").starts_with("arbitrary");
-  if (is_arbitrary) options.erase_inherited("nodes ntasks ntasks-per-node");
+  if (is_arbitrary) options.erase_inherited({"nodes", "ntasks", "ntasks-per-node"});
   if (owner == JobOwner::nobody) spread_gpus(options, caller);
   sched::Request& request = component.request = read_request(options);
   drop_impossible_limit(options, request);
@@ -140,8 +139,8 @@ void read_size(Component& component, JobOwner owner, const spec::InvocationConte
 
 void check_shared_options(std::span<Component> components) {
   for (Component& later : components.subspan(1)) {
-    for (const char* option : shared_options) {
-      if (later.group && option == std::string_view("distribution")) continue;
+    for (const JobOption option : shared_options) {
+      if (later.group && option == "distribution") continue;
       if (later.options.is_explicit(option) &&
           later.options.text(option) != components.front().options.text(option)) {
         later.options.refuse(option,
@@ -163,14 +162,15 @@ Result<sched::Request> merge(std::span<const Component> components, bool apart) 
     if (each.request.ranks() == 0 && !apart && each.request.ranks_per_node() > 1)
       return fail("give each component of the step its own --ntasks or --nodes");
   }
-  for (const char* option : {"partition", "constraint", "reservation", "exclude"}) {
+  for (const JobOption option :
+       std::initializer_list<JobOption>{"partition", "constraint", "reservation", "exclude"}) {
     std::set<std::string> values;
     for (const Component& each : components) {
       if (each.options.has(option)) values.insert(*each.options.text(option));
     }
     if (values.size() > 1)
       return fail("--{}: the components of a step share one. Choose their nodes with --nodelist",
-                  option);
+                  option.name());
   }
 
   sched::Request all;

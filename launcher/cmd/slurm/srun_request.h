@@ -6,7 +6,7 @@ namespace ramify::cmd::slurm {
 
 // What stands between two colons of srun's line.
 struct Component {
-  ParsedOptions options;
+  JobOptions options;
   std::vector<std::string> command;
   sched::Request request;
   std::optional<std::uint32_t> group;      // The component of a heterogeneous job that it runs in.
@@ -14,9 +14,9 @@ struct Component {
 };
 
 // These hold for all of a step's components.
-inline constexpr std::array shared_options{
-    "output",   "error",        "input",       "label",       "cpu-bind",  "gpu-bind",
-    "mem-bind", "distribution", "task-prolog", "task-epilog", "multi-prog"};
+inline constexpr auto shared_options = std::to_array<JobOption>(
+    {"output", "error", "input", "label", "cpu-bind", "gpu-bind", "mem-bind", "distribution",
+     "task-prolog", "task-epilog", "multi-prog"});
 
 // Who has the job in which srun runs.
 enum class JobOwner { nobody, ramify, slurm };

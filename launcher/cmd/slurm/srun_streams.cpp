@@ -8,7 +8,7 @@
 
 namespace ramify::cmd::slurm {
 
-Streams::Streams(ParsedOptions& options, const spec::PatternFields& fields, std::uint32_t tasks,
+Streams::Streams(JobOptions& options, const spec::PatternFields& fields, std::uint32_t tasks,
                  spec::StepSpec& request, proto::WrapperOptions& service)
     : options_(options), fields_(fields), tasks_(tasks) {
   if (options.has("label"))
@@ -42,7 +42,7 @@ Streams::~Streams() {
 }
 
 // A backslash anywhere turns the fields off.
-std::string Streams::pattern_of(std::string_view option) const {
+std::string Streams::pattern_of(JobOption option) const {
   std::string text = *options_.text(option);
   return std::erase(text, '\\') > 0 ? spec::escape_pattern(text)
                                     : spec::expand_some_fields(text, fields_);
@@ -68,7 +68,7 @@ void Streams::route_input(spec::StepSpec& request, proto::WrapperOptions& servic
   }
 }
 
-int Streams::route(std::string_view option, int fd, proto::WrapperOptions::Stream& stream) {
+int Streams::route(JobOption option, int fd, proto::WrapperOptions::Stream& stream) {
   const std::string word = lowercase(options_.text(option).value_or("all"));
   if (word == "all" || word == "-") return fd;
   if (const auto task = parse_number<std::uint32_t>(word); task && *task < tasks_) {

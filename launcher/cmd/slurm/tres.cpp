@@ -15,15 +15,15 @@ std::optional<std::string> after_resource(std::string_view item, std::string_vie
   return std::string(end == npos ? "1" : item.substr(end + 1));
 }
 
-void read_tres_bind(ParsedOptions& options) {
+void read_tres_bind(JobOptions& options) {
   // Slurm derives such a binding from the job's own option, which the step's overrules.
-  const auto is_overruled = [&](std::string_view method, std::string_view option) {
+  const auto is_overruled = [&](std::string_view method, JobOption option) {
     return options.text("tres-bind").value_or("").find(method) != npos &&
            options.is_explicit(option);
   };
   if (is_overruled("per_task", "gpus-per-task") || is_overruled("per_task", "tres-per-task") ||
       is_overruled("single", "ntasks-per-gpu"))
-    options.erase_inherited("tres-bind");
+    options.erase_inherited({"tres-bind"});
   const std::string text = options.text("tres-bind").value_or("");
   for (const std::string_view item : words(text, "+")) {
     auto method = after_resource(item, "gpu");
@@ -58,20 +58,20 @@ TresPerTask TresPerTask::parse(std::string_view text) {
   return tres;
 }
 
-std::string read_tres(ParsedOptions& options) {
+std::string read_tres(JobOptions& options) {
   read_tres_bind(options);
   const TresPerTask tres = TresPerTask::parse(options.text("tres-per-task").value_or(""));
-  for (const auto& [option, count] :
-       {std::pair{"cpus-per-task", tres.cpus}, std::pair{"gpus-per-task", tres.gpus}}) {
+  for (const auto& [option, count] : {std::pair{JobOption("cpus-per-task"), tres.cpus},
+                                      std::pair{JobOption("gpus-per-task"), tres.gpus}}) {
     if (count.empty() || options.overrides(option, "tres-per-task")) continue;
     if (options.has(option) && !options.overrides("tres-per-task", option))
-      options.refuse("tres-per-task", fmt::format("it repeats --{}. Give only one", option));
+      options.refuse("tres-per-task", fmt::format("it repeats --{}. Give only one", option.name()));
     options.set(option, count, options.spelling("tres-per-task"));
   }
   return tres.others;
 }
 
-void refuse_other_tres(std::string_view others, ParsedOptions& options) {
+void refuse_other_tres(std::string_view others, JobOptions& options) {
   for (const std::string_view item : words(others, ",")) {
     if (item.starts_with("license")) continue;  // They are not counted, as with --licenses.
     options.refuse("tres-per-task", quote(item) +

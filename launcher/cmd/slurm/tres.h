@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/cmd/parsed_options.h"
+#include "launcher/cmd/slurm/job_option_tables.h"
 
 // The options that name trackable resources, which Slurm has had since 23.02.
 namespace ramify::cmd::slurm {
@@ -16,8 +16,8 @@ struct TresPerTask {
 
 // Turns --tres-per-task and --tres-bind into the older options that say the same. Returns the
 // resources for each task that are neither CPUs nor GPUs.
-std::string read_tres(ParsedOptions& options);
+std::string read_tres(JobOptions& options);
 // For where Ramify hands out the resources.
-void refuse_other_tres(std::string_view others, ParsedOptions& options);
+void refuse_other_tres(std::string_view others, JobOptions& options);
 
 }  // namespace ramify::cmd::slurm

@@ -1,20 +1,22 @@
+#pragma once
+
 #include <array>
 
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/parsed_options.h"
 
+// The option tables of squeue, sinfo, sacct, scancel, sbcast and scontrol.
 namespace ramify::cmd::slurm {
-namespace {
 
 using enum Support;
 
-constexpr auto query_options = std::to_array<Option>({
+inline constexpr auto query_options = std::to_array<Option>({
     {"help usage", "", works, "List the options"},
     {"V version", "", works, "Print the version"},
     {"v verbose", "", ignored, "There is no more to say"},
     {"M clusters", "NAMES", ignored, "There is one cluster"},
 });
 
-constexpr auto squeue_options = std::to_array<Option>({
+inline constexpr auto squeue_options = std::to_array<Option>({
     {"j jobs job", "[=LIST]", works, "Only these jobs"},
     {"n name", "LIST", works, "Only jobs of these names"},
     {"p partition", "LIST", works, "Only jobs in these partitions"},
@@ -37,7 +39,7 @@ constexpr auto squeue_options = std::to_array<Option>({
     {"json yaml", "", refused, "Use 'ramify jobs --json'"},
 });
 
-constexpr auto sinfo_options = std::to_array<Option>({
+inline constexpr auto sinfo_options = std::to_array<Option>({
     {"p partition", "LIST", works, "Only these partitions", "SINFO_PARTITION"},
     {"n nodes", "HOSTS", works, "Only these nodes"},
     {"t states state", "LIST", works, "Only nodes in these states"},
@@ -56,7 +58,7 @@ constexpr auto sinfo_options = std::to_array<Option>({
     {"json yaml", "", refused, "Use 'ramify nodes --json'"},
 });
 
-constexpr auto sacct_options = std::to_array<Option>({
+inline constexpr auto sacct_options = std::to_array<Option>({
     {"j jobs job", "LIST", works, "Only these jobs or steps"},
     {"name", "LIST", works, "Only jobs of these names"},
     {"r partition", "LIST", works, "Only jobs in these partitions"},
@@ -78,7 +80,7 @@ constexpr auto sacct_options = std::to_array<Option>({
     {"json yaml", "", refused, "Use 'ramify jobs --all --json'"},
 });
 
-constexpr auto scancel_options = std::to_array<Option>({
+inline constexpr auto scancel_options = std::to_array<Option>({
     {"n name jobname", "NAME", works, "Only jobs of this name"},
     {"p partition", "NAME", works, "Only jobs in this partition"},
     {"t state", "STATE", works, "Only jobs in this state"},
@@ -93,7 +95,7 @@ constexpr auto scancel_options = std::to_array<Option>({
     {"i interactive", "", refused, "Nothing is asked. List the jobs with squeue first"},
 });
 
-constexpr auto sbcast_options = std::to_array<Option>({
+inline constexpr auto sbcast_options = std::to_array<Option>({
     {"f force", "", works, "Replace a file that exists", "SBCAST_FORCE"},
     {"j jobid", "JOB", works, "Copy to that job's nodes"},
     {"p preserve", "", ignored, "Permissions are always kept, and times never"},
@@ -104,7 +106,7 @@ constexpr auto sbcast_options = std::to_array<Option>({
     {"send-libs", "[=yes|no]", refused, "Libraries are not copied. Send each with sbcast"},
 });
 
-constexpr auto scontrol_options = std::to_array<Option>({
+inline constexpr auto scontrol_options = std::to_array<Option>({
     {"o oneliner", "", works, "One line for each job, node or partition"},
     {"d details", "", ignored, "There is no more to show"},
     {"a all", "", ignored, "Nothing is hidden"},
@@ -112,44 +114,26 @@ constexpr auto scontrol_options = std::to_array<Option>({
     {"json yaml", "", refused, "Use 'ramify jobs --json' or 'ramify nodes --json'"},
 });
 
-}  // namespace
+inline constexpr OptionTable squeue_table{
+    "squeue", "", {squeue_options, query_options}, "squeue", "SQUEUE"};
+inline constexpr OptionTable sinfo_table{
+    "sinfo", "", {sinfo_options, query_options}, "squeue", "SINFO"};
+inline constexpr OptionTable sacct_table{
+    "sacct", "", {sacct_options, query_options}, "squeue", "SACCT"};
+inline constexpr OptionTable scancel_table{
+    "scancel", "[JOB...]", {scancel_options, query_options}, "squeue", "SCANCEL"};
+inline constexpr OptionTable sbcast_table{
+    "sbcast", "SOURCE TARGET", {sbcast_options, query_options}, "squeue", "SBCAST"};
+inline constexpr OptionTable scontrol_table{
+    "scontrol",
+    "show hostnames|hostlist|job|node|partition [NAME] | "
+    "hold|release|requeue|requeuehold JOB... | update KEY=VALUE...",
+    {scontrol_options, query_options},
+    "squeue",
+    "SCONTROL"};
 
-const OptionTable& squeue_table() {
-  static const OptionTable table{"squeue", "", joined(squeue_options, query_options), "squeue",
-                                 "SQUEUE"};
-  return table;
-}
-
-const OptionTable& sinfo_table() {
-  static const OptionTable table{"sinfo", "", joined(sinfo_options, query_options), "squeue",
-                                 "SINFO"};
-  return table;
-}
-
-const OptionTable& sacct_table() {
-  static const OptionTable table{"sacct", "", joined(sacct_options, query_options), "squeue",
-                                 "SACCT"};
-  return table;
-}
-
-const OptionTable& scancel_table() {
-  static const OptionTable table{"scancel", "[JOB...]", joined(scancel_options, query_options),
-                                 "squeue", "SCANCEL"};
-  return table;
-}
-
-const OptionTable& sbcast_table() {
-  static const OptionTable table{"sbcast", "SOURCE TARGET", joined(sbcast_options, query_options),
-                                 "squeue", "SBCAST"};
-  return table;
-}
-
-const OptionTable& scontrol_table() {
-  static const OptionTable table{"scontrol",
-                                 "show hostnames|hostlist|job|node|partition [NAME] | "
-                                 "hold|release|requeue|requeuehold JOB... | update KEY=VALUE...",
-                                 joined(scontrol_options, query_options), "squeue", "SCONTROL"};
-  return table;
-}
+using QueryOption = OptionId<squeue_options, sinfo_options, sacct_options, scancel_options,
+                             sbcast_options, scontrol_options>;
+using QueryOptions = ParsedOptions<QueryOption>;
 
 }  // namespace ramify::cmd::slurm

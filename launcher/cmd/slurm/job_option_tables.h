@@ -1,13 +1,15 @@
+#pragma once
+
 #include <array>
 
-#include "launcher/cmd/slurm/option_tables.h"
+#include "launcher/cmd/parsed_options.h"
 
+// The option tables of srun, sbatch and salloc.
 namespace ramify::cmd::slurm {
-namespace {
 
 using enum Support;
 
-constexpr auto job_options = std::to_array<Option>({
+inline constexpr auto job_options = std::to_array<Option>({
     {"N nodes", "COUNT[-MOST]", works, "So many nodes", "SLURM_JOB_NUM_NODES"},
     {"n ntasks", "COUNT", works, "So many tasks", "SLURM_NPROCS SLURM_NTASKS"},
     {"c cpus-per-task", "COUNT", works, "CPUs for each task", "SRUN_CPUS_PER_TASK"},
@@ -130,7 +132,7 @@ constexpr auto job_options = std::to_array<Option>({
      "PROGRAM'"},
 });
 
-constexpr auto process_options = std::to_array<Option>({
+inline constexpr auto process_options = std::to_array<Option>({
     {"export", "LIST", works, "The variables to pass on: ALL, NONE, NAME or NAME=VALUE",
      "SLURM_EXPORT_ENV SRUN_EXPORT_ENV SBATCH_EXPORT"},
     {"o output out", "FILE", works, "Where standard output goes", "SLURM_STDOUTMODE SBATCH_OUTPUT"},
@@ -143,7 +145,7 @@ constexpr auto process_options = std::to_array<Option>({
      "The resource limits to pass on: ALL, NONE, or such as STACK,CORE"},
 });
 
-constexpr auto srun_options = std::to_array<Option>({
+inline constexpr auto srun_options = std::to_array<Option>({
     {"l label", "", works, "Begin each line with its task's number", "SLURM_LABELIO"},
     {"u unbuffered", "", works, "Have tasks write each line at once", "SLURM_UNBUFFEREDIO"},
     {"pty", "", works, "Give task 0 a terminal"},
@@ -195,7 +197,7 @@ constexpr auto srun_options = std::to_array<Option>({
     {"Z no-allocate", "", refused, "Use 'ramify run -H HOSTS' to go past the scheduler"},
 });
 
-constexpr auto sbatch_options = std::to_array<Option>({
+inline constexpr auto sbatch_options = std::to_array<Option>({
     {"wrap", "LINE", works, "Run this line of shell in place of a script"},
     {"a array", "LIST[%MOST]", works, "A task for each index", "SBATCH_ARRAY_INX"},
     {"parsable", "", works, "Print the job's id alone"},
@@ -215,7 +217,7 @@ constexpr auto sbatch_options = std::to_array<Option>({
      "Export the variables before sbatch, or list them in --export"},
 });
 
-constexpr auto salloc_options = std::to_array<Option>({
+inline constexpr auto salloc_options = std::to_array<Option>({
     {"I immediate", "[=SECONDS]", works, "Fail rather than wait", "SALLOC_IMMEDIATE"},
     {"v verbose", "", ignored, "There is no more to say"},
     {"bell", "", ignored, "No bell is rung"},
@@ -227,26 +229,21 @@ constexpr auto salloc_options = std::to_array<Option>({
      "Return once the job runs, and leave it for srun --jobid until it is cancelled"},
 });
 
-}  // namespace
+inline constexpr OptionTable srun_table{"srun",
+                                        "PROGRAM [ARGUMENT...] [: ...]",
+                                        {job_options, process_options, srun_options},
+                                        "srun",
+                                        "SLURM"};
+inline constexpr OptionTable sbatch_table{"sbatch",
+                                          "[: OPTION...]... [SCRIPT [ARGUMENT...]]",
+                                          {job_options, process_options, sbatch_options},
+                                          "sbatch",
+                                          "SBATCH"};
+inline constexpr OptionTable salloc_table{
+    "salloc", "[: OPTION...]... [COMMAND...]", {job_options, salloc_options}, "sbatch", "SALLOC"};
 
-const OptionTable& srun_table() {
-  static const OptionTable table{"srun", "PROGRAM [ARGUMENT...] [: ...]",
-                                 joined(job_options, process_options, srun_options), "srun",
-                                 "SLURM"};
-  return table;
-}
-
-const OptionTable& sbatch_table() {
-  static const OptionTable table{"sbatch", "[: OPTION...]... [SCRIPT [ARGUMENT...]]",
-                                 joined(job_options, process_options, sbatch_options), "sbatch",
-                                 "SBATCH"};
-  return table;
-}
-
-const OptionTable& salloc_table() {
-  static const OptionTable table{"salloc", "[: OPTION...]... [COMMAND...]",
-                                 joined(job_options, salloc_options), "sbatch", "SALLOC"};
-  return table;
-}
+using JobOption =
+    OptionId<job_options, process_options, srun_options, sbatch_options, salloc_options>;
+using JobOptions = ParsedOptions<JobOption>;
 
 }  // namespace ramify::cmd::slurm
