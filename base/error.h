@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>  // Holds fmt::join since fmt 11.
 
 #include <cerrno>
+#include <cstdint>
 #include <string>
 #include <system_error>
 #include <tl/expected.hpp>
@@ -14,8 +15,18 @@
 
 namespace ramify {
 
+// The kinds of error that some caller treats differently. No caller reads the message to decide.
+enum class ErrorCode : std::uint8_t {
+  other,
+  unreadable,     // A file could not be read.
+  unreachable,    // A peer could not be reached.
+  timed_out,      // A peer did not answer in time.
+  unsatisfiable,  // No set of nodes could ever satisfy a request.
+};
+
 struct Error {
   std::string message;
+  ErrorCode code = ErrorCode::other;
 };
 
 template <class T>
@@ -25,6 +36,12 @@ using Status = Result<void>;
 template <class... Args>
 [[nodiscard]] tl::unexpected<Error> fail(fmt::format_string<Args...> format, Args&&... args) {
   return tl::unexpected(Error{fmt::format(format, std::forward<Args>(args)...)});
+}
+
+template <class... Args>
+[[nodiscard]] tl::unexpected<Error> fail(ErrorCode code, fmt::format_string<Args...> format,
+                                         Args&&... args) {
+  return tl::unexpected(Error{fmt::format(format, std::forward<Args>(args)...), code});
 }
 
 [[nodiscard]] inline tl::unexpected<Error> fail(Error error) {

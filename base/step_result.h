@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/duration.h"
 #include "base/error.h"
@@ -19,28 +21,59 @@ constexpr int killed_by(int signal) { return 128 + signal; }
 
 inline constexpr std::chrono::seconds default_grace{5};  // Between SIGTERM and SIGKILL.
 
-// How a step ended: the command's status, and the one message that says why.
+// Why a step failed. These names are also the values of `cause` in the event log.
+enum class EndReason : std::uint8_t {
+  other,
+  // A rank is at fault.
+  exited,
+  signaled,
+  aborted,
+  not_started,
+  missing_library,
+  out_of_memory,
+  not_finalized,
+  missed_fence,
+  protocol_error,
+  // A host is at fault.
+  host_unreachable,
+  host_timed_out,
+  host_lost,
+  host_setup_failed,
+  agent_signaled,
+  // The step as a whole was ended or refused.
+  timed_out,
+  wait_expired,  // Ranks ran on for too long after the first had exited.
+  interrupted,   // The launcher got a signal.
+  revoked,       // The controller took the allocation back.
+  io_error,
+  unsatisfiable,
+};
+
+std::string_view name_of(EndReason reason);
+std::optional<EndReason> parse_end_reason(std::string_view name);
+
+// How a step ended. Code decides on the reason and the facts; the texts are only ever printed.
 struct StepResult {
   int status = 0;
   std::string message;
+  EndReason reason = EndReason::other;
   std::optional<HostId> host;
   std::optional<Rank> rank;
-  bool host_is_lost = false;
-  bool is_out_of_memory = false;
-  int start_error = 0;           // The errno with which a rank could not be started.
-  bool is_interruption = false;  // The launcher itself, or an allocation's command, was signalled.
+  int signal = 0;      // What killed the rank, or reached the agent or the launcher.
+  int error = 0;       // An errno.
+  std::string detail;  // The cause alone, without rank, host or advice.
   TimePoint time;
 };
 
-// For an errno from writing standard output or standard error.
+StepResult to_result(const Error& error);
+// These two describe an errno from one of the launcher's standard streams.
 StepResult write_failure(std::string_view stream, int error);
 StepResult read_failure(int error);
 
-// A line for standard error.
+// Makes a line for standard error.
 std::string format_message(std::string_view message);
-// Prints one of Ramify's own failures, and returns the status for it.
+// These two print the message, and return the status to exit with.
 int print_error(const Error& error);
-// The same for any verdict.
 int print_result(const StepResult& result);
 
 }  // namespace ramify

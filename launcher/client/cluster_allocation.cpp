@@ -36,7 +36,8 @@ void retry_completion_in_background(const proto::ControllerEndpoint& endpoint,
 }
 
 StepResult step_result_of(const proto::JobResult& result) {
-  return {result.status() == 0 ? status::own_failure : result.status(), result.why()};
+  return {result.status() == 0 ? status::own_failure : result.status(), result.why(),
+          EndReason::revoked};
 }
 
 }  // namespace
@@ -103,8 +104,9 @@ void ClusterAllocation::listen(Events events) {
 
 void ClusterAllocation::on_step_ended(const StepResult& outcome) {
   if (completion_.job() == 0) return;
-  const proto::JobResult::Kind failure =
-      outcome.is_out_of_memory ? proto::JobResult::OUT_OF_MEMORY : proto::JobResult::FAILED;
+  const proto::JobResult::Kind failure = outcome.reason == EndReason::out_of_memory
+                                             ? proto::JobResult::OUT_OF_MEMORY
+                                             : proto::JobResult::FAILED;
   *completion_.mutable_result() = make_result(
       outcome.status == 0 ? proto::JobResult::COMPLETED : failure, outcome.status, outcome.message);
   proto::RpcRequest rpc;

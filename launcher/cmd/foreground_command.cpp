@@ -50,7 +50,8 @@ StepResult ForegroundCommand::run(std::span<const std::string> command) {
     print_error({"cannot start " + why});
     return {.status = pid.error().error == ENOENT ? status::not_found : status::cannot_run,
             .message = "could not start: " + why,
-            .start_error = pid.error().error};
+            .reason = EndReason::not_started,
+            .error = pid.error().error};
   }
 
   pid_ = *pid;
@@ -64,7 +65,7 @@ StepResult ForegroundCommand::run(std::span<const std::string> command) {
   while (pid_ || (grace_.pending() && !descendants().empty())) loop_.run();
   return {.status = os::status_of(wait_status),
           .message = os::describe_wait_status(wait_status),
-          .is_interruption = WIFSIGNALED(wait_status)};
+          .reason = WIFSIGNALED(wait_status) ? EndReason::signaled : EndReason::exited};
 }
 
 void ForegroundCommand::end() {

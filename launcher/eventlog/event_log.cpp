@@ -76,11 +76,16 @@ void EventLog::notice(TimePoint time, std::string_view message) {
   emit(time, "notice", {{"message", message}});
 }
 
-void EventLog::failure(TimePoint time, int status, std::string_view message,
-                       std::optional<std::uint32_t> rank, std::optional<std::string_view> host) {
-  emit(
-      time, "failure",
-      {{"status", status}, {"message", message}, {"rank", or_null(rank)}, {"host", or_null(host)}});
+void EventLog::failure(const StepResult& result, std::optional<std::string_view> host) {
+  emit(result.time, "failure",
+       {{"status", result.status},
+        {"message", result.message},
+        {"rank", result.rank ? OrderedJson(number(*result.rank)) : OrderedJson()},
+        {"host", or_null(host)},
+        {"cause", name_of(result.reason)},
+        {"signal", result.signal ? OrderedJson(signal_name(result.signal)) : OrderedJson()},
+        {"errno", result.error ? OrderedJson(result.error) : OrderedJson()},
+        {"detail", result.detail.empty() ? OrderedJson() : OrderedJson(result.detail)}});
 }
 
 void EventLog::usage(TimePoint time, const Usage& usage) {

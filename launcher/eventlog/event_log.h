@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/duration.h"
+#include "base/step_result.h"
 
 namespace ramify::eventlog {
 
@@ -57,8 +58,7 @@ class EventLog {
   // Whatever the launcher tells the user before the end: warnings, and who is missing in a fence.
   void notice(TimePoint time, std::string_view message);
   // The cause that decides the step's status.
-  void failure(TimePoint time, int status, std::string_view message,
-               std::optional<std::uint32_t> rank, std::optional<std::string_view> host);
+  void failure(const StepResult& result, std::optional<std::string_view> host);
   void usage(TimePoint time, const Usage& usage);
   void step_ended(TimePoint time, int status);
 

@@ -35,8 +35,9 @@ void Child::attempt() {
   }
   if (context_.start_timeout == Duration::zero()) return;
   timer_.after_running(context_.start_timeout, [this] {
-    fail_now(fmt::format("{} gave no answer in {} (--start-timeout)", method_.name,
-                         format_duration(context_.start_timeout)));
+    fail_now(fmt::format("{} gave no answer in {}", method_.name,
+                         format_duration(context_.start_timeout)),
+             ErrorCode::timed_out);
   });
 }
 
@@ -170,7 +171,7 @@ bool Child::retry(const std::string& cause) {
   if (link_ || !wait_status_ || !method_.remote) return false;
   read_stderr();
   auto delay = method_.remote->retry_delay(stderr_tail_, ++failures_);
-  if (auto next = method_.fallback(explain(cause))) {
+  if (auto next = method_.fallback(method_.explain(explain(cause), stderr_tail_))) {
     method_ = std::move(*next);
     delay = Duration::zero();
   }
@@ -184,13 +185,14 @@ bool Child::retry(const std::string& cause) {
   return true;
 }
 
-void Child::fail_now(const std::string& cause) {
+void Child::fail_now(const std::string& cause, ErrorCode code) {
   if (retry(cause)) return;
   std::string reason = explain(cause);
   state_ = State::failing;
   disconnect();
   link_ ? context_.node.on_loss_explained(id_, std::move(reason))
-        : context_.node.on_child_not_started(id_, std::move(reason));
+        : context_.node.on_child_not_started(id_, {method_.with_tool_failure(reason), code},
+                                             method_.advice_for(stderr_tail_));
 }
 
 std::string Child::explain(const std::string& cause) {
@@ -202,7 +204,7 @@ std::string Child::explain(const std::string& cause) {
   std::string tail = tail_lines(stderr_tail_);
   if (tail.empty() && dialer_) tail = tail_lines(dialer_->login_text());
   if (!tail.empty()) reason += ", saying " + tail;
-  return link_ ? reason : method_.explain(reason, stderr_tail_);
+  return reason;
 }
 
 }  // namespace ramify::overlay

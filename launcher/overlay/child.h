@@ -49,7 +49,7 @@ class Child {
   void read_stderr();
   void await_starter_exit(std::string cause);
   bool retry(const std::string& cause);
-  void fail_now(const std::string& cause);
+  void fail_now(const std::string& cause, ErrorCode code = ErrorCode::other);
   std::string explain(const std::string& cause);
 
   const Context& context_;

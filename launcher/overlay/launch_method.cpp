@@ -62,11 +62,19 @@ LaunchMethod remote_method(const spec::RemoteCommand& remote) {
 
 }  // namespace
 
+std::string LaunchMethod::with_tool_failure(const std::string& failure) const {
+  if (tool_failure.empty()) return failure;
+  return fmt::format("{}. Ramify then tried ssh, but {}", tool_failure, failure);
+}
+
+std::string LaunchMethod::advice_for(std::string_view errors) const {
+  if (!tool_failure.empty()) return "";
+  return remote ? remote->advice(errors) : advice;
+}
+
 std::string LaunchMethod::explain(const std::string& failure, std::string_view errors) const {
-  if (!tool_failure.empty())
-    return fmt::format("{}. Ramify then tried ssh, but {}", tool_failure, failure);
-  const std::string next = remote ? remote->advice(errors) : advice;
-  return next.empty() ? failure : fmt::format("{}. {}", failure, next);
+  const std::string next = advice_for(errors);
+  return with_tool_failure(failure) + (next.empty() ? "" : ". " + next);
 }
 
 std::optional<LaunchMethod> LaunchMethod::fallback(std::string failure) const {

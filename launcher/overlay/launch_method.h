@@ -32,7 +32,9 @@ struct LaunchMethod {
   // If this is ssh in place of a manager's tool, how that failed.
   std::string tool_failure;
 
-  // Adds what to try, now that it has failed and printed `errors`.
+  // These describe a failure of the method, which printed `errors`. The third joins the first two.
+  std::string with_tool_failure(const std::string& failure) const;
+  std::string advice_for(std::string_view errors) const;
   std::string explain(const std::string& failure, std::string_view errors) const;
   // What to start next, if anything, now that it has failed.
   std::optional<LaunchMethod> fallback(std::string failure) const;

@@ -121,12 +121,14 @@ void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
   report(message);
 }
 
-void OverlayNode::on_child_not_started(Neighbour child, std::string reason) {
+void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std::string advice) {
   starting_.erase(child);
   if (node_.is_root()) {
     proto::Failure failure;
     failure.set_host(subtrees_[child].first);
-    failure.set_unreachable(std::move(reason));
+    error.code == ErrorCode::timed_out ? failure.set_start_timed_out(error.message)
+                                       : failure.set_unreachable(error.message);
+    failure.set_advice(std::move(advice));
     report(std::move(failure));
   } else {
     report_orphan(subtrees_[child]);

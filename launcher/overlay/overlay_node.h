@@ -73,7 +73,7 @@ class OverlayNode {
   Status receive(tree::Neighbour from, tree::net::Delivery delivery);
   void on_frames_sent();
   void on_child_linked(tree::Neighbour child, bool by_pipe);
-  void on_child_not_started(tree::Neighbour child, std::string reason);
+  void on_child_not_started(tree::Neighbour child, const Error& error, std::string advice = {});
   // A loss is reported at once, before ranks that notice it can take the blame. The child is
   // written off when the explanation follows.
   void on_child_lost(tree::Neighbour child, std::string reason);

@@ -1,7 +1,6 @@
 #include "launcher/spec/failure.h"
 
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <csignal>
 
@@ -12,19 +11,23 @@
 namespace ramify::spec {
 namespace {
 
-StepResult describe_exit(const std::string& who, int wait_status) {
-  return {os::status_of(wait_status),
-          fmt::format("{} {}", who, os::describe_wait_status(wait_status))};
-}
+// The parts from which a failure's message is put together.
+struct Diagnosis {
+  EndReason reason;
+  int status;
+  std::string detail;
+  std::string advice;
+  std::string particulars;  // They follow the detail, and may differ from host to host.
+};
 
-StepResult describe_abort(const std::string& who, const proto::Failure::Abort& abort) {
-  std::string message = fmt::format("{} aborted the step with code {}", who, abort.code());
-  if (const std::string_view reason = trim(abort.message()); !reason.empty() && reason != "N/A") {
-    message += ": " + quote(reason);
+Diagnosis diagnose_abort(const proto::Failure::Abort& abort) {
+  std::string detail = fmt::format("aborted the step with code {}", abort.code());
+  if (const std::string_view text = trim(abort.message()); !text.empty() && text != "N/A") {
+    detail += ": " + quote(text);
   }
   // A status has eight bits, and 256 must not turn into success.
   const int code = abort.code() & 0xff;
-  return {code == 0 && abort.code() != 0 ? 1 : code, message};
+  return {EndReason::aborted, code == 0 && abort.code() != 0 ? 1 : code, detail};
 }
 
 std::string advice_for_missing(const std::string& program) {
@@ -45,116 +48,117 @@ std::string advice_for_program(const std::string& program, int error) {
   }
 }
 
-StepResult describe_start(const std::string& who, const proto::Failure::NotStarted& failure) {
+Diagnosis diagnose_start(const proto::Failure::NotStarted& failure) {
+  using Stage = os::SpawnFailure::Stage;
+  constexpr EndReason reason = EndReason::not_started;
   const std::string subject = quote(failure.subject());
   const std::string cause = errno_text(failure.error());
-  switch (static_cast<os::SpawnFailure::Stage>(failure.stage())) {
-    case os::SpawnFailure::Stage::program:
-      return {failure.error() == ENOENT ? status::not_found : status::cannot_run,
-              fmt::format("{}: cannot start {}: {}. {}", who, subject, cause,
-                          advice_for_program(failure.subject(), failure.error()))};
-    case os::SpawnFailure::Stage::interpreter:
-      return {status::not_found,
-              fmt::format("{}: cannot start {}: its interpreter was not found. Check its #! line, "
-                          "which must not end in CRLF",
-                          who, subject)};
-    case os::SpawnFailure::Stage::loader:
-      return {status::not_found,
-              fmt::format("{}: cannot start {}: the dynamic loader that it names was not found. "
-                          "See which with 'readelf -l', or build it for that host",
-                          who, subject)};
-    case os::SpawnFailure::Stage::hung:
-      return {status::cannot_run,
-              fmt::format(
-                  "{}: cannot start {}: the kernel hung while loading it. Check the file "
-                  "systems of the program and its directory on that host, or raise --link-timeout",
-                  who, subject)};
-    case os::SpawnFailure::Stage::directory:
-      return {
-          status::own_failure,
-          fmt::format("{}: cannot enter the directory {}: {}. Create it on that host, or choose "
-                      "another with --chdir",
-                      who, subject, cause)};
-    case os::SpawnFailure::Stage::cgroup:
-      return {status::own_failure,
-              fmt::format("{}: cannot enter the step's cgroup: {}. Try --cgroup none", who, cause)};
-    case os::SpawnFailure::Stage::process: break;
+  const std::string cannot_start = fmt::format("cannot start {}: ", subject);
+  switch (static_cast<Stage>(failure.stage())) {
+    case Stage::program:
+      return {reason, failure.error() == ENOENT ? status::not_found : status::cannot_run,
+              cannot_start + cause, advice_for_program(failure.subject(), failure.error())};
+    case Stage::interpreter:
+      return {reason, status::not_found, cannot_start + "its interpreter was not found",
+              "Check its #! line, which must not end in CRLF"};
+    case Stage::loader:
+      return {reason, status::not_found,
+              cannot_start + "the dynamic loader that it names was not found",
+              "See which with 'readelf -l', or build it for that host"};
+    case Stage::hung:
+      return {reason, status::cannot_run, cannot_start + "the kernel hung while loading it",
+              "Check the file systems of the program and its directory on that host, or raise "
+              "--link-timeout"};
+    case Stage::directory:
+      return {reason, status::own_failure,
+              fmt::format("cannot enter the directory {}: {}", subject, cause),
+              "Create it on that host, or choose another with --chdir"};
+    case Stage::cgroup:
+      return {reason, status::own_failure, "cannot enter the step's cgroup: " + cause,
+              "Try --cgroup none"};
+    case Stage::process: break;
   }
-  return {status::own_failure,
-          fmt::format("{}: cannot make a process for {}: {}. Run fewer ranks there, or raise "
-                      "'ulimit -u'",
-                      who, subject, cause)};
+  return {reason, status::own_failure,
+          fmt::format("cannot make a process for {}: {}", subject, cause),
+          "Run fewer ranks there, or raise 'ulimit -u'"};
 }
 
-StepResult describe_oom(const std::string& who, const proto::Failure::OutOfMemory& facts) {
+Diagnosis diagnose_oom(const proto::Failure::OutOfMemory& facts) {
+  Diagnosis oom{EndReason::out_of_memory, status::killed_by(SIGKILL), "ran out of memory"};
   const std::string peak = format_size(facts.peak());
-  return {
-      status::killed_by(SIGKILL),
-      facts.limit() > 0
-          ? fmt::format("{} ran out of memory: the limit for that host's ranks is {}, and their "
-                        "peak was {}. Raise --mem, or run fewer ranks on each host",
-                        who, format_size(facts.limit()), peak)
-          : fmt::format("{} ran out of memory, and the kernel killed it: the host or an "
-                        "enclosing cgroup was full. The peak of that host's ranks was {}",
-                        who, peak)};
+  if (facts.limit() > 0) {
+    oom.particulars = fmt::format(": the limit for that host's ranks is {}, and their peak was {}",
+                                  format_size(facts.limit()), peak);
+    oom.advice = "Raise --mem, or run fewer ranks on each host";
+  } else {
+    oom.particulars =
+        ", and the kernel killed it: the host or an enclosing cgroup was full. The peak of that "
+        "host's ranks was " +
+        peak;
+  }
+  return oom;
 }
 
-std::optional<StepResult> describe_rank_failure(const proto::Failure& failure,
-                                                const std::string& who) {
+Diagnosis diagnose(const proto::Failure& failure) {
+  using Failure = proto::Failure;
+  using enum EndReason;
   switch (failure.cause_case()) {
-    case proto::Failure::kWaitStatus: return describe_exit(who, failure.wait_status());
-    case proto::Failure::kAbort: return describe_abort(who, failure.abort());
-    case proto::Failure::kNotStarted: return describe_start(who, failure.not_started());
-    case proto::Failure::kOutOfMemory: return describe_oom(who, failure.out_of_memory());
-    case proto::Failure::kNotFinalized:
-      return StepResult{1, who +
-                               " exited without calling MPI_Finalize, or its PMI's like. Call that "
-                               "on every path, or MPI_Abort to end the step"};
-    case proto::Failure::kProgramVanished:
-      return StepResult{1,
-                        who +
-                            " runs on, but the MPI program that it started has ended without "
-                            "MPI_Finalize. To see that program's status, have its wrapper exec it"};
-    case proto::Failure::kLeftFenceWaiting:
-      return StepResult{1, who +
-                               " exited with status 0 without entering a fence that other ranks "
-                               "wait in. If one rank calls MPI_Init, all must"};
-    case proto::Failure::kLeftParentWaiting:
-      return StepResult{
-          1, who +
-                 " exited with status 0 without calling MPI_Init, which its parent waits for in "
-                 "MPI_Comm_spawn. Spawn only MPI programs"};
-    case proto::Failure::kMissingLibrary:
-      return StepResult{
-          status::not_found,
-          fmt::format("{}: cannot load the shared library {}. Install it on that host, "
-                      "or add its folder to LD_LIBRARY_PATH",
-                      who, quote(failure.missing_library()))};
-    case proto::Failure::kUnreadableRequest:
-      return StepResult{
-          status::own_failure,
-          fmt::format("{}: {}. Check that nothing but MPI writes to descriptor {} (PMI_FD)", who,
-                      failure.unreadable_request(), os::extra_descriptor)};
-    default: return std::nullopt;
+    case Failure::kWaitStatus:
+      return {WIFSIGNALED(failure.wait_status()) ? signaled : exited,
+              os::status_of(failure.wait_status()),
+              os::describe_wait_status(failure.wait_status())};
+    case Failure::kAbort: return diagnose_abort(failure.abort());
+    case Failure::kNotStarted: return diagnose_start(failure.not_started());
+    case Failure::kOutOfMemory: return diagnose_oom(failure.out_of_memory());
+    case Failure::kNotFinalized:
+      return {not_finalized, 1, "exited without calling MPI_Finalize, or its PMI's like",
+              "Call that on every path, or MPI_Abort to end the step"};
+    case Failure::kProgramVanished:
+      return {not_finalized, 1,
+              "runs on, but the MPI program that it started has ended without MPI_Finalize",
+              "To see that program's status, have its wrapper exec it"};
+    case Failure::kLeftFenceWaiting:
+      return {missed_fence, 1,
+              "exited with status 0 without entering a fence that other ranks wait in",
+              "If one rank calls MPI_Init, all must"};
+    case Failure::kLeftParentWaiting:
+      return {missed_fence, 1,
+              "exited with status 0 without calling MPI_Init, which its parent waits for in "
+              "MPI_Comm_spawn",
+              "Spawn only MPI programs"};
+    case Failure::kMissingLibrary:
+      return {missing_library, status::not_found,
+              "cannot load the shared library " + quote(failure.missing_library()),
+              "Install it on that host, or add its directory to LD_LIBRARY_PATH"};
+    case Failure::kUnreadableRequest:
+      return {protocol_error, status::own_failure, failure.unreadable_request(),
+              fmt::format("Check that nothing but MPI writes to descriptor {} (PMI_FD)",
+                          os::extra_descriptor)};
+    case Failure::kUnreachable:
+      return {host_unreachable, status::own_failure, failure.unreachable(), failure.advice()};
+    case Failure::kStartTimedOut:
+      return {host_timed_out, status::own_failure, failure.start_timed_out(), failure.advice(),
+              " (--start-timeout)"};
+    case Failure::kLost: return {host_lost, status::own_failure, failure.lost()};
+    case Failure::kAgentSignal:
+      return {agent_signaled, status::killed_by(failure.agent_signal()),
+              "got " + signal_name(failure.agent_signal())};
+    default: return {host_setup_failed, status::own_failure, failure.setup_failed()};
   }
 }
 
-StepResult describe_host_failure(const proto::Failure& failure, const std::string& host_name) {
-  switch (failure.cause_case()) {
-    case proto::Failure::kUnreachable:
-      return {status::own_failure,
-              fmt::format("cannot start an agent on {}: {}", host_name, failure.unreachable())};
-    case proto::Failure::kLost:
-      return {.status = status::own_failure,
-              .message = fmt::format("lost the agent on {}: {}", host_name, failure.lost()),
-              .host_is_lost = true};
-    case proto::Failure::kAgentSignal:
-      return {
-          status::killed_by(failure.agent_signal()),
-          fmt::format("the agent on {} got {}", host_name, signal_name(failure.agent_signal()))};
-    default:
-      return {status::own_failure,
-              fmt::format("cannot run ranks on {}: {}", host_name, failure.setup_failed())};
+std::string subject_of(EndReason reason, const std::string& host, const std::string& rank) {
+  using enum EndReason;
+  switch (reason) {
+    case host_unreachable:
+    case host_timed_out: return fmt::format("cannot start an agent on {}:", host);
+    case host_lost: return fmt::format("lost the agent on {}:", host);
+    case host_setup_failed: return fmt::format("cannot run ranks on {}:", host);
+    case agent_signaled: return "the agent on " + host;
+    case not_started:
+    case missing_library:
+    case protocol_error: return rank + ":";
+    default: return rank;
   }
 }
 
@@ -162,21 +166,28 @@ StepResult describe_host_failure(const proto::Failure& failure, const std::strin
 
 StepResult describe_failure(const proto::Failure& failure, const std::string& host_name,
                             const std::string& rank) {
-  const auto of_rank = describe_rank_failure(failure, rank);
-  StepResult result = of_rank ? *of_rank : describe_host_failure(failure, host_name);
-  result.host = HostId{failure.host()};
-  result.is_out_of_memory = failure.has_out_of_memory();
-  result.start_error = failure.not_started().error();
-  if (of_rank) result.rank = Rank{failure.rank()};
-  return result;
+  const auto [reason, code, detail, advice, particulars] = diagnose(failure);
+  return {.status = code,
+          .message = fmt::format("{} {}{}{}{}", subject_of(reason, host_name, rank), detail,
+                                 particulars, advice.empty() ? "" : ". ", advice),
+          .reason = reason,
+          .host = HostId{failure.host()},
+          .rank = reason < EndReason::host_unreachable ? std::optional(Rank{failure.rank()})
+                                                       : std::nullopt,
+          .signal = reason == EndReason::signaled ? WTERMSIG(failure.wait_status())
+                                                  : failure.agent_signal(),
+          .error = failure.not_started().error(),
+          .detail = detail};
 }
 
 int status_of(const StepResult& result, const ExitStatuses& statuses) {
-  if (result.start_error != 0 && statuses.failed_exec_gives_errno) return result.start_error;
+  if (result.reason == EndReason::not_started && result.error != 0 &&
+      statuses.failed_exec_gives_errno)
+    return result.error;
   if (result.rank) return result.status;
   if (result.status == status::own_failure) return statuses.own_failure;
   if (result.status == status::timed_out) return statuses.timed_out;
-  const bool is_terminated = result.is_interruption && result.status == status::killed_by(SIGTERM);
+  const bool is_terminated = result.reason == EndReason::interrupted && result.signal == SIGTERM;
   return is_terminated ? statuses.terminated : result.status;
 }
 

@@ -6,10 +6,11 @@
 
 namespace ramify::spec {
 
-// `rank` is as in "rank 3 on n1".
+// Turns a failure that an agent reported into the result of a step. `rank` reads "rank 3 on n1".
 StepResult describe_failure(const proto::Failure& failure, const std::string& host_name,
                             const std::string& rank);
 
+// Translates a result into the exit status that the front end promises.
 int status_of(const StepResult& result, const ExitStatuses& statuses);
 
 }  // namespace ramify::spec

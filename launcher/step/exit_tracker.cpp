@@ -9,9 +9,9 @@ constexpr std::chrono::seconds notice_delay{1};
 
 void ExitTracker::on_exit(StepResult exit, std::uint32_t severity, TimePoint now) {
   if (severity <= severity_) return;
-  if (severity_ == 0 && policy_.after_first_exit && !failure_given_)
+  if (severity_ == 0 && policy_.after_first_exit && !stopped_)
     end_at_ = now + *policy_.after_first_exit;
-  if (worst_.status == 0 && exit.status != 0 && !failure_given_) notice_at_ = now + notice_delay;
+  if (worst_.status == 0 && exit.status != 0 && !stopped_) notice_at_ = now + notice_delay;
   worst_ = std::move(exit);
   severity_ = severity;
   if (!policy_.others_run_on && worst_.status != 0) fail(worst_);
@@ -23,7 +23,8 @@ void ExitTracker::finish() {
 }
 
 int ExitTracker::status_for(const StepResult& result) const {
-  return result.message == failure_given_ && result.rank ? worst_.status : result.status;
+  const bool is_ours = result.rank && result.rank == blamed_rank_ && result.reason == blamed_for_;
+  return is_ours ? worst_.status : result.status;
 }
 
 std::optional<TimePoint> ExitTracker::deadline() const {
@@ -39,19 +40,21 @@ void ExitTracker::tick(TimePoint now) {
   if (end_at_ && *end_at_ <= now) {
     fail({status::killed_by(SIGKILL),
           fmt::format("{}, and other ranks still ran {} after the first had ended", worst_.message,
-                      format_duration(*policy_.after_first_exit))});
+                      format_duration(*policy_.after_first_exit)),
+          EndReason::wait_expired});
   }
 }
 
 void ExitTracker::stop() {
   notice_at_.reset();
   end_at_.reset();
-  failure_given_ = failure_given_.value_or("");
+  stopped_ = true;
 }
 
 void ExitTracker::fail(StepResult result) {
-  if (failure_given_) return;
-  failure_given_ = result.message;
+  if (stopped_) return;
+  blamed_rank_ = result.rank;
+  blamed_for_ = result.reason;
   stop();
   actions_.fail(std::move(result));
 }

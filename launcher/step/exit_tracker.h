@@ -40,7 +40,9 @@ class ExitTracker {
   std::uint32_t severity_ = 0;
   std::optional<TimePoint> notice_at_;
   std::optional<TimePoint> end_at_;
-  std::optional<std::string> failure_given_;
+  bool stopped_ = false;
+  std::optional<Rank> blamed_rank_;
+  EndReason blamed_for_ = EndReason::other;
 };
 
 }  // namespace ramify::step

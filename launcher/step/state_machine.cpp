@@ -27,7 +27,8 @@ void StepStateMachine::fail(StepResult result, TimePoint now) {
 }
 
 void StepStateMachine::explain_loss(const StepResult& loss) {
-  if (result_ && result_->host_is_lost && result_->host == loss.host) {
+  if (result_ && result_->reason == EndReason::host_lost && result_->host == loss.host) {
+    result_->detail = loss.detail;
     result_->message = loss.message;
     return;
   }
@@ -46,7 +47,8 @@ void StepStateMachine::interrupt(int signal, TimePoint now) {
   discard_slow_output_ = true;
   set_result({.status = status::killed_by(signal),
               .message = "the step was ended by " + signal_name(signal),
-              .is_interruption = true},
+              .reason = EndReason::interrupted,
+              .signal = signal},
              now);
   terminate(signal, now);
   // Only Ctrl-C can skip the grace, since one SIGTERM often comes twice: to us and to our group.
@@ -132,8 +134,10 @@ void StepStateMachine::on_timeout(TimePoint now) {
 }
 
 StepResult StepStateMachine::timeout_result(std::string_view awaited) const {
-  return {status::timed_out, fmt::format("the step timed out after {}; {}",
-                                         format_duration(*limits_.timeout), awaited)};
+  return {
+      status::timed_out,
+      fmt::format("the step timed out after {}; {}", format_duration(*limits_.timeout), awaited),
+      EndReason::timed_out};
 }
 
 void StepStateMachine::set_result(StepResult result, TimePoint now) {

@@ -96,11 +96,9 @@ void StepLogger::signal_sent(int signal) {
 void StepLogger::failure(const StepResult& result) {
   actions_.print(result.message);
   if (!events_) return;
-  std::optional<std::uint32_t> rank;
   std::optional<std::string_view> host;
-  if (result.rank) rank = number(*result.rank);
   if (result.host) host = name_of(number(*result.host));
-  events_->failure(result.time, result.status, result.message, rank, host);
+  events_->failure(result, host);
 }
 
 void StepLogger::usage(const proto::ResourceUsage& usage) {

@@ -143,7 +143,7 @@ class MemoryTree {
     OverlayNode& parent = *nodes_.at(start.parent);
     const std::uint32_t root = start.subtree.first;
     if (nobody_reaches.contains(root) || (start.parent && only_launcher_reaches.contains(root))) {
-      parent.on_child_not_started(start.id, "no route");
+      parent.on_child_not_started(start.id, {"no route"});
       return true;
     }
     OverlayNode& child = add_node(HostId{root}, tree::below_root(start.subtree));

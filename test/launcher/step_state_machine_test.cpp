@@ -58,7 +58,10 @@ TEST_F(StepStateMachineTest, TheFirstFailureDecidesAndIsSaidLast) {
 }
 
 StepResult loss_of(std::uint32_t host, std::string message) {
-  return {.status = 125, .message = std::move(message), .host = HostId{host}, .host_is_lost = true};
+  return {.status = 125,
+          .message = std::move(message),
+          .reason = EndReason::host_lost,
+          .host = HostId{host}};
 }
 
 TEST_F(StepStateMachineTest, AHostLostDuringTheEndIsNamedToo) {

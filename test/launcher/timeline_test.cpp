@@ -56,7 +56,7 @@ std::string three_hosts() {
 TEST(Incidents, AreInOrderOfTime) {
   TestLog file("n1", 1);
   file.log.signal_sent(ms(251), SIGTERM);
-  file.log.failure(ms(250), 139, "crash", 1, "n1");
+  file.log.failure({.status = 139, .message = "crash", .rank = Rank{1}, .time = ms(250)}, "n1");
   EXPECT_EQ(model_of(file.text).value().markers.front().text, "crash");
 }
 
@@ -69,8 +69,20 @@ TEST(EventLog, WritesEveryEventAsDocumented) {
   file.log.signal_received(ms(250), SIGINT);
   file.log.signal_sent(ms(250), SIGTERM);
   file.log.notice(ms(250), "a\n\"\xff");
-  file.log.failure(ms(250), 139, "crash", 3, "n2");
-  file.log.failure(ms(250), 124, "late", std::nullopt, std::nullopt);
+  file.log.failure({.status = 139,
+                    .message = "crash",
+                    .reason = EndReason::signaled,
+                    .rank = Rank{3},
+                    .signal = SIGSEGV,
+                    .detail = "died",
+                    .time = ms(250)},
+                   "n2");
+  file.log.failure({.status = 124,
+                    .message = "late",
+                    .reason = EndReason::io_error,
+                    .error = 5,
+                    .time = ms(250)},
+                   std::nullopt);
   file.log.usage(ms(250), {5'000'000'000, 3, "n2", 1500ms});
   file.log.step_ended(ms(250), 139);
 
@@ -91,8 +103,10 @@ TEST(EventLog, WritesEveryEventAsDocumented) {
           line("signal_received", R"(,"signal":"SIGINT")"),
           line("signal_sent", R"(,"signal":"SIGTERM")"),
           line("notice", ",\"message\":\"a\\n\\\"\ufffd\""),
-          line("failure", R"(,"status":139,"message":"crash","rank":3,"host":"n2")"),
-          line("failure", R"(,"status":124,"message":"late","rank":null,"host":null)"),
+          line("failure", R"(,"status":139,"message":"crash","rank":3,"host":"n2",)"
+                          R"("cause":"signaled","signal":"SIGSEGV","errno":null,"detail":"died")"),
+          line("failure", R"(,"status":124,"message":"late","rank":null,"host":null,)"
+                          R"("cause":"io_error","signal":null,"errno":5,"detail":null)"),
           line("usage",
                R"(,"peak_bytes":5000000000,"peak_rank":3,"peak_host":"n2","cpu_seconds":1.5)"),
           line("step_ended", R"(,"status":139)"), ""));
@@ -136,7 +150,7 @@ TEST(Timeline, NamesTheHostsThatNeverGotThere) {
   file.host("n1", {10, 20, 30, 40});
   file.host("n2", {10, 20, 30});
   file.host("n4", {10});
-  file.log.failure(ms(4000), 124, "time is up", std::nullopt, std::nullopt);
+  file.log.failure({.status = 124, .message = "time is up", .time = ms(4000)}, std::nullopt);
   file.log.signal_sent(ms(4000), SIGTERM);
   file.log.step_ended(ms(4100), 124);
   EXPECT_THAT(page_of(file.text), HasSubstr("The launch did not finish. Ended with status 124"));
@@ -163,7 +177,8 @@ TEST(Timeline, TenThousandHostsMakeAShortPage) {
   for (int i = 1; i <= 10'000; i += 2) {
     file.host(fmt::format("n{}", i), {i});
     file.log.notice(ms(i), "slow");
-    if (i == 5001) file.log.failure(ms(i), 1, "the cause", std::nullopt, std::nullopt);
+    if (i == 5001)
+      file.log.failure({.status = 1, .message = "the cause", .time = ms(i)}, std::nullopt);
   }
   const TimelineModel chart = model_of(file.text).value();
   const std::string page = draw_text(chart);

@@ -68,7 +68,7 @@ void Member::start_child(Neighbour id, Range subtree) {
 void Member::link_child(Neighbour id, Range subtree) {
   if (simulation_.unreachable.contains(subtree.first) ||
       (!node_.is_root() && simulation_.scenario.only_launcher_reaches.contains(subtree.first))) {
-    node_.on_child_not_started(id, "no route");
+    node_.on_child_not_started(id, {"no route"});
     return;
   }
   Member& child = simulation_.start_host(subtree);
