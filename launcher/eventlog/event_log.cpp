@@ -72,8 +72,9 @@ void EventLog::signal_sent(TimePoint time, int signal) {
   emit(time, "signal_sent", {{"signal", signal_name(signal)}});
 }
 
-void EventLog::notice(TimePoint time, std::string_view message) {
-  emit(time, "notice", {{"message", message}});
+void EventLog::notice(TimePoint time, std::string_view message,
+                      std::optional<std::string_view> cause) {
+  emit(time, "notice", {{"message", message}, {"cause", or_null(cause)}});
 }
 
 void EventLog::failure(const StepResult& result, std::optional<std::string_view> host) {

@@ -56,7 +56,7 @@ class EventLog {
   void signal_received(TimePoint time, int signal);
   void signal_sent(TimePoint time, int signal);
   // Whatever the launcher tells the user before the end: warnings, and who is missing in a fence.
-  void notice(TimePoint time, std::string_view message);
+  void notice(TimePoint time, std::string_view message, std::optional<std::string_view> cause = {});
   // The cause that decides the step's status.
   void failure(const StepResult& result, std::optional<std::string_view> host);
   void usage(TimePoint time, const Usage& usage);

@@ -1,14 +1,23 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <string>
+
 #include "base/event_loop.h"
 #include "base/step_result.h"
 #include "launcher/spec/invocation_context.h"
+#include "launcher/spec/messages.pb.h"
 #include "launcher/spec/placement.h"
 #include "launcher/spec/step_spec.h"
 
 namespace ramify::step {
 
-// Whoever has lent a step its hosts.
+// Both are by node name.
+using CpuCounts = std::map<std::string, std::uint32_t>;
+using HeldResources = std::map<std::string, proto::ResourceSet>;
+
+// A running step's connection to the controller that granted its hosts.
 class AllocationHandle {
  public:
   struct Events {
@@ -18,9 +27,14 @@ class AllocationHandle {
 
   virtual ~AllocationHandle() = default;
 
-  // The step runs on it, so that the lender can be heard meanwhile.
+  // The step runs on this loop, so that the controller can be heard meanwhile.
   virtual EventLoop& loop() = 0;
   virtual void listen(Events events) = 0;
+  // Asks that the step hold this many CPUs in all, for spawned ranks. `done` gets what the step
+  // then holds on those nodes, which may be less. A node that the answer lacks has no limit.
+  virtual void grow_step(const CpuCounts& /*wanted*/, std::function<void(HeldResources)> done) {
+    done({});
+  }
   virtual void on_step_ended(const StepResult& result) = 0;
 };
 

@@ -49,7 +49,8 @@ void StepLogger::on_report(const proto::AgentReport& report) {
     const std::string& host = name_of(warning.host());
     notice(warning.has_rank()
                ? fmt::format("{} {}", worlds_.describe(Rank{warning.rank()}), warning.text())
-               : fmt::format("{}: {}", host, warning.text()));
+               : fmt::format("{}: {}", host, warning.text()),
+           warning.is_singleton() ? std::optional("singletons") : std::nullopt);
   } else if (report.has_note()) {
     actions_.print(fmt::format("{}: {}", name_of(report.note().host()), report.note().text()));
   } else if (report.has_linked()) {
@@ -76,9 +77,9 @@ void StepLogger::host_linked(const proto::AgentReport::Linked& link) {
                        medium);
 }
 
-void StepLogger::notice(std::string_view message) {
+void StepLogger::notice(std::string_view message, std::optional<std::string_view> cause) {
   actions_.print(message);
-  if (events_) events_->notice(Clock::now(), message);
+  if (events_) events_->notice(Clock::now(), message, cause);
 }
 
 void StepLogger::tree_linked() {

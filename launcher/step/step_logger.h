@@ -29,7 +29,7 @@ class StepLogger {
   void spawned(const proto::LaunchPlan& plan) const;
   // Takes those that only inform.
   void on_report(const proto::AgentReport& report);
-  void notice(std::string_view message);
+  void notice(std::string_view message, std::optional<std::string_view> cause = {});
   void tree_linked();
   void signal_received(int signal);
   void signal_sent(int signal);

@@ -102,7 +102,7 @@ TEST(EventLog, WritesEveryEventAsDocumented) {
           line("tree_linked", ""), line("host_reached", R"(,"host":"n2","stage":"fence_entered")"),
           line("signal_received", R"(,"signal":"SIGINT")"),
           line("signal_sent", R"(,"signal":"SIGTERM")"),
-          line("notice", ",\"message\":\"a\\n\\\"\ufffd\""),
+          line("notice", ",\"message\":\"a\\n\\\"\ufffd\",\"cause\":null"),
           line("failure", R"(,"status":139,"message":"crash","rank":3,"host":"n2",)"
                           R"("cause":"signaled","signal":"SIGSEGV","errno":null,"detail":"died")"),
           line("failure", R"(,"status":124,"message":"late","rank":null,"host":null,)"
