@@ -220,8 +220,9 @@ Result<int> allocate(Words arguments, spec::InvocationContext caller) {
   if (!has_shell) return 0;
   set_variables(caller.environment, client::slurm_variables_of(*job));
   const StepResult verdict = run_in_job(allocation, *job, folder, command, caller);
-  return verdict.start_error != 0 || verdict.is_interruption ? exit_status::failure
-                                                             : verdict.status;
+  return verdict.reason == EndReason::not_started || verdict.reason == EndReason::signaled
+             ? exit_status::failure
+             : verdict.status;
 }
 
 }  // namespace
