@@ -23,17 +23,15 @@ AvailabilityProfile::AvailabilityProfile(const Inventory& inventory, Time now) {
   for (const NodeId node : inventory.all()) periods_.push_back({{now, inventory[node].total}});
 }
 
-// It stops at zero, since a node may have shrunk in the file under the jobs that run there.
-void AvailabilityProfile::book(const Placement& placement, Time from, Time until) {
-  for (const auto& [node, ranks, taken] : placement) {
-    std::vector<Period>& periods = periods_[number(node)];
-    split_at(periods, until);
-    for (auto period = split_at(periods, from); period->from < until; ++period) {
-      Resources& free = period->free;
-      free.cores -= std::min(free.cores, taken.cores);
-      free.gpus -= std::min(free.gpus, taken.gpus);
-      free.memory -= std::min(free.memory, taken.memory);
-    }
+// The counts stop at zero, since a node may have been reconfigured to less than its jobs hold.
+void AvailabilityProfile::book(NodeId node, Resources taken, Time from, Time until) {
+  std::vector<Period>& timeline = periods_[number(node)];
+  split_at(timeline, until);
+  for (auto period = split_at(timeline, from); period->from < until; ++period) {
+    Resources& left = period->free;
+    left.cores -= std::min(left.cores, taken.cores);
+    left.gpus -= std::min(left.gpus, taken.gpus);
+    left.memory -= std::min(left.memory, taken.memory);
   }
 }
 

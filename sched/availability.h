@@ -2,11 +2,12 @@
 
 #include <vector>
 
-#include "sched/solver.h"
+#include "sched/inventory.h"
 
 namespace ramify::sched {
 
-// What is free on each node, from now on.
+// The free resources of each node as a step function of time, from now on. Backfill books running
+// and planned jobs in it.
 class AvailabilityProfile {
  public:
   struct Period {
@@ -16,12 +17,12 @@ class AvailabilityProfile {
 
   AvailabilityProfile(const Inventory& inventory, Time now);
 
-  void book(const Placement& placement, Time from, Time until);
+  void book(NodeId node, Resources taken, Time from, Time until);
 
-  // What is free all the while.
+  // What stays free throughout the interval.
   Resources free(NodeId node, Time from, Time until) const;
 
-  // Each lasts until the next, and the last for ever.
+  // Each period lasts until the next one begins, and the last has no end.
   const std::vector<Period>& periods(NodeId node) const { return periods_[number(node)]; }
 
  private:

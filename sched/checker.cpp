@@ -102,6 +102,8 @@ Status check_assignment(const Request& request, const Node& node, const NodeAssi
   const std::uint64_t ranks = assignment.ranks;
   const std::uint64_t cpus = std::uint64_t{given.cores} * node.threads;
   const std::uint64_t cpus_used = ranks * std::max(request.cpus_per_rank(), 1U);
+  const auto gpus_used =
+      std::max<std::uint64_t>(request.gpus_per_node(), ranks * request.gpus_per_rank());
   const std::uint32_t each = request.ranks_per_node();
   const bool is_whole = given.cores == node.total.cores;
   const auto is_within = [&](std::uint64_t used, std::uint64_t units, std::uint32_t max_each) {
@@ -130,8 +132,8 @@ Status check_assignment(const Request& request, const Node& node, const NodeAssi
                request.memory_per_cpu() ||
            (request.oversubscribe() && is_whole),
        "memory"},
-      {given.gpus >= request.gpus_per_node() && given.gpus >= ranks * request.gpus_per_rank(),
-       "GPUs"},
+      {given.gpus >= gpus_used, "GPUs"},
+      {gpus_used == 0 || given.memory / gpus_used >= request.memory_per_gpu(), "memory"},
       {request.gpu_type().empty() || request.gpu_type() == node.gpu_type, "GPUs"}};
   for (const auto& [is_kept, what] : rules) {
     if (!is_kept) return fail("on {} it does not get the {} that it asked for", node.name, what);

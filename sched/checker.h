@@ -10,8 +10,8 @@ namespace ramify::sched {
 // What is free on a node, or nothing if the job may not use it at all.
 using FreeResources = std::function<std::optional<Resources>(NodeId)>;
 
-// Verifies a placement against the request as the user wrote it. It shares only the constraint's
-// parser with the search: it knows nothing of demands, shapes or pools.
+// Verifies a placement against the request as the user wrote it. This is an independent check of
+// the solver, with which it shares only the constraint parser.
 Status check_placement(const Inventory& inventory, const Request& request,
                        const Placement& placement, const FreeResources& free_on);
 

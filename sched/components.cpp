@@ -70,12 +70,10 @@ Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Req
 std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
                                                      const ResolvedRequest& resolved,
                                                      const NodeSet& nodes,
-                                                     const std::function<Resources(NodeId)>& free) {
+                                                     const ComponentCapacity& capacity) {
   std::vector<Component> components;
   for (const ResolvedRequest& component : resolved.components) {
-    const auto room = [&](NodeId node) {
-      return component.per_node.capacity(inventory[node], free(node));
-    };
+    const auto room = [&](NodeId node) { return capacity(component, node); };
     Candidates candidates{(nodes & component.eligible).where(room), room};
     if (!is_solvable(component, candidates)) return std::nullopt;
     components.push_back({&component, std::move(candidates)});
@@ -97,7 +95,7 @@ std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
     for (; next != order.end(); ++next) {
       auto placement = solve_sparing(inventory, **next, taken, {next + 1, order.end()});
       if (!placement) break;
-      for (const NodeAssignment& assignment : *placement) taken.insert(assignment.node);
+      taken |= nodes_of(inventory, *placement);
       placements[*next - components.data()] = std::move(*placement);
     }
     if (next == order.end()) return placements;
@@ -109,7 +107,10 @@ std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
 bool fits_disjoint(const Inventory& inventory, const ResolvedRequest& resolved,
                    const NodeSet& nodes) {
   return solve_disjoint(inventory, resolved, nodes,
-                        [&](NodeId node) { return inventory[node].total; })
+                        [&](const ResolvedRequest& component, NodeId node) {
+                          return component.per_node.capacity(inventory[node],
+                                                             inventory[node].total);
+                        })
       .has_value();
 }
 

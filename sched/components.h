@@ -5,24 +5,27 @@
 
 #include "sched/solver.h"
 
-// Jobs of several components. Such a job is one entry of the queue, and is placed whole or not at
-// all, so no two of them can each hold what the other waits for.
+// Heterogeneous jobs, which have several components. Such a job is one entry of the queue, and is
+// placed whole or not at all, so two of them cannot deadlock by each holding a part.
 namespace ramify::sched {
 
 inline constexpr std::size_t max_components = 128;
 
-// Its time limit is the shortest of theirs.
+// How many ranks of a component fit on a node.
+using ComponentCapacity = std::function<std::uint32_t(const ResolvedRequest&, NodeId)>;
+
+// The job's time limit is the shortest of its components' limits.
 Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Request& request,
                                            std::span<const Reservation> reservations);
 
-// A placement for each component, with no node in two of them. The search is not exact: it serves
+// A placement for each component, with no node in two of them. The search is not exact: it places
 // the components one by one, in several orders.
 std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
                                                      const ResolvedRequest& resolved,
                                                      const NodeSet& nodes,
-                                                     const std::function<Resources(NodeId)>& free);
+                                                     const ComponentCapacity& capacity);
 
-// Whether it would find one if those nodes ran nothing.
+// Whether solve_disjoint would succeed if `nodes` were idle.
 bool fits_disjoint(const Inventory& inventory, const ResolvedRequest& resolved,
                    const NodeSet& nodes);
 

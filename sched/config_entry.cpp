@@ -77,9 +77,9 @@ Setting ConfigEntry::take(std::string_view key) {
   return peek(key);
 }
 
-std::string ConfigEntry::text(std::string_view key, const std::string& otherwise) {
+std::string ConfigEntry::text(std::string_view key, const std::string& fallback) {
   const Setting setting = take(key);
-  return setting.value.empty() ? otherwise : setting.value;
+  return setting.value.empty() ? fallback : setting.value;
 }
 
 std::string ConfigEntry::choice(std::string_view key,
@@ -112,13 +112,13 @@ std::optional<std::uint64_t> ConfigEntry::size(std::string_view key) {
   return bytes.value_or(0) > 0 ? std::optional(*bytes) : std::nullopt;
 }
 
-std::optional<std::uint32_t> ConfigEntry::number(std::string_view key, std::uint32_t least,
-                                                 std::uint32_t most) {
+std::optional<std::uint32_t> ConfigEntry::number(std::string_view key, std::uint32_t min,
+                                                 std::uint32_t max) {
   const Setting setting = take(key);
   if (is_absent(setting)) return std::nullopt;
   const auto value = parse_number<std::uint32_t>(setting.value);
-  if (value >= least && value <= most) return value;
-  diagnostics_->error(setting, fmt::format("it must be a number from {} to {}", least, most));
+  if (value >= min && value <= max) return value;
+  diagnostics_->error(setting, fmt::format("it must be a number from {} to {}", min, max));
   return std::nullopt;
 }
 

@@ -14,23 +14,23 @@
 
 namespace ramify::sched {
 
-// What reading a configuration file has turned up. Reading goes on after an error, so that one
-// check shows them all.
+// The errors and warnings of a configuration file. Reading goes on after an error, so that one run
+// reports them all.
 struct Diagnostics {
   std::vector<std::string> errors;
   std::vector<std::string> warnings;
   std::vector<Setting> ignored;
-  std::set<std::string> seen;  // A DEFAULT line's faults would be found for each line after it.
+  std::set<std::string> seen;  // Keeps a DEFAULT line's errors from being repeated.
 
   void error(const Setting& setting, std::string_view what);
   void warn(const Setting& setting, std::string_view what);
 };
 
-// In lower case, and with one spelling for the keys that have two.
+// Returns the key in lower case, with an alias replaced by the main spelling.
 std::string canonical_key(std::string_view key);
 
 // The settings of one node or partition, over its defaults. Each getter takes a canonical key, and
-// gives nothing if that is absent or its value is wrong.
+// returns nothing if the key is absent or its value is wrong.
 class ConfigEntry {
  public:
   explicit ConfigEntry(Diagnostics& diagnostics) : diagnostics_(&diagnostics) {}
@@ -40,16 +40,16 @@ class ConfigEntry {
 
   Setting peek(std::string_view key) const;
   Setting take(std::string_view key);
-  std::string text(std::string_view key, const std::string& otherwise = "");
+  std::string text(std::string_view key, const std::string& fallback = "");
   std::string choice(std::string_view key, std::initializer_list<std::string_view> choices);
   bool yes(std::string_view key);
   TimeLimit time_limit(std::string_view key);
 
-  // For these two, UNLIMITED is the same as absent.
+  // For size() and number(), UNLIMITED is the same as absent.
   std::optional<std::uint64_t> size(std::string_view key);
   std::optional<std::uint32_t> number(
-      std::string_view key, std::uint32_t least,
-      std::uint32_t most = std::numeric_limits<std::uint32_t>::max());
+      std::string_view key, std::uint32_t min,
+      std::uint32_t max = std::numeric_limits<std::uint32_t>::max());
 
   // Records the keys that no getter has asked for.
   void record_ignored_keys();
@@ -60,6 +60,7 @@ class ConfigEntry {
   std::set<std::string, std::less<>> asked_;
 };
 
+// A number of GPUs, and their type if one is named.
 struct Gpus {
   std::uint32_t count;
   std::string type;
@@ -68,7 +69,7 @@ struct Gpus {
 // "4", "a100:4", "gpu", "gpu:4", "gpu:a100" or "gpu:a100:4".
 Result<Gpus> parse_gpus(std::string_view text);
 
-// A generic resource that is no GPU.
+// A generic resource other than GPUs.
 struct Gres {
   std::string name;  // With its type, if it has one.
   std::uint64_t amount;

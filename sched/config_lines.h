@@ -12,6 +12,7 @@ namespace ramify::sched {
 
 using FileReader = std::function<Result<std::string>(const std::filesystem::path&)>;
 
+// One KEY=VALUE.
 struct Setting {
   std::string key;  // As it was written.
   std::string value;
@@ -20,10 +21,10 @@ struct Setting {
 
 struct ConfigLine {
   std::vector<Setting> settings;
-  std::string error;  // If the line does not end after them: the place, and what is wrong.
+  std::string error;  // A syntax error after those settings, with its location.
 };
 
-// The lines that say something, with those of included files in their places.
+// Returns the lines that are not blank or comments, with each Include expanded in place.
 Result<std::vector<ConfigLine>> read_config_lines(const std::filesystem::path& path,
                                                   const FileReader& read);
 

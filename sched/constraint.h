@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 
+// The parser of Slurm's --constraint expressions.
 namespace ramify::sched {
 
 inline constexpr std::size_t max_constraint_length = 8192;
@@ -14,11 +15,11 @@ inline constexpr std::size_t max_constraint_depth = 32;
 inline constexpr std::size_t max_counts = 64;
 inline constexpr std::size_t max_alternatives = 1024;  // The product of all matching ORs.
 
-// Something that is true or false of one node: a feature, or parts that are joined left to right.
+// A condition on one node: a feature, or parts that are combined from left to right.
 struct Term {
   std::string text;  // As it was written.
   std::vector<Term> parts;
-  bool after_or = false;  // How it is joined to the parts before it.
+  bool after_or = false;  // It is joined to the parts before it by '|', not '&'.
 };
 
 struct Count {
@@ -26,19 +27,19 @@ struct Count {
   std::uint32_t nodes;
 };
 
-// All of these must hold.
+// A parsed constraint. All of its conditions must hold.
 struct Constraint {
-  std::vector<Term> every;  // Of every node.
+  std::vector<Term> every;  // Each holds on every node.
 
-  // [a|b]: one of the terms holds of every node.
+  // [a|b]: Slurm's matching OR. One of the terms holds on every node.
   std::vector<std::vector<Term>> choices;
 
-  // a*2: of so many nodes. If there are several, a node counts for one of them only, and every node
-  // must match some.
+  // a*2: the term holds on that many nodes. With several counts, each node counts toward only
+  // one, and must match at least one.
   std::vector<Count> counts;
 };
 
-// An error shows the text with a caret under the fault and, where it can, what was meant.
+// An error shows the text with a caret under the fault and, where it can, a correction.
 Result<Constraint> parse_constraint(std::string_view text);
 
 // The constraint's conditions, each as text that can stand alone or be joined to others by '&'.

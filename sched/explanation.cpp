@@ -66,7 +66,7 @@ Explanation explain(const SchedulerInput& input, std::size_t index) {
   const std::vector<Pass::BackfillReservation> backfills = pass.backfills();
   found.decision = pass.decide(input.queue[index]);
   // What it is planned on may be reserved for now, and then go to another job first.
-  for (const NodeAssignment& assignment : found.decision.placement) wanted.insert(assignment.node);
+  wanted |= nodes_of(inventory, found.decision.placement);
   const Time relevant_until = std::max(end, found.decision.start);
   for (const Pass::BackfillReservation& backfill : backfills) {
     if (backfill.from < relevant_until && !(backfill.nodes & wanted).empty())

@@ -1,17 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <vector>
 
 #include "sched/solver.h"
 
+// The input and the output of a scheduling pass.
 namespace ramify::sched {
 
 enum class JobId : std::uint32_t {};
 
+// Why a job is pending.
 enum class Reason {
-  none,  // It starts.
+  none,  // The job starts now.
   resources,
   priority,
   reservation,
@@ -19,12 +22,13 @@ enum class Reason {
   throttle,
 };
 
+// The scheduler's decision on one pending job.
 struct Decision {
   Reason reason = Reason::none;
-  Time start = never;  // For a job that waits: if every job runs to its limit. Never if unplanned.
+  Time start = never;  // Supposes that jobs run to their limits. `never` if there is no plan.
   Time end = never;
   Placement placement;
-  std::vector<Placement> by_component;  // The same, divided. Empty unless the job has components.
+  std::vector<Placement> by_component;  // The placement of each component, if the job has any.
 };
 
 struct RunningJob {
@@ -39,14 +43,14 @@ struct PendingJob {
   std::int32_t priority = 0;
   JobId array{};
 
-  // Its outcome in the pass before. Without that, a job that is backfilled may change which nodes
-  // are chosen for this one, and so delay a third that stands between the two.
+  // The decision of the previous pass, whose nodes are kept if they still serve. Otherwise a
+  // backfilled job could change the nodes chosen for this job, and so delay a third one.
   const Decision* previous = nullptr;
 };
 
 inline constexpr std::size_t default_backfill_depth = 64;
 
-// All that the scheduler is told.
+// Everything that a pass reads. The scheduler keeps no state and does no I/O.
 struct SchedulerInput {
   const Inventory& inventory;
   Time now;
@@ -56,14 +60,19 @@ struct SchedulerInput {
   std::vector<PendingJob> queue;             // By priority, then age. None is held or dependent.
   std::map<JobId, std::uint32_t> throttles;  // How many more tasks of each array may run.
 
-  // So many waiting jobs get a start time and nodes. Each of the others holds all that it could
-  // use.
+  // This many pending jobs get a start time and nodes. Each later one blocks every node that it
+  // could use.
   std::size_t backfill_depth = default_backfill_depth;
+
+  // The cores that no running job holds in each socket of a node. If this is set, a job with
+  // --ntasks-per-socket starts only where NodeRequirement::choose_sockets can obey it.
+  std::function<SocketCores(NodeId)> free_cores;
 };
 
 // A job with no time limit is taken to last this long, so that others can be planned behind it.
 inline constexpr std::chrono::years horizon{100};
 
+// Whether a planned time is real, and not a result of waiting for a job with no time limit.
 inline bool is_foreseeable(Time time, Time now) { return time < now + horizon / 2; }
 
 }  // namespace ramify::sched

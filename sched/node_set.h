@@ -10,9 +10,9 @@
 
 namespace ramify::sched {
 
-enum class NodeId : std::uint32_t {};  // Lower ones are used first.
+enum class NodeId : std::uint32_t {};  // The scheduler prefers lower ids.
 
-// A bit for each node. Sets that meet in an operation must be made for the same number of nodes.
+// A set of nodes, as a bitmap. Both operands of an operation must come from the same inventory.
 class NodeSet {
  public:
   class Iterator {

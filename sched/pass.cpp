@@ -19,7 +19,8 @@ Pass::Pass(const SchedulerInput& input, PassMode mode)
   for (const RunningJob& job : input.running) {
     // One that is past its limit is being ended.
     const Time end = std::clamp<Time>(job.end, now_ + Duration(1), now_ + horizon);
-    profile_.book(*job.placement, now_, end);
+    for (const NodeAssignment& held : *job.placement)
+      profile_.book(held.node, held.resources, now_, end);
     next_release_ = std::min(next_release_, end);
   }
   for (const Reservation& reservation : input.reservations) {
@@ -49,7 +50,7 @@ Decision Pass::decide(const PendingJob& job) {
       decision.placement = job.previous->placement;
       decision.by_component = job.previous->by_component;
     }
-    book(job.id, decision);
+    book(job, decision);
     if (throttle != throttles_.end()) --throttle->second;
   }
   return decision;
@@ -68,7 +69,9 @@ Decision Pass::place_components(const ResolvedRequest& resolved, const NodeSet& 
   const Time end = end_of(resolved, start);
   auto placements = solve_disjoint(
       inventory_, resolved, nodes - blocked_against(end) - reserved_against(resolved, start, end),
-      [&](NodeId node) { return profile_.free(node, start, end); });
+      [&](const ResolvedRequest& component, NodeId node) {
+        return capacity(component, node, start, end);
+      });
   if (!placements) return {};
   Decision decision{.start = start, .end = end, .by_component = std::move(*placements)};
   for (const Placement& each : decision.by_component)
@@ -140,22 +143,43 @@ bool Pass::can_keep(const ResolvedRequest& resolved, const Decision& previous,
              : std::ranges::equal(resolved.components, previous.by_component, still_fits);
 }
 
-void Pass::book(JobId job, const Decision& decision) {
+void Pass::book(const PendingJob& job, const Decision& decision) {
   const Time end = std::min<Time>(decision.end, decision.start + horizon);
-  profile_.book(decision.placement, decision.start, end);
+  const std::vector<ResolvedRequest>& components = job.resolved->components;
+  if (components.empty()) book_nodes(*job.resolved, decision.placement, decision.start, end);
+  for (std::size_t i = 0; i < components.size(); ++i)
+    book_nodes(components[i], decision.by_component[i], decision.start, end);
   if (decision.start == now_) {
     next_release_ = std::min(next_release_, end);
-    for (const NodeAssignment& assignment : decision.placement) {
-      if (profile_.periods(assignment.node).front().free.cores == 0)
-        available_.erase(assignment.node);
-    }
-    return;
+  } else {
+    ++planned_backfills_;
+    backfills_.push_back({job.id, nodes_of(inventory_, decision.placement), decision.start});
   }
-  ++planned_backfills_;
-  BackfillReservation& backfill =
-      backfills_.emplace_back(BackfillReservation{job, inventory_.none(), decision.start});
-  for (const NodeAssignment& assignment : decision.placement)
-    backfill.nodes.insert(assignment.node);
+}
+
+void Pass::book_nodes(const ResolvedRequest& resolved, const Placement& placement, Time start,
+                      Time end) {
+  for (auto [node, ranks, resources] : placement) {
+    const Node& hardware = inventory_[node];
+    if (start > now_ && needs_sockets(resolved, node)) resources.cores = hardware.total.cores;
+    profile_.book(node, resources, start, end);
+    if (start > now_) continue;
+    if (profile_.periods(node).front().free.cores == 0) available_.erase(node);
+    if (!input_.free_cores || hardware.sockets == 1) continue;
+    SocketCores left = free_cores(node);
+    const SocketCores taken = resolved.per_node.choose_sockets(hardware, ranks, left);
+    std::ranges::transform(left, taken, left.begin(), std::minus());
+    free_cores_[node] = std::move(left);
+  }
+}
+
+bool Pass::needs_sockets(const ResolvedRequest& resolved, NodeId node) const {
+  return resolved.per_node.limits_sockets(inventory_[node]) && input_.free_cores;
+}
+
+SocketCores Pass::free_cores(NodeId node) const {
+  const auto changed = free_cores_.find(node);
+  return changed == free_cores_.end() ? input_.free_cores(node) : changed->second;
 }
 
 // A node that is reserved against the job is not claimed. Whatever starts there now must end before
@@ -184,10 +208,12 @@ void Pass::block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet
 
 Reason Pass::find_reason(const ResolvedRequest& resolved, const NodeSet& usable) const {
   const auto fits_in = [&](NodeSet nodes) {
-    const auto free = [&](NodeId node) { return profile_.free(node, now_, now_); };
+    const auto room_now = [&](const ResolvedRequest& each, NodeId node) {
+      return capacity(each, node, now_, now_);
+    };
     if (!resolved.components.empty())
-      return solve_disjoint(inventory_, resolved, nodes, free).has_value();
-    const auto room = [&](NodeId node) { return capacity(resolved, node, now_, now_); };
+      return solve_disjoint(inventory_, resolved, nodes, room_now).has_value();
+    const auto room = [&](NodeId node) { return room_now(resolved, node); };
     return is_solvable(resolved, {std::move(nodes), room});
   };
   const NodeSet reserved =
@@ -200,7 +226,12 @@ Reason Pass::find_reason(const ResolvedRequest& resolved, const NodeSet& usable)
 
 std::uint32_t Pass::capacity(const ResolvedRequest& resolved, NodeId node, Time start,
                              Time until) const {
-  return resolved.per_node.capacity(inventory_[node], profile_.free(node, start, until));
+  const Node& hardware = inventory_[node];
+  const Resources free = profile_.free(node, start, until);
+  if (!needs_sockets(resolved, node)) return resolved.per_node.capacity(hardware, free);
+  if (start == now_) return resolved.per_node.capacity(hardware, free, free_cores(node));
+  // Which cores will be free later is not known, so the job is planned on idle nodes only.
+  return free.cores < hardware.total.cores ? 0 : resolved.per_node.capacity(hardware, free);
 }
 
 Time Pass::end_of(const ResolvedRequest& resolved, Time start) const {

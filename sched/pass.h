@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -9,14 +10,14 @@
 
 namespace ramify::sched {
 
-// With `starts_only`, a job that waits is said to wait by priority, unless more is known for free.
+// With `starts_only`, a pending job's reason is Priority unless a better one costs nothing to find.
 enum class PassMode { starts_only, with_reasons };
 
-// One walk down the queue. A job starts if it fits beside the running jobs and the plans of all
-// ahead of it, so none is delayed by one behind it.
+// One scheduling pass over the queue, with conservative backfill. A job starts if it fits beside
+// the running jobs and the planned starts of all jobs ahead of it, so it delays none of them.
 class Pass {
  public:
-  // Nodes that a job ahead has been given, or waits for.
+  // Nodes that are kept for a pending job from some time on.
   struct BackfillReservation {
     JobId job;
     NodeSet nodes;
@@ -30,7 +31,7 @@ class Pass {
 
   bool has_free_cores() const { return !available_.empty(); }
 
-  // These change nothing. They answer for a job that would come next.
+  // These queries answer for a job that would come next in the queue.
   std::optional<Placement> place_now(const ResolvedRequest& resolved) const;
   Decision place_components(const ResolvedRequest& resolved, const NodeSet& nodes,
                             Time start) const;
@@ -48,7 +49,11 @@ class Pass {
   Decision backfill_reserve(const PendingJob& job);
   bool can_keep(const ResolvedRequest& resolved, const Decision& previous,
                 const Decision& fresh) const;
-  void book(JobId job, const Decision& decision);
+  void book(const PendingJob& job, const Decision& decision);
+  void book_nodes(const ResolvedRequest& resolved, const Placement& placement, Time start,
+                  Time end);
+  bool needs_sockets(const ResolvedRequest& resolved, NodeId node) const;
+  SocketCores free_cores(NodeId node) const;
   void block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet& usable);
   Reason find_reason(const ResolvedRequest& resolved, const NodeSet& usable) const;
 
@@ -59,19 +64,22 @@ class Pass {
   AvailabilityProfile profile_;
   NodeSet available_;  // In service, and with a core free now.
   NodeSet reserved_forever_;
-  Time next_release_ = never;  // Before it, no job that waits can start.
+  Time next_release_ = never;  // No pending job can start before this time.
 
-  std::size_t planned_ = 0;
+  std::size_t planned_ = 0;  // Jobs that count toward the backfill depth.
   std::vector<BackfillReservation> backfills_;
-  std::size_t planned_backfills_ = 0;  // The claims follow them.
-  NodeSet blocked_;
+  std::size_t planned_backfills_ = 0;  // Those with a start time. They come first in backfills_.
+  NodeSet blocked_;  // Kept from blocked_from_ on, for the jobs beyond the backfill depth.
   Time blocked_from_ = never;
 
   std::map<JobId, std::uint32_t> throttles_;
-  std::unordered_map<const ResolvedRequest*, Reason> unplanned_;  // Their like fares no better.
+  std::unordered_map<NodeId, SocketCores> free_cores_;  // Of nodes where this pass started a job.
+
+  // Requests that got no start time in this pass. Later identical requests are skipped.
+  std::unordered_map<const ResolvedRequest*, Reason> unplanned_;
 };
 
-// The outcomes, in the order of the queue. With `starts_only` they end when the cluster is full.
+// Returns decisions in queue order. With `starts_only`, the list ends once the cluster is full.
 std::vector<Decision> schedule(const SchedulerInput& input, PassMode mode);
 
 }  // namespace ramify::sched

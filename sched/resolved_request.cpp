@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/layout.h"
-#include "base/size.h"
 #include "base/text.h"
 #include "sched/components.h"
 #include "sched/constraint.h"
@@ -45,12 +44,16 @@ class Resolver {
            std::span<const Reservation> reservations, Preference preference, bool overcommit)
       : inventory_(inventory), request_(request), resolved_{.request = request} {
     read_partition();
-    read_per_node(overcommit);
+    auto per_node = NodeRequirement::make(request, *resolved_.partition, overcommit);
+    if (!per_node) throw Error(per_node.error());
+    resolved_.per_node = std::move(*per_node);
+    resolved_.ranks = request.ranks();
     read_hosts(reservations);
     read_constraint(request.constraint(), "--constraint");
     if (preference == Preference::required) read_constraint(request.prefer(), "--prefer");
     count_nodes();
-    filter_by_size();
+    for (auto& [text, holds] : resolved_.per_node.conditions())
+      filter_if_any_fails(std::move(text), holds);
     filter_by_min_ranks();
     keep_feasible_pools();
   }
@@ -97,46 +100,6 @@ class Resolver {
     if (partition.max_time && (!limit || limit > partition.max_time)) {
       refuse("--time {} is over the limit of partition {}, which is {}", format_time_limit(limit),
              partition.name, format_time_limit(partition.max_time));
-    }
-    if (const auto most = partition.max_memory_per_node;
-        most && request_.memory_per_node() > most) {
-      refuse("--mem {} is over the limit of partition {}, which is {}",
-             format_size(request_.memory_per_node()), partition.name, format_size(most));
-    }
-  }
-
-  void read_per_node(bool overcommit) {
-    const Partition& partition = *resolved_.partition;
-    const bool has_memory =
-        request_.memory_per_node() > 0 || request_.memory_per_cpu() > 0 || request_.all_memory();
-    const auto ceiling = [](std::uint32_t stated) {
-      return stated > 0 ? stated : max_ranks_per_host;
-    };
-    if (request_.memory_per_node() > 0 && request_.memory_per_cpu() > 0) {
-      refuse("--mem and --mem-per-cpu exclude each other");
-    }
-    NodeRequirement& per_node = resolved_.per_node = {
-        .cpus_per_rank = std::max(request_.cpus_per_rank(), 1U),
-        .gpus_per_node = request_.gpus_per_node(),
-        .gpus_per_rank = request_.gpus_per_rank(),
-        .memory_per_node = has_memory ? request_.memory_per_node() : partition.memory_per_node,
-        .memory_per_cpu = has_memory ? request_.memory_per_cpu() : partition.memory_per_cpu,
-        .ranks_per_core = ceiling(request_.ranks_per_core()),
-        .ranks_per_socket = ceiling(request_.ranks_per_socket()),
-        .threads_per_core = ceiling(request_.threads_per_core()),
-        .min_cpus = request_.min_cpus(),
-        .all_memory = request_.all_memory(),
-        .exclusive = request_.exclusive() || partition.exclusive || overcommit,
-        .overcommit = overcommit};
-    if (per_node.memory_per_node > 0) per_node.memory_per_cpu = 0;
-    if (partition.max_memory_per_node > 0) per_node.max_memory = partition.max_memory_per_node;
-    resolved_.ranks = request_.ranks();
-    if (request_.ranks_per_node() > max_ranks_per_host) {
-      refuse("a node takes at most {} ranks", max_ranks_per_host);
-    }
-    if (request_.ranks_per_node() > 0) per_node.max_ranks = request_.ranks_per_node();
-    if (resolved_.ranks == 0) {
-      per_node.min_ranks = per_node.max_ranks = std::max(request_.ranks_per_node(), 1U);
     }
   }
 
@@ -216,54 +179,11 @@ class Resolver {
     resolved_.min_nodes = least;
     resolved_.max_nodes =
         std::min({most, partition.max_nodes, resolved_.ranks > 0 ? resolved_.ranks : most});
-    resolved_.wants_max_nodes = is_stated || (resolved_.per_node.overcommit && resolved_.ranks > 0);
+    resolved_.wants_max_nodes =
+        is_stated || (resolved_.per_node.overcommits() && resolved_.ranks > 0);
     const bool spreads = resolved_.wants_max_nodes || !resolved_.required.empty() ||
                          request_.ranks_per_node() > 0 || request_.exclusive();
     resolved_.fills_nodes = request_.pack() || !spreads;
-  }
-
-  void filter_by_size() {
-    const NodeRequirement& per_node = resolved_.per_node;
-    const std::uint64_t cpus = std::max<std::uint64_t>(
-        std::uint64_t{per_node.min_ranks} * per_node.cpus_per_rank, per_node.min_cpus);
-    const std::uint64_t gpus = std::max<std::uint64_t>(
-        per_node.gpus_per_node, std::uint64_t{per_node.min_ranks} * per_node.gpus_per_rank);
-    if (cpus > 1 && !per_node.overcommit) {
-      filter_if_any_fails("with " + count_of(cpus, "CPU"),
-                          [&](const Node& node) { return node.cpus() >= cpus; });
-    }
-    if (request_.min_sockets() > 0 || request_.min_cores_per_socket() > 0) {
-      filter_if_any_fails("with the sockets and cores asked for", [&](const Node& node) {
-        return node.sockets >= request_.min_sockets() &&
-               node.total.cores / node.sockets >= request_.min_cores_per_socket();
-      });
-    }
-    for (const auto& wanted : request_.gres()) {
-      filter_if_any_fails(
-          fmt::format("with {}:{}", wanted.name(), wanted.amount()),
-          [&](const Node& node) { return node.has_gres(wanted.name(), wanted.amount()); });
-    }
-    if (request_.ranks_per_core() + request_.ranks_per_socket() + request_.threads_per_core() > 0) {
-      filter_if_any_fails("with cores enough, at so few threads or ranks for each",
-                          [&](const Node& node) {
-                            NodeRequirement bare = per_node;
-                            bare.memory_per_node = bare.memory_per_cpu = bare.gpus_per_node =
-                                bare.gpus_per_rank = 0;
-                            return bare.capacity(node, node.total) > 0;
-                          });
-    }
-    if (gpus > 0) {
-      filter_if_any_fails("with " + count_of(gpus, "GPU"),
-                          [&](const Node& node) { return node.total.gpus >= gpus; });
-    }
-    if (const std::string& type = request_.gpu_type(); !type.empty()) {
-      filter_if_any_fails("with GPUs of the type " + quote(type),
-                          [&](const Node& node) { return node.gpu_type == type; });
-    }
-    filter_if_any_fails(fmt::format("with {} of memory{}",
-                                    format_size(per_node.memory_per_node + per_node.memory_per_cpu),
-                                    per_node.memory_per_cpu > 0 ? " for each CPU" : ""),
-                        [&](const Node& node) { return per_node.capacity(node, node.total) > 0; });
   }
 
   // "-N 2 -n 48" on nodes of at most 32 CPUs has no use for one with room for fewer than 16 ranks.
@@ -277,8 +197,9 @@ class Resolver {
     }
     const std::uint64_t elsewhere = most_room * (resolved_.max_nodes - 1);
     if (resolved_.ranks <= elsewhere || resolved_.ranks > elsewhere + most_room) return;
-    per_node.min_ranks = static_cast<std::uint32_t>(resolved_.ranks - elsewhere);
-    filter_if_any_fails("with room for " + count_of(per_node.min_ranks, "rank"), room_of);
+    const auto min_ranks = static_cast<std::uint32_t>(resolved_.ranks - elsewhere);
+    per_node.set_min_ranks(min_ranks);
+    filter_if_any_fails("with room for " + count_of(min_ranks, "rank"), room_of);
   }
 
   // A waiting job holds the nodes in its pools, so these have none that it could not use.
@@ -369,7 +290,7 @@ std::unique_ptr<ResolvedRequest> resolve_preferred(const Inventory& inventory,
   }
   try {
     Resolver both(inventory, resolved.request, reservations, Resolver::Preference::required,
-                  resolved.per_node.overcommit);
+                  resolved.per_node.overcommits());
     return both.is_feasible() ? std::make_unique<ResolvedRequest>(both.take_result()) : nullptr;
   } catch (const Error&) {
     return nullptr;
@@ -423,8 +344,8 @@ std::string describe_need(const ResolvedRequest& resolved) {
                           : count_of(resolved.min_nodes, "node");
   if (resolved.ranks == 0) return nodes;
   std::string ranks = count_of(resolved.ranks, "rank");
-  if (resolved.per_node.cpus_per_rank > 1) {
-    ranks += fmt::format(" of {} CPUs", resolved.per_node.cpus_per_rank);
+  if (resolved.request.cpus_per_rank() > 1) {
+    ranks += fmt::format(" of {} CPUs", resolved.request.cpus_per_rank());
   }
   if (resolved.wants_max_nodes) return fmt::format("{} on {}", ranks, nodes);
   return resolved.min_nodes > 1 ? fmt::format("{} on at least {}", ranks, nodes) : ranks;

@@ -6,12 +6,9 @@
 #include <vector>
 
 #include "sched/inventory.h"
-#include "sched/messages.pb.h"
 #include "sched/node_requirement.h"
 
 namespace ramify::sched {
-
-using Request = proto::ResourceRequest;
 
 // Nodes that only the jobs which name the reservation may use, from `start` until `end`.
 struct Reservation {
@@ -21,36 +18,37 @@ struct Reservation {
   Time end;
 };
 
+// A feature count, such as "gpu*2": the job needs `count` of `nodes`.
 struct Quota {
   NodeSet nodes;
   std::uint32_t count;
 };
 
-// A request in the terms of one inventory, ready for the search.
+// A request with its names and defaults resolved against one inventory: the solver's input.
 struct ResolvedRequest {
   Request request;
   const Partition* partition = nullptr;
   TimeLimit time_limit;
 
   NodeRequirement per_node;
-  std::uint32_t ranks = 0;  // In all. If 0, every node gets shape.least_ranks.
+  std::uint32_t ranks = 0;  // The total. If it is 0, each node gets --ntasks-per-node, or one.
   std::uint32_t min_nodes = 1;
   std::uint32_t max_nodes = 1;
-  bool wants_max_nodes = false;
-  bool fills_nodes = false;  // Rather than spreading its ranks evenly.
+  bool wants_max_nodes = false;  // Take as many nodes of the range as are free.
+  bool fills_nodes = false;      // Fill each node in turn, rather than spread the ranks.
 
-  NodeSet required;
-  std::vector<NodeSet> pools;  // All its nodes come from one of these.
-  std::vector<Quota> quotas;   // Each node serves at most one.
-  NodeSet eligible;            // The pools together.
+  NodeSet required;            // From --nodelist.
+  std::vector<NodeSet> pools;  // One per alternative of "[a|b]". One pool gives all nodes.
+  std::vector<Quota> quotas;   // Each node counts toward at most one.
+  NodeSet eligible;            // The union of the pools.
 
-  std::unique_ptr<ResolvedRequest> preferred;
+  std::unique_ptr<ResolvedRequest> preferred;  // The same request with --prefer required.
 
-  // If it has any, they are what is searched for, and the rest only sums them up.
+  // For a heterogeneous job the solver places these, and the fields above only summarize them.
   std::vector<ResolvedRequest> components;
 };
 
-// One requirement, and the nodes that are left after it and all before it.
+// One requirement, and how many nodes meet both it and all earlier ones.
 struct FilterStep {
   std::string requirement;
   std::uint32_t left;
@@ -60,18 +58,18 @@ struct FilterStep {
 Result<ResolvedRequest> resolve_request(const Inventory& inventory, const Request& request,
                                         std::span<const Reservation> reservations = {});
 
-// Of a list such as "short,long", leaves the first partition that could run the request.
+// Replaces a list of partitions, such as "short,long", by the first that could run the request.
 void normalize_request(const Inventory& inventory, Request& request,
                        std::span<const Reservation> reservations = {});
 
-// How a request's requirements narrow the nodes down. Empty if it is malformed or has components.
+// Lists how each requirement narrows the nodes. Empty for a malformed or heterogeneous request.
 std::vector<FilterStep> list_filters(const Inventory& inventory, const Request& request,
                                      std::span<const Reservation> reservations);
 
 // "8 ranks on 2 to 4 nodes".
 std::string describe_need(const ResolvedRequest& resolved);
 
-// A line for each, indented.
+// Returns an indented line for each step.
 std::string format_filters(std::span<const FilterStep> filters);
 
 }  // namespace ramify::sched

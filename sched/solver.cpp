@@ -218,6 +218,12 @@ Placement distribute_ranks(const Inventory& inventory, const ResolvedRequest& re
 
 }  // namespace
 
+NodeSet nodes_of(const Inventory& inventory, const Placement& placement) {
+  NodeSet nodes = inventory.none();
+  for (const NodeAssignment& assignment : placement) nodes.insert(assignment.node);
+  return nodes;
+}
+
 std::optional<Placement> solve(const Inventory& inventory, const ResolvedRequest& resolved,
                                const Candidates& candidates) {
   if (resolved.preferred) {

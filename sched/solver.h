@@ -6,9 +6,10 @@
 
 #include "sched/resolved_request.h"
 
+// Node selection: which nodes a request gets, and how many ranks go on each.
 namespace ramify::sched {
 
-// What a job has of one node.
+// The ranks and resources that a job has on one node.
 struct NodeAssignment {
   NodeId node;
   std::uint32_t ranks;
@@ -17,8 +18,11 @@ struct NodeAssignment {
   bool operator==(const NodeAssignment&) const = default;
 };
 
-using Placement = std::vector<NodeAssignment>;  // In the order of the file.
+using Placement = std::vector<NodeAssignment>;  // In the order of the configuration file.
 
+NodeSet nodes_of(const Inventory& inventory, const Placement& placement);
+
+// The nodes that the solver may choose from.
 struct Candidates {
   NodeSet nodes;
   std::function<std::uint32_t(NodeId)> capacity;  // In ranks.
@@ -27,14 +31,14 @@ struct Candidates {
   std::optional<NodeSet> first_choice;
 };
 
-// Exact: it finds a placement if there is one. Lighter nodes come first.
+// Finds a placement whenever one exists. It prefers nodes of lower Weight.
 std::optional<Placement> solve(const Inventory& inventory, const ResolvedRequest& resolved,
                                const Candidates& candidates);
 
-// Whether `solve` would find one, which is quicker to tell.
+// Whether solve() would succeed. This is faster than calling it.
 bool is_solvable(const ResolvedRequest& resolved, const Candidates& candidates);
 
-// All of these nodes, as if they ran nothing. It refers to the inventory and the demand.
+// Offers `nodes` as if they were idle. The result refers to `inventory` and `resolved`.
 Candidates idle_candidates(const Inventory& inventory, const ResolvedRequest& resolved,
                            NodeSet nodes);
 

@@ -65,6 +65,7 @@ class SuggestionSearch {
     lower_count("--gpus-per-rank", request_.gpus_per_rank(), &Request::set_gpus_per_rank);
     lower_size("--mem", request_.memory_per_node(), &Request::set_memory_per_node);
     lower_size("--mem-per-cpu", request_.memory_per_cpu(), &Request::set_memory_per_cpu);
+    lower_size("--mem-per-gpu", request_.memory_per_gpu(), &Request::set_memory_per_gpu);
   }
 
   void try_looser() {

@@ -7,9 +7,10 @@
 
 #include "base/duration.h"
 
+// The scheduler's clock, and time limits in Slurm's notation.
 namespace ramify::sched {
 
-// By the wall clock, since jobs and reservations outlive a controller.
+// This is the wall clock, since jobs and reservations outlive a controller.
 using Time = std::chrono::sys_time<Duration>;
 inline constexpr Time never = Time::max();
 

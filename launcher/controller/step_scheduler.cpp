@@ -163,19 +163,19 @@ Result<bool> StepScheduler::place_component(const sched::Request& wanted, bool o
   }
 
   // Where its nodes differ in this, only their parts tell.
-  const sched::NodeRequirement& shape = resolved->per_node;
-  const bool is_alike = step.nodes().empty() || step.gpus_per_rank() == shape.gpus_per_rank;
-  step.set_gpus_per_rank(is_alike ? shape.gpus_per_rank : 0);
-  const bool names_gpus = shape.gpus_per_rank + shape.gpus_per_node > 0;
+  const sched::Request& shape = resolved->request;
+  const bool is_alike = step.nodes().empty() || step.gpus_per_rank() == shape.gpus_per_rank();
+  step.set_gpus_per_rank(is_alike ? shape.gpus_per_rank() : 0);
+  const bool names_gpus = shape.gpus_per_rank() + shape.gpus_per_node() > 0;
   for (auto [node, ranks, resources] : *placement) {
     // Even a step that takes all the CPUs sees only as many GPUs as it names.
-    if (shape.gpus_per_node > 0)
-      resources.gpus = std::max(shape.gpus_per_node, ranks * shape.gpus_per_rank);
+    if (shape.gpus_per_node() > 0)
+      resources.gpus = std::max(shape.gpus_per_node(), ranks * shape.gpus_per_rank());
     proto::NodeAllocation& part = *step.add_nodes() = job_.nodes(static_cast<int>(node));
     part.set_ranks(ranks);
     const proto::ResourceSet own = pool_.choose(node, resources);
     if (step.holds_cpus()) *part.mutable_resources()->mutable_cpus() = own.cpus();
-    part.set_gpus_per_rank(shape.gpus_per_rank);
+    part.set_gpus_per_rank(shape.gpus_per_rank());
     part.set_holds_gpus(step.holds_cpus() && names_gpus);
     if (part.holds_gpus()) {
       *part.mutable_resources()->mutable_gpus() = own.gpus();

@@ -32,9 +32,11 @@ struct TestRequest {
   std::uint32_t max_nodes = 0;
   std::uint32_t ranks = 0;
   std::uint32_t ranks_per_node = 0;
+  std::uint32_t ranks_per_socket = 0;
   std::uint32_t cpus = 0;
-  std::uint64_t memory = 0;  // Both in mebibytes.
+  std::uint64_t memory = 0;  // All three are in mebibytes.
   std::uint64_t memory_per_cpu = 0;
+  std::uint64_t memory_per_gpu = 0;
   std::uint32_t gpus = 0;
   std::uint32_t gpus_per_rank = 0;
   std::string gpu_type;
@@ -54,9 +56,11 @@ struct TestRequest {
     request.set_max_nodes(max_nodes);
     request.set_ranks(ranks);
     request.set_ranks_per_node(ranks_per_node);
+    request.set_ranks_per_socket(ranks_per_socket);
     request.set_cpus_per_rank(cpus);
     request.set_memory_per_node(memory << 20U);
     request.set_memory_per_cpu(memory_per_cpu << 20U);
+    request.set_memory_per_gpu(memory_per_gpu << 20U);
     request.set_gpus_per_node(gpus);
     request.set_gpus_per_rank(gpus_per_rank);
     request.set_gpu_type(gpu_type);
@@ -72,12 +76,10 @@ struct TestRequest {
 };
 
 inline std::string hosts_in(const Inventory& inventory, const Placement& placement) {
-  NodeSet nodes = inventory.none();
-  for (const NodeAssignment& assignment : placement) nodes.insert(assignment.node);
-  return inventory.fold(nodes);
+  return inventory.fold(nodes_of(inventory, placement));
 }
 
-// A Situation, and all that it points to. Jobs are numbered from 1 as they are added.
+// A SchedulerInput, and all that it points to. Jobs are numbered from 1 as they are added.
 class TestCluster {
  public:
   static constexpr Time now{1'000'000h};

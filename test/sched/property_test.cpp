@@ -12,7 +12,7 @@ using Mask = std::uint32_t;  // A bit for each node, by its place in the file.
 
 constexpr int clusters_per_case = 4;
 
-// RapidCheck draws only a seed for each trial: drawing every number takes longer than the
+// RapidCheck draws only a seed for each case: drawing every number takes longer than the
 // scheduler.
 std::mt19937 generator;
 void seed_generator() {
@@ -58,6 +58,8 @@ class RandomRequest {
     if (one_in(5)) wanted_.cpus = pick(2, 3);
     if (one_in(3)) (one_in(2) ? wanted_.memory : wanted_.memory_per_cpu) = pick(1, 4);
     if (one_in(6)) (one_in(2) ? wanted_.gpus : wanted_.gpus_per_rank) = 1;
+    if (wanted_.memory + wanted_.memory_per_cpu == 0 && one_in(2))
+      wanted_.memory_per_gpu = pick(1, 8);
     if (one_in(5)) wanted_.hosts = random_host(required_);
     if (one_in(6)) wanted_.hosts += "," + random_host(required_);
     if (one_in(6)) wanted_.excluded = random_host(excluded_);
@@ -151,9 +153,10 @@ class RandomRequest {
   std::uint32_t room_on(const Node& node, Resources free) const {
     const auto fits = [&](std::uint32_t ranks) {
       const std::uint32_t cores = (ranks * std::max(wanted_.cpus, 1U) - 1) / node.threads + 1;
-      return cores <= free.cores &&
-             std::max(wanted_.gpus, ranks * wanted_.gpus_per_rank) <= free.gpus &&
-             (wanted_.memory + wanted_.memory_per_cpu * cores * node.threads) << 20U <= free.memory;
+      const std::uint32_t gpus = std::max(wanted_.gpus, ranks * wanted_.gpus_per_rank);
+      const std::uint64_t memory = wanted_.memory + wanted_.memory_per_cpu * cores * node.threads +
+                                   wanted_.memory_per_gpu * gpus;
+      return cores <= free.cores && gpus <= free.gpus && memory << 20U <= free.memory;
     };
     std::uint32_t ranks = 0;
     while (fits(ranks + 1) && (wanted_.ranks_per_node == 0 || ranks < wanted_.ranks_per_node))
