@@ -26,7 +26,7 @@ Result<pid_t> fork_session(std::span<const int, 3> streams, const std::function<
   for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
   close_from(3);
   try {
-    _exit(body());  // Our callers' destructors belong to the parent.
+    _exit(body());  // The destructors up the stack are for the parent to run.
   } catch (const std::exception& error) {
     _exit(print_error({error.what()}));
   }

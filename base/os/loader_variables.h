@@ -23,9 +23,8 @@ class HiddenLoaderVariables {
   std::vector<const char*> entries_;
 };
 
-// Starts this process again if someone else started it with any of them set. Either way it leaves
-// the environment as the caller gave it. For .preinit_array, which runs before any library's
-// constructor.
+// Executes this program again if it was started with any of them set. Either way the environment
+// ends up as the caller gave it. It runs from .preinit_array, before any library's constructor.
 void start_without_callers_libraries(int argc, char** argv, char** environment);
 
 }  // namespace ramify::os

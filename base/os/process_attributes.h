@@ -11,8 +11,8 @@
 
 namespace ramify::os {
 
-// What a child inherits without being told. Ramify changes some of it for its own needs, and ssh
-// carries none of it, so the caller's is recorded and given to every rank.
+// The attributes that a child process inherits: signal dispositions, umask, rlimits and affinity.
+// Ramify changes some for its own needs and ssh carries none, so the caller's go to every rank.
 struct ProcessAttributes {
   std::uint64_t ignored_signals = 0;  // Bit n - 1 stands for signal n.
   std::uint64_t blocked_signals = 0;
@@ -20,15 +20,15 @@ struct ProcessAttributes {
   std::vector<rlimit> limits;  // By resource number.
   CpuSet cpus;                 // Empty unless the caller chose fewer than it may use.
 
-  // No process can have a soft limit above its hard one.
+  // Stands for "leave this limit as it is", since no real soft limit exceeds the hard one.
   static constexpr rlimit unchanged_limit{1, 0};
 
-  // Must come before this process changes any of them.
+  // Call this before the process changes any of them.
   static ProcessAttributes capture();
   bool ignores(int signal) const;
 };
 
-// Runs in a child between vfork and exec. Limits are cut to the hard limits of this host.
+// These run in a child between vfork and exec. Limits are capped at this host's hard limits.
 void apply_signals(const ProcessAttributes& attributes) noexcept;
 void apply_limits(const ProcessAttributes& attributes) noexcept;
 

@@ -38,8 +38,6 @@ Signals::Signals(EventLoop& loop, std::span<const int> wanted, std::function<voi
   watch_.when_readable([this] { read_signals(); });
 }
 
-void Signals::on_exit(pid_t child, Exited exited) { children_.emplace(child, std::move(exited)); }
-
 void Signals::die_if_interrupted() const {
   if (!interrupted_by_terminal_) return;
   sigset_t interrupt;

@@ -40,7 +40,8 @@ bool is_own_executable(const std::string& program) {
   return program == link || program == own;
 }
 
-// Everything that the child does. It shares our memory until it execs, so it may not allocate.
+// What the child does before exec. It shares its parent's memory until then, so it may not
+// allocate.
 class ChildSetup {
  public:
   ChildSetup(const SpawnRequest& request, int report)
@@ -54,9 +55,9 @@ class ChildSetup {
   }
 
   // Kept out of line, so that the child's stack frames lie beyond ours.
-  [[noreturn, gnu::noinline]] void run(bool contained) noexcept {
+  [[noreturn, gnu::noinline]] void run(bool is_in_cgroup) noexcept {
     if (request_.timeout > Duration::zero()) set_exec_timeout(request_.timeout);
-    if (!contained && write(request_.container.file, "0", 1) < 0)
+    if (!is_in_cgroup && write(request_.container.file, "0", 1) < 0)
       report_and_exit(Stage::cgroup, errno);
     if (request_.before_exec) request_.before_exec();
     if (request_.isolation >= SpawnRequest::Isolation::session) setsid();
@@ -90,8 +91,8 @@ class ChildSetup {
     }
   }
 
-  // A signal from our parent could come too late, and ptrace may be forbidden. So the exec itself
-  // sends it: it closes one end of this pipe, and the other end tells its owner.
+  // A SIGSTOP from the parent could come too late, and ptrace may be forbidden. So the exec causes
+  // it: it closes one end of this pipe, and O_ASYNC on the other end then signals the process.
   void stop_at_exec() const {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) report_and_exit(Stage::process, errno);
@@ -104,7 +105,8 @@ class ChildSetup {
 
   void arrange_descriptors() {
     for (int fd = 0; fd < 3; ++fd) dup2(request_.standard_streams[fd], fd);
-    // Either may sit on the other's final number, so both go by way of higher ones.
+    // The report pipe and the extra descriptor may have each other's final numbers, so move both up
+    // first.
     report_ = copy_upwards(report_);
     if (request_.extra >= 0) dup2(copy_upwards(request_.extra), extra_descriptor);
     report_ = dup3(report_, report_descriptor, O_CLOEXEC);
@@ -166,30 +168,30 @@ class ChildSetup {
 
   const SpawnRequest& request_;
   std::vector<std::string> paths_;
-  std::vector<const char*> arguments_;  // After a place for the shell.
+  std::vector<const char*> arguments_;  // The first is used only if a shell must run the file.
   std::optional<HiddenLoaderVariables> hidden_;
   int report_;
 };
 
 // Unlike fork, vfork takes no longer when the agent holds a large dictionary. posix_spawn uses it
-// too, but cannot set limits or the signal for our death.
-[[gnu::noinline]] pid_t start(ChildSetup& child, CgroupFds container) {
-  // Moving into a version 2 cgroup stalls for tens of milliseconds; being born there does not.
+// too, but cannot set limits or the parent-death signal.
+[[gnu::noinline]] pid_t start(ChildSetup& child, CgroupFds cgroup) {
+  // Moving into a version 2 cgroup stalls for tens of milliseconds; starting there does not.
   // Old kernels and some sandboxes refuse the call.
-  if (container.directory >= 0) {
+  if (cgroup.directory >= 0) {
     CloneArgs arguments{.flags = CloneArgs::into_cgroup | CLONE_VFORK,
                         .exit_signal = SIGCHLD,
-                        .cgroup = static_cast<std::uint64_t>(container.directory)};
+                        .cgroup = static_cast<std::uint64_t>(cgroup.directory)};
     const auto pid = static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof arguments));
     if (pid == 0) child.run(true);
     if (pid > 0) return pid;
   }
   const pid_t pid = vfork();
-  if (pid == 0) child.run(container.file < 0);
+  if (pid == 0) child.run(cgroup.file < 0);
   return pid;
 }
 
-// A dying child lets us go on a moment before it can be waited for.
+// vfork returns a moment before a dying child can be waited for.
 bool dies_of_sigkill(pid_t pid) {
   siginfo_t end{};
   for (int attempt = 0; attempt < 100 && end.si_pid == 0; ++attempt) {

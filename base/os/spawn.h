@@ -15,23 +15,21 @@
 
 namespace ramify::os {
 
-// High enough to miss the numbers that scripts redirect, and low enough for any shell to name.
+// The number of a rank's PMI socket. It is above the numbers that scripts usually redirect, and
+// below 10, so that every shell can name it.
 inline constexpr int extra_descriptor = 8;
 inline constexpr std::size_t max_pid_digits = 10;
 
 // How a new process gets into a cgroup.
 struct CgroupFds {
-  int directory = -1;  // If set, it can be born there, with CLONE_INTO_CGROUP.
-  int file = -1;       // If set, it can write "0" here.
+  int directory = -1;  // If set, the process can be created there, with CLONE_INTO_CGROUP.
+  int file = -1;       // If set, the process can move there by writing "0" to this cgroup.procs.
 };
 
+// Describes a process to start: its program, environment, descriptors and attributes.
 struct SpawnRequest {
-  enum class Isolation {
-    none,
-    group,
-    session,
-    terminal
-  };  // The last is a session on standard input.
+  // What the child leads. `terminal` is a session whose controlling terminal is standard input.
+  enum class Isolation { none, group, session, terminal };
 
   std::span<const std::string> command;
   std::string_view search_path;
@@ -39,7 +37,7 @@ struct SpawnRequest {
   std::span<char> pid_digits;  // Within the environment, and zeroed. The child writes its id there.
   std::array<int, 3> standard_streams;
   int extra = -1;                   // If set, becomes extra_descriptor. All others are closed.
-  const char* directory = nullptr;  // If unset, ours.
+  const char* directory = nullptr;  // If unset, the parent's.
   const ProcessAttributes& attributes;
   Isolation isolation;
   int parent_death_signal;
@@ -47,7 +45,7 @@ struct SpawnRequest {
   bool starts_stopped = false;  // Before the program's first instruction. SIGCONT lets it run.
   CgroupFds container;
   std::function<void()> before_exec;  // Runs in the child after vfork, so it must not allocate.
-  Duration timeout{};                 // How long the caller may be held up. Zero is for ever.
+  Duration timeout{};                 // The most that the caller may be blocked, or 0 for no limit.
 };
 
 struct SpawnFailure {
@@ -60,7 +58,7 @@ struct SpawnFailure {
 // process that has threads.
 tl::expected<pid_t, SpawnFailure> spawn(const SpawnRequest& request);
 
-// As a shell gives it.
+// Converts a wait status to an exit status as a shell does: 128 plus the number for a signal.
 int status_of(int wait_status);
 // "exited with status 3", "was killed by SIGSEGV".
 std::string describe_wait_status(int status);

@@ -13,7 +13,7 @@ namespace ramify::os {
 class WorkerThread {
  public:
   // Runs on the thread, and returns what to run on the loop. It must own all that it touches, since
-  // a call that is still blocked when the worker is destroyed is abandoned.
+  // a call that is still blocked when the WorkerThread is destroyed is abandoned.
   using Work = std::function<Callback()>;
 
   explicit WorkerThread(EventLoop& loop);

@@ -6,14 +6,13 @@
 #include <array>
 #include <csignal>
 
+#include "base/os/debug_log.h"
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/local_ranks.h"
 #include "launcher/overlay/children.h"
-#include "launcher/spec/enclosing_job.h"
 #include "launcher/spec/node_variables.h"
-#include "launcher/spec/plan.h"
 #include "tree/net/acceptor.h"
 #include "tree/shape.h"
 
@@ -22,15 +21,11 @@ namespace {
 
 constexpr std::array termination_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 
-// A resource manager has chosen this node's CPUs and GPUs, whatever the launcher's own are.
-void fit_to_this_node(proto::LaunchPlan& plan, HostId host) {
-  if (plan.has_credential() || plan.tree().virtual_hosts() ||
-      load_ranges<HostId>(plan.tree().launcher_hosts()).contains(host))
-    return;
-  const std::vector<std::string> environment(plan.environment().begin(), plan.environment().end());
-  if (!spec::starts_tasks(plan.tree()) && !spec::manager_of(environment)) return;
-  plan.mutable_attributes()->clear_cpus();
-  spec::apply_node_variables(*plan.mutable_environment());
+// The parent shows the end of the agent's standard error when it reports the agent as lost.
+int report_fatal(const std::string& message) {
+  os::debug("{}", message);
+  write_all(os::original_stderr(), format_message(message));
+  return status::own_failure;
 }
 
 class Agent {
@@ -44,6 +39,7 @@ class Agent {
   void on_linked(std::unique_ptr<tree::net::Link> link);
   void on_command(const proto::AgentCommand& command);
   void on_plan(const proto::LaunchPlan& plan);
+  void start_child(tree::Neighbour id, Range subtree);
   void on_signal(int signal);
   void shut_down(int status);
 
@@ -58,6 +54,8 @@ class Agent {
   std::unique_ptr<tree::net::Link> parent_;
 
   std::optional<overlay::Children> children_;
+  std::optional<HostPlan> plan_;
+  std::optional<Reporter> reporter_;
   std::optional<LocalRanks> ranks_;
   bool suspended_ = false;
   bool shutting_down_ = false;
@@ -78,7 +76,7 @@ Agent::Agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest
 overlay::OverlayNode::Actions Agent::overlay_actions() {
   return {
       .on_command = [this](const proto::AgentCommand& command) { on_command(command); },
-      .start_child = [this](tree::Neighbour id, Range subtree) { children_->start(id, subtree); },
+      .start_child = [this](tree::Neighbour id, Range subtree) { start_child(id, subtree); },
       .cancel_child = [this](tree::Neighbour id) { children_->cancel(id); },
       .set_deadline = [this](auto command, auto time) { children_->set_deadline(command, time); },
       .on_query_result = [this](std::string_view result) { ranks_->on_query_result(result); },
@@ -96,18 +94,25 @@ void Agent::on_linked(std::unique_ptr<tree::net::Link> link) {
                          return overlay_.receive(tree::Neighbour::parent, std::move(message));
                        },
                    .on_frames_taken = [this] { overlay_.on_frames_sent(); },
-                   .on_lost = [this](const Error&) { shut_down(0); }});
+                   .on_lost =
+                       [this](const Error& error) {
+                         os::debug("the link to the parent has ended: {}", error.message);
+                         shut_down(0);
+                       }});
 }
 
 void Agent::on_command(const proto::AgentCommand& command) {
-  if (command.has_plan()) {
-    on_plan(command.plan());
-  } else {
-    if (command.has_forward_signal() && command.forward_signal() == SIGSTOP) suspended_ = true;
-    if (command.has_forward_signal() && command.forward_signal() == SIGCONT) suspended_ = false;
-    if (command.end_with_signal() == SIGKILL) notify_kill_started(keeper_);
-    ranks_->on_command(command);
+  if (command.has_plan()) on_plan(command.plan());
+  if (command.has_tree_complete()) os::debug("every agent of the step has joined the tree");
+  if (const int signal = command.forward_signal()) {
+    os::debug("the launcher forwards {} to the ranks", signal_name(signal));
+    if (signal == SIGSTOP || signal == SIGCONT) suspended_ = signal == SIGSTOP;
   }
+  if (const int signal = command.end_with_signal()) {
+    os::debug("the launcher ends the step with {}", signal_name(signal));
+    if (signal == SIGKILL) notify_kill_started(keeper_);
+  }
+  ranks_->on_command(command);
 }
 
 void Agent::on_plan(const proto::LaunchPlan& plan) {
@@ -115,35 +120,42 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
   suspended_ = plan.holds_ranks();
   children_.emplace(loop_, signals_, overlay_, bootstrap_.secret, plan);
   proto::LaunchPlan own_plan = plan;
-  fit_to_this_node(own_plan, host);
+  if (has_resources_from_manager(plan, host)) {
+    own_plan.mutable_attributes()->clear_cpus();
+    spec::apply_node_variables(*own_plan.mutable_environment());
+  }
   if (edit_plan_) edit_plan_(own_plan, sandbox_);
+  reporter_.emplace(overlay_, plan_.emplace(std::move(own_plan), host));
+  const std::size_t children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1);
   ranks_.emplace(
-      loop_, signals_, overlay_,
-      LocalRanks::Context{.host = host,
+      loop_, signals_, *plan_, *reporter_,
+      LocalRanks::Context{sandbox_, children, [this] { return children_->starter_pids(); }});
 
-                          .sandbox = sandbox_,
-                          .children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1),
-                          .starters = [this] { return children_->starter_pids(); }},
-      std::move(own_plan));
-
-  // A parent that is only stopped must not cost the step. Over a network its kernel still speaks
+  // A parent that is only stopped must not count as lost. Over a network its kernel still answers
   // for it, and on the same machine its death would close the link.
-  const bool is_local = plan.tree().virtual_hosts() ||
-                        load_ranges<HostId>(plan.tree().launcher_hosts()).contains(host);
+  const bool is_local = is_on_launchers_machine(plan, host);
   parent_->start_heartbeats(
       {Duration(plan.tree().link_timeout_ms()), [this, is_local](std::optional<bool> answers) {
          return !answers.value_or(is_local || suspended_);
        }});
 }
 
+void Agent::start_child(tree::Neighbour id, Range subtree) {
+  const HostId host = plan_->world.in_world(tree::root_of(subtree));
+  os::debug("launching the agent on {}, for a subtree of {}", plan_->world.host_names[number(host)],
+            count_of(subtree.size(), "host"));
+  children_->start(id, subtree);
+}
+
 // A batch system signals every process of a job at once, and the ranks are still due their grace.
 void Agent::on_signal(int signal) {
+  os::debug("received {}", signal_name(signal));
   ack_sigterm(keeper_);
   if (shutting_down_) return;
   if (getppid() != keeper_) {
-    shut_down(print_error({"the agent lost its keeper"}));
+    shut_down(report_fatal("the agent lost its keeper"));
   } else if (!ranks_) {
-    shut_down(print_error({"the agent got " + signal_name(signal)}));
+    shut_down(report_fatal("the agent got " + signal_name(signal)));
   } else {
     proto::Failure failure;
     failure.set_host(bootstrap_.subtree.first);
@@ -153,7 +165,7 @@ void Agent::on_signal(int signal) {
   }
 }
 
-// The keeper deals with whatever is left of the ranks, and with the premises.
+// The keeper kills whatever is left of the ranks, and removes the step's cgroup and directory.
 void Agent::shut_down(int status) {
   if (std::exchange(shutting_down_, true)) return;
   if (parent_) parent_->close();
@@ -161,6 +173,7 @@ void Agent::shut_down(int status) {
   if (ranks_) ranks_->end(SIGKILL);
 
   const auto exit = [this, status] {
+    os::debug("exiting with status {}", status);
     if (getppid() != keeper_) clean_up(sandbox_);
     _exit(status);  // libpmix's threads are still running.
   };
@@ -179,7 +192,7 @@ void run_agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapReque
   try {
     agent.emplace(std::move(bootstrap_pipe), bootstrap, sandbox, std::move(edit_plan)).run();
   } catch (const std::exception& error) {
-    print_error({error.what()});
+    report_fatal(error.what());
   }
   _exit(status::own_failure);
 }

@@ -1,5 +1,6 @@
 #include "launcher/agent/fence_monitor.h"
 
+#include "base/os/debug_log.h"
 #include "launcher/overlay/reductions.h"
 
 namespace ramify::agent {
@@ -16,7 +17,8 @@ FenceMonitor::FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& l
                            FindPending find)
     : reporter_(reporter),
       fences_(reporter.overlay().collective(), local_ranks,
-              [&reporter](bool left) {
+              [&reporter](std::string_view name, std::uint64_t count, bool left) {
+                os::debug("{} fence {} of '{}'", left ? "left" : "entered", count, name);
                 reporter.reach(left ? eventlog::HostStage::fence_left
                                     : eventlog::HostStage::fence_entered);
               }),
@@ -26,15 +28,22 @@ FenceMonitor::FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& l
       running_(local_ranks) {}
 
 void FenceMonitor::on_initialized(Rank rank) {
+  os::debug("rank {} has connected to its PMI server", number(rank));
   initialized_.insert(rank);
   connected_.insert(rank);
   lost_clients_.erase(rank);
   poll_after(first_poll_delay);
 }
 
+void FenceMonitor::on_finalized(Rank rank) {
+  os::debug("rank {} has finalized", number(rank));
+  initialized_.erase(rank);
+}
+
 // A wrapper that exits soon has a more telling status. One that runs on would hang the others.
 void FenceMonitor::on_client_lost(Rank rank) {
   if (!initialized_.contains(rank)) return;
+  os::debug("rank {} has disconnected without finalizing", number(rank));
   lost_clients_.try_emplace(rank, loop_)
       .first->second.after_running(wrapper_exit_timeout, [this, rank] {
         proto::Failure failure;
@@ -43,12 +52,7 @@ void FenceMonitor::on_client_lost(Rank rank) {
       });
 }
 
-void FenceMonitor::on_exited(Rank rank, bool succeeded) {
-  if (succeeded && initialized_.contains(rank)) {
-    proto::Failure failure;
-    failure.mutable_not_finalized();
-    reporter_.fail(rank, std::move(failure));
-  }
+void FenceMonitor::on_exited(Rank rank) {
   initialized_.erase(rank);
   lost_clients_.erase(rank);
   running_.erase(rank);

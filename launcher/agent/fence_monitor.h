@@ -14,16 +14,15 @@ class FenceMonitor {
 
   FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks, FindPending find);
 
-  Collective& collective() { return fences_; }
-  const FenceTracker& fences() const { return fences_; }
+  FenceTracker& fences() { return fences_; }
 
   void on_initialized(Rank rank);
-  void on_finalized(Rank rank) { initialized_.erase(rank); }
+  void on_finalized(Rank rank);
   bool is_in_mpi(Rank rank) const { return initialized_.contains(rank); }
   bool has_connected(Rank rank) const { return connected_.contains(rank); }
   bool any_connected() const { return !connected_.empty(); }
   void on_client_lost(Rank rank);
-  void on_exited(Rank rank, bool succeeded);
+  void on_exited(Rank rank);
 
   void watch(const proto::FenceId& fence);
   void on_status_query(const proto::AgentCommand::StatusQuery& query);

@@ -10,10 +10,10 @@ void FenceTracker::enter(const FenceKey& key, OnRelease release) {
   }
   std::erase_if(pending_, [&](const PendingCollective& any) { return any.key.name == key.name; });
   entered_[fence] = key.ranks;
-  on_transition_(false);
+  on_transition_(fence.first, fence.second, false);
   tree_.enter(key, [this, fence, release = std::move(release)](std::vector<Contribution> chunks) {
     entered_.erase(fence);
-    on_transition_(true);
+    on_transition_(fence.first, fence.second, true);
     release(std::move(chunks));
   });
 }

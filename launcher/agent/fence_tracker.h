@@ -13,7 +13,10 @@ namespace ramify::agent {
 // and which of its ranks another host waits for. It does no I/O.
 class FenceTracker final : public Collective {
  public:
-  FenceTracker(Collective& tree, RankSet local_ranks, std::function<void(bool left)> on_transition)
+  // Called when the host enters a fence, and again when it leaves it.
+  using OnTransition = std::function<void(std::string_view name, std::uint64_t number, bool left)>;
+
+  FenceTracker(Collective& tree, RankSet local_ranks, OnTransition on_transition)
       : tree_(tree),
         local_ranks_(std::move(local_ranks)),
         on_transition_(std::move(on_transition)) {}
@@ -46,8 +49,7 @@ class FenceTracker final : public Collective {
 
   Collective& tree_;
   RankSet local_ranks_;
-  std::function<void(bool left)>
-      on_transition_;  // When the host enters a fence, and when it leaves one.
+  OnTransition on_transition_;
 
   std::map<std::string, std::uint64_t> entries_by_name_;
   std::map<std::pair<std::string, std::uint64_t>, RankSet> entered_;

@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "base/os/spawn.h"
+#include "base/text.h"
 #include "launcher/spec/plan.h"
 #include "launcher/spec/task_environment.h"
 #include "tree/net/crypto.h"
@@ -14,53 +15,52 @@ namespace ramify::agent {
 namespace {
 
 using Entries = std::vector<std::string>;
-using Kind = spec::RankVariable::Fact;
+using Fact = spec::RankVariable::Fact;
 
 template <class Value>
 std::string entry(std::string_view name, const Value& value) {
   return fmt::format("{}={}", name, value);
 }
 
-Entries identity_variables(const proto::LaunchPlan& plan, const pmi::LocalWorld& job,
-                           const HostInfo& host, Rank rank) {
-  const proto::StepCredential& lease = plan.credential();
+Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank) {
+  const pmi::LocalWorld& world = plan.world;
   Entries entries{
       entry("RAMIFY_RANK", number(rank)),
-      entry("RAMIFY_SIZE", job.size()),
-      entry("RAMIFY_LOCAL_RANK", job.local_rank_of(rank)),
-      entry("RAMIFY_LOCAL_SIZE", job.local_ranks.size()),
-      entry("RAMIFY_NODE_RANK", number(job.host)),
-      entry("RAMIFY_HOST", host.name),
+      entry("RAMIFY_SIZE", world.size()),
+      entry("RAMIFY_LOCAL_RANK", world.local_rank_of(rank)),
+      entry("RAMIFY_LOCAL_SIZE", world.local_ranks.size()),
+      entry("RAMIFY_NODE_RANK", number(world.host)),
+      entry("RAMIFY_HOST", plan.host_name()),
       entry("RAMIFY_HOSTFILE", host.hostfile),
-      entry("RAMIFY_JOB", lease.job() != 0 ? std::to_string(lease.job()) : plan.job_id()),
-      entry("RAMIFY_STEP", lease.step()),
+      entry("RAMIFY_JOB", plan.job_id()),
+      entry("RAMIFY_STEP", plan.launch.credential().step()),
       entry("PMI_FD", os::extra_descriptor),
       entry("PMI_RANK", number(rank)),
-      entry("PMI_SIZE", job.size()),
-      entry("PMI_JOBID", job.id),
-      entry("OMPI_UNIVERSE_SIZE", job.universe_size),  // Open MPI 4 does not ask PMIx.
+      entry("PMI_SIZE", world.size()),
+      entry("PMI_JOBID", world.id),
+      entry("OMPI_UNIVERSE_SIZE", world.universe_size),  // Open MPI 4 does not ask PMIx.
   };
-  if (job.parent) entries.emplace_back("PMI_SPAWNED=1");
+  if (world.parent) entries.emplace_back("PMI_SPAWNED=1");
   return entries;
 }
 
-std::string value_of(Kind kind, const proto::LaunchPlan& plan, const pmi::LocalWorld& job,
-                     const HostInfo& host, Rank rank) {
-  std::string ranks;
-  switch (kind) {
-    case Kind::rank: return std::to_string(number(rank));
-    case Kind::size: return std::to_string(job.size());
-    case Kind::local_rank: return std::to_string(job.local_rank_of(rank));
-    case Kind::local_size: return std::to_string(job.local_ranks.size());
-    case Kind::host_number: return std::to_string(number(job.host));
-    case Kind::host_name: return host.name;
-    case Kind::host_cpus: return std::to_string(plan.host_cpus(static_cast<int>(job.host)));
-    case Kind::pid: return {std::string(os::max_pid_digits, '\0')};
-    case Kind::local_ranks: break;
+std::string value_of(Fact fact, const HostPlan& plan, Rank rank) {
+  const pmi::LocalWorld& world = plan.world;
+  switch (fact) {
+    case Fact::rank: return std::to_string(number(rank));
+    case Fact::size: return std::to_string(world.size());
+    case Fact::local_rank: return std::to_string(world.local_rank_of(rank));
+    case Fact::local_size: return std::to_string(world.local_ranks.size());
+    case Fact::host_number: return std::to_string(number(world.host));
+    case Fact::host_name: return plan.host_name();
+    case Fact::host_cpus:
+      return std::to_string(plan.launch.host_cpus(static_cast<int>(world.host)));
+    case Fact::pid: return {std::string(os::max_pid_digits, '\0')};
+    case Fact::local_ranks: break;
   }
-  for (const Rank each : job.local_ranks)
-    ranks += fmt::format("{}{}", ranks.empty() ? "" : ",", number(each));
-  return ranks;
+  std::vector<std::uint32_t> ranks(world.local_ranks.size());
+  std::ranges::transform(world.local_ranks, ranks.begin(), [](Rank each) { return number(each); });
+  return join(ranks, ",");
 }
 
 }  // namespace
@@ -97,22 +97,19 @@ Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
   return settings;
 }
 
-RankEnvironment::RankEnvironment(const proto::LaunchPlan& plan, const pmi::LocalWorld& job,
-                                 const HostInfo& host, Rank rank,
-                                 std::vector<std::string> pmix_variables)
-    : own_(identity_variables(plan, job, host, rank)), searches_cwd_(plan.searches_directory()) {
-  const auto& variables = plan.programs(static_cast<int>(job.program_of(rank))).variables();
-  const auto is_set = [&](std::string_view name) {
-    return find_variable(variables, name) || find_variable(plan.environment(), name);
-  };
+RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Rank rank, Entries own)
+    : own_(identity_variables(plan, host, rank)), searches_cwd_(plan.launch.searches_directory()) {
+  const proto::LaunchPlan& launch = plan.launch;
+  const auto& variables = plan.program_of(rank).variables();
+  const auto is_set = plan.variables_of(rank);
 
-  std::ranges::move(pmix_variables, std::back_inserter(own_));
-  if (plan.withholds_pmi()) {
+  std::ranges::move(own, std::back_inserter(own_));
+  if (launch.withholds_pmi()) {
     std::erase_if(own_, [](std::string_view text) { return text.starts_with("PMI"); });
   }
   // Open MPI refuses to have both a list to include and one to exclude.
   const bool keep_to_loopback =
-      plan.tree().virtual_hosts() && !is_set("OMPI_MCA_btl_tcp_if_exclude");
+      launch.tree().virtual_hosts() && !is_set("OMPI_MCA_btl_tcp_if_exclude");
   std::string supplied;
   for (std::string& setting : mpi_settings(host, keep_to_loopback)) {
     if (is_set(variable_name(setting))) continue;
@@ -121,12 +118,11 @@ RankEnvironment::RankEnvironment(const proto::LaunchPlan& plan, const pmi::Local
   }
   own_.push_back(entry(spec::defaults_variable, supplied));
 
-  own_.reserve(own_.size() + plan.rank_variables().size());  // So that pid_digits_ stays valid.
-  for (const proto::LaunchPlan::RankVariable& variable : plan.rank_variables()) {
-    const auto kind = static_cast<Kind>(variable.fact());
-    std::string& text =
-        own_.emplace_back(entry(variable.name(), value_of(kind, plan, job, host, rank)));
-    if (kind == Kind::pid) pid_digits_ = std::span(text).last(os::max_pid_digits);
+  own_.reserve(own_.size() + launch.rank_variables().size());  // So that pid_digits_ stays valid.
+  for (const proto::LaunchPlan::RankVariable& variable : launch.rank_variables()) {
+    const auto fact = static_cast<Fact>(variable.fact());
+    std::string& text = own_.emplace_back(entry(variable.name(), value_of(fact, plan, rank)));
+    if (fact == Fact::pid) pid_digits_ = std::span(text).last(os::max_pid_digits);
   }
 
   std::unordered_set<std::string_view> taken;
@@ -136,12 +132,12 @@ RankEnvironment::RankEnvironment(const proto::LaunchPlan& plan, const pmi::Local
   };
   std::ranges::for_each(own_, override_with);
   for (int i = variables.size(); i-- > 0;) override_with(variables[i]);
-  slurm_changes_ = spec::changes_for_rank(plan, job.local_rank_of(rank), own_);
+  slurm_changes_ = spec::changes_for_rank(launch, plan.world.local_rank_of(rank), own_);
   for (const std::string& change : slurm_changes_) {
     variable_name(change) == change ? void(taken.insert(change)) : override_with(change);
   }
 
-  for (const std::string& text : plan.environment()) {
+  for (const std::string& text : launch.environment()) {
     if (!taken.contains(variable_name(text))) entries_.push_back(text.c_str());
   }
   entries_.insert(entries_.end(), overriding.begin(), overriding.end());

@@ -5,13 +5,11 @@
 #include <string_view>
 #include <vector>
 
-#include "launcher/spec/messages.pb.h"
-#include "pmi/local_world.h"
+#include "launcher/agent/host_plan.h"
 
 namespace ramify::agent {
 
 struct HostInfo {
-  std::string name;
   std::string directory;
   std::string hostfile;
   std::string fabric_key;
@@ -29,8 +27,9 @@ std::vector<std::string> mpi_settings(const HostInfo& host, bool keep_to_loopbac
 // made, and over all of these the rank's identity. It refers to the plan, and copies none of it.
 class RankEnvironment {
  public:
-  RankEnvironment(const proto::LaunchPlan& plan, const pmi::LocalWorld& job, const HostInfo& host,
-                  Rank rank, std::vector<std::string> pmix_variables);
+  // `own` are the rank's variables for PMIx and GPUs.
+  RankEnvironment(const HostPlan& plan, const HostInfo& host, Rank rank,
+                  std::vector<std::string> own);
   RankEnvironment(const RankEnvironment&) = delete;
   RankEnvironment& operator=(const RankEnvironment&) = delete;
 

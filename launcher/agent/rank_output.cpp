@@ -24,10 +24,12 @@ RankOutput::RankOutput(EventLoop& loop, Events events)
       }),
       emit_([this](Bytes fragment) { events_.on_fragment(window_.charge(std::move(fragment))); }) {}
 
-void RankOutput::add(Fd pipe, LineSplitter splitter) {
+Fd RankOutput::open_pipe(const LineSplitter& splitter) {
+  Pipe pipe = make_pipe();
   const auto source = sources_.insert(
-      sources_.end(), {FdWatcher(loop_, std::move(pipe)), std::move(splitter), Timer(loop_)});
+      sources_.end(), {FdWatcher(loop_, std::move(pipe.reader)), splitter, Timer(loop_)});
   source->pipe.when_readable([this, source] { read_or_queue(source); });
+  return std::move(pipe.writer);
 }
 
 // The sender cannot be made to wait, so behind a stalled reader only so much is kept.

@@ -22,8 +22,8 @@ class RankOutput {
 
   RankOutput(EventLoop& loop, Events events);
 
-  void add(Fd pipe, LineSplitter splitter);
-
+  // Returns the end that the rank writes to.
+  Fd open_pipe(const LineSplitter& splitter);
   // Lines that a rank has sent by another way than its pipe.
   void inject(Rank rank, std::string_view text);
   // A process that a rank left behind may hold a pipe open. It gets a moment to finish writing.

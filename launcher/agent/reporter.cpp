@@ -1,17 +1,26 @@
 #include "launcher/agent/reporter.h"
 
+#include "base/os/debug_log.h"
+
 namespace ramify::agent {
 
 void Reporter::fail(Rank rank, proto::Failure cause) const {
-  cause.set_host(number(host_));
+  os::debug("reporting the failure of rank {}", number(rank));
+  cause.set_host(number(host()));
   cause.set_rank(number(rank));
   overlay_.report(std::move(cause));
+}
+
+void Reporter::fail_setup(const Error& error) const {
+  proto::Failure failure;
+  failure.set_setup_failed(error.message);
+  fail(plan_.world.in_step(plan_.world.local_ranks.front()), std::move(failure));
 }
 
 void Reporter::warn(std::optional<Rank> rank, std::string what, bool is_error) const {
   proto::AgentReport report;
   proto::AgentReport::Warning& warning = *report.mutable_warning();
-  warning.set_host(number(host_));
+  warning.set_host(number(host()));
   if (rank) warning.set_rank(number(*rank));
   warning.set_text(std::move(what));
   warning.set_fails_step(is_error);
@@ -20,15 +29,20 @@ void Reporter::warn(std::optional<Rank> rank, std::string what, bool is_error) c
 
 void Reporter::note(std::string what) const {
   proto::AgentReport report;
-  report.mutable_note()->set_host(number(host_));
+  report.mutable_note()->set_host(number(host()));
   report.mutable_note()->set_text(std::move(what));
   overlay_.report(report);
 }
 
+void Reporter::note_if_verbose(std::string what) const {
+  os::debug("{}", what);
+  if (plan_.launch.report_containers()) note(std::move(what));
+}
+
 void Reporter::reach(eventlog::HostStage stage) {
-  if (!report_stages_ || !reached_.insert(stage).second) return;
+  if (!plan_.launch.report_stages() || !reached_.insert(stage).second) return;
   proto::AgentReport report;
-  report.mutable_stage()->set_host(number(host_));
+  report.mutable_stage()->set_host(number(host()));
   report.mutable_stage()->set_stage(number(stage));
   report.mutable_stage()->set_microseconds((Clock::now() - start_) / std::chrono::microseconds(1));
   overlay_.report(report);

@@ -4,33 +4,35 @@
 #include <set>
 #include <string>
 
+#include "launcher/agent/host_plan.h"
 #include "launcher/eventlog/event_log.h"
 #include "launcher/overlay/overlay_node.h"
 
 namespace ramify::agent {
 
-// How the parts of an agent speak to the launcher, in their host's name.
+// Sends this host's failures, warnings and progress to the launcher. Ranks have the step's numbers.
 class Reporter {
  public:
-  Reporter(overlay::OverlayNode& overlay, HostId host, bool report_stages)
-      : overlay_(overlay), host_(host), report_stages_(report_stages) {}
+  Reporter(overlay::OverlayNode& overlay, const HostPlan& plan) : overlay_(overlay), plan_(plan) {}
 
   overlay::OverlayNode& overlay() const { return overlay_; }
-  HostId host() const { return host_; }
+  HostId host() const { return plan_.host; }
 
-  // Ends the step, unless it is ending already.
+  // These two end the step, unless it is ending already.
   void fail(Rank rank, proto::Failure cause) const;
-  // Said once, however many hosts say the same. `what` continues "rank 3 on n1 ...", or "n1: ".
+  void fail_setup(const Error& error) const;
+  // The launcher prints a warning once, however many hosts send it. `what` follows the words
+  // "rank 3 on n1", or "n1:" if there is no rank.
   void warn(std::optional<Rank> rank, std::string what, bool is_error = false) const;
-  // Said for each host.
+  // The launcher prints a note for each host.
   void note(std::string what) const;
-  // Only the first time counts.
+  void note_if_verbose(std::string what) const;
+  // Reports a stage for the event log, the first time that the host reaches it.
   void reach(eventlog::HostStage stage);
 
  private:
   overlay::OverlayNode& overlay_;
-  HostId host_;
-  bool report_stages_;
+  const HostPlan& plan_;
   TimePoint start_ = Clock::now();
   std::set<eventlog::HostStage> reached_;
 };

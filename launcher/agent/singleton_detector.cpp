@@ -42,14 +42,32 @@ std::optional<std::string> initialized_mpi_in(std::string_view smaps) {
   return std::nullopt;
 }
 
-SingletonDetector::SingletonDetector(EventLoop& loop, const ProcessTracker& tracker,
-                                     const Reporter& reporter, const pmi::LocalWorld& job,
-                                     bool withholds_pmi)
-    : tracker_(tracker),
-      reporter_(reporter),
-      job_(job),
-      withholds_pmi_(withholds_pmi),
-      next_poll_(loop) {
+std::optional<std::string> explain_singleton(const HostPlan& plan, std::string_view variables,
+                                             std::string_view library) {
+  const auto environment = split(variables, '\0');
+  const auto name_space = find_variable(environment, "PMIX_NAMESPACE");
+  const auto descriptor = find_variable(environment, "PMI_FD");
+  const bool has_other_launcher =
+      (name_space && name_space != plan.world.name_space) ||
+      (descriptor && descriptor != std::to_string(os::extra_descriptor)) ||
+      find_variable(environment, "PMI_PORT") ||
+      find_variable(environment, "PALS_APINFO");  // Cray's PMI.
+  if (has_other_launcher) return std::nullopt;
+  if (plan.launch.withholds_pmi()) return "--mpi=none hides the launcher from it. Leave that out";
+  if (!name_space || !descriptor) {
+    return "a wrapper, such as a container, sudo or 'env -i', has dropped the PMI_* or PMIX_* "
+           "variables. Have it pass them on, and descriptor PMI_FD too";
+  }
+  return fmt::format(
+      "{} was built, or is set, to use neither PMI nor PMIx. Unless the program never calls "
+      "MPI_Init, check that, and that it is the MPI that you meant",
+      library);
+}
+
+SingletonDetector::SingletonDetector(EventLoop& loop, const HostPlan& plan,
+                                     const ProcessTracker& tracker, const FenceMonitor& clients,
+                                     const Reporter& reporter)
+    : plan_(plan), tracker_(tracker), clients_(clients), reporter_(reporter), next_poll_(loop) {
   next_poll_.after(min_poll_interval, [this] { poll(); });
 }
 
@@ -58,7 +76,7 @@ void SingletonDetector::on_exited(Rank rank) {
 }
 
 void SingletonDetector::poll() {
-  if (tracker_.ranks().empty()) return;
+  if (tracker_.ranks().empty() || clients_.any_connected()) return;
   const auto [pid, rank] = *tracker_.ranks().rbegin();
   if (auto cause = find_cause(pid, 0)) {
     singleton_ = {rank, std::move(*cause)};
@@ -74,44 +92,24 @@ std::optional<std::string> SingletonDetector::find_cause(pid_t pid, int depth) c
   const auto library = names_mpi_library(read_proc(pid, "maps"))
                            ? initialized_mpi_in(read_proc(pid, "smaps"))
                            : std::nullopt;
-  if (!library) {
-    if (depth == max_wrapper_depth) return std::nullopt;
-    const std::string list = read_proc(pid, fmt::format("task/{}/children", pid));
-    const auto children = words(list);
-    for (const std::string_view child :
-         std::span(children).last(std::min(children.size(), max_children_checked))) {
-      if (auto cause = find_cause(parse_number<pid_t>(child).value_or(0), depth + 1)) return cause;
-    }
-    return std::nullopt;
+  if (library) return explain_singleton(plan_, read_proc(pid, "environ"), *library);
+  if (depth == max_wrapper_depth) return std::nullopt;
+  const std::string list = read_proc(pid, fmt::format("task/{}/children", pid));
+  const auto children = words(list);
+  for (const auto child :
+       std::span(children).last(std::min(children.size(), max_children_checked))) {
+    if (auto cause = find_cause(parse_number<pid_t>(child).value_or(0), depth + 1)) return cause;
   }
-
-  const std::string text = read_proc(pid, "environ");
-  const auto environment = split(text, '\0');
-  const auto name_space = find_variable(environment, "PMIX_NAMESPACE");
-  const auto descriptor = find_variable(environment, "PMI_FD");
-  const bool has_other_launcher =
-      (name_space && name_space != job_.name_space) ||
-      (descriptor && descriptor != std::to_string(os::extra_descriptor)) ||
-      find_variable(environment, "PMI_PORT") ||
-      find_variable(environment, "PALS_APINFO");  // Cray's PMI.
-  if (has_other_launcher) return std::nullopt;
-  if (withholds_pmi_) return "--mpi=none hides the launcher from it. Leave that out";
-  if (!name_space || !descriptor) {
-    return "a wrapper, such as a container, sudo or 'env -i', has dropped the PMI_* or PMIX_* "
-           "variables. Have it pass them on, and descriptor PMI_FD too";
-  }
-  return fmt::format(
-      "{} was built, or is set, to use neither PMI nor PMIx. Unless the program never calls "
-      "MPI_Init, check that, and that it is the MPI that you meant",
-      *library);
+  return std::nullopt;
 }
 
 void SingletonDetector::warn() {
   next_poll_.cancel();
+  if (clients_.any_connected()) return;
   reporter_.warn(singleton_->rank,
                  fmt::format("started MPI without contacting the launcher, so each of the {} ranks "
                              "runs alone, as rank 0 of 1. The likely cause: {}",
-                             job_.size(), singleton_->cause));
+                             plan_.world.size(), singleton_->cause));
 }
 
 }  // namespace ramify::agent

@@ -96,7 +96,6 @@ void TracerPool::on_exit(pid_t tracer, int wait_status) {
 
 void TracerPool::abandon(pid_t tracer) {
   kill(tracer, SIGKILL);
-  signals_.forget(tracer);
   signals_.on_exit(tracer, [](int, const rusage&) {});  // Or it would count as a rank's orphan.
   running_.erase(tracer);
 }

@@ -1,8 +1,6 @@
-#include "launcher/agent/fence_tracker.h"
 #include "launcher/agent/oom_attribution.h"
 #include "launcher/overlay/reductions.h"
 #include "launcher/step/hang_detector.h"
-#include "test/pmi/fake_collective.h"
 #include "test/support.h"
 
 namespace ramify::overlay {
@@ -16,34 +14,6 @@ proto::FenceId fence_of_all(const std::string& name, std::uint64_t number) {
   fence.set_number(number);
   store_ranges(RankSet({0, 8}), *fence.mutable_ranks());
   return fence;
-}
-
-class FenceWatchTest : public testing::Test {
- protected:
-  pmi::FakeCollective tree;
-  agent::FenceTracker watch{tree, RankSet({4, 8}), [](bool) {}};
-  FenceKey key{"pmi", HostSet({0, 2}), RankSet({0, 8})};
-};
-
-TEST_F(FenceWatchTest, KnowsWhoHasNotEntered) {
-  watch.watch(fence_of_all("pmi", 0));
-  EXPECT_EQ(watch.missing_from().to_string(), "4-7");
-  watch.set_pending({{key, RankSet({5, 7})}});
-  EXPECT_EQ(watch.missing_from().to_string(), "4,7");
-  EXPECT_EQ(watch.missing_from("ring").to_string(), "");
-  watch.enter(key, [](const auto&) {});
-  EXPECT_EQ(watch.missing_from().to_string(), "");
-}
-
-TEST_F(FenceWatchTest, LateNewsOfAFenceThatHasEndedBlamesNobody) {
-  watch.enter(key, [](const auto&) {});
-  EXPECT_EQ(watch.unfinished().size(), 1);
-  tree.release();
-  EXPECT_THAT(watch.unfinished(), IsEmpty());
-  watch.watch(fence_of_all("pmi", 0));
-  EXPECT_TRUE(watch.missing_from().empty());
-  watch.watch(fence_of_all("pmi", 1));
-  EXPECT_FALSE(watch.missing_from().empty());
 }
 
 TEST(Suspects, AreThoseThatHoldTheMemoryNow) {

@@ -1,0 +1,91 @@
+#include "launcher/agent/host_plan.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/environment.h"
+#include "launcher/spec/enclosing_job.h"
+#include "launcher/spec/plan.h"
+
+namespace ramify::agent {
+
+HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step)
+    : launch(std::move(plan)), host(host_in_step), world{pmi::World::decode(launch.world())} {
+  world.host = world.in_world(host);
+  world.local_ranks = world.layout.ranks_on(world.host).members();
+  if (launch.has_parent()) world.parent = launch.parent();
+  if (launch.programs_size() > 1)
+    launch.mutable_binding()->MergeFrom(program_of(world.local_ranks.front()).binding());
+}
+
+std::string HostPlan::job_id() const {
+  const std::uint32_t queued = launch.credential().job();
+  return queued != 0 ? std::to_string(queued) : launch.job_id();
+}
+
+bool HostPlan::reads_input(Rank rank) const {
+  return launch.input() == proto::LaunchPlan::ALL_RANKS ||
+         (launch.input() == proto::LaunchPlan::ONE_RANK && rank == Rank{launch.input_rank()});
+}
+
+// A rank takes two pipes for output, a PMI socket and a PMIx connection.
+std::size_t HostPlan::descriptors_needed(std::size_t children) const {
+  const auto readers =
+      std::ranges::count_if(world.local_ranks, [&](Rank rank) { return reads_input(rank); });
+  return 4 * world.local_ranks.size() + readers + 3 * children + 32;
+}
+
+bool HostPlan::oversubscribes(std::size_t cpus) const {
+  const std::size_t own = launch.tree().virtual_hosts() ? world.size() : world.local_ranks.size();
+  return launch.other_ranks() + own > cpus;
+}
+
+cgroup::affinity::HostSlice HostPlan::slice_of(const RankSet& members) const {
+  const auto members_on = [&](HostId any) { return (members & world.layout.ranks_on(any)).size(); };
+  if (!launch.tree().virtual_hosts() || launch.has_credential())
+    return cgroup::affinity::HostSlice::whole(members_on(world.host));
+  cgroup::affinity::HostSlice slice{.own = members_on(world.host), .total = members.size()};
+  for (std::uint32_t i = 0; i < number(world.host); ++i) slice.before += members_on(HostId{i});
+  return slice;
+}
+
+cgroup::affinity::VariableLookup HostPlan::variables_of(Rank rank) const {
+  return [this, &variables = program_of(rank).variables()](std::string_view name) {
+    const auto own = find_variable(std::views::reverse(variables), name);
+    return own ? own : find_variable(launch.environment(), name);
+  };
+}
+
+std::vector<cgroup::affinity::GpuGroup> HostPlan::gpu_groups() const {
+  std::vector<cgroup::affinity::GpuGroup> groups;
+  if (launch.binding().gpus_per_rank() == 0 && launch.binding().gpu_lists().empty()) return groups;
+  for (RankSet left = world.layout.ranks_on(world.host); !left.empty();) {
+    cgroup::affinity::GpuGroup group{.lookup = variables_of(Rank{left.ranges().front().first})};
+    RankSet members;
+    for (std::uint32_t first = 0; const std::uint32_t end : world.program_ends) {
+      if (first < end &&
+          cgroup::affinity::see_the_same_gpus(group.lookup, variables_of(Rank{first})))
+        members.insert({first, end});
+      first = end;
+    }
+    group.slice = slice_of(members);
+    for (const Rank rank : (left & members).members())
+      group.local_ranks.push_back(world.local_rank_of(rank));
+    groups.push_back(std::move(group));
+    left = left - members;
+  }
+  return groups;
+}
+
+bool is_on_launchers_machine(const proto::LaunchPlan& plan, HostId host) {
+  return plan.tree().virtual_hosts() ||
+         load_ranges<HostId>(plan.tree().launcher_hosts()).contains(host);
+}
+
+bool has_resources_from_manager(const proto::LaunchPlan& plan, HostId host) {
+  if (plan.has_credential() || is_on_launchers_machine(plan, host)) return false;
+  const std::vector<std::string> environment(plan.environment().begin(), plan.environment().end());
+  return spec::starts_tasks(plan.tree()) || spec::manager_of(environment);
+}
+
+}  // namespace ramify::agent

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cgroup/affinity/gpu_binding.h"
+#include "launcher/spec/messages.pb.h"
+#include "pmi/local_world.h"
+
+namespace ramify::agent {
+
+// The launch plan as it applies to one host, and the decisions that follow from it. It does no I/O.
+// Ranks are numbered within their world here, as in the PMI servers. Reports and output use the
+// step's numbers, which differ for spawned ranks: see World::in_step.
+struct HostPlan {
+  HostPlan(proto::LaunchPlan plan, HostId host_in_step);
+
+  // The queue's number for the job, or outside a cluster the one that the launcher made up.
+  std::string job_id() const;
+  const std::string& host_name() const { return world.host_names[number(world.host)]; }
+  RankSet ranks_in_step() const { return world.in_step(world.layout.ranks_on(world.host)); }
+  const proto::LaunchPlan::Program& program_of(Rank rank) const {
+    return launch.programs(static_cast<int>(world.program_of(rank)));
+  }
+  // Whether the ranks were spawned by a parent that waits for them to call MPI_Init.
+  bool parent_awaits_mpi() const { return world.parent && world.parent->awaits_mpi(); }
+
+  bool reads_input(Rank rank) const;
+  // The descriptors that the agent needs for its ranks and for its children in the tree.
+  std::size_t descriptors_needed(std::size_t children) const;
+  bool oversubscribes(std::size_t cpus) const;
+
+  // This host's part of those `members` that share its machine. Only virtual hosts share one.
+  cgroup::affinity::HostSlice slice_of(const RankSet& members) const;
+  // The variables as a rank will see them. The agent's own environment may be that of ssh.
+  cgroup::affinity::VariableLookup variables_of(Rank rank) const;
+  // This host's ranks, grouped by the GPUs that their programs' variables leave visible.
+  std::vector<cgroup::affinity::GpuGroup> gpu_groups() const;
+
+  proto::LaunchPlan launch;
+  HostId host;
+  pmi::LocalWorld world;
+};
+
+bool is_on_launchers_machine(const proto::LaunchPlan& plan, HostId host);
+// Whether a resource manager has chosen the host's CPUs and GPUs, so that the launcher's own
+// affinity and lists of GPUs do not apply there.
+bool has_resources_from_manager(const proto::LaunchPlan& plan, HostId host);
+
+}  // namespace ramify::agent

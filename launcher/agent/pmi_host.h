@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "launcher/agent/fence_monitor.h"
+#include "launcher/agent/rank_bindings.h"
+#include "launcher/agent/rank_environment.h"
+#include "launcher/agent/rank_io.h"
+#include "pmi/pmix/server/server.h"
+#include "pmi/wire/connection.h"
+
+namespace ramify::agent {
+
+// Runs the PMI-1, PMI-2 and PMIx servers for this host's ranks, and connects them to the tree.
+class PmiHost {
+ public:
+  PmiHost(EventLoop& loop, const HostPlan& plan, Reporter& reporter, RankIo& io);
+
+  Status start_pmix(const HostInfo& host, RankBindings& bindings, std::size_t spare_descriptors);
+  pmi::pmix::server::Server& pmix() const { return *pmix_; }
+  FenceMonitor& fence_monitor() { return fence_monitor_; }
+
+  // Returns the rank's end of its socket for PMI-1 or PMI-2.
+  Fd open_socket(Rank rank);
+  // Serves what the rank sent just before it exited, which may be an abort.
+  void on_rank_exit(Rank rank);
+  void on_command(const proto::AgentCommand& command);
+  void on_message(HostId from, std::string_view message);
+
+ private:
+  struct Client {
+    std::optional<FdWatcher> socket;
+    std::optional<pmi::wire::Connection> connection;
+    std::string unsent;
+  };
+
+  pmi::RankEvents rank_events(RankIo& io);
+  std::vector<PendingCollective> pending_collectives() const;
+  void read_requests(Rank rank);
+  void send_reply(Rank rank, std::string_view reply);
+  void flush(Rank rank);
+
+  EventLoop& loop_;
+  const HostPlan& plan_;
+  const Reporter& reporter_;
+  const pmi::RankEvents events_;
+  FenceMonitor fence_monitor_;
+  pmi::LauncherRpc launcher_rpc_;
+  pmi::wire::Server wire_server_;
+  std::unique_ptr<pmi::pmix::server::Server> pmix_;
+  std::map<Rank, Client> clients_;
+};
+
+}  // namespace ramify::agent

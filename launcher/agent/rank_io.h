@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <optional>
+
+#include "launcher/agent/rank_output.h"
+#include "launcher/agent/reporter.h"
+
+namespace ramify::agent {
+
+// Connects the standard streams of this host's ranks to the tree.
+class RankIo {
+ public:
+  RankIo(EventLoop& loop, const HostPlan& plan, const Reporter& reporter);
+
+  // Returns the rank's ends of its standard input, output and error.
+  std::array<Fd, 3> open_streams(Rank rank);
+  // A block keeps its credit until the slowest reader has taken it. An empty one is the end.
+  void on_input(const tree::net::CreditedMessage& block);
+  void close_input(Rank rank);
+
+  RankOutput& stream(int fd) { return fd == 1 ? output_ : errors_; }
+  // The user has been told of processes that survived SIGKILL, so their open pipes are no news.
+  void expect_truncation() { warns_of_truncation_ = false; }
+  void on_ranks_ended();
+
+ private:
+  struct Reader {
+    std::optional<FdWatcher> pipe;  // Unset before the rank starts, and once it is closed.
+    std::deque<tree::net::CreditedMessage> blocks;
+    std::size_t written_of_front = 0;
+  };
+
+  RankOutput::Events output_events(tree::net::Stream id, overlay::SubtreeState end);
+  void write_input(Rank rank);
+
+  EventLoop& loop_;
+  const HostPlan& plan_;
+  const Reporter& reporter_;
+  std::map<Rank, Reader> readers_;
+  RankOutput output_;
+  RankOutput errors_;
+  bool warns_of_truncation_ = true;
+};
+
+}  // namespace ramify::agent

@@ -1,0 +1,91 @@
+#include "launcher/agent/rank_spawner.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/file.h"
+#include "base/os/debug_log.h"
+#include "base/text.h"
+#include "launcher/spec/plan.h"
+
+namespace ramify::agent {
+
+RankSpawner::RankSpawner(const HostPlan& plan, const Reporter& reporter, PmiHost& pmi, RankIo& io)
+    : plan_(plan),
+      reporter_(reporter),
+      pmi_(pmi),
+      io_(io),
+      attributes_(spec::decode(plan.launch.attributes())) {}
+
+Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t children) {
+  if (!attributes_.cpus.empty()) set_affinity(attributes_.cpus);
+  if (Status bound = bindings_.emplace().compute(plan_, reporter_); !bound) return bound;
+  const pmi::LocalWorld& world = plan_.world;
+  host_ = {.directory = directory,
+           .hostfile = directory / "hosts",
+           .fabric_key = fabric_key_of(world),
+           .oversubscribed = plan_.oversubscribes(current_cpus().size()),
+           .pinned = !pinned_cpus().empty()};
+
+  // libpmix stops accepting clients, in silence, when descriptors run out.
+  const std::size_t needed = plan_.descriptors_needed(children) + bindings_->descriptors();
+  const rlim_t limit = os::raise_descriptor_limit();
+  if (needed > limit) {
+    return fail(
+        "it takes {} descriptors to run {}, but the hard limit is {}. Raise 'ulimit -Hn' there",
+        needed, count_of(world.local_ranks.size(), "rank"), limit);
+  }
+
+  std::string hosts;
+  for (std::size_t i = 0; const auto count : world.layout.counts())
+    hosts += fmt::format("{} slots={}\n", world.host_names[i++], count);
+  const Fd file = open_output(host_.hostfile, OpenMode::truncate);
+  if (const int error = file ? write_all(file.get(), hosts) : errno)
+    return fail("cannot write {}: {}. Make room there", host_.hostfile, errno_text(error));
+  return pmi_.start_pmix(host_, *bindings_, limit - needed);
+}
+
+std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
+  const proto::LaunchPlan::Program& program = plan_.program_of(rank);
+  const std::vector<std::string> command(program.command().begin(), program.command().end());
+  const auto& binding = bindings_->of(plan_.world.local_rank_of(rank));
+  std::vector<std::string> variables = pmi_.pmix().environment_for(rank);
+  std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));
+  RankEnvironment environment(plan_, host_, rank, std::move(variables));
+  const std::array<Fd, 3> streams = io_.open_streams(rank);
+  const Fd pmi_socket = pmi_.open_socket(rank);
+
+  // No heartbeat is sent during a spawn, so it must fail before the host counts as lost.
+  const Duration timeout(plan_.launch.tree().link_timeout_ms() * 3 / 4);
+  const auto pid =
+      os::spawn({.command = command,
+                 .search_path = environment.search_path(),
+                 .environment = environment.entries(),
+                 .pid_digits = environment.pid_digits(),
+                 .standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()},
+                 .extra = pmi_socket.get(),
+                 .directory = program.directory().c_str(),
+                 .attributes = attributes_,
+                 .isolation = os::SpawnRequest::Isolation::group,
+                 .parent_death_signal = SIGKILL,
+                 .ptracer = getpid(),
+                 .starts_stopped = plan_.launch.holds_ranks(),
+                 .container = cgroup,
+                 .before_exec = [&binding] { apply_binding(binding); },
+                 .timeout = timeout});
+  if (pid) {
+    os::debug("started rank {} as process {}", number(plan_.world.in_step(rank)), *pid);
+    pmi_.pmix().on_rank_start(rank, *pid);
+    return *pid;
+  }
+  proto::Failure failure;
+  const bool is_directory = pid.error().stage == os::SpawnFailure::Stage::directory;
+  failure.mutable_not_started()->set_stage(number(pid.error().stage));
+  failure.mutable_not_started()->set_error(pid.error().error);
+  failure.mutable_not_started()->set_subject(is_directory ? program.directory() : command.front());
+  reporter_.fail(plan_.world.in_step(rank), std::move(failure));
+  return std::nullopt;
+}
+
+}  // namespace ramify::agent

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "base/os/spawn.h"
+#include "launcher/agent/pmi_host.h"
+
+namespace ramify::agent {
+
+// Starts the processes of this host's ranks, each with its binding, environment and descriptors.
+class RankSpawner {
+ public:
+  RankSpawner(const HostPlan& plan, const Reporter& reporter, PmiHost& pmi, RankIo& io);
+
+  // Does what all the ranks need first: it computes their bindings, writes the hostfile into the
+  // step's `directory` and starts the PMIx server. `children` are the agent's, in the tree.
+  Status prepare(const std::filesystem::path& directory, std::size_t children);
+  const CpuSet& pinned_cpus() const { return bindings_->pinned_cpus(); }
+
+  // Reports the failure if the rank cannot be started.
+  std::optional<pid_t> spawn(Rank rank, os::CgroupFds cgroup);
+
+ private:
+  const HostPlan& plan_;
+  const Reporter& reporter_;
+  PmiHost& pmi_;
+  RankIo& io_;
+  const os::ProcessAttributes attributes_;
+  std::optional<RankBindings> bindings_;
+  HostInfo host_;
+};
+
+}  // namespace ramify::agent
