@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "cgroup/affinity/cpu_binding.h"
@@ -9,7 +10,7 @@
 
 namespace ramify::cgroup::affinity {
 
-// What a host has to offer its ranks.
+// A host's hardware and ranks, from which their bindings are computed.
 struct BindingInput {
   Machine machine;
   CpuSet allowed;
@@ -19,13 +20,17 @@ struct BindingInput {
   HostSlice slice;
 };
 
-// Where all of a host's ranks sit.
+// The bindings of all of a host's ranks.
 struct BindingMap {
   std::vector<RankBinding> ranks;     // By local rank.
   CpuSet pinned;                      // The CPUs of all of them. Either all are pinned or none is.
-  std::optional<Error> why_unpinned;  // Set if pinning was asked for in vain.
+  std::optional<Error> why_unpinned;  // Set if pinning was asked for but is impossible.
 };
 
 Result<BindingMap> compute_bindings(const Binding& binding, const BindingInput& input);
+
+// For --show-binding: a line about the machine, a picture of its cores with the ranks on each, and
+// a table of the bindings. It has no final newline, and always fits into one message.
+std::string draw_bindings(const BindingInput& input, const BindingMap& bindings);
 
 }  // namespace ramify::cgroup::affinity

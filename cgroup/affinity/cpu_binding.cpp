@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 
-// The cores are grouped into domains: the units themselves if they are wider than a core, and
-// otherwise the sockets. Each domain is cut into places with room for one rank, and the ranks take
-// the places in the order asked for. A wide unit then widens each place to its whole domain.
+// The cores are grouped into domains: the binding's units if those are wider than a core, and
+// otherwise the sockets. Each domain is cut into slots with room for one rank, and the ranks take
+// the slots in the order asked for. With a wide unit, each slot is then widened to its domain.
 
 namespace ramify::cgroup::affinity {
 namespace {
@@ -24,18 +24,14 @@ bool is_spread(const Binding& binding) {
                                              : binding.order() == Binding::SPREAD;
 }
 
-std::uint32_t cpus_per_rank(const Binding& binding) {
-  return std::max(binding.cpus_per_rank(), 1U);
-}
-
-// The rows one after another, or if `dealt`, the first of each, then the second of each, and so on.
+// Concatenates the rows, or if `interleaved`, takes `block` items from each in turn.
 template <class T>
 std::vector<T> merge_rows(const std::vector<std::vector<T>>& rows, bool interleaved,
-                          std::size_t turn = 1) {
+                          std::size_t block = 1) {
   std::multimap<std::size_t, const T*> by_turn;
   for (const std::vector<T>& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i)
-      by_turn.emplace(interleaved ? i / turn : 0, &row[i]);
+      by_turn.emplace(interleaved ? i / block : 0, &row[i]);
   }
   std::vector<T> merged;
   merged.reserve(by_turn.size());
@@ -60,7 +56,7 @@ std::vector<Domain> domains_of(const Binding& binding, std::span<const Core> cor
   return merge_rows(by_socket, is_spread(binding));
 }
 
-// What cannot be divided between ranks.
+// The smallest unit of hardware that a rank gets for itself.
 enum class Granularity { core, thread };
 
 std::vector<CpuSet> units_of(const Domain& domain, Granularity granularity) {
@@ -75,15 +71,15 @@ std::vector<CpuSet> units_of(const Domain& domain, Granularity granularity) {
   return units;
 }
 
-// Leaves in `grains` those at the end that are too few for another place.
+// Leaves in `units` the remainder that is too small for another slot.
 Slots cut_slots(std::vector<CpuSet>& units, const Binding& binding) {
   Slots slots;
   CpuSet slot;
   auto unused = units.begin();
   for (auto next = units.begin(); next != units.end();) {
     slot |= *next++;
-    if (std::cmp_less(binding.counts_cores() ? next - unused : slot.size(), cpus_per_rank(binding)))
-      continue;
+    const std::size_t size = binding.counts_cores() ? next - unused : slot.size();
+    if (size < binding.cpus_per_rank()) continue;
     slots.push_back(std::exchange(slot, {}));
     unused = next;
   }
@@ -91,7 +87,7 @@ Slots cut_slots(std::vector<CpuSet>& units, const Binding& binding) {
   return slots;
 }
 
-// The first place of each core comes before the second of any.
+// Orders the slots so that every core has one rank before any has two.
 Slots interleave_by_core(const Slots& slots, const Domain& domain) {
   std::vector<Slots> by_core(domain.size());
   std::size_t core = 0;
@@ -102,7 +98,7 @@ Slots interleave_by_core(const Slots& slots, const Domain& domain) {
   return merge_rows(by_core, true);
 }
 
-// Places that straddle domains come later, and those that straddle sockets last, so that they are
+// Slots that straddle domains come later, and those that straddle sockets last, so that they are
 // used only when the others run out.
 Slots slots_in(const Binding& binding, std::span<const Domain> domains, Granularity granularity) {
   std::vector<Slots> by_domain;
@@ -150,7 +146,7 @@ Result<CpuSet> cpus_of_list(const Binding::CpuList& list, std::vector<Core> core
   return cpus;
 }
 
-// For as many of the ranks as there is room for.
+// Returns slots for as many of the ranks as there is room for.
 Slots assign_slots(const Binding& binding, std::span<const Core> cores, std::size_t ranks) {
   const std::vector<Domain> domains = domains_of(binding, cores);
   Slots slots =
@@ -180,8 +176,8 @@ Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& m
   }
   Slots slots;
   for (const Rank rank : ranks) {
-    const std::size_t turn = binding.lists_are_by_rank() ? number(rank) : slots.size();
-    const auto cpus = cpus_of_list(binding.lists(static_cast<int>(turn % binding.lists_size())),
+    const std::size_t index = binding.lists_are_by_rank() ? number(rank) : slots.size();
+    const auto cpus = cpus_of_list(binding.lists(static_cast<int>(index % binding.lists_size())),
                                    machine.within(allowed).cores);
     if (!cpus) return fail("rank {} is to run on {}", number(rank), cpus.error().message);
     const CpuSet outside = slots.emplace_back(*cpus) - allowed;
@@ -193,7 +189,7 @@ Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& m
   return slots;
 }
 
-// The reasons leave out how many ranks this host has, so that like hosts give like warnings.
+// The reasons leave out how many ranks this host has, so that equal hosts send one warning.
 Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& allowed,
                                         const CpuSet& taken, HostSlice slice) {
   const CpuSet all = cpus_of(allowed.cores);
@@ -203,7 +199,7 @@ Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& a
                 all.to_string(), count_of(room, "such rank"));
   }
 
-  // Wide units take all that they find, which would leave nothing for the next virtual host.
+  // A wide unit takes every free core in it, which would leave nothing for the next virtual host.
   std::vector<Core> cores = is_wide(binding) ? slice.of(allowed.cores) : allowed.cores;
   std::erase_if(cores, [&](const Core& core) { return core.cpus.intersects(taken); });
   Slots slots = assign_slots(binding, cores, slice.own);

@@ -4,11 +4,10 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cgroup/affinity/host_slice.h"
 #include "cgroup/affinity/machine.h"
 #include "cgroup/affinity/messages.pb.h"
 
-// Decides the CPUs of each local rank.
+// Chooses the CPUs to which each local rank is pinned. It does no I/O.
 
 namespace ramify::cgroup::affinity {
 
@@ -16,12 +15,12 @@ using Binding = proto::Binding;
 
 bool asks_for_pinning(const Binding& binding);
 
-// Follows the binding's lists.
+// Gives each rank the CPUs that the binding lists for it.
 Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& machine,
                                         const CpuSet& allowed, std::span<const Rank> ranks);
 
-// Follows its unit and order, and avoids every core in which other jobs have `taken` a CPU. An
-// error says why the ranks are better left unpinned.
+// Follows the binding's unit and order, and avoids every core in which other jobs have `taken` a
+// CPU. An error says why the ranks are better left unpinned.
 Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& allowed,
                                         const CpuSet& taken, HostSlice slice);
 

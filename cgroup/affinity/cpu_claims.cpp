@@ -4,31 +4,29 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-#include <chrono>
-
 #include "base/abstract_socket.h"
+#include "base/duration.h"
 
 namespace ramify::cgroup::affinity {
 namespace {
 
-// A turn lasts milliseconds, unless its holder has been stopped. Claims are exclusive even without.
+// The lock is held for milliseconds, unless its owner is stopped. Claims are exclusive without it.
 constexpr std::chrono::seconds lock_timeout{2};
 
-// The holder listens but never accepts, and so whoever calls it hears when it lets go.
+// The lock's owner listens but never accepts, so a waiter that connects sees a hangup on release.
 Fd take_lock() {
-  using std::chrono::steady_clock;
   const AbstractAddress name("ramify/cpu/turn");
-  const auto deadline = steady_clock::now() + lock_timeout;
-  for (auto now = steady_clock::now(); now < deadline; now = steady_clock::now()) {
+  const auto deadline = Clock::now() + lock_timeout;
+  for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
     Fd socket = open_local_socket();
     if (name.bind_socket(socket) && listen(socket.get(), SOMAXCONN) == 0) return socket;
     if (errno != EADDRINUSE) break;
     if (name.connect_socket(socket)) {
-      const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now);
+      const auto left = std::chrono::ceil<Duration>(deadline - now);
       pollfd hangup{.fd = socket.get()};
       poll(&hangup, 1, static_cast<int>(left.count()));
     } else {
-      sched_yield();  // The holder is about to listen, or has just left.
+      sched_yield();  // The owner is about to listen, or has just released the lock.
     }
   }
   return {};

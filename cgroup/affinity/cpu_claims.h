@@ -8,7 +8,7 @@
 
 namespace ramify::cgroup::affinity {
 
-// Unset if another process has that name.
+// Binds an abstract socket to `name`. Returns no descriptor if another process has that name.
 Fd claim_name(std::string_view name);
 
 // Keeps the jobs on a machine off each other's CPUs, whoever runs them. A claim is a name among the
@@ -18,13 +18,13 @@ class CpuClaims {
  public:
   CpuClaims() = default;
 
-  // Waits for its turn, and claims all of `wanted` that nobody else has. Others wait until keep(),
-  // so that two jobs never end up with half of what each needs.
+  // Takes a machine-wide lock, and claims every CPU of `wanted` that is free. The lock is held
+  // until keep(), so that two jobs never end up with half of what each needs.
   static Result<CpuClaims> claim_free(const CpuSet& wanted);
-  // Gives up the other CPUs, and the turn.
+  // Releases all other CPUs, and the lock.
   void keep(const CpuSet& cpus);
 
-  // Those that were wanted, and that others had.
+  // The wanted CPUs that other processes had claimed.
   const CpuSet& refused() const { return refused_; }
   std::size_t descriptors() const { return held_.size(); }
 

@@ -1,10 +1,9 @@
-#include "cgroup/affinity/draw_bindings.h"
-
 #include <bit>
 #include <map>
 #include <set>
 
 #include "base/text.h"
+#include "cgroup/affinity/binding_map.h"
 
 namespace ramify::cgroup::affinity {
 namespace {
@@ -55,7 +54,7 @@ std::string draw_sockets(const BindingInput& input, const BindingMap& bindings) 
     seen.insert(cell);
     width = std::max(width, cell.size() + 1);
   }
-  // A power of two, so that the rows tend to end where caches do.
+  // A row holds a power of two of cores, so that rows tend to end where caches do.
   const std::size_t per_row = std::bit_floor(picture_width / width);
 
   std::string text;
@@ -85,7 +84,7 @@ std::string describe_binding(const RankBinding& binding, const CpuSet& allowed) 
   return text;
 }
 
-// Ranks whose seats are alike share a line.
+// Ranks with equal bindings share a line.
 std::string draw_ranks(const BindingInput& input, const BindingMap& bindings) {
   std::map<std::string, RankSet> ranks_by_description;
   std::vector<std::string> descriptions;

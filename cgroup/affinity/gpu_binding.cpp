@@ -1,7 +1,5 @@
 #include "cgroup/affinity/gpu_binding.h"
 
-#include <fmt/format.h>
-
 #include <array>
 #include <map>
 #include <numeric>
@@ -34,16 +32,11 @@ struct VisibleGpus {
 };
 
 std::string_view list_variable(Vendor vendor) {
-  switch (vendor) {
-    case Vendor::nvidia: return cuda_list;
-    case Vendor::amd: return rocr_list;
-    case Vendor::intel: break;
-  }
-  return level_zero_list;
+  return std::array{cuda_list, rocr_list, level_zero_list}.at(static_cast<std::size_t>(vendor));
 }
 
-// One that the caller names, unless the machine shows only others. Otherwise Intel comes last,
-// since its GPU may be just the one built into the processor.
+// Prefers a vendor for which the caller has set a list, unless the machine shows only others' GPUs.
+// Otherwise Intel comes last, since its GPU may be only the one built into the processor.
 Vendor choose_vendor(std::span<const Gpu> gpus, const VariableLookup& lookup) {
   constexpr std::array hints{std::pair{hip_list, Vendor::amd}, std::pair{cuda_list, Vendor::nvidia},
                              std::pair{rocr_list, Vendor::amd},
@@ -64,7 +57,7 @@ CpuSet cpus_near_uuid(std::string_view entry, std::span<const Device> known) {
   return card == known.end() ? CpuSet() : card->near;
 }
 
-// Beside MIG devices CUDA's numbers are of no use, so whole cards go by their UUIDs.
+// CUDA's indexes cannot be mixed with MIG devices, so whole cards are named by their UUIDs too.
 std::vector<Device> with_mig_devices(std::span<const Gpu> gpus) {
   std::vector<Device> devices;
   for (const Gpu& gpu : gpus) {
@@ -118,7 +111,7 @@ VisibleGpus find_visible_gpus(const Machine& machine, const VariableLookup& look
   }
   if (visible.vendor != Vendor::amd) return visible;
 
-  // A batch system may put one list into every variable, and then means it once.
+  // A batch system may put the same list into every variable. It must then be applied only once.
   const auto* above = std::ranges::find_if(
       lists_above_rocr, [&](std::string_view variable) { return lookup(variable).has_value(); });
   if (above != lists_above_rocr.end() && lookup(*above) != list) narrow(*above, !list);
@@ -140,15 +133,15 @@ Error too_few_gpus(const VisibleGpus& visible, std::uint32_t ranks, std::uint32_
                         visible.limit, visible.devices.size())};
   }
   if (visible.devices.empty()) {
-    return {fmt::format("{}, but none was found. If it has some, list them in {} or its kin", need,
+    return {fmt::format("{}, but none was found. If it has some, list them in {} or the like", need,
                         cuda_list)};
   }
   return {fmt::format("{}, but it has {}. Use more hosts, or ask for fewer ranks or GPUs", need,
                       visible.devices.size())};
 }
 
-// Every rank takes what is beside it before any looks across its socket, or beyond. So a rank with
-// no GPU nearby cannot take another's.
+// Every rank takes the GPUs local to its CPUs before any takes others of its socket, or of the
+// machine. So a rank with no GPU nearby cannot take one that is near another rank.
 std::vector<std::vector<std::string>> assign_devices(const Machine& machine,
                                                      std::vector<Device> devices,
                                                      std::span<const CpuSet> cpus,
@@ -176,7 +169,7 @@ std::vector<std::vector<std::string>> assign_devices(const Machine& machine,
 
 // The variables that make the runtime read a rank's list as it is meant.
 std::vector<std::string> numbering_variables(const VisibleGpus& visible,
-                                             const VariableLookup& lookup, std::uint32_t count) {
+                                             const VariableLookup& lookup, std::size_t count) {
   std::vector<std::string> variables;
   if (visible.vendor == Vendor::amd) {
     std::vector<std::uint32_t> all(count);
@@ -196,6 +189,13 @@ std::vector<std::string> numbering_variables(const VisibleGpus& visible,
   return variables;
 }
 
+GpuBinding bind_to(const std::vector<std::string>& names, const VisibleGpus& visible,
+                   const VariableLookup& lookup) {
+  GpuBinding binding{join(names, ","), numbering_variables(visible, lookup, names.size())};
+  binding.variables.push_back(fmt::format("{}={}", list_variable(visible.vendor), binding.names));
+  return binding;
+}
+
 }  // namespace
 
 bool see_the_same_gpus(const VariableLookup& some, const VariableLookup& others) {
@@ -206,7 +206,7 @@ bool see_the_same_gpus(const VariableLookup& some, const VariableLookup& others)
 Result<std::vector<GpuBinding>> assign_gpus(const Machine& machine,
                                             std::span<const GpuGroup> groups,
                                             std::span<const CpuSet> cpus, std::uint32_t count) {
-  // Those with the least choice go first.
+  // The groups that see the fewest GPUs choose first.
   std::multimap<std::size_t, std::pair<const GpuGroup*, VisibleGpus>> by_choice;
   for (const GpuGroup& group : groups) {
     const VisibleGpus visible = find_visible_gpus(machine, group.lookup);
@@ -231,11 +231,7 @@ Result<std::vector<GpuBinding>> assign_gpus(const Machine& machine,
         assign_devices(machine, group.slice.of(visible.devices), rank_cpus, count);
     for (std::size_t i = 0; i < assigned.size(); ++i) {
       for (const std::string& name : assigned[i]) taken.emplace(visible.vendor, name);
-      GpuBinding& binding = bindings[group.local_ranks[i]];
-      binding = {fmt::to_string(fmt::join(assigned[i], ",")),
-                 numbering_variables(visible, group.lookup, count)};
-      binding.variables.push_back(
-          fmt::format("{}={}", list_variable(visible.vendor), binding.names));
+      bindings[group.local_ranks[i]] = bind_to(assigned[i], visible, group.lookup);
     }
   }
   return bindings;
@@ -249,9 +245,7 @@ std::vector<std::string> visibility_variables(const Machine& machine, const Vari
     names.push_back(index < visible.devices.size() ? visible.devices[index].name
                                                    : std::to_string(index));
   }
-  auto variables = numbering_variables(visible, lookup, static_cast<std::uint32_t>(names.size()));
-  variables.push_back(fmt::format("{}={}", list_variable(visible.vendor), fmt::join(names, ",")));
-  return variables;
+  return bind_to(names, visible, lookup).variables;
 }
 
 }  // namespace ramify::cgroup::affinity

@@ -8,14 +8,13 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cgroup/affinity/host_slice.h"
 #include "cgroup/affinity/machine.h"
 
-// Decides the GPUs of each local rank.
+// Chooses the GPUs of each local rank, and the variables that select them. It does no I/O.
 
 namespace ramify::cgroup::affinity {
 
-// Finds a variable of the caller's.
+// Looks up a variable in the ranks' environment.
 using VariableLookup = std::function<std::optional<std::string_view>(std::string_view name)>;
 
 struct GpuBinding {
@@ -33,7 +32,7 @@ struct GpuGroup {
 bool see_the_same_gpus(const VariableLookup& some, const VariableLookup& others);
 
 // Gives each local rank `count` GPUs of its own, as near as can be to its `cpus`, from among those
-// that its party sees.
+// that its group sees.
 Result<std::vector<GpuBinding>> assign_gpus(const Machine& machine,
                                             std::span<const GpuGroup> groups,
                                             std::span<const CpuSet> cpus, std::uint32_t count);

@@ -1,6 +1,5 @@
 #include "cgroup/affinity/gpu_drivers.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <map>
@@ -13,14 +12,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The kernel asks the device cgroup here too. Opening the file would wake the GPU, which is slow.
+// access() also consults the device cgroup. Opening the file would wake the GPU, which is slow.
 bool may_use(const fs::path& device, int mode = R_OK | W_OK) {
   return access(device.c_str(), mode) == 0;
 }
 
 bool is_present(const fs::path& path) { return access(path.c_str(), F_OK) == 0 || errno != ENOENT; }
 
-// The entries of a folder that are named `prefix` and a number.
+// The entries of a directory that are named `prefix` and a number.
 std::map<std::uint32_t, fs::path> numbered_entries(const fs::path& directory,
                                                    std::string_view prefix) {
   std::map<std::uint32_t, fs::path> found;
@@ -42,7 +41,7 @@ std::string driver_field(std::string_view text, std::string_view key) {
   return "";
 }
 
-// Outside a container, CUDA has this helper make the device files when it is first used.
+// Outside a container, CUDA has nvidia-modprobe make the device files when it is first used.
 bool may_use_nvidia(const fs::path& root, const fs::path& device, int mode) {
   return may_use(device, mode) ||
          (!is_present(device) && may_use(root / "usr/bin/nvidia-modprobe", X_OK) &&

@@ -29,7 +29,7 @@ CpuSet cpus_below(hwloc_obj_t object) {
   return cpus;
 }
 
-// Where several are as near, the first is the ordinary memory.
+// If several NUMA nodes are equally near, the first is the ordinary memory.
 NumaNode nearest_numa_node(const Topology& topology, hwloc_obj_t object) {
   while (object && !object->memory_first_child) object = object->parent;
   while (object && object->type != HWLOC_OBJ_NUMANODE) object = object->memory_first_child;
@@ -60,7 +60,7 @@ std::vector<Core> find_cores(const Topology& topology) {
 // The vendor tells a GPU from a server's management display.
 std::optional<Vendor> gpu_vendor(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& device) {
   const bool is_display = device.class_id >> 8 == 0x03;
-  const bool is_accelerator = device.class_id >> 8 == 0x12;  // As AMD's Instinct calls itself.
+  const bool is_accelerator = device.class_id >> 8 == 0x12;  // The class of AMD's Instinct.
   if (device.vendor_id == 0x10de && is_display) return Vendor::nvidia;
   if (device.vendor_id == 0x1002 && (is_display || is_accelerator)) return Vendor::amd;
   if (device.vendor_id == 0x8086 && is_display) return Vendor::intel;

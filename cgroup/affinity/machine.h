@@ -10,7 +10,7 @@
 
 namespace ramify::cgroup::affinity {
 
-enum class NumaNode : std::uint32_t {};  // By the number that Linux gives it.
+enum class NumaNode : std::uint32_t {};  // As Linux numbers them.
 using NumaSet = RangeSet<NumaNode>;
 
 enum class Vendor { nvidia, amd, intel };
@@ -24,20 +24,20 @@ struct Core {
 
 struct Gpu {
   Vendor vendor;
-  CpuSet near;                           // The CPUs on its side of the machine.
+  CpuSet near;                           // The CPUs that are local to its PCI bus.
   std::string address;                   // On the PCI bus, as sysfs writes it.
   std::string uuid;                      // Empty if the driver does not tell.
   std::vector<std::string> mig_devices;  // If there are any, CUDA offers them in place of the card.
 };
 
-// What binding needs to know of a topology, as plain data.
+// A machine's cores and GPUs: the part of hwloc's topology that binding needs, as plain data.
 struct Machine {
   std::vector<Core> cores;  // Neighbours are adjacent.
   std::vector<Gpu> gpus;    // Those that this process may use, as each vendor numbers them.
 
   static Machine of(const Topology& topology);
 
-  // The same without the other CPUs, and without the cores that this leaves empty.
+  // A copy with only the `kept` CPUs, and without the cores that this leaves empty.
   Machine within(const CpuSet& kept) const;
   // Every CPU of the cores, or of the sockets, that hold any of these.
   CpuSet whole_cores(const CpuSet& some) const;
@@ -46,5 +46,22 @@ struct Machine {
 };
 
 CpuSet cpus_of(std::span<const Core> cores);
+
+// A host's part of its step's ranks on one machine. It has all of them unless the hosts are
+// virtual.
+struct HostSlice {
+  std::uint32_t before = 0;
+  std::uint32_t own = 0;
+  std::uint32_t total = 0;
+
+  static HostSlice whole(std::uint32_t ranks) { return {0, ranks, ranks}; }
+
+  // The same proportion of the machine's cores or GPUs.
+  template <class T>
+  std::vector<T> of(const std::vector<T>& all) const {
+    return {all.begin() + all.size() * before / total,
+            all.begin() + all.size() * (before + own) / total};
+  }
+};
 
 }  // namespace ramify::cgroup::affinity

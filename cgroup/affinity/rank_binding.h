@@ -13,7 +13,7 @@ struct MemoryPolicy {
   NumaSet nodes;
 };
 
-// What one rank has of its host.
+// One rank's CPU affinity, NUMA memory policy and GPUs.
 struct RankBinding {
   CpuSet cpus;  // Empty unless it is pinned.
   MemoryPolicy memory;
@@ -23,7 +23,7 @@ struct RankBinding {
 // Runs in a child between vfork and exec, and so does not allocate.
 void apply_binding(const RankBinding& binding) noexcept;
 
-// The child cannot say that the kernel refuses it a memory policy, so this asks beforehand.
+// The child cannot report that the kernel refuses memory policies, so this checks beforehand.
 Status check_memory_policies();
 
 }  // namespace ramify::cgroup::affinity

@@ -23,7 +23,7 @@ bool has_fabric_adapter() {
   });
 }
 
-// Left to read its variables itself, hwloc would pass over a bad one in silence.
+// If hwloc read its variables itself, it would silently ignore a bad one.
 Status use_description(hwloc_topology_t handle, const TopologyRequest& request) {
   if (!request.synthetic.empty()) {
     if (hwloc_topology_set_synthetic(handle, request.synthetic.c_str()) != 0) {
@@ -44,9 +44,7 @@ Status use_description(hwloc_topology_t handle, const TopologyRequest& request) 
 
 }  // namespace
 
-void Topology::Destroy::operator()(hwloc_topology* topology) const {
-  hwloc_topology_destroy(topology);
-}
+Topology::Topology(hwloc_topology* topology) : topology_(topology, hwloc_topology_destroy) {}
 
 Result<Topology> Topology::discover(const TopologyRequest& request) {
   // The plugins load libxml2 and OpenCL, and one of them connects to X displays.
@@ -55,7 +53,7 @@ Result<Topology> Topology::discover(const TopologyRequest& request) {
   if (hwloc_topology_init(&handle) != 0) return fail("hwloc cannot start: {}", errno_text());
   Topology topology(handle);
 
-  // This back end visits every CPU in turn, to learn little that Linux has not told.
+  // The x86 back end runs on every CPU in turn, and adds little to what Linux reports.
   hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
   if (const Status read = use_description(handle, request); !read) return fail(read.error());
   if (request.with_gpus || !request.xml_file.empty() || has_fabric_adapter()) {

@@ -17,23 +17,19 @@ struct TopologyRequest {
   bool describes_this_host = false;
 };
 
-// This host's hardware, discovered once so that its ranks need not each do it.
+// This host's hwloc topology, discovered once so that its ranks need not each do it.
 class Topology {
  public:
   static Result<Topology> discover(const TopologyRequest& request);
 
   hwloc_topology* get() const { return topology_.get(); }
-  // Nothing can be pinned on a machine that was only described.
+  // Whether it describes another machine than this, so that nothing can be pinned.
   bool is_synthetic() const;
 
  private:
-  struct Destroy {
-    void operator()(hwloc_topology* topology) const;
-  };
+  explicit Topology(hwloc_topology* topology);
 
-  explicit Topology(hwloc_topology* topology) : topology_(topology) {}
-
-  std::unique_ptr<hwloc_topology, Destroy> topology_;
+  std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;
 };
 
 }  // namespace ramify::cgroup::affinity

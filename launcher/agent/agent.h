@@ -10,10 +10,11 @@ class LaunchPlan;
 
 namespace ramify::agent {
 
-// Lets a node daemon put its own terms into the plan, for this host's ranks alone.
+// Lets a node daemon or a Slurm proxy change the plan, for this host's ranks alone.
 using PlanEditor = std::function<void(proto::LaunchPlan&, const StepSandbox&)>;
 
-// Joins the tree, starts this host's children and ranks, and serves them until the parent hangs up.
+// The agent is a step's process on each host. It joins the tree, starts this host's children and
+// ranks, and serves them until the parent hangs up.
 [[noreturn]] void run_agent(tree::net::Duplex bootstrap_pipe,
                             const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
                             PlanEditor edit_plan);

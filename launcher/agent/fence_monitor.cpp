@@ -6,7 +6,7 @@
 namespace ramify::agent {
 namespace {
 
-// Most fences end before the first look, and cost the tree nothing.
+// Most fences end before the first poll, and cost the tree nothing.
 constexpr Duration first_poll_delay{100};
 constexpr Duration max_poll_interval{1000};
 constexpr Duration wrapper_exit_timeout{2000};
@@ -40,7 +40,8 @@ void FenceMonitor::on_finalized(Rank rank) {
   initialized_.erase(rank);
 }
 
-// A wrapper that exits soon has a more telling status. One that runs on would hang the others.
+// The rank is probably a script whose MPI program has died. If the script exits soon, its status
+// says more. If it runs on, the other ranks would hang.
 void FenceMonitor::on_client_lost(Rank rank) {
   if (!initialized_.contains(rank)) return;
   os::debug("rank {} has disconnected without finalizing", number(rank));

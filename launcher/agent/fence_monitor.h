@@ -6,8 +6,8 @@
 
 namespace ramify::agent {
 
-// Looks at this host's fences now and then. It reports those that are slow, answers the roll call,
-// and fails the step when a rank has exited that some fence still waits for.
+// Follows each rank's PMI connection, and polls this host's fences. It reports slow fences, answers
+// status queries, and fails the step if a fence waits for a rank that has exited.
 class FenceMonitor {
  public:
   using FindPending = std::function<std::vector<PendingCollective>()>;
@@ -37,10 +37,10 @@ class FenceMonitor {
   FindPending find_pending_;
   Timer next_poll_;
   EventLoop& loop_;
-  std::map<Rank, Timer> lost_clients_;  // Wrappers that have outlived their programs.
+  std::map<Rank, Timer> lost_clients_;  // Ranks that run on after their MPI program has died.
   RankSet running_;
   RankSet initialized_;
-  RankSet connected_;  // At any time.
+  RankSet connected_;  // The ranks that have ever connected.
   RankSet exited_;
 };
 

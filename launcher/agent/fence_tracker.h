@@ -9,7 +9,7 @@
 
 namespace ramify::agent {
 
-// Stands between this host's PMI servers and the tree, and so knows which fences the host waits in,
+// Passes fences from this host's PMI servers to the tree, and records which the host waits in,
 // and which of its ranks another host waits for. It does no I/O.
 class FenceTracker final : public Collective {
  public:
@@ -26,14 +26,13 @@ class FenceTracker final : public Collective {
   }
   void enter(const FenceKey& key, OnRelease release) override;
 
-  // What the servers hold now, which the host as a whole has yet to enter.
+  // Sets the fences that some local ranks have entered, but not yet all.
   void set_pending(std::vector<PendingCollective> pending) { pending_ = std::move(pending); }
-  // Those that some rank of this host waits in.
+  // The fences that some rank of this host waits in, and the ranks that wait.
   std::vector<proto::FenceId> unfinished() const;
-  // This host's ranks that wait in one.
   RankSet waiting_ranks() const;
 
-  // Some host waits in this fence.
+  // Notes a fence that some host has reported as slow.
   void watch(const proto::FenceId& fence);
   // This host's ranks that have not entered the watched fence of this name, or if that is empty,
   // some watched fence.

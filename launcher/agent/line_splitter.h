@@ -8,12 +8,12 @@
 
 namespace ramify::agent {
 
-// Cuts what one rank writes to one stream into pieces, at the ends of lines where it can.
+// Cuts what one rank writes to one stream into fragments, at the ends of lines where it can.
 class LineSplitter {
  public:
   using Emit = std::function<void(Bytes encoded_fragment)>;
 
-  // A step's only rank has nobody to get mixed up with, so its bytes pass as they come.
+  // A step's only rank cannot be interleaved with another, so its bytes pass unbuffered.
   LineSplitter(Rank rank, bool only_rank) : rank_(rank), only_rank_(only_rank) {}
 
   Rank rank() const { return rank_; }

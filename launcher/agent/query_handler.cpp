@@ -3,15 +3,6 @@
 #include "launcher/agent/rank_program.h"
 
 namespace ramify::agent {
-namespace {
-
-proto::QueryResult result_of(std::map<Rank, proto::RankProcess> processes) {
-  proto::QueryResult result;
-  for (auto& [rank, process] : processes) *result.add_processes() = std::move(process);
-  return result;
-}
-
-}  // namespace
 
 QueryHandler::QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay,
                            Host host)
@@ -29,17 +20,19 @@ void QueryHandler::on_query(std::string_view query) {
   } else if (query_.subject() == proto::InspectQuery::PROCESSES) {
     host_.fence_monitor.poll();
     answer_processes();
-  } else if (on_ranks_started_) {
+  } else if (ranks_have_started_) {
     answer_pids();
   }
 }
 
 void QueryHandler::on_child_result(std::string_view result) {
-  if (proto::QueryResult page; reducer_ && deserialize(result, page)) reducer_->add(page);
+  proto::QueryResult page;
+  if (reducer_ && deserialize(result, page) && page.number() == query_.number())
+    reducer_->add(page);
 }
 
 void QueryHandler::on_ranks_started() {
-  on_ranks_started_ = true;
+  ranks_have_started_ = true;
   if (!is_answered_ && query_.subject() == proto::InspectQuery::PIDS) answer_pids();
 }
 
@@ -71,8 +64,8 @@ std::map<Rank, proto::RankProcess> QueryHandler::find_programs() const {
   return processes;
 }
 
-// Every launch asks this, so it goes through the host's processes only if it must. What runs below
-// a wrapper before MPI_Init may be any passing command.
+// Every launch asks for the pids, so this scans the host's processes only if it must. Before
+// MPI_Init, what runs below a wrapper may be any passing command, and is not reported.
 void QueryHandler::answer_pids() {
   std::map<Rank, proto::RankProcess> processes = list_ranks();
   std::map<Rank, proto::RankProcess> programs;
@@ -87,7 +80,7 @@ void QueryHandler::answer_pids() {
     process.set_pid(programs[rank].pid());
     process.set_executable(executable_of(process.pid()));
   }
-  answer(result_of(std::move(processes)));
+  answer(processes);
 }
 
 void QueryHandler::answer_processes() {
@@ -98,13 +91,12 @@ void QueryHandler::answer_processes() {
     process.set_in_fence(waiting.contains(rank));
     process.set_missing_from_fence(missing.contains(rank));
   }
-  answer(result_of(std::move(processes)));
+  answer(processes);
 }
 
 void QueryHandler::trace() {
   const auto found = [this](Rank rank, const proto::Stack& stack) {
     proto::QueryResult result;
-    result.set_number(query_.number());
     proto::StackGroup& group = *result.add_groups();
     *group.mutable_stack() = stack;
     store_ranges(RankSet({number(rank), number(rank) + 1}), *group.mutable_ranks());
@@ -126,18 +118,16 @@ void QueryHandler::trace() {
 }
 
 void QueryHandler::send_keepalive() {
-  proto::QueryResult nothing_yet;
-  nothing_yet.set_number(query_.number());
-  reducer_->add(nothing_yet);
+  reducer_->add({});
   timer_.after(keepalive_interval, [this] { send_keepalive(); });
 }
 
-void QueryHandler::answer(proto::QueryResult result) {
+void QueryHandler::answer(const std::map<Rank, proto::RankProcess>& processes) {
   is_answered_ = true;
   timer_.cancel();
-  result.set_number(query_.number());
-  result.add_answered_hosts(number(host_.id));
-  result.add_answered_hosts(number(host_.id) + 1);
+  proto::QueryResult result;
+  for (const auto& [rank, process] : processes) *result.add_processes() = process;
+  store_ranges(HostSet({number(host_.id), number(host_.id) + 1}), *result.mutable_answered_hosts());
   reducer_->add(result);
 }
 

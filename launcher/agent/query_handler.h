@@ -7,7 +7,8 @@
 
 namespace ramify::agent {
 
-// An agent's part in the launcher's inquiries. A new one takes the place of the last.
+// Answers the launcher's queries for this host's processes and stacks. A new query cancels the
+// last.
 class QueryHandler {
  public:
   struct Host {
@@ -20,11 +21,10 @@ class QueryHandler {
   QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay, Host host);
 
   void on_query(std::string_view query);
-  // From a child.
   void on_child_result(std::string_view result);
   void on_ranks_started();
 
-  // They are the agent's children, but no part of the step.
+  // The tracers are the agent's child processes, but no part of the step.
   std::set<pid_t> tracer_pids() const { return tracers_ ? tracers_->pids() : std::set<pid_t>(); }
 
  private:
@@ -34,13 +34,13 @@ class QueryHandler {
   void answer_processes();
   void trace();
   void send_keepalive();
-  void answer(proto::QueryResult result);
+  void answer(const std::map<Rank, proto::RankProcess>& processes);
 
   EventLoop& loop_;
   os::Signals& signals_;
   overlay::OverlayNode& overlay_;
   Host host_;
-  bool on_ranks_started_ = false;
+  bool ranks_have_started_ = false;
 
   proto::InspectQuery query_;
   bool is_answered_ = true;

@@ -4,17 +4,16 @@ namespace ramify::agent {
 
 QueryReducer::QueryReducer(EventLoop& loop, overlay::OverlayNode& overlay, HostId self,
                            std::uint32_t query)
-    : overlay_(overlay), query_(query), awaited_(overlay.hosts_below()), schedule_send_(loop) {
+    : overlay_(overlay), query_(query), awaited_(overlay.hosts_below()), send_timer_(loop) {
   awaited_.insert(self);
   schedule_send();
 }
 
 void QueryReducer::add(const proto::QueryResult& result) {
-  if (result.number() != query_) return;
   if (!unsent_) unsent_.emplace();
   unsent_->add(result);
   awaited_ = awaited_ - load_ranges<HostId>(result.answered_hosts());
-  if (awaited_.empty() || !schedule_send_.pending()) send();
+  if (awaited_.empty() || !send_timer_.pending()) send();
 }
 
 void QueryReducer::send() {
@@ -24,11 +23,11 @@ void QueryReducer::send() {
     overlay_.report(report);
   }
   unsent_.reset();
-  awaited_.empty() ? schedule_send_.cancel() : schedule_send();
+  awaited_.empty() ? send_timer_.cancel() : schedule_send();
 }
 
 void QueryReducer::schedule_send() {
-  schedule_send_.after(keepalive_interval, [this] {
+  send_timer_.after(keepalive_interval, [this] {
     if (unsent_) send();
   });
 }

@@ -6,11 +6,11 @@
 
 namespace ramify::agent {
 
-// How often a host that is at work says so, and the most that a relay holds findings back.
+// How often a busy host says that it is still at work, and how long results may be held back.
 inline constexpr Duration keepalive_interval{1000};
 
-// Merges an agent's findings with its subtree's, and sends them up: once if all come soon, and else
-// at intervals. So a slow or silent host delays nothing but its own part.
+// Merges an agent's result of a query with its subtree's, and sends them up: once if all come soon,
+// and else at intervals. So a slow or silent host delays nothing but its own part.
 class QueryReducer {
  public:
   QueryReducer(EventLoop& loop, overlay::OverlayNode& overlay, HostId self, std::uint32_t query);
@@ -25,7 +25,7 @@ class QueryReducer {
   std::uint32_t query_;
   HostSet awaited_;
   std::optional<stacks::ResultMerger> unsent_;
-  Timer schedule_send_;
+  Timer send_timer_;
 };
 
 }  // namespace ramify::agent

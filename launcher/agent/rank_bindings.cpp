@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "cgroup/affinity/draw_bindings.h"
-
 namespace ramify::agent {
 
 namespace affinity = cgroup::affinity;

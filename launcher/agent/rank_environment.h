@@ -9,6 +9,7 @@
 
 namespace ramify::agent {
 
+// The facts about a host that its ranks' variables need and the plan does not hold.
 struct HostInfo {
   std::string directory;
   std::string hostfile;
@@ -20,7 +21,7 @@ struct HostInfo {
 // The job key of an Omni-Path fabric. All the worlds of a step have the same one.
 std::string fabric_key_of(const pmi::World& world);
 
-// What Ramify supplies unless the caller has set it.
+// The variables for MPI libraries that Ramify sets unless the caller has.
 std::vector<std::string> mpi_settings(const HostInfo& host, bool keep_to_loopback);
 
 // One rank's variables: the caller's, then its program's, then settings for MPI that neither has

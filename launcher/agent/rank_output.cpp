@@ -32,7 +32,7 @@ Fd RankOutput::open_pipe(const LineSplitter& splitter) {
   return std::move(pipe.writer);
 }
 
-// The sender cannot be made to wait, so behind a stalled reader only so much is kept.
+// The sender cannot be blocked, so while there is no credit only a bounded amount is kept.
 void RankOutput::inject(Rank rank, std::string_view text) {
   if (text.empty() || (sources_.empty() && stage_ != Stage::running)) return;
   text = text.substr(0, overlay::max_line_size);

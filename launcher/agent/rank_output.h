@@ -24,11 +24,11 @@ class RankOutput {
 
   // Returns the end that the rank writes to.
   Fd open_pipe(const LineSplitter& splitter);
-  // Lines that a rank has sent by another way than its pipe.
+  // Adds lines that a rank has sent through PMIx instead of its pipe.
   void inject(Rank rank, std::string_view text);
   // A process that a rank left behind may hold a pipe open. It gets a moment to finish writing.
   void on_ranks_ended();
-  // The last that a rank has written, even if that must be read ahead of its turn.
+  // The last bytes that a rank has written. This reads its pipe even if there is no credit.
   std::string_view tail(Rank rank);
 
  private:

@@ -7,7 +7,7 @@
 namespace ramify::agent {
 namespace {
 
-// By how likely it is to be what the user means.
+// In rising order of how likely a process is to be the user's program.
 enum class Role { ramify, utility, wrapper, program };
 
 Role role_of(std::string_view executable) {

@@ -88,7 +88,7 @@ void SingletonDetector::poll() {
 }
 
 std::optional<std::string> SingletonDetector::find_cause(pid_t pid, int depth) const {
-  // The summary is much cheaper for the kernel to make.
+  // The kernel produces maps much more cheaply than smaps.
   const auto library = names_mpi_library(read_proc(pid, "maps"))
                            ? initialized_mpi_in(read_proc(pid, "smaps"))
                            : std::nullopt;

@@ -27,7 +27,7 @@ TracerPool::TracerPool(EventLoop& loop, os::Signals& signals, proto::InspectQuer
       events_(std::move(events)),
       next_start_(loop),
       timeout_(loop) {
-  next_start_.soon([this] { start_some(); });
+  next_start_.soon([this] { start_next(); });
   timeout_.after(host_trace_timeout, [this] { on_timeout(); });
 }
 
@@ -41,8 +41,8 @@ std::set<pid_t> TracerPool::pids() const {
   return tracers;
 }
 
-// One in each turn of the loop, which has the ranks to serve.
-void TracerPool::start_some() {
+// Starts one tracer in each turn of the loop, which must also serve the ranks.
+void TracerPool::start_next() {
   if (waiting_.empty() && running_.empty()) {
     timeout_.cancel();
     events_.on_done();
@@ -51,7 +51,7 @@ void TracerPool::start_some() {
     waiting_.pop_front();
     if (const Status started = start(target); !started)
       events_.on_stack(target.rank, stacks::missing_stack(started.error().message));
-    next_start_.soon([this] { start_some(); });
+    next_start_.soon([this] { start_next(); });
   }
 }
 
@@ -75,10 +75,10 @@ Status TracerPool::start(const Target& target) try {
     events_.on_stack(target.rank, stacks::missing_stack(fmt::format(
                                       "tracing it took over {}. Check that host's file systems",
                                       format_duration(rank_trace_timeout))));
-    next_start_.soon([this] { start_some(); });
+    next_start_.soon([this] { start_next(); });
   });
   return {};
-} catch (const std::system_error& error) {  // A look at a step must not end it.
+} catch (const std::system_error& error) {  // Inspecting a step must not end it.
   return fail("{}", error.what());
 }
 
@@ -91,12 +91,12 @@ void TracerPool::on_exit(pid_t tracer, int wait_status) {
     events_.on_stack(done.rank,
                      stacks::missing_stack("its tracer " + os::describe_wait_status(wait_status)));
   }
-  next_start_.soon([this] { start_some(); });
+  next_start_.soon([this] { start_next(); });
 }
 
 void TracerPool::abandon(pid_t tracer) {
   kill(tracer, SIGKILL);
-  signals_.on_exit(tracer, [](int, const rusage&) {});  // Or it would count as a rank's orphan.
+  signals_.on_exit(tracer, [](int, const rusage&) {});  // It must not count as a rank's orphan.
   running_.erase(tracer);
 }
 
@@ -108,7 +108,7 @@ void TracerPool::on_timeout() {
     abandon(tracer);
   }
   for (const Target& target : std::exchange(waiting_, {})) events_.on_stack(target.rank, late);
-  next_start_.soon([this] { start_some(); });
+  next_start_.soon([this] { start_next(); });
 }
 
 }  // namespace ramify::agent

@@ -40,7 +40,7 @@ class TracerPool {
     Timer timeout;
   };
 
-  void start_some();
+  void start_next();
   Status start(const Target& target);
   void on_exit(pid_t tracer, int wait_status);
   void abandon(pid_t tracer);

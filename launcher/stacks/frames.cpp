@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t max_function_length = 240;
 constexpr std::size_t max_file_length = 80;
 
-// The library counts too, since a call may leave no frame of its own, as Open MPI's MPI_Finalize.
+// Any frame in an MPI library counts, since a call such as Open MPI's MPI_Finalize may leave none.
 bool is_mpi(const proto::StackFrame& frame) {
   constexpr std::array libraries{"libmpi.", "libmpi_", "libmpich", "libmpifort.", "libmpicxx."};
   return frame.function().starts_with("MPI_") ||
@@ -25,7 +25,7 @@ void shorten(std::string& text, std::size_t max_length) {
 }
 
 proto::StackFrame normalized(proto::StackFrame frame) {
-  // Both are names of one function, and which of them a symbol table gives is chance.
+  // PMPI_X and MPI_X are aliases, and a symbol table may give either.
   if (frame.function().starts_with("PMPI_")) frame.mutable_function()->erase(0, 1);
   shorten(*frame.mutable_function(), max_function_length);
   shorten(*frame.mutable_module(), max_file_length);

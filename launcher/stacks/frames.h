@@ -6,7 +6,7 @@
 
 #include "launcher/stacks/messages.pb.h"
 
-// Which of a thread's frames are shown. It does no I/O.
+// Chooses which of a thread's stack frames are shown. It does no I/O.
 namespace ramify::stacks {
 
 inline constexpr int max_frames = 100;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace ramify::stacks {
 namespace {
 
@@ -30,33 +32,6 @@ bool store_slice(const RangeSet<Id>& set, std::size_t start, Field& field) {
   }
   return start < ranges.size();
 }
-
-class Paginator {
- public:
-  explicit Paginator(std::uint32_t number) : number_(number) { add_page(); }
-
-  template <class Message>
-  proto::QueryResult& page_for(const Message& entry) {
-    const std::size_t size = entry.ByteSizeLong() + overhead;
-    if (filled_ + size > max_page_bytes) add_page();
-    filled_ += size;
-    return pages_.back();
-  }
-
-  std::vector<proto::QueryResult> finish() && { return std::move(pages_); }
-
- private:
-  static constexpr std::size_t overhead = 8;  // A tag, with a length or a number.
-
-  void add_page() {
-    pages_.emplace_back().set_number(number_);
-    filled_ = overhead;
-  }
-
-  std::uint32_t number_;
-  std::vector<proto::QueryResult> pages_;
-  std::size_t filled_ = 0;
-};
 
 }  // namespace
 
@@ -113,26 +88,35 @@ proto::QueryResult ResultMerger::merged() const {
   return result;
 }
 
-// A set with many gaps travels in slices, which the next dossier joins again.
+// A set with many gaps travels in slices, which the receiver's merger joins again.
 std::vector<proto::QueryResult> ResultMerger::pages(std::uint32_t number) const {
-  Paginator paginator(number);
-  for (const proto::RankProcess& process : processes_)
-    *paginator.page_for(process).add_processes() = process;
+  constexpr std::size_t overhead = 8;  // A tag, with a length or a number.
+  std::vector<proto::QueryResult> all(1);
+  std::size_t filled = overhead;
+  const auto page_for = [&](const auto& entry) -> proto::QueryResult& {
+    const std::size_t size = entry.ByteSizeLong() + overhead;
+    filled += size;
+    if (filled <= max_page_bytes) return all.back();
+    filled = overhead + size;
+    return all.emplace_back();
+  };
+  for (const proto::RankProcess& process : processes_) *page_for(process).add_processes() = process;
   for (const auto& [key, group] : groups_) {
     for (std::size_t start = 0;; start += ranges_per_slice) {
       proto::StackGroup slice;
       const bool has_ranks = store_slice(group.ranks, start, *slice.mutable_ranks());
       if (!store_slice(group.hosts, start, *slice.mutable_hosts()) && !has_ranks) break;
       *slice.mutable_stack() = group.stack;
-      *paginator.page_for(slice).add_groups() = slice;
+      *page_for(slice).add_groups() = slice;
     }
   }
   for (std::size_t start = 0;; start += ranges_per_slice) {
     proto::QueryResult slice;
     if (!store_slice(answered_, start, *slice.mutable_answered_hosts())) break;
-    paginator.page_for(slice).MergeFrom(slice);
+    page_for(slice).MergeFrom(slice);
   }
-  return std::move(paginator).finish();
+  for (proto::QueryResult& page : all) page.set_number(number);
+  return all;
 }
 
 }  // namespace ramify::stacks

@@ -12,10 +12,8 @@ namespace ramify::stacks {
 inline constexpr std::size_t max_page_bytes = std::size_t{64} * 1024;
 inline constexpr std::size_t max_groups = 1000;
 
-// Adds up findings, and merges equal stacks. It does no I/O.
-//
-// Stacks are equal even if they differ in the place within the innermost function, since a busy
-// rank is never at the same one twice.
+// Combines the hosts' results of a query, and merges equal stacks. It does no I/O. Stacks count as
+// equal if they differ only within the innermost function, where a busy rank keeps moving.
 class ResultMerger {
  public:
   void add(const proto::QueryResult& result);
@@ -23,9 +21,9 @@ class ResultMerger {
 
   const HostSet& answered() const { return answered_; }
 
-  // The processes by rank, and the largest group first.
+  // The processes are in the order of their ranks, and the largest group comes first.
   proto::QueryResult merged() const;
-  // At least one, and none above largest_page. The hosts that have answered come last.
+  // Returns at least one page, and none above max_page_bytes. The answered hosts come last.
   std::vector<proto::QueryResult> pages(std::uint32_t number) const;
 
  private:
@@ -40,7 +38,7 @@ class ResultMerger {
   HostSet answered_;
 };
 
-// Stands in for a stack that could not be had.
+// A stack with no frames, which says why the real one could not be read.
 proto::Stack missing_stack(std::string why);
 
 }  // namespace ramify::stacks

@@ -12,29 +12,28 @@ namespace {
 constexpr std::size_t max_ranges_shown = 32;
 constexpr std::size_t max_function_width = 48;
 
-struct Cohort {
+struct RankGroup {
   RankSet ranks;
   HostSet hosts;
   std::string call;
   bool has_frames = false;
 };
 
-std::vector<Cohort> cohorts_of(const proto::QueryResult& result, bool by_call) {
-  std::vector<Cohort> cohorts;
-  for (const proto::StackGroup& group : result.groups()) {
-    if (group.stack().is_side_thread()) continue;
+std::vector<RankGroup> group_ranks(const proto::QueryResult& result, bool by_call) {
+  std::vector<RankGroup> groups;
+  for (const proto::StackGroup& entry : result.groups()) {
+    if (entry.stack().is_side_thread()) continue;
     // A rank that has been stopped within the call is not waiting in it.
-    const std::string call(group.stack().remark().empty() ? mpi_call_of(group.stack()).value_or("")
+    const std::string call(entry.stack().remark().empty() ? mpi_call_of(entry.stack()).value_or("")
                                                           : "");
-    auto cohort =
-        by_call && !call.empty() ? std::ranges::find(cohorts, call, &Cohort::call) : cohorts.end();
-    if (cohort == cohorts.end())
-      cohort =
-          cohorts.insert(cohort, {.call = call, .has_frames = !group.stack().frames().empty()});
-    cohort->ranks |= load_ranges<Rank>(group.ranks());
-    cohort->hosts |= load_ranges<HostId>(group.hosts());
+    auto group =
+        by_call && !call.empty() ? std::ranges::find(groups, call, &RankGroup::call) : groups.end();
+    if (group == groups.end())
+      group = groups.insert(group, {.call = call, .has_frames = !entry.stack().frames().empty()});
+    group->ranks |= load_ranges<Rank>(entry.ranks());
+    group->hosts |= load_ranges<HostId>(entry.hosts());
   }
-  return cohorts;
+  return groups;
 }
 
 // "ranks 0-4,6 on n[1-2]".
@@ -91,29 +90,29 @@ std::string draw_outliers(const Outliers& outliers, const proto::InspectResponse
 }
 
 // Ranks in MPI_Finalize have given up on whatever the others wait for.
-bool is_waiting(const Cohort& cohort) {
-  return !cohort.call.empty() && lowercase(cohort.call).find("mpi_finalize") == npos;
+bool is_waiting(const RankGroup& group) {
+  return !group.call.empty() && lowercase(group.call).find("mpi_finalize") == npos;
 }
 
 }  // namespace
 
 Outliers find_outliers(const proto::QueryResult& result) {
-  std::vector<Cohort> cohorts = cohorts_of(result, true);
-  if (cohorts.size() == 1) cohorts = cohorts_of(result, false);
-  if (cohorts.size() < 2) return {};
-  std::ranges::stable_sort(cohorts, std::greater(), [](const Cohort& cohort) {
-    return std::pair(cohort.ranks.size(), is_waiting(cohort));
+  std::vector<RankGroup> groups = group_ranks(result, true);
+  if (groups.size() == 1) groups = group_ranks(result, false);
+  if (groups.size() < 2) return {};
+  std::ranges::stable_sort(groups, std::greater(), [](const RankGroup& group) {
+    return std::pair(group.ranks.size(), is_waiting(group));
   });
 
-  const Cohort& majority = cohorts.front();
+  const RankGroup& majority = groups.front();
   Outliers outliers{.others = majority.ranks.size(), .others_call = majority.call};
   bool others_wait_alone = is_waiting(majority);
-  for (const Cohort& cohort : std::span(cohorts).subspan(1)) {
-    outliers.ranks |= cohort.ranks;
-    outliers.hosts |= cohort.hosts;
-    others_wait_alone &= !is_waiting(cohort);
+  for (const RankGroup& group : std::span(groups).subspan(1)) {
+    outliers.ranks |= group.ranks;
+    outliers.hosts |= group.hosts;
+    others_wait_alone &= !is_waiting(group);
   }
-  // At half and half, those that keep the others waiting are the odd ones.
+  // If the ranks are split evenly, the outliers are those that keep the others waiting.
   const bool is_clear = outliers.others + (others_wait_alone ? 1 : 0) > outliers.ranks.size();
   return majority.has_frames && is_clear ? outliers : Outliers();
 }

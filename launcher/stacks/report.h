@@ -6,7 +6,7 @@
 #include "base/range_set.h"
 #include "launcher/stacks/messages.pb.h"
 
-// What merged stacks show, and how that is put to people. It does no I/O.
+// Finds the outliers among merged stacks, and formats the stacks as text. It does no I/O.
 namespace ramify::stacks {
 
 // The ranks that are not where most are.
@@ -18,7 +18,7 @@ struct Outliers {
 };
 
 // Ranks in one MPI function count as alike, from wherever they called it, unless all are in it.
-// With no majority, nobody is odd.
+// Without a majority there are no outliers.
 Outliers find_outliers(const proto::QueryResult& result);
 
 std::string draw_stacks(const proto::InspectResponse& response);

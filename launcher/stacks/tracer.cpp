@@ -24,7 +24,7 @@ std::string proc_file(pid_t thread, const char* name) {
   return read_file(fmt::format("/proc/{}/{}", thread, name)).value_or("");
 }
 
-// Unlike the process's own entry, this tells of the one thread.
+// /proc/TID/stat describes the whole process, so this reads /proc/TID/task/TID/stat.
 char state_of_thread(pid_t thread) {
   const cgroup::ProcessTable threads(fmt::format("/proc/{}/task", thread));
   return threads.find(thread).value_or(cgroup::Process{.state = 'X'}).state;
@@ -40,8 +40,9 @@ Error explain_refusal(pid_t thread, int error) {
                                    : "kernel.yama.ptrace_scope is " + scope + " there")};
 }
 
-// Stops a thread for as long as it lives. PTRACE_ATTACH would do so by SIGSTOP, which would leave
-// the rank stopped for good if we were killed before it arrived. PTRACE_SEIZE sends no signal.
+// Keeps a thread stopped until it is destroyed. PTRACE_ATTACH would do so by SIGSTOP, which would
+// leave the rank stopped for good if the tracer were killed before it arrived. PTRACE_SEIZE sends
+// no signal.
 class PtraceStop {
  public:
   explicit PtraceStop(pid_t thread) : thread_(thread) {}
@@ -92,7 +93,7 @@ proto::Stack stack_of(const cgroup::Process& thread, std::optional<Unwinder>& un
 
 }  // namespace
 
-// By way of /proc, the executable is the agent's own even if its file has been replaced since.
+// /proc/self/exe is the agent's own executable, even if its file has since been replaced.
 std::vector<std::string> tracer_command(pid_t pid, const proto::InspectQuery& query) {
   return {"/proc/self/exe", "trace", std::to_string(pid), query.mpi_frames() ? "full" : "brief",
           query.all_threads() ? "all" : "first"};

@@ -8,8 +8,8 @@
 
 #include "launcher/stacks/messages.pb.h"
 
-// A process that reads one rank's stacks, and writes them as wire::Threads. Tracing can hang on a
-// stuck rank or a dead file server, so an agent never does it itself.
+// The tracer is a process that reads one rank's stacks and writes a proto::ThreadStacks. Tracing
+// can hang on a stuck rank or a dead file server, so an agent never does it itself.
 namespace ramify::stacks {
 
 std::vector<std::string> tracer_command(pid_t pid, const proto::InspectQuery& query);

@@ -58,7 +58,7 @@ std::string demangle(std::string_view symbol) {
 }  // namespace
 
 Result<Unwinder> Unwinder::open(pid_t pid) {
-  unsetenv("DEBUGINFOD_URLS");  // Or every rank's libraries would be asked of a server.
+  unsetenv("DEBUGINFOD_URLS");  // Otherwise libdw asks a server about every rank's libraries.
   const Libdw& dw = libdw();
   if (!dw.has_all_symbols()) return fail("cannot load libdw.so.1. Install elfutils there");
   static const Dwfl_Callbacks callbacks{.find_elf = dw.linux_proc_find_elf,
@@ -85,7 +85,7 @@ Result<std::vector<std::uint64_t>> Unwinder::walk(pid_t thread) const {
     return found.size() < max_depth ? DWARF_CB_OK : DWARF_CB_ABORT;
   };
   Addresses addresses;
-  // Many a good walk ends in an error, for lack of a mark on the outermost frame.
+  // A complete walk often ends in an error too, because the outermost frame is not marked.
   libdw().getthread_frames(session_.get(), thread, visit, &addresses);
   if (addresses.empty()) return fail("cannot unwind it: {}", libdw_error(-1));
   return addresses;

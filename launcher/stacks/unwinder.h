@@ -21,7 +21,7 @@ class Unwinder {
 
   // The address of each frame, from the innermost. The caller must hold the thread by ptrace.
   Result<std::vector<std::uint64_t>> walk(pid_t thread) const;
-  // The thread may run again by now.
+  // Finds an address's function and source line. The thread need not be stopped for this.
   proto::StackFrame look_up(std::uint64_t address) const;
 
  private:

@@ -1,7 +1,7 @@
 #include <rapidcheck.h>
 
+#include "cgroup/affinity/binding_map.h"
 #include "cgroup/affinity/cpu_binding.h"
-#include "cgroup/affinity/draw_bindings.h"
 #include "launcher/cmd/binding_options.h"
 #include "test/cgroup/machines.h"
 
@@ -28,7 +28,7 @@ Result<BindingMap> bindings_of(FakeHost host, HostSlice slice, std::string_view 
   return compute_bindings(binding_of(options).value(), host.input(slice));
 }
 
-// Something of each rank's seat, or why there is no such thing.
+// Something of each rank's binding, or why there is no such thing.
 template <class Show>
 std::string show_ranks(const Result<BindingMap>& map, Show show) {
   if (!map) return map.error().message;
@@ -288,7 +288,7 @@ TEST(Gpus, OfIntelMayBeTiles) {
   EXPECT_EQ(gpus(host, 3, "1 --bind core"), "2.0 2.1 0.0");
 }
 
-TEST(BindingMap, ShowsCoresAndSeats) {
+TEST(BindingMap, ShowsCoresAndRanks) {
   EXPECT_EQ(drawing_of({eight_gpus(), cpus("0-6"), cpus("0")}, 2,
                        "--bind core --bind-order spread --mem-bind local --gpus-per-rank 1"),
             "2 sockets, 4 NUMA nodes, 8 cores, 8 CPUs, 8 GPUs\n"

@@ -49,17 +49,17 @@ class GpuDrivers : public testing::Test {
           {vendor, CpuSet({card, card + 1}), fmt::format("0000:0{}:00.0", card + 1)});
     machine.gpus = usable_gpus(machine.gpus, root_);
 
-    GpuGroup party{.lookup =
+    GpuGroup group{.lookup =
                        [&](std::string_view name) {
                          return name == "CUDA_VISIBLE_DEVICES" ? cuda_list : std::nullopt;
                        },
                    .slice = HostSlice::whole(static_cast<std::uint32_t>(cpus.size()))};
-    std::vector<CpuSet> seats;
+    std::vector<CpuSet> rank_cpus;
     for (const std::uint32_t cpu : cpus) {
-      party.local_ranks.push_back(seats.size());
-      seats.push_back(CpuSet({cpu, cpu + 1}));
+      group.local_ranks.push_back(rank_cpus.size());
+      rank_cpus.push_back(CpuSet({cpu, cpu + 1}));
     }
-    const auto grants = assign_gpus(machine, {&party, 1}, seats, 1);
+    const auto grants = assign_gpus(machine, {&group, 1}, rank_cpus, 1);
     if (!grants) return grants.error().message;
     std::string names;
     for (const GpuBinding& grant : *grants) names += (names.empty() ? "" : " ") + grant.names;

@@ -28,7 +28,7 @@ inline Machine uneven_cores() { return from_xml("uneven"); }
 // GPUs 2-3, 0-1, 6-7 and 4-5. There is a management display too.
 inline Machine eight_gpus() { return from_xml("eight-gpus"); }
 
-// A host on paper, for a test to change before it seats some ranks.
+// A made-up host, which a test may change before it binds some ranks.
 struct FakeHost {
   Machine machine;
   CpuSet allowed = cpus_of(machine.cores);

@@ -93,7 +93,7 @@ TEST(Frames, TheLargestStackFitsAPage) {
     EXPECT_LE(page.ByteSizeLong(), max_page_bytes);
 }
 
-TEST(Dossier, ThePlaceInTheInnermostFunctionIsKeptOnlyIfAllAgree) {
+TEST(ResultMerger, ThePlaceInTheInnermostFunctionIsKeptOnlyIfAllAgree) {
   const auto line_of_merged = [](const std::vector<proto::Stack>& stacks) {
     const proto::QueryResult result = response_with(stacks).result();
     EXPECT_EQ(result.groups_size(), 1);
@@ -103,7 +103,7 @@ TEST(Dossier, ThePlaceInTheInnermostFunctionIsKeptOnlyIfAllAgree) {
   EXPECT_EQ(line_of_merged({at_work(7), at_work(8), at_work(7)}), 0);
 }
 
-TEST(Dossier, PagesOfALargeStepAreSmallAndLoseNothing) {
+TEST(ResultMerger, PagesOfALargeStepAreSmallAndLoseNothing) {
   constexpr std::uint32_t size = 30'000;
   ResultMerger sent;
   for (std::uint32_t rank = 0; rank < size; ++rank) {
@@ -126,14 +126,14 @@ TEST(Dossier, PagesOfALargeStepAreSmallAndLoseNothing) {
   EXPECT_TRUE(received.merged().SerializeAsString() == sent.merged().SerializeAsString());
 }
 
-TEST(Dossier, EqualStacksCostNoMoreForMoreRanks) {
+TEST(ResultMerger, EqualStacksCostNoMoreForMoreRanks) {
   ResultMerger merger;
   for (std::uint32_t host = 0; host < 6250; ++host)
     merger.add(in_barrier(), RankSet({48 * host, 48 * host + 48}), HostSet({host, host + 1}));
   EXPECT_LT(merger.pages(1).at(0).ByteSizeLong(), 100);
 }
 
-TEST(Dossier, RanksBeyondTheLimitOfStacksAreStillCounted) {
+TEST(ResultMerger, RanksBeyondTheLimitOfStacksAreStillCounted) {
   std::vector<proto::Stack> stacks;
   stacks.reserve(max_groups + 5);
   for (std::uint32_t line = 0; line < max_groups + 5; ++line) stacks.push_back(in_barrier(line));
@@ -142,7 +142,7 @@ TEST(Dossier, RanksBeyondTheLimitOfStacksAreStillCounted) {
   EXPECT_EQ(rest.stack().remark(), "only 1000 different ones are kept");
 }
 
-TEST(Oddity, NeedsAMajority) {
+TEST(Outliers, NeedsAMajority) {
   const proto::Stack receiving = stack_with({{"MPI_Recv"}, {"main"}});
   EXPECT_EQ(outliers_among({in_barrier(), receiving, in_barrier()}), "1");
   EXPECT_EQ(outliers_among({in_barrier(), receiving}), "");
@@ -150,11 +150,11 @@ TEST(Oddity, NeedsAMajority) {
   EXPECT_EQ(outliers_among({missing_stack("refused"), missing_stack("refused"), at_work()}), "");
 }
 
-TEST(Oddity, OfTwoItIsTheOneOutsideMpi) {
+TEST(Outliers, OfTwoItIsTheOneOutsideMpi) {
   EXPECT_EQ(outliers_among({at_work(), in_barrier()}), "0");
 }
 
-TEST(Oddity, TheCallerMattersOnlyIfAllAreInOneCall) {
+TEST(Outliers, TheCallerMattersOnlyIfAllAreInOneCall) {
   EXPECT_EQ(outliers_among({in_barrier(10), in_barrier(), at_work(), in_barrier()}), "2");
   EXPECT_EQ(outliers_among({in_barrier(10), in_barrier(), in_barrier()}), "0");
 }

@@ -16,7 +16,7 @@ namespace ramify::cmd::native {
 namespace {
 
 constexpr std::chrono::seconds summary_timeout{10};
-constexpr std::chrono::minutes response_timeout{2};  // Other inquiries may come first.
+constexpr std::chrono::minutes response_timeout{2};  // Other queries may come first.
 constexpr int poll_interval_ms = 200;
 
 struct Connection {
@@ -24,7 +24,7 @@ struct Connection {
   pid_t launcher;
 };
 
-// Anybody can take a name that looks like ours.
+// Any user can bind a name like a launcher's, so the peer's uid is checked.
 std::optional<Connection> send_query(const std::string& socket_name,
                                      const proto::InspectQuery& query) {
   Fd socket = open_local_socket();
@@ -37,7 +37,7 @@ std::optional<Connection> send_query(const std::string& socket_name,
   return Connection{std::move(socket), *launcher};
 }
 
-// Nothing, if the launcher hangs up first.
+// Returns no response if the launcher hangs up first.
 Result<std::optional<proto::InspectResponse>> read_response(const Connection& connection,
                                                             TimePoint deadline) {
   std::string received;
@@ -68,7 +68,7 @@ Result<std::vector<RunningStep>> find_steps() {
       socket_names.emplace(word.substr(1));
   }
 
-  // All are asked before any is heard, so that one that hangs uses up nobody else's time.
+  // All queries are sent first, so that a launcher that hangs does not use up the others' time.
   os::raise_descriptor_limit();
   std::map<std::string, Connection> connections;
   for (const std::string& socket_name : socket_names) {

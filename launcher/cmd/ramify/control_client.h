@@ -8,16 +8,16 @@
 #include "base/error.h"
 #include "launcher/stacks/messages.pb.h"
 
-// How a command finds this user's launchers on this machine, and asks them.
+// The client of a launcher's control socket. It finds this user's steps on this machine.
 namespace ramify::cmd::native {
 
 struct RunningStep {
   std::string socket_name;
   pid_t launcher;
-  Result<proto::StepSummary> step;  // A launcher that is stopped cannot tell.
+  Result<proto::StepSummary> step;  // An error if the launcher is stopped or does not answer.
 };
 
-// By the launchers' pids.
+// Sorted by the launchers' pids.
 Result<std::vector<RunningStep>> find_steps();
 
 // `wanted` is a launcher's pid, JOB or JOB.STEP.

@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "base/step_result.h"
 #include "launcher/cmd/parser.h"
+#include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/ramify/control_client.h"
 #include "launcher/cmd/ramify/tables.h"
 #include "launcher/stacks/report.h"
@@ -195,7 +196,9 @@ int show(const View& view, Words operands, const proto::InspectQuery& query, boo
   return print_result({partial_status, stacks::describe_silent_hosts(*response)});
 }
 
-int run_ps(Words arguments) {
+}  // namespace
+
+int ps_command(Words arguments) {
   bool as_json = false;
   bool lists_steps = false;
   Parser parser("ramify ps", "List the ranks of a running step.", "[STEP]", step_help);
@@ -213,7 +216,7 @@ int run_ps(Words arguments) {
   return show({"ps", draw_ranks, add_ranks}, *operands, query, as_json);
 }
 
-int run_stacks(Words arguments) {
+int stacks_command(Words arguments) {
   bool as_json = false;
   proto::InspectQuery query;
   query.set_subject(proto::InspectQuery::STACKS);
@@ -228,12 +231,4 @@ int run_stacks(Words arguments) {
   return show({"stacks", stacks::draw_stacks, add_stacks}, *operands, query, as_json);
 }
 
-}  // namespace
 }  // namespace ramify::cmd::native
-
-int ramify::cmd::native::ps_command(Words arguments) {
-  return ramify::cmd::native::run_ps(arguments);
-}
-int ramify::cmd::native::stacks_command(Words arguments) {
-  return ramify::cmd::native::run_stacks(arguments);
-}
