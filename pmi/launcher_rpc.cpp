@@ -33,7 +33,7 @@ Status apply_info_key(std::string_view key, std::string_view value,
   if (key == "host" || key == "hosts") program.set_hosts(std::string(value));
   if (key == "wdir") program.set_directory(std::string(value));
   if (key == "path") program.set_search_path(std::string(value));
-  // To ignore these would put the ranks where they are not wanted.
+  // Ignoring these keys would start the ranks on the wrong hosts.
   if (key == "hostfile" || key == "add-host" || key == "add-hostfile") {
     return fail(
         "the info key {} is not supported. Give the hosts to the launcher, and choose among them "

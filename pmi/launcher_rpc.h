@@ -10,7 +10,7 @@
 
 namespace ramify::pmi {
 
-// Takes to the launcher what no host can do alone: spawning, and the name service.
+// The agent's client for requests that only the launcher can serve: spawn, publish and lookup.
 class LauncherRpc {
  public:
   using Done = std::function<void(const proto::LauncherReply&)>;
@@ -19,7 +19,8 @@ class LauncherRpc {
       : world_(world), send_(std::move(send)) {}
 
   void call(Rank caller, proto::LauncherRequest request, Done done);
-  // NAME=VALUE entries that are true only of this agent's ranks. Open MPI would pass them on.
+  // Removes these NAME=VALUE entries from spawn requests. They apply only to this host's ranks, but
+  // Open MPI copies them into its requests.
   void exclude_from_spawns(std::vector<std::string> variables) { excluded_ = std::move(variables); }
   void on_reply(std::string_view bytes);
 
@@ -31,7 +32,7 @@ class LauncherRpc {
   std::uint64_t next_id_ = 0;
 };
 
-// Follows one of the info keys of MPI_Comm_spawn. As MPI allows, an unknown one is ignored.
+// Applies one info key of MPI_Comm_spawn. An unknown key is ignored, as MPI allows.
 Status apply_info_key(std::string_view key, std::string_view value,
                       proto::LauncherRequest::Spawn::Program& program);
 

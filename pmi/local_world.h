@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <functional>
@@ -10,11 +8,12 @@
 #include <vector>
 
 #include "base/collective.h"
+#include "base/text.h"
 #include "pmi/world.h"
 
 namespace ramify::pmi {
 
-// A world, as one of its hosts sees it.
+// A world, together with the part of it that runs on this host.
 struct LocalWorld : World {
   HostId host{};
   std::vector<Rank> local_ranks;  // Ascending.
@@ -30,19 +29,25 @@ struct LocalWorld : World {
   }
 };
 
-// What the servers tell the agent about its ranks, whichever protocol they speak.
+// The events that the PMI and PMIx servers report to the agent.
 struct RankEvents {
-  // A rank may do these again and again, by running several programs.
+  // A rank that runs several programs in turn may initialize and finalize several times.
   std::function<void(Rank)> on_init = [](Rank) {};
   std::function<void(Rank)> on_finalize = [](Rank) {};
-  // Its program went away without finalizing. Only PMIx can tell, and a second or so late.
+  // The client exited without finalizing. Only PMIx reports this, about a second late.
   std::function<void(Rank)> on_disconnect = [](Rank) {};
   std::function<void(Rank, int code, std::string message)> on_abort;
-  // A request was refused, and the rank has been told so. `what` continues "rank 3 on n1 ...".
+  // A request got an error reply. `what` is for printing after the rank's name: "was refused ...".
   std::function<void(Rank, std::string what)> on_refused;
-
-  // Text for its standard output or error, which it has given to PMIx instead.
+  // The rank passed text for its standard output or error to PMIx_Log.
   std::function<void(Rank, int fd, std::string_view text)> on_log;
+
+  // Clients rarely print the reason in an error reply, so the user is told as well.
+  void report_refusal(Rank rank, std::string_view protocol, std::string_view request,
+                      std::string_view reason) const {
+    on_refused(rank,
+               fmt::format("was refused the {} request {}: {}", protocol, quote(request), reason));
+  }
 };
 
 }  // namespace ramify::pmi

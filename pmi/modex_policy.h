@@ -4,7 +4,8 @@
 
 namespace ramify::pmi {
 
-// Whether libpmix is handed a fence's whole result, or asks our store for each rank's part.
+// How the data of a PMIx fence reaches libpmix: whole, or stored by the agent and fetched rank by
+// rank. See pmix::server::Modex.
 enum class ModexPolicy : std::uint8_t { by_size, whole, stored };
 
 }  // namespace ramify::pmi

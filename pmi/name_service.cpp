@@ -47,7 +47,7 @@ proto::LauncherReply NameService::publish(const proto::LauncherRequest& request)
   std::size_t bytes = bytes_;
   for (const proto::KeyValue& name : names) {
     bytes += bytes_in(name);
-    // Those that a lookup takes away may queue, as when several clients connect to one port.
+    // Names that expire on lookup may share a key, as when several clients connect to one port.
     const auto existing = find(name.key(), request.caller());
     if (existing != names_.end() &&
         !(name.expires_on_lookup() && existing->second.expires_on_lookup()))

@@ -11,8 +11,8 @@
 
 namespace ramify::pmi {
 
-// The names that a step's ranks publish, whatever their world or protocol. The launcher keeps
-// them. It does no I/O and reads no clock.
+// The name service behind MPI_Publish_name and MPI_Lookup_name, for all of a step's worlds and
+// protocols. It runs in the launcher, does no I/O and reads no clock.
 class NameService {
  public:
   using OnReply = std::function<void(proto::LauncherReply)>;
@@ -22,10 +22,10 @@ class NameService {
   static constexpr std::size_t max_bytes = std::size_t{64} << 20U;
   static constexpr std::chrono::seconds slow_lookup_time{10};
 
-  // `slow` hears of the first lookup that waits long.
+  // `on_slow` is called once, for the first lookup that has waited for slow_lookup_time.
   explicit NameService(OnSlow on_slow) : on_slow_(std::move(on_slow)) {}
 
-  // A publish, a lookup or an unpublish.
+  // Serves a publish, lookup or unpublish request. A lookup may be answered later.
   void serve(const proto::LauncherRequest& request, OnReply on_reply, TimePoint now);
 
   // When tick() is next due.
@@ -43,7 +43,7 @@ class NameService {
 
   proto::LauncherReply publish(const proto::LauncherRequest& request);
   proto::LauncherReply unpublish(const proto::LauncherRequest& request);
-  // Nothing, if it must wait.
+  // Returns no reply if the lookup must wait.
   std::optional<proto::LauncherReply> look_up(const proto::LauncherRequest& request);
   Names::iterator find(const std::string& key, const proto::ProcessName& caller);
   Names::iterator erase(Names::iterator name);

@@ -44,4 +44,19 @@ proto::World World::encode() const {
   return message;
 }
 
+std::optional<std::string> process_mapping(const Layout& layout) {
+  constexpr std::size_t max_size = 673;  // MPICH 4.0 frees memory twice above this.
+  std::string mapping = "(vector";
+  for (const Layout::Round& round : layout.rounds()) {
+    // The format lets a short list stand for its repetitions, but Intel MPI does not support that.
+    for (std::uint32_t pass = 0; pass < round.repeats; ++pass) {
+      for (const Layout::Run& run : round.runs) {
+        mapping += fmt::format(",({},{},{})", run.hosts.first, run.hosts.size(), run.width);
+        if (mapping.size() + 1 > max_size) return std::nullopt;
+      }
+    }
+  }
+  return mapping + ')';
+}
+
 }  // namespace ramify::pmi

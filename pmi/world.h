@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,14 +11,15 @@
 
 namespace ramify::pmi {
 
-// The ranks that a step starts with, or those of one spawn. Its ranks and hosts count from 0, as
-// its programs see them. The step numbers them after those of the worlds before.
+// One MPI_COMM_WORLD: the ranks that a step starts with, or those of one spawn. A world numbers its
+// ranks and hosts from 0, and the step numbers them after those of earlier worlds. in_world() and
+// in_step() convert between the two.
 struct World {
   std::string id;
   Layout layout;
   std::vector<std::uint32_t> program_ends;  // For each program, one past its last rank.
   std::uint32_t universe_size = 0;
-  std::string name_space;  // libpmix admits whoever knows it: keep it secret.
+  std::string name_space;  // PMIx's. It is secret, since libpmix admits whoever knows it.
   std::vector<std::string> host_names;
   Rank first_rank{};
   HostId first_host{};
@@ -49,5 +51,9 @@ struct World {
     return {number(first_host), number(first_host) + layout.host_count()};
   }
 };
+
+// The value of PMI_process_mapping. It is unset if it would be long enough to crash a client, and
+// clients then exchange host names to find their neighbours.
+std::optional<std::string> process_mapping(const Layout& layout);
 
 }  // namespace ramify::pmi

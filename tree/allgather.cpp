@@ -5,7 +5,7 @@
 
 #include "tree/bundle.h"
 #include "tree/messages.pb.h"
-#include "tree/net/secure_channel.h"
+#include "tree/net/crypto.h"
 
 namespace ramify::tree {
 namespace {
@@ -19,6 +19,7 @@ bool is_bundle(std::string_view bytes) {
   return for_each_chunk(bytes, [](const BundledChunk&) {});
 }
 
+// Returns the other hosts' chunks, ordered by host and then by index.
 std::vector<Contribution> others_chunks(const std::vector<Bytes>& bundles, HostId self) {
   struct Found {
     std::uint64_t order;
@@ -28,9 +29,8 @@ std::vector<Contribution> others_chunks(const std::vector<Bytes>& bundles, HostI
   std::vector<Found> found;
   for (const Bytes& bundle : bundles) {
     for_each_chunk(bundle.view(), [&](const BundledChunk& chunk) {
-      if (chunk.origin != self)
-        found.push_back(
-            {std::uint64_t{number(chunk.origin)} << 32U | chunk.index, &bundle, chunk.bytes});
+      const std::uint64_t order = std::uint64_t{number(chunk.origin)} << 32U | chunk.index;
+      if (chunk.origin != self) found.push_back({order, &bundle, chunk.bytes});
     });
   }
   std::ranges::sort(found, {}, &Found::order);
@@ -53,31 +53,31 @@ Allgather::Allgather(RoutingTable& routes)
 void Allgather::open() {
   open_ = true;
   queue_.open();
-  for (const auto& [tag, members] : std::exchange(entered_early_, {}))
+  for (const auto& [tag, members] : std::exchange(entered_before_open_, {}))
     count_own_entry(tag, members);
 }
 
 void Allgather::contribute(const FenceKey& key, Bytes chunk) {
   if (is_local(key)) return;
   const Tag tag = next_tag(key);
-  std::string label =
+  std::string chunk_header =
       BundledChunk{*routes_.self(), fences_[tag].own_chunks++, chunk.view()}.header();
   if (chunk.size() >= min_unbundled_size) {
-    flood(tag, label, std::move(chunk));
+    flood(tag, chunk_header, std::move(chunk));
   } else {
-    bundle(tag, label.append(chunk.view()));
+    add_to_bundle(tag, chunk_header.append(chunk.view()));
   }
 }
 
-void Allgather::flood(Tag tag, const std::string& label, Bytes rest) {
+void Allgather::flood(Tag tag, const std::string& chunk_header, Bytes body) {
   ++fences_[tag].floods_below;
   ++fences_[tag].floods_seen;
   std::string header;
   append_integer(header, number(tag));
-  queue_.add(header + label, std::move(rest));
+  queue_.add(header + chunk_header, std::move(body));
 }
 
-void Allgather::bundle(Tag tag, std::string_view small_chunks) {
+void Allgather::add_to_bundle(Tag tag, std::string_view small_chunks) {
   if (fences_[tag].small_chunks.size() + small_chunks.size() > bundle_capacity)
     flood_small_chunks(tag);
   fences_[tag].small_chunks += small_chunks;
@@ -97,12 +97,12 @@ void Allgather::enter(const FenceKey& key, OnRelease release) {
     return;
   }
   const Tag tag = next_tag(key);
-  ++entries_by_name_[key.name];
+  ++fences_entered_[key.name];
   fences_[tag].release = std::move(release);
   if (open_) {
     count_own_entry(tag, key.hosts);
   } else {
-    entered_early_.emplace_back(tag, key.hosts);
+    entered_before_open_.emplace_back(tag, key.hosts);
   }
 }
 
@@ -135,16 +135,16 @@ Status Allgather::receive_notice(Neighbour from, const Bytes& bytes) {
   if (fence.missing_children.erase(from) == 0) return fail("it entered a fence out of turn");
   fence.entered += notice.entered();
   fence.floods_below += notice.floods();
-  bundle(tag, notice.small_chunks());
+  add_to_bundle(tag, notice.small_chunks());
   forward_if_complete(tag);
   return {};
 }
 
 Allgather::Tag Allgather::next_tag(const FenceKey& key) {
-  return Tag{net::digest(fmt::format("{} {}", entries_by_name_[key.name], key.name))};
+  return Tag{net::digest(fmt::format("{} {}", fences_entered_[key.name], key.name))};
 }
 
-// The first entry to reach this node tells it whom else to wait for.
+// The first entry that arrives names the members, and so the children to wait for.
 Allgather::Fence& Allgather::init_fence(Tag tag, const HostSet& members) {
   Fence& fence = fences_[tag];
   if (fence.members.empty()) {
@@ -167,7 +167,8 @@ void Allgather::forward_if_complete(Tag tag) {
   Fence& fence = fences_[tag];
   if (fence.self_missing || !fence.missing_children.empty()) return;
   if (routes_.is_root()) {
-    // Nobody waits for a lost host, but the rest must not go on with part of the dictionary.
+    // A lost host is no longer among the missing children, but the fence must not complete without
+    // its data.
     if (fence.entered != fence.members.size()) return;
     flood_small_chunks(tag);
     announce(tag, fence.floods_below);
@@ -199,7 +200,7 @@ void Allgather::release_if_complete(Tag tag) {
   if (const Fence& fence = fences_[tag]; fence.total_floods != fence.floods_seen) return;
   Fence fence = std::move(fences_.extract(tag).mapped());
   if (!fence.release) return;
-  // The bundles go first, so that each is freed as soon as its chunks are.
+  // Drop our references to the bundles, so that each is freed as soon as its chunks are.
   auto chunks = others_chunks(std::exchange(fence.bundles, {}), *routes_.self());
   fence.release(std::move(chunks));
 }

@@ -14,20 +14,22 @@
 
 namespace ramify::tree {
 
-// Fences, and the chunks that they carry.
+// The fence of a step's tree: a barrier that also gathers every member's chunks on every member.
 //
-// Chunks flood the tree as they are contributed; a relay passes on the bytes that it got, and the
-// root keeps none. Entries climb the tree, merged, with the number of floods behind them. When the
-// root has them all it announces the total, and each host is released once it has seen that many.
+// A chunk is flooded (forwarded on every link but the one it came by) as soon as it is contributed.
+// Entries into the fence are merged on their way up the tree, with the number of floods that were
+// started below. When the root has all entries it announces the total, and each host leaves the
+// fence once it has received that many floods.
 //
-// A flood for each host's few bytes would make every link carry a frame for every host. So small
-// chunks climb with the entries, and flood from wherever they fill a bundle.
+// Flooding each host's few bytes would make every link carry a frame for every host. So small
+// chunks travel up with the entries, and are flooded together from wherever they fill a bundle.
 class Allgather final : public Collective {
  public:
   explicit Allgather(RoutingTable& routes);
 
-  // Nothing is sent until the tree is complete, since a link made later would have missed it.
+  // Starts sending. Call it when the tree is complete, since a link made later would miss floods.
   void open();
+  // Sends the chunks that were waiting for credit.
   void flush() { queue_.flush(); }
 
   void contribute(const FenceKey& key, Bytes chunk) override;
@@ -44,20 +46,20 @@ class Allgather final : public Collective {
     std::set<Neighbour> missing_children;
     bool self_missing = false;
     std::uint32_t entered = 0;
-    std::uint64_t floods_below = 0;  // From here, and from the subtrees that have entered.
+    std::uint64_t floods_below = 0;  // Started here, or in the subtrees that have entered.
     std::uint32_t own_chunks = 0;
-    std::string small_chunks;  // A bundle that is yet to flood.
+    std::string small_chunks;  // A bundle that has not been flooded yet.
 
     std::uint64_t floods_seen = 0;
     std::vector<Bytes> bundles;
-    std::optional<std::uint64_t> total_floods;  // Known once everyone has entered.
-    OnRelease release;                          // Empty on a host that is no member.
+    std::optional<std::uint64_t> total_floods;  // Set once every member has entered.
+    OnRelease release;                          // Empty if this host is not a member.
   };
 
   Tag next_tag(const FenceKey& key);
   Fence& init_fence(Tag tag, const HostSet& members);
-  void flood(Tag tag, const std::string& label, Bytes rest);
-  void bundle(Tag tag, std::string_view small_chunks);
+  void flood(Tag tag, const std::string& chunk_header, Bytes body);
+  void add_to_bundle(Tag tag, std::string_view small_chunks);
   void flood_small_chunks(Tag tag);
   void count_own_entry(Tag tag, const HostSet& members);
   void forward_if_complete(Tag tag);
@@ -67,8 +69,8 @@ class Allgather final : public Collective {
   RoutingTable& routes_;
   SendQueue queue_;
   std::map<Tag, Fence> fences_;
-  std::map<std::string, std::uint64_t> entries_by_name_;
-  std::vector<std::pair<Tag, HostSet>> entered_early_;
+  std::map<std::string, std::uint64_t> fences_entered_;  // How many under each name.
+  std::vector<std::pair<Tag, HostSet>> entered_before_open_;
   bool open_ = false;
 };
 

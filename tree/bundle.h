@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/ids.h"
 
-// A bundle is chunks of any hosts end to end, each behind a label.
+// The wire format of a bundle: a sequence of chunks from any hosts, each after a header.
 
 namespace ramify::tree {
 
@@ -14,7 +14,7 @@ struct BundledChunk {
   static constexpr std::size_t header_size = 3 * sizeof(std::uint32_t);
 
   HostId origin;
-  std::uint32_t index;  // Among that host's chunks for the fence.
+  std::uint32_t index;  // Its position among that host's chunks for the fence.
   std::string_view bytes;
 
   std::string header() const {
@@ -27,14 +27,14 @@ struct BundledChunk {
 };
 
 // Returns whether the bundle was well formed.
-template <class Visitor>
-bool for_each_chunk(std::string_view bundle, Visitor visit) {
+template <class OnChunk>
+bool for_each_chunk(std::string_view bundle, OnChunk on_chunk) {
   while (bundle.size() >= BundledChunk::header_size) {
     const HostId origin{take_integer<std::uint32_t>(bundle)};
     const auto index = take_integer<std::uint32_t>(bundle);
     const auto size = take_integer<std::uint32_t>(bundle);
     if (size > bundle.size()) return false;
-    visit(BundledChunk{origin, index, bundle.substr(0, size)});
+    on_chunk(BundledChunk{origin, index, bundle.substr(0, size)});
     bundle.remove_prefix(size);
   }
   return bundle.empty();

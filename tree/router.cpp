@@ -48,10 +48,10 @@ void Router::send(HostId to, const Bytes& message) {
 }
 
 Status Router::receive(Neighbour from, net::CreditedMessage fragment) {
-  if (fragment.bytes.size() < Header::size) return fail("it sent a truncated letter");
+  if (fragment.bytes.size() < Header::size) return fail("it sent a truncated message");
   const Header header = Header::read(fragment.bytes.view());
   if (header.to != address()) {
-    // Mail for a lost host is dropped, or it would bounce between two nodes for ever.
+    // A fragment for a lost host is dropped, or it would bounce between two members for ever.
     const Neighbour next = routes_.next_hop(header.to);
     if (next != from) routes_.mux(next).send(net::Stream::routed, std::move(fragment));
     return {};

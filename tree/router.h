@@ -10,17 +10,20 @@
 
 namespace ramify::tree {
 
-inline constexpr HostId root_address{max_hosts};  // The root is no host, but gets letters too.
+// The address of the launcher, which is the root of the tree and not a host.
+inline constexpr HostId root_address{max_hosts};
 
-// Letters of any size from one host to another, routed along the tree in pages.
+// Point-to-point messages of any size between members of the tree. A message is split into
+// fragments, which are routed along the tree's links.
 class Router {
  public:
   using OnMessage = std::function<void(HostId from, std::string message)>;
 
   Router(RoutingTable& routes, OnMessage on_message);
 
-  // Nothing is sent until the tree is complete, since routes may still change.
+  // Starts sending. Call it when the tree is complete, since routes may change until then.
   void open() { queue_.open(); }
+  // Sends the fragments that were waiting for credit.
   void flush() { queue_.flush(); }
 
   void send(HostId to, const Bytes& message);
@@ -32,7 +35,7 @@ class Router {
   RoutingTable& routes_;
   OnMessage on_message_;
   SendQueue queue_;
-  std::map<HostId, std::string> partial_;
+  std::map<HostId, std::string> partial_;  // Incomplete messages, by sender.
 };
 
 }  // namespace ramify::tree

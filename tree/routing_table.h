@@ -10,20 +10,20 @@
 
 namespace ramify::tree {
 
-// The other end of one of a node's links. Children count from 1.
+// Identifies one of a tree member's links. Children are numbered from 1.
 enum class Neighbour : std::uint32_t { parent };
 
-// One member of the tree, the launcher or an agent: its links, and which hosts lie behind each.
+// The links of one member of the tree (the launcher or an agent), and the hosts reached by each.
 class RoutingTable {
  public:
-  // The root is no host, and what it sends upwards is discarded.
+  // `self` is unset for the root. What the root sends up is discarded.
   explicit RoutingTable(std::optional<HostId> self);
 
   std::optional<HostId> self() const { return self_; }
   bool is_root() const { return !self_; }
 
   Neighbour add_child(Range subtree);
-  // The hosts are no longer reached through `child`.
+  // Stops routing these hosts through `child`.
   void detach(Neighbour child, Range hosts) { peer(child).hosts.erase(hosts); }
   void remove(Neighbour child);
 
@@ -34,7 +34,7 @@ class RoutingTable {
 
   void send_up(net::Stream stream, net::CreditedMessage message);
   void send_down(net::Stream stream, const net::CreditedMessage& message);
-  // Sends on every link but the one that the parcel came by.
+  // Sends on every link except `source`.
   void flood(net::Stream stream, const net::CreditedMessage& message,
              std::optional<Neighbour> source);
 

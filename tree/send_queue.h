@@ -9,12 +9,11 @@
 
 namespace ramify::tree {
 
-// Where a host's own messages wait until the tree is complete and there is credit for them. A
-// body is copied behind its header only then, so a waiting one costs no memory of its own.
+// Holds the messages that a host originates until the tree is complete and there is credit for
+// them. A body is copied behind its header only then, so a queued message costs no extra memory.
 class SendQueue {
  public:
-  explicit SendQueue(std::function<void(net::CreditedMessage)> send)
-      : send_(std::move(send)), window_([](std::size_t) {}) {}
+  explicit SendQueue(std::function<void(net::CreditedMessage)> send) : send_(std::move(send)) {}
 
   void add(std::string header, Bytes body) {
     waiting_.emplace_back(std::move(header), std::move(body));
@@ -26,7 +25,7 @@ class SendQueue {
     flush();
   }
 
-  // To be called after links have taken frames, which may have made room.
+  // Call this after links have taken frames, since that may have released credit.
   void flush() {
     while (open_ && window_.has_room() && !waiting_.empty()) {
       auto [message, body] = std::move(waiting_.front());
@@ -38,7 +37,7 @@ class SendQueue {
 
  private:
   std::function<void(net::CreditedMessage)> send_;
-  net::CreditWindow window_;
+  net::CreditWindow window_{[](std::size_t) {}};
   std::deque<std::pair<std::string, Bytes>> waiting_;
   bool open_ = false;
 };

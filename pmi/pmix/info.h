@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <span>
 #include <string>
 #include <utility>
@@ -10,6 +11,8 @@
 #include "base/ids.h"
 #include "pmi/messages.pb.h"
 #include "pmi/pmix/library.h"
+
+// C++ helpers for libpmix's data types.
 
 namespace ramify::pmi::pmix {
 
@@ -52,6 +55,7 @@ class InfoArray {
   }
   void add(const char* key, const char* value) = delete;  // It would be taken for a bool.
 
+  // Copies `*value`, except that with PMIX_POINTER it stores the address itself.
   void add(const char* key, pmix_data_type_t type, const void* value) { load(key, value, type); }
   template <class Element>
   void add(const char* key, pmix_data_type_t type, std::span<Element> elements) {
@@ -59,11 +63,8 @@ class InfoArray {
     load(key, &array, PMIX_DATA_ARRAY);
   }
   void add(const char* key, InfoArray& nested) { add(key, PMIX_INFO, std::span(nested.entries_)); }
-  // Takes over what the value points to.
+  // Takes ownership of what the value points to.
   void adopt(const pmix_info_t& info) { entries_.push_back(info); }
-
-  // Keeps the address itself, where the others copy.
-  void add_pointer(const char* key, const void* pointer) { load(key, pointer, PMIX_POINTER); }
 
   pmix_info_t* data() { return entries_.data(); }
   std::size_t size() const { return entries_.size(); }
@@ -76,14 +77,24 @@ class InfoArray {
   std::vector<pmix_info_t> entries_;
 };
 
-// Answers a request. libpmix deletes the results when it has done with them.
+// Answers a request of libpmix's, which deletes `results` when it has finished with them.
 inline void reply_with_info(pmix_status_t status, InfoArray* results, pmix_info_cbfunc_t done,
                             void* context) {
   const auto release = [](void* held) { delete static_cast<InfoArray*>(held); };
   done(status, results->data(), results->size(), context, release, results);
 }
 
-// Reads bytes that PMIx_Data_pack made. It refers to them.
+// Appends one value to `out` with PMIx_Data_pack.
+template <class Value>
+pmix_status_t pack(std::string& out, Value value, pmix_data_type_t type) {
+  pmix_data_buffer_t buffer{};
+  const pmix_status_t status = libpmix().data_pack(nullptr, &buffer, &value, 1, type);
+  out.append(buffer.base_ptr, buffer.base_ptr + buffer.bytes_used);
+  std::free(buffer.base_ptr);
+  return status;
+}
+
+// A buffer for PMIx_Data_unpack, which points into `bytes`.
 inline pmix_data_buffer_t buffer_over(std::string& bytes) {
   return {bytes.data(), bytes.data() + bytes.size(), bytes.data(), bytes.size(), bytes.size()};
 }

@@ -4,50 +4,58 @@
 #include <pmix_server.h>
 
 #include <string>
+#include <string_view>
 
 #include "base/error.h"
+#include "base/shared_library.h"
 #include "pmi/pmix/release.h"
 
 namespace ramify::pmi::pmix {
 
-// The functions of libpmix that Ramify calls. All are public, and the same from 4.2 to 6, so the
-// library that runs need not be the one whose headers were compiled. It is loaded when first
+// The functions of libpmix that Ramify calls. All are public and unchanged from 4.2 to 6, so the
+// library need not be the release whose headers were compiled. It is loaded with dlopen when first
 // needed, since most of Ramify's processes never call it.
-struct Library {
+struct Library : SharedLibrary {
   std::string path;
   Release release;
 
-  decltype(&PMIx_Error_string) error_string;
-  decltype(&PMIx_Info_load) info_load;
-  decltype(&PMIx_Value_load) value_load;
-  decltype(&PMIx_Value_destruct) value_destruct;
-  decltype(&PMIx_Data_pack) data_pack;
-  decltype(&PMIx_Data_unpack) data_unpack;
-  decltype(&PMIx_Register_event_handler) register_event_handler;
-  decltype(&PMIx_Compute_distances) compute_distances;
+#define RAMIFY_IMPORT(name, symbol) decltype(symbol)* name = find<decltype(symbol)>(#symbol)
+  RAMIFY_IMPORT(get_version, PMIx_Get_version);
+  RAMIFY_IMPORT(error_string, PMIx_Error_string);
+  RAMIFY_IMPORT(info_load, PMIx_Info_load);
+  RAMIFY_IMPORT(value_load, PMIx_Value_load);
+  RAMIFY_IMPORT(value_destruct, PMIx_Value_destruct);
+  RAMIFY_IMPORT(data_pack, PMIx_Data_pack);
+  RAMIFY_IMPORT(data_unpack, PMIx_Data_unpack);
+  RAMIFY_IMPORT(register_event_handler, PMIx_Register_event_handler);
+  RAMIFY_IMPORT(compute_distances, PMIx_Compute_distances);
 
-  decltype(&PMIx_server_init) server_init;
-  decltype(&PMIx_server_register_nspace) register_nspace;
-  decltype(&PMIx_server_deregister_nspace) deregister_nspace;
-  decltype(&PMIx_server_register_client) register_client;
-  decltype(&PMIx_server_deregister_resources) deregister_resources;
-  decltype(&PMIx_server_dmodex_request) dmodex_request;
-  decltype(&PMIx_server_generate_locality_string) generate_locality_string;
+  RAMIFY_IMPORT(server_init, PMIx_server_init);
+  RAMIFY_IMPORT(register_nspace, PMIx_server_register_nspace);
+  RAMIFY_IMPORT(deregister_nspace, PMIx_server_deregister_nspace);
+  RAMIFY_IMPORT(register_client, PMIx_server_register_client);
+  RAMIFY_IMPORT(deregister_resources, PMIx_server_deregister_resources);
+  RAMIFY_IMPORT(dmodex_request, PMIx_server_dmodex_request);
+  RAMIFY_IMPORT(generate_locality_string, PMIx_server_generate_locality_string);
 
-  // For the doctor, whose probe is a client.
-  decltype(&PMIx_Init) init;
-  decltype(&PMIx_Finalize) finalize;
-  decltype(&PMIx_Put) put;
-  decltype(&PMIx_Commit) commit;
-  decltype(&PMIx_Fence) fence;
-  decltype(&PMIx_Get) get;
+  // The client's functions, for the probe of `ramify doctor`.
+  RAMIFY_IMPORT(init, PMIx_Init);
+  RAMIFY_IMPORT(finalize, PMIx_Finalize);
+  RAMIFY_IMPORT(put, PMIx_Put);
+  RAMIFY_IMPORT(commit, PMIx_Commit);
+  RAMIFY_IMPORT(fence, PMIx_Fence);
+  RAMIFY_IMPORT(get, PMIx_Get);
+#undef RAMIFY_IMPORT
 };
 
-// Loads the library at `path`, or if that is empty the one that Ramify was installed with. The
-// process's PMIX_* variables that name another installation's folders are removed. Only the first
-// call that succeeds loads anything.
+// Loads the library at `path`, or if that is empty the one that Ramify was installed with. It
+// unsets the PMIX_* variables that point to another installation. Later calls do nothing once one
+// has succeeded.
 Status load_libpmix(const std::string& path);
-// Requires that it is loaded.
+// The library must have been loaded.
 const Library& libpmix();
+
+// Unsets each of this process's variables whose name matches.
+void unset_variables(bool (*matches)(std::string_view name));
 
 }  // namespace ramify::pmi::pmix

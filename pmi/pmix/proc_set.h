@@ -11,7 +11,8 @@
 
 namespace ramify::pmi::pmix {
 
-// The processes that a request names. As pmix_proc_t, each would take 260 bytes.
+// A set of PMIx processes, stored as ranges of ranks. An array of pmix_proc_t would take 260 bytes
+// for each process.
 class ProcSet {
  public:
   struct Ranks {

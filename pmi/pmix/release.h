@@ -8,10 +8,10 @@
 
 namespace ramify::pmi::pmix {
 
-// A release of libpmix, and the ways in which releases differ on the wire. All of them have the
-// same soname, so only the number tells.
+// A release of libpmix, and how releases differ on the wire. All have the same soname, so only the
+// version number tells them apart.
 struct Release {
-  // The reply to a group's construction holds, after its status:
+  // What follows the status in the reply to PMIx_Group_construct.
   enum class GroupFormat {
     context_id,   // The context id. A request to destruct names no members.
     members,      // The members, then the context id.
@@ -22,22 +22,22 @@ struct Release {
   std::uint8_t minor = 0;
   std::uint8_t patch = 0;
 
-  // From "5.0.8rc1", or from "OpenPMIx 5.0.8 (PMIx Standard: 5.1, ...)".
+  // Reads "5.0.8rc1" or "OpenPMIx 5.0.8 (PMIx Standard: 5.1, ...)".
   static std::optional<Release> parse(std::string_view text);
   std::string to_string() const;
 
   GroupFormat group_format() const;
   // Whether two servers can read each other's fence data, whose format changed with 6.0.
   bool exchanges_data_with(Release other) const;
-  // Whether a server keeps timing a group's construction after it has asked its host.
+  // Whether the library, and not its host, enforces the timeout of a group's construction.
   bool times_groups() const;
-  // Whether a client refreshes its cache by a request of its own, and not as part of a get.
+  // Whether a client refreshes its cache with a separate request, and not as part of a get.
   bool has_refresh_request() const { return major >= 5; }
 
   auto operator<=>(const Release&) const = default;
 };
 
-// Gives the path of a libpmix to use in place of the one that Ramify was installed with.
+// The variable that names a libpmix to use instead of the one that Ramify was installed with.
 inline constexpr const char* libpmix_variable = "RAMIFY_LIBPMIX";
 
 inline constexpr Release min_server_release{4, 2, 0};

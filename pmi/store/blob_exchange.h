@@ -9,24 +9,24 @@
 
 namespace ramify::pmi::store {
 
-// Carries the opaque blobs of PMIx fences in chunks.
+// An all-gather of the opaque blobs of PMIx fences, split into chunks.
 //
-// libpmix hands over everything that a host's ranks have ever put, at every fence. So only a
-// host's first blob travels whole, and each later one as a patch to the one before.
+// At every fence libpmix hands over everything that a host's ranks have ever put. So only a host's
+// first blob is sent whole, and each later one as a zstd patch to the one before.
 class BlobExchange {
  public:
-  // The blob of each other host that gave one.
+  // Receives the blob of each other host that contributed one.
   using Done = std::function<void(Result<std::vector<Contribution>>)>;
 
   explicit BlobExchange(Collective& collective) : collective_(collective) {}
 
-  // An empty blob makes it a plain barrier.
+  // With an empty blob this is only a barrier.
   void fence(const FenceKey& key, std::string blob, Done done);
-  // Between fences, and on every member alike. The next blob then travels whole.
+  // Makes the next blob be sent whole. Every member must call this between the same two fences.
   void forget(const FenceKey& key) { histories_.erase(key.name); }
 
  private:
-  // The latest blobs under one key, which every member remembers alike.
+  // The latest blobs under one key, which the next patches refer to.
   struct History {
     std::string own;
     std::map<HostId, Bytes> others;

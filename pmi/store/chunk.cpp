@@ -14,14 +14,14 @@ constexpr char plain = 'p';
 constexpr char compressed = 'z';
 constexpr int level = 1;
 
-// Saving a quarter, as on base 64, costs more time than sending it. Saving half, as on the
-// hexadecimal addresses of real MPIs, does not.
+// Compression that saves a quarter, as on base 64, costs more time than it saves. On the
+// hexadecimal addresses of real MPI libraries it saves half, which pays.
 constexpr std::size_t max_compressed_percent = 65;
 constexpr std::size_t min_size_to_compress = 2048;
 constexpr unsigned skipped_after_failure = 15;
 
 constexpr std::size_t max_patched_size = std::size_t{1} << 31U;  // libpmix's limit for one host.
-constexpr std::size_t min_block_size = 4;  // In zstd: a header, and a byte to repeat.
+constexpr std::size_t min_block_size = 4;  // zstd's smallest block: a header and one byte.
 
 using Compressor = std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)>;
 using Decompressor = std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)>;

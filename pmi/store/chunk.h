@@ -7,17 +7,18 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-// A chunk is one byte that names its encoding, and then up to 64 KiB of content.
+// Chunks, the unit in which fence data travels, and their compression. A chunk is one byte that
+// names its encoding, followed by up to 64 KiB of content.
 
 namespace ramify::pmi::store {
 
 inline constexpr std::size_t chunk_capacity = std::size_t{64} * 1024;
 
-// A plain chunk with no content yet; append to it.
+// Returns an empty, uncompressed chunk, to which the caller appends.
 std::string begin_chunk();
 std::string_view content_of(std::string_view plain_chunk);
 
-// Compresses the chunks for which that pays, and shares the others untouched.
+// Compresses a chunk if that saves enough, and otherwise returns it without a copy.
 class ChunkPacker {
  public:
   Bytes pack(const Bytes& plain_chunk);
@@ -26,10 +27,10 @@ class ChunkPacker {
   unsigned chunks_to_skip_ = 0;
 };
 
-// Gives back the plain chunk.
+// The inverse of ChunkPacker::pack.
 Result<Bytes> unpack_chunk(const Bytes& chunk);
 
-// The same for a large text of which both sides hold an earlier version.
+// Delta compression, for a large text of which both sides hold an earlier version.
 std::string make_patch(std::string_view before, std::string_view after);
 Result<std::string> apply_patch(std::string_view before, std::string_view patch);
 

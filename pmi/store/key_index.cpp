@@ -34,7 +34,7 @@ void KeyIndex::clear() {
   used_ = 0;
 }
 
-// The key's slot, or the free one where it belongs.
+// Returns the key's slot, or the free slot where it belongs.
 std::size_t KeyIndex::probe(std::string_view key, std::uint32_t hash) const {
   const std::size_t mask = slots_.size() - 1;
   for (std::size_t i = hash & mask;; i = (i + 1) & mask) {

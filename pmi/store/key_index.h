@@ -8,20 +8,21 @@
 
 namespace ramify::pmi::store {
 
-// Where a record lies.
+// The position of a record in a Store.
 struct Location {
   std::uint32_t chunk;
   std::uint32_t offset;
 };
 
-// A hash table from key to place, at 12 bytes a slot. The keys themselves stay in their chunks.
+// An open-addressing hash table from a key to its Location. A slot takes only 12 bytes, because the
+// keys stay in their chunks.
 class KeyIndex {
  public:
   explicit KeyIndex(std::function<std::string_view(Location)> key_at)
       : key_at_(std::move(key_at)) {}
 
   std::optional<Location> find(std::string_view key) const;
-  // Returns the place that the key had before.
+  // Returns the key's previous location.
   std::optional<Location> assign(std::string_view key, Location location);
   void clear();
 

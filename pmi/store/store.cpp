@@ -88,7 +88,7 @@ std::uint32_t Store::add_chunk(Bytes bytes) {
 
 void Store::close_chunk() {
   if (open_chunk_.empty()) return;
-  // A copy has no spare capacity, and leaves the grown buffer for the next chunk.
+  // Copy the chunk, so that it has no spare capacity and the buffer is reused for the next one.
   const Bytes& closed = chunks_[unfenced_chunks_.back()].bytes = Bytes(open_chunk_);
   open_chunk_.clear();
   if (fence_.hosts.size() > 1) collective_.contribute(fence_, packer_.pack(closed));

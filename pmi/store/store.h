@@ -13,14 +13,15 @@
 
 namespace ramify::pmi::store {
 
-// Larger ones crash MPICH.
+// Larger keys or values crash MPICH.
 inline constexpr std::size_t max_key_size = 64;
 inline constexpr std::size_t max_value_size = 1024;
 
-// One host's copy of a dictionary, held in the chunks in which it travelled.
+// One host's copy of a PMI key-value store. The records stay in the chunks in which they arrived.
 //
-// A chunk leaves as soon as it is full, but other hosts read it only after the fence. Until then a
-// put is seen on its own host alone. If hosts put the same key, the last host's value wins on all.
+// A chunk is sent as soon as it is full, but other hosts read it only after the fence. Until then a
+// put is visible only on its own host. If several hosts put the same key, the value of the host
+// with the highest id wins everywhere.
 class Store {
  public:
   Store(Collective& collective, FenceKey fence, HostId self,
@@ -28,12 +29,12 @@ class Store {
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
 
-  // Requires a key and a value within the limits.
+  // The key and the value must be within the limits above.
   void put(std::string_view key, std::string_view value);
-  // Valid until the next put or fence.
+  // The result is valid until the next put or fence.
   std::optional<std::string_view> get(std::string_view key) const;
 
-  // One fence at a time. Puts made meanwhile go with the next.
+  // Only one fence may be in progress. Puts made during it belong to the next.
   void fence(std::function<void(Status)> done);
   const FenceKey& fence_key() const { return fence_; }
 
@@ -73,7 +74,7 @@ class Store {
 
   std::vector<std::uint32_t> unfenced_chunks_;
   KeyIndex unfenced_;
-  std::string open_chunk_;  // If not empty, the last of the unfenced chunks.
+  std::string open_chunk_;  // The chunk being filled: the last unfenced one.
 };
 
 }  // namespace ramify::pmi::store

@@ -7,15 +7,15 @@
 
 namespace ramify::pmi::wire {
 
-// One rank's PMI-1 or PMI-2 conversation: bytes in, bytes out. It must last as long as the service,
-// which may owe it a reply.
+// One rank's PMI-1 or PMI-2 connection, without I/O: it takes bytes, and replies through
+// Client::send. It must live as long as the Server, which may still have a reply to send.
 class Connection {
  public:
   explicit Connection(Client client) : client_(std::move(client)) {}
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  // After an error the conversation cannot go on.
+  // After an error the caller must close the connection.
   Status receive(std::string_view bytes);
 
  private:

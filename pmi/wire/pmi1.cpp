@@ -4,18 +4,16 @@
 #include <utility>
 
 #include "base/text.h"
-#include "pmi/wire/request.h"
-#include "pmi/wire/spawn_fields.h"
+#include "pmi/wire/commands.h"
 
 namespace ramify::pmi::wire::v1 {
 namespace {
 
 constexpr std::size_t max_kvs_name_size = 256;
-constexpr std::string_view has_newline = "the value has a newline, which only PMI-2 can carry";
 constexpr SpawnFieldNames spawn_field_names{"execname",    "nprocs",    "arg",      "preput_key_",
                                             "preput_val_", "info_key_", "info_val_"};
 
-// A value may hold spaces and '='. It ends only where a field begins that is yet to come.
+// A value may hold spaces and '='. It ends only at the name of a field that has not been seen yet.
 std::size_t end_of_value(const Request& request, std::string_view name, std::string_view rest) {
   if (name == "service") return request.find("port") ? npos : rest.find(" port=");
   if (name == "port") return request.find("service") ? npos : rest.rfind(" service=");
@@ -32,7 +30,7 @@ Result<Request> parse(std::string_view line) {
     rest.remove_prefix(rest.find_first_not_of(whitespace));
     const std::string_view name = rest.substr(0, rest.find_first_of("= "));
     rest.remove_prefix(name.size());
-    if (!rest.starts_with('=')) continue;  // A word that is no field.
+    if (!rest.starts_with('=')) continue;  // Skip a word that is not a field.
     rest.remove_prefix(1);
     request.fields.push_back({name, rest.substr(0, end_of_value(request, name, rest))});
     rest.remove_prefix(request.fields.back().value.size());
@@ -42,35 +40,12 @@ Result<Request> parse(std::string_view line) {
   return request;
 }
 
-// The answer to one request. It may be given later.
-struct Reply {
-  Client* client;
-  std::string_view command;
-
-  void send_ok(std::string_view fields = {}) const {
-    client->send(fmt::format("cmd={} rc=0{}{}\n", command, fields.empty() ? "" : " ", fields));
-  }
-
-  void send_error(std::string reason) const {
-    reason.resize(std::min(reason.size(), max_reason_size));
-    std::ranges::replace_if(reason, [](char c) { return c == ' ' || c == '='; }, '_');
-    client->send(fmt::format("cmd={} rc=-1 msg={}\n", command, reason));
-  }
-
-  // Tells the user too, since clients rarely show the reason.
-  void refuse(std::string_view request, const std::string& reason) const {
-    client->events.on_refused(
-        client->rank, fmt::format("was refused the PMI-1 request {}: {}", quote(request), reason));
-    send_error(reason);
-  }
-};
-
-Status init(Client& client, const Request& request, Reply reply) {
+Status init(Client& client, const Request& request, const Reply& reply) {
   if (request["pmi_version"] == "2") {
     client.send("cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n");
     client.version = Version::pmi2;
   } else if (request["pmi_version"] == "1") {
-    reply.send_ok("pmi_version=1 pmi_subversion=1");
+    reply.send_ok({{"pmi_version", "1"}, {"pmi_subversion", "1"}});
   } else {
     return fail("pmi_version must be 1 or 2");
   }
@@ -78,111 +53,53 @@ Status init(Client& client, const Request& request, Reply reply) {
   return {};
 }
 
-Status get_maxes(Client&, const Request&, Reply reply) {
-  reply.send_ok(fmt::format("kvsname_max={} keylen_max={} vallen_max={}", max_kvs_name_size,
-                            store::max_key_size, store::max_value_size));
+Status get_maxes(Client&, const Request&, const Reply& reply) {
+  reply.send_ok({{"kvsname_max", std::to_string(max_kvs_name_size)},
+                 {"keylen_max", std::to_string(store::max_key_size)},
+                 {"vallen_max", std::to_string(store::max_value_size)}});
   return {};
 }
 
-Status get_appnum(Client& client, const Request&, Reply reply) {
-  reply.send_ok(fmt::format("appnum={}", client.server.world().program_of(client.rank)));
+Status get_appnum(Client& client, const Request&, const Reply& reply) {
+  reply.send_ok({{"appnum", std::to_string(client.server.world().program_of(client.rank))}});
   return {};
 }
 
-Status get_my_kvsname(Client& client, const Request&, Reply reply) {
-  reply.send_ok("kvsname=" + client.server.world().id);
+Status get_my_kvsname(Client& client, const Request&, const Reply& reply) {
+  reply.send_ok({{"kvsname", client.server.world().id}});
   return {};
 }
 
-Status get_universe_size(Client& client, const Request&, Reply reply) {
-  reply.send_ok(fmt::format("size={}", client.server.world().universe_size));
+Status get_universe_size(Client& client, const Request&, const Reply& reply) {
+  reply.send_ok({{"size", std::to_string(client.server.world().universe_size)}});
   return {};
 }
 
-Status put(Client& client, const Request& request, Reply reply) {
-  return request.require({"key", "value"})
-      .and_then([&] { return client.server.put(request["key"], request["value"]); })
-      .map([&] { reply.send_ok(); });
-}
-
-Status get(Client& client, const Request& request, Reply reply) {
+Status get(Client& client, const Request& request, const Reply& reply) {
   if (Status complete = request.require({"key"}); !complete) return complete;
-  if (client.server.is_foreign(request["kvsname"])) return fail("{}", foreign_kvs_error);
-  const auto value = client.server.get(request["key"]);
-  if (!value) {
-    reply.send_error("key not found");
-  } else if (value->find('\n') != npos) {
-    return fail("{}", has_newline);
-  } else {
-    reply.send_ok(fmt::format("value={}", *value));
-  }
-  return {};
-}
-
-Status barrier(Client& client, const Request&, Reply reply) {
-  client.server.fence(client.rank, [reply](const Status& status) {
-    status ? reply.send_ok() : reply.refuse("barrier_in", status.error().message);
+  return client.server.check_own_world(request["kvsname"]).map([&] {
+    const auto value = client.server.get(request["key"]);
+    value ? reply.send_ok({{"value", *value}}) : reply.send_error("key not found");
   });
-  return {};
 }
 
-Status abort_job(Client& client, const Request& request, Reply) {
+Status abort_job(Client& client, const Request& request, const Reply&) {
   const std::string_view message = request.find("message").value_or(request["error_msg"]);
   client.events.on_abort(client.rank, parse_number<int>(request["exitcode"]).value_or(1),
                          std::string(message));
   return {};
 }
 
-Status finalize(Client& client, const Request&, Reply reply) {
-  client.events.on_finalize(client.rank);
-  reply.send_ok();
-  return {};
-}
-
-// That a name is absent, or taken, is an answer like any other.
-Server::Done acknowledge(Reply reply) {
-  return [reply](const Result<std::string>& done) {
-    done ? reply.send_ok() : reply.send_error(done.error().message);
-  };
-}
-
-Status publish(Client& client, const Request& request, Reply reply) {
-  return request.require({"service", "port"}).map([&] {
-    client.server.publish(client.rank, request["service"], request["port"], acknowledge(reply));
-  });
-}
-
-Status unpublish(Client& client, const Request& request, Reply reply) {
-  return request.require({"service"}).map([&] {
-    client.server.unpublish(client.rank, request["service"], acknowledge(reply));
-  });
-}
-
-Status look_up(Client& client, const Request& request, Reply reply) {
-  const auto answer = [reply](const Result<std::string>& port) {
-    if (!port) {
-      reply.send_error(port.error().message);
-    } else if (port->find('\n') != npos) {
-      reply.refuse("lookup_name", std::string(has_newline));
-    } else {
-      reply.send_ok("port=" + *port);
-    }
-  };
-  return request.require({"service"}).map([&] {
-    client.server.look_up(client.rank, request["service"], answer);
-  });
-}
-
 struct Command {
   std::string_view request;
   std::string_view reply;
-  Status (*serve)(Client&, const Request&, Reply);
+  CommandHandler serve;
 };
 
 constexpr std::array commands{
     Command{"put", "put_result", put},
     Command{"get", "get_result", get},
-    Command{"barrier_in", "barrier_out", barrier},
+    Command{"barrier_in", "barrier_out", fence},
     Command{"init", "response_to_init", init},
     Command{"get_maxes", "maxes", get_maxes},
     Command{"get_appnum", "appnum", get_appnum},
@@ -192,46 +109,54 @@ constexpr std::array commands{
     Command{"abort", "", abort_job},
     Command{"publish_name", "publish_result", publish},
     Command{"unpublish_name", "unpublish_result", unpublish},
-    Command{"lookup_name", "lookup_result", look_up},
+    Command{"lookup_name", "lookup_result", lookup},
 };
 
 void serve(Client& client, const Request& request) {
   const auto* command = std::ranges::find(commands, request.command, &Command::request);
-  if (command == commands.end()) {
-    Reply{&client, "error"}.refuse(request.command, "there is no such command");
-    return;
-  }
-  const Reply reply{&client, command->reply};
-  if (const Status served = command->serve(client, request, reply); !served) {
-    reply.refuse(request.command, served.error().message);
-  }
+  const bool is_known = command != commands.end();
+  const Reply reply(client, request, std::string(is_known ? command->reply : "error"));
+  const Status served =
+      is_known ? command->serve(client, request, reply) : fail("there is no such command");
+  if (!served) reply.refuse(served.error());
 }
 
-// A spawn is one field a line. Several may make one request, which is answered after the last.
+// A spawn message has one field on each line, and describes one program. A request may consist of
+// several messages, and is answered after the last.
 void serve_spawn(Client& client, std::string_view lines) {
-  Request request;
+  Request request{.command = "spawn"};
   for (const std::string_view line : split(lines, '\n')) {
     const std::size_t equals = line.find('=');
     if (equals != npos) request.fields.push_back({line.substr(0, equals), line.substr(equals + 1)});
   }
   const auto count = [&](std::string_view name) { return parse_number<int>(trim(request[name])); };
-  auto& so_far = client.spawn_so_far;
-  if (so_far && std::cmp_greater_equal(so_far->programs_size(), max_spawn_programs))
-    so_far = fail("a spawn can have at most {} programs", max_spawn_programs);
-  if (so_far) {
-    if (const Status read = read_spawn(request.fields, spawn_field_names, *so_far); !read)
-      so_far = fail(read.error());
+  auto& partial = client.partial_spawn;
+  if (partial && std::cmp_greater_equal(partial->programs_size(), max_spawn_programs))
+    partial = fail("a spawn can have at most {} programs", max_spawn_programs);
+  if (partial) {
+    if (const Status read = read_spawn(request.fields, spawn_field_names, *partial); !read)
+      partial = fail(read.error());
   }
   if (count("spawnssofar").value_or(1) < count("totspawns").value_or(1)) return;
 
-  const auto answer = [reply = Reply{&client, "spawn_result"}](const Result<std::string>& world) {
-    world ? reply.send_ok() : reply.refuse("spawn", world.error().message);
+  const Reply reply(client, request, "spawn_result");
+  const auto done = [reply](const Result<std::string>& world) {
+    world ? reply.send_ok() : reply.refuse(world.error());
   };
-  auto spawn = std::exchange(so_far, {});
-  spawn ? client.server.spawn(client.rank, std::move(*spawn), answer) : answer(fail(spawn.error()));
+  const Status sent = std::exchange(partial, {}).and_then([&](proto::LauncherRequest::Spawn spawn) {
+    return client.server.spawn(client.rank, std::move(spawn), done);
+  });
+  if (!sent) reply.refuse(sent.error());
 }
 
 }  // namespace
+
+std::string encode(const Fields& fields) {
+  std::string line;
+  for (const auto& [name, value] : fields) line.append(name).append("=").append(value) += ' ';
+  line.back() = '\n';
+  return line;
+}
 
 Result<std::size_t> serve_next(Client& client, std::string_view input) {
   const bool is_spawn = input.starts_with("mcmd=");

@@ -13,10 +13,11 @@ std::string from_right_key(Rank receiver) { return fmt::format(">{}", number(rec
 Ring::Ring(const LocalWorld& world, Collective& collective)
     : world_(world), edges_(collective, world.fence_key_for("ring"), world.in_step(world.host)) {}
 
-bool Ring::enter(Rank rank, Values offered, Done done) {
-  if (!members_.try_emplace(rank, Member{std::move(offered), std::move(done)}).second) return false;
+Status Ring::enter(Rank rank, Values offered, Done done) {
+  if (!members_.try_emplace(rank, Member{std::move(offered), std::move(done)}).second)
+    return fail("this rank is in the ring already");
   if (members_.size() == world_.local_ranks.size()) exchange_edges();
-  return true;
+  return {};
 }
 
 PendingCollective Ring::pending() const {
@@ -37,14 +38,14 @@ void Ring::exchange_edges() {
 
 void Ring::answer(const Status& exchanged) {
   const auto members = std::exchange(members_, {});
-  const auto offer = [&](Rank neighbour, std::string Values::* side, const std::string& key) {
+  const auto value_from = [&](Rank neighbour, std::string Values::* side, const std::string& key) {
     const auto local = members.find(neighbour);
     return local != members.end() ? local->second.offered.*side
                                   : std::string(edges_.get(key).value_or(""));
   };
   for (const auto& [rank, member] : members) {
-    Values values{offer(left_of(rank), &Values::right, from_left_key(rank)),
-                  offer(right_of(rank), &Values::left, from_right_key(rank))};
+    Values values{value_from(left_of(rank), &Values::right, from_left_key(rank)),
+                  value_from(right_of(rank), &Values::left, from_right_key(rank))};
     member.done(exchanged.map([&] { return std::move(values); }));
   }
 }

@@ -9,8 +9,8 @@
 
 namespace ramify::pmi::wire {
 
-// PMI-2's ring: each rank offers a value to either side and learns its two neighbours'. A rank's
-// position is its rank, and only values for neighbours on other hosts travel.
+// PMI-2's ring exchange (PMIX_Ring): each rank gives a value to its left and right neighbours, and
+// receives theirs. A rank's position is its rank. Only values for other hosts go through the tree.
 class Ring {
  public:
   struct Values {
@@ -21,8 +21,8 @@ class Ring {
 
   Ring(const LocalWorld& world, Collective& collective);
 
-  // Refuses a rank that is waiting in the ring already.
-  [[nodiscard]] bool enter(Rank rank, Values offered, Done done);
+  // Fails if the rank is already waiting in the ring.
+  Status enter(Rank rank, Values offered, Done done);
   PendingCollective pending() const;
 
  private:

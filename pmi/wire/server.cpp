@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "pmi/process_mapping.h"
-
 namespace ramify::pmi::wire {
 namespace {
 
@@ -42,9 +40,10 @@ Server::Value Server::get(std::string_view key) const {
 }
 
 // The ids of a step's worlds differ only after an underscore.
-bool Server::is_foreign(std::string_view world_id) const {
+Status Server::check_own_world(std::string_view world_id) const {
   const auto step_of = [](std::string_view id) { return id.substr(0, id.find('_')); };
-  return world_id != world_.id && step_of(world_id) == step_of(world_.id);
+  if (world_id == world_.id || step_of(world_id) != step_of(world_.id)) return {};
+  return fail("a rank can read only its own world's dictionary");
 }
 
 Server::Value Server::job_attribute(std::string_view key) const {
@@ -53,26 +52,20 @@ Server::Value Server::job_attribute(std::string_view key) const {
   return std::nullopt;
 }
 
-void Server::fence(Rank rank, std::function<void(Status)> done) {
-  if (in_fence_.contains(rank)) {
-    done(fail("this rank is in the fence already"));
-    return;
-  }
-  in_fence_.emplace(rank, std::move(done));
-  if (in_fence_.size() < world_.local_ranks.size()) return;
+Status Server::fence(Rank rank, std::function<void(Status)> done) {
+  if (!in_fence_.emplace(rank, std::move(done)).second)
+    return fail("this rank is in the fence already");
+  if (in_fence_.size() < world_.local_ranks.size()) return {};
   store_.fence([this](const Status& status) {
     for (const auto& [member, release] : std::exchange(in_fence_, {})) release(status);
   });
+  return {};
 }
 
-void Server::ring(Rank rank, Ring::Values offered, const Ring::Done& done) {
-  for (const std::string& value : {offered.left, offered.right}) {
-    if (const Status fits = check_limits("", value); !fits) {
-      done(fail(fits.error()));
-      return;
-    }
-  }
-  if (!ring_.enter(rank, std::move(offered), done)) done(fail("this rank is in the ring already"));
+Status Server::ring(Rank rank, Ring::Values offered, Ring::Done done) {
+  return check_limits("", offered.left)
+      .and_then([&] { return check_limits("", offered.right); })
+      .and_then([&] { return ring_.enter(rank, std::move(offered), std::move(done)); });
 }
 
 std::vector<PendingCollective> Server::pending_collectives() const {
@@ -87,50 +80,41 @@ std::vector<PendingCollective> Server::pending_collectives() const {
 Status Server::put_node_attribute(std::string_view key, std::string_view value) {
   return check_limits(key, value).map([&] {
     node_attributes_.insert_or_assign(std::string(key), value);
-    for (auto waiter = awaiting_.find(key); waiter != awaiting_.end();
-         waiter = awaiting_.find(key)) {
-      awaiting_.extract(waiter).mapped()(value);
+    for (auto waiter = attribute_waiters_.find(key); waiter != attribute_waiters_.end();
+         waiter = attribute_waiters_.find(key)) {
+      attribute_waiters_.extract(waiter).mapped()(value);
     }
   });
 }
 
-Server::Value Server::node_attribute(std::string_view key) const {
-  const auto found = node_attributes_.find(key);
-  return found == node_attributes_.end() ? Value() : found->second;
-}
-
-void Server::await_node_attribute(std::string_view key,
-                                  std::function<void(std::string_view)> found) {
-  if (const Value value = node_attribute(key)) {
-    found(*value);
+void Server::get_node_attribute(std::string_view key, bool waits, std::function<void(Value)> done) {
+  if (const auto found = node_attributes_.find(key); found != node_attributes_.end()) {
+    done(found->second);
+  } else if (waits) {
+    attribute_waiters_.emplace(key, std::move(done));
   } else {
-    awaiting_.emplace(key, std::move(found));
+    done(std::nullopt);
   }
 }
 
-void Server::spawn(Rank rank, proto::LauncherRequest::Spawn spawn, Done done) {
+Status Server::spawn(Rank rank, proto::LauncherRequest::Spawn spawn, Done done) {
   for (const proto::KeyValue& name : spawn.inherited()) {
-    if (const Status fits = check_limits(name.key(), name.value()); !fits) {
-      done(fail(fits.error()));
-      return;
-    }
+    if (Status fits = check_limits(name.key(), name.value()); !fits) return fits;
     if (name.key() == parent_port_key) spawn.set_awaits_mpi(true);
   }
   proto::LauncherRequest request;
   *request.mutable_spawn() = std::move(spawn);
   call_launcher(rank, std::move(request), std::move(done));
+  return {};
 }
 
-void Server::publish(Rank rank, std::string_view name, std::string_view value, Done done) {
-  if (const Status fits = check_limits("", value); !fits) {
-    done(fail(fits.error()));
-    return;
-  }
+Status Server::publish(Rank rank, std::string_view name, std::string_view value, Done done) {
   proto::LauncherRequest request;
   proto::KeyValue& entry = *request.mutable_publish()->add_names();
   entry.set_key(std::string(name));
   entry.set_value(std::string(value));
-  call_launcher(rank, std::move(request), std::move(done));
+  return check_limits("", value).map(
+      [&] { call_launcher(rank, std::move(request), std::move(done)); });
 }
 
 void Server::unpublish(Rank rank, std::string_view name, Done done) {
@@ -139,7 +123,7 @@ void Server::unpublish(Rank rank, std::string_view name, Done done) {
   call_launcher(rank, std::move(request), std::move(done));
 }
 
-void Server::look_up(Rank rank, std::string_view name, Done done) {
+void Server::lookup(Rank rank, std::string_view name, Done done) {
   proto::LauncherRequest request;
   request.mutable_lookup()->add_keys(std::string(name));
   call_launcher(rank, std::move(request), std::move(done));

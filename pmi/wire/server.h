@@ -13,8 +13,9 @@
 
 namespace ramify::pmi::wire {
 
-// What PMI-1 and PMI-2 offer on one host, apart from how they spell it. Ranks of either kind share
-// one dictionary and one fence. An error is a short phrase for the reply to carry.
+// The PMI-1 and PMI-2 server of one host, independent of the wire format. Ranks of both protocols
+// share one key-value store and one fence. An error is a short phrase that fits in a reply. A
+// function that returns an error does not call its callback.
 class Server {
  public:
   using Value = std::optional<std::string_view>;
@@ -25,24 +26,23 @@ class Server {
 
   Status put(std::string_view key, std::string_view value);
   Value get(std::string_view key) const;
-  // Whether a client means another world's dictionary. Any other name stands for its own.
-  bool is_foreign(std::string_view world_id) const;
+  // Fails if the id is that of another world of the step. Any other id means the client's own.
+  Status check_own_world(std::string_view world_id) const;
   Value job_attribute(std::string_view key) const;
-  void fence(Rank rank, std::function<void(Status)> done);
-  void ring(Rank rank, Ring::Values offered, const Ring::Done& done);
+  Status fence(Rank rank, std::function<void(Status)> done);
+  Status ring(Rank rank, Ring::Values offered, Ring::Done done);
   std::vector<PendingCollective> pending_collectives() const;
 
   Status put_node_attribute(std::string_view key, std::string_view value);
-  Value node_attribute(std::string_view key) const;
-  // Answers as soon as some rank of this host has put the attribute.
-  void await_node_attribute(std::string_view key, std::function<void(std::string_view)> found);
+  // If `waits`, a missing attribute is answered when some rank of this host puts it.
+  void get_node_attribute(std::string_view key, bool waits, std::function<void(Value)> done);
 
+  // spawn() passes the new world's id to `done`, and lookup() passes the value.
   using Done = std::function<void(const Result<std::string>&)>;
-  // The first gives the new world's id, and the last the value.
-  void spawn(Rank rank, proto::LauncherRequest::Spawn spawn, Done done);
-  void publish(Rank rank, std::string_view name, std::string_view value, Done done);
+  Status spawn(Rank rank, proto::LauncherRequest::Spawn spawn, Done done);
+  Status publish(Rank rank, std::string_view name, std::string_view value, Done done);
   void unpublish(Rank rank, std::string_view name, Done done);
-  void look_up(Rank rank, std::string_view name, Done done);
+  void lookup(Rank rank, std::string_view name, Done done);
 
  private:
   void call_launcher(Rank rank, proto::LauncherRequest request, Done done);
@@ -55,7 +55,7 @@ class Server {
   Ring ring_;
   std::map<Rank, std::function<void(Status)>> in_fence_;
   std::map<std::string, std::string, std::less<>> node_attributes_;
-  std::multimap<std::string, std::function<void(std::string_view)>, std::less<>> awaiting_;
+  std::multimap<std::string, std::function<void(Value)>, std::less<>> attribute_waiters_;
 };
 
 }  // namespace ramify::pmi::wire

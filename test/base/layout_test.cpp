@@ -9,8 +9,6 @@
 namespace ramify {
 namespace {
 
-using Counts = std::vector<std::uint32_t>;
-
 // `hosts` has each rank's host.
 bool agrees(const Layout& layout, const Counts& counts, const Counts& hosts) {
   std::vector<RankSet> ranks(counts.size());
@@ -24,7 +22,7 @@ bool agrees(const Layout& layout, const Counts& counts, const Counts& hosts) {
   return layout.size() == hosts.size() && layout.counts() == counts;
 }
 
-TEST(Layout, AgreesWithDealingRankByRank) {
+TEST(Layout, AgreesWithAssigningRankByRank) {
   EXPECT_TRUE(rc::check([] {
     const auto counts = *rc::gen::nonEmpty(rc::gen::container<Counts>(rc::gen::inRange(1U, 6U)));
     Counts block;

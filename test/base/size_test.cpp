@@ -23,7 +23,7 @@ TEST(Size, TakesFractionsAndWholeUnits) {
   EXPECT_EQ(parse_size("2 GiB").map(format_size_option), "2G");
 }
 
-TEST(Size, RefusesWhatIsNone) {
+TEST(Size, RefusesWhatIsNotASize) {
   for (const char* text : {"", "G", "-1", "1X", "1Gx", "1..5G", "1e3", "nan"}) {
     EXPECT_THAT(error_of(parse_size(text)), HasSubstr("is not a size")) << text;
   }

@@ -13,12 +13,12 @@ set(parsers
   base/version.cpp
   launcher/spec/hostfile.cpp
   pmi/store/chunk.cpp pmi/launcher_rpc.cpp pmi/store/key_index.cpp pmi/name_service.cpp pmi/wire/pmi1.cpp pmi/wire/pmi2.cpp
-  pmi/process_mapping.cpp pmi/wire/ring.cpp pmi/wire/server.cpp pmi/wire/connection.cpp pmi/wire/spawn_fields.cpp
+  pmi/wire/ring.cpp pmi/wire/server.cpp pmi/wire/connection.cpp pmi/wire/commands.cpp
   pmi/store/store.cpp pmi/world.cpp
   sched/checker.cpp sched/components.cpp sched/config.cpp sched/config_entry.cpp
   sched/config_lines.cpp sched/constraint.cpp sched/resolved_request.cpp sched/inventory.cpp sched/node_requirement.cpp
   sched/solver.cpp sched/time.cpp
-  tree/net/secure_channel.cpp tree/net/credit.cpp tree/net/crypto.cpp tree/allgather.cpp tree/net/bootstrap.cpp tree/net/mux.cpp
+  tree/net/secure_channel.cpp tree/net/crypto.cpp tree/allgather.cpp tree/net/bootstrap.cpp tree/net/mux.cpp
   tree/routing_table.cpp)
 list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
 set(schemas pmi/messages.pb.cc sched/messages.pb.cc tree/messages.pb.cc tree/net/messages.pb.cc)

@@ -13,7 +13,7 @@ void unpack(std::string_view input) {
           "a chunk is within the limit");
 }
 
-// Damages a true patch, since zstd is not instrumented and so gives no guidance towards one.
+// Damages a valid patch. zstd is not instrumented, so the fuzzer could not find one by itself.
 void damage_patch(std::string_view input) {
   const std::string_view before = take_piece(input);
   const std::string_view after = take_piece(input);
@@ -23,7 +23,7 @@ void damage_patch(std::string_view input) {
   static_cast<void>(pmi::store::apply_patch(before, patch));
 }
 
-// A rank may go on after a fence has failed, so this does too.
+// Keeps using the store after a failed fence, as a rank may.
 void fill_store(std::string_view input) {
   pmi::FakeCollective tree;
   pmi::store::Store store(tree, {"fuzz", HostSet({0, 2})}, HostId{0});
@@ -49,21 +49,21 @@ void fill_store(std::string_view input) {
   }
 }
 
-// As a host with a parent and one child, waiting in a fence.
+// Feeds messages to a host that has a parent and one child, and is waiting in a fence.
 void relay(std::string_view input) {
   tree::RoutingTable node(HostId{1});
   const tree::Neighbour child = node.add_child({2, 4});
-  tree::Allgather exchange(node);
-  exchange.open();
-  pmi::store::Store store(exchange, {"fuzz", HostSet({0, 4})}, HostId{1});
+  tree::Allgather allgather(node);
+  allgather.open();
+  pmi::store::Store store(allgather, {"fuzz", HostSet({0, 4})}, HostId{1});
   store.put("key", "value");
   store.fence([](const Status&) {});
   for (Status status; status && !input.empty();) {
     const std::uint8_t action = take_byte(input);
     const tree::Neighbour from = action & 1U ? child : tree::Neighbour::parent;
     const Bytes message{std::string(take_piece(input))};
-    status = action & 2U ? exchange.receive_notice(from, message)
-                         : exchange.receive_chunk(from, {message});
+    status = action & 2U ? allgather.receive_notice(from, message)
+                         : allgather.receive_chunk(from, {message});
   }
 }
 

@@ -18,22 +18,22 @@ void check_reply(std::string_view reply) {
 }
 
 // Two ranks take turns, which NULs separate. Fences end as soon as both have entered.
-Verdict converse(std::string_view input, Version dialect) {
+Verdict converse(std::string_view input, Version version) {
   const pmi::LocalWorld job{
       {"17", Layout::block(std::vector{2U}), {2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
   pmi::FakeCollective tree;
   pmi::FakeLauncher launcher(job);
-  pmi::wire::Server service(job, tree, launcher.rpc);
+  pmi::wire::Server server(job, tree, launcher.rpc);
   const pmi::RankEvents events{.on_abort = [](auto&&...) {}, .on_refused = [](auto&&...) {}};
-  std::array sessions{pmi::wire::Connection({Rank{0}, service, events, check_reply, dialect}),
-                      pmi::wire::Connection({Rank{1}, service, events, check_reply, dialect})};
+  std::array connections{pmi::wire::Connection({Rank{0}, server, events, check_reply, version}),
+                         pmi::wire::Connection({Rank{1}, server, events, check_reply, version})};
 
   std::size_t turns = 0;
   for (const std::string_view turn : split(input, '\0')) {
     // Few mutations would keep a PMI-2 length right, so a turn that lacks one is given it.
-    const bool lacks_length = dialect == Version::pmi2 && turn.starts_with("cmd=");
+    const bool lacks_length = version == Version::pmi2 && turn.starts_with("cmd=");
     const std::string length = lacks_length ? fmt::format("{:<6}", turn.size()) : "";
-    if (!sessions[turns++ % 2].receive(length + std::string(turn))) break;
+    if (!connections[turns++ % 2].receive(length + std::string(turn))) break;
     if (tree.waiting) tree.release();
   }
   return Verdict::keep;

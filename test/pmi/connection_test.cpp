@@ -12,21 +12,21 @@ namespace {
 std::string framed(std::string_view body) { return fmt::format("{:<6}{}", body.size(), body); }
 
 // Two ranks on the only host, each running a program of its own.
-class SessionTest : public testing::Test {
+class PmiConnectionTest : public testing::Test {
  protected:
-  SessionTest() {
-    for (const Rank rank : job.local_ranks) {
-      sessions.emplace_back(Client{rank, service, events, [this, rank](std::string_view reply) {
-                                     replies[number(rank)] += reply;
-                                   }});
+  PmiConnectionTest() {
+    for (const Rank rank : world.local_ranks) {
+      connections.emplace_back(Client{rank, server, events, [this, rank](std::string_view reply) {
+                                        replies[number(rank)] += reply;
+                                      }});
     }
   }
 
-  std::string heard(int rank) { return std::exchange(replies[rank], {}); }
+  std::string take_replies(int rank) { return std::exchange(replies[rank], {}); }
 
   std::string ask(std::string_view bytes, int rank = 0) {
-    const Status status = sessions[rank].receive(bytes);
-    return status ? heard(rank) : "unreadable: " + status.error().message;
+    const Status status = connections[rank].receive(bytes);
+    return status ? take_replies(rank) : "unreadable: " + status.error().message;
   }
 
   void switch_to_pmi2() {
@@ -36,21 +36,23 @@ class SessionTest : public testing::Test {
     }
   }
 
-  LocalWorld job{{"17", Layout::block(std::vector{2U}), {1, 2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
+  LocalWorld world{
+      {"17", Layout::block(std::vector{2U}), {1, 2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
   FakeCollective tree;
-  FakeLauncher launcher{job};
-  Server service{job, tree, launcher.rpc};
-  std::vector<std::string> told;
-  RankEvents events{.on_abort =
-                        [this](Rank, int code, const std::string& why) {
-                          told.push_back(fmt::format("abort {} {}", code, why));
-                        },
-                    .on_refused = [this](Rank, const std::string& what) { told.push_back(what); }};
-  std::deque<Connection> sessions;
+  FakeLauncher launcher{world};
+  Server server{world, tree, launcher.rpc};
+  std::vector<std::string> reported;
+  RankEvents events{
+      .on_abort =
+          [this](Rank, int code, const std::string& why) {
+            reported.push_back(fmt::format("abort {} {}", code, why));
+          },
+      .on_refused = [this](Rank, const std::string& what) { reported.push_back(what); }};
+  std::deque<Connection> connections;
   std::array<std::string, 2> replies;
 };
 
-TEST_F(SessionTest, Pmi1DescribesTheJob) {
+TEST_F(PmiConnectionTest, Pmi1DescribesTheJob) {
   EXPECT_EQ(ask("cmd=init pmi_version=1 pmi_subversion=1\n"),
             "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1\n");
   EXPECT_EQ(ask("cmd=get_maxes\n"),
@@ -61,10 +63,10 @@ TEST_F(SessionTest, Pmi1DescribesTheJob) {
   EXPECT_EQ(ask("cmd=get kvsname=17 key=PMI_process_mapping\n"),
             "cmd=get_result rc=0 value=(vector,(0,1,2))\n");
   EXPECT_EQ(ask("cmd=finalize\n"), "cmd=finalize_ack rc=0\n");
-  EXPECT_THAT(told, IsEmpty());
+  EXPECT_THAT(reported, IsEmpty());
 }
 
-TEST_F(SessionTest, Pmi1ValuesArriveVerbatim) {
+TEST_F(PmiConnectionTest, Pmi1ValuesArriveVerbatim) {
   for (const std::string value : {"segments=9", R"(a b=c;d\e key=x )", ""}) {
     EXPECT_EQ(ask("cmd=put kvsname=17 key=-k value=" + value + "\n"), "cmd=put_result rc=0\n");
     EXPECT_EQ(ask("cmd=get kvsname=17 key=-k\n"), "cmd=get_result rc=0 value=" + value + "\n");
@@ -73,40 +75,41 @@ TEST_F(SessionTest, Pmi1ValuesArriveVerbatim) {
   EXPECT_EQ(ask("cmd=get key=k\n"), "cmd=get_result rc=0 value=first\n");
 }
 
-TEST_F(SessionTest, AMissingKeyFailsAtOnceAndQuietly) {
+TEST_F(PmiConnectionTest, AMissingKeyFailsAtOnceAndQuietly) {
   EXPECT_EQ(ask("cmd=get kvsname=17 key=PMI_hwloc_xmlfile\n"),
             "cmd=get_result rc=-1 msg=key_not_found\n");
-  EXPECT_THAT(told, IsEmpty());
+  EXPECT_THAT(reported, IsEmpty());
 }
 
-TEST_F(SessionTest, RequestsMayBeCutOrJoined) {
+TEST_F(PmiConnectionTest, RequestsMayBeCutOrJoined) {
   std::string all;
   for (const char byte : std::string_view("cmd=get_appnum\ncmd=finalize\n")) all += ask({&byte, 1});
   EXPECT_EQ(all, ask("cmd=get_appnum\ncmd=finalize\n"));
   EXPECT_EQ(all, "cmd=appnum rc=0 appnum=0\ncmd=finalize_ack rc=0\n");
 }
 
-TEST_F(SessionTest, LimitsAreRefusedWithTheirReason) {
+TEST_F(PmiConnectionTest, LimitsAreRefusedWithTheirReason) {
   EXPECT_THAT(ask(fmt::format("cmd=put key={:k>64} value={:v>1024}\n", "", "")), HasSubstr("rc=0"));
   EXPECT_THAT(ask(fmt::format("cmd=put key={:k>65} value=v\n", "")), HasSubstr("rc=-1"));
   EXPECT_THAT(ask(fmt::format("cmd=put key=k value={:v>1025}\n", "")), HasSubstr("rc=-1"));
   EXPECT_THAT(ask("cmd=put key=k\n"), HasSubstr("rc=-1"));
-  EXPECT_THAT(told, ElementsAre(HasSubstr("key is over 64"), HasSubstr("value is over 1024"),
-                                "was refused the PMI-1 request 'put': the field value is missing"));
+  EXPECT_THAT(reported,
+              ElementsAre(HasSubstr("key is over 64"), HasSubstr("value is over 1024"),
+                          "was refused the PMI-1 request 'put': the field value is missing"));
 }
 
-TEST_F(SessionTest, BothDialectsShareOneFence) {
+TEST_F(PmiConnectionTest, BothProtocolsShareOneFence) {
   ask("cmd=init pmi_version=2 pmi_subversion=0\n", 1);
   EXPECT_EQ(ask("cmd=barrier_in\n"), "");
   EXPECT_FALSE(tree.waiting);
   EXPECT_THAT(ask("cmd=barrier_in\n"), HasSubstr("rc=-1"));
   EXPECT_EQ(ask(framed("cmd=kvs-fence;thrid=5;"), 1), "");
   tree.release();
-  EXPECT_EQ(heard(0), "cmd=barrier_out rc=0\n");
-  EXPECT_EQ(heard(1), framed("cmd=kvs-fence-response;thrid=5;rc=0;"));
+  EXPECT_EQ(take_replies(0), "cmd=barrier_out rc=0\n");
+  EXPECT_EQ(take_replies(1), framed("cmd=kvs-fence-response;thrid=5;rc=0;"));
 }
 
-TEST_F(SessionTest, Pmi1SpawnsSeveralProgramsWithOneReply) {
+TEST_F(PmiConnectionTest, Pmi1SpawnsSeveralProgramsWithOneReply) {
   EXPECT_EQ(ask("mcmd=spawn\nnprocs=2\nexecname=a b\ntotspawns=2\nspawnssofar=1\narg1=x=1\narg2=\n"
                 "argcnt=2\npreput_num=1\npreput_key_0=PARENT_ROOT_PORT_NAME\npreput_val_0=p\n"
                 "info_num=1\ninfo_key_0=host\ninfo_val_0=n2\nendcmd\n"),
@@ -121,15 +124,15 @@ TEST_F(SessionTest, Pmi1SpawnsSeveralProgramsWithOneReply) {
   EXPECT_TRUE(spawn.awaits_mpi());
 }
 
-TEST_F(SessionTest, AFaultySpawnGetsOneErrorReply) {
+TEST_F(PmiConnectionTest, AFaultySpawnGetsOneErrorReply) {
   EXPECT_EQ(ask("mcmd=spawn\nnprocs=many\nexecname=a\ntotspawns=2\nspawnssofar=1\nendcmd\n"), "");
   EXPECT_THAT(ask("mcmd=spawn\nnprocs=1\nexecname=c\ntotspawns=2\nspawnssofar=2\nendcmd\n"),
               testing::StartsWith("cmd=spawn_result rc=-1"));
-  EXPECT_THAT(told, ElementsAre(HasSubstr("'many' is not a number of ranks")));
+  EXPECT_THAT(reported, ElementsAre(HasSubstr("'many' is not a number of ranks")));
   EXPECT_TRUE(launcher.spawns.empty());
 }
 
-TEST_F(SessionTest, Pmi2SpawnsSeveralPrograms) {
+TEST_F(PmiConnectionTest, Pmi2SpawnsSeveralPrograms) {
   switch_to_pmi2();
   EXPECT_THAT(ask(framed("cmd=spawn;ncmds=2;preputcount=1;ppkey0=k;ppval0=v;subcmd=a;maxprocs=1;"
                          "argc=1;argv0=x;;y;subcmd=b;maxprocs=3;argc=0;infokeycount=1;"
@@ -142,7 +145,7 @@ TEST_F(SessionTest, Pmi2SpawnsSeveralPrograms) {
   EXPECT_EQ(spawn.inherited(0).value(), "v");
 }
 
-TEST_F(SessionTest, NamesMayHoldSpacesAndOutliveNoUnpublish) {
+TEST_F(PmiConnectionTest, NamesMayHoldSpacesAndLastUntilUnpublished) {
   const std::string lookup = "cmd=lookup_name service=my svc;x\n";
   EXPECT_THAT(ask(lookup), testing::StartsWith("cmd=lookup_result rc=-1"));
   EXPECT_EQ(ask("cmd=publish_name service=my svc;x port=a b=c\n"), "cmd=publish_result rc=0\n");
@@ -150,17 +153,17 @@ TEST_F(SessionTest, NamesMayHoldSpacesAndOutliveNoUnpublish) {
   EXPECT_THAT(ask(lookup, 1), testing::EndsWith(" port=a b=c\n"));
   EXPECT_EQ(ask("cmd=unpublish_name service=my svc;x\n"), "cmd=unpublish_result rc=0\n");
   EXPECT_THAT(ask(lookup), HasSubstr("rc=-1"));
-  EXPECT_TRUE(told.empty());
+  EXPECT_TRUE(reported.empty());
 }
 
-TEST_F(SessionTest, AbortsAreReportedAndNotAnswered) {
+TEST_F(PmiConnectionTest, AbortsAreReportedAndNotAnswered) {
   EXPECT_EQ(ask("cmd=abort exitcode=7 message=out of luck\n"), "");
   switch_to_pmi2();
   EXPECT_EQ(ask(framed("cmd=abort;isworld=TRUE;msg=again;")), "");
-  EXPECT_THAT(told, ElementsAre("abort 7 out of luck", "abort 1 again"));
+  EXPECT_THAT(reported, ElementsAre("abort 7 out of luck", "abort 1 again"));
 }
 
-TEST_F(SessionTest, Pmi2DescribesTheJob) {
+TEST_F(PmiConnectionTest, Pmi2DescribesTheJob) {
   switch_to_pmi2();
   EXPECT_THAT(ask(framed("cmd=fullinit;pmijobid=17;pmirank=1;threaded=FALSE;"), 1),
               HasSubstr("rc=0;pmi-version=2;pmi-subversion=0;rank=1;size=2;appnum=1;"));
@@ -172,37 +175,47 @@ TEST_F(SessionTest, Pmi2DescribesTheJob) {
   EXPECT_EQ(ask("cmd=get_appnum\n"), "cmd=appnum rc=0 appnum=0\n");
 }
 
-TEST_F(SessionTest, Pmi2KeepsSemicolons) {
+TEST_F(PmiConnectionTest, Pmi2KeepsSemicolons) {
   switch_to_pmi2();
   ask(framed("cmd=kvs-put;key=k;value=a;;b=c;;;"));
-  EXPECT_EQ(service.get("k"), "a;b=c;");
+  EXPECT_EQ(server.get("k"), "a;b=c;");
   EXPECT_EQ(ask(framed("cmd=kvs-get;jobid=;srcid=-1;key=k;")),
             framed("cmd=kvs-get-response;rc=0;found=TRUE;value=a;;b=c;;;"));
 }
 
-TEST_F(SessionTest, Pmi2HoldsAWaitingNodeAttribute) {
+TEST_F(PmiConnectionTest, Pmi1IsRefusedAValueWithANewline) {
+  ask("cmd=init pmi_version=2 pmi_subversion=0\n", 1);
+  ask(framed("cmd=kvs-put;key=k;value=a\nb;"), 1);
+  ask(framed("cmd=name-publish;name=s;port=a\nb;"), 1);
+  EXPECT_THAT(ask("cmd=get key=k\n"), testing::StartsWith("cmd=get_result rc=-1"));
+  EXPECT_THAT(ask("cmd=lookup_name service=s\n"), testing::StartsWith("cmd=lookup_result rc=-1"));
+  EXPECT_THAT(reported, ElementsAre(HasSubstr("'get': the value has a newline"),
+                                    HasSubstr("'lookup_name': the value has a newline")));
+}
+
+TEST_F(PmiConnectionTest, Pmi2HoldsAWaitingNodeAttribute) {
   switch_to_pmi2();
   EXPECT_THAT(ask(framed("cmd=info-getnodeattr;key=shm;wait=FALSE;")), HasSubstr("found=FALSE"));
   EXPECT_EQ(ask(framed("cmd=info-getnodeattr;key=shm;wait=TRUE;")), "");
   ask(framed("cmd=info-putnodeattr;key=shm;value=/path;"), 1);
-  EXPECT_THAT(heard(0), HasSubstr("found=TRUE;value=/path;"));
+  EXPECT_THAT(take_replies(0), HasSubstr("found=TRUE;value=/path;"));
 }
 
-TEST_F(SessionTest, Pmi2RingGivesEachNeighboursFacingValue) {
+TEST_F(PmiConnectionTest, Pmi2RingGivesEachNeighboursFacingValue) {
   switch_to_pmi2();
   ask(framed("cmd=ring;ring-count=1;ring-left=l0;ring-right=r0;"), 0);
   ask(framed("cmd=ring;ring-count=1;ring-left=l1;ring-right=r1;"), 1);
   tree.release();
-  EXPECT_THAT(heard(0), HasSubstr("ring-count=0;ring-left=r1;ring-right=l1;"));
-  EXPECT_THAT(heard(1), HasSubstr("ring-count=1;ring-left=r0;ring-right=l0;"));
+  EXPECT_THAT(take_replies(0), HasSubstr("ring-count=0;ring-left=r1;ring-right=l1;"));
+  EXPECT_THAT(take_replies(1), HasSubstr("ring-count=1;ring-left=r0;ring-right=l0;"));
 }
 
-TEST_F(SessionTest, UnreadablePmi1IsQuoted) {
+TEST_F(PmiConnectionTest, UnreadablePmi1IsQuoted) {
   EXPECT_EQ(ask("hello\tworld\n"), R"(unreadable: the PMI-1 request 'hello\x09world' has no cmd=)");
   EXPECT_THAT(ask(std::string(max_request_size + 1, 'x'), 1), HasSubstr("over 65536 bytes"));
 }
 
-TEST_F(SessionTest, UnreadablePmi2IsQuoted) {
+TEST_F(PmiConnectionTest, UnreadablePmi2IsQuoted) {
   switch_to_pmi2();
   EXPECT_THAT(ask("-12   cmd=x;"), HasSubstr("does not begin with its length"));
   EXPECT_THAT(ask(framed("cmd=kvs-put;key=k"), 1), HasSubstr("does not end in ';'"));

@@ -6,7 +6,8 @@
 
 namespace ramify::pmi {
 
-// The tree as one host sees it, with the test in the place of the others.
+// A Collective for one host. It records what is sent, and the test supplies the other hosts'
+// chunks.
 struct FakeCollective final : Collective {
   void contribute(const FenceKey&, Bytes chunk) override { sent.push_back(std::move(chunk)); }
   void enter(const FenceKey&, OnRelease release) override { waiting = std::move(release); }

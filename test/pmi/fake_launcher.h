@@ -5,8 +5,8 @@
 
 namespace ramify::pmi {
 
-// Answers a host's errands at once: names from the product's own service, and spawns with a world
-// that has only an id.
+// Answers a host's requests to the launcher at once. Names go to the real NameService, and a spawn
+// gets a world that has only an id.
 class FakeLauncher {
  public:
   explicit FakeLauncher(const LocalWorld& world)

@@ -10,64 +10,65 @@ std::string put(const std::string& name, const std::string& value = "") {
   return static_cast<char>(2 * (name.size() + 1)) + name + '\0' + value;
 }
 
-// Two hosts of two ranks. The second speaks, and the first listens.
+// Two hosts of two ranks. The second sends data, and the first receives it.
 class ModexTest : public testing::Test {
  protected:
-  static LocalWorld job_on(HostId host) {
-    LocalWorld job{{.layout = Layout::block(Counts{2, 2})}, host};
-    job.local_ranks = job.layout.ranks_on(host).members();
-    return job;
+  static LocalWorld world_on(HostId host) {
+    LocalWorld world{{.layout = Layout::block(Counts{2, 2})}, host};
+    world.local_ranks = world.layout.ranks_on(host).members();
+    return world;
   }
 
-  // Returns what the first host's libpmix is handed.
+  // Returns what the first host's libpmix is for_library.
   std::string fence(const std::string& blob, std::optional<pmix::server::Modex::RankData> ranks) {
-    speaker.fence_world(key, blob, std::move(ranks), [](const auto&) {});
+    sender.fence_world(key, blob, std::move(ranks), [](const auto&) {});
     std::vector<Contribution> chunks;
-    for (const Bytes& chunk : std::exchange(speakers_tree.sent, {}))
+    for (const Bytes& chunk : std::exchange(senders_tree.sent, {}))
       chunks.push_back({HostId{1}, chunk});
     chunks_carried = chunks.size();
-    std::string handed;
-    listener.fence_world(key, "", std::nullopt,
-                         [&](const Result<Bytes>& result) { handed = result.value().view(); });
-    listeners_tree.release(std::move(chunks));
-    return handed;
+    std::string for_library;
+    receiver.fence_world(key, "", std::nullopt,
+                         [&](const Result<Bytes>& result) { for_library = result.value().view(); });
+    receivers_tree.release(std::move(chunks));
+    return for_library;
   }
 
   std::string fetch(std::uint32_t rank, std::string_view name) {
-    return std::string(listener.fetch(Rank{rank}, name).value_or(Bytes("elsewhere")).view());
+    return std::string(receiver.fetch(Rank{rank}, name).value_or(Bytes("elsewhere")).view());
   }
 
-  const LocalWorld first = job_on(HostId{0});
-  const LocalWorld second = job_on(HostId{1});
+  const LocalWorld first = world_on(HostId{0});
+  const LocalWorld second = world_on(HostId{1});
   const FenceKey key = first.fence_key_for("test");
-  FakeCollective listeners_tree;
-  FakeCollective speakers_tree;
-  pmix::server::Modex listener{first, ModexPolicy::by_size, listeners_tree};
-  pmix::server::Modex speaker{second, ModexPolicy::by_size, speakers_tree};
+  FakeCollective receivers_tree;
+  FakeCollective senders_tree;
+  pmix::server::Modex receiver{first, ModexPolicy::by_size, receivers_tree};
+  pmix::server::Modex sender{second, ModexPolicy::by_size, senders_tree};
   std::size_t chunks_carried = 0;
 };
 
 TEST_F(ModexTest, OnlyALargeResultIsStored) {
-  EXPECT_FALSE(speaker.stores(key, "small"));
-  EXPECT_TRUE(speaker.stores(key, std::string(pmix::server::Modex::max_whole_size / 2 + 1, 'x')));
+  EXPECT_FALSE(sender.needs_rank_data(key, "small"));
   EXPECT_TRUE(
-      speaker.stores({"many", HostSet({0, pmix::server::Modex::max_whole_ranks})}, "small"));
-  EXPECT_FALSE(pmix::server::Modex(second, ModexPolicy::whole, speakers_tree)
-                   .stores({"many", HostSet({0, 100'000})}, "small"));
+      sender.needs_rank_data(key, std::string(pmix::server::Modex::max_whole_size / 2 + 1, 'x')));
+  EXPECT_TRUE(sender.needs_rank_data({"many", HostSet({0, pmix::server::Modex::max_whole_ranks})},
+                                     "small"));
+  EXPECT_FALSE(pmix::server::Modex(second, ModexPolicy::whole, senders_tree)
+                   .needs_rank_data({"many", HostSet({0, 100'000})}, "small"));
   EXPECT_EQ(fence("small", std::nullopt), "small");
 }
 
 TEST_F(ModexTest, AFenceFailsWithWhatTheCheckSaysOfAnotherHostsRelease) {
-  speaker.compare_releases({6, 1, 0}, nullptr);
-  listener.compare_releases({4, 2, 2}, [](HostId host, pmix::Release release) -> Status {
+  sender.compare_releases({6, 1, 0}, nullptr);
+  receiver.compare_releases({4, 2, 2}, [](HostId host, pmix::Release release) -> Status {
     return fail("host {} has {}", number(host), release.to_string());
   });
-  speaker.fence_world(key, "blob", std::nullopt, [](const auto&) {});
-  Result<Bytes> handed;
-  listener.fence_world(key, "", std::nullopt, [&](const auto& result) { handed = result; });
-  listeners_tree.release({{HostId{1}, speakers_tree.sent.at(0)}});
-  ASSERT_FALSE(handed);
-  EXPECT_EQ(handed.error().message, "host 1 has 6.1.0");
+  sender.fence_world(key, "blob", std::nullopt, [](const auto&) {});
+  Result<Bytes> for_library;
+  receiver.fence_world(key, "", std::nullopt, [&](const auto& result) { for_library = result; });
+  receivers_tree.release({{HostId{1}, senders_tree.sent.at(0)}});
+  ASSERT_FALSE(for_library);
+  EXPECT_EQ(for_library.error().message, "host 1 has 6.1.0");
 }
 
 TEST_F(ModexTest, StoredDataAnswersForTheKeysThatItHas) {
@@ -84,9 +85,9 @@ TEST_F(ModexTest, TheEndOfAKeyIsNotTheKeyAndTheOwnersAnswerIsNotReplaced) {
   EXPECT_EQ(fetch(2, "my.address"), put("my.address"));
 }
 
-TEST_F(ModexTest, LaterFencesCarryOnlyNewsEvenIfTheyCollectNothing) {
+TEST_F(ModexTest, LaterFencesCarryOnlyChangesEvenIfTheyCollectNothing) {
   fence("blob", {{put("a"), ""}});
-  EXPECT_TRUE(speaker.stores(key, ""));
+  EXPECT_TRUE(sender.needs_rank_data(key, ""));
   fence("blob", {{put("a"), ""}});
   EXPECT_EQ(chunks_carried, 0U);
   fence("", {{put("a") + put("b"), ""}});
@@ -101,13 +102,13 @@ TEST_F(ModexTest, AnOverwrittenValueReachesALibraryThatHasTheOldOne) {
   EXPECT_EQ(fence("blob 3", {{put("a", "3"), ""}}), "blob 3");
   EXPECT_EQ(fence("blob 3", {{put("a", "3"), ""}}), "");
 
-  speaker.on_data_served();
+  sender.on_data_served();
   EXPECT_EQ(fence("blob 4", {{put("a", "3") + put("b"), ""}}), "blob 4");
 }
 
-TEST_F(ModexTest, AfterAFenceOfSomeTheStoreMayBeBehind) {
+TEST_F(ModexTest, AFenceOfASubsetMakesStoredDataOutdated) {
   fence("blob", {{put("a"), ""}});
-  listener.fence_subset({"some", key.hosts}, "", [](const auto&) {});
+  receiver.fence_subset({"some", key.hosts}, "", [](const auto&) {});
   EXPECT_EQ(fetch(2, "a"), "elsewhere");
   fence("", {{put("a"), ""}});
   EXPECT_EQ(fetch(2, "a"), put("a"));

@@ -8,33 +8,33 @@ namespace {
 using namespace std::chrono_literals;
 using proto::LauncherReply;
 
-class NamesTest : public testing::Test {
+class NameServiceTest : public testing::Test {
  protected:
   using Reply = std::shared_ptr<std::optional<LauncherReply>>;
 
-  Reply serve(proto::LauncherRequest errand, const std::string& world = "first") {
-    errand.mutable_caller()->set_name_space(world);
+  Reply serve(proto::LauncherRequest request, const std::string& world = "first") {
+    request.mutable_caller()->set_name_space(world);
     auto reply = std::make_shared<std::optional<LauncherReply>>();
-    names.serve(errand, [reply](LauncherReply outcome) { *reply = std::move(outcome); }, start);
+    names.serve(request, [reply](LauncherReply outcome) { *reply = std::move(outcome); }, start);
     return reply;
   }
 
   LauncherReply::Kind publish(const std::string& key, const std::string& value,
                               proto::KeyValue name = {}) {
-    proto::LauncherRequest errand;
+    proto::LauncherRequest request;
     name.set_key(key);
     name.set_value(value);
-    *errand.mutable_publish()->add_names() = name;
-    return serve(errand)->value().kind();
+    *request.mutable_publish()->add_names() = name;
+    return serve(request)->value().kind();
   }
 
   static proto::LauncherRequest lookup(const std::string& key, bool waits = false,
                                        Duration timeout = {}) {
-    proto::LauncherRequest errand;
-    errand.mutable_lookup()->add_keys(key);
-    errand.mutable_lookup()->set_min_found(waits ? 1 : 0);
-    errand.mutable_lookup()->set_timeout_ms(timeout.count());
-    return errand;
+    proto::LauncherRequest request;
+    request.mutable_lookup()->add_keys(key);
+    request.mutable_lookup()->set_min_found(waits ? 1 : 0);
+    request.mutable_lookup()->set_timeout_ms(timeout.count());
+    return request;
   }
 
   const TimePoint start{1h};
@@ -43,7 +43,7 @@ class NamesTest : public testing::Test {
       [this](const proto::ProcessName&, const std::string& key) { slow.push_back(key); }};
 };
 
-TEST_F(NamesTest, ALookupWaitsOnlyIfAskedTo) {
+TEST_F(NameServiceTest, ALookupWaitsOnlyIfAskedTo) {
   EXPECT_EQ(serve(lookup("port"))->value().kind(), LauncherReply::NOT_FOUND);
   const Reply waiting = serve(lookup("port", true));
   publish("other", "no");
@@ -53,7 +53,7 @@ TEST_F(NamesTest, ALookupWaitsOnlyIfAskedTo) {
   EXPECT_EQ(names.deadline(), std::nullopt);
 }
 
-TEST_F(NamesTest, AWaitEndsAtItsTimeoutAndALongOneIsToldOfOnce) {
+TEST_F(NameServiceTest, AWaitEndsAtItsTimeoutAndALongOneIsReportedOnce) {
   const Reply brief = serve(lookup("brief", true, 2s));
   const Reply endless = serve(lookup("endless", true));
   EXPECT_EQ(names.deadline(), start + 2s);
@@ -66,7 +66,7 @@ TEST_F(NamesTest, AWaitEndsAtItsTimeoutAndALongOneIsToldOfOnce) {
   EXPECT_FALSE(*endless);
 }
 
-TEST_F(NamesTest, NamesThatALookupTakesAwayQueueUp) {
+TEST_F(NameServiceTest, NamesThatExpireOnLookupMayShareAKey) {
   proto::KeyValue once;
   once.set_expires_on_lookup(true);
   EXPECT_EQ(publish("port", "a", once), LauncherReply::DONE);
@@ -77,7 +77,7 @@ TEST_F(NamesTest, NamesThatALookupTakesAwayQueueUp) {
   EXPECT_EQ(serve(lookup("port"))->value().kind(), LauncherReply::NOT_FOUND);
 }
 
-TEST_F(NamesTest, ANameForOneWorldIsHiddenFromOthers) {
+TEST_F(NameServiceTest, ANameForOneWorldIsHiddenFromOthers) {
   proto::KeyValue own;
   own.set_is_world_scoped(true);
   publish("port", "a", own);
@@ -85,7 +85,7 @@ TEST_F(NamesTest, ANameForOneWorldIsHiddenFromOthers) {
   EXPECT_EQ(serve(lookup("port"), "second")->value().kind(), LauncherReply::NOT_FOUND);
 }
 
-TEST_F(NamesTest, UnpublishingMakesRoomUnderTheLimit) {
+TEST_F(NameServiceTest, UnpublishingMakesRoomUnderTheLimit) {
   const std::string half(NameService::max_bytes / 2, 'x');
   EXPECT_EQ(publish("a", half), LauncherReply::DONE);
   EXPECT_EQ(publish("b", half), LauncherReply::REFUSED);

@@ -49,15 +49,15 @@ RC_GTEST_PROP(PmixWire, ReadsWhatItWrote, (bool fixed, std::int32_t small, std::
 }
 
 TEST(PmixWire, HandshakeNamesTheRankAndItsFormat) {
-  const std::string opening = "native\0\0\0\0\x02id\0job\0\0\0\x01\x02"s;
-  const auto handshake = Handshake::parse(opening + "5.0.8\0v41\0\x01hash\0"s);
+  const std::string prefix = "native\0\0\0\0\x02id\0job\0\0\0\x01\x02"s;
+  const auto handshake = Handshake::parse(prefix + "5.0.8\0v41\0\x01hash\0"s);
   ASSERT_TRUE(handshake);
   EXPECT_EQ(handshake->name_space, "job");
   EXPECT_EQ(handshake->rank, Rank{258});
   EXPECT_EQ(handshake->release, pmix_5);
   EXPECT_EQ(handshake->integers, IntegerFormat::variable);
-  EXPECT_EQ(Handshake::parse(opening + "2.2.5\0v21\0\x01hash\0"s)->integers, std::nullopt);
-  EXPECT_FALSE(Handshake::parse(opening));
+  EXPECT_EQ(Handshake::parse(prefix + "2.2.5\0v21\0\x01hash\0"s)->integers, std::nullopt);
+  EXPECT_FALSE(Handshake::parse(prefix));
   EXPECT_FALSE(Handshake::parse("\0\xff\xff\xff\xff"s));
 }
 
@@ -119,18 +119,18 @@ class PmixTranslatorTest : public testing::Test {
 
   Translator connect(std::uint32_t rank, Release client = pmix_5, Release server = pmix_5) {
     const auto integers = client == pmix_3 ? IntegerFormat::fixed : IntegerFormat::variable;
-    return {{"job", Rank{rank}, client, integers}, {server, arrivals, nodes}};
+    return {{"job", Rank{rank}, client, integers}, {server, tracker, nodes}};
   }
 
   std::string waiting() const {
-    const auto all = arrivals.waiting();
+    const auto all = tracker.waiting();
     return all.empty() ? "" : all.front().ranks.to_string();
   }
 
   const World world{
       .layout = Layout::cyclic(Counts{2, 2}), .name_space = "job", .host_names = {"n1", "n2"}};
   NodeResolver nodes{world};
-  CollectiveTracker arrivals;
+  CollectiveTracker tracker;
 };
 
 TEST_F(PmixTranslatorTest, MpichIsNotKeptWaitingForHydrasAttributes) {
@@ -188,7 +188,7 @@ TEST_F(PmixTranslatorTest, ARankThatIsRefusedOrGoneWaitsNoLonger) {
   EXPECT_EQ(waiting(), "");
 }
 
-TEST_F(PmixTranslatorTest, OnlyAFenceWithNoTimeoutIsWatched) {
+TEST_F(PmixTranslatorTest, OnlyAFenceWithNoTimeoutIsTracked) {
   const auto lasting = [](int seconds) {
     return fence() +
            blank().one().size(1).one().info(PMIX_TIMEOUT, PMIX_INT).int32(seconds).bytes();

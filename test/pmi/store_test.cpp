@@ -1,6 +1,6 @@
 #include "pmi/store/store.h"
 
-#include "pmi/process_mapping.h"
+#include "pmi/world.h"
 #include "test/pmi/fake_collective.h"
 #include "test/support.h"
 
@@ -97,7 +97,6 @@ TEST(Patch, CannotClaimMoreThanItCouldHold) {
 }
 
 TEST(ProcessMapping, SpellsEveryRoundOut) {
-  using Counts = std::vector<std::uint32_t>;
   EXPECT_EQ(process_mapping(Layout::block(Counts{2, 2})), "(vector,(0,2,2))");
   EXPECT_EQ(process_mapping(Layout::block(Counts{3, 2, 2})), "(vector,(0,1,3),(1,2,2))");
   EXPECT_EQ(process_mapping(Layout::cyclic(Counts{3, 2})), "(vector,(0,2,1),(0,2,1),(0,1,1))");

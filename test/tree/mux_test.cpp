@@ -12,14 +12,15 @@ class MuxTest : public testing::Test {
  protected:
   void send(Stream stream, std::string text, int times = 1) {
     const Bytes bytes(std::move(text));
-    for (int i = 0; i < times; ++i) near.send(stream, {bytes});
+    for (int i = 0; i < times; ++i) sender.send(stream, {bytes});
   }
 
   // Moves frames both ways until neither side has any.
-  void settle() {
+  void transfer_all() {
     for (bool moved = true; moved;) {
       moved = false;
-      for (const auto& [from, to] : {std::pair{&near, &far}, std::pair{&far, &near}}) {
+      for (const auto& [from, to] :
+           {std::pair{&sender, &receiver}, std::pair{&receiver, &sender}}) {
         while (const auto frame = from->next_frame()) {
           moved = true;
           EXPECT_LE(frame->payload.size(), max_payload_size);
@@ -29,23 +30,23 @@ class MuxTest : public testing::Test {
     }
   }
 
-  Mux near;
-  Mux far;
+  Mux sender;
+  Mux receiver;
   std::vector<Delivery> arrived;
 };
 
 TEST_F(MuxTest, ALargeMessageArrivesWhole) {
   const std::string plan = noise(3'000'000);
   send(Stream::control, plan);
-  settle();
+  transfer_all();
   ASSERT_EQ(arrived.size(), 1U);
   EXPECT_EQ(arrived[0].message.bytes.view(), plan);
 }
 
-TEST_F(MuxTest, AStreamStopsAtItsWindowAndResumesWhenParcelsAreDropped) {
+TEST_F(MuxTest, AStreamStopsAtItsWindowAndResumesWhenMessagesAreDropped) {
   send(Stream::output, noise(block), 100);
   std::size_t total = 0;
-  for (settle(); !arrived.empty(); settle()) {
+  for (transfer_all(); !arrived.empty(); transfer_all()) {
     EXPECT_LE(arrived.size(), window_size / block);
     total += std::exchange(arrived, {}).size();
   }
@@ -54,34 +55,34 @@ TEST_F(MuxTest, AStreamStopsAtItsWindowAndResumesWhenParcelsAreDropped) {
 
 TEST_F(MuxTest, EmptyMessagesAreBoundedToo) {
   send(Stream::output, "", 100'000);
-  settle();
+  transfer_all();
   EXPECT_EQ(arrived.size(), window_size / cost_of(0));
 }
 
 TEST_F(MuxTest, AStalledStreamHoldsUpNoOther) {
   send(Stream::output, noise(block), 100);
-  settle();
+  transfer_all();
   send(Stream::chunks, "chunk");
-  settle();
+  transfer_all();
   EXPECT_EQ(arrived.back().message.bytes.view(), "chunk");
 }
 
 TEST_F(MuxTest, ControlOvertakesEvenAMessageUnderWay) {
   send(Stream::output, noise(3 * max_payload_size));
-  EXPECT_FALSE(far.receive(*near.next_frame()).value());
+  EXPECT_FALSE(receiver.receive(*sender.next_frame()).value());
   send(Stream::control, "signal");
-  settle();
+  transfer_all();
   ASSERT_EQ(arrived.size(), 2U);
   EXPECT_EQ(arrived[0].stream, Stream::control);
 }
 
 TEST_F(MuxTest, RefusesAPeerThatIgnoresItsWindow) {
   send(Stream::output, noise(block));
-  const Frame frame = *near.next_frame();
+  const Frame frame = *sender.next_frame();
   for (std::size_t i = 0; i < window_size / block; ++i)
-    arrived.push_back(*far.receive(frame).value());
-  EXPECT_THAT(error_of(far.receive(frame)), HasSubstr("without credit"));
-  EXPECT_THAT(error_of(far.receive({0xff, {}})), HasSubstr("unknown type"));
+    arrived.push_back(*receiver.receive(frame).value());
+  EXPECT_THAT(error_of(receiver.receive(frame)), HasSubstr("without credit"));
+  EXPECT_THAT(error_of(receiver.receive({0xff, {}})), HasSubstr("unknown type"));
 }
 
 TEST(Shape, SubtreesCoverTheHostsEvenly) {

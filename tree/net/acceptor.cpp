@@ -8,8 +8,8 @@
 namespace ramify::tree::net {
 namespace {
 
-// Beyond this many, the oldest unproven caller is hung up on, so strangers cannot use up our
-// descriptors. If they crowd out the parent, it takes the pipe.
+// Beyond this many connections the oldest unauthenticated one is closed, so that other users cannot
+// exhaust our descriptors. If the parent's is closed, the parent falls back to the pipe.
 constexpr std::size_t max_candidates = 64;
 
 }  // namespace
@@ -40,17 +40,13 @@ BootstrapReply Acceptor::listen(const BootstrapRequest& request) {
     fabric_listener_ = std::move(*listener);
     reply.port = fabric_listener_->port();
   } else if (Fd listener = is_loopback ? listen_on_loopback() : listen_on_all_addresses()) {
-    reply.port = local_port(listener.get());
-    listener_.emplace(loop_, std::move(listener)).when_readable([this] { accept(); });
+    const auto on_accept = [this](Fd socket) {
+      start_handshake(make_byte_stream(loop_, {std::move(socket)}));
+    };
+    reply.port = listener_.emplace(loop_, std::move(listener), on_accept).port();
   }
   if (!is_loopback) reply.addresses = own_addresses();
   return reply;
-}
-
-void Acceptor::accept() {
-  listener_->when_readable([this] { accept(); });
-  if (Fd socket = accept_connection(listener_->fd()))
-    start_handshake(make_byte_stream(loop_, {std::move(socket)}));
 }
 
 void Acceptor::start_handshake(std::unique_ptr<ByteStream> stream) {

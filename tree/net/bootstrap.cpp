@@ -12,7 +12,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// Each message is a marker, two bytes of length and the body. Text holds no NUL.
+// Each message is a marker, two bytes of length and the body. The marker's NULs cannot occur in a
+// login script's text.
 constexpr std::string_view marker = "\0ramify\0"sv;
 constexpr std::size_t prefix_size = marker.size() + sizeof(std::uint16_t);
 constexpr std::size_t max_login_text = 1024;
@@ -31,10 +32,10 @@ std::size_t body_size(std::string_view prefix) {
   return take_integer<std::uint16_t>(prefix);
 }
 
-Status check_version(std::string_view there, std::string_view here) {
-  if (there == here) return {};
+Status check_version(std::string_view child, std::string_view parent) {
+  if (child == parent) return {};
   return fail("it has Ramify {}, but its parent has {}. Install the same version on every host",
-              quote(there), quote(here));
+              quote(child), quote(parent));
 }
 
 std::optional<std::string> read_exactly(int fd, std::size_t size) {
@@ -83,11 +84,10 @@ Result<BootstrapRequest> decode_bootstrap_request(std::string_view bytes) {
   BootstrapRequest request{};
   if (bytes.size() < prefix_size || !deserialize(bytes.substr(prefix_size), message) ||
       message.secret().size() != request.secret.size()) {
-    return fail("the agent got no invitation on standard input. Does a login script read from it?");
+    return fail("the agent got no request on standard input. Does a login script read from it?");
   }
-  if (const auto same = check_version(version(), message.version()); !same) {
+  if (const auto same = check_version(version(), message.version()); !same)
     return fail(same.error());
-  }
   request.secret = to_secret(message.secret());
   request.subtree = {message.first_host(), message.end_host()};
   request.scope = ListenScope{message.scope()};
@@ -110,12 +110,11 @@ Result<std::optional<BootstrapReply>> ReplyScanner::feed(std::string_view bytes)
 
   proto::BootstrapReply message;
   if (!deserialize(rest().substr(prefix_size, size), message)) {
-    return fail("its greeting was garbled. The remote shell must pass bytes unchanged");
+    return fail("its reply was garbled. The remote shell must pass bytes unchanged");
   }
   buffer_.erase(0, prefix_size + size);
-  if (const auto same = check_version(message.version(), version()); !same) {
+  if (const auto same = check_version(message.version(), version()); !same)
     return fail(same.error());
-  }
   if (!message.error().empty()) return fail("{}", message.error());
   return BootstrapReply{static_cast<std::uint16_t>(message.port()),
                         {message.addresses().begin(), message.addresses().end()}};

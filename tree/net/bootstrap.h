@@ -11,7 +11,8 @@
 #include "tree/net/fabric.h"
 #include "tree/net/secure_channel.h"
 
-// What a parent and a new child tell each other over the starter's pipe, before they have a link.
+// The two messages that a parent and a new child exchange before they have a link. They travel over
+// the bootstrap pipe: the standard input and output of the launch method, such as ssh.
 
 namespace ramify::tree::net {
 
@@ -28,30 +29,31 @@ struct BootstrapRequest {
 struct BootstrapReply {
   std::uint16_t port = 0;  // 0 if the child does not listen.
   std::vector<std::string> addresses;
-  std::string error;  // Why it cannot listen on the fabric.
+  std::string error;  // Why the child cannot listen on the fabric.
 };
 
 std::string encode(const BootstrapRequest& request);
 std::string encode(const BootstrapReply& reply);
 
-// Reads exactly the invitation, and waits for it.
+// Blocks until the request has arrived, and reads nothing beyond it.
 Result<BootstrapRequest> read_bootstrap_request(int fd);
 Result<BootstrapRequest> decode_bootstrap_request(std::string_view bytes);
 
-// Finds the greeting among whatever login scripts print before it.
+// Finds the reply in a child's output, after whatever login scripts have printed.
 class ReplyScanner {
  public:
-  // Nothing means that more must be fed.
+  // Returns no reply until all of it has been fed.
   Result<std::optional<BootstrapReply>> feed(std::string_view bytes);
-  // Before the greeting is found, the latest of the other text. Afterwards, what followed it.
+  // Until the reply is found, the end of the text before it. Afterwards, the bytes that followed
+  // it.
   std::string_view rest() const { return buffer_; }
 
  private:
   std::string buffer_;
 };
 
-// The addresses worth dialling. One that both hosts have, like a container bridge's, leads back to
-// the parent; if all do, the two share a machine.
+// The child's addresses, without those that the parent has too: a container bridge's, for example,
+// would lead back to the parent. If none is left the two share a machine, and loopback is used.
 std::vector<std::string> addresses_to_dial(const BootstrapReply& child,
                                            const std::vector<std::string>& own);
 

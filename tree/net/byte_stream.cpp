@@ -8,7 +8,7 @@ namespace {
 class FdStream final : public ByteStream {
  public:
   FdStream(EventLoop& loop, Duplex fds) : in_(loop, std::move(fds.in)) {
-    if (fds.out) own_out_.emplace(loop, std::move(fds.out));
+    if (fds.out) separate_out_.emplace(loop, std::move(fds.out));
   }
 
   ReadResult read() override { return read_some(in_.fd()); }
@@ -20,10 +20,10 @@ class FdStream final : public ByteStream {
   std::optional<bool> peer_is_reachable() override { return peer_acknowledges(in_.fd()); }
 
  private:
-  FdWatcher& out() { return own_out_ ? *own_out_ : in_; }
+  FdWatcher& out() { return separate_out_ ? *separate_out_ : in_; }
 
   FdWatcher in_;
-  std::optional<FdWatcher> own_out_;
+  std::optional<FdWatcher> separate_out_;
 };
 
 }  // namespace

@@ -8,27 +8,27 @@
 
 namespace ramify::tree::net {
 
-// A stream of bytes each way, which never blocks. It may be destroyed from its callbacks.
+// A non-blocking, two-way byte stream: the transport beneath a Link. It may be destroyed from its
+// callbacks.
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
 
-  // As read_some and write_some.
+  // These behave as read_some and write_some do.
   virtual ReadResult read() = 0;
   virtual std::optional<std::size_t> write(std::string_view bytes) = 0;
-  // Each calls back once.
+  // Each of these calls back once.
   virtual void when_readable(Callback task) = 0;
   virtual void when_writable(Callback task) = 0;
 
-  // Whether the peer's kernel still answers, as it does for a process that is only stopped.
-  // Nothing, if there is no telling.
+  // Whether the peer's kernel still answers, as it does for a stopped process. Unset if unknown.
   virtual std::optional<bool> peer_is_reachable() = 0;
 };
 
-// A socket, or two pipes.
+// The descriptors of a two-way stream: one socket, or two pipes.
 struct Duplex {
   Fd in;
-  Fd out;  // Unset if `in` serves both ways.
+  Fd out;  // Unset if `in` is a socket.
 };
 
 std::unique_ptr<ByteStream> make_byte_stream(EventLoop& loop, Duplex fds);

@@ -1,43 +1,57 @@
 #pragma once
 
+// Credit-based flow control, in which a message holds its credit for as long as it exists.
+
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "base/bytes.h"
 
 namespace ramify::tree::net {
 
-// A sender may begin a message while less than this is unsettled. One message may overdraw it.
+// A sender may begin a message while it has used less credit than this.
 inline constexpr std::size_t window_size = std::size_t{512} * 1024;
 
-// Counting each message's upkeep bounds a queue of tiny ones too.
+// The fixed overhead bounds the length of a queue of tiny messages.
 inline std::size_t cost_of(std::size_t message_size) { return message_size + 128; }
 
-// A message that occupies its sender's window until the last copy of it is gone. A relay queues
+// A message that occupies its sender's window until its last copy is destroyed. A relay queues
 // copies on its other links, so back-pressure reaches the source with no further bookkeeping.
 struct CreditedMessage {
   Bytes bytes;
   std::shared_ptr<void> credit;
 };
 
-// Counts the parcels that have come from one source and still exist.
+// Counts the credit held by the messages from one source that still exist.
 class CreditWindow {
  public:
-  // `settled` runs, from a destructor, whenever a parcel is gone. It must only take note.
-  explicit CreditWindow(std::function<void(std::size_t cost)> on_release);
+  // `on_release` runs inside a message's destructor, so it must not send or destroy anything.
+  explicit CreditWindow(std::function<void(std::size_t cost)> on_release)
+      : state_(std::make_shared<State>(State{0, std::move(on_release)})) {}
 
-  CreditedMessage charge(Bytes bytes);
+  CreditedMessage charge(Bytes bytes) {
+    const std::size_t cost = cost_of(bytes.size());
+    state_->in_use += cost;
+    const auto release = [weak = std::weak_ptr(state_), cost](void*) {
+      if (const auto state = weak.lock()) {
+        state->in_use -= cost;
+        state->on_release(cost);
+      }
+    };
+    return {std::move(bytes), std::shared_ptr<void>(state_.get(), release)};
+  }
+
   bool has_room() const { return state_->in_use < window_size; }
 
  private:
   struct State {
-    std::size_t in_use = 0;
+    std::size_t in_use;
     std::function<void(std::size_t)> on_release;
   };
-  class Credit;
 
-  std::shared_ptr<State> state_;  // Parcels may outlive their window.
+  std::shared_ptr<State> state_;  // Shared, because a message may outlive its window.
 };
 
 }  // namespace ramify::tree::net

@@ -9,7 +9,8 @@
 
 struct gcry_cipher_handle;
 
-// The primitives, all libgcrypt's, and the only place that names it.
+// Cryptographic primitives: hashing, key derivation and authenticated encryption. All come from
+// libgcrypt, which no other file calls.
 
 namespace ramify::tree::net {
 
@@ -17,25 +18,27 @@ using Secret = std::array<unsigned char, 32>;
 
 Secret random_secret();
 
-// For secrets that travel in messages.
+// These convert a secret to and from the field of a message.
 std::string to_bytes(const Secret& secret);
 Secret to_secret(std::string_view bytes);
 
+// The first 64 bits of the text's SHA-256.
 std::uint64_t digest(std::string_view text);
+// HMAC-SHA256 of `context` under `secret`.
 Secret derive_key(const Secret& secret, std::string_view context);
 
-// One end of a series of messages under a key that serves nothing else. Their count is the nonce,
-// so none can be dropped, repeated or moved.
+// Authenticated encryption, or decryption, of a sequence of messages under a key that is used for
+// nothing else. The nonce is a message's number, so none can be dropped, repeated or reordered.
 //
-// AES-256 in OCB mode takes one pass. With AES instructions it is ten times as fast as ChaCha20 and
-// Poly1305 in libsodium, and the launcher decrypts every byte of output.
+// The cipher is AES-256 in OCB mode. With AES instructions it is ten times as fast as libsodium's
+// ChaCha20-Poly1305, which matters because the launcher decrypts every byte of the ranks' output.
 class Aead {
  public:
   static constexpr std::size_t tag_size = 16;
 
   explicit Aead(const Secret& key);
 
-  // `header` is authenticated, but is not part of what is appended.
+  // Appends the ciphertext and its tag to `out`. `header` is authenticated but not appended.
   void encrypt(std::string& out, std::string_view header, std::string_view text);
   std::optional<std::string> decrypt(std::string_view header, std::string_view ciphertext);
 
@@ -50,8 +53,8 @@ class Aead {
   std::uint64_t messages_ = 0;
 };
 
-// A single message, for when there is no time for a handshake. Each box is unlike any other, but
-// it is for the receiver to notice one that it has seen before.
+// Encrypts one message without a handshake, under a key derived from a random salt. The receiver
+// must detect replays itself.
 std::string encrypt_message(const Secret& secret, std::string_view text);
 std::optional<std::string> decrypt_message(const Secret& secret, std::string_view message);
 

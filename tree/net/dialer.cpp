@@ -8,7 +8,8 @@
 namespace ramify::tree::net {
 namespace {
 
-// Only a firewall that drops packets costs this long, and giving up too soon only costs speed.
+// This expires only behind a firewall that drops packets. Expiring early is harmless, since the
+// pipe is merely slower.
 constexpr Duration dial_timeout{500};
 constexpr std::chrono::seconds fabric_dial_timeout{10};
 
@@ -21,7 +22,7 @@ Dialer::Dialer(EventLoop& loop, Fd bootstrap_pipe, const BootstrapRequest& reque
       fabric_(request.fabric),
       events_(std::move(events)),
       timeout_(loop) {
-  // A new pipe has room for this. If the starter is gone already, reading will tell.
+  // A new pipe has room for the request. If its reader has gone, read_reply() sees the end of file.
   write_all(bootstrap_pipe.get(), encoded_request);
   pipe_.emplace(loop, std::move(bootstrap_pipe)).when_readable([this] { read_reply(); });
 }
@@ -52,35 +53,35 @@ void Dialer::dial(const BootstrapReply& reply) {
   for (const std::string& address : addresses_to_dial(reply, own)) {
     if (!fabric_) {
       if (Fd socket = begin_connection(address, reply.port))
-        attempt(make_byte_stream(loop_, {std::move(socket)}), Medium::network);
+        start_handshake(make_byte_stream(loop_, {std::move(socket)}), Medium::network);
     } else if (address.find(':') == std::string::npos) {
       auto stream = dial_fabric(loop_, *fabric_, address, reply.port);
-      dialled_ += fmt::format("{} port {}{}, ", address, reply.port,
-                              stream ? "" : fmt::format(" ({})", stream.error().message));
-      if (stream) attempt(std::move(*stream), Medium::network);
+      fabric_failures_ += fmt::format("{} port {}{}, ", address, reply.port,
+                                      stream ? "" : fmt::format(" ({})", stream.error().message));
+      if (stream) start_handshake(std::move(*stream), Medium::network);
     }
   }
   if (attempts_.empty()) {
-    give_up_on_network();
+    on_network_failed();
   } else {
-    timeout_.after(fabric_ ? fabric_dial_timeout : dial_timeout, [this] { give_up_on_network(); });
+    timeout_.after(fabric_ ? fabric_dial_timeout : dial_timeout, [this] { on_network_failed(); });
   }
 }
 
-void Dialer::give_up_on_network() {
+void Dialer::on_network_failed() {
   Fd pipe = pipe_->release();
   close();
   if (fabric_) {
-    events_.on_failed(
-        Error{fmt::format("libfabric could not connect to {}so check the fabric, and name one "
-                          "provider for all hosts in FI_PROVIDER",
-                          dialled_.empty() ? "it, as it has no IPv4 address, " : dialled_)});
+    events_.on_failed(Error{fmt::format(
+        "libfabric could not connect to {}so check the fabric, and name one "
+        "provider for all hosts in FI_PROVIDER",
+        fabric_failures_.empty() ? "it, as it has no IPv4 address, " : fabric_failures_)});
   } else {
-    attempt(make_byte_stream(loop_, {std::move(pipe)}), Medium::pipe);
+    start_handshake(make_byte_stream(loop_, {std::move(pipe)}), Medium::pipe);
   }
 }
 
-void Dialer::attempt(std::unique_ptr<ByteStream> stream, Medium medium) {
+void Dialer::start_handshake(std::unique_ptr<ByteStream> stream, Medium medium) {
   const auto entry = attempts_.emplace(attempts_.end());
   Link::Handshake handshake{
       .ends_at = Link::HandshakeEnd::authenticated,
@@ -94,13 +95,13 @@ void Dialer::attempt(std::unique_ptr<ByteStream> stream, Medium medium) {
       .on_failure =
           [this, entry, medium] {
             if (fabric_)
-              dialled_ +=
+              fabric_failures_ +=
                   fmt::format("with the answer {}, ", quote((*entry)->handshake_error().message));
             attempts_.erase(entry);
             if (medium == Medium::pipe) {
               events_.on_failed(std::nullopt);
             } else if (attempts_.empty()) {
-              give_up_on_network();
+              on_network_failed();
             }
           },
   };

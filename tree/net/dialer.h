@@ -12,33 +12,31 @@ namespace ramify::tree::net {
 
 enum class Medium { network, pipe };
 
-// The parent's side of making a link. It invites the child over the starter's pipe, dials all of
-// the child's addresses at once, and keeps the first that proves the secret, or else the pipe.
-// The pipe never stands in for a fabric that was asked for.
+// The parent's side of connecting to a child. It sends the request over the bootstrap pipe, dials
+// all the addresses in the reply at once, and keeps the first connection that authenticates. If
+// none does, the pipe itself becomes the link, unless the user asked for a fabric.
 class Dialer {
  public:
   struct Events {
     std::function<void(std::unique_ptr<Link>, Medium)> on_linked;
-    // With no error, the pipe closed and the starter knows why.
+    // The error is unset if the pipe closed. The launch method's exit then gives the reason.
     std::function<void(std::optional<Error>)> on_failed;
   };
 
-  // `opening` is the invitation, as the starter takes it.
+  // `encoded_request` is the request in the form that the launch method expects.
   Dialer(EventLoop& loop, Fd bootstrap_pipe, const BootstrapRequest& request,
          std::string_view encoded_request, Events events);
 
-  // What came over the pipe in place of a greeting.
+  // The text that came over the pipe instead of a reply.
   std::string_view login_text() const { return has_reply_ ? "" : scanner_.rest(); }
-  // Lets go of every descriptor. Safe at any time.
+  // Closes every descriptor. It may be called at any time.
   void close();
 
  private:
-  using Attempts = std::list<std::unique_ptr<Link>>;
-
   void read_reply();
   void dial(const BootstrapReply& reply);
-  void give_up_on_network();
-  void attempt(std::unique_ptr<ByteStream> stream, Medium medium);
+  void on_network_failed();
+  void start_handshake(std::unique_ptr<ByteStream> stream, Medium medium);
 
   EventLoop& loop_;
   Credentials credentials_;
@@ -47,8 +45,8 @@ class Dialer {
   std::optional<FdWatcher> pipe_;
   ReplyScanner scanner_;
   bool has_reply_ = false;
-  std::string dialled_;
-  Attempts attempts_;
+  std::string fabric_failures_;  // What was tried, for the error message.
+  std::list<std::unique_ptr<Link>> attempts_;
   Timer timeout_;
 };
 

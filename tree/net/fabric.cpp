@@ -24,10 +24,10 @@ struct ConnectionEvent {
   Handle<fi_info> request;
 };
 
-// A connection that failed is told of as one that was shut down.
+// A failed connection is reported as FI_SHUTDOWN.
 std::optional<ConnectionEvent> next_event(fid_eq& queue) {
   ConnectionEvent event;
-  std::array<std::uintptr_t, 64> buffer{};  // For an entry, and the caller's own data after it.
+  std::array<std::uintptr_t, 64> buffer{};  // Has room for a peer's private data too.
   const ssize_t size = fi_eq_read(&queue, &event.kind, buffer.data(), sizeof buffer, 0);
   if (size == -FI_EAVAIL) {
     fi_eq_err_entry error{};
@@ -40,7 +40,7 @@ std::optional<ConnectionEvent> next_event(fid_eq& queue) {
   return event;
 }
 
-// A stream cut into messages, through a few registered buffers each way.
+// A byte stream that is sent as messages, through a few registered buffers in each direction.
 class FabricStream final : public ByteStream {
  public:
   FabricStream(EventLoop& loop, std::shared_ptr<fid_fabric> fabric, fi_info& info);
@@ -49,16 +49,16 @@ class FabricStream final : public ByteStream {
 
   ReadResult read() override;
   std::optional<std::size_t> write(std::string_view bytes) override;
-  void when_readable(Callback task) override { await(reader_, std::move(task)); }
-  void when_writable(Callback task) override { await(writer_, std::move(task)); }
+  void when_readable(Callback task) override { add_waiter(reader_, std::move(task)); }
+  void when_writable(Callback task) override { add_waiter(writer_, std::move(task)); }
   std::optional<bool> peer_is_reachable() override;
 
  private:
   static constexpr std::size_t slots_each_way = 4;
 
   struct Slot {
-    fi_context context;  // First, since completions name a slot by it.
-    std::optional<std::size_t> arrived;
+    fi_context context;  // Must come first: a completion identifies its slot by this address.
+    std::optional<std::size_t> received_size;
     std::array<char, std::size_t{64} * 1024> bytes;
   };
   struct Slots {
@@ -70,11 +70,11 @@ class FabricStream final : public ByteStream {
     Timer call;
   };
 
-  void await(Waiter& waiter, Callback task);
+  void add_waiter(Waiter& waiter, Callback task);
   void post_receive(Slot& slot);
-  bool take_completions();
-  void take_failure();
-  void end(int error);
+  bool read_completions();
+  void read_error();
+  void on_end(int error);
   void poll_queues();
   void wake_waiters();
 
@@ -92,7 +92,7 @@ class FabricStream final : public ByteStream {
   std::string unread_;
   std::string last_read_;
   bool connected_ = false;
-  bool cannot_send_ = false;  // What the peer had sent is still read.
+  bool cannot_send_ = false;  // What the peer has already sent can still be read.
   bool ended_ = false;
   int error_ = 0;
   Waiter reader_;
@@ -149,8 +149,9 @@ std::optional<std::size_t> FabricStream::write(std::string_view bytes) {
   return cannot_send_ ? std::nullopt : std::optional(taken);
 }
 
-// A fabric cannot say, so the peer's host is called over TCP. A refusal is an answer too. Each call
-// has until the next question. Silence may be a firewall's, and tells nothing.
+// A fabric cannot report this, so we probe the peer's host with a TCP connection, and check the
+// result on the next call. A refusal proves that the host is up. Silence proves nothing, since a
+// firewall may drop the probe.
 std::optional<bool> FabricStream::peer_is_reachable() {
   pollfd earlier{.fd = probe_.get(), .events = POLLOUT};
   if (probe_) {
@@ -167,69 +168,70 @@ std::optional<bool> FabricStream::peer_is_reachable() {
   return probe_ || errno == ECONNREFUSED ? std::optional(true) : std::nullopt;
 }
 
-void FabricStream::await(Waiter& waiter, Callback task) {
+void FabricStream::add_waiter(Waiter& waiter, Callback task) {
   waiter.task = std::move(task);
   wake_waiters();
 }
 
 void FabricStream::post_receive(Slot& slot) {
-  slot.arrived.reset();
+  slot.received_size.reset();
   const ssize_t status = fi_recv(endpoint(), slot.bytes.data(), slot.bytes.size(),
                                  fi_mr_desc(region_.get()), 0, &slot);
-  if (status < 0) end(static_cast<int>(-status));
+  if (status < 0) on_end(static_cast<int>(-status));
 }
 
-// A peer that hangs up cancels what we had posted, and that is no news.
-void FabricStream::end(int error) {
+// When the peer closes the connection our posted receives are cancelled, which is not an error.
+void FabricStream::on_end(int error) {
   ended_ = cannot_send_ = true;
   if (error_ == 0 && error != FI_ECANCELED && error != FI_ENOTCONN) error_ = error;
 }
 
-void FabricStream::take_failure() {
+void FabricStream::read_error() {
   fi_cq_err_entry failure{};
   if (fi_cq_readerr(completions_.get(), &failure, 0) > 0 && (failure.flags & FI_SEND)) {
     cannot_send_ = true;
   } else {
-    end(failure.err);
+    on_end(failure.err);
   }
 }
 
-// Returns whether there were any.
-bool FabricStream::take_completions() {
+// Returns whether there were any completions.
+bool FabricStream::read_completions() {
   std::array<fi_cq_msg_entry, 2 * slots_each_way> entries{};
   const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
   if (count == -FI_EAVAIL) {
-    take_failure();
+    read_error();
     return !ended_;
   }
-  if (count < 0 && count != -FI_EAGAIN) end(static_cast<int>(-count));
+  if (count < 0 && count != -FI_EAGAIN) on_end(static_cast<int>(-count));
   for (const fi_cq_msg_entry& entry : std::span(entries).first(std::max<ssize_t>(count, 0))) {
     auto* slot = static_cast<Slot*>(entry.op_context);
-    entry.flags& FI_RECV ? void(slot->arrived = entry.len) : free_slots_.push_back(slot);
+    entry.flags& FI_RECV ? void(slot->received_size = entry.len) : free_slots_.push_back(slot);
   }
-  // Messages fill the slots in turn, whichever completes first.
-  for (Slot* slot = nullptr; (slot = &slots_->incoming[next_incoming_ % slots_each_way])->arrived;
+  // Messages fill the slots in order, but their completions may arrive in any order.
+  for (Slot* slot = nullptr;
+       (slot = &slots_->incoming[next_incoming_ % slots_each_way])->received_size;
        ++next_incoming_) {
-    unread_.append(slot->bytes.data(), *slot->arrived);
+    unread_.append(slot->bytes.data(), *slot->received_size);
     post_receive(*slot);
   }
   return count > 0;
 }
 
 void FabricStream::poll_queues() {
-  const bool had_events = !ended_ && take_completions();
+  const bool had_events = !ended_ && read_completions();
   while (const auto event = next_event(*events_)) {
     if (event->kind == FI_CONNECTED) connected_ = true;
     if (event->kind != FI_SHUTDOWN) continue;
-    while (take_completions()) {
+    while (read_completions()) {
     }
-    end(event->error);
+    on_end(event->error);
   }
   wake_waiters();
   if (!ended_ && unread_.size() < max_read_size) watcher_->wait(had_events);
 }
 
-// Later, since either may destroy us.
+// The callbacks are deferred, because either may destroy this stream.
 void FabricStream::wake_waiters() {
   if (reader_.task && (ended_ || !unread_.empty()))
     reader_.call.soon(std::exchange(reader_.task, nullptr));
@@ -273,7 +275,7 @@ class PassiveEndpoint final : public FabricListener {
       ofi::require(fi_accept(stream->endpoint(), nullptr, 0), "fi_accept");
       on_accept_(std::move(stream));
     } catch (const ofi::FabricError& error) {
-      fmt::print(stderr, "{}\n", error.what());  // A parent that fails to link quotes this.
+      fmt::print(stderr, "{}\n", error.what());  // The parent quotes this if it cannot connect.
     }
   }
 

@@ -7,11 +7,10 @@
 
 namespace ramify::tree::net {
 
-// With its header and authenticator a frame stays far below 256 KiB, and a control message waits
-// for at most one of them.
+// This bounds how long a control message can wait behind a frame of another stream.
 inline constexpr std::size_t max_payload_size = std::size_t{96} * 1024;
 
-// The unit that a link encrypts. `type` means something only to the Mux.
+// The unit that a link encrypts and sends. Only the Mux interprets `type`.
 struct Frame {
   std::uint8_t type = 0;
   Bytes payload;

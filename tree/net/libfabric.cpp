@@ -4,19 +4,17 @@
 
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/shared_library.h"
 #include "base/text.h"
 
 namespace ramify::tree::net::ofi {
 namespace {
 
-const char* libfabric_path() {
-  const char* const path = std::getenv("RAMIFY_LIBFABRIC");
-  return path && *path ? path : "libfabric.so.1";
-}
+std::string libfabric_path() { return getenv_or("RAMIFY_LIBFABRIC", "libfabric.so.1"); }
 
 struct Libfabric : SharedLibrary {
-  explicit Libfabric(const char* path) : SharedLibrary(path) {}
+  using SharedLibrary::SharedLibrary;
 
 #define RAMIFY_IMPORT(name) decltype(fi_##name)* name = find<decltype(fi_##name)>("fi_" #name)
   RAMIFY_IMPORT(getinfo);
@@ -33,9 +31,9 @@ const Libfabric& libfabric(const FabricSettings& settings = {}) {
       const std::size_t equals = entry.find('=');
       setenv(entry.substr(0, equals).c_str(), entry.substr(equals + 1).c_str(), 1);
     }
-    // Or the PSM libraries, which come with it, take over SIGINT, SIGTERM and the crashes.
+    // Otherwise the PSM libraries, which libfabric links, catch SIGINT, SIGTERM and crashes.
     for (const char* name : {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}) setenv(name, "1", 1);
-    return Libfabric(libfabric_path());
+    return Libfabric(libfabric_path().c_str());
   }();
   if (!library.has_all_symbols()) {
     throw FabricError(
@@ -106,8 +104,8 @@ QueueWatcher::QueueWatcher(EventLoop& loop, fid_fabric& fabric, std::vector<fid*
   poll_soon();
 }
 
-// The descriptors tell only of what happens after fi_trywait has succeeded.
-// Those of some providers, such as net, are always ready. They are looked at now and then instead.
+// A queue's descriptor signals only the events that arrive after fi_trywait has succeeded. With
+// some providers, such as net, it is always ready, so an idle queue is polled on a timer instead.
 void QueueWatcher::wait(bool had_events) {
   constexpr int max_idle_polls = 200;
   constexpr Duration max_poll_interval{20};

@@ -2,14 +2,14 @@
 
 #include <rdma/fabric.h>
 #include <rdma/fi_eq.h>
-#undef count_of  // We have a function of that name.
+#undef count_of  // libfabric's macro would hide our function.
 
 #include <memory>
 #include <span>
 
 #include "tree/net/fabric.h"
 
-// Owning handles for libfabric's objects, and the few functions that are not inline.
+// A thin C++ wrapper of libfabric, which is loaded with dlopen: owning handles, errors and waiting.
 
 namespace ramify::tree::net::ofi {
 
@@ -20,13 +20,13 @@ struct Close {
 template <class Object>
 using Handle = std::unique_ptr<Object, Close>;
 
-// What libfabric's calls throw, so that a long series of them reads as one.
+// A failed call is thrown, to keep long set-up sequences readable. fabric.cpp catches it.
 struct FabricError : std::runtime_error {
   using runtime_error::runtime_error;
 };
 void require(long status, const char* call);
 
-// `open` is given the place for the new object.
+// Calls `open` with the address at which to store the new object.
 template <class Object>
 Handle<Object> make(const char* call, auto open) {
   Object* object = nullptr;
@@ -34,18 +34,18 @@ Handle<Object> make(const char* call, auto open) {
   return Handle<Object>(object);
 }
 
-// The best provider's way to an address, or with FI_SOURCE, from it.
+// The best provider for connecting to an address or, with FI_SOURCE, for listening on it.
 Handle<fi_info> find_provider(const FabricSettings& settings, const char* address,
                               std::uint16_t port, std::uint64_t flags);
 std::shared_ptr<fid_fabric> open_fabric(const fi_info& info);
 Handle<fid_eq> open_event_queue(fid_fabric& fabric);
 
-// Calls back when some queues may have news, and sleeps until then.
+// Calls back from the event loop when any of some queues may have events.
 class QueueWatcher {
  public:
   QueueWatcher(EventLoop& loop, fid_fabric& fabric, std::vector<fid*> queues, Callback poll_queues);
 
-  // `found_news` is of the look that has just been taken.
+  // `had_events` is whether the poll that has just finished found any.
   void wait(bool had_events);
   void poll_soon();
 

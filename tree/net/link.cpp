@@ -7,7 +7,8 @@ namespace {
 
 // Frames are taken from the Mux a little at a time, so that a control message can still overtake.
 constexpr std::size_t write_batch = std::size_t{128} * 1024;
-// Silence is counted in our own beats, so time during which we were busy or stopped is not.
+// Silence is measured in heartbeats that we send, which leaves out time when we were busy or
+// stopped.
 constexpr int beats_per_timeout = 10;
 
 }  // namespace
@@ -17,7 +18,7 @@ Link::Link(EventLoop& loop, std::unique_ptr<ByteStream> stream, const Credential
     : stream_(std::move(stream)),
       next_read_(loop),
       next_write_(loop),
-      channel_(credentials),
+      channel_(credentials, random_secret()),
       handshake_(std::move(handshake)),
       next_beat_(loop) {
   channel_.feed(already_read);
@@ -116,7 +117,7 @@ void Link::write() {
   }
   if (!stream_ || channel_.outgoing().empty()) return;
 
-  // A failure is left for the reader to find, after whatever the peer had still sent.
+  // A write error is ignored here. read() reports it after delivering what the peer had sent.
   const auto written = stream_->write(channel_.outgoing());
   channel_.mark_sent(written.value_or(channel_.outgoing().size()));
   if (!channel_.outgoing().empty()) {
@@ -136,7 +137,7 @@ void Link::on_error(const Error& error) {
   if (attached) {
     handlers_.on_lost(error);
   } else {
-    failure_ = error;
+    handshake_error_ = error;
     Callback(handshake_.on_failure)();
   }
 }

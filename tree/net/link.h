@@ -11,13 +11,15 @@
 
 namespace ramify::tree::net {
 
-// Moves a Mux's frames through a Cipher and over a Conduit. It may be destroyed from any of its
-// callbacks but those of Traffic.
+// An authenticated, encrypted connection. It moves a Mux's frames through a SecureChannel and over
+// a ByteStream, and sends heartbeats. It may be destroyed from its Handshake callbacks and from
+// on_lost, but not from the other Handlers.
 class Link {
  public:
+  // A side that may be reached by several connections waits for a frame to learn which was chosen.
   enum class HandshakeEnd { authenticated, first_frame };
 
-  // Until it is attached, a link reports one of these and then waits.
+  // A new link calls one of these callbacks, and then waits to be attached.
   struct Handshake {
     HandshakeEnd ends_at;
     Callback on_success;
@@ -30,10 +32,10 @@ class Link {
     std::function<void(const Error&)> on_lost;
   };
 
-  // When a peer's silence means that it is lost. A peer that is only stopped is silent too.
+  // Decides when a silent peer is lost. A peer that is only stopped (SIGSTOP) is silent too.
   struct Heartbeat {
-    Duration timeout;  // Zero for ever.
-    // Asked when the time is up, with what Conduit::peer_answers says.
+    Duration timeout;  // Zero turns heartbeats off.
+    // Called after the timeout, with the result of ByteStream::peer_is_reachable.
     std::function<bool(std::optional<bool> is_reachable)> is_lost;
   };
 
@@ -44,14 +46,13 @@ class Link {
   ~Link() { close(); }
 
   bool is_authenticated() const { return channel_.is_authenticated(); }
+  const Error& handshake_error() const { return handshake_error_; }
 
-  const Error& handshake_error() const { return failure_; }
-
-  // Requires a trial that has been passed.
+  // Starts carrying the Mux's frames. The handshake must have succeeded.
   void attach(Mux& mux, Handlers handlers);
-  // Begins the heartbeats. Requires an attached link.
+  // The link must be attached.
   void start_heartbeats(Heartbeat heartbeat);
-  // Stops all I/O and callbacks. Safe at any time.
+  // Stops all I/O and callbacks. It may be called at any time.
   void close();
 
  private:
@@ -68,7 +69,7 @@ class Link {
   Timer next_write_;
   SecureChannel channel_;
   Handshake handshake_;
-  Error failure_;
+  Error handshake_error_;
   std::optional<Frame> first_frame_;
   Mux* mux_ = nullptr;
   Handlers handlers_;

@@ -14,7 +14,7 @@ std::uint16_t Listener::port() const { return local_port(socket_.fd()); }
 void Listener::accept() {
   Fd connection = accept_connection(socket_.fd());
   if (!connection && (errno == EMFILE || errno == ENFILE)) {
-    pause_.after(Duration(100), [this] { accept(); });  // The socket stays readable meanwhile.
+    pause_.after(Duration(100), [this] { accept(); });  // The socket stays readable: do not spin.
     return;
   }
   socket_.when_readable([this] { accept(); });

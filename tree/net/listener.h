@@ -1,12 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "base/event_loop.h"
 
 namespace ramify::tree::net {
 
-// Hands over each connection to a listening socket.
+// Accepts connections on a listening socket, and passes each to a callback.
 class Listener {
  public:
   Listener(EventLoop& loop, Fd socket, std::function<void(Fd)> on_accept);

@@ -4,13 +4,14 @@
 
 namespace ramify::tree::net {
 
-// A link that carries nothing but whole messages, each way, between holders of one secret.
+// A Link with a single stream of messages in each direction, between holders of a shared secret. A
+// cluster's controller uses it with its clients and node daemons.
 class MessageLink {
  public:
-  // How a peer that is stopped counts. Its kernel still answers for it.
+  // How to treat a peer that is silent although its kernel still answers, as after SIGSTOP.
   enum class StoppedPeer { is_lost, is_alive };
 
-  // The channel may be destroyed from `closed`, and from no other.
+  // The link may be destroyed from on_close, and from no other callback.
   struct Events {
     Callback on_open;
     std::function<Status(std::string_view)> on_message;

@@ -13,9 +13,9 @@ enum class Kind : std::uint8_t { last_part, part, credit, heartbeat };
 constexpr std::size_t credit_batch = window_size / 4;
 constexpr std::size_t max_control_message_size = std::size_t{512} * 1024 * 1024;
 constexpr std::size_t max_data_message_size = std::size_t{4} * 1024 * 1024;
-constexpr std::size_t first_metered = number(Stream::chunks);
+constexpr std::size_t first_credited = number(Stream::chunks);
 
-bool is_metered(Stream stream) { return number(stream) >= first_metered; }
+bool uses_credit(Stream stream) { return number(stream) >= first_credited; }
 
 Frame make_frame(Kind kind, Stream stream, Bytes payload) {
   return {static_cast<std::uint8_t>(number(kind) << 4U | number(stream)), std::move(payload)};
@@ -39,15 +39,15 @@ std::optional<Frame> Mux::next_frame() {
   if (auto frame = next_data(Stream::fence)) return frame;
   if (auto frame = next_credit()) return frame;
   if (std::exchange(heartbeat_due_, false)) return make_frame(Kind::heartbeat, Stream::control, {});
-  for (std::size_t i = first_metered; i < stream_count; ++i) {
-    turn_ = (turn_ + 1) % (stream_count - first_metered);
-    if (auto frame = next_data(static_cast<Stream>(first_metered + turn_))) return frame;
+  for (std::size_t i = first_credited; i < stream_count; ++i) {
+    turn_ = (turn_ + 1) % (stream_count - first_credited);
+    if (auto frame = next_data(static_cast<Stream>(first_credited + turn_))) return frame;
   }
   return std::nullopt;
 }
 
 std::optional<Frame> Mux::next_credit() {
-  for (std::size_t i = first_metered; i < stream_count; ++i) {
+  for (std::size_t i = first_credited; i < stream_count; ++i) {
     StreamState& state = streams_[i];
     if (state.to_credit < credit_batch) continue;
     state.uncredited -= state.to_credit;
@@ -62,7 +62,7 @@ std::optional<Frame> Mux::next_data(Stream stream) {
   StreamState& state = streams_[number(stream)];
   if (state.queue.empty()) return std::nullopt;
   const Bytes& message = state.queue.front().bytes;
-  if (state.sent_of_front == 0 && is_metered(stream)) {
+  if (state.sent_of_front == 0 && uses_credit(stream)) {
     if (state.in_flight >= window_size) return std::nullopt;
     state.in_flight += cost_of(message.size());
   }
@@ -96,10 +96,10 @@ Result<std::optional<Delivery>> Mux::receive(const Frame& frame) {
 
 Result<std::optional<Delivery>> Mux::receive_data(Stream stream, const Bytes& payload, bool last) {
   StreamState& state = streams_[number(stream)];
-  const bool metered = is_metered(stream);
-  if (metered && state.uncredited >= window_size) return fail("it sent data without credit");
+  const bool is_credited = uses_credit(stream);
+  if (is_credited && state.uncredited >= window_size) return fail("it sent data without credit");
   if (state.partial.size() + payload.size() >
-      (metered ? max_data_message_size : max_control_message_size)) {
+      (is_credited ? max_data_message_size : max_control_message_size)) {
     return fail("it sent an oversized message");
   }
 
@@ -109,8 +109,8 @@ Result<std::optional<Delivery>> Mux::receive_data(Stream stream, const Bytes& pa
     if (!last) return std::nullopt;
     message = Bytes(std::exchange(state.partial, {}));
   }
-  return Delivery{
-      stream, metered ? charge(state, std::move(message)) : CreditedMessage{std::move(message)}};
+  return Delivery{stream, is_credited ? charge(state, std::move(message))
+                                      : CreditedMessage{std::move(message)}};
 }
 
 CreditedMessage Mux::charge(StreamState& state, Bytes message) {

@@ -13,7 +13,7 @@
 
 namespace ramify::tree::net {
 
-// The first two need no credit and overtake the rest. Order is kept within a stream only.
+// `control` and `fence` need no credit and overtake the rest. Only a stream's own order is kept.
 enum class Stream : std::uint8_t { control, fence, chunks, routed, input, output, errors };
 inline constexpr std::size_t stream_count = 7;
 
@@ -22,8 +22,9 @@ struct Delivery {
   CreditedMessage message;
 };
 
-// Carries the streams of one link as frames. Each stream has its own window in each direction, so
-// a receiver can always read on, and a stalled stream holds up no other.
+// Multiplexes the streams of one link into frames, without I/O. Each stream has its own credit
+// window in each direction, so a receiver can always keep reading and a stalled stream blocks no
+// other.
 class Mux {
  public:
   Mux() = default;
@@ -31,18 +32,17 @@ class Mux {
   Mux& operator=(const Mux&) = delete;
   ~Mux() { close(); }
 
-  // `wake` runs when next_frame() may have something new. It must only take note.
+  // `wake` runs when next_frame() may have a new frame. It must not call back into the Mux.
   void on_sendable(std::function<void()> wake) { wake_ = std::move(wake); }
 
   void send(Stream stream, CreditedMessage message);
-  // Sends a frame that says only that we are alive.
   void send_heartbeat();
   std::optional<Frame> next_frame();
 
-  // Returns a message when its last frame has come.
+  // Returns a message once its last frame has arrived.
   Result<std::optional<Delivery>> receive(const Frame& frame);
 
-  // Discards what is queued, and all that is sent from now on.
+  // Discards the queued messages, and all that are sent later.
   void close();
 
  private:
@@ -53,7 +53,7 @@ class Mux {
 
     std::string partial;
     std::size_t uncredited = 0;  // Received, and not yet credited to the peer.
-    std::size_t to_credit = 0;   // The part of that which is settled.
+    std::size_t to_credit = 0;   // The part of that which has been released.
     std::optional<CreditWindow> window;
   };
 
@@ -65,7 +65,7 @@ class Mux {
 
   std::function<void()> wake_;
   std::array<StreamState, stream_count> streams_;
-  std::size_t turn_ = 0;
+  std::size_t turn_ = 0;  // The streams that use credit are served round robin.
   bool heartbeat_due_ = false;
   bool closed_ = false;
 };

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "base/random.h"
-
 namespace ramify::tree::net {
 namespace {
 
@@ -11,8 +9,7 @@ using Side = Credentials::Side;
 
 constexpr std::string_view magic = "ramify";
 constexpr std::uint16_t link_version = 1;
-constexpr std::size_t nonce_size = 32;
-constexpr std::size_t hello_size = magic.size() + sizeof(link_version) + nonce_size;
+constexpr std::size_t hello_size = magic.size() + sizeof(link_version) + sizeof(Secret);
 
 // A frame's header, three bytes of length and one of type, is authenticated but not encrypted.
 constexpr std::size_t header_size = 4;
@@ -27,8 +24,8 @@ Aead make_aead(const Credentials& credentials, Side sender, std::string_view sen
 
 }  // namespace
 
-SecureChannel::SecureChannel(const Credentials& credentials)
-    : credentials_(credentials), nonce_(random_bytes(nonce_size)), outgoing_(magic) {
+SecureChannel::SecureChannel(const Credentials& credentials, const Secret& nonce)
+    : credentials_(credentials), nonce_(to_bytes(nonce)), outgoing_(magic) {
   append_integer(outgoing_, link_version);
   outgoing_ += nonce_;
 }

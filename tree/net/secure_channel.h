@@ -12,8 +12,8 @@
 
 namespace ramify::tree::net {
 
-// What one end of a link must know. Naming the child keeps a parent from accepting another agent of
-// the same step, which it may reach when hosts share a private address.
+// What one end of a link needs to authenticate. The child's id is part of the keys. Otherwise a
+// parent might accept another agent of the same step, when two hosts have the same private address.
 struct Credentials {
   enum class Side : std::uint8_t { parent, child };
 
@@ -22,24 +22,26 @@ struct Credentials {
   Side side;
 };
 
-// Turns frames into bytes that only the holder of the same secret can read or forge, and back.
+// The handshake and the record layer of a link, without I/O. Only a holder of the same secret can
+// read or forge its frames.
 //
-// Each side sends a hello with a fresh nonce. From the secret and both nonces it derives a key for
-// each direction, and sends an empty frame as proof. Until the peer's proof has been checked, only
-// fixed amounts are read from it.
+// Each side sends a hello with a nonce. From the secret and both nonces it derives a key for each
+// direction, and sends an empty frame to prove that it has them. Until the peer's proof has been
+// checked, only messages of a fixed size are parsed.
 class SecureChannel {
  public:
-  explicit SecureChannel(const Credentials& credentials);
+  // `nonce` must be random and used only once, or a recorded connection could be replayed.
+  SecureChannel(const Credentials& credentials, const Secret& nonce);
 
   bool is_authenticated() const { return stage_ == Stage::frames; }
 
-  // Requires a proven peer.
+  // Appends the frame to outgoing(). The peer must be authenticated.
   void encrypt(const Frame& frame);
   std::string_view outgoing() const { return std::string_view(outgoing_).substr(sent_); }
   void mark_sent(std::size_t size);
 
   void feed(std::string_view bytes);
-  // Nothing means that more must be fed.
+  // Returns no frame until a whole one has been fed.
   Result<std::optional<Frame>> next_frame();
 
  private:

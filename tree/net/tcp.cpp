@@ -1,6 +1,5 @@
 #include "tree/net/tcp.h"
 
-#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -10,10 +9,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <memory>
-
-#include "base/random.h"
-#include "tree/net/secure_channel.h"
+#include <random>
+#include <string_view>
 
 namespace ramify::tree::net {
 namespace {
@@ -51,26 +50,19 @@ Fd listen_on(const std::string& address, std::uint16_t port) {
   return listen(fd.get(), SOMAXCONN) == 0 ? std::move(fd) : Fd();
 }
 
-// The address within `socket_address`, if it can lead here from another host.
-const void* routable_address(const sockaddr* socket_address) {
-  if (socket_address->sa_family == AF_INET) {
-    return &reinterpret_cast<const sockaddr_in*>(socket_address)->sin_addr;
-  }
-  if (socket_address->sa_family != AF_INET6) return nullptr;
-  const in6_addr* address = &reinterpret_cast<const sockaddr_in6*>(socket_address)->sin6_addr;
-  return IN6_IS_ADDR_LINKLOCAL(address) ? nullptr : address;
+// Empty for an unknown family. A link-local IPv6 address ends in '%' and its interface.
+std::string numeric_address(const sockaddr* address) {
+  std::array<char, NI_MAXHOST> text{};
+  getnameinfo(address, sizeof(sockaddr_in6), text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  constexpr std::string_view ipv4_in_ipv6 = "::ffff:";
+  return &text[std::string_view(text.data()).starts_with(ipv4_in_ipv6) ? ipv4_in_ipv6.size() : 0];
 }
 
-std::string address_of(int socket, decltype(&getsockname) get_end) {
+std::string address_of(int socket, decltype(&getsockname) get_name) {
   sockaddr_storage storage{};
-  auto* end = reinterpret_cast<sockaddr*>(&storage);
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  std::array<char, NI_MAXHOST> text{};
-  if (get_end(socket, end, &size) != 0) return "";
-  getnameinfo(end, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-  const std::string address = text.data();
-  constexpr std::string_view ipv4_in_ipv6 = "::ffff:";
-  return address.substr(address.starts_with(ipv4_in_ipv6) ? ipv4_in_ipv6.size() : 0);
+  return get_name(socket, address, &size) == 0 ? numeric_address(address) : "";
 }
 
 }  // namespace
@@ -83,11 +75,9 @@ std::vector<std::string> own_addresses() {
   std::vector<std::string> addresses;
   for (const ifaddrs* entry = first; entry; entry = entry->ifa_next) {
     if (!entry->ifa_addr || (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) continue;
-    if (const void* address = routable_address(entry->ifa_addr)) {
-      std::array<char, INET6_ADDRSTRLEN> text{};
-      addresses.emplace_back(
-          inet_ntop(entry->ifa_addr->sa_family, address, text.data(), text.size()));
-    }
+    std::string address = numeric_address(entry->ifa_addr);
+    if (!address.empty() && address.find('%') == std::string::npos)
+      addresses.push_back(std::move(address));
   }
   return addresses;
 }
@@ -99,10 +89,7 @@ std::optional<bool> resolves_to_this_host(const std::string& name) {
   const Endpoint owner(found, freeaddrinfo);
   const std::vector<std::string> own = own_addresses();
   for (const addrinfo* entry = found; entry; entry = entry->ai_next) {
-    std::array<char, NI_MAXHOST> text{};
-    getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0,
-                NI_NUMERICHOST);
-    const std::string_view address = text.data();
+    const std::string address = numeric_address(entry->ai_addr);
     if (address.starts_with("127.") || address == "::1" || std::ranges::count(own, address) > 0)
       return true;
   }
@@ -119,8 +106,9 @@ Fd listen_on_all_addresses(std::uint16_t port) {
 Fd listen_below_ephemeral_ports(Fd (*listen)(std::uint16_t)) {
   constexpr std::uint32_t lowest_port = 20'000;
   constexpr std::uint32_t port_count = 12'000;
+  std::random_device random;
   for (int tries = 0; tries < 100; ++tries) {
-    const auto port = static_cast<std::uint16_t>(lowest_port + digest(random_hex(8)) % port_count);
+    const auto port = static_cast<std::uint16_t>(lowest_port + random() % port_count);
     if (Fd socket = listen(port)) return socket;
   }
   return {};
@@ -157,7 +145,8 @@ std::optional<bool> peer_acknowledges(int socket) {
   tcp_info info{};
   socklen_t size = sizeof info;
   if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
-  // Any acknowledgement clears both counts. A first retry or probe may just be under way.
+  // Any acknowledgement resets both counts. The first retransmission or probe may still be in
+  // flight.
   return info.tcpi_retransmits <= 1 && info.tcpi_probes <= 1;
 }
 

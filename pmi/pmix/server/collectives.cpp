@@ -10,29 +10,27 @@
 namespace ramify::pmi::pmix::server {
 namespace {
 
-// In a blob libpmix numbers ranks through the namespaces that have members on its own host. Those
-// differ from host to host, so ranks would be given each other's data.
+// In a blob libpmix numbers the ranks across the namespaces that have members on its own host. With
+// several namespaces that numbering differs between hosts, so ranks would get each other's data.
 bool blobs_are_safe_among(const ProcSet& members) { return members.by_namespace().size() == 1; }
 
-// For PMIx_Connect, and in old releases for groups, libpmix keeps the timeout itself. It must hear
-// nothing after that.
+// libpmix enforces the timeout of PMIx_Connect itself, and before 4.2.3 that of a group too. Its
+// callback must not be called after the deadline.
 TimePoint deadline_of(const Directives& directives) {
   return directives.timeout ? Clock::now() + *directives.timeout : TimePoint::max();
 }
 
-// Before 6.0, libpmix packs what a group's members say of themselves. Since then, the host does.
+// Before 6.0 libpmix packs the members' PMIX_GROUP_INFO. From 6.0 on, its host must do that.
 bool host_packs_member_info() {
   return libpmix().release.group_format() == Release::GroupFormat::member_info;
 }
 
 std::string pack_member_info(std::span<const pmix_info_t> directives) {
-  pmix_data_buffer_t buffer{};
-  for (pmix_info_t entry : directives) {
-    if (std::string_view(entry.key) == PMIX_GROUP_INFO)
-      libpmix().data_pack(nullptr, &buffer, &entry, 1, PMIX_INFO);
+  std::string packed;
+  for (const pmix_info_t& entry : directives) {
+    if (std::string_view(entry.key) == PMIX_GROUP_INFO) pack(packed, entry, PMIX_INFO);
   }
-  const std::unique_ptr<char, decltype(&std::free)> owner(buffer.base_ptr, std::free);
-  return {buffer.base_ptr, buffer.base_ptr + buffer.bytes_used};
+  return packed;
 }
 
 void add_member_info(InfoArray& results, const Bytes& all) {
@@ -55,19 +53,18 @@ void add_member_info(InfoArray& results, const Bytes& all) {
 void Collectives::install(pmix_server_module_t& callbacks) {
   instance = this;
   callbacks.fence_nb = on_fence;
-  callbacks.connect = on_connection</*library_times_it=*/true>;
-  callbacks.disconnect = on_connection</*library_times_it=*/false>;
+  callbacks.connect = on_connection</*library_has_timer=*/true>;
+  callbacks.disconnect = on_connection</*library_has_timer=*/false>;
   callbacks.group = on_group;
 }
 
 pmix_status_t Collectives::on_fence(const pmix_proc_t* members, std::size_t count,
                                     const pmix_info_t* info, std::size_t info_count, char* data,
                                     std::size_t size, pmix_modex_cbfunc_t done, void* context) {
-  const std::unique_ptr<char, decltype(&std::free)> owner(data,
-                                                          std::free);  // libpmix never frees it.
   Request request{{ProcSet({members, count})}, Directives({info, info_count})};
-  // Without a blob, ranks fetch what they need.
+  // Without a blob, the ranks get what they need by direct modex.
   if (blobs_are_safe_among(request.collective.members)) request.blob.assign(data, data + size);
+  std::free(data);  // libpmix never frees it.
   instance->loop_.post([request = std::move(request), done, context]() mutable {
     const auto reply = within_timeout(instance->loop_, request.directives,
                                       [=](pmix_status_t status, const Bytes& all) {
@@ -81,18 +78,18 @@ pmix_status_t Collectives::on_fence(const pmix_proc_t* members, std::size_t coun
   return PMIX_SUCCESS;
 }
 
-// No data is exchanged. Clients fetch what they need of the ranks that they come to talk to.
-template <bool library_times_it>
+// Connect and disconnect exchange no data. Clients get a peer's data by direct modex.
+template <bool library_has_timer>
 pmix_status_t Collectives::on_connection(const pmix_proc_t* members, std::size_t count,
                                          const pmix_info_t* info, std::size_t info_count,
                                          pmix_op_cbfunc_t done, void* context) {
   const Request request{{ProcSet({members, count})}, Directives({info, info_count})};
   instance->loop_.post([=] {
-    const TimePoint until = library_times_it ? deadline_of(request.directives) : TimePoint::max();
+    const TimePoint until = library_has_timer ? deadline_of(request.directives) : TimePoint::max();
     OnData answer = [=](pmix_status_t status, const Bytes&) {
       if (Clock::now() < until) done(status, context);
     };
-    if (!library_times_it) answer = within_timeout(instance->loop_, request.directives, answer);
+    if (!library_has_timer) answer = within_timeout(instance->loop_, request.directives, answer);
     instance->start_collective(request, [answer](pmix_status_t status, const Bytes&,
                                                  const FenceKey&) { answer(status, {}); });
   });
@@ -104,9 +101,9 @@ pmix_status_t Collectives::on_group(pmix_group_operation_t operation, char* name
                                     const pmix_info_t* info, std::size_t info_count,
                                     pmix_info_cbfunc_t done, void* context) {
   Request request{{ProcSet({members, count}), name}, Directives({info, info_count})};
-  if (count == 0) return PMIX_ERR_NOT_SUPPORTED;  // It would join a group that others make.
+  if (count == 0) return PMIX_ERR_NOT_SUPPORTED;  // Joining others' group is not supported.
   const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
-  // Unless this is done at once, libpmix 4.2.3 to 5 ask a second time, and crash on both answers.
+  // Unless a local group is destructed at once, libpmix 4.2.3 to 5 ask twice and then crash.
   if (!constructs && request.directives.is_local && !host_packs_member_info()) {
     instance->loop_.post([group = std::string(name)] { instance->groups_.erase(group); });
     return PMIX_OPERATION_SUCCEEDED;
@@ -128,8 +125,8 @@ pmix_status_t Collectives::on_group(pmix_group_operation_t operation, char* name
 // Without `new_members`, the group is destructed.
 void Collectives::serve_group(Request request, std::optional<std::vector<pmix_proc_t>> new_members,
                               pmix_info_cbfunc_t done, void* context) {
-  const bool library_times_it = libpmix().release.times_groups();
-  const TimePoint until = library_times_it ? deadline_of(request.directives) : TimePoint::max();
+  const bool library_has_timer = libpmix().release.times_groups();
+  const TimePoint until = library_has_timer ? deadline_of(request.directives) : TimePoint::max();
   const auto context_id = std::make_shared<std::size_t>();
   const bool constructs = new_members.has_value();
   OnData answer = [=, members = std::make_shared<decltype(new_members)>(std::move(new_members))](
@@ -145,7 +142,7 @@ void Collectives::serve_group(Request request, std::optional<std::vector<pmix_pr
       reply_with_info(status, results, done, context);
     });
   };
-  if (!library_times_it) answer = within_timeout(loop_, request.directives, answer);
+  if (!library_has_timer) answer = within_timeout(loop_, request.directives, answer);
 
   Done finish = [=, this, collective = request.collective](pmix_status_t status, const Bytes& all,
                                                            const FenceKey& key) {
@@ -160,8 +157,8 @@ void Collectives::serve_group(Request request, std::optional<std::vector<pmix_pr
   start_collective(std::move(request), std::move(finish));
 }
 
-// Every member arrives at the same number without asking anyone. It is never 0 or all ones, which
-// clients reserve.
+// Every member computes the same id without communication. It is never 0 or all ones, which clients
+// reserve.
 std::size_t Collectives::next_context_id(const FenceKey& key) {
   return std::hash<std::string>()(fmt::format("{} {}", times_built_[key.name]++, key.name)) / 2 + 1;
 }
@@ -195,11 +192,12 @@ void Collectives::enter(Request request, const Done& done) {
   if (request.directives.timeout) {
     key->ranks = {};
   } else if (request.directives.member_left) {
-    // libpmix would go on without it, and the others then fail for lack of its data.
+    // libpmix would complete the fence without that member, and the others would then fail for lack
+    // of its data. Leave the fence pending, so that the missing rank is reported.
     broken_fences_.push_back(std::move(*key));
     return;
   }
-  // libpmix files what a group's members say of themselves only from the result, ours included.
+  // libpmix stores the members' group info only from the result, so that must include our own.
   const auto release = [this, done, key,
                         own = is_group ? request.blob : ""](const Result<Bytes>& result) {
     if (!result) {
@@ -210,14 +208,35 @@ void Collectives::enter(Request request, const Done& done) {
   };
   if (!is_world) {
     modex_.fence_subset(*key, request.blob, release);
-  } else if (!modex_.stores(*key, request.blob)) {
+  } else if (!modex_.needs_rank_data(*key, request.blob)) {
     modex_.fence_world(*key, request.blob, std::nullopt, release);
   } else {
-    commits_.read(
+    read_commits(
         [this, key, release, blob = Bytes(std::move(request.blob))](Modex::RankData ranks) {
           modex_.fence_world(*key, blob.view(), std::move(ranks), release);
         });
   }
+}
+
+// Reads the data that this host's ranks have committed. libpmix answers requests in order, holds
+// one for a rank that has not committed, and answers one for the wildcard rank at once. So a rank
+// with no answer before the wildcard's has no data.
+void Collectives::read_commits(std::function<void(Modex::RankData)> done) {
+  const auto found = std::make_shared<Modex::RankData>(world_.local_ranks.size());
+  const auto unanswered = std::make_shared<RankSet>();
+  for (const Rank rank : world_.local_ranks) {
+    if (uncommitted_.contains(rank)) continue;
+    unanswered->insert(rank);
+    request_data_(rank, [=, this](int status, const Bytes& data) {
+      unanswered->erase(rank);
+      uncommitted_.erase(rank);
+      if (status == PMIX_SUCCESS) (*found)[world_.local_rank_of(rank)] = data.view();
+    });
+  }
+  request_data_(Rank{PMIX_RANK_WILDCARD}, [=, this](int, const Bytes&) {
+    uncommitted_ |= *unanswered;
+    done(*found);
+  });
 }
 
 std::vector<PendingCollective> Collectives::pending_collectives() {
@@ -225,10 +244,10 @@ std::vector<PendingCollective> Collectives::pending_collectives() {
   for (const auto& [collective, ranks] : tracker_.waiting()) {
     const auto key = key_of(collective);
     if (!key) {
-      worlds_.resolve(collective.members, [] {});  // For the next look.
+      worlds_.resolve(collective.members, [] {});  // The next call will know the world.
       continue;
     }
-    // Ranks may spell the same members in different ways.
+    // Ranks may name the same members in different ways, such as by a wildcard or by a list.
     auto same = std::ranges::find(found, key->name, [](auto& any) { return any.key.name; });
     if (same == found.end()) same = found.insert(same, {*key, {}});
     same->entered |= world_.in_step(ranks);

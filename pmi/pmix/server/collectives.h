@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/event_loop.h"
-#include "pmi/pmix/server/commit_reader.h"
+#include "pmi/pmix/server/direct_modex.h"
 #include "pmi/pmix/server/directives.h"
 #include "pmi/pmix/server/modex.h"
 #include "pmi/pmix/server/world_cache.h"
@@ -16,8 +16,8 @@
 
 namespace ramify::pmi::pmix::server {
 
-// PMIx's fences, connections and groups. Each is one fence of the tree among its members' hosts,
-// in whichever worlds they are.
+// The upcalls for PMIx's collectives: fence, connect, disconnect and group operations. Each becomes
+// one fence of the tree among the members' hosts, which may belong to several worlds.
 class Collectives {
  public:
   Collectives(EventLoop& loop, const LocalWorld& world, WorldCache& worlds, Modex& modex,
@@ -26,7 +26,7 @@ class Collectives {
         world_(world),
         worlds_(worlds),
         modex_(modex),
-        commits_(world, std::move(request_data)),
+        request_data_(std::move(request_data)),
         on_error_(std::move(on_error)) {}
 
   void install(pmix_server_module_t& callbacks);
@@ -42,14 +42,14 @@ class Collectives {
     Directives directives;
     std::string blob;
   };
-  // The data is what libpmix is to be handed.
+  // `data` is the result for libpmix.
   using Done = std::function<void(pmix_status_t, const Bytes& data, const FenceKey&)>;
 
-  // libpmix calls these on its own thread, where they only copy the request.
+  // libpmix calls these on its own thread, so they only copy the request and post it to the loop.
   static pmix_status_t on_fence(const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
                                 std::size_t, char* data, std::size_t size, pmix_modex_cbfunc_t done,
                                 void* context);
-  template <bool library_times_it>
+  template <bool library_has_timer>
   static pmix_status_t on_connection(const pmix_proc_t* members, std::size_t count,
                                      const pmix_info_t*, std::size_t, pmix_op_cbfunc_t done,
                                      void* context);
@@ -64,6 +64,7 @@ class Collectives {
   std::size_t next_context_id(const FenceKey& key);
   void start_collective(Request request, Done done);
   void enter(Request request, const Done& done);
+  void read_commits(std::function<void(Modex::RankData)> done);
 
   static inline Collectives* instance = nullptr;
 
@@ -71,13 +72,14 @@ class Collectives {
   const LocalWorld& world_;
   WorldCache& worlds_;
   Modex& modex_;
-  CommitReader commits_;
+  DirectModex::RequestData request_data_;
   std::function<void(const Error&)> on_error_;
   workarounds::CollectiveTracker tracker_;
   std::map<std::string, ProcSet> groups_;
   RankSet connected_;
-  std::vector<FenceKey> broken_fences_;
-  std::map<std::string, std::uint64_t> times_built_;  // For each group.
+  RankSet uncommitted_;  // Ranks for which libpmix is holding a request of read_commits().
+  std::vector<FenceKey> broken_fences_;  // A member has left, so these can never complete.
+  std::map<std::string, std::uint64_t> times_built_;  // How often each group was constructed.
 };
 
 }  // namespace ramify::pmi::pmix::server

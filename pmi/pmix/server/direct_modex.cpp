@@ -19,26 +19,26 @@ DirectModex::DirectModex(EventLoop& loop, RequestData request_data, SendMessage 
 void DirectModex::fetch(const World& world, Rank owner, const std::string& key,
                         std::optional<Duration> timeout, Reply reply) {
   const HostId host = world.in_step(world.layout.host_of(owner));
-  proto::DirectModexMessage letter;
-  letter.set_id(next_id_++);
-  proto::DirectModexMessage::Request& request = *letter.mutable_request();
+  proto::DirectModexMessage message;
+  message.set_id(next_id_++);
+  proto::DirectModexMessage::Request& request = *message.mutable_request();
   request.set_rank(number(owner));
   request.set_key(key);
   request.set_timeout_ms(static_cast<std::uint32_t>(timeout.value_or(default_timeout).count()));
-  fetches_.emplace(RequestId{host, letter.id()}, std::move(reply));
-  send_message_(host, serialize(letter));
+  fetches_.emplace(RequestId{host, message.id()}, std::move(reply));
+  send_message_(host, serialize(message));
 }
 
-void DirectModex::on_message(HostId from, std::string_view letter) {
+void DirectModex::on_message(HostId from, std::string_view bytes) {
   proto::DirectModexMessage message;
-  if (!deserialize(letter, message)) return;
+  if (!deserialize(bytes, message)) return;
   if (message.has_request()) {
     const RequestId id{from, message.id()};
     const proto::DirectModexMessage::Request& request = message.request();
     peer_requests_.emplace(
         id, PeerRequest{Rank{request.rank()}, request.key(),
                         Clock::now() + Duration(request.timeout_ms()), Timer(loop_)});
-    look_up(id);
+    poll_library(id);
   } else if (const auto waiting = fetches_.extract({from, message.id()})) {
     waiting.mapped()(message.reply().status(), Bytes(message.reply().data()));
   }
@@ -47,18 +47,18 @@ void DirectModex::on_message(HostId from, std::string_view letter) {
 void DirectModex::on_rank_exit(Rank rank) {
   exited_.insert(rank);
   for (const auto& [id, request] : peer_requests_) {
-    if (request.owner == rank) look_up(id);
+    if (request.owner == rank) poll_library(id);
   }
 }
 
-void DirectModex::give_up_on(Range hosts) {
+void DirectModex::fail_requests_to(Range hosts) {
   const auto first = fetches_.lower_bound({HostId{hosts.first}, 0});
   const auto end = fetches_.lower_bound({HostId{hosts.end}, 0});
   for (auto fetch = first; fetch != end; ++fetch) fetch->second(PMIX_ERR_NOT_FOUND, {});
   fetches_.erase(first, end);
 }
 
-void DirectModex::look_up(RequestId id) {
+void DirectModex::poll_library(RequestId id) {
   const Rank owner = peer_requests_.at(id).owner;
   const bool is_final = exited_.contains(owner);
   request_data_(owner, [this, id, is_final](int status, const Bytes& data) {
@@ -69,11 +69,11 @@ void DirectModex::look_up(RequestId id) {
     if (is_final || may_have_key(data.view(), request.key) || Clock::now() >= request.wait_until) {
       answer(id, status, data.view());
     } else {
-      request.next_poll.after(poll_interval, [this, id] { look_up(id); });
+      request.next_poll.after(poll_interval, [this, id] { poll_library(id); });
     }
   });
-  // libpmix answers in order, and a question about the whole job at once. So whoever is still
-  // waiting after that is waiting for data that will never come.
+  // libpmix answers requests in order, and one for the wildcard rank at once. If the exited rank's
+  // request is still open after that, the rank never committed.
   if (is_final) {
     request_data_(Rank{PMIX_RANK_WILDCARD},
                   [this, id](int, const Bytes&) { answer(id, PMIX_ERR_NOT_FOUND, {}); });
@@ -82,11 +82,11 @@ void DirectModex::look_up(RequestId id) {
 
 void DirectModex::answer(RequestId id, int status, std::string_view data) {
   if (peer_requests_.erase(id) == 0) return;
-  proto::DirectModexMessage letter;
-  letter.set_id(id.number);
-  letter.mutable_reply()->set_status(status);
-  letter.mutable_reply()->set_data(data.data(), data.size());
-  send_message_(id.host, serialize(letter));
+  proto::DirectModexMessage message;
+  message.set_id(id.number);
+  message.mutable_reply()->set_status(status);
+  message.mutable_reply()->set_data(data.data(), data.size());
+  send_message_(id.host, serialize(message));
 }
 
 }  // namespace ramify::pmi::pmix::server

@@ -12,12 +12,12 @@
 
 namespace ramify::pmi::pmix::server {
 
-// Gets what a rank on another host has put, when no fence has collected it, and answers the other
-// hosts in turn. Statuses are pmix_status_t.
+// PMIx's direct modex: fetches a remote rank's data when no fence has collected it, and answers
+// such requests from other hosts. Every status is a pmix_status_t.
 class DirectModex {
  public:
   using Reply = std::function<void(int status, Bytes data)>;
-  // Asks our libpmix, which holds the question until the rank has committed something.
+  // Asks our libpmix for a local rank's data. It holds the request until the rank has committed.
   using RequestData = std::function<void(Rank, Reply)>;
   using SendMessage = std::function<void(HostId, Bytes)>;
 
@@ -25,10 +25,10 @@ class DirectModex {
 
   void fetch(const World& world, Rank owner, const std::string& key,
              std::optional<Duration> timeout, Reply reply);
-  void on_message(HostId from, std::string_view letter);
+  void on_message(HostId from, std::string_view bytes);
   void on_rank_exit(Rank rank);
-  // These hosts will answer no more.
-  void give_up_on(Range hosts);
+  // For hosts whose agents have exited.
+  void fail_requests_to(Range hosts);
 
  private:
   struct RequestId {
@@ -43,7 +43,7 @@ class DirectModex {
     Timer next_poll;
   };
 
-  void look_up(RequestId id);
+  void poll_library(RequestId id);
   void answer(RequestId id, int status, std::string_view data);
 
   EventLoop& loop_;

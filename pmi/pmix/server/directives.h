@@ -13,13 +13,13 @@
 
 namespace ramify::pmi::pmix::server {
 
-// What accompanies a request of libpmix's for a collective or a fetch.
+// The directives (the pmix_info_t array) of an upcall for a collective or a direct modex.
 struct Directives {
   std::optional<Duration> timeout;
   std::string required_key;
   std::string group_data;
   bool member_left = false;
-  bool refreshes = false;
+  bool refreshes_cache = false;
   bool is_local = false;
 
   explicit Directives(std::span<const pmix_info_t> directives) {
@@ -32,14 +32,15 @@ struct Directives {
         group_data.assign(value.data.bo.bytes, value.data.bo.size);
       if (name == PMIX_LOCAL_COLLECTIVE_STATUS) member_left = value.data.status != PMIX_SUCCESS;
       if (name == PMIX_GROUP_LOCAL_ONLY) is_local = value.type != PMIX_BOOL || value.data.flag;
-      if (name == PMIX_GET_REFRESH_CACHE) refreshes = value.type != PMIX_BOOL || value.data.flag;
+      if (name == PMIX_GET_REFRESH_CACHE)
+        refreshes_cache = value.type != PMIX_BOOL || value.data.flag;
     }
   }
 };
 
 using OnData = std::function<void(pmix_status_t, const Bytes&)>;
 
-// Answers with the result or with the timeout, whichever comes first.
+// Wraps `answer`, so that it gets either the result or PMIX_ERR_TIMEOUT, whichever comes first.
 inline OnData within_timeout(EventLoop& loop, const Directives& directives, OnData answer) {
   if (!directives.timeout) return answer;
   const auto timer = std::make_shared<Timer>(loop);
@@ -50,7 +51,7 @@ inline OnData within_timeout(EventLoop& loop, const Directives& directives, OnDa
   };
 }
 
-// Answers a fence or a fetch. libpmix leaves their timeouts to us once it has called.
+// Answers a fence or a direct modex. After such an upcall, its timeout is the host's to enforce.
 inline void reply_with_data(pmix_status_t status, const Bytes& data, pmix_modex_cbfunc_t done,
                             void* context) {
   const auto release = [](void* held) { delete static_cast<Bytes*>(held); };

@@ -1,13 +1,10 @@
-#include "pmi/pmix/server/dynamic.h"
+// PMIx's spawn, publish, lookup and unpublish, which the agent forwards to the launcher.
 
 #include <array>
-#include <cstdlib>
 #include <span>
 
-#include "base/text.h"
 #include "pmi/pmix/info.h"
-
-// libpmix calls in on its own thread, where a request is only copied.
+#include "pmi/pmix/server/upcalls.h"
 
 namespace ramify::pmi::pmix::server {
 namespace {
@@ -15,11 +12,9 @@ namespace {
 using Infos = std::span<const pmix_info_t>;
 using Program = proto::LauncherRequest::Spawn::Program;
 
-std::optional<DynamicContext> dynamic_context;
-
 constexpr std::string_view non_mpi_key = "pmix.nonpmi";  // Open MPI 4's ompi_non_mpi.
 
-// MPI's own names for the info keys of a spawn, which Open MPI has translated.
+// Open MPI translates the info keys of MPI_Comm_spawn into these. This table translates them back.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 5> spawn_info_keys{{
     {PMIX_HOST, "host"},
     {PMIX_WDIR, "wdir"},
@@ -43,19 +38,13 @@ pmix_status_t status_for(const proto::LauncherReply& reply) {
   }
 }
 
-// Tells the user too, since clients rarely show a reason.
-void report_refusal(Rank caller, std::string_view operation, std::string_view reason) {
-  dynamic_context->events.on_refused(
-      caller, fmt::format("was refused the PMIx request '{}': {}", operation, reason));
-}
-
 pmix_status_t call_launcher(const pmix_proc_t& caller, std::string_view operation,
                             proto::LauncherRequest request, LauncherRpc::Done done) {
-  dynamic_context->loop.post(
+  upcall_context->loop.post(
       [=, rank = Rank{caller.rank}, request = std::move(request), done = std::move(done)] {
-        dynamic_context->rpc.call(rank, request, [=](const proto::LauncherReply& reply) {
+        upcall_context->rpc.call(rank, request, [=](const proto::LauncherReply& reply) {
           if (reply.kind() == proto::LauncherReply::REFUSED)
-            report_refusal(rank, operation, reply.reason());
+            upcall_context->events.report_refusal(rank, "PMIx", operation, reply.reason());
           done(reply);
         });
       });
@@ -101,8 +90,8 @@ pmix_status_t on_spawn(const pmix_proc_t* caller, const pmix_info_t* info, std::
   for (const pmix_app_t& app : std::span(apps, app_count)) {
     const Status added = add_app(app, {info, info_count}, spawn);
     if (added) continue;
-    dynamic_context->loop.post([rank = Rank{caller->rank}, added] {
-      report_refusal(rank, "spawn", added.error().message);
+    upcall_context->loop.post([rank = Rank{caller->rank}, added] {
+      upcall_context->events.report_refusal(rank, "PMIx", "spawn", added.error().message);
     });
     return PMIX_ERR_NOT_SUPPORTED;
   }
@@ -111,7 +100,7 @@ pmix_status_t on_spawn(const pmix_proc_t* caller, const pmix_info_t* info, std::
   }
   return call_launcher(
       *caller, "spawn", std::move(request), [=](const proto::LauncherReply& reply) {
-        if (reply.has_world()) dynamic_context->worlds.add(reply.world());
+        if (reply.has_world()) upcall_context->worlds.add(reply.world());
         done(status_for(reply), pmix_process(reply.world().name_space(), Rank{}).nspace, context);
       });
 }
@@ -122,13 +111,8 @@ pmix_status_t store_value(const pmix_value_t& value, proto::KeyValue& name) {
     name.set_value(value.data.string);
     return PMIX_SUCCESS;
   }
-  pmix_data_buffer_t buffer{};
-  pmix_value_t view = value;
-  const pmix_status_t status = libpmix().data_pack(nullptr, &buffer, &view, 1, PMIX_VALUE);
-  name.set_value(std::string(buffer.base_ptr, buffer.base_ptr + buffer.bytes_used));
   name.set_is_packed(true);
-  std::free(buffer.base_ptr);
-  return status;
+  return pack(*name.mutable_value(), value, PMIX_VALUE);
 }
 
 void load_value(const proto::KeyValue& name, pmix_value_t& value) {
@@ -142,7 +126,7 @@ void load_value(const proto::KeyValue& name, pmix_value_t& value) {
   libpmix().data_unpack(nullptr, &buffer, &value, &count, PMIX_VALUE);
 }
 
-// The directives come mixed with the names, and are told apart by their reserved prefix.
+// Directives and names come in one array. A directive's key has the reserved prefix "pmix.".
 pmix_status_t on_publish(const pmix_proc_t* caller, const pmix_info_t* info, std::size_t count,
                          pmix_op_cbfunc_t done, void* context) {
   proto::KeyValue defaults;
@@ -175,7 +159,7 @@ pmix_status_t on_lookup(const pmix_proc_t* caller, char** keys, const pmix_info_
     const std::string_view name = key;
     if (name == PMIX_TIMEOUT)
       lookup.set_timeout_ms(std::uint64_t{1000} * std::max(value.data.integer, 0));
-    // The standard has a count, of which 0 means all. Open MPI gives a flag.
+    // In the standard PMIX_WAIT is a count, where 0 means all keys. Open MPI passes a flag.
     if (name != PMIX_WAIT || (value.type == PMIX_BOOL && !value.data.flag)) continue;
     lookup.set_min_found(is_set(value) || value.data.integer <= 0 ? lookup.keys_size()
                                                                   : value.data.integer);
@@ -206,8 +190,7 @@ pmix_status_t on_unpublish(const pmix_proc_t* caller, char** keys, const pmix_in
 
 }  // namespace
 
-void install_dynamic(pmix_server_module_t& callbacks, DynamicContext sources) {
-  dynamic_context.emplace(sources);
+void install_dynamic(pmix_server_module_t& callbacks) {
   callbacks.spawn = on_spawn;
   callbacks.publish = on_publish;
   callbacks.lookup = on_lookup;

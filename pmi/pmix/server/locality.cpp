@@ -27,19 +27,16 @@ class PmixCpuset {
 void describe_locality(InfoArray& process, const CpuSet& cpus) {
   char* text = nullptr;
   libpmix().generate_locality_string(PmixCpuset(cpus).get(), &text);
-  const std::unique_ptr<char, decltype(&std::free)> owner(text, std::free);
   if (text) process.add(PMIX_LOCALITY_STRING, std::string(text));
-}
-
-void describe_cpuset(InfoArray& process, const CpuSet& cpus) {
-  process.add(PMIX_CPUSET, "hwloc:" + cpus.to_string());
+  std::free(text);
 }
 
 void describe_device_distances(InfoArray& process, const CpuSet& cpus, hwloc_topology* topology) {
   if (!hwloc_get_next_osdev(topology, nullptr)) return;
   std::string source = "hwloc";
   pmix_topology_t machine{source.data(), topology};
-  // libpmix gives up on all the devices of a request if it cannot name one of them.
+  // Ask for each type separately, because libpmix fails a whole request if it cannot name one
+  // device.
   std::vector<pmix_device_distance_t> distances;
   for (const pmix_device_type_t type :
        {PMIX_DEVTYPE_OPENFABRICS, PMIX_DEVTYPE_NETWORK, PMIX_DEVTYPE_GPU}) {

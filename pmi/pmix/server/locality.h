@@ -5,14 +5,13 @@
 
 struct hwloc_topology;
 
+// The PMIx attributes that describe where a rank runs within its host.
+
 namespace ramify::pmi::pmix::server {
 
-// Which packages, caches and cores a rank may run on.
+// Adds PMIX_LOCALITY_STRING: the packages, caches and cores that hold these CPUs.
 void describe_locality(InfoArray& process, const CpuSet& cpus);
-// Open MPI 5 takes a rank for pinned only if it is given these CPUs. Only then does it choose the
-// adapter that is nearest.
-void describe_cpuset(InfoArray& process, const CpuSet& cpus);
-// How far each network adapter and GPU is from these CPUs. Nothing, if the topology has none.
+// Adds PMIX_DEVICE_DISTANCES, from these CPUs to each network adapter and GPU, if there are any.
 void describe_device_distances(InfoArray& process, const CpuSet& cpus, hwloc_topology* topology);
 
 }  // namespace ramify::pmi::pmix::server

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-// An offer is two fields: the ranks' data, a field for each, and the fence's blob. Either may be
-// empty. A field is its length in four bytes, and then its bytes. Last comes libpmix's release.
+// A host's payload is two fields, either of which may be empty, followed by its release of libpmix.
+// The first holds a field for each rank's data, and the second the fence's blob. A field is a
+// length of four bytes, followed by that many bytes.
 
 namespace ramify::pmi::pmix::server {
 namespace {
@@ -24,17 +25,17 @@ std::optional<Bytes> take_field(Bytes& in) {
 }
 
 std::string encode_payload(std::string_view ranks, std::string_view blob) {
-  std::string offer;
-  if (ranks.empty() && blob.empty()) return offer;
-  append_field(offer, ranks);
-  append_field(offer, blob);
-  return offer;
+  std::string payload;
+  if (ranks.empty() && blob.empty()) return payload;
+  append_field(payload, ranks);
+  append_field(payload, blob);
+  return payload;
 }
 
 bool is_any_key(std::string_view key) { return key.empty() || key.starts_with("pmix"); }
 
-// libpmix puts a string's size before it: doubled, at seven bits a byte. Without that the end of a
-// longer key would match. Should the encoding change, gets only go the slow way.
+// libpmix precedes a string with twice its size as a varint. Matching that too keeps the end of a
+// longer key from matching. If the encoding changes, gets merely fall back to direct modex.
 bool surely_has_key(std::string_view data, std::string_view key) {
   std::string packed;
   std::size_t size = 2 * (key.size() + 1);
@@ -51,7 +52,7 @@ bool may_have_key(std::string_view data, std::string_view key) {
 
 void Modex::compare_releases(Release own, CheckRelease check) {
   release_ = own.to_string();
-  needs_release_ = true;
+  is_first_fence_ = true;
   check_release_ = std::move(check);
 }
 
@@ -61,69 +62,69 @@ bool Modex::is_too_large(const FenceKey& key, std::string_view blob) const {
          world_.local_ranks.size() * key.hosts.size() > max_whole_ranks;
 }
 
-bool Modex::stores(const FenceKey& key, std::string_view blob) const {
-  return !own_.empty() || is_too_large(key, blob);
+bool Modex::needs_rank_data(const FenceKey& key, std::string_view blob) const {
+  return !sent_ranks_.empty() || is_too_large(key, blob);
 }
 
 void Modex::fence_world(const FenceKey& key, std::string_view blob, std::optional<RankData> ranks,
                         Done done) {
-  if (!ranks && !blob.empty()) exposed_ = true;
+  if (!ranks && !blob.empty()) has_untracked_values_ = true;
   std::string own = ranks ? make_payload(blob, std::move(*ranks)) : encode_payload("", blob);
-  // If any two hosts' releases do not fit, then one does not fit the first host's. So only that
-  // host adds to a first fence that collects nothing.
-  if (std::exchange(needs_release_, false) && own.empty() && world_.host == HostId{0}) {
+  // If any two hosts' releases are incompatible, one is incompatible with the first host's. So in a
+  // first fence that collects nothing, only that host needs to send its release.
+  if (std::exchange(is_first_fence_, false) && own.empty() && world_.host == HostId{0}) {
     append_field(own, "");
     append_field(own, "");
   }
   exchange(key, std::move(own),
-           [this, done = std::move(done), marks = marks_](Result<Bytes> result) {
-             if (marks == marks_) outdated_ = {};
+           [this, done = std::move(done), count = outdated_count_](Result<Bytes> result) {
+             if (count == outdated_count_) outdated_ = {};
              done(std::move(result));
            });
 }
 
 void Modex::fence_subset(const FenceKey& key, std::string_view blob, Done done) {
-  if (!blob.empty()) exposed_ = true;
+  if (!blob.empty()) has_untracked_values_ = true;
   mark_outdated(key.hosts);
   exchange(key, encode_payload("", blob), std::move(done));
 }
 
 void Modex::mark_outdated(const HostSet& hosts) {
   outdated_ |= hosts;
-  ++marks_;
+  ++outdated_count_;
 }
 
-// New keys come after the old, so data that does not begin as before has had a value replaced.
+// libpmix appends new keys, so a value was overwritten if the old data is not a prefix of the new.
 std::string Modex::make_payload(std::string_view blob, RankData ranks) {
-  const bool has_changed = ranks != own_;
-  own_.resize(ranks.size());
+  const bool has_changed = ranks != sent_ranks_;
+  sent_ranks_.resize(ranks.size());
   const bool only_grew = std::ranges::equal(
-      ranks, own_,
+      ranks, sent_ranks_,
       [](std::string_view now, std::string_view before) { return now.starts_with(before); });
-  if (std::exchange(exposed_, false) || !only_grew) needs_blob_ = true;
-  own_ = std::move(ranks);
+  if (std::exchange(has_untracked_values_, false) || !only_grew) needs_blob_ = true;
+  sent_ranks_ = std::move(ranks);
 
   const bool adds_blob = !blob.empty() && std::exchange(needs_blob_, false);
   if (!has_changed && !adds_blob) return "";
   std::string fields;
-  for (const std::string& data : own_) append_field(fields, data);
+  for (const std::string& data : sent_ranks_) append_field(fields, data);
   return encode_payload(fields, adds_blob ? blob : "");
 }
 
-void Modex::exchange(const FenceKey& key, std::string offer, Done done) {
-  if (!offer.empty()) offer += release_;
-  blobs_.fence(key, std::move(offer), [this, done = std::move(done)](const auto& payloads) {
+void Modex::exchange(const FenceKey& key, std::string payload, Done done) {
+  if (!payload.empty()) payload += release_;
+  blobs_.fence(key, std::move(payload), [this, done = std::move(done)](const auto& payloads) {
     done(payloads.and_then(std::bind_front(&Modex::apply_payloads, this)));
   });
 }
 
 Result<Bytes> Modex::apply_payloads(const std::vector<Contribution>& payloads) {
   std::string for_library;
-  for (auto [origin, offer] : payloads) {
-    const auto ranks = take_field(offer);
-    const auto blob = take_field(offer);
+  for (auto [origin, payload] : payloads) {
+    const auto ranks = take_field(payload);
+    const auto blob = take_field(payload);
     if (!ranks || !blob) return fail("a host's PMIx data is cut short");
-    if (const auto release = Release::parse(offer.view()); release && check_release_) {
+    if (const auto release = Release::parse(payload.view()); release && check_release_) {
       if (const Status fits = check_release_(origin, *release); !fits) return fail(fits.error());
     }
     if (ranks->empty() && blob->empty()) continue;
@@ -150,7 +151,7 @@ std::optional<Bytes> Modex::fetch(Rank rank, std::string_view key) {
     if (neighbour == rank) break;
   }
   if (data && !data->empty() && surely_has_key(data->view(), key)) return data;
-  // The owner's answer may be newer than this, which must then not replace it.
+  // The owner's answer may be newer than our copy, which must not replace it later.
   HostSet owner;
   owner.insert(stored->first);
   mark_outdated(owner);

@@ -12,15 +12,16 @@
 
 namespace ramify::pmi::pmix::server {
 
-// What PMIx ranks have put. It does no I/O, and knows libpmix's data only as bytes.
+// The modex: the exchange of what PMIx ranks have put, at a fence. This class does no I/O, and
+// treats libpmix's data as opaque bytes.
 //
-// libpmix inflates what a fence hands it some 35 times. So a host whose share of a large result
-// would be large sends its ranks' data instead of the fence's blob. The others store that, and
-// give libpmix only what it asks for. Each host chooses for itself, and so none has to ask.
+// libpmix needs many times the size of a fence's result in memory. So when the result would be
+// large, a host sends each rank's data instead of the fence's blob. The other agents store that,
+// and give libpmix only what it asks for. Each host decides alone, with no extra round of messages.
 class Modex {
  public:
-  using RankData = std::vector<std::string>;  // By local rank. Empty if it has committed nothing.
-  // With what libpmix is to be handed.
+  using RankData = std::vector<std::string>;  // By local rank. Empty for one with no commit.
+  // Receives the fence's result for libpmix.
   using Done = std::function<void(Result<Bytes>)>;
 
   static constexpr std::size_t max_whole_size = std::size_t{4} << 20U;
@@ -29,31 +30,31 @@ class Modex {
   Modex(const LocalWorld& world, ModexPolicy policy, Collective& collective)
       : world_(world), policy_(policy), blobs_(collective) {}
 
-  // From now on what this host sends names its release of libpmix. A fence fails with the error
-  // that `check` gives for another host's.
+  // Adds this host's release of libpmix to what it sends. A fence fails if `check` rejects another
+  // host's release.
   using CheckRelease = std::function<Status(HostId, Release)>;
   void compare_releases(Release own, CheckRelease check);
 
-  // Whether this fence of the whole world needs the ranks' data. After the first, all do.
-  bool stores(const FenceKey& key, std::string_view blob) const;
+  // Whether this fence of the whole world needs `ranks`. Once one has, all later ones do.
+  bool needs_rank_data(const FenceKey& key, std::string_view blob) const;
 
-  // An empty blob collects nothing.
+  // With an empty blob, a fence collects no data.
   void fence_world(const FenceKey& key, std::string_view blob, std::optional<RankData> ranks,
                    Done done);
   void fence_subset(const FenceKey& key, std::string_view blob, Done done);
   void forget(const FenceKey& key) { blobs_.forget(key); }
 
-  // All that a rank of another host had put by the last fence, if it has that key. If not, libpmix
-  // must get it from that host.
+  // All that a remote rank had put by the last fence, if that includes `key`. Otherwise the caller
+  // must ask the rank's host.
   std::optional<Bytes> fetch(Rank rank, std::string_view key);
-  // Another host has been sent data between fences.
-  void on_data_served() { exposed_ = true; }
+  // Call this when another host has been sent data by direct modex.
+  void on_data_served() { has_untracked_values_ = true; }
 
  private:
   bool is_too_large(const FenceKey& key, std::string_view blob) const;
   void mark_outdated(const HostSet& hosts);
   std::string make_payload(std::string_view blob, RankData ranks);
-  void exchange(const FenceKey& key, std::string offer, Done done);
+  void exchange(const FenceKey& key, std::string payload, Done done);
   Result<Bytes> apply_payloads(const std::vector<Contribution>& payloads);
 
   const LocalWorld& world_;
@@ -61,21 +62,21 @@ class Modex {
   store::BlobExchange blobs_;
   std::string release_;
   CheckRelease check_release_;
-  bool needs_release_ = false;
+  bool is_first_fence_ = false;
 
   // libpmix never asks twice for a key, so only a fence's blob can replace a value that it has.
-  RankData own_;          // As last sent.
-  bool exposed_ = false;  // Some libpmix may have values that are not in `own_`.
+  RankData sent_ranks_;
+  bool has_untracked_values_ = false;  // Some libpmix may hold values not in `sent_ranks_`.
   bool needs_blob_ = false;
-  HostSet known_to_library_;
+  HostSet known_to_library_;  // Hosts of which our libpmix may have cached values.
 
   std::map<HostId, Bytes> stored_;
-  HostSet outdated_;         // They may have told of newer data than is stored.
-  std::uint64_t marks_ = 0;  // A fence renews only what was outdated when it began.
+  HostSet outdated_;  // Hosts for which our libpmix may have newer data than `stored_`.
+  std::uint64_t outdated_count_ = 0;  // Shows whether a host became outdated during a fence.
 };
 
-// libpmix's data is opaque, but spells its keys out. No rank puts a reserved key, so any data will
-// do for one.
+// Searches libpmix's opaque data, in which keys are plain text. No rank puts a reserved key, so any
+// data counts as having one.
 bool may_have_key(std::string_view data, std::string_view key);
 
 }  // namespace ramify::pmi::pmix::server

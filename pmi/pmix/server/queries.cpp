@@ -1,14 +1,12 @@
-#include "pmi/pmix/server/queries.h"
-
-#include <fmt/ranges.h>
+// The answers to PMIx_Query_info.
 
 #include <array>
-#include <optional>
 #include <ranges>
 #include <span>
 #include <vector>
 
 #include "pmi/pmix/info.h"
+#include "pmi/pmix/server/upcalls.h"
 #include "pmi/pmix/workarounds/thread_shift.h"
 
 namespace ramify::pmi::pmix::server {
@@ -17,11 +15,9 @@ namespace {
 // libpmix makes several copies of a table, at 300 bytes a row.
 constexpr std::uint32_t max_table_rows = 16384;
 
-std::optional<QueryContext> query_context;
-
 struct Query {
   std::string key;
-  std::map<std::string, std::string, std::less<>> qualifiers;  // Those that are strings.
+  std::map<std::string, std::string, std::less<>> qualifiers;  // Only the strings.
 
   std::string qualifier(std::string_view name) const {
     const auto found = qualifiers.find(name);
@@ -29,25 +25,20 @@ struct Query {
   }
 };
 
-template <class Names>
-std::string joined(const Names& names) {
-  return fmt::to_string(fmt::join(names, ","));
-}
-
-// Of another host's ranks, only the place and the program are known here.
+// For another host's ranks the table has only the host and the program.
 void add_process_table(const Query& query, const RankSet& ranks, InfoArray& results) {
-  const auto& [loop, job, settings, worlds, groups, running] = *query_context;
+  const auto& [loop, world, settings, rpc, events, worlds, groups, running] = *upcall_context;
   const std::string asked = query.qualifier(PMIX_NSPACE);
-  if ((!asked.empty() && asked != job.name_space) || ranks.size() > max_table_rows) return;
+  if ((!asked.empty() && asked != world.name_space) || ranks.size() > max_table_rows) return;
   std::vector<pmix_proc_info_t> rows;
   for (const Rank rank : ranks.members()) {
-    const HostId host = job.layout.host_of(rank);
+    const HostId host = world.layout.host_of(rank);
     const auto process = running.find(rank);
     pmix_proc_info_t& row = rows.emplace_back(pmix_proc_info_t{
-        .proc = pmix_process(job.name_space, rank),
-        .hostname = const_cast<char*>(job.host_names[number(host)].c_str()),
+        .proc = pmix_process(world.name_space, rank),
+        .hostname = const_cast<char*>(world.host_names[number(host)].c_str()),
         .executable_name =
-            const_cast<char*>(settings.programs[job.program_of(rank)].command.front().c_str())});
+            const_cast<char*>(settings.programs[world.program_of(rank)].command.front().c_str())});
     if (process == running.end()) continue;
     row.pid = process->second;
     row.state = PMIX_PROC_STATE_RUNNING;
@@ -56,8 +47,8 @@ void add_process_table(const Query& query, const RankSet& ranks, InfoArray& resu
 }
 
 void add_group_members(const Query& query, InfoArray& results) {
-  const auto group = query_context->groups.find(query.qualifier(PMIX_GROUP_ID));
-  if (group == query_context->groups.end()) return;
+  const auto group = upcall_context->groups.find(query.qualifier(PMIX_GROUP_ID));
+  if (group == upcall_context->groups.end()) return;
   std::vector<pmix_proc_t> members;
   for (const auto& [name_space, ranks] : group->second.by_namespace()) {
     if (ranks.wildcard) members.push_back(pmix_process(name_space, Rank{PMIX_RANK_WILDCARD}));
@@ -79,16 +70,16 @@ constexpr auto query_handlers = std::to_array<QueryHandler>({
     {PMIX_QUERY_SUPPORTED_KEYS, add_supported_keys},
     {PMIX_QUERY_NAMESPACES,
      [](const Query&, InfoArray& results) {
-       results.add(PMIX_QUERY_NAMESPACES, joined(query_context->worlds.name_spaces()));
+       results.add(PMIX_QUERY_NAMESPACES, join(upcall_context->worlds.name_spaces(), ","));
      }},
     {PMIX_QUERY_PROC_TABLE,
      [](const Query& query, InfoArray& results) {
-       add_process_table(query, query_context->job.all_ranks(), results);
+       add_process_table(query, upcall_context->world.all_ranks(), results);
      }},
     {PMIX_QUERY_LOCAL_PROC_TABLE,
      [](const Query& query, InfoArray& results) {
-       const LocalWorld& job = query_context->job;
-       add_process_table(query, job.layout.ranks_on(job.host), results);
+       const LocalWorld& world = upcall_context->world;
+       add_process_table(query, world.layout.ranks_on(world.host), results);
      }},
     {PMIX_QUERY_NUM_PSETS,
      [](const Query&, InfoArray& results) { results.add(PMIX_QUERY_NUM_PSETS, std::size_t{0}); }},
@@ -96,18 +87,18 @@ constexpr auto query_handlers = std::to_array<QueryHandler>({
      [](const Query&, InfoArray& results) { results.add(PMIX_QUERY_PSET_NAMES, std::string()); }},
     {PMIX_QUERY_NUM_GROUPS,
      [](const Query&, InfoArray& results) {
-       results.add(PMIX_QUERY_NUM_GROUPS, query_context->groups.size());
+       results.add(PMIX_QUERY_NUM_GROUPS, upcall_context->groups.size());
      }},
     {PMIX_QUERY_GROUP_NAMES,
      [](const Query&, InfoArray& results) {
-       results.add(PMIX_QUERY_GROUP_NAMES, joined(std::views::keys(query_context->groups)));
+       results.add(PMIX_QUERY_GROUP_NAMES, join(std::views::keys(upcall_context->groups), ","));
      }},
     {PMIX_QUERY_GROUP_MEMBERSHIP, add_group_members},
 });
 
 void add_supported_keys(const Query&, InfoArray& results) {
   results.add(PMIX_QUERY_SUPPORTED_KEYS,
-              joined(std::views::transform(query_handlers, &QueryHandler::key)));
+              join(std::views::transform(query_handlers, &QueryHandler::key), ","));
 }
 
 void answer_queries(const std::vector<Query>& queries, pmix_info_cbfunc_t done, void* context) {
@@ -121,7 +112,6 @@ void answer_queries(const std::vector<Query>& queries, pmix_info_cbfunc_t done, 
       [=, held = results.release()] { reply_with_info(status, held, done, context); });
 }
 
-// libpmix calls this on its own thread, where the request is only copied.
 pmix_status_t on_query(pmix_proc_t*, pmix_query_t* requests, std::size_t count,
                        pmix_info_cbfunc_t done, void* context) {
   std::vector<Query> queries;
@@ -132,15 +122,12 @@ pmix_status_t on_query(pmix_proc_t*, pmix_query_t* requests, std::size_t count,
     }
     for (const char* key : until_null(request.keys)) queries.push_back({key, query.qualifiers});
   }
-  query_context->loop.post([=] { answer_queries(queries, done, context); });
+  upcall_context->loop.post([=] { answer_queries(queries, done, context); });
   return PMIX_SUCCESS;
 }
 
 }  // namespace
 
-void install_queries(pmix_server_module_t& callbacks, QueryContext sources) {
-  query_context.emplace(sources);
-  callbacks.query = on_query;
-}
+void install_queries(pmix_server_module_t& callbacks) { callbacks.query = on_query; }
 
 }  // namespace ramify::pmi::pmix::server

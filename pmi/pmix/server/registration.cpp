@@ -1,12 +1,11 @@
 #include "pmi/pmix/server/registration.h"
 
-#include <fmt/ranges.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "pmi/pmix/info.h"
 #include "pmi/pmix/server/locality.h"
 #include "pmi/pmix/workarounds/node_resolver.h"
-#include "pmi/process_mapping.h"
 
 // Registration is sparse: a host describes its own ranks, and not the whole job. Full maps would
 // cost libpmix 500 MB at 300,000 ranks, and it copies them into every client.
@@ -44,23 +43,23 @@ void describe_world(InfoArray& info, const World& world,
     app.add(PMIX_APP_SIZE, sizes.back());
     app.add(PMIX_APPLDR, first_rank_of(world, program));
     if (!programs.empty()) {
-      app.add(PMIX_APP_ARGV, fmt::to_string(fmt::join(programs[program].command, " ")));
+      app.add(PMIX_APP_ARGV, join(programs[program].command, " "));
       app.add(PMIX_WDIR, programs[program].directory);
     }
     info.add(PMIX_APP_INFO_ARRAY, app);
   }
-  info.add("OMPI_APP_SIZES", fmt::to_string(fmt::join(sizes, " ")));
-  info.add("OMPI_FIRST_RANKS", fmt::to_string(fmt::join(first_ranks, " ")));
+  info.add("OMPI_APP_SIZES", join(sizes, " "));
+  info.add("OMPI_FIRST_RANKS", join(first_ranks, " "));
 }
 
-// Clients ask this of the world, or of themselves.
+// Some clients read these attributes from the job, and others from their own rank.
 void describe_parent(InfoArray& info, const proto::SpawnParent& parent) {
   info.add(PMIX_SPAWNED, true);
   info.add(PMIX_PARENT_ID, pmix_process(parent.process()));
 }
 
 void describe_local_world(InfoArray& info, const LocalWorld& world, const Settings& settings) {
-  info.add(PMIX_NODE_LIST, workarounds::node_list(world));
+  info.add(PMIX_NODE_LIST, join(world.host_names, ","));
   if (const auto mapping = process_mapping(world.layout)) info.add(PMIX_ANL_MAP, *mapping);
   info.add(PMIX_TMPDIR, settings.directory);
   info.add(PMIX_NSDIR, settings.directory + "/job");
@@ -100,27 +99,28 @@ void describe_local_rank(InfoArray& process, const LocalWorld& world, const Sett
   process.add(PMIX_NODE_RANK, local_rank);
   const CpuSet& cpus = settings.cpus[local_rank];
   describe_locality(process, cpus);
-  if (settings.pinned) describe_cpuset(process, cpus);
+  // Open MPI 5 considers a rank bound, and picks the nearest adapter, only if it has PMIX_CPUSET.
+  if (settings.pinned) process.add(PMIX_CPUSET, "hwloc:" + cpus.to_string());
   if (settings.pinned && options.with_device_distances)
     describe_device_distances(process, cpus, options.topology);
   if (world.parent) describe_parent(process, *world.parent);
 }
 
-// Everyone in a small world. In a large one, `own` and the last rank, without which clients fail
-// to start.
+// All the ranks of a small world. In a large one, only `own` and the last rank, without which
+// clients fail to start.
 RankSet ranks_to_describe(const World& world, RankSet own) {
   if (world.size() <= max_fully_described_size) return world.all_ranks();
   own.insert(Rank{world.size() - 1});
   return own;
 }
 
-pmix_status_t submit(const World& world, std::size_t local_ranks, InfoArray& info) {
+pmix_status_t register_namespace(const World& world, std::size_t local_ranks, InfoArray& info) {
   const pmix_proc_t process = pmix_process(world.name_space, Rank{});
   return libpmix().register_nspace(process.nspace, static_cast<int>(local_ranks), info.data(),
                                    info.size(), nullptr, nullptr);
 }
 
-Status check(pmix_status_t status) {
+Status check_registration(pmix_status_t status) {
   if (!succeeded(status))
     return fail("libpmix refuses the job: {}", libpmix().error_string(status));
   return {};
@@ -144,17 +144,17 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
     info.add(PMIX_PROC_DATA, process);
   }
 
-  pmix_status_t status = submit(world, world.local_ranks.size(), info);
+  pmix_status_t status = register_namespace(world, world.local_ranks.size(), info);
   for (const Rank rank : world.local_ranks) {
     if (!succeeded(status)) break;
     const pmix_proc_t process = pmix_process(world.name_space, rank);
     status = libpmix().register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr);
   }
-  return check(status);
+  return check_registration(status);
 }
 
-// Its hosts are left out. Even on this machine its ranks have another agent and directory, and
-// MPI must not try to share memory with them.
+// The world's hosts are left out. Even on this machine its ranks have another agent and directory,
+// and MPI must not try to share memory with them.
 Status register_remote_world(const World& world) {
   InfoArray info;
   describe_world(info, world, {});
@@ -163,7 +163,7 @@ Status register_remote_world(const World& world) {
     describe_rank(process, world, rank);
     info.add(PMIX_PROC_DATA, process);
   }
-  return check(submit(world, 0, info));
+  return check_registration(register_namespace(world, 0, info));
 }
 
 }  // namespace ramify::pmi::pmix::server

@@ -13,16 +13,17 @@ struct hwloc_topology;
 
 namespace ramify::pmi::pmix::server {
 
+// What the agent tells the PMIx server about this host, for registration with libpmix.
 struct Settings {
   struct Program {
     std::vector<std::string> command;
     std::string directory;
   };
 
-  std::string library;    // Its path, if the user chose one.
+  std::string library;    // The path of libpmix, if the user chose one.
   std::string directory;  // Private, and removed when the step ends.
   bool oversubscribed = false;
-  // The ranks map it, and need not each discover it.
+  // libpmix shares this with the ranks, so that they need not each discover it.
   std::function<Result<hwloc_topology*>()> topology;
   std::vector<CpuSet> cpus;  // Where each local rank may run.
   bool pinned = false;
@@ -33,14 +34,14 @@ struct Settings {
 
 struct RegistrationOptions {
   hwloc_topology* topology;
-  bool with_all_nodes;         // Nothing will answer for them on demand.
-  bool with_device_distances;  // Clients of PMIx 3 cannot start with them.
+  bool with_all_nodes;         // Needed if no relay answers for other nodes.
+  bool with_device_distances;  // Clients of PMIx 3 cannot unpack these.
 };
 
-// Tells a running libpmix about the job and this host's ranks.
+// Registers the namespace and this host's ranks with libpmix, which must be running.
 Status register_local_world(const LocalWorld& world, const Settings& settings,
                             RegistrationOptions options);
-// The same for a world that has no rank here.
+// Registers the namespace of a world that has no rank on this host.
 Status register_remote_world(const World& world);
 
 }  // namespace ramify::pmi::pmix::server

@@ -1,7 +1,5 @@
 #include "pmi/pmix/server/server.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <cstdlib>
 #include <list>
@@ -15,9 +13,7 @@
 #include "pmi/pmix/info.h"
 #include "pmi/pmix/server/collectives.h"
 #include "pmi/pmix/server/direct_modex.h"
-#include "pmi/pmix/server/dynamic.h"
-#include "pmi/pmix/server/log.h"
-#include "pmi/pmix/server/queries.h"
+#include "pmi/pmix/server/upcalls.h"
 #include "pmi/pmix/workarounds/listener_proxy.h"
 #include "pmi/pmix/workarounds/relay.h"
 
@@ -26,9 +22,9 @@ namespace {
 
 const std::string server_name = "ramify-agent";
 
-// What the server and its clients must agree on.
+// The server and its clients must agree on these components of libpmix.
 constexpr const char* data_store = "hash";  // The others need an entry for every rank.
-constexpr const char* security = "native";  // Clients built without munge complain of it.
+constexpr const char* security = "native";  // Clients built without munge warn about it.
 constexpr const char* buffer_type = "PMIX_BFROP_BUFFER_NON_DESC";
 
 class ServerImpl final : public Server {
@@ -58,7 +54,7 @@ class ServerImpl final : public Server {
     direct_modex_.on_rank_exit(rank);
   }
   void forget_world(Range hosts) override {
-    direct_modex_.give_up_on(hosts);
+    direct_modex_.fail_requests_to(hosts);
     worlds_.forget(hosts);
   }
   std::vector<PendingCollective> pending_collectives() override {
@@ -72,13 +68,13 @@ class ServerImpl final : public Server {
   Status check_relays() const;
   Fd on_client(Fd client, const workarounds::Handshake& handshake, std::string_view first_message);
 
-  // libpmix calls these on its own thread, where they leave the rest to the loop.
+  // libpmix calls these on its own thread, so they only copy the request and post it to the loop.
   static pmix_status_t on_connected(const pmix_proc_t*, void*, pmix_op_cbfunc_t, void*);
   static pmix_status_t on_finalized(const pmix_proc_t*, void*, pmix_op_cbfunc_t, void*);
   static pmix_status_t on_abort(const pmix_proc_t* process, void*, int code, const char* message,
                                 pmix_proc_t*, std::size_t, pmix_op_cbfunc_t done, void* context);
-  static pmix_status_t on_fetch(const pmix_proc_t* owner, const pmix_info_t*, std::size_t,
-                                pmix_modex_cbfunc_t done, void* context);
+  static pmix_status_t on_direct_modex(const pmix_proc_t* owner, const pmix_info_t*, std::size_t,
+                                       pmix_modex_cbfunc_t done, void* context);
   static void on_lost(std::size_t, pmix_status_t, const pmix_proc_t* source, pmix_info_t* info,
                       std::size_t info_count, pmix_info_t*, std::size_t,
                       pmix_event_notification_cbfunc_fn_t done, void* context);
@@ -103,41 +99,37 @@ class ServerImpl final : public Server {
   std::list<std::optional<workarounds::Relay>> relays_;
   std::map<Rank, pid_t> running_;
   std::mutex fetches_mutex_;
-  std::set<void*> open_fetches_;  // libpmix's contexts. Both threads use this.
-  std::map<Rank, int> clients_;   // News of a loss may come after the rank's next program connects.
+  std::set<void*> open_fetches_;  // libpmix's context for each. Both threads use this.
+  // A count, because libpmix may report a lost client after the rank's next program has connected.
+  std::map<Rank, int> clients_;
 };
 
 // Variables that an enclosing job left behind would make libpmix act as that job's client.
 void prepare_environment() {
-  std::vector<std::string> inherited;
-  for (char** entry = environ; *entry; ++entry) {
-    const std::string_view text = *entry;
-    if (text.starts_with("PMIX_") && !text.starts_with("PMIX_MCA_") &&
-        !text.starts_with("PMIX_PREFIX=")) {
-      inherited.emplace_back(text.substr(0, text.find('=')));
-    }
-  }
-  for (const std::string& name : inherited) unsetenv(name.c_str());
+  unset_variables([](std::string_view name) {
+    return name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_") && name != "PMIX_PREFIX";
+  });
 
   setenv("PMIX_MCA_gds", data_store, 1);
   setenv("PMIX_MCA_psec", security, 1);
   setenv("PMIX_BFROP_BUFFER_TYPE", buffer_type, 1);
-  setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);  // Show us every fence.
+  setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);  // Pass us local fences too.
   setenv("PMIX_MCA_ptl_base_max_msg_size", "2047", 0);  // In MiB. libpmix 6 would stop at 32.
 }
 
-// Whatever is left out here, libpmix answers with PMIX_ERR_NOT_SUPPORTED.
+// libpmix answers any other request with PMIX_ERR_NOT_SUPPORTED.
 void ServerImpl::install(pmix_server_module_t& callbacks) {
   instance = this;
   callbacks.client_connected = on_connected;
   callbacks.client_finalized = on_finalized;
   callbacks.abort = on_abort;
-  callbacks.direct_modex = on_fetch;
+  callbacks.direct_modex = on_direct_modex;
   collectives_.install(callbacks);
-  install_log(callbacks, context_.loop, world_, context_.events);
-  install_dynamic(callbacks, {context_.loop, context_.rpc, worlds_, context_.events});
-  install_queries(callbacks,
-                  {context_.loop, world_, settings_, worlds_, collectives_.groups(), running_});
+  upcall_context.emplace(UpcallContext{context_.loop, world_, settings_, context_.rpc,
+                                       context_.events, worlds_, collectives_.groups(), running_});
+  install_log(callbacks);
+  install_dynamic(callbacks);
+  install_queries(callbacks);
 }
 
 Status ServerImpl::start_library(const std::optional<workarounds::Handshake>& first_client) {
@@ -160,10 +152,10 @@ Status ServerImpl::start_library(const std::optional<workarounds::Handshake>& fi
   info.add(PMIX_SERVER_TMPDIR, settings_.directory);
   info.add(PMIX_SYSTEM_TMPDIR, settings_.directory);
   info.add(PMIX_SERVER_SHARE_TOPOLOGY, true);
-  info.add(PMIX_IOF_LOCAL_OUTPUT, false);  // libpmix 6.1 crashes when it prints a complaint.
-  info.add_pointer(PMIX_TOPOLOGY, *topology);
+  info.add(PMIX_IOF_LOCAL_OUTPUT, false);  // libpmix 6.1 crashes when it prints a warning.
+  info.add(PMIX_TOPOLOGY, PMIX_POINTER, *topology);
 
-  // A newer libpmix copies more callbacks than our headers know of.
+  // A newer libpmix reads more callbacks than our headers declare, so null ones must follow ours.
   struct {
     pmix_server_module_t known;
     std::array<void*, 64> newer;
@@ -176,7 +168,7 @@ Status ServerImpl::start_library(const std::optional<workarounds::Handshake>& fi
   }
   static pmix_status_t loss = PMIX_ERR_LOST_CONNECTION;
   libpmix().register_event_handler(&loss, 1, nullptr, 0, on_lost, [](auto...) {}, nullptr);
-  // The first client stands for all. One of PMIx 3 cannot unpack a job that has device distances.
+  // We assume that all clients use the same libpmix as the first.
   return register_local_world(
       world_, settings_,
       {.topology = *topology,
@@ -198,7 +190,8 @@ Status ServerImpl::check_relays() const {
   return workarounds::check_relay_knows(libpmix().release);
 }
 
-// A process that does not know the namespace is no rank. libpmix will turn it away.
+// Puts a relay between the client and libpmix, if possible. A process that does not know the
+// namespace is not a rank, and gets none: libpmix will reject it.
 Fd ServerImpl::on_client(Fd client, const workarounds::Handshake& handshake,
                          std::string_view first_message) {
   if (handshake.name_space != world_.name_space || !check_relays()) return client;
@@ -218,10 +211,10 @@ Fd ServerImpl::on_client(Fd client, const workarounds::Handshake& handshake,
   return std::move(pair.theirs);
 }
 
-// What PMIx_server_setup_fork gives, which needs a library that runs. Each generation of clients
-// has its own name for the address.
+// The variables that PMIx_server_setup_fork would give, if the library were running already. Each
+// generation of clients has its own name for the server's address.
 std::vector<std::string> ServerImpl::environment_for(Rank rank) const {
-  // Clients only ask whether their server is older than 4.0, so that is no cause to load it.
+  // Clients only check whether their server is older than 4.0, which is not worth loading it for.
   const Release release =
       settings_.library.empty()
           ? Release{PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE}
@@ -260,7 +253,7 @@ pmix_status_t ServerImpl::on_finalized(const pmix_proc_t* process, void*, pmix_o
   return PMIX_OPERATION_SUCCEEDED;
 }
 
-// libpmix gathers the losses of a moment into one event.
+// libpmix reports the clients that it lost at about the same time in one event.
 void ServerImpl::on_lost(std::size_t, pmix_status_t, const pmix_proc_t* source, pmix_info_t* info,
                          std::size_t info_count, pmix_info_t*, std::size_t,
                          pmix_event_notification_cbfunc_fn_t done, void* context) {
@@ -289,10 +282,10 @@ pmix_status_t ServerImpl::on_abort(const pmix_proc_t* process, void*, int code, 
   return PMIX_SUCCESS;
 }
 
-pmix_status_t ServerImpl::on_fetch(const pmix_proc_t* owner, const pmix_info_t* info,
-                                   std::size_t info_count, pmix_modex_cbfunc_t done,
-                                   void* context) {
-  // When a world is registered, libpmix repeats its open requests about it, and takes one answer.
+pmix_status_t ServerImpl::on_direct_modex(const pmix_proc_t* owner, const pmix_info_t* info,
+                                          std::size_t info_count, pmix_modex_cbfunc_t done,
+                                          void* context) {
+  // When a world is registered, libpmix repeats its open requests about it, but expects one answer.
   if (const std::scoped_lock lock(instance->fetches_mutex_);
       !instance->open_fetches_.insert(context).second)
     return PMIX_SUCCESS;
@@ -314,13 +307,13 @@ void ServerImpl::fetch(const pmix_proc_t& owner, const Directives& directives,
   const World* world = worlds_.find(owner.nspace);
   const Rank rank{owner.rank};
   if (world && world != &world_ && owner.rank == PMIX_RANK_WILDCARD) {
-    reply(PMIX_SUCCESS, {});  // libpmix has just been told of that world.
+    reply(PMIX_SUCCESS, {});  // That world has just been registered with libpmix.
   } else if (!world || owner.rank >= world->size() ||
              (world == &world_ && world_.layout.host_of(rank) == world_.host)) {
     reply(PMIX_ERR_NOT_FOUND, {});
   } else if (const auto stored =
                  world == &world_ ? modex_.fetch(rank, directives.required_key) : std::nullopt;
-             stored && !directives.refreshes) {
+             stored && !directives.refreshes_cache) {
     reply(PMIX_SUCCESS, *stored);
   } else {
     direct_modex_.fetch(*world, rank, directives.required_key, directives.timeout,

@@ -15,9 +15,10 @@
 
 namespace ramify::pmi::pmix::server {
 
-// Hosts OpenPMIx's server library, which does the talking to PMIx clients on threads of its own.
-// Everything here runs on the event loop. libpmix is global, so a process has one of these, and
-// must end without destroying it: shutting libpmix down would only cost time.
+// The PMIx server of one host. The agent is the "host" of OpenPMIx's server library, which talks to
+// the clients on its own threads; every function here runs on the event loop. libpmix's state is
+// global, so a process has at most one Server. It must exit without destroying it, since libpmix is
+// never shut down.
 class Server {
  public:
   struct Context {
@@ -26,7 +27,7 @@ class Server {
     LauncherRpc& rpc;
     const RankEvents& events;
     std::function<void(HostId, Bytes)> send_message;
-    std::function<void(const Error&)> on_error;  // The ranks cannot be served.
+    std::function<void(const Error&)> on_error;  // A fatal error of the server.
     std::function<void(std::string)> log;        // For -v.
   };
 
@@ -39,7 +40,7 @@ class Server {
   virtual void on_message(HostId from, std::string_view message) = 0;
   virtual void on_rank_start(Rank rank, pid_t pid) = 0;
   virtual void on_rank_exit(Rank rank) = 0;
-  // The agents of a spawned world have been dismissed.
+  // Call this when the agents of a spawned world have been shut down.
   virtual void forget_world(Range hosts) = 0;
   virtual std::vector<PendingCollective> pending_collectives() = 0;
 };

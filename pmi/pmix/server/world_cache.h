@@ -11,11 +11,11 @@
 
 namespace ramify::pmi::pmix::server {
 
-// The worlds that this host's ranks have dealings with. The launcher is asked about another when a
-// rank first names it, so a step that spawns nothing pays nothing.
+// A cache of the other worlds that this host's ranks communicate with. The launcher is asked about
+// a world when a rank first names it, so a step that spawns nothing pays nothing.
 class WorldCache {
  public:
-  // By their numbers in the step.
+  // Ranks and hosts are numbered as in the step.
   struct Members {
     RankSet ranks;
     HostSet hosts;
@@ -23,18 +23,18 @@ class WorldCache {
 
   WorldCache(const LocalWorld& own, LauncherRpc& rpc) : own_(own), rpc_(rpc) {}
 
-  // Tells libpmix too, which must be running.
+  // Also registers the world with libpmix, which must be running.
   void add(const proto::World& world);
-  // The world on these hosts is gone.
+  // Removes the world that ran on these hosts.
   void forget(Range hosts);
   // `then` runs when the worlds of these processes are known, or known not to exist.
   void resolve(const ProcSet& processes, const std::function<void()>& then);
 
   const World* find(const std::string& name_space) const;
-  // Nothing, if any of them is unknown.
+  // Unset if any of the processes is unknown.
   std::optional<Members> members(const ProcSet& processes) const;
   std::vector<std::string> name_spaces() const;
-  // By its number in the step.
+  // `host` is numbered as in the step.
   std::string host_name(HostId host) const;
 
  private:

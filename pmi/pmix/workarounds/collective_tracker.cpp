@@ -5,34 +5,34 @@
 namespace ramify::pmi::pmix::workarounds {
 
 CollectiveTracker::EntryId CollectiveTracker::enter(Rank rank, Collective collective) {
-  return tracker_.emplace_back(Entry{EntryId{next_id_++}, rank, std::move(collective)}).id;
+  return entries_.emplace_back(Entry{EntryId{next_id_++}, rank, std::move(collective)}).id;
 }
 
 void CollectiveTracker::withdraw(EntryId id) {
-  tracker_.remove_if([&](const Entry& entry) { return entry.id == id; });
+  entries_.remove_if([&](const Entry& entry) { return entry.id == id; });
 }
 
 void CollectiveTracker::succeed(EntryId id) {
-  const auto own = std::ranges::find(tracker_, id, &Entry::id);
-  if (own == tracker_.end()) return;
+  const auto own = std::ranges::find(entries_, id, &Entry::id);
+  if (own == entries_.end()) return;
   complete([done = own->collective](const Collective& any) { return any == done; });
 }
 
 void CollectiveTracker::complete(const std::function<bool(const Collective&)>& matches) {
   RankSet seen;
-  for (auto entry = tracker_.begin(); entry != tracker_.end();) {
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
     if (seen.contains(entry->rank) || !matches(entry->collective)) {
       ++entry;
     } else {
       seen.insert(entry->rank);
-      entry = tracker_.erase(entry);
+      entry = entries_.erase(entry);
     }
   }
 }
 
 std::vector<CollectiveTracker::Waiting> CollectiveTracker::waiting() const {
   std::vector<Waiting> all;
-  for (const auto& [id, rank, collective] : tracker_) {
+  for (const auto& [id, rank, collective] : entries_) {
     auto same = std::ranges::find(all, collective, &Waiting::collective);
     if (same == all.end()) same = all.insert(same, {collective, {}});
     same->ranks.insert(rank);

@@ -10,8 +10,10 @@
 
 namespace ramify::pmi::pmix::workarounds {
 
-// Which ranks have entered which fence, connection or group. libpmix tells its host of one only
-// when all its local members have, so without this nobody could say who is missing.
+// Tracks which local ranks have entered which fence, connect or group operation.
+//
+// For every release of libpmix. It calls its host only once all the local members have entered, so
+// without this Ramify could not name the ranks that a collective is waiting for.
 class CollectiveTracker {
  public:
   enum class EntryId : std::uint64_t {};
@@ -28,9 +30,9 @@ class CollectiveTracker {
   EntryId enter(Rank rank, Collective collective);
   // The request was refused, or its client is gone.
   void withdraw(EntryId id);
-  // The request succeeded, so the other members' are as good as answered too.
+  // The request succeeded, which means that the collective is complete for the other members too.
   void succeed(EntryId id);
-  // All the local members have entered the collective that matches. Each may have begun the next.
+  // Removes each rank's oldest matching entry. A rank may have entered the next collective already.
   void complete(const std::function<bool(const Collective&)>& matches);
 
   std::vector<Waiting> waiting() const;
@@ -42,7 +44,7 @@ class CollectiveTracker {
     Collective collective;
   };
 
-  std::list<Entry> tracker_;  // The oldest first.
+  std::list<Entry> entries_;  // The oldest first.
   std::uint64_t next_id_ = 0;
 };
 

@@ -20,7 +20,7 @@ namespace ramify::pmi::pmix::workarounds {
 namespace {
 
 constexpr int no_listener = -1;
-constexpr int any_listener = -2;  // While libpmix starts, and we do not know its descriptor.
+constexpr int any_listener = -2;  // libpmix is starting, so its descriptor is not known yet.
 std::atomic<int> inner_listener = no_listener;
 
 std::atomic<bool> has_handed_over = false;
@@ -29,19 +29,19 @@ constexpr std::chrono::seconds accept_timeout{10};
 std::mutex pending_mutex;
 std::deque<Fd> pending_clients;  // Clients that libpmix has yet to accept.
 
-// For so long the kernel holds a silent connection back, which costs us no descriptor.
+// The kernel holds back a silent connection for this long, which costs us no descriptor.
 constexpr int defer_accept_seconds = 600;
-// When the kernel's queue overflows it holds nothing back, and a rank may be about to speak.
+// When its queue overflows the kernel holds nothing back, so a rank's message may be a little late.
 constexpr int first_message_timeout_ms = 20;
 
-// What each of libpmix's messages begins with.
+// The header of a client's first message. Unlike later ones, it is in the host's byte order.
 struct alignas(std::size_t) MessageHeader {
   std::int32_t peer;
   std::uint32_t tag;
   std::uint32_t size;
 };
 
-// Leaves it unread. A client sends it in one piece, so this gives nothing unless it is whole.
+// Returns the first message, without consuming it, if it is complete. Clients send it in one write.
 std::optional<std::string> peek_first_message(int socket) {
   pollfd readable{.fd = socket, .events = POLLIN};
   poll(&readable, 1, first_message_timeout_ms);
@@ -74,7 +74,7 @@ sockaddr_in loopback(std::uint16_t port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
-// 0 unless it is an IPv4 socket.
+// Returns 0 unless the socket is an IPv4 one.
 std::uint16_t port_of(int socket) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
@@ -92,8 +92,8 @@ void wake_listener(std::uint16_t port) {
   poll(&connected, 1, first_message_timeout_ms);
 }
 
-// Whoever has rung, libpmix gets the next client. It may stop listening if accept fails, so with
-// nobody there it gets a socket on which no read can wait.
+// Replaces the connection that libpmix has accepted with the next pending client. libpmix may stop
+// listening if accept fails, so if none is pending it gets a socket that has been shut down.
 void swap_for_client(int listener, int socket) {
   const int inner = inner_listener;
   if (inner != listener && inner != any_listener) return;
@@ -130,7 +130,7 @@ ListenerProxy::ListenerProxy(EventLoop& loop, Fd listener, Events events)
 std::uint16_t ListenerProxy::port() const { return port_of(listener_.fd()); }
 
 bool ListenerProxy::ensure_library(const std::optional<Handshake>& cause) {
-  if (!events_.start_library) return library_runs();
+  if (!events_.start_library) return inner_port_ != 0;
   const std::set<int> older = listeners();
   inner_listener = any_listener;
   const Status started = std::exchange(events_.start_library, nullptr)(cause);
@@ -149,7 +149,7 @@ bool ListenerProxy::ensure_library(const std::optional<Handshake>& cause) {
   } else {
     inner_port_ = port_of(inner);
   }
-  return library_runs();
+  return inner_port_ != 0;
 }
 
 void ListenerProxy::accept_client() {
@@ -168,7 +168,7 @@ void ListenerProxy::accept_client() {
   expect_accept();
 }
 
-// A libpmix that took its connections in some other way would leave every rank waiting.
+// A libpmix that did not call accept() would leave every rank waiting, so check that it does.
 void ListenerProxy::expect_accept() {
   if (has_handed_over || accept_timer_.pending()) return;
   accept_timer_.after_running(accept_timeout, [this] {
@@ -182,7 +182,7 @@ void ListenerProxy::expect_accept() {
 
 }  // namespace ramify::pmi::pmix::workarounds
 
-// libpmix cannot be handed a connection, so this takes the place of the C library's.
+// This overrides the C library's accept(), for libpmix. Ramify's own code calls accept4().
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int accept(int listener, sockaddr* address, socklen_t* size) {
   const int socket = accept4(listener, address, size, 0);

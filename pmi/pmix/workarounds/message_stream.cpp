@@ -30,7 +30,7 @@ void MessageStream::feed(std::string_view bytes) {
       pass(piece);
     } else {
       held_ += piece;
-      while (!held_.empty() && held_.size() == bytes_needed()) on_enough();
+      while (!held_.empty() && held_.size() == bytes_needed()) on_held_bytes();
     }
   }
 }
@@ -41,7 +41,7 @@ std::size_t MessageStream::bytes_needed() const {
   return header_size + (is_wanted_ ? size : std::min(size, prefix_size));
 }
 
-void MessageStream::on_enough() {
+void MessageStream::on_held_bytes() {
   const auto [sender, tag, size] = header_of(held_);
   sender_ = sender;
   if (is_wanted_) {
@@ -70,7 +70,7 @@ void MessageStream::insert(MessageTag tag, std::string_view body) {
   (passing_ > 0 ? inserted_ : output_).append(header.bytes()).append(body);
 }
 
-// The memory goes back too, since a host may have hundreds of clients.
+// This frees the buffer too, since a host may have hundreds of clients.
 void MessageStream::consume(std::size_t size) {
   sent_ += size;
   if (sent_ < output_.size()) return;

@@ -10,24 +10,25 @@
 
 namespace ramify::pmi::pmix::workarounds {
 
-// One direction of a connection to libpmix, as it passes through. Messages that are wanted are
-// taken out whole. The others flow on piece by piece, however large they are.
+// Splits one direction of a relayed connection into libpmix's messages, whose framing is the same
+// from 3.2 to 6. A wanted message is buffered and taken out whole. The others pass through in
+// pieces, however large they are.
 class MessageStream {
  public:
   static constexpr std::size_t header_size = 16;
 
   struct Handlers {
-    // `opening` is the first few bytes of the body.
+    // `prefix` is the first few bytes of the body.
     std::function<bool(MessageTag tag, std::string_view prefix)> wants;
     std::function<void(MessageTag tag, std::string_view body)> take;
   };
 
-  // The stream begins with so many bytes that are not a message.
+  // The first `preamble` bytes are not a message, and pass through.
   MessageStream(std::size_t preamble, Handlers handlers)
       : passing_(preamble), handlers_(std::move(handlers)) {}
 
   void feed(std::string_view bytes);
-  // Adds a message to the output, as soon as that is between two others.
+  // Adds a message to the output at the next boundary between messages.
   void insert(MessageTag tag, std::string_view body);
 
   std::string_view output() const { return std::string_view(output_).substr(sent_); }
@@ -35,11 +36,11 @@ class MessageStream {
 
  private:
   std::size_t bytes_needed() const;
-  void on_enough();
+  void on_held_bytes();
   void pass(std::string_view bytes);
 
-  std::size_t passing_;  // What remains of a message that flows through.
-  std::string held_;     // A message's header and as much of its body as has been needed.
+  std::size_t passing_;  // The bytes left of a message that is passing through.
+  std::string held_;     // The next message's header, and as much of its body as is needed.
   bool is_wanted_ = false;
   std::string inserted_;
   std::string output_;

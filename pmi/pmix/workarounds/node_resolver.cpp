@@ -1,12 +1,15 @@
 #include "pmi/pmix/workarounds/node_resolver.h"
 
-#include <fmt/ranges.h>
 #include <pmix_common.h>
+
+#include <ranges>
+
+#include "base/text.h"
 
 namespace ramify::pmi::pmix::workarounds {
 namespace {
 
-// A client that gets one node's peers goes on to the next ones, and keeps whatever it is sent.
+// A client that asks for one node's peers will ask for the next, and caches all that it is sent.
 constexpr std::uint32_t nodes_per_reply = 256;
 
 void write_node(Writer& out, const World& world, HostId host) {
@@ -18,15 +21,9 @@ void write_node(Writer& out, const World& world, HostId host) {
 
 }  // namespace
 
-std::string node_list(const World& world) {
-  return fmt::to_string(fmt::join(world.host_names, ","));
-}
-
 std::string local_peers(const World& world, HostId host) {
-  std::string peers;
-  for (const Rank rank : world.layout.ranks_on(host).members())
-    peers += fmt::format("{}{}", peers.empty() ? "" : ",", number(rank));
-  return peers;
+  const std::vector<Rank> ranks = world.layout.ranks_on(host).members();
+  return join(std::views::transform(ranks, number<Rank>), ",");
 }
 
 bool NodeResolver::is_ours(std::string_view name_space) const {
@@ -44,7 +41,7 @@ std::optional<HostId> NodeResolver::host_named(std::string_view name) {
 
 std::optional<std::string> NodeResolver::resolve_nodes(Reader request, Writer reply) const {
   if (!is_ours(request.one().string()) || !request.good()) return std::nullopt;
-  return reply.one().int32(PMIX_SUCCESS).one().string(node_list(world_)).bytes();
+  return reply.one().int32(PMIX_SUCCESS).one().string(join(world_.host_names, ",")).bytes();
 }
 
 std::optional<std::string> NodeResolver::resolve_peers(Reader request, Writer reply) {
@@ -71,12 +68,8 @@ std::optional<std::string> NodeResolver::get(Reader request, Writer reply) {
   const std::uint32_t end = std::min(number(*first) + nodes_per_reply, world_.layout.host_count());
   for (const HostId host : HostSet({number(*first), end}).members())
     write_node(nodes, world_, host);
-  return reply.one()
-      .int32(PMIX_SUCCESS)
-      .one()
-      .size(nodes.bytes().size())
-      .raw(nodes.bytes())
-      .bytes();
+  reply.one().int32(PMIX_SUCCESS);
+  return reply.one().size(nodes.bytes().size()).raw(nodes.bytes()).bytes();
 }
 
 }  // namespace ramify::pmi::pmix::workarounds

@@ -10,21 +10,23 @@
 
 namespace ramify::pmi::pmix::workarounds {
 
-// The values of PMIX_NODE_LIST and PMIX_LOCAL_PEERS.
-std::string node_list(const World& world);
+// The value of PMIX_LOCAL_PEERS.
 std::string local_peers(const World& world, HostId host);
 
-// Tells a client which ranks a node has. MPICH asks that of every node, and Open MPI of none.
-// Registered with libpmix, the answers would be copied into every client as it starts.
+// Answers a client's questions about which ranks a node has. MPICH asks this for every node, and
+// Open MPI for none.
+//
+// For every release of libpmix. It can answer only for nodes that were registered, and it copies
+// all of those into every client as it starts.
 class NodeResolver {
  public:
   explicit NodeResolver(const World& world) : world_(world) {}
 
-  // Each reads a request from after its command, and returns the reply. Nothing means that the
-  // request is about something else, and is libpmix's to answer.
+  // Each reads the part of a request after its command, and returns the reply. It returns none if
+  // the request is about something else, which libpmix must answer.
   std::optional<std::string> resolve_nodes(Reader request, Writer reply) const;
   std::optional<std::string> resolve_peers(Reader request, Writer reply);
-  // Before 5.0.7, clients resolve peers by getting them.
+  // Before 5.0.7, clients resolve peers with a get of PMIX_LOCAL_PEERS.
   std::optional<std::string> get(Reader request, Writer reply);
 
  private:

@@ -20,15 +20,15 @@ std::optional<IntegerFormat> integers_of(std::string_view format) {
 
 }  // namespace
 
-// Unlike later messages, it holds C strings and integers of full width.
+// Unlike later messages, the handshake holds C strings and integers of full width.
 std::optional<Handshake> Handshake::parse(std::string_view body) {
   Reader reader(IntegerFormat::fixed, body);
   const auto text = [&] {
     std::string found;
-    while (const std::uint8_t letter = reader.byte()) found += static_cast<char>(letter);
+    while (const std::uint8_t character = reader.byte()) found += static_cast<char>(character);
     return found;
   };
-  text();  // The security module, and then its credential.
+  text();  // Skip the security module's name, and then its credential.
   for (std::uint32_t left = reader.uint32(); left > 0 && reader.good(); --left) reader.byte();
   if (reader.byte() != plain_client) return std::nullopt;
   std::string name_space = text();
@@ -59,7 +59,7 @@ std::uint8_t Reader::byte() {
   return taken.empty() ? 0 : static_cast<std::uint8_t>(taken.front());
 }
 
-std::uint64_t Reader::natural(std::size_t width) {
+std::uint64_t Reader::unsigned_integer(std::size_t width) {
   std::uint64_t value = 0;
   if (integers_ == IntegerFormat::fixed) {
     while (width-- > 0) value = value << 8U | byte();
@@ -73,14 +73,14 @@ std::uint64_t Reader::natural(std::size_t width) {
   return value | std::uint64_t{byte()} << last_shift;
 }
 
-// At seven bits a byte, the sign is the lowest bit.
+// In a varint the sign is the lowest bit.
 std::int32_t Reader::int32() {
-  const std::uint64_t bits = natural(4);
+  const std::uint64_t bits = unsigned_integer(4);
   if (integers_ == IntegerFormat::fixed) return static_cast<std::int32_t>(bits);
   return static_cast<std::int32_t>(bits % 2 == 0 ? bits / 2 : ~(bits / 2));
 }
 
-// At full width, C's own types begin with the sized type that they stand for.
+// At full width, an int or a size_t is preceded by the fixed-size type that represents it.
 std::int32_t Reader::integer() {
   if (integers_ == IntegerFormat::fixed && type() != PMIX_INT32) good_ = false;
   return int32();
@@ -88,7 +88,7 @@ std::int32_t Reader::integer() {
 
 std::uint64_t Reader::size() {
   if (integers_ == IntegerFormat::fixed && type() != PMIX_UINT64) good_ = false;
-  return natural(8);
+  return unsigned_integer(8);
 }
 
 std::string_view Reader::string() {
@@ -101,7 +101,7 @@ std::optional<std::uint16_t> Reader::find_info(std::string_view key) {
   const std::size_t at = rest_.find(packed);
   if (at == std::string_view::npos) return std::nullopt;
   take(at + packed.size());
-  uint32();  // Its flags.
+  uint32();  // Skip the flags.
   return type();
 }
 
@@ -110,7 +110,7 @@ Writer& Writer::raw(std::string_view bytes) {
   return *this;
 }
 
-Writer& Writer::natural(std::uint64_t value, std::size_t width) {
+Writer& Writer::unsigned_integer(std::uint64_t value, std::size_t width) {
   if (integers_ == IntegerFormat::fixed) {
     while (width-- > 0) bytes_ += static_cast<char>(value >> (8 * width));
     return *this;
@@ -124,14 +124,15 @@ Writer& Writer::natural(std::uint64_t value, std::size_t width) {
 }
 
 Writer& Writer::int32(std::int32_t value) {
-  if (integers_ == IntegerFormat::fixed) return natural(static_cast<std::uint32_t>(value), 4);
+  if (integers_ == IntegerFormat::fixed)
+    return unsigned_integer(static_cast<std::uint32_t>(value), 4);
   const auto magnitude = static_cast<std::uint64_t>(value < 0 ? ~value : value);
-  return natural(2 * magnitude + (value < 0 ? 1 : 0), 4);
+  return unsigned_integer(2 * magnitude + (value < 0 ? 1 : 0), 4);
 }
 
 Writer& Writer::size(std::uint64_t value) {
   if (integers_ == IntegerFormat::fixed) type(PMIX_UINT64);
-  return natural(value, 8);
+  return unsigned_integer(value, 8);
 }
 
 Writer& Writer::string(std::string_view text) { return array(text.size() + 1).raw(text).byte(0); }

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <functional>
 #include <utility>
 
 namespace ramify::pmi::pmix::workarounds {
@@ -35,29 +36,24 @@ Relay::Relay(EventLoop& loop, Fd client, Fd server, const Handshake& handshake,
     : client_(loop, std::move(client)),
       server_(loop, std::move(server)),
       translator_(handshake, shared),
-      requests_{client_, server_, MessageStream(0, request_handlers())},
-      replies_{server_, client_, MessageStream(handshake_reply_size, reply_handlers())},
+      requests_{client_, server_,
+                MessageStream(0, {std::bind_front(&Relay::wants_request, this),
+                                  std::bind_front(&Relay::on_request, this)})},
+      replies_{server_, client_,
+               MessageStream(handshake_reply_size, {[this](Tag tag, std::string_view) {
+                                                      return translator_.wants_reply(tag);
+                                                    },
+                                                    std::bind_front(&Relay::on_reply, this)})},
       on_end_(std::move(on_end)) {
   enable_tcp_option(client_.fd(), TCP_NODELAY);
   advance(requests_);
   advance(replies_);
 }
 
-MessageStream::Handlers Relay::request_handlers() {
-  return {.wants =
-              [this](Tag, std::string_view prefix) {
-                const bool is_wanted = translator_.wants_request(prefix);
-                needs_ack_ = !is_wanted;
-                return is_wanted;
-              },
-          .take = [this](Tag tag,
-                         std::string_view body) { send(tag, translator_.on_request(tag, body)); }};
-}
-
-MessageStream::Handlers Relay::reply_handlers() {
-  return {.wants = [this](Tag tag, std::string_view) { return translator_.wants_reply(tag); },
-          .take = [this](Tag tag,
-                         std::string_view body) { send(tag, translator_.on_reply(tag, body)); }};
+bool Relay::wants_request(Tag, std::string_view prefix) {
+  const bool is_wanted = translator_.wants_request(prefix);
+  needs_ack_ = !is_wanted;
+  return is_wanted;
 }
 
 void Relay::send(Tag tag, const Translator::Message& message) {
@@ -65,7 +61,7 @@ void Relay::send(Tag tag, const Translator::Message& message) {
   way.stream.insert(tag, message.body);
 }
 
-// Nothing is read while output waits, so an end comes only after all before it has been passed on.
+// Nothing is read while output is waiting, so all earlier data has been passed on at end of file.
 void Relay::read(Direction& direction) {
   direction.awaits_readable = false;
   const ReadResult input = read_some(direction.from.fd());
@@ -74,8 +70,8 @@ void Relay::read(Direction& direction) {
     return;
   }
   direction.stream.feed(input.data);
-  // Some requests get no reply. A client holds its next one back until TCP has acknowledged that
-  // one, which would make each PMIx_Finalize take 40 ms.
+  // Some requests get no reply, and by Nagle's algorithm the client holds back its next one until
+  // TCP acknowledges them. A delayed acknowledgement would make each PMIx_Finalize take 40 ms.
   if (std::exchange(needs_ack_, false)) enable_tcp_option(client_.fd(), TCP_QUICKACK);
   advance(requests_);
   advance(replies_);
@@ -84,7 +80,7 @@ void Relay::read(Direction& direction) {
 void Relay::advance(Direction& direction) {
   if (direction.awaits_writable) return;
   if (const std::string_view output = direction.stream.output(); !output.empty()) {
-    // What a closed end cannot take is dropped. Reading from it will tell of the end.
+    // Output for a closed socket is dropped. The next read of that socket ends the relay.
     direction.stream.consume(write_some(direction.to.fd(), output).value_or(output.size()));
   }
   if (!direction.stream.output().empty()) {

@@ -9,12 +9,15 @@
 
 namespace ramify::pmi::pmix::workarounds {
 
-// Carries one client's connection to libpmix, by way of a PmixTranslator.
+// Relays one client's connection to libpmix through a Translator, of which it is the I/O shell.
+//
+// For servers from 4.2 to 6, whose public functions cannot do what the Translator does. With a
+// later release the relay is off.
 class Relay {
  public:
-  static constexpr std::size_t descriptors = 2;  // Beyond the client's own.
+  static constexpr std::size_t descriptors = 2;  // In addition to the client's own socket.
 
-  // The handshake has been sent to `server` already. `ended` may destroy the relay.
+  // The handshake has been sent to `server` already. `on_end` may destroy the relay.
   Relay(EventLoop& loop, Fd client, Fd server, const Handshake& handshake,
         const Translator::Shared& shared, Callback on_end);
 
@@ -28,8 +31,9 @@ class Relay {
     bool awaits_writable = false;
   };
 
-  MessageStream::Handlers request_handlers();
-  MessageStream::Handlers reply_handlers();
+  bool wants_request(Tag tag, std::string_view prefix);
+  void on_request(Tag tag, std::string_view body) { send(tag, translator_.on_request(tag, body)); }
+  void on_reply(Tag tag, std::string_view body) { send(tag, translator_.on_reply(tag, body)); }
   void send(Tag tag, const Translator::Message& message);
   void read(Direction& direction);
   void advance(Direction& direction);
@@ -43,9 +47,9 @@ class Relay {
   Callback on_end_;
 };
 
-// Says what is lost without the relay, and why there is none.
+// The warning that there is no relay: why, and what is lost without it.
 Error relay_is_off(std::string_view why);
-// Whether the messages of this server are known.
+// Fails with that warning if the server's release is newer than the relay knows.
 Status check_relay_knows(Release server);
 
 }  // namespace ramify::pmi::pmix::workarounds

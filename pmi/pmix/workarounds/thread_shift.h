@@ -7,12 +7,17 @@
 
 namespace ramify::pmi::pmix::workarounds {
 
+// Runs `task` on libpmix's progress thread.
+//
+// For every release of libpmix. Some of its completion callbacks do not shift to that thread
+// themselves, or cannot be called from within an upcall, and it has no public function to post a
+// task.
 inline void on_library_thread(std::function<void()> task) {
   using Task = decltype(task);
   const auto run = [](pmix_status_t, void* held) {
     (*std::unique_ptr<Task>(static_cast<Task*>(held)))();
   };
-  // With nothing to deregister, this only calls back.
+  // With nothing to deregister, this only shifts threads and calls back.
   libpmix().deregister_resources(nullptr, 0, run, new Task(std::move(task)));
 }
 

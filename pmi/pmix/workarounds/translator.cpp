@@ -37,7 +37,8 @@ std::string pack_processes(std::span<const Process> processes, Writer out) {
   return out.bytes();
 }
 
-// A process may be named by its group and its rank there. libpmix 5 and 6 would wait for ever.
+// A request may name a process by a group and its rank in that group. libpmix 5 and 6 would then
+// wait for ever, so replace such names with real ones.
 std::vector<Process> expand_groups(std::span<const Process> named, const Translator::Groups& groups,
                                    IntegerFormat integers) {
   std::map<std::string_view, std::vector<Process>> unpacked;
@@ -81,7 +82,7 @@ bool has_timeout(Reader directives) {
   return type && directives.uint32() > 0;
 }
 
-// What has been read since `earlier` was the rest.
+// The bytes that `reader` has consumed since its rest() was `earlier`.
 std::string_view read_since(std::string_view earlier, const Reader& reader) {
   return earlier.substr(0, earlier.size() - reader.rest().size());
 }
@@ -140,7 +141,7 @@ Translator::Message Translator::on_get(Tag tag, std::string_view body) {
 }
 
 // If the server had to wait for the data, it packs the reply in its own format, which a client of
-// PMIx 3 cannot read. Asked again, it has the data at hand, and packs it in the client's.
+// PMIx 3 cannot read. When asked again it has the data, and uses the client's format.
 Translator::Message Translator::on_get_reply(Tag tag, const OpenRequest& request,
                                              std::string_view body) {
   Reader reply(integers_, body);
@@ -182,7 +183,7 @@ std::string Translator::refreshed_values(Reader reply) const {
   return Writer(integers_).one().int32(PMIX_SUCCESS).raw(values).bytes();
 }
 
-// It holds the command, the group's name if there is one, the members, and the directives.
+// The request holds the command, the group's name if there is one, the members, and the directives.
 std::string Translator::on_collective(Tag tag, std::string_view body) {
   const GroupFormat client_format = client_.release.group_format();
   const GroupFormat server_format = shared_.server.group_format();
@@ -200,7 +201,7 @@ std::string Translator::on_collective(Tag tag, std::string_view body) {
   const std::string packed = pack_processes(processes, Writer(integers_));
 
   OpenRequest& open = open_[tag] = {command, group};
-  // A collective that libpmix will time out is not watched.
+  // A collective that libpmix will time out itself is not tracked.
   const bool is_timed =
       group.empty() ? command != Command::disconnect : shared_.server.times_groups();
   if (!is_timed || !has_timeout(request)) {
@@ -224,7 +225,7 @@ std::string Translator::on_collective(Tag tag, std::string_view body) {
   return translated.raw(request.rest()).bytes();
 }
 
-// From 6.0 on, what a member tells its group must begin with who it is.
+// From 6.0 on, a member's PMIX_GROUP_INFO must begin with its PMIX_PROCID.
 std::string Translator::name_client_in_group_info(std::string_view directives) const {
   Reader reader(integers_, directives);
   if (reader.find_info(PMIX_GROUP_INFO) != PMIX_DATA_ARRAY || reader.type() != PMIX_INFO)

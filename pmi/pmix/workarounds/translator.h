@@ -12,9 +12,16 @@
 
 namespace ramify::pmi::pmix::workarounds {
 
-// Stands between one client and libpmix's server, and does no I/O. It notes which collectives the
-// client enters, answers its questions about other nodes, and rewrites the messages that the two
-// releases spell differently. What it cannot read, it passes on unchanged.
+// Inspects and rewrites the messages between one client and libpmix's server, without I/O. What it
+// cannot parse, it passes on unchanged.
+//
+//   Releases                        What it does, and why
+//   All                             Feeds the CollectiveTracker, and asks the NodeResolver.
+//   All                             Answers MPICH's gets of Hydra's keys, which would wait 2 s.
+//   Servers 5 and 6                 Expands a group's name to its members, or a fence would hang.
+//   Across 4.2.4 or 6.0             Converts group operations, whose format changed there.
+//   Clients from 5, servers of 4    Turns a cache refresh, which the server lacks, into a get.
+//   Clients of 3                    Repeats a get whose reply came in the server's own encoding.
 class Translator {
  public:
   using Tag = MessageTag;
@@ -29,14 +36,14 @@ class Translator {
     std::string body;
   };
 
-  // Requires a client whose format is known.
+  // The client's encoding must be known.
   Translator(Handshake client, const Shared& shared)
       : client_(std::move(client)), integers_(client_.integers.value()), shared_(shared) {}
   Translator(const Translator&) = delete;
   Translator& operator=(const Translator&) = delete;
   ~Translator();
 
-  // Whether on_request must see the request that begins so. The others need not be held whole.
+  // Whether on_request needs the request that begins with `prefix`. Others need not be buffered.
   bool wants_request(std::string_view prefix) const;
   bool wants_reply(Tag tag) const { return open_.contains(tag); }
 
@@ -48,7 +55,7 @@ class Translator {
     Command command;
     std::string group;
     std::optional<CollectiveTracker::EntryId> entry;
-    std::string retry;  // For a get.
+    std::string retry;  // The request to send if a get's reply is unreadable.
   };
 
   std::string on_collective(Tag tag, std::string_view body);
