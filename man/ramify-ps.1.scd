@@ -53,8 +53,8 @@ have a file and a line if the program was built with *-g*. Stacks that differ
 only in the place within the innermost function count as equal.
 
 If more than half of the ranks are in one MPI function or have one stack, the
-last line names the others. So it does if half are in one MPI function and the
-rest are outside MPI.
+last line names the others. It also does so if half are in one MPI function and
+the rest are outside MPI.
 
 Each thread is stopped by *ptrace*(2) while its stack is walked. As under a
 debugger, a call such as *epoll_wait*(2) may then return EINTR. A stopped rank
@@ -97,12 +97,12 @@ code's frames, so Python's functions do not appear, nor do inlined ones.
 
 It walks the innermost 1,000 frames of a stack and shows 100, and keeps 1,000
 different stacks. A host traces 8 ranks at a time, and gives up on a rank after
-15 seconds and on all after 30. Hosts that have not answered are given up once
-none has been heard for 5 seconds.
+15 seconds and on all after 30. The launcher stops waiting for the remaining hosts
+when none has sent anything for 5 seconds.
 
 Where _kernel.yama.ptrace_scope_ is 1, a program below a wrapper can be traced
 only if the wrapper ran it with *exec*, or if its MPI allows tracing. Above 1,
-only root's ranks can be, if any.
+only ranks that run as root can be traced, and at 3 none.
 
 # EXIT STATUS
 

@@ -25,7 +25,7 @@ FenceMonitor::FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& l
       find_pending_(std::move(find)),
       next_poll_(loop),
       loop_(loop),
-      running_(local_ranks) {}
+      local_ranks_(local_ranks) {}
 
 void FenceMonitor::on_initialized(Rank rank) {
   os::debug("rank {} has connected to its PMI server", number(rank));
@@ -56,7 +56,6 @@ void FenceMonitor::on_client_lost(Rank rank) {
 void FenceMonitor::on_exited(Rank rank) {
   initialized_.erase(rank);
   lost_clients_.erase(rank);
-  running_.erase(rank);
   exited_.insert(rank);
   if (fences_.missing_from().contains(rank)) poll();
 }
@@ -70,11 +69,10 @@ void FenceMonitor::on_status_query(const proto::AgentCommand::StatusQuery& query
   poll();
   proto::StatusReply reply;
   reply.set_query_number(query.number());
-  if (!running_.empty())
-    *reply.mutable_running() = overlay::make_summary(reporter_.host(), running_);
-  if (const RankSet missing = fences_.missing_from(query.fence_name()); !missing.empty()) {
+  if (const RankSet running = local_ranks_ - exited_; !running.empty())
+    *reply.mutable_running() = overlay::make_summary(reporter_.host(), running);
+  if (const RankSet missing = fences_.missing_from(query.fence_name()); !missing.empty())
     *reply.mutable_absent() = overlay::make_summary(reporter_.host(), missing);
-  }
   reporter_.overlay().answer_status_query(reply);
 }
 

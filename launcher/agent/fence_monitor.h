@@ -38,7 +38,7 @@ class FenceMonitor {
   Timer next_poll_;
   EventLoop& loop_;
   std::map<Rank, Timer> lost_clients_;  // Ranks that run on after their MPI program has died.
-  RankSet running_;
+  const RankSet local_ranks_;
   RankSet initialized_;
   RankSet connected_;  // The ranks that have ever connected.
   RankSet exited_;

@@ -6,14 +6,12 @@ namespace ramify::agent {
 
 QueryHandler::QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay,
                            Host host)
-    : loop_(loop), signals_(signals), overlay_(overlay), host_(std::move(host)), timer_(loop) {}
+    : loop_(loop), signals_(signals), overlay_(overlay), host_(std::move(host)) {}
 
 void QueryHandler::on_query(std::string_view query) {
   if (!deserialize(query, query_)) return;
-  is_answered_ = false;
   tracers_.reset();
-  timer_.cancel();
-  reducer_.emplace(loop_, overlay_, host_.id, query_.number());
+  reducer_.emplace(loop_, overlay_, host_.id, query_);
 
   if (query_.subject() == proto::InspectQuery::STACKS) {
     trace();
@@ -33,7 +31,7 @@ void QueryHandler::on_child_result(std::string_view result) {
 
 void QueryHandler::on_ranks_started() {
   ranks_have_started_ = true;
-  if (!is_answered_ && query_.subject() == proto::InspectQuery::PIDS) answer_pids();
+  if (query_.subject() == proto::InspectQuery::PIDS && reducer_->awaits(host_.id)) answer_pids();
 }
 
 std::map<Rank, proto::RankProcess> QueryHandler::list_ranks() const {
@@ -114,17 +112,9 @@ void QueryHandler::trace() {
   }
   tracers_.emplace(loop_, signals_, query_, std::move(targets),
                    TracerPool::Events{.on_stack = found, .on_done = [this] { answer({}); }});
-  send_keepalive();
-}
-
-void QueryHandler::send_keepalive() {
-  reducer_->add({});
-  timer_.after(keepalive_interval, [this] { send_keepalive(); });
 }
 
 void QueryHandler::answer(const std::map<Rank, proto::RankProcess>& processes) {
-  is_answered_ = true;
-  timer_.cancel();
   proto::QueryResult result;
   for (const auto& [rank, process] : processes) *result.add_processes() = process;
   store_ranges(HostSet({number(host_.id), number(host_.id) + 1}), *result.mutable_answered_hosts());

@@ -33,7 +33,6 @@ class QueryHandler {
   void answer_pids();
   void answer_processes();
   void trace();
-  void send_keepalive();
   void answer(const std::map<Rank, proto::RankProcess>& processes);
 
   EventLoop& loop_;
@@ -43,10 +42,8 @@ class QueryHandler {
   bool ranks_have_started_ = false;
 
   proto::InspectQuery query_;
-  bool is_answered_ = true;
   std::optional<QueryReducer> reducer_;
   std::optional<TracerPool> tracers_;
-  Timer timer_;
 };
 
 }  // namespace ramify::agent

@@ -3,10 +3,14 @@
 namespace ramify::agent {
 
 QueryReducer::QueryReducer(EventLoop& loop, overlay::OverlayNode& overlay, HostId self,
-                           std::uint32_t query)
-    : overlay_(overlay), query_(query), awaited_(overlay.hosts_below()), send_timer_(loop) {
+                           const proto::InspectQuery& query)
+    : overlay_(overlay),
+      self_(self),
+      query_(query),
+      awaited_(overlay.hosts_below()),
+      send_timer_(loop) {
   awaited_.insert(self);
-  schedule_send();
+  send_timer_.after(keepalive_interval, [this] { send(); });
 }
 
 void QueryReducer::add(const proto::QueryResult& result) {
@@ -16,20 +20,18 @@ void QueryReducer::add(const proto::QueryResult& result) {
   if (awaited_.empty() || !send_timer_.pending()) send();
 }
 
+// Tracing may take long, so meanwhile even an empty page is sent, to show that the host is alive.
 void QueryReducer::send() {
-  for (const proto::QueryResult& page : unsent_->pages(query_)) {
+  if (!unsent_ && query_.subject() == proto::InspectQuery::STACKS && awaits(self_))
+    unsent_.emplace();
+  if (!unsent_) return;
+  for (const proto::QueryResult& page : unsent_->pages(query_.number())) {
     proto::AgentReport report;
     report.set_query_result(page.SerializeAsString());
     overlay_.report(report);
   }
   unsent_.reset();
-  awaited_.empty() ? send_timer_.cancel() : schedule_send();
-}
-
-void QueryReducer::schedule_send() {
-  send_timer_.after(keepalive_interval, [this] {
-    if (unsent_) send();
-  });
+  send_timer_.after(keepalive_interval, [this] { send(); });
 }
 
 }  // namespace ramify::agent

@@ -13,16 +13,18 @@ inline constexpr Duration keepalive_interval{1000};
 // and else at intervals. So a slow or silent host delays nothing but its own part.
 class QueryReducer {
  public:
-  QueryReducer(EventLoop& loop, overlay::OverlayNode& overlay, HostId self, std::uint32_t query);
+  QueryReducer(EventLoop& loop, overlay::OverlayNode& overlay, HostId self,
+               const proto::InspectQuery& query);
 
   void add(const proto::QueryResult& result);
+  bool awaits(HostId host) const { return awaited_.contains(host); }
 
  private:
   void send();
-  void schedule_send();
 
   overlay::OverlayNode& overlay_;
-  std::uint32_t query_;
+  HostId self_;
+  const proto::InspectQuery& query_;
   HostSet awaited_;
   std::optional<stacks::ResultMerger> unsent_;
   Timer send_timer_;

@@ -34,7 +34,7 @@ Status RankBindings::compute(const HostPlan& plan, const Reporter& reporter) {
   if (topology_->is_synthetic()) {
     if (keep_only_gpus()) {
       reporter.warn(first,
-                    "is bound only on paper, since a variable describes the machine to hwloc. If "
+                    "is not really bound, since a variable describes the machine to hwloc. If "
                     "it describes this one, set HWLOC_THISSYSTEM=1");
     }
   } else if (binding.memory() != affinity::Binding::INHERITED) {

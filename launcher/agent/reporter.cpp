@@ -1,13 +1,17 @@
 #include "launcher/agent/reporter.h"
 
 #include "base/os/debug_log.h"
+#include "launcher/spec/failure.h"
 
 namespace ramify::agent {
 
 void Reporter::fail(Rank rank, proto::Failure cause) const {
-  os::debug("reporting the failure of rank {}", number(rank));
   cause.set_host(number(host()));
   cause.set_rank(number(rank));
+  // The message is not logged, since it may quote a variable's value or what the rank sent.
+  const StepResult result = spec::describe_failure(cause, "", "");
+  os::debug("reporting rank {} to the launcher: {}, status {}", number(rank),
+            name_of(result.reason), result.status);
   overlay_.report(std::move(cause));
 }
 
@@ -18,12 +22,17 @@ void Reporter::fail_setup(const Error& error) const {
 }
 
 void Reporter::warn(std::optional<Rank> rank, std::string what, bool is_error) const {
-  proto::AgentReport report;
-  proto::AgentReport::Warning& warning = *report.mutable_warning();
-  warning.set_host(number(host()));
+  proto::AgentReport::Warning warning;
   if (rank) warning.set_rank(number(*rank));
   warning.set_text(std::move(what));
   warning.set_fails_step(is_error);
+  warn(std::move(warning));
+}
+
+void Reporter::warn(proto::AgentReport::Warning warning) const {
+  warning.set_host(number(host()));
+  proto::AgentReport report;
+  *report.mutable_warning() = std::move(warning);
   overlay_.report(report);
 }
 

@@ -21,9 +21,10 @@ class Reporter {
   // These two end the step, unless it is ending already.
   void fail(Rank rank, proto::Failure cause) const;
   void fail_setup(const Error& error) const;
-  // The launcher prints a warning once, however many hosts send it. `what` follows the words
-  // "rank 3 on n1", or "n1:" if there is no rank.
+  // The launcher prints a warning once, however many hosts send it. Its text is shown after the
+  // words "rank 3 on n1", or after "n1:" if there is no rank.
   void warn(std::optional<Rank> rank, std::string what, bool is_error = false) const;
+  void warn(proto::AgentReport::Warning warning) const;
   // The launcher prints a note for each host.
   void note(std::string what) const;
   void note_if_verbose(std::string what) const;

@@ -72,14 +72,19 @@ SingletonDetector::SingletonDetector(EventLoop& loop, const HostPlan& plan,
 }
 
 void SingletonDetector::on_exited(Rank rank) {
-  if (singleton_ && singleton_->rank == rank && next_poll_.pending()) warn();
+  if (warning_.has_rank() && Rank{warning_.rank()} == rank && next_poll_.pending()) warn();
 }
 
 void SingletonDetector::poll() {
   if (tracker_.ranks().empty() || clients_.any_connected()) return;
   const auto [pid, rank] = *tracker_.ranks().rbegin();
-  if (auto cause = find_cause(pid, 0)) {
-    singleton_ = {rank, std::move(*cause)};
+  if (const auto cause = find_cause(pid, 0)) {
+    warning_.set_is_singleton(true);
+    warning_.set_rank(number(rank));
+    warning_.set_text(
+        fmt::format("started MPI without contacting the launcher, so each of the {} ranks "
+                    "runs alone, as rank 0 of 1. The likely cause: {}",
+                    plan_.world.size(), *cause));
     next_poll_.after_running(connect_timeout, [this] { warn(); });
     return;
   }
@@ -105,11 +110,7 @@ std::optional<std::string> SingletonDetector::find_cause(pid_t pid, int depth) c
 
 void SingletonDetector::warn() {
   next_poll_.cancel();
-  if (clients_.any_connected()) return;
-  reporter_.warn(singleton_->rank,
-                 fmt::format("started MPI without contacting the launcher, so each of the {} ranks "
-                             "runs alone, as rank 0 of 1. The likely cause: {}",
-                             plan_.world.size(), singleton_->cause));
+  if (!clients_.any_connected()) reporter_.warn(warning_);
 }
 
 }  // namespace ramify::agent

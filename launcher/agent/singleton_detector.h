@@ -15,11 +15,6 @@ class SingletonDetector {
   void on_exited(Rank rank);
 
  private:
-  struct Singleton {
-    Rank rank;
-    std::string cause;
-  };
-
   void poll();
   std::optional<std::string> find_cause(pid_t pid, int depth) const;
   void warn();
@@ -30,7 +25,7 @@ class SingletonDetector {
   const Reporter& reporter_;
   TimePoint start_ = Clock::now();
   Timer next_poll_;
-  std::optional<Singleton> singleton_;
+  proto::AgentReport::Warning warning_;  // Filled in once a singleton has been found.
 };
 
 // Given the text of /proc/PID/smaps: the path of an MPI library that has been initialized there.

@@ -49,8 +49,7 @@ std::string describe_ranks(const RankSet& ranks, const HostSet& hosts,
 }
 
 std::string location_of_frame(const proto::StackFrame& frame) {
-  if (!frame.file().empty()) return fmt::format("{}:{}", frame.file(), frame.line());
-  return frame.module();
+  return frame.file().empty() ? frame.module() : fmt::format("{}:{}", frame.file(), frame.line());
 }
 
 std::string label_of_frame(const proto::StackFrame& frame) {

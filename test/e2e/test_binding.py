@@ -89,14 +89,14 @@ def test_jobs_are_kept_apart_while_they_run(cluster, two):
     def run(options):
         return cluster.run(options, MASK, under=two.under)
 
-    holder = cluster.start("--bind core", MASK_THEN_WAIT, under=two.under)
-    assert holder.read_lines(1) == [f"0 {two.first}"]
+    first_job = cluster.start("--bind core", MASK_THEN_WAIT, under=two.under)
+    assert first_job.read_lines(1) == [f"0 {two.first}"]
     assert run("--bind core").lines == [f"0 {two.second}"]
     assert run(f"--bind-cpus {two.first}").lines == [f"0 {two.first}"]
     crowded = run("-n 2 --bind core")
     assert masks(crowded.lines) == [two.both] * 2
     assert "other ranks hold too many of the cores" in crowded.message
-    holder.finish()
+    first_job.finish()
     assert run("--bind core").lines == [f"0 {two.first}"]
 
 
@@ -152,7 +152,7 @@ def test_gpus_of_a_described_machine(cluster):
     show = sh("echo $RAMIFY_RANK $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER")
     output = cluster.run("-H n1:2 --bind socket --gpus-per-rank 2", show, env=EIGHT_GPUS)
     assert output.lines == ["0 0,1 PCI_BUS_ID", "1 4,5 PCI_BUS_ID"]
-    assert "is bound only on paper" in output.message
+    assert "is not really bound" in output.message
 
 
 def test_virtual_hosts_divide_the_callers_gpus(local):

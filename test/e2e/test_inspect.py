@@ -52,11 +52,12 @@ int main(int argc, char** argv) {
 
 @pytest.fixture(scope="module")
 def odd_program():
-    with User.current().directory() as folder:
-        folder.chmod(0o755)
-        (folder / "odd.c").write_text(ODD_PROGRAM)
-        subprocess.run(["cc", "-g", "-w", "odd.c", "-o", "odd", "-pthread"], cwd=folder, check=True)
-        yield folder / "odd"
+    with User.current().directory() as directory:
+        directory.chmod(0o755)
+        (directory / "odd.c").write_text(ODD_PROGRAM)
+        subprocess.run(["cc", "-g", "-w", "odd.c", "-o", "odd", "-pthread"], cwd=directory,
+                       check=True)
+        yield directory / "odd"
 
 
 def ask(ramify, line, status=0):
@@ -165,7 +166,7 @@ def test_the_user_is_told_how_to_choose(cluster):
 
 @pytest.mark.parametrize("launch, status", [
     ("srun -n 2 --task-prolog /bin/true", 137), ("mpirun -H n1,n2", 143)])
-def test_steps_of_the_stand_ins(cluster, odd_program, launch, status):
+def test_steps_of_the_compatible_commands(cluster, odd_program, launch, status):
     name, *options = launch.split()
     step = Step(cluster.machine, [STAND_INS / name, *options, odd_program, "-", "-"], cluster.nest,
                 cwd=cluster.cwd)
@@ -206,10 +207,10 @@ def test_another_user_gets_nothing(cluster):
     name, = set(re.findall(r"@(ramify/step/\S+)", cluster.machine.run(["cat", "/proc/net/unix"])))
     call = [*python("""
         import socket, sys
-        hatch = socket.socket(socket.AF_UNIX)
-        hatch.connect("\\0" + sys.argv[1])
-        hatch.shutdown(socket.SHUT_WR)
-        print(len(hatch.recv(4096)))"""), name]
+        control = socket.socket(socket.AF_UNIX)
+        control.connect("\\0" + sys.argv[1])
+        control.shutdown(socket.SHUT_WR)
+        print(len(control.recv(4096)))"""), name]
     stranger = User.ordinary().become()
     assert int(cluster.machine.run(call)) > 0
     assert int(cluster.machine.run([*stranger, *call])) == 0
@@ -375,7 +376,7 @@ def test_gdb_attaches_and_finds_the_table_ready(cluster):
         os.write(1, f"{os.environ['RAMIFY_RANK']} {os.getpid()}\\n".encode())
         time.sleep(1000)"""))
     pids = read_pids(step, 3)
-    ask(cluster, "ps")  # Inquiries are answered in turn, and the table's is the first.
+    ask(cluster, "ps")  # Queries are answered in turn, and the table's is the first.
     table = table_in(gdb(cluster, [PRINT_TABLE], "-p", launcher_pid(step)))
     assert [(host, pid) for host, _, pid in table] == list(zip(["n1", "n2", "n2"], pids))
     end(step)

@@ -153,7 +153,7 @@ void add_ranks(Json& json, const proto::InspectResponse& response) {
 }
 
 void add_stacks(Json& json, const proto::InspectResponse& response) {
-  Json stacks = Json::array();
+  Json& groups = json["stacks"] = Json::array();
   for (const proto::StackGroup& group : response.result().groups()) {
     Json frames = Json::array();
     for (const proto::StackFrame& frame : group.stack().frames()) {
@@ -163,35 +163,30 @@ void add_stacks(Json& json, const proto::InspectResponse& response) {
                         {"line", null_if_empty(frame.line())},
                         {"offset", null_if_empty(frame.offset())}});
     }
-    stacks.push_back({{"ranks", numbers_of(load_ranges<Rank>(group.ranks()))},
+    groups.push_back({{"ranks", numbers_of(load_ranges<Rank>(group.ranks()))},
                       {"hosts", stacks::names_of(load_ranges<HostId>(group.hosts()), response)},
                       {"main_thread", !group.stack().is_side_thread()},
                       {"remark", null_if_empty(group.stack().remark())},
                       {"frames", std::move(frames)}});
   }
-  json["stacks"] = std::move(stacks);
   json["odd_ranks"] = numbers_of(stacks::find_outliers(response.result()).ranks);
 }
 
-struct View {
-  std::string command;
-  std::string (*draw)(const proto::InspectResponse&);
-  void (*add_json)(Json&, const proto::InspectResponse&);
-};
-
-int show(const View& view, Words operands, const proto::InspectQuery& query, bool as_json) {
-  const auto step = choose_step(view.command, operands);
+int show(Words operands, const proto::InspectQuery& query, bool as_json) {
+  const bool of_stacks = query.subject() == proto::InspectQuery::STACKS;
+  const auto step = choose_step(of_stacks ? "stacks" : "ps", operands);
   const auto response =
       step.and_then([&](const auto& chosen) { return query_step(chosen, query); });
   if (!response) return print_error(response.error());
 
   Json json = step_as_json(*step);
   if (as_json) {
-    view.add_json(json, *response);
+    (of_stacks ? add_stacks : add_ranks)(json, *response);
     json["silent_hosts"] =
         stacks::names_of(load_ranges<HostId>(response->silent_hosts()), *response);
   }
-  const int status = print(as_json ? line_of(json) : view.draw(*response));
+  const auto draw = of_stacks ? stacks::draw_stacks : draw_ranks;
+  const int status = print(as_json ? line_of(json) : draw(*response));
   if (status != 0 || response->silent_hosts().empty()) return status;
   return print_result({partial_status, stacks::describe_silent_hosts(*response)});
 }
@@ -213,7 +208,7 @@ int ps_command(Words arguments) {
 
   proto::InspectQuery query;
   query.set_subject(proto::InspectQuery::PROCESSES);
-  return show({"ps", draw_ranks, add_ranks}, *operands, query, as_json);
+  return show(*operands, query, as_json);
 }
 
 int stacks_command(Words arguments) {
@@ -228,7 +223,7 @@ int stacks_command(Words arguments) {
   const auto operands = parser.parse_mixed(arguments);
   if (!operands) return print_error(operands.error());
   if (!parser.help().empty()) return print(parser.help());
-  return show({"stacks", stacks::draw_stacks, add_stacks}, *operands, query, as_json);
+  return show(*operands, query, as_json);
 }
 
 }  // namespace ramify::cmd::native
