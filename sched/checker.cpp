@@ -21,7 +21,7 @@ bool holds_of(const Term& term, const Node& node) {
   return so_far;
 }
 
-// Kuhn's algorithm, node by node.
+// Adds one node to a bipartite matching of nodes to counts, by Kuhn's algorithm.
 bool assign_to_count(const Node& node, std::span<const Count> counts, std::vector<Nodes>& assigned,
                      std::vector<bool>& visited) {
   for (std::size_t i = 0; i < counts.size(); ++i) {

@@ -1,13 +1,11 @@
 #include "sched/components.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace ramify::sched {
 namespace {
 
-// All the orders of four components.
+// This covers every order of four components.
 constexpr int max_orders_tried = 24;
 
 // A component, and the nodes that have room for it.
@@ -16,7 +14,7 @@ struct Component {
   Candidates candidates;
 };
 
-// It leaves alone the nodes of each later claimant that it can do without.
+// Places one component, avoiding the nodes of each later component where it can.
 std::optional<Placement> solve_sparing(const Inventory& inventory, const Component& current,
                                        const NodeSet& taken,
                                        std::span<const Component* const> later) {
@@ -29,7 +27,7 @@ std::optional<Placement> solve_sparing(const Inventory& inventory, const Compone
   return solve(inventory, *current.resolved, candidates);
 }
 
-// Where a range of nodes is allowed, the search takes the most, and might leave the others none.
+// Given a range of nodes, the solver takes as many as it can, and might starve other components.
 Request with_fewest_nodes(Request request) {
   if (request.min_nodes() > 0) request.set_max_nodes(request.min_nodes());
   return request;
@@ -51,7 +49,8 @@ Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Req
     auto resolved = resolve_request(inventory, with_fewest_nodes(each), reservations);
     if (!resolved) resolved = resolve_request(inventory, each, reservations);
     if (!resolved)
-      return fail("component {}: {}", joint.components.size(), resolved.error().message);
+      return fail(resolved.error().code, "component {}: {}", joint.components.size(),
+                  resolved.error().message);
     if (resolved->time_limit && (!joint.time_limit || resolved->time_limit < joint.time_limit))
       joint.time_limit = resolved->time_limit;
     joint.min_nodes += resolved->min_nodes;
@@ -60,17 +59,18 @@ Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Req
   }
   joint.partition = joint.components.front().partition;
   for (ResolvedRequest& component : joint.components) component.time_limit = joint.time_limit;
-  if (fits_disjoint(inventory, joint, joint.eligible)) return joint;
+  if (fits(inventory, joint, joint.eligible, idle_capacity(inventory))) return joint;
   return fail(
+      ErrorCode::unsatisfiable,
       "this can never run: it needs {}, and no way was found to give each component nodes of its "
       "own among {}. Ask for less, or name the nodes with --nodelist",
-      describe_components(joint), inventory.fold(joint.eligible));
+      describe_need(joint), inventory.fold(joint.eligible));
 }
 
 std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
                                                      const ResolvedRequest& resolved,
                                                      const NodeSet& nodes,
-                                                     const ComponentCapacity& capacity) {
+                                                     const Capacity& capacity) {
   std::vector<Component> components;
   for (const ResolvedRequest& component : resolved.components) {
     const auto room = [&](NodeId node) { return capacity(component, node); };
@@ -79,7 +79,7 @@ std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
     components.push_back({&component, std::move(candidates)});
   }
 
-  // The one with the least choice goes first.
+  // The component with the fewest candidate nodes goes first.
   const auto choice_of = [](const Component* current) {
     return std::tuple(current->resolved->required.empty(), current->candidates.nodes.size(),
                       current);
@@ -104,20 +104,11 @@ std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
   return std::nullopt;
 }
 
-bool fits_disjoint(const Inventory& inventory, const ResolvedRequest& resolved,
-                   const NodeSet& nodes) {
-  return solve_disjoint(inventory, resolved, nodes,
-                        [&](const ResolvedRequest& component, NodeId node) {
-                          return component.per_node.capacity(inventory[node],
-                                                             inventory[node].total);
-                        })
-      .has_value();
-}
-
-std::string describe_components(const ResolvedRequest& resolved) {
-  std::vector<std::string> needs;
-  std::ranges::transform(resolved.components, std::back_inserter(needs), describe_need);
-  return fmt::to_string(fmt::join(needs, ", and apart from that "));
+bool fits(const Inventory& inventory, const ResolvedRequest& resolved, const NodeSet& nodes,
+          const Capacity& capacity) {
+  if (!resolved.components.empty())
+    return solve_disjoint(inventory, resolved, nodes, capacity).has_value();
+  return is_solvable(resolved, {nodes, [&](NodeId node) { return capacity(resolved, node); }});
 }
 
 }  // namespace ramify::sched

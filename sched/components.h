@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 
 #include "sched/solver.h"
@@ -11,9 +10,6 @@ namespace ramify::sched {
 
 inline constexpr std::size_t max_components = 128;
 
-// How many ranks of a component fit on a node.
-using ComponentCapacity = std::function<std::uint32_t(const ResolvedRequest&, NodeId)>;
-
 // The job's time limit is the shortest of its components' limits.
 Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Request& request,
                                            std::span<const Reservation> reservations);
@@ -23,13 +19,10 @@ Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Req
 std::optional<std::vector<Placement>> solve_disjoint(const Inventory& inventory,
                                                      const ResolvedRequest& resolved,
                                                      const NodeSet& nodes,
-                                                     const ComponentCapacity& capacity);
+                                                     const Capacity& capacity);
 
-// Whether solve_disjoint would succeed if `nodes` were idle.
-bool fits_disjoint(const Inventory& inventory, const ResolvedRequest& resolved,
-                   const NodeSet& nodes);
-
-// "2 ranks, and apart from that 4 nodes".
-std::string describe_components(const ResolvedRequest& resolved);
+// Whether a job, with or without components, could be placed on `nodes`.
+bool fits(const Inventory& inventory, const ResolvedRequest& resolved, const NodeSet& nodes,
+          const Capacity& capacity);
 
 }  // namespace ramify::sched

@@ -1,7 +1,5 @@
 #include "sched/config.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 #include <unordered_map>
@@ -17,7 +15,7 @@ namespace {
 constexpr std::size_t max_errors = 20;
 constexpr std::uint32_t max_node_cpus = 65'535;
 
-// A line's settings are read at once, but the hosts that it names only when all nodes are known.
+// A NodeSet or DownNodes line. Its hosts are resolved only when all nodes are known.
 struct NodeReference {
   Setting hosts;
   std::string detail;
@@ -71,12 +69,12 @@ void ConfigReader::add(const ConfigLine& line) {
   }
 }
 
-// The rest of such a line is not looked at: other programs' keys have syntaxes of their own.
+// Only the first setting of a global line is read: other programs' keys have syntaxes of their own.
 void ConfigReader::add_global(const Setting& setting) {
-  static const std::set<std::string> of_lines{"cpus",       "sockets",  "corespersocket", "gres",
-                                              "realmemory", "features", "threadspercore", "weight",
-                                              "nodes",      "maxtime",  "default"};
-  if (of_lines.contains(canonical_key(setting.key))) {
+  static const std::set<std::string> entry_keys{
+      "cpus",           "sockets", "corespersocket", "gres",    "realmemory", "features",
+      "threadspercore", "weight",  "nodes",          "maxtime", "default"};
+  if (entry_keys.contains(canonical_key(setting.key))) {
     diagnostics_.error(setting,
                        "it belongs to a NodeName or PartitionName line. End the line "
                        "above with a backslash");
@@ -157,7 +155,7 @@ void ConfigReader::read_cpus(ConfigEntry& entry, Node& node) {
   node.sockets = std::min(sockets.value_or(boards), node.total.cores);
 }
 
-// Such as "gpu:a100:4(S:0-1),mps:400".
+// Reads a list such as "gpu:a100:4(S:0-1),mps:400".
 void ConfigReader::read_gres(ConfigEntry& entry, Node& node) {
   const Setting gres = entry.take("gres");
   std::set<std::string> types;
@@ -242,7 +240,7 @@ std::vector<std::string> ConfigReader::resolve(const Setting& hosts) {
   return names;
 }
 
-// A group counts once, so NodeSets may name each other in any way.
+// Each NodeSet is expanded only once, so NodeSets may name each other, even in a cycle.
 void ConfigReader::resolve(const Setting& hosts, std::set<std::string>& groups_seen,
                            std::vector<std::string>& names) {
   if (trim(hosts.value).empty()) return;
@@ -284,7 +282,7 @@ Result<Config> ConfigReader::finish(const std::filesystem::path& path) && {
   }
   const std::uint64_t per_node = globals_.size("defmempernode").value_or(0);
   const std::uint64_t per_cpu = globals_.size("defmempercpu").value_or(0);
-  const std::uint64_t most = globals_.size("maxmempernode").value_or(0);
+  const std::uint64_t max_per_node = globals_.size("maxmempernode").value_or(0);
   globals_.record_ignored_keys();
 
   std::vector<Partition> partitions;
@@ -296,7 +294,7 @@ Result<Config> ConfigReader::finish(const std::filesystem::path& path) && {
       partition.memory_per_node = per_node;
       partition.memory_per_cpu = per_cpu;
     }
-    if (partition.max_memory_per_node == 0) partition.max_memory_per_node = most;
+    if (partition.max_memory_per_node == 0) partition.max_memory_per_node = max_per_node;
     partitions.push_back(std::move(partition));
   }
 

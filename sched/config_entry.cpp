@@ -1,7 +1,5 @@
 #include "sched/config_entry.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 
@@ -149,7 +147,7 @@ Result<Gres> parse_gres(std::string_view text) {
   if (!amount || fields.empty() || fields.size() > 2 || fields.front().empty()) {
     return fail("{} is not such as dcu:4 or scratch:100G", quote(text));
   }
-  return Gres{fmt::to_string(fmt::join(fields, ":")), *amount};
+  return Gres{join(fields, ":"), *amount};
 }
 
 Result<Gpus> parse_gpus(std::string_view text) {

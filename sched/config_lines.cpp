@@ -65,7 +65,7 @@ ConfigLine split_settings(const LogicalLine& logical) {
       at += 2;
     } else if (at > equals + 1 && equals == text.find_last_not_of(whitespace, equals - 1) + 1 &&
                value.find('=') != npos) {
-      value = {};  // In "Features= Weight=2", the second word is no value.
+      value = {};  // In "Features= Weight=2", the second word is not a value.
     }
     at += value.size();
     line.settings.push_back({std::string(key), std::string(value), place});
@@ -77,9 +77,12 @@ class LineReader {
  public:
   explicit LineReader(const FileReader& read) : read_(read) {}
 
-  Status add_file(const std::filesystem::path& path, std::size_t depth) {
+  // `origin` is empty, or the location of the Include line with a colon after it.
+  Status add_file(const std::filesystem::path& path, std::size_t depth,
+                  std::string_view origin = "") {
     const auto content = read_(path);
-    if (!content) return fail("cannot read {}: {}", quote(path.native()), content.error().message);
+    if (!content)
+      return fail("{}cannot read {}: {}", origin, quote(path.native()), content.error().message);
     const auto lines = split_lines(*content);
     if (!lines) return fail("{}: {}", path.native(), lines.error().message);
 
@@ -122,11 +125,8 @@ class LineReader {
     if (const std::size_t mark = name.find("%c"); mark != npos) {
       name.replace(mark, 2, cluster_name_);
     }
-    return add_file(std::filesystem::path(from.file).parent_path() / name, depth)
-        .map_error([&](const Error& error) {
-          const bool is_placed = !error.message.starts_with("cannot read");
-          return is_placed ? error : Error{from.place_of(0) + ": " + error.message};
-        });
+    return add_file(std::filesystem::path(from.file).parent_path() / name, depth,
+                    from.place_of(0) + ": ");
   }
 
   const FileReader& read_;

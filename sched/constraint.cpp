@@ -1,7 +1,5 @@
 #include "sched/constraint.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cctype>
 #include <optional>
@@ -21,7 +19,7 @@ bool is_in_feature(char c) {
 struct SyntaxError {
   std::size_t at;
   std::string what;
-  std::optional<std::string> meant;
+  std::optional<std::string> meant;  // The whole text, corrected.
 };
 
 // An operand, before its context has decided what it may be.
@@ -38,7 +36,7 @@ struct Operand {
   bool after_or() const { return term.after_or; }
 };
 
-// Throws a Flaw.
+// A recursive descent parser, which throws a SyntaxError.
 class ConstraintParser {
  public:
   explicit ConstraintParser(std::string_view text) : text_(text) {}
@@ -51,7 +49,8 @@ class ConstraintParser {
                         replaced(at_, at_ + 1, "")};
     }
 
-    // All up to the operand after the last '|' is one term, since operators bind left to right.
+    // Everything up to the operand after the last '|' is one term, since operators bind left to
+    // right.
     std::span<const Operand> rest(items);
     const auto last_or = std::ranges::find_if(rest.rbegin(), rest.rend(), &Operand::after_or);
     if (const auto head = rest.first(rest.rend() - last_or); !head.empty()) {
@@ -226,12 +225,11 @@ class ConstraintParser {
   Constraint constraint_;
 };
 
-Result<Constraint> parse_quietly(std::string_view text, SyntaxError& error) {
+tl::expected<Constraint, SyntaxError> try_parse(std::string_view text) {
   try {
     return ConstraintParser(text).parse();
-  } catch (SyntaxError& found) {
-    error = std::move(found);
-    return fail("");
+  } catch (const SyntaxError& error) {
+    return tl::unexpected(error);
   }
 }
 
@@ -253,11 +251,8 @@ Result<Constraint> parse_constraint(std::string_view text) {
     return fail("a constraint has at most {} characters, and this has {}", max_constraint_length,
                 text.size());
   }
-  SyntaxError error;
-  return parse_quietly(text, error).map_error([&](const Error&) {
-    SyntaxError another;
-    const bool can_suggest =
-        error.meant && !error.meant->empty() && parse_quietly(*error.meant, another);
+  return try_parse(text).map_error([&](const SyntaxError& error) {
+    const bool can_suggest = error.meant && !error.meant->empty() && try_parse(*error.meant);
     return Error{fmt::format("{}\n{}{}", error.what, point_at(text, error.at),
                              can_suggest ? "\nDid you mean " + quote(*error.meant) + "?" : "")};
   });

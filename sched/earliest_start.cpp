@@ -1,20 +1,20 @@
-#include "sched/earliest_start.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "sched/pass.h"
+
 namespace ramify::sched {
 namespace {
 
-// From this start time on, the node has room for so many of the job's ranks.
+// From this start time on, the node has room for `capacity` of the job's ranks.
 struct Change {
   Time start;
   NodeId node;
   std::uint32_t capacity;
 };
 
-// Keeps the sums that tell, without a search, that the nodes on offer cannot yet be enough.
+// Running totals of the nodes' capacities. They rule out most start times without the solver.
 class CapacityTotals {
  public:
   explicit CapacityTotals(const ResolvedRequest& resolved)
@@ -53,14 +53,12 @@ class CapacityTotals {
   std::uint32_t required_missing_ = resolved_.required.size();
 };
 
-// Moves the job's start through time, and searches only where the tally allows.
+// Sweeps the job's start forward in time, and calls the solver where the totals may suffice.
 class StartTimeSearch {
  public:
-  StartTimeSearch(const SchedulerInput& input, const Pass& pass, const AvailabilityProfile& profile,
-                  const ResolvedRequest& resolved)
+  StartTimeSearch(const SchedulerInput& input, const Pass& pass, const ResolvedRequest& resolved)
       : input_(input),
         pass_(pass),
-        profile_(profile),
         resolved_(resolved),
         own_(pass.reservation_of(resolved)),
         first_(own_ ? std::max(own_->start, input.now) : input.now),
@@ -90,12 +88,12 @@ class StartTimeSearch {
   }
 
  private:
-  // It favours the nodes that have only just come free, and so leaves idle ones to backfill.
+  // Nodes that have only just come free are preferred, which leaves idle ones for backfill.
   std::optional<Placement> search(const NodeSet& pool, std::span<const Change> latest) const {
-    Candidates offer{pool, [&](NodeId node) { return room_[number(node)]; },
-                     input_.inventory.none()};
-    for (const Change& change : latest) offer.first_choice->insert(change.node);
-    return solve(input_.inventory, resolved_, offer);
+    Candidates candidates{pool, [&](NodeId node) { return room_[number(node)]; },
+                          input_.inventory.none()};
+    for (const Change& change : latest) candidates.first_choice->insert(change.node);
+    return solve(input_.inventory, resolved_, candidates);
   }
 
   // A node's room changes when the job's start, or its end, crosses a boundary.
@@ -107,7 +105,8 @@ class StartTimeSearch {
         starts_.push_back(boundary - *resolved_.time_limit + Duration(1));
       }
     };
-    for (const AvailabilityProfile::Period& period : profile_.periods(node)) add(period.from);
+    for (const AvailabilityProfile::Period& period : pass_.profile().periods(node))
+      add(period.from);
     closed_.clear();
     for (const Reservation& reservation : input_.reservations) {
       if (own_ || !reservation.nodes.contains(node)) continue;
@@ -126,8 +125,7 @@ class StartTimeSearch {
   }
 
   std::uint32_t room_from(NodeId node, Time start) const {
-    const Time end = std::min(resolved_.time_limit ? start + *resolved_.time_limit : never,
-                              own_ ? own_->end : never);
+    const Time end = pass_.end_of(resolved_, start);
     const auto overlaps = [&](const Reservation* other) {
       return other->start < end && start < other->end;
     };
@@ -136,27 +134,25 @@ class StartTimeSearch {
 
   const SchedulerInput& input_;
   const Pass& pass_;
-  const AvailabilityProfile& profile_;
   const ResolvedRequest& resolved_;
   const Reservation* own_;
   Time first_;
   std::vector<std::uint32_t> room_;  // By node.
-  std::vector<Time> starts_;         // These two are of the node in hand.
+  std::vector<Time> starts_;         // This and closed_ are scratch space for add_changes().
   std::vector<const Reservation*> closed_;
 };
 
 // Tries each time at which room may grow, from the first at which every component fits by itself.
 Decision earliest_joint_start(const SchedulerInput& input, const Pass& pass,
-                              const AvailabilityProfile& profile, const ResolvedRequest& resolved,
-                              const NodeSet& usable) {
+                              const ResolvedRequest& resolved, const NodeSet& usable) {
   Time earliest = input.now + Duration(1);
   for (const ResolvedRequest& component : resolved.components) {
     if (pass.place_now(component)) continue;
-    earliest = std::max(earliest, earliest_start(input, pass, profile, component, usable).start);
+    earliest = std::max(earliest, earliest_start(input, pass, component, usable).start);
   }
   std::set<Time> starts;
   for (const NodeId node : usable) {
-    for (const AvailabilityProfile::Period& period : profile.periods(node))
+    for (const AvailabilityProfile::Period& period : pass.profile().periods(node))
       starts.insert(period.from);
   }
   for (const Reservation& reservation : input.reservations)
@@ -173,11 +169,9 @@ Decision earliest_joint_start(const SchedulerInput& input, const Pass& pass,
 }  // namespace
 
 Decision earliest_start(const SchedulerInput& input, const Pass& pass,
-                        const AvailabilityProfile& profile, const ResolvedRequest& resolved,
-                        const NodeSet& usable) {
-  if (!resolved.components.empty())
-    return earliest_joint_start(input, pass, profile, resolved, usable);
-  StartTimeSearch start_search(input, pass, profile, resolved);
+                        const ResolvedRequest& resolved, const NodeSet& usable) {
+  if (!resolved.components.empty()) return earliest_joint_start(input, pass, resolved, usable);
+  StartTimeSearch start_search(input, pass, resolved);
   Decision best;
   for (const NodeSet& pool : resolved.pools) start_search.improve(best, pool & usable);
   return best;

@@ -65,7 +65,7 @@ Explanation explain(const SchedulerInput& input, std::size_t index) {
 
   const std::vector<Pass::BackfillReservation> backfills = pass.backfills();
   found.decision = pass.decide(input.queue[index]);
-  // What it is planned on may be reserved for now, and then go to another job first.
+  // The job's planned nodes count too: one may be reserved now, and go to another job afterwards.
   wanted |= nodes_of(inventory, found.decision.placement);
   const Time relevant_until = std::max(end, found.decision.start);
   for (const Pass::BackfillReservation& backfill : backfills) {

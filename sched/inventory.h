@@ -51,6 +51,7 @@ struct Partition {
   std::string name;
   std::vector<std::string> hosts;
   bool is_default = false;
+  bool is_job = false;  // It stands for the nodes of a job, on which steps are placed.
   bool is_up = true;
   bool exclusive = false;
   std::uint32_t min_nodes = 1;

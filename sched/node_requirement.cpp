@@ -127,17 +127,21 @@ Resources NodeRequirement::cost(const Node& node, std::uint32_t ranks) const {
   return given;
 }
 
-// A limit that no socket has the cores to exceed restricts nothing.
-bool NodeRequirement::limits_sockets(const Node& node) const {
-  return wanted_.ranks_per_socket() < max_ranks_per_host && node.sockets > 1 && !overcommit_ &&
-         ranks_in(node, node.total.cores / node.sockets) > wanted_.ranks_per_socket();
+// A limit that no socket has the cores to exceed restricts nothing. For a step, the node is its
+// job's share, whose sockets may be uneven, so the free cores count too.
+bool NodeRequirement::limits_sockets(const Node& node, const SocketCores& free_cores) const {
+  if (wanted_.ranks_per_socket() >= max_ranks_per_host || node.sockets == 1 || overcommit_)
+    return false;
+  std::uint32_t largest = node.total.cores / node.sockets;
+  for (const std::uint32_t cores : free_cores) largest = std::max(largest, cores);
+  return ranks_in(node, largest) > wanted_.ranks_per_socket();
 }
 
 // The ranks go in groups of --ntasks-per-socket, a group to a socket. The last may be smaller.
 std::uint32_t NodeRequirement::capacity(const Node& node, Resources free,
                                         const SocketCores& free_cores) const {
   const std::uint64_t by_count = capacity(node, free);
-  if (!limits_sockets(node)) return within_bounds(by_count);
+  if (!limits_sockets(node, free_cores)) return within_bounds(by_count);
   std::uint64_t in_full_groups = 0;
   std::uint64_t in_last_group = 0;
   for (const std::uint32_t cores : free_cores) {
@@ -160,13 +164,13 @@ SocketCores NodeRequirement::choose_sockets(const Node& node, std::uint32_t rank
     free_cores[socket] -= cores;
     missing -= cores;
   };
-  for (std::uint32_t left = limits_sockets(node) ? ranks : 0; left > 0;) {
+  for (std::uint32_t left = limits_sockets(node, free_cores) ? ranks : 0; left > 0;) {
     const std::uint32_t group = std::min(left, wanted_.ranks_per_socket());
     std::size_t socket = 0;
     while (socket < chosen.size() &&
            (chosen[socket] > 0 || ranks_in(node, free_cores[socket]) < group))
       ++socket;
-    if (socket < chosen.size()) take(socket, cores_for(node, group));
+    if (socket < chosen.size()) take(socket, std::min(missing, cores_for(node, group)));
     left -= group;
   }
   for (std::size_t socket = 0; socket < chosen.size(); ++socket)

@@ -40,7 +40,7 @@ class NodeRequirement {
   Resources cost(const Node& node, std::uint32_t ranks) const;
 
   // Whether --ntasks-per-socket restricts which of the node's cores the job may be given.
-  bool limits_sockets(const Node& node) const;
+  bool limits_sockets(const Node& node, const SocketCores& free_cores = {}) const;
   // How many ranks fit, given also how the free cores are spread over the sockets.
   std::uint32_t capacity(const Node& node, Resources free, const SocketCores& free_cores) const;
   // Divides the cores that `ranks` cost among the sockets. Lower sockets are used first, except

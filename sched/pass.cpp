@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "sched/components.h"
-#include "sched/earliest_start.h"
 
 namespace ramify::sched {
 
@@ -17,7 +16,7 @@ Pass::Pass(const SchedulerInput& input, PassMode mode)
       blocked_(inventory_.none()),
       throttles_(input.throttles) {
   for (const RunningJob& job : input.running) {
-    // One that is past its limit is being ended.
+    // A job that is past its limit is being killed, so its nodes will be free in a moment.
     const Time end = std::clamp<Time>(job.end, now_ + Duration(1), now_ + horizon);
     for (const NodeAssignment& held : *job.placement)
       profile_.book(held.node, held.resources, now_, end);
@@ -56,7 +55,7 @@ Decision Pass::decide(const PendingJob& job) {
   return decision;
 }
 
-// Its start is never if it does not fit.
+// The decision's start is `never` if the job does not fit now.
 Decision Pass::start_now(const ResolvedRequest& resolved) const {
   if (!resolved.components.empty()) return place_components(resolved, available_, now_);
   auto placement = place_now(resolved);
@@ -89,22 +88,19 @@ std::optional<Placement> Pass::place_now(const ResolvedRequest& resolved) const 
                {std::move(open), [&](NodeId node) { return capacity(resolved, node, now_, end); }});
 }
 
-// If nothing ran on them.
 bool Pass::fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes) const {
-  if (nodes == resolved.eligible) return true;
-  return resolved.components.empty()
-             ? is_solvable(resolved, idle_candidates(inventory_, resolved, nodes))
-             : fits_disjoint(inventory_, resolved, nodes);
+  return nodes == resolved.eligible || fits(inventory_, resolved, nodes, idle_capacity(inventory_));
 }
 
-// A job that only an administrator can help holds nothing.
+// Plans a later start for a job. A job that is blocked by down or drained nodes, or by an endless
+// reservation, gets no backfill reservation.
 Decision Pass::backfill_reserve(const PendingJob& job) {
   const ResolvedRequest& resolved = *job.resolved;
   NodeSet usable = resolved.eligible - input_.unavailable;
   if (mode_ == PassMode::starts_only && planned_ == input_.backfill_depth &&
       next_release_ >= blocked_from_ &&
       (usable - blocked_ - reserved_against(resolved, now_, end_of(resolved, now_))).empty()) {
-    return {Reason::priority};  // It has nothing to add to the claims.
+    return {Reason::priority};  // All the nodes that it could use are blocked already.
   }
   if (!fits_when_idle(resolved, usable)) return {Reason::unavailable_nodes};
   if (!reservation_of(resolved) && !(usable & reserved_forever_).empty()) {
@@ -115,7 +111,7 @@ Decision Pass::backfill_reserve(const PendingJob& job) {
   Decision decision;
   if (planned_ < input_.backfill_depth) {
     ++planned_;
-    decision = earliest_start(input_, *this, profile_, resolved, usable);
+    decision = earliest_start(input_, *this, resolved, usable);
   } else {
     block_nodes(job.id, resolved, usable);
   }
@@ -124,7 +120,7 @@ Decision Pass::backfill_reserve(const PendingJob& job) {
   return decision;
 }
 
-// Whether the nodes of an earlier plan serve as well as those just found.
+// Whether the nodes of the previous pass's decision serve as well as those just found.
 bool Pass::can_keep(const ResolvedRequest& resolved, const Decision& previous,
                     const Decision& fresh) const {
   const bool may_do_better =
@@ -182,8 +178,8 @@ SocketCores Pass::free_cores(NodeId node) const {
   return changed == free_cores_.end() ? input_.free_cores(node) : changed->second;
 }
 
-// A node that is reserved against the job is not claimed. Whatever starts there now must end before
-// that reservation does, and so before this job could have the node.
+// Blocks the nodes that a job beyond the backfill depth could use, except those in another
+// reservation. Any job that starts on such a node now ends before this job could have it.
 void Pass::block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet& usable) {
   NodeSet nodes = usable - reserved_against(resolved, now_, end_of(resolved, now_));
   if (next_release_ < blocked_from_) {
@@ -193,7 +189,7 @@ void Pass::block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet
   }
   if ((nodes - blocked_).empty()) return;
 
-  // An alternative may have lost too many of its nodes to be of any use.
+  // A pool with too many nodes down cannot run the job, so its nodes are not blocked.
   if (resolved.pools.size() > 1 && usable != resolved.eligible) {
     NodeSet workable = inventory_.none();
     for (const NodeSet& pool : resolved.pools) {
@@ -207,14 +203,10 @@ void Pass::block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet
 }
 
 Reason Pass::find_reason(const ResolvedRequest& resolved, const NodeSet& usable) const {
-  const auto fits_in = [&](NodeSet nodes) {
-    const auto room_now = [&](const ResolvedRequest& each, NodeId node) {
+  const auto fits_in = [&](const NodeSet& nodes) {
+    return fits(inventory_, resolved, nodes, [&](const ResolvedRequest& each, NodeId node) {
       return capacity(each, node, now_, now_);
-    };
-    if (!resolved.components.empty())
-      return solve_disjoint(inventory_, resolved, nodes, room_now).has_value();
-    const auto room = [&](NodeId node) { return room_now(resolved, node); };
-    return is_solvable(resolved, {std::move(nodes), room});
+    });
   };
   const NodeSet reserved =
       resolved.eligible & reserved_against(resolved, now_, end_of(resolved, now_));

@@ -41,6 +41,7 @@ class Pass {
   const Reservation* reservation_of(const ResolvedRequest& resolved) const;
   NodeSet reserved_against(const ResolvedRequest& resolved, Time start, Time until) const;
   NodeSet blocked_against(Time until) const;
+  const AvailabilityProfile& profile() const { return profile_; }
   const std::vector<BackfillReservation>& backfills() const { return backfills_; }
 
  private:
@@ -78,6 +79,11 @@ class Pass {
   // Requests that got no start time in this pass. Later identical requests are skipped.
   std::unordered_map<const ResolvedRequest*, Reason> unplanned_;
 };
+
+// Finds the earliest start after now at which a request fits on `usable` nodes, and its placement.
+// The start is `never` if reservations leave it no time.
+Decision earliest_start(const SchedulerInput& input, const Pass& pass,
+                        const ResolvedRequest& resolved, const NodeSet& usable);
 
 // Returns decisions in queue order. With `starts_only`, the list ends once the cluster is full.
 std::vector<Decision> schedule(const SchedulerInput& input, PassMode mode);

@@ -12,7 +12,7 @@
 namespace ramify::sched {
 namespace {
 
-// Throws an Error.
+// Throws an Error that names the option.
 template <class T>
 T value_or_throw(Result<T> result, std::string_view option) {
   if (!result) throw Error{fmt::format("{}: {}", option, result.error().message)};
@@ -34,8 +34,8 @@ NodeSet matching(const Inventory& inventory, const Term& term, std::string_view 
   return nodes;
 }
 
-// Turns a request into a demand, and keeps count of what each requirement leaves. It throws an
-// Error for what is wrong with the request itself, whatever the nodes.
+// Resolves a request, and records how many nodes each requirement leaves. Its constructor throws an
+// Error if the request is malformed.
 class Resolver {
  public:
   enum class Preference { ignored, required };
@@ -64,7 +64,8 @@ class Resolver {
 
   Error refusal() const {
     return {fmt::format("this can never run: it needs {}, {}\n{}", describe_need(resolved_),
-                        shortfall(), format_filters(filters_))};
+                        shortfall(), format_filters(filters_)),
+            ErrorCode::unsatisfiable};
   }
 
  private:
@@ -157,28 +158,29 @@ class Resolver {
     const Partition& partition = *resolved_.partition;
     const std::uint32_t implied = std::max({1U, resolved_.required.size(), counted_nodes_});
     const bool is_stated = request_.min_nodes() > 0 || request_.max_nodes() > 0;
-    std::uint32_t least = std::max({request_.min_nodes(), implied, partition.min_nodes});
-    std::uint32_t most = std::max(request_.min_nodes(), request_.max_nodes());
-    // Required hosts and counted nodes may or may not turn out to be the same.
-    if (!is_stated) most = resolved_.ranks > 0 ? max_hosts : least + resolved_.required.size();
+    std::uint32_t min_nodes = std::max({request_.min_nodes(), implied, partition.min_nodes});
+    std::uint32_t max_nodes = std::max(request_.min_nodes(), request_.max_nodes());
+    // The nodes of --nodelist may or may not be among those that the feature counts need.
+    if (!is_stated)
+      max_nodes = resolved_.ranks > 0 ? max_hosts : min_nodes + resolved_.required.size();
 
-    if (most < implied) {
-      refuse("-N allows {}, but {} for {}", count_of(most, "node"),
+    if (max_nodes < implied) {
+      refuse("-N allows {}, but {} for {}", count_of(max_nodes, "node"),
              implied == counted_nodes_ ? "the constraint's counts ask" : "--nodelist asks",
              implied);
     }
-    if (most < partition.min_nodes || least > partition.max_nodes) {
-      const bool too_few = most < partition.min_nodes;
+    if (max_nodes < partition.min_nodes || min_nodes > partition.max_nodes) {
+      const bool too_few = max_nodes < partition.min_nodes;
       refuse("a job in partition {} has at {} {}", partition.name, too_few ? "least" : "most",
              count_of(too_few ? partition.min_nodes : partition.max_nodes, "node"));
     }
-    if (resolved_.ranks > 0 && resolved_.ranks < least) {
+    if (resolved_.ranks > 0 && resolved_.ranks < min_nodes) {
       refuse("{} cannot be spread over {}. Ask for fewer nodes or more ranks",
-             count_of(resolved_.ranks, "rank"), count_of(least, "node"));
+             count_of(resolved_.ranks, "rank"), count_of(min_nodes, "node"));
     }
-    resolved_.min_nodes = least;
-    resolved_.max_nodes =
-        std::min({most, partition.max_nodes, resolved_.ranks > 0 ? resolved_.ranks : most});
+    resolved_.min_nodes = min_nodes;
+    resolved_.max_nodes = std::min(
+        {max_nodes, partition.max_nodes, resolved_.ranks > 0 ? resolved_.ranks : max_nodes});
     resolved_.wants_max_nodes =
         is_stated || (resolved_.per_node.overcommits() && resolved_.ranks > 0);
     const bool spreads = resolved_.wants_max_nodes || !resolved_.required.empty() ||
@@ -186,23 +188,23 @@ class Resolver {
     resolved_.fills_nodes = request_.pack() || !spreads;
   }
 
-  // "-N 2 -n 48" on nodes of at most 32 CPUs has no use for one with room for fewer than 16 ranks.
+  // "-N 2 -n 48" on nodes of at most 32 CPUs cannot use a node with room for under 16 ranks.
   void filter_by_min_ranks() {
     if (resolved_.ranks <= resolved_.max_nodes) return;
     NodeRequirement& per_node = resolved_.per_node;
     const auto room_of = [&](const Node& node) { return per_node.capacity(node, node.total); };
-    std::uint64_t most_room = 0;
+    std::uint64_t max_room = 0;
     for (const NodeId node : left_) {
-      most_room = std::max<std::uint64_t>(most_room, room_of(inventory_[node]));
+      max_room = std::max<std::uint64_t>(max_room, room_of(inventory_[node]));
     }
-    const std::uint64_t elsewhere = most_room * (resolved_.max_nodes - 1);
-    if (resolved_.ranks <= elsewhere || resolved_.ranks > elsewhere + most_room) return;
+    const std::uint64_t elsewhere = max_room * (resolved_.max_nodes - 1);
+    if (resolved_.ranks <= elsewhere || resolved_.ranks > elsewhere + max_room) return;
     const auto min_ranks = static_cast<std::uint32_t>(resolved_.ranks - elsewhere);
     per_node.set_min_ranks(min_ranks);
     filter_if_any_fails("with room for " + count_of(min_ranks, "rank"), room_of);
   }
 
-  // A waiting job holds the nodes in its pools, so these have none that it could not use.
+  // A pending job may block all the nodes of its pools, so unusable ones are removed.
   void keep_feasible_pools() {
     if (!resolved_.required.empty() && (resolved_.required - left_).empty() &&
         resolved_.required.size() >= (request_.min_nodes() + resolved_.ranks + counted_nodes_ > 0
@@ -219,7 +221,7 @@ class Resolver {
     for (const NodeSet& wide : std::exchange(resolved_.pools, {})) {
       resolved_.pools = {wide & left_};
       largest_pool_ = std::max(largest_pool_, resolved_.pools.front().size());
-      if (!is_solvable(resolved_, idle_candidates(inventory_, resolved_, left_))) continue;
+      if (!fits(inventory_, resolved_, left_, idle_capacity(inventory_))) continue;
       resolved_.eligible |= feasible.emplace_back(std::move(resolved_.pools.front()));
     }
     resolved_.pools = std::move(feasible);
@@ -233,13 +235,13 @@ class Resolver {
     if (left_.size() < resolved_.min_nodes) {
       return fmt::format("and its requirements leave {}", count_of(left_.size(), "node"));
     }
-    std::string tally;
+    std::string counts_text;
     const auto count = [&](const std::string& name, const NodeSet& nodes) {
-      tally +=
-          fmt::format("{}{} leaves {}", tally.empty() ? "" : ", ", name, (nodes & left_).size());
+      counts_text += fmt::format("{}{} leaves {}", counts_text.empty() ? "" : ", ", name,
+                                 (nodes & left_).size());
     };
     for (const auto& [name, nodes] : alternatives_) count(name, nodes);
-    if (largest_pool_ < resolved_.min_nodes) return "all from one alternative: " + tally;
+    if (largest_pool_ < resolved_.min_nodes) return "all from one alternative: " + counts_text;
 
     std::vector<std::uint32_t> room;
     for (const NodeId node : left_) {
@@ -254,9 +256,9 @@ class Resolver {
     for (std::size_t i = 0; i < quota_names_.size(); ++i) {
       count(quota_names_[i], resolved_.quotas[i].nodes);
     }
-    if (tally.empty()) return "and no choice that includes --nodelist has room for them";
+    if (counts_text.empty()) return "and no choice that includes --nodelist has room for them";
     return fmt::format("and no choice of nodes meets every term{}: {}",
-                       quota_names_.size() > 1 ? ", each node counting once" : "", tally);
+                       quota_names_.size() > 1 ? ", each node counting once" : "", counts_text);
   }
 
   const Inventory& inventory_;
@@ -337,7 +339,11 @@ std::vector<FilterStep> list_filters(const Inventory& inventory, const Request& 
 }
 
 std::string describe_need(const ResolvedRequest& resolved) {
-  if (!resolved.components.empty()) return describe_components(resolved);
+  if (!resolved.components.empty()) {
+    std::vector<std::string> needs;
+    std::ranges::transform(resolved.components, std::back_inserter(needs), describe_need);
+    return join(needs, ", and apart from that ");
+  }
   const bool is_range = resolved.wants_max_nodes && resolved.max_nodes > resolved.min_nodes;
   std::string nodes = is_range
                           ? fmt::format("{} to {} nodes", resolved.min_nodes, resolved.max_nodes)

@@ -66,7 +66,7 @@ void normalize_request(const Inventory& inventory, Request& request,
 std::vector<FilterStep> list_filters(const Inventory& inventory, const Request& request,
                                      std::span<const Reservation> reservations);
 
-// "8 ranks on 2 to 4 nodes".
+// Returns text such as "8 ranks on 2 to 4 nodes", or "2 ranks, and apart from that 4 nodes".
 std::string describe_need(const ResolvedRequest& resolved);
 
 // Returns an indented line for each step.

@@ -6,13 +6,14 @@
 
 #include "base/layout.h"
 
-// The sets of nodes that can serve a demand's quotas, padded to any one size, are the bases of a
+// The sets of nodes that can serve a request's quotas, padded to any one size, are the bases of a
 // matroid. So a greedy choice finds one if there is one, and a greedy choice among the roomiest
 // nodes first finds the one with the most room. No search ever backtracks.
 namespace ramify::sched {
 namespace {
 
-// Assigns nodes to quotas as they are offered, and moves earlier ones aside to make room.
+// A bipartite matching of nodes to quotas. It takes nodes as they are offered, and reassigns
+// earlier ones to make room.
 class Matching {
  public:
   explicit Matching(std::span<const Quota> quotas) : quotas_(quotas), assigned_(quotas.size()) {
@@ -79,11 +80,11 @@ class Matching {
   std::vector<std::map<QuotaMask, std::uint32_t>> assigned_;  // By quota.
   std::vector<std::uint32_t> lacking_;
   std::uint64_t missing_ = 0;
-  QuotaMask saturated_ =
-      0;  // Quotas that are full, and whose nodes can serve no other that is not.
+  QuotaMask saturated_ = 0;        // Full quotas whose nodes can serve only other full ones.
   std::optional<NodeSet> wanted_;  // The nodes of the other quotas.
 };
 
+// The choice of nodes from one pool. "Room" is the number of ranks that fit on a node.
 class Search {
  public:
   enum class Goal { any, lightest };
@@ -115,7 +116,7 @@ class Search {
 
   struct Choice {
     std::optional<NodeSet> nodes;
-    bool others_may_do = false;  // It failed only for room, with as many nodes as it may have.
+    bool others_may_do = false;  // As many nodes as allowed were chosen, but they lack room.
   };
 
   // `order` calls its argument with one node after another, for as long as that returns true.
@@ -171,7 +172,7 @@ class Search {
     return choose(roomiest_first).nodes;
   }
 
-  // The lightest nodes had too little room. Finds how far up the weights the search must go.
+  // The nodes of lowest Weight had too little room. Bisects for the lowest Weight that suffices.
   std::optional<NodeSet> choose_roomiest(Goal goal) const {
     ByRoom by_room;
     std::uint32_t bound = 0;
@@ -199,7 +200,7 @@ class Search {
 Placement distribute_ranks(const Inventory& inventory, const ResolvedRequest& resolved,
                            const Candidates& candidates, const NodeSet& chosen) {
   const std::vector<NodeId> nodes = inventory.in_file_order(chosen);
-  // Every node gets one rank, whatever becomes of the rest.
+  // Every node gets one rank before the rest are distributed.
   std::vector<std::uint32_t> more;
   more.reserve(nodes.size());
   for (const NodeId node : nodes) more.push_back(candidates.capacity(node) - 1);
@@ -230,7 +231,7 @@ std::optional<Placement> solve(const Inventory& inventory, const ResolvedRequest
     if (auto placement = solve(inventory, *resolved.preferred, candidates)) return placement;
   }
 
-  // Among the pools: the most nodes of a range, and then the lightest.
+  // The best pool gives the most nodes of a range, and then the lowest Weight.
   using Cost = std::pair<std::uint32_t, std::uint32_t>;
   const Cost ideal{0, inventory[NodeId{0}].weight};
   std::optional<NodeSet> best;
@@ -255,16 +256,10 @@ bool is_solvable(const ResolvedRequest& resolved, const Candidates& candidates) 
   });
 }
 
-Candidates idle_candidates(const Inventory& inventory, const ResolvedRequest& resolved,
-                           NodeSet nodes) {
-  return {std::move(nodes), [&](NodeId node) {
-            return resolved.per_node.capacity(inventory[node], inventory[node].total);
-          }};
-}
-
-std::optional<Placement> solve_idle(const Inventory& inventory, const ResolvedRequest& resolved,
-                                    const NodeSet& nodes) {
-  return solve(inventory, resolved, idle_candidates(inventory, resolved, nodes));
+Capacity idle_capacity(const Inventory& inventory) {
+  return [&inventory](const ResolvedRequest& resolved, NodeId node) {
+    return resolved.per_node.capacity(inventory[node], inventory[node].total);
+  };
 }
 
 }  // namespace ramify::sched

@@ -22,6 +22,9 @@ using Placement = std::vector<NodeAssignment>;  // In the order of the configura
 
 NodeSet nodes_of(const Inventory& inventory, const Placement& placement);
 
+// How many ranks of a request fit on a node.
+using Capacity = std::function<std::uint32_t(const ResolvedRequest&, NodeId)>;
+
 // The nodes that the solver may choose from.
 struct Candidates {
   NodeSet nodes;
@@ -38,11 +41,7 @@ std::optional<Placement> solve(const Inventory& inventory, const ResolvedRequest
 // Whether solve() would succeed. This is faster than calling it.
 bool is_solvable(const ResolvedRequest& resolved, const Candidates& candidates);
 
-// Offers `nodes` as if they were idle. The result refers to `inventory` and `resolved`.
-Candidates idle_candidates(const Inventory& inventory, const ResolvedRequest& resolved,
-                           NodeSet nodes);
-
-std::optional<Placement> solve_idle(const Inventory& inventory, const ResolvedRequest& resolved,
-                                    const NodeSet& nodes);
+// The capacity of nodes that run nothing. The result refers to `inventory`.
+Capacity idle_capacity(const Inventory& inventory);
 
 }  // namespace ramify::sched

@@ -1,7 +1,6 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <limits>
+#include <map>
 
 #include "base/size.h"
 #include "base/text.h"
@@ -31,6 +30,7 @@ Pass pass_until_resubmitted(const SchedulerInput& input, std::size_t index, std:
   return pass;
 }
 
+// Tries changes to a pending request, and collects those with which it would start now.
 class SuggestionSearch {
  public:
   SuggestionSearch(const SchedulerInput& input, std::size_t index)
@@ -41,7 +41,8 @@ class SuggestionSearch {
 
   void try_smaller() {
     const TimeLimit limit = job_.resolved->time_limit;
-    // The room in front of a planned job shrinks while the user reads.
+    // The gap before a planned job shrinks while the user resubmits, so the limit leaves some
+    // slack.
     const auto set_minutes = [](Request& request, std::uint64_t minutes) {
       request.set_time_limit_ms(minutes * Duration(1min).count());
     };
@@ -58,14 +59,16 @@ class SuggestionSearch {
           request.clear_max_nodes();
         },
         [](std::uint64_t nodes) { return fmt::format("-N {}", nodes); });
-    lower_count("-n", request_.ranks(), &Request::set_ranks);
-    lower_count("--ranks-per-node", request_.ranks_per_node(), &Request::set_ranks_per_node);
-    lower_count("-c", request_.cpus_per_rank(), &Request::set_cpus_per_rank);
-    lower_count("--gpus-per-node", request_.gpus_per_node(), &Request::set_gpus_per_node);
-    lower_count("--gpus-per-rank", request_.gpus_per_rank(), &Request::set_gpus_per_rank);
-    lower_size("--mem", request_.memory_per_node(), &Request::set_memory_per_node);
-    lower_size("--mem-per-cpu", request_.memory_per_cpu(), &Request::set_memory_per_cpu);
-    lower_size("--mem-per-gpu", request_.memory_per_gpu(), &Request::set_memory_per_gpu);
+    lower_option("-n", request_.ranks(), &Request::set_ranks);
+    lower_option("--ranks-per-node", request_.ranks_per_node(), &Request::set_ranks_per_node);
+    lower_option("-c", request_.cpus_per_rank(), &Request::set_cpus_per_rank);
+    lower_option("--gpus-per-node", request_.gpus_per_node(), &Request::set_gpus_per_node);
+    lower_option("--gpus-per-rank", request_.gpus_per_rank(), &Request::set_gpus_per_rank);
+    lower_option("--mem", request_.memory_per_node(), &Request::set_memory_per_node, mebibyte);
+    lower_option("--mem-per-cpu", request_.memory_per_cpu(), &Request::set_memory_per_cpu,
+                 mebibyte);
+    lower_option("--mem-per-gpu", request_.memory_per_gpu(), &Request::set_memory_per_gpu,
+                 mebibyte);
   }
 
   void try_looser() {
@@ -81,7 +84,7 @@ class SuggestionSearch {
       std::vector<std::string> rest = conditions;
       rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(i));
       Request request = request_;
-      request.set_constraint(fmt::to_string(fmt::join(rest, "&")));
+      request.set_constraint(join(rest, "&"));
       one_is_enough |=
           add_if_starts(loss_of_term, "with -C " + quote(request.constraint()), request);
     }
@@ -105,34 +108,22 @@ class SuggestionSearch {
     if (highest < std::numeric_limits<std::int32_t>::max() &&
         Pass(input_).place_now(*job_.resolved)) {
       const std::int32_t top = highest + 1;
-      found_.push_back({loss_of_fairness, {fmt::format("with --priority {}", top), request_, top}});
+      by_loss_.emplace(loss_of_fairness,
+                       Suggestion{fmt::format("with --priority {}", top), request_, top});
     }
   }
 
-  std::vector<Suggestion> best_first() && {
+  std::vector<Suggestion> best_first() const {
     std::vector<Suggestion> suggestions;
-    while (!found_.empty()) {
-      const auto least = std::ranges::min_element(found_, {}, &Scored::loss);
-      suggestions.push_back(std::move(least->suggestion));
-      found_.erase(least);
-    }
+    for (const auto& [loss, suggestion] : by_loss_) suggestions.push_back(suggestion);
     return suggestions;
   }
 
  private:
-  struct Scored {
-    double loss;
-    Suggestion suggestion;
-  };
-
-  bool starts(const Request& request) const {
-    const auto resolved = resolve_request(input_.inventory, request, input_.reservations);
-    return resolved && pass_.place_now(*resolved);
-  }
-
   bool add_if_starts(double loss, std::string change, const Request& request) {
-    if (!starts(request)) return false;
-    found_.push_back({loss, {std::move(change), request, job_.priority}});
+    const auto resolved = resolve_request(input_.inventory, request, input_.reservations);
+    if (!resolved || !pass_.place_now(*resolved)) return false;
+    by_loss_.emplace(loss, Suggestion{std::move(change), request, job_.priority});
     return true;
   }
 
@@ -142,10 +133,10 @@ class SuggestionSearch {
     add_if_starts(1, fmt::format("without {}", option), request);
   }
 
-  // Finds the largest amount below the present one with which the job starts. One that is too
+  // Finds the largest amount below the present one with which the job starts. An amount too
   // small for the rest of the request counts as starting, so that the search goes higher.
-  template <class Set, class Spell>
-  void lower(std::uint64_t present, const Set& set, const Spell& format, Duration slack = {}) {
+  template <class Set, class Format>
+  void lower(std::uint64_t present, const Set& set, const Format& format, Duration slack = {}) {
     Request request = request_;
     std::uint64_t amount = 0;
     for (std::uint64_t step = std::bit_floor(present); step > 0; step /= 2) {
@@ -161,23 +152,18 @@ class SuggestionSearch {
                   "with " + format(amount), request);
   }
 
-  void lower_count(std::string_view option, std::uint32_t present,
-                   void (Request::*set)(std::uint32_t)) {
+  // `unit` is 1 for a count, and a mebibyte for a size.
+  template <class Number>
+  void lower_option(std::string_view option, Number present, void (Request::*set)(Number),
+                    std::uint64_t unit = 1) {
     lower(
-        present,
-        [&](Request& request, std::uint64_t count) {
-          (request.*set)(static_cast<std::uint32_t>(count));
+        present / unit,
+        [&](Request& request, std::uint64_t amount) {
+          (request.*set)(static_cast<Number>(amount * unit));
         },
-        [&](std::uint64_t count) { return fmt::format("{} {}", option, count); });
-  }
-
-  void lower_size(std::string_view option, std::uint64_t present,
-                  void (Request::*set)(std::uint64_t)) {
-    lower(
-        present / mebibyte,
-        [&](Request& request, std::uint64_t size) { (request.*set)(size * mebibyte); },
-        [&](std::uint64_t size) {
-          return fmt::format("{} {}", option, format_size_option(size * mebibyte));
+        [&](std::uint64_t amount) {
+          return fmt::format("{} {}", option,
+                             unit > 1 ? format_size_option(amount * unit) : std::to_string(amount));
         });
   }
 
@@ -185,7 +171,7 @@ class SuggestionSearch {
   const PendingJob& job_;
   const Request& request_;
   Pass pass_;
-  std::vector<Scored> found_;
+  std::multimap<double, Suggestion> by_loss_;
 };
 
 }  // namespace
@@ -195,7 +181,7 @@ std::vector<Suggestion> suggest(const SchedulerInput& input, std::size_t index) 
   search.try_smaller();
   search.try_looser();
   search.try_elsewhere();
-  return std::move(search).best_first();
+  return search.best_first();
 }
 
 }  // namespace ramify::sched

@@ -3,14 +3,13 @@
 #include <csignal>
 
 #include "base/host_list.h"
-#include "base/step_result.h"
 #include "launcher/client/controller_client.h"
 
 namespace ramify::cmd {
 
 void name_jobs(proto::JobSelection& selection, Words operands) {
   for (const std::string& operand : operands) {
-    // "17,18" and "17_[3-5]" are spelled like lists of hosts.
+    // Lists of jobs have the syntax of lists of hosts.
     std::vector<std::string> names = expand_hosts(operand).value_or(std::vector<std::string>());
     if (names.empty()) names = {operand};
     selection.mutable_jobs()->Add(names.begin(), names.end());
@@ -19,7 +18,7 @@ void name_jobs(proto::JobSelection& selection, Words operands) {
 
 void declare_state_option(Parser& parser, std::optional<std::string>& state) {
   parser.option("--state", "DIR", read_text(state),
-                "The cluster's folder (default: $RAMIFY_CLUSTER)");
+                "The cluster's state directory (default: $RAMIFY_CLUSTER)");
 }
 
 ClusterCommand::ClusterCommand(const std::string& name, const std::string& purpose,
@@ -50,21 +49,20 @@ int ClusterCommand::run_with_program(Words arguments, const Body& body) {
 }
 
 int ClusterCommand::finish(const Result<Operands>& operands, const Body& body) {
-  if (!parser_.help().empty()) return print(parser_.help());
-  if (!caller_) return print_error(caller_.error());
-  std::signal(SIGPIPE, SIG_IGN);  // A controller that dies must not take us along.
-  const Result<int> status = operands.and_then(body);
-  return status ? *status : print_error(status.error());
+  std::signal(SIGPIPE, SIG_IGN);  // A write to a dead controller must not kill this process.
+  return parser_.finish(caller_ ? operands : fail(caller_.error()), body);
 }
 
 Result<proto::RpcResponse> call_controller(const client::StateDirectory& directory,
                                            proto::RpcRequest request) {
   return directory.endpoint().and_then([&](proto::ControllerEndpoint endpoint) {
     // A job's script should not fail because the controller is being restarted.
-    using Patience = client::ControllerClient::RetryPolicy;
-    const Patience alone = request.has_wait() ? Patience::once_reached : Patience::brief;
-    return client::ControllerClient(std::move(endpoint),
-                                    directory.allocation().empty() ? alone : Patience::endless)
+    using RetryPolicy = client::ControllerClient::RetryPolicy;
+    const RetryPolicy outside_job =
+        request.has_wait() ? RetryPolicy::once_reached : RetryPolicy::brief;
+    return client::ControllerClient(std::move(endpoint), directory.allocation().empty()
+                                                             ? outside_job
+                                                             : RetryPolicy::endless)
         .call(std::move(request));
   });
 }

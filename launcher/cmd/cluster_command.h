@@ -6,14 +6,15 @@
 
 namespace ramify::cmd {
 
+// Makes one RPC to the controller of the cluster in `directory`.
 Result<proto::RpcResponse> call_controller(const client::StateDirectory& directory,
                                            proto::RpcRequest request);
 
-// What the commands that talk to a cluster have in common.
+// The frame of a command that talks to a cluster's controller: its parser, --state, and the RPC.
 class ClusterCommand {
  public:
-  using Operands = std::vector<std::string>;
-  using Body = std::function<Result<int>(const Operands&)>;
+  using Operands = Parser::Operands;
+  using Body = Parser::Body;
   static constexpr std::size_t any_number = npos;
 
   // `manual` names the man page.
@@ -22,18 +23,18 @@ class ClusterCommand {
 
   Parser& parser() { return parser_; }
 
-  // Both deal with --help and errors, and return the command's status.
+  // These two handle --help and errors, and return the command's status.
   int run(Words arguments, std::size_t min_operands, std::size_t max_operands, const Body& body);
-  // The options end where the operands, which are a program's words, begin.
+  // The options end at the first operand, which begins a program's command line.
   int run_with_program(Words arguments, const Body& body);
 
-  // These are for the body.
+  // The body may call these.
   spec::InvocationContext& caller() { return *caller_; }
   client::StateDirectory directory() const { return {state_, caller_->environment}; }
   Result<proto::RpcResponse> call(proto::RpcRequest request) const {
     return call_controller(directory(), std::move(request));
   }
-  // For a call whose answer says nothing.
+  // Makes a call whose response is empty, and returns the exit status 0.
   Result<int> call_for_status(proto::RpcRequest request) const;
 
  private:
@@ -46,6 +47,7 @@ class ClusterCommand {
   std::optional<std::string> state_;
 };
 
+// Adds job ids and lists of them, such as "17,18" and "17_[3-5]".
 void name_jobs(proto::JobSelection& selection, Words operands);
 void declare_state_option(Parser& parser, std::optional<std::string>& state);
 

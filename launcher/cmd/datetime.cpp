@@ -8,7 +8,7 @@
 namespace ramify::cmd {
 namespace {
 
-// Slurm spells the unit out.
+// Slurm accepts units as words, as in "90minutes".
 Result<Duration> parse_offset(std::string_view text) {
   const std::size_t unit = std::min(text.find_first_not_of(digits), text.size());
   for (const std::string_view word : {"seconds", "minutes", "hours", "days"}) {
@@ -48,7 +48,7 @@ Result<sched::Time> parse_datetime(std::string_view text, sched::Time now) {
     if (convert(parts) < now && !format.starts_with("%Y")) {
       ++parts.tm_mday;
     } else if (parts.tm_mday != day || parts.tm_year < 71) {
-      break;  // February 30th.
+      break;  // There is no such date, as with February 30th.
     }
     return convert(parts);
   }

@@ -31,7 +31,7 @@ ForegroundCommand::ForegroundCommand(EventLoop& loop, spec::InvocationContext co
       context_(std::move(context)),
       signals_(loop, relayed_signals,
                [this](int signal) {
-                 // The terminal has told the command itself.
+                 // A signal from the terminal has reached the command already.
                  if (pid_ && !signals_.last_was_from_terminal()) kill(*pid_, signal);
                }),
       grace_(loop) {}

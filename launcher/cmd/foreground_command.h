@@ -8,15 +8,15 @@
 
 namespace ramify::cmd {
 
-// Runs one command in our place: with our streams, our terminal and the signals that are meant for
-// us. We stay only to tidy up after it.
+// Runs the user's command for salloc, 'ramify alloc' or 'ramify up'. The command gets this
+// process's streams and terminal, and the signals that this process receives.
 class ForegroundCommand {
  public:
   ForegroundCommand(EventLoop& loop, spec::InvocationContext context);
 
-  // Runs the loop until the command has ended. A message continues "its command ".
+  // Runs the loop until the command has ended. The message is a predicate: "exited with ...".
   StepResult run(std::span<const std::string> command);
-  // SIGTERM, and SIGKILL after a grace period.
+  // Sends SIGTERM to the command and its descendants, and SIGKILL after a grace period.
   void end();
 
  private:

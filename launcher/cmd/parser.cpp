@@ -89,8 +89,8 @@ Result<Words> Parser::parse(Words arguments, std::string_view hint) {
     help_.insert(help_.find('\n', help_.find("Usage:")), " " + operands_);
     return Words();
   } catch (const CLI::ConversionError& error) {
-    return fail("{} takes no value",
-                words(error.what()).at(3));  // "Could not convert: --flag = x".
+    // CLI11 names the flag only in its text: "Could not convert: --flag = x".
+    return fail("{} takes no value", words(error.what()).at(3));
   } catch (const CLI::ParseError& error) {
     return fail("{}", error.what());
   }
@@ -103,7 +103,7 @@ Result<Words> Parser::parse(Words arguments, std::string_view hint) {
   return arguments.last(rest.size());
 }
 
-Result<std::vector<std::string>> Parser::parse_mixed(Words arguments) {
+Result<Parser::Operands> Parser::parse_mixed(Words arguments) {
   const std::string hint = fmt::format("See '{} --help'", app_->get_name());
   const auto dashes = std::ranges::find(arguments, "--");
   std::vector<std::string> operands;
@@ -116,6 +116,12 @@ Result<std::vector<std::string>> Parser::parse_mixed(Words arguments) {
   }
   if (dashes != arguments.end()) operands.insert(operands.end(), dashes + 1, arguments.end());
   return operands;
+}
+
+int Parser::finish(const Result<Operands>& parsed, const Body& body) const {
+  if (!help_.empty()) return print(help_);
+  const Result<int> status = parsed.and_then(body);
+  return status ? *status : print_error(status.error());
 }
 
 Result<std::uint32_t> parse_count(std::string_view text, std::uint32_t max) {

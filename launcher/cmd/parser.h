@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/choice.h"
 #include "base/duration.h"
@@ -16,16 +17,19 @@ class App;
 
 namespace ramify::cmd {
 
-// CLI11, with values read by Ramify's own parsers so that every error is worded alike.
+// The command line parser of the 'ramify' commands. It wraps CLI11, and reads values with Ramify's
+// own parsers so that all errors are worded alike.
 class Parser {
  public:
+  using Operands = std::vector<std::string>;
+  using Body = std::function<Result<int>(const Operands&)>;
   using Reader = std::function<Status(const std::string&)>;
 
   Parser(const std::string& command, const std::string& purpose, std::string operands,
          const std::string& footer = "");
   ~Parser();
 
-  // The heading in the help for the options that follow.
+  // Sets the heading under which the help lists the options that follow.
   void group(std::string name) { group_ = std::move(name); }
   void flag(const std::string& names, bool& value, const std::string& help);
   void flag(const std::string& names, std::function<void()> set, const std::string& help);
@@ -33,18 +37,22 @@ class Parser {
   void option(const std::string& names, const std::string& type, Reader read,
               const std::string& help);
 
-  // An option whose number may be left out.
+  // Declares an option whose number may be left out.
   void count_or_flag(const std::string& name, std::uint32_t max,
                      std::function<void(std::optional<std::uint32_t>)> set,
                      const std::string& help);
 
-  // For a command that runs a program: options end at the first word that is none. Returns the
-  // words from there on. `hint` follows the news of an unknown option.
+  // For a command that runs a program: options end at the first word that is not one. Returns the
+  // words from there on. `hint` is appended to the error for an unknown option.
   Result<Words> parse(Words arguments, std::string_view hint);
-  // For the others: options and operands may come in any order. Returns the operands.
-  Result<std::vector<std::string>> parse_mixed(Words arguments);
+  // For other commands: options and operands may come in any order. Returns the operands.
+  Result<Operands> parse_mixed(Words arguments);
 
-  // Set if help was asked for.
+  // Prints the help, or an error, or else calls `body`. Returns the command's exit status.
+  int run(Words arguments, const Body& body) { return finish(parse_mixed(arguments), body); }
+  int finish(const Result<Operands>& parsed, const Body& body) const;
+
+  // The help text if it was asked for, and otherwise empty.
   const std::string& help() const { return help_; }
 
  private:
@@ -90,7 +98,7 @@ Parser::Reader read_choice(Target& target, std::map<std::string, Choice> choices
   };
 }
 
-// Writes a command's answer to standard output, and returns the command's status.
+// Writes a command's output to standard output, and returns the command's status.
 int print(std::string_view text);
 
 }  // namespace ramify::cmd

@@ -21,9 +21,18 @@ struct HostEvents {
 
 // A signal, a notice or the failure.
 struct Marker {
-  Seconds time;
+  enum class Kind { signal, notice, failure };
+
+  Seconds time{};
   std::string text;
-  bool is_failure = false;
+  Kind kind = Kind::signal;
+  // These are empty where they do not apply, and in logs from before they were added.
+  std::string cause;
+  std::string signal;
+  std::string detail;
+  std::optional<std::uint32_t> rank;
+
+  bool is_failure() const { return kind == Kind::failure; }
 };
 
 // What a file of events says about its step. All its text is UTF-8 without control characters.

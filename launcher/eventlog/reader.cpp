@@ -58,6 +58,8 @@ class Reader::Event {
  public:
   explicit Event(const Json& object) : object_(object) {}
 
+  bool has(const char* name) const { return object_.contains(name) && !object_[name].is_null(); }
+
   std::string text(const char* name) {
     const Json* value = find(name, "a string", &Json::is_string);
     return value ? printable(value->get_ref<const std::string&>()) : "";
@@ -169,7 +171,14 @@ Status Reader::read_event(Event& event) {
   } else if (name == "signal_sent") {
     events_.markers.push_back({time, "the ranks were sent " + event.text("signal")});
   } else if (name == "notice" || name == "failure") {
-    events_.markers.push_back({time, event.text("message"), name == "failure"});
+    const auto optional = [&](const char* field) {
+      return event.has(field) ? event.text(field) : "";
+    };
+    events_.markers.push_back(
+        {time, event.text("message"),
+         name == "failure" ? Marker::Kind::failure : Marker::Kind::notice, optional("cause"),
+         optional("signal"), optional("detail"),
+         event.has("rank") ? std::optional(event.count("rank")) : std::nullopt});
   } else if (name == "step_ended") {
     events_.status = event.count("status");
   }

@@ -5,6 +5,7 @@
 #include "sched/config.h"
 #include "sched/constraint.h"
 #include "test/fuzz/targets.h"
+#include "test/sched/solve_idle.h"
 
 namespace ramify::fuzz {
 namespace {

@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <array>
 #include <csignal>
+#include <tuple>
 
 #include "base/size.h"
 #include "launcher/cmd/doctor/adaptive_timeout.h"
 #include "launcher/cmd/doctor/checks.h"
 #include "launcher/cmd/doctor/command_builder.h"
 #include "launcher/cmd/doctor/result_parser.h"
+#include "launcher/eventlog/schema.h"
 #include "test/support.h"
 
 namespace ramify::cmd::doctor {
@@ -22,11 +25,11 @@ TestResult pass(Duration took = 100ms) {
 }
 
 std::uint32_t ranks_on(const TestRun& test, const std::string& host) {
-  const auto share = std::ranges::find(test.host_ranks, host, &HostRanks::host);
-  return share == test.host_ranks.end() ? 0 : share->ranks;
+  const auto found = std::ranges::find(test.host_ranks, host, &HostRanks::host);
+  return found == test.host_ranks.end() ? 0 : found->ranks;
 }
 
-// Hosts n1, n2 and so on, whose trials end as `world` says, or hang if that is too late.
+// Hosts n1, n2 and so on, whose test runs end as `behaviour` says, or hang if that is too late.
 class FakeRunner final : public TestRunner {
  public:
   using Behaviour = std::function<TestResult(const TestRun&)>;
@@ -36,7 +39,7 @@ class FakeRunner final : public TestRunner {
     for (int i = 1; i <= hosts; ++i) config.targets.push_back({fmt::format("n{}", i), slots});
   }
 
-  // Only the program's trials can fail.
+  // Only the program's test runs can fail.
   static FakeRunner for_program(int hosts, std::uint32_t slots, const Behaviour& behaviour) {
     return {hosts, slots, [behaviour](const TestRun& test) {
               return test.layer == Layer::mpi ? behaviour(test) : pass();
@@ -79,7 +82,7 @@ class FakeRunner final : public TestRunner {
   Behaviour behaviour_;
 };
 
-TEST(Doctor, FindsEveryThresholdInFewTrials) {
+TEST(Doctor, FindsEveryThresholdInFewRuns) {
   for (std::uint32_t least = 3; least <= 48; ++least) {
     auto runner = FakeRunner::for_program(3, 48, [&](const TestRun& test) {
       return ranks_on(test, "n2") >= least ? crash() : pass();
@@ -145,7 +148,7 @@ TEST(Doctor, TakesNoSlowHostForAHungOne) {
       3, 8, [](const TestRun& test) { return pass(ranks_on(test, "n2") ? 8s : 100ms); });
   const Report report = run_checks(runner.config, runner);
   EXPECT_TRUE(report.is_healthy());
-  EXPECT_THAT(report.notes, ElementsAre(StartsWith("A trial on n2 took far longer")));
+  EXPECT_THAT(report.notes, ElementsAre(StartsWith("A test run on n2 took far longer")));
 }
 
 TEST(Doctor, FindsAnyPairThatFailsTogether) {
@@ -161,7 +164,7 @@ TEST(Doctor, FindsAnyPairThatFailsTogether) {
   }
 }
 
-TEST(Doctor, FindsAHostThatFailsOnlyInCompany) {
+TEST(Doctor, FindsAHostThatFailsOnlyWithOthers) {
   for (const std::string host : {"n1", "n2", "n5"}) {
     auto runner = FakeRunner::for_program(5, 8, [&](const TestRun& test) {
       return test.host_ranks.size() > 1 && ranks_on(test, host) > 2 ? crash() : pass();
@@ -180,7 +183,7 @@ TEST(Doctor, BlamesNoHostForTheSizeOfTheStep) {
   EXPECT_THAT(report.problems[0].summary, StartsWith("n[1-3] together: SIGSEGV with 7 ranks"));
 }
 
-TEST(Doctor, KeepsItsFindingsWhenInterrupted) {
+TEST(Doctor, KeepsItsProblemsWhenInterrupted) {
   FakeRunner runner(2, 2, [](const TestRun& test) {
     if (test.layer == Layer::pmi) throw Interruption{SIGINT};
     return ranks_on(test, "n1") ? crash() : pass();
@@ -190,10 +193,11 @@ TEST(Doctor, KeepsItsFindingsWhenInterrupted) {
   EXPECT_THAT(text, HasSubstr("Stopped by SIGINT. Found 1 problem so far"));
 }
 
-TEST(Doctor, ExplainsBreaksInTheFewestWords) {
-  const auto explain = [](const std::vector<FailedConnection>& breaks) {
+TEST(Doctor, GroupsFailedConnectionsIntoFewFaults) {
+  const auto explain = [](const std::vector<FailedConnection>& connections) {
     HostNames lines;
-    for (const ConnectivityFault& fault : explain_failed_connections({"a", "b", "c"}, breaks, 2)) {
+    for (const ConnectivityFault& fault :
+         explain_failed_connections({"a", "b", "c"}, connections, 2)) {
       const std::string summary = connectivity_problem(fault, "").summary;
       lines.push_back(summary.substr(0, summary.find(" over TCP")));
     }
@@ -212,13 +216,13 @@ std::string differences_among(const std::vector<HostFacts>& host_facts) {
   return text.substr(0, text.find("Healthy"));
 }
 
-TEST(DoctorSurvey, IgnoresWhatEveryKernelKeepsBack) {
+TEST(DoctorHostFacts, IgnoresWhatEveryKernelKeepsBack) {
   EXPECT_EQ(differences_among(
                 {{"n1", {{fact::memory, "1000000000"}}}, {"n2", {{fact::memory, "1000400000"}}}}),
             "");
 }
 
-TEST(DoctorSurvey, NamesTheOddHostFirstAndALimitOnce) {
+TEST(DoctorHostFacts, NamesTheOddHostFirstAndALimitOnce) {
   const auto with_limit = [](const std::string& host, const std::string& limit) {
     return HostFacts{host, {{fact::stack, limit}, {std::string(fact::hard) + fact::stack, limit}}};
   };
@@ -227,14 +231,14 @@ TEST(DoctorSurvey, NamesTheOddHostFirstAndALimitOnce) {
             "What differs:\n  limit on the stack: 8 MiB on n3; unlimited on n[1-2]\n\n");
 }
 
-TEST(DoctorSurvey, MissesALibraryOnlyWhereTheProgramRanToItsEnd) {
+TEST(DoctorHostFacts, MissesALibraryOnlyWhereTheProgramRanToItsEnd) {
   EXPECT_EQ(differences_among({{"n1", {{"library libx.so", "/lib/libx.so"}}},
                                {.host = "n2", .has_all_libraries = true},
                                {"n3"}}),
             "What differs:\n  library libx.so: /lib/libx.so on n1; not loaded on n2\n\n");
 }
 
-TEST(DoctorSurvey, TakesNoSlowLoginForAWrongClock) {
+TEST(DoctorHostFacts, TakesNoSlowLoginForAWrongClock) {
   const auto with_clock = [](const std::string& reading) {
     const std::chrono::system_clock::time_point began(100s);
     return differences_among(
@@ -245,7 +249,7 @@ TEST(DoctorSurvey, TakesNoSlowLoginForAWrongClock) {
   EXPECT_THAT(with_clock("70000"), HasSubstr("clock: 30s behind this machine's on n1"));
 }
 
-TEST(DoctorSurvey, LetsAFileUnderstateMemory) {
+TEST(DoctorHostFacts, LetsAFileUnderstateMemory) {
   const auto claiming = [](std::uint64_t memory) {
     return differences_among(
         {{.host = "n1",
@@ -291,20 +295,87 @@ TEST(DoctorStartup, WithholdsAdviceThatFailsAcrossHosts) {
   }
 }
 
-TEST(DoctorReading, SeesASignalThroughAShell) {
-  const TestResult result = parse_result(
-      {Layer::mpi, {{"n2", 7}}},
-      {.status = 139,
-       .events = R"({"event":"failure","rank":3,"message":"rank 3 on n2 exited with status 139"})"
-                 "\n{\"event\":\"step_en",
-       .output = "3: \33[2Jlast words\n1: other words\n"});
+// The event log of a step on n2, to which a test adds its own events.
+struct RecordedRun {
+  CapturedRun captured;
+  eventlog::EventLog log{{}, {}, [this](const std::string& line) { captured.events += line; }};
+
+  RecordedRun() { log.step_started({}, {"7", "0", "n2", 1, 7, {"hello"}}); }
+
+  TestResult fail_with(const StepResult& result) {
+    log.failure(result, "n2");
+    captured.status = result.status;
+    captured.events += R"({"event":"step_en)";  // The launcher may be killed in mid-line.
+    return parse_result(captured);
+  }
+};
+
+TEST(DoctorResultParser, RewordingTheLaunchersMessageChangesNoDiagnosis) {
+  using Kind = TestResult::Kind;
+  using enum EndReason;
+  const auto cases = std::to_array<std::tuple<EndReason, Kind, std::string>>({
+      {signaled, Kind::signal, "SIGBUS"},
+      {exited, Kind::exit, "exit status 3"},
+      {missing_library, Kind::missing_library, "DETAIL"},
+      {out_of_memory, Kind::other, "out of memory"},
+      {aborted, Kind::other, "DETAIL"},
+      {not_started, Kind::other, "DETAIL"},
+      {timed_out, Kind::hang, "hangs"},
+      {host_unreachable, Kind::unreachable, "cannot be reached: DETAIL"},
+      {host_timed_out, Kind::hang, "hangs or is down: DETAIL"},
+      {host_lost, Kind::other, "its agent was lost (DETAIL)"},
+      {host_setup_failed, Kind::other, "DETAIL"},
+      {agent_signaled, Kind::other, "its agent got SIGBUS"},
+  });
+  // Each wording but the first two describes some other cause.
+  for (const std::string wording :
+       {"", "Rang 3 auf n2 ist abgestürzt", "rank 3 on n2 was killed by SIGSEGV",
+        "rank 3 on n2 exited with status 3", "rank 3 on n2 ran out of memory",
+        "rank 3 on n2: cannot load the shared library 'x'", "lost the agent on n2: gone",
+        "cannot start an agent on n2: no answer (--start-timeout)", "each is rank 0 of 1"}) {
+    for (const auto& [reason, kind, symptom] : cases) {
+      RecordedRun run;
+      run.log.notice({}, wording);
+      run.captured.output = format_message(wording);
+      TestResult result = run.fail_with({.status = 3,
+                                         .message = wording,
+                                         .reason = reason,
+                                         .signal = SIGBUS,
+                                         .detail = "DETAIL"});
+      detect_singletons(result);
+      EXPECT_EQ(result.kind, kind) << wording;
+      EXPECT_EQ(result.symptom, symptom) << wording;
+      EXPECT_THAT(result.message, StartsWith(wording));
+    }
+  }
+}
+
+TEST(DoctorResultParser, KnowsASingletonByTheCauseOfANotice) {
+  RecordedRun run;
+  run.log.notice({}, "any words", eventlog::singletons_cause);
+  TestResult result = parse_result(run.captured);
+  detect_singletons(result);
+  EXPECT_EQ(result.kind, TestResult::Kind::singletons);
+}
+
+TEST(DoctorResultParser, QuotesALauncherThatStartedNoStep) {
+  const TestResult result = parse_result({.status = 125, .output = "ramify: unknown option\n"});
+  EXPECT_EQ(result.symptom, "'ramify run' failed with exit status 125");
+  EXPECT_EQ(result.message, "unknown option");
+}
+
+TEST(DoctorResultParser, SeesASignalThroughAShell) {
+  RecordedRun run;
+  run.captured.output = "3: \33[2Jlast words\n1: other words\n";
+  const TestResult result =
+      run.fail_with({.status = 139, .reason = EndReason::exited, .rank = Rank{3}});
   EXPECT_EQ(result.symptom, "exit status 139 (SIGSEGV)");
   const std::string text = format_report({.problems = {{.result = result}}});
   EXPECT_THAT(text, HasSubstr("3:  [2Jlast words"));
   EXPECT_THAT(text, Not(HasSubstr("other words")));
 }
 
-TEST(DoctorReading, KnowsASingletonByItsWords) {
+TEST(DoctorResultParser, KnowsASingletonByItsWords) {
   const auto is_singleton = [](const std::string& line) {
     TestResult result{.output = {{1, line}}};
     detect_singletons(result);
@@ -315,7 +386,7 @@ TEST(DoctorReading, KnowsASingletonByItsWords) {
   EXPECT_FALSE(is_singleton("rank 0 of 16"));
 }
 
-TEST(DoctorRecipe, SpellsACommandThatAShellRunsUnchanged) {
+TEST(DoctorCommandBuilder, BuildsACommandThatAShellRunsUnchanged) {
   const CommandBuilder commands{.executable = "/my prefix/ramify",
                                 .program = {"./a", ":", "$(b)"},
                                 .addresses = {{"big", "10.0.0.9"}}};

@@ -166,6 +166,24 @@ TEST(Timeline, NamesTheHostsThatNeverGotThere) {
 )"));
 }
 
+TEST(Timeline, GivesTheCauseOfAFailureIfTheLogHasOne) {
+  const auto page_with = [](std::string_view fields) {
+    TestLog file("n1", 1);
+    file.text +=
+        fmt::format(
+            R"({{"version":1,"event":"failure","elapsed":1,"status":137,"message":"gone","rank":null{}}})",
+            fields) +
+        '\n';
+    file.log.step_ended(ms(1000), 137);
+    return page_of(file.text);
+  };
+  EXPECT_THAT(page_with(R"(,"cause":"out_of_memory")"),
+              HasSubstr("after 1.00 s. Cause: out_of_memory.\n"));
+  EXPECT_THAT(page_with(""),
+              testing::AllOf(HasSubstr("after 1.00 s.\n"), HasSubstr("failure: gone")));
+  EXPECT_EQ(page_with(R"(,"cause":"other")"), page_with(""));
+}
+
 TEST(Timeline, StagesNotedOutOfOrderTakeNoTime) {
   TestLog file("n1", 1);
   file.host("n1", {10, 20, 31, 30, 40, 50});

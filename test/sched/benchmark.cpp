@@ -14,6 +14,7 @@
 #include "sched/checker.h"
 #include "sched/config.h"
 #include "sched/pass.h"
+#include "test/sched/solve_idle.h"
 
 namespace ramify::sched {
 namespace {

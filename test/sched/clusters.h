@@ -7,6 +7,7 @@
 #include "sched/config.h"
 #include "sched/explanation.h"
 #include "sched/pass.h"
+#include "test/sched/solve_idle.h"
 #include "test/support.h"
 
 namespace ramify::sched {

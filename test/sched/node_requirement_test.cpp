@@ -76,6 +76,19 @@ TEST(RanksPerSocket, AJobWaitsUntilTheRightSocketsHaveFreeCores) {
   EXPECT_EQ(waits, (std::vector<Duration>{0h, 0h, 1h, 2h, 0h}));
 }
 
+TEST(RanksPerSocket, HoldsOnAJobsUnevenShareOfANode) {
+  const Node share{.total = {.cores = 4}, .sockets = 2};
+  const auto need =
+      NodeRequirement::make(TestRequest{.ranks = 3, .ranks_per_socket = 2}.request(), {}, false);
+  EXPECT_EQ(need->capacity(share, share.total, {3, 1}), 3U);
+  EXPECT_THAT(need->choose_sockets(share, 3, {3, 1}), ElementsAre(2, 1));
+}
+
+TEST(Refusal, SaysByItsCodeWhetherTheRequestIsMalformedOrTooLarge) {
+  EXPECT_EQ(idle_cost({.gpus = 5}).error().code, ErrorCode::unsatisfiable);
+  EXPECT_EQ(idle_cost({.constraint = "("}).error().code, ErrorCode::other);
+}
+
 TEST(RanksPerSocket, WhateverFitsGetsFreeCoresThatObeyTheLimit) {
   EXPECT_TRUE(rc::check([] {
     const auto between = [](std::uint32_t min, std::uint32_t max) {

@@ -7,7 +7,7 @@ namespace {
 
 using std::chrono::seconds;
 
-// The launcher is to give up on a host first, since it can say more.
+// The launcher should give up on a host before the doctor does, since it knows more of the cause.
 constexpr Duration launcher_head_start = seconds(10);
 constexpr Duration initial_timeout = seconds(30);
 constexpr Duration min_timeout = seconds(2);
@@ -44,8 +44,8 @@ Duration AdaptiveTimeout::allowed(const TestRun& test) const {
   if (!usual) return initial_timeout;
 
   Duration login{};
-  for (const HostRanks& share : test.host_ranks) {
-    if (login_times_.contains(share.host)) login = std::max(login, login_times_.at(share.host));
+  for (const HostRanks& each : test.host_ranks) {
+    if (login_times_.contains(each.host)) login = std::max(login, login_times_.at(each.host));
   }
   const Duration time = std::chrono::ceil<seconds>(min_timeout + login + *usual * 5 / 2);
   return test.is_retry ? std::max(2 * time, min_retry_timeout) : time;

@@ -8,17 +8,17 @@
 
 namespace ramify::cmd::doctor {
 
-// How long a trial may take before it counts as hung, from how long those that passed took.
+// Decides how long a test run may take before it counts as hung, from the times of earlier runs.
 class AdaptiveTimeout {
  public:
-  // With a `fixed` time, it learns nothing.
+  // A `fixed` timeout replaces the learnt ones.
   explicit AdaptiveTimeout(std::optional<Duration> fixed = {}) : fixed_(fixed) {}
 
   void learn(const TestRun& test, Duration took);
   Duration allowed(const TestRun& test) const;
-  // For the launcher to start a host's agent.
+  // The time that the launcher gets to start a host's agent.
   Duration login_timeout() const { return fixed_.value_or(std::chrono::seconds(20)); }
-  // Whether a second opinion would get longer than the trial has had.
+  // Whether a retry would get more time than the test run `had`.
   bool would_wait_longer(TestRun test, Duration had) const;
 
  private:

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/environment.h"
 #include "base/host_list.h"
 #include "base/text.h"
 #include "launcher/cmd/doctor/adaptive_timeout.h"
@@ -12,26 +13,29 @@
 namespace ramify::cmd::doctor {
 namespace {
 
-// Each is a search of its own, which may wait out several deadlines.
+// The most faults across hosts to isolate in one layer. Each may cost several timeouts.
 constexpr int max_searches_across = 4;
 constexpr std::chrono::seconds max_timed_run{5};
 
-// Only MPI is known to fail with some counts and pass with more.
+// Only MPI is known to fail with some counts and pass with more, so only it gets 1, 2, 4 and so on.
 std::vector<std::uint32_t> counts_for(Layer layer, std::uint32_t slots) {
-  if (layer == Layer::mpi) return doubling_up_to(slots);
-  return {layer == Layer::survey || layer == Layer::network ? 1 : slots};
+  if (layer == Layer::facts || layer == Layer::network) return {1};
+  std::vector<std::uint32_t> counts;
+  for (std::uint32_t ranks = 1; layer == Layer::mpi && ranks < slots; ranks *= 2)
+    counts.push_back(ranks);
+  counts.push_back(slots);
+  return counts;
 }
 
 std::vector<FailedConnection> failed_connections_in(const TestResult& result,
                                                     std::size_t host_count) {
   std::vector<FailedConnection> connections;
   for (const auto& [rank, line] : result.output) {
-    if (!line.starts_with(failed_connection_prefix)) continue;
-    const std::string_view rest = std::string_view(line).substr(failed_connection_prefix.size());
-    const auto to = parse_number<std::size_t>(rest.substr(0, rest.find(' ')));
-    const std::size_t colon = rest.find("): ");
-    if (to && *to < host_count && rank < host_count && colon != npos)
-      connections.push_back({rank, *to, std::string(rest.substr(colon + 3))});
+    const std::string_view name = variable_name(line);
+    if (!name.starts_with(failed_connection_key) || name == line) continue;
+    const auto to = parse_number<std::size_t>(name.substr(failed_connection_key.size()));
+    if (to && *to < host_count && rank < host_count)
+      connections.push_back({rank, *to, line.substr(name.size() + 1)});
   }
   return connections;
 }
@@ -59,7 +63,7 @@ class Checks {
       report_.hosts.push_back({target.name, targets_[target.name].slots.value_or(0)});
     if (!slow_.empty()) {
       report_.notes.push_back(fmt::format(
-          "A trial on {} took far longer than others, and passed when repeated with more time",
+          "A test run on {} took far longer than others, and passed when repeated with more time",
           fold_hosts(HostNames(slow_.begin(), slow_.end()))));
     }
     return std::move(report_);
@@ -67,27 +71,32 @@ class Checks {
 
  private:
   void check_layers() {
-    check(Layer::reach, false, [this](Layer) { check_reach(); });
-    check(Layer::survey, false, [this](Layer) { gather_facts(); });
-    for (const Layer layer : {Layer::start, Layer::pmi, Layer::pmix})
-      check(layer, false, std::bind_front(&Checks::check_each_host, this));
-    check(Layer::mpi, false, [this](Layer) { run_program_on_each(); });
-    for (const Layer layer : {Layer::pmi, Layer::pmix})
-      check(layer, true, std::bind_front(&Checks::check_across_hosts, this));
-    check(Layer::network, true, [this](Layer) { check_network(); });
-    check(Layer::mpi, true, std::bind_front(&Checks::check_across_hosts, this));
+    for (const Layer layer :
+         {Layer::reach, Layer::facts, Layer::start, Layer::pmi, Layer::pmix, Layer::mpi})
+      check(layer, false);
+    for (const Layer layer : {Layer::pmi, Layer::pmix, Layer::network, Layer::mpi})
+      check(layer, true);
     if (report_.problems.empty() && report_.program_uses_mpi) time_startup();
   }
 
-  void check(Layer layer, bool is_across, const std::function<void(Layer)>& body) {
+  void check(Layer layer, bool is_across) {
     using State = Report::Check::State;
     const bool is_skipped = healthy_.size() < (is_across ? 2 : 1) ||
                             (layer == Layer::mpi && config_.why_no_mpi) ||
                             (layer == Layer::network && config_.hosts_are_virtual);
     const std::size_t known = report_.problems.size();
-    if (!is_skipped) body(layer);
+    if (!is_skipped) run_layer(layer, is_across);
     const State state = report_.problems.size() > known ? State::failed : State::passed;
     report_.checks.push_back({layer, is_across, is_skipped ? State::skipped : state});
+  }
+
+  void run_layer(Layer layer, bool is_across) {
+    if (layer == Layer::reach) return check_reach();
+    if (layer == Layer::network) return check_network();
+    if (is_across) return check_across_hosts(layer);
+    const HostNames hosts = healthy_;
+    check_each_host(layer);
+    if (layer == Layer::mpi) list_libraries({hosts.begin(), hosts.end()});
   }
 
   std::uint32_t slots_of(const std::string& host) const {
@@ -149,96 +158,88 @@ class Checks {
     record(Layer::reach, failures);
   }
 
-  void gather_facts() {
-    for (const auto& [host, result] : check_each_host(Layer::survey)) {
-      Target& target = targets_[host];
-      HostFacts& found = host_facts_.emplace_back(HostFacts::read(host, result));
-      found.configured = target.configured;
-      // It takes two ranks to show that they find each other.
-      const std::size_t sharers = config_.hosts_are_virtual ? targets_.size() : 1;
-      const auto cpus = static_cast<std::uint32_t>(found.amount(fact::cpus) / sharers);
-      if (!target.slots) target.slots = std::max(cpus, 2U);
-      if (config_.program) continue;
-      sends_hello_ |= found.text(fact::program) == fact::missing;
-      found.facts.erase(fact::program);
-    }
+  void add_facts(Target& target, const TestResult& result) {
+    HostFacts& found = host_facts_.emplace_back(HostFacts::read(target.name, result));
+    found.configured = target.configured;
+    const std::size_t sharers = config_.hosts_are_virtual ? targets_.size() : 1;
+    const auto cpus = static_cast<std::uint32_t>(found.amount(fact::cpus) / sharers);
+    // It takes two ranks to show that they find each other.
+    if (!target.slots) target.slots = std::max(cpus, 2U);
+    if (config_.program) return;
+    sends_hello_ |= found.text(fact::program) == fact::missing;
+    found.facts.erase(fact::program);
   }
 
-  void run_program_on_each() {
-    std::set<std::string> traced(healthy_.begin(), healthy_.end());
-    check_each_host(Layer::mpi);
+  // Hosts on which the program failed take part, since a library may be the cause. Those on which
+  // even one rank hangs do not.
+  void list_libraries(std::set<std::string> hosts) {
     for (const Problem& problem : report_.problems) {
       if (problem.result.kind != TestResult::Kind::hang || problem.ranks > 1U) continue;
-      for (const std::string& host : problem.hosts) traced.erase(host);
+      for (const std::string& host : problem.hosts) hosts.erase(host);
     }
-    if (traced.size() > 1) trace_libraries(traced);
-  }
-
-  // Hosts on which the program fails take part, since a library may be why.
-  void trace_libraries(const std::set<std::string>& hosts) {
+    if (hosts.size() < 2) return;
     std::vector<TestRun> tests;
-    std::vector<HostFacts*> owners;
-    for (HostFacts& each : host_facts_) {
-      if (!hosts.contains(each.host)) continue;
-      // With all the patience that there is, since nothing would repeat it.
-      tests.push_back(test_on({each.host}, Layer::libraries, {1, true}));
-      owners.push_back(&each);
+    for (const HostFacts& each : host_facts_) {
+      // It gets the long timeout of a retry, since it will not be repeated.
+      if (hosts.contains(each.host))
+        tests.push_back(test_on({each.host}, Layer::libraries, {1, true}));
     }
-    for (std::size_t i = 0; const TestResult& result : run(tests))
-      owners[i++]->add_libraries(result);
+    const std::vector<TestResult> results = run(tests);
+    for (auto result = results.begin(); HostFacts & each : host_facts_) {
+      if (hosts.contains(each.host)) each.add_libraries(*result++);
+    }
   }
 
-  // Hosts go in step, so that each is judged by how long the others take for the same. Returns the
-  // last outcomes of those that pass.
-  std::vector<std::pair<std::string, TestResult>> check_each_host(Layer layer) {
+  // Searches for the smallest failing rank count on each group of hosts. The searches advance
+  // together, so that each run's timeout comes from the same run on the other groups.
+  std::vector<RankCountSearch> search_counts(Layer layer, const std::vector<HostNames>& groups) {
+    const auto slots = [this](const std::string& host) { return slots_of(host); };
     std::vector<RankCountSearch> searches;
-    for (const std::string& host : healthy_)
-      searches.emplace_back(counts_for(layer, slots_of(host)));
+    searches.reserve(groups.size());
+    for (const HostNames& hosts : groups)
+      searches.emplace_back(counts_for(layer, slots(std::ranges::max(hosts, {}, slots))));
     for (;;) {
       std::vector<TestRun> tests;
-      std::vector<std::pair<RankCountSearch*, RankCountSearch::Step>> owners;
       for (std::size_t i = 0; i < searches.size(); ++i) {
-        if (const auto step = searches[i].next()) {
-          tests.push_back(test_on({healthy_[i]}, layer, *step));
-          owners.emplace_back(&searches[i], *step);
-        }
+        if (const auto step = searches[i].next()) tests.push_back(test_on(groups[i], layer, *step));
       }
-      if (tests.empty()) break;
-      auto results = run(tests);
-      for (std::size_t i = 0; i < owners.size(); ++i)
-        owners[i].first->record(owners[i].second, std::move(results[i]));
+      if (tests.empty()) return searches;
+      std::vector<TestResult> results = run(tests);
+      for (auto result = results.begin(); RankCountSearch & search : searches) {
+        if (const auto step = search.next()) search.record(*step, std::move(*result++));
+      }
     }
+  }
 
-    std::vector<std::pair<std::string, TestResult>> passes;
+  void check_each_host(Layer layer) {
+    std::vector<HostNames> groups;
+    for (const std::string& host : healthy_) groups.push_back({host});
     std::vector<HostFailure> failures;
-    for (std::size_t i = 0; i < searches.size(); ++i) {
-      if (auto failure = searches[i].failure()) {
-        failures.push_back({healthy_[i], std::move(*failure)});
+    for (std::size_t i = 0; const RankCountSearch& search : search_counts(layer, groups)) {
+      const std::string& host = healthy_[i++];
+      if (auto failure = search.failure()) {
+        failures.push_back({host, std::move(*failure)});
         continue;
       }
-      passes.emplace_back(healthy_[i], searches[i].top_outcome());
-      if (searches[i].was_slow()) slow_.insert(healthy_[i]);
+      if (layer == Layer::facts) add_facts(targets_[host], search.top_result());
+      if (search.was_slow()) slow_.insert(host);
     }
     record(layer, failures);
-    return passes;
   }
 
   void check_across_hosts(Layer layer) {
     for (int search = 0; search < max_searches_across && healthy_.size() > 1; ++search) {
-      const auto slots = [this](const std::string& host) { return slots_of(host); };
-      RankCountSearch count_search(counts_for(layer, slots(std::ranges::max(healthy_, {}, slots))));
-      while (const auto step = count_search.next())
-        count_search.record(*step, run(test_on(healthy_, layer, *step)));
-      const auto failure = count_search.failure();
+      const auto failure = search_counts(layer, {healthy_}).front().failure();
       if (!failure) return;
-      blame(layer, *failure);
+      isolate(layer, *failure);
     }
   }
 
-  void blame(Layer layer, const RankCountSearch::Failure& failure) {
+  // Narrows a failure of all the healthy hosts together down to as few of them as possible.
+  void isolate(Layer layer, RankCountSearch::Failure failure) {
     const auto as_set = [](const HostNames& hosts) { return std::set(hosts.begin(), hosts.end()); };
     std::map<std::set<std::string>, TestResult> seen{{as_set(healthy_), failure.result}};
-    // Hangs are costly to wait out, so a search for one begins with short deadlines.
+    // Waiting out a hang is slow, so the first bisection of one uses only the short timeouts.
     bool retries_hangs = failure.result.kind != TestResult::Kind::hang;
     const auto fails = [&](const HostNames& hosts) {
       const auto [known, is_new] = seen.try_emplace(as_set(hosts));
@@ -248,24 +249,22 @@ class Checks {
         result = run(test_on(hosts, layer, {failure.ranks, true}));
       return !result.passed();
     };
-    // What does not fail every time would mislead the search.
-    FaultIsolation isolation = failure.is_intermittent
-                                   ? FaultIsolation{FaultIsolation::Kind::group, healthy_, healthy_}
-                                   : isolate_fault(healthy_, fails);
+    // An intermittent failure would mislead the bisection.
+    FaultIsolation isolation{FaultIsolation::Kind::group, healthy_, healthy_};
+    if (!failure.is_intermittent) isolation = isolate_fault(healthy_, fails);
     retries_hangs = true;
     if (!fails(isolation.failing_set)) isolation = isolate_fault(healthy_, fails);
-    report_.problems.push_back(
-        problem_across_hosts(layer, isolation, failure, seen.at(as_set(isolation.failing_set))));
+    failure.result = seen.at(as_set(isolation.failing_set));
+    report_.problems.push_back(problem_across_hosts(layer, isolation, failure));
     exclude(as_set(report_.problems.back().blames_hosts ? isolation.blamed : healthy_));
   }
 
   void check_network() {
-    const HostNames hosts = healthy_;
-    const TestResult result = run(test_on(hosts, Layer::network, {1}));
+    const TestResult result = run(test_on(healthy_, Layer::network, {1}));
     if (result.passed()) return;
     const std::vector<ConnectivityFault> faults =
-        explain_failed_connections(hosts, failed_connections_in(result, hosts.size()),
-                                   std::min(hosts.size() - 1, max_hosts_dialled));
+        explain_failed_connections(healthy_, failed_connections_in(result, healthy_.size()),
+                                   std::min(healthy_.size() - 1, max_hosts_dialled));
     if (faults.empty()) check_across_hosts(Layer::network);
     for (const ConnectivityFault& fault : faults) {
       const auto& [kind, blamed, failing_set] = fault.isolation;
@@ -275,7 +274,7 @@ class Checks {
       }
       report_.problems.push_back(connectivity_problem(
           fault, runner_.command_for(test_on(failing_set, Layer::network, {1}))));
-      // One of a pair is enough to leave out.
+      // Leaving out one host of a pair is enough.
       exclude({blamed.begin() + (kind == FaultIsolation::Kind::pair ? 1 : 0), blamed.end()});
     }
   }
@@ -311,7 +310,7 @@ class Checks {
   TestRunner& runner_;
   AdaptiveTimeout timeouts_;
   std::map<std::string, Target> targets_;
-  HostNames healthy_;  // Those that have passed everything so far.
+  HostNames healthy_;  // The hosts that have passed every check so far.
   std::set<std::string> slow_;
   std::vector<HostFacts> host_facts_;
   bool sends_hello_ = false;

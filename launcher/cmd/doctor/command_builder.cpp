@@ -1,7 +1,5 @@
 #include "launcher/cmd/doctor/command_builder.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/host_list.h"
@@ -14,7 +12,7 @@ void append(Command& command, const Command& more) {
   command.insert(command.end(), more.begin(), more.end());
 }
 
-// "n[1-3]:8" for each run of hosts with equal shares.
+// Adds an option such as "-H n[1-3]:8" for each run of hosts with equally many ranks.
 void append_hosts(Command& command, const TestRun& test, const CommandBuilder& commands) {
   std::vector<std::string> alike;
   for (std::size_t i = 0; i < test.host_ranks.size(); ++i) {
@@ -25,24 +23,23 @@ void append_hosts(Command& command, const TestRun& test, const CommandBuilder& c
     std::vector<std::string> entries;
     for (const std::string_view entry : split_host_list(folded))
       entries.push_back(fmt::format("{}:{}", entry, ranks));
-    append(command, {"-H", fmt::to_string(fmt::join(entries, ","))});
+    append(command, {"-H", join(entries, ",")});
   }
 }
 
 Command ranks_command(const TestRun& test, const CommandBuilder& commands) {
-  if (test.layer == Layer::reach || test.layer == Layer::start) return {"true"};
   Command command;
-  if (test.layer != Layer::mpi)
-    command = {commands.executable, "probe", std::string(label_of(test.layer))};
+  if (const std::string_view probe = info_of(test.layer).probe; !probe.empty())
+    command = {commands.executable, "probe", std::string(probe)};
   if (test.sends_program) {
-    append(command, {commands.executable, "probe", "carried"});
+    append(command, {commands.executable, "probe", "exec-stdin"});
   } else if (runs_program(test.layer)) {
     append(command, commands.program);
-  } else if (test.layer == Layer::survey && !commands.program.empty()) {
+  } else if (test.layer == Layer::facts && !commands.program.empty()) {
     const std::string& name = commands.program.front();
     command.push_back(name.find('/') == npos ? name : (commands.directory / name).string());
   }
-  return command;
+  return command.empty() ? Command{"true"} : command;
 }
 
 std::string quote_if_needed(const std::string& word) {
@@ -81,7 +78,7 @@ std::string CommandBuilder::line(const TestRun& test, const Command& options) co
   Command quoted = command(test, options);
   std::ranges::transform(quoted, quoted.begin(), quote_if_needed);
   if (const auto file = input(test)) quoted.push_back("<" + quote_if_needed(*file));
-  return fmt::to_string(fmt::join(quoted, " "));
+  return join(quoted, " ");
 }
 
 }  // namespace ramify::cmd::doctor

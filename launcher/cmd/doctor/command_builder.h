@@ -12,20 +12,20 @@ namespace ramify::cmd::doctor {
 
 using Command = std::vector<std::string>;
 
-// Spells trials as commands of 'ramify run'.
+// Builds the 'ramify run' command line of a test run.
 struct CommandBuilder {
   std::string executable;
   std::filesystem::path directory;               // The caller's.
   Command program;                               // For the MPI layer.
-  bool program_is_hello = false;                 // It needs no directory, and may be carried.
-  std::map<std::string, std::string> addresses;  // Of the hosts that ssh knows by another name.
+  bool program_is_hello = false;                 // It needs no directory, and may go by stdin.
+  std::map<std::string, std::string> addresses;  // Where ssh needs another name than the node's.
   bool hosts_are_virtual = false;
 
-  // `options` are further ones for 'ramify run'.
+  // `options` are added to those of 'ramify run'.
   Command command(const TestRun& test, const Command& options) const;
   // The file that is every rank's standard input.
   std::optional<std::string> input(const TestRun& test) const;
-  // Both, for a shell.
+  // The command and its input, quoted for a shell.
   std::string line(const TestRun& test, const Command& options = {}) const;
 };
 

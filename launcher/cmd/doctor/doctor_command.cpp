@@ -22,7 +22,7 @@ struct DoctorOptions {
   std::optional<std::uint32_t> virtual_count;
   HostOptions hosts;
   Command program;
-  Command compiler{"mpicc"};
+  Command compiler;
   std::optional<Duration> timeout;
   bool as_json = false;
 };
@@ -39,7 +39,7 @@ void declare_doctor_options(Parser& parser, DoctorOptions& options) {
   parser.option("-H,--hosts", "LIST", std::bind_front(&spec::HostTable::add_list, &options.table),
                 "Such as n[01-04],big:8 (default: all that 'ramify run' has)");
   parser.option("--hostfile", "FILE", std::bind_front(&spec::HostTable::add_file, &options.table),
-                "In the spelling of Open MPI, Hydra or PBS");
+                "In the syntax of Open MPI, Hydra or PBS");
   parser.option("--config", "FILE", read_text(options.hosts.config_file),
                 "Compare with a slurm.conf, and check its nodes");
   declare_state_option(parser, options.hosts.state);
@@ -49,12 +49,12 @@ void declare_doctor_options(Parser& parser, DoctorOptions& options) {
         options.virtual_count = count;
         options.hosts.are_virtual = true;
       },
-      "Play this many hosts here, or the named ones");
+      "Emulate this many hosts here, or the named ones");
   parser.option("--ranks-per-node,--ntasks-per-node", "COUNT",
                 read_count(options.hosts.slots, max_ranks_per_host),
-                "Sweep up to this (default: each host's slots or CPUs)");
+                "Try up to this many (default: each host's slots or CPUs)");
 
-  parser.group("The trials");
+  parser.group("The test runs");
   parser.option("--program", "PROGRAM", read_with(options.program, parse_command),
                 "Run this in place of an MPI hello");
   parser.option("--mpicc", "COMMAND", read_with(options.compiler, parse_command),
@@ -71,7 +71,7 @@ Status finish_options(DoctorOptions& options, Words operands) {
   }
   options.program.insert(options.program.end(), operands.begin(), operands.end());
   if (options.timeout == Duration::zero())
-    return fail("--timeout: it takes a limit above 0 to tell that a trial hangs");
+    return fail("--timeout: it takes a limit above 0 to tell that a run hangs");
   options.hosts.named = options.table.hosts();
   if (options.virtual_count && !options.hosts.named.empty())
     return fail("with a number, --virtual-hosts makes its own hosts. Leave out the one or -H");
@@ -80,21 +80,16 @@ Status finish_options(DoctorOptions& options, Words operands) {
   return {};
 }
 
-CommandBuilder commands_for(const DoctorConfig& config, const spec::InvocationContext& caller) {
+Report diagnose(DoctorConfig config, const DoctorOptions& options,
+                const spec::InvocationContext& caller, ProcessPool& pool) {
+  config.timeout = options.timeout;
+  config.environment = caller.environment;
   CommandBuilder commands{.executable = caller.executable,
                           .directory = caller.directory,
                           .hosts_are_virtual = config.hosts_are_virtual};
   for (const Target& target : config.targets) {
     if (target.configured) commands.addresses[target.name] = target.configured->address;
   }
-  return commands;
-}
-
-Report diagnose(DoctorConfig config, const DoctorOptions& options,
-                const spec::InvocationContext& caller, ProcessPool& pool) {
-  config.timeout = options.timeout;
-  config.environment = caller.environment;
-  CommandBuilder commands = commands_for(config, caller);
   Progress progress;
   Hello hello;
   if (!options.program.empty()) {
@@ -121,26 +116,17 @@ int status_for(const Report& report) {
   return report.why_no_mpi ? mpi_is_unchecked : 0;
 }
 
-Result<int> run_doctor(Words arguments, const spec::InvocationContext& caller) {
-  DoctorOptions options;
-  const std::string mpicc(find_variable(caller.environment, "MPICC").value_or(""));
-  options.compiler = parse_command(mpicc).value_or(options.compiler);
-  Parser parser("ramify doctor", "Find the host, and the layer, that keep MPI jobs from running.",
-                "[-- ARGUMENT...]", "The arguments are for --program. See 'man ramify-doctor'.");
-  declare_doctor_options(parser, options);
-  const auto operands = parser.parse_mixed(arguments);
-  if (!parser.help().empty()) return print(parser.help());
-  const auto config =
-      operands.and_then([&](Words rest) { return finish_options(options, rest); }).and_then([&] {
-        return find_targets(options.hosts, caller);
-      });
+Result<int> run_doctor(const DoctorOptions& options) {
+  const auto caller = spec::InvocationContext::capture();
+  if (!caller) return fail(caller.error());
+  const auto config = find_targets(options.hosts, *caller);
   if (!config) return fail(config.error());
 
-  ProcessPool pool(caller);
+  ProcessPool pool(*caller);
   Report report;
   try {
-    report = diagnose(*config, options, caller, pool);
-  } catch (const Interruption& interruption) {
+    report = diagnose(*config, options, *caller, pool);
+  } catch (const Interruption& interruption) {  // While the hello was being built.
     report.interrupted_by = interruption.signal;
   }
   const int printed = print(options.as_json ? format_json(report) : format_report(report));
@@ -151,9 +137,13 @@ Result<int> run_doctor(Words arguments, const spec::InvocationContext& caller) {
 }  // namespace
 
 int doctor_command(Words arguments) {
-  const Result<int> status = spec::InvocationContext::capture().and_then(
-      [&](const spec::InvocationContext& caller) { return run_doctor(arguments, caller); });
-  return status ? *status : print_error(status.error());
+  DoctorOptions options{.compiler = parse_command(getenv_or("MPICC")).value_or(Command{"mpicc"})};
+  Parser parser("ramify doctor", "Find the host, and the layer, that keep MPI jobs from running.",
+                "[-- ARGUMENT...]", "The arguments are for --program. See 'man ramify-doctor'.");
+  declare_doctor_options(parser, options);
+  return parser.run(arguments, [&](Words operands) {
+    return finish_options(options, operands).and_then([&] { return run_doctor(options); });
+  });
 }
 
 }  // namespace ramify::cmd::doctor

@@ -11,7 +11,7 @@ HostNames first_of(const HostNames& hosts, std::size_t count) {
   return {hosts.begin(), hosts.begin() + static_cast<std::ptrdiff_t>(count)};
 }
 
-// `fails` is false for `good` and true for `bad`.
+// Bisects between `good`, for which `fails` is false, and `bad`, for which it is true.
 std::size_t least_that_fails(std::size_t good, std::size_t bad,
                              const std::function<bool(std::size_t)>& fails) {
   while (bad - good > 1) {
@@ -26,8 +26,8 @@ std::size_t least_that_fails(std::size_t good, std::size_t bad,
 FaultIsolation isolate_fault(const HostNames& hosts,
                              const std::function<bool(const HostNames&)>& fails) {
   using Kind = FaultIsolation::Kind;
-  // The last host of the shortest prefix that fails has a part in it. So, with that host added,
-  // has the last of the shortest prefix before it.
+  // The last host of the shortest failing prefix is involved in the fault. A second bisection,
+  // with that host always added, finds another host that is involved.
   const std::size_t length = least_that_fails(
       1, hosts.size(), [&](std::size_t count) { return fails(first_of(hosts, count)); });
   const std::string& second = hosts[length - 1];
@@ -70,8 +70,8 @@ std::vector<ConnectivityFault> explain_failed_connections(
   std::vector<ConnectivityFault> faults;
   std::set<std::size_t> named;
   for (const auto& [pair, ways] : by_pair) {
-    const FailedConnection way =
-        std::ranges::min(ways, {}, &FailedConnection::from);  // Not whichever was told first.
+    // The choice must not depend on the order in which the ranks printed.
+    const FailedConnection way = std::ranges::min(ways, {}, &FailedConnection::from);
     const HostNames two{hosts[way.from], hosts[way.to]};
     ConnectivityFault fault{{Kind::pair, {hosts[pair.first], hosts[pair.second]}, two},
                             way.cause,

@@ -5,17 +5,17 @@
 #include <string>
 #include <vector>
 
-// Whom to blame when hosts that work alone fail together.
-namespace ramify::cmd::doctor {
+#include "launcher/cmd/doctor/test_run.h"
 
-using HostNames = std::vector<std::string>;
+// Finds the hosts at fault when hosts that work alone fail together.
+namespace ramify::cmd::doctor {
 
 struct FaultIsolation {
   enum class Kind {
-    one_host,  // It fails with others, which work with each other.
+    one_host,  // One host fails with others, which work with each other.
     pair,      // These two fail together, and with no other host that was tried.
     any_two,
-    group,  // No pair was found to fail. It may be a matter of size.
+    group,  // No pair was found to fail. The number of hosts may be the cause.
   };
 
   Kind kind;
@@ -27,12 +27,12 @@ struct FaultIsolation {
 FaultIsolation isolate_fault(const HostNames& hosts,
                              const std::function<bool(const HostNames&)>& fails);
 
-// In the network layer each host dials so many of those that follow it, in a ring.
+// In the network layer, each host connects to this many of the hosts after it, in a ring.
 inline constexpr std::size_t max_hosts_dialled = 128;
-// How its ranks tell of a failure, before "RANK (HOST): CAUSE".
-inline constexpr std::string_view failed_connection_prefix = "cannot connect to rank ";
+// The network probe reports each failed connection as a line of this key, then "RANK=CAUSE".
+inline constexpr std::string_view failed_connection_key = "failed_connection.";
 
-// A connection that one host could not make to another. They are given by their indexes.
+// A connection that one host could not make to another. Hosts are given by their indexes.
 struct FailedConnection {
   std::size_t from;
   std::size_t to;
@@ -42,10 +42,11 @@ struct FailedConnection {
 struct ConnectivityFault {
   FaultIsolation isolation;
   std::string cause;
-  bool is_one_way = false;  // The first witness cannot connect to the second.
+  bool is_one_way =
+      false;  // Only the connection from the first of failing_set to the second fails.
 };
 
-// The fewest statements that cover all the breaks, where each host has dialled `dialled` others.
+// Groups the failures into as few faults as cover them. Each host has tried `dialled` others.
 std::vector<ConnectivityFault> explain_failed_connections(
     const HostNames& hosts, std::span<const FailedConnection> connections, std::size_t dialled);
 

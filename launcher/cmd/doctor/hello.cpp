@@ -15,7 +15,7 @@ constexpr std::string_view hello_source =
     ;
 constexpr std::chrono::minutes compile_timeout{2};
 
-// In the home if it can be, which other hosts are the most likely to see.
+// The home directory comes before /tmp, since other hosts are more likely to share it.
 Result<std::filesystem::path> make_hello_directory(const spec::InvocationContext& caller) {
   const auto variable = [&](std::string_view name) {
     return std::filesystem::path(find_variable(caller.environment, name).value_or(""));
@@ -28,7 +28,7 @@ Result<std::filesystem::path> make_hello_directory(const spec::InvocationContext
   return fail("none of ~/.cache, $TMPDIR and /tmp has room for a hello");
 }
 
-// A compiler's first error is the cause of the rest.
+// Picks the line to quote. A compiler's first error is usually the cause of the rest.
 std::string first_error_in(const CapturedRun& result) {
   if (result.was_killed) return "it hung";
   if (result.start_error) return errno_text(result.start_error);
@@ -56,10 +56,10 @@ Status Hello::build(Command compiler, const spec::InvocationContext& caller, Pro
 
   compiler.insert(compiler.end(), {source, "-o", path()});
   CapturedRun result;
-  const ProcessPool::Task job{.command = compiler,
-                              .allowed = [] { return compile_timeout; },
-                              .ended = [&](const CapturedRun& captured) { result = captured; }};
-  pool.run({&job, 1});
+  const ProcessPool::Task task{.command = compiler,
+                               .timeout = [] { return compile_timeout; },
+                               .on_end = [&](const CapturedRun& captured) { result = captured; }};
+  pool.run({&task, 1});
   if (result.status == 0 && std::filesystem::exists(path())) return {};
   return fail("{} built no hello: {}", quote(compiler.front()), first_error_in(result));
 }

@@ -6,17 +6,17 @@
 
 namespace ramify::cmd::doctor {
 
-// mpi-tests/hello.c, built with the user's compiler in a folder that goes with this object.
+// The MPI test program, mpi-tests/hello.c. It is built with the user's compiler, in a temporary
+// directory that is removed with this object.
 class Hello {
  public:
   Hello() = default;
   Hello(const Hello&) = delete;
   ~Hello();
 
-  // An error continues "since ".
   Status build(Command compiler, const spec::InvocationContext& caller, ProcessPool& pool);
   std::string path() const { return directory_ / "hello"; }
-  // For a command in the report that needs it.
+  // Leaves the directory in place, for a command in the report that runs the program.
   void keep() { is_kept_ = true; }
 
  private:

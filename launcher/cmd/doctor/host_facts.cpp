@@ -1,11 +1,9 @@
 #include "launcher/cmd/doctor/host_facts.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <set>
+#include <tuple>
 
 #include "base/size.h"
 #include "base/text.h"
@@ -25,14 +23,14 @@ bool is_a_size(std::string_view name) {
   return std::ranges::find(sizes, without_hard(name)) != sizes.end();
 }
 
-// Kernels keep back a little memory, by the machine, and derive other figures from the rest.
+// Each kernel reserves a slightly different amount of memory, and derives limits from the rest.
 bool count_as_equal(std::string_view name, std::string_view one, std::string_view other) {
   const auto first = parse_number<std::uint64_t>(one);
   const auto second = parse_number<std::uint64_t>(other);
   if (!first || !second || !(is_a_size(name) || without_hard(name) == fact::processes))
     return one == other;
-  const auto [least, most] = std::minmax(*first, *second);
-  return most - least <= most / 50;
+  const auto [smaller, larger] = std::minmax(*first, *second);
+  return larger - smaller <= larger / 50;
 }
 
 std::string format_value(std::string_view name, const std::string& value) {
@@ -40,68 +38,63 @@ std::string format_value(std::string_view name, const std::string& value) {
   return bytes && is_a_size(name) ? format_size(*bytes) : value;
 }
 
-void add_to_group(Difference& difference, const std::string& value, const std::string& host) {
-  auto& groups = difference.groups;
+// What a host's value is compared with. The report lists differences in this order.
+enum class Baseline { other_hosts, this_machine, configuration, other_hosts_libraries };
+
+// Groups the hosts by their value of each fact. The key ends in the fact and any configured value.
+using Comparisons = std::map<std::tuple<Baseline, std::string, std::string>, Difference>;
+
+void add_value(Comparisons& all, const Comparisons::key_type& key, const std::string& value,
+               const std::string& host) {
+  auto& groups = all[key].groups;
   auto group = std::ranges::find_if(groups, [&](const Difference::Group& each) {
-    return count_as_equal(difference.what, each.value, value);
+    return count_as_equal(std::get<1>(key), each.value, value);
   });
   if (group == groups.end()) group = groups.insert(group, {value, {}});
   group->hosts.push_back(host);
 }
 
-bool is_of_a_library(const Difference& difference) {
-  return difference.what.starts_with(fact::library);
-}
-
-std::vector<Difference> among_hosts(std::span<const HostFacts> host_facts) {
-  std::map<std::string, Difference> by_name;
-  for (const HostFacts& entry : host_facts) {
-    for (const auto& [name, value] : entry.facts) by_name.try_emplace(name, Difference{name});
-  }
-  for (auto& [name, difference] : by_name) {
-    for (const HostFacts& entry : host_facts) {
-      if (entry.facts.contains(name)) {
-        add_to_group(difference, entry.facts.at(name), entry.host);
-      } else if (is_of_a_library(difference) && entry.has_all_libraries) {
-        add_to_group(difference, "not loaded", entry.host);
+void compare_with_each_other(Comparisons& all, std::span<const HostFacts> hosts) {
+  std::set<std::string> libraries;
+  for (const HostFacts& entry : hosts) {
+    for (const auto& [name, value] : entry.facts) {
+      if (name.starts_with(fact::library)) {
+        libraries.insert(name);
+      } else {
+        add_value(all, {Baseline::other_hosts, name, ""}, value, entry.host);
       }
     }
   }
-  std::erase_if(by_name, [](const auto& entry) {
-    // A workaround that is off is news even if it is off everywhere.
-    return entry.second.groups.size() < 2 && entry.first != fact::workaround_off;
+  for (const std::string& name : libraries) {
+    for (const HostFacts& entry : hosts) {
+      const bool is_loaded = entry.facts.contains(name);
+      if (!is_loaded && !entry.has_all_libraries) continue;
+      add_value(all, {Baseline::other_hosts_libraries, name, ""},
+                is_loaded ? entry.text(name) : "not loaded", entry.host);
+    }
+  }
+  // A workaround that is off is worth reporting even if it is off everywhere.
+  std::erase_if(all, [](const auto& entry) {
+    return entry.second.groups.size() < 2 && std::get<1>(entry.first) != fact::workaround_off;
   });
-
-  std::vector<Difference> found;
-  for (auto& [name, difference] : by_name) {
-    // A hard limit is news only where the soft one has not told it.
-    if (name.starts_with(fact::hard) && by_name.contains(std::string(without_hard(name)))) continue;
-    found.push_back(std::move(difference));
-  }
-  return found;
 }
 
-Difference of_clocks(std::span<const HostFacts> host_facts) {
-  Difference clocks{fact::clock};
-  for (const HostFacts& entry : host_facts) {
-    const Duration error = std::chrono::abs(entry.clock_ahead);
-    if (error <= harmless_clock_error) continue;
-    add_to_group(clocks,
-                 fmt::format("{} {} this machine's",
-                             format_duration(std::chrono::round<std::chrono::seconds>(error)),
-                             entry.clock_ahead > Duration::zero() ? "ahead of" : "behind"),
-                 entry.host);
-  }
-  return clocks;
+void compare_clock(Comparisons& all, const HostFacts& entry) {
+  const Duration error = std::chrono::abs(entry.clock_ahead);
+  if (error <= harmless_clock_error) return;
+  add_value(all, {Baseline::this_machine, fact::clock, ""},
+            fmt::format("{} {} this machine's",
+                        format_duration(std::chrono::round<std::chrono::seconds>(error)),
+                        entry.clock_ahead > Duration::zero() ? "ahead of" : "behind"),
+            entry.host);
 }
 
-// What the file says of the host, where that is not so. A file often understates memory on purpose,
-// and a count of 1 may be one that it left out.
-std::map<std::string, std::string> config_mismatches(const HostFacts& entry,
-                                                     const sched::Node& node) {
-  std::map<std::string, std::string> claims;
-  const auto check = [&](const char* name, std::uint64_t claim, bool matters) {
-    if (matters && claim != entry.amount(name)) claims[name] = std::to_string(claim);
+// A file often understates memory on purpose, and a count of 1 may be one that it left out.
+void compare_with_config(Comparisons& all, const HostFacts& entry, const sched::Node& node) {
+  const auto check = [&](const char* name, const auto& configured, bool matters) {
+    const std::string text = fmt::to_string(configured);
+    if (matters && text != entry.text(name))
+      add_value(all, {Baseline::configuration, name, text}, entry.text(name), entry.host);
   };
   check(fact::cpus, node.cpus(), true);
   check(fact::threads, node.threads, node.threads > 1);
@@ -114,29 +107,10 @@ std::map<std::string, std::string> config_mismatches(const HostFacts& entry,
   static const std::set<std::string_view> detectable{"x86_64", "aarch64", "intel", "amd",
                                                      "avx2",   "avx512",  "amx",   "sve"};
   const std::string features = entry.text(fact::features);
-  const auto present = words(features, ",");
-  if (std::ranges::any_of(node.features, [&](const std::string& feature) {
-        return detectable.contains(feature) && std::ranges::count(present, feature) == 0;
-      })) {
-    claims[fact::features] = fmt::to_string(fmt::join(node.features, ","));
-  }
-  return claims;
-}
-
-std::vector<Difference> from_configuration(std::span<const HostFacts> host_facts) {
-  std::map<std::pair<std::string, std::string>, Difference> by_claim;
-  for (const HostFacts& entry : host_facts) {
-    if (!entry.configured) continue;
-    for (const auto& [name, claim] : config_mismatches(entry, *entry.configured)) {
-      const Difference blank{.what = name, .expected = format_value(name, claim)};
-      add_to_group(by_claim.try_emplace({name, claim}, blank).first->second, entry.text(name),
-                   entry.host);
-    }
-  }
-  std::vector<Difference> found;
-  found.reserve(by_claim.size());
-  for (auto& [claim, difference] : by_claim) found.push_back(std::move(difference));
-  return found;
+  const auto is_missing = [&](const std::string& feature) {
+    return detectable.contains(feature) && std::ranges::count(words(features, ","), feature) == 0;
+  };
+  check(fact::features, join(node.features, ","), std::ranges::any_of(node.features, is_missing));
 }
 
 }  // namespace
@@ -147,7 +121,7 @@ HostFacts HostFacts::read(std::string host, const TestResult& result) {
     if (const std::size_t sign = line.find('='); sign != npos)
       entry.facts[line.substr(0, sign)] = line.substr(sign + 1);
   }
-  // The host read its clock at some time during the trial.
+  // The host read its clock at some time during the test run.
   if (entry.facts.contains(fact::clock)) {
     const Duration since_start = Duration(entry.amount(fact::clock)) -
                                  std::chrono::floor<Duration>(result.began.time_since_epoch());
@@ -171,15 +145,24 @@ std::uint64_t HostFacts::amount(const std::string& name) const {
 }
 
 std::vector<Difference> compare_hosts(std::span<const HostFacts> host_facts) {
-  std::vector<Difference> found = among_hosts(host_facts);
-  if (Difference clocks = of_clocks(host_facts); !clocks.groups.empty())
-    found.push_back(std::move(clocks));
-  std::ranges::move(from_configuration(host_facts), std::back_inserter(found));
-  std::ranges::stable_partition(found, std::not_fn(is_of_a_library));  // There may be hundreds.
-  for (Difference& difference : found) {
+  Comparisons all;
+  compare_with_each_other(all, host_facts);
+  for (const HostFacts& entry : host_facts) {
+    compare_clock(all, entry);
+    if (entry.configured) compare_with_config(all, entry, *entry.configured);
+  }
+  std::vector<Difference> found;
+  for (auto& [key, difference] : all) {
+    const auto& [baseline, name, configured] = key;
+    // A hard limit is reported only if the soft limit does not differ too.
+    const std::string soft(without_hard(name));
+    if (soft != name && all.contains({baseline, soft, ""})) continue;
+    difference.what = name;
+    if (baseline == Baseline::configuration) difference.expected = format_value(name, configured);
     std::ranges::stable_sort(difference.groups, {},
                              [](const Difference::Group& group) { return group.hosts.size(); });
-    for (auto& [value, hosts] : difference.groups) value = format_value(difference.what, value);
+    for (auto& [value, hosts] : difference.groups) value = format_value(name, value);
+    found.push_back(std::move(difference));
   }
   return found;
 }

@@ -10,10 +10,10 @@
 #include "launcher/cmd/doctor/test_run.h"
 #include "sched/inventory.h"
 
-// What each host says of itself, and where that differs.
+// Facts about each host's hardware, limits and libraries, and how they differ between hosts.
 namespace ramify::cmd::doctor {
 
-// The facts that are read, besides being compared. Sizes are in bytes.
+// The names of the facts that the doctor interprets. It only compares others. Sizes are in bytes.
 namespace fact {
 inline constexpr const char* cpus = "CPUs";
 inline constexpr const char* threads = "threads in a core";
@@ -39,11 +39,11 @@ inline constexpr const char* missing = "missing";
 struct HostFacts {
   std::string host;
   std::map<std::string, std::string> facts;
-  Duration clock_ahead{};  // At least so far, or behind if it is negative.
+  Duration clock_ahead{};  // The clock is ahead by at least this. Negative if it is behind.
   std::optional<sched::Node> configured;
   bool has_all_libraries = false;  // The program ran to its end.
 
-  // From the lines NAME=VALUE that the host printed.
+  // Reads the NAME=VALUE lines that the probe printed.
   static HostFacts read(std::string host, const TestResult& result);
   void add_libraries(const TestResult& result);
 
@@ -58,8 +58,8 @@ struct Difference {
   };
 
   std::string what;
-  std::vector<Group> groups;            // The smallest first.
-  std::optional<std::string> expected;  // By the configuration, if that is what they differ from.
+  std::vector<Group> groups;            // The smallest group comes first.
+  std::optional<std::string> expected;  // The configured value, if the hosts differ from that.
 };
 
 std::vector<Difference> compare_hosts(std::span<const HostFacts> host_facts);

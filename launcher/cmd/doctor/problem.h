@@ -6,9 +6,8 @@
 
 #include "launcher/cmd/doctor/fault_isolation.h"
 #include "launcher/cmd/doctor/rank_count_search.h"
-#include "launcher/cmd/doctor/test_run.h"
 
-// What is wrong, and the one line that says so.
+// The problems that the doctor reports, and their one-line summaries.
 namespace ramify::cmd::doctor {
 
 struct Problem {
@@ -17,7 +16,7 @@ struct Problem {
   bool blames_hosts = true;  // Otherwise all of them fail alike.
   std::string summary;
   std::optional<std::uint32_t> ranks;  // The fewest on a host with which it fails.
-  TestResult result;                   // Of the trial that shows it.
+  TestResult result;                   // Of a test run that shows the problem.
 };
 
 struct HostFailure {
@@ -25,12 +24,12 @@ struct HostFailure {
   RankCountSearch::Failure failure;
 };
 
-// For the hosts that failed by themselves, out of `tried`. Many that fail alike share a finding.
+// For hosts that failed alone, of `tried` in all. Many hosts that fail alike share one problem.
 std::vector<Problem> problems_on_hosts(Layer layer, std::span<const HostFailure> failures,
                                        std::size_t tried);
-// For hosts that work alone, and not together. `outcome` is that of the witnesses.
+// For hosts that work alone but not together. `failure` has the result of the failing set.
 Problem problem_across_hosts(Layer layer, const FaultIsolation& isolation,
-                             const RankCountSearch::Failure& failure, TestResult result);
+                             const RankCountSearch::Failure& failure);
 Problem connectivity_problem(const ConnectivityFault& fault, std::string command);
 
 }  // namespace ramify::cmd::doctor

@@ -45,7 +45,7 @@ ProcessPool::ProcessPool(const spec::InvocationContext& caller)
 
 ProcessPool::~ProcessPool() = default;
 
-void ProcessPool::run(std::span<const Task> tasks, const Callback& waiting) {
+void ProcessPool::run(std::span<const Task> tasks, const Callback& on_tick) {
   Timer poll_timer(loop_);
   for (;;) {
     for (; !tasks.empty() && children_.size() < max_parallel && !interrupted_by_;
@@ -53,7 +53,7 @@ void ProcessPool::run(std::span<const Task> tasks, const Callback& waiting) {
       start(tasks.front());
     }
     if (children_.empty()) break;
-    if (waiting) waiting();
+    if (on_tick) on_tick();
     poll_timer.after(poll_interval, [this] { loop_.stop(); });
     loop_.run();
     kill_overdue();
@@ -67,7 +67,7 @@ void ProcessPool::start(const Task& task) {
   const Fd input = task.input ? Fd(open(task.input->c_str(), O_RDONLY | O_CLOEXEC)) : open_null();
   const TimePoint now = Clock::now();
   CapturedRun captured{.began = std::chrono::system_clock::now()};
-  // In a session of its own, it hears of Ctrl-C only from us, and cannot prompt.
+  // In a session of its own, the child gets no Ctrl-C from the terminal, and cannot prompt.
   const auto pid =
       os::spawn({.command = task.command,
                  .search_path = search_path_of(caller_.environment),
@@ -80,13 +80,13 @@ void ProcessPool::start(const Task& task) {
   if (!pid) {
     captured.status = status::cannot_run;
     captured.start_error = pid.error().error;
-    task.ended(captured);
+    task.on_end(captured);
     return;
   }
   children_[*pid] = std::make_unique<Child>(
       Child{task, FdWatcher(loop_, std::move(output.reader)), std::move(events), now, captured});
   watch_output(*children_[*pid]);
-  signals_.on_exit(*pid, [this, id = *pid](int status, const rusage&) { finish(id, status); });
+  signals_.on_exit(*pid, [this, id = *pid](int status, const rusage&) { on_exit(id, status); });
 }
 
 void ProcessPool::watch_output(Child& child) {
@@ -95,14 +95,14 @@ void ProcessPool::watch_output(Child& child) {
   });
 }
 
-void ProcessPool::finish(pid_t pid, int wait_status) {
+void ProcessPool::on_exit(pid_t pid, int wait_status) {
   const std::unique_ptr<Child> child = std::move(children_.extract(pid).mapped());
-  child->read();  // One read empties a pipe, whose end a lingering ssh may hold back.
+  child->read();  // One read empties the pipe. A lingering ssh may delay its end of file.
   CapturedRun& captured = child->captured;
   captured.status = os::status_of(wait_status);
   captured.took = std::chrono::ceil<Duration>(Clock::now() - child->started);
   captured.events = read_memory_file(child->events);
-  if (!interrupted_by_) child->task.ended(captured);
+  if (!interrupted_by_) child->task.on_end(captured);
   loop_.stop();
 }
 
@@ -113,7 +113,7 @@ void ProcessPool::kill_overdue() {
       if (now - *child->terminated_at > cleanup_timeout) kill(-pid, SIGKILL);
       continue;
     }
-    child->captured.deadline = child->task.allowed();
+    child->captured.deadline = child->task.timeout();
     if (!interrupted_by_ && now - child->started < child->captured.deadline) continue;
     child->terminated_at = now;
     child->captured.was_killed = true;

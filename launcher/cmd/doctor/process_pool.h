@@ -13,21 +13,21 @@
 
 namespace ramify::cmd::doctor {
 
-// Runs commands side by side, keeps what they print, and ends those that take too long.
+// Runs commands in parallel, captures their output, and kills those that run past their timeouts.
 class ProcessPool {
  public:
   struct Task {
-    Command command;                   // It may write events to extra_descriptor.
-    std::optional<std::string> input;  // A file.
-    std::function<Duration()> allowed;
-    std::function<void(const CapturedRun&)> ended;
+    Command command;                    // It may write events to extra_descriptor.
+    std::optional<std::string> input;   // A file.
+    std::function<Duration()> timeout;  // It is asked again while the command runs.
+    std::function<void(const CapturedRun&)> on_end;
   };
 
   explicit ProcessPool(const spec::InvocationContext& caller);
   ~ProcessPool();
 
-  // Calls `waiting` ten times a second. Throws an Interruption if the user wants no more.
-  void run(std::span<const Task> tasks, const Callback& waiting = {});
+  // Calls `on_tick` ten times a second. Throws an Interruption after a signal such as SIGINT.
+  void run(std::span<const Task> tasks, const Callback& on_tick = {});
   void die_if_interrupted() const { signals_.die_if_interrupted(); }
 
  private:
@@ -35,7 +35,7 @@ class ProcessPool {
 
   void start(const Task& task);
   void watch_output(Child& child);
-  void finish(pid_t pid, int wait_status);
+  void on_exit(pid_t pid, int wait_status);
   void kill_overdue();
 
   const spec::InvocationContext& caller_;

@@ -3,12 +3,12 @@
 #include <span>
 #include <string>
 
-#include "launcher/cmd/doctor/test_run.h"
+#include "base/duration.h"
 
 namespace ramify::cmd::doctor {
 
-// What the doctor is doing, on standard error: one changing line on a terminal, and elsewhere a
-// line for each layer.
+// The doctor's progress display on standard error: one changing line on a terminal, and otherwise
+// a line for each layer.
 class Progress {
  public:
   Progress();
@@ -16,9 +16,8 @@ class Progress {
   ~Progress() { redraw(""); }
 
   void begin(std::string activity, std::string detail = "");
-  void begin(std::span<const TestRun> tests);
-  // `awaited` names those of the trials that still run.
-  void wait_for(std::span<const std::string> awaited);
+  // `awaited` names the hosts whose test runs have not ended.
+  void show_waiting(std::span<const std::string> awaited);
 
  private:
   void redraw(std::string line);

@@ -4,13 +4,6 @@
 
 namespace ramify::cmd::doctor {
 
-std::vector<std::uint32_t> doubling_up_to(std::uint32_t top) {
-  std::vector<std::uint32_t> counts;
-  for (std::uint32_t ranks = 1; ranks < top; ranks *= 2) counts.push_back(ranks);
-  counts.push_back(top);
-  return counts;
-}
-
 RankCountSearch::Results::const_iterator RankCountSearch::smallest_failure() const {
   return std::ranges::find_if(tried_, [](const auto& at) { return !at.second.result.passed(); });
 }
@@ -25,11 +18,11 @@ std::optional<RankCountSearch::Step> RankCountSearch::next() const {
   }
 
   const auto& [ranks, attempt] = *failed;
-  // Most faults spare no count, and bisection would come to 1 last.
+  // Most faults show with any count, and bisection would try 1 last.
   if (!tried_.contains(1)) return Step{1};
-  // A hang costs a whole deadline, and one with a single rank says enough.
-  const bool says_enough = ranks == 1 && attempt.result.kind == TestResult::Kind::hang;
-  if (!tried_.contains(counts_.back()) && !says_enough) return Step{counts_.back()};
+  // A hang costs a whole timeout, so larger counts are not tried if one rank hangs.
+  const bool one_rank_hangs = ranks == 1 && attempt.result.kind == TestResult::Kind::hang;
+  if (!tried_.contains(counts_.back()) && !one_rank_hangs) return Step{counts_.back()};
   const std::uint32_t passing = failed == tried_.begin() ? 0 : std::prev(failed)->first;
   if (ranks - passing > 1) return Step{passing + (ranks - passing) / 2};
   if (!attempt.is_confirmed) return Step{ranks, true};
@@ -43,7 +36,7 @@ void RankCountSearch::record(Step step, TestResult result) {
       first.is_confirmed = first.is_intermittent = true;
       return;
     }
-    // The other hangs were judged by the same short measure.
+    // The other hangs had the same short timeout, so they must be tried again.
     std::erase_if(tried_, [](const auto& at) { return at.second.result.may_be_slow; });
     was_slow_ = true;
   }
@@ -56,7 +49,7 @@ std::optional<RankCountSearch::Failure> RankCountSearch::failure() const {
   if (failed == tried_.end()) return std::nullopt;
   Failure found{.ranks = failed->first,
                 .result = failed->second.result,
-                .top_fails = tried_.contains(counts_.back()) && !top_outcome().passed(),
+                .top_fails = tried_.contains(counts_.back()) && !top_result().passed(),
                 .is_intermittent = failed->second.is_intermittent};
   for (auto at = failed; at != tried_.end(); ++at) {
     if (at->second.result.passed()) found.larger_that_pass.push_back(at->first);

@@ -9,11 +9,8 @@
 
 namespace ramify::cmd::doctor {
 
-// 1, 2, 4 and so on, ending in `top`.
-std::vector<std::uint32_t> doubling_up_to(std::uint32_t top);
-
-// The search for the smallest number of ranks that fails. It climbs a ladder of counts. After a
-// failure it tries the top, bisects, and asks for a second opinion on the count that it has found.
+// A state machine that finds the smallest number of ranks that fails. It tries the given counts in
+// rising order. After a failure it tries the largest, bisects, and retries the count that it found.
 class RankCountSearch {
  public:
   struct Step {
@@ -31,13 +28,13 @@ class RankCountSearch {
 
   explicit RankCountSearch(std::vector<std::uint32_t> counts) : counts_(std::move(counts)) {}
 
-  // Nothing once the answer is known.
+  // Returns the next run to make, or nothing once the answer is known.
   std::optional<Step> next() const;
   void record(Step step, TestResult result);
 
   std::optional<Failure> failure() const;
-  // That of the top count, if nothing failed.
-  const TestResult& top_outcome() const { return tried_.at(counts_.back()).result; }
+  // The result of the largest count, which has been tried if nothing failed.
+  const TestResult& top_result() const { return tried_.at(counts_.back()).result; }
   // Whether something passed only when it was given more time.
   bool was_slow() const { return was_slow_; }
 

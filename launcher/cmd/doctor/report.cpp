@@ -21,13 +21,7 @@ constexpr std::size_t max_line_length = 400;
 constexpr std::size_t max_problems_shown = 20;
 constexpr std::size_t max_differences_shown = 20;
 
-// Ranks and hosts must not steer the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return text;
-}
-
-// Those of the rank that failed, or if it was silent, of any.
+// Returns the last lines of the rank that failed, or of all ranks if that one printed nothing.
 std::vector<OutputLine> last_output(const TestResult& result) {
   std::vector<OutputLine> lines = result.output;
   std::erase_if(lines, [](const OutputLine& line) { return trim(line.text).empty(); });
@@ -83,14 +77,14 @@ std::string format_startup(const StartupTiming& startup,
   return text + '\n';
 }
 
-HostNames hosts_in(const Report& report) { return TestRun{.host_ranks = report.hosts}.hosts(); }
+TestRun on_all_hosts(const Report& report) { return {.host_ranks = report.hosts}; }
 
-// Those that no finding names.
+// Returns the hosts that no problem names.
 HostNames healthy_hosts(const Report& report) {
   std::set<std::string> named;
   for (const Problem& problem : report.problems)
     named.insert(problem.hosts.begin(), problem.hosts.end());
-  HostNames hosts = hosts_in(report);
+  HostNames hosts = on_all_hosts(report).hosts();
   std::erase_if(hosts, [&](const std::string& host) { return named.contains(host); });
   return hosts;
 }
@@ -104,7 +98,7 @@ std::string format_conclusion(const Report& report) {
     return fmt::format("{}.{}\n", found,
                        healthy.empty() ? "" : fmt::format(" Fine: {}.", fold_hosts(healthy)));
   }
-  HostNames passed{"the launcher", "PMI"};
+  std::vector<std::string> passed{"the launcher", "PMI"};
   if (std::ranges::any_of(report.checks, [](const Report::Check& check) {
         return check.layer == Layer::network && check.state == Report::Check::State::passed;
       })) {
@@ -113,12 +107,12 @@ std::string format_conclusion(const Report& report) {
   if (!report.why_no_mpi) passed.push_back(report.program ? quote(*report.program) : "MPI");
   return fmt::format("{}: {} work on {}, with up to {}.\n",
                      report.why_no_mpi ? "Incomplete" : "Healthy", list_of(passed),
-                     fold_hosts(hosts_in(report)),
-                     count_of(TestRun{.host_ranks = report.hosts}.ranks(), "rank"));
+                     fold_hosts(on_all_hosts(report).hosts()),
+                     count_of(on_all_hosts(report).ranks(), "rank"));
 }
 
-HostNames notes_of(const Report& report) {
-  HostNames notes = report.notes;
+std::vector<std::string> notes_of(const Report& report) {
+  std::vector<std::string> notes = report.notes;
   if (report.why_no_mpi) notes.push_back("MPI was not checked, since " + *report.why_no_mpi);
   if (report.is_healthy() && report.program && !report.program_uses_mpi) {
     notes.push_back(quote(*report.program) +
@@ -139,9 +133,11 @@ Json to_document(const Problem& problem) {
   Json output = Json::array();
   for (const auto& [rank, line] : last_output(result))
     output.push_back({{"rank", rank}, {"text", line}});
+  constexpr std::array kinds{"passed",          "unreachable", "signal",     "exit",
+                             "missing_library", "hang",        "singletons", "other"};
   return {{"summary", problem.summary},
-          {"layer", label_of(problem.layer)},
-          {"kind", label_of(result.kind)},
+          {"layer", info_of(problem.layer).name},
+          {"kind", kinds.at(static_cast<std::size_t>(result.kind))},
           {"symptom", result.symptom},
           {"hosts", problem.hosts},
           {"blames_hosts", problem.blames_hosts},
@@ -163,7 +159,7 @@ Json to_document(const Difference& difference) {
 
 Json to_document(const Report::Check& check) {
   constexpr std::array states{"passed", "failed", "skipped"};
-  return {{"layer", label_of(check.layer)},
+  return {{"layer", info_of(check.layer).name},
           {"across_hosts", check.is_across},
           {"state", states.at(static_cast<std::size_t>(check.state))}};
 }

@@ -10,8 +10,9 @@
 
 namespace ramify::cmd::doctor {
 
+// Everything that the doctor found, which it prints as text or as JSON.
 struct Report {
-  // A layer, on each host or across them.
+  // The outcome of one layer, checked on each host or across hosts.
   struct Check {
     enum class State { passed, failed, skipped };
 
@@ -26,7 +27,7 @@ struct Report {
   std::vector<Difference> differences;
   std::optional<StartupTiming> startup;
   std::vector<std::string> notes;
-  std::optional<std::string> program;  // Unless it was the hello.
+  std::optional<std::string> program;  // Unset if the MPI hello was run.
   bool program_uses_mpi = false;
   std::optional<std::string> why_no_mpi;
   std::optional<int> interrupted_by;
@@ -36,7 +37,7 @@ struct Report {
 };
 
 std::string format_report(const Report& report);
-// As ramify-doctor(1) describes it.
+// ramify-doctor(1) describes the fields.
 std::string format_json(const Report& report);
 
 }  // namespace ramify::cmd::doctor

@@ -3,172 +3,122 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <map>
-#include <nlohmann/json.hpp>
+#include <tuple>
+#include <utility>
 
 #include "base/step_result.h"
 #include "base/text.h"
+#include "launcher/eventlog/reader.h"
 
 namespace ramify::cmd::doctor {
 namespace {
 
-using Event = nlohmann::json;
-
-// What follows `opening`, if `text` begins so.
-std::optional<std::string_view> after(std::string_view opening, std::string_view text) {
-  return text.starts_with(opening) ? std::optional(text.substr(opening.size())) : std::nullopt;
-}
-
-// Without the advice that follows it.
-std::string_view first_sentence(std::string_view message) {
-  return message.substr(0, message.find(". "));
-}
+using eventlog::HostStage;
+using eventlog::Marker;
 
 std::string describe_exit(int code) {
+  // A shell that does not exec its program reports the program's signal as 128 + N.
   const int signal = code - status::killed_by(0);
-  // A shell that does not exec its program passes a signal on so.
-  if (signal > 0 && signal <= SIGSYS)
-    return fmt::format("exit status {} ({})", code, signal_name(signal));
-  return fmt::format("exit status {}", code);
+  const bool is_signal = signal > 0 && signal <= SIGSYS;
+  return fmt::format("exit status {}{}", code, is_signal ? " (" + signal_name(signal) + ")" : "");
 }
 
-// The launcher's message begins "rank 3 on n2".
-void read_rank_failure(TestResult& result, int code) {
+// Returns the kind and the symptom.
+std::pair<TestResult::Kind, std::string> classify(const Marker& failure, int code) {
   using Kind = TestResult::Kind;
-  const std::string_view message = result.message;
-  const std::size_t end_of_host = message.find(' ', message.find(" on ") + 4);
-  const std::string_view cause = message.substr(end_of_host + 1);
-  result.symptom = first_sentence(cause);
-  if (const auto signal = after("was killed by ", result.symptom)) {
-    result.kind = Kind::signal;
-    result.symptom = std::string(*signal);
-  } else if (result.symptom == fmt::format("exited with status {}", code)) {
-    result.kind = Kind::exit;
-    result.symptom = describe_exit(code);
-  } else if (cause.starts_with("cannot load the shared library")) {
-    result.kind = Kind::missing_library;
-  } else if (cause.starts_with("ran out of memory")) {
-    result.symptom = "out of memory";  // Without figures that differ from host to host.
+  switch (parse_end_reason(failure.cause).value_or(EndReason::other)) {
+    case EndReason::signaled: return {Kind::signal, failure.signal};
+    case EndReason::exited: return {Kind::exit, describe_exit(code)};
+    case EndReason::missing_library: return {Kind::missing_library, failure.detail};
+    case EndReason::out_of_memory: return {Kind::other, "out of memory"};
+    case EndReason::timed_out: return {Kind::hang, "hangs"};
+    case EndReason::host_unreachable:
+      return {Kind::unreachable, "cannot be reached: " + failure.detail};
+    case EndReason::host_timed_out: return {Kind::hang, "hangs or is down: " + failure.detail};
+    case EndReason::host_lost: return {Kind::other, "its agent was lost (" + failure.detail + ")"};
+    case EndReason::agent_signaled: return {Kind::other, "its agent got " + failure.signal};
+    default: break;
   }
+  if (!failure.detail.empty()) return {Kind::other, failure.detail};
+  return {Kind::other, "'ramify run' failed with " + describe_exit(code)};
 }
 
-void read_host_failure(TestResult& result, bool is_linked) {
-  const std::string_view sentence = first_sentence(result.message);
-  const std::size_t colon = sentence.find(": ");
-  const std::string_view cause = colon == npos ? sentence : sentence.substr(colon + 2);
-  if (is_linked) {
-    result.symptom = sentence.starts_with("lost") ? fmt::format("its agent was lost ({})", cause)
-                                                  : std::string(cause);
-    return;
-  }
-  const std::size_t option = cause.find(" (--start-timeout)");
-  result.kind = option == npos ? TestResult::Kind::unreachable : TestResult::Kind::hang;
-  result.symptom = fmt::format("{}: {}", option == npos ? "cannot be reached" : "hangs or is down",
-                               cause.substr(0, option));
-}
-
-// Returns what the launcher itself said last.
-std::string read_output(std::string_view output, TestResult& result) {
-  std::string_view own_words;
+// Keeps the ranks' labelled lines, and the launcher's last line as the message.
+void read_output(std::string_view output, TestResult& result) {
   for (const std::string_view line : words(output, "\n")) {
     const std::size_t colon = line.find(": ");
-    if (const auto rank = parse_number<std::uint32_t>(trim(line.substr(0, colon)));
-        rank && colon != npos) {
+    if (colon == npos) continue;
+    const std::string_view label = trim(line.substr(0, colon));
+    if (label == "ramify") result.message = line.substr(colon + 2);
+    if (const auto rank = parse_number<std::uint32_t>(label))
       result.output.push_back({*rank, std::string(line.substr(colon + 2))});
-    } else {
-      own_words = after("ramify: ", line).value_or(own_words);
-    }
-  }
-  return std::string(own_words);
-}
-
-struct Course {
-  bool has_begun = false;
-  std::size_t hosts_linked = 0;
-  std::map<std::string, double> spawned;
-  std::string notice;  // Such as who is missing in a fence.
-};
-
-void read_event(const Event& event, Course& course, TestResult& result) {
-  const std::string name = event.value("event", "");
-  const std::string stage = event.value("stage", "");
-  course.has_begun = true;
-  if (name == "host_linked") ++course.hosts_linked;
-  if (stage == "fence_entered") result.used_pmi = true;
-  if (stage == "spawned") course.spawned[event["host"]] = event["elapsed"];
-  if (stage == "ranks_ended" && course.spawned.contains(event["host"])) {
-    const std::chrono::duration<double> time(event["elapsed"].get<double>() -
-                                             course.spawned[event["host"]]);
-    result.ranks_took = std::max(result.ranks_took, std::chrono::round<Duration>(time));
-  }
-  if (name == "notice" && result.message.empty())
-    result.message = course.notice = event["message"].get<std::string>();
-  if (name == "failure") {
-    result.message = event["message"];
-    if (event["rank"].is_number()) result.rank = event["rank"].get<std::uint32_t>();
   }
 }
 
-// "rank 0 of 1", "process 0 out of 1" or "task 0/1", and not "10 of 16" or "step 0/1".
+// The log is empty if the launcher refused the command before it started a step.
+eventlog::ParsedEvents parse_events(std::string_view text) {
+  eventlog::Reader reader("events");
+  const auto events = reader.feed(text).and_then([&] { return std::move(reader).finish(); });
+  return events.value_or(eventlog::ParsedEvents());
+}
+
+// This is the doctor's only decision on English, and the text is a program's own. A singleton that
+// is statically linked or ends quickly gives no other sign. It matches "rank 0 of 1", "process 0
+// out of 1" and "task 0/1", but not "10 of 16" or "step 0/1".
 bool says_rank_0_of_1(std::string_view text) {
   constexpr std::array subjects{"rank", "proc", "task", "world", "hello", "mpi"};
-  if (std::ranges::none_of(subjects, [lower = lowercase(text)](const char* word) {
-        return lower.find(word) != npos;
-      }))
-    return false;
+  constexpr auto phrases = std::to_array<std::string_view>({"0 of 1", "0 out of 1", "0/1"});
   const auto is_digit_at = [&](std::size_t at) {
     return at < text.size() && digits.find(text[at]) != npos;
   };
-  return std::ranges::any_of(
-      std::to_array<std::string_view>({"0 of 1", "0 out of 1", "0/1"}), [&](auto phrase) {
-        const std::size_t at = text.find(phrase);
-        return at != npos && !is_digit_at(at - 1) && !is_digit_at(at + phrase.size());
-      });
+  const auto has_phrase = [&](std::string_view phrase) {
+    const std::size_t at = text.find(phrase);
+    return at != npos && !is_digit_at(at - 1) && !is_digit_at(at + phrase.size());
+  };
+  const auto has_subject = [&](const char* word) { return lowercase(text).find(word) != npos; };
+  return std::ranges::any_of(phrases, has_phrase) && std::ranges::any_of(subjects, has_subject);
 }
 
 }  // namespace
 
-TestResult parse_result(const TestRun& test, const CapturedRun& captured) {
-  using Kind = TestResult::Kind;
+TestResult parse_result(const CapturedRun& captured) {
   TestResult result{.took = captured.took, .deadline = captured.deadline, .began = captured.began};
-  const std::string own_words = read_output(captured.output, result);
-  Course course;
-  for (const std::string_view line : words(captured.events, "\n")) {
-    // The last line is incomplete if the launcher was killed.
-    if (const Event event = Event::parse(line, nullptr, false); event.is_object())
-      read_event(event, course, result);
+  read_output(captured.output, result);
+  const eventlog::ParsedEvents events = parse_events(captured.events);
+  for (const eventlog::HostEvents& host : events.hosts) {
+    result.used_pmi |= host.at(HostStage::fence_entered).has_value();
+    const auto spawned = host.at(HostStage::spawned);
+    if (const auto ended = host.at(HostStage::ranks_ended); spawned && ended)
+      result.ranks_took =
+          std::max(result.ranks_took, std::chrono::round<Duration>(*ended - *spawned));
+  }
+  Marker failure{.text = captured.start_error ? errno_text(captured.start_error) : result.message};
+  std::string notice;  // The first, such as which ranks are missing in a fence.
+  for (const Marker& marker : events.markers) {
+    result.saw_singleton |= marker.cause == eventlog::singletons_cause;
+    if (marker.is_failure()) failure = marker;
+    if (marker.kind == Marker::Kind::notice && notice.empty()) notice = "; " + marker.text;
   }
   if (captured.status == 0) return result;
 
-  result.kind = Kind::other;
-  if (result.message.empty())
-    result.message = captured.start_error ? errno_text(captured.start_error) : own_words;
-  if (captured.was_killed || (captured.status == status::timed_out && !result.rank)) {
-    result.kind = Kind::hang;
-    result.symptom = "hangs";
-    if (captured.was_killed) {
-      result.message =
-          fmt::format("the step had not ended after {}{}{}", format_duration(captured.deadline),
-                      course.notice.empty() ? "" : "; ", course.notice);
-    }
-    result.message += ". If it needs longer, give the doctor a --timeout";
-  } else if (result.rank) {
-    read_rank_failure(result, captured.status);
-  } else if (course.has_begun && !result.message.empty()) {
-    read_host_failure(result, course.hosts_linked == test.host_ranks.size());
-  } else {
-    result.symptom = "'ramify run' failed with " + describe_exit(captured.status);
+  result.rank = failure.rank;
+  result.message = failure.text;
+  if (captured.was_killed) {
+    failure.cause = name_of(EndReason::timed_out);
+    result.message = "the step had not ended after " + format_duration(captured.deadline) + notice;
   }
+  std::tie(result.kind, result.symptom) = classify(failure, captured.status);
+  if (failure.cause == name_of(EndReason::timed_out))
+    result.message += ". If it needs longer, give the doctor a --timeout";
   return result;
 }
 
 void detect_singletons(TestResult& result) {
+  const auto is_alone = [](const OutputLine& line) {
+    return line.rank > 0 && says_rank_0_of_1(line.text);
+  };
   if (result.used_pmi) return;
-  const bool says_so = says_rank_0_of_1(result.message) ||
-                       std::ranges::any_of(result.output, [](const OutputLine& line) {
-                         return line.rank > 0 && says_rank_0_of_1(line.text);
-                       });
-  if (!says_so) return;
+  if (!result.saw_singleton && std::ranges::none_of(result.output, is_alone)) return;
   result.kind = TestResult::Kind::singletons;
   result.may_be_slow = false;
   result.symptom = "each rank runs as a singleton, \"rank 0 of 1\"";

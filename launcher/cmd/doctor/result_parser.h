@@ -1,27 +1,28 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 
 #include "launcher/cmd/doctor/test_run.h"
 
+// Classifies a finished test run, from its event log and its exit status.
 namespace ramify::cmd::doctor {
 
-// What a 'ramify run --label --events' left.
+// What was captured of a subprocess, such as 'ramify run --label --events'.
 struct CapturedRun {
   int status = 0;
   int start_error = 0;  // The errno, if it never ran.
   std::string events;
-  std::string output;  // Both streams.
-  bool was_killed = false;
+  std::string output;       // Both streams.
+  bool was_killed = false;  // It ran past its deadline.
   Duration deadline{};
   std::chrono::system_clock::time_point began;
   Duration took{};
 };
 
-// Fills in all but the command.
-TestResult parse_result(const TestRun& test, const CapturedRun& captured);
+// Fills in all of the result but its command.
+TestResult parse_result(const CapturedRun& captured);
 
-// For a trial of several ranks. Turns the outcome into a failure if each ran as a job of its own.
+// Turns the result of a run of several ranks into a failure if each ran as a job of its own.
 void detect_singletons(TestResult& result);
 
 }  // namespace ramify::cmd::doctor

@@ -15,7 +15,7 @@ bool is_clearly_faster(Duration time, Duration than) {
   return than - time >= std::max(min_gain, than / 5);
 }
 
-// Load only ever adds time, so one run that is fast enough proves the point.
+// Load only ever adds time, so one fast run without a variable shows that it is not needed.
 Variables without_useless_ones(Variables variables, Duration enough,
                                const std::function<TestResult(const Variables&)>& run) {
   for (const std::string& variable : Variables(variables)) {
@@ -41,7 +41,7 @@ Variables harmless_variables(std::span<const HostFacts> host_facts,
     has_gpus |= host.amount(fact::gpus) > 0;
     const std::string devices = host.text(fact::fabrics);
     for (const std::string_view device : words(devices, ",")) {
-      // Mellanox's are served by UCX. Any other may need libfabric or PSM.
+      // UCX serves Mellanox's devices. Any other device may need libfabric or PSM.
       if (device != fact::none && !device.starts_with("mlx")) return {};
       has_fabric |= device != fact::none;
     }
@@ -59,7 +59,7 @@ Variables harmless_variables(std::span<const HostFacts> host_facts,
   return variables;
 }
 
-// Runs with and without the settings alternate, so that a change in load strikes both.
+// Runs with and without the settings alternate, so that a change in load affects both.
 std::optional<StartupTiming> measure_startup(
     const Variables& candidates, const std::function<TestResult(const Variables&)>& run) {
   StartupTiming best{.launcher = Duration::max(), .mpi = Duration::max()};

@@ -8,12 +8,13 @@
 
 #include "launcher/cmd/doctor/host_facts.h"
 
-// How long MPI takes to start, and which settings shorten that.
+// Measures how long MPI takes to start, and which environment variables shorten that.
 namespace ramify::cmd::doctor {
 
 using Variables = std::vector<std::string>;  // NAME=VALUE.
 
-// Those that only keep MPI from probing for hardware that no host has. The caller's own stand.
+// Returns variables that only keep MPI from probing for hardware that no host has. It leaves out
+// any that `environment` sets.
 Variables harmless_variables(std::span<const HostFacts> host_facts,
                              std::span<const std::string> environment);
 
@@ -26,7 +27,7 @@ struct StartupTiming {
   Duration mpi_with_variables{};
 };
 
-// `run` makes one trial with the given settings. Nothing, if one without any fails.
+// `run` makes one test run with the given variables. Returns nothing if a run without any fails.
 std::optional<StartupTiming> measure_startup(
     const Variables& candidates, const std::function<TestResult(const Variables&)>& run);
 

@@ -1,6 +1,7 @@
 #include "launcher/cmd/doctor/subprocess_runner.h"
 
 #include "base/os/spawn.h"
+#include "base/text.h"
 #include "launcher/cmd/doctor/adaptive_timeout.h"
 
 namespace ramify::cmd::doctor {
@@ -8,42 +9,37 @@ namespace ramify::cmd::doctor {
 std::vector<TestResult> SubprocessRunner::run(std::span<const TestRun> tests,
                                               AdaptiveTimeout& timeouts) {
   if (tests.empty()) return {};
+  const TestRun& largest = *std::ranges::max_element(tests, {}, &TestRun::ranks);
+  const std::string_view activity =
+      largest.is_timed ? "timing the start-up" : info_of(largest.layer).activity;
+  progress_.begin(fmt::format(fmt::runtime(activity),
+                              largest.host_ranks.size() > 1 ? "across hosts" : "on each host"),
+                  largest.ranks() > 1 ? ", with " + count_of(largest.ranks(), "rank") : "");
+
   const Command options{"--label", "--grace=1s",
                         "--start-timeout=" + format_duration(timeouts.login_timeout()),
                         fmt::format("--events=/dev/fd/{}", os::extra_descriptor)};
   std::vector<TestResult> results(tests.size());
-  std::vector<bool> has_ended(tests.size());
-  std::vector<ProcessPool::Task> jobs;
-  jobs.reserve(tests.size());
+  std::vector<ProcessPool::Task> tasks;
   for (std::size_t i = 0; i < tests.size(); ++i) {
-    jobs.push_back({.command = commands_.command(tests[i], options),
-                    .input = commands_.input(tests[i]),
-                    .allowed = [&, i] { return timeouts.allowed(tests[i]); },
-                    .ended =
-                        [&, i](const CapturedRun& captured) {
-                          has_ended[i] = true;
-                          results[i] = result_of(tests[i], captured);
-                          if (results[i].passed()) timeouts.learn(tests[i], captured.took);
-                        }});
+    const auto on_end = [&, i](const CapturedRun& captured) {
+      results[i] = parse_result(captured);
+      const Command timeout{"--timeout", format_duration(captured.deadline)};
+      results[i].command = commands_.line(tests[i], captured.was_killed ? timeout : Command());
+      if (results[i].passed()) timeouts.learn(tests[i], captured.took);
+    };
+    tasks.push_back({commands_.command(tests[i], options), commands_.input(tests[i]),
+                     [&, i] { return timeouts.allowed(tests[i]); }, on_end});
   }
-
-  progress_.begin(tests);
-  pool_.run(jobs, [&] {
-    std::vector<std::string> awaited;
+  pool_.run(tasks, [&] {
+    HostNames awaited;
     for (std::size_t i = 0; i < tests.size(); ++i) {
-      if (!has_ended[i]) std::ranges::move(tests[i].hosts(), std::back_inserter(awaited));
+      const bool is_running = results[i].command.empty();
+      if (is_running) std::ranges::move(tests[i].hosts(), std::back_inserter(awaited));
     }
-    progress_.wait_for(awaited);
+    progress_.show_waiting(awaited);
   });
   return results;
-}
-
-TestResult SubprocessRunner::result_of(const TestRun& test, const CapturedRun& captured) const {
-  TestResult result = parse_result(test, captured);
-  Command options;
-  if (captured.was_killed) options = {"--timeout", format_duration(captured.deadline)};
-  result.command = commands_.line(test, options);
-  return result;
 }
 
 }  // namespace ramify::cmd::doctor

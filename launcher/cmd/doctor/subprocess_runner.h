@@ -5,7 +5,7 @@
 
 namespace ramify::cmd::doctor {
 
-// Makes each trial as a 'ramify run' of its own, just as the user would.
+// Makes each test run as a separate 'ramify run', just as the user would.
 class SubprocessRunner final : public TestRunner {
  public:
   SubprocessRunner(CommandBuilder commands, ProcessPool& pool, Progress& progress)
@@ -15,8 +15,6 @@ class SubprocessRunner final : public TestRunner {
   std::string command_for(const TestRun& test) const override { return commands_.line(test); }
 
  private:
-  TestResult result_of(const TestRun& test, const CapturedRun& captured) const;
-
   CommandBuilder commands_;
   ProcessPool& pool_;
   Progress& progress_;

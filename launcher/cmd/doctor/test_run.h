@@ -9,30 +9,38 @@
 
 #include "base/duration.h"
 
-// The words in which the doctor's reasoning talks to whatever runs its trials.
+// Test runs: the small launches from which the doctor diagnoses a fault, and their results.
 namespace ramify::cmd::doctor {
 
-// What a trial runs. Each relies on those before it.
-enum class Layer { reach, survey, start, pmi, pmix, network, mpi, libraries };
-std::string_view label_of(Layer layer);
+using HostNames = std::vector<std::string>;
+
+// What a test run exercises. Each layer relies on those before it.
+enum class Layer { reach, facts, start, pmi, pmix, network, mpi, libraries };
 inline bool runs_program(Layer layer) { return layer >= Layer::mpi; }
+
+struct LayerInfo {
+  std::string_view name;      // In the JSON report.
+  std::string_view probe;     // The ranks run 'ramify probe' with this word, if there is one.
+  std::string_view activity;  // For the progress line. "{}" is where it runs.
+  std::string_view context;   // Follows a symptom, to say what is known to work.
+};
+const LayerInfo& info_of(Layer layer);
 
 struct HostRanks {
   std::string host;
   std::uint32_t ranks = 1;
 };
 
-// One launch.
 struct TestRun {
   Layer layer;
   std::vector<HostRanks> host_ranks;
   std::vector<std::string> variables;  // NAME=VALUE.
   bool sends_program = false;          // On standard input, since some host has no such file.
-  bool is_retry = false;
-  bool is_timed = false;
+  bool is_retry = false;               // It gets a longer timeout.
+  bool is_timed = false;               // It measures the start-up time.
 
   std::uint64_t ranks() const;
-  std::vector<std::string> hosts() const;
+  HostNames hosts() const;
 };
 
 struct OutputLine {
@@ -44,39 +52,40 @@ struct TestResult {
   enum class Kind { passed, unreachable, signal, exit, missing_library, hang, singletons, other };
 
   Kind kind = Kind::passed;
-  std::string symptom;  // "SIGSEGV". It names neither rank nor host, so that equal ones compare.
-  std::string message;  // The launcher's own words.
+  std::string symptom;  // Such as "SIGSEGV". It names no rank or host, so hosts can be grouped.
+  std::string message;  // The launcher's message, which is only ever quoted.
   std::optional<std::uint32_t> rank;
   std::vector<OutputLine> output;
-  std::string command;  // For a shell.
+  std::string command;  // A shell command that repeats the run.
 
   bool used_pmi = false;
+  bool saw_singleton = false;  // An agent saw MPI start without contacting it.
   Duration took{};
   Duration ranks_took{};  // From the start of the ranks to their end, on the slowest host.
   Duration deadline{};
   std::chrono::system_clock::time_point began;
-  bool may_be_slow = false;  // It hung, but only by a deadline that was a guess.
+  bool may_be_slow = false;  // It counts as hung, but a retry would get more time.
 
   bool passed() const { return kind == Kind::passed; }
 };
-std::string_view label_of(TestResult::Kind kind);
 
-// Thrown by whatever waits for trials, once all that ran have ended.
+// Thrown by a TestRunner when the user interrupts it, once its processes have ended.
 struct Interruption {
   int signal;
 };
 
 class AdaptiveTimeout;
 
+// The interface through which the checks do all their I/O.
 class TestRunner {
  public:
   virtual ~TestRunner() = default;
 
-  // Runs the trials side by side. `patience` learns of each that passes, which may move the
+  // Runs the tests in parallel. It tells `timeouts` of each that passes, which may move the
   // deadlines of those that still run.
   virtual std::vector<TestResult> run(std::span<const TestRun> tests,
                                       AdaptiveTimeout& timeouts) = 0;
-  // A line for a shell that makes the same trial.
+  // Returns a shell command that makes the same test run.
   virtual std::string command_for(const TestRun& test) const = 0;
 };
 

@@ -68,7 +68,7 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-// Shapes, in rows from the top down.
+// Collects SVG elements in rows, from the top down.
 class Canvas {
  public:
   double top() const { return top_; }
@@ -108,38 +108,36 @@ class Canvas {
   double top_ = margin;
 };
 
-// It ends soon after the launch, which an hour of running would otherwise squeeze out of sight.
+// The time axis. It ends soon after the launch, which a long run would otherwise make invisible.
 class Axis {
  public:
   explicit Axis(const TimelineModel& model)
-      : end_(std::max<eventlog::Seconds>(
-            std::min(model.end, model.launched.value_or(model.end) * 1.5), 1ms)) {}
+      : end_(std::max<Seconds>(std::min(model.end, model.launched.value_or(model.end) * 1.5),
+                               1ms)) {}
 
-  eventlog::Seconds end() const { return end_; }
-  double x(eventlog::Seconds time) const {
-    return plot_left + std::min(time / end_, 1.0) * plot_width;
-  }
+  Seconds end() const { return end_; }
+  double x(Seconds time) const { return plot_left + std::min(time / end_, 1.0) * plot_width; }
 
-  // 1, 2 or 5 times a power of ten, for four to ten ticks.
-  eventlog::Seconds tick() const {
-    const eventlog::Seconds decade(std::pow(10, std::floor(std::log10(end_.count()))));
+  // The spacing is 1, 2 or 5 times a power of ten, which gives four to ten ticks.
+  Seconds tick() const {
+    const Seconds decade(std::pow(10, std::floor(std::log10(end_.count()))));
     if (end_ < 2 * decade) return decade / 5;
     return end_ < 5 * decade ? decade / 2 : decade;
   }
 
-  std::string label(eventlog::Seconds time) const {
+  std::string label(Seconds time) const {
     return end_ < 1s ? fmt::format("{:g} ms", time / 1ms) : fmt::format("{:g} s", time.count());
   }
 
  private:
-  eventlog::Seconds end_;
+  Seconds end_;
 };
 
 void draw_stages(Canvas& canvas, const TimelineModel& model) {
   constexpr double median_right = stage_bar_left - 90;
   constexpr double slowest_right = stage_bar_left - 16;
   constexpr double hosts_left = stage_bar_left + stage_bar_width + 24;
-  const auto width = [&](eventlog::Seconds time) {
+  const auto width = [&](Seconds time) {
     return std::min(time / model.full_bar, 1.0) * stage_bar_width;
   };
 
@@ -202,7 +200,7 @@ void draw_hosts(Canvas& canvas, const TimelineModel& model) {
   }
   for (const eventlog::Marker& marker : model.markers) {
     if (marker.time > axis.end()) continue;
-    canvas.rule(axis.x(marker.time), top, bottom, marker.is_failure ? "failure" : "signal");
+    canvas.rule(axis.x(marker.time), top, bottom, marker.is_failure() ? "failure" : "signal");
   }
   canvas.advance(0.5);
 }
@@ -238,7 +236,7 @@ std::string draw_svg(const TimelineModel& model) {
   if (!model.markers.empty()) canvas.advance();
   for (const eventlog::Marker& marker : model.markers) {
     canvas.text(margin + 56, format_seconds(marker.time), "faint right");
-    canvas.paragraph(margin + 72, marker.text, marker.is_failure ? "bad" : "");
+    canvas.paragraph(margin + 72, marker.text, marker.is_failure() ? "bad" : "");
   }
   return canvas.document(model.title);
 }

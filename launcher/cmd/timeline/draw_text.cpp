@@ -9,8 +9,8 @@ namespace {
 
 constexpr std::size_t bar_columns = 24;
 
-std::string text_bar(const StageRow& row, eventlog::Seconds full_bar) {
-  const auto columns = [&](eventlog::Seconds time) {
+std::string text_bar(const StageRow& row, Seconds full_bar) {
+  const auto columns = [&](Seconds time) {
     return static_cast<std::size_t>(std::lround(std::min(time / full_bar, 1.0) * bar_columns));
   };
   std::string bar(columns(row.median), '#');
@@ -45,7 +45,7 @@ std::string draw_text(const TimelineModel& model) {
   if (!model.markers.empty()) page += '\n';
   for (const eventlog::Marker& marker : model.markers) {
     page += fmt::format("{:>8}  {}{}\n", format_seconds(marker.time),
-                        marker.is_failure ? "failure: " : "", marker.text);
+                        marker.is_failure() ? "failure: " : "", marker.text);
   }
   return page;
 }

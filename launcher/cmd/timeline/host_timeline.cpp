@@ -7,11 +7,11 @@ namespace {
 
 // When the last host reached a stage, and whether all did.
 struct Arrivals {
-  std::optional<eventlog::Seconds> last;
+  std::optional<Seconds> last;
   bool all = true;
 };
 
-Arrivals arrivals(const eventlog::ParsedEvents& events, eventlog::HostStage stage) {
+Arrivals arrivals(const eventlog::ParsedEvents& events, HostStage stage) {
   Arrivals found;
   for (const eventlog::HostEvents& host : events.hosts) {
     found.last = std::max(found.last, host.at(stage));
@@ -20,61 +20,30 @@ Arrivals arrivals(const eventlog::ParsedEvents& events, eventlog::HostStage stag
   return found;
 }
 
-class Tracer {
- public:
-  explicit Tracer(const eventlog::ParsedEvents& events)
-      : events_(events),
-        entries_(arrivals(events, eventlog::HostStage::fence_entered)),
-        endings_(arrivals(events, eventlog::HostStage::ranks_ended)) {}
+using StageEnds = std::vector<std::pair<Stage, std::optional<Seconds>>>;
 
-  HostTimeline trace(const eventlog::HostEvents& host) const {
-    HostTimeline timeline{host.name};
-    eventlog::Seconds now{};
-    for (const auto& [stage, end] : stage_ends(host)) {
-      // An agent can note two stages out of order, and no span may run backwards.
-      const eventlog::Seconds stop = std::max(
-          now, end.value_or(host.at(eventlog::HostStage::ranks_ended).value_or(events_.end)));
-      if (stage == Stage::ending) now = std::max(now, *endings_.last);
-      timeline.spans.push_back({stage, now, stop, end.has_value()});
-      if (!end) break;
-      now = stop;
-    }
-    return timeline;
+// Lists the host's stages, each with its end if the host got that far.
+StageEnds stage_ends(const eventlog::ParsedEvents& events, const eventlog::HostEvents& host,
+                     const Arrivals& fence_entries) {
+  StageEnds ends{{Stage::agents, host.at(HostStage::linked)},
+                 {Stage::preparing, host.at(HostStage::prepared)},
+                 {Stage::spawning, host.at(HostStage::spawned)}};
+  // If the step succeeded, a host that never entered the fence was not a member of it.
+  const auto entered = host.at(HostStage::fence_entered);
+  if (entered || (fence_entries.last && events.status != 0U)) {
+    ends.emplace_back(Stage::start_up, entered);
+    // Waiting is a stage of its own, or the first host to enter would seem the slowest in the
+    // fence.
+    const auto left = host.at(HostStage::fence_left);
+    const auto all_entered = fence_entries.all ? fence_entries.last : std::nullopt;
+    if (events.hosts.size() > 1)
+      ends.emplace_back(Stage::waiting, left ? std::min(left, fence_entries.last) : all_entered);
+    ends.emplace_back(Stage::fence, left);
   }
-
- private:
-  struct StageEnd {
-    Stage stage;
-    std::optional<eventlog::Seconds> end;
-  };
-
-  std::vector<StageEnd> stage_ends(const eventlog::HostEvents& host) const {
-    std::vector<StageEnd> ends{{Stage::agents, host.at(eventlog::HostStage::linked)},
-                               {Stage::preparing, host.at(eventlog::HostStage::prepared)},
-                               {Stage::spawning, host.at(eventlog::HostStage::spawned)}};
-    // In a step that went well, a host that never came to the fence had no business there.
-    const auto entered = host.at(eventlog::HostStage::fence_entered);
-    if (entered || (entries_.last && events_.status != 0U)) {
-      ends.push_back({Stage::start_up, entered});
-      if (events_.hosts.size() > 1) ends.push_back({Stage::waiting, end_of_waiting(host)});
-      ends.push_back({Stage::fence, host.at(eventlog::HostStage::fence_left)});
-    }
-    ends.push_back({Stage::running, host.at(eventlog::HostStage::ranks_ended)});
-    if (events_.status) ends.push_back({Stage::ending, events_.end});
-    return ends;
-  }
-
-  // Kept apart from the fence, or the host that came first would seem the slowest in it.
-  std::optional<eventlog::Seconds> end_of_waiting(const eventlog::HostEvents& host) const {
-    if (const auto left = host.at(eventlog::HostStage::fence_left))
-      return std::min(left, entries_.last);
-    return entries_.all ? entries_.last : std::nullopt;
-  }
-
-  const eventlog::ParsedEvents& events_;
-  Arrivals entries_;
-  Arrivals endings_;
-};
+  ends.emplace_back(Stage::running, host.at(HostStage::ranks_ended));
+  if (events.status) ends.emplace_back(Stage::ending, events.end);
+  return ends;
+}
 
 }  // namespace
 
@@ -82,8 +51,8 @@ std::optional<Stage> HostTimeline::stuck_in() const {
   return spans.back().finished ? std::nullopt : std::optional(spans.back().stage);
 }
 
-std::optional<eventlog::Seconds> HostTimeline::through(Stage stage) const {
-  std::optional<eventlog::Seconds> time;
+std::optional<Seconds> HostTimeline::through(Stage stage) const {
+  std::optional<Seconds> time;
   for (const Span& span : spans) {
     if (span.stage > stage) break;
     time = span.finished ? std::optional(span.to) : std::nullopt;
@@ -92,10 +61,22 @@ std::optional<eventlog::Seconds> HostTimeline::through(Stage stage) const {
 }
 
 std::vector<HostTimeline> trace_hosts(const eventlog::ParsedEvents& events) {
-  const Tracer tracer(events);
+  const Arrivals fence_entries = arrivals(events, HostStage::fence_entered);
+  const Arrivals endings = arrivals(events, HostStage::ranks_ended);
   std::vector<HostTimeline> timelines;
-  timelines.reserve(events.hosts.size());
-  for (const eventlog::HostEvents& host : events.hosts) timelines.push_back(tracer.trace(host));
+  for (const eventlog::HostEvents& host : events.hosts) {
+    std::vector<Span>& spans = timelines.emplace_back(HostTimeline{host.name}).spans;
+    Seconds now{};
+    for (const auto& [stage, end] : stage_ends(events, host, fence_entries)) {
+      // An agent can record two stages out of order, and no span may run backwards.
+      const Seconds stop =
+          std::max(now, end.value_or(host.at(HostStage::ranks_ended).value_or(events.end)));
+      if (stage == Stage::ending) now = std::max(now, *endings.last);
+      spans.push_back({stage, now, stop, end.has_value()});
+      if (!end) break;
+      now = stop;
+    }
+  }
   return timelines;
 }
 

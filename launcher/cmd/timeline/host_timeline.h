@@ -6,9 +6,11 @@
 
 #include "launcher/eventlog/parsed_events.h"
 
-// Divides each host's time among the stages.
-
+// Divides each host's time among the stages of a launch.
 namespace ramify::cmd::timeline {
+
+using eventlog::HostStage;
+using eventlog::Seconds;
 
 enum class Stage : std::uint8_t {
   agents,
@@ -27,21 +29,21 @@ inline constexpr std::array<std::string_view, number(Stage::ending) + 1> stage_n
 
 struct Span {
   Stage stage;
-  eventlog::Seconds from;
-  eventlog::Seconds to;
+  Seconds from;
+  Seconds to;
   bool finished;
 
-  eventlog::Seconds length() const { return to - from; }
+  Seconds length() const { return to - from; }
 };
 
-// One host's way through a step.
+// The time that one host spent in each stage of a step.
 struct HostTimeline {
   std::string name;
   std::vector<Span> spans;  // In order. Only the last can be unfinished.
 
   std::optional<Stage> stuck_in() const;
   // When it finished the last stage up to `stage`, if it got through them all.
-  std::optional<eventlog::Seconds> through(Stage stage) const;
+  std::optional<Seconds> through(Stage stage) const;
 };
 
 std::vector<HostTimeline> trace_hosts(const eventlog::ParsedEvents& events);

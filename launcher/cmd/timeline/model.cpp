@@ -1,11 +1,10 @@
 #include "launcher/cmd/timeline/model.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <tuple>
 
 #include "base/host_list.h"
+#include "base/step_result.h"
 #include "base/text.h"
 
 namespace ramify::cmd::timeline {
@@ -20,7 +19,7 @@ constexpr std::size_t max_name_length = 40;
 constexpr std::size_t max_list_length = 160;
 constexpr std::size_t max_message_length = 600;
 
-// What is said of the hosts that did not finish each stage.
+// For each stage, the remark on hosts that did not finish it.
 constexpr std::array<std::string_view, number(Stage::ending)> unfinished_texts{
     "never linked",
     "never finished preparing",
@@ -31,7 +30,7 @@ constexpr std::array<std::string_view, number(Stage::ending)> unfinished_texts{
     "never reported that all ranks had ended"};
 
 struct Timing {
-  std::chrono::microseconds length;  // Whole, so that rounding errors break no ties.
+  std::chrono::microseconds length;  // An integer, so that rounding errors break no ties.
   const HostTimeline* host;
 };
 
@@ -59,7 +58,7 @@ StageRow measure(Stage stage, std::vector<Timing>& timings) {
     for (const Timing& timing : timings)
       names.push_back(shorten(timing.host->name, max_name_length));
   }
-  return {stage, median.length, timings.front().length, fmt::to_string(fmt::join(names, ", "))};
+  return {stage, median.length, timings.front().length, join(names, ", ")};
 }
 
 void add_stages(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
@@ -78,12 +77,11 @@ void add_stages(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
   }
 }
 
-// All hosts leave the fence together, so they are told apart by when they came to it.
+// All hosts leave the fence together, so they are ranked by when they entered it.
 void add_slowest_hosts(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
   if (hosts.empty()) return;
   const auto sort_key = [](const HostTimeline* host) {
-    const eventlog::Seconds ready =
-        host->through(Stage::start_up).value_or(eventlog::Seconds::max());
+    const Seconds ready = host->through(Stage::start_up).value_or(Seconds::max());
     return std::tuple(host->stuck_in().value_or(Stage::ending), -ready, host);
   };
   std::vector<const HostTimeline*> order;
@@ -110,14 +108,13 @@ void add_unfinished(TimelineModel& model, const std::vector<HostTimeline>& hosts
   }
 }
 
-// The first few and the last few, and the failure wherever it is.
+// Keeps the first few markers, the last few, and the failure.
 void add_markers(TimelineModel& model, const std::vector<eventlog::Marker>& markers) {
   const auto failure = std::ranges::find_if(markers, &eventlog::Marker::is_failure);
   for (auto next = markers.begin(); next != markers.end(); ++next) {
     const std::size_t to_edge = std::min(next - markers.begin(), markers.end() - next - 1);
     if (to_edge >= max_markers / 2 && next != failure) continue;
-    model.markers.push_back(
-        {next->time, shorten(next->text, max_message_length), next->is_failure});
+    model.markers.emplace_back(*next).text = shorten(next->text, max_message_length);
   }
   if (const std::size_t omitted = markers.size() - model.markers.size()) {
     model.remarks.push_back(
@@ -125,8 +122,8 @@ void add_markers(TimelineModel& model, const std::vector<eventlog::Marker>& mark
   }
 }
 
-std::optional<eventlog::Seconds> launch_time(const std::vector<HostTimeline>& hosts) {
-  std::optional<eventlog::Seconds> latest;
+std::optional<Seconds> launch_time(const std::vector<HostTimeline>& hosts) {
+  std::optional<Seconds> latest;
   for (const HostTimeline& host : hosts) {
     const auto running = host.through(Stage::fence);
     if (!running) return std::nullopt;
@@ -136,19 +133,24 @@ std::optional<eventlog::Seconds> launch_time(const std::vector<HostTimeline>& ho
 }
 
 std::string title_of(const eventlog::ParsedEvents& events) {
-  const std::string programs = fmt::to_string(fmt::join(events.programs, " : "));
-  return fmt::format("{}: {} on {} (job {}, step {})", shorten(programs, max_name_length),
+  return fmt::format("{}: {} on {} (job {}, step {})",
+                     shorten(join(events.programs, " : "), max_name_length),
                      count_of(events.ranks, "rank"), count_of(events.hosts.size(), "host"),
                      shorten(events.job, max_name_length), shorten(events.step, max_name_length));
 }
 
-std::string outcome_of(const eventlog::ParsedEvents& events,
-                       std::optional<eventlog::Seconds> launched) {
+std::string outcome_of(const eventlog::ParsedEvents& events, std::optional<Seconds> launched) {
   const std::string launch =
       launched ? "Launched in " + format_seconds(*launched) : "The launch did not finish";
   const std::string end = format_seconds(events.end);
   if (!events.status) return fmt::format("{}. The events stop at {}, before the end.", launch, end);
-  return fmt::format("{}. Ended with status {} after {}.", launch, *events.status, end);
+  // Older logs have no cause, and "other" tells the reader nothing.
+  const auto failure = std::ranges::find_if(events.markers, &eventlog::Marker::is_failure);
+  const std::string cause =
+      failure == events.markers.end() ? "" : shorten(failure->cause, max_name_length);
+  return fmt::format(
+      "{}. Ended with status {} after {}.{}", launch, *events.status, end,
+      cause.empty() || cause == name_of(EndReason::other) ? "" : " Cause: " + cause + ".");
 }
 
 }  // namespace
@@ -170,16 +172,16 @@ TimelineModel make_model(const eventlog::ParsedEvents& events) {
   return model;
 }
 
-std::string format_seconds(eventlog::Seconds time) {
+std::string format_seconds(Seconds time) {
   if (time < 99.95ms) return fmt::format("{:.1f} ms", time / 1ms);
   if (time < 999.5ms) return fmt::format("{:.0f} ms", time / 1ms);
   if (time < 100s) return fmt::format("{:.2f} s", time.count());
   return format_duration(std::chrono::round<std::chrono::seconds>(time));
 }
 
-std::string shorten(std::string_view text, std::size_t most) {
-  if (text.size() <= most) return std::string(text);
-  std::size_t kept = most - 3;
+std::string shorten(std::string_view text, std::size_t max_size) {
+  if (text.size() <= max_size) return std::string(text);
+  std::size_t kept = max_size - 3;
   while (kept > 0 && continues_character(text[kept])) --kept;
   return fmt::format("{}...", text.substr(0, kept));
 }

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/cmd/parser.h"
 #include "launcher/cmd/timeline/draw.h"
@@ -58,30 +57,25 @@ Status save_drawing(const std::string& path, std::string_view svg, const Fd& eve
 
 }  // namespace
 
-int timeline_command(std::span<const std::string> arguments) {
+int timeline_command(Words arguments) {
   std::optional<std::string> svg;
   Parser parser("ramify timeline", "Draw where the time of a launch went.", "FILE",
                 "FILE was written by 'ramify run --events FILE', and '-' is standard input.\n"
                 "See 'man ramify-timeline'.");
   parser.option("--svg", "OUT", read_text(svg), "Also draw it as SVG; '-' prints the SVG alone");
-  const auto paths = parser.parse_mixed(arguments);
-  if (!paths) return print_error(paths.error());
-  if (!parser.help().empty()) return print(parser.help());
-  if (paths->size() != 1) {
-    return print_error({"timeline takes one file, written by 'ramify run --events FILE'"});
-  }
-
-  const auto file = open_events(paths->front());
-  if (!file) return print_error(file.error());
-  const auto model = read_events(*file, paths->front()).map(make_model);
-  if (!model) return print_error(model.error());
-
-  if (svg == "-") return print(draw_svg(*model));
-  if (svg) {
-    const Status saved = save_drawing(*svg, draw_svg(*model), *file);
-    if (!saved) return print_error(saved.error());
-  }
-  return print(draw_text(*model));
+  return parser.run(arguments, [&](Words paths) -> Result<int> {
+    if (paths.size() != 1)
+      return fail("timeline takes one file, written by 'ramify run --events FILE'");
+    const auto file = open_events(paths.front());
+    if (!file) return fail(file.error());
+    return read_events(*file, paths.front())
+        .map(make_model)
+        .and_then([&](const TimelineModel& model) {
+          const Status saved =
+              svg && svg != "-" ? save_drawing(*svg, draw_svg(model), *file) : Status();
+          return saved.map([&] { return print(svg == "-" ? draw_svg(model) : draw_text(model)); });
+        });
+  });
 }
 
 }  // namespace ramify::cmd::timeline

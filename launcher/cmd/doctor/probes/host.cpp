@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -41,17 +40,16 @@ std::set<std::string> names_in(const path& directory, std::string_view prefix = 
   return names;
 }
 
-// What follows `key` on the first line that has it.
+// Returns what follows `key` on the first line that begins with it.
 std::string setting_in(const path& file, std::string_view key) {
   const std::string text = read_file(file).value_or("");
   for (const std::string_view line : words(text, "\n")) {
-    if (!line.starts_with(key)) continue;
-    return fmt::to_string(fmt::join(words(line.substr(key.size()), " \t:=\""), " "));
+    if (line.starts_with(key)) return join(words(line.substr(key.size()), " \t:=\""), " ");
   }
   return "unknown";
 }
 
-// Where the file really is, and a digest of its bytes.
+// Returns the file's real path and a digest of its bytes.
 std::string identity_of(const path& file) {
   const Fd opened(open(file.c_str(), O_RDONLY | O_CLOEXEC));
   std::error_code absent;
@@ -69,12 +67,12 @@ void print_hardware(const sched::Node& node) {
   print_fact(fact::sockets, node.sockets);
   print_fact(fact::gpus, node.total.gpus);
   print_fact(fact::memory, node.total.memory);
-  print_fact(fact::features, fmt::to_string(fmt::join(node.features, ",")));
+  print_fact(fact::features, join(node.features, ","));
   print_fact("NUMA nodes", names_in("/sys/devices/system/node", "node").size());
   print_fact("processor", setting_in("/proc/cpuinfo", "model name"));
   std::set<std::string> devices = names_in("/sys/class/infiniband");
   devices.merge(names_in("/sys/class/cxi"));
-  print_fact(fact::fabrics, devices.empty() ? fact::none : fmt::to_string(fmt::join(devices, ",")));
+  print_fact(fact::fabrics, devices.empty() ? fact::none : join(devices, ","));
 }
 
 void print_system() {
@@ -97,9 +95,9 @@ void print_libpmix() {
     print_fact(fact::workaround_off, known.error().message);
 }
 
-// As ranks get them: the caller's, cut to the host's hard limits.
+// The probe is a rank, so it has the caller's limits, lowered to the host's hard limits.
 void print_limits() {
-  const auto spell = [](rlim_t limit) {
+  const auto text_of = [](rlim_t limit) {
     return limit == RLIM_INFINITY ? "unlimited" : std::to_string(limit);
   };
   for (const auto& [resource, name] : {std::pair{RLIMIT_MEMLOCK, fact::locked_memory},
@@ -111,8 +109,8 @@ void print_limits() {
                                        {RLIMIT_CPU, "limit on CPU seconds"}}) {
     rlimit limit{};
     getrlimit(resource, &limit);
-    print_fact(name, spell(limit.rlim_cur));
-    print_fact(std::string(fact::hard) + name, spell(limit.rlim_max));
+    print_fact(name, text_of(limit.rlim_cur));
+    print_fact(std::string(fact::hard) + name, text_of(limit.rlim_max));
   }
 }
 
@@ -129,21 +127,10 @@ void print_directories() {
   const std::uint64_t size = std::filesystem::space("/dev/shm", absent).capacity;
   print_fact(fact::shm_size, absent ? 0 : size);
   print_fact("/dev/shm", condition_of("/dev/shm"));
-  const char* temporary = std::getenv("TMPDIR");
-  print_fact("temporary folder", condition_of(temporary && *temporary ? temporary : "/tmp"));
+  print_fact("temporary directory", condition_of(getenv_or("TMPDIR", "/tmp").c_str()));
 }
 
-std::string identity_of_program(const std::string& name) {
-  const char* search_path = std::getenv("PATH");
-  const bool is_searched_for = search_path && name.find('/') == npos;
-  for (const std::string_view directory : split(is_searched_for ? search_path : "", ':')) {
-    if (const path file = path(directory) / name; access(file.c_str(), X_OK) == 0)
-      return identity_of(file);
-  }
-  return fact::missing;
-}
-
-// The loader has left a file for each process.
+// Reads the file that the loader's LD_DEBUG has left for each process.
 void print_libraries(const path& directory, std::string_view prefix) {
   constexpr std::string_view sign = "calling init: /";
   std::set<path> libraries;
@@ -160,24 +147,27 @@ void print_libraries(const path& directory, std::string_view prefix) {
 
 }  // namespace
 
-Status probe_host(Operands program) {
+Status probe_host(Words program) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   print_fact(fact::clock, std::chrono::floor<Duration>(now).count());
   print_system();
   print_libpmix();
   print_limits();
   print_directories();
-  if (!program.empty()) print_fact(fact::program, identity_of_program(program.front()));
+  if (!program.empty()) {
+    const auto file = find_in_path(program.front(), getenv_or("PATH"));
+    print_fact(fact::program, file ? identity_of(*file) : fact::missing);
+  }
   return client::detect_this_node("").map(print_hardware);
 }
 
 // Unlike ldd, a real run sees through wrapper scripts, and sees the plug-ins that MPI opens.
-Status probe_libraries(Operands command) {
+Status probe_libraries(Words command) {
   constexpr std::string_view prefix = "loader-trace";
   auto caller = spec::InvocationContext::capture();
   if (!caller) return fail(caller.error());
   if (command.empty()) return fail("no program was named");
-  // The step's own folder, which goes with it.
+  // This is the step's temporary directory, which the agent removes.
   const path directory =
       path(find_variable(caller->environment, "RAMIFY_HOSTFILE").value_or("")).parent_path();
   set_variables(

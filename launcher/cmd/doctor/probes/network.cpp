@@ -4,6 +4,7 @@
 #include <csignal>
 #include <list>
 
+#include "base/environment.h"
 #include "base/os/process_attributes.h"
 #include "base/os/worker_thread.h"
 #include "base/random.h"
@@ -18,13 +19,14 @@
 namespace ramify::cmd::doctor::probes {
 namespace {
 
-constexpr std::size_t max_addresses = 16;           // So that a card fits in a PMI value.
+constexpr std::size_t max_addresses = 16;           // So that an Endpoint fits in a PMI value.
 constexpr std::chrono::seconds connect_timeout{5};  // Linux has sent three SYNs by then.
 constexpr std::chrono::seconds greeting_timeout{15};
-// More than a jumbo frame, and less than a new socket takes at once.
+// This is more than a jumbo frame, and less than the send buffer of a new socket.
 constexpr std::size_t padded_greeting = 12'000;
 
-// How to reach a host, and what it says when reached. Hosts may share an address, as Docker's.
+// A host's addresses, and the random greeting that identifies it. The greeting is needed because
+// hosts may share an address, such as that of Docker's bridge.
 struct Endpoint {
   std::string host;
   std::string greeting;
@@ -57,11 +59,11 @@ class ConnectionTest {
     for (const std::string& address : endpoint_.addresses) {
       Fd socket = tree::net::begin_connection(address, endpoint_.port);
       if (!socket) {
-        note_cause(errno_text());
+        if (cause_.empty()) cause_ = errno_text();
         continue;
       }
       const auto connection = connections_.emplace(connections_.end(), loop, std::move(socket));
-      connection->when_writable([this, connection] { connected(connection); });
+      connection->when_writable([this, connection] { on_connected(connection); });
     }
     give_up_after(connections_.empty() ? Duration::zero() : connect_timeout);
   }
@@ -69,17 +71,17 @@ class ConnectionTest {
  private:
   using Socket = std::list<FdWatcher>::iterator;
 
-  void connected(Socket connection) {
+  void on_connected(Socket connection) {
     if (const int error = tree::net::connection_error(connection->fd())) {
       drop(connection, errno_text(error));
       return;
     }
     give_up_after(greeting_timeout);
     has_connected_ = true;
-    listen(connection, "");
+    read_greeting(connection, "");
   }
 
-  void listen(Socket connection, std::string received) {
+  void read_greeting(Socket connection, std::string received) {
     connection->when_readable([this, connection, received = std::move(received)] {
       const ReadResult more = read_some(connection->fd());
       const std::string all = received + std::string(more.data);
@@ -88,19 +90,15 @@ class ConnectionTest {
       } else if (more.ended || !endpoint_.padded().starts_with(all)) {
         drop(connection, "its address leads elsewhere");
       } else {
-        listen(connection, all);
+        read_greeting(connection, all);
       }
     });
   }
 
   void drop(Socket connection, const std::string& cause) {
-    note_cause(cause);
+    if (cause_.empty()) cause_ = cause;
     connections_.erase(connection);
     if (connections_.empty()) end(fail(Error{cause_}));
-  }
-
-  void note_cause(const std::string& cause) {
-    if (cause_.empty()) cause_ = cause;
   }
 
   void give_up_after(Duration time) {
@@ -122,19 +120,18 @@ class ConnectionTest {
   Ended ended_;
   Timer deadline_;
   std::list<FdWatcher> connections_;
-  std::string cause_;
+  std::string cause_;  // Of the first failure.
   bool has_connected_ = false;
 };
 
 Endpoint own_endpoint(std::uint16_t port) {
-  const char* host = std::getenv("RAMIFY_HOST");
-  Endpoint endpoint{host ? host : "", random_hex(8), port, tree::net::own_addresses()};
+  Endpoint endpoint{getenv_or("RAMIFY_HOST"), random_hex(8), port, tree::net::own_addresses()};
   if (endpoint.addresses.size() > max_addresses) endpoint.addresses.resize(max_addresses);
   if (endpoint.addresses.empty()) endpoint.addresses.emplace_back("127.0.0.1");
   return endpoint;
 }
 
-// Returns how many could not be reached.
+// Returns how many hosts could not be reached.
 Result<std::size_t> connect_to_others(EventLoop& loop, const PmiClient& pmi) {
   std::list<ConnectionTest> tests;
   std::size_t ended = 0;
@@ -148,31 +145,33 @@ Result<std::size_t> connect_to_others(EventLoop& loop, const PmiClient& pmi) {
           if (++ended == tests.size()) loop.stop();
           if (result) return;
           ++failed;
-          write_all(STDOUT_FILENO, fmt::format("{}{} ({}): {}\n", failed_connection_prefix, peer,
-                                               endpoint.host, result.error().message));
+          const std::string& cause = result.error().message;
+          write_all(STDOUT_FILENO, fmt::format("cannot connect to rank {} ({}): {}\n", peer,
+                                               endpoint.host, cause));
+          write_all(STDERR_FILENO, fmt::format("{}{}={}\n", failed_connection_key, peer, cause));
         });
   }
   if (!tests.empty()) loop.run();
   return failed;
 }
 
-// The loop must go on meanwhile, since others may still be calling.
-Status leave_while_answering(EventLoop& loop, const PmiClient& pmi) {
-  Status left;
+// The loop must run during the last barrier, since other hosts may still be connecting.
+Status finalize_while_accepting(EventLoop& loop, const PmiClient& pmi) {
+  Status finalized;
   os::WorkerThread worker(loop);
-  worker.run([&loop, &left, pmi]() -> Callback {
-    return [&loop, &left, result = pmi.leave()] {
-      left = result;
+  worker.run([&loop, &finalized, pmi]() -> Callback {
+    return [&loop, &finalized, result = pmi.finalize()] {
+      finalized = result;
       loop.stop();
     };
   });
   loop.run();
-  return left;
+  return finalized;
 }
 
 }  // namespace
 
-Status probe_network(Operands) {
+Status probe_network(Words) {
   std::signal(SIGPIPE, SIG_IGN);
   os::raise_descriptor_limit();
   Fd socket = tree::net::listen_on_all_addresses();
@@ -182,12 +181,12 @@ Status probe_network(Operands) {
   const tree::net::Listener listener(loop, std::move(socket),
                                      [&](Fd peer) { write_all(peer.get(), own.padded()); });
 
-  return PmiClient::join().and_then([&](const PmiClient& pmi) -> Status {
+  return PmiClient::init().and_then([&](const PmiClient& pmi) -> Status {
     const auto failed =
         pmi.publish(own.text()).and_then([&] { return connect_to_others(loop, pmi); });
     if (!failed) return fail(failed.error());
-    const Status left = leave_while_answering(loop, pmi);
-    return *failed > 0 ? fail("cannot reach {}", count_of(*failed, "host")) : left;
+    const Status finalized = finalize_while_accepting(loop, pmi);
+    return *failed > 0 ? fail("cannot reach {}", count_of(*failed, "host")) : finalized;
   });
 }
 

@@ -8,32 +8,29 @@
 
 namespace ramify::cmd::doctor::probes {
 
-// As much of PMI-1 as it takes for every rank to publish one value.
+// A minimal PMI-1 client, with which every rank publishes one value and reads those of others.
 class PmiClient {
  public:
-  static Result<PmiClient> join();
+  static Result<PmiClient> init();
 
   std::uint32_t rank() const { return rank_; }
   std::uint32_t size() const { return size_; }
 
-  // Returns once all have. A value holds no space.
+  // Puts the value, which must hold no space, and waits in a barrier.
   Status publish(std::string_view value) const;
   Result<std::string> value_of(std::uint32_t rank) const;
-  // Returns once all have come to leave.
-  Status leave() const;
+  // Waits in a barrier first.
+  Status finalize() const;
 
  private:
-  PmiClient(int socket, std::uint32_t rank, std::uint32_t size)
-      : socket_(socket), rank_(rank), size_(size) {}
+  // Sends the request, and returns one field of the reply.
+  Result<std::string> call(const std::string& request, std::string_view field) const;
+  Status send(const std::string& request) const;
 
-  // Returns that field of the reply.
-  Result<std::string> ask(const std::string& request, std::string_view field) const;
-  Status tell(const std::string& request) const;
-
-  int socket_;
-  std::uint32_t rank_;
-  std::uint32_t size_;
-  std::string store_;
+  int socket_ = -1;
+  std::uint32_t rank_ = 0;
+  std::uint32_t size_ = 0;
+  std::string kvs_name_;
 };
 
 }  // namespace ramify::cmd::doctor::probes

@@ -12,8 +12,8 @@
 namespace ramify::cmd::doctor::probes {
 namespace {
 
-// From memory, so that the host needs no place for it and keeps nothing.
-Status run_program_from_stdin(Operands) {
+// The program runs from a memfd, so the host needs no writable directory and keeps nothing.
+Status run_program_from_stdin(Words) {
   const auto bytes = read_to_end(STDIN_FILENO);
   if (!bytes) return fail("cannot read the hello: {}", bytes.error().message);
   std::string name = "hello";
@@ -28,10 +28,11 @@ Status run_program_from_stdin(Operands) {
 
 }  // namespace
 
-int probe_command(Operands arguments) {
-  static const std::map<std::string_view, Status (*)(Operands)> probes{
-      {"survey", probe_host}, {"libraries", probe_libraries}, {"pmi", probe_pmi},
-      {"pmix", probe_pmix},   {"network", probe_network},     {"carried", run_program_from_stdin}};
+int probe_command(Words arguments) {
+  static const std::map<std::string_view, Status (*)(Words)> probes{
+      {"facts", probe_host},      {"libraries", probe_libraries},
+      {"pmi", probe_pmi},         {"pmix", probe_pmix},
+      {"network", probe_network}, {"exec-stdin", run_program_from_stdin}};
   if (arguments.empty() || !probes.contains(arguments.front()) || !std::getenv("RAMIFY_RANK"))
     return print_error({"'ramify probe' is for the ranks that 'ramify doctor' starts"});
   const Status done = probes.at(arguments.front())(arguments.subspan(1));

@@ -1,27 +1,22 @@
 #pragma once
 
-#include <span>
-#include <string>
+#include "base/text.h"
 
-#include "base/error.h"
-
-// What the ranks of the doctor's trials run, as 'ramify probe NAME'.
+// The programs that the ranks of the doctor's test runs execute, as 'ramify probe NAME'.
 namespace ramify::cmd::doctor::probes {
 
-using Operands = std::span<const std::string>;
-
-// These print lines NAME=VALUE. The first takes the program's name, and the second runs it.
-Status probe_host(Operands program);
-Status probe_libraries(Operands command);
+// These two print NAME=VALUE lines: the host's facts, and the libraries that a command loads.
+Status probe_host(Words program);
+Status probe_libraries(Words command);
 
 // Each rank publishes a value, and checks its neighbours'.
-Status probe_pmi(Operands);
-Status probe_pmix(Operands);
-// The one that the agent uses.
+Status probe_pmi(Words);
+Status probe_pmix(Words);
+// Loads the same libpmix as the agent would.
 Status load_chosen_libpmix();
-// With one rank on each host. Prints a line for each connection that could not be made.
-Status probe_network(Operands);
+// Connects the ranks, one on each host, to each other, and reports each connection that fails.
+Status probe_network(Words);
 
-int probe_command(Operands arguments);
+int probe_command(Words arguments);
 
 }  // namespace ramify::cmd::doctor::probes

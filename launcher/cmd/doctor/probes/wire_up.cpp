@@ -1,7 +1,7 @@
 #include <cstdlib>
 #include <functional>
 
-#include "base/text.h"
+#include "base/environment.h"
 #include "launcher/cmd/doctor/probes/pmi_client.h"
 #include "launcher/cmd/doctor/probes/probes.h"
 #include "pmi/pmix/info.h"
@@ -11,11 +11,11 @@ namespace {
 
 using pmi::pmix::libpmix;
 
-constexpr const char* test_key = "ramify.card";
+constexpr const char* test_key = "ramify.probe";
 
-std::string test_value_of(std::uint32_t rank) { return fmt::format("card-of-{}", rank); }
+std::string test_value_of(std::uint32_t rank) { return fmt::format("value-of-{}", rank); }
 
-// The next rank is mostly on this host, and the one halfway round on another.
+// The next rank is usually on this host, and the rank half the step away on another.
 Status check_values(std::uint32_t rank, std::uint32_t size,
                     const std::function<Result<std::string>(std::uint32_t)>& fetch) {
   for (const std::uint32_t peer : {(rank + 1) % size, (rank + size / 2) % size}) {
@@ -60,21 +60,20 @@ Status publish_with_pmix(std::string text) {
 
 }  // namespace
 
-Status probe_pmi(Operands) {
-  return PmiClient::join().and_then([](const PmiClient& pmi) {
+Status probe_pmi(Words) {
+  return PmiClient::init().and_then([](const PmiClient& pmi) {
     const auto fetch = [&](std::uint32_t peer) { return pmi.value_of(peer); };
     return pmi.publish(test_value_of(pmi.rank()))
         .and_then([&] { return check_values(pmi.rank(), pmi.size(), fetch); })
-        .and_then([&] { return pmi.leave(); });
+        .and_then([&] { return pmi.finalize(); });
   });
 }
 
 Status load_chosen_libpmix() {
-  const char* const path = std::getenv(pmi::pmix::libpmix_variable);
-  return pmi::pmix::load_libpmix(path ? path : "");
+  return pmi::pmix::load_libpmix(getenv_or(pmi::pmix::libpmix_variable));
 }
 
-Status probe_pmix(Operands) {
+Status probe_pmix(Words) {
   pmix_proc_t self{};
   const auto fetch = [&](std::uint32_t peer) {
     return get_from_pmix(self, peer, test_key, [](const pmix_value_t& value) {
