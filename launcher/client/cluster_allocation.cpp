@@ -6,23 +6,24 @@
 
 #include "base/os/daemonize.h"
 #include "base/random.h"
+#include "launcher/client/job_result.h"
 #include "launcher/client/state_directory.h"
 
 namespace ramify::client {
 namespace {
 
-// Long enough for a job's nodes to kill what is left of it.
+// This is long enough for a job's nodes to kill what is left of it.
 constexpr std::chrono::seconds completion_timeout{15};
 constexpr std::chrono::seconds reconnect_timeout{1};
 
-// Nobody should have to wait for a controller that is away, nor should the next one take a step
-// that ended well for one that was deserted.
+// The command need not wait for a controller that is away. Without this report, the next controller
+// would record a step that ended well as having lost its launcher.
 void retry_completion_in_background(const proto::ControllerEndpoint& endpoint,
                                     const proto::RpcRequest& rpc) {
   constexpr std::chrono::hours timeout{1};
   constexpr Duration pause{250};
   std::ignore = os::daemonize([&](const Callback& ready) -> Status {
-    prctl(PR_SET_NAME, "ramify-courier");
+    prctl(PR_SET_NAME, "ramify-report");
     ready();
     const StateDirectory directory(endpoint.directory(), {});
     const bool sees_directory = directory.has_endpoint();
@@ -35,8 +36,8 @@ void retry_completion_in_background(const proto::ControllerEndpoint& endpoint,
   });
 }
 
-StepResult step_result_of(const proto::JobResult& result) {
-  return {result.status() == 0 ? status::own_failure : result.status(), result.why(),
+StepResult revocation_of(const proto::JobEnd& end) {
+  return {end.result().status() == 0 ? status::own_failure : end.result().status(), describe(end),
           EndReason::revoked};
 }
 
@@ -47,70 +48,117 @@ ClusterAllocation::ClusterAllocation(proto::ControllerEndpoint endpoint, bool is
                                            ? ControllerClient::RetryPolicy::endless
                                            : ControllerClient::RetryPolicy::once_reached) {}
 
+ClusterAllocation::~ClusterAllocation() {
+  on_step_ended({status::own_failure, "it ended before it started any rank"});
+}
+
+void ClusterAllocation::set_timeout(Duration time, StepResult otherwise) {
+  controller_.set_timeout(time);
+  timeout_result_ = std::move(otherwise);
+}
+
 ClusterAllocation::Granted<proto::RpcResponse> ClusterAllocation::await(
     proto::RpcRequest rpc, proto::RpcResponse::KindCase wanted) {
-  for (auto response = controller_.call_also(std::move(rpc));; response = controller_.next()) {
-    if (!response) return tl::unexpected(StepResult{status::own_failure, response.error().message});
-    if (response->has_revoked()) return tl::unexpected(step_result_of(response->revoked()));
-    if (response->has_accepted()) completion_.set_job(response->accepted());
+  controller_.send(std::move(rpc));
+  for (;;) {
+    auto response = controller_.next();
+    if (!response) {
+      const bool timed_out = response.error().code == ErrorCode::timed_out;
+      return tl::unexpected(timed_out ? timeout_result_ : to_result(response.error()));
+    }
+    if (response->has_revoked()) {
+      must_complete_ = false;
+      return tl::unexpected(revocation_of(response->revoked()));
+    }
     if (response->kind_case() == wanted) return std::move(*response);
   }
 }
 
-void ClusterAllocation::set_timeout(Duration time, StepResult otherwise) {
-  timeout_.after(time, [this, otherwise = std::move(otherwise)] {
-    proto::RpcResponse response;
-    *response.mutable_revoked() =
-        make_result(proto::JobResult::CANCELLED, otherwise.status, otherwise.message);
-    controller_.inject(std::move(response));
-  });
-}
-
 ClusterAllocation::Granted<proto::Job> ClusterAllocation::acquire_job(
     proto::Submission submission) {
-  completion_.set_ends_job(true);
-  submission.mutable_job()->set_token(random_hex(16));
   proto::RpcRequest rpc;
   *rpc.mutable_submit() = std::move(submission);
   return await(std::move(rpc), proto::RpcResponse::kStarted)
-      .map([](const proto::RpcResponse& response) { return response.started(); });
+      .map([&](const proto::RpcResponse& response) {
+        completion_.set_job(response.started().id());
+        must_complete_ = holds_job_ = !response.started().outlives_client();
+        return response.started();
+      });
 }
 
 ClusterAllocation::Granted<proto::StepGrant> ClusterAllocation::acquire_step(
     proto::StepRequest request) {
-  if (completion_.ends_job()) request.set_job(std::to_string(completion_.job()));
+  if (holds_job_) request.set_job(std::to_string(completion_.job()));
   request.set_token(random_hex(16));
   completion_.set_step_token(request.token());
   proto::RpcRequest rpc;
-  *rpc.mutable_step() = std::move(request);
+  *rpc.mutable_step() = request;
   return await(std::move(rpc), proto::RpcResponse::kGrant)
       .map([&](const proto::RpcResponse& response) {
-        completion_.set_job(response.grant().credential().job());
+        completion_.set_job(response.grant().job().id());
+        must_complete_ = holds_job_ || (!request.job().empty() && !request.dry_run());
         return response.grant();
       });
 }
 
 void ClusterAllocation::listen(Events events) {
-  timeout_.cancel();
+  controller_.cancel_timeout();
   controller_.listen([this, events = std::move(events)](const proto::RpcResponse& response) {
     if (response.has_signal() && events.signalled) events.signalled(response.signal());
+    if (response.has_grown() && on_grown_) {
+      controller_.drop_last_request();
+      step::HeldResources held;
+      for (const proto::NodeAllocation& node : response.grown().nodes())
+        held[node.name()] = node.resources();
+      std::exchange(on_grown_, nullptr)(std::move(held));
+    }
     if (!response.has_revoked()) return;
     was_revoked_ = true;
-    controller_.set_retry_policy(
-        ControllerClient::RetryPolicy::none);  // The cluster may be going down.
-    events.revoked(step_result_of(response.revoked()));
+    // The cluster may be going down.
+    controller_.set_retry_policy(ControllerClient::RetryPolicy::none);
+    events.revoked(revocation_of(response.revoked()));
   });
 }
 
-void ClusterAllocation::on_step_ended(const StepResult& outcome) {
-  if (completion_.job() == 0) return;
-  const proto::JobResult::Kind failure = outcome.reason == EndReason::out_of_memory
-                                             ? proto::JobResult::OUT_OF_MEMORY
-                                             : proto::JobResult::FAILED;
-  *completion_.mutable_result() = make_result(
-      outcome.status == 0 ? proto::JobResult::COMPLETED : failure, outcome.status, outcome.message);
+void ClusterAllocation::grow_step(const step::CpuCounts& wanted,
+                                  std::function<void(step::HeldResources)> done) {
+  proto::RpcRequest rpc;
+  rpc.mutable_grow()->set_job(completion_.job());
+  rpc.mutable_grow()->set_step_token(completion_.step_token());
+  rpc.mutable_grow()->mutable_cpus()->insert(wanted.begin(), wanted.end());
+  on_grown_ = std::move(done);
+  controller_.send(std::move(rpc));
+}
+
+void ClusterAllocation::on_step_ended(const StepResult& result) {
+  const ResultFacts facts{.status = result.status, .detail = result.message};
+  const auto failure = result.reason == EndReason::out_of_memory
+                           ? proto::JobResult::STEP_OUT_OF_MEMORY
+                           : proto::JobResult::STEP_FAILED;
+  *completion_.mutable_step_result() =
+      result.status == 0 ? make_result(proto::JobResult::SUCCEEDED) : make_result(failure, facts);
+  complete(make_result(proto::JobResult::ERROR, facts));
+}
+
+void ClusterAllocation::on_command_ended(const StepResult& result) {
+  proto::JobResult failure =
+      result.reason == EndReason::not_started
+          ? make_result(proto::JobResult::START_FAILED,
+                        {.status = result.status, .detail = result.detail})
+          : make_result(proto::JobResult::COMMAND_FAILED, {.status = result.status});
+  failure.set_is_exit_code(result.reason == EndReason::exited);
+  complete(failure);
+}
+
+void ClusterAllocation::complete(const proto::JobResult& job_failure) {
+  if (!std::exchange(must_complete_, false)) return;
+  if (holds_job_) {
+    *completion_.mutable_job_result() =
+        job_failure.status() == 0 ? make_result(proto::JobResult::SUCCEEDED) : job_failure;
+  }
   proto::RpcRequest rpc;
   *rpc.mutable_completion() = completion_;
+  if (!was_revoked_) controller_.set_retry_policy(ControllerClient::RetryPolicy::brief);
   controller_.set_timeout(controller_.is_connected() ? completion_timeout : reconnect_timeout);
   auto response = controller_.call(rpc);
   while (response && !response->has_done() && !response->has_waited())

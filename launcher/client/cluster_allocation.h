@@ -5,34 +5,45 @@
 
 namespace ramify::client {
 
-// A job, a step or both, which this process holds for as long as it lives.
+// A job of a cluster, a step of a job, or both, held by this process. Whatever was granted is
+// reported to the controller as ended exactly once, at the latest by the destructor.
 class ClusterAllocation final : public step::AllocationHandle {
  public:
-  // In place of what was asked for: a refusal, or the end of the job.
+  // The error is the controller's refusal, or the end of the job.
   template <class T>
   using Granted = tl::expected<T, StepResult>;
 
-  // Within a job, a controller that is away is waited for.
+  // Within a job, the client waits for a controller that is away.
   ClusterAllocation(proto::ControllerEndpoint endpoint, bool is_within_job);
+  ~ClusterAllocation() override;
 
-  // For the waits that follow, in all.
+  // Limits the total time that the two calls below may wait.
   void set_timeout(Duration time, StepResult otherwise);
-  // Waits until the job runs.
+  // Submits a job, and waits until it runs.
   Granted<proto::Job> acquire_job(proto::Submission submission);
-  // Of the job that has been taken, unless the request names another.
+  // Waits for a step of the job that was acquired, or else of the one that the request names.
   Granted<proto::StepGrant> acquire_step(proto::StepRequest request);
 
   EventLoop& loop() override { return controller_.loop(); }
   void listen(Events events) override;
-  void on_step_ended(const StepResult& outcome) override;
+  void grow_step(const step::CpuCounts& wanted,
+                 std::function<void(step::HeldResources)> done) override;
+  void on_step_ended(const StepResult& result) override;
+  // The command that 'ramify alloc' or salloc ran in the job has ended.
+  void on_command_ended(const StepResult& result);
 
  private:
   Granted<proto::RpcResponse> await(proto::RpcRequest rpc, proto::RpcResponse::KindCase wanted);
+  // A `job_failure` with status 0 stands for success.
+  void complete(const proto::JobResult& job_failure);
 
   ControllerClient controller_;
+  StepResult timeout_result_;
   proto::Completion completion_;
+  std::function<void(step::HeldResources)> on_grown_;
+  bool holds_job_ = false;
+  bool must_complete_ = false;
   bool was_revoked_ = false;
-  Timer timeout_{controller_.loop()};
 };
 
 }  // namespace ramify::client

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/random.h"
 #include "base/step_result.h"
 #include "launcher/spec/invocation_context.h"
 
@@ -10,8 +11,6 @@ namespace {
 
 constexpr std::chrono::seconds restart_timeout{10};
 constexpr std::chrono::seconds notice_delay{2};
-
-std::string caller_name() { return spec::current_user_name() + '@' + spec::local_host_name(); }
 
 }  // namespace
 
@@ -29,13 +28,14 @@ ControllerClient::ControllerClient(proto::ControllerEndpoint endpoint, RetryPoli
 Result<proto::RpcResponse> ControllerClient::call(proto::RpcRequest request) {
   outstanding_.clear();
   responses_.clear();
-  return call_also(std::move(request));
+  send(std::move(request));
+  return next();
 }
 
-Result<proto::RpcResponse> ControllerClient::call_also(proto::RpcRequest request) {
-  request.set_caller(caller_name());
+void ControllerClient::send(proto::RpcRequest request) {
+  request.set_caller(spec::current_user_name() + '@' + spec::local_host_name());
+  request.set_token(random_hex(16));
   connection_.send(outstanding_.emplace_back(std::move(request)));
-  return next();
 }
 
 Result<proto::RpcResponse> ControllerClient::next() {
@@ -45,7 +45,8 @@ Result<proto::RpcResponse> ControllerClient::next() {
   is_waiting_ = false;
   Result<proto::RpcResponse> response = std::move(responses_.front());
   responses_.pop_front();
-  if (response && response->has_error()) return fail("{}", response->error());
+  if (response && response->has_error())
+    return fail(Error{response->error(), static_cast<ErrorCode>(response->error_code())});
   return response;
 }
 
@@ -57,9 +58,9 @@ void ControllerClient::listen(std::function<void(const proto::RpcResponse&)> lis
 }
 
 void ControllerClient::set_timeout(Duration time) {
-  if (retry_policy_ != RetryPolicy::none) retry_policy_ = RetryPolicy::brief;
   deadline_.after(time, [this] {
-    responses_.emplace_back(fail("the controller of {} gave no answer", directory_));
+    responses_.emplace_back(
+        fail(ErrorCode::timed_out, "the controller of {} gave no answer", directory_));
     loop_.stop();
   });
 }

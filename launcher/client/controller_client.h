@@ -6,34 +6,36 @@
 
 namespace ramify::client {
 
-// A command's conversation with the controller. It rides out a restart by asking again, so every
-// call must be harmless to repeat.
+// A command's RPC client. If the controller restarts, the client sends its requests again. Each has
+// a token, by which the next controller knows one that has been carried out.
 class ControllerClient {
  public:
-  // How long the controller may be away.
+  // How long the client waits for a controller that cannot be reached.
   enum class RetryPolicy {
     none,
     brief,
-    once_reached,  // For ever, if it was there to begin with.
+    once_reached,  // For ever, but only if the first connection succeeds.
     endless,
   };
 
   ControllerClient(proto::ControllerEndpoint endpoint, RetryPolicy retry_policy);
 
-  // Prints the controller's notices, and returns its next other answer.
+  // Drops the earlier requests, sends this one, and returns next().
   Result<proto::RpcResponse> call(proto::RpcRequest request);
-  // The same, while the earlier calls still stand.
-  Result<proto::RpcResponse> call_also(proto::RpcRequest request);
+  // Sends a request that stands beside the earlier ones, and does not wait.
+  void send(proto::RpcRequest request);
+  // The latest request has been answered, and is not to be sent again.
+  void drop_last_request() { outstanding_.pop_back(); }
+  // Prints the controller's notices, and returns its next other response.
   Result<proto::RpcResponse> next();
 
-  // Takes the answers that come while someone else runs the loop.
+  // Passes responses to `listener` while the caller runs the loop.
   void listen(std::function<void(const proto::RpcResponse&)> listener);
   void set_retry_policy(RetryPolicy retry_policy) { retry_policy_ = retry_policy; }
-  // As if the controller had said it.
-  void inject(proto::RpcResponse response) { on_response(std::move(response)); }
-  // From now on, whether the controller is there or not.
+  // Makes next() fail after `time`, whether the controller is connected or not.
   void set_timeout(Duration time);
-  // Returns when the controller has hung up.
+  void cancel_timeout() { deadline_.cancel(); }
+  // Returns when the controller has closed the connection.
   void await_disconnect();
 
   bool is_connected() const { return connection_.is_open(); }

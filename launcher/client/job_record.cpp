@@ -2,13 +2,10 @@
 
 #include <fmt/chrono.h>
 
-#include <csignal>
 #include <ctime>
 
 #include "base/cpu_set.h"
 #include "base/host_list.h"
-#include "base/size.h"
-#include "base/step_result.h"
 #include "base/text.h"
 
 namespace ramify::client {
@@ -17,9 +14,9 @@ Time wall_clock() { return std::chrono::floor<Duration>(std::chrono::system_cloc
 
 std::string format_time(Time time) {
   const std::time_t seconds = store_time(time) / 1000;
-  std::tm nodes{};
-  localtime_r(&seconds, &nodes);
-  return fmt::format("{:%F %T}", nodes);
+  std::tm local{};
+  localtime_r(&seconds, &local);
+  return fmt::format("{:%F %T}", local);
 }
 
 std::string label_of(const proto::Job& job) {
@@ -87,37 +84,6 @@ std::vector<std::string> variables_of(const proto::Job& job) {
     variables.push_back(fmt::format("RAMIFY_ARRAY_TASK={}", job.task().index()));
   }
   return variables;
-}
-
-proto::JobResult make_result(proto::JobResult::Kind kind, int status, std::string why) {
-  proto::JobResult result;
-  result.set_kind(kind);
-  result.set_status(status);
-  result.set_why(std::move(why));
-  return result;
-}
-
-proto::JobResult node_failure(std::string_view node, std::string_view why) {
-  return make_result(proto::JobResult::NODE_FAIL, status::own_failure,
-                     fmt::format("lost node {}: {}", node, why));
-}
-
-proto::JobResult cancellation(std::string why) {
-  return make_result(proto::JobResult::CANCELLED, status::killed_by(SIGTERM), std::move(why));
-}
-
-proto::JobResult out_of_memory(std::string_view job, std::string_view step, std::uint64_t limit,
-                               std::uint64_t peak) {
-  return make_result(proto::JobResult::OUT_OF_MEMORY, status::killed_by(SIGKILL),
-                     fmt::format("ran out of memory in step {}.{}: its limit on that node is {}, "
-                                 "and its peak was {}. Raise --mem",
-                                 job, step, format_size(limit), format_size(peak)));
-}
-
-proto::JobResult result_of(const proto::Job& job) {
-  proto::JobResult result = job.result();
-  result.set_why(fmt::format("job {} {}", label_of(job), result.why()));
-  return result;
 }
 
 }  // namespace ramify::client

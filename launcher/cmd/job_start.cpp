@@ -5,7 +5,6 @@
 
 #include "base/environment.h"
 #include "base/file.h"
-#include "base/random.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "launcher/cmd/foreground_command.h"
@@ -111,7 +110,6 @@ void finalize_submission(proto::Submission& submission, spec::InvocationContext 
   proto::Job& job = *submission.mutable_job();
   if (job.name().empty()) job.set_name(std::filesystem::path(script.command(0)).filename());
   job.set_is_batch(true);
-  job.set_token(random_hex(16));
 }
 
 StepResult run_in_job(client::ClusterAllocation& allocation, const proto::Job& job,
@@ -129,7 +127,7 @@ StepResult run_in_job(client::ClusterAllocation& allocation, const proto::Job& j
     foreground.end();
   }});
   const StepResult result = foreground.run(command);
-  allocation.on_step_ended({result.status, "its command " + result.message});
+  allocation.on_command_ended(result);
   return revocation.value_or(result);
 }
 

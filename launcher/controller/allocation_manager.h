@@ -4,26 +4,28 @@
 
 namespace ramify::controller {
 
-// The commands that hold a job or a step for as long as they stay connected, and those that wait
-// to. It does no I/O and reads no clock.
+// Tracks the clients, such as salloc and srun, that hold a job or a step for as long as they stay
+// connected. It grants steps, and ends what a lost client held. It does no I/O and reads no clock.
 class AllocationManager {
  public:
-  // Says why a job waits.
-  using Reason = std::function<std::string(const proto::Job&)>;
+  AllocationManager(JobManager& manager, const NodeManager& node_manager, ResponseQueue& responses);
 
-  AllocationManager(JobManager& manager, const NodeManager& node_manager, ResponseQueue& responses,
-                    Reason reason);
-
-  void hold_job(ClientId client, const proto::Job& record);
-  Status request_step(ClientId client, const proto::StepRequest& request);
+  // The client is told when the job starts or, with `step`, when that step of it is granted.
+  void attach(ClientId client, const proto::Job& job,
+              const std::optional<proto::StepRequest>& step = {});
+  // A system step belongs to no job, and has one rank on every node that is up.
+  Result<proto::RpcResponse> grant_system_step(ClientId client);
   void on_completion(ClientId client, const proto::Completion& completion);
   void signal_steps(const Job& job, int signal, std::optional<std::uint32_t> only = {});
-  Status cancel_step(Job& job, std::uint32_t step, std::string_view caller);
+  Status cancel_step(const Job& job, const proto::JobStep& step, const std::string& user);
   void on_disconnect(ClientId client);
   void on_job_change(const Job& job);
 
   // Grants what has become possible. Returns when it is next due.
   Time process_timers();
+
+  // The client's job, if the client is still waiting for the job or for a step of it.
+  std::optional<JobId> awaited_job(ClientId client) const;
 
  private:
   struct ClientState {
@@ -33,27 +35,21 @@ class AllocationManager {
     std::optional<proto::StepRequest> step;
     bool step_was_tried = false;
     bool step_is_granted = false;
-    Time explain_at = never;
   };
 
-  ClientState& attach(ClientId client, JobId job);
   void detach(ClientId client);
-  void serve(ClientId client, ClientState& state, Job& job);
-  void grant_system_step(ClientId client);
-  proto::RpcResponse make_grant(std::uint32_t job, const proto::JobStep& step) const;
-  proto::StepCredential::NodeEndpoint endpoint_of(const proto::NodeAllocation& part) const;
-  void end_step(Job& job, const std::string& token, const proto::JobResult& result);
-  void explain(ClientId client, const ClientState& state);
+  void serve(ClientId client, const Job& job);
+  proto::RpcResponse make_grant(const proto::Job& job, const proto::JobStep& step) const;
+  std::optional<ClientId> launcher_of(JobId job, const proto::JobStep& step) const;
+  void end_step(JobId job, std::string_view token, const JobResult& result);
   void end_orphans();
 
   JobManager& manager_;
   const NodeManager& node_manager_;
   ResponseQueue& responses_;
-  Reason reason_;
   std::map<ClientId, ClientState> clients_;
   std::map<JobId, std::set<ClientId>> by_job_;
-  std::set<JobId> changed_jobs_;  // Something about them has changed since the last review.
-  std::set<std::pair<Time, ClientId>> explanations_due_;
+  std::set<JobId> changed_jobs_;  // Their clients are served again by the next process_timers().
   Time orphans_due_;
 };
 

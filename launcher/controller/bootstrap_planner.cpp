@@ -20,10 +20,10 @@ void BootstrapPlanner::remove_helper(NodeId helper) {
   assign();
 }
 
-bool BootstrapPlanner::on_result(Helper starter, NodeId node, bool succeeded) {
-  const auto assigned = assigned_.find(starter);
+bool BootstrapPlanner::on_result(Helper helper, NodeId node, bool succeeded) {
+  const auto assigned = assigned_.find(helper);
   if (assigned == assigned_.end() || assigned->second.erase(node) == 0) return false;
-  const bool is_final = succeeded || !starter;
+  const bool is_final = succeeded || !helper;
   if (is_final) {
     wanted_.erase(node);
   } else {
@@ -34,10 +34,10 @@ bool BootstrapPlanner::on_result(Helper starter, NodeId node, bool succeeded) {
 }
 
 void BootstrapPlanner::assign() {
-  const auto draw = [&](std::deque<NodeId>& waiting, Helper starter, std::set<NodeId>& assigned) {
+  const auto draw = [&](std::deque<NodeId>& waiting, Helper helper, std::set<NodeId>& assigned) {
     for (; !waiting.empty() && assigned.size() < fanout; waiting.pop_front()) {
       assigned.insert(waiting.front());
-      start_(starter, waiting.front());
+      start_(helper, waiting.front());
     }
   };
   draw(for_controller_, std::nullopt, assigned_[std::nullopt]);

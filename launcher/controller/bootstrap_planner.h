@@ -10,8 +10,8 @@
 
 namespace ramify::controller {
 
-// Decides who starts which node's daemon. Each daemon that joins helps to start the rest, so they
-// spread as a tree. It does no I/O.
+// Decides who starts which node's daemon. Each daemon that registers helps to start the rest, so
+// they spread as a tree. It does no I/O.
 class BootstrapPlanner {
  public:
   using NodeId = sched::NodeId;
@@ -19,17 +19,17 @@ class BootstrapPlanner {
 
   static constexpr std::size_t fanout = 16;
 
-  // `sow` must not call back before it returns.
+  // `start` must not call back before it returns.
   explicit BootstrapPlanner(std::function<void(Helper, NodeId)> start) : start_(std::move(start)) {}
 
-  // Nodes on the controller's machine are its own to start.
+  // Only the controller starts the nodes that are on its own machine.
   void want(NodeId node, bool is_local);
   void add_helper(NodeId helper);
   void remove_helper(NodeId helper);
 
-  // Returns whether the outcome is final. Where a helper fails, the controller tries, as it may be
+  // Returns whether the result is final. If a helper fails, the controller tries, since it may be
   // the only one that can log in.
-  bool on_result(Helper starter, NodeId node, bool succeeded);
+  bool on_result(Helper helper, NodeId node, bool succeeded);
 
   const std::set<NodeId>& wanted() const { return wanted_; }
 

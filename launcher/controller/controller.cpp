@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "base/os/daemonize.h"
 #include "base/text.h"
+#include "launcher/controller/job_start.h"
 #include "launcher/controller/rpc_handler.h"
 #include "launcher/node/daemon_starter.h"
 #include "launcher/spec/manager_tools.h"
@@ -25,10 +26,10 @@ namespace {
 constexpr int shutdown_signal = SIGUSR1;
 constexpr std::array controller_signals{SIGTERM, SIGINT, SIGHUP, shutdown_signal};
 constexpr std::size_t max_unauthenticated = 1024;
-constexpr std::chrono::seconds save_retry_interval{1};  // While the disk refuses.
+constexpr std::chrono::seconds save_retry_interval{1};  // While the database cannot be written.
 constexpr std::chrono::seconds startup_wait{3};
 
-// Connects the sockets, the clock and the database to the cluster's decisions.
+// The I/O shell. It connects the sockets, the clock and the database to the classes that decide.
 class Controller {
  public:
   Controller(const ControllerConfig& config, Database& database,
@@ -54,15 +55,14 @@ class Controller {
   EventLoop loop_;
   os::Signals signals_;
   tree::net::Listener listener_;
-  std::map<ClientId, tree::net::MessageLink> channels_;
-  std::set<ClientId> unauthenticated_;  // Those that have not yet proved the secret.
+  std::map<ClientId, tree::net::MessageLink> links_;
+  std::set<ClientId> unauthenticated_;  // They have not yet proved that they know the secret.
   std::uint64_t connections_ = 0;
 
   ResponseQueue responses_;
-  std::optional<NodeManager>
-      node_manager_;  // These two hear of the cluster, and so come before and after it.
-  std::optional<RpcHandler> rpc_handler_;
   JobManager manager_;
+  NodeManager node_manager_;
+  RpcHandler rpc_handler_{manager_, database_, node_manager_, responses_};
   node::DaemonStarter daemon_starter_;
 
   Timer next_cycle_{loop_};
@@ -70,10 +70,10 @@ class Controller {
   // Queued jobs should get the best nodes, and not those that happen to come up first.
   Time startup_wait_end_ = client::wall_clock() + startup_wait;
   std::string save_error_;
-  std::map<ClientId, Time> up_clients_;  // 'ramify up', and when each is due a word on the delay.
+  std::map<ClientId, Time> up_clients_;  // Each 'ramify up', and when to tell it of a delay.
   std::vector<ClientId> down_clients_;
   bool is_shutting_down_ = false;
-  std::optional<std::string> shutdown_caller_;  // Until its wish has been carried out.
+  std::optional<std::string> shutdown_caller_;  // Set until the jobs have been cancelled.
 };
 
 Controller::Controller(const ControllerConfig& config, Database& database,
@@ -87,33 +87,24 @@ Controller::Controller(const ControllerConfig& config, Database& database,
       listener_(loop_, std::move(listener), [this](Fd socket) { on_accept(std::move(socket)); }),
       manager_(config.inventory, database.load(), database.next_job_id(), client::wall_clock(),
                manager_actions()),
+      node_manager_(
+          manager_, std::move(daemon_template), std::move(local),
+          {.send = std::bind_front(&Controller::send, this),
+           .start_daemon = [this](const auto& daemon) { daemon_starter_.start(daemon); }}),
       daemon_starter_(loop_, signals_, [this](const proto::DaemonStartResult& start_result) {
         request_cycle();
-        node_manager_->on_start_result(std::nullopt, start_result);
-      }) {
-  node_manager_.emplace(
-      manager_, std::move(daemon_template), std::move(local),
-      NodeManager::Actions{.send = std::bind_front(&Controller::send, this),
-                           .start_daemon = [this](const proto::DaemonConfig& daemon) {
-                             daemon_starter_.start(daemon);
-                           }});
-  rpc_handler_.emplace(manager_, database_, *node_manager_, responses_);
-}
+        node_manager_.on_start_result(std::nullopt, start_result);
+      }) {}
 
 JobManager::Actions Controller::manager_actions() {
-  return {.command =
-              [this](NodeId node, const proto::NodeCommand& command) {
-                if (node_manager_) node_manager_->send_command(node, command);
-              },
-          .load_script = [this](const proto::Job& job) { return database_.script_of(job); },
-          .archive = [this](std::uint32_t first,
-                            std::uint32_t end) { return database_.jobs(first, end); },
-          .on_change =
-              [this](const Job& job) {
-                if (rpc_handler_) rpc_handler_->on_job_change(job);
-              },
-          .signal_steps = [this](const Job& job,
-                                 int signal) { rpc_handler_->signal_steps(job, signal); }};
+  const auto start_script = [this](NodeId node, proto::NodeCommand command, const proto::Job& job) {
+    add_script(*command.mutable_start(), job, database_.script_of(job));
+    node_manager_.send_command(node, command);
+  };
+  return {.command = std::bind_front(&NodeManager::send_command, &node_manager_),
+          .start_script = start_script,
+          .on_change = std::bind_front(&RpcHandler::on_job_change, &rpc_handler_),
+          .signal_steps = std::bind_front(&RpcHandler::signal_steps, &rpc_handler_)};
 }
 
 void Controller::run() {
@@ -123,31 +114,32 @@ void Controller::run() {
 
 void Controller::on_accept(Fd socket) {
   if (unauthenticated_.size() == max_unauthenticated)
-    channels_.erase(unauthenticated_.extract(unauthenticated_.begin()).value());
+    links_.erase(unauthenticated_.extract(unauthenticated_.begin()).value());
   const ClientId client{++connections_};
   unauthenticated_.insert(client);
-  channels_.try_emplace(client, loop_, std::move(socket),
-                        tree::net::to_secret(node_manager_->endpoint().secret()),
-                        tree::net::Credentials::Side::parent,
-                        tree::net::MessageLink::Events{
-                            .on_open = [this, client] { unauthenticated_.erase(client); },
-                            .on_message = std::bind_front(&Controller::on_request, this, client),
-                            .on_close = std::bind_front(&Controller::on_disconnect, this, client)});
+  links_.try_emplace(client, loop_, std::move(socket),
+                     tree::net::to_secret(node_manager_.endpoint().secret()),
+                     tree::net::Credentials::Side::parent,
+                     tree::net::MessageLink::Events{
+                         .on_open = [this, client] { unauthenticated_.erase(client); },
+                         .on_message = std::bind_front(&Controller::on_request, this, client),
+                         .on_close = std::bind_front(&Controller::on_disconnect, this, client)});
 }
 
 Status Controller::on_request(ClientId client, std::string_view bytes) {
   proto::RpcRequest request;
-  if (!deserialize(bytes, request)) request.Clear();  // It is told so, or it would ask again.
+  // An unreadable request gets an error. If the link were closed, the client would send it again.
+  if (!deserialize(bytes, request)) request.Clear();
   request_cycle();
-  const std::optional<NodeId> node = node_manager_->node_of(client);
+  const std::optional<NodeId> node = node_manager_.node_of(client);
   switch (request.kind_case()) {
     case proto::RpcRequest::kRegistration: {
-      tree::net::MessageLink& channel = channels_.at(client);
-      channel.set_stopped(tree::net::MessageLink::StoppedPeer::is_lost);
-      node_manager_->on_registration(
+      tree::net::MessageLink& link = links_.at(client);
+      link.set_stopped(tree::net::MessageLink::StoppedPeer::is_lost);
+      node_manager_.on_registration(
           client, request.registration(),
-          {tree::net::peer_address(channel.socket()), tree::net::local_address(channel.socket())});
-      if (node_manager_->daemons_are_tasks())
+          {tree::net::peer_address(link.socket()), tree::net::local_address(link.socket())});
+      if (node_manager_.daemons_are_tasks())
         daemon_starter_.on_registered(request.registration().node());
       break;
     }
@@ -155,37 +147,36 @@ Status Controller::on_request(ClientId client, std::string_view bytes) {
       if (node) manager_.on_job_status(*node, request.job_status());
       break;
     case proto::RpcRequest::kDaemonStarted:
-      if (node) node_manager_->on_start_result(node, request.daemon_started());
+      if (node) node_manager_.on_start_result(node, request.daemon_started());
       break;
     case proto::RpcRequest::kShuttingDown:
       if (node) manager_.on_node_down(*node, request.shutting_down());
       break;
-    case proto::RpcRequest::kAdopted: rpc_handler_->on_adopted(request.adopted()); break;
+    case proto::RpcRequest::kAdopted: rpc_handler_.on_adopted(request.adopted()); break;
     case proto::RpcRequest::kUp:
-      node_manager_->restart_daemons(config_.inventory.in_service());
+      node_manager_.restart_daemons(config_.inventory.in_service());
       up_clients_[client] = manager_.now() + startup_wait;
       break;
     case proto::RpcRequest::kDown:
       down_clients_.push_back(client);
       shut_down(request.caller());
       break;
-    default: rpc_handler_->on_request(client, request);
+    default: rpc_handler_.on_request(client, request);
   }
   return {};
 }
 
 void Controller::on_disconnect(ClientId client, const Error& error) {
-  channels_.erase(client);
+  links_.erase(client);
   if (unauthenticated_.erase(client) > 0) return;
   request_cycle();
   up_clients_.erase(client);
-  node_manager_->on_disconnect(client, error.message);
-  rpc_handler_->on_disconnect(client);
+  node_manager_.on_disconnect(client, error.message);
+  rpc_handler_.on_disconnect(client);
 }
 
 void Controller::send(ClientId client, const proto::RpcResponse& response) {
-  if (const auto found = channels_.find(client); found != channels_.end())
-    found->second.send(response);
+  if (const auto found = links_.find(client); found != links_.end()) found->second.send(response);
 }
 
 void Controller::shut_down(const std::string& caller) {
@@ -193,7 +184,7 @@ void Controller::shut_down(const std::string& caller) {
   if (!std::exchange(is_shutting_down_, true)) shutdown_caller_ = caller;
 }
 
-// Comes before every event. Those that arrive together share one pass and one write.
+// Every event calls this first. Events that arrive together share one pass and one transaction.
 void Controller::request_cycle() {
   manager_.advance_to(client::wall_clock());
   if (!std::exchange(cycle_requested_, true)) next_cycle_.soon([this] { run_cycle(); });
@@ -202,13 +193,14 @@ void Controller::request_cycle() {
 void Controller::run_cycle() {
   cycle_requested_ = false;
   manager_.advance_to(client::wall_clock());
-  Time due = node_manager_->process_timers();
-  // A job that ended under no controller must not be cancelled before its node has said so.
+  Time due = node_manager_.process_timers();
+  // A job that ended while there was no controller must not be cancelled before its node has said
+  // so.
   if (shutdown_caller_ && !manager_.node_table().awaits_any())
-    rpc_handler_->close(*std::exchange(shutdown_caller_, {}));
-  due = std::min(due, rpc_handler_->process_timers());
+    rpc_handler_.close(*std::exchange(shutdown_caller_, {}));
+  due = std::min(due, rpc_handler_.process_timers());
   if (startup_wait_end_ != never &&
-      (startup_wait_end_ <= manager_.now() || node_manager_->awaited().empty()))
+      (startup_wait_end_ <= manager_.now() || node_manager_.awaited().empty()))
     startup_wait_end_ = never;
   const bool may_start = startup_wait_end_ == never && !is_shutting_down_ &&
                          !config_.shutdown_only && save_error_.empty();
@@ -223,33 +215,29 @@ void Controller::run_cycle() {
 
   for (auto& [client, response] : std::exchange(responses_, {})) {
     const bool is_in_doubt = response.has_done() && !save_error_.empty();
-    send(client,
-         is_in_doubt ? answer::error("that is done, but not yet saved: " + save_error_) : response);
+    send(client, is_in_doubt ? answer::error({"that is done, but not yet saved: " + save_error_})
+                             : response);
   }
   if (!cycle_requested_)
     next_cycle_.after(std::max(due - client::wall_clock(), Duration(1)), [this] { run_cycle(); });
 }
 
 void Controller::save() {
-  const client::Records records = manager_.unsaved();
-  if (records.empty()) return;
-  const Status saved = database_.save(records);
+  const Status saved = database_.save(manager_.unsaved());
   if (!saved && save_error_.empty())
     print_error({client::format_time(manager_.now()) + ": " + saved.error().message});
   save_error_ = saved ? "" : saved.error().message;
-  rpc_handler_->set_pause(saved ? "" : "the controller " + save_error_);
-  saved ? manager_.mark_saved() : manager_.undo_unsaved_starts();
+  rpc_handler_.set_save_error(save_error_);
+  saved ? manager_.on_saved() : manager_.on_save_failed();
 }
 
 Time Controller::report_start() {
   if (up_clients_.empty()) return never;
-  const sched::NodeSet awaited = node_manager_->awaited();
+  const sched::NodeSet awaited = node_manager_.awaited();
   Time due = never;
   for (auto& [client, notice_due] : up_clients_) {
     if (awaited.empty()) {
-      proto::RpcResponse response;
-      response.set_json(Reports(manager_, "").nodes());
-      responses_.emplace_back(client, std::move(response));
+      responses_.emplace_back(client, answer::json(Reports(manager_, "").nodes()));
     } else if (notice_due <= manager_.now()) {
       notice_due = never;
       responses_.emplace_back(
@@ -262,11 +250,11 @@ Time Controller::report_start() {
 }
 
 void Controller::finish_shutdown() {
-  node_manager_->stop_daemons();
-  if (!node_manager_->is_empty() || manager_.node_table().awaits_any()) return;
+  node_manager_.stop_daemons();
+  if (!node_manager_.is_empty() || manager_.node_table().awaits_any()) return;
   daemon_starter_.cancel_tasks();
   config_.directory.unpublish(config_.cluster_config);
-  rpc_handler_->reject_waiters();
+  rpc_handler_.reject_waiters();
   for (const ClientId client : std::exchange(down_clients_, {}))
     responses_.emplace_back(client, answer::done());
   // Sending takes a turn of the loop.
@@ -289,7 +277,7 @@ sched::NodeSet local_nodes(const ControllerConfig& config) {
   });
 }
 
-// The daemons of an earlier controller dial its port, so that is taken again.
+// The daemons of an earlier controller dial its port, so the same port is used again.
 Result<Fd> listen_for_requests(proto::ControllerEndpoint& endpoint, bool is_all_local) {
   const auto listen =
       is_all_local ? tree::net::listen_on_loopback : tree::net::listen_on_all_addresses;
@@ -345,7 +333,7 @@ Status serve(const ControllerConfig& config, const Callback& ready) {
   ready();
   controller.run();
   database->close();
-  _exit(0);  // So that 'ramify down' sees its connection close only when we are gone.
+  _exit(0);  // 'ramify down' must see its connection close only when this process is gone.
 }
 
 }  // namespace

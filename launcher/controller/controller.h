@@ -6,16 +6,18 @@
 
 namespace ramify::controller {
 
+// The arguments of a controller, the daemon that owns a cluster's queue.
 struct ControllerConfig {
   client::StateDirectory directory;
   proto::ClusterConfig cluster_config;
   sched::Inventory inventory;
   spec::InvocationContext caller;
   bool ends_with_parent = false;
-  bool shutdown_only = false;  // It starts no job meanwhile.
+  bool shutdown_only = false;  // It is started only to take the cluster down, and starts no job.
 };
 
-// Returns once the controller takes calls. SIGTERM ends it and leaves its jobs to the next one.
+// Returns once the controller accepts requests. SIGTERM ends it and leaves its jobs to the next
+// one.
 Status start_controller(const ControllerConfig& config);
 
 }  // namespace ramify::controller

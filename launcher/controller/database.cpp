@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include <set>
 #include <stdexcept>
 
 #include "base/bytes.h"
@@ -11,15 +12,16 @@ namespace ramify::controller {
 namespace {
 
 constexpr int application_id = 0x52616d69;  // "Rami".
+constexpr int max_responses_kept = 10'000;
 
-// Each record is a message of messages.proto. The tasks of an array share one script.
+// Each record is a protobuf message. The tasks of an array share one script.
 constexpr const char* schema = R"(
   CREATE TABLE jobs (id INTEGER PRIMARY KEY, script INTEGER, token BLOB, ended INTEGER, record BLOB);
   CREATE INDEX live_jobs ON jobs (script) WHERE NOT ended;
   CREATE INDEX tokens ON jobs (token);
   CREATE TABLE scripts (id INTEGER PRIMARY KEY, record BLOB);
   CREATE TABLE events (job INTEGER, time INTEGER, step BLOB, text BLOB);
-  CREATE INDEX stories ON events (job);
+  CREATE INDEX events_by_job ON events (job);
   CREATE TABLE steps (job INTEGER, number INTEGER, record BLOB, PRIMARY KEY (job, number));
   CREATE TABLE nodes (name BLOB PRIMARY KEY, record BLOB);
   CREATE TABLE reservations (record BLOB);
@@ -76,7 +78,7 @@ void Database::check(int code) const {
       fmt::format("cannot write {}: {}{}. {}", path_.native(), detail,
                   code != SQLITE_FULL && cause != 0 ? fmt::format(" ({})", errno_text(cause)) : "",
                   code == SQLITE_FULL || code == SQLITE_IOERR ? "Make room on that disk"
-                                                              : "Check that folder"));
+                                                              : "Check that directory"));
 }
 
 void Database::fail_as_damaged(std::string_view detail) const {
@@ -158,12 +160,12 @@ void Database::prepare_file() {
   sqlite3* connection = connection_.get();
   sqlite3_busy_timeout(connection, 2000);
   sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
-  const bool is_new = query("SELECT count(*) FROM sqlite_schema").only_number() == 0;
+  const bool is_new = query("SELECT count(*) FROM sqlite_master").only_number() == 0;
   const std::int64_t version = query("PRAGMA user_version").only_number();
   if (version > format_version) {
     throw std::runtime_error(fmt::format(
         "{} has format version {}, and this Ramify knows only up to {}. Use the newer Ramify that "
-        "wrote it, or another --state folder",
+        "wrote it, or another --state directory",
         path_.native(), version, format_version));
   }
   if (!is_new && (version < 1 || query("PRAGMA application_id").only_number() != application_id)) {
@@ -184,17 +186,24 @@ void Database::prepare_file() {
   check(sqlite3_exec(connection, creation.c_str(), nullptr, nullptr, nullptr));
 }
 
-// Version 2 only added to the records, so those of version 1 are read as they are.
+// Version 2 only added fields to the records, so those of version 1 are read as they are. The table
+// of responses needs no new version, since an older Ramify ignores it.
 void Database::migrate() {
   if (query("PRAGMA user_version").only_number() == 1) execute("PRAGMA user_version = 2");
+  execute("CREATE TABLE IF NOT EXISTS responses (token BLOB PRIMARY KEY, record BLOB)");
 }
 
-void Database::put(const proto::Job& job) {
+void Database::put(proto::Job job) {
+  // An older Ramify knows a result only by its text.
+  if (job.has_result())
+    job.mutable_result()->set_why(client::format_result(label_of(job), job.result()));
   const bool has_ended = job.state() == proto::Job::ENDED;
-  execute(
-      "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET ended = ?4, record = "
-      "?5",
-      job.id(), script_id(job), job.token(), has_ended, job.SerializeAsString());
+  const std::string record = job.SerializeAsString();
+  execute("UPDATE jobs SET ended = ?, record = ? WHERE id = ?", has_ended, record, job.id());
+  if (sqlite3_changes(connection_.get()) == 0) {
+    execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", job.id(), script_id(job), job.token(),
+            has_ended, record);
+  }
   // A script holds its submitter's environment, which should not outlive its use.
   if (!has_ended) return;
   execute(
@@ -211,33 +220,60 @@ Status Database::submit(std::span<const proto::Job> jobs, const proto::BatchScri
   });
 }
 
-Status Database::save(const client::Records& records) {
-  return transact([&] {
+void Database::add_response(const std::string& token, proto::RpcResponse response) {
+  unsaved_responses_[token] = std::move(response);
+}
+
+std::optional<proto::RpcResponse> Database::find_response(const std::string& token) {
+  if (unsaved_responses_.contains(token)) return unsaved_responses_[token];
+  auto found =
+      read_records<proto::RpcResponse>("SELECT record FROM responses WHERE token = ?", token);
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+Status Database::save(const Records& records) {
+  if (records.empty() && unsaved_responses_.empty()) return {};
+  Status saved = transact([&] {
+    for (const auto& [token, response] : unsaved_responses_) {
+      execute("REPLACE INTO responses VALUES (?, ?)", token, response.SerializeAsString());
+      execute("DELETE FROM responses WHERE rowid <= last_insert_rowid() - ?", max_responses_kept);
+    }
     for (const proto::Job& job : records.jobs) put(job);
-    for (const client::LogEntry& event : records.events) {
-      execute("INSERT INTO events VALUES (?, ?, ?, ?)", number(event.job),
-              client::store_time(event.time), event.step, event.text);
+    for (const LogEntry& event : records.events) {
+      execute("INSERT INTO events VALUES (?, ?, ?, ?)", number(event.job), store_time(event.time),
+              event.step, event.text);
     }
     for (const auto& [job, step] : records.ended_steps) {
       execute("REPLACE INTO steps VALUES (?, ?, ?)", number(job), step.number(),
               step.SerializeAsString());
     }
-    for (const proto::NodeRecord& node : records.nodes) {
+    for (const proto::NodeRecord& node : records.nodes)
       execute("REPLACE INTO nodes VALUES (?, ?)", node.name(), node.SerializeAsString());
-    }
     if (!records.reservations) return;
     execute("DELETE FROM reservations");
-    for (const proto::Reservation& reservation : *records.reservations) {
+    for (const proto::Reservation& reservation : *records.reservations)
       execute("INSERT INTO reservations VALUES (?)", reservation.SerializeAsString());
-    }
   });
+  if (saved) unsaved_responses_.clear();
+  return saved;
 }
 
-client::Records Database::load() {
-  return {.jobs = read_records<proto::Job>(
-              "SELECT record FROM jobs WHERE NOT ended ORDER BY script, id"),
-          .nodes = read_records<proto::NodeRecord>("SELECT record FROM nodes"),
-          .reservations = read_records<proto::Reservation>("SELECT record FROM reservations")};
+Records Database::load() {
+  Records records{
+      .jobs =
+          read_records<proto::Job>("SELECT record FROM jobs WHERE NOT ended ORDER BY script, id"),
+      .nodes = read_records<proto::NodeRecord>("SELECT record FROM nodes"),
+      .reservations = read_records<proto::Reservation>("SELECT record FROM reservations")};
+  std::set<std::pair<std::uint32_t, std::uint32_t>> awaited;
+  for (const proto::Job& job : records.jobs) {
+    for (const auto& each : job.dependencies()) awaited.emplace(each.first_job(), each.end_job());
+  }
+  for (const auto& [first, end] : awaited) {
+    for (const proto::Job& job : jobs(first, end)) {
+      if (has_failed(job)) records.failed_jobs.insert(JobId{job.id()});
+    }
+  }
+  return records;
 }
 
 std::uint32_t Database::next_job_id() {
@@ -245,10 +281,10 @@ std::uint32_t Database::next_job_id() {
   return last.empty() ? 1 : client::id_after(last.front());
 }
 
-std::optional<sched::JobId> Database::find_token(std::string_view token) {
+std::optional<JobId> Database::find_submission(std::string_view token) {
   const std::int64_t id =
       query("SELECT min(id) FROM jobs WHERE token = ?", std::string(token)).only_number();
-  return id > 0 ? std::optional(static_cast<sched::JobId>(id)) : std::nullopt;
+  return id > 0 ? std::optional(static_cast<JobId>(id)) : std::nullopt;
 }
 
 std::vector<proto::Job> Database::jobs(std::uint32_t first, std::uint32_t end) {
@@ -264,17 +300,17 @@ proto::BatchScript Database::script_of(const proto::Job& job) {
   return std::move(found.front());
 }
 
-std::vector<proto::JobStep> Database::ended_steps_of(sched::JobId job) {
+std::vector<proto::JobStep> Database::ended_steps_of(JobId job) {
   return read_records<proto::JobStep>("SELECT record FROM steps WHERE job = ? ORDER BY number",
                                       number(job));
 }
 
-std::vector<client::LogEntry> Database::events_of(sched::JobId job) {
-  std::vector<client::LogEntry> events;
+std::vector<LogEntry> Database::events_of(JobId job) {
+  std::vector<LogEntry> events;
   for (Rows rows =
            query("SELECT time, step, text FROM events WHERE job = ? ORDER BY rowid", number(job));
        rows.next();) {
-    events.push_back({job, client::load_time(rows.number(0)), rows.bytes(1), rows.bytes(2)});
+    events.push_back({job, load_time(rows.number(0)), rows.bytes(1), rows.bytes(2)});
   }
   return events;
 }

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <unordered_map>
 
-#include "launcher/client/job_record.h"
+#include "launcher/controller/records.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -16,8 +17,8 @@ namespace ramify::controller {
 // Raise it, and migrate older files, whenever an older Ramify could misread the tables or records.
 inline constexpr int format_version = 2;
 
-// The queue and its history. A write that has returned is on the disk, and one that has failed has
-// changed nothing. A failed read throws: a file that was sound at the start has gone bad.
+// Stores the queue and its history in SQLite. A write that has returned is on the disk, and one
+// that has failed has changed nothing. A failed read throws, since the file was sound when opened.
 class Database {
  public:
   // Writes nothing to a file that is damaged, newer or someone else's.
@@ -25,16 +26,20 @@ class Database {
   void close();
 
   Status submit(std::span<const proto::Job> jobs, const proto::BatchScript& script);
-  Status save(const client::Records& records);
+  Status save(const Records& records);
 
-  // Without the events, and the jobs that have ended.
-  client::Records load();
+  // The response is stored by the next save() that succeeds, with the effects of its request.
+  void add_response(const std::string& token, proto::RpcResponse response);
+  std::optional<proto::RpcResponse> find_response(const std::string& token);
+
+  // Leaves out the events, and the jobs that have ended.
+  Records load();
   std::uint32_t next_job_id();
-  std::optional<sched::JobId> find_token(std::string_view token);
+  std::optional<JobId> find_submission(std::string_view token);
   std::vector<proto::Job> jobs(std::uint32_t first, std::uint32_t end);
   proto::BatchScript script_of(const proto::Job& job);
-  std::vector<proto::JobStep> ended_steps_of(sched::JobId job);
-  std::vector<client::LogEntry> events_of(sched::JobId job);
+  std::vector<proto::JobStep> ended_steps_of(JobId job);
+  std::vector<LogEntry> events_of(JobId job);
 
  private:
   struct Close {
@@ -47,7 +52,7 @@ class Database {
 
   void prepare_file();
   void migrate();
-  void put(const proto::Job& job);
+  void put(proto::Job job);
   template <class Writes>
   Status transact(const Writes& writes);
   template <class... Values>
@@ -62,6 +67,7 @@ class Database {
   std::filesystem::path path_;
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
+  std::map<std::string, proto::RpcResponse> unsaved_responses_;
 };
 
 }  // namespace ramify::controller

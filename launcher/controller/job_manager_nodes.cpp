@@ -1,107 +1,130 @@
-// How a Cluster takes what its nodes tell it, and their loss.
+// The part of JobManager that handles reports from node daemons, and sends them commands.
 
-#include "base/text.h"
 #include "launcher/controller/job_manager.h"
 #include "launcher/controller/job_start.h"
 
 namespace ramify::controller {
-namespace {
-
-int index_of_node(const Job& job, NodeId node) {
-  return static_cast<int>(std::ranges::find(job.placement, node, &sched::NodeAssignment::node) -
-                          job.placement.begin());
-}
-
-}  // namespace
 
 void JobManager::on_registration(NodeId node, const proto::NodeRegistration& registration) {
-  NodeTable::Entry& entry = node_table_[node];
+  const NodeTable::Entry& entry = node_table_[node];
   if (entry.record.incarnation() != registration.incarnation())
     on_node_down(node, "its daemon was started anew");
   node_table_.mark_up(node, registration.incarnation());
   std::set<JobId> unreported = entry.jobs;
-  for (const proto::NodeJobStatus& job_status : registration.jobs()) {
-    const Job* job = queue_.find(JobId{job_status.job()});
-    if (job && job->record.restarts() == job_status.restarts()) unreported.erase(job->id());
-    on_job_status(node, job_status);
-  }
-  // The same daemon forgets nothing untold, so the order to start these never reached it.
-  for (const JobId id : unreported) {
-    const Job& job = *queue_.find(id);
-    if (job.is(proto::Job::RUNNING) && job.is_dispatched) send_start(job, index_of_node(job, node));
+  for (const proto::NodeJobStatus& report : registration.jobs()) {
+    const Job* job = queue_.find(JobId{report.job()});
+    if (job && job->record().restarts() == report.restarts()) unreported.erase(job->id());
+    on_job_status(node, report);
   }
   for (const JobId id : entry.jobs) {
-    const Job& job = *queue_.find(id);
-    if (job.is(proto::Job::ENDING)) send_end(node, id, job.record.restarts());
-    // It may have missed a change of the time limit.
-    if (job.is(proto::Job::RUNNING) && job.is_dispatched) send_deadline(node, job);
+    const Job& job = queue_.at(id);
+    if (job.is(proto::Job::ENDING)) send_end(node, id, job.record().restarts());
+    if (!job.is(proto::Job::RUNNING) || !job.run.is_dispatched) continue;
+    // A daemon keeps each job until it is told to forget it. If it does not list one, the start was
+    // lost. If it does, it may still have missed a change of the time limit.
+    unreported.contains(id) ? send_start(job, job.index_of(node)) : send_deadline(node, job);
   }
   needs_pass_ = true;
 }
 
-void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& job_status) {
-  Job* job = queue_.find(JobId{job_status.job()});
-  if (!job || job->record.restarts() != job_status.restarts() || !job->busy_nodes.contains(node)) {
-    on_stale_status(node, job_status);
+void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) {
+  const JobId id{report.job()};
+  if (const Job* known = queue_.find(id); !known ||
+                                          known->record().restarts() != report.restarts() ||
+                                          !known->run.busy_nodes.contains(node)) {
+    on_stale_status(node, report);
     return;
   }
-  log_node_events(*job, node, job_status);
-  if (job_status.has_result() && job_status.result().kind() != proto::JobResult::TIMEOUT) {
-    end(*job, job_status.result());
-  } else if (job_status.has_result() &&
-             (!job->record.is_batch() || index_of_node(*job, node) == 0)) {
-    // With no controller, only the script's own node knows whether it ended in time.
-    end(*job, timeout_result(job->record));
+  Job& job = queue_.at(id);
+  const int count = report.events_size();
+  for (int i = count > 0 ? job.take_node_events(node, count) : 0; i < count; ++i) {
+    const proto::JobEvent& event = report.events(i);
+    const std::string place = event.drains_node() ? "on " + inventory()[node].name + ": " : "";
+    job.log(event.step(), place + event.text());
+    if (event.drains_node())
+      node_table_.drain(node, fmt::format("in job {}, {}", label_of(job.record()), event.text()));
   }
-  if (job->unconfirmed_nodes.erase(node) > 0 && job->unconfirmed_nodes.empty())
-    actions_.on_change(*job);
-  if (job_status.clean()) release_node(*job, node);
+  if (report.has_result() && report.result().kind() != JobResult::TIMEOUT) {
+    end(id, report.result());
+  } else if (report.has_result() && (!job.record().is_batch() || job.index_of(node) == 0)) {
+    // While there was no controller, only the script's own node knew whether it ended in time.
+    end(id, timeout_result(job.record()));
+  }
+  if (job.run.unconfirmed_nodes.erase(node) > 0 && job.is_ready()) actions_.on_change(job);
+  if (report.clean()) release_node(job, node);
 }
 
-// Of a job that is no longer counted on that node.
-void JobManager::on_stale_status(NodeId node, const proto::NodeJobStatus& job_status) {
-  const JobId id{job_status.job()};
-  if (!job_status.clean()) {
-    if (node_table_[node].stale_jobs.insert(id).second) send_end(node, id, job_status.restarts());
+// The report is of a run that the controller no longer counts on that node.
+void JobManager::on_stale_status(NodeId node, const proto::NodeJobStatus& report) {
+  const JobId id{report.job()};
+  if (!report.clean()) {
+    if (node_table_[node].stale_jobs.insert(id).second) send_end(node, id, report.restarts());
     return;
   }
   if (node_table_[node].stale_jobs.erase(id) > 0) {
-    for (const proto::JobEvent& event : job_status.events()) {
+    for (const proto::JobEvent& event : report.events()) {
       if (event.drains_node()) node_table_.drain(node, event.text());
     }
     needs_pass_ = true;
   }
-  if (const Job* job = queue_.find(id); !job) {
-    send_forget(node, id, job_status.restarts());
-  } else if (job_status.restarts() < job->record.restarts()) {
-    to_forget_.emplace_back(node, id, job_status.restarts());
-    mark_dirty(*job);
-  }
+  if (const Job* job = queue_.find(id); !job || report.restarts() < job->record().restarts())
+    forget_after_save(node, id, report.restarts());
 }
 
-void JobManager::log_node_events(Job& job, NodeId node, const proto::NodeJobStatus& job_status) {
-  if (job_status.events().empty()) return;
-  proto::NodeAllocation& part = *job.record.mutable_nodes(index_of_node(job, node));
-  for (auto i = static_cast<int>(part.events_logged()); i < job_status.events_size(); ++i) {
-    const proto::JobEvent& event = job_status.events(i);
-    log_event(
-        job, event.step(),
-        event.drains_node() ? fmt::format("on {}: {}", part.name(), event.text()) : event.text());
-    if (event.drains_node())
-      node_table_.drain(node,
-                        fmt::format("in job {}, {}", client::label_of(job.record), event.text()));
-    part.set_events_logged(i + 1);
-  }
-}
-
-void JobManager::on_node_down(NodeId node, const std::string& why) {
-  node_table_.mark_down(node, why);
+void JobManager::on_node_down(NodeId node, const std::string& reason) {
+  node_table_.mark_down(node, reason);
   for (const JobId id : std::set(node_table_[node].jobs)) {
-    Job& job = *queue_.find(id);
-    end(job, client::node_failure(inventory_[node].name, why));
-    release_node(job, node);
+    end(id, make_result(JobResult::NODE_LOST, {.name = inventory()[node].name, .detail = reason}));
+    release_node(queue_.at(id), node);
   }
   needs_pass_ = true;
+}
+
+void JobManager::send_start(const Job& job, int node_index) const {
+  const NodeId node = job.run.placement[node_index].node;
+  proto::NodeCommand command;
+  command.set_restarts(job.record().restarts());
+  *command.mutable_start() = make_job_start(job.record(), node_index, now());
+  job.record().is_batch() && node_index == 0 ? actions_.start_script(node, command, job.record())
+                                             : actions_.command(node, command);
+}
+
+void JobManager::send_deadline(NodeId node, const Job& job) const {
+  proto::NodeCommand command;
+  command.mutable_deadline()->set_job(job.record().id());
+  command.mutable_deadline()->set_time_left_ms(milliseconds_left(job.record(), now()));
+  actions_.command(node, command);
+}
+
+void JobManager::send_end(NodeId node, JobId id, std::uint32_t run) const {
+  const Job* job = queue_.find(id);
+  proto::NodeCommand command;
+  command.set_restarts(run);
+  command.mutable_end()->set_job(number(id));
+  *command.mutable_end()->mutable_result() =
+      job && job->record().restarts() == run
+          ? job->record().result()
+          : make_result(JobResult::NODE_LOST, {.name = inventory()[node].name,
+                                               .detail = "it was cut off from the controller"});
+  actions_.command(node, command);
+}
+
+void JobManager::forget_after_save(NodeId node, JobId id, std::uint32_t run) {
+  proto::NodeCommand& command = deferred_.emplace_back(node, proto::NodeCommand()).second;
+  command.set_restarts(run);
+  command.set_forget(number(id));
+}
+
+// A signal is sent even if the disk is full, but waits for a daemon that has yet to reconnect.
+void JobManager::send_deferred(bool is_saved) {
+  for (auto& [node, command] : std::exchange(deferred_, {})) {
+    if (command.has_signal() ? node_table_[node].state != NodeTable::NodeState::expected
+                             : is_saved) {
+      actions_.command(node, command);
+    } else {
+      deferred_.emplace_back(node, std::move(command));
+    }
+  }
 }
 
 }  // namespace ramify::controller

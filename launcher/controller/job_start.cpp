@@ -1,6 +1,7 @@
 #include "launcher/controller/job_start.h"
 
-#include "base/step_result.h"
+#include <algorithm>
+
 #include "launcher/client/slurm_variables.h"
 
 namespace ramify::controller {
@@ -28,11 +29,11 @@ std::uint64_t milliseconds_left(const proto::Job& job, Time now) {
              : std::max(client::load_time(job.deadline()) - now, Duration(1)).count();
 }
 
-proto::JobStart make_job_start(const proto::Job& job, int part, Time now) {
+proto::JobStart make_job_start(const proto::Job& job, int node_index, Time now) {
   proto::JobStart start;
   start.set_job(job.id());
   start.set_label(client::label_of(job));
-  *start.mutable_resources() = job.nodes(part).resources();
+  *start.mutable_resources() = job.nodes(node_index).resources();
   start.set_time_left_ms(milliseconds_left(job, now));
   return start;
 }
@@ -51,18 +52,15 @@ void add_script(proto::JobStart& start, const proto::Job& job, proto::BatchScrip
     for (std::string& variable : client::slurm_variables_of_script(job))
       start.add_variables(std::move(variable));
   }
-  for (const proto::NodeAllocation& part : job.nodes()) {
-    *start.mutable_hostfile() += fmt::format("{} slots={}\n", part.name(), part.ranks());
-  }
+  for (const proto::NodeAllocation& node : job.nodes())
+    *start.mutable_hostfile() += fmt::format("{} slots={}\n", node.name(), node.ranks());
 }
 
-proto::JobResult timeout_result(const proto::Job& job) {
-  const Duration allowed(job.deadline() - job.started());
-  return client::make_result(
-      proto::JobResult::TIMEOUT, status::timed_out,
-      allowed == Duration(job.time_limit_ms()) || job.request().reservation().empty()
-          ? "reached its time limit of " + format_duration(allowed)
-          : "reached the end of reservation " + job.request().reservation());
+JobResult timeout_result(const proto::Job& job) {
+  const auto allowed = static_cast<std::uint64_t>(job.deadline() - job.started());
+  return allowed == job.time_limit_ms() || job.request().reservation().empty()
+             ? make_result(JobResult::TIME_LIMIT, {.limit = job.deadline() == 0 ? 0 : allowed})
+             : make_result(JobResult::RESERVATION_ENDED, {.name = job.request().reservation()});
 }
 
 }  // namespace ramify::controller

@@ -1,23 +1,22 @@
 #pragma once
 
-#include "launcher/client/job_record.h"
-#include "launcher/controller/resource_pool.h"
+#include "launcher/controller/records.h"
 #include "launcher/spec/file_pattern.h"
 
-// What a node is told of a job that starts.
+// Builds the message that starts a job on one of its nodes.
 namespace ramify::controller {
 
-// For the names of its script's files.
+// The values of %j and the like, in the names of a batch script's files.
 spec::PatternFields pattern_fields_of(const proto::Job& job);
 
-// 0 if it has no deadline.
+// Returns 0 if the job has no deadline.
 std::uint64_t milliseconds_left(const proto::Job& job, Time now);
-proto::JobStart make_job_start(const proto::Job& job, int part, Time now);
+proto::JobStart make_job_start(const proto::Job& job, int node_index, Time now);
 
-// For the first node of a batch job. The names of its output files are filled in.
+// Completes the start for the first node of a batch job, and expands the names of its files.
 void add_script(proto::JobStart& start, const proto::Job& job, proto::BatchScript script);
 
-// For a job that has reached its deadline.
-proto::JobResult timeout_result(const proto::Job& job);
+// The result of a job that has reached its deadline.
+JobResult timeout_result(const proto::Job& job);
 
 }  // namespace ramify::controller

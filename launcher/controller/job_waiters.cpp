@@ -4,10 +4,9 @@ namespace ramify::controller {
 
 void JobWaiters::Waiter::take(const proto::Job& job) {
   jobs.erase(JobId{job.id()});
-  if (job.result().kind() == proto::JobResult::COMPLETED || (failed_job && *failed_job < job.id()))
-    return;
+  if (!has_failed(job) || (failed_job && *failed_job < job.id())) return;
   failed_job = job.id();
-  result = client::result_of(job);
+  failure = end_of(job);
 }
 
 void JobWaiters::add(ClientId client, std::span<const proto::Job> jobs) {
@@ -41,14 +40,13 @@ void JobWaiters::on_job_ended(const proto::Job& job) {
 void JobWaiters::respond_if_done(ClientId client) {
   if (!waiters_[client].jobs.empty()) return;
   proto::RpcResponse response;
-  *response.mutable_waited() = waiters_.extract(client).mapped().result;
+  *response.mutable_waited() = waiters_.extract(client).mapped().failure;
   responses_.emplace_back(client, std::move(response));
 }
 
-void JobWaiters::reject_all(const std::string& why) {
-  for (const auto& [client, waiter] : std::exchange(waiters_, {})) {
-    responses_.emplace_back(client, answer::error(why));
-  }
+void JobWaiters::reject_all(const Error& error) {
+  for (const auto& [client, waiter] : std::exchange(waiters_, {}))
+    responses_.emplace_back(client, answer::error(error));
   by_job_.clear();
 }
 

@@ -8,7 +8,7 @@
 
 namespace ramify::controller {
 
-// The commands that wait for jobs to end. Each is told of the failure with the lowest id, if any.
+// The clients that wait for jobs to end. Each is told of the failure with the lowest id, if any.
 class JobWaiters {
  public:
   explicit JobWaiters(ResponseQueue& responses) : responses_(responses) {}
@@ -16,7 +16,7 @@ class JobWaiters {
   void add(ClientId client, std::span<const proto::Job> jobs);
   void remove(ClientId client);
   void on_job_ended(const proto::Job& job);
-  void reject_all(const std::string& why);
+  void reject_all(const Error& error);
 
   // The first job that the client still waits for.
   std::optional<JobId> first_of(ClientId client) const;
@@ -25,7 +25,7 @@ class JobWaiters {
   struct Waiter {
     std::set<JobId> jobs;
     std::optional<std::uint32_t> failed_job;
-    proto::JobResult result;
+    proto::JobEnd failure;
 
     void take(const proto::Job& job);
   };

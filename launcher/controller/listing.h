@@ -1,8 +1,8 @@
 #pragma once
 
-#include "launcher/client/job_record.h"
 #include "launcher/controller/resource_pool.h"
 
+// Builds the listings that Slurm's commands print.
 namespace ramify::controller {
 
 // The nodes in the order of the file, without their states, and the partitions.

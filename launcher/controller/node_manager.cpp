@@ -9,7 +9,7 @@ namespace {
 using NodeState = NodeTable::NodeState;
 
 constexpr std::chrono::seconds restart_interval{15};
-// After a restart. A daemon that lives redials within the first; a new one cannot start beside it.
+// These count from the controller's restart. A living daemon reconnects within the first.
 constexpr std::chrono::seconds reconnect_timeout{1};
 constexpr std::chrono::seconds registration_timeout{20};
 
@@ -46,8 +46,8 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
     return;
   }
   NodeConnection& connection = connections_[number(*node)];
-  if (connection.client)
-    nodes_.erase(*connection.client);  // It has noticed a break before we have.
+  // The daemon may have noticed a broken connection before the controller has.
+  if (connection.client) nodes_.erase(*connection.client);
   nodes_[client] = *node;
   connection.client = client;
   connection.address = is_loopback(route.daemon) ? "" : route.daemon;
@@ -80,14 +80,14 @@ void NodeManager::on_start_result(BootstrapPlanner::Helper helper,
   }
 }
 
-void NodeManager::on_disconnect(ClientId client, const std::string& why) {
+void NodeManager::on_disconnect(ClientId client, const std::string& reason) {
   const auto gone = nodes_.extract(client);
   if (!gone) return;
   connections_[number(gone.mapped())].client.reset();
   planner_.remove_helper(gone.mapped());
   if (manager_.node_table()[gone.mapped()].state == NodeState::up) {
     manager_.on_node_down(gone.mapped(),
-                          is_stopping_ ? "the cluster went down" : "its daemon is gone: " + why);
+                          is_stopping_ ? "the cluster went down" : "its daemon is gone: " + reason);
   }
   next_restart_ = std::max(next_restart_, manager_.now() + restart_interval / 3);
 }
@@ -133,15 +133,15 @@ sched::NodeSet NodeManager::awaited() const {
 
 void NodeManager::start_daemon(BootstrapPlanner::Helper helper, NodeId node) const {
   const sched::Node& config = inventory_[node];
-  proto::NodeCommand task;
-  proto::DaemonConfig& daemon = *task.mutable_start_daemon() = daemon_template_;
+  proto::NodeCommand command;
+  proto::DaemonConfig& daemon = *command.mutable_start_daemon() = daemon_template_;
   daemon.set_node(config.name);
   if (!local_.contains(node)) daemon.set_address(config.address);
   daemon.set_cpu_offset(connections_[number(node)].cpu_offset);
   daemon.set_total_cpus(local_.contains(node) ? local_cpus_ : config.cpus());
   daemon.set_threads(config.threads);
   daemon.set_has_gpus(config.total.gpus > 0);
-  helper ? send_command(*helper, task) : actions_.start_daemon(daemon);
+  helper ? send_command(*helper, command) : actions_.start_daemon(daemon);
 }
 
 void NodeManager::send_command(NodeId node, const proto::NodeCommand& command) const {

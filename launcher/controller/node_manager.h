@@ -6,8 +6,8 @@
 
 namespace ramify::controller {
 
-// The controller's dealings with node daemons: starting them, and knowing where each is. It does no
-// I/O and reads no clock.
+// Starts node daemons, restarts those that are lost, and knows how to reach each. It does no I/O
+// and reads no clock.
 class NodeManager {
  public:
   struct Actions {
@@ -21,7 +21,8 @@ class NodeManager {
     std::string controller;
   };
 
-  // `pattern` is what every daemon is told. `local` are the nodes on the controller's machine.
+  // `daemon_template` is what every daemon is told. `local` holds the nodes on the controller's
+  // machine.
   NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, sched::NodeSet local,
               Actions actions);
 
@@ -32,14 +33,15 @@ class NodeManager {
   std::optional<NodeId> node_of(ClientId client) const;
   void on_start_result(BootstrapPlanner::Helper helper,
                        const proto::DaemonStartResult& start_result);
-  void on_disconnect(ClientId client, const std::string& why);
+  void on_disconnect(ClientId client, const std::string& reason);
 
-  // Starts a daemon for each that is down.
+  // Starts a daemon for each of these nodes that is down.
   void restart_daemons(const sched::NodeSet& nodes);
   // Returns when it is next due.
   Time process_timers();
-  // Those that may yet come up without further ado.
+  // The nodes whose daemons are being started, or are expected to reconnect.
   sched::NodeSet awaited() const;
+  sched::NodeSet nodes_in_state(NodeTable::NodeState state) const;
 
   void send_command(NodeId node, const proto::NodeCommand& command) const;
   proto::StepCredential::NodeEndpoint endpoint_of(NodeId node) const;
@@ -61,7 +63,6 @@ class NodeManager {
   void start_daemon(BootstrapPlanner::Helper helper, NodeId node) const;
   void send(ClientId client, const proto::NodeCommand& command) const;
   void stop_daemon(ClientId client) const;
-  sched::NodeSet nodes_in_state(NodeTable::NodeState state) const;
 
   JobManager& manager_;
   const sched::Inventory& inventory_;
@@ -72,7 +73,7 @@ class NodeManager {
   BootstrapPlanner planner_;
   std::vector<NodeConnection> connections_;
   std::map<ClientId, NodeId> nodes_;
-  std::string own_address_ = "127.0.0.1";  // As the other hosts know it.
+  std::string own_address_ = "127.0.0.1";  // The controller's, as the other nodes know it.
 
   Time next_restart_;
   Time restart_expected_at_;

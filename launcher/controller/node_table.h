@@ -1,20 +1,21 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "launcher/client/job_record.h"
+#include "launcher/controller/job.h"
 
 namespace ramify::controller {
 
-// Which nodes can take jobs, and why the others cannot. It does no I/O.
+// The state of each node: whether it can take jobs, which it has, and what is free. It does no I/O.
 class NodeTable {
  public:
   enum class NodeState {
     down,
-    expected,  // It was up under the last controller, and may still run jobs.
+    expected,  // The node was up under the last controller, and may still be running jobs.
     up,
   };
 
@@ -22,35 +23,42 @@ class NodeTable {
     proto::NodeRecord record;
     NodeState state = NodeState::down;
     std::string down_reason = "its daemon has not been started";
-    std::set<sched::JobId> jobs;
-    std::set<sched::JobId>
-        stale_jobs;  // They were written off while it was lost, and are being ended.
+    std::set<JobId> jobs;
+    std::set<JobId> stale_jobs;  // They failed while the node was lost, and it is now ending them.
+  };
+
+  // Why a node takes no jobs, as 'ramify nodes' shows it.
+  struct Outage {
+    std::string_view state;  // "down", "returning" or "drained".
+    std::string reason;
   };
 
   NodeTable(const sched::Inventory& inventory, std::span<const proto::NodeRecord> saved);
 
-  Entry& operator[](sched::NodeId node) { return entries_[number(node)]; }
-  const Entry& operator[](sched::NodeId node) const { return entries_[number(node)]; }
+  Entry& operator[](NodeId node) { return entries_[number(node)]; }
+  const Entry& operator[](NodeId node) const { return entries_[number(node)]; }
+  const ResourcePool& pool() const { return pool_; }
 
-  void mark_up(sched::NodeId node, std::string incarnation);
-  void mark_down(sched::NodeId node, std::string why);
-  void drain(sched::NodeId node, std::string why);  // An empty reason resumes it.
+  void mark_up(NodeId node, std::string incarnation);
+  void mark_down(NodeId node, std::string reason);
+  void drain(NodeId node, std::string reason);  // An empty reason resumes the node.
+  void occupy(const Job& job);
+  void release(const Job& job);
 
   bool awaits_any() const { return expected_ > 0; }
   sched::NodeSet unavailable() const;
-
-  // "down: ...", "drained: ...", or empty.
-  std::string unavailable_reason(sched::NodeId node) const;
+  std::optional<Outage> outage(NodeId node) const;
 
   std::vector<proto::NodeRecord> unsaved() const;
   void mark_saved() { unsaved_.clear(); }
 
  private:
-  void set_presence(sched::NodeId node, NodeState state);
+  void set_state(NodeId node, NodeState state);
 
   const sched::Inventory& inventory_;
   std::vector<Entry> entries_;
-  std::set<sched::NodeId> unsaved_;
+  ResourcePool pool_;
+  std::set<NodeId> unsaved_;
   std::size_t expected_ = 0;
 };
 

@@ -21,11 +21,11 @@ std::string dump(const Json& json) {
 }
 
 Json seconds_of(Time time) {
-  return time == never ? Json() : Json(static_cast<double>(client::store_time(time)) / 1000);
+  return time == never ? Json() : Json(static_cast<double>(store_time(time)) / 1000);
 }
 Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-// Why a job waits: a word for scripts, and what continues "job 42 ".
+// Why a job is pending: the fields "reason" and "why" of its JSON.
 struct Wait {
   std::string word;
   std::string why;
@@ -55,14 +55,14 @@ class Reports::Builder {
         input_(manager_.input()) {}
 
   Json jobs(std::span<const proto::Job> records, bool folds) const {
-    const std::vector<sched::Decision> outcomes =
+    const std::vector<sched::Decision> decisions =
         sched::schedule(input_, sched::PassMode::with_reasons);
     std::map<JobId, const sched::Decision*> by_id;
-    for (std::size_t i = 0; i < outcomes.size(); ++i) by_id[input_.queue[i].id] = &outcomes[i];
+    for (std::size_t i = 0; i < decisions.size(); ++i) by_id[input_.queue[i].id] = &decisions[i];
     const auto wait_key = [&](const proto::Job& record) {
-      const sched::Decision* outcome = by_id[JobId{record.id()}];
+      const sched::Decision* decision = by_id[JobId{record.id()}];
       return std::tuple(record.state(), record.task().first_job(), record.held(),
-                        outcome ? std::optional(outcome->reason) : std::nullopt);
+                        decision ? std::optional(decision->reason) : std::nullopt);
     };
 
     Json list = Json::array();
@@ -86,8 +86,7 @@ class Reports::Builder {
       Json json = job(record, nullptr);
       const bool can_release = record.state() == proto::Job::PENDING && record.held();
       if (can_release)
-        json["advice"] =
-            fmt::format("Release it with 'ramify release {}'", client::label_of(record));
+        json["advice"] = fmt::format("Release it with 'ramify release {}'", label_of(record));
       return json;
     }
 
@@ -141,14 +140,14 @@ class Reports::Builder {
   Json foreseen(Time time) const { return is_foreseeable(time) ? seconds_of(time) : Json(); }
   bool is_foreseeable(Time time) const { return sched::is_foreseeable(time, manager_.now()); }
 
-  Json job(const proto::Job& record, const sched::Decision* outcome) const {
+  Json job(const proto::Job& record, const sched::Decision* decision) const {
     Json json{
         {"id", record.id()},
-        {"label", client::label_of(record)},
+        {"label", label_of(record)},
         {"name", record.name()},
         {"state", client::state_of(record)},
         {"reason", nullptr},
-        {"why", record.has_result() ? record.result().why()
+        {"why", record.has_result() ? client::format_result(label_of(record), record.result())
                                     : "runs on " + client::hosts_of(record.nodes())},
         {"status", record.state() == proto::Job::ENDED ? Json(record.result().status()) : Json()},
         {"nodes", unless_empty(client::hosts_of(record.nodes()))},
@@ -157,41 +156,38 @@ class Reports::Builder {
         {"time_limit", record.time_limit_ms() > 0
                            ? Json(static_cast<double>(record.time_limit_ms()) / 1000)
                            : Json()},
-        {"submitted", seconds_of(client::load_time(record.submitted()))},
-        {"started", seconds_of(client::load_time(record.started()))},
-        {"ended", seconds_of(client::load_time(record.ended()))},
+        {"submitted", seconds_of(load_time(record.submitted()))},
+        {"started", seconds_of(load_time(record.started()))},
+        {"ended", seconds_of(load_time(record.ended()))},
         {"expected_start", nullptr},
-        {"expected_end", record.state() == proto::Job::RUNNING
-                             ? seconds_of(client::load_time(record.deadline()))
-                             : Json()},
+        {"expected_end",
+         record.state() == proto::Job::RUNNING ? seconds_of(load_time(record.deadline())) : Json()},
         {"expected_nodes", nullptr},
         {"array", record.has_task() ? Json(record.task().first_job()) : Json()},
         {"task", record.has_task() ? Json(record.task().index()) : Json()},
         {"restarts", record.restarts()}};
     if (record.state() != proto::Job::PENDING) return json;
 
-    const Wait wait = outcome ? wait_for(outcome->reason) : wait_outside_queue(record);
-    const bool is_paused = outcome && !pause_.empty();
+    const Wait wait = decision ? wait_for(decision->reason) : wait_outside_queue(record);
+    const bool is_paused = decision && !pause_.empty();
     json["reason"] = is_paused ? "paused" : wait.word;
     json["why"] = is_paused ? "waits because " + pause_ : wait.why;
-    if (!outcome || outcome->start == never) return json;
-    sched::NodeSet planned = inventory_.none();
-    for (const sched::NodeAssignment& share : outcome->placement) planned.insert(share.node);
-    json["expected_start"] = foreseen(outcome->start);
-    json["expected_end"] = foreseen(outcome->end);
-    json["expected_nodes"] = inventory_.fold(planned);
+    if (!decision || decision->start == never) return json;
+    json["expected_start"] = foreseen(decision->start);
+    json["expected_end"] = foreseen(decision->end);
+    json["expected_nodes"] = inventory_.fold(sched::nodes_of(inventory_, decision->placement));
     return json;
   }
 
   Wait wait_outside_queue(const proto::Job& record) const {
     const Job& live = manager_.queue().jobs().at(JobId{record.id()});
-    if (!live.resolved_request)
-      return {"configuration", "no longer fits the configuration: " + live.unschedulable_reason};
+    if (const auto& [request, reason, plan] = live.scheduling; !request)
+      return {"configuration", "no longer fits the configuration: " + reason};
     if (record.held()) return {"held", "is held"};
-    if (live.is_early(manager_.now()))
-      return {"begin_time", "is not to begin before " +
-                                client::format_time(client::load_time(record.not_before()))};
-    const std::vector<std::string> unmet = manager_.queue().unmet_dependencies(live);
+    if (live.is_early())
+      return {"begin_time",
+              "is not to begin before " + client::format_time(load_time(record.not_before()))};
+    const std::vector<std::string> unmet = manager_.queue().dependencies().list_open(record);
     const bool has_choice = record.needs_one_dependency() && unmet.size() > 1;
     return {"dependency", fmt::format("waits for a dependency: {}{}",
                                       has_choice ? "any one of " : "", list_of(unmet))};
@@ -232,14 +228,15 @@ class Reports::Builder {
     std::vector<std::string> names;
     names.reserve(ids.size());
     for (const JobId id : ids)
-      names.push_back(prefix + client::label_of(manager_.queue().jobs().at(id).record));
+      names.push_back(prefix + label_of(manager_.queue().jobs().at(id).record()));
     return names;
   }
 
   Json unavailable_groups(const sched::NodeSet& nodes) const {
     std::map<std::string, sched::NodeSet> by_cause;
     for (const NodeId id : nodes) {
-      by_cause.try_emplace(manager_.node_table().unavailable_reason(id), inventory_.size())
+      const auto [state, reason] = manager_.node_table().outage(id).value();
+      by_cause.try_emplace(fmt::format("{}: {}", state, reason), inventory_.size())
           .first->second.insert(id);
     }
     Json list = Json::array();
@@ -250,20 +247,19 @@ class Reports::Builder {
 
   Json node(NodeId id) const {
     const sched::Node& node = inventory_[id];
-    const sched::Resources free = manager_.pool().free(id);
+    const sched::Resources free = manager_.node_table().pool().free(id);
     const std::set<JobId>& jobs = manager_.node_table()[id].jobs;
     std::string state = free.cores > 0 ? "mixed" : "allocated";
     if (jobs.empty()) state = "idle";
     std::string why;
-    for (const sched::Reservation& reservation : manager_.reservations()) {
+    for (const sched::Reservation& reservation : manager_.reservations().all()) {
       if (!reservation.nodes.contains(id) || reservation.start > manager_.now()) continue;
       if (jobs.empty()) state = "reserved";
       why = "in reservation " + reservation.name;
     }
-    if (const std::string unavailable = manager_.node_table().unavailable_reason(id);
-        !unavailable.empty()) {
-      state = unavailable.substr(0, unavailable.find(':'));
-      why = unavailable.substr(state.size() + 2);
+    if (const auto outage = manager_.node_table().outage(id)) {
+      state = outage->state;
+      why = outage->reason;
       if (state == "drained" && !jobs.empty()) state = "draining";
     }
     Json partitions = Json::array();
@@ -292,15 +288,18 @@ class Reports::Builder {
   sched::SchedulerInput input_;
 };
 
-Reports::Reports(const JobManager& manager, std::string pause)
-    : manager_(manager), pause_(std::move(pause)) {}
+Reports::Reports(const JobManager& manager, const std::string& save_error) : manager_(manager) {
+  if (manager.node_table().awaits_any())
+    pause_ = "nodes have yet to report to the restarted controller";
+  if (!save_error.empty()) pause_ = "the controller " + save_error;
+}
 
 std::string Reports::jobs(std::span<const proto::Job> records, bool folds) const {
   return dump(Builder(*this).jobs(records, folds));
 }
 std::string Reports::nodes() const { return dump(Builder(*this).nodes()); }
 std::string Reports::reservations() const {
-  return dump(Builder(*this).reservations(manager_.reservations()));
+  return dump(Builder(*this).reservations(manager_.reservations().all()));
 }
 
 proto::Listing Reports::list_jobs(std::span<const proto::Job> records) const {
@@ -317,14 +316,14 @@ proto::Listing Reports::list_jobs(std::span<const proto::Job> records) const {
     entry.set_reason(json["reason"].get<std::string>());
     if (!json["expected_start"].is_null())
       entry.set_expected_start(std::llround(json["expected_start"].get<double>() * 1000));
-    const auto& demand = manager_.queue().jobs().at(JobId{record.id()}).resolved_request;
-    entry.set_min_nodes(demand ? demand->min_nodes : 1);
+    const auto& resolved = manager_.queue().jobs().at(JobId{record.id()}).scheduling.request;
+    entry.set_min_nodes(resolved ? resolved->min_nodes : 1);
   }
   return listing;
 }
 
 proto::Listing Reports::list_nodes() const {
-  proto::Listing listing = list_inventory(manager_.inventory(), manager_.pool());
+  proto::Listing listing = list_inventory(manager_.inventory(), manager_.node_table().pool());
   const Json all = Builder(*this).nodes();
   for (int i = 0; i < listing.nodes_size(); ++i) {
     listing.mutable_nodes(i)->set_state(all[i]["state"].get<std::string>());
@@ -336,12 +335,12 @@ proto::Listing Reports::list_nodes() const {
 
 std::string Reports::plan() const {
   std::vector<proto::Job> live;
-  for (const auto& [id, job] : manager_.queue().jobs()) live.push_back(job.record);
+  for (const auto& [id, job] : manager_.queue().jobs()) live.push_back(job.record());
   const Builder builder(*this);
   return dump({{"now", seconds_of(manager_.now())},
                {"jobs", builder.jobs(live, false)},
                {"nodes", builder.nodes()},
-               {"reservations", builder.reservations(manager_.reservations())}});
+               {"reservations", builder.reservations(manager_.reservations().all())}});
 }
 
 std::string Reports::explanation(const proto::Job& record) const {
@@ -352,26 +351,25 @@ std::string Reports::explanation(const proto::Job& record) const {
 }
 
 std::string Reports::reason(const proto::Job& record) const {
-  return fmt::format("job {} {}", client::label_of(record),
+  return fmt::format("job {} {}", label_of(record),
                      Builder(*this).explanation(record)["why"].get<std::string>());
 }
 
-std::string Reports::event_log(
-    std::span<const proto::Job> records,
-    const std::function<std::vector<client::LogEntry>(JobId)>& events_of) {
+std::string Reports::event_log(std::span<const proto::Job> records,
+                               const std::function<std::vector<LogEntry>(JobId)>& events_of) {
   Json list = Json::array();
   for (const proto::Job& record : records) {
     const auto add = [&](Time time, const std::string& step, const std::string& text) {
       list.push_back({{"time", seconds_of(time)},
-                      {"subject", client::label_of(record) + (step.empty() ? "" : "." + step)},
+                      {"subject", label_of(record) + (step.empty() ? "" : "." + step)},
                       {"text", text}});
     };
     std::string opening =
         fmt::format("was submitted by {} as {}", record.submitter(), quote(record.name()));
     for (const proto::Dependency& dependency : record.dependencies())
       opening += ", " + format_dependency(dependency);
-    add(client::load_time(record.submitted()), "", opening);
-    for (const client::LogEntry& event : events_of(JobId{record.id()}))
+    add(load_time(record.submitted()), "", opening);
+    for (const LogEntry& event : events_of(JobId{record.id()}))
       add(event.time, event.step, event.text);
   }
   return dump(list);

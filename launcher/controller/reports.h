@@ -5,22 +5,21 @@
 
 #include "launcher/controller/job_manager.h"
 
-// The answers to queries, as JSON. The commands print them as they are, or draw tables from them.
 namespace ramify::controller {
 
+// Answers queries, in JSON for Ramify's own commands and as listings for Slurm's.
 class Reports {
  public:
-  // `pause` is why no job starts at present, if none does.
-  Reports(const JobManager& manager, std::string pause);
+  // `save_error` is the database's latest error, if it cannot be written at present.
+  Reports(const JobManager& manager, const std::string& save_error);
 
   std::string jobs(std::span<const proto::Job> records, bool folds) const;
   std::string nodes() const;
   std::string reservations() const;
   std::string plan() const;
   std::string explanation(const proto::Job& record) const;
-  static std::string event_log(
-      std::span<const proto::Job> records,
-      const std::function<std::vector<client::LogEntry>(JobId)>& events_of);
+  static std::string event_log(std::span<const proto::Job> records,
+                               const std::function<std::vector<LogEntry>(JobId)>& events_of);
 
   proto::Listing list_jobs(std::span<const proto::Job> records) const;
   proto::Listing list_nodes() const;
@@ -32,7 +31,7 @@ class Reports {
   class Builder;
 
   const JobManager& manager_;
-  std::string pause_;
+  std::string pause_;  // Why no job starts at present, or empty.
 };
 
 }  // namespace ramify::controller

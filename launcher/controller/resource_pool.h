@@ -1,34 +1,47 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "base/cpu_set.h"
-#include "launcher/spec/messages.pb.h"
-#include "sched/input.h"
-#include "sched/inventory.h"
+#include "launcher/controller/records.h"
 
 namespace ramify::controller {
 
 using proto::ResourceSet;
-using sched::JobId;
-using sched::never;
-using sched::NodeId;
-using sched::Time;
 
-// Which CPUs and GPUs of each node are given out: of the cluster to jobs, or of a job to its steps.
-// The scheduler only counts them.
+// The `count` lowest members of the set, or all if it has fewer.
+template <class Id>
+RangeSet<Id> lowest(const RangeSet<Id>& set, std::uint32_t count) {
+  RangeSet<Id> chosen;
+  for (const Range range : set.ranges()) {
+    const std::uint32_t taken = std::min(count, range.size());
+    chosen.insert({range.first, range.first + taken});
+    count -= taken;
+  }
+  return chosen;
+}
+
+// Splits some CPUs of a node by socket, and leaves out the sockets that have none of them.
+std::vector<CpuSet> split_by_socket(const CpuSet& cpus, const sched::Node& hardware);
+
+// Tracks which CPUs and GPUs of each node are given out, by the cluster to jobs or by a job to its
+// steps. The scheduler only counts them. CPUs are numbered by socket, then core, then thread.
 class ResourcePool {
  public:
   explicit ResourcePool(const sched::Inventory& inventory);
 
-  // The node has these, rather than those from 0 upwards.
-  void set_resources(NodeId node, const ResourceSet& all);
+  // The node has only `all` of the hardware. Sockets that it has no CPU of are not counted.
+  void set_resources(NodeId node, const ResourceSet& all, const sched::Node& hardware);
 
   sched::Resources free(NodeId node) const;
+  sched::SocketCores free_cores(NodeId node) const;
   std::size_t free_cpus() const { return free_cpus_; }
 
-  // The lowest that are free.
-  ResourceSet choose(NodeId node, sched::Resources wanted) const;
+  // Chooses the lowest free ids, in the sockets that `requirement` allows.
+  ResourceSet choose(const sched::NodeAssignment& wanted,
+                     const sched::NodeRequirement& requirement) const;
+  CpuSet lowest_free_cpus(NodeId node, std::uint32_t count) const;
 
   void take(NodeId node, const ResourceSet& resources);
   void release(NodeId node, const ResourceSet& resources);
@@ -36,6 +49,7 @@ class ResourcePool {
  private:
   struct NodeResources {
     CpuSet cpus;
+    std::vector<CpuSet> sockets;  // A partition of `cpus`.
     CpuSet used_cpus;
     RangeSet<GpuIndex> gpus;
     RangeSet<GpuIndex> used_gpus;

@@ -1,230 +1,222 @@
 #include "launcher/controller/rpc_handler.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "launcher/controller/listing.h"
 
 namespace ramify::controller {
 namespace {
 
+using proto::RpcRequest;
+using proto::RpcResponse;
+
+constexpr Duration allocation_explanation_delay{500};
 constexpr std::chrono::seconds wait_explanation_delay{3};
-constexpr std::uint32_t max_ended_listed = 100'000;
 
-std::optional<proto::RpcResponse> at_once() { return answer::done(); }
-std::optional<proto::RpcResponse> later() { return std::nullopt; }
-
-bool names_job(const proto::JobSelection& selection, std::uint32_t id) {
-  return std::ranges::any_of(selection.jobs(),
-                             [plain = std::to_string(id)](const std::string& name) {
-                               return name == plain || name == plain + "+0";
-                             });
-}
+RpcResponse later() { return {}; }
 
 }  // namespace
 
 RpcHandler::RpcHandler(JobManager& manager, Database& database, NodeManager& node_manager,
                        ResponseQueue& responses)
-    : manager_(manager),
-      database_(database),
-      node_manager_(node_manager),
-      responses_(responses),
-      allocations_(manager, node_manager, responses,
-                   [this](const proto::Job& job) { return reports().reason(job); }),
-      waiters_(responses) {}
+    : manager_(manager), database_(database), node_manager_(node_manager), responses_(responses) {}
 
-Reports RpcHandler::reports() const {
-  const bool awaits_nodes = pause_.empty() && manager_.node_table().awaits_any();
-  return {manager_, awaits_nodes ? "nodes have yet to report to the restarted controller" : pause_};
+void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
+  Reply reply = dispatch(client, rpc);
+  if (reply && reply->kind_case() == RpcResponse::KIND_NOT_SET) return;
+  responses_.emplace_back(client, reply ? std::move(*reply) : answer::error(reply.error()));
 }
 
-void RpcHandler::on_request(ClientId client, const proto::RpcRequest& rpc) {
-  const Reply reply = dispatch(client, rpc);
-  if (!reply) {
-    responses_.emplace_back(client, answer::error(reply.error().message));
-  } else if (*reply) {
-    responses_.emplace_back(client, **reply);
-  }
-}
-
-RpcHandler::Reply RpcHandler::dispatch(ClientId client, const proto::RpcRequest& rpc) {
+RpcHandler::Reply RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
   switch (rpc.kind_case()) {
-    case proto::RpcRequest::kSubmit: return submit(client, rpc);
-    case proto::RpcRequest::kStep: return allocations_.request_step(client, rpc.step()).map(later);
-    case proto::RpcRequest::kCompletion: {
+    case RpcRequest::kSubmit: return submit(client, rpc);
+    case RpcRequest::kStep: return request_step(client, rpc.step());
+    case RpcRequest::kGrow: {
+      const JobId id{rpc.grow().job()};
+      if (!manager_.queue().find(id)) return later();  // The client is told that its job has ended.
+      RpcResponse response;
+      *response.mutable_grown() = manager_.grow_step(id, rpc.grow());
+      return response;
+    }
+    case RpcRequest::kCompletion: {
       allocations_.on_completion(client, rpc.completion());
       const Job* job = manager_.queue().find(JobId{rpc.completion().job()});
-      if (!job || !rpc.completion().ends_job()) return at_once();
-      waiters_.add(client, {&job->record, 1});
+      if (!job || !rpc.completion().has_job_result()) return answer::done();
+      waiters_.add(client, {&job->record(), 1});
       return later();
     }
-    case proto::RpcRequest::kWait: return wait(client, rpc.wait()).map(later);
-    case proto::RpcRequest::kCancel: return cancel(client, rpc).map(at_once);
-    case proto::RpcRequest::kHold: return set_held(rpc.hold(), true, rpc.caller()).map(at_once);
-    case proto::RpcRequest::kRelease:
-      return set_held(rpc.release(), false, rpc.caller()).map(at_once);
-    case proto::RpcRequest::kRequeue:
-      return change_each(rpc.requeue().jobs(), "requeued",
-                         [&](Job& job) {
-                           return manager_.requeue(job, rpc.requeue().requeue(), rpc.caller());
-                         })
-          .map(at_once);
-    case proto::RpcRequest::kUpdate:
-      return change_each(rpc.update().jobs(), "updated",
-                         [&](Job& job) { return manager_.update(job, rpc.update(), rpc.caller()); })
-          .map(at_once);
-    case proto::RpcRequest::kDrain: return drain(rpc).map(at_once);
-    case proto::RpcRequest::kReserve: return manager_.reserve(rpc.reserve()).map(at_once);
-    case proto::RpcRequest::kUnreserve:
-      return manager_.unreserve(rpc.unreserve(), "was deleted by " + rpc.caller()).map(at_once);
-    case proto::RpcRequest::kAdopt: return adopt(client, rpc.adopt()).map(later);
-    case proto::RpcRequest::kListJobs: return list_jobs(rpc.list_jobs());
-    case proto::RpcRequest::kScriptOf: return script_of(rpc.script_of());
-    case proto::RpcRequest::kListNodes: return answer::listing(reports().list_nodes());
-    default:
-      return query(rpc).map([](std::string json) {
-        proto::RpcResponse response;
-        response.set_json(std::move(json));
-        return std::optional(response);
-      });
+    case RpcRequest::kWait: return wait(client, rpc.wait());
+    case RpcRequest::kAdopt: return adopt(client, rpc.adopt());
+    case RpcRequest::kListJobs: return list_jobs(rpc.list_jobs());
+    case RpcRequest::kListNodes: return answer::listing(reports().list_nodes());
+    case RpcRequest::kScriptOf: return script_of(rpc.script_of());
+    case RpcRequest::kJobs:
+    case RpcRequest::kNodes:
+    case RpcRequest::kReservations:
+    case RpcRequest::kPlan:
+    case RpcRequest::kExplain:
+    case RpcRequest::kLog: return query(rpc).map(answer::json);
+    case RpcRequest::KIND_NOT_SET:
+      return fail("this controller does not know that call. Restart it with this Ramify");
+    default: return change_once(client, rpc);
   }
 }
 
-Result<std::string> RpcHandler::query(const proto::RpcRequest& rpc) {
-  const Queue& queue = manager_.queue();
+// The response is saved in the same transaction as the change. So a request that is sent again
+// either gets that response, or meets a controller that knows nothing of the first attempt.
+RpcHandler::Reply RpcHandler::change_once(ClientId client, const RpcRequest& rpc) {
+  if (auto earlier = database_.find_response(rpc.token())) return *earlier;
+  const Status changed = change(client, rpc);
+  RpcResponse response = changed ? answer::done() : answer::error(changed.error());
+  if (!rpc.token().empty()) database_.add_response(rpc.token(), response);
+  return response;
+}
+
+Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
   switch (rpc.kind_case()) {
-    case proto::RpcRequest::kJobs:
-      return select(rpc.jobs()).map([&](const auto& jobs) {
+    case RpcRequest::kCancel: return cancel(client, rpc);
+    case RpcRequest::kHold: return set_held(rpc.hold(), true, rpc.caller());
+    case RpcRequest::kRelease: return set_held(rpc.release(), false, rpc.caller());
+    case RpcRequest::kRequeue: {
+      JobResult::Requeue terms = rpc.requeue().requeue();
+      terms.set_token(rpc.token());
+      return change_each(rpc.requeue().jobs(), "requeued",
+                         [&](JobId id) { return manager_.requeue(id, terms, rpc.caller()); });
+    }
+    case RpcRequest::kUpdate:
+      return change_each(rpc.update().jobs(), "updated",
+                         [&](JobId id) { return manager_.update(id, rpc.update(), rpc.caller()); });
+    case RpcRequest::kDrain:
+      return manager_.inventory().named_or_all(rpc.drain().hosts()).map([&](const auto& nodes) {
+        manager_.drain(nodes, rpc.drain().reason());
+        if (rpc.drain().reason().empty()) node_manager_.restart_daemons(nodes);
+      });
+    case RpcRequest::kReserve: return manager_.reserve(rpc.reserve());
+    case RpcRequest::kUnreserve:
+      return manager_.unreserve(make_result(JobResult::RESERVATION_DELETED,
+                                            {.user = rpc.caller(), .name = rpc.unreserve()}));
+    default: return fail("only a node daemon may send that request");
+  }
+}
+
+Result<std::string> RpcHandler::query(const RpcRequest& rpc) {
+  switch (rpc.kind_case()) {
+    case RpcRequest::kJobs:
+      return finder_.select(rpc.jobs()).map([&](const auto& jobs) {
         return reports().jobs(jobs, rpc.jobs().folds());
       });
-    case proto::RpcRequest::kNodes: return reports().nodes();
-    case proto::RpcRequest::kReservations: return reports().reservations();
-    case proto::RpcRequest::kPlan: return reports().plan();
-    case proto::RpcRequest::kExplain:
-      // For an array, the first task that waits.
-      return queue.select(rpc.explain()).map([&](const std::vector<proto::Job>& jobs) {
+    case RpcRequest::kNodes: return reports().nodes();
+    case RpcRequest::kReservations: return reports().reservations();
+    case RpcRequest::kPlan: return reports().plan();
+    case RpcRequest::kExplain:
+      // An array is explained by its first pending task.
+      return finder_.find(rpc.explain()).map([&](const JobFinder::Jobs& jobs) {
         const auto waiting = std::ranges::find(jobs, proto::Job::PENDING, &proto::Job::state);
         return reports().explanation(waiting == jobs.end() ? jobs.front() : *waiting);
       });
-    case proto::RpcRequest::kLog:
-      return queue.select(rpc.log()).map([&](const std::vector<proto::Job>& jobs) {
+    default:
+      return finder_.find(rpc.log()).map([&](const JobFinder::Jobs& jobs) {
         return Reports::event_log(jobs, [&](JobId job) { return database_.events_of(job); });
       });
-    default: return fail("this controller does not know that call. Restart it with this Ramify");
   }
 }
 
 RpcHandler::Reply RpcHandler::list_jobs(const proto::JobSelection& selection) {
-  proto::JobSelection whole_jobs = selection;
-  for (const std::string& name : selection.jobs()) {
-    const auto owner = manager_.queue().owner_of(name);
-    if (owner && !names_job(whole_jobs, *owner)) whole_jobs.add_jobs(std::to_string(*owner));
-  }
-  return select(whole_jobs).map([&](const std::vector<proto::Job>& jobs) {
-    proto::Listing listing = reports().list_jobs(jobs);
-    for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
-      if (!selection.with_steps() || entry.job().next_step() == 0) continue;
-      for (proto::JobStep& step : database_.ended_steps_of(JobId{entry.job().id()})) {
-        const bool is_of_this_run = step.number() < entry.job().next_step();
-        if (is_of_this_run) *entry.add_ended_steps() = std::move(step);
-      }
+  const auto jobs = finder_.select(finder_.with_whole_jobs(selection));
+  if (!jobs) return fail(jobs.error());
+  proto::Listing listing = reports().list_jobs(*jobs);
+  for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
+    if (!selection.with_steps() || entry.job().next_step() == 0) continue;
+    for (proto::JobStep& step : database_.ended_steps_of(JobId{entry.job().id()})) {
+      const bool is_of_this_run = step.number() < entry.job().next_step();
+      if (is_of_this_run) *entry.add_ended_steps() = std::move(step);
     }
-    return std::optional(answer::listing(by_component(std::move(listing), selection)));
-  });
+  }
+  return answer::listing(by_component(std::move(listing), selection));
 }
 
 RpcHandler::Reply RpcHandler::script_of(std::string_view name) {
-  const auto jobs = manager_.queue().select(name);
+  const auto jobs = finder_.find(name);
   if (!jobs) return fail(jobs.error());
-  const auto live = std::ranges::find_if(*jobs, [](const proto::Job& job) {
-    return job.is_batch() && job.state() != proto::Job::ENDED;
-  });
-  if (live == jobs->end())
-    return fail("job {} has no script. Only a batch job has, until it ends", name);
-  proto::RpcResponse response;
-  response.set_script(database_.script_of(*live).text());
-  return response;
+  for (const proto::Job& job : *jobs) {
+    if (!job.is_batch() || job.state() == proto::Job::ENDED) continue;
+    RpcResponse response;
+    response.set_script(database_.script_of(job).text());
+    return response;
+  }
+  return fail("job {} has no script. Only a batch job has, until it ends", name);
 }
 
-// With no names, all that have not ended, but for the caller's own.
-Result<std::vector<proto::Job>> RpcHandler::select(const proto::JobSelection& selection) const {
-  if (selection.all()) return manager_.queue().with_history(max_ended_listed);
-  std::vector<proto::Job> jobs;
-  for (const std::string& name : selection.jobs()) {
-    auto named = manager_.queue().select(name);
-    // A component's id is not unknown, and does no harm beside that of its job.
-    const auto owner = named ? std::nullopt : manager_.queue().owner_of(name);
-    if (owner ? names_job(selection, *owner) : !named && selection.skips_unknown()) continue;
-    if (!named) return named;
-    std::ranges::move(*named, std::back_inserter(jobs));
-  }
-  if (!selection.jobs().empty()) return jobs;
-  for (const auto& [id, job] : manager_.queue().jobs()) {
-    if (client::label_of(job.record) != selection.own_job()) jobs.push_back(job.record);
-  }
-  return jobs;
-}
-
-RpcHandler::Reply RpcHandler::submit(ClientId client, const proto::RpcRequest& rpc) {
-  std::optional<JobId> id = database_.find_token(rpc.submit().job().token());
+// A submission has a transaction of its own, so that it can be refused if the disk is full.
+RpcHandler::Reply RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
+  const proto::Submission& submission = rpc.submit();
+  std::optional<JobId> id = database_.find_submission(rpc.token());
   if (!id) {
     if (is_closed_) return fail("the cluster is going down, and takes no more jobs");
-    auto jobs = manager_.validate(rpc.submit());
+    const auto depends_on = finder_.resolve_dependencies(submission.dependencies());
+    if (!depends_on) return fail(depends_on.error());
+    auto jobs = manager_.validate(submission, *depends_on);
     if (!jobs) return fail(jobs.error());
-    if (rpc.submit().dry_run()) return at_once();
-    for (proto::Job& job : *jobs) job.set_submitter(rpc.caller());
-    if (const Status saved = database_.submit(*jobs, rpc.submit().script()); !saved) {
-      return fail("the job was not accepted: {}", saved.error().message);
+    if (submission.dry_run()) return answer::done();
+    for (proto::Job& job : *jobs) {
+      job.set_token(rpc.token());
+      job.set_submitter(rpc.caller());
     }
+    if (const Status saved = database_.submit(*jobs, submission.script()); !saved)
+      return fail("the job was not accepted: {}", saved.error().message);
     id = JobId{jobs->front().id()};
     manager_.enqueue(std::move(*jobs));
   }
-  proto::RpcResponse accepted;
-  accepted.set_accepted(number(*id));
-  responses_.emplace_back(client, std::move(accepted));
-  if (!rpc.submit().job().is_batch()) {
-    allocations_.hold_job(client, manager_.queue().select_one(std::to_string(number(*id))).value());
-  }
+  responses_.emplace_back(client, RpcResponse()).second.set_accepted(number(*id));
+  if (submission.job().is_batch()) return later();
+  allocations_.attach(client, finder_.find_one(std::to_string(number(*id))).value());
+  explanations_due_.emplace(manager_.now() + allocation_explanation_delay, client);
   return later();
 }
 
-Status RpcHandler::wait(ClientId client, const proto::JobSelection& selection) {
-  const auto jobs = select(selection);
-  if (!jobs) return fail(jobs.error());
-  if (std::ranges::count(*jobs, selection.own_job(), client::label_of) > 0) {
-    return fail("job {} cannot wait for itself", selection.own_job());
-  }
-  waiters_.add(client, *jobs);
-  explanations_due_.emplace_back(manager_.now() + wait_explanation_delay, client);
-  return {};
+RpcHandler::Reply RpcHandler::request_step(ClientId client, const proto::StepRequest& request) {
+  if (request.job().empty()) return allocations_.grant_system_step(client);
+  return finder_.find_one(request.job()).map([&](const proto::Job& job) {
+    allocations_.attach(client, job, request);
+    explanations_due_.emplace(manager_.now() + allocation_explanation_delay, client);
+    return later();
+  });
 }
 
-Status RpcHandler::cancel(ClientId client, const proto::RpcRequest& rpc) {
+RpcHandler::Reply RpcHandler::wait(ClientId client, const proto::JobSelection& selection) {
+  const auto jobs = finder_.select(selection);
+  if (!jobs) return fail(jobs.error());
+  if (std::ranges::count(*jobs, selection.own_job(), label_of) > 0)
+    return fail("job {} cannot wait for itself", selection.own_job());
+  waiters_.add(client, *jobs);
+  explanations_due_.emplace(manager_.now() + wait_explanation_delay, client);
+  return later();
+}
+
+Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
   proto::JobSelection whole_jobs = rpc.cancel();
   whole_jobs.clear_jobs();
   std::vector<std::string> steps;
   for (const std::string& name : rpc.cancel().jobs()) {
     const std::size_t dot = name.find('.');
-    if (dot == npos || name.ends_with(".batch")) {
-      whole_jobs.add_jobs(name.substr(0, dot));
-    } else {
-      steps.push_back(name);
-    }
+    dot == npos || name.ends_with(".batch") ? whole_jobs.add_jobs(name.substr(0, dot))
+                                            : steps.push_back(name);
   }
   const auto jobs =
-      whole_jobs.jobs().empty() && !steps.empty() ? std::vector<proto::Job>() : select(whole_jobs);
+      whole_jobs.jobs().empty() && !steps.empty() ? JobFinder::Jobs() : finder_.select(whole_jobs);
   if (!jobs) {
     return fail("{}{}", jobs.error().message,
                 rpc.cancel().jobs_size() > 1 ? ". Nothing was cancelled" : "");
   }
-  for (const proto::Job& record : *jobs) {
-    Job* job = manager_.queue().find(JobId{record.id()});
-    if (job && rpc.cancel().has_signal()) {
-      manager_.signal(*job, rpc.cancel().signal());
-    } else if (job) {
-      manager_.cancel(*job, rpc.caller());
+  for (const proto::Job& job : *jobs) {
+    if (const JobId id{job.id()}; manager_.queue().find(id)) {
+      rpc.cancel().has_signal() ? manager_.signal(id, rpc.cancel().signal())
+                                : manager_.cancel(id, rpc.caller());
     } else if (jobs->size() == 1) {
       responses_.emplace_back(
-          client, answer::notice(fmt::format("job {} has ended already: {}",
-                                             client::label_of(record), client::state_of(record))));
+          client, answer::notice(fmt::format("job {} has ended already: {}", label_of(job),
+                                             client::state_of(job))));
     }
   }
   for (const std::string& name : steps) {
@@ -233,89 +225,83 @@ Status RpcHandler::cancel(ClientId client, const proto::RpcRequest& rpc) {
   return {};
 }
 
-Status RpcHandler::cancel_step(std::string_view name, const proto::RpcRequest& rpc) {
+Status RpcHandler::cancel_step(std::string_view name, const RpcRequest& rpc) {
   const std::size_t dot = name.find('.');
-  const auto step = parse_number<std::uint32_t>(name.substr(dot + 1));
-  if (!step) return fail("{} is not a step that can be cancelled, such as 17.0", quote(name));
-  const auto record = manager_.queue().select_one(name.substr(0, dot));
+  const auto wanted = parse_number<std::uint32_t>(name.substr(dot + 1));
+  if (!wanted) return fail("{} is not a step that can be cancelled, such as 17.0", quote(name));
+  const auto record = finder_.find_one(name.substr(0, dot));
   if (!record) return fail(record.error());
-  Job* job = manager_.queue().find(JobId{record->id()});
+  const Job* job = manager_.queue().find(JobId{record->id()});
   if (!job) return fail("step {} is not running: its job has ended", name);
+  const auto step = std::ranges::find(record->steps(), *wanted, &proto::JobStep::number);
+  if (step == record->steps().end()) {
+    return fail("step {} is not running. 'ramify log {}' tells of its job's steps", name,
+                label_of(*record));
+  }
   if (!rpc.cancel().has_signal()) return allocations_.cancel_step(*job, *step, rpc.caller());
-  if (std::ranges::count(job->record.steps(), *step, &proto::JobStep::number) == 0)
-    return fail("step {} is not running", name);
-  allocations_.signal_steps(*job, rpc.cancel().signal().number(), step);
+  allocations_.signal_steps(*job, rpc.cancel().signal().number(), wanted);
   return {};
 }
 
-Status RpcHandler::change_each(const proto::JobSelection& selection, std::string_view done,
-                               const std::function<Status(Job&)>& change) {
-  const auto jobs = select(selection);
+Status RpcHandler::change_each(const proto::JobSelection& selection, std::string_view participle,
+                               const std::function<Status(JobId)>& action) {
+  const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
   const auto has_ended = [](const proto::Job& job) { return job.state() == proto::Job::ENDED; };
-  if (!jobs->empty() && std::ranges::all_of(*jobs, has_ended))
-    return fail("job {} has ended, and cannot be {}. Submit it anew",
-                client::label_of(jobs->front()), done);
-  Status outcome;
-  for (const proto::Job& record : *jobs) {
-    if (has_ended(record)) continue;
-    const Status changed = change(*manager_.queue().find(JobId{record.id()}));
-    if (outcome) outcome = changed;
+  if (!jobs->empty() && std::ranges::all_of(*jobs, has_ended)) {
+    return fail("job {} has ended, and cannot be {}. Submit it anew", label_of(jobs->front()),
+                participle);
   }
-  return outcome;
+  Status first_error;
+  for (const proto::Job& job : *jobs) {
+    const Status changed = has_ended(job) ? Status() : action(JobId{job.id()});
+    if (first_error) first_error = changed;
+  }
+  return first_error;
 }
 
 Status RpcHandler::set_held(const proto::JobSelection& selection, bool held,
-                            std::string_view caller) {
-  const auto jobs = select(selection);
+                            std::string_view user) {
+  const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
-  bool any_waits = false;
-  for (const proto::Job& record : *jobs) {
-    if (record.state() != proto::Job::PENDING) continue;
-    any_waits = true;
-    manager_.set_held(*manager_.queue().find(JobId{record.id()}), held, caller);
+  bool any_is_pending = false;
+  for (const proto::Job& job : *jobs) {
+    if (job.state() != proto::Job::PENDING) continue;
+    any_is_pending = true;
+    manager_.set_held(JobId{job.id()}, held, user);
   }
-  if (any_waits || jobs->empty()) return {};
-  return fail("job {} is {}, and only a pending job can be {}", client::label_of(jobs->front()),
+  if (any_is_pending || jobs->empty()) return {};
+  return fail("job {} is {}, and only a pending job can be {}", label_of(jobs->front()),
               client::state_of(jobs->front()), held ? "held" : "released");
 }
 
-Status RpcHandler::drain(const proto::RpcRequest& rpc) {
-  return manager_.inventory()
-      .named_or_all(rpc.drain().hosts())
-      .map([&](const sched::NodeSet& nodes) {
-        manager_.drain(nodes, rpc.drain().reason());
-        if (rpc.drain().reason().empty()) node_manager_.restart_daemons(nodes);
-      });
-}
-
-Status RpcHandler::adopt(ClientId client, const proto::AdoptionRequest& request) {
-  const auto record = manager_.queue().select_one(request.job());
-  if (!record) return fail(record.error());
-  if (record->state() != proto::Job::RUNNING) {
+RpcHandler::Reply RpcHandler::adopt(ClientId client, const proto::AdoptionRequest& request) {
+  const auto job = finder_.find_one(request.job());
+  if (!job) return fail(job.error());
+  if (job->state() != proto::Job::RUNNING) {
     return fail("job {} is {}, and only a running job can adopt", request.job(),
-                client::state_of(*record));
+                client::state_of(*job));
   }
-  for (const proto::NodeAllocation& part : record->nodes()) {
-    const NodeId node = *manager_.inventory().find(part.name());
+  for (const proto::NodeAllocation& held : job->nodes()) {
+    const NodeId node = *manager_.inventory().find(held.name());
     if (node_manager_.machine_of(node) != request.machine()) continue;
     proto::NodeCommand command;
-    command.mutable_adopt()->set_job(record->id());
+    command.mutable_adopt()->set_job(job->id());
     command.mutable_adopt()->set_pid(request.pid());
     command.mutable_adopt()->set_client(number(client));
     node_manager_.send_command(node, command);
     adopters_[client] = node;
-    return {};
+    return later();
   }
   return fail("job {} runs on {}, and not on this host. Run 'ramify adopt' where the process is",
-              request.job(), client::hosts_of(record->nodes()));
+              request.job(), client::hosts_of(job->nodes()));
 }
 
 void RpcHandler::on_adopted(const proto::Adoption& adoption) {
   const ClientId client{adoption.client()};
   if (adopters_.erase(client) == 0) return;
   responses_.emplace_back(
-      client, adoption.error().empty() ? answer::done() : answer::error(adoption.error()));
+      client, adoption.error().empty() ? answer::done() : answer::error({adoption.error()}));
 }
 
 void RpcHandler::on_disconnect(ClientId client) {
@@ -326,39 +312,55 @@ void RpcHandler::on_disconnect(ClientId client) {
 
 void RpcHandler::on_job_change(const Job& job) {
   allocations_.on_job_change(job);
-  if (job.is(proto::Job::ENDED)) waiters_.on_job_ended(job.record);
+  if (job.is(proto::Job::ENDED)) waiters_.on_job_ended(job.record());
 }
 
 Time RpcHandler::process_timers() {
   std::erase_if(adopters_, [&](const auto& adopter) {
     if (manager_.node_table()[adopter.second].state == NodeTable::NodeState::up) return false;
-    responses_.emplace_back(adopter.first, answer::error("this host's node daemon has been lost"));
+    responses_.emplace_back(adopter.first,
+                            answer::error({"this host's node daemon has been lost"}));
     return true;
   });
-  for (; !explanations_due_.empty() && explanations_due_.front().first <= manager_.now();
-       explanations_due_.pop_front()) {
-    const ClientId client = explanations_due_.front().second;
-    const Job* job = manager_.queue().find(waiters_.first_of(client).value_or(JobId{}));
-    if (job && job->is(proto::Job::PENDING)) {
-      responses_.emplace_back(client, answer::notice(reports().reason(job->record)));
-    }
-  }
-  return std::min(allocations_.process_timers(),
-                  explanations_due_.empty() ? never : explanations_due_.front().first);
+  const Time due = allocations_.process_timers();
+  while (!explanations_due_.empty() && explanations_due_.begin()->first <= manager_.now())
+    explain_wait(explanations_due_.extract(explanations_due_.begin()).mapped());
+  return std::min(due, explanations_due_.empty() ? never : explanations_due_.begin()->first);
 }
 
-void RpcHandler::close(std::string_view caller) {
+void RpcHandler::explain_wait(ClientId client) {
+  const auto allocation = allocations_.awaited_job(client);
+  const auto id = allocation ? allocation : waiters_.first_of(client);
+  const Job* job = id ? manager_.queue().find(*id) : nullptr;
+  if (!job) return;
+  const std::string label = label_of(job->record());
+  std::vector<std::string> others;
+  for (const proto::JobStep& step : job->record().steps()) {
+    if (step.holds_cpus()) others.push_back(fmt::format("{}.{}", label, step.number()));
+  }
+  std::string text;
+  if (job->is(proto::Job::PENDING)) {
+    text = reports().reason(job->record());
+    if (allocation) text += fmt::format(". See 'ramify explain {}'", label);
+  } else if (allocation && job->is_ready() && !others.empty()) {
+    text = fmt::format(
+        "the step waits for its job's CPUs or GPUs, held by {}. To share them, use --overlap",
+        list_of(std::move(others)));
+  }
+  if (!text.empty()) responses_.emplace_back(client, answer::notice(std::move(text)));
+}
+
+void RpcHandler::close(const std::string& user) {
   is_closed_ = true;
-  const proto::JobResult result =
-      client::cancellation(fmt::format("was cancelled when {} took the cluster down", caller));
-  for (auto& [id, job] : manager_.queue().jobs()) {
-    if (!job.is(proto::Job::PENDING) || !job.record.is_batch()) manager_.end(job, result);
+  for (const auto& [id, job] : manager_.queue().jobs()) {
+    if (!job.is(proto::Job::PENDING) || !job.record().is_batch())
+      manager_.end(id, make_result(JobResult::CLUSTER_DOWN, {.user = user}));
   }
 }
 
 void RpcHandler::reject_waiters() {
   waiters_.reject_all(
-      "the cluster has gone down. Pending jobs stay queued for the next 'ramify up'");
+      {"the cluster has gone down. Pending jobs stay queued for the next 'ramify up'"});
 }
 
 }  // namespace ramify::controller

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "launcher/controller/allocation_manager.h"
-#include "launcher/controller/database.h"
+#include "launcher/controller/job_finder.h"
 #include "launcher/controller/job_waiters.h"
 #include "launcher/controller/reports.h"
 
 namespace ramify::controller {
 
-// Carries out what commands ask of the controller.
+// Carries out the requests of commands. It reads what a request names from the database, and leaves
+// the decisions to JobManager and AllocationManager.
 class RpcHandler {
  public:
   RpcHandler(JobManager& manager, Database& database, NodeManager& node_manager,
@@ -21,41 +22,44 @@ class RpcHandler {
   // Returns when it is next due.
   Time process_timers();
 
-  // Why no job may start, or empty.
-  void set_pause(std::string why) { pause_ = std::move(why); }
+  // No job starts while the database cannot be written, and the reports say so.
+  void set_save_error(std::string error) { save_error_ = std::move(error); }
   // Ends all that runs. Batch jobs that have not started stay in the queue for the next controller.
-  void close(std::string_view caller);
+  void close(const std::string& user);
   void reject_waiters();
 
  private:
-  using Reply = Result<std::optional<proto::RpcResponse>>;  // Unset if it comes later.
+  using Reply = Result<proto::RpcResponse>;  // An empty response means that one will follow later.
 
   Reply dispatch(ClientId client, const proto::RpcRequest& rpc);
+  Reply change_once(ClientId client, const proto::RpcRequest& rpc);
+  Status change(ClientId client, const proto::RpcRequest& rpc);
   Result<std::string> query(const proto::RpcRequest& rpc);
-  Reply list_jobs(const proto::JobSelection& selection);
   Reply submit(ClientId client, const proto::RpcRequest& rpc);
-  Status wait(ClientId client, const proto::JobSelection& selection);
-  Status cancel(ClientId client, const proto::RpcRequest& rpc);
+  Reply request_step(ClientId client, const proto::StepRequest& request);
+  Reply wait(ClientId client, const proto::JobSelection& selection);
+  Reply adopt(ClientId client, const proto::AdoptionRequest& request);
+  Reply list_jobs(const proto::JobSelection& selection);
   Reply script_of(std::string_view name);
+  Status cancel(ClientId client, const proto::RpcRequest& rpc);
   Status cancel_step(std::string_view name, const proto::RpcRequest& rpc);
-  // Goes on past a job that it fails for, and returns the first error.
-  Status change_each(const proto::JobSelection& selection, std::string_view done,
-                     const std::function<Status(Job&)>& change);
-  Status set_held(const proto::JobSelection& selection, bool held, std::string_view caller);
-  Status drain(const proto::RpcRequest& rpc);
-  Status adopt(ClientId client, const proto::AdoptionRequest& request);
-  Result<std::vector<proto::Job>> select(const proto::JobSelection& selection) const;
-  Reports reports() const;
+  // Goes on past a job for which `action` fails, and returns the first error.
+  Status change_each(const proto::JobSelection& selection, std::string_view participle,
+                     const std::function<Status(JobId)>& action);
+  Status set_held(const proto::JobSelection& selection, bool held, std::string_view user);
+  void explain_wait(ClientId client);
+  Reports reports() const { return {manager_, save_error_}; }
 
   JobManager& manager_;
   Database& database_;
   NodeManager& node_manager_;
   ResponseQueue& responses_;
-  AllocationManager allocations_;
-  JobWaiters waiters_;
-  std::deque<std::pair<Time, ClientId>> explanations_due_;  // To waiters.
+  JobFinder finder_{manager_.queue(), database_};
+  AllocationManager allocations_{manager_, node_manager_, responses_};
+  JobWaiters waiters_{responses_};
+  std::multimap<Time, ClientId> explanations_due_;  // A client that still waits is then told why.
   std::map<ClientId, NodeId> adopters_;
-  std::string pause_;
+  std::string save_error_;
   bool is_closed_ = false;
 };
 

@@ -1,15 +1,12 @@
 #include "launcher/controller/submission.h"
 
-#include <array>
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
 
 namespace ramify::controller {
 namespace {
-
-constexpr std::array<std::string_view, 6> dependency_kinds{"afterany",  "afterok", "afternotok",
-                                                           "singleton", "after",   "aftercorr"};
 
 // Removes the separator and the number after it from `text`, if they are there.
 std::optional<std::uint32_t> take_suffix(std::string_view& text, char separator,

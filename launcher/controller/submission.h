@@ -1,15 +1,21 @@
 #pragma once
 
+#include <array>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "launcher/client/job_record.h"
+#include "launcher/controller/records.h"
 
-// The small languages of --array and --dependency.
+// Parsers for the values of --array and --dependency.
 namespace ramify::controller {
 
 inline constexpr std::size_t max_array_tasks = 100'000;
 inline constexpr std::size_t max_dependencies = 10'000;
+
+// In the order of proto::Dependency::Kind.
+inline constexpr std::array<std::string_view, 6> dependency_kinds{
+    "afterany", "afterok", "afternotok", "singleton", "after", "aftercorr"};
 
 struct ArraySpec {
   std::vector<std::uint32_t> indexes;  // Ascending, each once.
@@ -19,9 +25,17 @@ struct ArraySpec {
 // "0-15", "1,3,8-20:4", "1-100%5".
 Result<ArraySpec> parse_array(std::string_view text);
 
+// What a new job depends on. The parser gives the names, and JobFinder adds the ids and the rest.
 struct DependencySpec {
-  std::vector<proto::Dependency> list;  // With names, and no ids yet.
+  struct Task {
+    std::uint32_t id;
+    std::string label;
+  };
+
+  std::vector<proto::Dependency> list;
   bool one_is_enough = false;
+  RangeSet<JobId> failed_jobs;
+  std::map<std::string, std::map<std::uint32_t, Task>> tasks;  // For aftercorr: by name and index.
 };
 
 // "afterok:17:18,singleton". With '?' in place of ',', any one will do.

@@ -13,6 +13,7 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
+#include "launcher/client/job_result.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
 
@@ -39,8 +40,8 @@ void ask_to_end(std::span<const cgroup::Process> processes) {
 }
 
 proto::JobResult failure_to_start(int status, std::string_view why) {
-  return client::make_result(proto::JobResult::FAILED, status,
-                             fmt::format("could not start: {}", why));
+  return client::make_result(proto::JobResult::START_FAILED,
+                             {.status = status, .detail = std::string(why)});
 }
 
 // The script's own copy may be on a file system that runs no programs, so its #! line is read here.
@@ -153,7 +154,7 @@ proto::JobResult BatchStep::run(const std::string& node, const sigset_t& signals
       failure_to_start(pid.error().error == ENOENT ? status::not_found : status::cannot_run,
                        fmt::format("cannot run {} on {}: {}", quote(command->front()), node,
                                    errno_text(pid.error().error)));
-  tell(ending.why());
+  tell(client::format_result(start_.label(), ending));
   return ending;
 }
 
@@ -181,7 +182,7 @@ proto::JobResult BatchStep::wait_for(pid_t script, const sigset_t& signals) {
   }
   if (!is_ending && !ending) tell("is killed, since its node's daemon is gone");
   if (!is_ending && ending && ending->kind() == proto::JobResult::OUT_OF_MEMORY)
-    tell(ending->why());
+    tell(client::format_result(start_.label(), *ending));
   return ending ? *ending : judge(SIGKILL, {});
 }
 
@@ -191,14 +192,10 @@ proto::JobResult BatchStep::judge(int wait_status, const rusage& used) const {
   // Where the kernel keeps no record, a peak may have come and gone between the daemon's samples.
   const std::uint64_t peak = memory.peak_bytes > 0 ? memory.peak_bytes : used.ru_maxrss * kibibyte;
   if (limit > 0 && (memory.kernel_killed || (memory.peak_bytes == 0 && peak > limit))) {
-    return client::out_of_memory(start_.label(), "batch", limit, peak);
+    return client::make_result(proto::JobResult::MEMORY_LIMIT,
+                               {.step = "batch", .limit = limit, .peak = peak});
   }
-  if (wait_status == 0) return client::make_result(proto::JobResult::COMPLETED, 0, "completed");
-  proto::JobResult ending =
-      client::make_result(proto::JobResult::FAILED, os::status_of(wait_status),
-                          "failed: its script " + os::describe_wait_status(wait_status));
-  ending.set_is_exit_code(WIFEXITED(wait_status));
-  return ending;
+  return client::script_result(wait_status);
 }
 
 // Without a cgroup, an adopted process's offspring can only be followed by looking often.

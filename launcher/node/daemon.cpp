@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "cgroup/affinity/cpu_claims.h"
 #include "launcher/client/connection.h"
+#include "launcher/client/job_result.h"
 #include "launcher/node/batch_step.h"
 #include "launcher/node/daemon_starter.h"
 #include "launcher/node/launch_listener.h"
@@ -225,8 +226,7 @@ void Daemon::shut_down(const std::string& why) {
   controller_.send(message);
   is_shutting_down_ = true;
   const proto::JobResult ending =
-      client::make_result(proto::JobResult::NODE_FAIL, status::own_failure,
-                          fmt::format("lost node {}: {}", config_.node(), why));
+      client::make_result(proto::JobResult::NODE_LOST, {.name = config_.node(), .detail = why});
   for (auto& [job, node_job] : jobs_) node_job.end(ending);
 }
 

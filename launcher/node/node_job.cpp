@@ -11,6 +11,7 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
+#include "launcher/client/job_result.h"
 #include "launcher/node/batch_step.h"
 
 namespace ramify::node {
@@ -76,14 +77,13 @@ void NodeJob::start(proto::JobStart start) {
         "batch", [&] { return run_batch_step(start_, context_.node, context_.resource_map); });
     start_.clear_script();
     if (!keeper)
-      end(client::make_result(proto::JobResult::FAILED, status::own_failure,
-                              "could not start: " + keeper.error().message));
+      end(client::make_result(proto::JobResult::START_FAILED, {.detail = keeper.error().message}));
   }
   report();
 }
 
 Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& connection) {
-  if (record_.has_result()) return fail("job {} {}", start_.label(), record_.result().why());
+  if (record_.has_result()) return fail(Error{client::describe(start_.label(), record_.result())});
   // An invitation holds its step's own secret, so the same one twice is a replay.
   if (!seen_requests_.insert(tree::net::digest(request.bootstrap())).second)
     return fail("that agent has been started");
@@ -98,7 +98,7 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
 }
 
 Status NodeJob::adopt(pid_t pid) {
-  if (record_.has_result()) return fail("job {} {}", start_.label(), record_.result().why());
+  if (record_.has_result()) return fail(Error{client::describe(start_.label(), record_.result())});
   const auto process = find_adoptable(pid);
   if (!process) return fail(process.error());
   const auto keeper = fork_warden(
@@ -120,10 +120,8 @@ void NodeJob::set_time_left(Duration left) {
   if (record_.has_result()) return;
   next_stage_.cancel();
   if (left == Duration::zero()) return;
-  next_stage_.after(left + controllers_head_start, [this] {
-    end(client::make_result(proto::JobResult::TIMEOUT, status::timed_out,
-                            "reached its time limit"));
-  });
+  next_stage_.after(left + controllers_head_start,
+                    [this] { end(client::make_result(proto::JobResult::TIME_LIMIT)); });
 }
 
 void NodeJob::signal_script(int signal) const {
@@ -172,12 +170,11 @@ void NodeJob::read_step_result(const Keeper& keeper, int wait_status) {
   }
   proto::JobResult ending;
   if (said.empty() || !deserialize(said, ending)) {
-    ending =
-        client::make_result(proto::JobResult::FAILED, status::own_failure,
-                            "failed: its script's keeper " + os::describe_wait_status(wait_status));
+    ending = client::make_result(
+        proto::JobResult::ERROR,
+        {.detail = "its script's keeper " + os::describe_wait_status(wait_status)});
   }
-  const std::string_view own_fate = "failed: its script ";
-  note(keeper.step, ending.why().substr(ending.why().starts_with(own_fate) ? own_fate.size() : 0));
+  note(keeper.step, client::format_step_result(start_.label(), ending));
   end(ending);
 }
 
@@ -188,7 +185,7 @@ void NodeJob::end(const proto::JobResult& ending) {
   for (const auto& [pid, keeper] : keepers_) {
     if (!keeper.line) continue;
     note(keeper.step, "gets SIGTERM on " + context_.node);
-    write_some(keeper.line->fd(), ending.why());
+    write_some(keeper.line->fd(), client::format_result(start_.label(), ending));
     kill(pid, end_signal);
   }
   next_stage_.after(launchers_head_start, [this] { end_agents(); });
@@ -260,7 +257,8 @@ void NodeJob::check_memory(bool was_over) {
   if (was_over && total > limit) {
     note(largest.second, fmt::format("ran out of memory on {}, holding {}", context_.node,
                                      format_size(largest.first)));
-    end(client::out_of_memory(start_.label(), largest.second, limit, total));
+    end(client::make_result(proto::JobResult::MEMORY_LIMIT,
+                            {.step = largest.second, .limit = limit, .peak = total}));
     // At once, as the kernel would: it could fill the node within the grace period.
     kill(std::ranges::max(by_step[largest.second], {}, &cgroup::Process::resident_bytes).pid,
          SIGKILL);

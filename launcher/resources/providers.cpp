@@ -109,7 +109,7 @@ AllocationResult take_step(HeldAllocation allocation, const proto::StepRequest& 
       allocation.nodes.push_back({.name = part.name(),
                                   .slots = part.ranks(),
                                   .cpus = client::cpus_of(part),
-                                  .gpus_per_rank = part.gpus_per_rank()});
+                                  .gpus_per_rank = part.resources().gpus_per_rank()});
     allocation.is_virtual = grant.is_virtual();
     const Counts slots = client::slots_of(grant.job());
     for (std::size_t i = 0; const proto::NodeAllocation& part : grant.job().nodes())
@@ -119,7 +119,8 @@ AllocationResult take_step(HeldAllocation allocation, const proto::StepRequest& 
     allocation.job = grant.job();
     allocation.step = grant.credential().step();
     allocation.gpus_per_host = load_ranges<Cpu>(grant.nodes(0).resources().gpus()).size();
-    allocation.gpus_per_rank = grant.gpus_per_rank();
+    allocation.gpus_per_rank =
+        std::ranges::min(allocation.nodes, {}, &spec::Node::gpus_per_rank).gpus_per_rank;
     allocation.credential = grant.credential();
     return std::move(allocation);
   });
@@ -138,7 +139,8 @@ AllocationResult ask_controller(const AllocationRequest& request, proto::Control
   proto::StepRequest step;
   step.set_job(job);
   step.set_program(request.program);
-  step.set_overlaps(request.overlaps || request.dry_run);
+  step.set_overlaps(request.overlaps);
+  step.set_dry_run(request.dry_run);
   if (!job.empty() || request.job_is_sized) *step.mutable_request() = request.step;
   if (job.empty()) {
     proto::Submission submission = request.submission;

@@ -30,7 +30,7 @@ class FakeCluster {
     request.set_min_nodes(nodes);
     request.set_max_nodes(nodes);
     request.set_ranks_per_node(ranks_per_node);
-    const auto jobs = manager_->validate(submission).value();
+    const auto jobs = manager_->validate(submission, {}).value();
     disk_[jobs.front().id()] = jobs.front();
     manager_->enqueue(jobs);
   }
@@ -42,25 +42,25 @@ class FakeCluster {
 
   void requeue_a_job() {
     for (auto& [id, job] : manager_->queue().jobs()) {
-      if (!job.is_dispatched || job.is(proto::Job::ENDED)) continue;
+      if (!job.run.is_dispatched || job.is(proto::Job::ENDED)) continue;
       proto::JobResult::Requeue terms;
       terms.set_token(random_hex(8));
-      RC_ASSERT(manager_->requeue(job, terms, "the test").has_value());
+      RC_ASSERT(manager_->requeue(id, terms, "the test").has_value());
       return;
     }
   }
 
   void save() {
-    const client::Records records = manager_->unsaved();
+    const controller::Records records = manager_->unsaved();
     for (const proto::Job& job : records.jobs) disk_[job.id()] = job;
     for (const proto::NodeRecord& node : records.nodes) nodes_on_disk_[node.name()] = node;
-    manager_->mark_saved();
+    manager_->on_saved();
   }
 
-  void fail_to_save() { manager_->undo_unsaved_starts(); }
+  void fail_to_save() { manager_->on_save_failed(); }
 
   void restart() {
-    client::Records saved;
+    controller::Records saved;
     for (const auto& [id, job] : disk_) {
       if (job.state() != proto::Job::ENDED) saved.jobs.push_back(job);
     }
@@ -72,7 +72,11 @@ class FakeCluster {
                              [this](NodeId node, const proto::NodeCommand& command) {
                                commands_.emplace_back(node, command);
                              },
-                         .load_script = [](const proto::Job&) { return proto::BatchScript(); },
+                         .start_script =
+                             [this](NodeId node, proto::NodeCommand command, const proto::Job&) {
+                               command.mutable_start()->mutable_script();
+                               commands_.emplace_back(node, command);
+                             },
                          .on_change = [](const controller::Job&) {}});
     for (const NodeId node : {NodeId{2}, NodeId{0}, NodeId{1}}) {
       proto::NodeRegistration registration;

@@ -3,6 +3,7 @@
 
 #include "base/step_result.h"
 #include "launcher/client/connection.h"
+#include "launcher/client/job_result.h"
 #include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/datetime.h"
 #include "launcher/cmd/ramify/commands.h"
@@ -17,7 +18,7 @@ using proto::RpcResponse;
 using Operands = ClusterCommand::Operands;
 constexpr std::size_t any_number = ClusterCommand::any_number;
 
-// A command that shows the controller's answer, as it is or drawn.
+// A command that prints the controller's JSON, either as it is or as text for people.
 class Query : public ClusterCommand {
  public:
   Query(const std::string& name, const std::string& purpose, std::string operands)
@@ -87,7 +88,7 @@ int explain_command(Words arguments) {
 }
 
 int log_command(Words arguments) {
-  Query log("log", "Tell a job's story.", "JOB");
+  Query log("log", "List the events of a job and of its steps.", "JOB");
   return log.run(arguments, 1, 1, [&](const Operands& job) {
     RpcRequest request;
     request.set_log(job.front().substr(0, job.front().find('.')));
@@ -117,10 +118,10 @@ int wait_command(Words arguments) {
     name_jobs(*request.mutable_wait(), jobs);
     request.mutable_wait()->set_own_job(wait.directory().allocation());
     return wait.call(request).map([&](const RpcResponse& response) {
-      // As in a shell: with none named, chance decides which are still there to count.
-      return jobs.empty() || response.waited().status() == 0
-                 ? 0
-                 : print_result({response.waited().status(), response.waited().why()});
+      // If no job is named, chance decides which are still there to count, so a shell returns 0
+      // too.
+      const int code = jobs.empty() ? 0 : response.waited().result().status();
+      return code == 0 ? 0 : print_result({code, client::describe(response.waited())});
     });
   });
 }

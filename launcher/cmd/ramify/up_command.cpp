@@ -18,10 +18,10 @@ namespace {
 using client::ControllerClient;
 using client::StateDirectory;
 
-client::Records stored_in(const StateDirectory& directory) {
+controller::Records stored_in(const StateDirectory& directory) {
   if (std::error_code absent; !std::filesystem::exists(directory.database(), absent)) return {};
   auto database = controller::Database::open(directory.database());
-  return database ? database->load() : client::Records();  // The controller will say why not.
+  return database ? database->load() : controller::Records();  // The controller will say why not.
 }
 
 // The file may have gone, or gained a mistake, since the daemons were started.

@@ -232,7 +232,8 @@ proto::JobStep batch_step_of(const Job& job) {
   step.set_started(job.started());
   step.set_ended(job.ended());
   *step.mutable_result() = job.result();
-  if (job.result().kind() == JobResult::TIMEOUT) *step.mutable_result() = client::cancellation("");
+  if (job.result().kind() == JobResult::TIMEOUT)
+    *step.mutable_result() = client::make_result(JobResult::JOB_ENDED);
   (*step.add_nodes() = job.nodes(0)).set_ranks(1);
   return step;
 }

@@ -101,7 +101,8 @@ Result<int> wait_for_job(const client::StateDirectory& folder, std::uint32_t job
   *list.mutable_list_jobs() = wait.wait();
   return call_controller(folder, wait)
       .and_then([&](const proto::RpcResponse& first_failure) {
-        if (first_failure.waited().status() != 0) print_error({first_failure.waited().why()});
+        if (first_failure.waited().result().status() != 0)
+          print_error({client::describe(first_failure.waited())});
         return call_controller(folder, list);
       })
       .map([](const proto::RpcResponse& answer) {

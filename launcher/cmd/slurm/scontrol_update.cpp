@@ -1,7 +1,6 @@
 #include "launcher/cmd/slurm/scontrol_update.h"
 
 #include "base/environment.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "launcher/client/job_record.h"
 #include "launcher/cmd/cluster_command.h"
@@ -118,7 +117,6 @@ Result<RpcRequest> read_update_request(Words operands, const spec::InvocationCon
                 operands.subspan(1), caller);
   } else if (verb == "requeue" || verb == "requeuehold") {
     select_jobs(*call.mutable_requeue()->mutable_jobs(), operands.subspan(1), caller);
-    call.mutable_requeue()->mutable_requeue()->set_token(random_hex(16));
     call.mutable_requeue()->mutable_requeue()->set_holds(verb == "requeuehold");
   } else {
     return fail(

@@ -1,0 +1,226 @@
+#include "launcher/controller/job.h"
+
+#include "base/layout.h"
+#include "base/text.h"
+
+namespace ramify::controller {
+namespace {
+
+constexpr std::size_t max_comment = 65536;
+// This keeps a script that always requeues itself from spinning.
+constexpr std::chrono::seconds requeue_delay{1};
+
+// A job that fails with the status of its last failed step is taken to have failed because of it.
+JobResult with_step_failure(const JobResult& result, JobResult of_step) {
+  if (result.kind() != JobResult::FAILED || result.status() != of_step.status()) return result;
+  of_step.set_is_exit_code(result.is_exit_code());
+  return of_step;
+}
+
+}  // namespace
+
+Job::Job(proto::Job record, JobContext& context) : record_(std::move(record)), context_(context) {
+  begin_run();
+  run.is_dispatched = !is(proto::Job::PENDING);
+}
+
+proto::Job& Job::edit() {
+  context_.changed_jobs.insert(id());
+  return record_;
+}
+
+void Job::log(std::string step, std::string text) {
+  context_.unsaved.events.push_back({id(), context_.now, std::move(step), std::move(text)});
+}
+
+bool Job::transition(const Event& event) {
+  return std::visit([this](const auto& each) { return this->apply(each); }, event);
+}
+
+bool Job::apply(const Start& start) {
+  if (!is(proto::Job::PENDING)) return false;
+  edit().set_state(proto::Job::RUNNING);
+  record_.set_started(store_time(context_.now));
+  record_.set_deadline(store_time(start.deadline));
+  *record_.mutable_nodes() = start.nodes;
+  begin_run();
+  return true;
+}
+
+bool Job::apply(UndoStart) {
+  if (!has_unsaved_start()) return false;
+  return_to_pending();
+  return true;
+}
+
+// The first cause decides the result.
+bool Job::apply(const End& end) {
+  if (record_.state() >= proto::Job::ENDING) return false;
+  edit().set_state(proto::Job::ENDING);
+  *record_.mutable_result() = with_step_failure(end.result, record_.step_failure());
+  // The log has a line already for a script or a step that ended by itself.
+  if (end.result.kind() > JobResult::FAILED || run.placement.empty())
+    log("", client::format_result(label_of(record_), end.result));
+  for (proto::JobStep& step : std::exchange(*record_.mutable_steps(), {})) {
+    log(std::to_string(step.number()), "gets SIGTERM");
+    archive_step(std::move(step), make_result(JobResult::JOB_ENDED));
+  }
+  steps_.reset();
+  return true;
+}
+
+bool Job::apply(const ChangeResult& change) {
+  if (!is(proto::Job::ENDING)) return false;
+  *edit().mutable_result() = change.result;
+  return true;
+}
+
+bool Job::apply(NodesCleared) {
+  if (!is(proto::Job::ENDING)) return false;
+  if (!record_.result().has_requeue()) {
+    edit().set_state(proto::Job::ENDED);
+    record_.set_ended(store_time(context_.now));
+    log("",
+        fmt::format("ended: {}, status {}", client::state_of(record_), record_.result().status()));
+    return true;
+  }
+  record_.set_restarts(record_.restarts() + 1);
+  record_.set_requeue_token(record_.result().requeue().token());
+  record_.set_held(record_.result().requeue().holds());
+  record_.set_not_before(store_time(context_.now + requeue_delay));
+  return_to_pending();
+  log("", record_.held() ? "is back in the queue, and held" : "is back in the queue");
+  return true;
+}
+
+void Job::begin_run() {
+  for (const proto::NodeAllocation& held : record_.nodes()) {
+    const NodeId node = *context_.inventory.find(held.name());
+    const std::uint32_t cores = divide_up(client::cpus_of(held), context_.inventory[node].threads);
+    const std::uint32_t gpus = load_ranges<GpuIndex>(held.resources().gpus()).size();
+    run.placement.push_back({node, held.ranks(), {cores, gpus, held.resources().memory()}});
+    run.busy_nodes.insert(node);
+  }
+  run.unconfirmed_nodes = run.busy_nodes;
+}
+
+// This is the one place that clears the fields of the current run.
+void Job::return_to_pending() {
+  edit().set_state(proto::Job::PENDING);
+  record_.clear_started();
+  record_.clear_deadline();
+  record_.clear_was_warned();
+  record_.clear_nodes();
+  record_.clear_next_step();
+  record_.clear_step_failure();
+  record_.clear_result();
+  run = {};
+}
+
+int Job::index_of(NodeId node) const {
+  return static_cast<int>(std::ranges::find(run.placement, node, &sched::NodeAssignment::node) -
+                          run.placement.begin());
+}
+
+int Job::take_node_events(NodeId node, int count) {
+  const int logged = static_cast<int>(record_.nodes(index_of(node)).events_logged());
+  if (count > logged) edit().mutable_nodes(index_of(node))->set_events_logged(count);
+  return logged;
+}
+
+Status Job::update(const proto::JobUpdate& change, const ReservationTable& reservations) {
+  if (change.name().size() > max_job_name || change.comment().size() > max_comment)
+    return fail("a name has at most {} bytes, and a comment {}", max_job_name, max_comment);
+  if (change.has_not_before() && !is(proto::Job::PENDING))
+    return fail("job {} has started already", label_of(record_));
+  if (change.has_throttle() && !record_.has_task())
+    return fail("job {} is not an array, and so has no throttle", label_of(record_));
+  if (change.has_time_limit_ms()) {
+    if (Status set = set_time_limit(Duration(change.time_limit_ms()), reservations); !set)
+      return set;
+  }
+  if (change.has_throttle()) edit().mutable_task()->set_throttle(change.throttle());
+  if (change.has_name()) edit().set_name(change.name());
+  if (change.has_comment()) edit().mutable_metadata()->set_comment(change.comment());
+  if (change.has_priority()) edit().set_priority(change.priority());
+  if (change.has_not_before()) edit().set_not_before(change.not_before());
+  return {};
+}
+
+Status Job::set_time_limit(Duration limit, const ReservationTable& reservations) {
+  sched::Request request = record_.request();
+  request.set_time_limit_ms(limit.count());
+  for (sched::Request& component : *request.mutable_components())
+    component.set_time_limit_ms(limit.count());
+  const auto resolved = sched::resolve_request(context_.inventory, request, reservations.all());
+  if (!resolved) return fail(resolved.error());
+  if (is(proto::Job::RUNNING)) {
+    const auto deadline = reservations.limit_deadline(
+        record_, run.placement,
+        resolved->time_limit ? load_time(record_.started()) + *resolved->time_limit : never);
+    if (!deadline) return fail(deadline.error());
+    if (*deadline > load_time(record_.deadline())) record_.clear_was_warned();
+    record_.set_deadline(store_time(*deadline));
+  }
+  *edit().mutable_request() = std::move(request);
+  record_.set_time_limit_ms(resolved->time_limit.value_or(Duration()).count());
+  return {};
+}
+
+StepScheduler& Job::steps() {
+  if (!steps_) steps_ = std::make_unique<StepScheduler>(context_.inventory, record_);
+  return *steps_;
+}
+
+const proto::JobStep* Job::find_step(std::string_view token) const {
+  const auto found = std::ranges::find(record_.steps(), token, &proto::JobStep::token);
+  return found == record_.steps().end() ? nullptr : &*found;
+}
+
+Result<std::optional<proto::JobStep>> Job::start_step(const proto::StepRequest& request) {
+  if (const proto::JobStep* running = find_step(request.token())) return *running;
+  auto placed = steps().place(request);
+  if (!placed || !*placed) return placed;
+  proto::JobStep& step = **placed;
+  step.set_number(record_.next_step());
+  if (request.dry_run()) return placed;
+  step.set_token(request.token());
+  step.set_name(request.program());
+  step.set_started(store_time(context_.now));
+  edit().set_next_step(step.number() + 1);
+  steps().take(*record_.add_steps() = step);
+  log(std::to_string(step.number()),
+      fmt::format("started {} on {}", quote(step.name()), client::hosts_of(step.nodes())));
+  return placed;
+}
+
+proto::JobStep Job::grow_step(const proto::GrowRequest& request) {
+  auto& running = *edit().mutable_steps();
+  const auto step = std::ranges::find(running, request.step_token(), &proto::JobStep::token);
+  proto::JobStep held;
+  for (const auto& [name, cpus] : request.cpus()) {
+    proto::NodeAllocation& node = *held.add_nodes();
+    node.set_name(name);
+    if (step != running.end()) *node.mutable_resources() = steps().grow(*step, name, cpus);
+  }
+  return held;
+}
+
+void Job::end_step(std::string_view token, JobResult result) {
+  const auto step = std::ranges::find(record_.steps(), token, &proto::JobStep::token);
+  if (step == record_.steps().end()) return;
+  result.set_step(std::to_string(step->number()));
+  log(result.step(), client::format_step_result(label_of(record_), result));
+  if (result.status() != 0) *record_.mutable_step_failure() = result;
+  steps().release(*step);
+  archive_step(*step, std::move(result));
+  edit().mutable_steps()->erase(step);
+}
+
+void Job::archive_step(proto::JobStep step, JobResult result) {
+  step.set_ended(store_time(context_.now));
+  *step.mutable_result() = std::move(result);
+  context_.unsaved.ended_steps.emplace_back(id(), std::move(step));
+}
+
+}  // namespace ramify::controller

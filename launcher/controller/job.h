@@ -1,0 +1,108 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <variant>
+
+#include "launcher/controller/reservation_table.h"
+#include "launcher/controller/step_scheduler.h"
+
+namespace ramify::controller {
+
+inline constexpr std::size_t max_job_name = 1024;
+
+// What all jobs share. A job enters each of its changes here, so none can be left unsaved.
+struct JobContext {
+  const sched::Inventory& inventory;
+  Time now;
+  std::set<JobId> changed_jobs;
+  Records unsaved;  // Only the events and the ended steps.
+};
+
+// The state machine of one job. Only this class changes a job's record, and only transition()
+// changes its state:
+//
+//   PENDING --Start--> RUNNING --End--> ENDING --NodesCleared--> ENDED
+//
+// End also leads from PENDING to ENDING. UndoStart leads from RUNNING back to PENDING, and so does
+// NodesCleared from ENDING, if the result asks for a requeue.
+class Job {
+ public:
+  struct Start {
+    google::protobuf::RepeatedPtrField<proto::NodeAllocation> nodes;
+    Time deadline;
+  };
+  struct UndoStart {};  // The start could not be saved, and no node has been told of it.
+  struct End {
+    JobResult result;
+  };
+  struct ChangeResult {  // A user adds or calls off a requeue, while the job is ENDING.
+    JobResult result;
+  };
+  struct NodesCleared {};
+  using Event = std::variant<Start, UndoStart, End, ChangeResult, NodesCleared>;
+
+  // What the scheduler needs of a pending job. It is not stored.
+  struct Scheduling {
+    std::shared_ptr<const sched::ResolvedRequest> request;
+    std::string unschedulable_reason;     // Why there is no `request`.
+    std::optional<sched::Decision> plan;  // From the latest pass.
+  };
+  // What is known of the nodes of a job that has started. It is not stored.
+  struct Run {
+    sched::Placement placement;
+    bool is_dispatched = false;  // The start is saved, so the nodes may be told of it.
+    std::set<NodeId> unconfirmed_nodes;
+    std::set<NodeId> busy_nodes;
+  };
+
+  Job(proto::Job record, JobContext& context);
+
+  const proto::Job& record() const { return record_; }
+  JobId id() const { return JobId{record_.id()}; }
+  bool is(proto::Job::State state) const { return record_.state() == state; }
+  bool is_early() const { return store_time(context_.now) < record_.not_before(); }
+  bool has_unsaved_start() const { return is(proto::Job::RUNNING) && !run.is_dispatched; }
+  bool is_ready() const { return is(proto::Job::RUNNING) && run.unconfirmed_nodes.empty(); }
+  int index_of(NodeId node) const;
+
+  // Returns false, and changes nothing, if the event does not apply in the current state.
+  bool transition(const Event& event);
+  Status update(const proto::JobUpdate& change, const ReservationTable& reservations);
+  void set_held(bool held) { edit().set_held(held); }
+  void mark_warned() { edit().set_was_warned(true); }
+  void log(std::string step, std::string text);
+  // A node always sends all of its events. This returns the index of the first that is new.
+  int take_node_events(NodeId node, int count);
+
+  const proto::JobStep* find_step(std::string_view token) const;
+  bool has_free_cpus() const { return !steps_ || steps_->has_free_cpus(); }
+  // Returns nothing if the step must wait for others, and an error if it could never start.
+  Result<std::optional<proto::JobStep>> start_step(const proto::StepRequest& request);
+  // Returns what the step then holds of each node in the request.
+  proto::JobStep grow_step(const proto::GrowRequest& request);
+  void end_step(std::string_view token, JobResult result);
+
+  Scheduling scheduling;
+  Run run;
+
+ private:
+  proto::Job& edit();
+  bool apply(const Start& start);
+  bool apply(UndoStart);
+  bool apply(const End& end);
+  bool apply(const ChangeResult& change);
+  bool apply(NodesCleared);
+  void begin_run();
+  void return_to_pending();
+  Status set_time_limit(Duration limit, const ReservationTable& reservations);
+  StepScheduler& steps();
+  void archive_step(proto::JobStep step, JobResult result);
+
+  proto::Job record_;
+  JobContext& context_;
+  std::unique_ptr<StepScheduler> steps_;  // Made when the first step needs it.
+};
+
+}  // namespace ramify::controller
