@@ -52,9 +52,9 @@ A _command_ is split into words as a shell would, and nothing in it is expanded.
 *--exclude* _test_
 	Leave these tests out. May be repeated.
 
-*--build-dir* _folder_
+*--build-dir* _directory_
 	Build the programs there and keep them, so that a failed test can be run by
-	hand. Every host must see the folder. The default is a temporary folder in
+	hand. Every host must see the directory. The default is a temporary directory in
 	the working directory.
 
 *--json* _file_, *--junit* _file_
@@ -75,14 +75,14 @@ failure's command and last 12 lines follow the table.
 
 *passed*
 	Every rank, spawned ones too, said that it passed, and the launcher exited
-	with 0. Where a rank goes wrong on purpose, the launcher ended the job and
+	with 0. Where a rank fails on purpose, the launcher ended the job and
 	failed, with the code of an abort if there was one.
 
 *FAILED*
 	Anything else, a program that does not build and a timeout included.
 
 *excused*
-	It failed, and fails under its own launcher too. In JUnit XML it counts as
+	It failed, and also failed under the reference. In JUnit XML it counts as
 	skipped.
 
 *skipped*

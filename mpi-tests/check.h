@@ -2,7 +2,7 @@
  *
  *   rank 1 of 4 passed on n2            every rank, last of all
  *   spawned rank 0 of 2 passed on n3    every spawned rank
- *   provoking: WHAT                     a rank that is about to go wrong on purpose
+ *   provoking: WHAT                     a rank that is about to fail on purpose
  *   check failed: rank 1: ring.c:20: WHY
  *   skipped: WHY */
 #ifndef CHECK_H
@@ -67,7 +67,7 @@ static inline const char* host_name(void) {
   return name;
 }
 
-/* An absolute path, so that it serves in any working directory. */
+/* This program's absolute path, which is valid in any working directory. */
 static inline char* own_path(void) {
   static char path[MAX_PATH];
   CHECK(readlink("/proc/self/exe", path, sizeof path - 1) > 0, "cannot read /proc/self/exe");
@@ -77,7 +77,7 @@ static inline char* own_path(void) {
 static inline int next_rank(void) { return (me.rank + 1) % me.size; }
 static inline int previous_rank(void) { return (me.rank + me.size - 1) % me.size; }
 
-/* Alone, a rank would pass most checks without the launcher's help. */
+/* Records this process's rank. A singleton fails here, since it would pass most other checks. */
 static inline void join(int rank, int size, bool spawned) {
   me.rank = rank;
   me.size = size;

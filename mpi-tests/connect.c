@@ -44,7 +44,7 @@ static void halves(char** args) {
 }
 
 /* MPICH's disconnect does not wait, and a child fails in MPI_Init if a parent has gone. */
-static void part_from(MPI_Comm others) {
+static void disconnect_from(MPI_Comm others) {
   MPI_Barrier(others);
   disconnect(others);
 }
@@ -59,8 +59,8 @@ static void siblings(char** args) {
     MPI_Recv(port, sizeof port, MPI_CHAR, 0, 0, servers, MPI_STATUS_IGNORE);
     MPI_Send(port, sizeof port, MPI_CHAR, 0, 0, clients);
   }
-  part_from(servers);
-  part_from(clients);
+  disconnect_from(servers);
+  disconnect_from(clients);
 }
 
 static void child_server(char** args) {
@@ -71,7 +71,7 @@ static void child_server(char** args) {
     MPI_Send(port, sizeof port, MPI_CHAR, 0, 0, parents());
   }
   accept_on(port, MPI_COMM_WORLD, SIBLING_SIZE);
-  part_from(parents());
+  disconnect_from(parents());
 }
 
 static void child_client(char** args) {
@@ -79,7 +79,7 @@ static void child_client(char** args) {
   char port[MPI_MAX_PORT_NAME] = "";
   if (me.rank == 0) MPI_Recv(port, sizeof port, MPI_CHAR, 0, 0, parents(), MPI_STATUS_IGNORE);
   connect_to(port, MPI_COMM_WORLD, SIBLING_SIZE);
-  part_from(parents());
+  disconnect_from(parents());
 }
 
 int main(int argc, char** argv) {

@@ -1,4 +1,4 @@
-/* The last rank ends badly while the others wait for it. The launcher must end them, and fail.
+/* The last rank fails while the others wait for it. The launcher must end them, and fail.
  *
  *   LAUNCHER -n 4 endings abort|exit|signal
  *   LAUNCHER -n 1 endings before-init : -n 3 endings wait */
@@ -8,9 +8,9 @@
 
 enum { ABORT_CODE = 7, EXIT_CODE = 3 };
 
-/* Returns in the last rank alone. The others wait outside MPI, where they cannot notice the loss
+/* Returns only in the last rank. The others wait outside MPI, where they cannot notice the loss
  * and end without the launcher's help. */
-static void single_out_last_rank(const char* what) {
+static void return_in_last_rank(const char* what) {
   begin();
   if (me.rank == me.size - 1) provoke(what);
   MPI_Barrier(MPI_COMM_WORLD);
@@ -19,20 +19,20 @@ static void single_out_last_rank(const char* what) {
 
 static void call_abort(char** args) {
   (void)args;
-  single_out_last_rank("MPI_Abort");
+  return_in_last_rank("MPI_Abort");
   MPI_Abort(MPI_COMM_WORLD, ABORT_CODE);
   for (;;) pause(); /* MPICH 5 returns once it has told the launcher. */
 }
 
 static void call_exit(char** args) {
   (void)args;
-  single_out_last_rank("an exit without MPI_Finalize");
+  return_in_last_rank("an exit without MPI_Finalize");
   exit(EXIT_CODE);
 }
 
 static void raise_signal(char** args) {
   (void)args;
-  single_out_last_rank("SIGKILL");
+  return_in_last_rank("SIGKILL");
   raise(SIGKILL);
 }
 

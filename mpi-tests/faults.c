@@ -1,15 +1,15 @@
-/* A correct MPI program, but for the rank that is given the argument "unfinalized": that one exits
+/* A correct MPI program, except that a rank that is given the argument "unfinalized" exits
  * with 0 after MPI_Init, while the others wait for it in a barrier.
  *
  * Each rank prints "in the fence" once Open MPI has asked PMIx for its first fence, so that a test
- * can strike while the ranks are inside MPI_Init. */
+ * can inject a fault while the ranks are inside MPI_Init. */
 #include <dlfcn.h>
 #include <mpi.h>
 #include <pmix.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Comes before libpmix's own, provided that the program exports it (-rdynamic). */
+/* Overrides libpmix's function, provided that the program exports it (-rdynamic). */
 pmix_status_t PMIx_Fence_nb(const pmix_proc_t procs[], size_t nprocs, const pmix_info_t info[],
                             size_t ninfo, pmix_op_cbfunc_t cbfunc, void* cbdata) {
   static int fences;

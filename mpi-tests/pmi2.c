@@ -139,7 +139,7 @@ static void test_node_attributes(char** args) {
   free(nodes);
 }
 
-/* The launcher chooses the order of the ring. The ranks compare notes through the dictionary. */
+/* The launcher chooses the order of the ring. The ranks compare their results through the KVS. */
 static void test_ring(char** args) {
   (void)args;
   require("ring", text_of("ring-count=1;ring-left=%d;ring-right=%d;", me.rank, me.rank));

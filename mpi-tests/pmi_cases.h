@@ -1,5 +1,5 @@
 /* The cases that PMI-1 and PMI-2 share. pmi1.c and pmi2.c each define the requests below in their
- * own dialect. They speak on the socket themselves, so they need no library. */
+ * own protocol. They use the socket directly, so they need no library. */
 #ifndef PMI_CASES_H
 #define PMI_CASES_H
 
@@ -150,7 +150,7 @@ static inline void test_limits(char** args) {
   }
 }
 
-/* All the punctuation that neither dialect reserves. MPICH sends '=' in values, and keys that
+/* All the punctuation that neither protocol reserves. MPICH sends '=' in values, and keys that
  * begin with '-'. */
 static inline void test_characters(char** args) {
   (void)args;

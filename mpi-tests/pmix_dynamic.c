@@ -5,7 +5,7 @@
 
 #include "pmix_check.h"
 
-enum { CHILDREN = 2, PATIENCE_SECONDS = 600 };
+enum { CHILDREN = 2, LONG_TIMEOUT_SECONDS = 600 };
 
 static const char name[] = "conformance name;1";
 static const char port[] = "a port=4711";
@@ -55,7 +55,7 @@ static void on_lookup(pmix_status_t status, pmix_pdata_t* entries, size_t count,
 static void waiting_lookup(char** args) {
   (void)args;
   const pmix_info_t wait[] = {flag(PMIX_WAIT),
-                              info_of(PMIX_TIMEOUT, &(int){PATIENCE_SECONDS}, PMIX_INT)};
+                              info_of(PMIX_TIMEOUT, &(int){LONG_TIMEOUT_SECONDS}, PMIX_INT)};
   char* keys[] = {(char*)name, NULL};
   sem_t answered;
   sem_init(&answered, 0, 0);
@@ -68,8 +68,8 @@ static void waiting_lookup(char** args) {
   }
 }
 
-/* Two jobs connect, read each other's size and keys, and part. */
-static void meet(const char* parent_job, const char* child_job) {
+/* Two jobs connect, read each other's size and keys, and disconnect. */
+static void connect_jobs(const char* parent_job, const char* child_job) {
   const pmix_proc_t both[] = {process(parent_job, PMIX_RANK_WILDCARD),
                               process(child_job, PMIX_RANK_WILDCARD)};
   const pmix_proc_t others = both[me.spawned ? 0 : 1];
@@ -101,7 +101,7 @@ static void spawn(char** args) {
     put("children", (pmix_value_t){.type = PMIX_STRING, .data.string = children});
   }
   fence();
-  meet(self.nspace, text_in(get(peer(0), "children")));
+  connect_jobs(self.nspace, text_in(get(peer(0), "children")));
 }
 
 static void child(char** args) {
@@ -114,12 +114,12 @@ static void child(char** args) {
   CHECK_INT(parent->data.proc->rank, 0);
   /* MPICH reads its parent's port before the two jobs have connected. */
   CHECK_INT(number_in(get(*parent->data.proc, "port")), 42);
-  meet(args[0], self.nspace);
+  connect_jobs(args[0], self.nspace);
 }
 
 #ifdef PMIX_GROUP_INFO
 
-/* `own` is what this member tells the others, if anything. Returns the group's context id. */
+/* `own` is this member's PMIX_GROUP_INFO, if it has any. Returns the group's context id. */
 static size_t construct_with(const char* group, const pmix_proc_t* members, int count,
                              const pmix_info_t* own) {
   pmix_info_t directives[2] = {flag(PMIX_GROUP_ASSIGN_CONTEXT_ID)};
@@ -195,7 +195,7 @@ static void local_groups(char** args) {
   }
 }
 
-/* Each member tells the others a number, which they get under the group's context id. */
+/* Each member contributes a number, which the others get under the group's context id. */
 static void group_info(char** args) {
   (void)args;
   pmix_proc_t* members = allocate(me.size, sizeof *members);
@@ -212,7 +212,7 @@ static void group_info(char** args) {
   free(members);
 }
 
-/* What a launcher cannot do gets an answer, where silence would hang the caller. */
+/* A request that the launcher does not support must get a reply, or the caller would hang. */
 static void unsupported(char** args) {
   (void)args;
   pmix_info_t* results = NULL;

@@ -68,7 +68,7 @@ static void nodes_alone(char** args) {
   exit(pass());
 }
 
-/* MPICH 4.2 takes this in place of resolving each node. */
+/* MPICH 4.2 uses this instead of resolving each node. */
 static void mapping(char** args) {
   (void)args;
   const pmix_value_t* text = get_if_given(whole_job(), PMIX_ANL_MAP);
@@ -115,7 +115,7 @@ static cpu_set_t read_cpu_list(const char* text) {
   return cpus;
 }
 
-/* Open MPI 5 takes a rank for pinned if, and only if, it has this key. */
+/* Open MPI 5 considers a rank bound if, and only if, it has this key. */
 static void cpuset(char** args) {
   (void)args;
   const cpu_set_t own = cpus_of(0), launchers = cpus_of(getppid());

@@ -1,4 +1,4 @@
-/* What PMIx says of the job, and its dictionary and fences.
+/* PMIx's job attributes, key-value store and fences.
  *
  *   LAUNCHER -n 4 pmix_store CASE */
 #include "pmix_check.h"

@@ -12,8 +12,8 @@ enum { CHILDREN = 3, REPEATS = 4, ABORT_CODE = 7 };
 
 static char odd_argument[] = "two words, a=b;c $HOME 'd'";
 
-/* Both sides of a spawn meet, and part. */
-static void meet_children(MPI_Comm children, int count) {
+/* Each side of a spawn checks the intercommunicator, and then disconnects. */
+static void check_children(MPI_Comm children, int count) {
   MPI_Bcast(&me.size, 1, MPI_INT, me.rank == 0 ? MPI_ROOT : MPI_PROC_NULL, children);
   check_other_side(children, count);
   disconnect(children);
@@ -32,7 +32,7 @@ static void child(char** args) {
 static void plain(char** args) {
   (void)args;
   CHECK(!me.spawned, "a rank that the launcher started has a parent");
-  meet_children(spawn_self(CHILDREN, (char*[]){"child", "3", NULL}, MPI_INFO_NULL), CHILDREN);
+  check_children(spawn_self(CHILDREN, (char*[]){"child", "3", NULL}, MPI_INFO_NULL), CHILDREN);
 }
 
 static void multiple(char** args) {
@@ -45,7 +45,7 @@ static void multiple(char** args) {
   MPI_Comm children;
   MPI_Comm_spawn_multiple(2, commands, arguments, counts, infos, 0, MPI_COMM_WORLD, &children,
                           MPI_ERRCODES_IGNORE);
-  meet_children(children, CHILDREN);
+  check_children(children, CHILDREN);
 }
 
 static void child_first(char** args) {
@@ -68,7 +68,7 @@ static void spawn_with_key(const char* key, char* value, char* child_case) {
   MPI_Info info;
   MPI_Info_create(&info);
   MPI_Info_set(info, key, value);
-  meet_children(spawn_self(1, (char*[]){child_case, value, NULL}, info), 1);
+  check_children(spawn_self(1, (char*[]){child_case, value, NULL}, info), 1);
   MPI_Info_free(&info);
 }
 
@@ -110,8 +110,8 @@ static void universe(char** args) {
   }
   char text[16];
   snprintf(text, sizeof text, "%d", size);
-  meet_children(spawn_self(CHILDREN, (char*[]){"child-universe", text, NULL}, MPI_INFO_NULL),
-                CHILDREN);
+  check_children(spawn_self(CHILDREN, (char*[]){"child-universe", text, NULL}, MPI_INFO_NULL),
+                 CHILDREN);
 }
 
 static void child_universe(char** args) {
@@ -121,12 +121,12 @@ static void child_universe(char** args) {
 
 static void nested(char** args) {
   (void)args;
-  meet_children(spawn_self(2, (char*[]){"child-spawning", NULL}, MPI_INFO_NULL), 2);
+  check_children(spawn_self(2, (char*[]){"child-spawning", NULL}, MPI_INFO_NULL), 2);
 }
 
 static void child_spawning(char** args) {
   (void)args;
-  meet_children(spawn_self(2, (char*[]){"child", "2", NULL}, MPI_INFO_NULL), 2);
+  check_children(spawn_self(2, (char*[]){"child", "2", NULL}, MPI_INFO_NULL), 2);
   child((char*[]){"2", NULL});
 }
 
@@ -134,7 +134,7 @@ static void child_spawning(char** args) {
 static void repeated(char** args) {
   (void)args;
   for (int i = 0; i < REPEATS; i++) {
-    meet_children(spawn_self(1, (char*[]){"child", "1", NULL}, MPI_INFO_NULL), 1);
+    check_children(spawn_self(1, (char*[]){"child", "1", NULL}, MPI_INFO_NULL), 1);
   }
 }
 

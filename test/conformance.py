@@ -1,8 +1,8 @@
 """Runs the conformance suite in a lab, under Ramify and under each MPI's own launcher.
 
-    RAMIFY_PEERS=FOLDER python3 test/conformance.py [--only MPI...]
+    RAMIFY_PEERS=DIR python3 test/conformance.py [--only MPI...]
 
-Rewrites the table in docs/conformance.md. Each MPI's JSON stays in the build folder.
+Rewrites the table in docs/conformance.md. Each MPI's JSON stays in the build directory.
 """
 
 import argparse
@@ -55,6 +55,15 @@ def run_suite(mpi: str) -> None:
         lab.start(command, cwd=REPORTS, env=environment(mpi)).wait()
 
 
+def read_report(mpi: str) -> dict[str, Any]:
+    """Exits if the MPI's own launcher did not work, since every footnote would then be wrong."""
+    report: dict[str, Any] = json.loads((REPORTS / f"{mpi}.json").read_text())
+    [hello] = [test for test in report["tests"] if test["name"] == "mpi/hello"]
+    if not hello["reference"] or hello["reference"]["result"] != "passed":
+        sys.exit(f"conformance: the table is unchanged: {MPIS[mpi]}'s launcher fails mpi/hello")
+    return report
+
+
 def cell(test: dict[str, Any]) -> str:
     own = test["reference"] and test["reference"]["result"]
     if test["result"] == "passed":
@@ -81,7 +90,7 @@ def main() -> int:
     try:
         for mpi in parser.parse_args().only:
             run_suite(mpi)
-        reports = [json.loads((REPORTS / f"{mpi}.json").read_text()) for mpi in MPIS]
+        reports = [read_report(mpi) for mpi in MPIS]
     except (Unavailable, FileNotFoundError) as error:
         sys.exit(f"conformance: the table is unchanged: {error}")
     old_table = r"(?<=## Results under Ramify\n\n)(\|.*\n)+"

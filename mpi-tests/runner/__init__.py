@@ -1,1 +1,1 @@
-"""Builds the programs in the folder above, runs them under any launcher, and judges them."""
+"""Builds the programs of mpi-tests/, runs them under any launcher, and checks the results."""

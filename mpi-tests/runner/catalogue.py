@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
 
-from .verdicts import Expectation, all_greet, all_pass, job_fails, refused
+from .evaluation import Expectation, all_pass, all_print_hello, job_fails, refused
 
 FREE_SLOTS = 4  # The most that any test spawns into.
-FREE_HOST = "{host}"  # Stands for a host with a free slot.
+FREE_HOST = "{host}"  # Replaced by the name of a host with a free slot.
 ABORT_CODE = 7
 INPUT_LINES = 2000
 
@@ -46,7 +46,7 @@ def _mpi_tests() -> list[Test]:
     world, endings, spawn = _mpi("world"), _mpi("endings"), _mpi("spawn")
     numbers = "".join(f"{number + 1}\n" for number in range(INPUT_LINES)).encode()
     return [
-        Test("mpi/hello", _mpi("hello"), expectation=all_greet),
+        Test("mpi/hello", _mpi("hello"), expectation=all_print_hello),
         Test("mpi/ring", _mpi("ring")),
         Test("mpi/collectives", _mpi("collectives")),
         *_cases("mpi/node-", _mpi("node"), "split window"),

@@ -1,4 +1,4 @@
-"""Starts a test under a launcher, and sees to it that the launch ends."""
+"""Starts a test under a launcher, and kills the launch if it does not end in time."""
 
 import os
 import shlex
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Optional
 
 from .catalogue import FREE_HOST, FREE_SLOTS, Test
-from .verdicts import Launch
+from .evaluation import Launch
 
 GRACE_SECONDS = 3
 
@@ -38,14 +38,14 @@ class Launcher:
         table.write_text(f"0 {shlex.join(first)}\n1-{self.ranks - 1} {shlex.join(rest)}\n")
         return self._launch(["-n", str(self.ranks), "--multi-prog", str(table)])
 
-    def starts_anything(self) -> bool:
+    def can_start_a_shell(self) -> bool:
         return bool(self._hosts_of(self.ranks))
 
     def _argument(self, word: str) -> str:
         return (self.spawn_host or self._free_host()) if word == FREE_HOST else word
 
     def _free_host(self) -> str:
-        """The last host that a larger job would use: the least likely to be chosen unasked."""
+        """The last host that a larger job would use, which a spawn would not get by default."""
         used = self._hosts_of(self.ranks)
         free = self._hosts_of(self.ranks + FREE_SLOTS) - used
         return max(free or used, default=os.uname().nodename)

@@ -15,11 +15,11 @@ from .catalogue import FREE_SLOTS, TESTS, Library, Test, matching
 from .compiler import Compiler
 from .launcher import Launcher
 from .reports import Attempt, Result
-from .verdicts import Outcome, Verdict, judge
+from .evaluation import Evaluation, Outcome, evaluate
 
 
 def main() -> int:
-    # The launcher is in a session of its own, so these reach it only by way of our clean-up.
+    # The launcher has its own session, so it gets none of these. Our clean-up must end it.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
@@ -56,12 +56,12 @@ def _parser() -> argparse.ArgumentParser:
         help="the compiler for the PMI tests (default: %(default)s)")
     add("-n", "--ranks", type=int, default=4,
         help=f"ranks in each test (default: %(default)s); spawn needs {FREE_SLOTS} slots more")
-    add("--spawn-host", metavar="HOST", help="a host with a free slot (default: found by trial)")
+    add("--spawn-host", metavar="HOST", help="a host with a free slot (default: detected)")
     add("--timeout", type=float, default=60, metavar="SECONDS",
         help="for each launch (default: %(default)s)")
     add("--exclude", action="append", default=[], metavar="TEST", help="leave these tests out")
-    add("--build-dir", type=Path, metavar="FOLDER",
-        help="build and keep the programs in this folder, which all hosts must see "
+    add("--build-dir", type=Path, metavar="DIR",
+        help="build and keep the programs in this directory, which all hosts must see "
              "(default: a temporary one in the working directory)")
     add("--json", type=argparse.FileType("w"), metavar="FILE", help="write JSON ('-': stdout)")
     add("--junit", type=argparse.FileType("w"), metavar="FILE", help="write JUnit XML")
@@ -107,10 +107,10 @@ def _run(options: argparse.Namespace, tests: list[Test]) -> int:
     table = sys.stderr if sys.stdout in (options.json, options.junit) else sys.stdout
     results = []
     with ExitStack() as stack:
-        folder = options.build_dir or Path(stack.enter_context(
+        directory = options.build_dir or Path(stack.enter_context(
             tempfile.TemporaryDirectory(prefix="mpi-tests-", dir=Path.cwd())))
-        folder.mkdir(parents=True, exist_ok=True)
-        compiler = Compiler(options.mpicc, options.cc, folder.resolve())
+        directory.mkdir(parents=True, exist_ok=True)
+        compiler = Compiler(options.mpicc, options.cc, directory.resolve())
         print(reports.HEADING, file=table, flush=True)
         for test in tests:
             results.append(_run_test(test, compiler, launcher, reference))
@@ -132,7 +132,7 @@ def _run(options: argparse.Namespace, tests: list[Test]) -> int:
 def _run_test(test: Test, compiler: Compiler, launcher: Launcher,
               reference: Optional[Launcher]) -> Result:
     built = compiler.build(test.program)
-    if isinstance(built, Verdict):
+    if isinstance(built, Evaluation):
         return Result(test.name, Attempt(built))
     return Result(test.name, _attempt(test, built, launcher),
                   _attempt(test, built, reference) if reference else None)
@@ -140,12 +140,12 @@ def _run_test(test: Test, compiler: Compiler, launcher: Launcher,
 
 def _attempt(test: Test, executable: Path, launcher: Launcher) -> Attempt:
     launch = launcher.run(test, executable)
-    return Attempt(judge(launch, launcher.ranks, test.expectation), launch)
+    return Attempt(evaluate(launch, launcher.ranks, test.expectation), launch)
 
 
 def _is_success(results: list[Result], reference: Optional[Launcher]) -> bool:
-    outcomes = {result.verdict.outcome for result in results}
-    if reference and Outcome.EXCUSED in outcomes and not reference.starts_anything():
+    outcomes = {result.evaluation.outcome for result in results}
+    if reference and Outcome.EXCUSED in outcomes and not reference.can_start_a_shell():
         print("The reference cannot even start a shell, so it excuses nothing. Check its options.",
               file=sys.stderr)
         return False

@@ -9,7 +9,7 @@ from typing import Optional
 from xml.etree import ElementTree
 
 from .catalogue import TESTS
-from .verdicts import Launch, Outcome, Verdict
+from .evaluation import Evaluation, Launch, Outcome
 
 EXCUSE = "fails under its own launcher too"
 KEPT_OUTPUT = 8000  # Characters, from the end.
@@ -20,7 +20,7 @@ HEADING = f"{'TEST':{NAME_WIDTH}}  RESULT   REFERENCE  HOSTS  SECONDS  NOTE"
 
 @dataclass(frozen=True)
 class Attempt:
-    verdict: Verdict
+    evaluation: Evaluation
     launch: Optional[Launch] = None  # None if the program could not be built.
 
 
@@ -31,17 +31,17 @@ class Result:
     reference: Optional[Attempt] = None
 
     @property
-    def verdict(self) -> Verdict:
-        own = self.attempt.verdict
-        if self.reference and own.outcome is self.reference.verdict.outcome is Outcome.FAILED:
-            return Verdict(Outcome.EXCUSED, f"{EXCUSE}: {own.reason}")
+    def evaluation(self) -> Evaluation:
+        own = self.attempt.evaluation
+        if self.reference and own.outcome is self.reference.evaluation.outcome is Outcome.FAILED:
+            return Evaluation(Outcome.EXCUSED, f"{EXCUSE}: {own.reason}")
         return own
 
 
 def row(result: Result) -> str:
-    outcome, note = result.verdict
+    outcome, note = result.evaluation
     launch = result.attempt.launch
-    reference = result.reference.verdict.outcome.value if result.reference else "-"
+    reference = result.reference.evaluation.outcome.value if result.reference else "-"
     hosts = len(launch.hosts) if launch and launch.hosts else "-"
     seconds = f"{launch.seconds:.1f}" if launch else "-"
     word = outcome.name if outcome is Outcome.FAILED else outcome.value
@@ -53,12 +53,12 @@ def summary(results: list[Result]) -> str:
     """Each failure's command and last output, then the counts."""
     lines = []
     for result in results:
-        if result.verdict.outcome is Outcome.FAILED and (launch := result.attempt.launch):
+        if result.evaluation.outcome is Outcome.FAILED and (launch := result.attempt.launch):
             lines += ["", f"{result.name}: {shlex.join(launch.command)}"]
             lines += [f"  {line}" for line in launch.output.splitlines()[-SHOWN_LINES:]]
     counts = ", ".join(f"{count} {outcome}" for outcome, count in _counts(results).items())
     lines += ["", counts]
-    if any(_blame_is_open(result) for result in results):
+    if any(_needs_reference(result) for result in results):
         lines.append("To learn whether the MPI or the launcher is at fault, give the MPI's own "
                      "launcher as --reference.")
     return _printable("\n".join(lines))
@@ -78,7 +78,7 @@ def as_junit(results: list[Result]) -> str:
         failures=str(counts["failed"]), skipped=str(counts["skipped"] + counts["excused"]))
     for result in results:
         level, _, name = result.name.partition("/")
-        (outcome, reason), launch = result.verdict, result.attempt.launch
+        (outcome, reason), launch = result.evaluation, result.attempt.launch
         case = ElementTree.SubElement(suite, "testcase", classname=level, name=name,
                                       time=f"{launch.seconds if launch else 0:.3f}")
         if outcome is not Outcome.PASSED:
@@ -92,24 +92,24 @@ def as_junit(results: list[Result]) -> str:
     return document.decode() + "\n"
 
 
-def _blame_is_open(result: Result) -> bool:
-    return (result.verdict.outcome is Outcome.FAILED and result.attempt.launch is not None
+def _needs_reference(result: Result) -> bool:
+    return (result.evaluation.outcome is Outcome.FAILED and result.attempt.launch is not None
             and result.reference is None)
 
 
 def _counts(results: list[Result]) -> dict[str, int]:
-    counts = Counter(result.verdict.outcome for result in results)
+    counts = Counter(result.evaluation.outcome for result in results)
     return {outcome.value: counts[outcome] for outcome in Outcome}
 
 
 def _test_fields(result: Result) -> dict[str, object]:
     own = result.reference
-    return {"name": result.name, **_fields(result.verdict, result.attempt.launch),
-            "reference": _fields(own.verdict, own.launch) if own else None}
+    return {"name": result.name, **_fields(result.evaluation, result.attempt.launch),
+            "reference": _fields(own.evaluation, own.launch) if own else None}
 
 
-def _fields(verdict: Verdict, launch: Optional[Launch]) -> dict[str, object]:
-    fields: dict[str, object] = {"result": verdict.outcome.value, "reason": verdict.reason}
+def _fields(evaluation: Evaluation, launch: Optional[Launch]) -> dict[str, object]:
+    fields: dict[str, object] = {"result": evaluation.outcome.value, "reason": evaluation.reason}
     if launch:
         fields.update(command=launch.command, status=launch.status, hosts=launch.hosts,
                       seconds=round(launch.seconds, 3), output=launch.output[-KEPT_OUTPUT:])
@@ -117,5 +117,5 @@ def _fields(verdict: Verdict, launch: Optional[Launch]) -> dict[str, object]:
 
 
 def _printable(text: str) -> str:
-    """XML has no way to write most control characters, and a terminal would obey them."""
+    """Replaces control characters. XML cannot hold most of them, and a terminal would obey them."""
     return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text)

@@ -58,7 +58,7 @@ def compare_launchers(row: Row, runs: int | None) -> None:
         sides = [*launchers, row.floor(row.shape)] if row.floor else launchers
         turns = [[measure.seconds(machine, side, work) for side in sides] for _ in range(runs)]
         peaks = ["peak: launcher {:.0f} MB, on a host {:.0f} MB".format(
-            *measure.peak_megabytes(machine, launcher, work)) if row.weigh else ""
+            *measure.peak_megabytes(machine, launcher, work)) if row.memory else ""
             for launcher in launchers]
         report([side.name for side in sides], turns, [*peaks, ""], row.floor is not None)
 
@@ -66,9 +66,9 @@ def compare_launchers(row: Row, runs: int | None) -> None:
 def compare_queues(row: queues.QueueRow, runs: int | None) -> None:
     runs = runs or row.runs
     print(f"{row.name}: {row.title}, median of {runs}", flush=True)
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, open_lab(queues.HOSTS) as lab:
-        env = queues.start(lab, Path(folder))
-        turns = [[queues.seconds(lab, Path(folder), env, queue, row.work)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory, open_lab(queues.HOSTS) as lab:
+        env = queues.start(lab, Path(directory))
+        turns = [[queues.seconds(lab, Path(directory), env, queue, row.work)
                   for queue in queues.QUEUES] for _ in range(runs)]
         report([queue.name for queue in queues.QUEUES], turns, ["", ""])
 

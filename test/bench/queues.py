@@ -32,14 +32,14 @@ QUEUES = [
 ]
 
 
-def start(lab: Lab, folder: Path) -> dict[str, str]:
+def start(lab: Lab, directory: Path) -> dict[str, str]:
     """Starts both, with their state on one disk. Returns the variables that lead to them."""
     slurm = srun(Shape(HOSTS, HOSTS))
     assert slurm.start_daemons
-    (folder / "slurm").mkdir()
-    lab.run(["timeout", "-s", "KILL", "60", slurm.start_daemons, folder / "slurm"])
-    lab.run([RAMIFY, "up", "--config", slurm.env["SLURM_CONF"], "--state", folder / "ramify"])
-    return slurm.env | {"RAMIFY_CLUSTER": str(folder / "ramify")}
+    (directory / "slurm").mkdir()
+    lab.run(["timeout", "-s", "KILL", "60", slurm.start_daemons, directory / "slurm"])
+    lab.run([RAMIFY, "up", "--config", slurm.env["SLURM_CONF"], "--state", directory / "ramify"])
+    return slurm.env | {"RAMIFY_CLUSTER": str(directory / "ramify")}
 
 
 def batch(queue: Queue) -> tuple[str, bytes]:
@@ -53,15 +53,15 @@ def step(queue: Queue) -> tuple[str, bytes]:
     return f"exec {queue.run} -N {HOSTS} echo", b"\n" * HOSTS
 
 
-def seconds(lab: Lab, folder: Path, env: dict[str, str], queue: Queue,
+def seconds(lab: Lab, directory: Path, env: dict[str, str], queue: Queue,
             work: Callable[[Queue], tuple[str, bytes]]) -> float:
     script, expected = work(queue)
     with bounded(DEADLINE_SECONDS):
         began = time.perf_counter()
-        output, _ = lab.start(["sh", "-ec", script], cwd=folder, env=env, stdin=subprocess.DEVNULL,
-                              stdout=subprocess.PIPE).communicate()
+        output, _ = lab.start(["sh", "-ec", script], cwd=directory, env=env,
+                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).communicate()
         elapsed = time.perf_counter() - began
-        lab.start(["sh", "-c", queue.wait], cwd=folder, env=env).wait()
+        lab.start(["sh", "-c", queue.wait], cwd=directory, env=env).wait()
     if output != expected:
         raise Failed(f"{queue.name} printed {output[-200:]!r}")
     return elapsed

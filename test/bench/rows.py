@@ -12,7 +12,7 @@ from .launchers import Launcher, Shape, bare_relays, bare_server, hydra, mpirun,
 @dataclass(frozen=True)
 class Work:
     program: Command
-    is_done: Callable[[bytes], bool]  # Judges the output, or what `reader` makes of it.
+    is_done: Callable[[bytes], bool]  # Checks the output, after `reader` has filtered it.
     reader: Command = ("cat",)
     env: dict[str, str] = field(default_factory=dict)
 
@@ -24,7 +24,7 @@ class Row:
     work: Callable[[int], Work]  # Given the number of ranks.
     peers: list[Callable[[Shape], Launcher]]
     runs: int
-    weigh: bool = False  # Also report peak memory.
+    memory: bool = False  # Also report peak memory.
     options: tuple[str, ...] = ()  # Ramify's.
     floor: Callable[[Shape], Launcher] | None = None  # Does the least that any launcher could.
 
@@ -42,8 +42,8 @@ def hello(ranks: int) -> Work:
 
 def dictionary(protocol: str, keys: int) -> Callable[[int], Work]:
     def work(ranks: int) -> Work:
-        verdict = b"ok ranks=%d bytes_per_round=%d\n" % (ranks, ranks * keys * 1000)
-        return Work([kvs_client(protocol), str(keys), "1000"], lambda output: verdict in output)
+        success = b"ok ranks=%d bytes_per_round=%d\n" % (ranks, ranks * keys * 1000)
+        return Work([kvs_client(protocol), str(keys), "1000"], lambda output: success in output)
     return work
 
 
@@ -59,14 +59,14 @@ ROWS = [
     Row("hello-hosts", Shape(32, hosts=8), hello, [mpirun], runs=7),
     Row("pmi1-11mb", Shape(128, hosts=8), dictionary("pmi1", 89), [hydra], runs=9,
         floor=bare_server),
-    Row("pmi1-100mb", Shape(128, hosts=8), dictionary("pmi1", 782), [hydra], runs=3, weigh=True,
+    Row("pmi1-100mb", Shape(128, hosts=8), dictionary("pmi1", 782), [hydra], runs=3, memory=True,
         floor=bare_server),
     Row("pmi2-11mb", Shape(128, hosts=8), dictionary("pmi2", 89), [srun], runs=5),
     Row("pmix-11mb", Shape(128, hosts=8), dictionary("pmix", 89), [mpirun], runs=5),
     Row("output-1gb", Shape(8, hosts=8), gigabyte, [hydra, mpirun, srun], runs=3,
         floor=bare_relays),
-    # These have only to work. With a fan-out of 4, three levels hold 84 hosts.
-    Row("pmi2-1gb", Shape(64, hosts=4), dictionary("pmi2", 17500), [], runs=1, weigh=True),
+    # These have no peer. With a fan-out of 4, three levels hold 84 hosts.
+    Row("pmi2-1gb", Shape(64, hosts=4), dictionary("pmi2", 17500), [], runs=1, memory=True),
     Row("hello-64", Shape(64, hosts=64), hello, [], runs=1, options=("--fanout", "4")),
     Row("true-200", Shape(200, hosts=200), true, [], runs=3, options=("--fanout", "4")),
 ]

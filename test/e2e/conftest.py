@@ -1,4 +1,4 @@
-"""The places from which tests run Ramify, and the deadline that every test has."""
+"""Fixtures for the machines on which tests run Ramify, and the deadline that every test has."""
 
 import fcntl
 import os
@@ -28,8 +28,8 @@ def shared_lab():
 
 
 @pytest.fixture
-def turn(request):
-    """Keeps a test that fills every core away from other workers' tests, which may be timed."""
+def cpu_lock(request):
+    """Runs a test that fills every core while no other worker runs one, which may be timed."""
     alone = request.node.get_closest_marker("alone")
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
@@ -37,17 +37,17 @@ def turn(request):
 
 
 @pytest.fixture(autouse=True)
-def deadline(turn):
+def deadline(cpu_lock):
     with bounded(seconds=180):
         yield
 
 
 @pytest.fixture(autouse=bool(SANITIZER_REPORTS))
 def no_sanitizer_report():
-    folder = Path(SANITIZER_REPORTS)
-    older = set(folder.iterdir())
+    directory = Path(SANITIZER_REPORTS)
+    older = set(directory.iterdir())
     yield
-    if reports := set(folder.iterdir()) - older:
+    if reports := set(directory.iterdir()) - older:
         pytest.fail(min(reports).read_text(errors="replace"), pytrace=False)
 
 

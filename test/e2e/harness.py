@@ -53,13 +53,13 @@ class Output:
 
     @property
     def messages(self) -> list[str]:
-        """What Ramify itself said."""
+        """Ramify's own messages on standard error."""
         lines = self.stderr.splitlines()
         return [line.removeprefix("ramify: ") for line in lines if line.startswith("ramify: ")]
 
     @property
     def message(self) -> str:
-        """The one thing that Ramify said."""
+        """Ramify's message, of which there must be exactly one."""
         assert len(self.messages) == 1, self.stderr
         return self.messages[0]
 
@@ -97,7 +97,7 @@ class Step:
         self.stdin.write(f"{line}\n".encode())
 
     def read_message(self) -> str:
-        """Waits for the next thing that Ramify says."""
+        """Waits for Ramify's next message."""
         assert self._process.stderr
         line: str = self._process.stderr.readline().decode()
         assert line.startswith("ramify: ")

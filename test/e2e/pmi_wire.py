@@ -1,4 +1,4 @@
-"""Lets a test speak for each rank on its PMI socket."""
+"""Lets a test send each rank's requests on the rank's real PMI socket."""
 
 import socket
 
@@ -6,8 +6,8 @@ from harness import Output, Ramify, python
 
 Fields = dict[str, str]
 
-# A rank that hands its PMI socket to the test, and exits when the test lets go of it.
-LEND_SOCKET = python("""
+# A rank that passes its PMI socket to the test, and exits when the test closes their connection.
+PASS_SOCKET = python("""
     import os, socket, sys
     test = socket.socket(socket.AF_UNIX)
     test.connect(bytes.fromhex(sys.argv[1]))
@@ -68,19 +68,19 @@ def _fields(words: list[str]) -> Fields:
 
 
 class Conversation:
-    """A step with a rank for each of the dialects given, all past their `init`."""
+    """A step with a rank for each of the protocols given, all past their `init`."""
 
-    def __init__(self, ramify: Ramify, options: str, dialects: list[type[Pmi1]]) -> None:
+    def __init__(self, ramify: Ramify, options: str, protocols: list[type[Pmi1]]) -> None:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind("")  # The kernel picks an abstract name.
             listener.listen()
-            self._step = ramify.start(f"{options} -n {len(dialects)}",
-                                      [*LEND_SOCKET, listener.getsockname().hex()])
-            self._lenders = [listener.accept()[0] for _ in dialects]
-        lent = (socket.recv_fds(lender, 16, 1) for lender in self._lenders)
-        fds = {int(rank): fd for rank, (fd,), _, _ in lent}
-        self.ranks = [dialect(fds[rank]) for rank, dialect in enumerate(dialects)]
-        self.greetings = [rank.init() for rank in self.ranks]
+            self._step = ramify.start(f"{options} -n {len(protocols)}",
+                                      [*PASS_SOCKET, listener.getsockname().hex()])
+            self._connections = [listener.accept()[0] for _ in protocols]
+        passed = (socket.recv_fds(connection, 16, 1) for connection in self._connections)
+        fds = {int(rank): fd for rank, (fd,), _, _ in passed}
+        self.ranks = [protocol(fds[rank]) for rank, protocol in enumerate(protocols)]
+        self.init_replies = [rank.init() for rank in self.ranks]
 
     def ask_all(self, *requests: str) -> list[Fields]:
         """Sends each rank's request before waiting for any reply, as a collective needs."""
@@ -91,10 +91,10 @@ class Conversation:
     def finalize(self) -> None:
         for rank in self.ranks:
             rank.finalize()
-        for lender in self._lenders:
-            lender.close()
+        for connection in self._connections:
+            connection.close()
         self._step.finish()
 
-    def is_ended(self, status: int) -> Output:
-        """Waits for Ramify to end the step of its own accord."""
+    def wait_for_failure(self, status: int) -> Output:
+        """Waits for Ramify to end the step."""
         return self._step.finish(status)

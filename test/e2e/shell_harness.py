@@ -1,4 +1,4 @@
-"""Runs lines of bash as a user would, with Ramify's stand-ins first on PATH."""
+"""Runs lines of bash as a user would, with Ramify's compatible commands first on PATH."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from lab.machines import Machine
 from lab.programs import RAMIFY
 from queue_harness import finish
 
-STAND_INS = RAMIFY.parents[1] / "compat"
+COMPAT = RAMIFY.parents[1] / "compat"
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Shell:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def start(self, line: str) -> "Popen[bytes]":
-        path = f"{STAND_INS}:{RAMIFY.parent}:{self.machine.environment['PATH']}"
+        path = f"{COMPAT}:{RAMIFY.parent}:{self.machine.environment['PATH']}"
         return self.machine.start(["bash", "-o", "pipefail", "-c", dedent(line)], cwd=self.cwd,
                                   env={"PATH": path, "LC_ALL": "C", **self.variables},
                                   stdin=DEVNULL, stdout=PIPE, stderr=PIPE)

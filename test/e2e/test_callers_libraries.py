@@ -7,11 +7,11 @@ from harness import assert_hello, sh
 from lab.programs import RAMIFY, libpmix, mpi_program, peer
 from shell_harness import Shell
 
-# It says which program it was loaded into.
-WITNESS = """
+# A library that logs which program it was loaded into.
+LOGGING_LIBRARY = """
     #include <stdio.h>
     #include <unistd.h>
-    __attribute__((constructor)) static void testify(void) {
+    __attribute__((constructor)) static void log_program(void) {
       char path[4096] = "";
       FILE* log = fopen(LOG, "a");
       if (readlink("/proc/self/exe", path, sizeof path - 1) > 0) fprintf(log, "%s\\n", path);
@@ -22,18 +22,19 @@ WITNESS = """
 @pytest.fixture
 def module(tmp_path):
     """The variables of a module whose libraries have the names of Ramify's."""
-    folder = tmp_path / "module"
-    folder.mkdir()
+    directory = tmp_path / "module"
+    directory.mkdir()
     subprocess.run(["cc", "-shared", "-fPIC", f'-DLOG="{tmp_path}/loaded"', "-xc", "-", "-o",
-                    folder / "libwitness.so"], input=WITNESS.encode(), check=True)
+                    directory / "libwitness.so"], input=LOGGING_LIBRARY.encode(), check=True)
     for name in ["libpmix.so.2", "libhwloc.so.15", "libgcrypt.so.20", "libgpg-error.so.0",
                  "libevent_core-2.1.so.7", "libdw.so.1", "libfabric.so.1", "libudev.so.1"]:
-        (folder / name).symlink_to("libwitness.so")
-    return {"LD_LIBRARY_PATH": f"{folder}::/else where", "LD_PRELOAD": f"{folder}/libwitness.so"}
+        (directory / name).symlink_to("libwitness.so")
+    return {"LD_LIBRARY_PATH": f"{directory}::/else where",
+            "LD_PRELOAD": f"{directory}/libwitness.so"}
 
 
-def programs_that_loaded_it(folder):
-    return set((folder / "loaded").read_text().splitlines())
+def programs_that_loaded_it(directory):
+    return set((directory / "loaded").read_text().splitlines())
 
 
 def exporting(variables):

@@ -4,17 +4,16 @@ import json
 from subprocess import DEVNULL, STDOUT, check_output
 
 import pytest
-from conformance import environment, own_launcher, ramify_launcher, suite_command
+from conformance import environment, ramify_launcher, suite_command
 from harness import Step
 from lab.cgroups import Nest
-from lab.programs import libpmix
+from lab.programs import LIBPMIX_RELEASES, libpmix
 
-RELEASES = ["4.2", "5.0", "6.1"]
 DYNAMIC = ["mpi/spawn", "mpi/connect", "mpi/names", "mpi/sessions"]
 MPI_PARTS = {
     "static": ["mpi", *(f"--exclude={name}" for name in DYNAMIC)],
     "spawn": DYNAMIC[:1],
-    "meetings": DYNAMIC[1:],
+    "connect": DYNAMIC[1:],
 }
 
 
@@ -36,7 +35,7 @@ def assert_passes(cluster, tests, skipped=(), options=(), mpi="ompi4", server=No
 @pytest.mark.parametrize("part", MPI_PARTS)
 def test_open_mpi(cluster, part):
     release = check_output(["mpicc.openmpi", "--showme:version"], stderr=STDOUT, text=True)
-    lacks_sessions = part == "meetings" and "Open MPI 4" in release
+    lacks_sessions = part == "connect" and "Open MPI 4" in release
     assert_passes(cluster, MPI_PARTS[part],
                   skipped=["mpi/sessions-world", "mpi/sessions-subset"] * lacks_sessions)
 
@@ -47,15 +46,15 @@ def test_protocol(cluster, protocol):
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("server", RELEASES)
-@pytest.mark.parametrize("client", RELEASES)
+@pytest.mark.parametrize("server", LIBPMIX_RELEASES)
+@pytest.mark.parametrize("client", LIBPMIX_RELEASES)
 def test_pmix_between_any_two_releases(cluster, server, client):
     assert_passes(cluster, ["pmix", "--cc", f"cc -Wl,-rpath,{libpmix(client).parent}"],
                   server=server)
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("server", RELEASES)
+@pytest.mark.parametrize("server", LIBPMIX_RELEASES)
 @pytest.mark.parametrize("mpi", ["ompi41", "ompi4", "ompi5"])  # Clients of PMIx 3.2, 4.2 and 5.0.
 def test_open_mpi_with_any_release_as_its_server(cluster, server, mpi):
     tests = ["mpi/node-split", "mpi/programs-appnum", "mpi/spawn-merge", "mpi/connect-siblings"]
@@ -70,16 +69,11 @@ def test_pmix_with_its_data_in_our_store(cluster):
 @pytest.mark.peers
 @pytest.mark.parametrize("part", MPI_PARTS)
 @pytest.mark.parametrize("mpi", ["ompi5", "mpich5", "impi"])
-def test_other_mpi_passes_all_that_it_does_under_its_own_launcher(own_cluster, mpi, part):
-    def run(launcher, tests):
-        report = own_cluster.cwd / "report.json"
-        own_cluster.machine.start([*suite_command(mpi, launcher, report), *tests], stdin=DEVNULL,
-                                  cwd=own_cluster.cwd, env=environment(mpi)).wait()
-        return results(report)
-
-    ours = run(ramify_launcher(), MPI_PARTS[part])
-    assert "passed" in ours.values()
-    # The other launchers hang in several tests, so they get only those that are in doubt.
-    if doubtful := [name for name, result in ours.items() if result != "passed"]:
-        theirs = run(own_launcher(mpi), doubtful)
-        assert [name for name in doubtful if theirs[name] == "passed"] == []
+def test_other_mpi(own_cluster, mpi, part):
+    """Every test passes, even one that fails under the MPI's own launcher."""
+    report = own_cluster.cwd / "report.json"
+    runner = own_cluster.machine.start(
+        [*suite_command(mpi, ramify_launcher(), report), *MPI_PARTS[part]], stdin=DEVNULL,
+        cwd=own_cluster.cwd, env=environment(mpi))
+    assert runner.wait() == 0
+    assert set(results(report).values()) == {"passed"}

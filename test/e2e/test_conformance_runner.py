@@ -11,8 +11,8 @@ from lab.programs import RAMIFY, SUITE
 WORKING = "'ramify run --virtual-hosts 2'"
 EXCUSE = "fails under its own launcher too"
 
-# Most tests need no program, only its output: `true` stands for the compiler.
-PRETEND = f"{SUITE} -n 2 --mpicc true --cc true"
+# Most tests need no program, only its output: `true` replaces the compiler.
+WITHOUT_PROGRAMS = f"{SUITE} -n 2 --mpicc true --cc true"
 BOTH_PASS = "echo rank 0 of 2 passed on a; echo rank 1 of 2 passed on b"
 
 
@@ -30,23 +30,23 @@ def rows(text):
 
 
 def test_table_json_and_junit_agree(laptop):
-    fickle = launcher(laptop, "fickle", f"""
+    varying = launcher(laptop, "varying", f"""
         case $4 in
           job) {BOTH_PASS} ;;
           mapping) echo skipped: no mapping ;;
           *) printf 'check failed: rank 1: <odd> \\0\\033\\377\\n'; exit 1 ;;
         esac""")
-    text = laptop.text(f"{PRETEND} --launcher {fickle} --json r.json --junit r.xml "
+    text = laptop.text(f"{WITHOUT_PROGRAMS} --launcher {varying} --json r.json --junit r.xml "
                        "pmi1/job pmi1/mapping pmi1/limits", status=1)
     shown = "rank 1: <odd> \ufffd\ufffd\ufffd"
     assert rows(text) == {"pmi1/job": ("passed", "-", "2", ""),
                           "pmi1/mapping": ("skipped", "-", "-", "no mapping"),
                           "pmi1/limits": ("FAILED", "-", "-", shown)}
-    assert "\npmi1/limits: ./fickle -n 2 " in text
+    assert "\npmi1/limits: ./varying -n 2 " in text
     assert "\n1 passed, 1 failed, 1 skipped, 0 excused\n" in text and "--reference" in text
 
     report = json.loads((laptop.cwd / "r.json").read_text())
-    assert (report["ok"], report["launcher"], report["ranks"]) == (False, [fickle], 2)
+    assert (report["ok"], report["launcher"], report["ranks"]) == (False, [varying], 2)
     assert report["counts"] == {"passed": 1, "failed": 1, "skipped": 1, "excused": 0}
     assert [(test["result"], test["status"], test["hosts"]) for test in report["tests"]] == [
         ("passed", 0, ["a", "b"]), ("skipped", 0, []), ("failed", 1, [])]
@@ -66,13 +66,13 @@ def test_table_json_and_junit_agree(laptop):
      "the ranks report the wrong ranks or sizes"),
     ("mpi/ring", "kill -SEGV $$", "the launcher died of signal 11 (Segmentation fault)"),
     ("spawn-plain", BOTH_PASS, "0 spawned ranks reported, not 3"),
-    ("mpi/abort", "exit 7", "ended with status 7 before the rank at fault was heard from"),
+    ("mpi/abort", "exit 7", "ended with status 7 before the failing rank had printed anything"),
     ("mpi/abort", "echo provoking: it; exit 1", "ended with status 1, not with 7"),
     ("exit-early", "echo provoking: it", "ended with status 0 although a rank failed"),
 ])
-def test_a_wrong_ending_fails(laptop, test, script, note):
+def test_a_wrong_status_or_output_fails(laptop, test, script, note):
     wrong = launcher(laptop, "wrong", script)
-    text = laptop.text(f"{PRETEND} --launcher {wrong} {test}", status=1)
+    text = laptop.text(f"{WITHOUT_PROGRAMS} --launcher {wrong} {test}", status=1)
     assert [(row[0], row[3]) for row in rows(text).values()] == [("FAILED", note)]
 
 
@@ -83,8 +83,8 @@ def test_a_wrong_ending_fails(laptop, test, script, note):
 ])
 def test_only_a_failure_under_the_reference_excuses(laptop, script, result, reference, status):
     own = launcher(laptop, "own", script)
-    text = laptop.text(f"{PRETEND} --launcher false --reference {own} --junit r.xml mpi/ring",
-                       status)
+    text = laptop.text(
+        f"{WITHOUT_PROGRAMS} --launcher false --reference {own} --junit r.xml mpi/ring", status)
     note = f"{EXCUSE}: " * (result == "excused") + "ended with status 1"
     assert rows(text) == {"mpi/ring": (result, reference, "-", note)}
     case = ElementTree.parse(laptop.cwd / "r.xml").find(".//testcase")
@@ -92,7 +92,8 @@ def test_only_a_failure_under_the_reference_excuses(laptop, script, result, refe
 
 
 def test_a_reference_that_starts_nothing_excuses_nothing(laptop):
-    output = laptop.run(f"{PRETEND} --launcher false --reference false --json - mpi/ring", 1)
+    output = laptop.run(
+        f"{WITHOUT_PROGRAMS} --launcher false --reference false --json - mpi/ring", status=1)
     assert "excuses nothing" in output.stderr
     assert json.loads(output.stdout)["ok"] is False
 
@@ -121,7 +122,7 @@ def test_srun_gets_several_programs_in_a_file(laptop):
 def test_a_launch_that_hangs_is_ended(laptop):
     processes = Offspring()
     stuck = launcher(laptop, "stuck", "sleep 1000 & exec sleep 1000")
-    text = laptop.text(f"{PRETEND} --launcher {stuck} --timeout 0.1 mpi/ring", status=1)
+    text = laptop.text(f"{WITHOUT_PROGRAMS} --launcher {stuck} --timeout 0.1 mpi/ring", status=1)
     assert rows(text)["mpi/ring"][3] == "timed out"
     assert all(process.ends_within(30) for process in processes)
 
@@ -129,7 +130,7 @@ def test_a_launch_that_hangs_is_ended(laptop):
 def test_an_interrupt_ends_the_launch_and_removes_the_programs(laptop):
     processes = Offspring()
     stuck = launcher(laptop, "stuck", "exec sleep 1000")
-    with laptop.start(f"exec {PRETEND} --launcher {stuck} mpi/ring") as runner:
+    with laptop.start(f"exec {WITHOUT_PROGRAMS} --launcher {stuck} mpi/ring") as runner:
         wait_until(lambda: bool(processes.named("sleep")))
         runner.terminate()
         assert runner.wait() == 128 + signal.SIGTERM
@@ -148,7 +149,7 @@ def test_tests_are_chosen_by_word(laptop):
         "mpi/ring", "pmi1/names", "pmi2/names", "pmi2/ring"]
 
 
-@pytest.mark.parametrize("arguments, complaint", [
+@pytest.mark.parametrize("arguments, error", [
     ("", "--launcher needs a command"),
     ("--launcher no-such", "--launcher: cannot run 'no-such'"),
     ("--launcher true --mpicc no-such", "--mpicc: cannot run 'no-such'"),
@@ -156,8 +157,8 @@ def test_tests_are_chosen_by_word(laptop):
     ("--launcher true -n 1", "--ranks must be 2 or more"),
     ("--launcher true --timeout 0", "--timeout must be above 0"),
 ])
-def test_misuse(laptop, arguments, complaint):
-    assert complaint in laptop.run(f"{SUITE} {arguments}", status=2).stderr
+def test_misuse(laptop, arguments, error):
+    assert error in laptop.run(f"{SUITE} {arguments}", status=2).stderr
 
 
 def test_an_installed_copy_runs_and_stays_as_installed(laptop):

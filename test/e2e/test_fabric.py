@@ -83,6 +83,6 @@ def test_a_lost_agent_is_named(cluster):
     assert output.message.startswith("lost the agent on n1")
 
 
-def test_a_variable_chooses_for_the_stand_ins(laptop):
+def test_a_variable_chooses_for_the_compatible_commands(laptop):
     assert laptop.run("RAMIFY_TRANSPORT=carrier srun true", 1).message == (
         "RAMIFY_TRANSPORT: 'carrier' is not one of: ofi, pipe, tcp")

@@ -7,11 +7,11 @@ import subprocess
 import pytest
 from harness import assert_hello, sh
 from lab import Unsupported
-from lab.programs import RAMIFY, TOP, kvs_client, libpmix, mpi_program, pmix_program
+from lab.programs import (LIBPMIX_RELEASES, RAMIFY, TOP, kvs_client, libpmix, mpi_program,
+                          pmix_program)
 from shell_harness import Shell
 
-RELEASES = ["4.2", "5.0", "6.1"]
-SERVERS = pytest.mark.parametrize("server", RELEASES)
+SERVERS = pytest.mark.parametrize("server", LIBPMIX_RELEASES)
 ADVICE = "RAMIFY_LIBPMIX"
 
 
@@ -23,27 +23,27 @@ def as_client(release, program):
     return ["env", f"LD_LIBRARY_PATH={libpmix(release).parent}", *program]
 
 
-def altered_libpmix(folder, source):
-    """The system's libpmix, but for the functions that `source` defines."""
-    library = folder / "libaltered.so"
+def altered_libpmix(directory, source):
+    """The system's libpmix, with the functions that `source` defines overriding its own."""
+    library = directory / "libaltered.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library, "-xnone",
                     "-Wl,--no-as-needed", libpmix("4.2")], input=source.encode(), check=True)
     return {"RAMIFY_LIBPMIX": str(library)}
 
 
-def client_that_runs(folder, statements):
+def client_that_runs(directory, statements):
     source = f"""#include <pmix.h>
         #include <stdio.h>
         int main(void) {{ pmix_proc_t self; PMIx_Init(&self, NULL, 0); {statements} }}"""
     flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmix"], text=True).split()
-    subprocess.run(["cc", "-xc", "-", "-o", folder / "client", *flags], input=source.encode(),
+    subprocess.run(["cc", "-xc", "-", "-o", directory / "client", *flags], input=source.encode(),
                    check=True)
-    return folder / "client"
+    return directory / "client"
 
 
-def claiming(release, folder):
+def with_version(release, directory):
     return altered_libpmix(
-        folder, f'const char* PMIx_Get_version(void) {{ return "OpenPMIx {release}"; }}')
+        directory, f'const char* PMIx_Get_version(void) {{ return "OpenPMIx {release}"; }}')
 
 
 def test_the_executable_binds_nothing_of_libpmix():
@@ -74,7 +74,7 @@ def test_the_choice_of_library_holds_when_no_variable_is_exported(local):
 
 
 @SERVERS
-@pytest.mark.parametrize("client", RELEASES)
+@pytest.mark.parametrize("client", LIBPMIX_RELEASES)
 def test_a_client_places_every_rank_of_a_large_job(local, server, client):
     program = as_client(client, [pmix_program("pmix_job"), "nodes-alone"])
     output = local.run("--virtual-hosts 3 -n 1", [*program, ":", "-n", "299", "true"],
@@ -165,7 +165,7 @@ def test_hosts_with_releases_that_agree_work_together(cluster):
     assert_hello(output, [1, 1])
 
 
-def test_a_library_that_will_not_do_is_refused(local):
+def test_an_unusable_library_is_refused(local):
     def refusal(env):
         message = local.run("", ["true"], status=125, env=env).message
         assert ADVICE in message
@@ -173,7 +173,7 @@ def test_a_library_that_will_not_do_is_refused(local):
 
     assert "/absent.so: cannot open" in refusal({"RAMIFY_LIBPMIX": "/absent.so"})
     assert "is not libpmix" in refusal({"RAMIFY_LIBPMIX": "libm.so.6"})
-    assert "is libpmix 3.2.3" in refusal(claiming("3.2.3", local.cwd))
+    assert "is libpmix 3.2.3" in refusal(with_version("3.2.3", local.cwd))
 
 
 def test_a_library_that_never_accepts_is_named(local):
@@ -185,9 +185,9 @@ def test_a_library_that_never_accepts_is_named(local):
         #include <sys/socket.h>
         int PMIx_server_init(void* module, void* info, size_t count) {
           int (*init)(void*, void*, size_t) = dlsym(RTLD_NEXT, "PMIx_server_init");
-          const int deaf = fcntl(socket(AF_INET, SOCK_STREAM, 0), F_DUPFD, 200);
-          bind(deaf, &(struct sockaddr){AF_INET, {0, 0, 127, 0, 0, 1}}, sizeof(struct sockaddr));
-          listen(deaf, 1);
+          const int unused = fcntl(socket(AF_INET, SOCK_STREAM, 0), F_DUPFD, 200);
+          bind(unused, &(struct sockaddr){AF_INET, {0, 0, 127, 0, 0, 1}}, sizeof(struct sockaddr));
+          listen(unused, 1);
           return init(module, info, count);
         }""")
     message = local.run("", [kvs_client("pmix"), "1", "1"], status=125, env=env).message
@@ -195,7 +195,7 @@ def test_a_library_that_never_accepts_is_named(local):
 
 
 def test_an_unknown_release_runs_without_the_relay_and_says_so(local):
-    env = claiming("9.0.0", local.cwd)
+    env = with_version("9.0.0", local.cwd)
     off = "the PMIx relay is off, since libpmix 9.0.0 is newer than Ramify"
     assert off in local.run("-v -n 2", [kvs_client("pmix"), "1", "1"], env=env).stderr
     assert local.run("-n 2", [kvs_client("pmix"), "1", "1"], env=env).stderr == ""

@@ -128,6 +128,6 @@ def test_a_program_that_only_loads_mpi_gets_no_warning(local, library):
     assert local.run("-n 2", program).stderr == ""
 
 
-def test_open_mpi_5_is_heard_although_it_complains_only_to_pmix(local):
+def test_open_mpi_5s_errors_are_shown_although_it_gives_them_only_to_pmix(local):
     output = local.run("-n 2", [mpi_program("abort", "ompi5")], status=7)
     assert "MPI_ABORT was invoked on rank 1" in output.stderr

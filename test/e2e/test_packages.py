@@ -43,13 +43,13 @@ def binaries(top):
 
 @pytest.fixture(scope="module")
 def top():
-    """The archive's one folder, unpacked by an ordinary user in a folder with a space."""
+    """The archive's top directory, unpacked by an ordinary user on a path with a space."""
     user = User.ordinary()
     with user.directory() as home, built("ramify-*-linux-*.tar.xz").open() as archive:
-        folder = home / "my tools"
-        subprocess.run([*user.become(), "sh", "-c", 'mkdir "$0" && tar -xJ -C "$0"', folder],
+        directory = home / "my tools"
+        subprocess.run([*user.become(), "sh", "-c", 'mkdir "$0" && tar -xJ -C "$0"', directory],
                        stdin=archive, check=True)
-        [only] = folder.iterdir()
+        [only] = directory.iterdir()
         yield only
 
 
@@ -60,8 +60,8 @@ def bare_root(top, tmp_path_factory):
     shutil.copytree(top, root / "my tools", symlinks=True)
     shutil.copytree(GLIBC, root / "lib64", symlinks=True)
     (root / "lib").symlink_to("lib64")
-    for folder in ["dev", "proc", "sys", "tmp"]:
-        (root / folder).mkdir()
+    for directory in ["dev", "proc", "sys", "tmp"]:
+        (root / directory).mkdir()
     for client, flags in {"pmi1": [], "pmix": ["-lpmix", "-Wl,-rpath,/my tools/lib"]}.items():
         output_of(TOOLCHAIN / f"bin/{TARGET}-gcc", TOP / f"mpi-tests/{client}_kvs.c",
                   f"-I{TOOLCHAIN}/include", f"-L{TOOLCHAIN}/lib", "-o", root / client, *flags)
@@ -73,7 +73,7 @@ def bare_root(top, tmp_path_factory):
 def test_the_archive_needs_only_glibc_2_28(own_cluster, bare_root, client):
     own_cluster.executable = Path("/my tools/bin/ramify")
     enter = ["unshare", "--mount", "sh", "-ec", """
-        for folder in dev proc sys; do mount --rbind /$folder "$0/$folder"; done
+        for directory in dev proc sys; do mount --rbind /$directory "$0/$directory"; done
         mount -t tmpfs tmpfs "$0/tmp"
         exec chroot --userspec 65534:65534 "$0" "$@" """, bare_root]
     output = own_cluster.run("--virtual-hosts 2 -n 4", [f"/{client}", "10", "1000"], under=enter)
@@ -102,7 +102,7 @@ def test_the_agent_loads_the_archives_libraries_and_the_rank_does_not(shared_lab
     assert output.lines == ["True False []"] * 2
 
 
-def test_the_archives_stand_ins_and_queue(shared_lab, top, tmp_path):
+def test_the_archives_compatible_commands_and_queue(shared_lab, top, tmp_path):
     shell = Shell(shared_lab, tmp_path, {"RAMIFY_CLUSTER": str(tmp_path / "state")})
     shell.write("nodes.conf", "NodeName=n[1-2] CPUs=1\nPartitionName=all Nodes=ALL Default=YES\n")
     assert shell.text(f"""
@@ -131,7 +131,7 @@ def test_every_bundled_library_has_a_notice(top):
     notices = top / "share/doc/ramify/third-party"
     index = (notices / "README").read_text().split()
     assert [file for file in binaries(top) if str(file.relative_to(top)) not in index] == []
-    assert [folder for folder in notices.glob("*/") if not any(folder.iterdir())] == []
+    assert [directory for directory in notices.glob("*/") if not any(directory.iterdir())] == []
 
 
 def test_the_debian_package_uses_the_systems_libraries(tmp_path):

@@ -15,7 +15,7 @@ def kvsname(rank):
 def test_pmi1_describes_the_job(local):
     job = Conversation(local, TWO_HOSTS, [Pmi1] * 2)
     rank = job.ranks[1]
-    assert job.greetings[1].items() >= {"cmd": "response_to_init", "pmi_version": "1"}.items()
+    assert job.init_replies[1].items() >= {"cmd": "response_to_init", "pmi_version": "1"}.items()
     assert rank.ask("cmd=get_maxes").items() >= {"keylen_max": "64", "vallen_max": "1024"}.items()
     assert rank.ask("cmd=get_appnum")["appnum"] == "0"
     assert rank.ask("cmd=get_universe_size")["size"] == "2"
@@ -27,7 +27,7 @@ def test_pmi2_describes_the_job(local):
     job = Conversation(local, TWO_HOSTS, [Pmi2] * 2)
     rank = job.ranks[1]
     expected = {"pmi-version": "2", "pmi-subversion": "0", "rank": "1", "size": "2", "appnum": "0"}
-    assert job.greetings[1].items() >= expected.items()
+    assert job.init_replies[1].items() >= expected.items()
     assert rank.ask("cmd=job-getid;")["jobid"] == job.ranks[0].ask("cmd=job-getid;")["jobid"]
     assert rank.ask("cmd=info-getjobattr;key=universeSize;")["value"] == "2"
     assert rank.ask("cmd=info-getjobattr;key=absent;")["found"] == "FALSE"
@@ -46,7 +46,7 @@ def test_process_mapping(local, layout, mapping):
     job.finalize()
 
 
-def test_both_dialects_share_a_dictionary_whose_values_can_change(local):
+def test_both_protocols_share_a_dictionary_whose_values_can_change(local):
     job = Conversation(local, TWO_HOSTS, [Pmi1, Pmi2])
     one, two = job.ranks
     name = kvsname(one)
@@ -106,7 +106,7 @@ def test_ring(local, layout):
     job.finalize()
 
 
-def test_names_are_shared_by_hosts_and_dialects(local):
+def test_names_are_shared_by_hosts_and_protocols(local):
     job = Conversation(local, TWO_HOSTS, [Pmi1, Pmi2])
     one, two = job.ranks
     assert one.ask("cmd=publish_name service=s port=p")["rc"] == "0"
@@ -117,27 +117,27 @@ def test_names_are_shared_by_hosts_and_dialects(local):
     job.finalize()
 
 
-@pytest.mark.parametrize("dialect, request_", [
+@pytest.mark.parametrize("protocol, request_", [
     (Pmi1, "cmd=dance"), (Pmi1, "cmd=put"), (Pmi2, "cmd=dance;"), (Pmi2, "cmd=kvs-put;"),
 ])
-def test_unknown_or_incomplete_request_gets_an_error_reply(local, dialect, request_):
-    job = Conversation(local, "", [dialect])
+def test_unknown_or_incomplete_request_gets_an_error_reply(local, protocol, request_):
+    job = Conversation(local, "", [protocol])
     assert job.ranks[0].ask(request_)["rc"] != "0"
     job.finalize()
 
 
-@pytest.mark.parametrize("dialect, request_, status", [
+@pytest.mark.parametrize("protocol, request_, status", [
     (Pmi1, "cmd=abort exitcode=9 message=farewell", 9),
     (Pmi2, "cmd=abort;isworld=TRUE;msg=farewell;", 1),
 ])
-def test_abort(local, dialect, request_, status):
-    job = Conversation(local, TWO_HOSTS, [dialect] * 2)
+def test_abort(local, protocol, request_, status):
+    job = Conversation(local, TWO_HOSTS, [protocol] * 2)
     job.ranks[1].send(request_)
-    message = job.is_ended(status).message
+    message = job.wait_for_failure(status).message
     assert message.startswith("rank 1 on v2 ") and "farewell" in message
 
 
-@pytest.mark.parametrize("dialect, data", [
+@pytest.mark.parametrize("protocol, data", [
     pytest.param(Pmi1, b"\xff\0 nonsense\n", id="PMI-1 without a command"),
     pytest.param(Pmi1, b"x" * 1_000_000, id="PMI-1 endless line"),
     pytest.param(Pmi2, b"lengthcmd=kvs-fence;", id="PMI-2 without a length"),
@@ -145,9 +145,9 @@ def test_abort(local, dialect, request_, status):
     pytest.param(Pmi2, b"999999", id="PMI-2 huge length"),
     pytest.param(Pmi2, b"8     nonsense", id="PMI-2 without a command"),
 ])
-def test_malformed_message_ends_the_step_and_names_the_rank(local, dialect, data):
-    job = Conversation(local, TWO_HOSTS, [dialect] * 2)
+def test_malformed_message_ends_the_step_and_names_the_rank(local, protocol, data):
+    job = Conversation(local, TWO_HOSTS, [protocol] * 2)
     with suppress(ConnectionError):  # The agent need not read it all.
         job.ranks[1].write(data)
-    message = job.is_ended(125).message
+    message = job.wait_for_failure(125).message
     assert message.startswith("rank 1 on v2") and "PMI" in message

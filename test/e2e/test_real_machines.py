@@ -1,4 +1,4 @@
-"""Launches survive what real machines have."""
+"""Launches work with the firewalls, login scripts, names and limits of real machines."""
 
 import shutil
 
@@ -11,7 +11,7 @@ LOGIN = "10.77.0.254"
 
 
 def launch(ramify, hosts, options="", **more):
-    """Runs two MPI ranks on each of the hosts, and tells how these were started."""
+    """Runs two MPI ranks on each of the hosts, and returns how each host was started."""
     output = ramify.run(f"-v -H {','.join(hosts)} --ranks-per-node 2 {options}",
                         [mpi_program("hello", "ompi4")], **more)
     assert_hello(output, [2] * len(hosts))
@@ -40,11 +40,11 @@ def test_ssh_options_come_from_ramify_ssh(own_cluster):
     assert output.lines == ["n7", "n7"]
 
 
-@pytest.mark.parametrize("verdict", ["drop", "reject"])
-def test_firewall_that_lets_only_ssh_through(own_cluster, verdict):
+@pytest.mark.parametrize("action", ["drop", "reject"])
+def test_firewall_that_lets_only_ssh_through(own_cluster, action):
     lab = own_cluster.machine
     lab.use_openssh()
-    lab.firewall(f"tcp dport != 22 {verdict}")
+    lab.firewall(f"tcp dport != 22 {action}")
     output = own_cluster.run("-v -H n[1-8] --transport tcp --fanout 2 -n 16",
                              [kvs_client("pmix"), "20", "1000"])
     assert "ok ranks=16 bytes_per_round=320000" in output.lines
@@ -60,9 +60,9 @@ def test_launcher_starts_the_hosts_that_agents_cannot_reach(own_cluster):
 
 
 def test_space_in_the_install_path(cluster):
-    folder = cluster.cwd / "it's my $HOME"
-    folder.mkdir()
-    cluster.executable = shutil.copy(cluster.executable, folder)
+    directory = cluster.cwd / "it's my $HOME"
+    directory.mkdir()
+    cluster.executable = shutil.copy(cluster.executable, directory)
     assert links(launch(cluster, ["n1", "n2"], "--fanout 1")) == {TRANSPORT}
 
 

@@ -126,4 +126,4 @@ def test_a_child_that_never_joins_does_not_leave_its_parent_waiting(local, progr
     job.ranks[0].send(f"mcmd=spawn\nnprocs=1\nexecname={program}\n"
                       "totspawns=1\nspawnssofar=1\npreput_num=1\n"
                       "preput_key_0=PARENT_ROOT_PORT_NAME\npreput_val_0=port\nendcmd")
-    assert complaint in job.is_ended(status).message
+    assert complaint in job.wait_for_failure(status).message

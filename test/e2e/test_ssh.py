@@ -36,7 +36,7 @@ def test_settings_for_interactive_logins(ramify, setting):
     assert output.lines == ["n1", "n2"]
 
 
-def test_the_systems_ssh_is_spared_a_modules_openssl(ramify):
+def test_the_systems_ssh_does_not_load_a_modules_openssl(ramify):
     (ramify.cwd / "libcrypto.so.3").write_text("broken")
     env = {"RAMIFY_SSH": "/usr/bin/ssh", "LD_LIBRARY_PATH": str(ramify.cwd)}
     output = ramify.run("-H n1", ["printenv", "LD_LIBRARY_PATH"], env=env)

@@ -8,7 +8,7 @@
 
 namespace ramify::fuzz {
 
-// Whether an input may join the corpus, in libFuzzer's numbers.
+// Whether an input may be added to the corpus. The values are libFuzzer's.
 enum class Verdict { keep = 0, discard = -1 };
 
 Verdict frames(std::string_view input);
@@ -24,7 +24,7 @@ inline void require(bool holds, const char* claim) {
   if (!holds) throw std::logic_error(claim);
 }
 
-// Both take from the front of the input, and make do with what is left.
+// These remove bytes from the front of the input, and return less if it is too short.
 inline std::uint8_t take_byte(std::string_view& input) {
   return input.empty() ? 0 : take_integer<std::uint8_t>(input);
 }

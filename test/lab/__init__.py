@@ -15,7 +15,7 @@ class Unavailable(unittest.SkipTest):
 
 
 class Unsupported(Unavailable):
-    """No package would help: the hardware, kernel or build is unfit. CI skips the test too."""
+    """No package would help: the hardware, kernel or build lacks it. CI skips the test too."""
 
     MARK = "unsupported here: "
 

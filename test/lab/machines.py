@@ -16,11 +16,11 @@ START_SLURM = HERE / "start-slurm"
 SLURM_ENVIRONMENT = {"SLURM_CONF": "/run/lab/slurm/slurm.conf"}
 NAMESPACES = ["--net", "--mount", "--uts", "--ipc", "--pid"]
 # With these, a whole run of tests uses another transport, or serves PMIx in another way.
-WIRING = {name: os.environ[name]
-          for name in ["RAMIFY_TRANSPORT", "RAMIFY_PMIX_DATA", "RAMIFY_LIBPMIX"]
-          if name in os.environ}
+PASSED_VARIABLES = {name: os.environ[name]
+                    for name in ["RAMIFY_TRANSPORT", "RAMIFY_PMIX_DATA", "RAMIFY_LIBPMIX"]
+                    if name in os.environ}
 
-TRANSPORT = WIRING.get("RAMIFY_TRANSPORT", "tcp")
+TRANSPORT = PASSED_VARIABLES.get("RAMIFY_TRANSPORT", "tcp")
 
 
 class Machine:
@@ -38,10 +38,10 @@ class Machine:
     def start(self, command: Command, *, cwd: Path, env: Mapping[str, str] = {},
               **options: Any) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(self._enter(command, cwd), cwd=cwd,
-                                env={**self.environment, **WIRING, **env}, **options)
+                                env={**self.environment, **PASSED_VARIABLES, **env}, **options)
 
     def temporary_files(self) -> set[Path]:
-        """What a step might leave behind. Here there is no telling it from other launches'."""
+        """The files that a step might leave. None here, where other launches leave them too."""
         return set()
 
     def _enter(self, command: Command, cwd: Path) -> Command:
@@ -79,15 +79,16 @@ class Lab(Machine):
                                        stdin=subprocess.DEVNULL, text=True)
 
     def temporary_files(self) -> set[Path]:
-        return {path for host in ["login", *self.hosts] for folder in ["/dev/shm", "/run/lab/tmp"]
-                for path in self.path(folder, host).iterdir()}
+        return {path for host in ["login", *self.hosts]
+                for directory in ["/dev/shm", "/run/lab/tmp"]
+                for path in self.path(directory, host).iterdir()}
 
     def unplug(self, host: str) -> None:
         """Takes a host's link down at the switch. Neither end of a connection is told."""
         self.run(["ip", "link", "set", f"to-{host}", "down"])
 
     def use_openssh(self) -> None:
-        """Replaces the stand-in ssh by real clients and servers."""
+        """Replaces the mock ssh with real clients and servers."""
         self.run([HERE / "start-openssh"])
 
     def firewall(self, rule: str) -> None:

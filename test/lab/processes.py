@@ -1,4 +1,4 @@
-"""Finds, measures and ends the processes that this one started, however far down."""
+"""Finds, measures and kills this process's descendants."""
 
 import ctypes
 import fcntl
@@ -20,7 +20,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def wait_until(condition: Callable[[], bool]) -> None:
-    """For the states that the kernel does not announce. The caller has a deadline."""
+    """Polls for a state that the kernel does not announce. The caller must have a deadline."""
     while not condition():
         time.sleep(0.005)
 
@@ -64,7 +64,7 @@ def descendants() -> list[Process]:
 
 
 class Offspring:
-    """The processes started from now on. Orphans are adopted, so none can slip away."""
+    """The processes started from now on. As a subreaper, this process also sees orphans."""
 
     def __init__(self) -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -108,7 +108,7 @@ def bounded(seconds: int) -> Iterator[Offspring]:
 
 @contextmanager
 def hanging(program: Path) -> Iterator[Callable[[], bool]]:
-    """Holds up any exec of a file, as a dead file server would. Gives whether one is waiting."""
+    """Blocks any exec of a file, as a dead file server would. Yields a check for a blocked one."""
     with open(program) as file:
         fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # Ignored by default, unlike SIGIO.
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
@@ -117,10 +117,10 @@ def hanging(program: Path) -> Iterator[Callable[[], bool]]:
 
 @contextmanager
 def lingering() -> Iterator[list[str]]:
-    """A prefix for a rank's command that keeps the rank, once done, until the block ends.
+    """A prefix for a rank's command that keeps the rank alive until the block ends.
 
-    That keeps its launcher and daemons too, so their peak memory can be read.
+    Its launcher and daemons stay alive too, so their peak memory can be read.
     """
-    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/lock", "w") as lock:
+    with tempfile.TemporaryDirectory() as directory, open(f"{directory}/lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield ["sh", "-c", 'exec <"$0" && "$@" && exec flock --shared 0', lock.name]

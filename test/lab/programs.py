@@ -13,29 +13,30 @@ from . import Unavailable
 TOP = Path(__file__).resolve().parents[2]
 RAMIFY = TOP / os.environ.get("RAMIFY_BUILD", "build") / "bin/ramify"
 SUITE = TOP / "mpi-tests/run"
+# The releases of libpmix that are tested, and the peer that holds each. Debian 12 itself has 4.2.
+LIBPMIX_RELEASES = {"4.2": None, "5.0": "ompi5", "6.1": "pmix6"}
 
 _built = tempfile.TemporaryDirectory(prefix="mpi-tests-")
 
 
 @cache
 def public_ramify() -> Path:
-    """A copy that every user can run, wherever the build lies."""
+    """A copy that every user can run, wherever the build is."""
     return _publish(Path(shutil.copy(RAMIFY, _built.name)))
 
 
 def peer(name: str) -> Path:
     """The conda environment ompi41, ompi5, mpich5, impi or pmix6."""
-    folder = os.environ.get("RAMIFY_PEERS")
-    if not folder or not Path(folder, name).is_dir():
-        raise Unavailable(f"RAMIFY_PEERS names no folder that holds the conda environment {name}")
-    return Path(folder, name).resolve()
+    directory = os.environ.get("RAMIFY_PEERS")
+    if not directory or not Path(directory, name).is_dir():
+        raise Unavailable(f"the conda environment {name} is not in RAMIFY_PEERS")
+    return Path(directory, name).resolve()
 
 
 def libpmix(release: str) -> Path:
-    """Debian 12 has 4.2. Open MPI 5 brings 5.0."""
-    if release == "4.2":
-        return Path(_pkg_config("pmix", "--variable=libdir")[0], "libpmix.so.2")
-    return peer({"5.0": "ompi5", "6.1": "pmix6"}[release]) / "lib/libpmix.so.2"
+    if name := LIBPMIX_RELEASES[release]:
+        return peer(name) / "lib/libpmix.so.2"
+    return Path(_pkg_config("pmix", "--variable=libdir")[0], "libpmix.so.2")
 
 
 def installed(path: str, package: str) -> str:
@@ -85,7 +86,7 @@ def pmix_program(name: str) -> Path:
 
 @cache
 def pmi_floor() -> Path:
-    return _compile("pmi_floor", "bench", [f"-I{TOP}"], folder="test/bench")
+    return _compile("pmi_floor", "bench", [f"-I{TOP}"], directory="test/bench")
 
 
 @cache
@@ -118,10 +119,10 @@ def _pkg_config(package: str, what: str = "--cflags --libs") -> list[str]:
 
 
 def _compile(name: str, library: str, flags: list[str], compiler: list[str] = ["cc"],
-             folder: str = "mpi-tests") -> Path:
+             directory: str = "mpi-tests") -> Path:
     program = Path(_built.name, library, name)
     program.parent.mkdir(exist_ok=True)
-    source = TOP / folder / f"{name}.c"
+    source = TOP / directory / f"{name}.c"
     subprocess.run([*compiler, "-O2", "-Wall", "-Wextra", source, "-o", program, *flags],
                    check=True)
     return _publish(program)

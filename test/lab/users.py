@@ -42,7 +42,7 @@ class User:
 
     @contextmanager
     def directory(self) -> Iterator[Path]:
-        """A temporary one of this user's. pytest's are closed to all but their maker."""
+        """A temporary directory that this user owns. Only their creator can enter pytest's."""
         with tempfile.TemporaryDirectory(prefix="lab-user-") as name:
             self.give(Path(name))
             yield Path(name)

@@ -9,9 +9,9 @@ namespace ramify::pmi::pmix::workarounds {
 
 // Runs `task` on libpmix's progress thread.
 //
-// For every release of libpmix. Some of its completion callbacks do not shift to that thread
-// themselves, or cannot be called from within an upcall, and it has no public function to post a
-// task.
+// Used with every release of libpmix, which has no public function to post a task. In older
+// releases some completion callbacks, such as a query's, are not safe on another thread. The
+// callback of a log request cannot be called from within its upcall.
 inline void on_library_thread(std::function<void()> task) {
   using Task = decltype(task);
   const auto run = [](pmix_status_t, void* held) {

@@ -1,4 +1,4 @@
-"""A stranger on an agent's port neither gets in nor holds up the launch."""
+"""A connection to an agent's port that lacks the secret is refused, and delays no launch."""
 
 import re
 import shlex
@@ -16,9 +16,9 @@ noise = Random(0).randbytes
 HELLO = b"ramify\x01\x00" + noise(32)
 WRONG_PROOF = bytes(4) + noise(16)  # All that another secret would give.
 
-# An agent listens only until its parent has linked, so this filter behind ssh keeps the greeting
-# until the test hands one back. Meanwhile it gives the test sockets in the lab's network.
-GATE = python("""
+# An agent listens only until its parent has linked, so this filter behind ssh holds its reply
+# until the test sends one back. Meanwhile it gives the test sockets in the lab's network.
+DELAY_REPLY = python("""
     import os, socket
     test = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     test.connect("gate")
@@ -31,29 +31,29 @@ GATE = python("""
 """)
 
 
-class HeldLaunch:
-    """A step on n1 whose agent listens, but whose launcher has yet to hear of it."""
+class PausedLaunch:
+    """A step on n1 whose agent listens, but whose launcher has not yet got its address."""
 
     def __init__(self, cluster, sockets):
         self._sockets = sockets
         ssh = cluster.cwd / "gated-ssh"
-        ssh.write_text(f'#!/bin/sh\nssh "$@" | {shlex.join(GATE)}\n')
+        ssh.write_text(f'#!/bin/sh\nssh "$@" | {shlex.join(DELAY_REPLY)}\n')
         ssh.chmod(0o755)
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             listener.bind(str(cluster.cwd / "gate"))
             listener.listen()
             self._step = cluster.start("-v -H n1 --transport tcp --start-timeout 3m",
                                        sh("echo running; exec cat"), env={"RAMIFY_SSH": str(ssh)})
-            self._gate = sockets.enter_context(listener.accept()[0])
-        self.greeting = self._gate.recv(4096)
+            self._filter = sockets.enter_context(listener.accept()[0])
+        self.reply = self._filter.recv(4096)
         (self.port,) = map(int, re.findall(r":(\d+) ", cluster.machine.run(["ss", "-Hltn"], "n1")))
 
     def socket(self):
-        self._gate.send(b"socket")
-        _, (fd,), _, _ = socket.recv_fds(self._gate, 1, 1)
+        self._filter.send(b"socket")
+        _, (fd,), _, _ = socket.recv_fds(self._filter, 1, 1)
         return self._sockets.enter_context(socket.socket(fileno=fd))
 
-    def call(self):
+    def connect(self):
         """A connection that the agent has answered. This end stays open until the test is over."""
         connection = self.socket()
         connection.connect((AGENT, self.port))
@@ -61,7 +61,7 @@ class HeldLaunch:
         return connection
 
     def release(self):
-        self._gate.send(self.greeting)
+        self._filter.send(self.reply)
 
     def assert_runs(self):
         assert self._step.read_lines(1) == ["running"]
@@ -73,17 +73,17 @@ class HeldLaunch:
 @pytest.fixture
 def launch(cluster):
     with ExitStack() as sockets:
-        yield HeldLaunch(cluster, sockets)
+        yield PausedLaunch(cluster, sockets)
 
 
 def receive(connection, size):
     return connection.recv(size, socket.MSG_WAITALL)
 
 
-def assert_hung_up_on(stranger, at_most=0):
-    """Waits for the agent to hang up, having said at most so many bytes after its hello."""
+def assert_closed(client, at_most=0):
+    """Waits for the agent to close. It may send `at_most` bytes after its hello."""
     with suppress(ConnectionResetError):
-        assert len(receive(stranger, at_most + 1)) <= at_most
+        assert len(receive(client, at_most + 1)) <= at_most
 
 
 def relay(source, sink):
@@ -93,53 +93,53 @@ def relay(source, sink):
         sink.shutdown(socket.SHUT_WR)
 
 
-@pytest.mark.parametrize("words, answer_size", [
+@pytest.mark.parametrize("data, answer_size", [
     pytest.param(noise(1000), 0, id="garbage"),
     pytest.param(HELLO + WRONG_PROOF, len(WRONG_PROOF), id="wrong secret"),
     pytest.param(HELLO + b"\0\0\0\1" + noise(16), len(WRONG_PROOF), id="long proof"),
 ])
-def test_wrong_words_are_hung_up_on_at_once(launch, words, answer_size):
-    stranger = launch.call()
-    stranger.sendall(words)
-    assert_hung_up_on(stranger, answer_size)
+def test_a_wrong_handshake_is_closed_at_once(launch, data, answer_size):
+    client = launch.connect()
+    client.sendall(data)
+    assert_closed(client, answer_size)
     launch.release()
     launch.assert_runs()
     launch.finish()
 
 
-@pytest.mark.parametrize("words, answer_size", [
+@pytest.mark.parametrize("data, answer_size", [
     pytest.param(b"", 0, id="from the start"),
     pytest.param(HELLO[:10], 0, id="within the hello"),
     pytest.param(HELLO, len(WRONG_PROOF), id="after the hello"),
 ])
-def test_silence_is_hung_up_on_once_the_parent_has_linked(launch, words, answer_size):
-    stranger = launch.call()
-    stranger.sendall(words)
+def test_a_silent_connection_is_closed_once_the_parent_has_linked(launch, data, answer_size):
+    client = launch.connect()
+    client.sendall(data)
     launch.release()
     launch.assert_runs()
-    assert_hung_up_on(stranger, answer_size)
+    assert_closed(client, answer_size)
     launch.finish()
 
 
-def test_idle_crowd_makes_way_for_the_parent(launch):
-    crowd = [launch.call() for _ in range(300)]
-    assert_hung_up_on(crowd[0])
+def test_idle_connections_do_not_keep_the_parent_out(launch):
+    idle = [launch.connect() for _ in range(300)]
+    assert_closed(idle[0])
     launch.release()
     launch.assert_runs()
-    for stranger in crowd:
-        assert_hung_up_on(stranger)
+    for client in idle:
+        assert_closed(client)
     launch.finish()
 
 
-def test_replay_of_the_parent_itself_is_hung_up_on(launch):
+def test_a_replay_of_the_parents_handshake_is_closed(launch):
     """The parent is led through the test, which replays its bytes before the agent has them all."""
     tap = launch.socket()
     tap.bind(("127.0.0.1", launch.port))
     tap.listen()
-    stranger = launch.call()
+    client = launch.connect()
     agent = launch.socket()
     agent.connect((AGENT, launch.port))
-    launch.greeting = launch.greeting.replace(AGENT.encode(), b"127.0.0.1")
+    launch.reply = launch.reply.replace(AGENT.encode(), b"127.0.0.1")
     launch.release()
 
     with tap.accept()[0] as parent:
@@ -149,8 +149,8 @@ def test_replay_of_the_parent_itself_is_hung_up_on(launch):
         proof, header = receive(parent, len(WRONG_PROOF)), receive(parent, 4)
         first_frame = header + receive(parent, int.from_bytes(header[1:], "little") + 16)
 
-        stranger.sendall(hello + proof + first_frame)
-        assert_hung_up_on(stranger, len(proof))
+        client.sendall(hello + proof + first_frame)
+        assert_closed(client, len(proof))
 
         agent.sendall(proof + first_frame)
         Thread(target=relay, args=(parent, agent), daemon=True).start()
@@ -158,17 +158,17 @@ def test_replay_of_the_parent_itself_is_hung_up_on(launch):
         launch.finish()
 
 
-@pytest.mark.parametrize("words", [
+@pytest.mark.parametrize("data", [
     pytest.param(b"", id="from the start"),
     pytest.param(bytes(5), id="within the header"),
     pytest.param(bytes(8) + (100).to_bytes(8, "little") + bytes(50), id="within the message"),
 ])
-def test_silence_on_the_pmix_port_delays_no_rank(local, words):
+def test_silence_on_the_pmix_port_delays_no_rank(local, data):
     step = local.start("-n 1 --timeout 30s", [
         *sh('echo "${PMIX_SERVER_URI4##*:}"; read go; exec "$0"'), mpi_program("hello", "ompi4")])
     port, = step.read_lines(1)
-    with ExitStack() as strangers:
+    with ExitStack() as clients:
         for _ in range(20):
-            stranger = strangers.enter_context(socket.create_connection(("127.0.0.1", int(port))))
-            stranger.sendall(words)
+            client = clients.enter_context(socket.create_connection(("127.0.0.1", int(port))))
+            client.sendall(data)
         assert_hello(step.finish(input=b"go\n"), [1])
