@@ -69,14 +69,14 @@ void relay(std::string_view input) {
 
 }  // namespace
 
-Verdict chunks(std::string_view input) {
+CorpusAction chunks(std::string_view input) {
   switch (take_byte(input) % 4) {
     case 0: unpack(input); break;
     case 1: damage_patch(input); break;
     case 2: fill_store(input); break;
     default: relay(input);
   }
-  return Verdict::keep;
+  return CorpusAction::keep;
 }
 
 }  // namespace ramify::fuzz

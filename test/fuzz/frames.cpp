@@ -98,14 +98,14 @@ void drive_mux(std::string_view input) {
 
 }  // namespace
 
-Verdict frames(std::string_view input) {
+CorpusAction frames(std::string_view input) {
   switch (take_byte(input) % 4) {
     case 0: connect_without_secret(input); break;
     case 1: tamper_with_link(input); break;
     case 2: scan_for_reply(input); break;
     default: drive_mux(input);
   }
-  return Verdict::keep;
+  return CorpusAction::keep;
 }
 
 }  // namespace ramify::fuzz

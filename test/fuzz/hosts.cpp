@@ -8,7 +8,9 @@ namespace ramify::fuzz {
 namespace {
 
 // A few bytes may rightly name a million hosts. Mutating such inputs would take all the time.
-Verdict verdict_on(std::size_t hosts) { return hosts <= 200 ? Verdict::keep : Verdict::discard; }
+CorpusAction keep_if_small(std::size_t hosts) {
+  return hosts <= 200 ? CorpusAction::keep : CorpusAction::discard;
+}
 
 void check_table(const spec::HostTable& table) {
   require(!table.hosts().empty(), "what is accepted names a host");
@@ -23,22 +25,22 @@ void check_table(const spec::HostTable& table) {
 
 }  // namespace
 
-Verdict host_lists(std::string_view input) {
+CorpusAction host_lists(std::string_view input) {
   if (const auto duration = parse_duration(input)) {
     require(parse_duration(format_duration(*duration)) == *duration, "a duration reads back");
   }
   const auto hosts = expand_hosts(input);
-  if (!hosts) return Verdict::keep;
+  if (!hosts) return CorpusAction::keep;
   require(expand_hosts(fold_hosts(*hosts)) == *hosts, "folding loses nothing");
-  return verdict_on(hosts->size());
+  return keep_if_small(hosts->size());
 }
 
-Verdict hostfiles(std::string_view input) {
+CorpusAction hostfiles(std::string_view input) {
   spec::HostTable file;
   if (file.add_file_text(input, "hosts")) check_table(file);
   spec::HostTable list;
   if (list.add_list(input)) check_table(list);
-  return verdict_on(file.hosts().size() + list.hosts().size());
+  return keep_if_small(file.hosts().size() + list.hosts().size());
 }
 
 }  // namespace ramify::fuzz

@@ -10,7 +10,7 @@
 namespace ramify::fuzz {
 namespace {
 
-using Target = Verdict (*)(std::string_view);
+using Target = CorpusAction (*)(std::string_view);
 
 Target chosen_target() {
   const std::map<std::string_view, Target> targets{{"frames", frames},

@@ -18,7 +18,7 @@ void check_reply(std::string_view reply) {
 }
 
 // Two ranks take turns, which NULs separate. Fences end as soon as both have entered.
-Verdict converse(std::string_view input, Version version) {
+CorpusAction serve_requests(std::string_view input, Version version) {
   const pmi::LocalWorld job{
       {"17", Layout::block(std::vector{2U}), {2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
   pmi::FakeCollective tree;
@@ -36,12 +36,12 @@ Verdict converse(std::string_view input, Version version) {
     if (!connections[turns++ % 2].receive(length + std::string(turn))) break;
     if (tree.waiting) tree.release();
   }
-  return Verdict::keep;
+  return CorpusAction::keep;
 }
 
 }  // namespace
 
-Verdict pmi1(std::string_view input) { return converse(input, Version::pmi1); }
-Verdict pmi2(std::string_view input) { return converse(input, Version::pmi2); }
+CorpusAction pmi1(std::string_view input) { return serve_requests(input, Version::pmi1); }
+CorpusAction pmi2(std::string_view input) { return serve_requests(input, Version::pmi2); }
 
 }  // namespace ramify::fuzz

@@ -34,9 +34,9 @@ void require_sound_answer(const sched::Inventory& inventory, const sched::Reques
 
 }  // namespace
 
-Verdict constraints(std::string_view input) {
+CorpusAction constraints(std::string_view input) {
   const auto constraint = sched::parse_constraint(input);
-  if (!constraint) return Verdict::keep;
+  if (!constraint) return CorpusAction::keep;
   const auto conditions = sched::format_conditions(*constraint);
   const auto again = sched::parse_constraint(fmt::to_string(fmt::join(conditions, "&")));
   require(again && sched::format_conditions(*again) == conditions, "the conditions read back");
@@ -47,11 +47,11 @@ Verdict constraints(std::string_view input) {
   require_sound_answer(inventory, request);
   request.set_min_nodes(4);
   require_sound_answer(inventory, request);
-  return Verdict::keep;
+  return CorpusAction::keep;
 }
 
 // Form feeds divide the input into files, which are named 0, 1 and so on.
-Verdict configs(std::string_view input) {
+CorpusAction configs(std::string_view input) {
   const std::vector<std::string_view> files = split(input, '\f');
   const auto read = [&](const std::filesystem::path& path) -> Result<std::string> {
     const std::size_t index = parse_number<std::size_t>(path.native()).value_or(files.size());
@@ -59,17 +59,18 @@ Verdict configs(std::string_view input) {
     return std::string(files[index]);
   };
   const auto config = sched::read_config("0", read);
-  if (!config) return Verdict::keep;
+  if (!config) return CorpusAction::keep;
 
   const sched::Inventory& inventory = config->inventory;
-  if (inventory.size() > 200) return Verdict::discard;  // Mutating these would take all the time.
+  if (inventory.size() > 200)
+    return CorpusAction::discard;  // Mutating these would take all the time.
   for (const sched::NodeId node : inventory.all()) {
     require(inventory.find(inventory[node].name) == node, "names are unique");
     require(inventory[node].cpus() > 0, "a node has a CPU");
     require(!inventory[node].address.starts_with('-'), "ssh cannot take an address for an option");
   }
   require_sound_answer(inventory, {});
-  return Verdict::keep;
+  return CorpusAction::keep;
 }
 
 }  // namespace ramify::fuzz

@@ -9,16 +9,16 @@
 namespace ramify::fuzz {
 
 // Whether an input may be added to the corpus. The values are libFuzzer's.
-enum class Verdict { keep = 0, discard = -1 };
+enum class CorpusAction { keep = 0, discard = -1 };
 
-Verdict frames(std::string_view input);
-Verdict chunks(std::string_view input);
-Verdict pmi1(std::string_view input);
-Verdict pmi2(std::string_view input);
-Verdict host_lists(std::string_view input);
-Verdict hostfiles(std::string_view input);
-Verdict constraints(std::string_view input);
-Verdict configs(std::string_view input);
+CorpusAction frames(std::string_view input);
+CorpusAction chunks(std::string_view input);
+CorpusAction pmi1(std::string_view input);
+CorpusAction pmi2(std::string_view input);
+CorpusAction host_lists(std::string_view input);
+CorpusAction hostfiles(std::string_view input);
+CorpusAction constraints(std::string_view input);
+CorpusAction configs(std::string_view input);
 
 inline void require(bool holds, const char* claim) {
   if (!holds) throw std::logic_error(claim);

@@ -106,16 +106,11 @@ FabricStream::FabricStream(EventLoop& loop, std::shared_ptr<fid_fabric> fabric, 
       reader_{{}, Timer(loop)},
       writer_{{}, Timer(loop)} {
   fi_cq_attr attributes{.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-  domain_ = ofi::make<fid_domain>(
-      "fi_domain", [&](auto out) { return fi_domain(fabric_.get(), &info, out, nullptr); });
-  completions_ = ofi::make<fid_cq>(
-      "fi_cq_open", [&](auto out) { return fi_cq_open(domain_.get(), &attributes, out, nullptr); });
-  region_ = ofi::make<fid_mr>("fi_mr_reg", [&](auto out) {
-    return fi_mr_reg(domain_.get(), slots_.get(), sizeof(Slots), FI_SEND | FI_RECV, 0, 0, 0, out,
-                     nullptr);
-  });
-  endpoint_ = ofi::make<fid_ep>(
-      "fi_endpoint", [&](auto out) { return fi_endpoint(domain_.get(), &info, out, nullptr); });
+  domain_ = ofi::make<fid_domain>("fi_domain", fi_domain, fabric_.get(), &info);
+  completions_ = ofi::make<fid_cq>("fi_cq_open", fi_cq_open, domain_.get(), &attributes);
+  region_ = ofi::make<fid_mr>("fi_mr_reg", fi_mr_reg, domain_.get(), slots_.get(), sizeof(Slots),
+                              FI_SEND | FI_RECV, 0U, 0U, 0U);
+  endpoint_ = ofi::make<fid_ep>("fi_endpoint", fi_endpoint, domain_.get(), &info);
   ofi::require(fi_ep_bind(endpoint(), &events_->fid, 0), "fi_ep_bind");
   ofi::require(fi_ep_bind(endpoint(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   ofi::require(fi_enable(endpoint()), "fi_enable");
@@ -247,9 +242,7 @@ class PassiveEndpoint final : public FabricListener {
         info_(std::move(info)),
         fabric_(ofi::open_fabric(*info_)),
         events_(ofi::open_event_queue(*fabric_)),
-        endpoint_(ofi::make<fid_pep>(
-            "fi_passive_ep",
-            [&](auto out) { return fi_passive_ep(fabric_.get(), info_.get(), out, nullptr); })),
+        endpoint_(ofi::make<fid_pep>("fi_passive_ep", fi_passive_ep, fabric_.get(), info_.get())),
         watcher_(loop, *fabric_, {&events_->fid}, [this] { poll_queues(); }) {
     ofi::require(fi_pep_bind(endpoint_.get(), &events_->fid, 0), "fi_pep_bind");
     ofi::require(fi_listen(endpoint_.get()), "fi_listen");

@@ -79,15 +79,12 @@ Handle<fi_info> find_provider(const FabricSettings& settings, const char* addres
 }
 
 std::shared_ptr<fid_fabric> open_fabric(const fi_info& info) {
-  return make<fid_fabric>("fi_fabric", [&](fid_fabric** out) {
-    return libfabric().fabric(info.fabric_attr, out, nullptr);
-  });
+  return make<fid_fabric>("fi_fabric", libfabric().fabric, info.fabric_attr);
 }
 
 Handle<fid_eq> open_event_queue(fid_fabric& fabric) {
   fi_eq_attr attributes{.wait_obj = FI_WAIT_FD};
-  return make<fid_eq>("fi_eq_open",
-                      [&](fid_eq** out) { return fi_eq_open(&fabric, &attributes, out, nullptr); });
+  return make<fid_eq>("fi_eq_open", fi_eq_open, &fabric, &attributes);
 }
 
 QueueWatcher::QueueWatcher(EventLoop& loop, fid_fabric& fabric, std::vector<fid*> queues,

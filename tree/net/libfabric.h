@@ -26,11 +26,11 @@ struct FabricError : std::runtime_error {
 };
 void require(long status, const char* call);
 
-// Calls `open` with the address at which to store the new object.
+// Calls one of libfabric's constructors, whose last parameters are the new object and a context.
 template <class Object>
-Handle<Object> make(const char* call, auto open) {
+Handle<Object> make(const char* call, auto constructor, auto... arguments) {
   Object* object = nullptr;
-  require(open(&object), call);
+  require(constructor(arguments..., &object, nullptr), call);
   return Handle<Object>(object);
 }
 

@@ -66,10 +66,8 @@ pmix_status_t Collectives::on_fence(const pmix_proc_t* members, std::size_t coun
   if (blobs_are_safe_among(request.collective.members)) request.blob.assign(data, data + size);
   std::free(data);  // libpmix never frees it.
   instance->loop_.post([request = std::move(request), done, context]() mutable {
-    const auto reply = within_timeout(instance->loop_, request.directives,
-                                      [=](pmix_status_t status, const Bytes& all) {
-                                        reply_with_data(status, all, done, context);
-                                      });
+    const OnData reply = within_timeout(instance->loop_, request.directives,
+                                        std::bind_front(reply_with_data, done, context));
     instance->start_collective(std::move(request),
                                [reply](pmix_status_t status, const Bytes& others, const FenceKey&) {
                                  reply(status, others);

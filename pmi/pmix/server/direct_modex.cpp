@@ -1,7 +1,5 @@
 #include "pmi/pmix/server/direct_modex.h"
 
-#include <pmix_common.h>
-
 #include "pmi/messages.pb.h"
 #include "pmi/pmix/server/modex.h"
 
@@ -17,7 +15,7 @@ DirectModex::DirectModex(EventLoop& loop, RequestData request_data, SendMessage 
     : loop_(loop), request_data_(std::move(request_data)), send_message_(std::move(send_message)) {}
 
 void DirectModex::fetch(const World& world, Rank owner, const std::string& key,
-                        std::optional<Duration> timeout, Reply reply) {
+                        std::optional<Duration> timeout, OnData reply) {
   const HostId host = world.in_step(world.layout.host_of(owner));
   proto::DirectModexMessage message;
   message.set_id(next_id_++);

@@ -6,25 +6,23 @@
 #include <optional>
 #include <string>
 
-#include "base/bytes.h"
-#include "base/event_loop.h"
+#include "pmi/pmix/server/directives.h"
 #include "pmi/world.h"
 
 namespace ramify::pmi::pmix::server {
 
 // PMIx's direct modex: fetches a remote rank's data when no fence has collected it, and answers
-// such requests from other hosts. Every status is a pmix_status_t.
+// such requests from other hosts.
 class DirectModex {
  public:
-  using Reply = std::function<void(int status, Bytes data)>;
   // Asks our libpmix for a local rank's data. It holds the request until the rank has committed.
-  using RequestData = std::function<void(Rank, Reply)>;
+  using RequestData = std::function<void(Rank, OnData)>;
   using SendMessage = std::function<void(HostId, Bytes)>;
 
   DirectModex(EventLoop& loop, RequestData request_data, SendMessage send_message);
 
   void fetch(const World& world, Rank owner, const std::string& key,
-             std::optional<Duration> timeout, Reply reply);
+             std::optional<Duration> timeout, OnData reply);
   void on_message(HostId from, std::string_view bytes);
   void on_rank_exit(Rank rank);
   // For hosts whose agents have exited.
@@ -49,7 +47,7 @@ class DirectModex {
   EventLoop& loop_;
   RequestData request_data_;
   SendMessage send_message_;
-  std::map<RequestId, Reply> fetches_;  // By the host that was asked.
+  std::map<RequestId, OnData> fetches_;  // By the host that was asked.
   std::uint64_t next_id_ = 0;
   std::map<RequestId, PeerRequest> peer_requests_;
   RankSet exited_;

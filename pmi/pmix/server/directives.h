@@ -52,8 +52,8 @@ inline OnData within_timeout(EventLoop& loop, const Directives& directives, OnDa
 }
 
 // Answers a fence or a direct modex. After such an upcall, its timeout is the host's to enforce.
-inline void reply_with_data(pmix_status_t status, const Bytes& data, pmix_modex_cbfunc_t done,
-                            void* context) {
+inline void reply_with_data(pmix_modex_cbfunc_t done, void* context, pmix_status_t status,
+                            const Bytes& data) {
   const auto release = [](void* held) { delete static_cast<Bytes*>(held); };
   done(status, data.empty() ? nullptr : data.view().data(), data.size(), context, release,
        new Bytes(data));

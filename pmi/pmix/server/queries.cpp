@@ -17,19 +17,15 @@ constexpr std::uint32_t max_table_rows = 16384;
 
 struct Query {
   std::string key;
-  std::map<std::string, std::string, std::less<>> qualifiers;  // Only the strings.
-
-  std::string qualifier(std::string_view name) const {
-    const auto found = qualifiers.find(name);
-    return found == qualifiers.end() ? "" : found->second;
-  }
+  std::string name_space;  // These two are qualifiers, and may be empty.
+  std::string group;
 };
 
 // For another host's ranks the table has only the host and the program.
 void add_process_table(const Query& query, const RankSet& ranks, InfoArray& results) {
   const auto& [loop, world, settings, rpc, events, worlds, groups, running] = *upcall_context;
-  const std::string asked = query.qualifier(PMIX_NSPACE);
-  if ((!asked.empty() && asked != world.name_space) || ranks.size() > max_table_rows) return;
+  const bool is_own_world = query.name_space.empty() || query.name_space == world.name_space;
+  if (!is_own_world || ranks.size() > max_table_rows) return;
   std::vector<pmix_proc_info_t> rows;
   for (const Rank rank : ranks.members()) {
     const HostId host = world.layout.host_of(rank);
@@ -47,7 +43,7 @@ void add_process_table(const Query& query, const RankSet& ranks, InfoArray& resu
 }
 
 void add_group_members(const Query& query, InfoArray& results) {
-  const auto group = upcall_context->groups.find(query.qualifier(PMIX_GROUP_ID));
+  const auto group = upcall_context->groups.find(query.group);
   if (group == upcall_context->groups.end()) return;
   std::vector<pmix_proc_t> members;
   for (const auto& [name_space, ranks] : group->second.by_namespace()) {
@@ -118,9 +114,11 @@ pmix_status_t on_query(pmix_proc_t*, pmix_query_t* requests, std::size_t count,
   for (const pmix_query_t& request : std::span(requests, count)) {
     Query query;
     for (const auto& [key, flags, value] : std::span(request.qualifiers, request.nqual)) {
-      if (value.type == PMIX_STRING && value.data.string) query.qualifiers[key] = value.data.string;
+      if (value.type != PMIX_STRING || !value.data.string) continue;
+      if (std::string_view(key) == PMIX_NSPACE) query.name_space = value.data.string;
+      if (std::string_view(key) == PMIX_GROUP_ID) query.group = value.data.string;
     }
-    for (const char* key : until_null(request.keys)) queries.push_back({key, query.qualifiers});
+    for (const char* key : until_null(request.keys)) queries.emplace_back(query).key = key;
   }
   upcall_context->loop.post([=] { answer_queries(queries, done, context); });
   return PMIX_SUCCESS;

@@ -16,8 +16,9 @@ namespace {
 // Up to this size the other hosts' ranks are described too, so that errors can name their hosts.
 constexpr std::uint32_t max_fully_described_size = 256;
 
-bool succeeded(pmix_status_t status) {
-  return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
+Status check_registration(pmix_status_t status) {
+  if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return {};
+  return fail("libpmix refuses the job: {}", libpmix().error_string(status));
 }
 
 Rank first_rank_of(const World& world, std::uint32_t program) {
@@ -114,16 +115,10 @@ RankSet ranks_to_describe(const World& world, RankSet own) {
   return own;
 }
 
-pmix_status_t register_namespace(const World& world, std::size_t local_ranks, InfoArray& info) {
+Status register_namespace(const World& world, std::size_t local_ranks, InfoArray& info) {
   const pmix_proc_t process = pmix_process(world.name_space, Rank{});
-  return libpmix().register_nspace(process.nspace, static_cast<int>(local_ranks), info.data(),
-                                   info.size(), nullptr, nullptr);
-}
-
-Status check_registration(pmix_status_t status) {
-  if (!succeeded(status))
-    return fail("libpmix refuses the job: {}", libpmix().error_string(status));
-  return {};
+  return check_registration(libpmix().register_nspace(process.nspace, static_cast<int>(local_ranks),
+                                                      info.data(), info.size(), nullptr, nullptr));
 }
 
 }  // namespace
@@ -144,13 +139,14 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
     info.add(PMIX_PROC_DATA, process);
   }
 
-  pmix_status_t status = register_namespace(world, world.local_ranks.size(), info);
+  Status status = register_namespace(world, world.local_ranks.size(), info);
   for (const Rank rank : world.local_ranks) {
-    if (!succeeded(status)) break;
+    if (!status) break;
     const pmix_proc_t process = pmix_process(world.name_space, rank);
-    status = libpmix().register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr);
+    status = check_registration(
+        libpmix().register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr));
   }
-  return check_registration(status);
+  return status;
 }
 
 // The world's hosts are left out. Even on this machine its ranks have another agent and directory,
@@ -163,7 +159,7 @@ Status register_remote_world(const World& world) {
     describe_rank(process, world, rank);
     info.add(PMIX_PROC_DATA, process);
   }
-  return check_registration(register_namespace(world, 0, info));
+  return register_namespace(world, 0, info);
 }
 
 }  // namespace ramify::pmi::pmix::server

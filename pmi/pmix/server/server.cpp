@@ -80,9 +80,9 @@ class ServerImpl final : public Server {
                       pmix_event_notification_cbfunc_fn_t done, void* context);
   static void post(Callback task) { instance->context_.loop.post(std::move(task)); }
 
-  void fetch(const pmix_proc_t& owner, const Directives& directives, DirectModex::Reply reply);
-  void request_data(Rank owner, DirectModex::Reply reply);
-  void serve_peer(Rank owner, DirectModex::Reply reply);
+  void fetch(const pmix_proc_t& owner, const Directives& directives, OnData reply);
+  void request_data(Rank owner, OnData reply);
+  void serve_peer(Rank owner, OnData reply);
 
   static inline ServerImpl* instance = nullptr;
 
@@ -294,7 +294,7 @@ pmix_status_t ServerImpl::on_direct_modex(const pmix_proc_t* owner, const pmix_i
                                         [=](pmix_status_t status, const Bytes& data) {
                                           const std::scoped_lock lock(instance->fetches_mutex_);
                                           instance->open_fetches_.erase(context);
-                                          reply_with_data(status, data, done, context);
+                                          reply_with_data(done, context, status, data);
                                         });
     instance->worlds_.resolve(ProcSet({&process, 1}),
                               [=] { instance->fetch(process, directives, reply); });
@@ -302,8 +302,7 @@ pmix_status_t ServerImpl::on_direct_modex(const pmix_proc_t* owner, const pmix_i
   return PMIX_SUCCESS;
 }
 
-void ServerImpl::fetch(const pmix_proc_t& owner, const Directives& directives,
-                       DirectModex::Reply reply) {
+void ServerImpl::fetch(const pmix_proc_t& owner, const Directives& directives, OnData reply) {
   const World* world = worlds_.find(owner.nspace);
   const Rank rank{owner.rank};
   if (world && world != &world_ && owner.rank == PMIX_RANK_WILDCARD) {
@@ -321,23 +320,23 @@ void ServerImpl::fetch(const pmix_proc_t& owner, const Directives& directives,
   }
 }
 
-void ServerImpl::serve_peer(Rank owner, DirectModex::Reply reply) {
-  request_data(owner, [this, reply = std::move(reply)](int status, Bytes data) {
+void ServerImpl::serve_peer(Rank owner, OnData reply) {
+  request_data(owner, [this, reply = std::move(reply)](int status, const Bytes& data) {
     modex_.on_data_served();
-    reply(status, std::move(data));
+    reply(status, data);
   });
 }
 
-void ServerImpl::request_data(Rank owner, DirectModex::Reply reply) {
+void ServerImpl::request_data(Rank owner, OnData reply) {
   if (!proxy_.ensure_library()) return;
   const auto answered = [](pmix_status_t status, char* data, std::size_t size, void* context) {
-    const std::unique_ptr<DirectModex::Reply> held(static_cast<DirectModex::Reply*>(context));
+    const std::unique_ptr<OnData> held(static_cast<OnData*>(context));
     post([status, bytes = Bytes(std::string(data, data + size)), then = *held] {
       then(status, bytes);
     });
   };
   const pmix_proc_t process = pmix_process(world_.name_space, owner);
-  libpmix().dmodex_request(&process, answered, new DirectModex::Reply(std::move(reply)));
+  libpmix().dmodex_request(&process, answered, new OnData(std::move(reply)));
 }
 
 }  // namespace

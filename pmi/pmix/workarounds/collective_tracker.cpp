@@ -20,14 +20,11 @@ void CollectiveTracker::succeed(EntryId id) {
 
 void CollectiveTracker::complete(const std::function<bool(const Collective&)>& matches) {
   RankSet seen;
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
-    if (seen.contains(entry->rank) || !matches(entry->collective)) {
-      ++entry;
-    } else {
-      seen.insert(entry->rank);
-      entry = entries_.erase(entry);
-    }
-  }
+  entries_.remove_if([&](const Entry& entry) {
+    const bool is_oldest = !seen.contains(entry.rank) && matches(entry.collective);
+    if (is_oldest) seen.insert(entry.rank);
+    return is_oldest;
+  });
 }
 
 std::vector<CollectiveTracker::Waiting> CollectiveTracker::waiting() const {
