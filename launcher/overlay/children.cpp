@@ -1,30 +1,156 @@
 #include "launcher/overlay/children.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/host_list.h"
+#include "base/os/spawn.h"
+#include "base/text.h"
+#include "launcher/overlay/child_state_machine.h"
+#include "tree/net/dialer.h"
+#include "tree/net/tcp.h"
 
 namespace ramify::overlay {
-namespace {
 
-constexpr std::chrono::seconds exit_timeout{5};
+// The I/O shell of a ChildStateMachine.
+class Children::Child final : public ChildStateMachine::Shell {
+ public:
+  Child(Children& owner, tree::Neighbour id, Range subtree)
+      : owner_(owner),
+        id_(id),
+        bootstrap_(make_bootstrap_request(owner.targets_, owner.secret_, subtree)),
+        machine_(*this, owner.node_, id,
+                 choose_launch_method(owner.targets_, bootstrap_, owner.node_.is_root()),
+                 Duration(owner.targets_.tree.start_timeout_ms())) {}
 
-}  // namespace
+  ChildStateMachine& machine() { return machine_; }
+  std::optional<pid_t> pid() const { return pid_; }
+  void signal_process(int signal) override {
+    if (pid_) kill(-*pid_, signal);
+  }
+
+ private:
+  Status launch(const LaunchMethod& method) override {
+    return method.command.empty() ? connect_to_daemon(method) : run_command(method);
+  }
+
+  Status run_command(const LaunchMethod& method) {
+    stderr_.reset();
+    stderr_tail_.clear();
+    SocketPair pipe = make_socket_pair();
+    Pipe errors = make_pipe();
+    const std::string& search_path = owner_.targets_.tree.search_path();
+    const auto environment =
+        method.remote ? method.remote->environment(search_path) : std::vector<std::string>();
+    // In a session of its own, ssh is spared the terminal's Ctrl-C and cannot prompt there.
+    const auto started =
+        os::spawn({.command = method.command,
+                   .search_path = search_path,
+                   .environment = method.remote ? to_envp(environment).data() : environ,
+                   .standard_streams = {pipe.theirs.get(), pipe.theirs.get(), errors.writer.get()},
+                   .attributes = {},
+                   .isolation = method.stays_in_session ? os::SpawnRequest::Isolation::group
+                                                        : os::SpawnRequest::Isolation::session,
+                   .parent_death_signal = SIGTERM});
+    if (!started)
+      return fail("cannot run {}: {}", quote(method.command.front()),
+                  errno_text(started.error().error));
+    pid_ = *started;
+    owner_.signals_.on_exit(*pid_, [this](int status, const rusage&) {
+      pid_.reset();
+      machine_.on_process_exit(status);
+      owner_.finish_if_all_gone();
+    });
+    stderr_.emplace(owner_.loop_, std::move(errors.reader)).when_readable([this] {
+      stderr_tail();
+    });
+    dial(std::move(pipe.ours), tree::net::encode(bootstrap_));
+    return {};
+  }
+
+  Status connect_to_daemon(const LaunchMethod& method) {
+    const auto unreachable = [&method](int error) {
+      return fail("cannot reach {}: {}", method.name, errno_text(error));
+    };
+    Fd socket = tree::net::begin_connection(method.address, method.port);
+    if (!socket) return unreachable(errno);
+    daemon_socket_.emplace(owner_.loop_, std::move(socket))
+        .when_writable([this, &method, unreachable] {
+          const int error = tree::net::connection_error(daemon_socket_->fd());
+          error ? machine_.on_link_failed(unreachable(error).value())
+                : dial(daemon_socket_->release(), method.launch_request);
+        });
+    return {};
+  }
+
+  void dial(Fd pipe, std::string_view opening) {
+    dialer_.emplace(owner_.loop_, std::move(pipe), bootstrap_, opening,
+                    tree::net::Dialer::Events{.on_linked = std::bind_front(&Child::on_linked, this),
+                                              .on_failed = std::bind_front(
+                                                  &ChildStateMachine::on_link_failed, &machine_)});
+  }
+
+  void on_linked(std::unique_ptr<tree::net::Link> link, tree::net::Medium medium) {
+    machine_.method().warn_of_fallback();
+    stderr_tail();
+    stderr_tail_.clear();  // Login banners explain nothing that happens later.
+
+    OverlayNode& node = owner_.node_;
+    link_ = std::move(link);
+    link_->attach(node.mux(id_),
+                  {.on_message = std::bind_front(&OverlayNode::receive, &node, id_),
+                   .on_frames_taken = [&node] { node.on_frames_sent(); },
+                   .on_lost = std::bind_front(&ChildStateMachine::on_link_lost, &machine_)});
+    link_->start_heartbeats({Duration(owner_.targets_.tree.link_timeout_ms()),
+                             [](std::optional<bool>) { return true; }});
+    machine_.on_linked(medium == tree::net::Medium::pipe);
+  }
+
+  void close() override {
+    daemon_socket_.reset();
+    if (dialer_) dialer_->close();
+    if (link_) link_->close();
+  }
+
+  void set_timer(Duration delay, Callback task) override {
+    task ? timer_.after_running(delay, std::move(task)) : timer_.cancel();
+  }
+
+  std::string_view stderr_tail() override {
+    constexpr std::size_t max_size = 2048;
+    if (!stderr_) return stderr_tail_;
+    const ReadResult result = read_some(stderr_->fd());
+    stderr_tail_ += result.data;
+    stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), max_size));
+    result.ended ? stderr_.reset() : stderr_->when_readable([this] { stderr_tail(); });
+    return stderr_tail_;
+  }
+
+  std::string_view login_text() const override { return dialer_ ? dialer_->login_text() : ""; }
+
+  Children& owner_;
+  tree::Neighbour id_;
+  tree::net::BootstrapRequest bootstrap_;
+  ChildStateMachine machine_;
+  Timer timer_{owner_.loop_};
+  std::optional<pid_t> pid_;
+  std::optional<FdWatcher> stderr_;
+  std::string stderr_tail_;
+  std::optional<FdWatcher> daemon_socket_;
+  std::optional<tree::net::Dialer> dialer_;
+  std::unique_ptr<tree::net::Link> link_;
+};
 
 Children::Children(EventLoop& loop, os::Signals& signals, OverlayNode& node,
                    const tree::net::Secret& secret, const proto::LaunchPlan& plan)
-    : context_{.loop = loop,
-               .signals = signals,
-               .node = node,
-               .search_path = plan.tree().search_path(),
-               .start_timeout = Duration(plan.tree().start_timeout_ms()),
-               .link_timeout = Duration(plan.tree().link_timeout_ms()),
-               .on_starter_exit = [this] { finish_if_all_gone(); }},
-      secret_(secret),
-      exit_timer_(loop) {
+    : loop_(loop), signals_(signals), node_(node), secret_(secret) {
   set_plan(plan);
 }
+
+Children::~Children() = default;
 
 void Children::set_plan(const proto::LaunchPlan& plan) {
   targets_ = {plan.tree(), plan.credential(), expand_hosts(plan.world().hosts()).value(),
@@ -32,27 +158,28 @@ void Children::set_plan(const proto::LaunchPlan& plan) {
 }
 
 void Children::start(tree::Neighbour id, Range subtree) {
-  const tree::net::BootstrapRequest bootstrap = make_bootstrap_request(targets_, secret_, subtree);
-  LaunchMethod method = choose_launch_method(targets_, bootstrap, context_.node.is_root());
-  children_.try_emplace(id, context_, id, std::move(method), bootstrap);
+  (children_[id] = std::make_unique<Child>(*this, id, subtree))->machine().start();
 }
 
-void Children::cancel(tree::Neighbour id) {
-  children_.at(id).disconnect();
-  children_.at(id).signal_starter(SIGTERM);
-}
+void Children::cancel(tree::Neighbour id) { children_.at(id)->machine().disconnect(true); }
+
+void Children::disconnect(tree::Neighbour id) { children_.at(id)->machine().disconnect(); }
 
 void Children::set_deadline(OverlayNode::AckedCommand acked, Duration time) {
-  Timer& deadline = deadlines_.try_emplace(acked, context_.loop).first->second;
-  deadline.after_running(time, [this, acked] { context_.node.on_ack_timeout(acked); });
+  Timer& deadline = deadlines_.try_emplace(acked, loop_).first->second;
+  deadline.after_running(time, [this, acked] { node_.on_ack_timeout(acked); });
 }
 
 void Children::disconnect_all(Callback done) {
+  constexpr std::chrono::seconds exit_timeout{5};
   deadlines_.clear();
   done_ = std::move(done);
-  for (auto& [id, child] : children_) child.disconnect();
+  for (auto& [id, child] : children_) child->machine().disconnect();
   exit_timer_.after(exit_timeout, [this] {
-    for (const auto& [id, child] : children_) child.kill_starter();
+    // A keeper has deadlines of its own, and would leave the step's processes behind if killed.
+    for (const auto& [id, child] : children_) {
+      if (!child->machine().method().is_keeper) child->signal_process(SIGKILL);
+    }
     std::exchange(done_, nullptr)();
   });
   finish_if_all_gone();
@@ -61,7 +188,7 @@ void Children::disconnect_all(Callback done) {
 std::set<pid_t> Children::starter_pids() const {
   std::set<pid_t> pids;
   for (const auto& [id, child] : children_) {
-    if (const auto pid = child.starter_pid()) pids.insert(*pid);
+    if (const auto pid = child->pid()) pids.insert(*pid);
   }
   return pids;
 }

@@ -1,39 +1,48 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <memory>
+#include <set>
 
-#include "launcher/overlay/child.h"
+#include "base/os/signals.h"
+#include "launcher/overlay/launch_method.h"
+#include "launcher/overlay/overlay_node.h"
 
 namespace ramify::overlay {
 
-// The agents that the launcher, or an agent, has started.
+// The processes, sockets and timers through which the launcher or an agent runs its child agents.
 class Children {
  public:
   Children(EventLoop& loop, os::Signals& signals, OverlayNode& node,
            const tree::net::Secret& secret, const proto::LaunchPlan& plan);
+  ~Children();
 
-  // The children from now on are of this plan's world.
+  // Later children belong to this plan's world.
   void set_plan(const proto::LaunchPlan& plan);
 
   void start(tree::Neighbour id, Range subtree);
   void cancel(tree::Neighbour id);
-  void disconnect(tree::Neighbour id) { children_.at(id).disconnect(); }
+  void disconnect(tree::Neighbour id);
   void set_deadline(OverlayNode::AckedCommand acked, Duration time);
 
-  // `done` runs when their starters have exited, which they do when their hosts are clean.
+  // `done` runs when their processes have exited, which they do when their hosts are clean.
   void disconnect_all(Callback done);
+  // The processes that launch methods have started, such as ssh.
   std::set<pid_t> starter_pids() const;
 
  private:
+  class Child;
+
   void finish_if_all_gone();
 
-  Child::Context context_;
+  EventLoop& loop_;
+  os::Signals& signals_;
+  OverlayNode& node_;
   tree::net::Secret secret_;
   LaunchTargets targets_;
-  std::map<tree::Neighbour, Child> children_;
+  std::map<tree::Neighbour, std::unique_ptr<Child>> children_;
   std::map<OverlayNode::AckedCommand, Timer> deadlines_;
-  Timer exit_timer_;
+  Timer exit_timer_{loop_};
   Callback done_;
 };
 

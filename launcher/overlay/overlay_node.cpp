@@ -1,5 +1,6 @@
 #include "launcher/overlay/overlay_node.h"
 
+#include <array>
 #include <csignal>
 #include <utility>
 
@@ -16,7 +17,6 @@ using tree::net::Stream;
 constexpr std::array all_states{SubtreeState::linked, SubtreeState::ranks_ended,
                                 SubtreeState::clean, SubtreeState::output_ended,
                                 SubtreeState::errors_ended};
-constexpr std::size_t max_warnings = 10;
 // Each is shorter than the launcher's own wait for the whole tree.
 constexpr Duration status_ack_timeout{1500};
 constexpr Duration kill_ack_timeout{4000};
@@ -62,7 +62,7 @@ void OverlayNode::remove_world(Range hosts) {
 }
 
 void OverlayNode::report(const proto::AgentReport& report) {
-  if (!should_forward(report)) return;
+  if (!filter_.should_forward(report)) return;
   if (!node_.is_root()) {
     node_.send_up(Stream::control, {serialize(report)});
   } else if (report.has_orphan()) {
@@ -150,10 +150,7 @@ void OverlayNode::on_loss_explained(Neighbour child, std::string reason) {
 void OverlayNode::on_ack_timeout(AckedCommand acked) {
   for (const Neighbour child : std::exchange(pending_acks_[acked], {})) {
     if (acked == AckedCommand::status_query) {
-      proto::StatusReply no_ack;
-      no_ack.set_query_number(status_reply_.query_number());
-      *no_ack.mutable_silent() = make_summary(tree::root_of(subtrees_[child]), {});
-      merge_reply(child, no_ack);
+      status_query_.on_silent(child, tree::root_of(subtrees_[child]));
     } else {
       const std::string reason = "it did not confirm that its ranks are gone; check there";
       actions_.cancel_child(child);
@@ -265,29 +262,15 @@ void OverlayNode::await_acks(AckedCommand acked) {
 // A child that is still starting cannot answer, so that is the answer for it.
 void OverlayNode::begin_status_query(std::uint32_t number) {
   await_acks(AckedCommand::status_query);
-  status_reply_.Clear();
-  status_reply_.set_query_number(number);
-  pending_replies_ = {std::nullopt};
+  status_query_.begin(number);
   for (const auto& [child, subtree] : subtrees_) {
     if (starting_.contains(child)) {
-      merge(*status_reply_.mutable_unstarted(), make_summary(tree::root_of(subtree), {}));
+      status_query_.add_unstarted(tree::root_of(subtree));
     } else if (!node_.hosts_behind(child).empty()) {
-      pending_replies_.insert(child);
+      status_query_.expect(child);
     }
   }
-  proto::StatusReply empty;
-  empty.set_query_number(number);
-  if (node_.is_root()) answer_status_query(empty);
-}
-
-void OverlayNode::merge_reply(Member member, const proto::StatusReply& answer) {
-  if (answer.query_number() != status_reply_.query_number() || pending_replies_.erase(member) == 0)
-    return;
-  merge(status_reply_, answer);
-  if (!pending_replies_.empty()) return;
-  proto::AgentReport message;
-  *message.mutable_status_reply() = status_reply_;
-  report(message);
+  if (node_.is_root()) status_query_.drop(std::nullopt);
 }
 
 Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
@@ -303,7 +286,9 @@ Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
   switch (received.kind_case()) {
     case proto::AgentReport::kSubtreeLinked: mark_reached(SubtreeState::linked, from); break;
     case proto::AgentReport::kSubtreeClean: mark_reached(SubtreeState::clean, from); break;
-    case proto::AgentReport::kStatusReply: merge_reply(from, received.status_reply()); break;
+    case proto::AgentReport::kStatusReply:
+      status_query_.on_reply(from, received.status_reply());
+      break;
     case proto::AgentReport::kQueryResult: actions_.on_query_result(received.query_result()); break;
     case proto::AgentReport::kAck: clear_pending_acks(from); break;
     case proto::AgentReport::kRanksEnded:
@@ -318,22 +303,6 @@ Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
   return {};
 }
 
-// A thousand ranks that fail alike send one report over each link.
-bool OverlayNode::should_forward(const proto::AgentReport& report) {
-  if (const std::uint32_t severity = report.failure().severity(); severity > 0) {
-    return std::exchange(worst_reported_, std::max(worst_reported_, severity)) < severity;
-  }
-  if (report.has_failure()) return !std::exchange(failure_reported_, true);
-  if (report.has_slow_fence()) {
-    std::uint64_t& reported = fences_reported_[report.slow_fence().name()];
-    if (report.slow_fence().number() < reported) return false;
-    reported = report.slow_fence().number() + 1;
-  }
-  if (!report.has_warning()) return true;
-  return warnings_reported_.size() < max_warnings * (report.warning().fails_step() ? 2 : 1) &&
-         warnings_reported_.insert(report.warning().text()).second;
-}
-
 void OverlayNode::clear_pending_acks(Neighbour child) {
   for (auto& [acked, pending_acks] : pending_acks_) pending_acks.erase(child);
 }
@@ -341,9 +310,7 @@ void OverlayNode::clear_pending_acks(Neighbour child) {
 void OverlayNode::drop_child(Neighbour child) {
   clear_pending_acks(child);
   node_.remove(child);
-  proto::StatusReply empty;
-  empty.set_query_number(status_reply_.query_number());
-  merge_reply(child, empty);
+  status_query_.drop(child);
   for (const SubtreeState state : all_states) mark_reached(state, child);
 }
 

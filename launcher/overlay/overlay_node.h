@@ -1,12 +1,13 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <optional>
 #include <set>
 #include <string>
 
 #include "base/duration.h"
+#include "launcher/overlay/report_filter.h"
+#include "launcher/overlay/status_query.h"
 #include "launcher/overlay/subtree_state.h"
 #include "launcher/spec/messages.pb.h"
 #include "tree/allgather.h"
@@ -67,7 +68,9 @@ class OverlayNode {
   void reach(SubtreeState state) { mark_reached(state, std::nullopt); }
   // Before ranks_ended.
   void add_usage(const proto::ResourceUsage& usage);
-  void answer_status_query(const proto::StatusReply& answer) { merge_reply(std::nullopt, answer); }
+  void answer_status_query(const proto::StatusReply& answer) {
+    status_query_.on_reply(std::nullopt, answer);
+  }
 
   // From the links.
   Status receive(tree::Neighbour from, tree::net::Delivery delivery);
@@ -86,8 +89,6 @@ class OverlayNode {
   const proto::ResourceUsage& usage() const { return usage_; }
 
  private:
-  using Member = std::optional<tree::Neighbour>;  // Unset for this host itself.
-
   void execute(const proto::AgentCommand& command, const Bytes& encoded);
   void apply_plan(const proto::LaunchPlan& plan);
   void start_subtrees(Range hosts, const proto::LaunchPlan::Tree& tree);
@@ -96,9 +97,7 @@ class OverlayNode {
   void cancel_starting_children();
   void await_acks(AckedCommand acked);
   void begin_status_query(std::uint32_t number);
-  void merge_reply(Member member, const proto::StatusReply& answer);
   Status receive_control(tree::Neighbour from, const Bytes& message);
-  bool should_forward(const proto::AgentReport& report);
   proto::Failure loss_of(tree::Neighbour child, std::string reason) const;
   void clear_pending_acks(tree::Neighbour child);
   void drop_child(tree::Neighbour child);
@@ -119,14 +118,9 @@ class OverlayNode {
   std::map<tree::Neighbour, Range> subtrees_;
   std::set<tree::Neighbour> starting_;
   std::map<SubtreeState, std::set<Member>> pending_;
-  bool failure_reported_ = false;
-  std::uint32_t worst_reported_ = 0;
-  std::set<std::string> warnings_reported_;
-  std::map<std::string, std::uint64_t> fences_reported_;  // For each series, one past the latest.
+  ReportFilter filter_;
+  StatusQuery status_query_{[this](const proto::AgentReport& reply) { report(reply); }};
   proto::ResourceUsage usage_;
-
-  proto::StatusReply status_reply_;
-  std::set<Member> pending_replies_;
   std::map<AckedCommand, std::set<tree::Neighbour>> pending_acks_;
 };
 

@@ -16,22 +16,16 @@ bool is_same_file(int first, int second) {
          a.st_ino == b.st_ino;
 }
 
-OutputWriter::Events writer_events(const Console::Events& events, std::string_view stream) {
-  return {.progressed = events.progressed, .failed = [failed = events.failed, stream](int error) {
-            failed(write_failure(stream, error));
-          }};
-}
-
 }  // namespace
 
-Console::Console(EventLoop& loop, const spec::OutputStyle& style, const Events& events)
+Console::Console(EventLoop& loop, const spec::OutputStyle& style,
+                 const OutputWriter::Events& events)
     : errors_mark_(style.errors_label == style.output_label ? 0 : LineMerger::errors_mark) {
   const auto writer_for = [&](int fd, std::string_view stream) {
     const auto found = std::ranges::find_if(
         writers_, [&](const OutputWriter& other) { return is_same_file(other.fd(), fd); });
-    return found != writers_.end()
-               ? &*found
-               : &writers_.emplace_back(loop, fd, style, writer_events(events, stream));
+    return found != writers_.end() ? &*found
+                                   : &writers_.emplace_back(loop, fd, stream, style, events);
   };
   output_ = writer_for(style.output_fd, "standard output");
   errors_ = writer_for(style.errors_fd, "standard error");
@@ -45,7 +39,7 @@ void Console::add(tree::net::Stream stream, tree::net::CreditedMessage fragment)
 
 void Console::end(tree::net::Stream stream) {
   ended_.insert(stream);
-  if (output_ != errors_ || ended_.size() == 2)
+  if (output_ != errors_ || streams_ended())
     (stream == tree::net::Stream::output ? output_ : errors_)->finish();
 }
 

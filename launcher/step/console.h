@@ -12,12 +12,7 @@ namespace ramify::step {
 // The launcher's standard output and standard error, with Ramify's own words among the ranks'.
 class Console {
  public:
-  struct Events {
-    Callback progressed;
-    std::function<void(StepResult)> failed;
-  };
-
-  Console(EventLoop& loop, const spec::OutputStyle& style, const Events& events);
+  Console(EventLoop& loop, const spec::OutputStyle& style, const OutputWriter::Events& events);
 
   void add(tree::net::Stream stream, tree::net::CreditedMessage fragment);
   // No rank will write to it any more.
@@ -31,7 +26,7 @@ class Console {
   bool errors_ended() const { return errors_->is_finished(); }
   bool messages_written() const { return messages_->all_written(); }
   bool is_idle() const { return std::ranges::all_of(writers_, &OutputWriter::all_written); }
-  bool all_written() const { return ended_.size() == 2 && is_idle(); }
+  bool streams_ended() const { return ended_.size() == 2; }
 
  private:
   // Streams that go to one file must share the merger that keeps lines whole.

@@ -55,6 +55,7 @@ EventsFile::EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_
       timer_(loop) {}
 
 void EventsFile::add(std::string_view line) {
+  if (done_) return;
   if (waiting_.size() > max_buffered) {
     give_up(fmt::format("its reader is {} behind", format_size(max_buffered)));
   }

@@ -18,7 +18,7 @@ class EventsFile {
   EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_view reason)> lost);
 
   void add(std::string_view line);
-  // `done` runs soon, when all lines have been written or lost.
+  // `done` runs soon, when all lines have been written or lost. Later lines are discarded.
   void finish(Callback done);
 
  private:

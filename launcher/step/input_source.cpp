@@ -34,8 +34,12 @@ bool in_background() {
 
 }  // namespace
 
-InputSource::InputSource(EventLoop& loop, Events events)
-    : events_(std::move(events)), worker_(loop), next_read_(loop), window_([this](std::size_t) {
+InputSource::InputSource(EventLoop& loop, OnBlock on_block, std::function<void(int)> on_error)
+    : on_block_(std::move(on_block)),
+      on_error_(std::move(on_error)),
+      worker_(loop),
+      next_read_(loop),
+      window_([this](std::size_t) {
         if (!next_read_.pending()) next_read_.soon([this] { read_if_wanted(); });
       }) {
   read_if_wanted();
@@ -59,9 +63,9 @@ void InputSource::take(std::string block, int error) {
     return;
   }
   // nohup leaves standard input open for writing only, and a terminal may have hung up.
-  if (error != 0 && error != EBADF && error != EIO) events_.failed(error);
+  if (error != 0 && error != EBADF && error != EIO) on_error_(error);
   reading_ = block.empty();
-  events_.read(window_.charge(Bytes(std::move(block))));
+  on_block_(window_.charge(Bytes(std::move(block))));
   read_if_wanted();
 }
 

@@ -10,18 +10,16 @@ namespace ramify::step {
 // Reads the launcher's standard input no faster than the ranks do. An empty parcel is the end.
 class InputSource {
  public:
-  struct Events {
-    std::function<void(tree::net::CreditedMessage)> read;
-    std::function<void(int error)> failed;
-  };
+  using OnBlock = std::function<void(tree::net::CreditedMessage)>;
 
-  InputSource(EventLoop& loop, Events events);
+  InputSource(EventLoop& loop, OnBlock on_block, std::function<void(int error)> on_error);
 
  private:
   void read_if_wanted();
   void take(std::string block, int error);
 
-  Events events_;
+  OnBlock on_block_;
+  std::function<void(int)> on_error_;
   os::WorkerThread worker_;
   Timer next_read_;
   tree::net::CreditWindow window_;

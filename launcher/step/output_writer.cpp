@@ -8,13 +8,18 @@ namespace ramify::step {
 namespace {
 
 constexpr std::size_t batch_size = std::size_t{256} * 1024;
-
 constexpr int wide_pipe_size = 1024 * 1024;
 
 }  // namespace
 
-OutputWriter::OutputWriter(EventLoop& loop, int fd, spec::OutputStyle style, Events events)
-    : fd_(fd), events_(std::move(events)), merger_(std::move(style)), worker_(loop), timer_(loop) {}
+OutputWriter::OutputWriter(EventLoop& loop, int fd, std::string_view name, spec::OutputStyle style,
+                           Events events)
+    : fd_(fd),
+      name_(name),
+      events_(std::move(events)),
+      merger_(std::move(style)),
+      worker_(loop),
+      timer_(loop) {}
 
 void OutputWriter::add(tree::net::CreditedMessage fragment, std::uint32_t mark) {
   waiting_.push_back({std::move(fragment), false, mark});
@@ -84,9 +89,9 @@ void OutputWriter::on_batch_written(int error) {
   writing_ = false;
   broken_ = error != 0;
   if (blocked_since_) time_blocked_ += Clock::now() - *std::exchange(blocked_since_, std::nullopt);
-  if (broken_) events_.failed(error);
+  if (broken_) events_.on_failed(write_failure(name_, error));
   flush();
-  events_.progressed();
+  events_.on_written();
 }
 
 }  // namespace ramify::step

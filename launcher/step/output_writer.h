@@ -16,11 +16,13 @@ namespace ramify::step {
 class OutputWriter {
  public:
   struct Events {
-    Callback progressed;
-    std::function<void(int error)> failed;  // Once. All later output is discarded.
+    Callback on_written;
+    std::function<void(StepResult)> on_failed;  // Once. All later output is discarded.
   };
 
-  OutputWriter(EventLoop& loop, int fd, spec::OutputStyle style, Events events);
+  // `name` is for messages, and must outlive the writer.
+  OutputWriter(EventLoop& loop, int fd, std::string_view name, spec::OutputStyle style,
+               Events events);
 
   // `mark` is for the merger.
   void add(tree::net::CreditedMessage fragment, std::uint32_t mark);
@@ -44,6 +46,7 @@ class OutputWriter {
   void on_batch_written(int error);
 
   int fd_;
+  std::string_view name_;
   Events events_;
   LineMerger merger_;
   os::WorkerThread worker_;

@@ -66,7 +66,7 @@ void StepStateMachine::on_hosts_clean() {
   if (state_ == State::cleaning) finish();
 }
 
-void StepStateMachine::errors_ended() {
+void StepStateMachine::on_errors_ended() {
   errors_ended_ = true;
   if (state_ == State::draining) report_result();
 }

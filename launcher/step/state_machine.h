@@ -44,7 +44,7 @@ class StepStateMachine {
   void on_ranks_ended(TimePoint now);
   void on_hosts_clean();
   // All that the ranks wrote to standard error has been passed on.
-  void errors_ended();
+  void on_errors_ended();
   // All output, our own included, has been written.
   void on_output_written(TimePoint now);
 

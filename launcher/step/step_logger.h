@@ -8,31 +8,25 @@
 #include "launcher/eventlog/event_log.h"
 #include "launcher/spec/messages.pb.h"
 #include "launcher/spec/step_spec.h"
+#include "launcher/step/console.h"
 #include "launcher/step/events_file.h"
 #include "launcher/step/worlds.h"
 
 namespace ramify::step {
 
-// Tells what happens in a step: to the user, as far as was asked for, and to the events file.
+// Writes Ramify's own messages about a step to the console, and its events to the --events file.
 class StepLogger {
  public:
-  struct Actions {
-    std::function<void(std::string_view message)> print;
-    std::function<void(StepResult)> events_lost;
-  };
+  // `events_file` may be unset. `on_events_lost` runs if it cannot be written.
+  StepLogger(EventLoop& loop, const spec::StepSpec& request, const Worlds& worlds, Console& console,
+             Fd events_file, Callback on_events_lost);
 
-  // `events_file` may be unset.
-  StepLogger(EventLoop& loop, const spec::StepSpec& request, const Worlds& worlds, Fd events_file,
-             Actions actions);
-
+  eventlog::EventLog& events() { return events_; }
   void step_started(const proto::LaunchPlan& plan);
   void spawned(const proto::LaunchPlan& plan) const;
-  // Takes those that only inform.
+  // Takes the reports that only inform.
   void on_report(const proto::AgentReport& report);
   void notice(std::string_view message, std::optional<std::string_view> cause = {});
-  void tree_linked();
-  void signal_received(int signal);
-  void signal_sent(int signal);
   void failure(const StepResult& result);
   void usage(const proto::ResourceUsage& usage);
   // `done` runs when the events have been written, or reported lost.
@@ -45,9 +39,9 @@ class StepLogger {
 
   const spec::StepSpec& request_;
   const Worlds& worlds_;
-  Actions actions_;
+  Console& console_;
   std::optional<EventsFile> events_file_;
-  std::optional<eventlog::EventLog> events_;
+  eventlog::EventLog events_;
   std::vector<TimePoint> linked_at_;  // By host of the first world. Spawned hosts have no events.
 };
 

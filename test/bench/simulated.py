@@ -104,7 +104,7 @@ def calibrate(lab: Lab) -> Callable[[Job], float]:
     agent = max(extra_microseconds(hosts=6) / 2 - 2 * rank, 0)
     print(f"  costs: a request {request:.0f} µs, a rank {rank:.0f} µs, an agent {agent:.0f} µs")
     costs = {"request": request, "rank": rank, "agent": agent, "shared_cores": cores,
-             "login": 0, "starter": 0, "latency": 20, "bytes_per_second": 1e10}
+             "login": 0, "launch": 0, "latency": 20, "bytes_per_second": 1e10}
     launchers_own = base - small.simulated_seconds(costs)
     return lambda job: launchers_own + job.simulated_seconds(costs)
 

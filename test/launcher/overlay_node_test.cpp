@@ -1,16 +1,95 @@
 #include "launcher/overlay/overlay_node.h"
 
 #include <csignal>
+#include <deque>
 
 #include "pmi/store/blob_exchange.h"
 #include "pmi/store/store.h"
-#include "test/launcher/memory_tree.h"
+#include "test/sim/member.h"
+#include "test/support.h"
+#include "tree/shape.h"
 
 namespace ramify::overlay {
 namespace {
 
 constexpr std::uint32_t host_count = 9;
 const FenceKey everyone{"test", HostSet({0, host_count})};
+
+// A tree of bare OverlayNodes on the simulator's network, which records what reaches each. The seed
+// decides the fanout, and the order in which hosts start and frames arrive.
+class TestTree {
+ public:
+  explicit TestTree(unsigned seed)
+      : scenario{.seed = seed,
+                 .costs = {.login = {}, .launch = {}},
+                 .jitter = std::chrono::milliseconds(2)} {
+    plan.mutable_tree()->set_fanout(1 + seed % 4);
+  }
+
+  OverlayNode& launcher() { return launcher_.node(); }
+  OverlayNode& host(std::uint32_t host) { return member(host).node(); }
+  sim::Member& member(std::uint32_t host) { return *hosts_.at(host); }
+
+  void launch() {
+    proto::AgentCommand command;
+    *command.mutable_plan() = plan;
+    launcher().broadcast(command);
+    run();
+  }
+  // This is long enough for all traffic, and too short for any deadline.
+  void run() { network.queue.run_for(std::chrono::seconds(1)); }
+  void pass_deadlines() { network.queue.run_for(std::chrono::seconds(5)); }
+
+  sim::Scenario scenario;
+  sim::Simulation network{scenario, [this](Range subtree) -> sim::Member& {
+                            return *(hosts_[subtree.first] = std::make_unique<Node>(
+                                         *this, tree::root_of(subtree), tree::below_root(subtree)));
+                          }};
+  proto::LaunchPlan plan;
+  std::function<void(HostId, const proto::LaunchPlan&)> on_plan = [](HostId, const auto&) {};
+
+  std::set<SubtreeState> reached;
+  std::vector<proto::AgentReport> reports;
+  std::deque<tree::net::CreditedMessage> output;
+  std::map<HostId, std::string> input;
+  std::map<HostId, std::vector<std::string>> messages;
+
+ private:
+  class Node final : public sim::Member {
+   public:
+    Node(TestTree& owner, std::optional<HostId> self, Range descendants)
+        : Member(owner.network), node_(self, descendants, with_children(owner.actions_of(self))) {}
+    OverlayNode& node() override { return node_; }
+
+   private:
+    OverlayNode node_;
+  };
+
+  OverlayNode::Actions actions_of(std::optional<HostId> self) {
+    return {
+        .on_command =
+            [this, self](const proto::AgentCommand& command) {
+              if (self && command.has_plan()) on_plan(*self, command.plan());
+            },
+        .on_message = [this, self](
+                          HostId, std::string text) { messages[*self].push_back(std::move(text)); },
+        .on_input = [this, self](const auto& block) { input[*self] += block.bytes.view(); },
+        .on_report = [this](const proto::AgentReport& report) { reports.push_back(report); },
+        .on_output = [this](auto, auto fragment) { output.push_back(std::move(fragment)); },
+        .on_state = std::bind_front(&TestTree::on_state, this)};
+  }
+
+  void on_state(SubtreeState state) {
+    EXPECT_TRUE(reached.insert(state).second) << "a state was reached twice";
+    if (state != SubtreeState::linked) return;
+    proto::AgentCommand command;
+    command.mutable_tree_complete();
+    launcher().broadcast(command);
+  }
+
+  std::map<std::uint32_t, std::unique_ptr<Node>> hosts_;
+  Node launcher_{*this, std::nullopt, {0, host_count}};
+};
 
 class TreeTest : public testing::TestWithParam<unsigned> {
  protected:
@@ -20,7 +99,7 @@ class TreeTest : public testing::TestWithParam<unsigned> {
     tree.run();
   }
 
-  MemoryTree tree{host_count, 1 + GetParam() % 4, GetParam()};
+  TestTree tree{GetParam()};
 };
 
 INSTANTIATE_TEST_SUITE_P(Seeds, TreeTest, testing::Range(0U, 8U));
@@ -50,8 +129,8 @@ TEST_P(TreeTest, EveryHostEndsUpWithTheSameDictionary) {
       round + 1 < rounds ? play(self, round + 1) : void(++finished);
     });
   };
-  tree.only_launcher_reaches = {2, 3, 7};
-  tree.on_plan = [&](HostId self) {
+  tree.scenario.only_launcher_reaches = {2, 3, 7};
+  tree.on_plan = [&](HostId self, const proto::LaunchPlan&) {
     stores.try_emplace(self, tree.host(number(self)).collective(), everyone, self);
     play(self, 0);
   };
@@ -67,10 +146,10 @@ TEST_P(TreeTest, ChunksTravelBeforeTheFenceAndPastAStalledReader) {
   tree.run();
   ASSERT_LT(tree.output.size(), 40U);
 
-  tree.bytes_carried = 0;
+  tree.network.bytes_carried = 0;
   for (int i = 0; i < 40; ++i) tree.host(host_count - 1).collective().contribute(everyone, block);
   tree.run();
-  EXPECT_GE(tree.bytes_carried, 40 * block.size() * (host_count - 1));
+  EXPECT_GE(tree.network.bytes_carried, 40 * block.size() * (host_count - 1));
 
   std::size_t received = 0;
   for (std::uint32_t host = 0; host < host_count; ++host) {
@@ -105,7 +184,7 @@ TEST_P(TreeTest, ARepeatedPmixFenceCarriesOnlyWhatChanged) {
     blobs.push_back(noise(150'000, host));
   }
   const auto fence = [&] {
-    tree.bytes_carried = 0;
+    tree.network.bytes_carried = 0;
     std::vector<std::string> results(host_count);
     for (std::uint32_t host = 0; host < host_count; ++host) {
       exchanges[host].fence(everyone, blobs[host], [&, host](const auto& all) {
@@ -116,7 +195,7 @@ TEST_P(TreeTest, ARepeatedPmixFenceCarriesOnlyWhatChanged) {
     std::string others;
     for (std::uint32_t host = 1; host < host_count; ++host) others += blobs[host];
     EXPECT_TRUE(results[0] == others);
-    return tree.bytes_carried;
+    return tree.network.bytes_carried;
   };
 
   const std::size_t first = fence();
@@ -125,15 +204,15 @@ TEST_P(TreeTest, ARepeatedPmixFenceCarriesOnlyWhatChanged) {
   EXPECT_LT(fence(), first / 100);
 }
 
-TEST_P(TreeTest, LettersFindHostsThatTheLauncherAdopted) {
-  tree.only_launcher_reaches = {1, 4, 8};
+TEST_P(TreeTest, MessagesFindHostsThatTheLauncherAdopted) {
+  tree.scenario.only_launcher_reaches = {1, 4, 8};
   tree.launch();
-  const std::string letter = noise(700'000);
+  const std::string message = noise(700'000);
   for (std::uint32_t host = 1; host < host_count; ++host)
-    tree.host(0).send_message(HostId{host}, Bytes(letter));
+    tree.host(0).send_message(HostId{host}, Bytes(message));
   tree.run();
   for (std::uint32_t host = 1; host < host_count; ++host) {
-    EXPECT_TRUE(tree.messages[HostId{host}] == std::vector{letter}) << host;
+    EXPECT_TRUE(tree.messages[HostId{host}] == std::vector{message}) << host;
   }
 }
 
@@ -159,19 +238,30 @@ TEST_P(TreeTest, FailuresAndExitsAreMerged) {
 }
 
 TEST_P(TreeTest, AHostThatNobodyReachesIsNamed) {
-  tree.nobody_reaches = {5};
+  tree.network.unreachable = {5};
   tree.launch();
   ASSERT_EQ(tree.reports.size(), 1U);
   EXPECT_EQ(tree.reports[0].failure().host(), 5U);
-  EXPECT_EQ(tree.reports[0].failure().unreachable(), "no route");
+  EXPECT_EQ(tree.reports[0].failure().unreachable(),
+            "ssh exited with status 255, saying 'no route'");
 }
 
-TEST_P(TreeTest, ARollCallNamesOnlyTheSilentHost) {
+TEST_P(TreeTest, AHostThatNeverAnswersTimesOut) {
+  tree.scenario.start_timeout = std::chrono::seconds(1);
+  tree.network.unresponsive = {GetParam()};
   tree.launch();
-  tree.silence(GetParam());
-  proto::AgentCommand order;
-  order.mutable_status_query()->set_number(1);
-  tree.launcher().broadcast(order);
+  tree.pass_deadlines();
+  ASSERT_EQ(tree.reports.size(), 1U);
+  EXPECT_EQ(tree.reports[0].failure().host(), GetParam());
+  EXPECT_EQ(tree.reports[0].failure().start_timed_out(), "ssh gave no answer in 1s");
+}
+
+TEST_P(TreeTest, AStatusQueryNamesOnlyTheSilentHost) {
+  tree.launch();
+  tree.member(GetParam()).silence_uplink();
+  proto::AgentCommand command;
+  command.mutable_status_query()->set_number(1);
+  tree.launcher().broadcast(command);
   tree.run();
   proto::StatusReply answer;
   answer.set_query_number(1);
@@ -185,10 +275,10 @@ TEST_P(TreeTest, ARollCallNamesOnlyTheSilentHost) {
 
 TEST_P(TreeTest, AHostThatDoesNotHearSigkillIsLostAlone) {
   tree.launch();
-  tree.silence(GetParam());
-  proto::AgentCommand order;
-  order.set_end_with_signal(SIGKILL);
-  tree.launcher().broadcast(order);
+  tree.member(GetParam()).silence_uplink();
+  proto::AgentCommand command;
+  command.set_end_with_signal(SIGKILL);
+  tree.launcher().broadcast(command);
   end_ranks_everywhere();
   tree.pass_deadlines();
   ASSERT_EQ(tree.reports.size(), 2U);
@@ -198,11 +288,12 @@ TEST_P(TreeTest, AHostThatDoesNotHearSigkillIsLostAlone) {
 
 TEST_P(TreeTest, ALostHostIsNamedAndNotWaitedFor) {
   tree.launch();
-  tree.cut_off(GetParam());
+  tree.member(GetParam()).exit();
   end_ranks_everywhere();
   ASSERT_EQ(tree.reports.size(), 2U);
   EXPECT_EQ(tree.reports[0].failure().host(), GetParam());
-  EXPECT_EQ(tree.reports[1].loss_details().lost(), "its cable was cut");
+  EXPECT_EQ(tree.reports[1].loss_details().lost(),
+            "ssh exited with status 255, saying 'connection closed'");
   EXPECT_TRUE(tree.reached.contains(SubtreeState::ranks_ended));
 }
 

@@ -23,7 +23,7 @@ class StepStateMachineTest : public testing::Test {
   void finish() {
     machine.on_ranks_ended(now);
     machine.on_hosts_clean();
-    machine.errors_ended();
+    machine.on_errors_ended();
     machine.on_output_written(now);
   }
 
@@ -117,7 +117,7 @@ TEST_F(StepStateMachineTest, ATimeoutAsksWhoIsMissingBeforeItSignals) {
 
 TEST_F(StepStateMachineTest, LeftoversAreKilledLastAndChangeNoStatus) {
   machine.on_ranks_ended(now);
-  machine.errors_ended();
+  machine.on_errors_ended();
   EXPECT_THAT(actions(), IsEmpty());
   machine.on_output_written(now);
   EXPECT_THAT(actions(), ElementsAre("SIGKILL"));
@@ -140,7 +140,7 @@ TEST_F(StepStateMachineTest, AFailureReturnsEvenIfNoHostAnswers) {
 TEST_F(StepStateMachineTest, ASlowReaderIsWaitedForUntilTheUserIsNot) {
   reader_is_behind = true;
   machine.on_ranks_ended(now);
-  machine.errors_ended();
+  machine.on_errors_ended();
   wait(59min);
   EXPECT_THAT(actions(), IsEmpty());
   wait(1min);
@@ -150,7 +150,7 @@ TEST_F(StepStateMachineTest, ASlowReaderIsWaitedForUntilTheUserIsNot) {
 
 TEST_F(StepStateMachineTest, OutputLostAfterTheRanksEndedIsStillAFailure) {
   machine.on_ranks_ended(now);
-  machine.errors_ended();
+  machine.on_errors_ended();
   machine.fail(write_failure("standard output", ENOSPC), now);
   machine.on_hosts_clean();
   machine.on_output_written(now);

@@ -11,7 +11,7 @@
 
 namespace ramify::sim {
 
-// A promise of the product's that a run has broken.
+// Thrown when a run breaks one of the product's guarantees.
 struct Violation : std::runtime_error {
   using runtime_error::runtime_error;
 };
@@ -46,6 +46,12 @@ class EventQueue {
     ++events_;
     event.task();
     return true;
+  }
+
+  void run_for(Nanos time) {
+    const Nanos end = now_ + time;
+    while (!heap_.empty() && heap_.front().due <= end) step();
+    now_ = end;
   }
 
  private:

@@ -14,8 +14,9 @@ const std::string contested_key = "contested";
 }  // namespace
 
 Host::Host(Simulation& simulation, Range subtree, std::vector<RoundSeen>& rounds)
-    : Member(simulation, tree::root_of(subtree), tree::below_root(subtree),
-             {.on_command = [this](const proto::AgentCommand& command) { on_command(command); }}),
+    : Member(simulation),
+      node_(tree::root_of(subtree), tree::below_root(subtree),
+            with_children({.on_command = std::bind_front(&Host::on_command, this)})),
       self_(tree::root_of(subtree)),
       rounds_(rounds),
       store_(*this, {"simulated", HostSet({0, simulation.scenario.hosts})}, self_,
@@ -25,7 +26,7 @@ Host::Host(Simulation& simulation, Range subtree, std::vector<RoundSeen>& rounds
 
 void Host::on_command(const proto::AgentCommand& command) {
   const Scenario& scenario = simulation().scenario;
-  // After the children have been started, which the Branch does next.
+  // The ranks start after the children, which the OverlayNode starts next.
   if (command.has_plan())
     after({}, [&, this] {
       work(scenario.costs.rank * scenario.ranks_per_host, [this] { start_ranks(); });
@@ -33,6 +34,19 @@ void Host::on_command(const proto::AgentCommand& command) {
   if (command.has_end_with_signal() &&
       (command.end_with_signal() == SIGKILL || !scenario.ranks_ignore_sigterm))
     work({}, [this] { end_ranks(); });
+  if (command.has_slow_fence()) knows_of_slow_fence_ = true;
+  if (command.has_status_query()) answer_status_query(command.status_query().number());
+}
+
+void Host::answer_status_query(std::uint32_t query_number) {
+  const std::uint32_t first = number(self_) * simulation().scenario.ranks_per_host;
+  proto::StatusReply reply;
+  reply.set_query_number(query_number);
+  if (stage_ != Stage::ended) {
+    *reply.mutable_running() = overlay::make_summary(self_, RankSet({first, first + 1}));
+    if (rank_hangs_ && knows_of_slow_fence_) *reply.mutable_absent() = reply.running();
+  }
+  node_.answer_status_query(reply);
 }
 
 void Host::start_ranks() {
@@ -51,14 +65,15 @@ void Host::kill_a_rank() {
   failure.set_host(number(self_));
   failure.set_rank(number(*dead_rank_));
   failure.set_wait_status(SIGSEGV);
-  node().report(std::move(failure));
+  if (simulation().scenario.tracks_exits) failure.set_severity(1);
+  node_.report(std::move(failure));
 }
 
 void Host::put_and_fence() {
   const Scenario& scenario = simulation().scenario;
   const std::uint32_t keys = scenario.ranks_per_host * scenario.keys_per_rank;
   work(scenario.costs.request * (keys + scenario.ranks_per_host), [&, keys, this] {
-    if (stage_ != Stage::running || dead_rank_) return;
+    if (stage_ != Stage::running || dead_rank_ || rank_hangs_) return;
     const std::uint64_t first = std::uint64_t{keys} * number(self_);
     for (std::uint64_t i = first; i < first + keys; ++i)
       store_.put(Scenario::key(i), scenario.value(i, round_));
@@ -74,12 +89,18 @@ void Host::put_and_fence() {
 
 void Host::contribute(const FenceKey& key, Bytes chunk) {
   add_to_digest(self_, chunk.view());
-  node().collective().contribute(key, std::move(chunk));
+  node_.collective().contribute(key, std::move(chunk));
 }
 
 void Host::enter(const FenceKey& key, OnRelease release) {
-  node().collective().enter(
+  slow_fence_.set(1s, [this] {
+    proto::AgentReport report;
+    report.mutable_slow_fence()->set_number(round_);
+    node_.report(report);
+  });
+  node_.collective().enter(
       key, [this, release = std::move(release)](std::vector<Contribution> chunks) {
+        slow_fence_.set({}, nullptr);
         for (const auto& [origin, chunk] : chunks) add_to_digest(origin, chunk.view());
         if (!keeps_index()) chunks = std::vector<Contribution>();
         const Scenario& scenario = simulation().scenario;
@@ -125,11 +146,11 @@ void Host::print() {
   static const Bytes block(std::string(std::size_t{64} * 1024, 'x'));
   if (stage_ != Stage::running) return;
   while (unprinted_ > 0 && output_window_.has_room()) {
-    const Bytes piece = block.slice(0, unprinted_);
-    unprinted_ -= piece.size();
-    node().pass_output(tree::net::Stream::output, output_window_.charge(piece));
+    const Bytes fragment = block.slice(0, unprinted_);
+    unprinted_ -= fragment.size();
+    node_.pass_output(tree::net::Stream::output, output_window_.charge(fragment));
   }
-  if (has_finished() && !dead_rank_) end_ranks();
+  if (has_finished() && !dead_rank_ && !rank_hangs_) end_ranks();
 }
 
 void Host::end_ranks() {
@@ -137,7 +158,7 @@ void Host::end_ranks() {
   for (const overlay::SubtreeState state :
        {overlay::SubtreeState::ranks_ended, overlay::SubtreeState::output_ended,
         overlay::SubtreeState::errors_ended, overlay::SubtreeState::clean})
-    node().reach(state);
+    node_.reach(state);
 }
 
 }  // namespace ramify::sim

@@ -12,13 +12,16 @@ struct RoundSeen {
   Nanos last_release{};
 };
 
-// An agent, with simulated ranks on the product's Store.
+// A model of an agent: the product's OverlayNode and Store, with simulated ranks.
 class Host final : public Member, private Collective {
  public:
   Host(Simulation& simulation, Range subtree, std::vector<RoundSeen>& rounds);
 
-  // At once, or as soon as it has started.
+  overlay::OverlayNode& node() override { return node_; }
+  // The rank dies at once, or as soon as it has started.
   void kill_a_rank();
+  // The rank enters no further fence, and never exits by itself.
+  void hang_a_rank() { rank_hangs_ = true; }
   std::optional<Rank> dead_rank() const { return dead_rank_; }
   bool has_finished() const { return round_ == simulation().scenario.rounds && unprinted_ == 0; }
 
@@ -32,12 +35,14 @@ class Host final : public Member, private Collective {
   bool keeps_index() const;
 
   void on_command(const proto::AgentCommand& command);
+  void answer_status_query(std::uint32_t query_number);
   void start_ranks();
   void put_and_fence();
   void verify_round();
   void print();
   void end_ranks();
 
+  overlay::OverlayNode node_;
   HostId self_;
   std::vector<RoundSeen>& rounds_;
   pmi::store::Store store_;
@@ -46,6 +51,9 @@ class Host final : public Member, private Collective {
   std::uint32_t round_ = 0;
   std::uint64_t digest_ = 0;
   std::size_t unprinted_;
+  SimulatedTimer slow_fence_{*this};
+  bool knows_of_slow_fence_ = false;
+  bool rank_hangs_ = false;
   bool rank_must_die_ = false;
   std::optional<Rank> dead_rank_;
 };

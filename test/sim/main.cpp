@@ -58,7 +58,7 @@ Status set(Scenario& scenario, std::string_view assignment) {
       {"bytes_per_second", plain(costs.bytes_per_second)},
       {"latency", time(costs.latency)},
       {"login", time(costs.login)},
-      {"starter", time(costs.starter)},
+      {"launch", time(costs.launch)},
       {"agent", time(costs.agent)},
       {"rank", time(costs.rank)},
       {"request", time(costs.request)}};

@@ -1,6 +1,6 @@
 #include "test/sim/member.h"
 
-#include "launcher/spec/step_spec.h"
+#include <sys/wait.h>
 
 namespace ramify::sim {
 namespace {
@@ -9,7 +9,7 @@ using tree::Neighbour;
 
 constexpr std::size_t frame_overhead = 20;  // A header and an authenticator.
 constexpr std::size_t max_frame_size = std::size_t{256} * 1024;
-constexpr Nanos explanation_delay = 5ms;
+constexpr Nanos process_exit_delay = 5ms;
 
 Nanos effort_for(const Costs& costs, std::size_t bytes) {
   return costs.frame + costs.kilobyte * static_cast<std::int64_t>(bytes) / 1000;
@@ -17,19 +17,23 @@ Nanos effort_for(const Costs& costs, std::size_t bytes) {
 
 }  // namespace
 
-Member::Member(Simulation& simulation, std::optional<HostId> self, Range descendants,
-               overlay::OverlayNode::Actions actions)
-    : simulation_(simulation), node_(self, descendants, with_children(std::move(actions))) {}
+void SimulatedTimer::set(Nanos delay, EventQueue::Task task) {
+  ++times_set_;
+  if (!task) return;
+  member_.after(delay, [this, number = times_set_, task = std::move(task)] {
+    if (number == times_set_) task();
+  });
+}
 
 overlay::OverlayNode::Actions Member::with_children(overlay::OverlayNode::Actions actions) {
-  actions.start_child = std::bind_front(&Member::start_child, this);
-  actions.cancel_child = [this](Neighbour id) {
-    cancelled_.insert(id);
-    if (wires_.contains(id)) close(wires_.at(id));
+  actions.start_child = [this](Neighbour id, Range subtree) {
+    children_.try_emplace(id, *this, id, subtree).first->second.machine().start();
   };
+  actions.cancel_child = [this](Neighbour id) { children_.at(id).machine().disconnect(true); };
+  actions.disconnect_child = [this](Neighbour id) { children_.at(id).machine().disconnect(); };
   actions.set_deadline = [this](overlay::OverlayNode::AckedCommand acked, Duration time) {
-    after(time, [this, acked, number = ++deadlines_set_[acked]] {
-      if (deadlines_set_[acked] == number) node_.on_ack_timeout(acked);
+    deadlines_.try_emplace(acked, *this).first->second.set(time, [this, acked] {
+      node().on_ack_timeout(acked);
     });
   };
   return actions;
@@ -57,27 +61,51 @@ void Member::after(Nanos delay, EventQueue::Task task) {
   });
 }
 
-void Member::start_child(Neighbour id, Range subtree) {
-  work(simulation_.scenario.costs.starter, [=, this] {
-    after(simulation_.scenario.costs.login, [=, this] {
-      if (!cancelled_.contains(id)) link_child(id, subtree);
-    });
-  });
+Member::Child::Child(Member& parent, Neighbour id, Range subtree)
+    : parent_(parent),
+      id_(id),
+      subtree_(subtree),
+      machine_(*this, parent.node(), id, {.command = {"ssh"}, .name = "ssh"},
+               parent.simulation_.scenario.start_timeout) {}
+
+Status Member::Child::launch(const overlay::LaunchMethod& /*method*/) {
+  Simulation& simulation = parent_.simulation_;
+  const Nanos jitter(
+      simulation.random.between(std::int64_t{0}, simulation.scenario.jitter.count()));
+  parent_.work(simulation.scenario.costs.launch,
+               [this, delay = simulation.scenario.costs.login + jitter] {
+                 parent_.after(delay, [this] { on_logged_in(); });
+               });
+  return {};
 }
 
-void Member::link_child(Neighbour id, Range subtree) {
-  if (simulation_.unreachable.contains(subtree.first) ||
-      (!node_.is_root() && simulation_.scenario.only_launcher_reaches.contains(subtree.first))) {
-    node_.on_child_not_started(id, {"no route"});
+void Member::Child::on_logged_in() {
+  Simulation& simulation = parent_.simulation_;
+  const std::uint32_t host = subtree_.first;
+  if (is_closed_ || simulation.unresponsive.contains(host)) return;
+  if (simulation.unreachable.contains(host) ||
+      (!parent_.node().is_root() && simulation.scenario.only_launcher_reaches.contains(host))) {
+    machine_.on_link_failed(std::nullopt);
+    fail_process("no route");
     return;
   }
-  Member& child = simulation_.start_host(subtree);
-  child.spend(simulation_.scenario.costs.agent);
-  Wire& down = connect(id, child, Neighbour::parent);
-  Wire& up = child.connect(Neighbour::parent, *this, id);
+  Member& child = simulation.start_host(subtree_);
+  child.spend(simulation.scenario.costs.agent);
+  Wire& down = parent_.connect(id_, child, Neighbour::parent);
+  Wire& up = child.connect(Neighbour::parent, parent_, id_);
   down.reverse = &up;
   up.reverse = &down;
-  node_.on_child_linked(id, false);
+  machine_.on_linked(false);
+}
+
+void Member::Child::fail_process(std::string errors) {
+  errors_ = std::move(errors);
+  parent_.after(process_exit_delay, [this] { machine_.on_process_exit(W_EXITCODE(255, 0)); });
+}
+
+void Member::Child::close() {
+  is_closed_ = true;
+  if (parent_.wires_.contains(id_)) parent_.close(parent_.wires_.at(id_));
 }
 
 Member::Wire& Member::connect(Neighbour out, Member& receiver, Neighbour in) {
@@ -86,19 +114,20 @@ Member::Wire& Member::connect(Neighbour out, Member& receiver, Neighbour in) {
     if (!std::exchange(wire.is_sending, true))
       simulation_.queue.after({}, [this, &wire] { send_next(wire); });
   };
-  node_.mux(out).on_sendable(wake);
+  node().mux(out).on_sendable(wake);
   wake();
   return wire;
 }
 
 void Member::send_next(Wire& wire) {
-  auto frame = wire.is_closed || wire.is_silent ? std::nullopt : node_.mux(wire.out).next_frame();
+  auto frame = wire.is_closed || wire.is_silent ? std::nullopt : node().mux(wire.out).next_frame();
   wire.is_sending = frame.has_value();
   if (!frame) return;
-  node_.on_frames_sent();
+  node().on_frames_sent();
 
   const std::size_t size = frame->payload.size() + frame_overhead;
   require(size <= max_frame_size, "a frame has {} bytes", size);
+  simulation_.bytes_carried += size;
   simulation_.busiest_link = std::max(simulation_.busiest_link, wire.bytes += size);
 
   const Costs& costs = simulation_.scenario.costs;
@@ -122,21 +151,21 @@ void Member::receive(Wire& wire, const tree::net::Frame& frame) {
   simulation_.trace =
       Random(simulation_.trace ^ (simulation_.queue.now().count() + frame.payload.size())).next();
   const Status status =
-      node_.mux(wire.in).receive(frame).and_then([&](std::optional<tree::net::Delivery> message) {
+      node().mux(wire.in).receive(frame).and_then([&](std::optional<tree::net::Delivery> message) {
         if (!message) return Status();
         count_as_held(message->message);
-        return node_.receive(wire.in, std::move(*message));
+        return node().receive(wire.in, std::move(*message));
       });
   if (!status)
     throw Violation("a member refused what its neighbour sent: " + status.error().message);
 }
 
 // Whichever queue a message waits in, it is counted until its last copy is gone.
-void Member::count_as_held(tree::net::CreditedMessage& parcel) {
-  const std::size_t size = parcel.bytes.size();
+void Member::count_as_held(tree::net::CreditedMessage& message) {
+  const std::size_t size = message.bytes.size();
   peak_held_ = std::max(peak_held_, *held_ += size);
-  parcel.credit = {
-      nullptr, [held = held_, size, receipt = std::move(parcel.credit)](void*) { *held -= size; }};
+  message.credit = {
+      nullptr, [held = held_, size, credit = std::move(message.credit)](void*) { *held -= size; }};
 
   constexpr std::size_t streams_in_use = 2;
   require(*held_ <= wires_.size() * streams_in_use *
@@ -151,25 +180,24 @@ void Member::close(Wire& wire) {
       std::max(wire.last_arrival, simulation_.queue.now() + simulation_.scenario.costs.latency),
       [&wire] {
         if (!wire.is_silent)
-          wire.receiver->work({},
-                              [&wire] { wire.receiver->lose(*wire.reverse, "the link closed"); });
+          wire.receiver->work(
+              {}, [&wire] { wire.receiver->on_link_lost(*wire.reverse, "the link closed"); });
       });
 }
 
-void Member::lose(Wire& own, const std::string& why) {
+void Member::on_link_lost(Wire& own, const std::string& why) {
   if (own.is_closed) return;
   if (own.out == Neighbour::parent) {
-    leave();
+    exit();
     return;
   }
   close(own);
-  node_.on_child_lost(own.out, why);
-  after(explanation_delay, [this, &own, why] {
-    if (!cancelled_.contains(own.out)) node_.on_loss_explained(own.out, why);
-  });
+  Child& child = children_.at(own.out);
+  child.machine().on_link_lost({why});
+  if (!own.is_silent) child.fail_process("connection closed");
 }
 
-void Member::leave() {
+void Member::exit() {
   alive_ = false;
   for (auto& [neighbour, wire] : wires_) close(wire);
 }
@@ -178,8 +206,8 @@ void Member::silence_uplink() {
   Wire& up = wires_.at(Neighbour::parent);
   for (Wire* wire : {&up, up.reverse}) {
     wire->is_silent = true;
-    wire->sender->after(spec::StepSpec().link_timeout,
-                        [wire] { wire->sender->lose(*wire, "it is silent"); });
+    wire->sender->after(simulation_.scenario.link_timeout,
+                        [wire] { wire->sender->on_link_lost(*wire, "it is silent"); });
   }
 }
 

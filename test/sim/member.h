@@ -1,21 +1,22 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
+#include <set>
 
-#include "launcher/overlay/overlay_node.h"
+#include "launcher/overlay/child_state_machine.h"
 #include "test/sim/event_queue.h"
 
 namespace ramify::sim {
 
 class Member;
 
-// What all members share.
+// The clock, the network and the faults that all members share.
 struct Simulation {
   const Scenario& scenario;
   std::function<Member&(Range subtree)> start_host;
-  std::set<std::uint32_t> unreachable;
+  std::set<std::uint32_t> unreachable;   // Their ssh fails.
+  std::set<std::uint32_t> unresponsive;  // Their ssh hangs.
 
   EventQueue queue;
   Random random{scenario.seed};
@@ -23,40 +24,81 @@ struct Simulation {
 
   std::uint64_t trace = 0;  // A digest of every frame's arrival.
   std::uint64_t busiest_link = 0;
+  std::uint64_t bytes_carried = 0;
 };
 
-// The launcher or an agent: the product's Branch, with simulated links, starters and a processor in
-// place of Link, Children and the event loop.
+// Runs a task after a delay, unless it is set again or its member has exited.
+class SimulatedTimer {
+ public:
+  explicit SimulatedTimer(Member& member) : member_(member) {}
+  // An empty task only cancels.
+  void set(Nanos delay, EventQueue::Task task);
+
+ private:
+  Member& member_;
+  std::uint64_t times_set_ = 0;
+};
+
+// The launcher or an agent. It gives the product's OverlayNode and ChildStateMachine simulated
+// links, launch commands and a processor, in place of Link, Children and the event loop.
 class Member {
  public:
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   virtual ~Member() = default;
 
+  virtual overlay::OverlayNode& node() = 0;
   bool is_alive() const { return alive_; }
-  // Of received messages that it still refers to.
+  // The most bytes of received messages that it has held at once.
   std::size_t peak_bytes_held() const { return peak_held_; }
 
   // Closes every link, and does no more.
-  void leave();
+  void exit();
   // Nothing passes either way, and neither end is told.
   void silence_uplink();
   void stall(Nanos time) {
     processor_free_ = std::max(processor_free_, simulation_.queue.now()) + time;
   }
 
- protected:
-  // The actions that concern children are filled in here.
-  Member(Simulation& simulation, std::optional<HostId> self, Range descendants,
-         overlay::OverlayNode::Actions actions);
-
-  Simulation& simulation() const { return simulation_; }
-  overlay::OverlayNode& node() { return node_; }
   // Both run `task` only if this member is still alive.
   void work(Nanos effort, EventQueue::Task task);
   void after(Nanos delay, EventQueue::Task task);
 
+ protected:
+  explicit Member(Simulation& simulation) : simulation_(simulation) {}
+
+  Simulation& simulation() const { return simulation_; }
+  // Fills in the actions that concern children.
+  overlay::OverlayNode::Actions with_children(overlay::OverlayNode::Actions actions);
+
  private:
+  // A child's ssh, as a shell around the product's state machine.
+  class Child final : public overlay::ChildStateMachine::Shell {
+   public:
+    Child(Member& parent, tree::Neighbour id, Range subtree);
+    overlay::ChildStateMachine& machine() { return machine_; }
+    // The process fails a little later, with these words.
+    void fail_process(std::string errors);
+
+   private:
+    Status launch(const overlay::LaunchMethod& method) override;
+    void close() override;
+    void signal_process(int /*signal*/) override {}
+    void set_timer(Duration delay, EventQueue::Task task) override {
+      timer_.set(delay, std::move(task));
+    }
+    std::string_view stderr_tail() override { return errors_; }
+    void on_logged_in();
+
+    Member& parent_;
+    tree::Neighbour id_;
+    Range subtree_;
+    overlay::ChildStateMachine machine_;
+    SimulatedTimer timer_{parent_};
+    std::string errors_;
+    bool is_closed_ = false;
+  };
+
   // One direction of a link.
   struct Wire {
     Member* sender;
@@ -71,28 +113,24 @@ class Member {
     std::uint64_t bytes = 0;
   };
 
-  overlay::OverlayNode::Actions with_children(overlay::OverlayNode::Actions actions);
   Nanos spend(Nanos effort);
-  void start_child(tree::Neighbour id, Range subtree);
-  void link_child(tree::Neighbour id, Range subtree);
   Wire& connect(tree::Neighbour out, Member& receiver, tree::Neighbour in);
   void send_next(Wire& wire);
   void receive(Wire& wire, const tree::net::Frame& frame);
-  void count_as_held(tree::net::CreditedMessage& parcel);
+  void count_as_held(tree::net::CreditedMessage& message);
   void close(Wire& wire);
-  void lose(Wire& own, const std::string& why);
+  void on_link_lost(Wire& own, const std::string& why);
 
   Simulation& simulation_;
-  std::shared_ptr<std::size_t> held_ = std::make_shared<std::size_t>();  // Parcels may outlive us.
+  std::shared_ptr<std::size_t> held_ = std::make_shared<std::size_t>();  // Messages may outlive us.
   std::size_t peak_held_ = 0;
-  std::map<tree::Neighbour, Wire> wires_;  // The branch wakes them even as it is destroyed.
-  overlay::OverlayNode node_;
+  std::map<tree::Neighbour, Wire> wires_;
   bool alive_ = true;
   Nanos processor_free_{};
   Nanos network_free_{};
 
-  std::set<tree::Neighbour> cancelled_;
-  std::map<overlay::OverlayNode::AckedCommand, std::uint64_t> deadlines_set_;
+  std::map<tree::Neighbour, Child> children_;
+  std::map<overlay::OverlayNode::AckedCommand, SimulatedTimer> deadlines_;
 };
 
 }  // namespace ramify::sim

@@ -1,81 +1,56 @@
 #include "test/sim/root.h"
 
-#include "launcher/spec/failure.h"
-
 namespace ramify::sim {
 namespace {
 
-constexpr std::size_t usual_environment = 4096;
+using overlay::SubtreeState;
 
-StepResult judge_simulated(const proto::Failure& failure) {
-  return spec::describe_failure(failure, Root::name_of(failure.host()),
-                                fmt::format("rank {}", failure.rank()));
+constexpr std::size_t usual_environment_size = 4096;
+
+pmi::World world_of(const Scenario& scenario) {
+  pmi::World world{.layout = Layout::block(Counts(scenario.hosts, scenario.ranks_per_host))};
+  for (std::uint32_t host = 0; host < scenario.hosts; ++host)
+    world.host_names.push_back(Root::host_name(host));
+  return world;
 }
 
 }  // namespace
 
 Root::Root(Simulation& simulation)
-    : Member(simulation, std::nullopt, {0, simulation.scenario.hosts}, branch_actions(*this)),
-      life_({.grace = default_grace}, time(), life_actions()) {
-  proto::AgentCommand command;
-  command.mutable_plan()->mutable_tree()->set_fanout(simulation.scenario.fanout);
-  command.mutable_plan()->add_environment(std::string(usual_environment, 'x'));
-  node().broadcast(command);
+    : Member(simulation),
+      worlds_(world_of(simulation.scenario)),
+      root_(*this, worlds_, {.limits = {.timeout = 1h, .grace = default_grace}},
+            with_children({.on_output = std::bind_front(&Root::on_output, this)}),
+            simulation.queue.time()) {
+  proto::LaunchPlan plan;
+  plan.mutable_tree()->set_fanout(simulation.scenario.fanout);
+  plan.add_environment(std::string(usual_environment_size, 'x'));
+  root_.start(std::move(plan));
 }
 
-overlay::OverlayNode::Actions Root::branch_actions(Root& root) {
-  return {.on_command = [](const proto::AgentCommand&) {},
-          .on_report = std::bind_front(&Root::take_report, &root),
-          .on_output =
-              [&root](tree::net::Stream, tree::net::CreditedMessage piece) {
-                root.unread_.push_back(std::move(piece));
-                if (root.unread_.size() == 1) root.read_output();
-              },
-          .on_state = std::bind_front(&Root::reached, &root)};
+void Root::set_timer(TimePoint time) {
+  next_tick_.set({}, nullptr);
+  if (time != TimePoint::max()) next_tick_.set(time - now(), [this] { root_.tick(); });
 }
 
-step::StepStateMachine::Actions Root::life_actions() {
-  return {.signal_ranks =
-              [this](int signal) {
-                proto::AgentCommand command;
-                command.set_end_with_signal(signal);
-                after({}, [this, command] { node().broadcast(command); });
-              },
-          .report_result = [this](const StepResult& result) { result_ = result; },
-          .print = [this](const std::string& message) { notices_ += message; },
-          .finish =
-              [this](int status) {
-                status_ = status;
-                end_ = simulation().queue.now();
-                leave();
-              },
-          .hosts_before =
-              [this](overlay::SubtreeState state) {
-                std::string names;
-                for (const HostId host : node().hosts_before(state).members())
-                  names += name_of(number(host));
-                return names;
-              },
-          .reader_is_behind = [this] { return !unread_.empty(); }};
+step::StepRoot::OutputState Root::output_state() const {
+  const bool errors_ended = reached_.contains(SubtreeState::errors_ended);
+  return {unread_.empty(), errors_ended,
+          errors_ended && reached_.contains(SubtreeState::output_ended)};
 }
 
-void Root::reached(overlay::SubtreeState state) {
-  require(reached_.insert(state).second, "milestone {} was reached twice", number(state));
-  if (state == overlay::SubtreeState::linked) {
-    proto::AgentCommand command;
-    command.mutable_tree_complete();
-    node().broadcast(command);
-  }
-  if (state == overlay::SubtreeState::ranks_ended) life_.on_ranks_ended(time());
-  if (state == overlay::SubtreeState::clean) life_.on_hosts_clean();
-  if (state == overlay::SubtreeState::errors_ended) life_.errors_ended();
-  review();
+void Root::finish() {
+  end_ = simulation().queue.now();
+  exit();
 }
 
-void Root::take_report(const proto::AgentReport& report) {
-  if (report.has_failure()) life_.fail(judge_simulated(report.failure()), time());
-  if (report.has_loss_details()) life_.explain_loss(judge_simulated(report.loss_details()));
-  review();
+void Root::on_state(SubtreeState state) {
+  require(reached_.insert(state).second, "the tree reached state {} twice", number(state));
+}
+
+void Root::on_output(tree::net::Stream /*stream*/, tree::net::CreditedMessage fragment) {
+  unread_.push_back(std::move(fragment));
+  if (unread_.size() == 1) read_output();
 }
 
 void Root::read_output() {
@@ -84,19 +59,7 @@ void Root::read_output() {
   after(Nanos(static_cast<std::int64_t>(seconds * 1e9)), [this, size] {
     bytes_read_ += size;
     unread_.pop_front();
-    unread_.empty() ? review() : read_output();
-  });
-}
-
-void Root::review() {
-  if (unread_.empty() && reached_.contains(overlay::SubtreeState::output_ended) &&
-      reached_.contains(overlay::SubtreeState::errors_ended))
-    life_.on_output_written(time());
-  const auto due = life_.deadline();
-  if (std::exchange(tick_due_, due) == due || !due) return;
-  after(*due - time(), [this] {
-    life_.tick(time());
-    review();
+    unread_.empty() ? root_.update() : read_output();
   });
 }
 

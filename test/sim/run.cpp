@@ -31,6 +31,7 @@ class Run {
   Root root_{simulation_};
 
   std::set<std::uint32_t> dying_;  // Hosts whose rank is to die when it starts.
+  std::set<std::uint32_t> hung_;
   std::set<std::uint32_t> lost_;
   Nanos last_fault_{};
 };
@@ -40,21 +41,27 @@ Member& Run::start_host(Range subtree) {
   require(!host, "host {} was started twice", subtree.first);
   host = std::make_unique<Host>(simulation_, subtree, rounds_);
   if (dying_.contains(subtree.first)) host->kill_a_rank();
+  if (hung_.contains(subtree.first)) host->hang_a_rank();
   return *host;
 }
 
 void Run::inject(const Fault& fault) {
   Host* host = hosts_[fault.host].get();
-  if (root_.status() || (host && !host->is_alive())) return;
+  if (!root_.is_alive() || (host && !host->is_alive())) return;
   last_fault_ = simulation_.queue.now();
   if (fault.kind == Fault::Kind::host_stalls) {
     if (host) host->stall(stall_time);
   } else if (fault.kind == Fault::Kind::rank_dies) {
     host ? host->kill_a_rank() : void(dying_.insert(fault.host));
+  } else if (fault.kind == Fault::Kind::rank_hangs) {
+    hung_.insert(fault.host);
+    if (host) host->hang_a_rank();
+  } else if (fault.kind == Fault::Kind::agent_dies) {
+    lost_.insert(fault.host);
+    host ? host->exit() : void(simulation_.unreachable.insert(fault.host));
   } else {
     lost_.insert(fault.host);
-    if (!host) simulation_.unreachable.insert(fault.host);
-    if (host) fault.kind == Fault::Kind::agent_dies ? host->leave() : host->silence_uplink();
+    host ? host->silence_uplink() : void(simulation_.unresponsive.insert(fault.host));
   }
 }
 
@@ -65,11 +72,11 @@ RunResult Run::simulate() {
     }
   } while (simulation_.queue.step());
 
-  require(root_.status().has_value(), "the step never ended");
+  require(!root_.is_alive(), "the step never ended");
   for (std::size_t i = 0; i < hosts_.size(); ++i)
     require(!hosts_[i] || !hosts_[i]->is_alive(), "the agent on host {} outlived the step", i);
-  root_.status() == 0 ? check_success() : check_failure();
-  return {*root_.status(),          rounds_.front().last_release, root_.end(),
+  root_.result().status == 0 ? check_success() : check_failure();
+  return {root_.result().status,    rounds_.front().last_release, root_.end(),
           simulation_.busiest_link, root_.peak_bytes_held(),      simulation_.queue.events(),
           simulation_.trace};
 }
@@ -84,14 +91,25 @@ void Run::check_success() const {
 }
 
 void Run::check_failure() const {
-  const StepResult result = root_.result().value_or(StepResult{.message = root_.notices()});
-  const auto names = [&](std::uint32_t host) {
-    return result.message.find(Root::name_of(host)) != std::string::npos;
-  };
-  const bool is_right = result.rank ? hosts_[number(*result.host)]->dead_rank() == result.rank &&
-                                          root_.status() == status::killed_by(SIGSEGV)
-                                    : std::ranges::any_of(lost_, names);
-  require(is_right, "the blame is wrong: {}", result.message);
+  const StepResult& result = root_.result();
+  const std::string& message = result.message.empty() ? root_.last_notice() : result.message;
+  std::set<std::uint32_t> named;
+  for (std::uint32_t host = 0; host < scenario_.hosts; ++host) {
+    if (message.find(Root::host_name(host)) != std::string::npos) named.insert(host);
+  }
+  if (result.reason == EndReason::timed_out) {
+    const auto is_at_fault = [&](std::uint32_t host) {
+      return hung_.contains(host) || lost_.contains(host);
+    };
+    require(!hung_.empty() && !named.empty() && std::ranges::all_of(named, is_at_fault),
+            "the blame is wrong: {}", message);
+    return;
+  }
+  const bool is_right =
+      result.rank ? hosts_[number(*result.host)]->dead_rank() == result.rank &&
+                        result.status == status::killed_by(SIGSEGV)
+                  : std::ranges::any_of(named, [&](auto host) { return lost_.contains(host); });
+  require(is_right, "the blame is wrong: {}", message);
   // Starting a deep tree, and reading the output, take their own time.
   const bool is_fast = scenario_.output_per_host == 0 && scenario_.costs.login <= 1ms &&
                        scenario_.costs.bytes_per_second > 1e9;

@@ -43,6 +43,8 @@ Scenario random_scenario(std::uint64_t seed) {
   scenario.jitter = random.one_in(2) ? 0ms : 5ms;
   scenario.reader_bytes_per_second = random.one_in(2) ? 1e6 : 1e9;
   scenario.ranks_ignore_sigterm = random.one_in(4);
+  scenario.tracks_exits = random.one_in(2);
+  scenario.start_timeout = 5s;
   for (std::uint32_t host = 0; host < scenario.hosts; ++host) {
     if (random.one_in(10)) scenario.only_launcher_reaches.insert(host);
   }
@@ -52,7 +54,7 @@ Scenario random_scenario(std::uint64_t seed) {
 void add_random_faults(Scenario& scenario, std::uint64_t events) {
   Random random(~scenario.seed);
   for (unsigned count = random.one_in(4) ? 2 : 1; count > 0; --count) {
-    scenario.faults.push_back({static_cast<Fault::Kind>(random.between(0U, 3U)),
+    scenario.faults.push_back({static_cast<Fault::Kind>(random.between(0U, 4U)),
                                random.between(0U, scenario.hosts - 1),
                                random.between(std::uint64_t{0}, events)});
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/duration.h"
 #include "pmi/store/chunk.h"
 
 namespace ramify::sim {
@@ -20,7 +21,7 @@ struct Costs {
   Nanos login = 150ms;               // During which the parent only waits.
 
   // These take a processor.
-  Nanos starter = 2ms;  // The parent's, for each child.
+  Nanos launch = 2ms;  // For a parent to run one launch command.
   Nanos agent = 5ms;
   Nanos rank = 1ms;
   Nanos request = 10us;
@@ -32,7 +33,7 @@ struct Costs {
 };
 
 struct Fault {
-  enum class Kind { rank_dies, agent_dies, link_falls_silent, host_stalls };
+  enum class Kind { rank_dies, agent_dies, link_falls_silent, host_stalls, rank_hangs };
 
   Kind kind;
   std::uint32_t host;
@@ -57,7 +58,10 @@ struct Scenario {
 
   Nanos jitter{};  // Up to this is added to each frame's latency.
   double reader_bytes_per_second = 1e9;
+  Duration start_timeout{};  // Zero for none.
+  Duration link_timeout = 20s;
   bool ranks_ignore_sigterm = false;
+  bool tracks_exits = false;  // A rank's death goes to the exit tracker, as it does under srun.
   std::set<std::uint32_t> only_launcher_reaches;
   std::vector<Fault> faults;
 
@@ -66,7 +70,7 @@ struct Scenario {
   std::string value(std::uint64_t index, std::uint32_t round) const;
 };
 
-// The same on every system, which the standard's distributions are not.
+// Random numbers that are the same on every system, which the standard's distributions are not.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : state_(seed) {}

@@ -1,0 +1,95 @@
+#include "launcher/overlay/child_state_machine.h"
+
+#include <csignal>
+#include <utility>
+
+#include "base/os/spawn.h"
+
+namespace ramify::overlay {
+
+void ChildStateMachine::start() {
+  if (const Status launched = shell_.launch(method_); !launched) {
+    shell_.set_timer({}, [this, launched] { give_up(launched.error()); });
+  } else if (start_timeout_ > Duration::zero()) {
+    shell_.set_timer(start_timeout_, [this] {
+      give_up(
+          {fmt::format("{} gave no answer in {}", method_.name, format_duration(start_timeout_)),
+           ErrorCode::timed_out});
+    });
+  }
+}
+
+void ChildStateMachine::disconnect(bool is_cancelled) {
+  // A stuck agent would not see its link close, but its keeper acts on the signal.
+  if (is_cancelled || state_ != State::linked || method_.is_keeper) shell_.signal_process(SIGTERM);
+  state_ = State::closed;
+  shell_.set_timer({}, nullptr);
+  shell_.close();
+}
+
+void ChildStateMachine::on_linked(bool by_pipe) {
+  state_ = State::linked;
+  was_linked_ = true;
+  shell_.set_timer({}, nullptr);
+  node_.on_child_linked(id_, by_pipe && !method_.command.empty());
+}
+
+void ChildStateMachine::on_link_failed(const std::optional<Error>& error) {
+  error ? give_up(*error)
+        : await_exit(method_.command.empty() ? method_.name + " hung up" : "its pipe closed");
+}
+
+void ChildStateMachine::on_link_lost(const Error& error) {
+  node_.on_child_lost(id_, error.message);
+  if (state_ != State::closed) await_exit(error.message);
+}
+
+// A child that is linked by TCP outlives its ssh, which an idle timeout may end at any time.
+void ChildStateMachine::on_process_exit(int wait_status) {
+  wait_status_ = wait_status;
+  if (state_ == State::failing) give_up({cause_});
+}
+
+// The link or the pipe has closed. The process is about to exit, and is likely to say why.
+void ChildStateMachine::await_exit(std::string cause) {
+  constexpr Duration process_exit_timeout{500};
+  state_ = State::failing;
+  cause_ = std::move(cause);
+  const bool is_running = !method_.command.empty() && !wait_status_;
+  shell_.set_timer(is_running ? process_exit_timeout : Duration::zero(),
+                   [this] { give_up({cause_}); });
+}
+
+void ChildStateMachine::give_up(const Error& cause) {
+  std::string reason = cause.message;
+  if (state_ == State::failing && wait_status_ && (!was_linked_ || *wait_status_ != 0))
+    reason = fmt::format("{} {}", method_.name, os::describe_wait_status(*wait_status_));
+  std::string tail = tail_lines(shell_.stderr_tail());
+  if (tail.empty()) tail = tail_lines(shell_.login_text());
+  if (!tail.empty()) reason += ", saying " + tail;
+  if (retry(reason)) return;
+
+  disconnect(true);
+  was_linked_ ? node_.on_loss_explained(id_, std::move(reason))
+              : node_.on_child_not_started(id_, {method_.with_tool_failure(reason), cause.code},
+                                           method_.advice_for(shell_.stderr_tail()));
+}
+
+// A remote shell that has exited is started again: after a pause if its server was busy, and at
+// once if it has a fallback.
+bool ChildStateMachine::retry(const std::string& reason) {
+  if (was_linked_ || !wait_status_ || !method_.remote) return false;
+  auto delay = method_.remote->retry_delay(shell_.stderr_tail(), ++failures_);
+  if (auto next = method_.fallback(method_.explain(reason, shell_.stderr_tail()))) {
+    method_ = std::move(*next);
+    delay = Duration::zero();
+  }
+  if (!delay) return false;
+  state_ = State::starting;
+  wait_status_.reset();
+  shell_.close();
+  shell_.set_timer(*delay, [this] { start(); });
+  return true;
+}
+
+}  // namespace ramify::overlay

@@ -1,0 +1,180 @@
+#include "launcher/step/step_root.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "launcher/overlay/reductions.h"
+#include "launcher/spec/failure.h"
+
+namespace ramify::step {
+
+using overlay::SubtreeState;
+
+StepRoot::StepRoot(Shell& shell, const Worlds& worlds, const Options& options,
+                   overlay::OverlayNode::Actions actions, TimePoint now)
+    : shell_(shell),
+      worlds_(worlds),
+      node_(std::nullopt, worlds.first().hosts_in_step(), node_actions(std::move(actions))),
+      state_machine_(options.limits, now, state_machine_actions()),
+      hang_detector_(worlds.host_names(), now,
+                     {.broadcast = std::bind_front(&StepRoot::broadcast, this),
+                      .print = std::bind_front(&Shell::notice, &shell),
+                      .show_progress = options.show_progress}),
+      exits_(options.exit_policy, {.fail = std::bind_front(&StepRoot::fail, this),
+                                   .print = std::bind_front(&Shell::notice, &shell)}) {}
+
+overlay::OverlayNode::Actions StepRoot::node_actions(overlay::OverlayNode::Actions actions) {
+  actions.on_command = [](const proto::AgentCommand&) {};
+  actions.on_report = std::bind_front(&StepRoot::on_report, this);
+  actions.on_state = std::bind_front(&StepRoot::on_state, this);
+  return actions;
+}
+
+StepStateMachine::Actions StepRoot::state_machine_actions() {
+  const auto signal_ranks = [this](int signal) {
+    hang_detector_.stop();
+    exits_.stop();
+    proto::AgentCommand command;
+    command.set_end_with_signal(signal);
+    broadcast(command);
+  };
+  const auto explain_timeout = [this] {
+    hang_detector_.query_status([this](const proto::StatusReply& reply) {
+      state_machine_.explain_timeout(hang_detector_.explain(reply), shell_.now());
+    });
+  };
+  const auto finish = [this](int status) {
+    result_.status = status == result_.status ? exits_.status_for(result_) : status;
+    shell_.finish();
+  };
+  const auto hosts_before = [this](SubtreeState state) {
+    return overlay::fold_hosts(node_.hosts_before(state), worlds_.host_names());
+  };
+  return {
+      .signal_ranks = signal_ranks,
+      .diagnose_timeout = [this, explain_timeout] { shell_.print_stacks(explain_timeout); },
+      .report_result = [this](const StepResult& cause) { shell_.report_result(result_ = cause); },
+      .print = std::bind_front(&Shell::notice, &shell_),
+      .finish = finish,
+      .hosts_before = hosts_before,
+      .reader_is_behind = [this] { return !shell_.output_state().is_idle; }};
+}
+
+void StepRoot::start(proto::LaunchPlan plan) {
+  proto::AgentCommand command;
+  *command.mutable_plan() = std::move(plan);
+  node_.broadcast(command);
+  update();
+}
+
+void StepRoot::fail(StepResult result) {
+  state_machine_.fail(std::move(result), shell_.now());
+  update();
+}
+
+// The fault may come after the state machine has finished, so the result is changed here too.
+void StepRoot::mark_failed() {
+  state_machine_.mark_failed();
+  if (result_.status == 0) result_.status = status::own_failure;
+}
+
+// A command can have results at once. It is deferred so that they do not re-enter its sender.
+void StepRoot::broadcast(const proto::AgentCommand& command) {
+  shell_.on_command(command);
+  shell_.post([this, command] { node_.broadcast(command); });
+}
+
+void StepRoot::forward_signal(int signal) {
+  proto::AgentCommand command;
+  command.set_forward_signal(signal);
+  broadcast(command);
+}
+
+void StepRoot::on_signal(int signal) {
+  constexpr std::chrono::seconds suspend_timeout{2};
+  if (signal == SIGTSTP) {
+    // A stopped launcher sends nothing, so it first waits to hear that the signal has arrived.
+    forward_signal(SIGSTOP);
+    suspend_at_ = shell_.now() + suspend_timeout;
+    hang_detector_.query_status([this](const proto::StatusReply&) { suspend(); });
+  } else if (signal == SIGCONT) {
+    if (std::exchange(suspend_at_, std::nullopt)) forward_signal(SIGCONT);
+  } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+    forward_signal(signal);
+  } else {
+    state_machine_.interrupt(signal, shell_.now());
+  }
+  update();
+}
+
+void StepRoot::suspend() {
+  if (!std::exchange(suspend_at_, std::nullopt)) return;
+  shell_.suspend();
+  forward_signal(SIGCONT);
+}
+
+// The tree reaches `linked` at the start, and again after each spawn.
+void StepRoot::on_state(SubtreeState state) {
+  if (state == SubtreeState::linked) {
+    proto::AgentCommand command;
+    command.mutable_tree_complete();
+    node_.broadcast(command);
+    hang_detector_.on_tree_linked();
+  }
+  shell_.on_state(state);
+  if (state == SubtreeState::ranks_ended) {
+    hang_detector_.stop();
+    state_machine_.on_ranks_ended(shell_.now());
+    exits_.finish();
+  }
+  if (state == SubtreeState::clean) state_machine_.on_hosts_clean();
+  if (shell_.output_state().errors_ended) state_machine_.on_errors_ended();
+  update();
+}
+
+void StepRoot::on_report(const proto::AgentReport& report) {
+  if (const proto::Failure& failure = report.failure(); failure.severity() > 0) {
+    exits_.on_exit(result_of(failure), failure.severity(), shell_.now());
+  } else if (report.has_failure()) {
+    // If a rank that left a fence waiting had failed, its own exit is the better explanation.
+    if (failure.has_left_fence_waiting()) exits_.finish();
+    state_machine_.fail(result_of(failure), shell_.now());
+  } else if (report.has_loss_details()) {
+    state_machine_.explain_loss(result_of(report.loss_details()));
+  } else if (report.has_slow_fence()) {
+    hang_detector_.on_slow_fence(report.slow_fence(), shell_.now());
+  } else if (report.has_status_reply()) {
+    hang_detector_.on_reply(report.status_reply(), shell_.now());
+  } else {
+    if (report.warning().fails_step()) state_machine_.mark_failed();
+    shell_.log_report(report);
+  }
+  update();
+}
+
+StepResult StepRoot::result_of(const proto::Failure& failure) const {
+  return spec::describe_failure(failure, worlds_.host_names().at(failure.host()),
+                                worlds_.describe(Rank{failure.rank()}));
+}
+
+void StepRoot::update() {
+  if (const OutputState output = shell_.output_state(); output.streams_ended && output.is_idle)
+    state_machine_.on_output_written(shell_.now());
+  TimePoint due = TimePoint::max();
+  for (const auto& deadline :
+       {state_machine_.deadline(), hang_detector_.deadline(), exits_.deadline(), suspend_at_})
+    due = std::min(due, deadline.value_or(due));
+  if (std::exchange(tick_due_, due) != due) shell_.set_timer(due);
+}
+
+void StepRoot::tick() {
+  tick_due_ = TimePoint::max();
+  if (suspend_at_ && *suspend_at_ <= shell_.now()) suspend();
+  state_machine_.tick(shell_.now());
+  hang_detector_.tick(shell_.now());
+  exits_.tick(shell_.now());
+  update();
+}
+
+}  // namespace ramify::step
