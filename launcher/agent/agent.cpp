@@ -129,7 +129,7 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
   const std::size_t children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1);
   ranks_.emplace(
       loop_, signals_, *plan_, *reporter_,
-      LocalRanks::Context{sandbox_, children, [this] { return children_->starter_pids(); }});
+      LocalRanks::Context{sandbox_, children, [this] { return children_->launch_pids(); }});
 
   // A parent that is only stopped must not count as lost. Over a network its kernel still answers
   // for it, and on the same machine its death would close the link.

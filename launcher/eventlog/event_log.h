@@ -33,7 +33,7 @@ class EventLog {
     std::string hosts;  // Folded.
     std::uint32_t host_count;
     std::uint32_t ranks;
-    std::vector<std::string> programs;  // Names alone: arguments may hold secrets.
+    std::vector<std::string> programs;  // Without arguments, which may hold secrets.
   };
 
   struct Usage {
@@ -50,14 +50,14 @@ class EventLog {
   // `parent` is unset for the launcher; `link` is "tcp", "ofi" or "pipe".
   void host_linked(TimePoint time, std::string_view host, std::optional<std::string_view> parent,
                    std::string_view link);
-  // Every stage but the first. Its time may lie before that of an earlier line.
+  // This logs every stage but the first. Its time may lie before that of an earlier line.
   void host_reached(TimePoint time, std::string_view host, HostStage stage);
   void tree_linked(TimePoint time);
   void signal_received(TimePoint time, int signal);
   void signal_sent(TimePoint time, int signal);
-  // Whatever the launcher tells the user before the end: warnings, and who is missing in a fence.
+  // This logs a message before the end: a warning, or the ranks that a fence waits for.
   void notice(TimePoint time, std::string_view message, std::optional<std::string_view> cause = {});
-  // The cause that decides the step's status.
+  // This logs the failure that decides the step's status.
   void failure(const StepResult& result, std::optional<std::string_view> host);
   void usage(TimePoint time, const Usage& usage);
   void step_ended(TimePoint time, int status);

@@ -64,6 +64,7 @@ void ChildStateMachine::give_up(const Error& cause) {
   std::string reason = cause.message;
   if (state_ == State::failing && wait_status_ && (!was_linked_ || *wait_status_ != 0))
     reason = fmt::format("{} {}", method_.name, os::describe_wait_status(*wait_status_));
+  shell_.log((was_linked_ ? "was lost: " : "cannot be launched: ") + reason);
   std::string tail = tail_lines(shell_.stderr_tail());
   if (tail.empty()) tail = tail_lines(shell_.login_text());
   if (!tail.empty()) reason += ", saying " + tail;

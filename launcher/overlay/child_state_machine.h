@@ -24,6 +24,8 @@ class ChildStateMachine {
     virtual void signal_process(int signal) = 0;
     // Replaces any earlier task. An empty task only cancels.
     virtual void set_timer(Duration delay, std::function<void()> task) = 0;
+    // For the debug log.
+    virtual void log(std::string_view /*event*/) {}
     // What the process last wrote to standard error, and what a login script wrote to its output.
     virtual std::string_view stderr_tail() { return {}; }
     virtual std::string_view login_text() const { return {}; }

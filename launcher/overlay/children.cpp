@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/host_list.h"
+#include "base/os/debug_log.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
 #include "launcher/overlay/child_state_machine.h"
@@ -21,6 +22,7 @@ class Children::Child final : public ChildStateMachine::Shell {
   Child(Children& owner, tree::Neighbour id, Range subtree)
       : owner_(owner),
         id_(id),
+        host_(owner.targets_.host_names.at(subtree.first - number(owner.targets_.first_host))),
         bootstrap_(make_bootstrap_request(owner.targets_, owner.secret_, subtree)),
         machine_(*this, owner.node_, id,
                  choose_launch_method(owner.targets_, bootstrap_, owner.node_.is_root()),
@@ -94,6 +96,7 @@ class Children::Child final : public ChildStateMachine::Shell {
   }
 
   void on_linked(std::unique_ptr<tree::net::Link> link, tree::net::Medium medium) {
+    log("has joined, through " + machine_.method().name);
     machine_.method().warn_of_fallback();
     stderr_tail();
     stderr_tail_.clear();  // Login banners explain nothing that happens later.
@@ -108,6 +111,8 @@ class Children::Child final : public ChildStateMachine::Shell {
                              [](std::optional<bool>) { return true; }});
     machine_.on_linked(medium == tree::net::Medium::pipe);
   }
+
+  void log(std::string_view event) override { os::debug("the agent on {} {}", host_, event); }
 
   void close() override {
     daemon_socket_.reset();
@@ -133,6 +138,7 @@ class Children::Child final : public ChildStateMachine::Shell {
 
   Children& owner_;
   tree::Neighbour id_;
+  std::string host_;
   tree::net::BootstrapRequest bootstrap_;
   ChildStateMachine machine_;
   Timer timer_{owner_.loop_};
@@ -185,7 +191,7 @@ void Children::disconnect_all(Callback done) {
   finish_if_all_gone();
 }
 
-std::set<pid_t> Children::starter_pids() const {
+std::set<pid_t> Children::launch_pids() const {
   std::set<pid_t> pids;
   for (const auto& [id, child] : children_) {
     if (const auto pid = child->pid()) pids.insert(*pid);
@@ -194,7 +200,7 @@ std::set<pid_t> Children::starter_pids() const {
 }
 
 void Children::finish_if_all_gone() {
-  if (!done_ || !starter_pids().empty()) return;
+  if (!done_ || !launch_pids().empty()) return;
   exit_timer_.cancel();
   std::exchange(done_, nullptr)();
 }

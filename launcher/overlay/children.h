@@ -28,7 +28,7 @@ class Children {
   // `done` runs when their processes have exited, which they do when their hosts are clean.
   void disconnect_all(Callback done);
   // The processes that launch methods have started, such as ssh.
-  std::set<pid_t> starter_pids() const;
+  std::set<pid_t> launch_pids() const;
 
  private:
   class Child;

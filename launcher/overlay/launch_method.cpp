@@ -21,7 +21,7 @@ bool is_on_launchers_host(const proto::LaunchPlan::Tree& tree, Range subtree) {
   return load_ranges<HostId>(tree.launcher_hosts()).contains(tree::root_of(subtree));
 }
 
-// Within a terminal's session, a rank that read from it would be stopped in silence.
+// Within a terminal's session, a rank that read from it would be stopped without a message.
 bool has_terminal() { return bool(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC))); }
 
 LaunchMethod fork_method(const proto::LaunchPlan::Tree& tree) {
@@ -35,7 +35,7 @@ LaunchMethod fork_method(const proto::LaunchPlan::Tree& tree) {
 LaunchMethod daemon_method(const proto::StepCredential& credential,
                            const proto::StepCredential::NodeEndpoint& endpoint,
                            const tree::net::BootstrapRequest& bootstrap) {
-  LaunchMethod method{.name = credential.via_slurm_proxy() ? "its porter" : "its node daemon",
+  LaunchMethod method{.name = credential.via_slurm_proxy() ? "its Slurm proxy" : "its node daemon",
                       .advice = credential.via_slurm_proxy()
                                     ? "Check that the job's nodes reach each other over TCP"
                                     : "See 'ramify nodes'",
@@ -47,10 +47,10 @@ LaunchMethod daemon_method(const proto::StepCredential& credential,
   launch_request.set_step(credential.step());
   *launch_request.mutable_resources() = endpoint.resources();
   launch_request.set_bootstrap(tree::net::encode(bootstrap));
-  const std::string box = tree::net::encrypt_message(tree::net::to_secret(credential.secret()),
-                                                     launch_request.SerializeAsString());
-  append_integer(method.launch_request, static_cast<std::uint16_t>(box.size()));
-  method.launch_request += box;
+  const std::string encrypted = tree::net::encrypt_message(
+      tree::net::to_secret(credential.secret()), launch_request.SerializeAsString());
+  append_integer(method.launch_request, static_cast<std::uint16_t>(encrypted.size()));
+  method.launch_request += encrypted;
   return method;
 }
 

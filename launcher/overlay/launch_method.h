@@ -12,8 +12,8 @@
 
 namespace ramify::overlay {
 
-// How Ramify gets onto a host: a command whose standard input and output reach it there, or a
-// connection to the host's node daemon.
+// How a process is started on a host: by a command whose standard input and output reach it there,
+// or by a connection to the host's node daemon.
 struct LaunchMethod {
   std::vector<std::string> command;
   std::string name;        // What messages call it.
@@ -21,28 +21,27 @@ struct LaunchMethod {
   bool is_keeper = false;  // The command is the keeper itself, on this machine.
   // PBS finds a job's processes by their session, so a keeper there must not start its own.
   bool stays_in_session = false;
-  std::optional<spec::RemoteCommand>
-      remote;  // What `command` stands for, if it uses the remote shell.
+  std::optional<spec::RemoteCommand> remote;  // Set if `command` runs the remote shell.
 
-  // In place of a command.
+  // These are used if there is no command.
   std::string address;
   std::uint16_t port = 0;
   std::string launch_request;
 
-  // If this is ssh in place of a manager's tool, how that failed.
+  // If ssh stands in for a resource manager's tool, this says how the tool failed.
   std::string tool_failure;
 
   // These describe a failure of the method, which printed `errors`. The third joins the first two.
   std::string with_tool_failure(const std::string& failure) const;
   std::string advice_for(std::string_view errors) const;
   std::string explain(const std::string& failure, std::string_view errors) const;
-  // What to start next, if anything, now that it has failed.
+  // Returns the method to try after this one has failed, if there is any.
   std::optional<LaunchMethod> fallback(std::string failure) const;
-  // Once it has succeeded, tells the user if it was a fallback.
+  // Warns the user if the method that has just succeeded was a fallback.
   void warn_of_fallback() const;
 };
 
-// The ways onto one world's hosts.
+// What a parent needs in order to start agents on the hosts of one world.
 struct LaunchTargets {
   proto::LaunchPlan::Tree tree;
   proto::StepCredential credential;
@@ -52,7 +51,7 @@ struct LaunchTargets {
 
 tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,
                                                    const tree::net::Secret& secret, Range subtree);
-// For the agent that the invitation is for.
+// Chooses the method for the first host of the bootstrap request's subtree.
 LaunchMethod choose_launch_method(const LaunchTargets& targets,
                                   const tree::net::BootstrapRequest& bootstrap, bool by_launcher);
 
@@ -60,7 +59,7 @@ LaunchMethod choose_launch_method(const LaunchTargets& targets,
 LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& address,
                         std::string_view role, bool may_leave_master);
 
-// The last few lines that a starter printed, as one.
+// Quotes the last few lines that a launch command printed, on one line.
 std::string tail_lines(std::string_view text);
 
 }  // namespace ramify::overlay

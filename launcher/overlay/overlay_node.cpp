@@ -26,18 +26,18 @@ constexpr Duration kill_ack_timeout{4000};
 OverlayNode::OverlayNode(std::optional<HostId> self, Range descendants, Actions actions)
     : actions_(std::move(actions)),
       descendants_(descendants),
-      node_(self),
-      allgather_(node_),
-      router_(node_, actions_.on_message) {
+      routes_(self),
+      allgather_(routes_),
+      router_(routes_, actions_.on_message) {
   for (const SubtreeState state : all_states) pending_[state].insert(std::nullopt);
 }
 
 void OverlayNode::send_input(tree::net::CreditedMessage input) {
-  if (!node_.is_root()) actions_.on_input(input);
+  if (!routes_.is_root()) actions_.on_input(input);
   if (input_for_all_) {
-    node_.send_down(Stream::input, input);
-  } else if (node_.is_root()) {
-    mux(node_.next_hop(HostId{0})).send(Stream::input, std::move(input));
+    routes_.send_down(Stream::input, input);
+  } else if (routes_.is_root()) {
+    mux(routes_.next_hop(HostId{0})).send(Stream::input, std::move(input));
   }
 }
 
@@ -50,7 +50,7 @@ void OverlayNode::add_world(proto::LaunchPlan plan) {
 }
 
 void OverlayNode::remove_world(Range hosts) {
-  for (const Neighbour child : node_.children_with(HostSet(hosts))) {
+  for (const Neighbour child : routes_.children_with(HostSet(hosts))) {
     actions_.disconnect_child(child);
     drop_child(child);
     subtrees_.erase(child);
@@ -63,8 +63,8 @@ void OverlayNode::remove_world(Range hosts) {
 
 void OverlayNode::report(const proto::AgentReport& report) {
   if (!filter_.should_forward(report)) return;
-  if (!node_.is_root()) {
-    node_.send_up(Stream::control, {serialize(report)});
+  if (!routes_.is_root()) {
+    routes_.send_up(Stream::control, {serialize(report)});
   } else if (report.has_orphan()) {
     add_child({report.orphan().first_host(), report.orphan().end_host()});
   } else {
@@ -81,26 +81,26 @@ void OverlayNode::report(proto::Failure failure) {
 void OverlayNode::add_usage(const proto::ResourceUsage& usage) { merge(usage_, usage); }
 
 void OverlayNode::pass_output(Stream stream, tree::net::CreditedMessage output) {
-  node_.is_root() ? actions_.on_output(stream, std::move(output))
-                  : node_.send_up(stream, std::move(output));
+  routes_.is_root() ? actions_.on_output(stream, std::move(output))
+                    : routes_.send_up(stream, std::move(output));
 }
 
 Status OverlayNode::receive(Neighbour from, tree::net::Delivery delivery) {
-  auto& [stream, parcel] = delivery;
+  auto& [stream, message] = delivery;
   switch (stream) {
-    case Stream::control: return receive_control(from, parcel.bytes);
-    case Stream::fence: return allgather_.receive_notice(from, parcel.bytes);
-    case Stream::chunks: return allgather_.receive_chunk(from, parcel);
-    case Stream::routed: return router_.receive(from, std::move(parcel));
-    case Stream::input: send_input(std::move(parcel)); break;
+    case Stream::control: return receive_control(from, message.bytes);
+    case Stream::fence: return allgather_.receive_notice(from, message.bytes);
+    case Stream::chunks: return allgather_.receive_chunk(from, message);
+    case Stream::routed: return router_.receive(from, std::move(message));
+    case Stream::input: send_input(std::move(message)); break;
     case Stream::output:
     case Stream::errors:
-      if (parcel.bytes.empty()) {
+      if (message.bytes.empty()) {
         mark_reached(
             stream == Stream::output ? SubtreeState::output_ended : SubtreeState::errors_ended,
             from);
       } else {
-        pass_output(stream, std::move(parcel));
+        pass_output(stream, std::move(message));
       }
   }
   return {};
@@ -117,13 +117,13 @@ void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
   proto::AgentReport message;
   message.mutable_linked()->set_host(subtrees_[child].first);
   message.mutable_linked()->set_by_pipe(by_pipe);
-  if (!node_.is_root()) message.mutable_linked()->set_parent(number(*node_.self()));
+  if (!routes_.is_root()) message.mutable_linked()->set_parent(number(*routes_.self()));
   report(message);
 }
 
 void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std::string advice) {
   starting_.erase(child);
-  if (node_.is_root()) {
+  if (routes_.is_root()) {
     proto::Failure failure;
     failure.set_host(subtrees_[child].first);
     error.code == ErrorCode::timed_out ? failure.set_start_timed_out(error.message)
@@ -169,7 +169,7 @@ proto::Failure OverlayNode::loss_of(Neighbour child, std::string reason) const {
 
 HostSet OverlayNode::hosts_below() const {
   HostSet hosts;
-  for (const auto& [child, subtree] : subtrees_) hosts |= node_.hosts_behind(child);
+  for (const auto& [child, subtree] : subtrees_) hosts |= routes_.hosts_behind(child);
   return hosts;
 }
 
@@ -177,13 +177,13 @@ HostSet OverlayNode::hosts_before(SubtreeState state) const {
   HostSet hosts;
   for (const Member& member : pending_.at(state)) {
     if (!member) continue;
-    for (const Range range : node_.hosts_behind(*member).ranges()) hosts.insert(range);
+    for (const Range range : routes_.hosts_behind(*member).ranges()) hosts.insert(range);
   }
   return hosts;
 }
 
 void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encoded) {
-  node_.send_down(Stream::control, {encoded});
+  routes_.send_down(Stream::control, {encoded});
   if (command.has_status_query()) begin_status_query(command.status_query().number());
   if (command.end_with_signal() == SIGKILL) await_acks(AckedCommand::kill);
   actions_.on_command(command);
@@ -200,12 +200,13 @@ void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encod
 }
 
 void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
-  // Only the first host can be reached alone. The others drop what is not for them.
+  // Input can be routed only to the first host. For any other it is broadcast, and the rest drop
+  // it.
   input_for_all_ = plan.input() == proto::LaunchPlan::ALL_RANKS || plan.input_host() != 0;
   start_subtrees(descendants_, plan.tree());
 
   reach(SubtreeState::linked);
-  if (!node_.is_root()) return;
+  if (!routes_.is_root()) return;
   for (const SubtreeState state : all_states) reach(state);  // The launcher has no ranks.
 }
 
@@ -219,7 +220,7 @@ void OverlayNode::start_subtrees(Range hosts, const proto::LaunchPlan::Tree& tre
 
 void OverlayNode::add_child(Range subtree) {
   if (ending_) return;
-  const Neighbour child = node_.add_child(subtree);
+  const Neighbour child = routes_.add_child(subtree);
   subtrees_[child] = subtree;
   starting_.insert(child);
   for (const SubtreeState state : all_states) pending_[state].insert(child);
@@ -243,7 +244,7 @@ void OverlayNode::cancel_starting_children() {
 }
 
 void OverlayNode::await_acks(AckedCommand acked) {
-  if (!node_.is_root()) {
+  if (!routes_.is_root()) {
     proto::AgentReport message;
     message.mutable_ack();
     report(message);
@@ -252,31 +253,31 @@ void OverlayNode::await_acks(AckedCommand acked) {
   std::set<Neighbour>& pending_acks = pending_acks_[acked];
   for (const auto& [child, subtree] : subtrees_) {
     const bool is_done = kills && !pending_[SubtreeState::clean].contains(child);
-    if (!is_done && !starting_.contains(child) && !node_.hosts_behind(child).empty())
+    if (!is_done && !starting_.contains(child) && !routes_.hosts_behind(child).empty())
       pending_acks.insert(child);
   }
   if (!pending_acks.empty())
     actions_.set_deadline(acked, kills ? kill_ack_timeout : status_ack_timeout);
 }
 
-// A child that is still starting cannot answer, so that is the answer for it.
+// A child that is still starting cannot reply, so it is listed as unstarted.
 void OverlayNode::begin_status_query(std::uint32_t number) {
   await_acks(AckedCommand::status_query);
   status_query_.begin(number);
   for (const auto& [child, subtree] : subtrees_) {
     if (starting_.contains(child)) {
       status_query_.add_unstarted(tree::root_of(subtree));
-    } else if (!node_.hosts_behind(child).empty()) {
+    } else if (!routes_.hosts_behind(child).empty()) {
       status_query_.expect(child);
     }
   }
-  if (node_.is_root()) status_query_.drop(std::nullopt);
+  if (routes_.is_root()) status_query_.drop(std::nullopt);
 }
 
 Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
   if (from == Neighbour::parent) {
     proto::AgentCommand command;
-    if (!deserialize(message.view(), command)) return fail("it sent a malformed order");
+    if (!deserialize(message.view(), command)) return fail("it sent a malformed command");
     execute(command, message);
     return {};
   }
@@ -296,7 +297,7 @@ Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
       mark_reached(SubtreeState::ranks_ended, from);
       break;
     case proto::AgentReport::kOrphan:
-      node_.detach(from, {received.orphan().first_host(), received.orphan().end_host()});
+      routes_.detach(from, {received.orphan().first_host(), received.orphan().end_host()});
       [[fallthrough]];
     default: report(received);
   }
@@ -309,7 +310,7 @@ void OverlayNode::clear_pending_acks(Neighbour child) {
 
 void OverlayNode::drop_child(Neighbour child) {
   clear_pending_acks(child);
-  node_.remove(child);
+  routes_.remove(child);
   status_query_.drop(child);
   for (const SubtreeState state : all_states) mark_reached(state, child);
 }
@@ -318,7 +319,7 @@ void OverlayNode::mark_reached(SubtreeState state, Member member) {
   std::set<Member>& pending = pending_[state];
   if (pending.erase(member) == 0) return;
   if (pending.empty()) {
-    node_.is_root() ? actions_.on_state(state) : report_state(state);
+    routes_.is_root() ? actions_.on_state(state) : report_state(state);
   } else {
     actions_.on_subtree_advanced();
   }
@@ -328,8 +329,8 @@ void OverlayNode::mark_reached(SubtreeState state, Member member) {
 void OverlayNode::report_state(SubtreeState state) {
   proto::AgentReport message;
   switch (state) {
-    case SubtreeState::output_ended: node_.send_up(Stream::output, {}); return;
-    case SubtreeState::errors_ended: node_.send_up(Stream::errors, {}); return;
+    case SubtreeState::output_ended: routes_.send_up(Stream::output, {}); return;
+    case SubtreeState::errors_ended: routes_.send_up(Stream::errors, {}); return;
     case SubtreeState::linked: message.mutable_subtree_linked(); break;
     case SubtreeState::ranks_ended: *message.mutable_ranks_ended() = usage_; break;
     case SubtreeState::clean: message.mutable_subtree_clean(); break;

@@ -16,12 +16,12 @@
 
 namespace ramify::overlay {
 
-// What the launcher and every agent do as members of the tree: they start their children, pass
-// orders and input down, and merge reports and output on the way up. It does no I/O.
+// One node of a step's overlay tree, in the launcher or in an agent. It starts its children, passes
+// commands and input down, and merges reports and output on the way up. It does no I/O.
 class OverlayNode {
  public:
-  // Orders that a child acknowledges at once. So a silent host is named by its own parent, and the
-  // hosts above it, however many, still answer in time.
+  // Commands that a child acknowledges at once. So a silent host is named by its own parent, and
+  // the hosts above it, however many, still answer in time.
   enum class AckedCommand { status_query, kill };
 
   struct Actions {
@@ -29,7 +29,7 @@ class OverlayNode {
     std::function<void(tree::Neighbour, Range subtree)> start_child;
     std::function<void(tree::Neighbour)> cancel_child;
     std::function<void(tree::Neighbour)> disconnect_child;  // On the launcher alone.
-    // Asks for overdue() after that time, in place of any earlier request for the same summons.
+    // Asks for on_ack_timeout() after that time, in place of any earlier request for that command.
     std::function<void(AckedCommand, Duration)> set_deadline;
     std::function<void(std::string_view)> on_query_result;
 
@@ -42,13 +42,14 @@ class OverlayNode {
     std::function<void(const proto::AgentReport&)> on_report;
     std::function<void(tree::net::Stream, tree::net::CreditedMessage)> on_output;
     std::function<void(SubtreeState)> on_state;
-    std::function<void()> on_subtree_advanced = [] {};  // To some milestone, ahead of the others.
+    // One subtree has reached a state that others have not.
+    std::function<void()> on_subtree_advanced = [] {};
   };
 
   OverlayNode(std::optional<HostId> self, Range descendants, Actions actions);
 
-  tree::net::Mux& mux(tree::Neighbour neighbour) { return node_.mux(neighbour); }
-  bool is_root() const { return node_.is_root(); }
+  tree::net::Mux& mux(tree::Neighbour neighbour) { return routes_.mux(neighbour); }
+  bool is_root() const { return routes_.is_root(); }
   Collective& collective() { return allgather_; }
   void send_message(HostId to, const Bytes& payload) { router_.send(to, payload); }
 
@@ -58,7 +59,7 @@ class OverlayNode {
   // Starts the agents of a spawned world, whose hosts follow all others. The tree must be complete,
   // and is so again when it next reaches `linked`.
   void add_world(proto::LaunchPlan plan);
-  // Dismisses a graft that has passed every milestone.
+  // Disconnects the agents of a spawned world that has reached every SubtreeState.
   void remove_world(Range hosts);
 
   // From an agent's own ranks.
@@ -66,7 +67,7 @@ class OverlayNode {
   void report(proto::Failure failure);
   void pass_output(tree::net::Stream stream, tree::net::CreditedMessage output);
   void reach(SubtreeState state) { mark_reached(state, std::nullopt); }
-  // Before ranks_ended.
+  // This must come before ranks_ended is reached.
   void add_usage(const proto::ResourceUsage& usage);
   void answer_status_query(const proto::StatusReply& answer) {
     status_query_.on_reply(std::nullopt, answer);
@@ -78,13 +79,13 @@ class OverlayNode {
   void on_child_linked(tree::Neighbour child, bool by_pipe);
   void on_child_not_started(tree::Neighbour child, const Error& error, std::string advice = {});
   // A loss is reported at once, before ranks that notice it can take the blame. The child is
-  // written off when the explanation follows.
+  // dropped when the explanation follows.
   void on_child_lost(tree::Neighbour child, std::string reason);
   void on_loss_explained(tree::Neighbour child, std::string reason);
   void on_ack_timeout(AckedCommand acked);
 
   HostSet hosts_below() const;
-  // The hosts that may not have reached `milestone`.
+  // The hosts that may not have reached `state`.
   HostSet hosts_before(SubtreeState state) const;
   const proto::ResourceUsage& usage() const { return usage_; }
 
@@ -106,7 +107,7 @@ class OverlayNode {
 
   Actions actions_;
   Range descendants_;
-  tree::RoutingTable node_;
+  tree::RoutingTable routes_;
   tree::Allgather allgather_;
   tree::Router router_;
 

@@ -6,7 +6,8 @@
 #include "base/range_set.h"
 #include "launcher/spec/messages.pb.h"
 
-// What is added up on the way to the launcher. None of it grows with the size of the step.
+// Reductions of rank lists and resource usage on the way to the launcher. No result grows with the
+// size of the step.
 
 namespace ramify::overlay {
 

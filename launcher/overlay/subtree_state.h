@@ -4,11 +4,11 @@
 
 namespace ramify::overlay {
 
-// What a subtree reports once it is true of every host in it.
+// The states that a subtree reports, each once every host in it has reached that state.
 enum class SubtreeState : std::uint8_t {
   linked,
   ranks_ended,
-  clean,  // Nothing that the ranks started is left, either.
+  clean,  // The processes that the ranks started have ended too.
   output_ended,
   errors_ended,
 };

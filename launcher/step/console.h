@@ -9,13 +9,14 @@
 
 namespace ramify::step {
 
-// The launcher's standard output and standard error, with Ramify's own words among the ranks'.
+// The launcher's standard output and standard error, which carry the ranks' output and Ramify's own
+// messages.
 class Console {
  public:
   Console(EventLoop& loop, const spec::OutputStyle& style, const OutputWriter::Events& events);
 
   void add(tree::net::Stream stream, tree::net::CreditedMessage fragment);
-  // No rank will write to it any more.
+  // No rank will write to this stream any more.
   void end(tree::net::Stream stream);
   void print(std::string_view message) { messages_->add_own(format_message(message)); }
 

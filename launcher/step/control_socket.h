@@ -14,20 +14,20 @@
 
 namespace ramify::step {
 
-// How the names of this user's hatches begin, among the abstract sockets.
+// The prefix of this user's control sockets, in the abstract socket namespace.
 std::string control_socket_prefix();
 // The process at the other end of a local socket, if it is this user's. Its pid is 0 if it lies in
 // another namespace.
 std::optional<pid_t> trusted_peer(const Fd& socket);
 
-// The socket at which a launcher answers its user's commands. A caller writes one inquiry and shuts
-// its side, and reads one answer to the end.
+// The socket at which a launcher answers commands such as 'ramify ps'. A client writes one query,
+// shuts down its side, and reads one response to the end.
 class ControlSocket {
  public:
   using Reply = std::function<void(const proto::InspectResponse&)>;
   using OnQuery = std::function<void(const proto::InspectQuery&, Reply)>;
 
-  // If no socket can be had, the step runs without.
+  // If the socket cannot be made, the step runs without it.
   ControlSocket(EventLoop& loop, OnQuery on_query);
 
  private:

@@ -27,8 +27,8 @@ DynamicProcessServer::DynamicProcessServer(EventLoop& loop, overlay::OverlayNode
 void DynamicProcessServer::on_message(HostId from, std::string_view payload) {
   proto::LauncherRequest request;
   if (!deserialize(payload, request)) return;
-  const auto answer = [this, from, ticket = request.id()](proto::LauncherReply reply) {
-    reply.set_id(ticket);
+  const auto answer = [this, from, id = request.id()](proto::LauncherReply reply) {
+    reply.set_id(id);
     node_.send_message(from, serialize(reply));
   };
   if (request.has_spawn()) {
@@ -46,7 +46,7 @@ void DynamicProcessServer::on_tree_linked() {
   arm_timer();
 }
 
-// Later, since the Branch is in mid-decision.
+// The update is deferred, since it may call back into the OverlayNode.
 void DynamicProcessServer::on_subtree_advanced() {
   if (stopped_ || worlds_.count() == 1) return;
   next_update_.soon([this] {

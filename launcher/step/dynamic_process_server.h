@@ -7,7 +7,7 @@
 
 namespace ramify::step {
 
-// Serves the errands that agents mail to the launcher: spawns, and the name service.
+// Serves the spawn, publish and lookup requests that agents forward to the launcher.
 class DynamicProcessServer {
  public:
   struct Actions {

@@ -24,7 +24,7 @@ bool writes_to(int fd, const std::string& path) {
          named.st_ino == held.st_ino && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
-// In pieces that a pipe keeps whole, since the ranks' output may go into the same one.
+// Each write is small enough to be atomic on a pipe, which the ranks' output may share.
 int write_lines(int fd, std::string_view lines) {
   while (!lines.empty()) {
     const std::size_t last = lines.rfind('\n', PIPE_BUF - 1);
@@ -38,7 +38,7 @@ int write_lines(int fd, std::string_view lines) {
 }  // namespace
 
 Result<Fd> open_events_file(const std::string& path) {
-  // With an offset of its own, it would be overwritten by the stream.
+  // If a standard stream's file were opened again, the two offsets would overwrite each other.
   for (const int stream : {STDERR_FILENO, STDOUT_FILENO}) {
     if (writes_to(stream, path)) return duplicate(stream);
   }
@@ -48,9 +48,9 @@ Result<Fd> open_events_file(const std::string& path) {
   return file;
 }
 
-EventsFile::EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_view)> lost)
+EventsFile::EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_view)> on_lost)
     : file_(std::make_shared<Fd>(std::move(file))),
-      lost_(std::move(lost)),
+      on_lost_(std::move(on_lost)),
       worker_(loop),
       timer_(loop) {}
 
@@ -91,7 +91,7 @@ void EventsFile::write_batch() {
 void EventsFile::give_up(std::string_view reason) {
   file_.reset();
   waiting_ = std::string();
-  lost_(reason);
+  on_lost_(reason);
   if (done_) timer_.soon(done_);
 }
 

@@ -11,11 +11,11 @@ namespace ramify::step {
 // Empties the file, unless the caller has opened it, as with /dev/stderr.
 Result<Fd> open_events_file(const std::string& path);
 
-// Where --events go. A reader that stalls costs the events, and never holds up the step.
+// Writes the --events file on a thread. If its reader stalls, events are lost and the step goes on.
 class EventsFile {
  public:
-  // `lost` runs at most once, with the cause. All later lines are discarded.
-  EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_view reason)> lost);
+  // `on_lost` runs at most once, with the cause. All later lines are discarded.
+  EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_view reason)> on_lost);
 
   void add(std::string_view line);
   // `done` runs soon, when all lines have been written or lost. Later lines are discarded.
@@ -26,7 +26,7 @@ class EventsFile {
   void give_up(std::string_view reason);
 
   std::shared_ptr<Fd> file_;  // Unset once lines are lost.
-  std::function<void(std::string_view)> lost_;
+  std::function<void(std::string_view)> on_lost_;
   os::WorkerThread worker_;
   Timer timer_;
   std::string waiting_;

@@ -7,8 +7,8 @@
 
 namespace ramify::step {
 
-// Follows the exits that need not end a step, as its Tolerance says. It does no I/O and reads no
-// clock.
+// Applies a step's ExitPolicy (srun's --kill-on-bad-exit and --wait) to the exits of ranks that are
+// outside MPI. It does no I/O and reads no clock.
 class ExitTracker {
  public:
   struct Actions {
@@ -20,12 +20,13 @@ class ExitTracker {
       : policy_(policy), actions_(std::move(actions)) {}
 
   void on_exit(StepResult exit, std::uint32_t severity, TimePoint now);
-  // No rank can run on: they have all ended, or wait for one that has.
+  // No rank can make progress: each has ended, or waits for one that has.
   void finish();
-  // The ranks are being ended, so their exits are no news.
+  // The launcher is ending the ranks, so later exits are not reported.
   void stop();
 
-  // The step's status, if its verdict is one that was given here.
+  // If `result` is the exit that this tracker failed the step for, this gives the worst status so
+  // far. Otherwise it gives the result's own.
   int status_for(const StepResult& result) const;
 
   std::optional<TimePoint> deadline() const;

@@ -8,7 +8,7 @@
 namespace ramify::step {
 namespace {
 
-constexpr std::chrono::seconds slow_launch{1};
+constexpr std::chrono::seconds slow_launch_time{1};
 constexpr Duration progress_interval{500};
 
 Duration whole_seconds(Clock::duration time) {
@@ -24,21 +24,21 @@ bool anyone_is_missing(const proto::StatusReply& reply) {
 HangDetector::HangDetector(const std::vector<std::string>& host_names, TimePoint now,
                            Actions actions)
     : host_names_(host_names), start_(now), actions_(std::move(actions)) {
-  if (actions_.show_progress) next_progress_ = now + slow_launch;
+  if (actions_.show_progress) next_progress_ = now + slow_launch_time;
 }
 
-// An agent that joined later would have missed the news.
+// Slow fences are announced only to a complete tree, or later agents would miss them.
 void HangDetector::on_tree_linked() {
   linked_ = true;
   for (const auto& [name, wait] : waits_) {
-    if (wait.since) announce(wait.fence);
+    if (wait.checked) announce(wait.fence);
   }
 }
 
 void HangDetector::on_slow_fence(const proto::FenceId& fence, TimePoint now) {
   const bool ends_the_launch = waits_.empty() && fence.number() == 0;
   if (actions_.show_progress && ends_the_launch) {
-    next_progress_ = std::max(now + progress_interval, start_ + slow_launch);
+    next_progress_ = std::max(now + progress_interval, start_ + slow_launch_time);
   }
   waits_[fence.name()] = {fence, now, now};
   if (linked_) announce(fence);
@@ -56,7 +56,7 @@ void HangDetector::query_status(Answer answer) {
 
 void HangDetector::ask(const std::string& fence_name,
                        std::function<void(const proto::StatusReply&, TimePoint)> then) {
-  awaited_ = std::move(then);
+  on_reply_ = std::move(then);
   proto::AgentCommand command;
   command.mutable_status_query()->set_number(++query_number_);
   command.mutable_status_query()->set_fence_name(fence_name);
@@ -64,7 +64,7 @@ void HangDetector::ask(const std::string& fence_name,
 }
 
 void HangDetector::on_reply(const proto::StatusReply& reply, TimePoint now) {
-  if (awaited_ && reply.query_number() == query_number_) std::exchange(awaited_, {})(reply, now);
+  if (on_reply_ && reply.query_number() == query_number_) std::exchange(on_reply_, {})(reply, now);
 }
 
 void HangDetector::stop() {
@@ -93,16 +93,17 @@ std::string HangDetector::explain_answers(const proto::StatusReply& reply) const
 }
 
 HangDetector::Waits::const_iterator HangDetector::oldest_wait() const {
-  const auto oldest = std::ranges::min_element(
-      waits_, {}, [](const auto& entry) { return entry.second.since.value_or(TimePoint::max()); });
-  return oldest != waits_.end() && oldest->second.since ? oldest : waits_.end();
+  const auto oldest = std::ranges::min_element(waits_, {}, [](const auto& entry) {
+    return entry.second.checked.value_or(TimePoint::max());
+  });
+  return oldest != waits_.end() && oldest->second.checked ? oldest : waits_.end();
 }
 
 std::optional<TimePoint> HangDetector::deadline() const {
-  if (stopped_ || awaited_) return std::nullopt;
+  if (stopped_ || on_reply_) return std::nullopt;
   const auto oldest = oldest_wait();
   if (oldest == waits_.end()) return next_progress_;
-  return std::min(*oldest->second.since + notice_interval_,
+  return std::min(*oldest->second.checked + notice_interval_,
                   next_progress_.value_or(TimePoint::max()));
 }
 
@@ -116,15 +117,15 @@ void HangDetector::tick(TimePoint now) {
   const std::string& name = oldest_wait()->first;
   Wait& wait = waits_[name];
   // Until the tree is complete, no agent has been told of the fence.
-  wait.since = linked_ ? std::nullopt : std::optional(now);
+  wait.checked = linked_ ? std::nullopt : std::optional(now);
   ask(name, [this, &wait, began = wait.began](const proto::StatusReply& reply, TimePoint answered) {
-    // A silent host alone is no news: it may only be busy, and the fence long over.
+    // A silent host alone is not reported: it may only be busy, and the fence may have ended.
     const bool is_missing = anyone_is_missing(reply);
-    if (!wait.since && (is_missing || reply.silent().host_count() > 0)) wait.since = answered;
+    if (!wait.checked && (is_missing || reply.silent().host_count() > 0)) wait.checked = answered;
     if (stopped_ || !is_missing) return;
     actions_.print(fmt::format("still waiting after {}: {}",
                                format_duration(whole_seconds(answered - began)), explain(reply)));
-    notice_interval_ *= 2;  // A program whose fences are often slow is not told so every time.
+    notice_interval_ *= 2;  // Notices get rarer, since some programs' fences are always slow.
   });
 }
 

@@ -11,32 +11,32 @@
 
 namespace ramify::step {
 
-// Keeps a step from waiting in silence. It tells every agent of the fences that are slow to end,
-// and calls the roll to learn whom the step waits for. It does no I/O and reads no clock.
+// Reports which ranks and hosts a slow start or a slow fence is waiting for. It tells every agent
+// of the slow fences, and then queries their status. It does no I/O and reads no clock.
 class HangDetector {
  public:
   struct Actions {
     std::function<void(const proto::AgentCommand&)> broadcast;
     std::function<void(std::string message)> print;
-    // Unset if there is no terminal. An empty line takes the last one away.
+    // This is unset if there is no terminal. An empty line erases the previous one.
     std::function<void(std::string line)> show_progress;
   };
   using Answer = std::function<void(const proto::StatusReply&)>;
 
-  // It refers to the names, which a spawn adds to.
+  // The detector keeps a reference to the names, since each spawn adds to them.
   HangDetector(const std::vector<std::string>& host_names, TimePoint now, Actions actions);
 
   void on_tree_linked();
   void on_world_added() { linked_ = false; }
   void on_slow_fence(const proto::FenceId& fence, TimePoint now);
   void on_reply(const proto::StatusReply& reply, TimePoint now);
-  // Asks about every fence. The answer comes after each host has obeyed all earlier orders, or
+  // Asks about every fence. The answer comes after each host has executed all earlier commands, or
   // has been found silent.
   void query_status(Answer answer);
-  // The step is ending: nothing more is shown or said.
+  // The step is ending: nothing more is printed.
   void stop();
 
-  // "ranks 2-3 on n2 had not entered the fence that the others wait in".
+  // For example, "ranks 2-3 on n2 had not entered the fence that the others wait in".
   std::string explain(const proto::StatusReply& reply) const;
 
   // When tick() is next due.
@@ -47,7 +47,7 @@ class HangDetector {
   struct Wait {
     proto::FenceId fence;
     TimePoint began;
-    std::optional<TimePoint> since;  // The last look. Unset once the fence is seen to have ended.
+    std::optional<TimePoint> checked;  // The last check, or unset if the fence has ended.
   };
   using Waits = std::map<std::string, Wait>;
 
@@ -64,12 +64,12 @@ class HangDetector {
   bool linked_ = false;
   bool stopped_ = false;
 
-  Waits waits_;  // The latest of each series.
+  Waits waits_;  // The latest slow fence of each name.
   Duration notice_interval_ = std::chrono::seconds(10);
   std::optional<TimePoint> next_progress_;
 
   std::uint32_t query_number_ = 0;
-  std::function<void(const proto::StatusReply&, TimePoint)> awaited_;
+  std::function<void(const proto::StatusReply&, TimePoint)> on_reply_;
 };
 
 }  // namespace ramify::step

@@ -51,12 +51,12 @@ void InputSource::read_if_wanted() {
   worker_.run([this] {
     const ReadResult result = wait_for_input();
     return [this, block = std::string(result.data), error = result.error]() mutable {
-      take(std::move(block), error);
+      on_read(std::move(block), error);
     };
   });
 }
 
-void InputSource::take(std::string block, int error) {
+void InputSource::on_read(std::string block, int error) {
   if (error == EIO && in_background()) {
     reading_ = false;
     next_read_.after(foreground_check_interval, [this] { read_if_wanted(); });

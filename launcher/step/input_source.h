@@ -7,7 +7,8 @@
 
 namespace ramify::step {
 
-// Reads the launcher's standard input no faster than the ranks do. An empty parcel is the end.
+// Reads the launcher's standard input, no faster than the ranks consume it. An empty block marks
+// the end.
 class InputSource {
  public:
   using OnBlock = std::function<void(tree::net::CreditedMessage)>;
@@ -16,7 +17,7 @@ class InputSource {
 
  private:
   void read_if_wanted();
-  void take(std::string block, int error);
+  void on_read(std::string block, int error);
 
   OnBlock on_block_;
   std::function<void(int)> on_error_;

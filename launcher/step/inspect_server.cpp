@@ -18,7 +18,7 @@ proto::StepSummary summary_of(const proto::LaunchPlan& plan) {
   return step;
 }
 
-// A debugger must be able to reach the host, and a virtual one's name leads nowhere.
+// A debugger must be able to reach the host, and a virtual host's name does not resolve.
 std::function<std::string(HostId)> addresses_for(const proto::LaunchPlan& plan,
                                                  const std::vector<std::string>& host_names) {
   if (plan.tree().virtual_hosts()) return [name = spec::local_host_name()](HostId) { return name; };
@@ -39,8 +39,8 @@ InspectServer::InspectServer(EventLoop& loop, overlay::OverlayNode& overlay,
   plan.set_holds_ranks(proctable_.holds_ranks());
 }
 
-void InspectServer::on_step_failed(const StepResult& ending) {
-  if (ending.rank && mpir::is_being_debugged()) mpir::announce_abort(ending.message);
+void InspectServer::on_step_failed(const StepResult& result) {
+  if (result.rank && mpir::is_being_debugged()) mpir::announce_abort(result.message);
 }
 
 void InspectServer::gather_stacks(std::function<void(const std::string&)> done) {

@@ -7,21 +7,21 @@
 
 namespace ramify::step {
 
-// For the stacks, after any inquiry that is under way.
+// The time allowed for gathering stacks, including a wait for any earlier query.
 inline constexpr std::chrono::seconds stacks_timeout{45};
 
-// All that the launcher does to let others look inside its step.
+// The launcher's side of 'ramify ps', 'ramify stacks' and the MPIR debugger interface.
 class InspectServer {
  public:
-  // Amends the plan if a debugger has started the launcher.
+  // If a debugger has started the launcher, this changes the plan so that ranks start stopped.
   InspectServer(EventLoop& loop, overlay::OverlayNode& overlay, proto::LaunchPlan& plan,
                 const Worlds& worlds);
 
   void on_tree_linked() { proctable_.on_tree_linked(); }
   void on_result(std::string_view result) { broadcaster_.on_result(result); }
-  static void on_step_failed(const StepResult& ending);
+  static void on_step_failed(const StepResult& result);
 
-  // As `ramify stacks` prints them.
+  // `done` gets the stacks as 'ramify stacks' prints them.
   void gather_stacks(std::function<void(const std::string& text)> done);
 
  private:

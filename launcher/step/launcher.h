@@ -38,7 +38,7 @@ class AllocationHandle {
   virtual void on_step_ended(const StepResult& result) = 0;
 };
 
-// Runs a step as the root of its tree, and returns its status.
+// Runs a step with this process as the root of its tree, and returns the exit status.
 int launch(const spec::StepSpec& request, const spec::Placement& placement,
            const spec::InvocationContext& caller, AllocationHandle* allocation = nullptr);
 

@@ -119,7 +119,7 @@ void LineMerger::write(const overlay::OutputFragment& fragment, TimePoint now) {
   }
 }
 
-// Bytes are added only where they keep lines of text apart.
+// A newline is inserted only between lines of text, and never into binary data.
 void LineMerger::close_line_before(const overlay::OutputFragment& next) {
   const bool stream_of_bytes =
       open_->form == Form::binary || (open_->form == Form::overlong && next.form == Form::overlong);

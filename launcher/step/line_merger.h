@@ -12,34 +12,34 @@
 
 namespace ramify::step {
 
-// Merges the ranks' pieces into one stream in which no two ranks share a line.
+// Merges the ranks' output fragments into one stream in which no two ranks share a line.
 //
-// Whole lines pass at once. A prompt is parked until the stream falls quiet, since the rest of its
-// line is often just behind. Once shown it has the floor: the others are held until its line ends,
-// or until they have waited too long and a newline is put in.
+// Whole lines pass at once. A prompt (an unfinished line) is parked until the stream falls quiet,
+// since the rest of its line often follows at once. When a prompt is shown, its rank owns the line:
+// other ranks' output is held until the line ends, or until a newline is inserted after a timeout.
 class LineMerger {
  public:
-  // Marks a piece as standard error, where that has a label of its own.
+  // This bit of a fragment's rank marks it as standard error, if that has a label of its own.
   static constexpr std::uint32_t errors_mark = std::uint32_t{1} << 31U;
 
   explicit LineMerger(spec::OutputStyle style) : style_(std::move(style)) {}
 
   void add(const overlay::OutputFragment& fragment, TimePoint now);
-  // A whole line of Ramify's own.
+  // Adds a whole line of Ramify's own.
   void add_own(std::string_view line, TimePoint now) {
     add({own_messages, Form::lines, line}, now);
   }
 
-  // A line for a terminal, which the next output or status erases. It waits for a whole line.
+  // Shows a status line on a terminal until the next output. It is skipped while a line is open.
   void show_status(std::string_view line);
 
   // When tick() is next due.
   std::optional<TimePoint> deadline() const;
   void tick(TimePoint now);
-  // Holds nothing back any longer.
+  // Releases all output that is held or parked.
   void finish(TimePoint now);
 
-  // What is ready to be written. The caller takes from it.
+  // The bytes that are ready to be written. The caller removes those that it takes.
   std::string& output() { return output_; }
 
  private:

@@ -21,11 +21,12 @@ volatile int MPIR_being_debugged = 0;
 volatile int MPIR_debug_state = MPIR_NULL;
 const char* MPIR_debug_abort_string = nullptr;
 
-// These speak by their presence: we are no rank, and we release the ranks ourselves.
+// Debuggers only test that these symbols exist: this process is not a rank, and it releases the
+// ranks itself.
 int MPIR_i_am_starter = 0;
 int MPIR_partial_attach_ok = 0;
 
-// The barrier keeps the call, and the stores before it.
+// The barrier keeps the compiler from removing the call, or the stores before it.
 [[gnu::noinline, gnu::used]] void MPIR_Breakpoint() { asm volatile("" ::: "memory"); }
 }
 // NOLINTEND(readability-identifier-naming)

@@ -15,7 +15,7 @@ struct Entry {
 
 bool is_being_debugged();
 
-// By rank. It takes the place of any earlier table.
+// The entries are in rank order, and replace any earlier table.
 void publish(std::vector<Entry> entries);
 
 // Under a debugger, these return when it lets us go on.

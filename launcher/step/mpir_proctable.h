@@ -7,14 +7,14 @@
 
 namespace ramify::step {
 
-// Fills the MPIR table for parallel debuggers: unasked in a small step, so that one that attaches
-// finds it ready, and in a large one when a debugger asks.
+// Fills the MPIR process table for parallel debuggers. A small step fills it at once, so that a
+// debugger that attaches finds it ready. A large step waits until a debugger asks.
 class MpirProctable {
  public:
   struct World {
     std::uint32_t size;
     std::function<std::string(HostId)> address_of;
-    std::string program;  // For a rank that has gone before it was asked.
+    std::string program;  // Listed for a rank that exited before it was queried.
   };
 
   MpirProctable(EventLoop& loop, overlay::OverlayNode& overlay, QueryBroadcaster& broadcaster,

@@ -55,7 +55,7 @@ void OutputWriter::flush() {
       blocked_since_ = real_now;
       return;
     }
-    const std::string_view bytes = waiting_.front().parcel.bytes.view();
+    const std::string_view bytes = waiting_.front().message.bytes.view();
     if (waiting_.front().own) {
       merger_.add_own(bytes, now);
     } else if (const auto fragment = overlay::OutputFragment::decode(bytes)) {

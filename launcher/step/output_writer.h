@@ -11,20 +11,20 @@
 
 namespace ramify::step {
 
-// The launcher's standard output or error. While the reader is slow, parcels wait here, and so keep
-// their senders' windows closed.
+// Writes the launcher's standard output or error on a thread. While the reader is slow, fragments
+// wait here and keep their credit, which stops their senders.
 class OutputWriter {
  public:
   struct Events {
     Callback on_written;
-    std::function<void(StepResult)> on_failed;  // Once. All later output is discarded.
+    std::function<void(StepResult)> on_failed;  // Runs once. Later output is discarded.
   };
 
   // `name` is for messages, and must outlive the writer.
   OutputWriter(EventLoop& loop, int fd, std::string_view name, spec::OutputStyle style,
                Events events);
 
-  // `mark` is for the merger.
+  // `mark` is 0 or LineMerger::errors_mark.
   void add(tree::net::CreditedMessage fragment, std::uint32_t mark);
   void add_own(std::string line);
   void show_status(std::string_view line);
@@ -36,7 +36,7 @@ class OutputWriter {
 
  private:
   struct Item {
-    tree::net::CreditedMessage parcel;
+    tree::net::CreditedMessage message;
     bool own;
     std::uint32_t mark = 0;
   };
@@ -59,7 +59,8 @@ class OutputWriter {
   bool finished_ = false;
   bool broken_ = false;
 
-  // The merger's clock stands still while the reader holds us up: no rank is to blame for that.
+  // The merger's clock stops while the reader blocks the writer, so that its timeouts measure only
+  // the ranks' delays.
   Clock::duration time_blocked_{};
   std::optional<TimePoint> blocked_since_;
 };

@@ -9,8 +9,8 @@
 
 namespace ramify::step {
 
-// Puts the launcher's inquiries to the tree, one at a time. Each ends when all hosts have answered,
-// or when nothing has come for a while.
+// Sends inspection queries to every agent, one at a time, and merges the results. Each ends when
+// all hosts have answered, or when nothing has come for a while.
 class QueryBroadcaster {
  public:
   using Done = std::function<void(proto::QueryResult, const HostSet& silent)>;
@@ -35,7 +35,7 @@ class QueryBroadcaster {
   std::deque<Pending> pending_;
   std::uint32_t number_ = 0;
   HostSet asked_;
-  std::optional<stacks::ResultMerger> merger_;  // Set while the first question is out.
+  std::optional<stacks::ResultMerger> merger_;  // Set while the first pending query is out.
   Timer timer_;
 };
 

@@ -71,7 +71,8 @@ void StepStateMachine::on_errors_ended() {
   if (state_ == State::draining) report_result();
 }
 
-// What the ranks left behind is killed only now, since it may have served another host's ranks.
+// Processes that the ranks left behind are killed only now, since ranks on other hosts may have
+// been using them.
 void StepStateMachine::on_output_written(TimePoint now) {
   if (state_ != State::draining) return;
   if (clean_) {
@@ -166,13 +167,13 @@ void StepStateMachine::drain(TimePoint now) {
   if (errors_ended_) report_result();
 }
 
-// It comes after the ranks' own last words, where the user looks first.
+// The result is printed after the ranks' standard error, at the end, where the user looks first.
 void StepStateMachine::report_result() {
   if (result_ && !std::exchange(result_reported_, true)) actions_.report_result(*result_);
 }
 
 void StepStateMachine::abandon_output() {
-  const bool is_unread = actions_.reader_is_behind();  // Before our own words join the queue.
+  const bool is_unread = actions_.reader_is_behind();  // Our own messages would change this.
   report_result();
   if (is_unread) {
     actions_.print("some output was not read in time, and is lost");

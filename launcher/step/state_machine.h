@@ -10,20 +10,20 @@
 
 namespace ramify::step {
 
-// A step from start to end, as the launcher sees it. The first cause decides the verdict, and
-// every wait that follows from it has a deadline. It does no I/O and reads no clock.
+// The states of a step, from its start to its end. The first failure decides the result, and every
+// wait that follows from it has a deadline. It does no I/O and reads no clock.
 class StepStateMachine {
  public:
   struct Limits {
     std::optional<Duration> timeout;
     Duration grace;
-    Duration extra_diagnosis_time{};  // For one that does more than call the roll.
+    Duration extra_diagnosis_time{};  // Added if stacks are gathered at a timeout.
   };
 
   struct Actions {
     std::function<void(int signal)> signal_ranks;
-    std::function<void()>
-        diagnose_timeout;  // Find out what the step waits for, and explain_timeout().
+    // Finds out what the step waits for, and then calls explain_timeout().
+    std::function<void()> diagnose_timeout;
     std::function<void(const StepResult&)> report_result;
     std::function<void(std::string message)> print;
     std::function<void(int status)> finish;
@@ -34,10 +34,11 @@ class StepStateMachine {
   StepStateMachine(Limits limits, TimePoint now, Actions actions);
 
   void fail(StepResult result, TimePoint now);
-  // The full account of a lost host. It rewords the verdict, or is said beside another.
+  // Takes the full explanation of a lost host. It replaces the result's text if that loss ended the
+  // step, and is printed by itself otherwise.
   void explain_loss(const StepResult& loss);
   void explain_timeout(std::string_view awaited, TimePoint now);
-  // The user has been told of a fault that ends nothing, but must not pass for success.
+  // Records a non-fatal error: the step continues, but exits with 125 instead of 0.
   void mark_failed() { marked_failed_ = true; }
   void interrupt(int signal, TimePoint now);
 
@@ -74,10 +75,10 @@ class StepStateMachine {
   bool result_reported_ = false;
   std::size_t other_losses_ = 0;
   bool marked_failed_ = false;
-  bool discard_slow_output_ = false;  // The user wants it over, even if output is lost.
+  bool discard_slow_output_ = false;  // The step is to end even if output is lost.
   bool errors_ended_ = false;
   bool clean_ = false;
-  bool unconfirmed_ = false;  // The verdict says that some hosts fell silent.
+  bool unconfirmed_ = false;  // The result already says that some hosts fell silent.
 };
 
 }  // namespace ramify::step

@@ -10,19 +10,19 @@
 
 namespace ramify::step {
 
-// A step's worlds, from the first to the latest that was spawned. Ranks and hosts are numbered
-// through them all, so a machine has a new number for each world that it serves.
+// The MPI worlds (PMIx namespaces) of a step: the first, and one for each spawn. Ranks and hosts
+// are numbered through them all, so a machine has a new number for each world that it serves.
 class Worlds {
  public:
   explicit Worlds(pmi::World first);
 
-  // Gives it its names and numbers.
+  // Assigns the new world its id, its namespace and its first rank and host.
   const pmi::World& add(pmi::World spawned);
 
   std::size_t count() const { return worlds_.size(); }
   const pmi::World& first() const { return worlds_.front(); }
   const pmi::World& operator[](std::size_t spawn) const { return worlds_[spawn]; }
-  // Which spawn made it, or 0 for the first.
+  // Returns the number of the spawn that made the world, or 0 for the first.
   std::optional<std::size_t> find(std::string_view name_space) const;
   std::uint32_t rank_count() const;
 

@@ -258,7 +258,7 @@ TEST_P(TreeTest, AHostThatNeverAnswersTimesOut) {
 
 TEST_P(TreeTest, AStatusQueryNamesOnlyTheSilentHost) {
   tree.launch();
-  tree.member(GetParam()).silence_uplink();
+  tree.member(GetParam()).silence_parent_link();
   proto::AgentCommand command;
   command.mutable_status_query()->set_number(1);
   tree.launcher().broadcast(command);
@@ -275,7 +275,7 @@ TEST_P(TreeTest, AStatusQueryNamesOnlyTheSilentHost) {
 
 TEST_P(TreeTest, AHostThatDoesNotHearSigkillIsLostAlone) {
   tree.launch();
-  tree.member(GetParam()).silence_uplink();
+  tree.member(GetParam()).silence_parent_link();
   proto::AgentCommand command;
   command.set_end_with_signal(SIGKILL);
   tree.launcher().broadcast(command);

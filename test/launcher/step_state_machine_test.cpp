@@ -34,7 +34,7 @@ class StepStateMachineTest : public testing::Test {
       {.timeout = 1h, .grace = 5s},
       now,
       {.signal_ranks = [this](int signal) { taken.push_back(signal_name(signal)); },
-       .diagnose_timeout = [this] { taken.emplace_back("roll call"); },
+       .diagnose_timeout = [this] { taken.emplace_back("status query"); },
        .report_result = [this](const StepResult& result) { taken.push_back(result.message); },
        .print = [this](std::string message) { taken.push_back(std::move(message)); },
        .finish = [this](int status) { taken.push_back(fmt::format("exit {}", status)); },
@@ -100,7 +100,7 @@ TEST_F(StepStateMachineTest, OnlyCtrlCSkipsTheGrace) {
 
 TEST_F(StepStateMachineTest, ATimeoutReturnsEvenIfNoHostAnswers) {
   wait(2h);
-  EXPECT_THAT(actions(), ElementsAre("roll call", "SIGTERM", "SIGKILL",
+  EXPECT_THAT(actions(), ElementsAre("status query", "SIGTERM", "SIGKILL",
                                      testing::AllOf(HasSubstr("timed out after 1h"),
                                                     HasSubstr("n[2-3] did not confirm")),
                                      "exit 124"));
@@ -108,7 +108,7 @@ TEST_F(StepStateMachineTest, ATimeoutReturnsEvenIfNoHostAnswers) {
 
 TEST_F(StepStateMachineTest, ATimeoutAsksWhoIsMissingBeforeItSignals) {
   wait(1h);
-  EXPECT_THAT(actions(), ElementsAre("roll call"));
+  EXPECT_THAT(actions(), ElementsAre("status query"));
   machine.explain_timeout("rank 2 was late", now);
   finish();
   EXPECT_THAT(actions(),

@@ -1,8 +1,9 @@
-// Runs the first host of a vast PMIx job for real, and plays the launcher and all the other hosts.
+// Runs the first host of a very large PMIx job for real, and mocks the launcher and the other
+// hosts.
 //
 //   ramify_phantoms RAMIFY HOSTS RANKS_PER_HOST PROGRAM...
 //
-// The program must end in `pmix_kvs --same-names 1 45`. A phantom's data is the real host's, with
+// The program must end in `pmix_kvs --same-names 1 45`. A mock host's data is the real host's, with
 // its own ranks' values in place.
 
 #include <sys/wait.h>
@@ -36,15 +37,15 @@ class Phantoms {
   Phantoms(std::uint32_t hosts, std::uint32_t width, const proto::LaunchPlan& plan, Fd pipe)
       : hosts_(hosts),
         width_(width),
-        dialer_(loop_, std::move(pipe), invitation_, tree::net::encode(invitation_),
+        dialer_(loop_, std::move(pipe), bootstrap_, tree::net::encode(bootstrap_),
                 {.on_linked = [this](auto link, auto) { attach(std::move(link)); },
                  .on_failed =
                      [](const auto&) { throw std::runtime_error("the agent did not start"); }}) {
-    proto::AgentCommand order;
-    *order.mutable_plan() = plan;
-    mux_.send(Stream::control, {serialize(order)});
-    order.mutable_tree_complete();
-    mux_.send(Stream::control, {serialize(order)});
+    proto::AgentCommand command;
+    *command.mutable_plan() = plan;
+    mux_.send(Stream::control, {serialize(command)});
+    command.mutable_tree_complete();
+    mux_.send(Stream::control, {serialize(command)});
   }
 
   void run() { loop_.run(); }
@@ -69,8 +70,8 @@ class Phantoms {
       return fail("{}",
                   spec::describe_failure(report.failure(), "the real host", "a rank").message);
     if (message.stream == Stream::output || message.stream == Stream::errors) {
-      if (const auto piece = overlay::OutputFragment::decode(bytes))
-        write_all(STDOUT_FILENO, piece->text);
+      if (const auto fragment = overlay::OutputFragment::decode(bytes))
+        write_all(STDOUT_FILENO, fragment->text);
     }
     if (report.has_ranks_ended()) loop_.stop();
     return {};
@@ -110,7 +111,7 @@ class Phantoms {
   std::uint32_t hosts_;
   std::uint32_t width_;
   EventLoop loop_;
-  tree::net::BootstrapRequest invitation_{
+  tree::net::BootstrapRequest bootstrap_{
       tree::net::random_secret(), {0, 1}, tree::net::ListenScope::pipe_only};
   tree::net::Mux mux_;
   tree::net::Dialer dialer_;

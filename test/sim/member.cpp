@@ -202,7 +202,7 @@ void Member::exit() {
   for (auto& [neighbour, wire] : wires_) close(wire);
 }
 
-void Member::silence_uplink() {
+void Member::silence_parent_link() {
   Wire& up = wires_.at(Neighbour::parent);
   for (Wire* wire : {&up, up.reverse}) {
     wire->is_silent = true;

@@ -55,7 +55,7 @@ class Member {
   // Closes every link, and does no more.
   void exit();
   // Nothing passes either way, and neither end is told.
-  void silence_uplink();
+  void silence_parent_link();
   void stall(Nanos time) {
     processor_free_ = std::max(processor_free_, simulation_.queue.now()) + time;
   }

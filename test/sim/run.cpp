@@ -61,7 +61,7 @@ void Run::inject(const Fault& fault) {
     host ? host->exit() : void(simulation_.unreachable.insert(fault.host));
   } else {
     lost_.insert(fault.host);
-    host ? host->silence_uplink() : void(simulation_.unresponsive.insert(fault.host));
+    host ? host->silence_parent_link() : void(simulation_.unresponsive.insert(fault.host));
   }
 }
 

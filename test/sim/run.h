@@ -16,7 +16,7 @@ struct RunResult {
   bool operator==(const RunResult&) const = default;
 };
 
-// Throws a Violation if the product breaks a promise.
+// Simulates one step. It throws a Violation if the product breaks one of its guarantees.
 RunResult run(const Scenario& scenario);
 
 }  // namespace ramify::sim

@@ -77,8 +77,8 @@ class Random {
 
   std::uint64_t next();
   template <class Number>
-  Number between(Number least, Number most) {
-    return static_cast<Number>(least + next() % (most - least + 1));
+  Number between(Number min, Number max) {
+    return static_cast<Number>(min + next() % (max - min + 1));
   }
   bool one_in(unsigned chances) { return next() % chances == 0; }
 
