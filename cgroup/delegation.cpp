@@ -1,47 +1,51 @@
 #include "cgroup/delegation.h"
 
+#include <sys/xattr.h>
 #include <unistd.h>
-
-#include <array>
-#include <utility>
-
-#include "base/text.h"
 
 namespace ramify::cgroup {
 namespace {
 
-constexpr std::string_view leaf_name = "ramify.launcher";
-constexpr std::array controllers{"memory", "cpuset"};
-
-void switch_controllers(const Cgroup& cgroup, char sign) {
-  for (const char* name : controllers) {
-    cgroup.write("cgroup.subtree_control", fmt::format("{}{}", sign, name));
-  }
-}
+constexpr std::string_view leaf_name = "ramify.leaf";
 
 }  // namespace
 
 void Delegation::begin() {
-  const std::optional<Cgroup> home = ParentCgroups::find().v2;
-  if (!home || !home->lists("cgroup.controllers", "memory") ||
-      !trim(home->read("cgroup.subtree_control")).empty() ||
-      home->pids() != std::vector{getpid()} || !home->child(leaf_name).create()) {
+  const std::optional<Cgroup> own = ParentCgroups::find().v2;
+  if (!own || !own->has_memory_controller() || own->lists("cgroup.subtree_control", "memory") ||
+      own->name() == leaf_name || own->pids() != std::vector{getpid()} ||
+      !own->child(leaf_name).create()) {
     return;
   }
-  leaf_ = home->child(leaf_name);
-  if (leaf_->write("cgroup.procs", "0")) switch_controllers(*home, '+');
+  leaf_ = own->child(leaf_name);
+  if (leaf_->attach(getpid())) own->enable_controllers_for_children();
 }
 
-void Delegation::join(ParentCgroups& parents) {
-  if (parents.v2 && parents.v2->path().filename() == leaf_name) {
-    leaf_ = std::exchange(parents.v2, parents.v2->parent());
+void Delegation::begin_for_daemons() {
+  const std::optional<Cgroup> own = ParentCgroups::find().v2;
+  if (own && (!own->name().ends_with(".service") ||
+              getxattr(own->path().c_str(), "user.delegate", nullptr, 0) > 0)) {
+    begin();
   }
+}
+
+ParentCgroups Delegation::join() {
+  ParentCgroups parents = ParentCgroups::find();
+  if (parents.v2 && parents.v2->name() == leaf_name)
+    parents.v2 = leaf_.emplace(*parents.v2).parent();
+  return parents;
 }
 
 void Delegation::end() {
   if (!leaf_) return;
-  switch_controllers(leaf_->parent(), '-');
-  std::exchange(leaf_, std::nullopt)->destroy();
+  const Cgroup parent = leaf_->parent();
+  for (const Cgroup& sibling : parent.children()) {
+    if (sibling.name().starts_with("ramify.") && sibling.name() != leaf_name) return;
+  }
+  parent.enable_controllers_for_children(false);
+  for (const pid_t pid : leaf_->pids()) parent.attach(pid);
+  leaf_->remove();
+  leaf_.reset();
 }
 
 }  // namespace ramify::cgroup

@@ -6,16 +6,19 @@
 
 namespace ramify::cgroup {
 
-// Version 2 gives controllers only to the children of a cgroup that holds no process itself. So a
-// launcher that has a delegated cgroup all to itself steps aside into a leaf, and its keepers,
-// which start there, make their steps' cgroups beside that leaf.
+// Makes a delegated cgroup of version 2 usable. The kernel gives controllers only to the children
+// of a cgroup that holds no process itself. So a process that has such a cgroup to itself moves
+// into a leaf, and its descendants create the cgroups of jobs and steps beside that leaf.
 class Delegation {
  public:
-  // Steps aside if this process is alone in its cgroup, and that has controllers to give.
+  // Moves into the leaf if this process is alone in a cgroup that has the memory controller.
   void begin();
-  // Takes part in one that is under way, if any, and corrects `homes`.
-  void join(ParentCgroups& parents);
-  // Puts the cgroup back as it was found. Whoever comes first does it for all.
+  // The same for a process that starts daemons. It leaves a systemd service without Delegate=yes
+  // alone, since systemd could no longer run the service's ExecStop in its cgroup.
+  void begin_for_daemons();
+  // Returns where to create cgroups, and takes part in a delegation that is under way.
+  ParentCgroups join();
+  // Restores the cgroup, unless a node or a step still has its own beside the leaf.
   void end();
 
  private:

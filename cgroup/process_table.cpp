@@ -1,5 +1,7 @@
 #include "cgroup/process_table.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,7 +17,26 @@ namespace {
 // The fields of /proc/PID/stat, by their numbers in proc(5).
 enum StatField { state = 3, ppid = 4, pgrp = 5, num_threads = 20, rss = 24, sigignore = 33 };
 
+constexpr int role_descriptor = 63;  // A process that has just started uses only lower ones.
+
+std::string marker_of(Role role) { return fmt::format("ramify-role-{}", static_cast<int>(role)); }
+
 }  // namespace
+
+void declare_role(Role role) {
+  const Fd marker(memfd_create(marker_of(role).c_str(), MFD_CLOEXEC));
+  dup3(marker.get(), role_descriptor, O_CLOEXEC);
+}
+
+Role ProcessTable::role_of(pid_t pid) const {
+  std::error_code absent;
+  const std::string target =
+      std::filesystem::read_symlink(root_ / fmt::format("{}/fd/{}", pid, role_descriptor), absent);
+  for (const Role role : {Role::keeper, Role::daemon}) {
+    if (target.starts_with("/memfd:" + marker_of(role))) return role;
+  }
+  return Role::none;
+}
 
 std::string ProcessTable::read(pid_t pid, const char* file) const {
   return read_file(root_ / std::to_string(pid) / file).value_or("");
@@ -64,13 +85,21 @@ std::vector<Process> ProcessTable::descendants_of(pid_t ancestor,
 
   std::vector<Process> found;
   const auto add_children_of = [&](pid_t parent) {
-    if (auto family = children.extract(parent)) {
-      std::ranges::move(family.mapped(), std::back_inserter(found));
+    if (auto entry = children.extract(parent)) {
+      std::ranges::move(entry.mapped(), std::back_inserter(found));
     }
   };
   add_children_of(ancestor);
   for (std::size_t next = 0; next < found.size();) add_children_of(found[next++].pid);
   return found;
+}
+
+std::vector<Process> ProcessTable::tree_of(pid_t root) const {
+  const auto process = find(root);
+  if (!process) return {};
+  std::vector<Process> tree = descendants_of(root);
+  tree.insert(tree.begin(), *process);
+  return tree;
 }
 
 std::uint64_t ProcessTable::own_bytes(const Process& process) const {
@@ -80,7 +109,8 @@ std::uint64_t ProcessTable::own_bytes(const Process& process) const {
   return (*anonymous + value_of("Pss_Shmem:", totals).value_or(0)) * kibibyte;
 }
 
-// It gives the command's name alone: reading the arguments of a stuck process can hang the reader.
+// The text has only the command's name, because reading the arguments of a stuck process can hang
+// the reader.
 std::string ProcessTable::describe_survivor(const Process& process) const {
   // SIGKILL has ended every thread but the stuck ones, so the first may be a mere zombie.
   const ProcessTable threads = tasks_of(process.pid);
@@ -95,9 +125,7 @@ std::string ProcessTable::describe_survivor(const Process& process) const {
                                  process.name, is_found ? stuck->state : process.state);
   const std::string function =
       is_found ? threads.read(stuck->pid, "wchan") : read(process.pid, "wchan");
-  if (function.size() > 1) {
-    text += fmt::format(", waiting in {}", trim(function));
-  }
+  if (function.size() > 1) text += fmt::format(", waiting in {}", trim(function));
   return text + ". Only the kernel can release it: check that host's file systems and devices";
 }
 

@@ -11,17 +11,23 @@
 
 namespace ramify::cgroup {
 
+// What /proc/PID/stat says of a process or a thread.
 struct Process {
   pid_t pid;
   pid_t parent;
   pid_t group;
-  std::string name;
-  char state;  // As ps shows it.
+  std::string name;  // For messages only.
+  char state;        // As ps shows it.
   std::uint64_t resident_bytes;
   std::uint64_t ignored_signals;  // Bit n - 1 stands for signal n.
 
   bool ignores(int signal) const { return (ignored_signals >> (signal - 1)) & 1U; }
 };
+
+// Ramify's processes that others must recognize. Any program can take any name, so a process
+// declares its role by holding a marker descriptor, which it loses when it runs another program.
+enum class Role { none, keeper, daemon };
+void declare_role(Role role);
 
 // The living processes, as /proc shows them at the moment of asking. Zombies are left out.
 class ProcessTable {
@@ -29,14 +35,17 @@ class ProcessTable {
   explicit ProcessTable(std::filesystem::path root = "/proc") : root_(std::move(root)) {}
 
   std::optional<Process> find(pid_t pid) const;
-  // Parents come before their children. The `spared` and all below them are left out.
+  Role role_of(pid_t pid) const;
+  // Parents come before their children. The `excluded` and their descendants are left out.
   std::vector<Process> descendants_of(pid_t ancestor, const std::set<pid_t>& excluded = {}) const;
+  // The process, if it lives, and then its descendants.
+  std::vector<Process> tree_of(pid_t root) const;
   std::vector<Process> threads_of(pid_t pid) const { return tasks_of(pid).all(); }
 
   // The memory that the kernel could not simply drop, with shared pages divided among their users.
-  // It takes a walk of the page tables.
+  // This is slow, since the kernel walks the page tables.
   std::uint64_t own_bytes(const Process& process) const;
-  // "process 71 (solver) outlived SIGKILL in state D, waiting in nfs_wait_bit", and what to do.
+  // Gives "process 71 (solver) outlived SIGKILL in state D, waiting in nfs_wait_bit", and advice.
   std::string describe_survivor(const Process& process) const;
 
  private:

@@ -10,21 +10,17 @@
 
 #include "base/duration.h"
 #include "base/fd.h"
+#include "base/os/daemonize.h"
 #include "base/os/signals.h"
 #include "base/os/spawn.h"
 #include "base/step_result.h"
-#include "launcher/agent/agent.h"
+#include "cgroup/kill.h"
+#include "launcher/agent/agent_watchdog.h"
 
 namespace ramify::agent {
 namespace {
 
-constexpr std::chrono::seconds nested_keeper_timeout{2};
-constexpr std::chrono::seconds kill_timeout{3};
-constexpr std::chrono::seconds ack_timeout{2};
-constexpr Duration poll_interval{100};
-constexpr Duration min_kill_timeout{200};
-
-// From the agent to its keeper.
+// The agent sends these to its keeper.
 int kill_started_signal() { return SIGRTMIN; }
 int ack_signal() { return SIGRTMIN + 1; }
 
@@ -36,55 +32,29 @@ bool reap_children() {
   return reaped == 0;
 }
 
-// Whatever is orphaned below us becomes our child. Keepers among the processes, of virtual hosts or
-// nested launches, are given time to clean up after themselves.
-//
-// A process that cannot be killed passes from keeper to keeper. If each waited for it anew, their
-// parents would lose patience and kill them before they had removed anything.
-void kill_descendants(TimePoint killing_began) {
-  sigset_t child_ended;
-  sigemptyset(&child_ended);
-  sigaddset(&child_ended, SIGCHLD);
-  const TimePoint start = Clock::now();
-  TimePoint deadline = std::max(killing_began + kill_timeout, start + min_kill_timeout);
-  while (reap_children() && Clock::now() < deadline) {
-    const bool patient = Clock::now() < start + nested_keeper_timeout;
-    for (const cgroup::Process& process : cgroup::ProcessTable().descendants_of(getpid())) {
-      const bool spared = patient && process.name == keeper_name;
-      kill(process.pid, spared ? SIGTERM : SIGKILL);
-      if (spared) deadline = std::max(deadline, Clock::now() + min_kill_timeout);
-    }
-    // A grandchild can become ours with no signal to say so.
-    const timespec poll_timeout{.tv_nsec = 50'000'000};
-    sigtimedwait(&child_ended, nullptr, &poll_timeout);
-  }
-}
-
 struct AgentEnd {
   int status;
   TimePoint killing_began;
 };
 
-// An agent that responds to SIGTERM may take as long as its ranks' grace. One that does not is
-// left to the sweep. Its silence is counted in looks, so that time spent stopped does not count.
-AgentEnd wait_for(pid_t agent, const sigset_t& blocked) {
-  const timespec poll_timeout{.tv_nsec = std::chrono::nanoseconds(poll_interval).count()};
+AgentEnd wait_for_agent(pid_t agent, const sigset_t& signals) {
+  AgentWatchdog watchdog;
   std::optional<TimePoint> killing_began;
-  bool awaits_ack = false;
-  Duration silence{};
   for (;;) {
-    const int signal = sigtimedwait(&blocked, nullptr, awaits_ack ? &poll_timeout : nullptr);
+    const int signal = watchdog.needs_ticks()
+                           ? wait_for_signal(signals, AgentWatchdog::tick_interval)
+                           : sigwaitinfo(&signals, nullptr);
     if (signal == kill_started_signal() && !killing_began) killing_began = Clock::now();
-    if (signal == ack_signal()) awaits_ack = false;
+    if (signal == ack_signal()) watchdog.on_ack();
     if (signal == SIGTERM) {
-      if (!std::exchange(awaits_ack, true)) silence = {};
+      watchdog.on_sigterm();
       kill(agent, SIGTERM);
       kill(agent, SIGCONT);
     }
-    if (signal < 0 && awaits_ack) silence += poll_interval;
-    if (silence >= ack_timeout) {
+    if (signal < 0 && watchdog.tick()) {
       kill(agent, SIGKILL);
-      return {W_EXITCODE(0, SIGKILL), killing_began.value_or(Clock::now() - silence)};
+      return {W_EXITCODE(0, SIGKILL),
+              killing_began.value_or(Clock::now() - AgentWatchdog::ack_timeout)};
     }
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -93,21 +63,16 @@ AgentEnd wait_for(pid_t agent, const sigset_t& blocked) {
   }
 }
 
-// The link may be these two, and the parent must see it close when the agent dies.
-tree::net::Duplex take_starter_pipe() {
-  tree::net::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
-  const Fd null = open_null();
-  dup2(null.get(), STDIN_FILENO);
-  dup2(null.get(), STDOUT_FILENO);
-  return pipe;
-}
-
+// Standard input and output may become the link, which the parent must see close when the agent
+// dies. So the keeper keeps no copy of them.
 pid_t fork_agent(const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
-                 const PlanEditor& amend) {
-  tree::net::Duplex pipe = take_starter_pipe();
+                 const PlanEditor& edit_plan) {
+  tree::net::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(open_null().get(), fd);
   const pid_t pid = checked(fork(), "cannot fork the agent");
-  if (pid == 0) run_agent(std::move(pipe), bootstrap, sandbox, amend);
-  return pid;
+  if (pid != 0) return pid;
+  cgroup::declare_role(cgroup::Role::none);
+  run_agent(std::move(pipe), bootstrap, sandbox, edit_plan);
 }
 
 }  // namespace
@@ -120,8 +85,17 @@ void ack_sigterm(pid_t keeper) {
   if (getppid() == keeper) kill(keeper, ack_signal());
 }
 
+// A process that cannot be killed passes from keeper to keeper. If each waited for it anew, their
+// parents would time out and kill them before they had removed anything.
 bool clean_up(StepSandbox& sandbox, TimePoint killing_began) {
-  kill_descendants(killing_began);
+  sigset_t child_exit;
+  sigemptyset(&child_exit);
+  sigaddset(&child_exit, SIGCHLD);
+  const Clock::duration left = killing_began + cgroup::kill_timeout - Clock::now();
+  cgroup::KillSchedule schedule(std::chrono::seconds(2),
+                                std::max<Clock::duration>(left, Duration(200)));
+  while (reap_children() && kill_round(schedule, cgroup::ProcessTable().descendants_of(getpid())))
+    wait_for_signal(child_exit, Duration(50));  // A grandchild becomes ours without a signal.
   sandbox.remove();
   return !reap_children();
 }
@@ -132,29 +106,44 @@ int run_keeper() {
   return bootstrap ? supervise_agent(*bootstrap) : print_error(bootstrap.error());
 }
 
-sigset_t become_keeper() {
+Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body) {
+  const pid_t parent = getpid();
+  return os::fork_session(std::array{in.get(), out.get(), STDERR_FILENO}, [&] {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    return getppid() == parent ? body() : 0;
+  });
+}
+
+int wait_for_signal(const sigset_t& signals, Duration timeout) {
+  const timespec time{timeout.count() / 1000, timeout.count() % 1000 * 1'000'000};
+  return sigtimedwait(&signals, nullptr, &time);
+}
+
+sigset_t become_keeper(std::initializer_list<int> more_signals) {
   sigset_t blocked;
   sigemptyset(&blocked);
-  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2}) {
+  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2,
+                           kill_started_signal(), ack_signal()})
     sigaddset(&blocked, signal);
-  }
-  sigaddset(&blocked, kill_started_signal());
-  sigaddset(&blocked, ack_signal());
+  for (const int signal : more_signals) sigaddset(&blocked, signal);
   sigprocmask(SIG_BLOCK, &blocked, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
-  prctl(PR_SET_NAME, keeper_name.data());
+  cgroup::declare_role(cgroup::Role::keeper);
+  prctl(PR_SET_NAME, "ramify-keeper");
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   umask(S_IRWXG | S_IRWXO);
   return blocked;
 }
 
-int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const PlanEditor& amend) {
+int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const PlanEditor& edit_plan,
+                    const std::optional<cgroup::Cgroup>& step_cgroup) {
   const sigset_t blocked = become_keeper();
   os::ignore_stray_signals();
 
-  auto sandbox = StepSandbox::make();
+  auto sandbox = StepSandbox::make(step_cgroup);
   if (!sandbox) return print_error(sandbox.error());
-  const auto [status, killing_began] = wait_for(fork_agent(bootstrap, *sandbox, amend), blocked);
+  const auto [status, killing_began] =
+      wait_for_agent(fork_agent(bootstrap, *sandbox, edit_plan), blocked);
   if (WIFSIGNALED(status)) print_error({"the agent " + os::describe_wait_status(status)});
 
   const bool all_gone = clean_up(*sandbox, killing_began);

@@ -82,9 +82,9 @@ Status LocalRanks::make_tracker() {
     pids.merge(query_handler_.tracer_pids());
     return pids;
   };
-  auto processes = cgroup::make_process_set(static_cast<cgroup::Backend>(launch.container()),
-                                            context_.sandbox.cgroup(), outsiders);
-  if (!processes) return fail("{}. Leave out --cgroup", processes.error().message);
+  auto processes = context_.sandbox.make_process_set(
+      static_cast<cgroup::Backend>(launch.container()), outsiders);
+  if (!processes) return fail(processes.error());
   const auto on_clean = [this] { reporter_.overlay().reach(overlay::SubtreeState::clean); };
   const auto on_survivors = [this](std::string what) {
     io_.expect_truncation();
@@ -92,8 +92,9 @@ Status LocalRanks::make_tracker() {
   };
   tracker_.emplace(loop_, std::move(*processes),
                    ProcessTracker::Events{[this] { on_all_ended(); }, on_clean, on_survivors});
-  if (const CpuSet& pinned = spawner_.pinned_cpus(); !pinned.empty() || launch.has_credential())
-    tracker_->process_set().limit_cpus(pinned.empty() ? current_cpus() : pinned);
+  const CpuSet& pinned = spawner_.pinned_cpus();
+  if (const auto& own = tracker_->process_set().cgroup())
+    own->limit_cpus(pinned.empty() && launch.has_credential() ? current_cpus() : pinned);
   usage_monitor_.emplace(loop_, *tracker_, reporter_, launch.memory_limit());
   signals_.on_orphan_exit(std::bind_front(&UsageMonitor::on_orphan_exit, &*usage_monitor_));
 

@@ -10,38 +10,46 @@
 
 namespace ramify::agent {
 
-// Which running rank to blame when memory runs out. It does no I/O.
+// Decides which rank to name when a step runs out of memory. It does no I/O.
 class OomAttribution {
  public:
   using Sample = std::map<Rank, std::uint64_t>;  // Bytes.
-  struct RankMemory {
-    Rank rank;
-    std::uint64_t bytes;
-  };
 
-  void add_sample(Sample sample) { previous_ = std::exchange(current_, std::move(sample)); }
+  // Returns the rank to name if the kernel has killed a process that is no rank. It waits for one
+  // more sample, because if the victim was a rank, that rank's exit is better evidence.
+  std::optional<Rank> add_sample(Sample sample, bool kernel_has_killed) {
+    if (std::exchange(kill_seen_, kernel_has_killed)) return largest_in(recent());
+    previous_ = std::exchange(current_, std::move(sample));
+    return std::nullopt;
+  }
   void rank_exited(Rank rank) {
     previous_.erase(rank);
     current_.erase(rank);
   }
 
-  std::optional<RankMemory> largest_now() const { return largest_in(current_); }
-  // For the kernel's kills: its victim may already be missing from the latest sample.
-  std::optional<RankMemory> largest_recently() const {
-    Sample both = current_;
-    for (const auto& [rank, bytes] : previous_) both[rank] = std::max(both[rank], bytes);
-    return largest_in(both);
+  std::optional<Rank> largest_now() const { return largest_in(current_); }
+  // For a rank that exits after a kill by the kernel. It may merely have lost a peer.
+  Rank blame_for_exit(Rank rank, bool died_of_sigkill, std::uint64_t peak) const {
+    const Sample sample = recent();
+    const auto largest = largest_in(sample);
+    return died_of_sigkill || !largest || peak >= sample.at(*largest) ? rank : *largest;
   }
 
  private:
-  static std::optional<RankMemory> largest_in(const Sample& sample) {
-    const auto largest = std::ranges::max_element(sample, {}, &Sample::value_type::second);
-    if (largest == sample.end()) return std::nullopt;
-    return RankMemory{largest->first, largest->second};
+  // The kernel's victim may already be missing from the latest sample.
+  Sample recent() const {
+    Sample both = current_;
+    for (const auto& [rank, bytes] : previous_) both[rank] = std::max(both[rank], bytes);
+    return both;
+  }
+  static std::optional<Rank> largest_in(const Sample& sample) {
+    if (sample.empty()) return std::nullopt;
+    return std::ranges::max_element(sample, {}, &Sample::value_type::second)->first;
   }
 
   Sample previous_;
   Sample current_;
+  bool kill_seen_ = false;
 };
 
 }  // namespace ramify::agent

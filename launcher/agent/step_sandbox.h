@@ -1,29 +1,38 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "cgroup/delegation.h"
 #include "cgroup/process_set.h"
 
 namespace ramify::agent {
 
-// What a step has on one host besides its processes: a directory, and a cgroup of the same name.
+// What a step has on one host besides its processes: a directory, and a cgroup. In a cluster's job
+// the node daemon names that cgroup, beneath the job's. Otherwise it is named like the directory.
 class StepSandbox {
  public:
-  static Result<StepSandbox> make();
+  static Result<StepSandbox> make(std::optional<cgroup::Cgroup> step_cgroup);
 
   const std::filesystem::path& directory() const { return directory_; }
-  const cgroup::CgroupPath& cgroup() const { return cgroup_; }
-
-  // Not left to a destructor: of keeper and agent, only the one that outlives the other does it.
+  // Creates the cgroup. In a job that has one, `backend` has no effect.
+  Result<cgroup::ProcessSet> make_process_set(cgroup::Backend backend,
+                                              cgroup::ProcessSet::Outsiders outsiders) const;
+  // This is no destructor, because only the keeper or the agent, whichever lives longer, calls it.
   void remove();
 
  private:
-  explicit StepSandbox(std::filesystem::path directory);
+  StepSandbox(std::filesystem::path directory, std::optional<cgroup::Cgroup> step_cgroup);
 
   std::filesystem::path directory_;
-  cgroup::CgroupPath cgroup_;
+  std::optional<cgroup::Cgroup> step_cgroup_;
+  pid_t daemon_;
   cgroup::Delegation delegation_;
+  cgroup::ParentCgroups parents_;
 };
+
+// Leaves the cgroup of a job's step to the node daemon, which reads and removes it. If that is no
+// longer our parent, this removes the cgroup, and the job's too if it is then empty.
+void release_step_cgroup(const cgroup::Cgroup& step_cgroup, pid_t daemon);
 
 }  // namespace ramify::agent

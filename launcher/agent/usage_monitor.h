@@ -2,42 +2,39 @@
 
 #include <sys/resource.h>
 
+#include "cgroup/memory_limit.h"
 #include "launcher/agent/oom_attribution.h"
 #include "launcher/agent/process_tracker.h"
 #include "launcher/agent/reporter.h"
 
 namespace ramify::agent {
 
-// Measures this host's ranks, and holds them to their memory limit: through the kernel if the
-// container can, and else by sampling.
+// Measures the CPU time and memory of this host's ranks, and reports the rank that runs out of
+// memory.
 class UsageMonitor {
  public:
   // A limit of 0 is none.
   UsageMonitor(EventLoop& loop, ProcessTracker& tracker, Reporter& reporter, std::uint64_t limit);
 
-  bool kernel_enforces() const { return kernel_enforces_; }
+  bool kernel_enforces() const { return limit_.kernel_enforces(); }
   // Reports the rank's failure, if lack of memory explains it.
   void on_rank_exit(Rank rank, int wait_status, const rusage& used);
-  void on_orphan_exit(pid_t group, const rusage& used) { count(tracker_.leader_of(group), used); }
+  void on_orphan_exit(pid_t group, const rusage& used);
   proto::ResourceUsage usage() const;
 
  private:
   void count(std::optional<Rank> rank, const rusage& used);
-  void sample();
-  std::map<Rank, std::uint64_t> add_up_by_rank(const std::vector<cgroup::Process>& processes) const;
-  void report_oom(Rank rank, bool by_limit) const;
+  void on_sample(const std::vector<cgroup::Process>& processes,
+                 std::optional<cgroup::OutOfMemory> excess);
+  void report_oom(Rank rank, const cgroup::OutOfMemory& oom) const;
 
   ProcessTracker& tracker_;
   Reporter& reporter_;
-  std::uint64_t limit_;
-  bool kernel_enforces_;
-  Timer next_sample_;
-
+  const std::optional<cgroup::Cgroup>& cgroup_;
+  cgroup::MemoryLimit limit_;
+  OomAttribution attribution_;
   proto::ResourceUsage usage_;
   std::map<Rank, std::uint64_t> microseconds_;
-  std::uint64_t sampled_peak_ = 0;
-  OomAttribution suspects_;
-  bool kill_seen_ = false;
 };
 
 }  // namespace ramify::agent

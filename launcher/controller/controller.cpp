@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "base/os/daemonize.h"
 #include "base/text.h"
+#include "cgroup/process_table.h"
 #include "launcher/controller/job_start.h"
 #include "launcher/controller/rpc_handler.h"
 #include "launcher/node/daemon_starter.h"
@@ -293,6 +294,7 @@ Result<Fd> listen_for_requests(proto::ControllerEndpoint& endpoint, bool is_all_
 
 Status serve(const ControllerConfig& config, const Callback& ready) {
   prctl(PR_SET_NAME, "ramify-control");
+  cgroup::declare_role(cgroup::Role::daemon);
   if (config.ends_with_parent) prctl(PR_SET_PDEATHSIG, shutdown_signal);
   umask(S_IRWXG | S_IRWXO);
   os::raise_descriptor_limit();

@@ -12,6 +12,8 @@
 #include "base/size.h"
 #include "base/step_result.h"
 #include "base/text.h"
+#include "cgroup/kill.h"
+#include "cgroup/memory_limit.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/job_result.h"
 #include "launcher/spec/node_variables.h"
@@ -20,31 +22,12 @@
 namespace ramify::node {
 namespace {
 
-constexpr int daemon_line = STDIN_FILENO;
-
-std::unique_ptr<cgroup::ProcessSet> make_cell(const agent::StepSandbox& sandbox,
-                                              const proto::ResourceSet& resources,
-                                              const CpuSet& cpus) {
-  auto cell = cgroup::make_process_set(cgroup::Backend::automatic, sandbox.cgroup(), [] {
-                return std::set<pid_t>();
-              }).value();
-  if (resources.memory() > 0) cell->limit_memory(resources.memory());
-  if (!cpus.empty()) cell->limit_cpus(cpus);
-  return cell;
-}
-
-void ask_to_end(std::span<const cgroup::Process> processes) {
-  for (const int signal : {SIGTERM, SIGCONT}) {
-    for (const cgroup::Process& process : processes) kill(process.pid, signal);
-  }
-}
-
-proto::JobResult failure_to_start(int status, std::string_view why) {
+proto::JobResult start_failure(std::string why, int exit_status = status::own_failure) {
   return client::make_result(proto::JobResult::START_FAILED,
-                             {.status = status, .detail = std::string(why)});
+                             {.status = exit_status, .detail = std::move(why)});
 }
 
-// The script's own copy may be on a file system that runs no programs, so its #! line is read here.
+// The script's copy may be on a file system that is mounted noexec, so its #! line is read here.
 std::vector<std::string> interpreter_of(std::string_view text) {
   const std::string_view line = trim(text.substr(0, text.find('\n')));
   const std::string_view command = line.starts_with("#!") ? trim(line.substr(2)) : "";
@@ -57,32 +40,30 @@ std::vector<std::string> interpreter_of(std::string_view text) {
 class BatchStep {
  public:
   BatchStep(const proto::JobStart& start, const ResourceMap& resource_map,
-            const agent::StepSandbox& sandbox)
+            const agent::StepSandbox& sandbox, cgroup::ProcessSet process_set)
       : start_(start),
         script_(start.script()),
         resource_map_(resource_map),
         sandbox_(sandbox),
-        cell_(make_cell(sandbox, start.resources(), resource_map.cpus(start.resources()))) {}
+        process_set_(std::move(process_set)) {}
 
   proto::JobResult run(const std::string& node, const sigset_t& signals);
-  // For whoever reads the job's output.
-  void tell(std::string_view why) const {
-    if (errors_)
-      write_all(errors_.get(), format_message(fmt::format("job {} {}", start_.label(), why)));
-  }
 
  private:
   Status enter_and_open_files();
-  Result<std::vector<std::string>> lay_out_command() const;
+  Result<std::vector<std::string>> write_script_and_hostfile() const;
   std::vector<std::string> environment(const std::string& node) const;
   proto::JobResult wait_for(pid_t script, const sigset_t& signals);
-  proto::JobResult judge(int wait_status, const rusage& used) const;
+  proto::JobResult result_of(int wait_status, const rusage& used) const;
+  void print_to_job_output(std::string_view message) const {
+    write_all(errors_.get(), format_message(message));
+  }
 
   const proto::JobStart& start_;
   const proto::BatchScript& script_;
   const ResourceMap& resource_map_;
   const agent::StepSandbox& sandbox_;
-  std::unique_ptr<cgroup::ProcessSet> cell_;
+  cgroup::ProcessSet process_set_;
   Fd output_;
   Fd errors_;
 };
@@ -105,7 +86,7 @@ Status BatchStep::enter_and_open_files() {
   return {};
 }
 
-Result<std::vector<std::string>> BatchStep::lay_out_command() const {
+Result<std::vector<std::string>> BatchStep::write_script_and_hostfile() const {
   std::vector<std::string> command(script_.command().begin(), script_.command().end());
   Status written = replace_file(sandbox_.directory() / "hosts", start_.hostfile(), S_IRUSR);
   if (written && script_.has_text()) {
@@ -130,8 +111,8 @@ std::vector<std::string> BatchStep::environment(const std::string& node) const {
 }
 
 proto::JobResult BatchStep::run(const std::string& node, const sigset_t& signals) {
-  const auto command = enter_and_open_files().and_then([&] { return lay_out_command(); });
-  if (!command) return failure_to_start(status::own_failure, command.error().message);
+  const auto command = enter_and_open_files().and_then([&] { return write_script_and_hostfile(); });
+  if (!command) return start_failure(command.error().message);
   if (const CpuSet cpus = resource_map_.cpus(start_.resources()); !cpus.empty()) set_affinity(cpus);
 
   const std::vector<std::string> variables = environment(node);
@@ -139,8 +120,7 @@ proto::JobResult BatchStep::run(const std::string& node, const sigset_t& signals
                        ? open_null()
                        : Fd(open(script_.input().c_str(), O_RDONLY | O_CLOEXEC));
   if (!input)
-    return failure_to_start(status::own_failure, fmt::format("cannot read {}: {}",
-                                                             quote(script_.input()), errno_text()));
+    return start_failure(fmt::format("cannot read {}: {}", quote(script_.input()), errno_text()));
   const auto pid = os::spawn({.command = *command,
                               .search_path = search_path_of(variables),
                               .environment = to_envp(variables).data(),
@@ -148,128 +128,72 @@ proto::JobResult BatchStep::run(const std::string& node, const sigset_t& signals
                               .attributes = spec::decode(script_.attributes()),
                               .isolation = os::SpawnRequest::Isolation::group,
                               .parent_death_signal = SIGKILL,
-                              .container = cell_->attach_fds()});
+                              .container = process_set_.attach_fds()});
   if (pid) return wait_for(*pid, signals);
-  const proto::JobResult ending =
-      failure_to_start(pid.error().error == ENOENT ? status::not_found : status::cannot_run,
-                       fmt::format("cannot run {} on {}: {}", quote(command->front()), node,
-                                   errno_text(pid.error().error)));
-  tell(client::format_result(start_.label(), ending));
-  return ending;
+  const int error = pid.error().error;
+  const proto::JobResult result = start_failure(
+      fmt::format("cannot run {} on {}: {}", quote(command->front()), node, errno_text(error)),
+      error == ENOENT ? status::not_found : status::cannot_run);
+  print_to_job_output(client::describe(start_.label(), result));
+  return result;
 }
 
-// Once the job is ending, all that the script has started is due the grace, even if the script
-// itself dies at once.
+// Once the job is ending, all that the script has started is due the grace period, even if the
+// script itself dies at once.
 proto::JobResult BatchStep::wait_for(pid_t script, const sigset_t& signals) {
-  std::optional<proto::JobResult> ending;
+  std::optional<proto::JobResult> result;
   bool is_ending = false;
-  for (pid_t reaped = 0; !ending || (is_ending && reaped == 0);) {
+  for (pid_t reaped = 0; !result || (is_ending && reaped == 0);) {
     siginfo_t details{};
     const int signal = sigwaitinfo(&signals, &details);
-    if (signal == relay_signal && details.si_code == SI_QUEUE && !ending)
+    if (signal == relay_signal && details.si_code == SI_QUEUE && !result)
       kill(script, details.si_value.sival_int);
     if (signal == SIGTERM) break;
     if (signal == end_signal && !std::exchange(is_ending, true)) {
-      std::array<char, 1024> why{};
-      recv(daemon_line, why.data(), why.size() - 1, MSG_DONTWAIT);
-      tell(why.data());
-      ask_to_end(cell_->processes());
+      std::array<char, 1024> message{};
+      recv(STDIN_FILENO, message.data(), message.size() - 1, MSG_DONTWAIT);
+      print_to_job_output(message.data());
+      terminate_all(process_set_.processes());
     }
-    int status = 0;
-    for (rusage used{}; (reaped = wait4(-1, &status, WNOHANG, &used)) > 0;) {
-      if (reaped == script) ending = judge(status, used);
+    int wait_status = 0;
+    for (rusage used{}; (reaped = wait4(-1, &wait_status, WNOHANG, &used)) > 0;) {
+      if (reaped == script) result = result_of(wait_status, used);
     }
   }
-  if (!is_ending && !ending) tell("is killed, since its node's daemon is gone");
-  if (!is_ending && ending && ending->kind() == proto::JobResult::OUT_OF_MEMORY)
-    tell(client::format_result(start_.label(), *ending));
-  return ending ? *ending : judge(SIGKILL, {});
+  if (!is_ending && !result)
+    print_to_job_output(
+        fmt::format("job {} is killed, since its node's daemon is gone", start_.label()));
+  if (!is_ending && result && result->kind() == proto::JobResult::OUT_OF_MEMORY)
+    print_to_job_output(client::describe(start_.label(), *result));
+  return result ? *result : result_of(SIGKILL, {});
 }
 
-proto::JobResult BatchStep::judge(int wait_status, const rusage& used) const {
+proto::JobResult BatchStep::result_of(int wait_status, const rusage& used) const {
   const std::uint64_t limit = start_.resources().memory();
-  const cgroup::MemoryStats memory = cell_->memory();
-  // Where the kernel keeps no record, a peak may have come and gone between the daemon's samples.
-  const std::uint64_t peak = memory.peak_bytes > 0 ? memory.peak_bytes : used.ru_maxrss * kibibyte;
-  if (limit > 0 && (memory.kernel_killed || (memory.peak_bytes == 0 && peak > limit))) {
-    return client::make_result(proto::JobResult::MEMORY_LIMIT,
-                               {.step = "batch", .limit = limit, .peak = peak});
-  }
-  return client::script_result(wait_status);
-}
-
-// Without a cgroup, an adopted process's offspring can only be followed by looking often.
-std::vector<cgroup::Process> follow(const std::vector<cgroup::Process>& known,
-                                    const cgroup::ProcessSet& cell) {
-  const cgroup::ProcessTable table;
-  std::map<pid_t, cgroup::Process> found;
-  for (const cgroup::Process& process : cell.processes()) found.emplace(process.pid, process);
-  for (const cgroup::Process& earlier : known) {
-    const auto process = found.contains(earlier.pid) ? std::nullopt : table.find(earlier.pid);
-    if (!process) continue;
-    found.emplace(process->pid, *process);
-    for (const cgroup::Process& child : table.descendants_of(process->pid))
-      found.emplace(child.pid, child);
-  }
-  std::vector<cgroup::Process> living;
-  living.reserve(found.size());
-  for (auto& [pid, process] : found) living.push_back(std::move(process));
-  return living;
-}
-
-sigset_t become_warden() {
-  sigset_t signals = agent::become_keeper();
-  sigaddset(&signals, end_signal);
-  sigaddset(&signals, relay_signal);
-  return signals;
+  const auto oom = judge_exit(process_set_.cgroup(), limit, used.ru_maxrss * kibibyte);
+  if (limit == 0 || !oom) return client::script_result(wait_status);
+  return client::make_result(proto::JobResult::MEMORY_LIMIT,
+                             {.step = "batch", .limit = limit, .peak = oom->peak});
 }
 
 }  // namespace
 
-int run_batch_step(const proto::JobStart& start, const std::string& node,
-                   const ResourceMap& resource_map) {
-  const sigset_t signals = become_warden();
-  auto sandbox = agent::StepSandbox::make();
-  const proto::JobResult ending =
-      sandbox ? BatchStep(start, resource_map, *sandbox).run(node, signals)
-              : failure_to_start(status::own_failure, sandbox.error().message);
-  write_all(daemon_line, ending.SerializeAsString());
-  return !sandbox || agent::clean_up(*sandbox) ? 0 : status::own_failure;
+void terminate_all(std::span<const cgroup::Process> processes) {
+  for (const int signal : {SIGTERM, SIGCONT}) signal_all(processes, signal);
 }
 
-int run_extern_step(pid_t pid, const proto::ResourceSet& resources,
-                    const ResourceMap& resource_map) {
-  const sigset_t signals = become_warden();
-  auto sandbox = agent::StepSandbox::make();
-  if (!sandbox) return 0;
-  const CpuSet cpus = resource_map.cpus(resources);
-  const auto cell = make_cell(*sandbox, resources, cpus);
-  std::vector<cgroup::Process> processes = follow({{pid}}, *cell);
-  for (const cgroup::Process& process : processes) {
-    cell->attach(process.pid);
-    if (cpus.empty()) continue;
-    for (const auto& thread : cgroup::ProcessTable().threads_of(process.pid))
-      set_affinity(cpus, thread.pid);
-  }
-  write_all(daemon_line, "!");
-
-  constexpr std::chrono::seconds time_to_obey_sigkill{3};
-  std::optional<TimePoint> give_up_at;
-  timespec pause{.tv_nsec = 250'000'000};
-  while (!processes.empty() && Clock::now() < give_up_at.value_or(TimePoint::max())) {
-    const int signal = sigtimedwait(&signals, nullptr, &pause);
-    processes = follow(processes, *cell);
-    if (signal == end_signal) ask_to_end(processes);
-    if (signal == end_signal || signal == SIGTERM) pause.tv_nsec = 20'000'000;
-    if (signal == SIGTERM && !give_up_at) give_up_at = Clock::now() + time_to_obey_sigkill;
-    if (!give_up_at) continue;
-    for (const cgroup::Process& process : processes) kill(process.pid, SIGKILL);
-  }
-  // It is no child of the daemon's, which would otherwise never hear of it.
-  if (!processes.empty())
-    write_all(daemon_line, cgroup::ProcessTable().describe_survivor(processes.front()));
-  sandbox->remove();
-  return 0;
+int run_batch_step(const proto::JobStart& start, const std::string& node,
+                   const ResourceMap& resource_map,
+                   const std::optional<cgroup::Cgroup>& step_cgroup) {
+  const sigset_t signals = agent::become_keeper({end_signal, relay_signal});
+  auto sandbox = agent::StepSandbox::make(step_cgroup);
+  auto processes = sandbox.and_then(
+      [](const auto& made) { return made.make_process_set(cgroup::Backend::none, nullptr); });
+  const proto::JobResult result =
+      processes ? BatchStep(start, resource_map, *sandbox, std::move(*processes)).run(node, signals)
+                : start_failure(processes.error().message);
+  write_all(STDOUT_FILENO, result.SerializeAsString());
+  return !sandbox || agent::clean_up(*sandbox) ? 0 : status::own_failure;
 }
 
 }  // namespace ramify::node

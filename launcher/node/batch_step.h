@@ -1,26 +1,27 @@
 #pragma once
 
 #include <csignal>
+#include <span>
 
 #include "launcher/node/resource_map.h"
 
-// The keepers of a job's "batch" and "extern" steps. Each runs in a process that a node daemon has
-// forked, and returns that process's status, which is 0 if it leaves nothing behind.
-//
-// Standard input is a socket to the daemon. To end the step, the daemon writes why, and sends
-// end_signal. SIGTERM cuts the grace short.
+// A job's batch step, which runs its script.
 namespace ramify::node {
 
-// Real-time ones, since a site's Slurm sends the usual ones to every process of its job.
-inline constexpr int end_signal = NSIG - 2;
+// The daemon sends these to the keepers of batch and extern steps. They are real-time signals,
+// because a site's Slurm sends the usual ones to every process of its job. SIGTERM to such a keeper
+// kills the step at once.
+inline constexpr int end_signal = NSIG - 2;    // The step's processes get SIGTERM.
 inline constexpr int relay_signal = NSIG - 3;  // Its value is a signal for the script.
 
-// At the end it writes the script's Ending to the daemon.
-int run_batch_step(const proto::JobStart& start, const std::string& node,
-                   const ResourceMap& resource_map);
+// Sends SIGTERM, and then SIGCONT so that a stopped process can act on it.
+void terminate_all(std::span<const cgroup::Process> processes);
 
-// It writes a byte to the daemon once the process is in its care.
-int run_extern_step(pid_t pid, const proto::ResourceSet& resources,
-                    const ResourceMap& resource_map);
+// The keeper of the script. Before end_signal, the daemon writes a message for the job's output to
+// its standard input. It writes the JobResult to its standard output, and returns its own exit
+// status, which is 0 if it leaves no process behind.
+int run_batch_step(const proto::JobStart& start, const std::string& node,
+                   const ResourceMap& resource_map,
+                   const std::optional<cgroup::Cgroup>& step_cgroup);
 
 }  // namespace ramify::node

@@ -17,6 +17,7 @@
 #include "launcher/node/batch_step.h"
 #include "launcher/node/daemon_starter.h"
 #include "launcher/node/launch_listener.h"
+#include "launcher/node/node_cgroup.h"
 #include "launcher/node/node_job.h"
 #include "launcher/spec/plan.h"
 #include "tree/net/tcp.h"
@@ -24,24 +25,24 @@
 namespace ramify::node {
 namespace {
 
-// Keepers are born with these blocked, so none is lost before they wait for it.
+// A keeper inherits these blocked, so that none is lost before it waits for them.
 constexpr std::array daemon_signals{SIGTERM, SIGINT, SIGHUP, end_signal, relay_signal};
-constexpr std::chrono::hours orphan_timeout{1};  // With no controller, and nothing left running.
-constexpr std::uint32_t system_job = 0;
+constexpr std::chrono::hours idle_timeout{1};  // Without a controller and without jobs.
+constexpr std::uint32_t system_job = 0;  // Holds the steps that belong to no job, as of bcast.
 
-// Runs a node's part of jobs. It needs no controller to go on, and tells the next one all it
-// missed.
+// Runs this node's part of jobs. They go on without a controller, and the next one gets the whole
+// status of each.
 class Daemon {
  public:
-  Daemon(const proto::DaemonConfig& config, Fd listener, Callback ready);
+  Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Fd listener,
+         Callback ready);
   Status run();
 
  private:
-  NodeJob::Context job_context();
   void register_node();
   void on_response(const proto::RpcResponse& response);
   void on_command(const proto::NodeCommand& command);
-  void adopt(proto::Adoption adoption);
+  void adopt(const proto::Adoption& request);
   void on_disconnect(const Error& error);
   Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection);
   NodeJob& find_or_add_job(std::uint32_t job, std::uint32_t run);
@@ -52,7 +53,7 @@ class Daemon {
   bool is_idle() const;
 
   const proto::DaemonConfig& config_;
-  Callback ready_;  // Until the first welcome.
+  Callback ready_;  // It is set until the controller has first answered.
   const std::string incarnation_ = random_hex(8);
   ResourceMap resource_map_;
   EventLoop loop_;
@@ -62,13 +63,14 @@ class Daemon {
   DaemonStarter starter_;
   NodeJob::Context context_;
   std::map<std::uint32_t, NodeJob> jobs_;
-  std::set<pid_t> unkillable_;
+  std::set<pid_t> ignored_;  // Descendants that are never killed as orphans.
   std::optional<TimePoint> disconnected_since_;
   bool is_shutting_down_ = false;
-  Status outcome_;
+  Status result_;
 };
 
-Daemon::Daemon(const proto::DaemonConfig& config, Fd listener, Callback ready)
+Daemon::Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Fd listener,
+               Callback ready)
     : config_(config),
       ready_(std::move(ready)),
       resource_map_(config),
@@ -88,23 +90,21 @@ Daemon::Daemon(const proto::DaemonConfig& config, Fd listener, Callback ready)
                  *message.mutable_daemon_started() = started_daemon;
                  controller_.send(message);
                }),
-      context_(job_context()) {
+      context_{.loop = loop_,
+               .signals = signals_,
+               .resource_map = resource_map_,
+               .node_cgroup = node_cgroup.get(),
+               .node = config.node(),
+               .on_status = std::bind_front(&Daemon::on_job_status, this),
+               .orphans = [this] { return orphans(); },
+               .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }},
+      ignored_{node_cgroup.session_holder()} {
   find_or_add_job(system_job, 0);
-}
-
-NodeJob::Context Daemon::job_context() {
-  return {.loop = loop_,
-          .signals = signals_,
-          .resource_map = resource_map_,
-          .node = config_.node(),
-          .changed = [this](const proto::NodeJobStatus& node_job) { on_job_status(node_job); },
-          .orphans = [this] { return orphans(); },
-          .give_up_on = [this](pid_t pid) { unkillable_.insert(pid); }};
 }
 
 Status Daemon::run() {
   loop_.run();
-  return outcome_;
+  return result_;
 }
 
 void Daemon::register_node() {
@@ -116,7 +116,7 @@ void Daemon::register_node() {
   registration.set_machine(client::machine_id());
   registration.set_port(launch_listener_.port());
   for (const auto& [job, node_job] : jobs_) {
-    if (job != system_job) *registration.add_jobs() = node_job.record();
+    if (job != system_job) *registration.add_jobs() = node_job.status();
   }
   controller_.send(message);
 }
@@ -154,25 +154,27 @@ void Daemon::on_command(const proto::NodeCommand& command) {
   }
 }
 
-void Daemon::adopt(proto::Adoption adoption) {
-  const auto found = jobs_.find(adoption.job());
-  const Status adopted = found == jobs_.end()
-                             ? fail("the job has not started on {}", config_.node())
-                             : found->second.adopt(adoption.pid());
-  if (!adopted) adoption.set_error(adopted.error().message);
-  proto::RpcRequest message;
-  *message.mutable_adopted() = std::move(adoption);
-  controller_.send(message);
+void Daemon::adopt(const proto::Adoption& request) {
+  const auto reply = [this, request](const Status& adopted) {
+    proto::RpcRequest message;
+    *message.mutable_adopted() = request;
+    if (!adopted) message.mutable_adopted()->set_error(adopted.error().message);
+    controller_.send(message);
+  };
+  const auto found = jobs_.find(request.job());
+  const Status begun = found == jobs_.end() ? fail("the job has not started on {}", config_.node())
+                                            : found->second.adopt(request.pid(), reply);
+  if (!begun) reply(begun);
 }
 
 void Daemon::on_disconnect(const Error& error) {
   if (ready_) {
-    outcome_ = fail("no address of the controller's answers on port {}: {}",
-                    config_.controller().port(), error.message);
+    result_ = fail("no address of the controller's answers on port {}: {}",
+                   config_.controller().port(), error.message);
     loop_.stop();
   }
   if (!is_idle() || !disconnected_since_) disconnected_since_ = Clock::now();
-  if (Clock::now() > *disconnected_since_ + orphan_timeout) shut_down("it had no controller");
+  if (Clock::now() > *disconnected_since_ + idle_timeout) shut_down("it had no controller");
 }
 
 Status Daemon::on_launch_request(const proto::LaunchRequest& request, const Fd& connection) {
@@ -186,11 +188,11 @@ NodeJob& Daemon::find_or_add_job(std::uint32_t job, std::uint32_t run) {
   return jobs_.try_emplace(job, context_, job, run).first->second;
 }
 
-// If what is left here is of one of the job's first so many runs.
+// Drops the job if it is clean, and belongs to one of its first `runs` runs.
 void Daemon::forget(std::uint32_t job, std::uint32_t runs) {
   const auto found = jobs_.find(job);
   if (found == jobs_.end()) return;
-  if (const proto::NodeJobStatus& left = found->second.record();
+  if (const proto::NodeJobStatus& left = found->second.status();
       left.clean() && left.restarts() < runs)
     jobs_.erase(found);
 }
@@ -201,47 +203,49 @@ void Daemon::on_job_status(const proto::NodeJobStatus& node_job) {
     *message.mutable_job_status() = node_job;
     controller_.send(message);
   }
-  const auto is_clean = [](const auto& entry) { return entry.second.record().clean(); };
+  const auto is_clean = [](const auto& entry) { return entry.second.status().clean(); };
   if (is_shutting_down_ && std::ranges::all_of(jobs_, is_clean)) loop_.stop();
 }
 
 std::vector<cgroup::Process> Daemon::orphans() const {
-  std::set<pid_t> spared = starter_.pids();
-  spared.insert(unkillable_.begin(), unkillable_.end());
+  std::set<pid_t> excluded = starter_.pids();
+  excluded.insert(ignored_.begin(), ignored_.end());
   for (const auto& [job, node_job] : jobs_) {
-    for (const pid_t keeper : node_job.keepers()) spared.insert(keeper);
+    for (const auto& [keeper, step] : node_job.steps()) excluded.insert(keeper);
   }
-  return cgroup::ProcessTable().descendants_of(getpid(), spared);
+  return cgroup::ProcessTable().descendants_of(getpid(), excluded);
 }
 
 bool Daemon::is_idle() const {
-  return std::ranges::all_of(jobs_,
-                             [](const auto& entry) { return entry.second.keepers().empty(); });
+  return std::ranges::all_of(jobs_, [](const auto& entry) { return entry.second.steps().empty(); });
 }
 
 void Daemon::shut_down(const std::string& why) {
-  // Or it would be given new jobs in place of those that it is ending.
+  // The controller is told first, so that it schedules nothing here while the jobs are ending.
   proto::RpcRequest message;
   message.set_shutting_down(why);
   controller_.send(message);
   is_shutting_down_ = true;
-  const proto::JobResult ending =
+  const proto::JobResult result =
       client::make_result(proto::JobResult::NODE_LOST, {.name = config_.node(), .detail = why});
-  for (auto& [job, node_job] : jobs_) node_job.end(ending);
+  for (auto& [job, node_job] : jobs_) node_job.end(result);
 }
 
 Status serve_node(const proto::DaemonConfig& config, const Callback& ready) {
   prctl(PR_SET_NAME, "ramify-node");
+  cgroup::declare_role(cgroup::Role::daemon);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   os::raise_descriptor_limit();
   os::ignore_stray_signals();
-  const Fd claim = cgroup::affinity::claim_name(fmt::format(
-      "ramify/node/{:x}", tree::net::digest(config.controller().secret() + config.node())));
+  const std::string name = fmt::format(
+      "ramify.node-{:x}", tree::net::digest(config.controller().secret() + config.node()));
+  const Fd claim = cgroup::affinity::claim_name(name);
   if (!claim) return fail("its daemon is running, but is stopped or cannot reach the controller");
   Fd listener = config.controller().addresses().empty() ? tree::net::listen_on_loopback()
                                                         : tree::net::listen_on_all_addresses();
   if (!listener) return fail("cannot listen on a port: {}", errno_text());
-  return Daemon(config, std::move(listener), ready).run();
+  const NodeCgroup node_cgroup(name);
+  return Daemon(config, node_cgroup, std::move(listener), ready).run();
 }
 
 }  // namespace

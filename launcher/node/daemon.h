@@ -2,8 +2,8 @@
 
 namespace ramify::node {
 
-// "ramify node", which a controller or another daemon runs. It returns once the daemon that it
-// leaves behind has joined the cluster.
+// The node daemon: "ramify node", which a controller or another daemon runs. It forks the daemon,
+// and returns once that has registered with the controller.
 int run_node_daemon();
 
 }  // namespace ramify::node

@@ -42,7 +42,7 @@ void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::Launc
   } else if (method.remote) {
     environment = method.remote->environment(daemon.tree().search_path());
   }
-  // A manager ends the daemon with its command, and daemons outlive a controller that crashes.
+  // A resource manager ends the daemon with its command, which must survive a controller's crash.
   const bool outlives_us = by_slurm || is_rm_task(method);
   Attempt attempt{.daemon = daemon,
                   .method = std::move(method),
@@ -68,7 +68,7 @@ void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::Launc
   const Duration timeout(daemon.tree().start_timeout_ms());
   kept.timeout.after_running(timeout, [&kept, pid = *pid, timeout] {
     kept.failure = "gave no answer in " + format_duration(timeout);
-    // A relay has key files to remove.
+    // The PBS relay has key files to remove.
     kill(-pid, kept.method.remote && kept.method.remote->needs_relay() ? SIGTERM : SIGKILL);
   });
   signals_.on_exit(*pid, [this, pid = *pid](int status, const rusage&) { on_exit(pid, status); });

@@ -9,19 +9,19 @@
 
 namespace ramify::node {
 
-// Starts node daemons, here or through the remote shell.
+// Starts node daemons: by fork, through the remote shell, or as tasks of a resource manager.
 class DaemonStarter {
  public:
-  // A daemon's command exits once the daemon has joined the cluster, or with why it cannot.
+  // A daemon's command exits once the daemon has registered, or has failed to.
   using Done = std::function<void(const proto::DaemonStartResult&)>;
 
   DaemonStarter(EventLoop& loop, os::Signals& signals, Done done)
       : loop_(loop), signals_(signals), done_(std::move(done)) {}
 
   void start(const proto::DaemonConfig& daemon);
-  // A manager's command lasts as long as the daemon, so only this tells of success.
+  // A resource manager's command lasts as long as the daemon, so only this shows its success.
   void on_registered(const std::string& node);
-  // Ends the commands of PBS, LSF or Grid Engine whose daemons have not joined.
+  // Ends the commands of PBS, LSF or Grid Engine whose daemons have not registered.
   void cancel_tasks();
   std::set<pid_t> pids() const;
 

@@ -5,16 +5,24 @@
 namespace ramify::node {
 namespace {
 
-constexpr std::size_t max_pending_connections = 512;  // Beyond that the oldest is hung up on.
+constexpr std::size_t max_pending_connections = 512;  // Beyond that the oldest is closed.
 constexpr std::chrono::seconds request_timeout{10};
 constexpr std::size_t length_size = sizeof(std::uint16_t);
 
-// Of the whole knock, as far as can be told yet.
+// The size of the whole request, or of its length field until that has arrived.
 std::size_t request_size(std::string_view received) {
   return length_size + (received.size() < length_size ? 0 : take_integer<std::uint16_t>(received));
 }
 
 }  // namespace
+
+// A bootstrap request holds its step's own secret, so no two are alike.
+Result<tree::net::BootstrapRequest> admit(const proto::LaunchRequest& request,
+                                          std::set<std::uint64_t>& seen) {
+  if (!seen.insert(tree::net::digest(request.bootstrap())).second)
+    return fail("that agent has been started");
+  return tree::net::decode_bootstrap_request(request.bootstrap());
+}
 
 LaunchListener::LaunchListener(EventLoop& loop, Fd listener, const tree::net::Secret& secret,
                                Handler handler)
@@ -50,9 +58,9 @@ void LaunchListener::read_request(Connections::iterator client) {
   pending_.erase(client);
 }
 
-void LaunchListener::dispatch(std::string_view box, const Fd& connection) {
+void LaunchListener::dispatch(std::string_view encrypted, const Fd& connection) {
   proto::LaunchRequest request;
-  const std::optional<std::string> text = tree::net::decrypt_message(secret_, box);
+  const std::optional<std::string> text = tree::net::decrypt_message(secret_, encrypted);
   if (!text || !deserialize(*text, request)) return;
   if (const Status admitted = handler_(request, connection); !admitted) {
     write_some(connection.get(), admitted.error().message);

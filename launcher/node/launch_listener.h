@@ -1,17 +1,24 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include "launcher/spec/messages.pb.h"
+#include "tree/net/bootstrap.h"
 #include "tree/net/listener.h"
 #include "tree/net/secure_channel.h"
 
 namespace ramify::node {
 
-// Where the members of a step's tree ask a node daemon for an agent.
+// Decodes the request's bootstrap, unless `seen` shows that it is a replay.
+Result<tree::net::BootstrapRequest> admit(const proto::LaunchRequest& request,
+                                          std::set<std::uint64_t>& seen);
+
+// The port on which a node daemon or a Slurm proxy receives launch requests. With one, a member of
+// a step's tree asks for an agent on this host.
 class LaunchListener {
  public:
-  // An error is told to the caller.
+  // An error is sent back on the connection.
   using Handler = std::function<Status(const proto::LaunchRequest& request, const Fd& connection)>;
 
   LaunchListener(EventLoop& loop, Fd listener, const tree::net::Secret& secret, Handler handler);
@@ -28,7 +35,7 @@ class LaunchListener {
 
   void accept(Fd socket);
   void read_request(Connections::iterator client);
-  void dispatch(std::string_view box, const Fd& connection);
+  void dispatch(std::string_view encrypted, const Fd& connection);
 
   EventLoop& loop_;
   tree::net::Secret secret_;

@@ -1,293 +1,258 @@
 #include "launcher/node/node_job.h"
 
-#include <poll.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/os/daemonize.h"
+#include "base/file.h"
 #include "base/os/spawn.h"
-#include "base/size.h"
-#include "base/step_result.h"
-#include "base/text.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/job_result.h"
 #include "launcher/node/batch_step.h"
+#include "launcher/node/extern_step.h"
+#include "launcher/node/launch_listener.h"
 
 namespace ramify::node {
-namespace {
-
-// A launcher hears of the end from the controller, and can give a better reason than its agents.
-constexpr Duration launchers_head_start{500};
-// The controller, too, should come first. This serves while there is none.
-constexpr std::chrono::seconds controllers_head_start{1};
-constexpr std::chrono::seconds time_for_keepers{5};
-constexpr std::chrono::seconds time_for_strays{1};
-constexpr Duration sweeping_interval{50};
-constexpr Duration weighing_interval{250};
-
-// The memory of the users' processes. Shared pages take long to divide, so only if it matters.
-std::uint64_t bytes_of(std::span<const cgroup::Process> processes, bool exactly) {
-  std::uint64_t total = 0;
-  for (const cgroup::Process& process : processes) {
-    if (process.name.starts_with("ramify-")) continue;
-    total += exactly ? cgroup::ProcessTable().own_bytes(process) : process.resident_bytes;
-  }
-  return total;
-}
-
-Result<cgroup::Process> find_adoptable(pid_t pid) {
-  const cgroup::ProcessTable table;
-  const auto process = table.find(pid);
-  struct stat owner{};
-  if (!process || stat(fmt::format("/proc/{}", pid).c_str(), &owner) != 0) {
-    return fail("there is no process {} on this host", pid);
-  }
-  if (owner.st_uid != getuid()) return fail("process {} is another user's", pid);
-  if (process->name.starts_with("ramify-") ||
-      std::ranges::count(table.descendants_of(getpid()), pid, &cgroup::Process::pid) > 0) {
-    return fail("process {} is part of the cluster or of a job already", pid);
-  }
-  if (std::ranges::count(table.descendants_of(pid), "ramify-node", &cgroup::Process::name) +
-          std::ranges::count(table.descendants_of(pid), "ramify-control", &cgroup::Process::name) >
-      0) {
-    return fail("the cluster itself runs below process {}, and would end with the job", pid);
-  }
-  return *process;
-}
-
-}  // namespace
 
 NodeJob::NodeJob(const Context& context, std::uint32_t job, std::uint32_t run)
     : context_(context),
-      next_stage_(context.loop),
-      next_sweep_(context.loop),
-      next_weighing_(context.loop) {
-  record_.set_job(job);
-  record_.set_restarts(run);
+      state_(job, run, context.node, actions()),
+      deadline_(context.loop),
+      next_kill_(context.loop) {}
+
+NodeJob::~NodeJob() {
+  if (cgroup_) cgroup_->destroy();
+}
+
+JobStateMachine::Actions NodeJob::actions() {
+  return {.terminate =
+              [this](pid_t keeper, const NodeStep& step) {
+                if (step.name == "batch")
+                  write_some(channels_.at(keeper).socket.fd(),
+                             client::describe(start_.label(), status().result()));
+                kill(keeper, step.has_agent() ? SIGTERM : end_signal);
+              },
+          .kill =
+              [](pid_t keeper, const NodeStep& step) {
+                if (!step.has_agent())
+                  kill(keeper, SIGTERM);
+                else
+                  signal_all(cgroup::ProcessTable().descendants_of(keeper), SIGKILL);
+              },
+          .abandon = std::bind_front(&NodeJob::release_step, this),
+          .kill_orphans =
+              [this] {
+                // An agent whose keeper was killed has a second to clean up in its place.
+                const cgroup::KillSchedule schedule(Duration(1000), Duration(2000));
+                next_kill_.soon([this, schedule] { kill_orphans(schedule); });
+              }};
 }
 
 void NodeJob::start(proto::JobStart start) {
   start_ = std::move(start);
-  set_time_left(Duration(start_.time_left_ms()));
-  if (start_.resources().memory() > 0)
-    next_weighing_.after(weighing_interval, [this] { check_memory(false); });
+  if (context_.node_cgroup) {
+    cgroup_ = context_.node_cgroup->child(fmt::format("{}{}", cgroup::job_prefix, start_.job()));
+    if (!cgroup_->create()) cgroup_.reset();
+  }
+  if (cgroup_) cgroup_->enable_controllers_for_children();
+  if (cgroup_) cgroup_->limit_cpus(context_.resource_map.cpus(start_.resources()));
+  // One sample over the limit is tolerated, so that an agent can fail its own step first.
+  memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(),
+                        cgroup::MemoryLimit::Sampling{
+                            Duration(250), 1, [this] { return find_processes(); },
+                            [this](const auto&, auto excess) { on_memory_sample(excess); }});
   if (start_.has_script()) {
-    const auto keeper = fork_warden(
-        "batch", [&] { return run_batch_step(start_, context_.node, context_.resource_map); });
+    const auto keeper = start_keeper_with_channel({"batch"}, [&](const auto& step_cgroup) {
+      return run_batch_step(start_, context_.node, context_.resource_map, step_cgroup);
+    });
     start_.clear_script();
     if (!keeper)
       end(client::make_result(proto::JobResult::START_FAILED, {.detail = keeper.error().message}));
   }
-  report();
+  set_time_left(Duration(start_.time_left_ms()));
+}
+
+Status NodeJob::check_running() const {
+  if (state_.phase() == JobStateMachine::Phase::running) return {};
+  return fail("{}", client::describe(start_.label(), status().result()));
 }
 
 Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& connection) {
-  if (record_.has_result()) return fail(Error{client::describe(start_.label(), record_.result())});
-  // An invitation holds its step's own secret, so the same one twice is a replay.
-  if (!seen_requests_.insert(tree::net::digest(request.bootstrap())).second)
-    return fail("that agent has been started");
-  const auto bootstrap = tree::net::decode_bootstrap_request(request.bootstrap());
+  check_oom_kills();  // An earlier kill must be judged without this step.
+  update();
+  const auto bootstrap = check_running().and_then([&] { return admit(request, seen_requests_); });
   if (!bootstrap) return fail(bootstrap.error());
-  const auto amend = [&](proto::LaunchPlan& plan, const agent::StepSandbox& sandbox) {
+  const auto edit_plan = [&](proto::LaunchPlan& plan, const agent::StepSandbox& sandbox) {
     context_.resource_map.amend(plan, request.resources(), sandbox);
   };
-  return fork_keeper(std::to_string(request.step()), connection,
-                     [&] { return agent::supervise_agent(*bootstrap, amend); })
+  const auto supervise = [&](const auto& step_cgroup) {
+    return agent::supervise_agent(*bootstrap, edit_plan, step_cgroup);
+  };
+  return start_keeper({std::to_string(request.step())}, connection, connection, supervise)
       .map([](pid_t) {});
 }
 
-Status NodeJob::adopt(pid_t pid) {
-  if (record_.has_result()) return fail(Error{client::describe(start_.label(), record_.result())});
-  const auto process = find_adoptable(pid);
-  if (!process) return fail(process.error());
-  const auto keeper = fork_warden(
-      "extern", [&] { return run_extern_step(pid, start_.resources(), context_.resource_map); });
-  if (!keeper) return fail(keeper.error());
-
-  keepers_[*keeper].adopted = pid;
-  pollfd line{.fd = keepers_[*keeper].line->fd(), .events = POLLIN};
-  if (poll(&line, 1, Duration(time_for_keepers).count()) != 1 ||
-      read_some(line.fd, 1).data.empty()) {
-    return fail("the keeper for process {} could not start on {}", pid, context_.node);
+Status NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
+  // A client asks again if it loses the controller.
+  if (std::ranges::any_of(steps(),
+                          [&](const auto& entry) { return entry.second.adopted == pid; }) &&
+      pid > 0) {
+    on_adopted({});
+    return {};
   }
-  note("extern", fmt::format("adopted process {} ({}) on {}", pid, process->name, context_.node));
-  report();
+  const auto process = check_running().and_then([&] { return find_adoptable(pid); });
+  if (!process) return fail(process.error());
+  const auto keeper = start_keeper_with_channel({"extern", pid}, [&](const auto& step_cgroup) {
+    return run_extern_step(pid, context_.resource_map.cpus(start_.resources()), step_cgroup);
+  });
+  if (!keeper) return fail(keeper.error());
+  // The process's memory so far stays charged to its old cgroup, and it may not be movable at all.
+  if (memory_limit_) memory_limit_->enforce_by_sampling();
+
+  Channel& channel = channels_.at(*keeper);
+  channel.on_ready = [this, &channel, pid, name = process->name, done = std::move(on_adopted)] {
+    if (read_some(channel.socket.fd(), 1).data.empty())
+      return done(fail("the keeper for process {} could not start on {}", pid, context_.node));
+    state_.log_event("extern",
+                     fmt::format("adopted process {} ({}) on {}", pid, name, context_.node));
+    update();
+    done({});
+  };
+  channel.socket.when_readable([&channel] { std::exchange(channel.on_ready, nullptr)(); });
   return {};
 }
 
 void NodeJob::set_time_left(Duration left) {
-  if (record_.has_result()) return;
-  next_stage_.cancel();
-  if (left == Duration::zero()) return;
-  next_stage_.after(left + controllers_head_start,
-                    [this] { end(client::make_result(proto::JobResult::TIME_LIMIT)); });
+  state_.set_time_left(left, Clock::now());
+  update();
 }
 
 void NodeJob::signal_script(int signal) const {
-  for (const auto& [pid, keeper] : keepers_) {
-    if (keeper.step == "batch") sigqueue(pid, relay_signal, {.sival_int = signal});
+  for (const auto& [keeper, step] : steps()) {
+    if (step.name == "batch") sigqueue(keeper, relay_signal, {.sival_int = signal});
   }
 }
 
-Result<pid_t> NodeJob::fork_keeper(std::string step, const Fd& stream,
-                                   const std::function<int()>& body) {
-  const pid_t daemon = getpid();
-  const auto pid = os::fork_session(std::array{stream.get(), stream.get(), STDERR_FILENO}, [&] {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    return getppid() == daemon ? body() : 0;
+void NodeJob::end(const proto::JobResult& result) {
+  state_.end(result, Clock::now());
+  update();
+}
+
+// The name has the keeper's pid because a step that spawns may have several agents on a node.
+std::optional<cgroup::Cgroup> NodeJob::cgroup_of(pid_t keeper, const NodeStep& step) const {
+  if (!cgroup_) return std::nullopt;
+  return cgroup_->child(fmt::format("step_{}.{}", step.name, keeper));
+}
+
+std::vector<cgroup::Process> NodeJob::processes_of(pid_t keeper, const NodeStep& step) const {
+  const auto step_cgroup = cgroup_of(keeper, step);
+  if (step.adopted != 0) return find_adopted({{step.adopted}}, step_cgroup);
+  if (step_cgroup) return step_cgroup->processes();
+  std::vector<cgroup::Process> processes = cgroup::ProcessTable().descendants_of(keeper);
+  // The keeper's only child is the agent, which is not the user's.
+  if (step.has_agent()) std::erase_if(processes, [&](auto& each) { return each.parent == keeper; });
+  return processes;
+}
+
+Result<pid_t> NodeJob::start_keeper(NodeStep step, const Fd& in, const Fd& out,
+                                    const KeeperBody& body) {
+  const auto keeper = agent::fork_keeper(in, out, [&] { return body(cgroup_of(getpid(), step)); });
+  if (!keeper) return keeper;
+  state_.on_step_started(*keeper, std::move(step));
+  context_.signals.on_exit(*keeper, [this, pid = *keeper](int wait_status, const rusage&) {
+    on_keeper_exit(pid, wait_status);
   });
-  if (!pid) return pid;
-  keepers_[*pid].step = std::move(step);
-  context_.signals.on_exit(*pid,
-                           [this, pid = *pid](int status, const rusage&) { exited(pid, status); });
-  return pid;
+  return keeper;
 }
 
-Result<pid_t> NodeJob::fork_warden(std::string step, const std::function<int()>& body) {
-  SocketPair line = make_socket_pair();
-  return fork_keeper(std::move(step), line.theirs, body).map([&](pid_t pid) {
-    keepers_[pid].line.emplace(context_.loop, std::move(line.ours));
-    return pid;
-  });
+Result<pid_t> NodeJob::start_keeper_with_channel(NodeStep step, const KeeperBody& body) {
+  SocketPair socket = make_socket_pair();
+  Channel channel{FdWatcher(context_.loop, std::move(socket.ours)), make_memory_file()};
+  const auto keeper = start_keeper(std::move(step), socket.theirs, channel.result, body);
+  if (keeper) channels_.emplace(*keeper, std::move(channel));
+  return keeper;
 }
 
-void NodeJob::exited(pid_t pid, int wait_status) {
-  const auto keeper = keepers_.extract(pid);
-  if (wait_status != 0 && !next_sweep_.pending())
-    next_sweep_.soon([this] { kill_orphans(Clock::now()); });
-  if (keeper.mapped().line) read_step_result(keeper.mapped(), wait_status);
-  if (record_.has_result()) report();
+void NodeJob::on_keeper_exit(pid_t keeper, int wait_status) {
+  const NodeStep step = steps().at(keeper);
+  const std::string output = step.has_agent() ? "" : read_memory_file(channels_.at(keeper).result);
+  if (step.name != "batch") check_oom_kills();  // The kernel's record goes with the step's cgroup.
+  release_step(keeper, step);
+  state_.on_step_exited(keeper, wait_status != 0 || !orphaned_cgroups_.empty());
+  if (step.name == "extern" && !output.empty()) state_.log_event(step.name, output, true);
+  if (step.name == "batch") {
+    proto::JobResult result;
+    if (output.empty() || !deserialize(output, result)) {
+      result = client::make_result(
+          proto::JobResult::ERROR,
+          {.detail = "its script's keeper " + os::describe_wait_status(wait_status)});
+    }
+    state_.log_event(step.name, client::format_step_result(start_.label(), result));
+    state_.end(result, Clock::now());
+  }
+  update();
 }
 
-void NodeJob::read_step_result(const Keeper& keeper, int wait_status) {
-  // A keeper that left our words unread makes the first read fail.
-  std::string said(read_some(keeper.line->fd()).data);
-  said += read_some(keeper.line->fd()).data;
-  if (keeper.adopted != 0) {
-    if (!said.empty()) note(keeper.step, said, true);
+void NodeJob::release_step(pid_t keeper, const NodeStep& step) {
+  context_.signals.forget(keeper);
+  if (auto channel = channels_.extract(keeper); channel && channel.mapped().on_ready)
+    channel.mapped().on_ready();
+  if (const auto step_cgroup = cgroup_of(keeper, step); step_cgroup && !step_cgroup->remove())
+    orphaned_cgroups_.push_back(*step_cgroup);
+}
+
+std::vector<cgroup::Process> NodeJob::find_processes() {
+  std::vector<cgroup::Process> all;
+  largest_step_ = {};
+  for (const auto& [keeper, step] : steps()) {
+    const std::vector<cgroup::Process> processes = processes_of(keeper, step);
+    largest_step_ = std::max(largest_step_, {total_resident_bytes(processes), step.name});
+    all.insert(all.end(), processes.begin(), processes.end());
+  }
+  return all;
+}
+
+void NodeJob::on_memory_sample(std::optional<cgroup::OutOfMemory> excess) {
+  if (excess) state_.on_out_of_memory(largest_step_.second, *excess, Clock::now());
+  check_oom_kills();
+  update();
+}
+
+void NodeJob::check_oom_kills() {
+  if (!cgroup_ || start_.resources().memory() == 0) return;
+  for (const auto& [keeper, step] : steps()) {
+    if (const auto oom = cgroup_of(keeper, step)->oom_kill())
+      state_.on_oom_kill(keeper, *oom, start_.resources().memory(), Clock::now());
+  }
+}
+
+void NodeJob::kill_orphans(cgroup::KillSchedule schedule) {
+  using Round = cgroup::KillSchedule::Round;
+  std::vector<cgroup::Process> orphans = context_.orphans();
+  for (const cgroup::Cgroup& orphaned : orphaned_cgroups_)
+    std::ranges::move(orphaned.processes(), std::back_inserter(orphans));
+  const Round round = schedule.next(Clock::now(), true);
+  if (!orphans.empty() && round != Round::give_up) {
+    if (round == Round::kill_all) signal_all(orphans, SIGKILL);
+    next_kill_.after(Duration(50), [this, schedule] { kill_orphans(schedule); });
     return;
   }
-  proto::JobResult ending;
-  if (said.empty() || !deserialize(said, ending)) {
-    ending = client::make_result(
-        proto::JobResult::ERROR,
-        {.detail = "its script's keeper " + os::describe_wait_status(wait_status)});
-  }
-  note(keeper.step, client::format_step_result(start_.label(), ending));
-  end(ending);
-}
-
-void NodeJob::end(const proto::JobResult& ending) {
-  if (record_.has_result()) return;
-  *record_.mutable_result() = ending;
-  next_weighing_.cancel();
-  for (const auto& [pid, keeper] : keepers_) {
-    if (!keeper.line) continue;
-    note(keeper.step, "gets SIGTERM on " + context_.node);
-    write_some(keeper.line->fd(), client::format_result(start_.label(), ending));
-    kill(pid, end_signal);
-  }
-  next_stage_.after(launchers_head_start, [this] { end_agents(); });
-  report();
-}
-
-void NodeJob::end_agents() {
-  for (const auto& [pid, keeper] : keepers_) {
-    if (!keeper.line) kill(pid, SIGTERM);
-  }
-  next_stage_.after(default_grace - launchers_head_start, [this] { kill_all(); });
-}
-
-void NodeJob::kill_all() {
-  for (const auto& [pid, keeper] : keepers_) {
-    note(keeper.step, fmt::format("gets SIGKILL on {}, after a grace of {}", context_.node,
-                                  format_duration(default_grace)));
-    if (keeper.line) {
-      kill(pid, SIGTERM);
-      continue;
-    }
-    for (const cgroup::Process& process : cgroup::ProcessTable().descendants_of(pid))
-      kill(process.pid, SIGKILL);
-  }
-  // A keeper can be stuck too, as in opening a job's output.
-  next_stage_.after(time_for_keepers, [this] {
-    for (const auto& [pid, keeper] : std::exchange(keepers_, {})) context_.signals.forget(pid);
-    kill_orphans(Clock::now());
-  });
-  report();
-}
-
-// An agent whose keeper was killed is given time to clean up in its place.
-void NodeJob::kill_orphans(TimePoint began) {
-  const std::vector<cgroup::Process> orphans = context_.orphans();
-  const Clock::duration spent = Clock::now() - began;
-  if (!orphans.empty() && spent < 2 * time_for_strays) {
-    for (const cgroup::Process& orphan : orphans) {
-      if (spent >= time_for_strays) kill(orphan.pid, SIGKILL);
-    }
-    next_sweep_.after(sweeping_interval, [this, began] { kill_orphans(began); });
-    return;
-  }
-  next_sweep_.cancel();
-  if (!orphans.empty()) note("", cgroup::ProcessTable().describe_survivor(orphans.front()), true);
+  if (!orphans.empty())
+    state_.log_event("", cgroup::ProcessTable().describe_survivor(orphans.front()), true);
   for (const cgroup::Process& orphan : orphans) context_.give_up_on(orphan.pid);
-  report();
+  for (const cgroup::Cgroup& orphaned : std::exchange(orphaned_cgroups_, {})) orphaned.destroy();
+  state_.on_orphans_gone();
+  update();
 }
 
-// Each step is held to the limit by its own keeper, which acts sooner. This holds them together.
-void NodeJob::check_memory(bool was_over) {
-  const TimePoint began = Clock::now();
-  const cgroup::ProcessTable table;
-  const std::uint64_t limit = start_.resources().memory();
-  std::map<std::string, std::vector<cgroup::Process>> by_step;
-  for (const auto& [pid, keeper] : keepers_) {
-    auto& processes = by_step[keeper.step];
-    std::ranges::move(table.descendants_of(keeper.adopted != 0 ? keeper.adopted : pid),
-                      std::back_inserter(processes));
-    if (const auto adopted = table.find(keeper.adopted)) processes.push_back(*adopted);
+void NodeJob::update() {
+  deadline_.cancel();
+  if (const auto deadline = state_.deadline()) {
+    deadline_.at(*deadline, [this] {
+      state_.on_deadline(Clock::now());
+      update();
+    });
   }
-  std::uint64_t total = 0;
-  std::pair<std::uint64_t, std::string> largest;
-  for (const auto& [step, processes] : by_step) {
-    const std::uint64_t bytes = bytes_of(processes, was_over);
-    total += bytes;
-    largest = std::max(largest, {bytes, step});
-  }
-  if (was_over && total > limit) {
-    note(largest.second, fmt::format("ran out of memory on {}, holding {}", context_.node,
-                                     format_size(largest.first)));
-    end(client::make_result(proto::JobResult::MEMORY_LIMIT,
-                            {.step = largest.second, .limit = limit, .peak = total}));
-    // At once, as the kernel would: it could fill the node within the grace period.
-    kill(std::ranges::max(by_step[largest.second], {}, &cgroup::Process::resident_bytes).pid,
-         SIGKILL);
-    return;
-  }
-  const Clock::duration rest =
-      std::max<Clock::duration>(weighing_interval, 100 * (Clock::now() - began));
-  next_weighing_.at(Clock::now() + rest,
-                    [this, is_over = total > limit] { check_memory(is_over); });
-}
-
-void NodeJob::note(std::string step, std::string text, bool spoils_node) {
-  proto::JobEvent& added = *record_.add_events();
-  added.set_step(std::move(step));
-  added.set_text(std::move(text));
-  added.set_drains_node(spoils_node);
-}
-
-void NodeJob::report() {
-  record_.set_clean(record_.has_result() && keepers_.empty() && !next_sweep_.pending());
-  if (record_.clean()) next_stage_.cancel();
-  context_.changed(record_);
-}
-
-std::vector<pid_t> NodeJob::keepers() const {
-  std::vector<pid_t> pids;
-  pids.reserve(keepers_.size());
-  for (const auto& [pid, keeper] : keepers_) pids.push_back(pid);
-  return pids;
+  if (state_.take_change()) context_.on_status(status());
 }
 
 }  // namespace ramify::node

@@ -4,65 +4,78 @@
 #include <set>
 
 #include "base/os/signals.h"
+#include "cgroup/kill.h"
+#include "cgroup/memory_limit.h"
+#include "launcher/node/job_state_machine.h"
 #include "launcher/node/resource_map.h"
 
 namespace ramify::node {
 
-// All that one job has on this node: a keeper for each of its steps, and how it ends.
+// One job on this node: its cgroup, and a keeper and a child cgroup for each of its steps. This is
+// the shell of JobStateMachine. It never waits for another process.
 class NodeJob {
  public:
   struct Context {
     EventLoop& loop;
     os::Signals& signals;
     const ResourceMap& resource_map;
+    std::optional<cgroup::Cgroup> node_cgroup;
     std::string node;
-    std::function<void(const proto::NodeJobStatus&)> changed;
-    // What has outlived its keeper, and has not yet been given up on.
+    std::function<void(const proto::NodeJobStatus&)> on_status;
+    // The daemon's descendants that have outlived their keepers, and have not been given up on.
     std::function<std::vector<cgroup::Process>()> orphans;
     std::function<void(pid_t)> give_up_on;
   };
+  using OnAdopted = std::function<void(const Status&)>;
 
   NodeJob(const Context& context, std::uint32_t job, std::uint32_t run);
+  ~NodeJob();
 
   void start(proto::JobStart start);
   Status start_agent(const proto::LaunchRequest& request, const Fd& connection);
-  Status adopt(pid_t pid);
-  // Zero for no limit.
+  // `on_adopted` is called once, unless an error is returned.
+  Status adopt(pid_t pid, OnAdopted on_adopted);
   void set_time_left(Duration left);
   void signal_script(int signal) const;
+  void end(const proto::JobResult& result);
 
-  // SIGTERM, a grace period, SIGKILL. The first ending decides.
-  void end(const proto::JobResult& ending);
-
-  const proto::NodeJobStatus& record() const { return record_; }
-  std::vector<pid_t> keepers() const;
+  const proto::NodeJobStatus& status() const { return state_.status(); }
+  const std::map<pid_t, NodeStep>& steps() const { return state_.steps(); }
 
  private:
-  struct Keeper {
-    std::string step;
-    std::optional<FdWatcher> line;  // To those of "batch" and "extern".
-    pid_t adopted = 0;
+  // The standard input and output of the keeper of a batch or extern step.
+  struct Channel {
+    FdWatcher socket;
+    Fd result;
+    Callback on_ready;
   };
+  using KeeperBody = std::function<int(const std::optional<cgroup::Cgroup>&)>;
 
-  Result<pid_t> fork_keeper(std::string step, const Fd& stream, const std::function<int()>& body);
-  Result<pid_t> fork_warden(std::string step, const std::function<int()>& body);
-  void exited(pid_t pid, int wait_status);
-  void read_step_result(const Keeper& keeper, int wait_status);
-  void end_agents();
-  void kill_all();
-  void kill_orphans(TimePoint began);
-  void check_memory(bool was_over);
-  void note(std::string step, std::string text, bool spoils_node = false);
-  void report();
+  JobStateMachine::Actions actions();
+  Status check_running() const;
+  std::optional<cgroup::Cgroup> cgroup_of(pid_t keeper, const NodeStep& step) const;
+  std::vector<cgroup::Process> processes_of(pid_t keeper, const NodeStep& step) const;
+  Result<pid_t> start_keeper(NodeStep step, const Fd& in, const Fd& out, const KeeperBody& body);
+  Result<pid_t> start_keeper_with_channel(NodeStep step, const KeeperBody& body);
+  void on_keeper_exit(pid_t keeper, int wait_status);
+  void release_step(pid_t keeper, const NodeStep& step);
+  std::vector<cgroup::Process> find_processes();
+  void on_memory_sample(std::optional<cgroup::OutOfMemory> excess);
+  void check_oom_kills();
+  void kill_orphans(cgroup::KillSchedule schedule);
+  void update();
 
   const Context& context_;
   proto::JobStart start_;
-  proto::NodeJobStatus record_;
-  std::map<pid_t, Keeper> keepers_;
+  JobStateMachine state_;
+  std::optional<cgroup::Cgroup> cgroup_;
+  std::optional<cgroup::MemoryLimit> memory_limit_;
+  std::pair<std::uint64_t, std::string> largest_step_;  // Its bytes and name, in the last sample.
+  std::map<pid_t, Channel> channels_;
+  std::vector<cgroup::Cgroup> orphaned_cgroups_;  // Of steps whose keepers are gone.
   std::set<std::uint64_t> seen_requests_;
-  Timer next_stage_;
-  Timer next_sweep_;
-  Timer next_weighing_;
+  Timer deadline_;
+  Timer next_kill_;
 };
 
 }  // namespace ramify::node

@@ -8,7 +8,6 @@
 
 #include "base/bytes.h"
 #include "base/environment.h"
-#include "base/os/daemonize.h"
 #include "base/os/signals.h"
 #include "base/step_result.h"
 #include "base/text.h"
@@ -20,23 +19,19 @@
 namespace ramify::node {
 namespace {
 
-constexpr std::string_view info_prefix = "ramify-porter";
+constexpr std::string_view info_prefix = "ramify-slurm-proxy";
 constexpr std::array proxy_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 std::uint32_t numeric_variable(const char* name) {
-  return parse_number<std::uint32_t>(variable(name)).value_or(0);
+  return parse_number<std::uint32_t>(getenv_or(name)).value_or(0);
 }
 
-// The one by which this host reaches the launcher's. Connecting a datagram socket sends nothing.
+// The address from which this host reaches the launcher's. Connecting a datagram socket sends
+// nothing.
 std::string address_towards_launcher() {
   sockaddr_in launcher{.sin_family = AF_INET, .sin_port = htons(9)};
   const Fd probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (inet_pton(AF_INET, variable("SLURM_LAUNCH_NODE_IPADDR").data(), &launcher.sin_addr) == 1 &&
+  if (inet_pton(AF_INET, getenv_or("SLURM_LAUNCH_NODE_IPADDR").c_str(), &launcher.sin_addr) == 1 &&
       connect(probe.get(), reinterpret_cast<const sockaddr*>(&launcher), sizeof launcher) == 0) {
     return tree::net::local_address(probe.get());
   }
@@ -45,7 +40,7 @@ std::string address_towards_launcher() {
 }
 
 std::uint32_t tasks_on_node() {
-  return static_cast<std::uint32_t>(split(variable("SLURM_GTIDS"), ',').size());
+  return static_cast<std::uint32_t>(split(getenv_or("SLURM_GTIDS"), ',').size());
 }
 
 std::optional<std::string> read_exactly(int fd, std::size_t size) {
@@ -80,7 +75,7 @@ class SlurmProxy {
         launcher_(loop_, duplicate(STDIN_FILENO)) {}
 
   void run() {
-    const ProxyInfo info{.node = std::string(variable("SLURMD_NODENAME")),
+    const ProxyInfo info{.node = getenv_or("SLURMD_NODENAME"),
                          .address = address_towards_launcher(),
                          .port = launch_listener_.port(),
                          .node_index = numeric_variable("SLURM_NODEID"),
@@ -99,15 +94,11 @@ class SlurmProxy {
 
  private:
   Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection) {
-    if (!seen_requests_.insert(tree::net::digest(request.bootstrap())).second)
-      return fail("that agent has been started");
-    const auto bootstrap = tree::net::decode_bootstrap_request(request.bootstrap());
+    const auto bootstrap = admit(request, seen_requests_);
     if (!bootstrap) return fail(bootstrap.error());
-    const auto keeper =
-        os::fork_session(std::array{connection.get(), connection.get(), STDERR_FILENO}, [&] {
-          prctl(PR_SET_PDEATHSIG, SIGTERM);
-          return agent::supervise_agent(*bootstrap, std::bind_front(&SlurmProxy::amend, this));
-        });
+    const auto keeper = agent::fork_keeper(connection, connection, [&] {
+      return agent::supervise_agent(*bootstrap, std::bind_front(&SlurmProxy::amend, this));
+    });
     return keeper.map([&](pid_t pid) {
       ++keepers_;
       signals_.on_exit(pid, [this](int, const rusage&) {
@@ -140,7 +131,7 @@ class SlurmProxy {
 
 }  // namespace
 
-// The secret, four bytes of length, and the digests with a null character after each.
+// The format is the secret, four bytes of length, and the digests with a null character after each.
 std::string ProxyInput::write() const {
   std::string digests;
   for (const std::string& entry : exported_digests) digests.append(entry).push_back('\0');
@@ -168,27 +159,23 @@ std::string ProxyInfo::write() const {
 std::optional<ProxyInfo> ProxyInfo::read(std::string_view line) {
   const auto fields = words(line);
   if (fields.size() != 10 || fields.front() != info_prefix) return std::nullopt;
-  const auto at = [&](std::size_t i) { return parse_number<std::uint32_t>(fields[i]).value_or(0); };
-  if (at(4) >= at(5) || at(5) > max_hosts) return std::nullopt;
-  return ProxyInfo{std::string(fields[1]),
-                   std::string(fields[2]),
-                   at(3),
-                   at(4),
-                   at(5),
-                   at(6),
-                   at(7),
-                   at(8),
-                   at(9)};
+  ProxyInfo info{.node = std::string(fields[1]), .address = std::string(fields[2])};
+  auto field = fields.begin() + 3;
+  for (std::uint32_t* value :
+       {&info.port, &info.node_index, &info.nodes, &info.tasks, &info.cpus, &info.step, &info.gpus})
+    *value = parse_number<std::uint32_t>(*field++).value_or(0);
+  if (info.node_index >= info.nodes || info.nodes > max_hosts) return std::nullopt;
+  return info;
 }
 
 int run_slurm_proxy() {
-  if (variable("SLURM_LOCALID").empty())
-    return print_error({"'ramify porter' is for Ramify's own use"});
-  prctl(PR_SET_NAME, "ramify-porter");
+  if (getenv_or("SLURM_LOCALID").empty())
+    return print_error({"'ramify slurm-proxy' is for Ramify's own use"});
+  prctl(PR_SET_NAME, "ramify-proxy");
   os::ignore_stray_signals();
   auto input = ProxyInput::read(STDIN_FILENO);
   if (!input) return 0;
-  const SlurmTask task{.node = variable("SLURMD_NODENAME"),
+  const SlurmTask task{.node = getenv_or("SLURMD_NODENAME"),
                        .local_id = numeric_variable("SLURM_LOCALID"),
                        .tasks_on_node = tasks_on_node()};
   auto tasks = gather_task_changes(

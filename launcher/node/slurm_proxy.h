@@ -8,19 +8,20 @@
 
 #include "tree/net/crypto.h"
 
+// The Slurm proxy takes a node daemon's place for one step in a job of a site's own Slurm.
 namespace ramify::node {
 
 // What every task of the step reads from standard input.
 struct ProxyInput {
   tree::net::Secret secret;
-  std::vector<std::string> exported_digests;  // Of the variables that srun has passed on.
+  std::vector<std::string> exported_digests;  // Of the variables that srun has exported.
 
   std::string write() const;
-  // Nothing if the input ends first.
+  // Returns nothing if the input ends first.
   static std::optional<ProxyInput> read(int fd);
 };
 
-// The line with which a porter introduces itself, on standard output.
+// The line with which a proxy registers, on standard output.
 struct ProxyInfo {
   std::string node;
   std::string address;
@@ -36,9 +37,9 @@ struct ProxyInfo {
   static std::optional<ProxyInfo> read(std::string_view line);
 };
 
-// "ramify porter", which Slurm runs as each task of a step. One on each node collects what Slurm
-// has done to the environment of each, and starts an agent for each knock. All end with their
-// input.
+// "ramify slurm-proxy", which Slurm runs as each task of a step. One task on each node collects
+// Slurm's changes to the environment of all the tasks there, and starts an agent for each launch
+// request. Every task ends when its standard input does.
 int run_slurm_proxy();
 
 }  // namespace ramify::node

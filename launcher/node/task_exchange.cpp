@@ -15,8 +15,8 @@
 namespace ramify::node {
 namespace {
 
-// It is abstract, so that no file is left behind. Other users can write to such a socket, but can
-// neither foresee its name nor seal a message.
+// The address is abstract, so that no file is left behind. Other users can write to such a socket,
+// but can neither foresee its name nor encrypt a message.
 sockaddr_un exchange_address(const tree::net::Secret& secret, std::string_view node) {
   const tree::net::Secret key = tree::net::derive_key(secret, fmt::format("tasks on {}", node));
   const std::string name = "ramify-tasks-" + to_hex(tree::net::to_bytes(key));
@@ -68,10 +68,10 @@ Result<std::vector<spec::EnvironmentChanges>> gather_task_changes(
     return receive_changes(exchange, secret, task, own);
   if (errno != EADDRINUSE)
     return fail("cannot make a socket for the tasks on {}: {}", task.node, errno_text());
-  const std::string box = encrypt_changes(secret, task.local_id, own);
-  if (sendto(exchange.get(), box.data(), box.size(), 0, generic, sizeof address) < 0) {
+  const std::string message = encrypt_changes(secret, task.local_id, own);
+  if (sendto(exchange.get(), message.data(), message.size(), 0, generic, sizeof address) < 0) {
     return fail("task {} on {} cannot pass on the {} bytes of variables that Slurm gave it: {}",
-                task.local_id, task.node, box.size(), errno_text());
+                task.local_id, task.node, message.size(), errno_text());
   }
   return {};
 }

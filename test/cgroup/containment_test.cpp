@@ -1,23 +1,29 @@
+#include <sys/prctl.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <fstream>
+#include <map>
 
 #include "cgroup/cgroup.h"
+#include "cgroup/kill.h"
+#include "cgroup/memory_limit.h"
 #include "cgroup/process_table.h"
 #include "test/support.h"
 
 namespace ramify::cgroup {
 namespace {
 
-TEST(Homes, AreFoundInBothHierarchies) {
-  const ParentCgroups homes = ParentCgroups::parse(
+TEST(ParentCgroups, AreFoundInBothHierarchies) {
+  const ParentCgroups parents = ParentCgroups::parse(
       "5:cpu,memory:/batch/job:7\n1:name=systemd:/x\n0::/user.slice\n",
       "36 32 0:33 / /sys/fs/cgroup/memory rw shared:9 - cgroup cgroup rw,cpu,memory\n"
       "42 32 0:39 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n");
-  EXPECT_EQ(homes.v1_memory->path(), "/sys/fs/cgroup/memory/batch/job:7");
-  EXPECT_EQ(homes.v2->path(), "/sys/fs/cgroup/unified/user.slice");
+  EXPECT_EQ(parents.v1_memory->path(), "/sys/fs/cgroup/memory/batch/job:7");
+  EXPECT_EQ(parents.v2->path(), "/sys/fs/cgroup/unified/user.slice");
 }
 
-TEST(Homes, FollowAMountOfOnlyAPart) {
+TEST(ParentCgroups, FollowAMountOfOnlyAPart) {
   const char* mounts = "42 32 0:39 /docker/abc /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n";
   EXPECT_EQ(ParentCgroups::parse("0::/docker/abc\n", mounts).v2->path(), "/sys/fs/cgroup");
   EXPECT_FALSE(ParentCgroups::parse("0::/docker/abcd\n", mounts).v2);
@@ -42,9 +48,9 @@ class FakeProc : public testing::Test {
               pid, name, state, parent, pid, threads));
   }
 
-  std::vector<pid_t> below(pid_t ancestor, const std::set<pid_t>& spared = {}) const {
+  std::vector<pid_t> below(pid_t ancestor, const std::set<pid_t>& excluded = {}) const {
     std::vector<pid_t> pids;
-    for (const Process& process : ProcessTable(root).descendants_of(ancestor, spared))
+    for (const Process& process : ProcessTable(root).descendants_of(ancestor, excluded))
       pids.push_back(process.pid);
     return pids;
   }
@@ -52,7 +58,7 @@ class FakeProc : public testing::Test {
   std::string root;
 };
 
-TEST_F(FakeProc, DescendantsAreTheLivingOnesThatAreNotSpared) {
+TEST_F(FakeProc, DescendantsAreTheLivingOnesThatAreNotExcluded) {
   add(10, 1);
   add(30, 10, 'S', "a) R 1 (b");
   add(20, 30);
@@ -93,6 +99,90 @@ TEST_F(FakeProc, MappedFilesAreNotAProcesssOwnMemory) {
   write(71, "smaps_rollup", "Pss: 900 kB\nPss_Anon: 100 kB\nPss_File: 780 kB\nPss_Shmem: 20 kB\n");
   const ProcessTable table(root);
   EXPECT_EQ(table.own_bytes(*table.find(71)), 120 * 1024);
+}
+
+TEST(Role, IsDeclaredAndDoesNotFollowFromTheName) {
+  const auto check = [] {
+    const auto role = [] { return ProcessTable().role_of(getpid()); };
+    prctl(PR_SET_NAME, "ramify-keeper");
+    if (role() != Role::none) _exit(1);
+    for (const Role declared : {Role::keeper, Role::daemon, Role::none}) {
+      declare_role(declared);
+      if (role() != declared) _exit(2);
+    }
+    _exit(0);
+  };
+  EXPECT_EXIT(check(), testing::ExitedWithCode(0), "");
+}
+
+// Ordinary directories stand for a job's cgroup and a step's.
+class FakeCgroups : public FakeProc {
+ protected:
+  Cgroup step(bool is_v1, const char* parent = "job_7") const {
+    const Cgroup cgroup = Cgroup(root, is_v1).child(parent).child("step_0");
+    std::filesystem::create_directories(cgroup.path());
+    return cgroup;
+  }
+  static void set(const Cgroup& cgroup, const char* file, const char* text) {
+    std::ofstream(cgroup.path() / file) << text;
+  }
+};
+
+TEST_F(FakeCgroups, AKillIsPutDownToTheNearestLimitOfOursThatWasReached) {
+  for (const std::string_view parent : {"job_7", "user.slice"}) {
+    const Cgroup cgroup = step(false, parent.data());
+    set(cgroup, "memory.max", "50");
+    set(cgroup.parent(), "memory.max", "100");
+    set(cgroup.parent(), "memory.events", "oom 1\noom_kill 1\n");
+    set(cgroup, "memory.events", "oom 0\noom_kill 0\n");
+    EXPECT_FALSE(cgroup.oom_kill());
+    set(cgroup, "memory.events", "oom 0\noom_kill 1\n");
+    EXPECT_EQ(cgroup.oom_kill()->limit, parent == "job_7" ? 100 : 0);
+    set(cgroup, "memory.events", "oom 1\noom_kill 1\n");
+    EXPECT_EQ(cgroup.oom_kill()->limit, 50);
+    EXPECT_EQ(cgroup.oom_kill()->peak, 50);  // This kernel keeps no peak.
+  }
+}
+
+TEST_F(FakeCgroups, AProcesssPeakCountsOnlyWhereTheKernelKeepsNoRecord) {
+  EXPECT_EQ(judge_exit(std::nullopt, 100, 101)->peak, 101);
+  EXPECT_TRUE(judge_exit(step(false), 100, 101));
+  EXPECT_FALSE(judge_exit(std::nullopt, 100, 100));
+  EXPECT_FALSE(judge_exit(std::nullopt, 0, 101));
+  EXPECT_FALSE(judge_exit(step(true), 100, 101));
+}
+
+using Round = KillSchedule::Round;
+
+// When each kind of round first comes, in milliseconds, if rounds are `interval` apart.
+std::map<Round, long> first_rounds(KillSchedule schedule, bool has_keepers, Duration interval) {
+  std::map<Round, long> first;
+  for (Duration time{}; !first.contains(Round::give_up); time += interval)
+    first.emplace(schedule.next(TimePoint(time), has_keepers), time.count());
+  return first;
+}
+
+TEST(KillSchedule, SparesKeepersOnlyAtFirst) {
+  using testing::Pair;
+  const KillSchedule schedule(Duration(1000));
+  EXPECT_THAT(first_rounds(schedule, true, Duration(100)),
+              ElementsAre(Pair(Round::spare_keepers, 0), Pair(Round::kill_all, 1000),
+                          Pair(Round::give_up, 3000)));
+  EXPECT_THAT(first_rounds(schedule, false, Duration(100)),
+              ElementsAre(Pair(Round::kill_all, 0), Pair(Round::give_up, 3000)));
+}
+
+TEST(KillSchedule, NeverGivesUpOnAKeeperThatItHasNotKilled) {
+  for (const Duration interval : {Duration(20), Duration(240), Duration(5000)}) {
+    const KillSchedule schedule(Duration(2000), Duration(200));
+    EXPECT_TRUE(first_rounds(schedule, true, interval).contains(Round::kill_all));
+  }
+}
+
+TEST(KillSchedule, DoesNotCountTimeForWhichTheCallerWasStopped) {
+  KillSchedule schedule(Duration::zero());
+  schedule.next(TimePoint(), false);
+  EXPECT_EQ(schedule.next(TimePoint(std::chrono::hours(1)), false), Round::kill_all);
 }
 
 }  // namespace

@@ -1,18 +1,24 @@
-"""Each back end contains, limits and measures a step, for root and for an ordinary user.
+"""Each back end contains, limits and measures a step or a job, for root and for an ordinary user.
 
 Few kernels offer them all. `./dev vm` runs these tests on one that has all of cgroup v2.
 """
 
 import os
 import re
+import shutil
 import signal
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import WAIT, python, sh
+from harness import WAIT, Ramify, python, sh
 from lab import Unsupported, needs_true_memory_use
 from lab.cgroups import V2, cgroup_of
+from lab.machines import Machine
+from lab.processes import wait_until
+from lab.programs import public_ramify
+from lab.systemd import booted_systemd
+from queue_harness import Queue, running, until_opened
 
 # Prints its step's directory, and waits for its input to end.
 WHERE = sh('printf rank >/proc/$$/comm; echo "${RAMIFY_HOSTFILE%/*}"; read go; exit 0')
@@ -200,3 +206,157 @@ def test_bound_ranks_cannot_leave_their_cpus(nested, back_end):
         print(*os.sched_getaffinity(0))
     """))
     assert output.lines == [str(cpu)]
+
+
+# Jobs in a cluster
+
+ONE_NODE = "NodeName=n1 CPUs=4 RealMemory=1000"
+
+
+def holding_idly(megabytes):
+    """Like `holding`, in a program whose name is like those of Ramify's own processes."""
+    return f"./ramify-x if=/dev/zero bs={megabytes}M count=1 | {WAIT}"
+
+
+@pytest.fixture(params=["cgroup", "none"])
+def node(request, nested):
+    """A cluster whose daemon has a delegated cgroup, or can write none."""
+    needs_true_memory_use()
+    nest = nested.nest
+    if request.param == "cgroup":
+        nest.delegate(nested.user)
+        if not nest.v1 and not nest.v2_offers("memory"):
+            raise Unsupported("no cgroup with the memory controller is writable here")
+    else:
+        if not list(nest):
+            raise Unsupported("the daemon's cgroups cannot be chosen here")
+        for cgroup in nest:
+            cgroup.chmod(0o555)
+    shutil.copy("/bin/dd", nested.cwd / "ramify-x")
+    with running(nested, ONE_NODE) as queue:
+        queue.has_cgroup = request.param == "cgroup"
+        queue.hierarchy = "memory" if nest.v1 else V2
+        yield queue
+
+
+with_cgroup = pytest.mark.parametrize("user, node", [("user", "cgroup")], indirect=True)
+with_and_without_cgroup = pytest.mark.parametrize(
+    "user, node", [("root", "cgroup"), ("user", "cgroup"), ("user", "none")], indirect=True)
+
+
+def assert_limit_covers_all_steps(queue, by_kernel):
+    step = f"ramify run -v -n 1 sh -c '{holding_idly(60)}'"
+    job = queue.submit("-n 2 --mem 100M", f"{step} & {step}; wait")
+    message = queue.do(f"wait {job}", status=137).message
+    assert re.match(rf"job {job} ran out of memory in step {job}\.[01]: ", message)
+    assert mebibytes("limit", message) == 100 <= mebibytes("peak", message)
+    assert ("the kernel enforces --mem" in queue.output(job)) == by_kernel
+
+
+@with_and_without_cgroup
+def test_a_jobs_limit_covers_all_its_steps_whatever_their_names(node):
+    assert_limit_covers_all_steps(node, by_kernel=node.has_cgroup)
+
+
+@with_and_without_cgroup
+def test_a_script_goes_on_after_its_only_step_has_run_out_of_memory(node):
+    job = node.submit("--mem 64M", f"ramify run {holding(200)}; ramify run echo next $?")
+    node.do(f"wait {job}")
+    failure, after = node.output(job).splitlines()
+    assert failure.startswith("ramify: rank 0 on n1 ran out of memory: ")
+    assert (mebibytes("limit", failure), after) == (64, "next 137")
+
+
+def start_outside_job(queue, name):
+    """Starts a process outside any job, and returns it once it has this name."""
+    ramify = queue.ramify
+    script = f"printf {name} >/proc/$$/comm; echo; read never"
+    process = ramify.machine.start([*ramify.nest.enter(), *ramify.user.become(), *sh(script)],
+                                   cwd=queue.cwd, stdin=-1, stdout=-1)
+    process.stdout.readline()
+    return process
+
+
+@with_cgroup
+def test_a_jobs_steps_are_beneath_its_cgroup(node):
+    node.submit("--mem 100M", "printf script >/proc/$$/comm; ramify run --cgroup none sh -c "
+                f"'printf rank >/proc/$$/comm; {until_opened()}'; true")
+    node.await_file("began-1")
+    outsider = start_outside_job(node, "outsider")
+    node.do(f"adopt 1 {outsider.pid}")
+    steps = [cgroup_of(node.processes.named(name)[0].pid, node.hierarchy)
+             for name in ["script", "rank", "outsider"]]
+    assert [step.stem for step in steps] == ["step_batch", "step_0", "step_extern"]
+    job, = {step.parent for step in steps}
+    limit = job / ("memory.max" if node.hierarchy == V2 else "memory.limit_in_bytes")
+    assert (job.name, int(limit.read_text())) == ("job_1", 100 * 2**20)
+    node.open()
+    assert outsider.wait() == -signal.SIGTERM
+    wait_until(lambda: not job.exists())
+
+
+@with_cgroup
+def test_adoption_knows_the_clusters_processes_from_their_namesakes(node):
+    node.occupy("")
+    for own in [node.controller, *node.processes.named("ramify-node")]:
+        assert "is part of the cluster" in node.do(f"adopt 1 {own.pid}", status=125).message
+    namesake = start_outside_job(node, "ramify-node")
+    for _ in range(2):
+        node.do(f"adopt 1 {namesake.pid}")
+    node.open()
+    assert namesake.wait() == -signal.SIGTERM
+    log = node.text("log 1").splitlines()
+    assert sum("adopted process" in line and "(ramify-node)" in line for line in log) == 1
+
+
+def assert_next_daemon_kills_leftovers(queue):
+    job = queue.submit("", f"setsid -f sh -c 'printf left >/proc/$$/comm; {until_opened()}'; {WAIT}")
+    queue.await_file(f"began-{job}")
+    left, = queue.processes.named("left")
+    daemon, = queue.processes.named("ramify-node")
+    keeper, = queue.processes.named("ramify-keeper")
+    step = cgroup_of(left.pid, queue.hierarchy)
+    directory = Path(re.search(r"RAMIFY_HOSTFILE=([^\0]+)/hosts",
+                               Path(f"/proc/{left.pid}/environ").read_text())[1])
+    daemon.signal(signal.SIGSTOP)
+    keeper.signal(signal.SIGKILL)
+    daemon.signal(signal.SIGKILL)
+    shutil.rmtree(directory)  # Only its keeper knew of it.
+    queue.do(f"wait {job}", status=125)
+    queue.do("resume n1")
+    queue.do("run true")
+    assert left.ends_within(0)
+    wait_until(lambda: not step.parent.exists())
+
+
+@with_cgroup
+def test_a_new_daemon_kills_what_a_dead_one_left(node):
+    assert_next_daemon_kills_leftovers(node)
+
+
+@pytest.mark.parametrize("name", ["root", "tester"])
+def test_a_daemon_in_a_login_session_gets_a_scope_from_systemd(name):
+    with booted_systemd() as systemd, systemd.login(name) as (user, cwd):
+        queue = Queue(Ramify(Machine(), cwd, public_ramify(), user, systemd.nest))
+        queue.hierarchy = V2
+        (cwd / "nodes.conf").write_text(ONE_NODE)
+        shutil.copy("/bin/dd", cwd / "ramify-x")
+        queue.do("up --config nodes.conf --virtual-hosts")
+        daemon, = queue.processes.named("ramify-node")
+        scope = cgroup_of(daemon.pid, V2).parent
+        assert re.fullmatch(r"ramify-node-\d+\.scope", scope.name)
+        assert (f"user@{user.uid}.service" in scope.parts) == (name != "root")
+
+        # As on a node that ssh has reached, nothing else is left of the user's login.
+        session = cgroup_of(queue.controller.pid, V2)
+        queue.controller.signal(signal.SIGKILL)
+        wait_until(lambda: not queue.processes.named("ramify-control"))
+        holders = [cgroup_of(each.pid, V2) for each in queue.processes.named("ramify-session")]
+        assert holders == [session] * (name != "root")
+        queue.do("up")
+        assert_limit_covers_all_steps(queue, by_kernel=True)
+        assert queue.processes.named("ramify-node") == [daemon]
+
+        assert_next_daemon_kills_leftovers(queue)
+        queue.do("down")
+        wait_until(lambda: not list(scope.parent.glob("ramify-node-*")))

@@ -16,7 +16,7 @@ from lab.programs import faulty_open_mpi_program, mpi_program, program_with_libr
 
 STUBBORN = sh(f"trap '' TERM; echo ready; {WAIT}")
 # Comes after any fork, since a child bears its parent's name until it runs a program.
-NAME_THE_CULPRIT = "printf culprit >/proc/$$/comm"
+NAME_THE_RANK = "printf marked >/proc/$$/comm"
 
 # Does over PMI-1 or PMI-2 what mpi-tests/faults.c does over PMIx.
 PMI_RANK = python("""
@@ -86,12 +86,12 @@ def test_exit_after_the_others_enter_the_fence(site, mpi):
 
 def test_exit_before_the_others_enter_the_fence(site, mpi):
     step = site.start(chain(site), rank_3_runs(
-        f"{NAME_THE_CULPRIT}; echo ready; read leave; exit 0",
+        f"{NAME_THE_RANK}; echo ready; read leave; exit 0",
         [*sh('read leave; read go; exec "$@"'), "-", *mpi]))
     step.read_lines(1)
-    culprit, = step.processes.named("culprit")
+    marked, = step.processes.named("marked")
     step.tell("leave")
-    assert culprit.ends_within(30)
+    assert marked.ends_within(30)
     assert_rank_3_left_early(site, step)
 
 
@@ -160,13 +160,13 @@ def test_setsid_child_ends_with_the_step(site, redirection, status):
 @pytest.mark.parametrize("host", [pytest.param(2, id="inner"), pytest.param(3, id="leaf")])
 def test_process_that_cannot_be_killed_is_reported_once(site, host):
     step = site.start(f"{chain(site)} --grace 100ms", sh(
-        f"[ $RAMIFY_RANK = {2 * host - 1} ] || {WAIT}; {NAME_THE_CULPRIT}; echo $$; read never"))
+        f"[ $RAMIFY_RANK = {2 * host - 1} ] || {WAIT}; {NAME_THE_RANK}; echo $$; read never"))
     pid, = step.read_lines(1)
-    with frozen(*step.processes.named("culprit")), taking(at_least=3):
+    with frozen(*step.processes.named("marked")), taking(at_least=3):
         step.launcher.signal(signal.SIGTERM)
         output = step.wait(143)
-    report, verdict = output.messages
-    assert verdict == "the step was ended by SIGTERM"
+    report, ending = output.messages
+    assert ending == "the step was ended by SIGTERM"
     assert re.match(rf"{site.host(host)}: process {pid} \(.+\) outlived SIGKILL in state D, "
                     r"waiting in \w+", report)
     step.assert_nothing_is_left()
@@ -176,9 +176,9 @@ def test_process_that_cannot_be_killed_is_reported_once(site, host):
 
 def test_killed_launcher_takes_every_rank_with_it(site):
     step = site.start(f"{chain(site)} --grace 1h", sh(
-        f"trap '' TERM; sleep 1000 & {NAME_THE_CULPRIT}; echo ready; wait"))
+        f"trap '' TERM; sleep 1000 & {NAME_THE_RANK}; echo ready; wait"))
     step.read_lines(6)
-    ranks = step.processes.named("culprit")
+    ranks = step.processes.named("marked")
     with taking(at_most=2):
         step.launcher.signal(signal.SIGKILL)
         assert [rank.ends_within(2) for rank in ranks] == [True] * 6
@@ -216,7 +216,7 @@ def test_host_that_falls_silent_is_blamed_alone(local):
 def test_link_goes_down(own_site, user):
     """Root waits for the default --link-timeout. That takes too long to do twice."""
     options = "" if user.uid == 0 else "--link-timeout 2s"
-    # As with real ssh, no signal to the starter reaches the far side.
+    # As with real ssh, no signal to the remote shell reaches the far side.
     step = own_site.start(f"-H n[1-3]:2 {options}", sh(f"echo ready; {WAIT}"),
                           env={"RAMIFY_SSH": "setsid --fork --wait ssh"})
     step.read_lines(6)

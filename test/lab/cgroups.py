@@ -39,8 +39,9 @@ class Nest:
         return filter(None, [self.v2, self.v1])
 
     def enter(self) -> list[str]:
-        """A prefix that runs a command in them."""
-        moves = [f"echo 0 >{shlex.quote(str(cgroup))}/cgroup.procs" for cgroup in self]
+        """A prefix that runs a command in them, or in the leaf of a cluster that is up there."""
+        places = [next(cgroup.glob("ramify.leaf"), cgroup) for cgroup in self]
+        moves = [f"echo 0 >{shlex.quote(str(place))}/cgroup.procs" for place in places]
         return ["sh", "-ec", "; ".join([*moves, 'exec "$@"']), "-"] if moves else []
 
     def delegate(self, user: User) -> None:

@@ -1,4 +1,3 @@
-#include "launcher/agent/oom_attribution.h"
 #include "launcher/overlay/reductions.h"
 #include "launcher/step/hang_detector.h"
 #include "test/support.h"
@@ -14,18 +13,6 @@ proto::FenceId fence_of_all(const std::string& name, std::uint64_t number) {
   fence.set_number(number);
   store_ranges(RankSet({0, 8}), *fence.mutable_ranks());
   return fence;
-}
-
-TEST(Suspects, AreThoseThatHoldTheMemoryNow) {
-  agent::OomAttribution suspects;
-  suspects.add_sample({{Rank{0}, 90}, {Rank{1}, 5}, {Rank{2}, 1}});
-  suspects.add_sample({{Rank{0}, 1}, {Rank{1}, 60}, {Rank{2}, 50}});
-  EXPECT_EQ(suspects.largest_now()->rank, Rank{1});
-  suspects.add_sample(
-      {{Rank{0}, 1}, {Rank{1}, 2}, {Rank{2}, 50}});  // The kernel killed rank 1's child.
-  EXPECT_EQ(suspects.largest_recently()->rank, Rank{1});
-  suspects.rank_exited(Rank{1});
-  EXPECT_EQ(suspects.largest_recently()->rank, Rank{2});
 }
 
 TEST(Roll, StaysSmallAndCountsTheRest) {

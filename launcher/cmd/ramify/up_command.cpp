@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/environment.h"
+#include "cgroup/delegation.h"
 #include "launcher/client/controller_client.h"
 #include "launcher/client/inventory_loader.h"
 #include "launcher/cmd/cluster_command.h"
@@ -198,7 +199,9 @@ int up_command(Words arguments) {
       },
       "Serve the file's nodes here, or this many copies");
 
-  return up.run_with_program(arguments, [&](const auto& command) -> Result<int> {
+  cgroup::Delegation delegation;
+  delegation.begin_for_daemons();
+  const int status = up.run_with_program(arguments, [&](const auto& command) -> Result<int> {
     const bool has_file = !cluster_config.file().empty() ||
                           find_variable(up.caller().environment, client::config_variable);
     if (cluster_config.virtual_count() > 0 && !cluster_config.file().empty())
@@ -218,6 +221,8 @@ int up_command(Words arguments) {
                ? serve_command(up.directory(), cluster_config, up.caller(), command)
                : serve_command_privately(cluster_config, up.caller(), command);
   });
+  delegation.end();
+  return status;
 }
 
 int down_command(Words arguments) {

@@ -1,0 +1,78 @@
+#include "launcher/node/extern_step.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/os/process_attributes.h"
+#include "cgroup/kill.h"
+#include "launcher/agent/keeper.h"
+#include "launcher/node/batch_step.h"
+
+namespace ramify::node {
+
+Result<cgroup::Process> find_adoptable(pid_t pid) {
+  const cgroup::ProcessTable table;
+  const std::vector<cgroup::Process> tree = table.tree_of(pid);
+  struct stat owner{};
+  if (tree.empty() || stat(fmt::format("/proc/{}", pid).c_str(), &owner) != 0)
+    return fail("there is no process {} on this host", pid);
+  if (owner.st_uid != getuid()) return fail("process {} is another user's", pid);
+  if (table.role_of(pid) != cgroup::Role::none ||
+      std::ranges::count(table.tree_of(getpid()), pid, &cgroup::Process::pid) > 0)
+    return fail("process {} is part of the cluster or of a job already", pid);
+  for (const cgroup::Process& process : tree) {
+    if (table.role_of(process.pid) == cgroup::Role::daemon)
+      return fail("the cluster itself runs below process {}, and would end with the job", pid);
+  }
+  return tree.front();
+}
+
+std::vector<cgroup::Process> find_adopted(const std::vector<cgroup::Process>& known,
+                                          const std::optional<cgroup::Cgroup>& step_cgroup) {
+  auto found = step_cgroup ? step_cgroup->processes() : std::vector<cgroup::Process>();
+  std::set<pid_t> seen;
+  for (const cgroup::Process& process : found) seen.insert(process.pid);
+  for (const cgroup::Process& earlier : known) {
+    if (seen.contains(earlier.pid)) continue;
+    for (const cgroup::Process& process : cgroup::ProcessTable().tree_of(earlier.pid)) {
+      if (seen.insert(process.pid).second) found.push_back(process);
+    }
+  }
+  return found;
+}
+
+// The processes are not this keeper's children, so it polls. That also follows the descendants of
+// a process that the kernel will not move into the cgroup.
+int run_extern_step(pid_t pid, const CpuSet& cpus,
+                    const std::optional<cgroup::Cgroup>& step_cgroup) {
+  const sigset_t signals = agent::become_keeper({end_signal});
+  if (step_cgroup && !step_cgroup->create()) return 0;
+  std::vector<cgroup::Process> processes = cgroup::ProcessTable().tree_of(pid);
+  for (const cgroup::Process& process : processes) {
+    if (step_cgroup) step_cgroup->attach(process.pid);
+    for (const cgroup::Process& thread : cgroup::ProcessTable().threads_of(process.pid)) {
+      if (!cpus.empty()) set_affinity(cpus, thread.pid);
+    }
+  }
+  const pid_t daemon = getppid();
+  write_all(STDIN_FILENO, "!");
+
+  std::optional<cgroup::KillSchedule> killing;
+  for (Duration pause{250}; !processes.empty();) {
+    const int signal = agent::wait_for_signal(signals, pause);
+    processes = find_adopted(processes, step_cgroup);
+    if (signal == end_signal) terminate_all(processes);
+    if (signal == end_signal || signal == SIGTERM) pause = cgroup::kill_interval;
+    if (signal == SIGTERM && !killing) killing.emplace(Duration::zero());
+    if (killing && !kill_round(*killing, processes)) break;
+  }
+  if (!processes.empty())
+    write_all(STDOUT_FILENO, cgroup::ProcessTable().describe_survivor(processes.front()));
+  if (step_cgroup) agent::release_step_cgroup(*step_cgroup, daemon);
+  return 0;
+}
+
+}  // namespace ramify::node

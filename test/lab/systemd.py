@@ -1,0 +1,86 @@
+"""A real systemd with logind, as process 1 of new namespaces. It runs only in test/vm's guest."""
+
+import os
+import pwd
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import Unsupported
+from .cgroups import Nest, open_nest
+from .processes import Offspring, wait_until
+from .programs import public_ramify
+from .users import User
+
+# Only logind and D-Bus start. A user's manager stops as soon as the last session is gone.
+BOOT = """
+mount -t tmpfs -o mode=755 tmpfs /run
+umount /sys/fs/cgroup
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+for units in /etc/systemd/system /lib/systemd/system/*.wants /lib/systemd/system-generators; do
+    mount -t tmpfs -o mode=755 tmpfs $units
+done
+mkdir -p /run/systemd/logind.conf.d
+printf '[Login]\\nUserStopDelaySec=0\\n' >/run/systemd/logind.conf.d/lab.conf
+cat >/etc/systemd/system/systemd-logind.service <<END
+[Unit]
+Requires=dbus.socket
+After=dbus.socket
+[Service]
+BusName=org.freedesktop.login1
+ExecStart=/lib/systemd/systemd-logind
+END
+exec env container=lab /lib/systemd/systemd --unit=systemd-logind.service --log-target=console
+"""
+
+
+@dataclass(frozen=True)
+class LoginUser(User):
+    """A user each of whose commands runs in a login session of its own."""
+
+    prefix: tuple[str, ...]
+
+    def become(self) -> list[str]:
+        return list(self.prefix)
+
+
+@dataclass(frozen=True)
+class Systemd:
+    enter: list[str]
+    nest: Nest
+
+    @contextmanager
+    def login(self, name: str) -> Iterator[tuple[User, Path]]:
+        """The user, who is created if necessary, and a directory with the cluster's state."""
+        if name != "root":
+            subprocess.run(["useradd", "--no-create-home", "--home-dir", "/", name], check=True)
+        uid = pwd.getpwnam(name).pw_uid
+        with User(uid).directory() as cwd:
+            script = (f"cd {cwd}; export RAMIFY_CLUSTER={cwd}/state "
+                      f'PATH={public_ramify().parent}:$PATH; exec "$@"')
+            runuser = ["/sbin/runuser", "--login", "--shell", "/bin/sh", "--command", script]
+            yield LoginUser(uid, (*self.enter, *runuser, "--", name, "sh")), cwd
+
+
+@contextmanager
+def booted_systemd() -> Iterator[Systemd]:
+    if "RAMIFY_VM" not in os.environ or not Path("/lib/systemd/systemd-logind").exists():
+        raise Unsupported("systemd is started only by ./dev vm, and only if it is installed")
+    processes = Offspring()
+    with open_nest() as nest:
+        assert nest.v2
+        init = subprocess.Popen(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
+                                 *nest.enter(), "unshare", "--cgroup", "sh", "-ec", BOOT])
+        try:
+            wait_until(lambda: bool(processes.named("systemd")) or init.poll() is not None)
+            pid = processes.named("systemd")[0].pid
+            enter = ["nsenter", f"--target={pid}", "--mount", "--pid", "--cgroup"]
+            is_up = [*enter, "systemctl", "--quiet", "is-active", "systemd-logind"]
+            wait_until(lambda: subprocess.run(is_up, stderr=subprocess.DEVNULL).returncode == 0
+                       or init.poll() is not None)
+            yield Systemd(enter, Nest(nest.v2 / "init.scope"))
+        finally:
+            init.kill()
+            init.wait()
