@@ -2,7 +2,7 @@ ramify-queue(1)
 
 # NAME
 
-ramify-queue - the commands that show and steer a cluster's jobs and nodes
+ramify-queue - the commands that show and control a cluster's jobs and nodes
 
 # SYNOPSIS
 
@@ -28,7 +28,7 @@ Among _hosts_, *ALL* stands for every node.
 
 Within a job, a command waits for a controller that is away. Elsewhere it fails
 at once, unless the controller dies while it is asking: it then asks the next
-one, for up to 10 seconds.
+one, for up to 10 seconds. A request that is sent twice is carried out once.
 
 # COMMANDS
 
@@ -46,7 +46,8 @@ one, for up to 10 seconds.
 	should start, and which single changes to its request would start it now.
 
 *log*
-	Tell a job's story. Its steps go by *17.batch*, *17.extern*, *17.0* and so on.
+	List the events of a job and of its steps, which are named *17.batch*,
+	*17.extern*, *17.0* and so on.
 
 *wait*
 	Wait for the jobs to end. Return the status of the oldest that failed, and say
@@ -56,7 +57,7 @@ one, for up to 10 seconds.
 	End jobs, or steps such as *17.0*. It does not wait for them to be gone.
 
 *hold*, *release*
-	Keep pending jobs from starting, and let them.
+	Keep pending jobs from starting, or let them start again.
 
 *drain*, *resume*
 	Start no more jobs on some nodes, and undo that. *resume* also starts daemons
@@ -72,7 +73,7 @@ one, for up to 10 seconds.
 *bcast*
 	Copy a file, with its permissions, to each node of the enclosing job, of
 	_job_, or else of the cluster. It streams down a step's tree. _target_ is
-	replaced whole or not at all. It may be a folder, and *%N* in it stands for the
+	replaced whole or not at all. It may be a directory, and *%N* in it stands for the
 	node's name.
 
 *adopt*
@@ -93,7 +94,7 @@ A job, in *jobs* and *explain*
 	*state* is *pending*, *running*, *completing*, or an ending listed in
 	*ramify-submit*(1). For a pending job *reason* is *resources*, *priority*,
 	*reservation*, *unavailable_nodes*, *throttle*, *dependency*, *held*,
-	*configuration*, *paused* or *starting*.
+	*begin_time*, *configuration*, *paused* or *starting*.
 
 *explain* adds, for a job that waits for nodes
 	*needs*, *requirements* (each with *requirement*, *removed* and *left*),

@@ -23,7 +23,7 @@ failures. It succeeds if any node is up. The controller tries the others again
 every 15 seconds.
 
 With a _command_, *up* sets *RAMIFY_CLUSTER*, runs the command, goes down and
-returns the command's status. Unless a state folder is named, it uses a
+returns the command's status. Unless a state directory is named, it uses a
 temporary one and removes it.
 
 If the controller has died, *up* starts another, with the same file unless it is
@@ -49,17 +49,17 @@ the last one again.
 	_count_, that many copies of this machine, named *v1*, *v2* and so on.
 
 *--state* _dir_
-	The state folder. The default is *$RAMIFY_CLUSTER*, or else
+	The state directory. The default is *$RAMIFY_CLUSTER*, or else
 	_/var/tmp/ramify-UID_, with _-job-ID_ after it in another manager's job. It must
 	be the caller's own, and on a local disk.
 
 # FILES
 
-In the state folder:
+In the state directory:
 
 _queue.db_
-	The queue and its history, in SQLite, with format version 1. A file that is
-	damaged or newer is refused and left as it is.
+	The queue and its history, in SQLite, with format version 2. A file of version
+	1 is converted. One that is damaged or newer is refused and left as it is.
 
 _contact_
 	The controller's addresses and the cluster's secret, while it is up.

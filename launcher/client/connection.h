@@ -7,13 +7,13 @@
 
 namespace ramify::client {
 
-// A channel to the controller, dialled anew whenever it is lost.
+// An authenticated connection to the controller, which reconnects whenever it is lost.
 class Connection {
  public:
   struct Events {
     Callback opened;
     std::function<void(proto::RpcResponse)> received;
-    std::function<void(const Error&)> failed;  // Once for each loss and each vain attempt.
+    std::function<void(const Error&)> failed;  // For each loss and each failed attempt.
   };
 
   Connection(EventLoop& loop, proto::ControllerEndpoint endpoint,
@@ -21,7 +21,7 @@ class Connection {
 
   bool is_open() const { return open_ != nullptr; }
   const proto::ControllerEndpoint& endpoint() const { return endpoint_; }
-  // While there is no channel, the call is dropped.
+  // The request is dropped if the connection is not open.
   void send(const proto::RpcRequest& request);
 
  private:
@@ -42,7 +42,7 @@ class Connection {
   Duration backoff_{};
 };
 
-// Tells this machine from others as far as process ids go.
+// Identifies this machine and its pid namespace: where it is equal, a pid means the same process.
 std::string machine_id();
 
 }  // namespace ramify::client

@@ -32,7 +32,7 @@ std::vector<std::string> processor_features() {
   return features;
 }
 
-// Intel's count only where there is no other, since they may be built into the processor.
+// Intel's GPUs count only if there are no others, since they may be built into the processor.
 void add_gpus(sched::Node& node, std::span<const cgroup::affinity::Gpu> gpus) {
   if (gpus.empty()) return;
   constexpr std::array names{"nvidia_gpu", "amd_gpu", "intel_gpu"};
@@ -59,7 +59,7 @@ Result<sched::Node> detect_this_node(const std::string& name) {
         if (!topology.is_synthetic()) machine = machine.within(current_cpus());
         const std::uint32_t cpus = cgroup::affinity::cpus_of(machine.cores).size();
         const std::uint32_t threads = machine.cores.front().cpus.size();
-        // Where cores differ, each thread counts as a core.
+        // If the cores differ in size, each thread counts as a core.
         const bool is_even = std::ranges::all_of(
             machine.cores,
             [&](const cgroup::affinity::Core& core) { return core.cpus.size() == threads; });
@@ -104,14 +104,14 @@ Result<sched::Inventory> load_inventory(const proto::ClusterConfig& cluster_conf
       });
 }
 
-void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& setup) {
+void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& cluster_config) {
   for (const spec::Node& host : job.hosts) {
-    proto::ClusterConfig::Host& entry = *setup.add_hosts();
+    proto::ClusterConfig::Host& entry = *cluster_config.add_hosts();
     entry.set_name(host.name);
     entry.set_cpus(host.cpus);
   }
-  setup.set_gpus_per_host(job.gpus_per_host);
-  setup.set_srun(job.srun);
+  cluster_config.set_gpus_per_host(job.gpus_per_host);
+  cluster_config.set_srun(job.srun);
 }
 
 }  // namespace ramify::client

@@ -7,7 +7,7 @@ namespace ramify::client {
 
 namespace {
 
-// Of a job without components, or of one component.
+// `job` is one component, or a job that has none.
 std::vector<std::string> describe_component(const proto::Job& job) {
   Counts cpus;
   for (const proto::NodeAllocation& node : job.nodes()) cpus.push_back(cpus_of(node));
@@ -80,11 +80,10 @@ std::vector<std::string> slurm_variables_of_script(const proto::Job& job) {
                                      "SLURMD_NODENAME=" + first.name(), "HOSTNAME=" + first.name(),
                                      fmt::format("SLURM_CPUS_ON_NODE={}", cpus_of(first))});
   if (const auto gpus = load_ranges<GpuIndex>(first.resources().gpus()); !gpus.empty()) {
-    std::string list;
-    for (const GpuIndex gpu : gpus.members())
-      list += fmt::format("{}{}", list.empty() ? "" : ",", number(gpu));
-    variables.insert(variables.end(),
-                     {"SLURM_JOB_GPUS=" + list, fmt::format("SLURM_GPUS_ON_NODE={}", gpus.size())});
+    std::vector<std::uint32_t> ids;
+    for (const GpuIndex gpu : gpus.members()) ids.push_back(number(gpu));
+    variables.insert(variables.end(), {"SLURM_JOB_GPUS=" + join(ids, ","),
+                                       fmt::format("SLURM_GPUS_ON_NODE={}", gpus.size())});
   }
   return variables;
 }

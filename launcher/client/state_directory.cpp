@@ -45,7 +45,7 @@ StateDirectory::StateDirectory(const std::optional<std::string>& option,
   const std::string_view inherited = find_variable(environment, directory_variable).value_or("");
   const std::string_view named = option ? std::string_view(*option) : inherited;
   was_named_ = !named.empty();
-  // Not under $HOME, which is often on NFS, where SQLite's log does not work.
+  // The default is not under $HOME: that is often on NFS, where SQLite's log does not work.
   const std::string default_path =
       fmt::format("/var/tmp/ramify-{}{}", getuid(), suffix_for_outer_job(environment));
   path_ = normalize(was_named_ ? named : default_path);
@@ -68,7 +68,7 @@ Result<std::optional<proto::ControllerEndpoint>> StateDirectory::find_endpoint()
     return fail("cannot read {}: {}. A cluster serves only the user who started it", path.native(),
                 errno_text());
   }
-  // Or anyone could lay out a cluster of their own for us, and read the jobs that we send it.
+  // Otherwise another user could plant a cluster here, and read the jobs that are sent to it.
   if (info.st_uid != getuid()) {
     return fail("{} is another user's. A cluster serves only the user who started it",
                 path.native());
@@ -85,16 +85,16 @@ Result<proto::ControllerEndpoint> StateDirectory::endpoint() const {
       [&](std::optional<proto::ControllerEndpoint> found) -> Result<proto::ControllerEndpoint> {
         if (found) return std::move(*found);
         return fail("no cluster is up in {}. Start one with 'ramify up'{}", path_.native(),
-                    was_named_ ? "" : ", or name its folder in RAMIFY_CLUSTER");
+                    was_named_ ? "" : ", or name its directory in RAMIFY_CLUSTER");
       });
 }
 
 bool StateDirectory::has_controller() const {
   const Fd file(open((path_ / lock_name).c_str(), O_RDONLY | O_CLOEXEC));
-  flock holder = whole_file();
+  flock held = whole_file();
   struct stat info{};
   return file && fstat(file.get(), &info) == 0 && info.st_uid == getuid() &&
-         fcntl(file.get(), F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+         fcntl(file.get(), F_OFD_GETLK, &held) == 0 && held.l_type != F_UNLCK;
 }
 
 Status StateDirectory::create() const {
@@ -102,12 +102,13 @@ Status StateDirectory::create() const {
   std::filesystem::create_directories(path_.parent_path(), error);
   struct stat info{};
   if ((mkdir(path_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || stat(path_.c_str(), &info) != 0) {
-    return fail("cannot make the state folder {}: {}. Choose another with --state", path_.native(),
-                errno_text());
+    return fail("cannot make the state directory {}: {}. Choose another with --state",
+                path_.native(), errno_text());
   }
   if (!S_ISDIR(info.st_mode) || info.st_uid != getuid() || (info.st_mode & S_IWOTH)) {
-    return fail("{} is not a folder of your own that others cannot write. Choose one with --state",
-                path_.native());
+    return fail(
+        "{} is not a directory of your own that others cannot write. Choose one with --state",
+        path_.native());
   }
   return {};
 }
@@ -115,11 +116,11 @@ Status StateDirectory::create() const {
 Result<Fd> StateDirectory::lock() const {
   const std::filesystem::path path = path_ / lock_name;
   Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  if (!file) return fail("cannot write {}: {}. Check that folder", path.native(), errno_text());
+  if (!file) return fail("cannot write {}: {}. Check that directory", path.native(), errno_text());
   if (const flock wanted = whole_file(); fcntl(file.get(), F_OFD_SETLK, &wanted) != 0) {
     return fail("another controller has just taken {}", path_.native());
   }
-  // It only informs, so a full disk is left for the database to report.
+  // The pid is only for people, so a full disk is left for the database to report.
   if (ftruncate(file.get(), 0) == 0) write_all(file.get(), fmt::format("{}\n", getpid()));
   return file;
 }

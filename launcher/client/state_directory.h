@@ -10,11 +10,11 @@
 namespace ramify::client {
 
 inline constexpr std::string_view directory_variable = "RAMIFY_CLUSTER";
-// A job's own copy of the contact file, since its nodes need not share the folder.
+// Names a job's own copy of the endpoint file, since its nodes need not share the state directory.
 inline constexpr std::string_view endpoint_variable = "RAMIFY_CONTACT";
 inline constexpr std::string_view allocation_variable = "RAMIFY_ALLOCATION";
 
-// Where a cluster keeps its queue, and tells commands how to reach it.
+// The directory in which a cluster keeps its queue, and the file that tells how to reach it.
 class StateDirectory {
  public:
   // The one that --state names, or else RAMIFY_CLUSTER, or else the user's own.
@@ -23,14 +23,14 @@ class StateDirectory {
 
   const std::filesystem::path& path() const { return path_; }
   bool was_named() const { return was_named_; }
-  // Whether a command with no --state would come here.
+  // Whether a command with no --state would use this directory.
   bool is_found_by_default() const { return is_found_by_default_; }
   // The job of this cluster that the caller runs in, as "17" or "17_3". Empty if there is none.
   const std::string& allocation() const { return allocation_; }
 
-  // Nothing if no cluster was started here, or if it has gone down in good order.
+  // Returns nothing if no cluster was started here, or if it was taken down.
   Result<std::optional<proto::ControllerEndpoint>> find_endpoint() const;
-  // The same, where its absence is an error.
+  // Like find_endpoint(), but a missing endpoint is an error.
   Result<proto::ControllerEndpoint> endpoint() const;
   bool has_endpoint() const {
     return find_endpoint().map([](const auto& found) { return found.has_value(); }).value_or(true);
@@ -39,7 +39,7 @@ class StateDirectory {
   // What the cluster served before it last went down.
   proto::ClusterConfig last_config() const;
 
-  // For the controller.
+  // Only the controller calls these four.
   Status create() const;
   Result<Fd> lock() const;
   Status publish(const proto::ControllerEndpoint& endpoint) const;

@@ -19,7 +19,7 @@ AllocationManager::AllocationManager(JobManager& manager, const NodeManager& nod
 void AllocationManager::attach(ClientId client, const proto::Job& job,
                                const std::optional<proto::StepRequest>& step) {
   if (job.state() >= proto::Job::ENDING) {
-    responses_.emplace_back(client, answer::revoked(end_of(job)));
+    *responses_.add(client).mutable_revoked() = end_of(job);
     return;
   }
   ClientState& state = clients_[client];
@@ -46,32 +46,30 @@ std::optional<JobId> AllocationManager::awaited_job(ClientId client) const {
   return is_served ? std::nullopt : std::optional(state.job);
 }
 
-Result<proto::RpcResponse> AllocationManager::grant_system_step(ClientId client) {
+Status AllocationManager::grant_system_step(ClientId client) {
   const sched::Inventory& inventory = manager_.inventory();
   const sched::NodeSet up = node_manager_.nodes_in_state(NodeTable::NodeState::up);
   if (up.empty()) return fail("no node is up. 'ramify nodes' says why");
-  if (up != inventory.all()) {
-    responses_.emplace_back(client, answer::notice("leaving out what is down: " +
-                                                   inventory.fold(inventory.all() - up)));
-  }
+  if (const sched::NodeSet down = inventory.all() - up; !down.empty())
+    responses_.add(client).set_notice("leaving out what is down: " + inventory.fold(down));
   proto::JobStep step;
   for (const NodeId id : inventory.in_file_order(up)) {
     proto::NodeAllocation& node = *step.add_nodes();
     node.set_name(inventory[id].name);
     node.set_ranks(1);
   }
-  return make_grant({}, step);
+  send_grant(client, {}, step);
+  return {};
 }
 
-proto::RpcResponse AllocationManager::make_grant(const proto::Job& job,
-                                                 const proto::JobStep& step) const {
+void AllocationManager::send_grant(ClientId client, const proto::Job& job,
+                                   const proto::JobStep& step) {
   const auto endpoint_of = [&](const proto::NodeAllocation& node) {
     auto endpoint = node_manager_.endpoint_of(*manager_.inventory().find(node.name()));
     *endpoint.mutable_resources() = node.resources();
     return endpoint;
   };
-  proto::RpcResponse response;
-  proto::StepGrant& grant = *response.mutable_grant();
+  proto::StepGrant& grant = *responses_.add(client).mutable_grant();
   *grant.mutable_nodes() = step.nodes();
   *grant.mutable_job() = job;
   grant.mutable_job()->clear_steps();
@@ -82,25 +80,21 @@ proto::RpcResponse AllocationManager::make_grant(const proto::Job& job,
   credential.set_secret(node_manager_.endpoint().secret());
   for (const auto& node : step.nodes()) *credential.add_endpoints() = endpoint_of(node);
   for (const auto& node : job.nodes()) *grant.add_job_endpoints() = endpoint_of(node);
-  return response;
 }
 
 void AllocationManager::serve(ClientId client, const Job& job) {
   ClientState& state = clients_[client];
-  if (state.holds_job && !std::exchange(state.knows_of_start, true)) {
-    proto::RpcResponse response;
-    *response.mutable_started() = job.record();
-    responses_.emplace_back(client, std::move(response));
-  }
+  if (state.holds_job && !std::exchange(state.knows_of_start, true))
+    *responses_.add(client).mutable_started() = job.record();
   if (!state.step || state.step_is_granted) return;
   if (std::exchange(state.step_was_tried, true) && !job.has_free_cpus()) return;
   const auto started = manager_.start_step(job.id(), *state.step);
   if (!started) {
-    responses_.emplace_back(client, answer::error(started.error()));
+    responses_.add(client, fail(started.error()));
     state.step.reset();
   } else if (*started) {
     state.step_is_granted = true;
-    responses_.emplace_back(client, make_grant(job.record(), **started));
+    send_grant(client, job.record(), **started);
   }
 }
 
@@ -133,7 +127,7 @@ void AllocationManager::signal_steps(const Job& job, int signal,
     const auto launcher = launcher_of(job.id(), step);
     if (!launcher || only.value_or(step.number()) != step.number()) continue;
     manager_.log(job.id(), step.number(), "gets " + signal_name(signal));
-    responses_.emplace_back(*launcher, proto::RpcResponse()).second.set_signal(signal);
+    responses_.add(*launcher).set_signal(signal);
   }
 }
 
@@ -148,7 +142,7 @@ Status AllocationManager::cancel_step(const Job& job, const proto::JobStep& step
   end.set_step(step.number());
   *end.mutable_result() = make_result(JobResult::CANCELLED_BY_USER, {.user = user});
   manager_.log(job.id(), step.number(), fmt::format("was cancelled by {}, and gets SIGTERM", user));
-  responses_.emplace_back(*launcher, answer::revoked(std::move(end)));
+  *responses_.add(*launcher).mutable_revoked() = std::move(end);
   return {};
 }
 
@@ -173,7 +167,7 @@ void AllocationManager::on_job_change(const Job& job) {
   changed_jobs_.insert(job.id());
   if (job.record().state() < proto::Job::ENDING) return;
   for (const ClientId client : std::set(found->second)) {
-    responses_.emplace_back(client, answer::revoked(end_of(job.record())));
+    *responses_.add(client).mutable_revoked() = end_of(job.record());
     detach(client);
   }
 }

@@ -14,7 +14,7 @@ class AllocationManager {
   void attach(ClientId client, const proto::Job& job,
               const std::optional<proto::StepRequest>& step = {});
   // A system step belongs to no job, and has one rank on every node that is up.
-  Result<proto::RpcResponse> grant_system_step(ClientId client);
+  Status grant_system_step(ClientId client);
   void on_completion(ClientId client, const proto::Completion& completion);
   void signal_steps(const Job& job, int signal, std::optional<std::uint32_t> only = {});
   Status cancel_step(const Job& job, const proto::JobStep& step, const std::string& user);
@@ -39,7 +39,7 @@ class AllocationManager {
 
   void detach(ClientId client);
   void serve(ClientId client, const Job& job);
-  proto::RpcResponse make_grant(const proto::Job& job, const proto::JobStep& step) const;
+  void send_grant(ClientId client, const proto::Job& job, const proto::JobStep& step);
   std::optional<ClientId> launcher_of(JobId job, const proto::JobStep& step) const;
   void end_step(JobId job, std::string_view token, const JobResult& result);
   void end_orphans();

@@ -214,10 +214,10 @@ void Controller::run_cycle() {
   if (is_shutting_down_ && !shutdown_caller_ && manager_.queue().running().empty())
     finish_shutdown();
 
-  for (auto& [client, response] : std::exchange(responses_, {})) {
-    const bool is_in_doubt = response.has_done() && !save_error_.empty();
-    send(client, is_in_doubt ? answer::error({"that is done, but not yet saved: " + save_error_})
-                             : response);
+  for (auto& [client, response] : std::exchange(responses_.entries, {})) {
+    if (response.has_done() && !save_error_.empty())
+      response.set_error("that is done, but not yet saved: " + save_error_);
+    send(client, response);
   }
   if (!cycle_requested_)
     next_cycle_.after(std::max(due - client::wall_clock(), Duration(1)), [this] { run_cycle(); });
@@ -238,11 +238,10 @@ Time Controller::report_start() {
   Time due = never;
   for (auto& [client, notice_due] : up_clients_) {
     if (awaited.empty()) {
-      responses_.emplace_back(client, answer::json(Reports(manager_, "").nodes()));
+      responses_.add(client).set_json(Reports(manager_, "").nodes());
     } else if (notice_due <= manager_.now()) {
       notice_due = never;
-      responses_.emplace_back(
-          client, answer::notice("still waiting for " + config_.inventory.fold(awaited)));
+      responses_.add(client).set_notice("still waiting for " + config_.inventory.fold(awaited));
     }
     due = std::min(due, notice_due);
   }
@@ -257,7 +256,7 @@ void Controller::finish_shutdown() {
   config_.directory.unpublish(config_.cluster_config);
   rpc_handler_.reject_waiters();
   for (const ClientId client : std::exchange(down_clients_, {}))
-    responses_.emplace_back(client, answer::done());
+    responses_.add(client).mutable_done();
   // Sending takes a turn of the loop.
   loop_.post([this] { loop_.post([this] { loop_.stop(); }); });
 }

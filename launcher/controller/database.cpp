@@ -204,7 +204,7 @@ void Database::put(proto::Job job) {
     execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", job.id(), script_id(job), job.token(),
             has_ended, record);
   }
-  // A script holds its submitter's environment, which should not outlive its use.
+  // A script holds its submitter's environment, so it is deleted once no task needs it.
   if (!has_ended) return;
   execute(
       "DELETE FROM scripts WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE script = ?1 AND "

@@ -38,15 +38,13 @@ void JobWaiters::on_job_ended(const proto::Job& job) {
 }
 
 void JobWaiters::respond_if_done(ClientId client) {
-  if (!waiters_[client].jobs.empty()) return;
-  proto::RpcResponse response;
-  *response.mutable_waited() = waiters_.extract(client).mapped().failure;
-  responses_.emplace_back(client, std::move(response));
+  if (waiters_[client].jobs.empty())
+    *responses_.add(client).mutable_waited() = waiters_.extract(client).mapped().failure;
 }
 
 void JobWaiters::reject_all(const Error& error) {
   for (const auto& [client, waiter] : std::exchange(waiters_, {}))
-    responses_.emplace_back(client, answer::error(error));
+    responses_.add(client, fail(error));
   by_job_.clear();
 }
 

@@ -45,10 +45,11 @@ proto::Listing by_component(proto::Listing listing, const proto::JobSelection& s
       continue;
     }
     for (const proto::Job& component : client::components_of(whole.job())) {
-      const auto names_it = [&](const std::string& name) {
+      const auto names_component = [&](const std::string& name) {
         return name == std::to_string(first) || client::id_of_component(name) == component.id();
       };
-      if (!selection.jobs().empty() && std::ranges::none_of(selection.jobs(), names_it)) continue;
+      if (!selection.jobs().empty() && std::ranges::none_of(selection.jobs(), names_component))
+        continue;
       proto::Listing::Entry& entry = *listing.add_jobs() = whole;
       *entry.mutable_job() = component;
       entry.clear_min_nodes();

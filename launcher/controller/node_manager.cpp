@@ -55,7 +55,9 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
   connection.machine = registration.machine();
   if (!connection.address.empty()) own_address_ = route.controller;
 
-  actions_.send(client, answer::done());
+  proto::RpcResponse welcome;
+  welcome.mutable_done();
+  actions_.send(client, welcome);
   manager_.on_registration(*node, registration);
   planner_.remove_helper(*node);
   if (!local_.contains(*node) && !daemons_are_tasks()) planner_.add_helper(*node);

@@ -57,7 +57,7 @@ Result<std::vector<proto::Job>> Queue::validate(const proto::Submission& submiss
 
   const bool is_array = !submission.array().empty();
   const auto array = is_array ? parse_array(submission.array()) : ArraySpec{{0}};
-  if (!array) return fail(array.error());
+  if (!array) return fail("--array: {}", array.error().message);
   if (is_array && !(*resolved)->components.empty())
     return fail("--array: a job with components cannot be an array. Submit it once for each task");
   if (jobs_.size() + array->indexes.size() > max_live_jobs)

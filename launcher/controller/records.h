@@ -9,7 +9,8 @@
 #include "launcher/client/job_record.h"
 #include "launcher/client/job_result.h"
 
-// What the controller exchanges with its database, and the names that this folder uses throughout.
+// What the controller exchanges with its database, and the names that the controller uses
+// throughout.
 namespace ramify::controller {
 
 using client::label_of;

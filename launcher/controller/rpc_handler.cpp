@@ -9,68 +9,79 @@ namespace ramify::controller {
 namespace {
 
 using proto::RpcRequest;
-using proto::RpcResponse;
 
 constexpr Duration allocation_explanation_delay{500};
 constexpr std::chrono::seconds wait_explanation_delay{3};
 
-RpcResponse later() { return {}; }
-
 }  // namespace
 
-RpcHandler::RpcHandler(JobManager& manager, Database& database, NodeManager& node_manager,
-                       ResponseQueue& responses)
-    : manager_(manager), database_(database), node_manager_(node_manager), responses_(responses) {}
-
 void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
-  Reply reply = dispatch(client, rpc);
-  if (reply && reply->kind_case() == RpcResponse::KIND_NOT_SET) return;
-  responses_.emplace_back(client, reply ? std::move(*reply) : answer::error(reply.error()));
+  if (const Status handled = dispatch(client, rpc); !handled) responses_.add(client, handled);
 }
 
-RpcHandler::Reply RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
+Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
+  const auto send_json = [&](std::string json) {
+    responses_.add(client).set_json(std::move(json));
+  };
   switch (rpc.kind_case()) {
     case RpcRequest::kSubmit: return submit(client, rpc);
-    case RpcRequest::kStep: return request_step(client, rpc.step());
-    case RpcRequest::kGrow: {
-      const JobId id{rpc.grow().job()};
-      if (!manager_.queue().find(id)) return later();  // The client is told that its job has ended.
-      RpcResponse response;
-      *response.mutable_grown() = manager_.grow_step(id, rpc.grow());
-      return response;
-    }
+    case RpcRequest::kStep:
+      if (rpc.step().job().empty()) return allocations_.grant_system_step(client);
+      explanations_due_.emplace(manager_.now() + allocation_explanation_delay, client);
+      return finder_.find_one(rpc.step().job()).map([&](const proto::Job& job) {
+        allocations_.attach(client, job, rpc.step());
+      });
+    case RpcRequest::kGrow:  // If the job is gone, the client is told that instead.
+      if (const JobId id{rpc.grow().job()}; manager_.queue().find(id))
+        *responses_.add(client).mutable_grown() = manager_.grow_step(id, rpc.grow());
+      break;
     case RpcRequest::kCompletion: {
       allocations_.on_completion(client, rpc.completion());
       const Job* job = manager_.queue().find(JobId{rpc.completion().job()});
-      if (!job || !rpc.completion().has_job_result()) return answer::done();
-      waiters_.add(client, {&job->record(), 1});
-      return later();
+      if (job && rpc.completion().has_job_result()) {
+        waiters_.add(client, {&job->record(), 1});
+      } else {
+        responses_.add(client).mutable_done();
+      }
+      break;
     }
     case RpcRequest::kWait: return wait(client, rpc.wait());
     case RpcRequest::kAdopt: return adopt(client, rpc.adopt());
-    case RpcRequest::kListJobs: return list_jobs(rpc.list_jobs());
-    case RpcRequest::kListNodes: return answer::listing(reports().list_nodes());
-    case RpcRequest::kScriptOf: return script_of(rpc.script_of());
+    case RpcRequest::kScriptOf: return send_script(client, rpc.script_of());
+    case RpcRequest::kListJobs: return list_jobs(client, rpc.list_jobs());
+    case RpcRequest::kListNodes:
+      *responses_.add(client).mutable_listing() = reports().list_nodes();
+      break;
+    case RpcRequest::kNodes: send_json(reports().nodes()); break;
+    case RpcRequest::kReservations: send_json(reports().reservations()); break;
+    case RpcRequest::kPlan: send_json(reports().plan()); break;
     case RpcRequest::kJobs:
-    case RpcRequest::kNodes:
-    case RpcRequest::kReservations:
-    case RpcRequest::kPlan:
-    case RpcRequest::kExplain:
-    case RpcRequest::kLog: return query(rpc).map(answer::json);
-    case RpcRequest::KIND_NOT_SET:
-      return fail("this controller does not know that call. Restart it with this Ramify");
-    default: return change_once(client, rpc);
+      return finder_.select(rpc.jobs()).map([&](const JobFinder::Jobs& jobs) {
+        send_json(reports().jobs(jobs, rpc.jobs().folds()));
+      });
+    case RpcRequest::kExplain:  // An array is explained by its first pending task.
+      return finder_.find(rpc.explain()).map([&](const JobFinder::Jobs& jobs) {
+        const auto waiting = std::ranges::find(jobs, proto::Job::PENDING, &proto::Job::state);
+        send_json(reports().explanation(waiting == jobs.end() ? jobs.front() : *waiting));
+      });
+    case RpcRequest::kLog:
+      return finder_.find(rpc.log()).map([&](const JobFinder::Jobs& jobs) {
+        send_json(Reports::event_log(jobs, [&](JobId job) { return database_.events_of(job); }));
+      });
+    default: change_once(client, rpc);
   }
+  return {};
 }
 
 // The response is saved in the same transaction as the change. So a request that is sent again
 // either gets that response, or meets a controller that knows nothing of the first attempt.
-RpcHandler::Reply RpcHandler::change_once(ClientId client, const RpcRequest& rpc) {
-  if (auto earlier = database_.find_response(rpc.token())) return *earlier;
-  const Status changed = change(client, rpc);
-  RpcResponse response = changed ? answer::done() : answer::error(changed.error());
+void RpcHandler::change_once(ClientId client, const RpcRequest& rpc) {
+  if (auto earlier = database_.find_response(rpc.token())) {
+    responses_.add(client) = std::move(*earlier);
+    return;
+  }
+  const proto::RpcResponse& response = responses_.add(client, change(client, rpc));
   if (!rpc.token().empty()) database_.add_response(rpc.token(), response);
-  return response;
 }
 
 Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
@@ -96,33 +107,11 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
     case RpcRequest::kUnreserve:
       return manager_.unreserve(make_result(JobResult::RESERVATION_DELETED,
                                             {.user = rpc.caller(), .name = rpc.unreserve()}));
-    default: return fail("only a node daemon may send that request");
+    default: return fail("this controller does not know that call. Restart it with this Ramify");
   }
 }
 
-Result<std::string> RpcHandler::query(const RpcRequest& rpc) {
-  switch (rpc.kind_case()) {
-    case RpcRequest::kJobs:
-      return finder_.select(rpc.jobs()).map([&](const auto& jobs) {
-        return reports().jobs(jobs, rpc.jobs().folds());
-      });
-    case RpcRequest::kNodes: return reports().nodes();
-    case RpcRequest::kReservations: return reports().reservations();
-    case RpcRequest::kPlan: return reports().plan();
-    case RpcRequest::kExplain:
-      // An array is explained by its first pending task.
-      return finder_.find(rpc.explain()).map([&](const JobFinder::Jobs& jobs) {
-        const auto waiting = std::ranges::find(jobs, proto::Job::PENDING, &proto::Job::state);
-        return reports().explanation(waiting == jobs.end() ? jobs.front() : *waiting);
-      });
-    default:
-      return finder_.find(rpc.log()).map([&](const JobFinder::Jobs& jobs) {
-        return Reports::event_log(jobs, [&](JobId job) { return database_.events_of(job); });
-      });
-  }
-}
-
-RpcHandler::Reply RpcHandler::list_jobs(const proto::JobSelection& selection) {
+Status RpcHandler::list_jobs(ClientId client, const proto::JobSelection& selection) {
   const auto jobs = finder_.select(finder_.with_whole_jobs(selection));
   if (!jobs) return fail(jobs.error());
   proto::Listing listing = reports().list_jobs(*jobs);
@@ -133,23 +122,23 @@ RpcHandler::Reply RpcHandler::list_jobs(const proto::JobSelection& selection) {
       if (is_of_this_run) *entry.add_ended_steps() = std::move(step);
     }
   }
-  return answer::listing(by_component(std::move(listing), selection));
+  *responses_.add(client).mutable_listing() = by_component(std::move(listing), selection);
+  return {};
 }
 
-RpcHandler::Reply RpcHandler::script_of(std::string_view name) {
+Status RpcHandler::send_script(ClientId client, std::string_view name) {
   const auto jobs = finder_.find(name);
   if (!jobs) return fail(jobs.error());
   for (const proto::Job& job : *jobs) {
     if (!job.is_batch() || job.state() == proto::Job::ENDED) continue;
-    RpcResponse response;
-    response.set_script(database_.script_of(job).text());
-    return response;
+    responses_.add(client).set_script(database_.script_of(job).text());
+    return {};
   }
   return fail("job {} has no script. Only a batch job has, until it ends", name);
 }
 
 // A submission has a transaction of its own, so that it can be refused if the disk is full.
-RpcHandler::Reply RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
+Status RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
   const proto::Submission& submission = rpc.submit();
   std::optional<JobId> id = database_.find_submission(rpc.token());
   if (!id) {
@@ -158,7 +147,10 @@ RpcHandler::Reply RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
     if (!depends_on) return fail(depends_on.error());
     auto jobs = manager_.validate(submission, *depends_on);
     if (!jobs) return fail(jobs.error());
-    if (submission.dry_run()) return answer::done();
+    if (submission.dry_run()) {
+      responses_.add(client).mutable_done();
+      return {};
+    }
     for (proto::Job& job : *jobs) {
       job.set_token(rpc.token());
       job.set_submitter(rpc.caller());
@@ -168,30 +160,21 @@ RpcHandler::Reply RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
     id = JobId{jobs->front().id()};
     manager_.enqueue(std::move(*jobs));
   }
-  responses_.emplace_back(client, RpcResponse()).second.set_accepted(number(*id));
-  if (submission.job().is_batch()) return later();
+  responses_.add(client).set_accepted(number(*id));
+  if (submission.job().is_batch()) return {};
   allocations_.attach(client, finder_.find_one(std::to_string(number(*id))).value());
   explanations_due_.emplace(manager_.now() + allocation_explanation_delay, client);
-  return later();
+  return {};
 }
 
-RpcHandler::Reply RpcHandler::request_step(ClientId client, const proto::StepRequest& request) {
-  if (request.job().empty()) return allocations_.grant_system_step(client);
-  return finder_.find_one(request.job()).map([&](const proto::Job& job) {
-    allocations_.attach(client, job, request);
-    explanations_due_.emplace(manager_.now() + allocation_explanation_delay, client);
-    return later();
-  });
-}
-
-RpcHandler::Reply RpcHandler::wait(ClientId client, const proto::JobSelection& selection) {
+Status RpcHandler::wait(ClientId client, const proto::JobSelection& selection) {
   const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
   if (std::ranges::count(*jobs, selection.own_job(), label_of) > 0)
     return fail("job {} cannot wait for itself", selection.own_job());
   waiters_.add(client, *jobs);
   explanations_due_.emplace(manager_.now() + wait_explanation_delay, client);
-  return later();
+  return {};
 }
 
 Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
@@ -214,9 +197,8 @@ Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
       rpc.cancel().has_signal() ? manager_.signal(id, rpc.cancel().signal())
                                 : manager_.cancel(id, rpc.caller());
     } else if (jobs->size() == 1) {
-      responses_.emplace_back(
-          client, answer::notice(fmt::format("job {} has ended already: {}", label_of(job),
-                                             client::state_of(job))));
+      responses_.add(client).set_notice(
+          fmt::format("job {} has ended already: {}", label_of(job), client::state_of(job)));
     }
   }
   for (const std::string& name : steps) {
@@ -275,7 +257,7 @@ Status RpcHandler::set_held(const proto::JobSelection& selection, bool held,
               client::state_of(jobs->front()), held ? "held" : "released");
 }
 
-RpcHandler::Reply RpcHandler::adopt(ClientId client, const proto::AdoptionRequest& request) {
+Status RpcHandler::adopt(ClientId client, const proto::AdoptionRequest& request) {
   const auto job = finder_.find_one(request.job());
   if (!job) return fail(job.error());
   if (job->state() != proto::Job::RUNNING) {
@@ -291,7 +273,7 @@ RpcHandler::Reply RpcHandler::adopt(ClientId client, const proto::AdoptionReques
     command.mutable_adopt()->set_client(number(client));
     node_manager_.send_command(node, command);
     adopters_[client] = node;
-    return later();
+    return {};
   }
   return fail("job {} runs on {}, and not on this host. Run 'ramify adopt' where the process is",
               request.job(), client::hosts_of(job->nodes()));
@@ -299,9 +281,8 @@ RpcHandler::Reply RpcHandler::adopt(ClientId client, const proto::AdoptionReques
 
 void RpcHandler::on_adopted(const proto::Adoption& adoption) {
   const ClientId client{adoption.client()};
-  if (adopters_.erase(client) == 0) return;
-  responses_.emplace_back(
-      client, adoption.error().empty() ? answer::done() : answer::error({adoption.error()}));
+  if (adopters_.erase(client) > 0)
+    responses_.add(client, adoption.error().empty() ? Status() : fail("{}", adoption.error()));
 }
 
 void RpcHandler::on_disconnect(ClientId client) {
@@ -318,8 +299,7 @@ void RpcHandler::on_job_change(const Job& job) {
 Time RpcHandler::process_timers() {
   std::erase_if(adopters_, [&](const auto& adopter) {
     if (manager_.node_table()[adopter.second].state == NodeTable::NodeState::up) return false;
-    responses_.emplace_back(adopter.first,
-                            answer::error({"this host's node daemon has been lost"}));
+    responses_.add(adopter.first).set_error("this host's node daemon has been lost");
     return true;
   });
   const Time due = allocations_.process_timers();
@@ -347,7 +327,7 @@ void RpcHandler::explain_wait(ClientId client) {
         "the step waits for its job's CPUs or GPUs, held by {}. To share them, use --overlap",
         list_of(std::move(others)));
   }
-  if (!text.empty()) responses_.emplace_back(client, answer::notice(std::move(text)));
+  if (!text.empty()) responses_.add(client).set_notice(std::move(text));
 }
 
 void RpcHandler::close(const std::string& user) {

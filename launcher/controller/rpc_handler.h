@@ -12,7 +12,11 @@ namespace ramify::controller {
 class RpcHandler {
  public:
   RpcHandler(JobManager& manager, Database& database, NodeManager& node_manager,
-             ResponseQueue& responses);
+             ResponseQueue& responses)
+      : manager_(manager),
+        database_(database),
+        node_manager_(node_manager),
+        responses_(responses) {}
 
   void on_request(ClientId client, const proto::RpcRequest& rpc);
   void on_adopted(const proto::Adoption& adoption);
@@ -29,18 +33,16 @@ class RpcHandler {
   void reject_waiters();
 
  private:
-  using Reply = Result<proto::RpcResponse>;  // An empty response means that one will follow later.
+  // The caller responds with an error. On success these queue the response, or arrange for it.
+  Status dispatch(ClientId client, const proto::RpcRequest& rpc);
+  Status submit(ClientId client, const proto::RpcRequest& rpc);
+  Status wait(ClientId client, const proto::JobSelection& selection);
+  Status adopt(ClientId client, const proto::AdoptionRequest& request);
+  Status list_jobs(ClientId client, const proto::JobSelection& selection);
+  Status send_script(ClientId client, std::string_view name);
 
-  Reply dispatch(ClientId client, const proto::RpcRequest& rpc);
-  Reply change_once(ClientId client, const proto::RpcRequest& rpc);
+  void change_once(ClientId client, const proto::RpcRequest& rpc);
   Status change(ClientId client, const proto::RpcRequest& rpc);
-  Result<std::string> query(const proto::RpcRequest& rpc);
-  Reply submit(ClientId client, const proto::RpcRequest& rpc);
-  Reply request_step(ClientId client, const proto::StepRequest& request);
-  Reply wait(ClientId client, const proto::JobSelection& selection);
-  Reply adopt(ClientId client, const proto::AdoptionRequest& request);
-  Reply list_jobs(const proto::JobSelection& selection);
-  Reply script_of(std::string_view name);
   Status cancel(ClientId client, const proto::RpcRequest& rpc);
   Status cancel_step(std::string_view name, const proto::RpcRequest& rpc);
   // Goes on past a job for which `action` fails, and returns the first error.

@@ -20,7 +20,7 @@ std::optional<std::uint32_t> take_suffix(std::string_view& text, char separator,
 
 Result<ArraySpec> parse_array(std::string_view text) {
   const Error malformed{
-      fmt::format("--array: {} is not a list such as 0-15, 1,3,8-20:4 or 1-100%5", quote(text))};
+      fmt::format("{} is not a list such as 0-15, 1,3,8-20:4 or 1-100%5", quote(text))};
   std::string bare(text);
   std::erase_if(bare, [](char c) { return c == '[' || c == ']'; });
   text = bare;
@@ -35,12 +35,9 @@ Result<ArraySpec> parse_array(std::string_view text) {
     const auto last = take_suffix(range, '-', first.value_or(0));
     if (!first || last < first || stride < 1U) return fail(malformed);
     named += std::size_t{1} + (*last - *first) / *stride;
-    if (named > max_array_tasks) {
-      return fail("--array: an array has at most {} tasks", max_array_tasks);
-    }
-    for (std::uint64_t index = *first; index <= *last; index += *stride) {
+    if (named > max_array_tasks) return fail("an array has at most {} tasks", max_array_tasks);
+    for (std::uint64_t index = *first; index <= *last; index += *stride)
       indexes.insert(static_cast<std::uint32_t>(index));
-    }
   }
   return ArraySpec{{indexes.begin(), indexes.end()}, *throttle};
 }

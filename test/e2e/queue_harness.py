@@ -77,7 +77,7 @@ class Queue:
     def output(self, job: int | str) -> str:
         return (self.cwd / f"ramify-{job}.out").read_text()
 
-    def story(self, job: int) -> list[str]:
+    def log(self, job: int) -> list[str]:
         return [f"{line['subject']} {line['text']}" for line in self.json(f"log {job}")]
 
     @property

@@ -89,6 +89,32 @@ def test_updates(queue_login):
         "bad fan\nidle\n")
 
 
+def test_a_lowered_throttle_starts_no_task_until_fewer_run(queue_login):
+    states = "squeue -h -r -j $id -S K -o %t | xargs"
+    assert queue_login.text(f"""
+        id=$(sbatch --parsable -a 1-6%3 --wrap 'touch $SLURM_ARRAY_TASK_ID; {GATE}')
+        {until('[ -e 1 -a -e 2 -a -e 3 ]')}
+        scontrol update JobId=$id ArrayTaskThrottle=1; {states}
+        scancel ${{id}}_1 ${{id}}_2 ${{id}}_3; ramify wait ${{id}}_1 ${{id}}_2 ${{id}}_3
+        {until('[ -e 4 ]')}; {states}""").splitlines() == ["R R R PD PD PD", "R PD PD"]
+
+
+def test_a_step_that_starts_no_rank_is_still_finished(queue_login):
+    queue_login.write("job", """\
+        #!/bin/sh
+        srun --test-only true
+        srun --input missing true
+        exit 0
+        """)
+    lines = queue_login.text("ramify log $(sbatch --parsable --wait job) | cut -c22-").splitlines()
+    steps = [line.split(None, 1)[1] for line in lines if line.split()[0].endswith((".0", ".1"))]
+    assert steps[1:] == ["failed, status 125: it ended before it started any rank"]
+
+
+def test_sbatch_waits_for_the_exit_code_of_a_script_that_ends_in_a_failed_step(queue_login):
+    queue_login.run("sbatch -Q --wait --wrap 'srun sh -c \"exit 3\"'", 3)
+
+
 def test_a_running_job_gets_more_time_short_of_a_reservation(queue_login):
     output = queue_login.run(f"""
         id=$(sbatch --parsable -w n1 -t 5 --wrap '{FOREVER}'); {until('[ -e began ]')}

@@ -147,10 +147,10 @@ def test_no_request_is_dropped_in_silence(queue):
 
 
 def test_allocs_command_is_ended_with_all_below_it(queue):
-    holder = queue.start("alloc sh -c", f"(trap '' TERM; {until_opened()}) & wait")
+    client = queue.start("alloc sh -c", f"(trap '' TERM; {until_opened()}) & wait")
     queue.await_file("began-1")
     queue.do("cancel 1")
-    finish(holder, 143)
+    finish(client, 143)
 
 
 def test_a_job_is_held_to_its_time(queue):
@@ -175,17 +175,17 @@ def test_the_step_that_runs_out_of_memory_is_named(nested, script, step):
         assert queue.job(job)["state"] == "out_of_memory"
 
 
-def test_the_log_tells_a_cancelled_jobs_story_in_names(queue):
+def test_the_log_names_the_steps_of_a_cancelled_job(queue):
     job = queue.submit("-J solver", f"ramify run sh -c '{until_opened()}'")
     queue.await_file("began-1")
     queue.do(f"cancel {job}")
     queue.do(f"wait {job}", status=143)
     who = f"tester@{os.uname().nodename}"
-    assert queue.story(job)[:8] == [
+    assert queue.log(job)[:8] == [
         f"1 was submitted by {who} as 'solver'", "1 started on n1",
         "1.extern is open to adopted processes", "1.batch started on n1", "1.0 started 'sh' on n1",
         f"1 was cancelled by {who}", "1.0 gets SIGTERM", "1.batch gets SIGTERM on n1"]
-    assert queue.story(job)[-1] == "1 ended: cancelled, status 143"
+    assert queue.log(job)[-1] == "1 ended: cancelled, status 143"
     assert "1.batch" in queue.text(f"log {job}")
 
 
@@ -194,7 +194,7 @@ def test_a_job_that_ignores_sigterm_is_killed_after_the_grace(queue):
     queue.await_file("began-1")
     queue.do(f"cancel {job}")
     queue.do(f"wait {job}", status=143)
-    assert "1.batch gets SIGKILL on n1, after a grace of 5s" in queue.story(job)
+    assert "1.batch gets SIGKILL on n1, after a grace of 5s" in queue.log(job)
 
 
 def test_alloc_holds_nodes_for_a_command_that_runs_here(queue):
@@ -204,10 +204,10 @@ def test_alloc_holds_nodes_for_a_command_that_runs_here(queue):
 
 
 @pytest.mark.parametrize("command", ["alloc", "run"])
-def test_an_allocation_ends_with_its_holder(queue, command):
-    holder = queue.start(f"{command} -N 3 --exclusive sh -c", until_opened())
+def test_an_allocation_ends_with_its_client(queue, command):
+    client = queue.start(f"{command} -N 3 --exclusive sh -c", until_opened())
     queue.await_file("began-1")
-    holder.send_signal(signal.SIGKILL)
+    client.send_signal(signal.SIGKILL)
     assert "the command that held it went away" in queue.do("wait 1", status=143).message
 
 
@@ -229,13 +229,13 @@ def test_bcast_copies_to_each_node_and_never_half_a_file(cluster):
 def test_an_adopted_process_ends_with_the_job(nested):
     with running(nested) as queue:
         job = queue.occupy("")
-        visitor = nested.machine.start([*nested.nest.enter(), *nested.user.become(),
+        outsider = nested.machine.start([*nested.nest.enter(), *nested.user.become(),
                                         *sh("sleep 1000 & echo; wait")], cwd=queue.cwd, stdout=-1)
-        visitor.stdout.readline()
-        queue.do(f"adopt {job} {visitor.pid}")
+        outsider.stdout.readline()
+        queue.do(f"adopt {job} {outsider.pid}")
         assert "no process" in queue.do(f"adopt {job} 4194305", status=125).message
         queue.open()
         queue.do(f"wait {job}")
-        assert visitor.wait() == -signal.SIGTERM
-        assert f"1.extern adopted process {visitor.pid} (sh) on n1" in queue.story(job)
+        assert outsider.wait() == -signal.SIGTERM
+        assert f"1.extern adopted process {outsider.pid} (sh) on n1" in queue.log(job)
         wait_until(lambda: all(sleep.ends_within(0) for sleep in queue.processes.named("sleep")))

@@ -68,7 +68,7 @@ def test_a_step_that_ends_with_no_controller_returns_and_is_recorded(queue):
     finish(run)
     queue.do("up")
     queue.do("wait 1")
-    assert "1.0 completed" in queue.story(1)
+    assert "1.0 completed" in queue.log(1)
 
 
 def test_down_hears_the_nodes_first_and_needs_no_sound_file(queue):
@@ -254,20 +254,20 @@ def test_a_database_that_cannot_be_read_is_left_as_it_is(local, spoil, cause):
     assert b"is held" in queue.do("up -- ramify jobs").stdout
 
 
-def test_strangers_at_the_clusters_ports_get_nothing_and_delay_nobody(queue):
+def test_unauthenticated_peers_at_the_clusters_ports_get_nothing_and_delay_nobody(queue):
     pids = {process.pid for process in queue.processes}
     listening = subprocess.check_output(["ss", "-Hltnp"], text=True).splitlines()
     places = [line.split()[3] for line in listening if any(f"pid={pid}," in line for pid in pids)]
     assert len(places) == 4 and all(place.startswith("127.0.0.1:") for place in places)
-    strangers = []
+    peers = []
     for place in places:
         for words in [b"", b"\x30\0" + b"x" * 48, b"\xff\xff", b"GET / HTTP/1.0\r\n" * 100]:
-            strangers.append(socket.create_connection(("127.0.0.1", int(place.split(":")[1]))))
-            strangers[-1].sendall(words)
+            peers.append(socket.create_connection(("127.0.0.1", int(place.split(":")[1]))))
+            peers[-1].sendall(words)
     assert queue.do("run -N 3 echo fine").lines == ["fine"] * 3
     assert len(queue.processes.named("ramify-node")) == 3
-    for stranger in strangers:
-        stranger.close()
+    for peer in peers:
+        peer.close()
 
 
 def test_a_queue_of_format_1_opens_whole(local):
@@ -279,7 +279,7 @@ def test_a_queue_of_format_1_opens_whole(local):
         assert [(job["label"], job["name"], job["state"]) for job in queue.json("jobs --all")] == [
             ("1", "failing", "failed"), ("2_4", "sweep", "pending"), ("2_6", "sweep", "pending"),
             ("4", "last", "pending")]
-        assert "1.0 failed, status 1: rank 0 on n1 exited with status 1" in queue.story(1)
+        assert "1.0 failed, status 1: rank 0 on n1 exited with status 1" in queue.log(1)
         assert queue.node("n3")["reason"] == "bad fan"
         assert [(each["name"], each["nodes"]) for each in queue.json("reserve")] == [("kept", "n2")]
         queue.do("release 2")

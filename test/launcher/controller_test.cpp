@@ -3,7 +3,6 @@
 
 #include <deque>
 
-#include "base/random.h"
 #include "launcher/cmd/datetime.h"
 #include "launcher/controller/bootstrap_planner.h"
 #include "launcher/controller/job_manager.h"
@@ -16,35 +15,98 @@ namespace {
 using namespace std::chrono_literals;
 using testing::ElementsAre;
 
-// A controller's decisions, a disk and node daemons, with messages that a crash may lose.
+// A JobManager with a model of the disk and of the node daemons. A crash loses unsent commands.
 class FakeCluster {
  public:
   static constexpr std::uint32_t node_count = 3;
 
   FakeCluster() { restart(); }
 
-  void submit(std::uint32_t nodes, std::uint32_t ranks_per_node) {
+  void submit(std::uint32_t nodes, std::uint32_t ranks_per_node, const std::string& array = "") {
     proto::Submission submission;
+    submission.set_array(array);
     submission.mutable_job()->set_is_batch(true);
     Request& request = *submission.mutable_job()->mutable_request();
     request.set_min_nodes(nodes);
     request.set_max_nodes(nodes);
     request.set_ranks_per_node(ranks_per_node);
     const auto jobs = manager_->validate(submission, {}).value();
-    disk_[jobs.front().id()] = jobs.front();
+    for (const proto::Job& job : jobs) disk_[job.id()] = job;
     manager_->enqueue(jobs);
   }
 
-  void review() {
+  // A pass starts no task of an array that is at its throttle, or beyond it.
+  void run_pass() {
+    const auto before = running_by_array();
     manager_->advance_to(now_ += 1s);
     manager_->process_timers(true);
+    for (const auto& [id, job] : manager_->queue().jobs()) {
+      const proto::Job::ArrayTask& task = job.record().task();
+      if (task.throttle() == 0 || !job.has_unsaved_start()) continue;
+      const std::uint32_t were =
+          before.contains(task.first_job()) ? before.at(task.first_job()) : 0;
+      RC_ASSERT(running_by_array().at(task.first_job()) <= std::max(were, task.throttle()));
+    }
+  }
+
+  void update_a_job(std::uint32_t pick) {
+    const auto& jobs = manager_->queue().jobs();
+    if (jobs.empty()) return;
+    const auto& [id, job] = *std::next(jobs.begin(), static_cast<int>(pick % jobs.size()));
+    if (job.is(proto::Job::ENDED)) return;
+    proto::JobUpdate change;
+    change.set_priority(static_cast<int>(pick % 3));
+    change.set_time_limit_ms(Duration(1000h).count() * (pick % 2));
+    if (job.record().has_task()) change.set_throttle(pick % 4);
+    if (job.is(proto::Job::PENDING))
+      change.set_not_before(client::store_time(now_ + pick % 5 * 1s));
+    RC_ASSERT(manager_->update(id, change, "the test").has_value());
+  }
+
+  // Starts, grows or ends a step. The steps of a job hold only its CPUs, and each at most once.
+  void change_a_step(std::uint32_t pick) {
+    for (const auto& [id, job] : manager_->queue().jobs()) {
+      if (!job.is_ready()) continue;
+      const proto::Job& record = job.record();
+      if (record.steps().empty() || pick % 3 == 0) {
+        proto::StepRequest request;
+        request.set_token(fmt::to_string(++tokens_));
+        request.mutable_request()->set_ranks(1);
+        RC_ASSERT(manager_->start_step(id, request).has_value());
+      } else if (pick % 3 == 1) {
+        proto::GrowRequest request;
+        request.set_step_token(record.steps(0).token());
+        for (const auto& node : record.nodes()) (*request.mutable_cpus())[node.name()] = pick % 4;
+        manager_->grow_step(id, request);
+      } else {
+        manager_->end_step(id, std::string(record.steps(0).token()), {});
+      }
+      check_steps(record);
+    }
+  }
+
+  // The node's daemon is cut off and returns, or else it dies with its jobs and is started anew.
+  void lose_node(NodeId node, bool daemon_dies) {
+    fail_to_save();  // No event comes between a start and the attempt to save it.
+    for (const JobId id : manager_->node_table()[node].jobs) lost_jobs_.insert(number(id));
+    for (const auto& [id, job] : disk_) {
+      if (std::ranges::count(job.nodes(), inventory_[node].name, &proto::NodeAllocation::name) > 0)
+        lost_jobs_.insert(id);
+    }
+    manager_->on_node_down(node, "the test");
+    std::erase_if(commands_, [&](const auto& entry) { return entry.first == node; });
+    if (daemon_dies) {
+      node_jobs_[node].clear();
+      ++incarnations_[node];
+    }
+    register_daemon(node);
   }
 
   void requeue_a_job() {
     for (auto& [id, job] : manager_->queue().jobs()) {
       if (!job.run.is_dispatched || job.is(proto::Job::ENDED)) continue;
       proto::JobResult::Requeue terms;
-      terms.set_token(random_hex(8));
+      terms.set_token(fmt::to_string(++tokens_));
       RC_ASSERT(manager_->requeue(id, terms, "the test").has_value());
       return;
     }
@@ -78,13 +140,7 @@ class FakeCluster {
                                commands_.emplace_back(node, command);
                              },
                          .on_change = [](const controller::Job&) {}});
-    for (const NodeId node : {NodeId{2}, NodeId{0}, NodeId{1}}) {
-      proto::NodeRegistration registration;
-      registration.set_incarnation("the same");
-      for (const auto& [job, node_job] : node_jobs_[node])
-        *registration.add_jobs() = node_job.record;
-      manager_->on_registration(node, registration);
-    }
+    for (const NodeId node : {NodeId{2}, NodeId{0}, NodeId{1}}) register_daemon(node);
   }
 
   void deliver_a_command() {
@@ -129,6 +185,8 @@ class FakeCluster {
 
   void check_that_each_ran_once() {
     for (const auto& [id, job] : disk_) {
+      RC_ASSERT(job.steps().empty());
+      if (lost_jobs_.contains(id) && client::state_of(job) == "node_fail") continue;
       RC_ASSERT(runs_.contains({id, job.restarts()}));
       RC_ASSERT(client::state_of(job) == "completed");
     }
@@ -146,6 +204,33 @@ class FakeCluster {
     std::vector<Node> nodes(node_count, {.total = {.cores = 4, .memory = unlimited_memory}});
     for (std::uint32_t i = 0; i < node_count; ++i) nodes[i].name = fmt::format("n{}", i);
     return Inventory(std::move(nodes));
+  }
+
+  void register_daemon(NodeId node) {
+    proto::NodeRegistration registration;
+    registration.set_incarnation(std::to_string(incarnations_[node]));
+    for (const auto& [job, node_job] : node_jobs_[node]) *registration.add_jobs() = node_job.record;
+    manager_->on_registration(node, registration);
+  }
+
+  std::map<std::uint32_t, std::uint32_t> running_by_array() const {
+    std::map<std::uint32_t, std::uint32_t> counts;
+    for (const JobId id : manager_->queue().running())
+      ++counts[manager_->queue().find(id)->record().task().first_job()];
+    return counts;
+  }
+
+  static void check_steps(const proto::Job& job) {
+    std::map<std::string, CpuSet> free;
+    for (const auto& node : job.nodes())
+      free[node.name()] = load_ranges<Cpu>(node.resources().cpus());
+    for (const proto::JobStep& step : job.steps()) {
+      for (const proto::NodeAllocation& node : step.nodes()) {
+        const CpuSet held = load_ranges<Cpu>(node.resources().cpus());
+        RC_ASSERT(!held.empty() && (held - free[node.name()]).empty());
+        free[node.name()] = free[node.name()] - held;
+      }
+    }
   }
 
   void forget(NodeId node, std::uint32_t job, std::uint32_t runs) {
@@ -187,35 +272,46 @@ class FakeCluster {
   std::deque<std::pair<NodeId, proto::NodeCommand>> commands_;
   std::map<NodeId, std::map<std::uint32_t, NodeJob>> node_jobs_;
   std::set<std::pair<std::uint32_t, std::uint32_t>> runs_;  // Of scripts, as job and run.
+  std::map<NodeId, int> incarnations_;
+  std::set<std::uint32_t> lost_jobs_;  // They were on a node when it was lost.
+  int tokens_ = 0;
 };
 
-RC_GTEST_PROP(Cluster, RunsEachJobOnceOnCpusOfItsOwnWheneverTheControllerDies, ()) {
+RC_GTEST_PROP(JobManager, RunsEachJobOnceOnCpusOfItsOwnWheneverTheControllerDies, ()) {
   FakeCluster cluster;
   const auto act = [&](int action) {
-    if (action == 0) cluster.review();
+    if (action == 0) cluster.run_pass();
     if (action == 1) cluster.save();
     if (action == 2) cluster.end_a_script();
     if (action == 3 || action == 4) cluster.deliver_a_command();
   };
+  const bool loses_nodes = *rc::gen::arbitrary<bool>();
   for (const int action :
-       *rc::gen::container<std::vector<int>>(150, rc::gen::resize(100, rc::gen::inRange(0, 9)))) {
+       *rc::gen::container<std::vector<int>>(200, rc::gen::resize(100, rc::gen::inRange(0, 12)))) {
+    const std::uint32_t pick = *rc::gen::resize(100, rc::gen::inRange(0U, 600U));
     act(action);
-    if (action == 5) cluster.submit(*rc::gen::element(1U, 2U, 3U), *rc::gen::element(1U, 2U, 4U));
+    if (action == 5) {
+      cluster.submit(*rc::gen::element(1U, 2U, 3U), *rc::gen::element(1U, 2U, 4U),
+                     *rc::gen::element<std::string>("", "", "1-3", "1-4%2"));
+    }
     if (action == 6) cluster.restart();
     if (action == 7) cluster.fail_to_save();
     if (action == 8) cluster.requeue_a_job();
+    if (action == 9) cluster.update_a_job(pick);
+    if (action == 10) cluster.change_a_step(pick);
+    if (action == 11 && loses_nodes) cluster.lose_node(NodeId{pick % 3}, pick % 2 == 0);
   }
   for (int action = 0; !cluster.is_at_rest(); ++action) {
-    RC_ASSERT(action < 10'000);
+    RC_ASSERT(action < 20'000);
     act(action % 5);
   }
   cluster.check_that_each_ran_once();
 }
 
-TEST(Cluster, TakesTheScriptsWordOnWhetherItEndedInTime) {
+TEST(JobManager, OnlyTheScriptsNodeSaysWhetherItEndedInTime) {
   FakeCluster cluster;
   cluster.submit(3, 1);
-  cluster.review();
+  cluster.run_pass();
   cluster.save();
   for (int node = 0; node < 3; ++node) cluster.deliver_a_command();
   cluster.end_all_unheard();
@@ -224,7 +320,7 @@ TEST(Cluster, TakesTheScriptsWordOnWhetherItEndedInTime) {
   EXPECT_EQ(cluster.state_of_job(1), "completed");
 }
 
-TEST(Recruiter, SpreadsTheWorkOverDaemonsAndTakesBackWhatTheyCannotDo) {
+TEST(BootstrapPlanner, SpreadsTheWorkOverDaemonsAndTakesBackWhatTheyCannotDo) {
   std::map<NodeId, controller::BootstrapPlanner::Helper> helpers;
   controller::BootstrapPlanner planner(
       [&](controller::BootstrapPlanner::Helper helper, NodeId node) { helpers[node] = helper; });
@@ -262,7 +358,7 @@ TEST(Submission, Dependencies) {
   }
 }
 
-TEST(Moment, IsReadInLocalTime) {
+TEST(Datetime, IsReadInLocalTime) {
   const Time noon = cmd::parse_datetime("2030-06-15T12:00", Time()).value();
   EXPECT_EQ(client::format_time(noon), "2030-06-15 12:00:00");
   const std::map<std::string, Duration> offsets{{"now", 0h},       {"+90m", 90min},
@@ -274,16 +370,16 @@ TEST(Moment, IsReadInLocalTime) {
     EXPECT_FALSE(cmd::parse_datetime(text, noon)) << text;
 }
 
-TEST(Box, OpensOnlyWholeAndWithItsSecret) {
+TEST(EncryptedMessage, OpensOnlyWholeAndWithItsSecret) {
   const tree::net::Secret secret = tree::net::random_secret();
-  const std::string box = tree::net::encrypt_message(secret, "knock");
-  EXPECT_EQ(tree::net::decrypt_message(secret, box), "knock");
-  EXPECT_FALSE(tree::net::decrypt_message(tree::net::random_secret(), box));
-  for (std::size_t i = 0; i < box.size(); ++i) {
-    std::string altered = box;
+  const std::string message = tree::net::encrypt_message(secret, "request");
+  EXPECT_EQ(tree::net::decrypt_message(secret, message), "request");
+  EXPECT_FALSE(tree::net::decrypt_message(tree::net::random_secret(), message));
+  for (std::size_t i = 0; i < message.size(); ++i) {
+    std::string altered = message;
     altered[i] = static_cast<char>(~altered[i]);
     EXPECT_FALSE(tree::net::decrypt_message(secret, altered));
-    EXPECT_FALSE(tree::net::decrypt_message(secret, box.substr(0, i)));
+    EXPECT_FALSE(tree::net::decrypt_message(secret, message.substr(0, i)));
   }
 }
 

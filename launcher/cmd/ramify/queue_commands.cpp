@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include "base/step_result.h"
@@ -47,8 +46,6 @@ int change_hold(Words arguments, bool held) {
     return command.call_for_status(request);
   });
 }
-
-std::string join_hosts(Words hosts) { return fmt::to_string(fmt::join(hosts, ",")); }
 
 }  // namespace
 
@@ -136,7 +133,7 @@ int drain_command(Words arguments) {
                         "What 'nodes' and 'explain' will say");
   return drain.run(arguments, 1, any_number, [&](const Operands& hosts) {
     RpcRequest request;
-    request.mutable_drain()->set_hosts(join_hosts(hosts));
+    request.mutable_drain()->set_hosts(join(hosts, ","));
     request.mutable_drain()->set_reason(reason.empty() ? "by hand" : reason);
     return drain.call_for_status(request);
   });
@@ -147,7 +144,7 @@ int resume_command(Words arguments) {
       "resume", "Put drained nodes back, and start daemons on those that are down.", "HOSTS...");
   return resume.run(arguments, 1, any_number, [&](const Operands& hosts) {
     RpcRequest request;
-    request.mutable_drain()->set_hosts(join_hosts(hosts));
+    request.mutable_drain()->set_hosts(join(hosts, ","));
     return resume.call_for_status(request);
   });
 }
@@ -183,7 +180,7 @@ int reserve_command(Words arguments) {
     if (end && duration) return fail("--end and --duration both say when it ends. Leave out one");
     proto::Reservation& wanted = *request.mutable_reserve();
     wanted.set_name(operands.front());
-    wanted.set_hosts(join_hosts(Words(operands).subspan(1)));
+    wanted.set_hosts(join(Words(operands).subspan(1), ","));
     wanted.set_start(client::store_time(start));
     wanted.set_end(client::store_time(duration ? start + *duration : end.value_or(sched::never)));
     if (deletes) request.set_unreserve(operands.front());

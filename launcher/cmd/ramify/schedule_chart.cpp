@@ -36,8 +36,8 @@ void ScheduleChart::add(const Bar& bar, std::string_view hosts) {
   bars_.push_back(bar);
 }
 
-// Far enough to show where each job begins and ends, with marks at round times. A reservation in
-// the distance must not squeeze the jobs into one column.
+// The span shows where each job begins and ends, and puts the marks at round times. A distant
+// reservation must not squeeze the jobs into one column.
 Duration ScheduleChart::span() const {
   using namespace std::chrono_literals;
   std::map<bool, Duration> latest;

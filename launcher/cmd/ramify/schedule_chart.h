@@ -8,7 +8,7 @@
 
 namespace ramify::cmd::native {
 
-// Nodes against time, as text. Nodes that look alike share their rows.
+// The text chart of 'ramify jobs --plan': nodes against time. Nodes that look alike share rows.
 class ScheduleChart {
  public:
   enum class Kind : char { running = '#', planned = '=', reserved = '/' };
@@ -22,7 +22,7 @@ class ScheduleChart {
 
   explicit ScheduleChart(sched::Time now) : now_(now) {}
 
-  // `trouble` is why it takes no jobs, if it takes none.
+  // `unavailable_reason` is empty if the node takes jobs.
   void add_node(const std::string& name, std::string unavailable_reason);
   void add(const Bar& bar, std::string_view hosts);
 

@@ -17,7 +17,7 @@ using Json = nlohmann::ordered_json;
 using Row = std::vector<std::string>;
 using sched::Time;
 
-// Names and reasons are users' text, and must not steer a terminal.
+// Names and reasons come from users, so control characters are removed.
 std::string text_of(const Json& value, const char* otherwise = "") {
   if (value.is_null()) return otherwise;
   return printable(value.is_string() ? value.get<std::string>() : value.dump());
@@ -26,7 +26,7 @@ std::string text_of(const Json& value, const char* otherwise = "") {
 std::string join_all(const Json& list, std::string_view separator) {
   Row texts;
   for (const Json& value : list) texts.push_back(text_of(value));
-  return fmt::to_string(fmt::join(texts, separator));
+  return join(texts, separator);
 }
 
 Duration duration_of(const Json& seconds) {
@@ -42,7 +42,7 @@ std::string roughly(Duration duration) {
   return format_duration(std::chrono::round<std::chrono::seconds>(duration));
 }
 
-// Nodes that `describe` cannot tell apart share a row, which their folded names begin.
+// Nodes that `describe` cannot tell apart share a row, whose first column is their host list.
 std::vector<Row> group_nodes(const Json& nodes, const std::function<Row(const Json&)>& describe) {
   std::map<Row, std::size_t> places;
   std::vector<std::pair<Row, Row>> groups;

@@ -6,10 +6,10 @@
 
 #include "sched/config.h"
 
-// The controller's answers, which are JSON, as text for people.
+// Formats the controller's JSON reports as text for people.
 namespace ramify::cmd::native {
 
-// The last column is as wide as it likes.
+// Aligns rows in columns. A very long cell does not widen its column.
 std::string tabulate(const std::vector<std::vector<std::string>>& rows,
                      std::string_view indent = "");
 
@@ -24,7 +24,7 @@ struct NodeSummary {
   std::size_t up = 0;
   std::vector<std::string> down_reasons;  // A line for each cause.
 };
-// From the list of nodes.
+// Reads the JSON of 'ramify nodes'.
 NodeSummary summarize_nodes(std::string_view json);
 
 std::string draw_config(std::string_view path, const sched::Config& config);

@@ -22,10 +22,11 @@ using client::StateDirectory;
 controller::Records stored_in(const StateDirectory& directory) {
   if (std::error_code absent; !std::filesystem::exists(directory.database(), absent)) return {};
   auto database = controller::Database::open(directory.database());
-  return database ? database->load() : controller::Records();  // The controller will say why not.
+  return database ? database->load()
+                  : controller::Records();  // The controller will report the error.
 }
 
-// The file may have gone, or gained a mistake, since the daemons were started.
+// The configuration file may have been removed or broken since the daemons were started.
 sched::Inventory inventory_to_take_down(const StateDirectory& directory,
                                         const proto::ClusterConfig& cluster_config) {
   if (auto inventory = client::load_inventory(cluster_config)) return std::move(*inventory);
@@ -56,7 +57,7 @@ Status take_down(const StateDirectory& directory, const spec::InvocationContext&
   return controller.call(request).map([&](const auto&) { controller.await_disconnect(); });
 }
 
-// Returns when every node has come up or failed to, with a line on each cause of that.
+// Returns when every node has come up or failed to, and prints a line for each cause of failure.
 Status await_nodes(const StateDirectory& directory, bool is_quiet) {
   proto::RpcRequest request;
   request.mutable_up();
@@ -87,11 +88,11 @@ Status complete(proto::ClusterConfig& cluster_config,
         std::string(find_variable(caller.environment, client::config_variable).value_or("")));
   }
   if (cluster_config.ByteSizeLong() == 0) {
-    const auto outer_job = spec::find_enclosing_job(caller.environment);
-    if (!outer_job) return fail(outer_job.error());
-    if (*outer_job) client::add_hosts(**outer_job, cluster_config);
+    const auto enclosing = spec::find_enclosing_job(caller.environment);
+    if (!enclosing) return fail(enclosing.error());
+    if (*enclosing) client::add_hosts(**enclosing, cluster_config);
   }
-  // Jobs that were queued for a cluster's nodes must not find themselves on its login host.
+  // Jobs that were queued for a cluster's nodes must not be run on its login host instead.
   if (const auto last = directory.last_config(); !earlier && cluster_config.ByteSizeLong() == 0 &&
                                                  last.ByteSizeLong() > 0 && last.hosts().empty() &&
                                                  !stored_in(directory).jobs.empty()) {
@@ -171,12 +172,12 @@ Result<int> serve_command(const StateDirectory& directory,
   return status != 0 ? status : own_status;
 }
 
-// Such clusters run side by side, and leave nothing.
+// The state directory is temporary, so such clusters can run side by side and leave nothing.
 Result<int> serve_command_privately(const proto::ClusterConfig& cluster_config,
                                     const spec::InvocationContext& caller, Words command) {
   std::string path = std::filesystem::temp_directory_path() / "ramify-cluster.XXXXXX";
   if (!mkdtemp(path.data()))
-    return fail("cannot make {}: {}. Choose a folder with --state", path, errno_text());
+    return fail("cannot make {}: {}. Choose a directory with --state", path, errno_text());
   Result<int> status = serve_command(StateDirectory(path, {}), cluster_config, caller, command);
   std::error_code ignored;
   std::filesystem::remove_all(path, ignored);
