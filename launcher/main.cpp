@@ -97,7 +97,7 @@ constexpr auto commands = std::to_array<Command>({
     {"agent", [](Words) { return agent::run_keeper(); }, false},
     {"node", [](Words) { return node::run_node_daemon(); }, false},
     {"receive", cmd::native::receive_command, false},
-    {"survey", cmd::native::detect_command, false},
+    {"detect-hardware", cmd::native::detect_command, false},
     {"probe", cmd::doctor::probes::probe_command, false},
     {"census", cmd::mpirun::topology_command, false},
     {"free-port", [](Words) { return resources::free_port_command(); }, false},

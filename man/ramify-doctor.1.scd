@@ -10,7 +10,7 @@ ramify-doctor - find the host, and the layer, that keep MPI jobs from running
 
 # DESCRIPTION
 
-Makes a series of small launches, called trials, each a *ramify run* of its own.
+Makes a series of small test runs, each a separate *ramify run*.
 When one fails, it narrows the failure down to a host, or a pair of hosts, and
 to the smallest number of ranks:
 
@@ -24,11 +24,11 @@ n2: SIGSEGV with 7 ranks or more (6 pass); the launcher and PMI are fine
 ```
 
 The report goes to standard output, and progress to standard error. Ctrl-C ends
-the trials, and prints what has been found so far.
+the test runs, and prints what has been found so far.
 
 It checks every host of the first source that *ramify-run*(1) would use: *-H*,
 the file of *--config*, the caller's job, the running cluster, another manager's
-job, *RAMIFY_CONFIG*, or this machine. Trials do not wait in a cluster's queue:
+job, *RAMIFY_CONFIG*, or this machine. Test runs do not wait in a cluster's queue:
 they go over ssh, or in a job of Slurm's through its *srun*, and share the CPUs
 with whatever runs there.
 
@@ -36,8 +36,8 @@ with whatever runs there.
 
 *-H*, *--hosts* _list_, *--hostfile* _file_
 	The hosts, as for *ramify-run*(1). A host's slots are the most ranks that it
-	gets. With none given it gets its CPUs, by the configuration or else as it
-	reports them, and then at least 2.
+	gets. A host without slots gets a rank for each CPU in the configuration, or else
+	for each CPU that it reports, with a minimum of 2.
 
 *--config* _file_
 	Compare the hosts with _file_. Without *-H*, check its nodes that are in
@@ -48,7 +48,7 @@ with whatever runs there.
 	it as down is a problem.
 
 *--virtual-hosts* [_count_]
-	Play so many hosts on this machine, or with no _count_ those that are named.
+	Emulate _count_ hosts on this machine. Without _count_, emulate the named hosts.
 
 *--ranks-per-node*, *--ntasks-per-node* _count_
 	Give every host _count_ slots.
@@ -63,21 +63,21 @@ with whatever runs there.
 	else *mpicc*. For an MPI that has no compiler here, use *--program*.
 
 *--timeout* _time_
-	Give each trial, and each login, this long. See *HANGS* for the default.
+	Give each test run, and each login, this long. See *HANGS* for the default.
 
 *--json*
 	Print the report as JSON.
 
 # LAYERS
 
-First come these on each host, with up to 64 hosts side by side. A host that
+These layers are checked first on each host, up to 64 hosts at a time. A host that
 fails one is left out of the rest.
 
 *reach*
 	Start an agent, and one *true*.
 
 *survey*
-	Read the host's hardware, limits, clock and release of libpmix.
+	Read facts about the host: its hardware, limits, clock and release of libpmix.
 
 *start*
 	Start *true* in every slot.
@@ -90,23 +90,28 @@ fails one is left out of the rest.
 	and repeat the smallest failing count to see that it fails again. Ranks that
 	each believe they are "rank 0 of 1" fail too.
 
-Then, across the remaining hosts, come *pmi*, *pmix*, *network* and *mpi*. In
+Then *pmi*, *pmix*, *network* and *mpi* are checked across the remaining hosts. In
 *network* each host connects over TCP to each other one, or to the next 128, and
 reads more than a jumbo frame, so that unequal MTUs show. In *mpi* the hello also
 sends a large message between every two hosts. A failure of the layers other than
-*network* is bisected to one host, a pair, any two, or a group; up to four are
-pursued in each layer. Where no TCP passes at all and every host has a
+*network* is bisected to one host, a pair, any two, or a group; up to four such faults
+are isolated in each layer. Where no TCP passes at all and every host has a
 fabric, only *mpi* decides.
 
 The hello is built in *XDG_CACHE_HOME*, _~/.cache_, *TMPDIR* or _/tmp_. If some host
 cannot see it there, it travels on standard input and runs from memory. It is
 removed at the end, unless a command in the report needs it.
 
+A failure is classified by the *cause* in the run's event log and by its exit
+status. The messages of the launcher, ssh and the compiler are only quoted. The
+ranks' own output decides one thing: if no rank contacted the launcher, a line
+such as "rank 0 of 1" marks them as singletons.
+
 # HANGS
 
-A login may take 20 seconds, and the first trials of a layer 30. Once one has
-passed, the others get 2.5 times as long as the like of them took, plus their
-login and 2 seconds. A hang is reported only if it recurs with twice that time,
+A login may take 20 seconds, and the first test runs of a layer 30. Once one has
+passed, each other run gets 2.5 times as long as a run of that size took, plus its
+hosts' login time and 2 seconds. A hang is reported only if it recurs with twice that time,
 and at least 12 seconds.
 
 # DIFFERENCES
@@ -118,7 +123,7 @@ Among hosts:
 	CPUs, threads, sockets, NUMA nodes, the processor and its features, memory,
 	GPUs, fabric devices, the kernel and system, the ptrace scope, resource
 	limits as ranks get them, the size and state of _/dev/shm_, and the state of
-	the temporary folder. Sizes within 2% count as equal.
+	the temporary directory. Sizes within 2% count as equal.
 
 The program:
 	Its file, and each library that a run of one rank loads, by real path and
@@ -149,10 +154,10 @@ One object, to which later versions may add fields:
 	1.
 
 *healthy*, *complete*
-	Whether the status is 0, and whether nothing kept a layer from being checked.
+	Whether the exit status is 0, and whether every layer could be checked.
 
 *program*
-	That of *--program*, or null.
+	The program named by *--program*, or null.
 
 *hosts*
 	Each with *name*, *slots* and *healthy*.
@@ -175,7 +180,7 @@ One object, to which later versions may add fields:
 	*mpi_seconds_with_settings*.
 
 *notes*
-	Sentences.
+	Remarks for the reader, as sentences.
 
 # EXIT STATUS
 

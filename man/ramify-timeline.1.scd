@@ -14,6 +14,9 @@ Reads the events that *ramify run --events* _file_ wrote, or standard input if
 _file_ is *-*. For each stage it prints the median and the slowest time among
 the hosts that finished it, a bar, and the three slowest hosts.
 
+If the step failed, the second line gives the *cause* from the event log, such as
+*out_of_memory* or *host_lost*. Logs of older releases have no cause.
+
 A bar is *#* up to the median and *-* up to the slowest. A full bar is the
 longest stage of the launch, and *>* marks a later stage that took longer.
 

@@ -36,17 +36,18 @@ It overwrites no file.
 	A host list, such as *n[01-16]*.
 
 *NodeAddr*, *NodeHostname*
-	What *ssh*(1) is given for each, the first for choice. The default is the name.
+	The name that *ssh*(1) is given for each node. *NodeAddr* takes precedence. The
+	default is the node's name.
 
 *CPUs*, *Boards*, *Sockets*, *SocketsPerBoard*, *CoresPerSocket*, *ThreadsPerCore*
 	Each is 1 by default, and *CPUs* their product. If *CPUs* counts the cores, a
-	core is one CPU.
+	core is one CPU. *--ntasks-per-socket* relies on *Sockets*.
 
 *RealMemory*
 	In mebibytes. Without it, the node's memory is not counted.
 
 *Features*, *Feature*
-	Names between commas, for constraints.
+	A comma-separated list of names, for constraints.
 
 *Gres*
 	*gpu:*[_type_*:*]_count_. On a node with several types, GPUs can be asked for
@@ -54,7 +55,7 @@ It overwrites no file.
 	*--gres* in *ramify-sbatch*(1).
 
 *Weight*
-	Lighter nodes are used first. The default is 1.
+	Nodes of lower weight are used first. The default is 1.
 
 *State*, *Reason*
 	With *DOWN*, *DRAIN*, *FAIL* or *FUTURE* the node is not used until
@@ -64,7 +65,7 @@ A line *NodeSet=*_name_ with *Nodes* or *Feature* names a group for partitions.
 
 # PARTITIONS
 
-With none, there is one called *all*.
+If the file defines no partition, all nodes form one called *all*.
 
 *PartitionName*, *Nodes*
 	Its name, and a host list, which may hold node sets and *ALL*.
@@ -76,7 +77,7 @@ With none, there is one called *all*.
 	As *--time* in *ramify-submit*(1). The second defaults to the first.
 
 *MinNodes*, *MaxNodes*
-	For each job.
+	The fewest and the most nodes that a job may have.
 
 *DefMemPerCPU*, *DefMemPerNode*, *MaxMemPerNode*
 	In mebibytes. On a line of their own they apply to all partitions.
@@ -85,7 +86,7 @@ With none, there is one called *all*.
 	With *EXCLUSIVE*, each job gets whole nodes.
 
 *State*
-	With anything but *UP*, its jobs are refused.
+	Unless it is *UP*, the partition's jobs are refused.
 
 # LIMITS
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "sched/inventory.h"
@@ -15,17 +16,45 @@ class AvailabilityProfile {
     Resources free;
   };
 
-  AvailabilityProfile(const Inventory& inventory, Time now);
+  AvailabilityProfile(const Inventory& inventory, Time now) {
+    periods_.reserve(inventory.size());
+    for (const NodeId node : inventory.all()) periods_.push_back({{now, inventory[node].total}});
+  }
 
-  void book(NodeId node, Resources taken, Time from, Time until);
+  // The counts stop at zero, since a node may have been reconfigured to less than its jobs hold.
+  void book(NodeId node, Resources taken, Time from, Time until) {
+    std::vector<Period>& timeline = periods_[number(node)];
+    split_at(timeline, until);
+    for (auto period = split_at(timeline, from); period->from < until; ++period) {
+      Resources& left = period->free;
+      left.cores -= std::min(left.cores, taken.cores);
+      left.gpus -= std::min(left.gpus, taken.gpus);
+      left.memory -= std::min(left.memory, taken.memory);
+    }
+  }
 
   // What stays free throughout the interval.
-  Resources free(NodeId node, Time from, Time until) const;
+  Resources free(NodeId node, Time from, Time until) const {
+    auto period = std::ranges::upper_bound(periods(node), from, {}, &Period::from) - 1;
+    Resources lowest = period->free;
+    while (lowest.cores > 0 && ++period != periods(node).end() && period->from < until) {
+      lowest = {std::min(lowest.cores, period->free.cores),
+                std::min(lowest.gpus, period->free.gpus),
+                std::min(lowest.memory, period->free.memory)};
+    }
+    return lowest;
+  }
 
   // Each period lasts until the next one begins, and the last has no end.
   const std::vector<Period>& periods(NodeId node) const { return periods_[number(node)]; }
 
  private:
+  // Returns the period that now begins at `time`.
+  static std::vector<Period>::iterator split_at(std::vector<Period>& timeline, Time time) {
+    const auto period = std::ranges::upper_bound(timeline, time, {}, &Period::from) - 1;
+    return period->from == time ? period : timeline.insert(period + 1, {time, period->free});
+  }
+
   std::vector<std::vector<Period>> periods_;
 };
 

@@ -1,12 +1,24 @@
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "sched/config_lines.h"
 #include "sched/inventory.h"
 
+// Reads a cluster's configuration, which has the syntax of slurm.conf.
 namespace ramify::sched {
+
+using FileReader = std::function<Result<std::string>(const std::filesystem::path&)>;
+
+// One KEY=VALUE.
+struct Setting {
+  std::string key;  // As it was written.
+  std::string value;
+  std::string place;  // "FILE:LINE".
+};
 
 // The contents of a cluster's configuration file.
 struct Config {
@@ -15,10 +27,29 @@ struct Config {
   std::vector<std::string> warnings;
 };
 
-// Reads a file in slurm.conf's syntax. An error has a line for each mistake, with its location.
+// An error has a line for each mistake, with its location.
 Result<Config> read_config(const std::filesystem::path& path, const FileReader& read);
 
 // The line of such a file that describes a node, without its name.
 std::string describe_hardware(const Node& node);
+
+// A number of GPUs, and their type if one is named.
+struct Gpus {
+  std::uint32_t count;
+  std::string type;
+};
+
+// "4", "a100:4", "gpu", "gpu:4", "gpu:a100" or "gpu:a100:4".
+Result<Gpus> parse_gpus(std::string_view text);
+
+// A generic resource other than GPUs.
+struct Gres {
+  std::string name;  // With its type, if it has one.
+  std::uint64_t amount;
+};
+
+bool is_gpu_gres(std::string_view gres);
+// "dcu", "dcu:4", "nic:mlx5:2" or "scratch:100G".
+Result<Gres> parse_gres(std::string_view text);
 
 }  // namespace ramify::sched

@@ -1,8 +1,7 @@
-#include "sched/config_lines.h"
-
 #include <algorithm>
 
 #include "base/text.h"
+#include "sched/config_entry.h"
 
 namespace ramify::sched {
 namespace {

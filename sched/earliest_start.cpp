@@ -147,7 +147,7 @@ Decision earliest_joint_start(const SchedulerInput& input, const Pass& pass,
                               const ResolvedRequest& resolved, const NodeSet& usable) {
   Time earliest = input.now + Duration(1);
   for (const ResolvedRequest& component : resolved.components) {
-    if (pass.place_now(component)) continue;
+    if (pass.can_start_now(component)) continue;
     earliest = std::max(earliest, earliest_start(input, pass, component, usable).start);
   }
   std::set<Time> starts;
@@ -159,8 +159,7 @@ Decision earliest_joint_start(const SchedulerInput& input, const Pass& pass,
     starts.insert({reservation.start, reservation.end});
   starts.erase(never);
   for (auto start = starts.lower_bound(earliest); start != starts.end(); ++start) {
-    if (Decision decision = pass.place_components(resolved, usable, *start);
-        decision.start != never)
+    if (Decision decision = pass.place(resolved, usable, *start); decision.start != never)
       return decision;
   }
   return {};

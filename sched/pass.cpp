@@ -40,7 +40,7 @@ Decision Pass::decide(const PendingJob& job) {
     return {same->second};
   }
 
-  Decision decision = start_now(*job.resolved);
+  Decision decision = place(*job.resolved, available_, now_);
   if (decision.start == never) decision = backfill_reserve(job);
   if (decision.start == never) {
     unplanned_.emplace(job.resolved, decision.reason);
@@ -55,37 +55,24 @@ Decision Pass::decide(const PendingJob& job) {
   return decision;
 }
 
-// The decision's start is `never` if the job does not fit now.
-Decision Pass::start_now(const ResolvedRequest& resolved) const {
-  if (!resolved.components.empty()) return place_components(resolved, available_, now_);
-  auto placement = place_now(resolved);
-  return placement ? Decision{Reason::none, now_, end_of(resolved, now_), std::move(*placement)}
-                   : Decision();
-}
-
-Decision Pass::place_components(const ResolvedRequest& resolved, const NodeSet& nodes,
-                                Time start) const {
-  const Time end = end_of(resolved, start);
-  auto placements = solve_disjoint(
-      inventory_, resolved, nodes - blocked_against(end) - reserved_against(resolved, start, end),
-      [&](const ResolvedRequest& component, NodeId node) {
-        return capacity(component, node, start, end);
-      });
-  if (!placements) return {};
-  Decision decision{.start = start, .end = end, .by_component = std::move(*placements)};
-  for (const Placement& each : decision.by_component)
-    decision.placement.insert(decision.placement.end(), each.begin(), each.end());
-  return decision;
-}
-
-std::optional<Placement> Pass::place_now(const ResolvedRequest& resolved) const {
-  const Time end = end_of(resolved, now_);
-  NodeSet open = available_ & resolved.eligible;
-  if (end > blocked_from_) open -= blocked_;
-  if (!input_.reservations.empty()) open -= reserved_against(resolved, now_, end);
-  if (open.empty()) return std::nullopt;
-  return solve(inventory_, resolved,
-               {std::move(open), [&](NodeId node) { return capacity(resolved, node, now_, end); }});
+Decision Pass::place(const ResolvedRequest& resolved, const NodeSet& nodes, Time start) const {
+  Decision decision{.start = start, .end = end_of(resolved, start)};
+  NodeSet open = nodes & resolved.eligible;
+  if (decision.end > blocked_from_) open -= blocked_;
+  if (!input_.reservations.empty()) open -= reserved_against(resolved, start, decision.end);
+  if (open.empty()) return {};
+  const auto room = [&](const ResolvedRequest& each, NodeId node) {
+    return capacity(each, node, start, decision.end);
+  };
+  if (resolved.components.empty()) {
+    auto placement = solve(inventory_, resolved,
+                           {std::move(open), [&](NodeId node) { return room(resolved, node); }});
+    if (placement) decision.placement = std::move(*placement);
+  } else if (auto placements = solve_disjoint(inventory_, resolved, open, room)) {
+    for (const Placement& each : decision.by_component = std::move(*placements))
+      decision.placement.insert(decision.placement.end(), each.begin(), each.end());
+  }
+  return decision.placement.empty() ? Decision() : std::move(decision);
 }
 
 bool Pass::fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes) const {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -31,10 +30,12 @@ class Pass {
 
   bool has_free_cores() const { return !available_.empty(); }
 
-  // These queries answer for a job that would come next in the queue.
-  std::optional<Placement> place_now(const ResolvedRequest& resolved) const;
-  Decision place_components(const ResolvedRequest& resolved, const NodeSet& nodes,
-                            Time start) const;
+  // These queries answer for a job that would come next in the queue. If the job does not fit,
+  // place() gives it the start `never`.
+  Decision place(const ResolvedRequest& resolved, const NodeSet& nodes, Time start) const;
+  bool can_start_now(const ResolvedRequest& resolved) const {
+    return place(resolved, available_, now_).start != never;
+  }
   std::uint32_t capacity(const ResolvedRequest& resolved, NodeId node, Time start,
                          Time until) const;
   Time end_of(const ResolvedRequest& resolved, Time start) const;
@@ -45,7 +46,6 @@ class Pass {
   const std::vector<BackfillReservation>& backfills() const { return backfills_; }
 
  private:
-  Decision start_now(const ResolvedRequest& resolved) const;
   bool fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes) const;
   Decision backfill_reserve(const PendingJob& job);
   bool can_keep(const ResolvedRequest& resolved, const Decision& previous,

@@ -228,9 +228,9 @@ class Resolver {
   }
 
   std::string shortfall() const {
-    if (const NodeSet unfit = resolved_.required - left_; !unfit.empty()) {
+    if (const NodeSet ruled_out = resolved_.required - left_; !ruled_out.empty()) {
       return fmt::format("and --nodelist names {}, which the rest rules out",
-                         inventory_.fold(unfit));
+                         inventory_.fold(ruled_out));
     }
     if (left_.size() < resolved_.min_nodes) {
       return fmt::format("and its requirements leave {}", count_of(left_.size(), "node"));

@@ -106,7 +106,7 @@ class SuggestionSearch {
     }
     const std::int32_t highest = input_.queue.front().priority;
     if (highest < std::numeric_limits<std::int32_t>::max() &&
-        Pass(input_).place_now(*job_.resolved)) {
+        Pass(input_).can_start_now(*job_.resolved)) {
       const std::int32_t top = highest + 1;
       by_loss_.emplace(loss_of_fairness,
                        Suggestion{fmt::format("with --priority {}", top), request_, top});
@@ -122,7 +122,7 @@ class SuggestionSearch {
  private:
   bool add_if_starts(double loss, std::string change, const Request& request) {
     const auto resolved = resolve_request(input_.inventory, request, input_.reservations);
-    if (!resolved || !pass_.place_now(*resolved)) return false;
+    if (!resolved || !pass_.can_start_now(*resolved)) return false;
     by_loss_.emplace(loss, Suggestion{std::move(change), request, job_.priority});
     return true;
   }
@@ -144,7 +144,7 @@ class SuggestionSearch {
       set(request, amount + step);
       auto resolved = resolve_request(input_.inventory, request, input_.reservations);
       if (resolved && resolved->time_limit) *resolved->time_limit += slack;
-      if (!resolved || pass_.place_now(*resolved)) amount += step;
+      if (!resolved || pass_.can_start_now(*resolved)) amount += step;
     }
     if (amount == 0) return;
     set(request, amount);

@@ -49,9 +49,9 @@ StepResult ForegroundCommand::run(std::span<const std::string> command) {
         fmt::format("{}: {}", quote(command.front()), errno_text(pid.error().error));
     print_error({"cannot start " + why});
     return {.status = pid.error().error == ENOENT ? status::not_found : status::cannot_run,
-            .message = "could not start: " + why,
             .reason = EndReason::not_started,
-            .error = pid.error().error};
+            .error = pid.error().error,
+            .detail = why};
   }
 
   pid_ = *pid;

@@ -14,7 +14,7 @@ class ForegroundCommand {
  public:
   ForegroundCommand(EventLoop& loop, spec::InvocationContext context);
 
-  // Runs the loop until the command has ended. The message is a predicate: "exited with ...".
+  // Runs the loop until the command has ended. If it cannot start, this prints why.
   StepResult run(std::span<const std::string> command);
   // Sends SIGTERM to the command and its descendants, and SIGKILL after a grace period.
   void end();

@@ -93,7 +93,7 @@ def test_a_missing_library_and_one_that_differs(own_login):
 
 
 def test_hosts_that_hang(login):
-    """One in ssh and one in the program, side by side since both are waited out."""
+    """One hangs in ssh and one in the program. They run in parallel, since both must time out."""
     login.write("remote", '#!/bin/sh\n[ $1 = n3 ] && exec sleep 1000\nexec ssh "$@"')
     login.write("wrapper", "#!/bin/sh\n[ $RAMIFY_HOST != n2 ] || { echo stuck; exec sleep 1000; }")
     in_ssh = login.start("RAMIFY_SSH=./remote ramify doctor -H n[1-3] --program true")

@@ -1,7 +1,7 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "launcher/cmd/timeline/draw.h"
+#include "launcher/cmd/timeline/model.h"
 #include "launcher/eventlog/reader.h"
 #include "test/support.h"
 
@@ -40,8 +40,8 @@ Result<TimelineModel> model_of(std::string_view text) {
 }
 
 std::string page_of(std::string_view text) {
-  const auto chart = model_of(text);
-  return chart ? draw_text(*chart) : chart.error().message;
+  const auto model = model_of(text);
+  return model ? draw_text(*model) : model.error().message;
 }
 
 std::string three_hosts() {
@@ -53,7 +53,7 @@ std::string three_hosts() {
   return file.text;
 }
 
-TEST(Incidents, AreInOrderOfTime) {
+TEST(Timeline, MarkersAreInOrderOfTime) {
   TestLog file("n1", 1);
   file.log.signal_sent(ms(251), SIGTERM);
   file.log.failure({.status = 139, .message = "crash", .rank = Rank{1}, .time = ms(250)}, "n1");
@@ -198,25 +198,25 @@ TEST(Timeline, TenThousandHostsMakeAShortPage) {
     if (i == 5001)
       file.log.failure({.status = 1, .message = "the cause", .time = ms(i)}, std::nullopt);
   }
-  const TimelineModel chart = model_of(file.text).value();
-  const std::string page = draw_text(chart);
+  const TimelineModel model = model_of(file.text).value();
+  const std::string page = draw_text(model);
   EXPECT_THAT(page, HasSubstr("n9999, n9997, n9995\n"));
   EXPECT_THAT(page, HasSubstr("5000 hosts never linked: n[2,4,6,"));
   EXPECT_THAT(page, HasSubstr("failure: the cause"));
   EXPECT_THAT(page, HasSubstr("Not shown: 4988 of 5001 signals and notices."));
   EXPECT_LT(page.size(), 2000);
-  EXPECT_THAT(draw_svg(chart), HasSubstr("The 24 slowest of 10000 hosts"));
-  EXPECT_LT(draw_svg(chart).size(), 20'000);
+  EXPECT_THAT(draw_svg(model), HasSubstr("The 24 slowest of 10000 hosts"));
+  EXPECT_LT(draw_svg(model).size(), 20'000);
 }
 
 TEST(Timeline, ForeignTextCannotSteerATerminalOrBreakTheSvg) {
   TestLog file("<a&b>", 1);
   file.host("<a&b>", {1});
   file.log.notice(ms(2), "x\x1b[2J\u009by\xef\xbf\xbfz");
-  const TimelineModel chart = model_of(file.text).value();
-  EXPECT_THAT(draw_text(chart), EndsWith("  x [2J y z\n"));
-  EXPECT_THAT(draw_svg(chart), HasSubstr(">&#60;a&#38;b&#62;</text>"));
-  EXPECT_THAT(draw_svg(chart), Not(HasSubstr("<a&")));
+  const TimelineModel model = model_of(file.text).value();
+  EXPECT_THAT(draw_text(model), EndsWith("  x [2J y z\n"));
+  EXPECT_THAT(draw_svg(model), HasSubstr(">&#60;a&#38;b&#62;</text>"));
+  EXPECT_THAT(draw_svg(model), Not(HasSubstr("<a&")));
 }
 
 TEST(Timeline, TextIsCutBetweenCharacters) {

@@ -105,7 +105,7 @@ class BusySite {
     Pass pass(input_, PassMode::starts_only);
     for (int misses = 0; misses < 20;) {
       const ResolvedRequest resolved = resolve_request(inventory_, random_request(random_)).value();
-      if (!pass.place_now(resolved)) {
+      if (!pass.can_start_now(resolved)) {
         ++misses;
         continue;
       }

@@ -6,91 +6,91 @@
 namespace ramify::sched {
 namespace {
 
-enum class Verdict { ok, invalid, unsatisfiable };
+enum class Expected { ok, invalid, unsatisfiable };
 
 struct Recorded {
   std::string constraint;
   std::uint32_t nodes;
-  Verdict verdict;
+  Expected expected;
   std::string one_answer;  // Often one of several.
 };
 
 // From Slurm 22.05, on the partition "all" of clusters/nodes.conf.
 const std::vector<Recorded> recorded_constraints{
-    {"intel", 4, Verdict::ok, "n[1-2,6-7]"},
-    {"intel", 5, Verdict::unsatisfiable},
-    {"avx-512", 2, Verdict::ok, "n[1-2]"},
-    {"cuda=12.4", 2, Verdict::ok, "n[4,8]"},
-    {"absent", 1, Verdict::invalid},
-    {"INTEL", 1, Verdict::invalid},
-    {"cuda", 1, Verdict::invalid},
-    {"", 1, Verdict::ok, "n7"},
-    {"intel&gpu", 2, Verdict::unsatisfiable},
-    {"amd&ib&gpu", 1, Verdict::ok, "n4"},
-    {"intel&intel", 4, Verdict::ok, "n[1-2,6-7]"},
-    {"intel&absent", 1, Verdict::invalid},
-    {"amd,ib&gpu", 1, Verdict::ok, "n4"},
-    {"intel,amd", 1, Verdict::unsatisfiable},
-    {"small|big_mem", 3, Verdict::unsatisfiable},
-    {"intel|amd", 8, Verdict::ok, "n[1-8]"},
-    {"rack1|rack2|rack3", 8, Verdict::ok, "n[1-8]"},
-    {"intel&gpu|small", 2, Verdict::ok, "n[1,7]"},
-    {"small|amd&gpu", 3, Verdict::unsatisfiable},
-    {"rack1&amd|rack3&gpu", 1, Verdict::ok, "n8"},
-    {"small|(amd&gpu)", 3, Verdict::ok, "n[4,7-8]"},
-    {"(small|amd)&gpu", 2, Verdict::ok, "n[4,8]"},
-    {"gpu&(rack1|rack3)", 3, Verdict::unsatisfiable},
-    {"(rack1&amd)|(rack3&gpu)", 2, Verdict::ok, "n[3,8]"},
-    {"(intel)", 4, Verdict::ok, "n[1-2,6-7]"},
-    {"(amd,gpu)", 2, Verdict::ok, "n[4,8]"},
-    {"[rack1|rack2]", 4, Verdict::unsatisfiable},
-    {"[rack3|rack2]", 3, Verdict::ok, "n[4-6]"},
-    {"[rack1|rack2|rack3]", 1, Verdict::ok, "n1"},
-    {"[small|big_mem]", 2, Verdict::unsatisfiable},
-    {"amd&[rack1|rack2]", 2, Verdict::ok, "n[4-5]"},
-    {"amd&[rack1|rack2]", 3, Verdict::unsatisfiable},
-    {"[(rack1&amd)|(rack2&amd)]", 2, Verdict::ok, "n[4-5]"},
-    {"[rack1]", 3, Verdict::ok, "n[1-3]"},
-    {"[[rack1|rack2]]", 1, Verdict::invalid},
-    {"gpu*1", 1, Verdict::ok, "n1"},
-    {"gpu*3", 3, Verdict::ok, "n[1,4,8]"},
-    {"gpu*4", 4, Verdict::unsatisfiable},
-    {"big_mem*1", 3, Verdict::ok, "n[6-8]"},
-    {"[gpu*2]", 3, Verdict::ok, "n[1-2,8]"},
-    {"[rack1*1&rack3*2]", 3, Verdict::ok, "n[1,7-8]"},
-    {"[rack1*1&rack3*1]", 4, Verdict::ok, "n[1-3,7]"},
-    {"[rack1*2&rack2*2]", 3, Verdict::unsatisfiable},
-    {"[rack1*4&rack2*1]", 5, Verdict::unsatisfiable},
-    {"[rack1*1&rack2*1&rack3*1]", 3, Verdict::ok, "n[1,4,7]"},
-    {"[(rack1|rack2)*1&(rack3)*2]", 3, Verdict::ok, "n[1,7-8]"},
-    {"[gpu*3&rack1*3]", 5, Verdict::unsatisfiable},
-    {"[gpu*3&rack1*3]", 6, Verdict::unsatisfiable},
+    {"intel", 4, Expected::ok, "n[1-2,6-7]"},
+    {"intel", 5, Expected::unsatisfiable},
+    {"avx-512", 2, Expected::ok, "n[1-2]"},
+    {"cuda=12.4", 2, Expected::ok, "n[4,8]"},
+    {"absent", 1, Expected::invalid},
+    {"INTEL", 1, Expected::invalid},
+    {"cuda", 1, Expected::invalid},
+    {"", 1, Expected::ok, "n7"},
+    {"intel&gpu", 2, Expected::unsatisfiable},
+    {"amd&ib&gpu", 1, Expected::ok, "n4"},
+    {"intel&intel", 4, Expected::ok, "n[1-2,6-7]"},
+    {"intel&absent", 1, Expected::invalid},
+    {"amd,ib&gpu", 1, Expected::ok, "n4"},
+    {"intel,amd", 1, Expected::unsatisfiable},
+    {"small|big_mem", 3, Expected::unsatisfiable},
+    {"intel|amd", 8, Expected::ok, "n[1-8]"},
+    {"rack1|rack2|rack3", 8, Expected::ok, "n[1-8]"},
+    {"intel&gpu|small", 2, Expected::ok, "n[1,7]"},
+    {"small|amd&gpu", 3, Expected::unsatisfiable},
+    {"rack1&amd|rack3&gpu", 1, Expected::ok, "n8"},
+    {"small|(amd&gpu)", 3, Expected::ok, "n[4,7-8]"},
+    {"(small|amd)&gpu", 2, Expected::ok, "n[4,8]"},
+    {"gpu&(rack1|rack3)", 3, Expected::unsatisfiable},
+    {"(rack1&amd)|(rack3&gpu)", 2, Expected::ok, "n[3,8]"},
+    {"(intel)", 4, Expected::ok, "n[1-2,6-7]"},
+    {"(amd,gpu)", 2, Expected::ok, "n[4,8]"},
+    {"[rack1|rack2]", 4, Expected::unsatisfiable},
+    {"[rack3|rack2]", 3, Expected::ok, "n[4-6]"},
+    {"[rack1|rack2|rack3]", 1, Expected::ok, "n1"},
+    {"[small|big_mem]", 2, Expected::unsatisfiable},
+    {"amd&[rack1|rack2]", 2, Expected::ok, "n[4-5]"},
+    {"amd&[rack1|rack2]", 3, Expected::unsatisfiable},
+    {"[(rack1&amd)|(rack2&amd)]", 2, Expected::ok, "n[4-5]"},
+    {"[rack1]", 3, Expected::ok, "n[1-3]"},
+    {"[[rack1|rack2]]", 1, Expected::invalid},
+    {"gpu*1", 1, Expected::ok, "n1"},
+    {"gpu*3", 3, Expected::ok, "n[1,4,8]"},
+    {"gpu*4", 4, Expected::unsatisfiable},
+    {"big_mem*1", 3, Expected::ok, "n[6-8]"},
+    {"[gpu*2]", 3, Expected::ok, "n[1-2,8]"},
+    {"[rack1*1&rack3*2]", 3, Expected::ok, "n[1,7-8]"},
+    {"[rack1*1&rack3*1]", 4, Expected::ok, "n[1-3,7]"},
+    {"[rack1*2&rack2*2]", 3, Expected::unsatisfiable},
+    {"[rack1*4&rack2*1]", 5, Expected::unsatisfiable},
+    {"[rack1*1&rack2*1&rack3*1]", 3, Expected::ok, "n[1,4,7]"},
+    {"[(rack1|rack2)*1&(rack3)*2]", 3, Expected::ok, "n[1,7-8]"},
+    {"[gpu*3&rack1*3]", 5, Expected::unsatisfiable},
+    {"[gpu*3&rack1*3]", 6, Expected::unsatisfiable},
     // Corrected: Slurm 22.05 chose n4, which is not intel.
-    {"intel&[rack1*2&rack2*1]", 3, Verdict::ok, "n[1-2,6]"},
-    {"[rack1*2|rack2*2]", 2, Verdict::invalid},
-    {"[rack1&rack2]", 2, Verdict::invalid},
-    {"[rack1*2&rack2]", 3, Verdict::invalid},
-    {"[rack1*1&rack2*1|rack3*1]", 2, Verdict::invalid},
-    {"gpu*0", 1, Verdict::invalid},
-    {"gpu*", 1, Verdict::invalid},
-    {"gpu*x", 1, Verdict::invalid},
+    {"intel&[rack1*2&rack2*1]", 3, Expected::ok, "n[1-2,6]"},
+    {"[rack1*2|rack2*2]", 2, Expected::invalid},
+    {"[rack1&rack2]", 2, Expected::invalid},
+    {"[rack1*2&rack2]", 3, Expected::invalid},
+    {"[rack1*1&rack2*1|rack3*1]", 2, Expected::invalid},
+    {"gpu*0", 1, Expected::invalid},
+    {"gpu*", 1, Expected::invalid},
+    {"gpu*x", 1, Expected::invalid},
     // Corrected: Slurm 22.05 ignores the malformed tail and runs the job.
-    {"gpu*2x", 2, Verdict::invalid},
-    {"(gpu*2)", 2, Verdict::invalid},
+    {"gpu*2x", 2, Expected::invalid},
+    {"(gpu*2)", 2, Expected::invalid},
     // Corrected: Slurm 22.05 ignores the malformed tail and runs the job.
-    {"intel&", 1, Verdict::invalid},
+    {"intel&", 1, Expected::invalid},
     // Corrected: Slurm 22.05 ignores the malformed tail and runs the job.
-    {"intel|", 1, Verdict::invalid},
-    {"&intel", 1, Verdict::invalid},
-    {"intel&&ib", 1, Verdict::invalid},
-    {"!gpu", 1, Verdict::invalid},
-    {"(intel", 1, Verdict::invalid},
-    {"[rack1|rack2", 1, Verdict::invalid},
-    {"rack1|rack2]", 1, Verdict::invalid},
-    {"[]", 1, Verdict::invalid},
+    {"intel|", 1, Expected::invalid},
+    {"&intel", 1, Expected::invalid},
+    {"intel&&ib", 1, Expected::invalid},
+    {"!gpu", 1, Expected::invalid},
+    {"(intel", 1, Expected::invalid},
+    {"[rack1|rack2", 1, Expected::invalid},
+    {"rack1|rack2]", 1, Expected::invalid},
+    {"[]", 1, Expected::invalid},
     // Corrected: Slurm 22.05 ignores the malformed tail and runs the job.
-    {"(intel)ib", 1, Verdict::invalid},
-    {"rack[1-2]", 1, Verdict::invalid},
+    {"(intel)ib", 1, Expected::invalid},
+    {"rack[1-2]", 1, Expected::invalid},
 };
 
 const Inventory& eight_nodes() {
@@ -135,18 +135,18 @@ std::string repeated(const std::string& text, std::size_t times) {
   return all;
 }
 
-TEST(Constraint, HasSlurmsVerdicts) {
-  for (const auto& [constraint, nodes, verdict, one_answer] : recorded_constraints) {
+TEST(Constraint, GivesTheSameAnswersAsSlurm) {
+  for (const auto& [constraint, nodes, expected, one_answer] : recorded_constraints) {
     SCOPED_TRACE(fmt::format("-N {} -C '{}'", nodes, constraint));
     TestRequest wanted{.partition = "all", .nodes = nodes, .constraint = constraint};
     const Result<Placement> placement = place(wanted);
-    ASSERT_EQ(placement.has_value(), verdict == Verdict::ok) << error_of(placement);
+    ASSERT_EQ(placement.has_value(), expected == Expected::ok) << error_of(placement);
     if (placement) {
       wanted.hosts = one_answer;
       EXPECT_EQ(hosts_in(eight_nodes(), place(wanted).value()), one_answer);
     } else {
       const char* opening =
-          verdict == Verdict::invalid ? "^--constraint: " : "^(this can never run|-N allows)";
+          expected == Expected::invalid ? "^--constraint: " : "^(this can never run|-N allows)";
       EXPECT_THAT(placement.error().message, testing::ContainsRegex(opening));
     }
   }

@@ -4,18 +4,13 @@
 
 #include "base/environment.h"
 #include "base/ids.h"
-#include "base/step_result.h"
 #include "launcher/cmd/cluster_command.h"
-#include "launcher/cmd/doctor/hello.h"
-#include "launcher/cmd/doctor/subprocess_runner.h"
+#include "launcher/cmd/doctor/doctor.h"
 #include "launcher/cmd/doctor/targets.h"
 #include "launcher/spec/hostfile.h"
 
 namespace ramify::cmd::doctor {
 namespace {
-
-constexpr int found_problems = 1;
-constexpr int mpi_is_unchecked = 2;
 
 struct DoctorOptions {
   spec::HostTable table;
@@ -80,60 +75,6 @@ Status finish_options(DoctorOptions& options, Words operands) {
   return {};
 }
 
-Report diagnose(DoctorConfig config, const DoctorOptions& options,
-                const spec::InvocationContext& caller, ProcessPool& pool) {
-  config.timeout = options.timeout;
-  config.environment = caller.environment;
-  CommandBuilder commands{.executable = caller.executable,
-                          .directory = caller.directory,
-                          .hosts_are_virtual = config.hosts_are_virtual};
-  for (const Target& target : config.targets) {
-    if (target.configured) commands.addresses[target.name] = target.configured->address;
-  }
-  Progress progress;
-  Hello hello;
-  if (!options.program.empty()) {
-    commands.program = options.program;
-    config.program = options.program.front();
-  } else if (progress.begin("building an MPI hello");
-             const Status built = hello.build(options.compiler, caller, pool)) {
-    commands.program = {hello.path()};
-    commands.program_is_hello = true;
-  } else {
-    config.why_no_mpi = built.error().message +
-                        ". Name your MPI's compiler with --mpicc, or a program with --program";
-  }
-
-  SubprocessRunner runner(std::move(commands), pool, progress);
-  Report report = run_checks(config, runner);
-  if (std::ranges::count(report.problems, Layer::mpi, &Problem::layer) > 0) hello.keep();
-  return report;
-}
-
-int status_for(const Report& report) {
-  if (report.interrupted_by) return status::killed_by(*report.interrupted_by);
-  if (!report.problems.empty()) return found_problems;
-  return report.why_no_mpi ? mpi_is_unchecked : 0;
-}
-
-Result<int> run_doctor(const DoctorOptions& options) {
-  const auto caller = spec::InvocationContext::capture();
-  if (!caller) return fail(caller.error());
-  const auto config = find_targets(options.hosts, *caller);
-  if (!config) return fail(config.error());
-
-  ProcessPool pool(*caller);
-  Report report;
-  try {
-    report = diagnose(*config, options, *caller, pool);
-  } catch (const Interruption& interruption) {  // While the hello was being built.
-    report.interrupted_by = interruption.signal;
-  }
-  const int printed = print(options.as_json ? format_json(report) : format_report(report));
-  pool.die_if_interrupted();
-  return printed != 0 ? printed : status_for(report);
-}
-
 }  // namespace
 
 int doctor_command(Words arguments) {
@@ -141,8 +82,16 @@ int doctor_command(Words arguments) {
   Parser parser("ramify doctor", "Find the host, and the layer, that keep MPI jobs from running.",
                 "[-- ARGUMENT...]", "The arguments are for --program. See 'man ramify-doctor'.");
   declare_doctor_options(parser, options);
-  return parser.run(arguments, [&](Words operands) {
-    return finish_options(options, operands).and_then([&] { return run_doctor(options); });
+  return parser.run(arguments, [&](Words operands) -> Result<int> {
+    const auto caller =
+        finish_options(options, operands).and_then(spec::InvocationContext::capture);
+    if (!caller) return fail(caller.error());
+    return find_targets(options.hosts, *caller).map([&](DoctorConfig config) {
+      config.timeout = options.timeout;
+      config.environment = caller->environment;
+      return run_doctor(std::move(config), options.program, options.compiler, options.as_json,
+                        *caller);
+    });
   });
 }
 

@@ -1,15 +1,19 @@
 #include "launcher/cmd/doctor/process_pool.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
 
 #include "base/environment.h"
 #include "base/file.h"
+#include "base/host_list.h"
 #include "base/os/spawn.h"
 #include "base/size.h"
 #include "base/step_result.h"
+#include "launcher/step/console.h"
 
 namespace ramify::cmd::doctor {
 namespace {
@@ -19,6 +23,7 @@ constexpr std::size_t max_parallel = 64;
 constexpr std::size_t max_output_kept = mebibyte;
 constexpr Duration poll_interval{100};
 constexpr std::chrono::seconds cleanup_timeout{20};
+constexpr std::chrono::seconds min_wait_shown{2};
 
 }  // namespace
 
@@ -45,7 +50,11 @@ ProcessPool::ProcessPool(const spec::InvocationContext& caller)
 
 ProcessPool::~ProcessPool() = default;
 
-void ProcessPool::run(std::span<const Task> tasks, const Callback& on_tick) {
+void ProcessPool::run(std::span<const Task> tasks, const std::string& activity,
+                      std::string_view detail) {
+  if (!step::Console::is_terminal() && std::exchange(last_activity_, activity) != activity)
+    write_all(STDERR_FILENO, format_message(activity));
+  const TimePoint began = Clock::now();
   Timer poll_timer(loop_);
   for (;;) {
     for (; !tasks.empty() && children_.size() < max_parallel && !interrupted_by_;
@@ -53,11 +62,19 @@ void ProcessPool::run(std::span<const Task> tasks, const Callback& on_tick) {
       start(tasks.front());
     }
     if (children_.empty()) break;
-    if (on_tick) on_tick();
+    std::string line = fmt::format("ramify: {}{}", activity, detail);
+    const auto waited = std::chrono::floor<std::chrono::seconds>(Clock::now() - began);
+    HostNames awaited;
+    for (const auto& [pid, child] : children_)
+      std::ranges::copy(child->task.hosts, std::back_inserter(awaited));
+    if (waited >= min_wait_shown && !awaited.empty())
+      line += fmt::format("; waiting {} for {}", format_duration(waited), fold_hosts(awaited));
+    show_progress(std::move(line));
     poll_timer.after(poll_interval, [this] { loop_.stop(); });
     loop_.run();
     kill_overdue();
   }
+  show_progress("");
   if (interrupted_by_) throw Interruption{*interrupted_by_};
 }
 
@@ -119,6 +136,16 @@ void ProcessPool::kill_overdue() {
     child->captured.was_killed = true;
     kill(-pid, SIGTERM);
   }
+}
+
+void ProcessPool::show_progress(std::string line) {
+  if (line == progress_line_ || !step::Console::is_terminal()) return;
+  if (const pid_t foreground = tcgetpgrp(STDERR_FILENO); foreground >= 0 && foreground != getpgrp())
+    return;
+  winsize size{};
+  ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+  write_all(STDERR_FILENO, "\r\33[K" + line.substr(0, size.ws_col > 0 ? size.ws_col - 1 : 79));
+  progress_line_ = std::move(line);
 }
 
 }  // namespace ramify::cmd::doctor

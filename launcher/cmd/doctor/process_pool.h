@@ -14,6 +14,7 @@
 namespace ramify::cmd::doctor {
 
 // Runs commands in parallel, captures their output, and kills those that run past their timeouts.
+// It shows progress on standard error: one changing line on a terminal, or else one per activity.
 class ProcessPool {
  public:
   struct Task {
@@ -21,13 +22,14 @@ class ProcessPool {
     std::optional<std::string> input;   // A file.
     std::function<Duration()> timeout;  // It is asked again while the command runs.
     std::function<void(const CapturedRun&)> on_end;
+    HostNames hosts;  // The progress line names them if the command is slow.
   };
 
   explicit ProcessPool(const spec::InvocationContext& caller);
   ~ProcessPool();
 
-  // Calls `on_tick` ten times a second. Throws an Interruption after a signal such as SIGINT.
-  void run(std::span<const Task> tasks, const Callback& on_tick = {});
+  // Only a terminal gets `detail`. Throws an Interruption after a signal such as SIGINT.
+  void run(std::span<const Task> tasks, const std::string& activity, std::string_view detail = "");
   void die_if_interrupted() const { signals_.die_if_interrupted(); }
 
  private:
@@ -37,12 +39,15 @@ class ProcessPool {
   void watch_output(Child& child);
   void on_exit(pid_t pid, int wait_status);
   void kill_overdue();
+  void show_progress(std::string line);
 
   const spec::InvocationContext& caller_;
   EventLoop loop_;
   os::Signals signals_;
   std::map<pid_t, std::unique_ptr<Child>> children_;
   std::optional<int> interrupted_by_;
+  std::string last_activity_;
+  std::string progress_line_;
 };
 
 }  // namespace ramify::cmd::doctor

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -24,7 +25,23 @@ struct LayerInfo {
   std::string_view activity;  // For the progress line. "{}" is where it runs.
   std::string_view context;   // Follows a symptom, to say what is known to work.
 };
-const LayerInfo& info_of(Layer layer);
+
+inline const LayerInfo& info_of(Layer layer) {
+  static constexpr auto layers = std::to_array<LayerInfo>({
+      {"reach", "", "reaching each host", ""},
+      {"survey", "facts", "reading hardware and limits",
+       ", while reading its hardware and limits; 'true' runs there"},
+      {"start", "", "starting 'true' in every slot", ", running only 'true'"},
+      {"pmi", "pmi", "wiring up PMI-1 {}", ", in PMI-1 with no MPI; ranks start"},
+      {"pmix", "pmix", "wiring up PMIx {}",
+       ", in PMIx with no MPI; ranks start, and PMI-1 is fine"},
+      {"network", "network", "connecting hosts to each other",
+       ", while connecting to other hosts; the launcher and PMI are fine"},
+      {"mpi", "", "running the program {}", "; the launcher and PMI are fine"},
+      {"libraries", "libraries", "listing the program's libraries", ""},
+  });
+  return layers.at(static_cast<std::size_t>(layer));
+}
 
 struct HostRanks {
   std::string host;
@@ -39,8 +56,18 @@ struct TestRun {
   bool is_retry = false;               // It gets a longer timeout.
   bool is_timed = false;               // It measures the start-up time.
 
-  std::uint64_t ranks() const;
-  HostNames hosts() const;
+  std::uint64_t ranks() const {
+    std::uint64_t total = 0;
+    for (const HostRanks& each : host_ranks) total += each.ranks;
+    return total;
+  }
+
+  HostNames hosts() const {
+    HostNames names;
+    names.reserve(host_ranks.size());
+    for (const HostRanks& each : host_ranks) names.push_back(each.host);
+    return names;
+  }
 };
 
 struct OutputLine {

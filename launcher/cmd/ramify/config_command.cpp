@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/host_list.h"
@@ -20,49 +18,30 @@ constexpr std::string_view config_usage = R"(Usage: ramify config check [FILE] [
 'detect' writes such a file from the hosts' hardware. See 'man ramify.conf'.
 )";
 
-Result<int> check_config(Words arguments, const spec::InvocationContext& caller) {
+int check_config(Words arguments, const spec::InvocationContext& caller) {
   std::string path(find_variable(caller.environment, client::config_variable).value_or(""));
   bool as_json = false;
   Parser parser("ramify config check", "List a configuration file's mistakes and unused keys.",
                 "[FILE]", "See 'man ramify.conf'.");
   parser.option("--config", "FILE", read_text(path), "The same as FILE (default: $RAMIFY_CONFIG)");
   parser.flag("--json", as_json, "Answer in JSON");
-  const auto paths = parser.parse_mixed(arguments);
-  if (!parser.help().empty()) return print(parser.help());
-  if (!paths) return fail(paths.error());
-  if (!paths->empty()) path = paths->front();
-  if (path.empty() || paths->size() > 1)
-    return fail("'config check' takes one file, or that of RAMIFY_CONFIG");
-
-  const auto config = client::load_config(path);
-  if (!config && !as_json) return fail(config.error());
-  const int status = print(as_json ? config_as_json(config) : draw_config(path, *config));
-  return config ? status : status::own_failure;
+  return parser.run(arguments, [&](Words paths) -> Result<int> {
+    if (!paths.empty()) path = paths.front();
+    if (path.empty() || paths.size() > 1)
+      return fail("'config check' takes one file, or that of RAMIFY_CONFIG");
+    const auto config = client::load_config(path);
+    if (!config && !as_json) return fail(config.error());
+    const int printed = print(as_json ? config_as_json(config) : draw_config(path, *config));
+    return config ? printed : status::own_failure;
+  });
 }
 
-Result<int> detect_config(Words arguments, const spec::InvocationContext& caller) {
-  spec::HostTable table;
-  std::optional<std::string> output;
-  Parser parser("ramify config detect", "Write a configuration file from the hosts' hardware.", "",
-                "See 'man ramify.conf'.");
-  parser.option("-H,--hosts", "LIST", std::bind_front(&spec::HostTable::add_list, &table),
-                "Such as n[01-04] (default: this machine)");
-  parser.option("--hostfile", "FILE", std::bind_front(&spec::HostTable::add_file, &table),
-                "In the spelling of Open MPI, Hydra or PBS");
-  parser.option("-o,--output", "FILE", read_text(output), "In place of standard output");
-  const auto operands = parser.parse_mixed(arguments);
-  if (!parser.help().empty()) return print(parser.help());
-  if (!operands) return fail(operands.error());
-  if (!operands->empty())
-    return fail("unexpected {}. Name hosts with -H, and the file with -o",
-                quote(operands->front()));
-  if (output && std::filesystem::exists(*output))
-    return fail("{} exists. Remove it, or choose another name", quote(*output));
-
-  std::vector<spec::Node> hosts = table.hosts();
+// Asks each host for its hardware, and returns the text of a configuration file.
+Result<std::string> describe_hosts(std::vector<spec::Node> hosts,
+                                   const spec::InvocationContext& caller) {
   if (hosts.empty()) hosts.push_back({spec::usable_host_name(caller.host_name)});
   resources::HeldAllocation anywhere;
-  const auto hardware = resources::query_hosts(anywhere, hosts, "survey", caller);
+  const auto hardware = resources::query_hosts(anywhere, hosts, "detect-hardware", caller);
   if (!hardware) return fail("nothing was written, since {}", hardware.error().message);
 
   std::string text;
@@ -72,11 +51,31 @@ Result<int> detect_config(Words arguments, const spec::InvocationContext& caller
     if (i + 1 < hosts.size() && (*hardware)[i + 1] == (*hardware)[i]) continue;
     text += fmt::format("NodeName={} {}\n", fold_hosts(std::exchange(alike, {})), (*hardware)[i]);
   }
-  text += "PartitionName=all Nodes=ALL Default=YES\n";
-  if (!output) return print(text);
-  const Status written = replace_file(*output, text, 0666 & ~caller.attributes.umask.value_or(0));
-  if (!written) return fail("cannot write {}: {}", quote(*output), written.error().message);
-  return 0;
+  return text + "PartitionName=all Nodes=ALL Default=YES\n";
+}
+
+int detect_config(Words arguments, const spec::InvocationContext& caller) {
+  spec::HostTable table;
+  std::optional<std::string> output;
+  Parser parser("ramify config detect", "Write a configuration file from the hosts' hardware.", "",
+                "See 'man ramify.conf'.");
+  parser.option("-H,--hosts", "LIST", std::bind_front(&spec::HostTable::add_list, &table),
+                "Such as n[01-04] (default: this machine)");
+  parser.option("--hostfile", "FILE", std::bind_front(&spec::HostTable::add_file, &table),
+                "In the syntax of Open MPI, Hydra or PBS");
+  parser.option("-o,--output", "FILE", read_text(output), "In place of standard output");
+  return parser.run(arguments, [&](Words operands) -> Result<int> {
+    if (!operands.empty())
+      return fail("unexpected {}. Name hosts with -H, and the file with -o", quote(operands[0]));
+    if (output && std::filesystem::exists(*output))
+      return fail("{} exists. Remove it, or choose another name", quote(*output));
+    const auto text = describe_hosts(table.hosts(), caller);
+    if (!text || !output) return text.map(print);
+    const Status written =
+        replace_file(*output, *text, 0666 & ~caller.attributes.umask.value_or(0));
+    if (!written) return fail("cannot write {}: {}", quote(*output), written.error().message);
+    return 0;
+  });
 }
 
 }  // namespace
@@ -86,11 +85,9 @@ int config_command(Words arguments) {
   if (verb == "--help" || verb == "-h") return print(config_usage);
   if (verb != "check" && verb != "detect")
     return print_error({"write 'ramify config check FILE' or 'ramify config detect -H HOSTS'"});
-  const Result<int> status =
-      spec::InvocationContext::capture().and_then([&](const spec::InvocationContext& caller) {
-        return (verb == "check" ? check_config : detect_config)(arguments.subspan(1), caller);
-      });
-  return status ? *status : print_error(status.error());
+  const auto caller = spec::InvocationContext::capture();
+  if (!caller) return print_error(caller.error());
+  return (verb == "check" ? check_config : detect_config)(arguments.subspan(1), *caller);
 }
 
 int detect_command(Words) {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "launcher/cmd/timeline/draw.h"
+#include "launcher/cmd/timeline/model.h"
 
 namespace ramify::cmd::timeline {
 namespace {

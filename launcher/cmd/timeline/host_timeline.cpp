@@ -1,6 +1,6 @@
-#include "launcher/cmd/timeline/host_timeline.h"
-
 #include <algorithm>
+
+#include "launcher/cmd/timeline/model.h"
 
 namespace ramify::cmd::timeline {
 namespace {

@@ -1,12 +1,53 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "launcher/cmd/timeline/host_timeline.h"
+#include "launcher/eventlog/parsed_events.h"
 
+// The timeline of a launch: how each host's time divides among the stages, and its drawings.
 namespace ramify::cmd::timeline {
+
+using eventlog::HostStage;
+using eventlog::Seconds;
+
+enum class Stage : std::uint8_t {
+  agents,
+  preparing,
+  spawning,
+  start_up,
+  waiting,  // In the first fence, until the last host enters it.
+  fence,
+  running,
+  ending,  // From when the last host's ranks ended.
+};
+
+inline constexpr std::array<std::string_view, number(Stage::ending) + 1> stage_names{
+    "starting agents",    "preparing",   "spawning", "rank start-up",
+    "waiting for others", "first fence", "running",  "ending"};
+
+struct Span {
+  Stage stage;
+  Seconds from;
+  Seconds to;
+  bool finished;
+
+  Seconds length() const { return to - from; }
+};
+
+// The time that one host spent in each stage of a step.
+struct HostTimeline {
+  std::string name;
+  std::vector<Span> spans;  // In order. Only the last can be unfinished.
+
+  std::optional<Stage> stuck_in() const;
+  // When it finished the last stage up to `stage`, if it got through them all.
+  std::optional<Seconds> through(Stage stage) const;
+};
+
+std::vector<HostTimeline> trace_hosts(const eventlog::ParsedEvents& events);
 
 // How long a stage took on the hosts that finished it.
 struct StageRow {
@@ -34,6 +75,8 @@ struct TimelineModel {
 };
 
 TimelineModel make_model(const eventlog::ParsedEvents& events);
+std::string draw_text(const TimelineModel& model);
+std::string draw_svg(const TimelineModel& model);  // The document is self-contained.
 
 // "0.4 ms", "312 ms", "1.25 s", "2m5s".
 std::string format_seconds(Seconds time);

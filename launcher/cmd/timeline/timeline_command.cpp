@@ -2,13 +2,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "base/fd.h"
 #include "base/text.h"
 #include "launcher/cmd/parser.h"
-#include "launcher/cmd/timeline/draw.h"
+#include "launcher/cmd/timeline/model.h"
 #include "launcher/eventlog/reader.h"
 
 namespace ramify::cmd::timeline {
@@ -37,17 +38,10 @@ Result<eventlog::ParsedEvents> read_events(const Fd& file, const std::string& pa
   }
 }
 
-bool is_file_at(const Fd& file, const std::string& path) {
-  struct stat opened{};
-  struct stat named{};
-  return fstat(file.get(), &opened) == 0 && stat(path.c_str(), &named) == 0 &&
-         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
-}
-
 Status save_drawing(const std::string& path, std::string_view svg, const Fd& events) {
-  if (is_file_at(events, path)) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(fmt::format("/proc/self/fd/{}", events.get()), path, absent))
     return fail("--svg: {} holds the events. Give the drawing another name", quote(path));
-  }
   Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   int error = file ? write_all(file.get(), svg) : errno;
   if (!error && close(file.release()) < 0) error = errno;  // NFS reports a full disk only now.

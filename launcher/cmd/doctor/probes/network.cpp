@@ -21,24 +21,22 @@ namespace {
 
 constexpr std::size_t max_addresses = 16;           // So that an Endpoint fits in a PMI value.
 constexpr std::chrono::seconds connect_timeout{5};  // Linux has sent three SYNs by then.
-constexpr std::chrono::seconds greeting_timeout{15};
+constexpr std::chrono::seconds token_timeout{15};
 // This is more than a jumbo frame, and less than the send buffer of a new socket.
-constexpr std::size_t padded_greeting = 12'000;
+constexpr std::size_t padded_token_size = 12'000;
 
-// A host's addresses, and the random greeting that identifies it. The greeting is needed because
+// A host's addresses, and the random token that identifies it. The token is needed because
 // hosts may share an address, such as that of Docker's bridge.
 struct Endpoint {
   std::string host;
-  std::string greeting;
+  std::string token;
   std::uint16_t port = 0;
   std::vector<std::string> addresses;
 
-  std::string padded() const {
-    return greeting + std::string(padded_greeting - greeting.size(), ' ');
-  }
+  std::string padded() const { return token + std::string(padded_token_size - token.size(), ' '); }
 
   std::string text() const {
-    return fmt::format("{},{},{},{}", host, greeting, port, fmt::join(addresses, ","));
+    return fmt::format("{},{},{},{}", host, token, port, fmt::join(addresses, ","));
   }
 
   static Endpoint read(std::string_view text) {
@@ -76,12 +74,12 @@ class ConnectionTest {
       drop(connection, errno_text(error));
       return;
     }
-    give_up_after(greeting_timeout);
+    give_up_after(token_timeout);
     has_connected_ = true;
-    read_greeting(connection, "");
+    read_token(connection, "");
   }
 
-  void read_greeting(Socket connection, std::string received) {
+  void read_token(Socket connection, std::string received) {
     connection->when_readable([this, connection, received = std::move(received)] {
       const ReadResult more = read_some(connection->fd());
       const std::string all = received + std::string(more.data);
@@ -90,7 +88,7 @@ class ConnectionTest {
       } else if (more.ended || !endpoint_.padded().starts_with(all)) {
         drop(connection, "its address leads elsewhere");
       } else {
-        read_greeting(connection, all);
+        read_token(connection, all);
       }
     });
   }
