@@ -1,4 +1,4 @@
-#include "cgroup/affinity/gpu_drivers.h"
+// Reads from the GPU drivers' files which cards a process may use, and how they are numbered.
 
 #include <unistd.h>
 
@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cgroup/affinity/machine.h"
 
 namespace ramify::cgroup::affinity {
 namespace {

@@ -1,14 +1,41 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/cpu_set.h"
-#include "cgroup/affinity/topology.h"
+#include "base/error.h"
+
+struct hwloc_topology;
 
 namespace ramify::cgroup::affinity {
+
+struct TopologyRequest {
+  bool with_gpus = false;
+  // Either of these describes a machine to use instead, as hwloc's variables do.
+  std::string xml_file;
+  std::string synthetic;
+  bool describes_this_host = false;
+};
+
+// This host's hwloc topology, discovered once so that its ranks need not each do it.
+class Topology {
+ public:
+  static Result<Topology> discover(const TopologyRequest& request);
+
+  hwloc_topology* get() const { return topology_.get(); }
+  // Whether it describes another machine than this, so that nothing can be pinned.
+  bool is_synthetic() const;
+
+ private:
+  explicit Topology(hwloc_topology* topology);
+
+  std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;
+};
 
 enum class NumaNode : std::uint32_t {};  // As Linux numbers them.
 using NumaSet = RangeSet<NumaNode>;
@@ -46,6 +73,13 @@ struct Machine {
 };
 
 CpuSet cpus_of(std::span<const Core> cores);
+
+// The GPUs that the vendors' runtimes would number for this process, in their order. sysfs shows
+// every card, but a runtime skips those whose device files a container or a device cgroup
+// withholds. Where a vendor's driver is not loaded, its cards stay as they are.
+//
+// /proc, /sys and /dev are looked for below `root`.
+std::vector<Gpu> usable_gpus(std::span<const Gpu> cards, const std::filesystem::path& root = "/");
 
 // A host's part of its step's ranks on one machine. It has all of them unless the hosts are
 // virtual.

@@ -6,17 +6,23 @@ namespace ramify::agent {
 
 QueryHandler::QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay,
                            Host host)
-    : loop_(loop), signals_(signals), overlay_(overlay), host_(std::move(host)) {}
+    : loop_(loop),
+      signals_(signals),
+      overlay_(overlay),
+      host_(std::move(host)),
+      send_timer_(loop) {}
 
 void QueryHandler::on_query(std::string_view query) {
   if (!deserialize(query, query_)) return;
   tracers_.reset();
-  reducer_.emplace(loop_, overlay_, host_.id, query_);
+  unsent_.reset();
+  awaited_ = overlay_.hosts_below();
+  awaited_.insert(host_.id);
+  send_timer_.after(stacks::keepalive_interval, [this] { send(); });
 
   if (query_.subject() == proto::InspectQuery::STACKS) {
     trace();
   } else if (query_.subject() == proto::InspectQuery::PROCESSES) {
-    host_.fence_monitor.poll();
     answer_processes();
   } else if (ranks_have_started_) {
     answer_pids();
@@ -25,17 +31,16 @@ void QueryHandler::on_query(std::string_view query) {
 
 void QueryHandler::on_child_result(std::string_view result) {
   proto::QueryResult page;
-  if (reducer_ && deserialize(result, page) && page.number() == query_.number())
-    reducer_->add(page);
+  if (deserialize(result, page) && page.number() == query_.number()) add(page);
 }
 
 void QueryHandler::on_ranks_started() {
   ranks_have_started_ = true;
-  if (query_.subject() == proto::InspectQuery::PIDS && reducer_->awaits(host_.id)) answer_pids();
+  if (query_.subject() == proto::InspectQuery::PIDS && awaited_.contains(host_.id)) answer_pids();
 }
 
-std::map<Rank, proto::RankProcess> QueryHandler::list_ranks() const {
-  std::map<Rank, proto::RankProcess> processes;
+QueryHandler::Processes QueryHandler::list_ranks() const {
+  Processes processes;
   for (const Rank rank : host_.ranks.members()) {
     processes[rank].set_rank(number(rank));
     processes[rank].set_host(number(host_.id));
@@ -45,8 +50,8 @@ std::map<Rank, proto::RankProcess> QueryHandler::list_ranks() const {
   return processes;
 }
 
-std::map<Rank, proto::RankProcess> QueryHandler::find_programs() const {
-  std::map<Rank, proto::RankProcess> processes = list_ranks();
+QueryHandler::Processes QueryHandler::find_programs() const {
+  Processes processes = list_ranks();
   if (!host_.tracker) return processes;
   const ProcessTracker& tracker = *host_.tracker;
   for (const auto& [rank, members] : tracker.processes_by_rank(tracker.process_set().processes())) {
@@ -65,8 +70,8 @@ std::map<Rank, proto::RankProcess> QueryHandler::find_programs() const {
 // Every launch asks for the pids, so this scans the host's processes only if it must. Before
 // MPI_Init, what runs below a wrapper may be any passing command, and is not reported.
 void QueryHandler::answer_pids() {
-  std::map<Rank, proto::RankProcess> processes = list_ranks();
-  std::map<Rank, proto::RankProcess> programs;
+  Processes processes = list_ranks();
+  Processes programs;
   for (auto& [rank, process] : processes) {
     process.set_executable(executable_of(process.pid()));
     if (!is_wrapper(process.executable())) continue;
@@ -82,7 +87,8 @@ void QueryHandler::answer_pids() {
 }
 
 void QueryHandler::answer_processes() {
-  std::map<Rank, proto::RankProcess> processes = find_programs();
+  host_.fence_monitor.poll();
+  Processes processes = find_programs();
   const RankSet waiting = host_.fence_monitor.fences().waiting_ranks();
   const RankSet missing = host_.fence_monitor.fences().missing_from();
   for (auto& [rank, process] : processes) {
@@ -94,12 +100,9 @@ void QueryHandler::answer_processes() {
 
 void QueryHandler::trace() {
   const auto found = [this](Rank rank, const proto::Stack& stack) {
-    proto::QueryResult result;
-    proto::StackGroup& group = *result.add_groups();
-    *group.mutable_stack() = stack;
-    store_ranges(RankSet({number(rank), number(rank) + 1}), *group.mutable_ranks());
-    store_ranges(HostSet({number(host_.id), number(host_.id) + 1}), *group.mutable_hosts());
-    reducer_->add(result);
+    if (!unsent_) unsent_.emplace();
+    unsent_->add(stack, RankSet({number(rank), number(rank) + 1}),
+                 HostSet({number(host_.id), number(host_.id) + 1}));
   };
   std::deque<TracerPool::Target> targets;
   for (const auto& [rank, process] : find_programs()) {
@@ -114,11 +117,31 @@ void QueryHandler::trace() {
                    TracerPool::Events{.on_stack = found, .on_done = [this] { answer({}); }});
 }
 
-void QueryHandler::answer(const std::map<Rank, proto::RankProcess>& processes) {
+void QueryHandler::answer(const Processes& processes) {
   proto::QueryResult result;
   for (const auto& [rank, process] : processes) *result.add_processes() = process;
   store_ranges(HostSet({number(host_.id), number(host_.id) + 1}), *result.mutable_answered_hosts());
-  reducer_->add(result);
+  add(result);
+}
+
+void QueryHandler::add(const proto::QueryResult& result) {
+  if (!unsent_) unsent_.emplace();
+  unsent_->add(result);
+  awaited_ = awaited_ - unsent_->answered();
+  if (awaited_.empty() || !send_timer_.pending()) send();
+}
+
+// Tracing may take long, so meanwhile even an empty page is sent, to show that the host is alive.
+void QueryHandler::send() {
+  if (!unsent_ && tracers_ && awaited_.contains(host_.id)) unsent_.emplace();
+  if (!unsent_) return;
+  for (const proto::QueryResult& page : unsent_->pages(query_.number())) {
+    proto::AgentReport report;
+    report.set_query_result(page.SerializeAsString());
+    overlay_.report(report);
+  }
+  unsent_.reset();
+  send_timer_.after(stacks::keepalive_interval, [this] { send(); });
 }
 
 }  // namespace ramify::agent

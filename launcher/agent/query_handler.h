@@ -2,13 +2,13 @@
 
 #include "launcher/agent/fence_monitor.h"
 #include "launcher/agent/process_tracker.h"
-#include "launcher/agent/query_reducer.h"
 #include "launcher/agent/tracer_pool.h"
 
 namespace ramify::agent {
 
-// Answers the launcher's queries for this host's processes and stacks. A new query cancels the
-// last.
+// Answers the launcher's queries for processes and stacks. A new query cancels the previous one.
+// This host's result is merged with its subtree's and sent up: once if all come soon, and otherwise
+// at intervals, so that a slow or silent host delays only its own part.
 class QueryHandler {
  public:
   struct Host {
@@ -28,12 +28,16 @@ class QueryHandler {
   std::set<pid_t> tracer_pids() const { return tracers_ ? tracers_->pids() : std::set<pid_t>(); }
 
  private:
-  std::map<Rank, proto::RankProcess> list_ranks() const;
-  std::map<Rank, proto::RankProcess> find_programs() const;
+  using Processes = std::map<Rank, proto::RankProcess>;
+
+  Processes list_ranks() const;
+  Processes find_programs() const;
   void answer_pids();
   void answer_processes();
   void trace();
-  void answer(const std::map<Rank, proto::RankProcess>& processes);
+  void answer(const Processes& processes);
+  void add(const proto::QueryResult& result);
+  void send();
 
   EventLoop& loop_;
   os::Signals& signals_;
@@ -42,7 +46,9 @@ class QueryHandler {
   bool ranks_have_started_ = false;
 
   proto::InspectQuery query_;
-  std::optional<QueryReducer> reducer_;
+  HostSet awaited_;
+  std::optional<stacks::ResultMerger> unsent_;
+  Timer send_timer_;
   std::optional<TracerPool> tracers_;
 };
 

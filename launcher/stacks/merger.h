@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/duration.h"
 #include "base/range_set.h"
 #include "launcher/stacks/messages.pb.h"
 
@@ -11,6 +12,8 @@ namespace ramify::stacks {
 
 inline constexpr std::size_t max_page_bytes = std::size_t{64} * 1024;
 inline constexpr std::size_t max_groups = 1000;
+// How often a busy host says that it is still at work, and how long results may be held back.
+inline constexpr Duration keepalive_interval{1000};
 
 // Combines the hosts' results of a query, and merges equal stacks. It does no I/O. Stacks count as
 // equal if they differ only within the innermost function, where a busy rank keeps moving.

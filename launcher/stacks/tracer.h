@@ -8,7 +8,7 @@
 
 #include "launcher/stacks/messages.pb.h"
 
-// The tracer is a process that reads one rank's stacks and writes a proto::ThreadStacks. Tracing
+// The tracer is a process that unwinds one rank's stacks and writes a proto::ThreadStacks. Tracing
 // can hang on a stuck rank or a dead file server, so an agent never does it itself.
 namespace ramify::stacks {
 

@@ -1,11 +1,9 @@
 #include "launcher/step/query_broadcaster.h"
 
-#include "launcher/agent/query_reducer.h"
-
 namespace ramify::step {
 namespace {
 
-constexpr Duration silence_timeout = 5 * agent::keepalive_interval;
+constexpr Duration silence_timeout = 5 * stacks::keepalive_interval;
 
 }  // namespace
 

@@ -1,11 +1,10 @@
-#include "cgroup/affinity/gpu_drivers.h"
-
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <fstream>
 
 #include "cgroup/affinity/gpu_binding.h"
+#include "cgroup/affinity/machine.h"
 
 namespace ramify::cgroup::affinity {
 namespace {

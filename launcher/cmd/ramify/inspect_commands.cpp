@@ -1,12 +1,22 @@
-#include <nlohmann/json.hpp>
+// 'ramify ps' and 'ramify stacks', the clients of a launcher's control socket.
 
+#include <poll.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/abstract_socket.h"
+#include "base/file.h"
+#include "base/os/process_attributes.h"
 #include "base/size.h"
 #include "base/step_result.h"
+#include "cgroup/process_table.h"
 #include "launcher/cmd/parser.h"
 #include "launcher/cmd/ramify/commands.h"
-#include "launcher/cmd/ramify/control_client.h"
 #include "launcher/cmd/ramify/tables.h"
 #include "launcher/stacks/report.h"
+#include "launcher/step/control_socket.h"
 
 namespace ramify::cmd::native {
 namespace {
@@ -14,10 +24,111 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Rows = std::vector<std::vector<std::string>>;
 
+constexpr std::chrono::seconds summary_timeout{10};
+constexpr std::chrono::minutes response_timeout{2};  // Other queries may come first.
+constexpr int poll_interval_ms = 200;
 constexpr int partial_status = 1;
 constexpr auto step_help =
     "STEP is a launcher's pid, JOB or JOB.STEP. It may be left out if you have only\n"
     "one step on this machine. See 'man ramify-ps'.";
+
+struct RunningStep {
+  std::string socket_name;
+  pid_t launcher;
+  Result<proto::StepSummary> step;  // An error if the launcher is stopped or does not answer.
+};
+
+struct Connection {
+  Fd socket;
+  pid_t launcher;
+};
+
+// Any user can bind a name like a launcher's, so the peer's uid is checked.
+std::optional<Connection> send_query(const std::string& socket_name,
+                                     const proto::InspectQuery& query) {
+  Fd socket = open_local_socket();
+  if (!socket || !AbstractAddress(socket_name).connect_socket(socket)) return std::nullopt;
+  const auto launcher = step::trusted_peer(socket);
+  if (!launcher) return std::nullopt;
+  const std::string request = query.SerializeAsString();
+  send(socket.get(), request.data(), request.size(), MSG_NOSIGNAL);
+  shutdown(socket.get(), SHUT_WR);
+  return Connection{std::move(socket), *launcher};
+}
+
+// Returns no response if the launcher hangs up first.
+Result<std::optional<proto::InspectResponse>> read_response(const Connection& connection,
+                                                            TimePoint deadline) {
+  std::string received;
+  for (ReadResult block; !block.ended; received += block.data) {
+    pollfd input{.fd = connection.socket.get(), .events = POLLIN};
+    if (poll(&input, 1, poll_interval_ms) == 0) {
+      const auto launcher = cgroup::ProcessTable().find(connection.launcher);
+      if (launcher && launcher->state == 'T') return fail("is stopped. Resume it with 'fg'");
+      if (launcher && launcher->state == 't') return fail("is held by a debugger");
+      if (Clock::now() >= deadline) return fail("does not answer");
+    }
+    block = read_some(connection.socket.get());
+  }
+  proto::InspectResponse response;
+  if (!deserialize(received, response) || !response.has_step()) return std::nullopt;
+  return response;
+}
+
+// Finds this user's launchers on this machine by their control sockets, in the order of their pids.
+Result<std::vector<RunningStep>> find_steps() {
+  const auto sockets = read_file("/proc/net/unix");
+  if (!sockets) return fail("cannot read /proc/net/unix: {}", sockets.error().message);
+  const std::string prefix = '@' + step::control_socket_prefix();
+  std::set<std::string> socket_names;
+  for (const std::string_view word : words(*sockets)) {
+    if (word.starts_with(prefix) && word.size() < sizeof sockaddr_un::sun_path)
+      socket_names.emplace(word.substr(1));
+  }
+
+  // All queries are sent first, so that a launcher that hangs does not use up the others' time.
+  os::raise_descriptor_limit();
+  std::map<std::string, Connection> connections;
+  for (const std::string& socket_name : socket_names) {
+    if (auto connection = send_query(socket_name, {}))
+      connections.emplace(socket_name, std::move(*connection));
+  }
+  std::vector<RunningStep> steps;
+  const TimePoint deadline = Clock::now() + summary_timeout;
+  for (const auto& [socket_name, connection] : connections) {
+    const auto response = read_response(connection, deadline);
+    if (response && !*response) continue;
+    steps.push_back({socket_name, connection.launcher,
+                     response.map([](const auto& whole) { return whole->step(); })});
+  }
+  std::ranges::sort(steps, {}, &RunningStep::launcher);
+  return steps;
+}
+
+// `wanted` is a launcher's pid, JOB or JOB.STEP.
+std::vector<RunningStep> steps_matching(std::vector<RunningStep> steps, std::string_view wanted) {
+  const auto by_pid = std::ranges::find(steps, parse_number<pid_t>(wanted), &RunningStep::launcher);
+  if (by_pid != steps.end()) return {*by_pid};
+  std::erase_if(steps, [&](const RunningStep& any) {
+    return !any.step || (wanted != any.step->job() &&
+                         wanted != fmt::format("{}.{}", any.step->job(), any.step->step()));
+  });
+  return steps;
+}
+
+Result<proto::InspectResponse> query_step(const RunningStep& step,
+                                          const proto::InspectQuery& query) {
+  const auto launcher_error = [&](const Error& error) {
+    return fail("the launcher, process {}, {}", step.launcher, error.message);
+  };
+  if (!step.step) return launcher_error(step.step.error());
+  const auto connection = send_query(step.socket_name, query);
+  auto response =
+      connection ? read_response(*connection, Clock::now() + response_timeout) : std::nullopt;
+  if (!response) return launcher_error(response.error());
+  if (!*response) return launcher_error({"ended before it could answer"});
+  return std::move(**response);
+}
 
 std::string line_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -199,16 +310,13 @@ int ps_command(Words arguments) {
   Parser parser("ramify ps", "List the ranks of a running step.", "[STEP]", step_help);
   parser.flag("--steps", lists_steps, "List your steps on this machine instead");
   parser.flag("--json", as_json, "Answer in JSON");
-  const auto operands = parser.parse_mixed(arguments);
-  if (!operands) return print_error(operands.error());
-  if (!parser.help().empty()) return print(parser.help());
-  if (lists_steps)
-    return operands->empty() ? list_steps(as_json)
-                             : print_error({"--steps lists all, and takes no step"});
-
   proto::InspectQuery query;
   query.set_subject(proto::InspectQuery::PROCESSES);
-  return show(*operands, query, as_json);
+  return parser.run(arguments, [&](Words operands) {
+    if (!lists_steps) return show(operands, query, as_json);
+    return operands.empty() ? list_steps(as_json)
+                            : print_error({"--steps lists all, and takes no step"});
+  });
 }
 
 int stacks_command(Words arguments) {
@@ -220,10 +328,7 @@ int stacks_command(Words arguments) {
   parser.flag("--full", [&] { query.set_mpi_frames(true); }, "Show the frames inside MPI too");
   parser.flag("--threads", [&] { query.set_all_threads(true); }, "Show every thread");
   parser.flag("--json", as_json, "Answer in JSON");
-  const auto operands = parser.parse_mixed(arguments);
-  if (!operands) return print_error(operands.error());
-  if (!parser.help().empty()) return print(parser.help());
-  return show(*operands, query, as_json);
+  return parser.run(arguments, [&](Words operands) { return show(operands, query, as_json); });
 }
 
 }  // namespace ramify::cmd::native
