@@ -18,7 +18,7 @@ from lab.processes import Process, wait_until
 from lab.programs import RAMIFY, TOP, mpi_program, public_ramify
 from lab.users import User
 from queue_harness import finish, running, until_opened
-from shell_harness import STAND_INS, Shell
+from shell_harness import COMPAT, Shell
 
 TELL_PID = sh(f'echo "$RAMIFY_RANK $$"; {WAIT}')
 TERMINATED = 128 + signal.SIGTERM
@@ -168,7 +168,7 @@ def test_the_user_is_told_how_to_choose(cluster):
     ("srun -n 2 --task-prolog /bin/true", 137), ("mpirun -H n1,n2", 143)])
 def test_steps_of_the_compatible_commands(cluster, odd_program, launch, status):
     name, *options = launch.split()
-    step = Step(cluster.machine, [STAND_INS / name, *options, odd_program, "-", "-"], cluster.nest,
+    step = Step(cluster.machine, [COMPAT / name, *options, odd_program, "-", "-"], cluster.nest,
                 cwd=cluster.cwd)
     step.read_lines(2)
     await_column(cluster, "state", ["sleeping"] * 2)
