@@ -23,11 +23,16 @@ def as_client(release, program):
     return ["env", f"LD_LIBRARY_PATH={libpmix(release).parent}", *program]
 
 
+def pmix_flags(*kinds):
+    return subprocess.check_output(["pkg-config", *kinds, "pmix"], text=True).split()
+
+
 def altered_libpmix(directory, source):
     """The system's libpmix, with the functions that `source` defines overriding its own."""
     library = directory / "libaltered.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library, "-xnone",
-                    "-Wl,--no-as-needed", libpmix("4.2")], input=source.encode(), check=True)
+    subprocess.run(["cc", "-shared", "-fPIC", *pmix_flags("--cflags"), "-xc", "-", "-o", library,
+                    "-xnone", "-Wl,--no-as-needed", libpmix("4.2")], input=source.encode(),
+                   check=True)
     return {"RAMIFY_LIBPMIX": str(library)}
 
 
@@ -35,7 +40,7 @@ def client_that_runs(directory, statements):
     source = f"""#include <pmix.h>
         #include <stdio.h>
         int main(void) {{ pmix_proc_t self; PMIx_Init(&self, NULL, 0); {statements} }}"""
-    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmix"], text=True).split()
+    flags = pmix_flags("--cflags", "--libs")
     subprocess.run(["cc", "-xc", "-", "-o", directory / "client", *flags], input=source.encode(),
                    check=True)
     return directory / "client"
@@ -192,6 +197,53 @@ def test_a_library_that_never_accepts_is_named(local):
         }""")
     message = local.run("", [kvs_client("pmix"), "1", "1"], status=125, env=env).message
     assert "has not called accept()" in message and ADVICE in message
+
+
+def test_libpmix_is_answered_on_its_own_thread(local):
+    """libpmix 4.2 can lose a reply that another thread queues while it is sending."""
+    env = altered_libpmix(local.cwd, """
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <pmix_server.h>
+        #include <pthread.h>
+        static pmix_server_module_t host;
+        static pthread_t own_thread;
+        static pmix_op_cbfunc_t published;
+        static pmix_lookup_cbfunc_t found;
+        static pmix_status_t checked(pmix_status_t status) {
+          return pthread_equal(pthread_self(), own_thread) ? status : PMIX_ERROR;
+        }
+        static void on_published(pmix_status_t status, void* context) {
+          published(checked(status), context);
+        }
+        static void on_found(pmix_status_t status, pmix_pdata_t* data, size_t n, void* context) {
+          found(checked(status), data, n, context);
+        }
+        static pmix_status_t publish(const pmix_proc_t* caller, const pmix_info_t* info, size_t n,
+                                     pmix_op_cbfunc_t done, void* context) {
+          own_thread = pthread_self();
+          published = done;
+          return host.publish(caller, info, n, on_published, context);
+        }
+        static pmix_status_t lookup(const pmix_proc_t* caller, char** keys, const pmix_info_t* info,
+                                    size_t n, pmix_lookup_cbfunc_t done, void* context) {
+          found = done;
+          return host.lookup(caller, keys, info, n, on_found, context);
+        }
+        pmix_status_t PMIx_server_init(pmix_server_module_t* module, pmix_info_t* info, size_t n) {
+          host = *module;
+          module->publish = publish;
+          module->lookup = lookup;
+          __typeof__(&PMIx_server_init) init = dlsym(RTLD_NEXT, "PMIx_server_init");
+          return init(module, info, n);
+        }""")
+    program = client_that_runs(local.cwd, """
+        pmix_info_t name = {"name", .value = {PMIX_STRING, .data.string = "port"}};
+        pmix_pdata_t entry = {.key = "name"};
+        printf("%d\\n", PMIx_Publish(&name, 1));
+        printf("%d\\n", PMIx_Lookup(&entry, 1, NULL, 0));
+        return PMIx_Finalize(NULL, 0);""")
+    assert local.run("", [program], env=env).lines == ["0", "0"]
 
 
 def test_an_unknown_release_runs_without_the_relay_and_says_so(local):

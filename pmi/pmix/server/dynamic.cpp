@@ -5,6 +5,7 @@
 
 #include "pmi/pmix/info.h"
 #include "pmi/pmix/server/upcalls.h"
+#include "pmi/pmix/workarounds/thread_shift.h"
 
 namespace ramify::pmi::pmix::server {
 namespace {
@@ -38,6 +39,7 @@ pmix_status_t status_for(const proto::LauncherReply& reply) {
   }
 }
 
+// `done` runs on libpmix's thread.
 pmix_status_t call_launcher(const pmix_proc_t& caller, std::string_view operation,
                             proto::LauncherRequest request, LauncherRpc::Done done) {
   upcall_context->loop.post(
@@ -45,7 +47,8 @@ pmix_status_t call_launcher(const pmix_proc_t& caller, std::string_view operatio
         upcall_context->rpc.call(rank, request, [=](const proto::LauncherReply& reply) {
           if (reply.kind() == proto::LauncherReply::REFUSED)
             upcall_context->events.report_refusal(rank, "PMIx", operation, reply.reason());
-          done(reply);
+          if (reply.has_world()) upcall_context->worlds.add(reply.world());
+          workarounds::on_library_thread([=] { done(reply); });
         });
       });
   return PMIX_SUCCESS;
@@ -100,7 +103,6 @@ pmix_status_t on_spawn(const pmix_proc_t* caller, const pmix_info_t* info, std::
   }
   return call_launcher(
       *caller, "spawn", std::move(request), [=](const proto::LauncherReply& reply) {
-        if (reply.has_world()) upcall_context->worlds.add(reply.world());
         done(status_for(reply), pmix_process(reply.world().name_space(), Rank{}).nspace, context);
       });
 }

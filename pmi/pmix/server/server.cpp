@@ -16,6 +16,7 @@
 #include "pmi/pmix/server/upcalls.h"
 #include "pmi/pmix/workarounds/listener_proxy.h"
 #include "pmi/pmix/workarounds/relay.h"
+#include "pmi/pmix/workarounds/thread_shift.h"
 
 namespace ramify::pmi::pmix::server {
 namespace {
@@ -277,7 +278,7 @@ pmix_status_t ServerImpl::on_abort(const pmix_proc_t* process, void*, int code, 
                                    void* context) {
   post([=, rank = Rank{process->rank}, text = std::string(message ? message : "")] {
     instance->context_.events.on_abort(rank, code, text);
-    if (done) done(PMIX_SUCCESS, context);
+    if (done) workarounds::on_library_thread([=] { done(PMIX_SUCCESS, context); });
   });
   return PMIX_SUCCESS;
 }
