@@ -42,25 +42,27 @@ class InfoArray {
     for (pmix_info_t& info : entries_) libpmix().value_destruct(&info.value);
   }
 
-  void add(const char* key, bool value) { load(key, &value, PMIX_BOOL); }
-  void add(const char* key, std::uint16_t value) { load(key, &value, PMIX_UINT16); }
-  void add(const char* key, std::uint32_t value) { load(key, &value, PMIX_UINT32); }
-  void add(const char* key, Rank value) { load(key, &value, PMIX_PROC_RANK); }
-  void add(const char* key, const std::string& value) { load(key, value.c_str(), PMIX_STRING); }
-  void add(const char* key, std::size_t value) { load(key, &value, PMIX_SIZE); }
-  void add(const char* key, const pmix_proc_t& value) { load(key, &value, PMIX_PROC); }
+  void add(const char* key, bool value) { add(key, PMIX_BOOL, &value); }
+  void add(const char* key, std::uint16_t value) { add(key, PMIX_UINT16, &value); }
+  void add(const char* key, std::uint32_t value) { add(key, PMIX_UINT32, &value); }
+  void add(const char* key, Rank value) { add(key, PMIX_PROC_RANK, &value); }
+  void add(const char* key, const std::string& value) { add(key, PMIX_STRING, value.c_str()); }
+  void add(const char* key, std::size_t value) { add(key, PMIX_SIZE, &value); }
+  void add(const char* key, const pmix_proc_t& value) { add(key, PMIX_PROC, &value); }
   void add(const char* key, const Bytes& value) {
     const pmix_byte_object_t object{const_cast<char*>(value.view().data()), value.size()};
-    load(key, &object, PMIX_BYTE_OBJECT);
+    add(key, PMIX_BYTE_OBJECT, &object);
   }
   void add(const char* key, const char* value) = delete;  // It would be taken for a bool.
 
   // Copies `*value`, except that with PMIX_POINTER it stores the address itself.
-  void add(const char* key, pmix_data_type_t type, const void* value) { load(key, value, type); }
+  void add(const char* key, pmix_data_type_t type, const void* value) {
+    libpmix().info_load(&entries_.emplace_back(), key, value, type);
+  }
   template <class Element>
   void add(const char* key, pmix_data_type_t type, std::span<Element> elements) {
     const pmix_data_array_t array{type, elements.size(), elements.data()};
-    load(key, &array, PMIX_DATA_ARRAY);
+    add(key, PMIX_DATA_ARRAY, &array);
   }
   void add(const char* key, InfoArray& nested) { add(key, PMIX_INFO, std::span(nested.entries_)); }
   // Takes ownership of what the value points to.
@@ -70,10 +72,6 @@ class InfoArray {
   std::size_t size() const { return entries_.size(); }
 
  private:
-  void load(const char* key, const void* value, pmix_data_type_t type) {
-    libpmix().info_load(&entries_.emplace_back(), key, value, type);
-  }
-
   std::vector<pmix_info_t> entries_;
 };
 

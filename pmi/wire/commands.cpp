@@ -33,6 +33,31 @@ Server::Done acknowledge(const Reply& reply) {
 
 }  // namespace
 
+void Reply::send_error(std::string reason) const {
+  reason.resize(std::min(reason.size(), max_reason_size));
+  const bool is_pmi1 = version_ == Version::pmi1;
+  if (is_pmi1) std::ranges::replace_if(reason, [](char c) { return c == ' ' || c == '='; }, '_');
+  send("-1", {{is_pmi1 ? "msg" : "errmsg", reason}});
+}
+
+void Reply::refuse(const Error& error) const {
+  client_->events.report_refusal(client_->rank, version_ == Version::pmi1 ? "PMI-1" : "PMI-2",
+                                 request_, error.message);
+  send_error(error.message);
+}
+
+void Reply::send(std::string_view code, const Fields& fields) const {
+  const auto has_newline = [](const Field& field) { return field.value.find('\n') != npos; };
+  if (version_ == Version::pmi1 && code == "0" && std::ranges::any_of(fields, has_newline)) {
+    refuse({"the value has a newline, which only PMI-2 can carry"});
+    return;
+  }
+  Fields all{{"cmd", command_}, {"rc", code}};
+  if (!thread_.empty()) all.insert(all.begin() + 1, {"thrid", thread_});
+  all.insert(all.end(), fields.begin(), fields.end());
+  client_->send(version_ == Version::pmi1 ? v1::encode(all) : v2::encode(all));
+}
+
 Status put(Client& client, const Request& request, const Reply& reply) {
   return request.require({"key", "value"})
       .and_then([&] { return client.server.put(request["key"], request["value"]); })
@@ -53,20 +78,24 @@ Status finalize(Client& client, const Request&, const Reply& reply) {
 }
 
 Status publish(Client& client, const Request& request, const Reply& reply) {
-  const std::string_view service = service_field(client);
-  return request.require({service, "port"}).and_then([&] {
-    return client.server.publish(client.rank, request[service], request["port"],
-                                 acknowledge(reply));
-  });
+  if (Status complete = request.require({service_field(client), "port"}); !complete)
+    return complete;
+  proto::LauncherRequest call;
+  proto::KeyValue& name = *call.mutable_publish()->add_names();
+  name.set_key(std::string(request[service_field(client)]));
+  name.set_value(std::string(request["port"]));
+  return client.server.call_launcher(client.rank, std::move(call), acknowledge(reply));
 }
 
 Status unpublish(Client& client, const Request& request, const Reply& reply) {
-  const std::string_view service = service_field(client);
-  return request.require({service}).map(
-      [&] { client.server.unpublish(client.rank, request[service], acknowledge(reply)); });
+  if (Status complete = request.require({service_field(client)}); !complete) return complete;
+  proto::LauncherRequest call;
+  call.mutable_unpublish()->add_keys(std::string(request[service_field(client)]));
+  return client.server.call_launcher(client.rank, std::move(call), acknowledge(reply));
 }
 
 Status lookup(Client& client, const Request& request, const Reply& reply) {
+  if (Status complete = request.require({service_field(client)}); !complete) return complete;
   const auto done = [reply, version = client.version](const Result<std::string>& port) {
     if (!port) {
       reply.send_error(port.error().message);
@@ -76,19 +105,19 @@ Status lookup(Client& client, const Request& request, const Reply& reply) {
       reply.send_ok({{"found", "TRUE"}, {"value", *port}, {"port", *port}});
     }
   };
-  const std::string_view service = service_field(client);
-  return request.require({service}).map(
-      [&] { client.server.lookup(client.rank, request[service], done); });
+  proto::LauncherRequest call;
+  call.mutable_lookup()->add_keys(std::string(request[service_field(client)]));
+  return client.server.call_launcher(client.rank, std::move(call), done);
 }
 
 Status read_spawn(std::span<const Field> fields, const SpawnFieldNames& names,
-                  proto::LauncherRequest::Spawn& spawn) {
+                  proto::LauncherRequest& call) {
   const Request request{.fields = {fields.begin(), fields.end()}};
   if (Status complete = request.require({names.program, names.ranks}); !complete) return complete;
   const auto ranks = parse_number<std::uint32_t>(trim(request[names.ranks]));
   if (!ranks) return fail("{} is not a number of ranks", quote(request[names.ranks]));
 
-  proto::LauncherRequest::Spawn::Program& program = *spawn.add_programs();
+  proto::LauncherRequest::Spawn::Program& program = *call.mutable_spawn()->add_programs();
   program.set_ranks(*ranks);
   program.add_command(std::string(request[names.program]));
   for (const auto& [index, argument] : numbered(fields, names.argument))
@@ -96,7 +125,7 @@ Status read_spawn(std::span<const Field> fields, const SpawnFieldNames& names,
 
   auto values = numbered(fields, names.inherited_value);
   for (const auto& [index, key] : numbered(fields, names.inherited_key)) {
-    proto::KeyValue& name = *spawn.add_inherited();
+    proto::KeyValue& name = *call.mutable_spawn()->add_inherited();
     name.set_key(std::string(key));
     name.set_value(std::string(values[index]));
   }

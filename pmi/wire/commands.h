@@ -1,15 +1,91 @@
 #pragma once
 
-// The commands that PMI-1 and PMI-2 have in common. A command either sends its reply, now or later,
-// or returns an error, with which its caller refuses the request.
+// The requests, replies and commands that PMI-1 and PMI-2 have in common. A message of either is a
+// list of NAME=VALUE fields, which pmi1.cpp and pmi2.cpp parse and encode.
 
+#include <algorithm>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
-#include "pmi/wire/request.h"
+#include "pmi/wire/connection.h"
 
 namespace ramify::pmi::wire {
 
+inline constexpr std::size_t max_request_size = std::size_t{64} * 1024;
+inline constexpr std::size_t max_spawn_programs = 4096;
+inline constexpr std::size_t max_reason_size = 200;  // Clients read replies into small buffers.
+
+struct Field {
+  std::string_view name;
+  std::string_view value;
+};
+
+using Fields = std::vector<Field>;
+
+struct Request {
+  std::string_view command;
+  Fields fields;
+
+  std::optional<std::string_view> find(std::string_view name) const {
+    const auto field = std::ranges::find(fields, name, &Field::name);
+    return field == fields.end() ? std::nullopt : std::optional(field->value);
+  }
+
+  // Empty if the field is missing.
+  std::string_view operator[](std::string_view name) const { return find(name).value_or(""); }
+
+  Status require(std::initializer_list<std::string_view> names) const {
+    for (const std::string_view name : names) {
+      if (!find(name)) return fail("the field {} is missing", name);
+    }
+    return {};
+  }
+};
+
+// serve_next() serves the first request in `input` and returns its length, or 0 if it is not
+// complete. A request that is refused gets an error reply. Only one that cannot be parsed is an
+// Error.
+namespace v1 {
+Result<std::size_t> serve_next(Client& client, std::string_view input);
+std::string encode(const Fields& fields);
+}  // namespace v1
+namespace v2 {
+Result<std::size_t> serve_next(Client& client, std::string_view input);
+std::string encode(const Fields& fields);
+}  // namespace v2
+
+// The reply to one request, in that request's protocol. It may be copied and sent later.
+class Reply {
+ public:
+  // `command` is the reply's own cmd field.
+  Reply(Client& client, const Request& request, std::string command)
+      : client_(&client),
+        version_(client.version),
+        request_(request.command),
+        command_(std::move(command)),
+        thread_(version_ == Version::pmi2 ? request["thrid"] : "") {}
+
+  void send_ok(const Fields& fields = {}) const { send("0", fields); }
+  // For an ordinary outcome, such as a key that is not found.
+  void send_error(std::string reason) const;
+  // Sends an error, and reports it to the user.
+  void refuse(const Error& error) const;
+
+ private:
+  void send(std::string_view code, const Fields& fields) const;
+
+  Client* client_;
+  Version version_;
+  std::string request_;
+  std::string command_;
+  std::string thread_;
+};
+
+// A command sends its reply, now or later, or returns an error with which it is then refused.
 using CommandHandler = Status (*)(Client&, const Request&, const Reply&);
 
 Status put(Client& client, const Request& request, const Reply& reply);
@@ -26,8 +102,8 @@ struct SpawnFieldNames {
   std::string_view info_key, info_value;
 };
 
-// Adds to `spawn` the one program that `fields` describe, and the keys that the new world inherits.
+// Adds to `call` the one program that `fields` describe, and the keys that the new world inherits.
 Status read_spawn(std::span<const Field> fields, const SpawnFieldNames& names,
-                  proto::LauncherRequest::Spawn& spawn);
+                  proto::LauncherRequest& call);
 
 }  // namespace ramify::pmi::wire

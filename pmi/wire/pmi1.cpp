@@ -131,7 +131,7 @@ void serve_spawn(Client& client, std::string_view lines) {
   }
   const auto count = [&](std::string_view name) { return parse_number<int>(trim(request[name])); };
   auto& partial = client.partial_spawn;
-  if (partial && std::cmp_greater_equal(partial->programs_size(), max_spawn_programs))
+  if (partial && std::cmp_greater_equal(partial->spawn().programs_size(), max_spawn_programs))
     partial = fail("a spawn can have at most {} programs", max_spawn_programs);
   if (partial) {
     if (const Status read = read_spawn(request.fields, spawn_field_names, *partial); !read)
@@ -143,8 +143,8 @@ void serve_spawn(Client& client, std::string_view lines) {
   const auto done = [reply](const Result<std::string>& world) {
     world ? reply.send_ok() : reply.refuse(world.error());
   };
-  const Status sent = std::exchange(partial, {}).and_then([&](proto::LauncherRequest::Spawn spawn) {
-    return client.server.spawn(client.rank, std::move(spawn), done);
+  const Status sent = std::exchange(partial, {}).and_then([&](proto::LauncherRequest call) {
+    return client.server.call_launcher(client.rank, std::move(call), done);
   });
   if (!sent) reply.refuse(sent.error());
 }

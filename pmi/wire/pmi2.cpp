@@ -88,17 +88,12 @@ Status get_node_attribute(Client& client, const Request& request, const Reply& r
 
 Status ring(Client& client, const Request& request, const Reply& reply) {
   if (Status complete = request.require({"ring-left", "ring-right"}); !complete) return complete;
-  const auto done = [reply, position = number(client.rank)](const Result<Ring::Values>& values) {
-    if (!values) {
-      reply.refuse(values.error());
-      return;
-    }
-    reply.send_ok({{"ring-count", std::to_string(position)},
-                   {"ring-left", values->left},
-                   {"ring-right", values->right}});
+  const auto done = [reply, position = std::to_string(number(client.rank))](
+                        const Status& status, std::string_view left, std::string_view right) {
+    status ? reply.send_ok({{"ring-count", position}, {"ring-left", left}, {"ring-right", right}})
+           : reply.refuse(status.error());
   };
-  return client.server.ring(
-      client.rank, {std::string(request["ring-left"]), std::string(request["ring-right"])}, done);
+  return client.server.ring(client.rank, request["ring-left"], request["ring-right"], done);
 }
 
 Status abort_job(Client& client, const Request& request, const Reply&) {
@@ -109,17 +104,17 @@ Status abort_job(Client& client, const Request& request, const Reply&) {
 // Each program's fields begin at its subcmd. The keys that the new world inherits precede the
 // first.
 Status spawn(Client& client, const Request& request, const Reply& reply) {
-  proto::LauncherRequest::Spawn wanted;
+  proto::LauncherRequest call;
   const auto end = request.fields.end();
   for (auto first = request.fields.begin(); first != end;) {
     const auto own = std::ranges::find(first, end, spawn_field_names.program, &Field::name);
     const auto next =
         std::ranges::find(own == end ? end : own + 1, end, spawn_field_names.program, &Field::name);
-    if (Status read = read_spawn({first, next}, spawn_field_names, wanted); !read) return read;
+    if (Status read = read_spawn({first, next}, spawn_field_names, call); !read) return read;
     first = next;
   }
-  return client.server.spawn(
-      client.rank, std::move(wanted), [reply](const Result<std::string>& world) {
+  return client.server.call_launcher(
+      client.rank, std::move(call), [reply](const Result<std::string>& world) {
         world ? reply.send_ok({{"jobid", *world}}) : reply.refuse(world.error());
       });
 }

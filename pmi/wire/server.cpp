@@ -8,6 +8,10 @@ namespace {
 constexpr std::string_view mapping_key = "PMI_process_mapping";
 constexpr std::string_view parent_port_key = "PARENT_ROOT_PORT_NAME";  // MPICH's.
 
+std::string ring_key(Rank receiver, char side) {
+  return fmt::format("{}{}", side, number(receiver));
+}
+
 Status check_limits(std::string_view key, std::string_view value) {
   if (key.size() > store::max_key_size)
     return fail("the key is over {} bytes", store::max_key_size);
@@ -23,16 +27,16 @@ Server::Server(const LocalWorld& world, Collective& collective, LauncherRpc& rpc
       rpc_(rpc),
       process_mapping_(process_mapping(world.layout)),
       universe_size_(std::to_string(world.universe_size)),
-      store_(collective, world.fence_key_for("pmi"), world.in_step(world.host)),
-      ring_(world, collective) {}
+      kvs_{{collective, world.fence_key_for("pmi"), world.in_step(world.host)}},
+      ring_{{collective, world.fence_key_for("ring"), world.in_step(world.host)}} {}
 
 Status Server::put(std::string_view key, std::string_view value) {
-  return check_limits(key, value).map([&] { store_.put(key, value); });
+  return check_limits(key, value).map([&] { kvs_.store.put(key, value); });
 }
 
 Server::Value Server::get(std::string_view key) const {
   if (key == mapping_key) return job_attribute(key);
-  const Value value = store_.get(key);
+  const Value value = kvs_.store.get(key);
   if (value || !world_.parent) return value;
   const auto& inherited = world_.parent->inherited();
   const auto name = std::ranges::find(inherited, key, &proto::KeyValue::key);
@@ -52,28 +56,46 @@ Server::Value Server::job_attribute(std::string_view key) const {
   return std::nullopt;
 }
 
-Status Server::fence(Rank rank, std::function<void(Status)> done) {
-  if (!in_fence_.emplace(rank, std::move(done)).second)
+Status Server::enter(FencedStore& fenced, Rank rank, std::function<void(Status)> done) const {
+  if (!fenced.waiting.emplace(rank, std::move(done)).second)
     return fail("this rank is in the fence already");
-  if (in_fence_.size() < world_.local_ranks.size()) return {};
-  store_.fence([this](const Status& status) {
-    for (const auto& [member, release] : std::exchange(in_fence_, {})) release(status);
+  if (fenced.waiting.size() < world_.local_ranks.size()) return {};
+  fenced.store.fence([&fenced](const Status& status) {
+    for (const auto& [member, release] : std::exchange(fenced.waiting, {})) release(status);
   });
   return {};
 }
 
-Status Server::ring(Rank rank, Ring::Values offered, Ring::Done done) {
-  return check_limits("", offered.left)
-      .and_then([&] { return check_limits("", offered.right); })
-      .and_then([&] { return ring_.enter(rank, std::move(offered), std::move(done)); });
+Status Server::ring(Rank rank, std::string_view to_left, std::string_view to_right, RingDone done) {
+  if (ring_.waiting.contains(rank)) return fail("this rank is in the ring already");
+  for (const std::string_view value : {to_left, to_right}) {
+    if (Status fits = check_limits("", value); !fits) return fits;
+  }
+  const auto send = [&](std::uint32_t position, char side, std::string_view value) {
+    const Rank receiver{position % world_.size()};
+    if (world_.layout.host_of(receiver) == world_.host) {
+      local_ring_values_[ring_key(receiver, side)] = value;
+    } else {
+      ring_.store.put(ring_key(receiver, side), value);
+    }
+  };
+  send(number(rank) + world_.size() - 1, '>', to_left);
+  send(number(rank) + 1, '<', to_right);
+  return enter(ring_, rank, [this, rank, done = std::move(done)](const Status& status) {
+    const auto received = [&](const std::string& key) {
+      return ring_.store.get(key).value_or(local_ring_values_[key]);
+    };
+    done(status, received(ring_key(rank, '<')), received(ring_key(rank, '>')));
+  });
 }
 
 std::vector<PendingCollective> Server::pending_collectives() const {
-  std::vector<PendingCollective> all{{store_.fence_key()}, ring_.pending()};
-  for (const auto& [rank, release] : in_fence_) all.front().entered.insert(world_.in_step(rank));
-  std::erase_if(all, [&](const PendingCollective& pending) {
-    return pending.entered.empty() || pending.entered.size() == world_.local_ranks.size();
-  });
+  std::vector<PendingCollective> all;
+  for (const FencedStore* fenced : {&kvs_, &ring_}) {
+    if (fenced->waiting.empty() || fenced->waiting.size() == world_.local_ranks.size()) continue;
+    RankSet& entered = all.emplace_back(PendingCollective{fenced->store.fence_key()}).entered;
+    for (const auto& [rank, release] : fenced->waiting) entered.insert(world_.in_step(rank));
+  }
   return all;
 }
 
@@ -97,39 +119,14 @@ void Server::get_node_attribute(std::string_view key, bool waits, std::function<
   }
 }
 
-Status Server::spawn(Rank rank, proto::LauncherRequest::Spawn spawn, Done done) {
-  for (const proto::KeyValue& name : spawn.inherited()) {
-    if (Status fits = check_limits(name.key(), name.value()); !fits) return fits;
-    if (name.key() == parent_port_key) spawn.set_awaits_mpi(true);
+Status Server::call_launcher(Rank rank, proto::LauncherRequest request, Done done) {
+  for (const proto::KeyValue& name : request.publish().names()) {
+    if (Status fits = check_limits("", name.value()); !fits) return fits;
   }
-  proto::LauncherRequest request;
-  *request.mutable_spawn() = std::move(spawn);
-  call_launcher(rank, std::move(request), std::move(done));
-  return {};
-}
-
-Status Server::publish(Rank rank, std::string_view name, std::string_view value, Done done) {
-  proto::LauncherRequest request;
-  proto::KeyValue& entry = *request.mutable_publish()->add_names();
-  entry.set_key(std::string(name));
-  entry.set_value(std::string(value));
-  return check_limits("", value).map(
-      [&] { call_launcher(rank, std::move(request), std::move(done)); });
-}
-
-void Server::unpublish(Rank rank, std::string_view name, Done done) {
-  proto::LauncherRequest request;
-  request.mutable_unpublish()->add_keys(std::string(name));
-  call_launcher(rank, std::move(request), std::move(done));
-}
-
-void Server::lookup(Rank rank, std::string_view name, Done done) {
-  proto::LauncherRequest request;
-  request.mutable_lookup()->add_keys(std::string(name));
-  call_launcher(rank, std::move(request), std::move(done));
-}
-
-void Server::call_launcher(Rank rank, proto::LauncherRequest request, Done done) {
+  for (const proto::KeyValue& name : request.spawn().inherited()) {
+    if (Status fits = check_limits(name.key(), name.value()); !fits) return fits;
+    if (name.key() == parent_port_key) request.mutable_spawn()->set_awaits_mpi(true);
+  }
   rpc_.call(rank, std::move(request), [done = std::move(done)](const proto::LauncherReply& reply) {
     if (reply.kind() != proto::LauncherReply::DONE) {
       done(fail("{}", reply.reason()));
@@ -142,6 +139,7 @@ void Server::call_launcher(Rank rank, proto::LauncherRequest request, Done done)
       done(name.value());
     }
   });
+  return {};
 }
 
 }  // namespace ramify::pmi::wire

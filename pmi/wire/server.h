@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "pmi/launcher_rpc.h"
 #include "pmi/local_world.h"
 #include "pmi/store/store.h"
-#include "pmi/wire/ring.h"
 
 namespace ramify::pmi::wire {
 
@@ -29,31 +29,39 @@ class Server {
   // Fails if the id is that of another world of the step. Any other id means the client's own.
   Status check_own_world(std::string_view world_id) const;
   Value job_attribute(std::string_view key) const;
-  Status fence(Rank rank, std::function<void(Status)> done);
-  Status ring(Rank rank, Ring::Values offered, Ring::Done done);
+  Status fence(Rank rank, std::function<void(Status)> done) {
+    return enter(kvs_, rank, std::move(done));
+  }
+  // PMI-2's ring exchange (PMIX_Ring): each rank gives a value to its left and right neighbours,
+  // and receives theirs. A rank's position is its rank.
+  using RingDone = std::function<void(Status, std::string_view left, std::string_view right)>;
+  Status ring(Rank rank, std::string_view to_left, std::string_view to_right, RingDone done);
   std::vector<PendingCollective> pending_collectives() const;
 
   Status put_node_attribute(std::string_view key, std::string_view value);
   // If `waits`, a missing attribute is answered when some rank of this host puts it.
   void get_node_attribute(std::string_view key, bool waits, std::function<void(Value)> done);
 
-  // spawn() passes the new world's id to `done`, and lookup() passes the value.
+  // `done` gets the id of a spawned world, or the value that was looked up.
   using Done = std::function<void(const Result<std::string>&)>;
-  Status spawn(Rank rank, proto::LauncherRequest::Spawn spawn, Done done);
-  Status publish(Rank rank, std::string_view name, std::string_view value, Done done);
-  void unpublish(Rank rank, std::string_view name, Done done);
-  void lookup(Rank rank, std::string_view name, Done done);
+  Status call_launcher(Rank rank, proto::LauncherRequest request, Done done);
 
  private:
-  void call_launcher(Rank rank, proto::LauncherRequest request, Done done);
+  // A store, and the local ranks that are waiting in its fence.
+  struct FencedStore {
+    store::Store store;
+    std::map<Rank, std::function<void(Status)>> waiting;
+  };
+
+  Status enter(FencedStore& fenced, Rank rank, std::function<void(Status)> done) const;
 
   const LocalWorld& world_;
   LauncherRpc& rpc_;
   std::optional<std::string> process_mapping_;
   std::string universe_size_;
-  store::Store store_;
-  Ring ring_;
-  std::map<Rank, std::function<void(Status)>> in_fence_;
+  FencedStore kvs_;
+  FencedStore ring_;  // Holds only the values for neighbours on other hosts.
+  std::map<std::string, std::string> local_ring_values_;
   std::map<std::string, std::string, std::less<>> node_attributes_;
   std::multimap<std::string, std::function<void(Value)>, std::less<>> attribute_waiters_;
 };

@@ -13,7 +13,7 @@ set(parsers
   base/version.cpp
   launcher/spec/hostfile.cpp
   pmi/store/chunk.cpp pmi/launcher_rpc.cpp pmi/store/key_index.cpp pmi/name_service.cpp pmi/wire/pmi1.cpp pmi/wire/pmi2.cpp
-  pmi/wire/ring.cpp pmi/wire/server.cpp pmi/wire/connection.cpp pmi/wire/commands.cpp
+  pmi/wire/server.cpp pmi/wire/connection.cpp pmi/wire/commands.cpp
   pmi/store/store.cpp pmi/world.cpp
   sched/checker.cpp sched/components.cpp sched/config.cpp sched/gres.cpp
   sched/config_lines.cpp sched/constraint.cpp sched/resolved_request.cpp sched/inventory.cpp sched/node_requirement.cpp

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "pmi/wire/commands.h"
 #include "test/pmi/fake_collective.h"
 #include "test/pmi/fake_launcher.h"
 #include "test/support.h"

@@ -14,10 +14,20 @@ namespace {
 // several namespaces that numbering differs between hosts, so ranks would get each other's data.
 bool blobs_are_safe_among(const ProcSet& members) { return members.by_namespace().size() == 1; }
 
-// libpmix enforces the timeout of PMIx_Connect itself, and before 4.2.3 that of a group too. Its
-// callback must not be called after the deadline.
-TimePoint deadline_of(const Directives& directives) {
-  return directives.timeout ? Clock::now() + *directives.timeout : TimePoint::max();
+// Wraps `answer` so that it runs on libpmix's thread and obeys the timeout. libpmix has its own
+// timer for PMIx_Connect, and before 4.2.3 for a group. It must not be answered after that has
+// expired.
+OnData answer_in_time(EventLoop& loop, const Directives& directives, bool library_has_timer,
+                      const OnData& answer) {
+  const TimePoint deadline = library_has_timer && directives.timeout
+                                 ? Clock::now() + *directives.timeout
+                                 : TimePoint::max();
+  const OnData shifted = [=](pmix_status_t status, const Bytes& data) {
+    workarounds::on_library_thread([=] {
+      if (Clock::now() < deadline) answer(status, data);
+    });
+  };
+  return library_has_timer ? shifted : within_timeout(loop, directives, shifted);
 }
 
 // Before 6.0 libpmix packs the members' PMIX_GROUP_INFO. From 6.0 on, its host must do that.
@@ -61,17 +71,15 @@ void Collectives::install(pmix_server_module_t& callbacks) {
 pmix_status_t Collectives::on_fence(const pmix_proc_t* members, std::size_t count,
                                     const pmix_info_t* info, std::size_t info_count, char* data,
                                     std::size_t size, pmix_modex_cbfunc_t done, void* context) {
-  Request request{{ProcSet({members, count})}, Directives({info, info_count})};
+  const auto request = std::make_shared<Request>(
+      Request{{ProcSet({members, count})}, Directives({info, info_count})});
   // Without a blob, the ranks get what they need by direct modex.
-  if (blobs_are_safe_among(request.collective.members)) request.blob.assign(data, data + size);
+  if (blobs_are_safe_among(request->collective.members)) request->blob.assign(data, data + size);
   std::free(data);  // libpmix never frees it.
-  instance->loop_.post([request = std::move(request), done, context]() mutable {
-    const OnData reply = within_timeout(instance->loop_, request.directives,
-                                        std::bind_front(reply_with_data, done, context));
-    instance->start_collective(std::move(request),
-                               [reply](pmix_status_t status, const Bytes& others, const FenceKey&) {
-                                 reply(status, others);
-                               });
+  instance->loop_.post([=] {
+    const OnData answer = std::bind_front(reply_with_data, done, context);
+    instance->start_collective(request,
+                               within_timeout(instance->loop_, request->directives, answer));
   });
   return PMIX_SUCCESS;
 }
@@ -81,15 +89,12 @@ template <bool library_has_timer>
 pmix_status_t Collectives::on_connection(const pmix_proc_t* members, std::size_t count,
                                          const pmix_info_t* info, std::size_t info_count,
                                          pmix_op_cbfunc_t done, void* context) {
-  const Request request{{ProcSet({members, count})}, Directives({info, info_count})};
+  const auto request = std::make_shared<Request>(
+      Request{{ProcSet({members, count})}, Directives({info, info_count})});
   instance->loop_.post([=] {
-    const TimePoint until = library_has_timer ? deadline_of(request.directives) : TimePoint::max();
-    OnData answer = [=](pmix_status_t status, const Bytes&) {
-      if (Clock::now() < until) done(status, context);
-    };
-    if (!library_has_timer) answer = within_timeout(instance->loop_, request.directives, answer);
-    instance->start_collective(request, [answer](pmix_status_t status, const Bytes&,
-                                                 const FenceKey&) { answer(status, {}); });
+    const auto answer = [=](pmix_status_t status, const Bytes&) { done(status, context); };
+    instance->start_collective(
+        request, answer_in_time(instance->loop_, request->directives, library_has_timer, answer));
   });
   return PMIX_SUCCESS;
 }
@@ -98,61 +103,50 @@ pmix_status_t Collectives::on_group(pmix_group_operation_t operation, char* name
                                     const pmix_proc_t* members, std::size_t count,
                                     const pmix_info_t* info, std::size_t info_count,
                                     pmix_info_cbfunc_t done, void* context) {
-  Request request{{ProcSet({members, count}), name}, Directives({info, info_count})};
+  const auto request = std::make_shared<Request>(
+      Request{{ProcSet({members, count}), name}, Directives({info, info_count})});
   if (count == 0) return PMIX_ERR_NOT_SUPPORTED;  // Joining others' group is not supported.
   const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
   // Unless a local group is destructed at once, libpmix 4.2.3 to 5 ask twice and then crash.
-  if (!constructs && request.directives.is_local && !host_packs_member_info()) {
+  if (!constructs && request->directives.is_local && !host_packs_member_info()) {
     instance->loop_.post([group = std::string(name)] { instance->groups_.erase(group); });
     return PMIX_OPERATION_SUCCEEDED;
   }
   if (host_packs_member_info()) {
-    request.blob = pack_member_info({info, info_count});
-  } else if (blobs_are_safe_among(request.collective.members)) {
-    request.blob = std::move(request.directives.group_data);
+    request->blob = pack_member_info({info, info_count});
+  } else if (blobs_are_safe_among(request->collective.members)) {
+    request->blob = std::move(request->directives.group_data);
   }
-  std::optional<std::vector<pmix_proc_t>> new_members;
-  if (constructs) new_members.emplace(members, members + count);
-  instance->loop_.post(
-      [=, request = std::move(request), new_members = std::move(new_members)]() mutable {
-        instance->serve_group(std::move(request), std::move(new_members), done, context);
-      });
+  ProcArray new_members;
+  if (constructs) new_members = std::make_shared<ProcArray::element_type>(members, members + count);
+  instance->loop_.post([=] { instance->serve_group(request, new_members, done, context); });
   return PMIX_SUCCESS;
 }
 
 // Without `new_members`, the group is destructed.
-void Collectives::serve_group(Request request, std::optional<std::vector<pmix_proc_t>> new_members,
+void Collectives::serve_group(const std::shared_ptr<Request>& request, const ProcArray& new_members,
                               pmix_info_cbfunc_t done, void* context) {
-  const bool library_has_timer = libpmix().release.times_groups();
-  const TimePoint until = library_has_timer ? deadline_of(request.directives) : TimePoint::max();
   const auto context_id = std::make_shared<std::size_t>();
-  const bool constructs = new_members.has_value();
-  OnData answer = [=, members = std::make_shared<decltype(new_members)>(std::move(new_members))](
-                      pmix_status_t status, const Bytes& all) {
-    workarounds::on_library_thread([=, id = *context_id] {
-      if (Clock::now() >= until) return;
-      auto* results = new InfoArray;
-      if (status == PMIX_SUCCESS && constructs) {
-        results->add(PMIX_GROUP_MEMBERSHIP, PMIX_PROC, std::span(**members));
-        results->add(PMIX_GROUP_CONTEXT_ID, id);
-        add_member_info(*results, all);
-      }
-      reply_with_info(status, results, done, context);
-    });
+  const auto reply = [=](pmix_status_t status, const Bytes& all) {
+    auto* results = new InfoArray;
+    if (status == PMIX_SUCCESS && new_members) {
+      results->add(PMIX_GROUP_MEMBERSHIP, PMIX_PROC, std::span(*new_members));
+      results->add(PMIX_GROUP_CONTEXT_ID, *context_id);
+      add_member_info(*results, all);
+    }
+    reply_with_info(status, results, done, context);
   };
-  if (!library_has_timer) answer = within_timeout(loop_, request.directives, answer);
-
-  Done finish = [=, this, collective = request.collective](pmix_status_t status, const Bytes& all,
-                                                           const FenceKey& key) {
-    modex_.forget(key);
-    groups_.erase(collective.group);
-    if (status == PMIX_SUCCESS && constructs) {
-      groups_.emplace(collective.group, collective.members);
-      *context_id = next_context_id(key);
+  const OnData answer =
+      answer_in_time(loop_, request->directives, libpmix().release.times_groups(), reply);
+  start_collective(request, [=, this](pmix_status_t status, const Bytes& all) {
+    modex_.forget(request->key);
+    groups_.erase(request->collective.group);
+    if (status == PMIX_SUCCESS && new_members) {
+      groups_.emplace(request->collective.group, request->collective.members);
+      *context_id = next_context_id(request->key);
     }
     answer(status, all);
-  };
-  start_collective(std::move(request), std::move(finish));
+  });
 }
 
 // Every member computes the same id without communication. It is never 0 or all ones, which clients
@@ -161,27 +155,25 @@ std::size_t Collectives::next_context_id(const FenceKey& key) {
   return std::hash<std::string>()(fmt::format("{} {}", times_built_[key.name]++, key.name)) / 2 + 1;
 }
 
-std::optional<FenceKey> Collectives::key_of(
-    const workarounds::CollectiveTracker::Collective& collective) const {
+std::optional<FenceKey> Collectives::key_of(const Operation& collective) const {
   const auto found = worlds_.members(collective.members);
   if (!found) return std::nullopt;
   return FenceKey{fmt::format("pmix {} {}", found->ranks.to_string(), collective.group),
                   found->hosts, found->ranks};
 }
 
-void Collectives::start_collective(Request request, Done done) {
-  const auto held = std::make_shared<Request>(std::move(request));
-  worlds_.resolve(held->collective.members,
-                  [this, held, done = std::move(done)] { enter(std::move(*held), done); });
+void Collectives::start_collective(const std::shared_ptr<Request>& request, const OnData& done) {
+  worlds_.resolve(request->collective.members, [=, this] { enter(*request, done); });
 }
 
-void Collectives::enter(Request request, const Done& done) {
+void Collectives::enter(Request& request, const OnData& done) {
   auto key = key_of(request.collective);
   if (!key) {
-    done(PMIX_ERR_BAD_PARAM, {}, {});
+    done(PMIX_ERR_BAD_PARAM, {});
     return;
   }
-  tracker_.complete([&](const workarounds::CollectiveTracker::Collective& any) {
+  request.key = *key;
+  tracker_.complete([&](const Operation& any) {
     const auto other = key_of(any);
     return other && other->name == key->name;
   });
@@ -196,13 +188,13 @@ void Collectives::enter(Request request, const Done& done) {
     return;
   }
   // libpmix stores the members' group info only from the result, so that must include our own.
-  const auto release = [this, done, key,
+  const auto release = [this, done,
                         own = is_group ? request.blob : ""](const Result<Bytes>& result) {
     if (!result) {
       on_error_(result.error());
       return;
     }
-    done(PMIX_SUCCESS, own.empty() ? *result : Bytes(own + std::string(result->view())), *key);
+    done(PMIX_SUCCESS, own.empty() ? *result : Bytes(own + std::string(result->view())));
   };
   if (!is_world) {
     modex_.fence_subset(*key, request.blob, release);

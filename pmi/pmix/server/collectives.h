@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -37,13 +38,14 @@ class Collectives {
   const std::map<std::string, ProcSet>& groups() const { return groups_; }
 
  private:
+  using Operation = workarounds::CollectiveTracker::Collective;
+  using ProcArray = std::shared_ptr<std::vector<pmix_proc_t>>;
   struct Request {
-    workarounds::CollectiveTracker::Collective collective;
+    Operation collective;
     Directives directives;
     std::string blob;
+    FenceKey key;  // Set once the members' worlds are known.
   };
-  // `data` is the result for libpmix.
-  using Done = std::function<void(pmix_status_t, const Bytes& data, const FenceKey&)>;
 
   // libpmix calls these on its own thread, so they only copy the request and post it to the loop.
   static pmix_status_t on_fence(const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
@@ -57,13 +59,12 @@ class Collectives {
                                 const pmix_proc_t* members, std::size_t count, const pmix_info_t*,
                                 std::size_t, pmix_info_cbfunc_t done, void* context);
 
-  std::optional<FenceKey> key_of(
-      const workarounds::CollectiveTracker::Collective& collective) const;
-  void serve_group(Request request, std::optional<std::vector<pmix_proc_t>> new_members,
+  std::optional<FenceKey> key_of(const Operation& collective) const;
+  void serve_group(const std::shared_ptr<Request>& request, const ProcArray& new_members,
                    pmix_info_cbfunc_t done, void* context);
   std::size_t next_context_id(const FenceKey& key);
-  void start_collective(Request request, Done done);
-  void enter(Request request, const Done& done);
+  void start_collective(const std::shared_ptr<Request>& request, const OnData& done);
+  void enter(Request& request, const OnData& done);
   void read_commits(std::function<void(Modex::RankData)> done);
 
   static inline Collectives* instance = nullptr;

@@ -1,10 +1,13 @@
 #include "pmi/pmix/server/registration.h"
 
+#include <hwloc.h>
 #include <unistd.h>
+
+#include <cstdlib>
+#include <memory>
 
 #include "base/text.h"
 #include "pmi/pmix/info.h"
-#include "pmi/pmix/server/locality.h"
 #include "pmi/pmix/workarounds/node_resolver.h"
 
 // Registration is sparse: a host describes its own ranks, and not the whole job. Full maps would
@@ -88,6 +91,55 @@ void describe_rank(InfoArray& process, const World& world, Rank rank) {
   process.add(PMIX_NODEID, number(world.in_step(host)));
   process.add(PMIX_HOSTNAME, world.host_names[number(host)]);
   process.add(PMIX_APPNUM, world.program_of(rank));
+}
+
+class PmixCpuset {
+ public:
+  explicit PmixCpuset(const CpuSet& cpus) {
+    hwloc_bitmap_list_sscanf(bitmap_.get(), cpus.to_string().c_str());
+  }
+  pmix_cpuset_t* get() { return &cpuset_; }
+
+ private:
+  std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)> bitmap_{hwloc_bitmap_alloc(),
+                                                                        hwloc_bitmap_free};
+  std::string source_ = "hwloc";
+  pmix_cpuset_t cpuset_{source_.data(), bitmap_.get()};
+};
+
+// The packages, caches and cores that hold these CPUs.
+void describe_locality(InfoArray& process, const CpuSet& cpus) {
+  char* text = nullptr;
+  libpmix().generate_locality_string(PmixCpuset(cpus).get(), &text);
+  if (text) process.add(PMIX_LOCALITY_STRING, std::string(text));
+  std::free(text);
+}
+
+// The distance from these CPUs to each network adapter and GPU.
+void describe_device_distances(InfoArray& process, const CpuSet& cpus, hwloc_topology* topology) {
+  if (!hwloc_get_next_osdev(topology, nullptr)) return;
+  std::string source = "hwloc";
+  pmix_topology_t machine{source.data(), topology};
+  // Ask for each type separately, because libpmix fails a whole request if it cannot name one
+  // device.
+  std::vector<pmix_device_distance_t> distances;
+  for (const pmix_device_type_t type :
+       {PMIX_DEVTYPE_OPENFABRICS, PMIX_DEVTYPE_NETWORK, PMIX_DEVTYPE_GPU}) {
+    InfoArray wanted;
+    wanted.add(PMIX_DEVICE_TYPE, PMIX_DEVTYPE, &type);
+    pmix_device_distance_t* found = nullptr;
+    std::size_t count = 0;
+    libpmix().compute_distances(&machine, PmixCpuset(cpus).get(), wanted.data(), wanted.size(),
+                                &found, &count);
+    distances.insert(distances.end(), found, found + count);
+    std::free(found);
+  }
+  if (!distances.empty())
+    process.add(PMIX_DEVICE_DISTANCES, PMIX_DEVICE_DIST, std::span(distances));
+  for (const pmix_device_distance_t& distance : distances) {
+    std::free(distance.uuid);
+    std::free(distance.osname);
+  }
 }
 
 void describe_local_rank(InfoArray& process, const LocalWorld& world, const Settings& settings,

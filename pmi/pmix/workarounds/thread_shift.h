@@ -9,9 +9,10 @@ namespace ramify::pmi::pmix::workarounds {
 
 // Runs `task` on libpmix's progress thread.
 //
-// Used with every release of libpmix, which has no public function to post a task. In 4.2 most
+// Used with every release of libpmix, which has no public function to post a task. In 4.2 several
 // completion callbacks queue the client's reply without a lock, so a reply from another thread can
-// be lost. Only those of a fence and of a direct modex may be called from the event loop.
+// be lost. Only a fence and a direct modex are answered without this: they shift threads
+// themselves.
 inline void on_library_thread(std::function<void()> task) {
   using Task = decltype(task);
   const auto run = [](pmix_status_t, void* held) {
