@@ -36,6 +36,9 @@ The hosts are the first of these that there is:
 . the scheduler's choice from the file in *RAMIFY_CONFIG*;
 . this machine.
 
+Whichever it is either honours an option or refuses it. For instance, a list of
+hosts has no features, so *-H* with *-C* is an error.
+
 # OPTIONS
 
 ## Ranks and hosts
@@ -164,7 +167,8 @@ of a host do not all fit, none is pinned, and a warning says why.
 
 *--cgroup* *auto*|*v2*|*v1*|*none*
 	What contains the ranks on each host. With *auto*, the default, it is a cgroup
-	of whichever version is writable, or else the keeper alone.
+	of whichever version is writable, or else the keeper, the agent's supervisor,
+	alone. It has no effect in a cluster's job that has a cgroup.
 
 ## The step
 
@@ -200,6 +204,14 @@ of a host do not all fit, none is pinned, and a warning says why.
 	cannot all be written, the step goes on but does not exit with 0. A reader
 	may fall 16 MiB behind, and gets 2 seconds at the end to catch up.
 
+*--debug-log* _directory_
+	Have the agent on each host log what it does, and why, to
+	_directory_/ramify-_job_._step_-_host_.log on that host. The directory is
+	created if necessary. The file also receives what the agent's libraries
+	write to standard error. Ramify logs no secret, no argument and no
+	variable's value. A log that cannot be written causes a warning that names
+	the host and the reason, and the step goes on.
+
 ## The tree
 
 *--fanout* _count_
@@ -213,8 +225,8 @@ of a host do not all fit, none is pinned, and a warning says why.
 	With *ofi* it dials through libfabric, and a host that cannot be reached so is
 	an error. The caller's *FI_PROVIDER* and other *FI_\** variables apply on every
 	host. The provider must have connected endpoints, as listed by *fi_info -t
-	FI_EP_MSG*, and the hosts IPv4 addresses. The tests use *tcp*; *net* and *sockets*
-	have been tried, and no RDMA provider has. Loading libfabric adds 0.2 seconds or
+	FI_EP_MSG*, and the hosts IPv4 addresses. Only the provider *tcp* is tested, and
+	no RDMA provider has been run. Loading libfabric adds 0.2 seconds or
 	more for each level of the tree. MPI's own messages are not affected.
 
 *--pmix-data* *auto*|*whole*|*stored*
@@ -376,6 +388,9 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 *RAMIFY_TRANSPORT*, *RAMIFY_PMIX_DATA*
 	The defaults of *--transport* and *--pmix-data*. *srun* and *mpirun* obey them too.
 
+*RAMIFY_DEBUG_LOG*
+	The default of *--debug-log*. *srun* and *mpirun* obey it too.
+
 *RAMIFY_LIBPMIX*
 	The path of the libpmix that serves the ranks, in place of the one that Ramify
 	was installed with. It must be release 4.2 or later, and exist on every host.
@@ -390,7 +405,7 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 	loader does not find the right one by itself.
 
 *RAMIFY_CONFIG*, *RAMIFY_CLUSTER*
-	The default configuration file, and the cluster's state folder.
+	The default configuration file, and the cluster's state directory.
 
 *SLURM_JOB_NODELIST*, *PBS_NODEFILE*, *LSB_MCPU_HOSTS*, *LSB_DJOB_HOSTFILE*, *LSB_HOSTS*, *PE_HOSTFILE*
 	The hosts of another manager's job, in the order in which they are looked for.

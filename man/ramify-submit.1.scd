@@ -29,7 +29,7 @@ leaves.
 # OPTIONS
 
 *--state* _dir_
-	The cluster's folder. See *ramify-up*(1).
+	The cluster's state directory. See *ramify-up*(1).
 
 ## Size
 
@@ -155,8 +155,10 @@ The job's memory is common to its steps.
 # HOW A JOB IS HELD AND ENDED
 
 A job's processes are pinned to its CPUs, unless the machine has fewer than the
-file says. On a node that has GPUs, they see only the job's. Memory is limited
-as in *ramify-run*(1) for each step, and by sampling for all of them together.
+file says. On a node that has GPUs, they see only the job's. All steps on a node
+share the job's memory limit, which the kernel enforces where a cgroup allows.
+A step that exceeds it by itself fails alone. Otherwise the job ends as
+*out_of_memory*.
 
 A job that is cancelled or reaches its limit gets SIGTERM, and after 5 seconds
 SIGKILL. When its script ends, what the script has left behind on its node is

@@ -14,9 +14,18 @@ HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step)
   world.host = world.in_world(host);
   world.local_ranks = world.layout.ranks_on(world.host).members();
   if (launch.has_parent()) world.parent = launch.parent();
-  if (launch.programs_size() > 1)
-    launch.mutable_binding()->MergeFrom(program_of(world.local_ranks.front()).binding());
+
+  proto::Binding& binding = *launch.mutable_options()->mutable_binding();
+  if (const auto& own = program_of(world.local_ranks.front()).options(); own.has_binding()) {
+    const bool lists_may_not_fit = binding.lists_may_not_fit();  // A node daemon has set it.
+    (binding = own.binding()).set_lists_may_not_fit(lists_may_not_fit);
+  }
+  if (binding.uses_granted_gpus() && binding.gpus_per_rank() == 0 && binding.gpu_lists().empty())
+    binding.set_gpus_per_rank(granted().resources().gpus_per_rank());
+  binding.clear_uses_granted_gpus();
 }
+
+const proto::LaunchPlan::Host& HostPlan::granted() const { return spec::host_in(launch, host); }
 
 std::string HostPlan::job_id() const {
   const std::uint32_t queued = launch.credential().job();
@@ -24,8 +33,9 @@ std::string HostPlan::job_id() const {
 }
 
 bool HostPlan::reads_input(Rank rank) const {
-  return launch.input() == proto::LaunchPlan::ALL_RANKS ||
-         (launch.input() == proto::LaunchPlan::ONE_RANK && rank == Rank{launch.input_rank()});
+  return launch.options().input() == proto::RankOptions::ALL_RANKS ||
+         (launch.options().input() == proto::RankOptions::ONE_RANK &&
+          rank == Rank{launch.options().input_rank()});
 }
 
 // A rank takes two pipes for output, a PMI socket and a PMIx connection.
@@ -58,7 +68,9 @@ cgroup::affinity::VariableLookup HostPlan::variables_of(Rank rank) const {
 
 std::vector<cgroup::affinity::GpuGroup> HostPlan::gpu_groups() const {
   std::vector<cgroup::affinity::GpuGroup> groups;
-  if (launch.binding().gpus_per_rank() == 0 && launch.binding().gpu_lists().empty()) return groups;
+  if (launch.options().binding().gpus_per_rank() == 0 &&
+      launch.options().binding().gpu_lists().empty())
+    return groups;
   for (RankSet left = world.layout.ranks_on(world.host); !left.empty();) {
     cgroup::affinity::GpuGroup group{.lookup = variables_of(Rank{left.ranges().front().first})};
     RankSet members;

@@ -18,6 +18,8 @@ struct HostPlan {
   // The queue's number for the job, or outside a cluster the one that the launcher made up.
   std::string job_id() const;
   const std::string& host_name() const { return world.host_names[number(world.host)]; }
+  // What the allocation gives the step on this host.
+  const proto::LaunchPlan::Host& granted() const;
   RankSet ranks_in_step() const { return world.in_step(world.layout.ranks_on(world.host)); }
   const proto::LaunchPlan::Program& program_of(Rank rank) const {
     return launch.programs(static_cast<int>(world.program_of(rank)));

@@ -83,7 +83,7 @@ Status LocalRanks::make_tracker() {
     return pids;
   };
   auto processes = context_.sandbox.make_process_set(
-      static_cast<cgroup::Backend>(launch.container()), outsiders);
+      static_cast<cgroup::Backend>(launch.options().cgroup_backend()), outsiders);
   if (!processes) return fail(processes.error());
   const auto on_clean = [this] { reporter_.overlay().reach(overlay::SubtreeState::clean); };
   const auto on_survivors = [this](std::string what) {
@@ -95,13 +95,14 @@ Status LocalRanks::make_tracker() {
   const CpuSet& pinned = spawner_.pinned_cpus();
   if (const auto& own = tracker_->process_set().cgroup())
     own->limit_cpus(pinned.empty() && launch.has_credential() ? current_cpus() : pinned);
-  usage_monitor_.emplace(loop_, *tracker_, reporter_, launch.memory_limit());
+  usage_monitor_.emplace(loop_, *tracker_, reporter_, plan_.granted().resources().memory());
   signals_.on_orphan_exit(std::bind_front(&UsageMonitor::on_orphan_exit, &*usage_monitor_));
 
   const char* enforcement = usage_monitor_->kernel_enforces() ? "; the kernel enforces --mem"
                                                               : "; --mem is enforced by sampling";
-  reporter_.note_if_verbose(fmt::format("contained by {}{}", tracker_->process_set().description(),
-                                        launch.memory_limit() > 0 ? enforcement : ""));
+  reporter_.note_if_verbose(
+      fmt::format("contained by {}{}", tracker_->process_set().description(),
+                  plan_.granted().resources().memory() > 0 ? enforcement : ""));
   return {};
 }
 

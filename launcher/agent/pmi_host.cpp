@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/environment.h"
-#include "launcher/agent/wrapper/rank_wrapper.h"
 
 namespace ramify::agent {
 
@@ -38,18 +37,19 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
                            std::size_t spare_descriptors) {
   const proto::LaunchPlan& launch = plan_.launch;
   launcher_rpc_.exclude_from_spawns(mpi_settings(host, false));
-  pmi::pmix::server::Settings settings{.library = launch.libpmix().empty()
-                                                      ? getenv_or(pmi::pmix::libpmix_variable)
-                                                      : launch.libpmix(),
-                                       .directory = host.directory,
-                                       .oversubscribed = host.oversubscribed,
-                                       .topology = [&bindings] { return bindings.topology(); },
-                                       .cpus = bindings.cpus(),
-                                       .pinned = host.pinned,
-                                       .policy = static_cast<pmi::ModexPolicy>(launch.pmix_data()),
-                                       .spare_descriptors = spare_descriptors};
+  pmi::pmix::server::Settings settings{
+      .library =
+          launch.libpmix().empty() ? getenv_or(pmi::pmix::libpmix_variable) : launch.libpmix(),
+      .directory = host.directory,
+      .oversubscribed = host.oversubscribed,
+      .topology = [&bindings] { return bindings.topology(); },
+      .cpus = bindings.cpus(),
+      .pinned = host.pinned,
+      .policy = static_cast<pmi::ModexPolicy>(launch.options().pmix_data()),
+      .spare_descriptors = spare_descriptors};
   for (const proto::LaunchPlan::Program& program : launch.programs())
-    settings.programs.push_back({wrapper::users_command(program), program.directory()});
+    settings.programs.push_back(
+        {{program.command().begin(), program.command().end()}, program.directory()});
   return pmi::pmix::server::Server::start(
              plan_.world, std::move(settings),
              {loop_, fence_monitor_.fences(), launcher_rpc_, events_,

@@ -15,7 +15,7 @@ namespace ramify::agent {
 namespace {
 
 using Entries = std::vector<std::string>;
-using Fact = spec::RankVariable::Fact;
+using Fact = proto::RankVariable::Fact;
 
 template <class Value>
 std::string entry(std::string_view name, const Value& value) {
@@ -47,16 +47,16 @@ Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank
 std::string value_of(Fact fact, const HostPlan& plan, Rank rank) {
   const pmi::LocalWorld& world = plan.world;
   switch (fact) {
-    case Fact::rank: return std::to_string(number(rank));
-    case Fact::size: return std::to_string(world.size());
-    case Fact::local_rank: return std::to_string(world.local_rank_of(rank));
-    case Fact::local_size: return std::to_string(world.local_ranks.size());
-    case Fact::host_number: return std::to_string(number(world.host));
-    case Fact::host_name: return plan.host_name();
-    case Fact::host_cpus:
-      return std::to_string(plan.launch.host_cpus(static_cast<int>(world.host)));
-    case Fact::pid: return {std::string(os::max_pid_digits, '\0')};
-    case Fact::local_ranks: break;
+    case proto::RankVariable::RANK: return std::to_string(number(rank));
+    case proto::RankVariable::SIZE: return std::to_string(world.size());
+    case proto::RankVariable::LOCAL_RANK: return std::to_string(world.local_rank_of(rank));
+    case proto::RankVariable::LOCAL_SIZE: return std::to_string(world.local_ranks.size());
+    case proto::RankVariable::HOST_NUMBER: return std::to_string(number(world.host));
+    case proto::RankVariable::HOST_NAME: return plan.host_name();
+    case proto::RankVariable::HOST_CPUS: return std::to_string(plan.granted().cpus());
+    case proto::RankVariable::HOST_GPUS: return std::to_string(plan.granted().gpus());
+    case proto::RankVariable::PID: return {std::string(os::max_pid_digits, '\0')};
+    default: break;  // LOCAL_RANKS.
   }
   std::vector<std::uint32_t> ranks(world.local_ranks.size());
   std::ranges::transform(world.local_ranks, ranks.begin(), [](Rank each) { return number(each); });
@@ -98,13 +98,14 @@ Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
 }
 
 RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Rank rank, Entries own)
-    : own_(identity_variables(plan, host, rank)), searches_cwd_(plan.launch.searches_directory()) {
+    : own_(identity_variables(plan, host, rank)),
+      searches_cwd_(plan.launch.options().searches_directory()) {
   const proto::LaunchPlan& launch = plan.launch;
   const auto& variables = plan.program_of(rank).variables();
   const auto is_set = plan.variables_of(rank);
 
   std::ranges::move(own, std::back_inserter(own_));
-  if (launch.withholds_pmi()) {
+  if (launch.options().withholds_pmi()) {
     std::erase_if(own_, [](std::string_view text) { return text.starts_with("PMI"); });
   }
   // Open MPI refuses to have both a list to include and one to exclude.
@@ -118,11 +119,13 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   }
   own_.push_back(entry(spec::defaults_variable, supplied));
 
-  own_.reserve(own_.size() + launch.rank_variables().size());  // So that pid_digits_ stays valid.
-  for (const proto::LaunchPlan::RankVariable& variable : launch.rank_variables()) {
-    const auto fact = static_cast<Fact>(variable.fact());
+  own_.reserve(own_.size() +
+               launch.options().variables().size());  // So that pid_digits_ stays valid.
+  for (const proto::RankVariable& variable : launch.options().variables()) {
+    const auto fact = variable.fact();
+    if (fact == proto::RankVariable::HOST_GPUS && plan.granted().gpus() == 0) continue;
     std::string& text = own_.emplace_back(entry(variable.name(), value_of(fact, plan, rank)));
-    if (fact == Fact::pid) pid_digits_ = std::span(text).last(os::max_pid_digits);
+    if (fact == proto::RankVariable::PID) pid_digits_ = std::span(text).last(os::max_pid_digits);
   }
 
   std::unordered_set<std::string_view> taken;

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/os/debug_log.h"
 #include "base/text.h"
+#include "launcher/agent/wrapper/rank_wrapper.h"
 #include "launcher/spec/plan.h"
 
 namespace ramify::agent {
@@ -48,7 +49,10 @@ Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t 
 
 std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
   const proto::LaunchPlan::Program& program = plan_.program_of(rank);
-  const std::vector<std::string> command(program.command().begin(), program.command().end());
+  std::vector<std::string> command(program.command().begin(), program.command().end());
+  if (program.options().has_wrapper())
+    command = wrapper::wrapped_command(program.options().wrapper(),
+                                       plan_.launch.tree().executable(), command);
   const auto& binding = bindings_->of(plan_.world.local_rank_of(rank));
   std::vector<std::string> variables = pmi_.pmix().environment_for(rank);
   std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));

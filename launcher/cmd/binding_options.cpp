@@ -1,32 +1,11 @@
 #include "launcher/cmd/binding_options.h"
 
+#include "launcher/cmd/job_options.h"
+
 namespace ramify::cmd {
 namespace {
 
 using cgroup::affinity::Binding;
-
-constexpr std::uint32_t most_gpus_per_rank = 1024;
-
-// A message's fields have setters, where the parser's readers want variables.
-template <class Value, class MakeReader>
-Parser::Reader read_field(Binding& binding, void (Binding::*set)(Value),
-                          const MakeReader& make_reader) {
-  return [&binding, set, make_reader](const std::string& text) {
-    Value value{};
-    return make_reader(value)(text).map([&] { (binding.*set)(value); });
-  };
-}
-
-template <class Enum>
-Parser::Reader read_choice_field(Binding& binding, void (Binding::*set)(Enum),
-                                 const std::map<std::string, Enum>& choices) {
-  return read_field(binding, set, [choices](Enum& value) { return read_choice(value, choices); });
-}
-
-Parser::Reader read_count_field(Binding& binding, void (Binding::*set)(std::uint32_t),
-                                std::uint32_t max) {
-  return read_field(binding, set, [max](std::uint32_t& value) { return read_count(value, max); });
-}
 
 Status read_cpu_lists(Binding& binding, std::string_view text) {
   binding.clear_lists();
@@ -43,39 +22,36 @@ Status read_cpu_lists(Binding& binding, std::string_view text) {
 void declare_binding_options(Parser& parser, Binding& binding) {
   parser.group("Binding");
   parser.option("--bind", "UNIT",
-                read_choice_field(binding, &Binding::set_unit,
-                                  {{"none", Binding::NONE},
-                                   {"thread", Binding::THREAD},
-                                   {"core", Binding::CORE},
-                                   {"l3", Binding::L3},
-                                   {"numa", Binding::NUMA},
-                                   {"socket", Binding::SOCKET}}),
+                read_field(binding, &Binding::set_unit,
+                           one_of<Binding::Unit>({{"none", Binding::NONE},
+                                                  {"thread", Binding::THREAD},
+                                                  {"core", Binding::CORE},
+                                                  {"l3", Binding::L3},
+                                                  {"numa", Binding::NUMA},
+                                                  {"socket", Binding::SOCKET}})),
                 "none (default), thread, core, l3, numa or socket");
-  parser.option("-c,--cpus-per-rank,--cpus-per-task", "COUNT",
-                read_count_field(binding, &Binding::set_cpus_per_rank, max_cpus),
-                "Pin each rank to this many hardware threads");
   parser.option("--bind-order", "packed|spread",
-                read_choice_field(binding, &Binding::set_order,
-                                  {{"packed", Binding::PACKED}, {"spread", Binding::SPREAD}}),
+                read_field(binding, &Binding::set_order,
+                           one_of<Binding::Order>(
+                               {{"packed", Binding::PACKED}, {"spread", Binding::SPREAD}})),
                 "Fill one socket first, or deal across them");
   parser.option(
       "--bind-cpus", "LISTS",
       [&](const std::string& text) { return read_cpu_lists(binding, text); },
       "One for each rank of a host, such as 0-3:4-7");
   parser.option("--mem-bind", "POLICY",
-                read_choice_field(binding, &Binding::set_memory,
-                                  {{"none", Binding::INHERITED},
-                                   {"local", Binding::LOCAL},
-                                   {"preferred", Binding::PREFERRED},
-                                   {"interleave", Binding::INTERLEAVED}}),
+                read_field(binding, &Binding::set_memory,
+                           one_of<Binding::Memory>({{"none", Binding::INHERITED},
+                                                    {"local", Binding::LOCAL},
+                                                    {"preferred", Binding::PREFERRED},
+                                                    {"interleave", Binding::INTERLEAVED}})),
                 "none (default), local, preferred or interleave");
-  parser.option("--gpus-per-rank,--gpus-per-task", "COUNT",
-                read_count_field(binding, &Binding::set_gpus_per_rank, most_gpus_per_rank),
-                "Give each rank its nearest GPUs");
   parser.flag("--show-binding", [&] { binding.set_show(true); }, "Draw where the ranks run");
 }
 
-Status check_binding_options(const Binding& binding) {
+Status complete_binding(Binding& binding, const proto::ResourceRequest& request) {
+  binding.set_cpus_per_rank(request.cpus_per_rank());
+  binding.set_uses_granted_gpus(true);
   const bool has_unit = binding.unit() != Binding::UNSPECIFIED || binding.cpus_per_rank() > 0;
   const bool has_order = binding.order() != Binding::BY_UNIT;
   if (!binding.lists().empty() && (has_unit || has_order)) {

@@ -5,6 +5,7 @@
 
 namespace ramify::cmd {
 
+// A file that 'ramify bcast' or sbcast copies to every node.
 struct Broadcast {
   std::string source;
   std::string target;
@@ -13,6 +14,6 @@ struct Broadcast {
 };
 
 Result<int> broadcast(const Broadcast& what, const client::StateDirectory& state,
-                      const spec::InvocationContext& caller);
+                      const spec::InvocationContext& context);
 
 }  // namespace ramify::cmd

@@ -9,22 +9,9 @@ namespace {
 
 using Request = proto::ResourceRequest;
 
-constexpr std::uint32_t most_gpus = 1024;
+constexpr std::uint32_t max_gpus_per_rank = 1024;
 
-Parser::Reader read_number(Request& request, void (Request::*set)(std::uint32_t),
-                           std::uint32_t max) {
-  return [&request, set, max](const std::string& text) {
-    return parse_count(text, max).map([&](std::uint32_t value) { (request.*set)(value); });
-  };
-}
-
-Parser::Reader read_bytes(Request& request, void (Request::*set)(std::uint64_t)) {
-  return [&request, set](const std::string& text) {
-    return parse_size(text).map([&](std::uint64_t value) { (request.*set)(value); });
-  };
-}
-
-// A second one must not silently replace the first.
+// A second constraint must not silently replace the first.
 Parser::Reader read_constraint(std::string& constraint) {
   return [&constraint](const std::string& text) -> Status {
     if (!constraint.empty()) return fail("it is given twice. Join the two with '&'");
@@ -54,8 +41,6 @@ Status read_time_limit(Request& request, std::string_view text) {
   });
 }
 
-}  // namespace
-
 void declare_node_options(Parser& parser, Request& request) {
   parser.group("Choosing nodes");
   parser.option("-p,--partition", "NAME", read_text(*request.mutable_partition()),
@@ -71,7 +56,8 @@ void declare_node_options(Parser& parser, Request& request) {
   parser.option("--reservation", "NAME", read_text(*request.mutable_reservation()),
                 "Use this reservation's nodes");
   parser.flag("--exclusive", [&] { request.set_exclusive(true); }, "Share no node with other jobs");
-  parser.option("--mem-per-cpu", "SIZE", read_bytes(request, &Request::set_memory_per_cpu),
+  parser.option("--mem-per-cpu", "SIZE",
+                read_field(request, &Request::set_memory_per_cpu, parse_size),
                 "Memory for each CPU");
   parser.option("--gpus-per-node,--gres", "[TYPE:]COUNT",
                 std::bind_front(read_gpus, std::ref(request)), "GPUs on each node");
@@ -81,23 +67,22 @@ void declare_node_options(Parser& parser, Request& request) {
 
 void declare_size_options(Parser& parser, Request& request) {
   parser.group("Size");
-  parser.option("-n,--ranks,--ntasks", "COUNT",
-                read_number(request, &Request::set_ranks, max_ranks),
-                "Room for this many ranks (default: one a node)");
   parser.option("-N,--nodes", "COUNT[-MOST]", std::bind_front(read_node_range, std::ref(request)),
-                "This many nodes");
+                "Spread the ranks over this many nodes");
   parser.option("--ranks-per-node,--ntasks-per-node", "COUNT",
-                read_number(request, &Request::set_ranks_per_node, max_ranks_per_host),
+                read_field(request, &Request::set_ranks_per_node, count_up_to(max_ranks_per_host)),
                 "Ranks on each node; with -n, at most");
   parser.option("-c,--cpus-per-rank,--cpus-per-task", "COUNT",
-                read_number(request, &Request::set_cpus_per_rank, max_cpus),
-                "Hardware threads for each rank");
+                read_field(request, &Request::set_cpus_per_rank, count_up_to(max_cpus)),
+                "Hardware threads for each rank; run pins it to them");
   parser.option("--gpus-per-rank,--gpus-per-task", "COUNT",
-                read_number(request, &Request::set_gpus_per_rank, most_gpus), "GPUs for each rank");
-  parser.option("--mem", "SIZE", read_bytes(request, &Request::set_memory_per_node),
+                read_field(request, &Request::set_gpus_per_rank, count_up_to(max_gpus_per_rank)),
+                "GPUs for each rank: its nearest");
+  parser.option("--mem", "SIZE", read_field(request, &Request::set_memory_per_node, parse_size),
                 "Memory on each node: 500M, 2G...");
   parser.flag(
-      "--oversubscribe", [&] { request.set_oversubscribe(true); }, "Allow more ranks than CPUs");
+      "--oversubscribe", [&] { request.set_oversubscribe(true); },
+      "Allow more ranks than slots or CPUs");
 }
 
 void declare_queue_options(Parser& parser, proto::Submission& submission) {
@@ -119,6 +104,8 @@ void declare_queue_options(Parser& parser, proto::Submission& submission) {
   parser.flag("--hold", [&] { job.set_held(true); }, "Wait for 'ramify release'");
 }
 
+}  // namespace
+
 Status read_node_range(Request& request, std::string_view text) {
   const std::size_t dash = text.find('-', 1);
   const auto min = parse_count(text.substr(0, dash), max_hosts);
@@ -128,6 +115,16 @@ Status read_node_range(Request& request, std::string_view text) {
   request.set_min_nodes(*min);
   request.set_max_nodes(*max);
   return {};
+}
+
+void declare_ranks_option(Parser& parser, Parser::Reader read, const std::string& help) {
+  parser.option("-n,--ranks,--ntasks", "COUNT", std::move(read), help);
+}
+
+void declare_resource_options(Parser& parser, spec::Resources& resources) {
+  declare_size_options(parser, resources.request);
+  declare_node_options(parser, resources.request);
+  declare_queue_options(parser, resources.submission);
 }
 
 }  // namespace ramify::cmd

@@ -1,19 +1,35 @@
 #pragma once
 
-#include "launcher/client/messages.pb.h"
 #include "launcher/cmd/parser.h"
+#include "launcher/spec/job_spec.h"
 
-// The options that make a request to the scheduler.
+// The options that 'ramify run', 'submit' and 'alloc' share. They fill in the resources of a
+// JobSpec.
 namespace ramify::cmd {
 
-// Which nodes will do, and for how long.
-void declare_node_options(Parser& parser, proto::ResourceRequest& request);
-// Its name, and its place in the queue.
-void declare_queue_options(Parser& parser, proto::Submission& submission);
-// How many ranks and nodes, and what each needs. 'ramify run' has options of its own for these.
-void declare_size_options(Parser& parser, proto::ResourceRequest& request);
+// A message's fields have setters, where the parser's own readers want variables.
+template <class Message, class Value, class Parse>
+Parser::Reader read_field(Message& message, void (Message::*set)(Value), Parse parse) {
+  return [&message, set, parse](const std::string& text) {
+    return parse(text).map([&](auto value) { (message.*set)(static_cast<Value>(value)); });
+  };
+}
+
+template <class Choice>
+auto one_of(std::map<std::string, Choice> choices) {
+  return [choices](std::string_view text) { return parse_choice(text, choices); };
+}
+
+inline auto count_up_to(std::uint32_t max) {
+  return [max](std::string_view text) { return parse_count(text, max); };
+}
 
 // "4" or "2-4".
 Status read_node_range(proto::ResourceRequest& request, std::string_view text);
+
+// This option stands apart, since 'ramify run' takes it for each program.
+void declare_ranks_option(Parser& parser, Parser::Reader read, const std::string& help);
+// All the others: the size, which nodes will do and for how long, and the place in the queue.
+void declare_resource_options(Parser& parser, spec::Resources& resources);
 
 }  // namespace ramify::cmd

@@ -65,9 +65,7 @@ Status AllocationManager::grant_system_step(ClientId client) {
 void AllocationManager::send_grant(ClientId client, const proto::Job& job,
                                    const proto::JobStep& step) {
   const auto endpoint_of = [&](const proto::NodeAllocation& node) {
-    auto endpoint = node_manager_.endpoint_of(*manager_.inventory().find(node.name()));
-    *endpoint.mutable_resources() = node.resources();
-    return endpoint;
+    return node_manager_.endpoint_of(*manager_.inventory().find(node.name()));
   };
   proto::StepGrant& grant = *responses_.add(client).mutable_grant();
   *grant.mutable_nodes() = step.nodes();
@@ -78,7 +76,7 @@ void AllocationManager::send_grant(ClientId client, const proto::Job& job,
   credential.set_job(job.id());
   credential.set_step(step.number());
   credential.set_secret(node_manager_.endpoint().secret());
-  for (const auto& node : step.nodes()) *credential.add_endpoints() = endpoint_of(node);
+  for (const auto& node : step.nodes()) *grant.add_endpoints() = endpoint_of(node);
   for (const auto& node : job.nodes()) *grant.add_job_endpoints() = endpoint_of(node);
 }
 

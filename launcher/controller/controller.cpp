@@ -14,9 +14,9 @@
 #include "launcher/controller/job_start.h"
 #include "launcher/controller/rpc_handler.h"
 #include "launcher/node/daemon_starter.h"
+#include "launcher/spec/job_spec.h"
 #include "launcher/spec/manager_tools.h"
 #include "launcher/spec/plan.h"
-#include "launcher/spec/step_spec.h"
 #include "tree/net/listener.h"
 #include "tree/net/message_link.h"
 #include "tree/net/tcp.h"
@@ -305,7 +305,7 @@ Status serve(const ControllerConfig& config, const Callback& ready) {
 
   proto::DaemonConfig daemon_template;
   daemon_template.mutable_tree()->set_executable(config.caller.executable);
-  daemon_template.mutable_tree()->set_start_timeout_ms(spec::StepSpec().start_timeout.count());
+  daemon_template.mutable_tree()->set_start_timeout_ms(spec::Policy().start_timeout.count());
   spec::set_remote_shell(
       *daemon_template.mutable_tree(),
       spec::choose_remote_shell(addresses_of(config.inventory), config.caller).shell,

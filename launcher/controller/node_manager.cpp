@@ -156,9 +156,9 @@ void NodeManager::send(ClientId client, const proto::NodeCommand& command) const
   actions_.send(client, response);
 }
 
-proto::StepCredential::NodeEndpoint NodeManager::endpoint_of(NodeId node) const {
+proto::NodeEndpoint NodeManager::endpoint_of(NodeId node) const {
   const NodeConnection& connection = connections_[number(node)];
-  proto::StepCredential::NodeEndpoint node_endpoint;
+  proto::NodeEndpoint node_endpoint;
   node_endpoint.set_address(connection.address.empty() ? own_address_ : connection.address);
   node_endpoint.set_port(connection.port);
   return node_endpoint;

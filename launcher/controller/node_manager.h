@@ -44,7 +44,7 @@ class NodeManager {
   sched::NodeSet nodes_in_state(NodeTable::NodeState state) const;
 
   void send_command(NodeId node, const proto::NodeCommand& command) const;
-  proto::StepCredential::NodeEndpoint endpoint_of(NodeId node) const;
+  proto::NodeEndpoint endpoint_of(NodeId node) const;
   const std::string& machine_of(NodeId node) const { return connections_[number(node)].machine; }
   const proto::ControllerEndpoint& endpoint() const { return daemon_template_.controller(); }
 

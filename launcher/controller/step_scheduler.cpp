@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/host_list.h"
+#include "launcher/spec/request_fields.h"
 #include "sched/checker.h"
 
 namespace ramify::controller {
@@ -105,7 +106,7 @@ Result<std::optional<proto::JobStep>> StepScheduler::place(
   proto::JobStep step;
   step.set_holds_cpus(!request.overlaps() && !request.dry_run());
   const sched::Request wanted = without_job_options(request.request());
-  if (wanted.ByteSizeLong() == 0) {
+  if (spec::sets_only(wanted, {})) {
     if (step.holds_cpus() && !is_idle()) return std::nullopt;
     *step.mutable_nodes() = job_.nodes();
     for (proto::NodeAllocation& node : *step.mutable_nodes())

@@ -78,9 +78,8 @@ void ResourceMap::amend(proto::LaunchPlan& plan, const proto::ResourceSet& resou
   set_variables(*plan.mutable_environment(), job_environment(resources, sandbox));
   plan.mutable_attributes()->clear_cpus();  // They were those of another host, or of the whole job.
   store_ranges(cpus(resources), *plan.mutable_attributes()->mutable_cpus());
-  if (resources.memory() > 0) plan.set_memory_limit(resources.memory());
-  if (cpu_map_.empty() && !plan.binding().lists().empty())
-    plan.mutable_binding()->set_lists_may_not_fit(true);
+  if (cpu_map_.empty() && !plan.options().binding().lists().empty())
+    plan.mutable_options()->mutable_binding()->set_lists_may_not_fit(true);
 }
 
 }  // namespace ramify::node

@@ -33,8 +33,9 @@ LaunchMethod fork_method(const proto::LaunchPlan::Tree& tree) {
 
 // Unless a fabric is asked for, the connection becomes the link.
 LaunchMethod daemon_method(const proto::StepCredential& credential,
-                           const proto::StepCredential::NodeEndpoint& endpoint,
+                           const proto::LaunchPlan::Host& host,
                            const tree::net::BootstrapRequest& bootstrap) {
+  const proto::NodeEndpoint& endpoint = host.endpoint();
   LaunchMethod method{.name = credential.via_slurm_proxy() ? "its Slurm proxy" : "its node daemon",
                       .advice = credential.via_slurm_proxy()
                                     ? "Check that the job's nodes reach each other over TCP"
@@ -45,7 +46,7 @@ LaunchMethod daemon_method(const proto::StepCredential& credential,
   launch_request.set_node(endpoint.node());
   launch_request.set_job(credential.job());
   launch_request.set_step(credential.step());
-  *launch_request.mutable_resources() = endpoint.resources();
+  *launch_request.mutable_resources() = host.resources();
   launch_request.set_bootstrap(tree::net::encode(bootstrap));
   const std::string encrypted = tree::net::encrypt_message(
       tree::net::to_secret(credential.secret()), launch_request.SerializeAsString());
@@ -98,10 +99,10 @@ void LaunchMethod::warn_of_fallback() const {
 
 tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,
                                                    const tree::net::Secret& secret, Range subtree) {
-  const proto::LaunchPlan::Tree& tree = targets.tree;
+  const proto::LaunchPlan::Tree& tree = targets.plan.tree();
   tree::net::BootstrapRequest bootstrap{secret, subtree, tree::net::ListenScope::pipe_only};
   if (tree.pipe_only() || is_on_launchers_host(tree, subtree) ||
-      (!targets.credential.endpoints().empty() && !tree.over_fabric()))
+      (targets.plan.has_credential() && !tree.over_fabric()))
     return bootstrap;
   bootstrap.scope =
       tree.virtual_hosts() ? tree::net::ListenScope::loopback : tree::net::ListenScope::network;
@@ -112,14 +113,15 @@ tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,
 
 LaunchMethod choose_launch_method(const LaunchTargets& targets,
                                   const tree::net::BootstrapRequest& bootstrap, bool by_launcher) {
-  const auto& [tree, credential, host_names, first_host] = targets;
-  const auto position = static_cast<int>(bootstrap.subtree.first - number(first_host));
-  if (!credential.endpoints().empty())
-    return daemon_method(credential, credential.endpoints(position), bootstrap);
+  const auto& [plan, host_names] = targets;
+  const proto::LaunchPlan::Tree& tree = plan.tree();
+  const proto::LaunchPlan::Host& host = spec::host_in(plan, tree::root_of(bootstrap.subtree));
+  if (plan.has_credential()) return daemon_method(plan.credential(), host, bootstrap);
   if (tree.virtual_hosts() || is_on_launchers_host(tree, bootstrap.subtree))
     return fork_method(tree);
-  const std::string& address =
-      tree.addresses().empty() ? host_names[position] : tree.addresses(position);
+  const std::string& address = host.address().empty()
+                                   ? host_names[bootstrap.subtree.first - plan.world().first_host()]
+                                   : host.address();
   return ssh_method(tree, address, "agent", by_launcher);
 }
 

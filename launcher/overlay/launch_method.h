@@ -43,10 +43,8 @@ struct LaunchMethod {
 
 // What a parent needs in order to start agents on the hosts of one world.
 struct LaunchTargets {
-  proto::LaunchPlan::Tree tree;
-  proto::StepCredential credential;
+  proto::LaunchPlan plan;
   std::vector<std::string> host_names;
-  HostId first_host{};
 };
 
 tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,

@@ -202,7 +202,8 @@ void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encod
 void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
   // Input can be routed only to the first host. For any other it is broadcast, and the rest drop
   // it.
-  input_for_all_ = plan.input() == proto::LaunchPlan::ALL_RANKS || plan.input_host() != 0;
+  input_for_all_ =
+      plan.options().input() == proto::RankOptions::ALL_RANKS || plan.input_host() != 0;
   start_subtrees(descendants_, plan.tree());
 
   reach(SubtreeState::linked);

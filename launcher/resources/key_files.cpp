@@ -14,7 +14,8 @@
 namespace ramify::resources {
 namespace {
 
-// Some file systems ignore the mode, and in a shared folder anybody may make a file of that name.
+// Some file systems ignore the mode, and in a shared directory anybody may make a file of that
+// name.
 bool is_private(const Fd& file) {
   struct stat info{};
   return fstat(file.get(), &info) == 0 && info.st_uid == geteuid() &&

@@ -9,13 +9,14 @@
 
 namespace ramify::resources {
 
-// Copies of a key that only the user can read, for a process on another host. They go with it.
+// Files that hold a key for a process on another host. Only the user can read them, and the
+// destructor removes them.
 class KeyFiles {
  public:
-  // It is not known which folders the other host shares, so each that allows it gets a copy.
+  // It is not known which directories the other host shares, so each that allows it gets a copy.
   static Result<KeyFiles> write(const tree::net::Secret& key,
                                 std::span<const std::string> directories);
-  // From the first of the files that is here and is the user's own.
+  // Reads the first of the files that is here and is the user's own.
   static Result<tree::net::Secret> read(std::span<const std::string> paths);
 
   KeyFiles(KeyFiles&&) = default;

@@ -2,173 +2,120 @@
 
 #include <unistd.h>
 
-#include <unordered_map>
-
-#include "base/environment.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "launcher/overlay/launch_method.h"
 #include "launcher/resources/torch.h"
+#include "launcher/spec/host_names.h"
 #include "launcher/spec/manager_tools.h"
 #include "launcher/spec/transport_options.h"
 
 namespace ramify::resources {
 namespace {
 
-using Places = std::unordered_map<std::string, int>;
-
-Places places_by_name(const std::vector<spec::Node>& hosts) {
-  Places known;
-  for (int i = 0; const spec::Node& host : hosts) known.emplace(lowercase(host.name), i++);
-  return known;
-}
-
-// A hostfile may give a name with its domain.
-std::optional<int> place_of(const std::string& name, const Places& known) {
-  auto found = known.find(lowercase(name));
-  if (found == known.end()) found = known.find(lowercase(name.substr(0, name.find('.'))));
-  return found == known.end() ? std::nullopt : std::optional(found->second);
-}
-
-// Where each of `names` stands among the venue's hosts.
-std::optional<std::vector<int>> places_in(const HeldAllocation& allocation,
-                                          std::span<const std::string> names) {
-  const Places known = places_by_name(allocation.nodes);
-  std::vector<int> places;
-  for (const std::string& name : names) {
-    const auto place = place_of(name, known);
-    if (!place) return std::nullopt;
-    places.push_back(*place);
-  }
-  return places;
-}
-
-Status start_porters(HeldAllocation& allocation, const spec::StepSpec& request,
-                     const spec::InvocationContext& caller) {
-  std::vector<std::string> nodes(allocation.nodes.size());
-  std::ranges::transform(allocation.nodes, nodes.begin(), &spec::Node::name);
-  const std::string srun = std::exchange(allocation.srun, "");
+Status start_proxies(HeldAllocation& held, Duration start_timeout,
+                     const spec::InvocationContext& context) {
+  const std::string srun = std::exchange(held.srun, "");
   const spec::SrunCall call = spec::external_launcher_step(
-      nodes, spec::options_for_all_gpus(srun, caller.environment), caller.environment);
-  const auto patience = request.start_timeout > Duration::zero()
-                            ? std::optional(request.start_timeout)
-                            : std::nullopt;
-  return SlurmBootstrap::start(srun, {&call, 1}, patience, caller)
-      .map([&](std::unique_ptr<SlurmBootstrap> porters) {
-        allocation.nodes = porters->hosts();
-        allocation.credential = porters->credential();
-        allocation.proxies = std::move(porters);
+      spec::names_of(held.job_nodes), spec::options_for_all_gpus(srun, context.environment),
+      context.environment);
+  const auto timeout =
+      start_timeout > Duration::zero() ? std::optional(start_timeout) : std::nullopt;
+  return SlurmBootstrap::start(srun, {&call, 1}, timeout, context)
+      .map([&](std::unique_ptr<SlurmBootstrap> proxies) {
+        held.job_nodes = proxies->hosts();
+        held.credential = proxies->credential();
+        held.proxies = std::move(proxies);
       });
 }
 
-// It may only be another name for one of the job's nodes, such as that on a second network.
-void warn_of_stranger(const HeldAllocation& allocation, const spec::Placement& placement,
-                      const spec::InvocationContext& caller) {
-  const Places known = places_by_name(allocation.nodes);
+// It warns of a remote host outside the job, which may only be a node's name on another network.
+bool lies_within_job(const HeldAllocation& held, const spec::Placement& placement,
+                     const spec::InvocationContext& context) {
+  const spec::HostIndex index(spec::names_of(held.job_nodes));
+  bool is_within = true;
   for (const std::string& host : placement.hosts) {
-    if (spec::names_this_machine(host, caller.host_name) || place_of(host, known)) continue;
+    if (index.find(host)) continue;
+    is_within = false;
+    if (spec::names_this_machine(host, context.host_name)) continue;
     print_error({fmt::format(
         "{} is not a node of this job, so the step starts through ssh, outside the job's limits",
         host)});
-    return;
+    break;
   }
+  return is_within;
 }
 
-// Spawned ranks stay within the job, so the universe loses any host that has no door.
-void open_doors_for_spawns(const HeldAllocation& allocation, spec::StepSpec& request) {
-  const bool has_job = !allocation.job_endpoints.empty();
-  const std::vector<spec::Node>& nodes = has_job ? allocation.universe : allocation.nodes;
-  const Places known = places_by_name(nodes);
-  auto lease = std::make_shared<proto::StepCredential>();
-  std::vector<spec::Node> reachable;
-  for (const spec::Node& host : request.hosts_for_spawns()) {
-    const auto place = place_of(host.name, known);
-    if (!place) continue;
-    reachable.push_back(host);
-    auto& door = *lease->add_endpoints() =
-        has_job ? allocation.job_endpoints[*place] : allocation.credential->endpoints(*place);
-    door.set_node(nodes[*place].name);
+// Spawned ranks stay within the job too, so a node that has no endpoint there is dropped.
+void attach_endpoints(const HeldAllocation& held, spec::Allocation& allocation) {
+  const spec::HostIndex index(spec::names_of(held.job_nodes));
+  for (std::vector<spec::Node>* nodes : {&allocation.nodes, &allocation.spawn_nodes}) {
+    for (spec::Node& node : *nodes) {
+      const auto found = node.endpoint ? std::nullopt : index.find(node.name);
+      if (!found) continue;
+      node.endpoint = held.job_nodes[*found].endpoint;
+      node.resources.MergeFrom(held.job_nodes[*found].resources);
+    }
+    std::erase_if(*nodes, [](const spec::Node& node) { return !node.endpoint; });
   }
-  request.universe = std::move(reachable);
-  request.universe_credential = std::move(lease);
+  allocation.credential = held.credential;
+  allocation.is_virtual = held.job_is_virtual;
 }
 
-// Gives the request the venue's doors, if there is one for each of its hosts.
-Status open_doors(HeldAllocation& allocation, spec::StepSpec& request,
-                  const spec::Placement& placement, const spec::InvocationContext& caller) {
-  if (request.hosts_are_virtual && !allocation.credential) return {};
-  if (!allocation.srun.empty() && places_in(allocation, placement.hosts)) {
-    if (Status started = start_porters(allocation, request, caller); !started) return started;
+// Adds the way onto the hosts: the job's daemons or proxies if they serve all, or else a shell.
+Result<spec::Allocation> connect_hosts(HeldAllocation& held, spec::Allocation allocation,
+                                       const spec::Placement& placement, Duration start_timeout,
+                                       const spec::InvocationContext& context) {
+  const bool has_endpoints = held.credential || (!held.srun.empty() && !allocation.is_virtual);
+  if (has_endpoints && lies_within_job(held, placement, context)) {
+    const Status started =
+        held.srun.empty() ? Status() : start_proxies(held, start_timeout, context);
+    if (!started) return fail(started.error());
+    // The proxies give their nodes' names, which Slurm's variables may have spelled otherwise.
+    if (!held.proxies || lies_within_job(held, placement, context))
+      attach_endpoints(held, allocation);
   }
-  const auto places = allocation.credential ? places_in(allocation, placement.hosts) : std::nullopt;
-  if (!places) {
-    if (allocation.credential || !allocation.srun.empty())
-      warn_of_stranger(allocation, placement, caller);
-    return {};
-  }
-  proto::StepCredential lease = *allocation.credential;
-  lease.clear_endpoints();
-  for (std::size_t i = 0; i < places->size(); ++i) {
-    *lease.add_endpoints() = allocation.credential->endpoints((*places)[i]);
-    lease.mutable_endpoints(static_cast<int>(i))->set_node(allocation.nodes[(*places)[i]].name);
-  }
-  request.credential = std::make_shared<proto::StepCredential>(std::move(lease));
-  open_doors_for_spawns(allocation, request);
-  request.hosts_are_virtual = allocation.is_virtual;
-  return {};
+  if (!allocation.credential && !allocation.is_virtual)
+    spec::resolve_remote_shell(allocation, placement, context);
+  return allocation;
 }
 
 }  // namespace
 
-void fill(const HeldAllocation& allocation, spec::StepSpec& request) {
-  request.hosts = allocation.nodes;
-  request.universe = allocation.universe;
-  request.hosts_are_virtual = allocation.is_virtual;
-  request.host_count.reset();
-  request.ranks_per_host.reset();
-  if (allocation.gpus_per_rank > 0) request.binding.set_gpus_per_rank(allocation.gpus_per_rank);
-}
-
-Result<int> launch_in(HeldAllocation& allocation, spec::StepSpec request,
-                      spec::InvocationContext caller) {
-  if (allocation.time_limit)
-    request.timeout =
-        std::min(request.timeout.value_or(*allocation.time_limit), *allocation.time_limit);
-  request.memory_limit = std::max(request.memory_limit, allocation.memory_limit);
-  auto placement = spec::place_ranks(request);
-  if (!placement) return fail(placement.error());
-  if (allocation.handle && allocation.job->id() != 0) {
-    set_variables(request.environment ? *request.environment : caller.environment,
-                  client::variables_of(*allocation.job));
+Result<int> launch(HeldAllocation& held, const spec::JobSpec& job_spec,
+                   const spec::Placement& placement, const spec::InvocationContext& context) {
+  auto allocation = spec::check_transport(job_spec, context).and_then([&] {
+    return connect_hosts(held, held.allocation, placement, job_spec.policy.start_timeout, context);
+  });
+  if (!allocation) return fail(allocation.error());
+  if (job_spec.tasks.prepares_torch) {
+    const auto variables = torch_variables(held, job_spec, *allocation, placement, context);
+    if (!variables) return fail(variables.error());
+    allocation->variables.insert(allocation->variables.end(), variables->begin(), variables->end());
   }
-  return spec::resolve_transport(request, caller)
-      .and_then([&] { return open_doors(allocation, request, *placement, caller); })
-      .map([&] { spec::resolve_remote_shell(request, *placement, caller); })
-      .and_then([&] {
-        return request.prepares_torch ? prepare_torch(allocation, request, *placement, caller)
-                                      : Status();
-      })
-      .map([&] { return step::launch(request, *placement, caller, allocation.handle.get()); });
+  return step::launch(job_spec, *allocation, placement, context, held.handle.get());
 }
 
-Result<std::vector<std::string>> query_hosts(HeldAllocation& allocation,
-                                             std::vector<spec::Node> hosts, const std::string& word,
-                                             const spec::InvocationContext& caller) {
+Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<spec::Node> hosts,
+                                             const std::string& word,
+                                             const spec::InvocationContext& context) {
   const Fd answers = make_memory_file();
-  spec::StepSpec request{.programs = {{.command = {caller.executable, word}, .directory = "/"}},
-                         .hosts = std::move(hosts),
-                         .hosts_are_virtual = allocation.is_virtual,
-                         .ranks_per_host = 1,
-                         .input = spec::StepSpec::Input::no_rank,
-                         .style = {.output_fd = answers.get()}};
-  auto placement = spec::place_ranks(request);
+  spec::JobSpec query{
+      .tasks = {.programs = {{.command = {context.executable, word}, .directory = "/"}}},
+      .io = {.style = {.output_fd = answers.get()}},
+      .policy = {.transport = spec::Transport::tcp}};
+  query.tasks.options.set_input(proto::RankOptions::NO_RANK);
+  for (spec::Node& host : hosts) host.slots = 1;
+  const spec::Allocation targets{.nodes = std::move(hosts),
+                                 .is_virtual = held.allocation.is_virtual};
+  const auto placement = spec::place_ranks(query, targets);
   if (!placement) return fail(placement.error());
-  if (const Status open = open_doors(allocation, request, *placement, caller); !open)
-    return fail(open.error());
-  spec::resolve_remote_shell(request, *placement, caller);
-  if (step::launch(request, *placement, caller) != 0) return fail("not every host answered");
+  const auto allocation =
+      connect_hosts(held, targets, *placement, query.policy.start_timeout, context);
+  if (!allocation) return fail(allocation.error());
+  if (step::launch(query, *allocation, *placement, context) != 0)
+    return fail("not every host answered");
 
-  std::vector<std::string> lines(request.hosts.size());
+  std::vector<std::string> lines(placement->hosts.size());
   const std::string text = read_memory_file(answers);
   for (const std::string_view line : words(text, "\n")) {
     const std::size_t space = line.find(' ');

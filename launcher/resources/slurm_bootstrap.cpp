@@ -33,7 +33,7 @@ void forward_line(std::string_view line) {
     write_all(STDERR_FILENO, fmt::format("{}\n", line));
 }
 
-// "srun: error: n2: task 3: Exited with exit code 1". The other tasks would wait for it for ever.
+// "srun: error: n2: task 3: Exited with exit code 1". The launch would wait for that task for ever.
 bool reports_failed_task(std::string_view line) {
   return line.find("srun: error: ") != npos && line.find(": task") != npos;
 }
@@ -42,13 +42,13 @@ bool reports_failed_task(std::string_view line) {
 
 Result<std::unique_ptr<SlurmBootstrap>> SlurmBootstrap::start(
     const std::string& srun, std::span<const spec::SrunCall> calls, std::optional<Duration> timeout,
-    const spec::InvocationContext& caller) {
+    const spec::InvocationContext& context) {
   std::unique_ptr<SlurmBootstrap> bootstrap(new SlurmBootstrap);
   bootstrap->credential_.set_via_slurm_proxy(true);
   bootstrap->credential_.set_secret(tree::net::to_bytes(tree::net::random_secret()));
   for (const spec::SrunCall& call : calls) {
     const Status registered =
-        bootstrap->add_srun(call.command(srun, {caller.executable, "porter"}), call).and_then([&] {
+        bootstrap->add_srun(call.command(srun, {context.executable, "porter"}), call).and_then([&] {
           return bootstrap->await_proxies(bootstrap->sruns_.back(), timeout);
         });
     if (!registered) return fail(registered.error());
@@ -78,7 +78,8 @@ Status SlurmBootstrap::add_srun(const std::vector<std::string>& command,
                  .isolation = os::SpawnRequest::Isolation::session,
                  .parent_death_signal = SIGTERM});
   if (!pid) return fail("cannot run {}: {}", quote(command.front()), errno_text(pid.error().error));
-  sruns_.push_back({*pid, std::move(line.writer), std::move(output.reader), hosts_.size()});
+  sruns_.push_back(
+      {*pid, std::move(line.writer), std::move(output.reader), hosts_.size(), call.component});
   return {};
 }
 
@@ -119,19 +120,21 @@ bool SlurmBootstrap::on_line(const Srun& srun, std::string_view line) {
   const std::size_t position = srun.first_host + info->node_index;
   if (hosts_.size() != srun.first_host && hosts_.size() != end) return false;
   hosts_.resize(end);
-  while (std::cmp_less(credential_.endpoints_size(), end)) credential_.add_endpoints();
-  hosts_[position] = {.name = info->node, .slots = info->tasks, .cpus = info->cpus};
-  proto::StepCredential::NodeEndpoint& endpoint =
-      *credential_.mutable_endpoints(static_cast<int>(position));
+  hosts_[position] = {.name = info->node,
+                      .slots = info->tasks,
+                      .cpus = info->cpus,
+                      .gpus = info->gpus,
+                      .component = srun.component};
+  proto::NodeEndpoint& endpoint = hosts_[position].endpoint.emplace();
   endpoint.set_address(info->address);
   endpoint.set_port(info->port);
+  endpoint.set_node(info->node);
   if (srun.first_host == 0) credential_.set_step(info->step);
-  most_gpus_ = std::max(most_gpus_, info->gpus);
   ++registered_;
   return true;
 }
 
-// So that the step's CPUs are free, and its nodes clean, when we return.
+// It waits for each srun, so that the step's CPUs are free and its nodes clean when Ramify exits.
 SlurmBootstrap::~SlurmBootstrap() {
   for (Srun& srun : sruns_) srun.control = Fd();
   const TimePoint deadline = Clock::now() + 2 * default_grace;

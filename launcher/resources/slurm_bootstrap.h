@@ -3,22 +3,22 @@
 #include <memory>
 
 #include "base/fd.h"
+#include "launcher/spec/allocation.h"
 #include "launcher/spec/invocation_context.h"
 #include "launcher/spec/messages.pb.h"
 #include "launcher/spec/slurm.h"
-#include "launcher/spec/step_spec.h"
 
 namespace ramify::resources {
 
-// The steps of a site's own Slurm that put a porter on each of their nodes. Agents start through
-// those as through node daemons, so Slurm contains them all and no ssh is needed.
+// The steps of a site's own Slurm that put a Slurm proxy on each of their nodes. Agents start
+// through those as through node daemons, so Slurm contains them all and no ssh is needed.
 class SlurmBootstrap {
  public:
-  // With no `patience`, the step may wait for its job's CPUs.
+  // With no `timeout`, the step may wait for its job's CPUs.
   static Result<std::unique_ptr<SlurmBootstrap>> start(const std::string& srun,
                                                        std::span<const spec::SrunCall> calls,
                                                        std::optional<Duration> timeout,
-                                                       const spec::InvocationContext& caller);
+                                                       const spec::InvocationContext& context);
   SlurmBootstrap(const SlurmBootstrap&) = delete;
   SlurmBootstrap& operator=(const SlurmBootstrap&) = delete;
   ~SlurmBootstrap();
@@ -26,16 +26,16 @@ class SlurmBootstrap {
   // The slots are the tasks that Slurm gave each node.
   const std::vector<spec::Node>& hosts() const { return hosts_; }
   const proto::StepCredential& credential() const { return credential_; }
-  std::uint32_t most_gpus_on_a_node() const { return most_gpus_; }
 
  private:
   // Each component of a heterogeneous step has its own, since one srun gives its standard input to
   // only one of them.
   struct Srun {
     pid_t pid = 0;
-    Fd control;  // The porters leave when it closes.
+    Fd control;  // The proxies exit when it closes.
     Fd output;
     std::size_t first_host = 0;
+    std::uint32_t component = 0;
   };
 
   SlurmBootstrap() = default;
@@ -48,7 +48,6 @@ class SlurmBootstrap {
   std::vector<spec::Node> hosts_;
   proto::StepCredential credential_;
   std::size_t registered_ = 0;
-  std::uint32_t most_gpus_ = 0;
 };
 
 }  // namespace ramify::resources

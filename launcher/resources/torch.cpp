@@ -1,7 +1,8 @@
 #include "launcher/resources/torch.h"
 
 #include "base/environment.h"
-#include "launcher/overlay/launch_method.h"
+#include "launcher/spec/host_names.h"
+#include "launcher/spec/plan.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::resources {
@@ -14,37 +15,32 @@ std::string find_free_port() {
 
 }  // namespace
 
-Status prepare_torch(HeldAllocation& allocation, spec::StepSpec& request,
-                     const spec::Placement& placement, const spec::InvocationContext& caller) {
-  using Fact = spec::RankVariable::Fact;
-  request.rank_variables.insert(request.rank_variables.end(),
-                                {{"RANK", Fact::rank},
-                                 {"LOCAL_RANK", Fact::local_rank},
-                                 {"LOCAL_WORLD_SIZE", Fact::local_size},
-                                 {"GROUP_RANK", Fact::host_number}});
-
+Result<std::vector<std::string>> torch_variables(HeldAllocation& held,
+                                                 const spec::JobSpec& job_spec,
+                                                 const spec::Allocation& allocation,
+                                                 const spec::Placement& placement,
+                                                 const spec::InvocationContext& context) {
   const spec::Node& master = *std::ranges::find(
-      request.hosts, placement.hosts[number(placement.layout.host_of(Rank{0}))], &spec::Node::name);
+      allocation.nodes, placement.hosts[number(placement.layout.host_of(Rank{0}))],
+      &spec::Node::name);
   std::string address = master.address.empty() ? master.name : master.address;
   address.erase(0, address.find('@') + 1);
   const bool is_here =
-      request.hosts_are_virtual || spec::names_this_machine(address, caller.host_name);
-  const bool is_all_here = request.hosts_are_virtual || (is_here && placement.hosts.size() == 1);
-  if (is_here) address = is_all_here ? "127.0.0.1" : caller.host_name;
+      allocation.is_virtual || spec::names_this_machine(address, context.host_name);
+  const bool is_all_here = allocation.is_virtual || (is_here && placement.hosts.size() == 1);
+  if (is_here) address = is_all_here ? "127.0.0.1" : context.host_name;
 
   std::vector<std::string> variables{fmt::format("WORLD_SIZE={}", placement.layout.size())};
-  if (!request.environment) request.environment = caller.environment;
-  if (!find_variable(*request.environment, "MASTER_ADDR"))
-    variables.push_back("MASTER_ADDR=" + address);
-  if (!find_variable(*request.environment, "MASTER_PORT")) {
-    const auto port = is_here ? std::vector{find_free_port()}
-                              : query_hosts(allocation, {master}, "free-port", caller);
+  const std::vector<std::string> environment = spec::environment_of(job_spec, allocation, context);
+  if (!find_variable(environment, "MASTER_ADDR")) variables.push_back("MASTER_ADDR=" + address);
+  if (!find_variable(environment, "MASTER_PORT")) {
+    const auto port =
+        is_here ? std::vector{find_free_port()} : query_hosts(held, {master}, "free-port", context);
     if (!port || port->front().empty())
       return fail("--preset torch: found no free port on {}. Set MASTER_PORT", master.name);
     variables.push_back("MASTER_PORT=" + port->front());
   }
-  set_variables(*request.environment, variables);
-  return {};
+  return variables;
 }
 
 int free_port_command() { return print_host_reply(find_free_port()); }

@@ -3,25 +3,26 @@
 #include <optional>
 #include <span>
 
-#include "launcher/spec/step_spec.h"
+#include "base/error.h"
+#include "launcher/spec/allocation.h"
 
 namespace ramify::spec {
 
 enum class ResourceManager { slurm, pbs, lsf, grid_engine };
 
-// The one in whose job the caller runs, judged by its variables alone.
+// The manager in whose job the caller runs, judged by the environment alone.
 std::optional<ResourceManager> manager_of(std::span<const std::string> environment);
 
-// Another resource manager's job, in which Ramify finds itself.
+// The job of another resource manager, within which Ramify was started.
 struct EnclosingJob {
   std::vector<Node> hosts;  // With their slots and CPUs.
   std::uint32_t gpus_per_host = 0;
-  std::string srun;  // Slurm's own, if this is its job.
+  std::string srun;  // The path of Slurm's own srun, if this is a job of Slurm's.
   // PBS gives a slot to each MPI process, which may run this many threads.
   std::optional<std::uint32_t> threads_per_slot;
 };
 
-// Nothing outside any job of Slurm, PBS, LSF or Grid Engine.
+// Returns nothing outside any job of Slurm, PBS, LSF or Grid Engine.
 Result<std::optional<EnclosingJob>> find_enclosing_job(std::span<const std::string> environment);
 
 // The same job as it is first offered to a step whose ranks have so many CPUs each. In PBS each

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/step_result.h"
+#include "launcher/spec/job_spec.h"
 #include "launcher/spec/messages.pb.h"
-#include "launcher/spec/step_spec.h"
 
 namespace ramify::spec {
 

@@ -10,7 +10,8 @@
 
 #include "tree/net/tcp.h"
 
-// Tells hosts apart by name wherever it can, since a resolver may be slow, wrong or absent.
+// Compares host names. It avoids the resolver wherever it can, since that may be slow, wrong or
+// absent.
 
 namespace ramify::spec {
 
@@ -27,6 +28,7 @@ std::vector<bool> find_this_machine(
     std::span<const std::string> hosts, std::string_view own_name,
     const ResolvesHere& resolves_here = tree::net::resolves_to_this_host);
 
+// Finds a host in a list by its name, with or without the domain.
 class HostIndex {
  public:
   explicit HostIndex(std::span<const std::string> hosts);

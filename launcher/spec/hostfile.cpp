@@ -21,7 +21,7 @@ Result<std::uint32_t> parse_slots(std::string_view text) {
   return fail("{} is not a number of slots from 1 to {}", quote(text), max_ranks_per_host);
 }
 
-// So that "slots = 4" and "n1 : 4" read like "slots=4" and "n1:4".
+// Makes "slots = 4" and "n1 : 4" read like "slots=4" and "n1:4".
 std::string remove_spaces_around_separators(std::string_view line) {
   std::string closed;
   for (const std::string_view word : words(line)) {
@@ -32,7 +32,7 @@ std::string remove_spaces_around_separators(std::string_view line) {
   return closed;
 }
 
-// What the words after a host's name say.
+// The settings that follow a host's name on a line of a hostfile.
 struct HostSettings {
   std::optional<std::uint32_t> slots;
   std::optional<std::uint32_t> max_slots;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "launcher/spec/step_spec.h"
+#include "launcher/spec/allocation.h"
 
 namespace ramify::spec {
 
@@ -15,7 +15,7 @@ class HostTable {
  public:
   // "n[01-04],big:8".
   Status add_list(std::string_view list);
-  // In the spellings of Open MPI, Hydra or PBS. `name` is for messages.
+  // The text may be in the format of Open MPI, Hydra or PBS. `name` is the file's, for messages.
   Status add_file_text(std::string_view text, std::string_view name);
   Status add_file(const std::string& path);
 
@@ -25,7 +25,7 @@ class HostTable {
     std::size_t host;
     std::optional<std::uint32_t> slots;
   };
-  // As they were written.
+  // The entries in the order in which they were written.
   const std::vector<Mention>& mentions() const { return mentions_; }
   // Whether a file has written slots as "slots=4", or as "n1:4".
   bool has_slots_key() const { return has_slots_key_; }

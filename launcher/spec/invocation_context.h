@@ -10,10 +10,10 @@ namespace ramify::spec {
 
 std::string local_host_name();
 std::string current_user_name();
-// "localhost" in place of a name that a host list could not hold.
+// Returns "localhost" in place of a name that a host list could not hold.
 std::string usable_host_name(const std::string& name);
 
-// What the launcher knows of where it was called.
+// The environment, directory and process attributes with which a command was invoked.
 struct InvocationContext {
   std::vector<std::string> environment;
   std::string directory;

@@ -8,7 +8,7 @@
 
 namespace ramify::spec {
 
-// What begins each line of a rank's output: its number, between two texts.
+// The prefix of each line of a rank's output: its number, between two texts.
 struct Label {
   std::string before;
   std::string after = ": ";

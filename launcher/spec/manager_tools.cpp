@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "launcher/spec/enclosing_job.h"
 #include "launcher/spec/host_names.h"
-#include "launcher/spec/messages.pb.h"
 #include "launcher/spec/remote_shell.h"
 
 namespace ramify::spec {
@@ -103,19 +102,18 @@ Result<std::vector<std::string>> shell_of_manager(const TaskLauncher& launcher,
   return fail("cannot find {}", fmt::join(launcher.programs, " or "));
 }
 
-bool leaves_this_machine(std::span<const std::string> hosts, const InvocationContext& caller) {
-  const std::vector<bool> is_here = find_this_machine(hosts, caller.host_name);
+bool leaves_this_machine(std::span<const std::string> hosts, const InvocationContext& context) {
+  const std::vector<bool> is_here = find_this_machine(hosts, context.host_name);
   return std::count(is_here.begin(), is_here.end(), false) > 0;
 }
 
 // A manager's tool knows only the job's nodes, and only by the names in its own list.
 Result<std::vector<std::string>> as_nodes_of_job(std::span<const std::string> addresses,
                                                  const EnclosingJob& job,
-                                                 const InvocationContext& caller) {
-  std::vector<std::string> nodes;
-  std::ranges::transform(job.hosts, std::back_inserter(nodes), &Node::name);
+                                                 const InvocationContext& context) {
+  const std::vector<std::string> nodes = names_of(job.hosts);
   const HostIndex index(nodes);
-  const std::vector<bool> is_here = find_this_machine(addresses, caller.host_name);
+  const std::vector<bool> is_here = find_this_machine(addresses, context.host_name);
   std::vector<std::string> renamed(addresses.begin(), addresses.end());
   for (std::size_t i = 0; i < addresses.size(); ++i) {
     if (is_here[i]) continue;
@@ -129,8 +127,8 @@ Result<std::vector<std::string>> as_nodes_of_job(std::span<const std::string> ad
 }  // namespace
 
 ShellChoice choose_remote_shell(std::span<const std::string> addresses,
-                                const InvocationContext& caller) {
-  const Environment environment = caller.environment;
+                                const InvocationContext& context) {
+  const Environment environment = context.environment;
   const std::vector<std::string> users = shell_of_user(environment);
   ShellChoice choice{.addresses = {addresses.begin(), addresses.end()}};
   if (!users.empty()) choice.shell.command = users;
@@ -140,11 +138,11 @@ ShellChoice choose_remote_shell(std::span<const std::string> addresses,
   const auto job = launcher ? find_enclosing_job(environment).value_or(std::nullopt) : std::nullopt;
   if (!job) return choice;
 
-  const auto nodes = as_nodes_of_job(addresses, *job, caller);
+  const auto nodes = as_nodes_of_job(addresses, *job, context);
   if (!users.empty()) return {choice.shell, nodes.value_or(choice.addresses)};
   const auto command = shell_of_manager(*launcher, environment);
   if (nodes && command) return {{.command = *command, .falls_back_to_ssh = true}, *nodes};
-  if (!leaves_this_machine(addresses, caller)) return choice;
+  if (!leaves_this_machine(addresses, context)) return choice;
   choice.warning = fmt::format(
       "{}, so ssh starts the ranks, outside the job's limits and accounting. Set RAMIFY_SSH=ssh if "
       "that is intended",
@@ -152,27 +150,25 @@ ShellChoice choose_remote_shell(std::span<const std::string> addresses,
   return choice;
 }
 
-void resolve_remote_shell(StepSpec& request, const Placement& placement,
-                          const InvocationContext& caller) {
-  request.nodes_have_own_gpu_lists = manager_of(caller.environment) &&
-                                     !(request.credential && request.credential->via_slurm_proxy());
-  if (request.credential || request.hosts_are_virtual) return;
-
-  // Spawned ranks use the same shell, so it must reach the universe as well.
-  std::vector<Node*> hosts;
+void resolve_remote_shell(Allocation& allocation, const Placement& placement,
+                          const InvocationContext& context) {
+  // Spawned ranks use the same shell, so it must reach their nodes as well.
+  std::vector<Node*> nodes;
   std::vector<std::string> addresses;
-  for (std::vector<Node>* list : {&request.hosts, &request.universe}) {
-    for (Node& host : *list) {
-      hosts.push_back(&host);
-      addresses.push_back(host.address.empty() ? host.name : host.address);
+  for (std::vector<Node>* list : {&allocation.nodes, &allocation.spawn_nodes}) {
+    for (Node& node : *list) {
+      nodes.push_back(&node);
+      addresses.push_back(node.address.empty() ? node.name : node.address);
     }
   }
-  ShellChoice choice = choose_remote_shell(addresses, caller);
-  for (std::size_t i = 0; i < hosts.size(); ++i) {
-    if (choice.addresses[i] != addresses[i]) hosts[i]->address = choice.addresses[i];
+  ShellChoice choice = choose_remote_shell(addresses, context);
+  const std::vector<bool> is_here = find_this_machine(choice.addresses, context.host_name);
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    nodes[i]->address = choice.addresses[i];
+    nodes[i]->is_this_machine = is_here[i];
   }
-  request.remote_shell = std::move(choice.shell);
-  if (!choice.warning.empty() && leaves_this_machine(placement.hosts, caller))
+  allocation.remote_shell = std::move(choice.shell);
+  if (!choice.warning.empty() && leaves_this_machine(placement.hosts, context))
     print_error({choice.warning});
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/environment.h"
 
-// The variables that a resource manager sets for each node apart.
+// The environment variables that a resource manager sets differently on each node.
 
 namespace ramify::spec {
 
@@ -38,7 +38,7 @@ void apply_node_variables(Entries& environment) {
   set_variables(environment, local_node_variables());
 }
 
-// For a remote shell, since blaunch, and ssh with SendEnv, copy their own to the other node.
+// A remote shell gets this, since blaunch, and ssh with SendEnv, copy theirs to the other node.
 inline std::vector<std::string> environment_without_gpu_lists() {
   std::vector<std::string> kept = current_environment();
   std::erase_if(kept, is_gpu_list);

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <unordered_map>
 
 #include "base/environment.h"
-#include "base/host_list.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "cgroup/process_set.h"
+#include "launcher/spec/host_names.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/transport_options.h"
 #include "pmi/pmix/release.h"
@@ -16,7 +16,7 @@
 namespace ramify::spec {
 namespace {
 
-// With these, a rank would find the launcher of an enclosing job instead of ours.
+// With these variables, a rank would find the launcher of an enclosing job instead of ours.
 bool leads_to_enclosing_job(std::string_view name) {
   constexpr std::array names{"PMI_PORT", "PMI_ID", "PMI_SPAWNED", "OMPI_PARENT_PORT"};
   return std::ranges::find(names, name) != names.end() || name.starts_with("PMIX_SERVER_URI") ||
@@ -33,150 +33,164 @@ void add_environment(proto::LaunchPlan& plan, const std::vector<std::string>& en
   }
 }
 
-// Those that an option has set, rather than passed on. As a program's own, they outrank a node's.
-std::vector<std::string> typed_gpu_lists(const StepSpec& request, const InvocationContext& caller) {
-  std::vector<std::string> typed;
-  if (!request.nodes_have_own_gpu_lists || !request.environment) return typed;
-  std::ranges::copy_if(
-      *request.environment, std::back_inserter(typed), [&](const std::string& entry) {
-        return is_gpu_list(entry) && std::ranges::count(caller.environment, entry) == 0;
-      });
-  return typed;
-}
-
-void add_program(proto::LaunchPlan& plan, const ProgramRequest& request,
-                 const InvocationContext& caller) {
-  proto::LaunchPlan::Program& program = *plan.add_programs();
-
-  program.mutable_command()->Add(request.command.begin(), request.command.end());
-  if (request.cpus_per_rank > 0)
-    program.mutable_binding()->set_cpus_per_rank(request.cpus_per_rank);
-  if (request.gpus_per_rank > 0)
-    program.mutable_binding()->set_gpus_per_rank(request.gpus_per_rank);
-  program.set_directory(caller.directory);
-  if (request.directory) {
-    program.set_directory(std::filesystem::path(caller.directory) / *request.directory);
-    program.add_variables("PWD=" + program.directory());
-  }
-  program.mutable_variables()->Add(request.variables.begin(), request.variables.end());
-}
-
-void add_rank_variables(proto::LaunchPlan& plan, const StepSpec& request, const pmi::World& world) {
-  for (const auto& [name, fact] : request.rank_variables) {
-    proto::LaunchPlan::RankVariable& variable = *plan.add_rank_variables();
-    variable.set_name(name);
-    variable.set_fact(number(fact));
-  }
-  if (std::ranges::count(request.rank_variables, RankVariable::Fact::host_cpus,
-                         &RankVariable::fact) == 0)
-    return;
-  auto host = request.hosts.begin();
-  for (const std::string& name : world.host_names) {
-    host = std::ranges::find(host, request.hosts.end(), name, &Node::name);
-    plan.add_host_cpus(host->cpus);
+void add_programs(proto::LaunchPlan& plan, const Tasks& tasks, const InvocationContext& context) {
+  for (const Program& wanted : tasks.programs) {
+    proto::LaunchPlan::Program& program = *plan.add_programs();
+    program.mutable_command()->Add(wanted.command.begin(), wanted.command.end());
+    *program.mutable_options() = wanted.options;
+    program.set_directory(context.directory);
+    if (wanted.directory) {
+      program.set_directory(std::filesystem::path(context.directory) / *wanted.directory);
+      program.add_variables("PWD=" + program.directory());
+    }
+    // A node replaces the lists of GPUs in the shared environment, but not a program's own.
+    for (const std::string& entry : tasks.variables) {
+      if (is_gpu_list(entry)) program.add_variables(entry);
+    }
+    program.mutable_variables()->Add(wanted.variables.begin(), wanted.variables.end());
   }
 }
 
-void add_tree(proto::LaunchPlan& plan, const StepSpec& request, const pmi::World& world,
-              const InvocationContext& caller) {
+// The spec's options as they are, with defaults from the caller's variables.
+void add_options(proto::LaunchPlan& plan, const JobSpec& spec, const InvocationContext& context) {
+  proto::RankOptions& options = *plan.mutable_options() = spec.tasks.options;
+  options.set_pmix_data(number(pmix_data_of(spec, context).value_or(pmi::ModexPolicy::by_size)));
+  if (!options.has_debug_log())
+    options.set_debug_log(
+        std::string(find_variable(context.environment, "RAMIFY_DEBUG_LOG").value_or("")));
+  if (!options.debug_log().empty())
+    options.set_debug_log(std::filesystem::path(context.directory) / options.debug_log());
+  if (!spec.tasks.prepares_torch) return;
+  add_rank_variables(options, {{"RANK", proto::RankVariable::RANK},
+                               {"LOCAL_RANK", proto::RankVariable::LOCAL_RANK},
+                               {"LOCAL_WORLD_SIZE", proto::RankVariable::LOCAL_SIZE},
+                               {"GROUP_RANK", proto::RankVariable::HOST_NUMBER}});
+}
+
+void add_tree(proto::LaunchPlan& plan, const JobSpec& spec, const Allocation& allocation,
+              std::uint32_t hosts, const InvocationContext& context) {
+  const Policy& policy = spec.policy;
+  const Transport transport = transport_of(spec, context).value_or(Transport::tcp);
   proto::LaunchPlan::Tree& tree = *plan.mutable_tree();
-  tree.set_virtual_hosts(request.hosts_are_virtual);
-  tree.set_pipe_only(request.transport == StepSpec::Transport::pipe);
-  tree.set_over_fabric(request.transport == StepSpec::Transport::ofi);
+  tree.set_virtual_hosts(allocation.is_virtual);
+  tree.set_pipe_only(transport == Transport::pipe);
+  tree.set_over_fabric(transport == Transport::ofi);
   if (tree.over_fabric()) {
-    for (const std::string& entry : fabric_settings_of(caller)) tree.add_fabric_settings(entry);
+    for (const std::string& entry : fabric_settings_of(context)) tree.add_fabric_settings(entry);
   }
-  tree.set_executable(caller.executable);
-  tree.set_start_timeout_ms(request.start_timeout.count());
-  tree.set_link_timeout_ms(request.link_timeout.count());
-  tree.set_report_links(request.verbose || request.events_path);
+  tree.set_executable(context.executable);
+  tree.set_start_timeout_ms(policy.start_timeout.count());
+  tree.set_link_timeout_ms(policy.link_timeout.count());
+  tree.set_report_links(spec.io.verbose || spec.io.events_path);
+  set_remote_shell(tree, allocation.remote_shell, context.environment);
+  tree.set_fanout(starts_tasks(tree) ? std::max(policy.fanout, hosts) : policy.fanout);
+}
 
-  set_remote_shell(tree, request.remote_shell, caller.environment);
-  const auto hosts = static_cast<std::uint32_t>(world.host_names.size());
-  tree.set_fanout(starts_tasks(tree) ? std::max(request.fanout, hosts) : request.fanout);
+proto::LaunchPlan::Host host_of(const Node& node) {
+  proto::LaunchPlan::Host host;
+  if (node.address != node.name) host.set_address(node.address);
+  if (node.endpoint) *host.mutable_endpoint() = *node.endpoint;
+  *host.mutable_resources() = node.resources;
+  host.set_cpus(node.cpus);
+  host.set_gpus(node.gpus);
+  return host;
+}
 
-  std::unordered_map<std::string_view, std::string_view> addresses;
-  for (const Node& host : request.hosts) {
-    if (!host.address.empty() && host.address != host.name) addresses[host.name] = host.address;
+// Hosts that are all alike, as those of a plain host list are, share one entry.
+void add_hosts(proto::LaunchPlan& plan, const Allocation& allocation, const pmi::World& world) {
+  HostSet local;
+  auto node = allocation.nodes.begin();
+  for (std::uint32_t host = 0; host < world.host_names.size(); ++host) {
+    node = std::ranges::find(node, allocation.nodes.end(), world.host_names[host], &Node::name);
+    if (node->is_this_machine) local.insert(world.in_step(HostId{host}));
+    *plan.add_hosts() = host_of(*node);
   }
-  std::vector<std::string> in_order;
-  in_order.reserve(hosts);
-  for (const std::string& name : world.host_names)
-    in_order.emplace_back(addresses.contains(name) ? addresses[name] : name);
-  if (!addresses.empty()) tree.mutable_addresses()->Add(in_order.begin(), in_order.end());
-  const std::vector<bool> is_here = find_this_machine(in_order, caller.host_name);
-  HostSet own;
-  for (std::uint32_t host = 0; host < hosts; ++host) {
-    if (is_here[host]) own.insert(world.in_step(HostId{host}));
-  }
-  if (!request.hosts_are_virtual && !request.credential)
-    store_ranges(own, *tree.mutable_launcher_hosts());
+  store_ranges(local, *plan.mutable_tree()->mutable_launcher_hosts());
+  plan.set_first_listed_host(world.hosts_in_step().first);
+  const auto is_like_first = [first = plan.hosts(0).SerializeAsString()](const auto& host) {
+    return host.SerializeAsString() == first;
+  };
+  if (!std::ranges::all_of(plan.hosts(), is_like_first)) return;
+  *plan.mutable_every_host() = plan.hosts(0);
+  plan.clear_hosts();
 }
 
 // A host that states no slots counts as one, unless it is this machine and there is no other.
-std::uint32_t slots_in_universe(const StepSpec& request, const InvocationContext& caller) {
-  const std::vector<Node>& hosts = request.hosts_for_spawns();
-  if (hosts.size() == 1 && names_this_machine(hosts.front().name, caller.host_name))
-    return hosts.front().slots.value_or(current_cpus().size());
+std::uint32_t universe_size(const Allocation& allocation, const InvocationContext& context) {
+  const std::vector<Node>& nodes = allocation.nodes_for_spawns();
+  if (nodes.size() == 1 && names_this_machine(nodes.front().name, context.host_name))
+    return nodes.front().slots.value_or(current_cpus().size());
   std::uint64_t slots = 0;
-  for (const Node& host : hosts) slots += host.slots.value_or(1);
+  for (const Node& node : nodes) slots += node.slots.value_or(1);
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(slots, max_ranks));
-}
-
-proto::LaunchPlan::Input encode(StepSpec::Input input) {
-  switch (input) {
-    case StepSpec::Input::one_rank: return proto::LaunchPlan::ONE_RANK;
-    case StepSpec::Input::all_ranks: return proto::LaunchPlan::ALL_RANKS;
-    case StepSpec::Input::no_rank: break;
-  }
-  return proto::LaunchPlan::NO_RANK;
 }
 
 }  // namespace
 
-pmi::World make_world(const StepSpec& request, const Placement& placement,
-                      const InvocationContext& caller) {
+pmi::World make_world(const Allocation& allocation, const Placement& placement,
+                      const InvocationContext& context) {
   return {.id = std::to_string(std::stoul(random_hex(4), nullptr, 16) / 2),
           .layout = placement.layout,
           .program_ends = placement.program_ends(),
-          .universe_size = std::max(slots_in_universe(request, caller), placement.layout.size()),
+          .universe_size = std::max(universe_size(allocation, context), placement.layout.size()),
           .name_space = "ramify-" + random_hex(16),
           .host_names = placement.hosts};
 }
 
-proto::LaunchPlan make_plan(const StepSpec& request, const pmi::World& world,
-                            const InvocationContext& caller) {
+proto::LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation,
+                            const pmi::World& world, const InvocationContext& context) {
   proto::LaunchPlan plan;
   plan.set_job_id(world.id);
   *plan.mutable_world() = world.encode();
-  if (request.credential) *plan.mutable_credential() = *request.credential;
-
-  plan.set_input(encode(request.input));
-  plan.set_input_rank(number(request.input_rank));
-  plan.set_input_host(number(world.layout.host_of(request.input_rank)));
-  plan.set_searches_directory(request.searches_directory);
-  plan.set_withholds_pmi(request.withholds_pmi);
-  plan.set_pmix_data(number(request.pmix_data.value_or(pmi::ModexPolicy::by_size)));
-  if (const auto path = find_variable(caller.environment, pmi::pmix::libpmix_variable))
+  if (allocation.credential) *plan.mutable_credential() = *allocation.credential;
+  plan.set_input_host(number(world.layout.host_of(Rank{spec.tasks.options.input_rank()})));
+  if (const auto path = find_variable(context.environment, pmi::pmix::libpmix_variable))
     plan.set_libpmix(std::string(*path));
-  plan.set_tolerates_exits(request.exit_policy.worst_status_counts);
-  plan.set_reports_first_exit(request.exit_policy.after_first_exit.has_value());
-  *plan.mutable_binding() = request.binding;
-  plan.set_container(number(request.cgroup));
-  plan.set_memory_limit(request.memory_limit);
-  plan.set_report_containers(request.verbose);
-  plan.set_report_stages(request.events_path.has_value());
+  plan.set_tolerates_exits(spec.policy.exit.worst_status_counts);
+  plan.set_reports_first_exit(spec.policy.exit.after_first_exit.has_value());
+  plan.set_report_containers(spec.io.verbose);
+  plan.set_report_stages(spec.io.events_path.has_value());
+  *plan.mutable_attributes() = encode(context.attributes);
 
-  const std::vector<std::string> overriding = typed_gpu_lists(request, caller);
-  for (ProgramRequest program : request.programs) {
-    program.variables.insert(program.variables.begin(), overriding.begin(), overriding.end());
-    add_program(plan, program, caller);
-  }
-  add_environment(plan, request.environment ? *request.environment : caller.environment);
-  add_rank_variables(plan, request, world);
-  *plan.mutable_attributes() = encode(caller.attributes);
-  add_tree(plan, request, world, caller);
+  add_options(plan, spec, context);
+  add_programs(plan, spec.tasks, context);
+  add_environment(plan, environment_of(spec, allocation, context));
+  add_tree(plan, spec, allocation, world.layout.host_count(), context);
+  add_hosts(plan, allocation, world);
   return plan;
+}
+
+bool needs_controllers(const JobSpec& spec, const Allocation& allocation) {
+  const proto::RankOptions& options = spec.tasks.options;
+  if (allocation.credential || options.cgroup_backend() == number(cgroup::Backend::none))
+    return false;
+  const proto::Binding& binding = options.binding();
+  return binding.unit() > proto::Binding::NONE || binding.cpus_per_rank() > 0 ||
+         !binding.lists().empty() || allocation.nodes.front().resources.memory() > 0;
+}
+
+const proto::LaunchPlan::Host& host_in(const proto::LaunchPlan& plan, HostId host) {
+  if (plan.hosts().empty()) return plan.every_host();
+  return plan.hosts().at(static_cast<int>(number(host) - plan.first_listed_host()));
+}
+
+std::vector<std::string> environment_of(const JobSpec& spec, const Allocation& allocation,
+                                        const InvocationContext& context) {
+  std::vector<std::string> environment = spec.tasks.environment.value_or(context.environment);
+  for (const std::vector<std::string>* changes : {&spec.tasks.variables, &allocation.variables}) {
+    for (const std::string& entry : *changes) set_variables(environment, {&entry, 1});
+  }
+  return environment;
+}
+
+void add_rank_variables(
+    proto::RankOptions& options,
+    std::initializer_list<std::pair<const char*, proto::RankVariable::Fact>> variables) {
+  for (const auto& [name, fact] : variables) {
+    proto::RankVariable& variable = *options.add_variables();
+    variable.set_name(name);
+    variable.set_fact(fact);
+  }
 }
 
 proto::LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes) {

@@ -1,6 +1,10 @@
 #pragma once
 
+// The launch plan is the one message from which every agent of a world starts its ranks.
+
+#include <initializer_list>
 #include <string_view>
+#include <utility>
 
 #include "launcher/spec/invocation_context.h"
 #include "launcher/spec/messages.pb.h"
@@ -12,11 +16,27 @@ namespace ramify::spec {
 // Lists the settings that Ramify supplied to a rank, so that a nested launch can drop them.
 inline constexpr std::string_view defaults_variable = "RAMIFY_DEFAULTS";
 
-// The world that a step starts with.
-pmi::World make_world(const StepSpec& request, const Placement& placement,
-                      const InvocationContext& caller);
-proto::LaunchPlan make_plan(const StepSpec& request, const pmi::World& world,
-                            const InvocationContext& caller);
+// The world that a step starts with. Its ids are random.
+pmi::World make_world(const Allocation& allocation, const Placement& placement,
+                      const InvocationContext& context);
+
+// A pure function of its arguments. The world's hosts are nodes of the allocation, in its order.
+proto::LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation,
+                            const pmi::World& world, const InvocationContext& context);
+
+// Whether agents that the launcher itself starts need the cgroup controllers for memory and CPUs.
+bool needs_controllers(const JobSpec& spec, const Allocation& allocation);
+
+// What the plan says of one host, which is numbered as in the step.
+const proto::LaunchPlan::Host& host_in(const proto::LaunchPlan& plan, HostId host);
+
+// The environment that all programs of the step share.
+std::vector<std::string> environment_of(const JobSpec& spec, const Allocation& allocation,
+                                        const InvocationContext& context);
+
+void add_rank_variables(
+    proto::RankOptions& options,
+    std::initializer_list<std::pair<const char*, proto::RankVariable::Fact>> variables);
 
 proto::LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes);
 os::ProcessAttributes decode(const proto::LaunchPlan::ProcessAttributes& message);

@@ -8,7 +8,7 @@
 
 #include "base/duration.h"
 
-// What Ramify knows of the programs that run a command on another host.
+// Remote shells: ssh, and the resource managers' tools that run a command on another host.
 
 namespace ramify::spec {
 
@@ -38,16 +38,17 @@ struct RemoteCommand {
   ShellKind kind() const { return kind_of_shell(shell.front()); }
   bool needs_relay() const { return kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh; }
   std::vector<std::string> arguments() const;
-  // This process's, less what must not reach the shell or the other host.
+  // This process's environment, less what must not reach the shell or the other host.
   std::vector<std::string> environment(std::string_view search_path) const;
-  // What to try after it has failed and printed `errors`.
+  // What the user might try after the shell has failed and printed `errors`.
   std::string advice(std::string_view errors) const;
   // How long to wait after so many failures, if the latest was a busy server's and is worth a
   // retry.
   std::optional<Duration> retry_delay(std::string_view errors, unsigned failures) const;
 };
 
-// As one word for sh, csh and fish alike, since any of them may be the user's login shell.
+// Quotes the text as one word for sh, csh and fish alike, since any of them may be the user's login
+// shell.
 std::string quote_for_login_shell(std::string_view text);
 
 }  // namespace ramify::spec

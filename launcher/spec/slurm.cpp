@@ -24,7 +24,7 @@ constexpr std::string_view launch_variables =
     "SLURM_SRUN_MULTI SLURM_WORKING_DIR SLURM_REMOTE_CWD SLURM_BCAST SLURM_DEBUG SLURMD_DEBUG "
     "SRUN_CONTAINER SRUN_CONTAINER_ID";
 
-// With these a step would have less than the whole of its nodes, or other nodes.
+// These variables would give a step other nodes, or less than the whole of its nodes.
 constexpr std::string_view size_variables =
     "SLURM_JOB_NUM_NODES SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE SLURM_NTASKS_PER_CORE "
     "SLURM_NTASKS_PER_GPU SLURM_NTASKS_PER_TRES SRUN_CPUS_PER_TASK SLURM_CPUS_PER_GPU "
@@ -34,7 +34,7 @@ constexpr std::string_view size_variables =
     "SLURM_EXCLUSIVE SLURM_OVERCOMMIT SLURM_DISTRIBUTION SLURM_CONSTRAINT SLURM_TIMELIMIT "
     "SLURM_EXPORT_ENV SRUN_EXPORT_ENV";
 
-// Its standard output. Empty if it cannot be run.
+// Returns the command's standard output, or nothing if it cannot be run.
 std::string output_of(const std::vector<std::string>& command,
                       std::span<const std::string> environment) {
   const std::vector<std::string> entries = environment_for_srun(environment, "");
@@ -151,7 +151,7 @@ bool has_gpus_not_by_node(std::span<const std::string> environment) {
 }
 
 // A step that asks for no GPUs inherits its job's request. One that asks by the socket, which no
-// release reckons with for a step, gets all that the job has on each node. No count would do, since
+// release counts for a step, gets all that the job has on each node. No count would do, since
 // nodes may differ, and 22.05 deals the sum in --gpus wrongly to a step that overlaps.
 std::vector<std::string> options_for_all_gpus(const std::string& srun,
                                               std::span<const std::string> environment) {

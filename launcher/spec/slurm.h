@@ -12,16 +12,16 @@
 // How to ask a site's own Slurm for tasks, from within one of its jobs.
 namespace ramify::spec {
 
-// Whether one is configured here.
+// Whether Slurm is configured on this machine.
 bool has_slurm(std::span<const std::string> environment);
-// The first on PATH that is not Ramify. Empty if there is none.
+// The first command of that name on PATH that is not Ramify. Empty if there is none.
 std::string find_slurm_command(std::string_view command, std::span<const std::string> environment);
 
 struct SlurmRelease {
   std::uint32_t year = 0;
   std::uint32_t month = 0;
 
-  // From what 'srun --version' prints. One that cannot be read counts as the newest.
+  // Reads the output of 'srun --version'. A release that cannot be read counts as the newest.
   static SlurmRelease parse(std::string_view text);
   static SlurmRelease of(const std::string& srun, std::span<const std::string> environment);
 
@@ -29,7 +29,7 @@ struct SlurmRelease {
   std::string_view cpus_per_task_variable() const;
   bool reads_tres_per_task() const { return *this >= SlurmRelease{23, 2}; }
   bool has_external_launcher() const { return *this >= SlurmRelease{23, 11}; }
-  // Before that, --gpu-bind=none unsets CUDA_VISIBLE_DEVICES and its kin.
+  // Before 23.11, --gpu-bind=none unsets CUDA_VISIBLE_DEVICES and its kin.
   bool lists_unbound_gpus() const { return *this >= SlurmRelease{23, 11}; }
 
   auto operator<=>(const SlurmRelease&) const = default;
@@ -39,24 +39,25 @@ struct SlurmRelease {
 struct SrunCall {
   std::vector<std::string> options;
   std::vector<std::string> environment;
-  std::optional<std::vector<std::string>> exported;  // To its tasks, if that is not `environment`.
+  std::optional<std::vector<std::string>> exported;  // The tasks' environment, if it differs.
+  std::uint32_t component = 0;                       // Of a heterogeneous job.
 
   void set_external_launcher();
   std::vector<std::string> command(const std::string& srun,
                                    const std::vector<std::string>& program) const;
 };
 
-// Without the variables that would have srun do what Ramify does for its ranks, such as to label
-// their output or pin them, and without those in `also_hidden`, for any component of the job.
+// Removes the variables that would have srun do what Ramify does for its ranks, such as to label
+// their output or pin them, and those in `also_hidden`, for every component of the job.
 std::vector<std::string> environment_for_srun(std::span<const std::string> environment,
                                               std::string_view also_hidden);
 
 // What Slurm's TaskPlugin does to a task.
 struct TaskPlugins {
-  bool constrain_devices = false;  // It can open only the GPUs that Slurm has bound to it.
+  bool constrain_devices = false;  // A task can open only the GPUs that Slurm has bound to it.
   bool pin_tasks = false;
 
-  // From what 'scontrol show config' prints. Nothing if that does not tell.
+  // Reads the output of 'scontrol show config'. Returns nothing if that names no TaskPlugin.
   static std::optional<TaskPlugins> parse(std::string_view config);
   static std::optional<TaskPlugins> of(std::span<const std::string> environment);
 };
@@ -73,7 +74,7 @@ SrunCall external_launcher_step(std::span<const std::string> nodes,
                                 std::vector<std::string> gpu_options,
                                 std::span<const std::string> environment);
 
-// As SLURM_CLUSTER_NAME, it tells a job of ours from one of Slurm's.
+// The value of SLURM_CLUSTER_NAME that tells a job of Ramify's from one of Slurm's.
 inline constexpr std::string_view ramify_cluster_name = "ramify";
 
 inline constexpr std::string_view het_group_suffix = "_HET_GROUP_";

@@ -133,8 +133,10 @@ void apply_task_changes(proto::LaunchPlan& plan, std::span<const std::string> ex
     plan.add_slurm_tasks()->mutable_changes()->Add(own.begin(), own.end());
     // A prolog that deals out the GPUs has the last word, since it runs after Slurm's binding.
     if (std::ranges::any_of(own, is_gpu_list)) {
-      plan.mutable_binding()->clear_gpus_per_rank();
-      plan.mutable_binding()->clear_gpu_lists();
+      proto::Binding& binding = *plan.mutable_options()->mutable_binding();
+      binding.clear_gpus_per_rank();
+      binding.clear_uses_granted_gpus();
+      binding.clear_gpu_lists();
     }
   }
 }

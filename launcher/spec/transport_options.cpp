@@ -8,24 +8,22 @@
 namespace ramify::spec {
 namespace {
 
-constexpr std::size_t max_fabric_settings_size =
-    std::size_t{32} * 1024;  // They go in an invitation.
+// The settings must fit in a bootstrap request.
+constexpr std::size_t max_fabric_settings_size = std::size_t{32} * 1024;
 
 template <class Choice>
-Status choose_by_variable(std::optional<Choice>& choice, std::string_view variable,
-                          const std::map<std::string, Choice>& names,
-                          const InvocationContext& caller) {
-  const std::string_view text = trim(find_variable(caller.environment, variable).value_or(""));
-  if (choice || text.empty()) return {};
-  return parse_choice(text, names)
-      .map([&](Choice chosen) { choice = chosen; })
-      .map_error([&](const Error& error) {
-        return Error{fmt::format("{}: {}", variable, error.message)};
-      });
+Result<Choice> choose_by_variable(std::string_view variable,
+                                  const std::map<std::string, Choice>& names, Choice fallback,
+                                  const InvocationContext& context) {
+  const std::string_view text = trim(find_variable(context.environment, variable).value_or(""));
+  if (text.empty()) return fallback;
+  const auto choice = parse_choice(text, names);
+  if (!choice) return fail("{}: {}", variable, choice.error().message);
+  return *choice;
 }
 
-Status check_fabric_of(const InvocationContext& caller) {
-  const tree::net::FabricSettings settings = fabric_settings_of(caller);
+Status check_fabric_of(const InvocationContext& context) {
+  const tree::net::FabricSettings settings = fabric_settings_of(context);
   if (fmt::formatted_size("{}", fmt::join(settings, "   ")) > max_fabric_settings_size)
     return fail("the FI_* variables hold more than 32 KiB. Unset some");
   return tree::net::check_fabric(settings);
@@ -33,10 +31,9 @@ Status check_fabric_of(const InvocationContext& caller) {
 
 }  // namespace
 
-const std::map<std::string, StepSpec::Transport>& transport_names() {
-  using enum StepSpec::Transport;
-  static const std::map<std::string, StepSpec::Transport> names{
-      {"tcp", tcp}, {"pipe", pipe}, {"ofi", ofi}};
+const std::map<std::string, Transport>& transport_names() {
+  using enum Transport;
+  static const std::map<std::string, Transport> names{{"tcp", tcp}, {"pipe", pipe}, {"ofi", ofi}};
   return names;
 }
 
@@ -47,25 +44,33 @@ const std::map<std::string, pmi::ModexPolicy>& pmix_data_names() {
   return names;
 }
 
-tree::net::FabricSettings fabric_settings_of(const InvocationContext& caller) {
+tree::net::FabricSettings fabric_settings_of(const InvocationContext& context) {
   tree::net::FabricSettings settings;
   std::ranges::copy_if(
-      caller.environment, std::back_inserter(settings), [](const std::string& entry) {
+      context.environment, std::back_inserter(settings), [](const std::string& entry) {
         return entry.starts_with("FI_") || variable_name(entry) == "RAMIFY_LIBFABRIC";
       });
   return settings;
 }
 
-Status resolve_transport(StepSpec& request, const InvocationContext& caller) {
-  return choose_by_variable(request.transport, "RAMIFY_TRANSPORT", transport_names(), caller)
-      .and_then([&] {
-        return choose_by_variable(request.pmix_data, "RAMIFY_PMIX_DATA", pmix_data_names(), caller);
-      })
-      .and_then([&]() -> Status {
-        if (request.transport != StepSpec::Transport::ofi) return {};
-        const Status usable = check_fabric_of(caller);
-        return usable ? usable : fail("the transport ofi: {}", usable.error().message);
-      });
+Result<Transport> transport_of(const JobSpec& spec, const InvocationContext& context) {
+  if (spec.policy.transport) return *spec.policy.transport;
+  return choose_by_variable("RAMIFY_TRANSPORT", transport_names(), Transport::tcp, context);
+}
+
+Result<pmi::ModexPolicy> pmix_data_of(const JobSpec& spec, const InvocationContext& context) {
+  const proto::RankOptions& options = spec.tasks.options;
+  if (options.has_pmix_data()) return static_cast<pmi::ModexPolicy>(options.pmix_data());
+  return choose_by_variable("RAMIFY_PMIX_DATA", pmix_data_names(), pmi::ModexPolicy::by_size,
+                            context);
+}
+
+Status check_transport(const JobSpec& spec, const InvocationContext& context) {
+  const Result<Transport> transport = transport_of(spec, context);
+  if (!transport) return fail(transport.error());
+  if (const auto policy = pmix_data_of(spec, context); !policy) return fail(policy.error());
+  const Status usable = *transport == Transport::ofi ? check_fabric_of(context) : Status();
+  return usable ? usable : fail("the transport ofi: {}", usable.error().message);
 }
 
 }  // namespace ramify::spec

@@ -5,13 +5,14 @@
 namespace ramify::step {
 
 DynamicProcessServer::DynamicProcessServer(EventLoop& loop, overlay::OverlayNode& node,
-                                           const spec::StepSpec& request,
+                                           const spec::JobSpec& job_spec,
+                                           const spec::Allocation& allocation,
                                            const spec::InvocationContext& caller, Worlds& worlds,
                                            Actions actions)
     : node_(node),
       worlds_(worlds),
       actions_(std::move(actions)),
-      spawner_(request, caller, worlds,
+      spawner_(job_spec, allocation, caller, worlds,
                {.add_world =
                     [this](proto::LaunchPlan plan) {
                       actions_.on_world_added(plan);

@@ -15,8 +15,9 @@ class DynamicProcessServer {
     std::function<void(const std::string& message)> print;
   };
 
-  DynamicProcessServer(EventLoop& loop, overlay::OverlayNode& node, const spec::StepSpec& request,
-                       const spec::InvocationContext& caller, Worlds& worlds, Actions actions);
+  DynamicProcessServer(EventLoop& loop, overlay::OverlayNode& node, const spec::JobSpec& job_spec,
+                       const spec::Allocation& allocation, const spec::InvocationContext& caller,
+                       Worlds& worlds, Actions actions);
 
   void on_message(HostId from, std::string_view payload);
   void on_tree_linked();

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "launcher/spec/step_spec.h"
+#include "launcher/spec/job_spec.h"
 
 namespace ramify::step {
 

@@ -1,7 +1,6 @@
 #include "launcher/step/inspect_server.h"
 
 #include "base/text.h"
-#include "launcher/agent/wrapper/rank_wrapper.h"
 #include "launcher/spec/invocation_context.h"
 #include "launcher/stacks/report.h"
 #include "launcher/step/mpir.h"
@@ -14,7 +13,7 @@ proto::StepSummary summary_of(const proto::LaunchPlan& plan) {
   step.set_job(plan.credential().job() != 0 ? std::to_string(plan.credential().job())
                                             : plan.job_id());
   step.set_step(plan.credential().step());
-  step.set_program(agent::wrapper::users_command(plan.programs(0)).front());
+  step.set_program(plan.programs(0).command(0));
   return step;
 }
 

@@ -30,8 +30,8 @@ std::vector<int> signals_to_handle(const os::ProcessAttributes& attributes) {
 // The I/O shell of a StepRoot: child processes, the standard streams, signals and the clock.
 class Launcher final : public StepRoot::Shell {
  public:
-  Launcher(EventLoop& loop, const spec::StepSpec& request, const spec::Placement& placement,
-           const spec::InvocationContext& caller, Fd events_file);
+  Launcher(EventLoop& loop, const spec::JobSpec& job_spec, const spec::Allocation& allocation,
+           const spec::Placement& placement, const spec::InvocationContext& caller, Fd events_file);
   StepResult run(proto::LaunchPlan plan);
   StepRoot& root() { return root_; }
   const pmi::World& first_world() const { return worlds_.first(); }
@@ -62,7 +62,8 @@ class Launcher final : public StepRoot::Shell {
   void on_tree_linked();
   void on_world_added(const proto::LaunchPlan& plan);
 
-  const spec::StepSpec& request_;
+  const spec::JobSpec& job_spec_;
+  const spec::Allocation& allocation_;
   Worlds worlds_;
   EventLoop& loop_;
   os::Signals signals_;
@@ -77,26 +78,31 @@ class Launcher final : public StepRoot::Shell {
   Timer exit_timer_{loop_};
 };
 
-Launcher::Launcher(EventLoop& loop, const spec::StepSpec& request, const spec::Placement& placement,
+Launcher::Launcher(EventLoop& loop, const spec::JobSpec& job_spec,
+                   const spec::Allocation& allocation, const spec::Placement& placement,
                    const spec::InvocationContext& caller, Fd events_file)
-    : request_(request),
-      worlds_(spec::make_world(request, placement, caller)),
+    : job_spec_(job_spec),
+      allocation_(allocation),
+      worlds_(spec::make_world(allocation, placement, caller)),
       loop_(loop),
       signals_(loop_, signals_to_handle(caller.attributes),
                std::bind_front(&Launcher::on_signal, this)),
       root_(*this, worlds_, root_options(), node_actions(), Clock::now()),
-      console_(loop_, request.style,
+      console_(loop_, job_spec.io.style,
                {.on_written = [this] { on_output_written(); },
                 .on_failed = std::bind_front(&StepRoot::fail, &root_)}),
-      logger_(loop_, request, worlds_, console_, std::move(events_file),
+      logger_(loop_, job_spec, worlds_, console_, std::move(events_file),
               [this] { root_.mark_failed(); }),
-      dynamic_processes_(loop_, root_.node(), request, caller, worlds_,
+      dynamic_processes_(loop_, root_.node(), job_spec, allocation, caller, worlds_,
                          {.on_world_added = std::bind_front(&Launcher::on_world_added, this),
                           .print = std::bind_front(&Launcher::notice, this)}) {}
 
 StepRoot::Options Launcher::root_options() {
-  StepRoot::Options options{{request_.timeout, request_.grace}, request_.exit_policy};
-  if (request_.stacks_on_timeout) options.limits.extra_diagnosis_time = stacks_timeout;
+  std::optional<Duration> timeout = job_spec_.policy.timeout;
+  if (const auto limit = allocation_.time_limit)
+    timeout = std::min(timeout.value_or(*limit), *limit);
+  StepRoot::Options options{{timeout, job_spec_.policy.grace}, job_spec_.policy.exit};
+  if (job_spec_.policy.stacks_on_timeout) options.limits.extra_diagnosis_time = stacks_timeout;
   if (Console::is_terminal())
     options.show_progress = std::bind_front(&Console::show_progress, &console_);
   return options;
@@ -153,7 +159,7 @@ void Launcher::on_tree_linked() {
   }
   logger_.events().tree_linked(now());
   inspection_->on_tree_linked();
-  if (request_.input == spec::StepSpec::Input::no_rank) return;
+  if (job_spec_.tasks.options.input() == proto::RankOptions::NO_RANK) return;
   input_.emplace(loop_, std::bind_front(&overlay::OverlayNode::send_input, &root_.node()),
                  [this](int error) { root_.fail(read_failure(error)); });
 }
@@ -165,7 +171,7 @@ void Launcher::on_world_added(const proto::LaunchPlan& plan) {
 }
 
 void Launcher::print_stacks(const Callback& done) {
-  if (!request_.stacks_on_timeout) {
+  if (!job_spec_.policy.stacks_on_timeout) {
     done();
     return;
   }
@@ -198,26 +204,28 @@ void Launcher::on_output_written() {
 
 }  // namespace
 
-int launch(const spec::StepSpec& request, const spec::Placement& placement,
-           const spec::InvocationContext& caller, AllocationHandle* allocation) {
+int launch(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
+           const spec::Placement& placement, const spec::InvocationContext& caller,
+           AllocationHandle* handle) {
   os::raise_descriptor_limit();
-  auto events_file = request.events_path ? open_events_file(*request.events_path) : Fd();
+  auto events_file = job_spec.io.events_path ? open_events_file(*job_spec.io.events_path) : Fd();
   if (!events_file) return print_error(events_file.error());
 
   cgroup::Delegation delegation;
-  if (request.needs_controllers()) delegation.begin();
+  if (spec::needs_controllers(job_spec, allocation)) delegation.begin();
   std::optional<EventLoop> own_loop;
-  Launcher launcher(allocation ? allocation->loop() : own_loop.emplace(), request, placement,
+  Launcher launcher(handle ? handle->loop() : own_loop.emplace(), job_spec, allocation, placement,
                     caller, std::move(*events_file));
-  if (allocation) {
-    allocation->listen({.revoked = std::bind_front(&StepRoot::fail, &launcher.root()),
-                        .signalled = std::bind_front(&StepRoot::forward_signal, &launcher.root())});
+  if (handle) {
+    handle->listen({.revoked = std::bind_front(&StepRoot::fail, &launcher.root()),
+                    .signalled = std::bind_front(&StepRoot::forward_signal, &launcher.root())});
   }
-  const StepResult result = launcher.run(spec::make_plan(request, launcher.first_world(), caller));
+  const StepResult result =
+      launcher.run(spec::make_plan(job_spec, allocation, launcher.first_world(), caller));
   delegation.end();
-  if (allocation) allocation->on_step_ended(result);
+  if (handle) handle->on_step_ended(result);
   if (result.status == status::killed_by(SIGINT)) launcher.die_if_interrupted();
-  return status_of(result, request.statuses);
+  return status_of(result, job_spec.policy.statuses);
 }
 
 }  // namespace ramify::step

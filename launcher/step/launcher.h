@@ -7,9 +7,9 @@
 #include "base/event_loop.h"
 #include "base/step_result.h"
 #include "launcher/spec/invocation_context.h"
+#include "launcher/spec/job_spec.h"
 #include "launcher/spec/messages.pb.h"
 #include "launcher/spec/placement.h"
-#include "launcher/spec/step_spec.h"
 
 namespace ramify::step {
 
@@ -39,7 +39,8 @@ class AllocationHandle {
 };
 
 // Runs a step with this process as the root of its tree, and returns the exit status.
-int launch(const spec::StepSpec& request, const spec::Placement& placement,
-           const spec::InvocationContext& caller, AllocationHandle* allocation = nullptr);
+int launch(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
+           const spec::Placement& placement, const spec::InvocationContext& caller,
+           AllocationHandle* handle = nullptr);
 
 }  // namespace ramify::step

@@ -8,7 +8,7 @@
 
 #include "base/duration.h"
 #include "launcher/overlay/output_fragment.h"
-#include "launcher/spec/step_spec.h"
+#include "launcher/spec/job_spec.h"
 
 namespace ramify::step {
 

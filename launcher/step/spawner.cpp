@@ -17,13 +17,12 @@ LauncherReply as_refused(const Error& error) {
   return pmi::make_reply(LauncherReply::REFUSED, error.message);
 }
 
-spec::ProgramRequest child_program(spec::ProgramRequest parent,
-                                   const LauncherRequest::Spawn::Program& wanted,
-                                   std::string_view search_path) {
-  spec::ProgramRequest program = std::move(parent);
+spec::Program child_program(spec::Program parent, const LauncherRequest::Spawn::Program& wanted,
+                            std::string_view search_path) {
+  spec::Program program = std::move(parent);
   program.command.assign(wanted.command().begin(), wanted.command().end());
   program.ranks = wanted.ranks();
-  program.cpus_per_rank = program.gpus_per_rank = 0;
+  program.options.Clear();
   std::vector<std::string> variables(wanted.variables().begin(), wanted.variables().end());
   if (!wanted.search_path().empty()) {
     variables.push_back(
@@ -38,22 +37,26 @@ spec::ProgramRequest child_program(spec::ProgramRequest parent,
 
 }  // namespace
 
-Spawner::Spawner(const spec::StepSpec& request, const spec::InvocationContext& caller,
-                 Worlds& worlds, Actions actions)
-    : step_(request), caller_(caller), worlds_(worlds), actions_(std::move(actions)) {}
+Spawner::Spawner(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
+                 const spec::InvocationContext& context, Worlds& worlds, Actions actions)
+    : step_(job_spec),
+      allocation_(allocation),
+      context_(context),
+      worlds_(worlds),
+      actions_(std::move(actions)) {}
 
 void Spawner::spawn(const LauncherRequest& rpc, Answer answer, TimePoint now) {
   if (stopped_) return;
   if (!slots_) {
-    slots_.emplace(step_, caller_.host_name).occupy(worlds_.first());
-    active_worlds_[0] = {step_.programs};
+    slots_.emplace(allocation_, context_.host_name).occupy(worlds_.first());
+    active_worlds_[0] = {step_.tasks.programs};
   }
-  auto apps = check_limits(rpc.spawn()).and_then([&] { return slots_->read(rpc.spawn()); });
-  if (!apps) {
-    answer(as_refused(apps.error()));
+  auto job_spec = check_limits(rpc.spawn()).and_then([&] { return spec_for(rpc); });
+  if (!job_spec) {
+    answer(as_refused(job_spec.error()));
     return;
   }
-  queue_.push_back({rpc, std::move(*apps), std::move(answer), now + slot_timeout});
+  queue_.push_back({rpc, std::move(*job_spec), std::move(answer), now + slot_timeout});
   update(now);
 }
 
@@ -68,7 +71,7 @@ Status Spawner::check_limits(const LauncherRequest::Spawn& spawn) const {
   if (worlds_.rank_count() + ranks > max_ranks)
     return fail("a step can start at most {} ranks in all", max_ranks);
   if (worlds_.host_names().size() +
-          std::min<std::uint64_t>(ranks, step_.hosts_for_spawns().size()) >
+          std::min<std::uint64_t>(ranks, allocation_.nodes_for_spawns().size()) >
       max_hosts)
     return fail("a step can start at most {} agents in all", max_hosts);
   return {};
@@ -117,14 +120,15 @@ void Spawner::update(TimePoint now) {
 }
 
 void Spawner::start_next(TimePoint now) {
-  auto blocks = slots_->assign(queue_.front().apps);
-  if (!blocks && now < queue_.front().until && may_get_slots(queue_.front())) return;
-  if (!blocks && may_get_slots(queue_.front()))
-    blocks = fail("{}. Ranks of an earlier spawn still hold slots", blocks.error().message);
+  auto placement = spec::place_ranks(queue_.front().job_spec, slots_->allocation(), slots_->load());
+  if (!placement && may_get_slots(queue_.front())) {
+    if (now < queue_.front().until) return;
+    placement = fail("{}. Ranks of an earlier spawn still hold slots", placement.error().message);
+  }
   Request request = std::move(queue_.front());
   queue_.pop_front();
-  const Status started = check_limits(request.rpc.spawn()).and_then([&] {
-    return blocks.and_then(std::bind_front(&Spawner::start, this, request.rpc));
+  const Status started = check_limits(request.rpc.spawn()).and_then([&]() -> Status {
+    return placement ? start(request, *placement) : fail(placement.error());
   });
   if (started) {
     awaiting_link_ = std::move(request.answer);
@@ -141,17 +145,20 @@ bool Spawner::may_get_slots(const Request& request) const {
   });
 }
 
-Status Spawner::start(const LauncherRequest& rpc, SpawnSlots::Blocks blocks) {
+std::optional<std::size_t> Spawner::parent_of(const LauncherRequest& rpc) const {
   const auto parent = worlds_.find(rpc.caller().name_space());
-  if (!parent || !active_worlds_.contains(*parent)) return fail("its own world has ended");
-  spec::StepSpec request = request_for(rpc, std::move(blocks));
-  const auto placement = spec::place_ranks(request);
-  if (!placement) return fail(placement.error());
-  const pmi::World& world = worlds_.add({.layout = placement->layout,
-                                         .program_ends = placement->program_ends(),
-                                         .host_names = placement->hosts});
+  return parent && active_worlds_.contains(*parent) ? parent : std::nullopt;
+}
 
-  proto::LaunchPlan plan = spec::make_plan(request, world, caller_);
+Status Spawner::start(Request& request, const spec::Placement& placement) {
+  const LauncherRequest& rpc = request.rpc;
+  const auto parent = parent_of(rpc);
+  if (!parent) return fail("its own world has ended");
+  const pmi::World& world = worlds_.add({.layout = placement.layout,
+                                         .program_ends = placement.program_ends(),
+                                         .host_names = placement.hosts});
+
+  proto::LaunchPlan plan = spec::make_plan(request.job_spec, slots_->allocation(), world, context_);
   plan.set_job_id(worlds_.first().id);
   plan.set_other_ranks(slots_->heaviest_load(world));
   proto::SpawnParent& origin = *plan.mutable_parent();
@@ -161,41 +168,36 @@ Status Spawner::start(const LauncherRequest& rpc, SpawnSlots::Blocks blocks) {
   origin.set_awaits_mpi(rpc.spawn().awaits_mpi());
 
   slots_->occupy(world);
-  active_worlds_[worlds_.count() - 1] = {std::move(request.programs)};
+  active_worlds_[worlds_.count() - 1] = {std::move(request.job_spec.tasks.programs)};
   actions_.add_world(std::move(plan));
   return {};
 }
 
-// The step's own request, less what was meant for its first ranks alone.
-spec::StepSpec Spawner::request_for(const LauncherRequest& rpc, SpawnSlots::Blocks blocks) const {
-  spec::StepSpec request = step_;
-  const std::size_t spawn = worlds_.find(rpc.caller().name_space()).value();
-  const spec::ProgramRequest& parent =
-      active_worlds_.at(spawn).programs.at(worlds_[spawn].program_of(Rank{rpc.caller().rank()}));
-  request.programs.clear();
+// A spawn is a front end too. Its spec is the step's, less what was meant for the first ranks
+// alone.
+Result<spec::JobSpec> Spawner::spec_for(const LauncherRequest& rpc) const {
+  const auto world = parent_of(rpc);
+  if (!world) return fail("its own world has ended");
+  const spec::Program& parent =
+      active_worlds_.at(*world).programs.at(worlds_[*world].program_of(Rank{rpc.caller().rank()}));
+  const std::vector<std::string> environment = spec::environment_of(step_, allocation_, context_);
+  spec::JobSpec child = step_;
+  child.tasks.programs.clear();
   for (const auto& program : rpc.spawn().programs()) {
-    request.programs.push_back(child_program(
-        parent, program, search_path_of(step_.environment.value_or(caller_.environment))));
+    auto distribution = slots_->distribution_for(program.hosts());
+    if (!distribution) return fail(distribution.error());
+    child.tasks.programs.push_back(child_program(parent, program, search_path_of(environment)));
+    child.tasks.programs.back().distribution = std::move(*distribution);
   }
 
-  request.hosts = step_.hosts_for_spawns();
-  if (step_.universe_credential) {
-    proto::StepCredential lease = *step_.credential;
-    lease.clear_endpoints();
-    HostSet used;
-    for (const auto [host, width] : blocks) used.insert(HostId{host});
-    for (const HostId host : used.members())
-      *lease.add_endpoints() = step_.universe_credential->endpoints(static_cast<int>(host));
-    request.credential = std::make_shared<proto::StepCredential>(std::move(lease));
-  }
-  request.blocks = std::move(blocks);
-  request.searches_directory = true;
-  request.binding.Clear();
-  request.input = spec::StepSpec::Input::no_rank;
-  request.input_rank = {};
-  request.events_path.reset();
-  if (rpc.spawn().awaits_mpi()) request.exit_policy = {};  // Its parent would wait for ever.
-  return request;
+  proto::RankOptions& options = child.tasks.options;
+  options.set_searches_directory(true);
+  options.clear_binding();
+  options.set_input(proto::RankOptions::NO_RANK);
+  options.clear_input_rank();
+  child.io.events_path.reset();
+  if (rpc.spawn().awaits_mpi()) child.policy.exit = {};  // Its parent would wait for ever.
+  return child;
 }
 
 void Spawner::stop() {

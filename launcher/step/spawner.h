@@ -8,12 +8,13 @@
 #include "launcher/overlay/subtree_state.h"
 #include "launcher/spec/invocation_context.h"
 #include "launcher/spec/messages.pb.h"
+#include "launcher/spec/placement.h"
 #include "launcher/step/spawn_slots.h"
 #include "launcher/step/worlds.h"
 
 namespace ramify::step {
 
-// Serves MPI_Comm_spawn. Each spawn is a world with agents of its own, grafted onto the step's
+// Serves MPI_Comm_spawn. Each spawn is a world with agents of its own, added to the step's
 // tree, so its ranks are started, contained and ended by the same code as any others. It does no
 // I/O and reads no clock.
 class Spawner {
@@ -31,30 +32,30 @@ class Spawner {
   // Their agents stay, since a survivor may yet ask for what their ranks put.
   static constexpr std::size_t ended_worlds_kept = 4;
 
-  Spawner(const spec::StepSpec& request, const spec::InvocationContext& caller, Worlds& worlds,
-          Actions actions);
+  Spawner(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
+          const spec::InvocationContext& context, Worlds& worlds, Actions actions);
 
   void spawn(const proto::LauncherRequest& rpc, Answer answer, TimePoint now);
   proto::LauncherReply describe(const std::string& name_space) const;
 
   void on_tree_linked(TimePoint now);
-  // Some agents have reached a milestone.
+  // Some agents have reached a new state.
   void update(TimePoint now);
   // The step is ending. Those that wait are about to be signalled, and need no answer.
   void stop();
 
-  // When review() is next due.
+  // When update() is next due.
   std::optional<TimePoint> deadline() const;
 
  private:
   struct Request {
     proto::LauncherRequest rpc;
-    std::vector<SpawnSlots::SpawnApp> apps;
+    spec::JobSpec job_spec;
     Answer answer;
     TimePoint until;
   };
   struct ActiveWorld {
-    std::vector<spec::ProgramRequest> programs;  // What its own spawns inherit.
+    std::vector<spec::Program> programs;  // What its own spawns inherit.
     bool holds_slots = true;
     bool has_ended = false;
   };
@@ -62,16 +63,18 @@ class Spawner {
   Status check_limits(const proto::LauncherRequest::Spawn& spawn) const;
   void start_next(TimePoint now);
   bool may_get_slots(const Request& request) const;
-  Status start(const proto::LauncherRequest& rpc, SpawnSlots::Blocks blocks);
-  spec::StepSpec request_for(const proto::LauncherRequest& rpc, SpawnSlots::Blocks blocks) const;
+  Status start(Request& request, const spec::Placement& placement);
+  std::optional<std::size_t> parent_of(const proto::LauncherRequest& rpc) const;
+  Result<spec::JobSpec> spec_for(const proto::LauncherRequest& rpc) const;
 
-  const spec::StepSpec& step_;
-  const spec::InvocationContext& caller_;
+  const spec::JobSpec& step_;
+  const spec::Allocation& allocation_;
+  const spec::InvocationContext& context_;
   Worlds& worlds_;
   Actions actions_;
   std::optional<SpawnSlots> slots_;  // A step that spawns nothing pays nothing.
   std::deque<Request> queue_;
-  Answer awaiting_link_;                              // One graft is made at a time.
+  Answer awaiting_link_;                              // One world is added at a time.
   std::map<std::size_t, ActiveWorld> active_worlds_;  // The worlds that have agents, by spawn.
   std::deque<std::size_t> ended_;
   bool stopped_ = false;

@@ -13,9 +13,9 @@ std::string format_cpu_time(std::uint64_t microseconds) {
 
 }  // namespace
 
-StepLogger::StepLogger(EventLoop& loop, const spec::StepSpec& request, const Worlds& worlds,
+StepLogger::StepLogger(EventLoop& loop, const spec::JobSpec& job_spec, const Worlds& worlds,
                        Console& console, Fd events_file, Callback on_events_lost)
-    : request_(request),
+    : job_spec_(job_spec),
       worlds_(worlds),
       console_(console),
       events_(Clock::now(), std::chrono::system_clock::now(),
@@ -28,12 +28,13 @@ StepLogger::StepLogger(EventLoop& loop, const spec::StepSpec& request, const Wor
       loop, std::move(events_file),
       [this, on_lost = std::move(on_events_lost)](std::string_view why) {
         console_.print(fmt::format("cannot write the events to {}: {}. The rest are lost",
-                                   *request_.events_path, why));
+                                   *job_spec_.io.events_path, why));
         on_lost();
       });
 }
 
 void StepLogger::step_started(const proto::LaunchPlan& plan) {
+  is_over_fabric_ = plan.tree().over_fabric();
   eventlog::EventLog::Step step{plan.job_id(), "0", plan.world().hosts(),
                                 worlds_.first().layout.host_count(), worlds_.first().size()};
   for (const auto& program : plan.programs()) step.programs.push_back(program.command(0));
@@ -41,7 +42,7 @@ void StepLogger::step_started(const proto::LaunchPlan& plan) {
 }
 
 void StepLogger::spawned(const proto::LaunchPlan& plan) const {
-  if (!request_.verbose) return;
+  if (!job_spec_.io.verbose) return;
   const pmi::World& world = worlds_[worlds_.count() - 1];
   console_.print(fmt::format(
       "spawn {}: {} as {} on {}", worlds_.count() - 1, quote(plan.programs(0).command(0)),
@@ -69,11 +70,11 @@ void StepLogger::on_report(const proto::AgentReport& report) {
 }
 
 void StepLogger::host_linked(const proto::AgentReport::Linked& link) {
-  const char* network = request_.transport == spec::StepSpec::Transport::ofi ? "ofi" : "tcp";
+  const char* network = is_over_fabric_ ? "ofi" : "tcp";
   const std::string_view medium = link.by_pipe() ? "pipe" : network;
   std::optional<std::string_view> parent;
   if (link.has_parent()) parent = name_of(link.parent());
-  if (request_.verbose) {
+  if (job_spec_.io.verbose) {
     console_.print(fmt::format("{}: started by {}, linked by {}", name_of(link.host()),
                                parent.value_or("the launcher"), medium));
   }
@@ -96,7 +97,7 @@ void StepLogger::failure(const StepResult& result) {
 
 void StepLogger::usage(const proto::ResourceUsage& usage) {
   if (usage.rank_bytes().amount() == 0) return;  // No rank ran.
-  if (request_.summary) summarize(usage);
+  if (job_spec_.io.summary) summarize(usage);
   events_.usage(Clock::now(), {usage.rank_bytes().amount(), usage.rank_bytes().owner(),
                                worlds_.host_of(Rank{usage.rank_bytes().owner()}),
                                std::chrono::microseconds(usage.microseconds())});

@@ -6,8 +6,8 @@
 
 #include "base/fd.h"
 #include "launcher/eventlog/event_log.h"
+#include "launcher/spec/job_spec.h"
 #include "launcher/spec/messages.pb.h"
-#include "launcher/spec/step_spec.h"
 #include "launcher/step/console.h"
 #include "launcher/step/events_file.h"
 #include "launcher/step/worlds.h"
@@ -18,7 +18,7 @@ namespace ramify::step {
 class StepLogger {
  public:
   // `events_file` may be unset. `on_events_lost` runs if it cannot be written.
-  StepLogger(EventLoop& loop, const spec::StepSpec& request, const Worlds& worlds, Console& console,
+  StepLogger(EventLoop& loop, const spec::JobSpec& job_spec, const Worlds& worlds, Console& console,
              Fd events_file, Callback on_events_lost);
 
   eventlog::EventLog& events() { return events_; }
@@ -37,12 +37,13 @@ class StepLogger {
   void summarize(const proto::ResourceUsage& usage);
   const std::string& name_of(std::uint32_t host) const { return worlds_.host_names().at(host); }
 
-  const spec::StepSpec& request_;
+  const spec::JobSpec& job_spec_;
   const Worlds& worlds_;
   Console& console_;
   std::optional<EventsFile> events_file_;
   eventlog::EventLog events_;
   std::vector<TimePoint> linked_at_;  // By host of the first world. Spawned hosts have no events.
+  bool is_over_fabric_ = false;
 };
 
 }  // namespace ramify::step

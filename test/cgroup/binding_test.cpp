@@ -3,6 +3,7 @@
 #include "cgroup/affinity/binding_map.h"
 #include "cgroup/affinity/cpu_binding.h"
 #include "launcher/cmd/binding_options.h"
+#include "launcher/cmd/job_options.h"
 #include "test/cgroup/machines.h"
 
 namespace ramify::cgroup::affinity {
@@ -17,11 +18,16 @@ CpuSet cpus(std::string_view list) { return cmd::parse_cpu_list(list).value(); }
 Result<Binding> binding_of(std::string_view options) {
   Binding binding;
   cmd::Parser parser("test", "", "");
+  spec::Resources resources;
+  cmd::declare_resource_options(parser, resources);
   cmd::declare_binding_options(parser, binding);
   const auto parts = words(options);
   return parser.parse(std::vector<std::string>(parts.begin(), parts.end()), "")
-      .and_then([&](Words) { return cmd::check_binding_options(binding); })
-      .map([&] { return binding; });
+      .and_then([&](Words) { return cmd::complete_binding(binding, resources.request); })
+      .map([&] {
+        binding.set_gpus_per_rank(resources.request.gpus_per_rank());  // As the agent does.
+        return binding;
+      });
 }
 
 Result<BindingMap> bindings_of(FakeHost host, HostSlice slice, std::string_view options) {

@@ -46,17 +46,17 @@ TEST_F(HostPlanTest, NumbersASpawnedWorldFromZeroAndReportsItAfterTheOthers) {
 }
 
 TEST_F(HostPlanTest, CountsADescriptorForEachReaderOfInput) {
-  launch.set_input(proto::LaunchPlan::NO_RANK);
+  launch.mutable_options()->set_input(proto::RankOptions::NO_RANK);
   const std::size_t without = on(1).descriptors_needed(0);
   EXPECT_FALSE(on(0).reads_input(Rank{0}));
 
-  launch.set_input(proto::LaunchPlan::ONE_RANK);
-  launch.set_input_rank(3);
+  launch.mutable_options()->set_input(proto::RankOptions::ONE_RANK);
+  launch.mutable_options()->set_input_rank(3);
   EXPECT_TRUE(on(1).reads_input(Rank{3}));
   EXPECT_FALSE(on(1).reads_input(Rank{2}));
   EXPECT_EQ(on(1).descriptors_needed(0), without + 1);
 
-  launch.set_input(proto::LaunchPlan::ALL_RANKS);
+  launch.mutable_options()->set_input(proto::RankOptions::ALL_RANKS);
   EXPECT_EQ(on(1).descriptors_needed(0), without + 4);
   EXPECT_EQ(on(1).descriptors_needed(2), without + 4 + 6);
 }
@@ -79,7 +79,7 @@ TEST_F(HostPlanTest, RanksOfOtherWorldsCountTowardsOversubscription) {
 
 TEST_F(HostPlanTest, GroupsRanksByTheGpusThatTheySee) {
   EXPECT_THAT(on(1).gpu_groups(), IsEmpty());
-  launch.mutable_binding()->set_gpus_per_rank(1);
+  launch.mutable_options()->mutable_binding()->set_gpus_per_rank(1);
   launch.add_environment("CUDA_VISIBLE_DEVICES=0,1");
   EXPECT_EQ(on(1).gpu_groups().size(), 1);
 
@@ -131,7 +131,7 @@ TEST_F(RankEnvironmentTest, MpiSettingsYieldToTheCallers) {
 }
 
 TEST_F(RankEnvironmentTest, WithholdsEveryPmiVariable) {
-  launch.set_withholds_pmi(true);
+  launch.mutable_options()->set_withholds_pmi(true);
   EXPECT_THAT(environment_of(Rank{4}), testing::Each(testing::Not(testing::StartsWith("PMI"))));
 }
 
@@ -206,7 +206,7 @@ TEST_F(HostPlanTest, ExplainsASingletonByItsVariables) {
   EXPECT_THAT(explain("PMI_FD=8"), HasSubstr("has dropped the PMI_* or PMIX_* variables"));
   EXPECT_EQ(explain("PMI_FD=8 PMIX_NAMESPACE=other"), "another launcher");
   EXPECT_EQ(explain("PMI_PORT=n1:5"), "another launcher");
-  launch.set_withholds_pmi(true);
+  launch.mutable_options()->set_withholds_pmi(true);
   EXPECT_THAT(explain("HOME=/"), HasSubstr("--mpi=none"));
 }
 

@@ -1,6 +1,8 @@
 #include "launcher/cmd/ramify/run_options.h"
 
 #include "base/text.h"
+#include "launcher/resources/provider.h"
+#include "launcher/spec/manager_tools.h"
 #include "launcher/spec/placement.h"
 #include "launcher/spec/plan.h"
 #include "test/support.h"
@@ -17,20 +19,31 @@ Result<cmd::native::RunOptions> parse(std::string_view line) {
                                         caller);
 }
 
+resources::AllocationResult acquire_for(const JobSpec& spec) {
+  using resources::Provider;
+  return resources::acquire(
+      spec.resources.hosts.empty() ? Provider::this_machine : Provider::host_list, spec.resources,
+      caller);
+}
+
 // What --dry-run prints, on one line, or the error.
 std::string layout(const std::string& options) {
-  const auto parsed = parse(options + " prog");
-  const auto placement =
-      parsed.and_then([](const cmd::native::RunOptions& all) { return place_ranks(all.request); });
+  const JobSpec spec = parse(options + " prog").value().spec;
+  const auto held = acquire_for(spec);
+  if (!held) return held.error().message;
+  const auto placement = place_ranks(spec, held->allocation);
   if (!placement) return placement.error().message;
-  std::string text = describe(*placement, parsed->request);
+  std::string text = describe(*placement, spec);
   std::ranges::replace(text, '\n', ' ');
   return std::string(trim(text));
 }
 
 proto::LaunchPlan plan_for(const std::string& line, const InvocationContext& from = caller) {
-  const StepSpec request = parse(line).value().request;
-  return make_plan(request, make_world(request, place_ranks(request).value(), from), from);
+  const JobSpec spec = parse(line).value().spec;
+  Allocation allocation = acquire_for(spec).value().allocation;
+  const Placement placement = place_ranks(spec, allocation).value();
+  resolve_remote_shell(allocation, placement, from);
+  return make_plan(spec, allocation, make_world(allocation, placement, from), from);
 }
 
 TEST(Placement, FollowsTheManual) {
@@ -71,17 +84,17 @@ TEST(RunOptions, TheProgramsArgumentsAreLeftAlone) {
   for (std::vector<std::string> arguments :
        {std::vector<std::string>{"-x", "A=[1,2]"}, {"-xA=[1,2]", "--"}}) {
     arguments.insert(arguments.end(), command.begin(), command.end());
-    const ProgramRequest program =
-        cmd::native::parse_run_options(arguments, caller).value().request.programs.at(0);
+    const Program program =
+        cmd::native::parse_run_options(arguments, caller).value().spec.tasks.programs.at(0);
     EXPECT_EQ(program.command, command);
     EXPECT_THAT(program.variables, ElementsAre("A=[1,2]"));
   }
-  EXPECT_THAT(parse("--literal cut -d :")->request.programs.at(0).command,
+  EXPECT_THAT(parse("--literal cut -d :")->spec.tasks.programs.at(0).command,
               ElementsAre("cut", "-d", ":"));
 }
 
 TEST(RunOptions, LaterProgramsInheritVariablesAndDirectoryButNotCounts) {
-  const auto programs = parse("-n 2 -x A=1 -D d a : -x B=2 -D e b : c").value().request.programs;
+  const auto programs = parse("-n 2 -x A=1 -D d a : -x B=2 -D e b : c").value().spec.tasks.programs;
   ASSERT_EQ(programs.size(), 3U);
   EXPECT_THAT(programs[1].variables, ElementsAre("A=1", "B=2"));
   EXPECT_THAT(programs[2].variables, ElementsAre("A=1"));
@@ -118,6 +131,22 @@ TEST(Plan, DoesNotGrowWithTheJob) {
     EXPECT_EQ(pmi::World::decode(plan.world()).size(), 300'000U);
     EXPECT_LT(plan.ByteSizeLong(), 200U);
   }
+}
+
+TEST(Plan, CarriesLimitsAndOptionsWithoutAnEntryForEachHost) {
+  const proto::LaunchPlan plan = plan_for("-H n[1-6250]:48 --mem 1M --gpus-per-rank 2 -c 3 prog");
+  EXPECT_LT(plan.ByteSizeLong(), 200U);
+  EXPECT_EQ(host_in(plan, HostId{6249}).resources().memory(), 1U << 20U);
+  EXPECT_EQ(host_in(plan, HostId{6249}).resources().gpus_per_rank(), 2U);
+  EXPECT_EQ(plan.options().binding().cpus_per_rank(), 3U);
+}
+
+TEST(Plan, TakesTheDebugLogFromTheOptionOrElseTheVariable) {
+  InvocationContext debugging = caller;
+  debugging.environment = {"RAMIFY_DEBUG_LOG=logs"};
+  EXPECT_EQ(plan_for("prog").options().debug_log(), "");
+  EXPECT_EQ(plan_for("prog", debugging).options().debug_log(), "/home/logs");
+  EXPECT_EQ(plan_for("--debug-log /tmp/x prog", debugging).options().debug_log(), "/tmp/x");
 }
 
 TEST(Plan, KnowsThisMachineByNameAlone) {

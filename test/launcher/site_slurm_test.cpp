@@ -84,7 +84,7 @@ proto::LaunchPlan plan_with(const Strings& environment) {
   return plan;
 }
 
-TEST(TaskEnvironment, ChangesAreWhatWasSetOrUnsetBeyondThePortersOwnPlace) {
+TEST(TaskEnvironment, ChangesAreWhatWasSetOrUnsetBeyondTheProxysOwnPlace) {
   const Strings exported = digest_values(Strings{"SAME=1", "OTHER=1", "GONE=1", "RAMIFY_SSH=x"});
   EXPECT_THAT(changes_in_task(exported, Strings{"SAME=1", "OTHER=", "SLINGSHOT_VNIS=7",
                                                 "SLURM_PROCID=3", "SLURM_CPU_BIND=quiet,none"}),
@@ -112,10 +112,10 @@ TEST(TaskEnvironment, AllListsOfGpusFollowTheOneThatRamifyNarrows) {
 
 TEST(TaskEnvironment, GpusThatTheSiteDealsOutAreNotBoundAgain) {
   proto::LaunchPlan plan;
-  plan.mutable_binding()->set_gpus_per_rank(1);
+  plan.mutable_options()->mutable_binding()->set_gpus_per_rank(1);
   apply_task_changes(plan, {},
                      std::vector<Strings>{{"CUDA_VISIBLE_DEVICES=1"}, {"CUDA_VISIBLE_DEVICES=0"}});
-  EXPECT_EQ(plan.binding().gpus_per_rank(), 0U);
+  EXPECT_EQ(plan.options().binding().gpus_per_rank(), 0U);
 }
 
 }  // namespace

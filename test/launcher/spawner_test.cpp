@@ -18,27 +18,24 @@ class SpawnTest : public testing::Test {
   };
 
   static World first_world() {
-    spec::StepSpec one;
-    one.programs = {{.command = {"parent"}, .ranks = 1}};
-    one.hosts = {{"a"}};
     return {.id = "job",
-            .layout = spec::place_ranks(one).value().layout,
+            .layout = Layout::block(Counts{1}),
             .program_ends = {1},
             .name_space = "secret",
             .host_names = {"a"}};
   }
 
   void ask(const std::vector<Wanted>& programs) {
-    proto::LauncherRequest errand;
-    errand.mutable_caller()->set_name_space("secret");
+    proto::LauncherRequest rpc;
+    rpc.mutable_caller()->set_name_space("secret");
     for (const auto& [ranks, hosts] : programs) {
-      auto& program = *errand.mutable_spawn()->add_programs();
+      auto& program = *rpc.mutable_spawn()->add_programs();
       program.add_command("child");
       program.set_ranks(ranks);
       program.set_hosts(hosts);
     }
     answer.reset();
-    spawner.spawn(errand, [this](LauncherReply outcome) { answer = std::move(outcome); }, now);
+    spawner.spawn(rpc, [this](LauncherReply outcome) { answer = std::move(outcome); }, now);
   }
 
   // Each new rank's host, or why there are none.
@@ -63,8 +60,8 @@ class SpawnTest : public testing::Test {
     spawner.update(now);
   }
 
-  spec::StepSpec step{.programs = {{.command = {"parent"}, .ranks = 1}},
-                      .hosts = {{"a", 2}, {"b", 2}, {"c", 3}}};
+  spec::JobSpec step{.tasks = {.programs = {{.command = {"parent"}, .ranks = 1}}}};
+  spec::Allocation allocation{.nodes = {{"a", 2}, {"b", 2}, {"c", 3}}};
   spec::InvocationContext caller{.host_name = "login"};
   step::Worlds worlds{first_world()};
   TimePoint now{1h};
@@ -72,6 +69,7 @@ class SpawnTest : public testing::Test {
   std::vector<Range> pruned;
   std::optional<LauncherReply> answer;
   step::Spawner spawner{step,
+                        allocation,
                         caller,
                         worlds,
                         {.add_world =
@@ -94,7 +92,7 @@ TEST_F(SpawnTest, ProgramsThatNameTheirHostsChooseFirst) {
 }
 
 TEST_F(SpawnTest, HostsWithNoStatedSlotsShareTheSurplus) {
-  step.hosts = {{"a"}, {"b"}, {"c", 1}};
+  allocation.nodes = {{"a"}, {"b"}, {"c", 1}};
   EXPECT_EQ(spawn({{4}}), "abbc");
 }
 

@@ -121,14 +121,16 @@ class Phantoms {
 void play(const std::vector<std::string>& words) {
   const std::uint32_t hosts = parse_number<std::uint32_t>(words.at(1)).value();
   const std::uint32_t width = parse_number<std::uint32_t>(words.at(2)).value();
-  spec::StepSpec request{.programs = {{.command = {words.begin() + 3, words.end()}}},
-                         .input = spec::StepSpec::Input::no_rank,
-                         .link_timeout = {}};
+  spec::JobSpec step{.tasks = {.programs = {{.command = {words.begin() + 3, words.end()}}}},
+                     .policy = {.link_timeout = {}}};
+  step.tasks.options.set_input(proto::RankOptions::NO_RANK);
+  spec::Allocation allocation;
   for (std::uint32_t host = 0; host < hosts; ++host)
-    request.hosts.push_back({fmt::format("n{}", host), width});
-  const spec::InvocationContext caller = spec::InvocationContext::capture().value();
-  const proto::LaunchPlan plan = spec::make_plan(
-      request, spec::make_world(request, spec::place_ranks(request).value(), caller), caller);
+    allocation.nodes.push_back({fmt::format("n{}", host), width});
+  const spec::InvocationContext context = spec::InvocationContext::capture().value();
+  const spec::Placement placement = spec::place_ranks(step, allocation).value();
+  const proto::LaunchPlan plan =
+      spec::make_plan(step, allocation, spec::make_world(allocation, placement, context), context);
 
   SocketPair pipe = make_socket_pair();
   const std::vector<std::string> command{words.front(), "agent"};

@@ -257,11 +257,6 @@ std::vector<std::string> wrapped_command(const proto::WrapperOptions& options,
   return all;
 }
 
-std::vector<std::string> users_command(const proto::LaunchPlan::Program& program) {
-  const bool is_wrapped = program.command_size() > 3 && program.command(1) == "valet";
-  return {program.command().begin() + (is_wrapped ? 3 : 0), program.command().end()};
-}
-
 int run_rank_wrapper(std::span<const std::string> arguments) {
   proto::WrapperOptions options;
   auto context = spec::InvocationContext::capture();

@@ -14,9 +14,6 @@ std::vector<std::string> wrapped_command(const proto::WrapperOptions& options,
                                          const std::string& executable,
                                          std::span<const std::string> command);
 
-// As the user gave it, with or without a valet.
-std::vector<std::string> users_command(const proto::LaunchPlan::Program& program);
-
 // "ramify valet".
 int run_rank_wrapper(std::span<const std::string> arguments);
 

@@ -3,7 +3,7 @@
 #include "base/environment.h"
 #include "launcher/client/inventory_loader.h"
 #include "launcher/cmd/cluster_command.h"
-#include "launcher/resources/launch.h"
+#include "launcher/resources/provider.h"
 
 namespace ramify::cmd::doctor {
 namespace {
@@ -77,10 +77,10 @@ Result<std::string> find_hosts(DoctorConfig& config, const HostOptions& options,
     add_hosts(config, options.named);
     return file;
   }
-  const resources::AllocationRequest wish{.state = options.state,
-                                          .config = options.config_file,
-                                          .use_virtual_hosts = options.are_virtual};
-  switch (resources::choose_provider(wish, caller)) {
+  const spec::Resources wanted{.virtual_hosts = options.are_virtual,
+                               .config_file = options.config_file,
+                               .state_directory = options.state};
+  switch (resources::choose_provider(wanted, caller)) {
     case Provider::job:
     case Provider::cluster: return query_cluster(config, {options.state, caller.environment});
     case Provider::enclosing_job:
@@ -92,7 +92,7 @@ Result<std::string> find_hosts(DoctorConfig& config, const HostOptions& options,
       config.targets.push_back({spec::usable_host_name(caller.host_name)});
       break;
     case Provider::config_file:
-    case Provider::default_config: break;
+    case Provider::host_list: break;
   }
   return file;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "launcher/cmd/doctor/checks.h"
+#include "launcher/spec/allocation.h"
 #include "launcher/spec/invocation_context.h"
-#include "launcher/spec/step_spec.h"
 
 namespace ramify::cmd::doctor {
 

@@ -33,7 +33,7 @@ int bcast_command(Words arguments) {
   });
 }
 
-// TARGET NAME SIZE MODE replace|keep.
+// "ramify receive TARGET NAME SIZE MODE replace|keep" is the rank that writes the file on one node.
 int receive_command(Words arguments) {
   const char* host = std::getenv("RAMIFY_HOST");
   if (!host || arguments.size() != 5)

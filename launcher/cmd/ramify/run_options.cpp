@@ -1,16 +1,18 @@
 #include "launcher/cmd/ramify/run_options.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include "base/environment.h"
 #include "base/ids.h"
-#include "base/size.h"
 #include "base/text.h"
+#include "cgroup/process_set.h"
 #include "launcher/cmd/binding_options.h"
 #include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/job_options.h"
 #include "launcher/cmd/parser.h"
+#include "launcher/resources/provider.h"
 #include "launcher/spec/hostfile.h"
 #include "launcher/spec/transport_options.h"
 
@@ -19,7 +21,7 @@ namespace {
 
 constexpr std::uint32_t max_fanout = 4096;
 
-// What other launchers' users will type. "-hostfile" would otherwise pass for -h.
+// Recognises the options of other launchers. "-hostfile" would otherwise pass for -h.
 std::optional<Error> find_foreign_option(Words arguments) {
   static const std::map<std::string_view, std::string_view> ours{{"-np", "-n"},
                                                                  {"--np", "-n"},
@@ -37,7 +39,7 @@ std::optional<Error> find_foreign_option(Words arguments) {
                                                                  {"-genv", "--env"},
                                                                  {"-env", "--env"},
                                                                  {"--tag-output", "--label"}};
-  // Only as far as the options can reach: to the first word that follows no option.
+  // The search stops at the program: the first plain word that follows no option.
   bool follows_option = false;
   for (const std::string& word : arguments) {
     if (const auto known = ours.find(word); known != ours.end()) {
@@ -61,68 +63,58 @@ Result<Words> parse_options(Parser& parser, Words arguments, std::string_view hi
   });
 }
 
-Status add_variable(spec::ProgramRequest& program, const std::string& text,
-                    const spec::InvocationContext& caller) {
+Status add_variable(spec::Program& program, const std::string& text,
+                    const spec::InvocationContext& context) {
   const std::string_view name = variable_name(text);
   if (name.empty()) return fail("{} has no name. Write NAME=VALUE", quote(text));
   if (name != text) {
     program.variables.push_back(text);
-  } else if (!find_variable(caller.environment, name)) {
+  } else if (!find_variable(context.environment, name)) {
     return fail("{} is not set. Export it, or write {}=VALUE", quote(name), name);
   }
   return {};
 }
 
-void declare_program_options(Parser& parser, spec::ProgramRequest& program,
-                             const spec::InvocationContext& caller) {
+void declare_program_options(Parser& parser, spec::Program& program,
+                             const spec::InvocationContext& context) {
   parser.group("For each program");
-  parser.option("-n,--ranks,--ntasks", "COUNT", read_count(program.ranks, max_ranks),
-                "How many ranks run it (default: one for each slot)");
+  declare_ranks_option(parser, read_count(program.ranks, max_ranks),
+                       "How many ranks run it (default: one for each slot)");
   parser.option(
       "-x,--env", "NAME=VALUE",
-      [&](const std::string& text) { return add_variable(program, text, caller); },
+      [&](const std::string& text) { return add_variable(program, text, context); },
       "Set a variable");
   parser.option("-D,--chdir", "DIR", read_text(program.directory), "Start in this directory");
 }
 
-struct HostChoice {
+// Hosts come from -H, --hostfile and --virtual-hosts together.
+struct HostOptions {
   spec::HostTable table;
   std::optional<std::uint32_t> virtual_count;
 
-  Status apply(RunOptions& options, const spec::InvocationContext& caller) const {
+  Status apply(spec::Resources& wanted) const {
     if (virtual_count && !table.hosts().empty()) {
       return fail(
           "with a number, --virtual-hosts makes its own hosts. Leave out -H and --hostfile");
     }
-    spec::StepSpec& request = options.request;
-    request.hosts = table.hosts();
-    const bool plays_named_hosts =
-        !request.hosts.empty() && std::exchange(options.serves_file_virtually, false);
-    if (plays_named_hosts && request.hosts.size() > spec::max_virtual_hosts)
-      return fail("--virtual-hosts: one machine plays at most {} hosts", spec::max_virtual_hosts);
-    request.hosts_are_virtual = virtual_count || plays_named_hosts;
-    for (std::uint32_t i = 1; i <= virtual_count; ++i)
-      request.hosts.push_back({fmt::format("v{}", i)});
-    options.names_hosts = !request.hosts.empty();
-    if (!options.names_hosts) request.hosts.push_back({spec::usable_host_name(caller.host_name)});
-
-    options.count_hosts();
-    if (!options.names_hosts || !(options.config || options.job || options.chooses_nodes()))
-      return {};
-    if (virtual_count) {
+    if (virtual_count &&
+        (wanted.config_file || wanted.job_id || resources::needs_scheduler(wanted.request))) {
       return fail(
           "with a number, --virtual-hosts makes hosts that have no features. For those of a "
           "--config file, leave it out");
     }
-    return fail(
-        "-H and --hostfile leave the scheduler no nodes to choose. To require some of its nodes, "
-        "use -w");
+    wanted.hosts = table.hosts();
+    if (wanted.virtual_hosts && wanted.hosts.size() > spec::max_virtual_hosts)
+      return fail("--virtual-hosts: one machine plays at most {} hosts", spec::max_virtual_hosts);
+    for (std::uint32_t i = 1; i <= virtual_count; ++i)
+      wanted.hosts.push_back({fmt::format("v{}", i)});
+    return {};
   }
 };
 
-void declare_host_options(Parser& parser, RunOptions& options, HostChoice& hosts) {
-  using Order = spec::StepSpec::Order;
-  spec::StepSpec& request = options.request;
+void declare_host_options(Parser& parser, spec::JobSpec& job_spec, HostOptions& hosts) {
+  using spec::Distribution;
+  spec::Resources& wanted = job_spec.resources;
   parser.group("Hosts");
   parser.option(
       "-H,--hosts", "LIST", [&](const std::string& list) { return hosts.table.add_list(list); },
@@ -130,94 +122,87 @@ void declare_host_options(Parser& parser, RunOptions& options, HostChoice& hosts
   parser.option(
       "--hostfile", "FILE", [&](const std::string& path) { return hosts.table.add_file(path); },
       "In the spelling of Open MPI, Hydra or PBS");
-  parser.option("--config", "FILE", read_text(options.config),
+  parser.option("--config", "FILE", read_text(wanted.config_file),
                 "Choose among the nodes of a slurm.conf");
   parser.count_or_flag(
       "--virtual-hosts", spec::max_virtual_hosts,
       [&](std::optional<std::uint32_t> count) {
         hosts.virtual_count = count;
-        options.serves_file_virtually = !count;
+        wanted.virtual_hosts = true;
       },
       "Play this many hosts here, or the named ones");
-  parser.option("-N,--nodes", "COUNT[-MOST]",
-                std::bind_front(read_node_range, std::ref(options.node_range)),
-                "Spread the ranks over this many hosts");
-  parser.option("--ranks-per-node,--ntasks-per-node", "COUNT",
-                read_count(request.ranks_per_host, max_ranks_per_host),
-                "Give every host this many slots");
-  parser.option("--layout", "block|cyclic",
-                read_choice(request.order, {{"block", Order::block}, {"cyclic", Order::cyclic}}),
-                "Number the ranks host by host, or deal them");
-  parser.flag("--oversubscribe", request.oversubscribe, "Allow more ranks than slots");
+  const Distribution cyclic{.method = Distribution::Method::spread, .block_size = 1};
+  parser.option(
+      "--layout", "block|cyclic",
+      read_choice(job_spec.tasks.distribution, {{"block", Distribution()}, {"cyclic", cyclic}}),
+      "Number the ranks host by host, or deal them");
+
+  declare_resource_options(parser, wanted);
+  declare_state_option(parser, wanted.state_directory);
+  parser.option("--job", "JOB", read_text(wanted.job_id), "Run as a step of this job");
+  parser.flag("--overlap", wanted.overlaps, "Share CPUs with the job's other steps");
 }
 
-void declare_cluster_options(Parser& parser, RunOptions& options) {
-  declare_node_options(parser, options.terms);
-  declare_queue_options(parser, options.submission);
-  declare_state_option(parser, options.state);
-  parser.option("--job", "JOB", read_text(options.job), "Run as a step of this job");
-  parser.flag("--overlap", options.overlap, "Share CPUs with the job's other steps");
-}
-
-void declare_step_options(Parser& parser, RunOptions& options, bool& literal) {
-  using Input = spec::StepSpec::Input;
+void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal) {
   using cgroup::Backend;
-  spec::StepSpec& request = options.request;
+  using proto::RankOptions;
+  RankOptions& options = job_spec.tasks.options;
+  spec::Io& io = job_spec.io;
+  spec::Policy& policy = job_spec.policy;
   parser.group("The step");
   parser.flag(
-      "-l,--label",
-      [&] { request.style.output_label = request.style.errors_label = spec::Label(); },
+      "-l,--label", [&] { io.style.output_label = io.style.errors_label = spec::Label(); },
       "Begin each line of output with its rank");
-  parser.option(
-      "--input", "0|all|none",
-      read_choice(request.input,
-                  {{"0", Input::one_rank}, {"all", Input::all_ranks}, {"none", Input::no_rank}}),
-      "Who reads standard input (default: rank 0)");
-  parser.option("--timeout", "TIME", read_duration(request.timeout),
+  parser.option("--input", "0|all|none",
+                read_field(options, &RankOptions::set_input,
+                           one_of<RankOptions::Input>({{"0", RankOptions::ONE_RANK},
+                                                       {"all", RankOptions::ALL_RANKS},
+                                                       {"none", RankOptions::NO_RANK}})),
+                "Who reads standard input (default: rank 0)");
+  parser.option("--timeout", "TIME", read_duration(policy.timeout),
                 "End the step after 90s, 2h...");
-  parser.flag("--stacks-on-timeout", request.stacks_on_timeout,
+  parser.flag("--stacks-on-timeout", policy.stacks_on_timeout,
               "Print the ranks' stacks before it does");
-  parser.option("--grace", "TIME", read_duration(request.grace),
+  parser.option("--grace", "TIME", read_duration(policy.grace),
                 "Wait before SIGKILL (default: 5s)");
   parser.flag("--literal", literal, "Treat ':' as an ordinary argument");
-  parser.option("--preset", "torch", read_choice(request.prepares_torch, {{"torch", true}}),
+  parser.option("--preset", "torch", read_choice(job_spec.tasks.prepares_torch, {{"torch", true}}),
                 "Set RANK, WORLD_SIZE, MASTER_ADDR and their like");
-  parser.flag("--dry-run", options.dry_run, "Print the layout and start nothing");
-  parser.flag("-v,--verbose", request.verbose, "Say how each host was started and contained");
-  parser.flag("--summary", request.summary, "Print peak memory and CPU time at the end");
-  parser.option("--events", "FILE", read_text(request.events_path),
-                "Record the step as JSON lines");
-
-  parser.group("On each host");
-  parser.option("--mem", "SIZE", read_with(request.memory_limit, parse_size),
-                "Limit the ranks' memory to 500M, 2G...");
   parser.option("--cgroup", "auto|v2|v1|none",
-                read_choice(request.cgroup, {{"auto", Backend::automatic},
-                                             {"v2", Backend::v2},
-                                             {"v1", Backend::v1},
-                                             {"none", Backend::none}}),
+                read_field(options, &RankOptions::set_cgroup_backend,
+                           one_of<Backend>({{"auto", Backend::automatic},
+                                            {"v2", Backend::v2},
+                                            {"v1", Backend::v1},
+                                            {"none", Backend::none}})),
                 "What contains the ranks");
+  parser.flag("--dry-run", job_spec.resources.dry_run, "Print the layout and start nothing");
+  parser.flag("-v,--verbose", io.verbose, "Say how each host was started and contained");
+  parser.flag("--summary", io.summary, "Print peak memory and CPU time at the end");
+  parser.option("--events", "FILE", read_text(io.events_path), "Record the step as JSON lines");
+  parser.option(
+      "--debug-log", "DIR",
+      [&](const std::string& text) { return read_text(*options.mutable_debug_log())(text); },
+      "Have each agent write a debug log there");
 
   parser.group("The tree");
-  parser.option("--fanout", "COUNT", read_count(request.fanout, max_fanout),
+  parser.option("--fanout", "COUNT", read_count(policy.fanout, max_fanout),
                 "How many agents each one starts (default: 16)");
   parser.option("--transport", "tcp|pipe|ofi",
-                read_choice(request.transport, spec::transport_names()),
+                read_choice(policy.transport, spec::transport_names()),
                 "Dial the agents, use only ssh's pipe, or use libfabric");
   parser.option("--pmix-data", "auto|whole|stored",
-                read_choice(request.pmix_data, spec::pmix_data_names()),
+                read_field(options, &RankOptions::set_pmix_data, one_of(spec::pmix_data_names())),
                 "Hand libpmix a fence's data whole, or as ranks ask");
-  parser.option("--start-timeout", "TIME", read_duration(request.start_timeout),
+  parser.option("--start-timeout", "TIME", read_duration(policy.start_timeout),
                 "How long a host may take (default: 20s)");
-  parser.option("--link-timeout", "TIME", read_duration(request.link_timeout),
+  parser.option("--link-timeout", "TIME", read_duration(policy.link_timeout),
                 "How long a host may be silent (default: 20s)");
 }
 
 // `words` begin with the first program's name. Each later program starts from its settings.
-Status read_programs(Words words, spec::ProgramRequest program, bool literal,
-                     const spec::InvocationContext& caller,
-                     std::vector<spec::ProgramRequest>& programs) {
-  const spec::ProgramRequest shared{.variables = program.variables, .directory = program.directory};
+Status read_programs(Words words, spec::Program program, bool literal,
+                     const spec::InvocationContext& context, std::vector<spec::Program>& programs) {
+  const spec::Program shared{.variables = program.variables, .directory = program.directory};
   for (;;) {
     const auto colon = literal ? words.end() : std::ranges::find(words, ":");
     program.command.assign(words.begin(), colon);
@@ -230,7 +215,7 @@ Status read_programs(Words words, spec::ProgramRequest program, bool literal,
     if (colon == words.end()) return {};
 
     Parser parser = make_parser();
-    declare_program_options(parser, program, caller);
+    declare_program_options(parser, program, context);
     const auto rest = parse_options(parser, {colon + 1, words.end()},
                                     "Only -n, --env and --chdir may follow a ':'");
     if (!rest) return fail(rest.error());
@@ -238,63 +223,46 @@ Status read_programs(Words words, spec::ProgramRequest program, bool literal,
   }
 }
 
+// Fills in what follows from several options, or from the programs.
+void complete(spec::JobSpec& job_spec, const spec::InvocationContext& context) {
+  spec::Resources& wanted = job_spec.resources;
+  const std::vector<spec::Program>& programs = job_spec.tasks.programs;
+  std::uint64_t ranks = 0;
+  for (const spec::Program& program : programs)
+    ranks += program.ranks.value_or(programs.size() > 1 ? 1 : 0);
+  wanted.request.set_ranks(
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(ranks, max_ranks + 1)));
+  wanted.step_name = std::filesystem::path(programs.front().command.front()).filename();
+  // A rank that launches holds the very CPUs that its launch would wait for.
+  if (find_variable(context.environment, "RAMIFY_RANK")) wanted.overlaps = true;
+  if (job_spec.policy.timeout == Duration::zero()) job_spec.policy.timeout.reset();
+}
+
 }  // namespace
 
-void RunOptions::count_hosts() {
-  if (node_range.min_nodes() == 0) return;
-  request.host_count = std::clamp(static_cast<std::uint32_t>(request.hosts.size()),
-                                  node_range.min_nodes(), node_range.max_nodes());
-}
-
-bool RunOptions::chooses_nodes() const {
-  proto::ResourceRequest choice = terms;
-  choice.clear_time_limit_ms();
-  return choice.ByteSizeLong() > 0;
-}
-
-bool RunOptions::queues() const {
-  return submission.job().held() || !submission.dependencies().empty();
-}
-
-proto::ResourceRequest RunOptions::job_request() const {
-  proto::ResourceRequest wanted = terms;
-  wanted.MergeFrom(node_range);
-  std::uint64_t ranks = 0;
-  for (const spec::ProgramRequest& program : request.programs) {
-    ranks += program.ranks.value_or(request.programs.size() > 1 ? 1 : 0);
-  }
-  wanted.set_ranks(static_cast<std::uint32_t>(std::min<std::uint64_t>(ranks, max_ranks + 1)));
-  wanted.set_ranks_per_node(request.ranks_per_host.value_or(0));
-  wanted.set_cpus_per_rank(request.binding.cpus_per_rank());
-  wanted.set_gpus_per_rank(request.binding.gpus_per_rank());
-  wanted.set_memory_per_node(request.memory_limit);
-  wanted.set_oversubscribe(request.oversubscribe);
-  return wanted;
-}
-
-Result<RunOptions> parse_run_options(Words arguments, const spec::InvocationContext& caller) {
-  RunOptions options;
-  spec::ProgramRequest first;
-  HostChoice hosts;
+Result<RunOptions> parse_run_options(Words arguments, const spec::InvocationContext& context) {
+  spec::JobSpec job_spec;
+  proto::Binding& binding = *job_spec.tasks.options.mutable_binding();
+  spec::Program first;
+  HostOptions hosts;
   bool literal = false;
 
   Parser parser = make_parser();
-  declare_program_options(parser, first, caller);
-  declare_host_options(parser, options, hosts);
-  declare_cluster_options(parser, options);
-  declare_binding_options(parser, options.request.binding);
-  declare_step_options(parser, options, literal);
+  declare_program_options(parser, first, context);
+  declare_host_options(parser, job_spec, hosts);
+  declare_binding_options(parser, binding);
+  declare_step_options(parser, job_spec, literal);
   const auto rest = parse_options(parser, arguments, "See 'ramify run --help'");
   if (!parser.help().empty()) return RunOptions{.help = parser.help()};
-  if (options.request.timeout == Duration::zero()) options.request.timeout.reset();
 
   return rest
       .and_then([&](Words words) {
-        return read_programs(words, first, literal, caller, options.request.programs);
+        return read_programs(words, first, literal, context, job_spec.tasks.programs);
       })
-      .and_then([&] { return hosts.apply(options, caller); })
-      .and_then([&] { return check_binding_options(options.request.binding); })
-      .map([&] { return std::move(options); });
+      .map([&] { complete(job_spec, context); })
+      .and_then([&] { return hosts.apply(job_spec.resources); })
+      .and_then([&] { return complete_binding(binding, job_spec.resources.request); })
+      .map([&] { return RunOptions{std::move(job_spec)}; });
 }
 
 }  // namespace ramify::cmd::native

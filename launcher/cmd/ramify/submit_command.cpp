@@ -3,26 +3,26 @@
 #include "launcher/cmd/job_options.h"
 #include "launcher/cmd/job_start.h"
 #include "launcher/cmd/ramify/commands.h"
+#include "launcher/resources/provider.h"
 
 namespace ramify::cmd::native {
 namespace {
 
-using proto::BatchScript;
-using proto::Submission;
-
-void declare_job(Parser& parser, Submission& submission) {
-  proto::Job& job = *submission.mutable_job();
-  declare_size_options(parser, *job.mutable_request());
-  declare_node_options(parser, *job.mutable_request());
-  declare_queue_options(parser, submission);
+void declare_job(Parser& parser, spec::Resources& wanted) {
+  parser.group("Size");
+  declare_ranks_option(
+      parser,
+      read_field(wanted.request, &proto::ResourceRequest::set_ranks, count_up_to(max_ranks)),
+      "Room for this many ranks (default: one a node)");
+  declare_resource_options(parser, wanted);
 }
 
 }  // namespace
 
 int submit_command(Words arguments) {
-  proto::RpcRequest request;
-  Submission& submission = *request.mutable_submit();
-  BatchScript& script = *submission.mutable_script();
+  spec::Resources wanted;
+  proto::Submission& submission = wanted.submission;
+  proto::BatchScript& script = *submission.mutable_script();
   std::optional<std::string> wrap;
   std::optional<std::string> directory;
   ClusterCommand submit("submit", "Queue a script or a program, and print the job's id.",
@@ -34,7 +34,7 @@ int submit_command(Words arguments) {
   parser.option("-e,--error", "FILE", read_text(*script.mutable_errors()),
                 "For its errors (default: the same)");
   parser.option("-D,--chdir", "DIR", read_text(directory), "Start in this directory");
-  declare_job(parser, submission);
+  declare_job(parser, wanted);
   parser.option("-a,--array", "LIST[%MOST]", read_text(*submission.mutable_array()),
                 "A task for each index, such as 1-100%5");
 
@@ -46,16 +46,18 @@ int submit_command(Words arguments) {
           {"'ramify submit' does not read #SBATCH lines. Ramify's sbatch does: see 'ramify env'"});
     }
     finalize_submission(submission, submit.caller(), directory);
+    proto::RpcRequest request;
+    *request.mutable_submit() = resources::submission_of(wanted);
     return submit.call(request).map(
         [](const auto& response) { return print(fmt::format("{}\n", response.accepted())); });
   });
 }
 
 int alloc_command(Words arguments) {
-  Submission submission;
+  spec::Resources wanted;
   ClusterCommand alloc("alloc", "Hold nodes while a command, or a shell, runs here.",
                        "[COMMAND...]", "ramify-submit");
-  declare_job(alloc.parser(), submission);
+  declare_job(alloc.parser(), wanted);
 
   return alloc.run_with_program(arguments, [&](std::vector<std::string> command) -> Result<int> {
     const client::StateDirectory state = alloc.directory();
@@ -64,11 +66,10 @@ int alloc_command(Words arguments) {
     const bool is_shell = command.empty();
     if (is_shell)
       command.emplace_back(find_variable(alloc.caller().environment, "SHELL").value_or("/bin/sh"));
-    if (submission.job().name().empty())
-      submission.mutable_job()->set_name(std::filesystem::path(command.front()).filename());
+    wanted.step_name = std::filesystem::path(command.front()).filename();
 
     client::ClusterAllocation allocation(std::move(*endpoint), !state.allocation().empty());
-    const auto job = allocation.acquire_job(submission);
+    const auto job = allocation.acquire_job(resources::submission_of(wanted));
     if (!job) return print_result(job.error());
     if (is_shell)
       print_error({fmt::format("job {} has {}, until this shell exits", job->id(),

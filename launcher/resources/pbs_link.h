@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <list>
+
+#include "base/event_loop.h"
+#include "launcher/spec/invocation_context.h"
+#include "tree/net/link.h"
+
+namespace ramify::resources {
+
+// The encrypted connection between a PBS relay and its task, which carries standard streams.
+class PbsLink {
+ public:
+  // The first byte of each message. A stream ends with a message that has no other.
+  enum class Tag : char { host_name, input, output, errors, exit_status };
+  struct Events {
+    Callback linked;
+    std::function<void(Tag, std::string_view)> received;
+    Callback lost;  // For the task, also if no connection was ever made.
+  };
+
+  // Sends what it reads from a descriptor. The credit of the link within that stream bounds what
+  // can queue.
+  class Reader {
+   public:
+    Reader(EventLoop& loop, Fd source, PbsLink& link, Tag tag)
+        : source_(loop, std::move(source)), link_(link), tag_(tag) {
+      drain();
+    }
+    void drain();
+
+   private:
+    FdWatcher source_;
+    PbsLink& link_;
+    Tag tag_;
+    bool has_ended_ = false;
+  };
+
+  PbsLink(EventLoop& loop, const tree::net::Credentials& credentials, Events events)
+      : loop_(loop), credentials_(credentials), events_(std::move(events)) {}
+
+  // The task may get through on several addresses. It chooses one by speaking first.
+  void try_connection(Fd socket);
+  void send(Tag tag, std::string_view data);
+  void close() { link_->close(); }
+
+ private:
+  void on_connected(std::unique_ptr<tree::net::Link> link);
+
+  EventLoop& loop_;
+  tree::net::Credentials credentials_;
+  Events events_;
+  tree::net::Mux mux_;
+  std::list<std::unique_ptr<tree::net::Link>> handshakes_;
+  std::unique_ptr<tree::net::Link> link_;
+};
+
+inline constexpr std::array pbs_end_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+
+// Names the process, and sets up its signals as both ends need them.
+Result<spec::InvocationContext> begin_pbs_role(const char* process_name);
+
+}  // namespace ramify::resources

@@ -1,0 +1,65 @@
+#pragma once
+
+// A provider is a source of hosts. It reads the resources of a JobSpec and returns an allocation,
+// and it refuses whatever part of them it cannot honour.
+
+#include <memory>
+
+#include "launcher/client/cluster_allocation.h"
+#include "launcher/client/state_directory.h"
+#include "launcher/resources/slurm_bootstrap.h"
+#include "launcher/spec/job_spec.h"
+
+namespace ramify::resources {
+
+enum class Provider {
+  host_list,      // -H, --hostfile, or a number of virtual hosts.
+  config_file,    // The nodes of a slurm.conf, with no controller.
+  job,            // A step in a job of a Ramify cluster.
+  cluster,        // A new job in a Ramify cluster.
+  enclosing_job,  // The job of Slurm, PBS, LSF or Grid Engine in which the caller runs.
+  this_machine,
+};
+
+// An allocation, with what keeps it for as long as this object lives.
+struct HeldAllocation {
+  spec::Allocation allocation;
+  std::optional<proto::Job> job;  // A made-up one, if the scheduler ran without a controller.
+  std::unique_ptr<client::ClusterAllocation> handle;
+
+  // The nodes of the surrounding job. Agents start there through node daemons or Slurm proxies.
+  std::vector<spec::Node> job_nodes;
+  std::optional<proto::StepCredential> credential;
+  bool job_is_virtual = false;
+  std::string srun;  // Slurm's own, until it has started the proxies.
+  std::unique_ptr<SlurmBootstrap> proxies;
+
+  std::uint32_t step_id() const { return credential ? credential->step() : 0; }
+};
+
+using AllocationResult = tl::expected<HeldAllocation, StepResult>;
+
+Provider choose_provider(const spec::Resources& wanted, const spec::InvocationContext& context);
+
+// Outside any other manager's job, the provider `enclosing_job` gives no nodes.
+AllocationResult acquire(Provider provider, const spec::Resources& wanted,
+                         const spec::InvocationContext& context);
+
+// One slot on each of a job's nodes, or with no job the cluster's, whatever else runs there.
+AllocationResult acquire_every_node(const client::StateDirectory& state, const std::string& job,
+                                    const std::string& step_name);
+
+// A step of Slurm's own, which Slurm sizes and queues by the options in these calls.
+AllocationResult acquire_slurm_step(const std::string& srun, std::span<const spec::SrunCall> calls,
+                                    const spec::InvocationContext& context);
+
+// Puts the step on these hosts instead. Any that the surrounding job lacks is reached by ssh.
+void use_hosts(HeldAllocation& held, std::vector<spec::Node> hosts, bool are_virtual);
+
+// Whether the request says something that a plain list of hosts and slots cannot honour.
+bool needs_scheduler(const proto::ResourceRequest& request);
+
+// What a controller is sent to create the job.
+proto::Submission submission_of(const spec::Resources& wanted);
+
+}  // namespace ramify::resources
