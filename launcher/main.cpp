@@ -18,7 +18,6 @@
 #include "launcher/cmd/doctor/doctor_command.h"
 #include "launcher/cmd/doctor/probes/probes.h"
 #include "launcher/cmd/mpirun/commands.h"
-#include "launcher/cmd/mpirun/topology_counts.h"
 #include "launcher/cmd/parsed_options.h"
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
@@ -99,7 +98,7 @@ constexpr auto commands = std::to_array<Command>({
     {"receive", cmd::native::receive_command, false},
     {"detect-hardware", cmd::native::detect_command, false},
     {"probe", cmd::doctor::probes::probe_command, false},
-    {"census", cmd::mpirun::topology_command, false},
+    {"count-topology", cmd::mpirun::topology_command, false},
     {"free-port", [](Words) { return resources::free_port_command(); }, false},
     {"porter", [](Words) { return node::run_slurm_proxy(); }, false},
     {"pbs-relay", resources::run_pbs_relay, false},

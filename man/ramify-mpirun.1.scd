@@ -2,7 +2,7 @@ ramify-mpirun(1)
 
 # NAME
 
-ramify-mpirun - Ramify's stand-in for mpirun and mpiexec
+ramify-mpirun - run a parallel step with the options of mpirun and mpiexec
 
 # SYNOPSIS
 
@@ -28,7 +28,8 @@ a host with no count one for each core, and refuses more ranks than slots. Hydra
 takes the entries as they are written, gives one with no count a single rank,
 and begins again at the end.
 
-One rule decides: *a line means what it would to the launcher that could have run it.*
+A command line is read as the launcher that accepts it would read it. The first
+of these rules that applies decides:
 
 . *-ppn* makes it Hydra's, except beside *--rank-by* or *--nooversubscribe*.
 . Any option of Open MPI's alone, *-H*, or *slots=* in a hostfile makes it Open MPI's.
@@ -47,6 +48,10 @@ line asks, and this machine takes any number of ranks.
 Ranks get the variables of *ramify-run*(1), *OMPI_COMM_WORLD_RANK*, *\_SIZE*,
 *\_LOCAL_RANK*, *\_LOCAL_SIZE* and *\_NODE_RANK*, *OMPI_UNIVERSE_SIZE*,
 *MPI_LOCALRANKID* and *MPI_LOCALNRANKS*.
+
+An *OMPI_MCA\_* variable that is listed with an option can also be given as a
+parameter with *--mca*. The option overrides the parameter, and the parameter
+overrides the variable.
 
 # EXIT STATUS
 

@@ -2,7 +2,7 @@ ramify-sbatch(1)
 
 # NAME
 
-ramify-sbatch - Ramify's stand-ins for Slurm's sbatch and salloc
+ramify-sbatch - request jobs with the options of Slurm's sbatch and salloc
 
 # SYNOPSIS
 
@@ -13,17 +13,17 @@ ramify-sbatch - Ramify's stand-ins for Slurm's sbatch and salloc
 # DESCRIPTION
 
 These are *submit* and *alloc* of *ramify-submit*(1), with Slurm's options and
-variables. They need a cluster, which *ramify up* starts. One that serves this
-machine with no file accepts any partition. With none up, they are the site's
-own commands where Slurm is configured. Elsewhere *salloc* and *sbatch --wait*
+variables. They need a cluster, which *ramify up* starts. A cluster with no
+configuration file accepts any partition. If no cluster is up and Slurm is
+configured, the site's own commands run. Elsewhere *salloc* and *sbatch --wait*
 start a cluster for as long as the job lasts.
 
 *sbatch* reads the lines that begin with *#SBATCH*, up to the script's first
-command, and warns of one that comes later. The command line beats the
-*SBATCH\_* variables, and those beat the script. Output goes to
+command, and warns of one that comes later. The command line overrides the
+*SBATCH\_* variables, which override the script. Output goes to
 _slurm-%j.out_, or for an array to _slurm-%A\_%a.out_. *ramify-srun*(1) lists
-the fields. A script that begins with *#!/bin/bash -l* gets the stand-ins back
-on its *PATH* after the profile has run.
+the fields. A script that begins with *#!/bin/bash -l* gets Ramify's commands
+back on its *PATH* after the profile has run.
 
 # HETEROGENEOUS JOBS
 

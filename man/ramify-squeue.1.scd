@@ -2,12 +2,13 @@ ramify-squeue(1)
 
 # NAME
 
-ramify-squeue - Ramify's stand-ins for squeue, sinfo, sacct, sstat, scancel, sbcast and scontrol
+ramify-squeue - Ramify's versions of squeue, sinfo, sacct, sstat, scancel, sbcast and scontrol
 
 # DESCRIPTION
 
-These show and steer a cluster of Ramify's in Slurm's words. Each exits with 1
-when it fails. *ramify-queue*(1) has more to say of the same jobs, and has JSON.
+These show and control a Ramify cluster with Slurm's options and output. Each
+exits with 1 when it fails. The commands of *ramify-queue*(1) show more detail,
+and can print JSON.
 Where no cluster is up and Slurm is configured, each runs the site's own command.
 
 # SQUEUE
@@ -73,10 +74,11 @@ Copies a file to every node of the caller's job.
 	For a waiting job, *Explanation=* gives the scheduler's own reason.
 
 *scontrol show config*, *scontrol ping*
-	The cluster's name and the limits of its queue; whether its controller answers.
+	Show the cluster's name and the limits of its queue, or whether its
+	controller answers.
 
 *scontrol* *hold*|*release* _job_...
-	Keep jobs from starting; let them.
+	Keep jobs from starting, or let them start again.
 
 *scontrol* *requeue*|*requeuehold* _job_...
 	End a batch job's run as *scancel* would, and queue it again under the same id,
@@ -86,8 +88,8 @@ Copies a file to every node of the caller's job.
 
 *scontrol update* *JobId=*_job_ _key_*=*_value_...
 	Change *Name*, *Comment*, *Priority*, *Nice*, *StartTime*, *ArrayTaskThrottle*
-	or *TimeLimit*. A job that runs may have longer, within its partition's limit
-	and short of any other reservation.
+	or *TimeLimit*. A running job's limit can be raised, up to its partition's
+	limit and the start of any other reservation.
 
 *scontrol update* *NodeName=*_hosts_ *State=DRAIN* *Reason=*_text_ | *State=RESUME*
 	As *ramify drain* and *ramify resume*.

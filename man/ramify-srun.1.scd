@@ -2,7 +2,7 @@ ramify-srun(1)
 
 # NAME
 
-ramify-srun - Ramify's stand-in for Slurm's srun
+ramify-srun - run a parallel step with the options of Slurm's srun
 
 # SYNOPSIS
 
@@ -13,7 +13,7 @@ ramify-srun - Ramify's stand-in for Slurm's srun
 # DESCRIPTION
 
 Starts a step as *ramify-run*(1) does, with Slurm's options, layouts, variables
-and statuses. Its nodes are the first of these that there is:
+and statuses. It takes its nodes from the first of these that exists:
 
 . those of the job of Ramify's that the caller runs in, or of *--jobid*;
 . those of a new job in the running cluster;
@@ -21,8 +21,8 @@ and statuses. Its nodes are the first of these that there is:
 . the scheduler's choice from the file in *RAMIFY_CONFIG*;
 . this machine, where any partition and any number of tasks is granted.
 
-Long options may be abbreviated, and short ones bundled. An option beats its
-variable. Each option below works, is ignored, or is refused with its reason.
+Long options may be abbreviated, and short ones bundled. An option overrides
+its variable. Each option below works, is ignored, or is refused with its reason.
 
 # LAYOUT
 
@@ -45,8 +45,8 @@ of the components. Within any other job, programs joined by *:* may have
 # IN A SITE'S SLURM
 
 The first *srun* on *PATH* that is not Ramify's sizes the step and starts the
-agents. It gets the job's variables, and the options for nodes, tasks, CPUs,
-memory and GRES. It also gets these, which are ignored elsewhere: *--network*,
+agents. It gets the job's variables, and every option that sizes the step or
+chooses its nodes. It also gets these, which are ignored elsewhere: *--network*,
 *--resv-ports*, *--cpu-freq*, *--gpu-freq*, *--gres-flags*, *--acctg-freq*,
 *--profile* and *--oom-kill-step*.
 
@@ -83,6 +83,8 @@ Tasks get the variables of *ramify-run*(1), those of the job in
 GTIDS, TASK\_PID, NTASKS, NPROCS, NNODES, TASKS\_PER\_NODE, CPUS\_ON\_NODE,
 STEP\_ID, STEP\_NODELIST, STEP\_NUM\_NODES, STEP\_NUM\_TASKS and
 STEP\_TASKS\_PER\_NODE. *SLURMD_NODENAME* is the node's name.
+*SLURM_GPUS_ON_NODE* is the number of the step's GPUs on the task's own node, and
+is unset where it has none.
 
 *SLURM_HOSTFILE*
 	A node for each task, as with *-m arbitrary*.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "base/environment.h"
 #include "base/version.h"
 
@@ -135,11 +137,43 @@ void OptionParser::fail(std::string message, int status) {
   if (!error_) error_ = {status, std::move(message)};
 }
 
-std::optional<int> OptionParser::exit_early() const {
+std::optional<int> OptionParser::exit_early() {
+  for (const std::string& warning : std::exchange(warnings_, {})) print_error({warning});
   if (occurrences_.contains("help")) return print(help_of(*table_));
   if (occurrences_.contains("version"))
     return print(fmt::format("{} (Ramify) {}\n", table_->command, version()));
   return error_ ? std::optional(print_result(*error_)) : std::nullopt;
+}
+
+Result<std::vector<std::string>> shell_words(std::string_view line) {
+  std::vector<std::string> all;
+  char open_quote = 0;
+  bool is_between = true;
+  for (std::size_t i = 0; i < line.size() && (open_quote != 0 || line[i] != '#'); ++i) {
+    if (open_quote == 0 && whitespace.find(line[i]) != npos) {
+      is_between = true;
+      continue;
+    }
+    if (std::exchange(is_between, false)) all.emplace_back();
+    if (line[i] == open_quote || (open_quote == 0 && (line[i] == '"' || line[i] == '\''))) {
+      open_quote = open_quote == 0 ? line[i] : '\0';
+    } else {
+      if (line[i] == '\\' && open_quote != '\'' && i + 1 < line.size()) ++i;
+      all.back() += line[i];
+    }
+  }
+  if (open_quote != 0) return fail("a {} is never closed", open_quote);
+  return all;
+}
+
+std::vector<Words> between_colons(Words arguments) {
+  std::vector<Words> pieces;
+  for (;;) {
+    const auto colon = std::ranges::find(arguments, ":");
+    pieces.emplace_back(arguments.begin(), colon);
+    if (colon == arguments.end()) return pieces;
+    arguments = {colon + 1, arguments.end()};
+  }
 }
 
 }  // namespace ramify::cmd

@@ -37,8 +37,11 @@ class OptionParser {
 
   void fail(std::string message, int status = exit_status::failure);
   const std::optional<StepResult>& error() const { return error_; }
-  // Prints the help, the version or the error, if there is any, and returns the exit status.
-  std::optional<int> exit_early() const;
+  void warn(std::string message) { warnings_.push_back(std::move(message)); }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  // Prints each warning once. Then prints the help, the version or the error, if there is any, and
+  // returns the exit status.
+  std::optional<int> exit_early();
 
  protected:
   struct Occurrence {
@@ -59,6 +62,7 @@ class OptionParser {
 
   const OptionTable* table_;
   std::optional<StepResult> error_;
+  std::vector<std::string> warnings_;
 };
 
 // The parsed options, read by an OptionId. Of several occurrences, the last one counts.
@@ -66,6 +70,12 @@ template <class Id>
 class ParsedOptions : public OptionParser {
  public:
   using OptionParser::OptionParser;
+
+  // A value that one of several options can give, and the option to blame for it.
+  struct Setting {
+    Id id;
+    std::string text;
+  };
 
   bool has(Id id) const { return occurrences_.contains(id.name()); }
   bool is_inherited(Id id) const { return has(id) && last(id).is_inherited; }  // From a variable.
@@ -81,6 +91,9 @@ class ParsedOptions : public OptionParser {
   std::optional<std::string> text(Id id) const {
     return has(id) ? std::optional(last(id).values.front()) : std::nullopt;
   }
+  std::optional<Setting> setting(Id id) const {
+    return has(id) ? std::optional(Setting{id, *text(id)}) : std::nullopt;
+  }
   std::span<const Occurrence> all(Id id) const {
     return has(id) ? occurrences_.at(id.name()) : std::span<const Occurrence>();
   }
@@ -89,24 +102,32 @@ class ParsedOptions : public OptionParser {
     const auto items = words(has(id) ? last(id).values.front() : std::string_view(), ",");
     return {items.begin(), items.end()};
   }
-  // Returns 0 if the option is absent.
-  std::uint32_t count(Id id, std::uint32_t max = max_ranks) {
-    const auto parse = [max](std::string_view value) { return parse_count(trim(value), max); };
-    return read(id, parse, exit_status::failure).value_or(0);
-  }
-  // `parse` takes the text and returns a Result. Its error becomes the option's.
+
+  // `parser` takes the text and returns a Result. Its error becomes the option's.
   template <class Parse>
-  auto read(Id id, const Parse& parse, int status = exit_status::bad_usage) {
-    std::optional<typename decltype(parse(std::string_view()))::value_type> value;
-    if (!has(id)) return value;
-    auto parsed = parse(*text(id));
-    parsed ? void(value = std::move(*parsed)) : refuse(id, parsed.error().message, status);
+  auto parse(const std::optional<Setting>& given, const Parse& parser,
+             int status = exit_status::failure) {
+    std::optional<typename decltype(parser(std::string_view()))::value_type> value;
+    if (!given) return value;
+    auto parsed = parser(given->text);
+    parsed ? void(value = std::move(*parsed)) : refuse(given->id, parsed.error().message, status);
     return value;
   }
+  template <class Parse>
+  auto read(Id id, const Parse& parser, int status = exit_status::failure) {
+    return parse(setting(id), parser, status);
+  }
+  // These two return 0 if the option is absent.
+  std::uint32_t count_in(const std::optional<Setting>& given, std::uint32_t max = max_ranks) {
+    const auto parser = [max](std::string_view value) { return parse_count(trim(value), max); };
+    return parse(given, parser).value_or(0);
+  }
+  std::uint32_t count(Id id, std::uint32_t max = max_ranks) { return count_in(setting(id), max); }
 
-  void set(Id id, std::string value, const std::string& source = "") {
-    Occurrence occurrence{{std::move(value)}, source.empty() ? spelling(id) : source, layer_};
-    occurrences_[id.name()].push_back(std::move(occurrence));
+  // Takes the option from another part of the command line, unless it was typed in this one.
+  void adopt(Id id, const ParsedOptions& from) {
+    if (!from.has(id) || is_explicit(id)) return;
+    occurrences_[id.name()].emplace_back(from.last(id)).layer = layer_;
   }
   void erase(std::initializer_list<Id> ids) {
     for (const Id id : ids) occurrences_.erase(id.name());
@@ -118,14 +139,17 @@ class ParsedOptions : public OptionParser {
   }
 
   void refuse(Id id, std::string_view why, int status = exit_status::failure) {
-    if (const std::string prefix = fmt::format("--{}: ", id.name()); why.starts_with(prefix))
-      why.remove_prefix(prefix.size());
     fail(fmt::format("{}: {}", spelling(id), why), status);
   }
 
  private:
   const Occurrence& last(Id id) const { return occurrences_.at(id.name()).back(); }
 };
+
+// Splits a line into words, with quotes and backslashes as in a shell. An unquoted '#' ends it.
+Result<std::vector<std::string>> shell_words(std::string_view line);
+// Splits a command line at each word that is a colon. There is always a first piece.
+std::vector<Words> between_colons(Words arguments);
 
 // Prints the error, and returns the status that Slurm's and MPI's commands give.
 inline int report_failure(const Error& error) {

@@ -16,7 +16,8 @@ std::string component_name(const proto::Job& job, std::uint32_t offset) {
 // The job is a partition, and so is each of its components.
 sched::Inventory inventory_of(const sched::Inventory& cluster, const proto::Job& job) {
   std::vector<sched::Node> nodes;
-  std::vector<sched::Partition> partitions{{.name = "job " + label_of(job), .is_default = true, .is_job = true}};
+  std::vector<sched::Partition> partitions{
+      {.name = "job " + label_of(job), .is_default = true, .is_job = true}};
   for (int i = 0; i < job.request().components_size(); ++i)
     partitions.push_back({.name = component_name(job, i), .is_job = true});
   for (const proto::NodeAllocation& on_node : job.nodes()) {

@@ -11,8 +11,8 @@ SHOW = "sh -c 'echo $SLURMD_NODENAME:$CUDA_VISIBLE_DEVICES'"
 
 @pytest.fixture(scope="module")
 def gpus(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gpus")
-    shell = Shell(Machine(), folder, {"RAMIFY_CLUSTER": str(folder / "state")})
+    directory = tmp_path_factory.mktemp("gpus")
+    shell = Shell(Machine(), directory, {"RAMIFY_CLUSTER": str(directory / "state")})
     shell.write("nodes.conf", NODES)
     shell.run("ramify up --config nodes.conf --virtual-hosts")
     yield shell
@@ -39,6 +39,25 @@ def gpus(tmp_path_factory):
 ])
 def test_what_tasks_see(gpus, job, step, seen):
     assert gpus.run(f"salloc -Q {job} srun {step} {SHOW}").lines == seen.split()
+
+
+@pytest.mark.parametrize("line, seen", [
+    ("srun -N2 -n3 --gpus-per-task=1", "g1:2:2 g1:2:2 g2:1:1"),
+    ("srun --gres=none", "g1::2 g1::2 g2::1"),
+])
+def test_each_node_has_its_own_variables(gpus, line, seen):
+    gpus.write("job", f"""\
+        #!/bin/sh
+        {line} sh -c 'echo $SLURMD_NODENAME:$SLURM_GPUS_ON_NODE:$SLURM_CPUS_ON_NODE'
+        """)
+    output = gpus.run("sbatch -Q -W -o out -N2 -n3 --gpus-per-task=1 job; cat out")
+    assert output.lines == seen.split()
+
+
+def test_memory_is_charged_for_each_gpu(gpus):
+    shown = gpus.text("""salloc -Q -w g1 -n1 -c3 --gpus-per-task=2 --mem-per-gpu=1000 \\
+                           sh -c 'scontrol show node g1; scontrol show job $SLURM_JOB_ID'""")
+    assert {"AllocMem=2000", "MemPerTres=gres:gpu:1000"} <= set(shown.split())
 
 
 def test_srun_alone_spreads_its_gpus(gpus):

@@ -107,7 +107,7 @@ def test_spellings_decide_the_dialect_whatever_the_name(files, command):
     assert hosts("-H n1,n2 -n 3 --oversubscribe") == ["0 n1", "1 n1", "2 n2"]
 
 
-def test_variables_stand_in_for_options_that_are_not_given(files):
+def test_variables_set_options_that_are_not_given(files):
     assert files.run("OMPI_MCA_orte_default_hostfile=slots mpirun -n 3 hostname").lines == [
         "n1", "n1", "n2"]
     output = files.run("I_MPI_PERHOST=1 mpirun -hostfile bare --map-by ppr:2:node hostname")

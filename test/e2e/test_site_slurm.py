@@ -108,7 +108,7 @@ def test_a_step_overrules_the_binding_that_follows_from_its_job(slurm):
     assert gpus_by_host(slurm, job, "srun --gpus-per-task=1") == ["n1 0", "n1 1"]
 
 
-def test_joined_programs_have_the_most_gpus_that_one_asks_for(slurm):
+def test_joined_programs_have_the_largest_gpu_count(slurm):
     launcher = "srun -n1 --gpus-per-task=2 printenv CUDA_VISIBLE_DEVICES : -n1 --gpus-per-task=1"
     assert gpus_by_host(slurm, "-N1 -n2 --gres=gpu:4", launcher) == ["0,1", "n1 2,3"]
 

@@ -36,11 +36,21 @@ def test_a_waiting_job_has_slurms_word_and_our_explanation(queue_login):
 
 def test_accounting_lists_the_steps(queue_login):
     text = queue_login.text("""
-        id=$(sbatch --parsable --wait -J sim -n2 --wrap 'srun true; srun -n1 false')
+        id=$(sbatch --parsable --wait -J sim -n2 --wrap 'srun true; srun -n1 sh -c "exit 3"')
+        echo $?
         sacct -j $id -nP -o jobid,jobname,state,exitcode | sed "s/^$id/J/"
         sacct -j $id -nX -o state""")
-    assert text.splitlines() == ["J|sim|FAILED|1:0", "J.batch|batch|FAILED|1:0",
-                                 "J.0|true|COMPLETED|0:0", "J.1|false|FAILED|1:0", "    FAILED "]
+    assert text.splitlines() == ["3", "J|sim|FAILED|3:0", "J.batch|batch|FAILED|3:0",
+                                 "J.0|true|COMPLETED|0:0", "J.1|sh|FAILED|3:0", "    FAILED "]
+
+
+def test_a_step_that_starts_no_task_is_not_recorded_as_lost(queue_login):
+    lines = queue_login.text("""
+        id=$(sbatch --parsable --wait -o /dev/null \\
+               --wrap 'srun --test-only true; srun -o absent/out true; mpirun -stdin 9 true; true')
+        sacct -j $id -nP -o jobname,state,exitcode; ramify log $id""").splitlines()
+    assert [line for line in lines if line.startswith("true|")] == ["true|FAILED|125:0"] * 2
+    assert not any("went away" in line for line in lines)
 
 
 def test_signals_reach_the_script(queue_login):
@@ -104,7 +114,7 @@ def test_job_names_stay_text(queue_login):
     assert {path.name for path in queue_login.cwd.iterdir()} == {"name", name}
 
 
-def test_a_login_shell_keeps_the_stand_ins(queue_login):
+def test_a_login_shell_keeps_the_compatible_commands(queue_login):
     queue_login.write("job", "#!/bin/bash -l\n#SBATCH -o out\nsrun --version; echo $LINENO\n")
     assert queue_login.text("sbatch -Q --wait job; cut -d' ' -f1-2 out") == "srun (Ramify)\n3\n"
 

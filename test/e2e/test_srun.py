@@ -29,6 +29,11 @@ def test_heterogeneous_steps_share_one_world(queue_login):
     assert queue_login.run("srun -l -n1 echo a : -n2 echo b").lines == ["0: a", "1: b", "2: b"]
 
 
+def test_components_share_nodes_where_there_are_too_few(queue_login):
+    assert queue_login.run("salloc -Q -w n1 -n2 srun -l -n1 hostname : -n1 hostname").lines == [
+        "0: n1", "1: n1"]
+
+
 def test_a_terminal_for_task_0(laptop):
     laptop.run("""script -qec "srun --pty sh -c 'test -t 0 -a -t 1 && exit 7'" /dev/null""", 7)
 
@@ -41,7 +46,7 @@ ctypes.CDLL(None).puts(b"early"); signal.pause()'""")
     step.communicate()
 
 
-def test_a_task_prolog_gives_orders(laptop):
+def test_a_task_prolog_exports_unsets_and_prints(laptop):
     laptop.write("prolog", "#!/bin/sh\necho export A=$SLURM_PROCID; echo unset B; echo print hi\n")
     assert laptop.text("B=1 srun --task-prolog=prolog sh -c 'echo $A ${B-unset}'") == (
         "hi\n0 unset\n")
@@ -110,7 +115,7 @@ def test_names_stay_text(laptop):
     assert os.listdir(laptop.cwd) == ["$(touch ran); %t.0"]
 
 
-def test_a_task_knows_its_own_id_behind_a_valet(laptop):
+def test_a_task_knows_its_own_id_below_the_rank_wrapper(laptop):
     assert laptop.text("srun --task-epilog=true sh -c 'echo $((SLURM_TASK_PID - $$))'") == "0\n"
 
 

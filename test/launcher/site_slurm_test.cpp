@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "launcher/cmd/slurm/srun_in_slurm.h"
+#include "launcher/cmd/slurm/srun_request.h"
 #include "launcher/spec/slurm.h"
 #include "launcher/spec/task_environment.h"
 

@@ -1,34 +1,42 @@
 #pragma once
 
-#include "launcher/cmd/mpirun/option_table.h"
-#include "launcher/cmd/mpirun/rank_map.h"
-#include "launcher/spec/invocation_context.h"
-#include "launcher/spec/messages.pb.h"
+#include <string>
+#include <vector>
 
+#include "launcher/cmd/mpirun/option_table.h"
+#include "launcher/cmd/slurm/shared_files.h"
+#include "launcher/spec/invocation_context.h"
+#include "launcher/spec/job_spec.h"
+
+// Parses mpirun's command line, and turns it into a JobSpec.
 namespace ramify::cmd::mpirun {
 
-// A program with its own options.
+// One program with its own options: the part of the line between two colons.
 struct Segment {
   MpirunOptions options;
   std::vector<std::string> command;
 };
 
 struct MpirunLine {
-  MpirunOptions all;    // Every segment's options, for those that concern the whole step.
-  MpirunOptions first;  // Those before the first program.
+  MpirunOptions all;    // The options of every segment. Some of them concern the whole step.
+  MpirunOptions first;  // The options before the first program.
   std::vector<Segment> segments;
-  bool has_file = false;  // Of programs.
+  bool has_file = false;  // The programs come from --app or -configfile.
 };
 
-// With the lines of any --app or -configfile in place.
-MpirunLine read_mpirun_line(Words arguments, const spec::InvocationContext& caller);
+// Also reads the files of --app, -configfile and --tune, which continue the line.
+MpirunLine read_mpirun_line(Words arguments, Words environment);
 
-// What a line says of placing and pinning, in either dialect.
+enum class Dialect { open_mpi, hydra };
+
+// What a line says about placing and binding ranks, in either dialect.
 struct Mapping {
   enum class Unit { node, socket, numa, l3, core, thread };
 
-  MapPolicy policy;
+  bool spreads = false;        // Ranks go round the hosts, instead of filling each.
+  bool ranks_by_node = false;  // Their numbers go round the hosts.
   bool is_sequential = false;
+  bool oversubscribes = false;
   bool forbids_oversubscribe = false;
   bool counts_threads = false;
   std::uint32_t ranks_per_unit = 0;
@@ -38,11 +46,14 @@ struct Mapping {
 };
 Mapping read_mapping(MpirunOptions& options);
 
-// Fills in the host and the cores of each rank.
+// Reads the host and the cores of each rank.
 Status read_rankfile(const std::string& path, std::vector<std::string>& hosts,
                      proto::Binding& binding);
 
-// The variables, streams and limits. The programs have no ranks yet.
-spec::StepSpec read_step(MpirunLine& line, spec::InvocationContext& caller);
+// Fills in all of the spec but the distribution, which depends on the hosts. It does no I/O: it
+// adds the files to be opened to `files`, and records errors in `line.all`.
+spec::JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping,
+                             const spec::InvocationContext& caller,
+                             std::vector<slurm::SharedFile>& files);
 
 }  // namespace ramify::cmd::mpirun

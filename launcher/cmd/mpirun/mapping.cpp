@@ -1,8 +1,11 @@
+// Reads mpirun's options for mapping, ranking and binding, and Open MPI's rankfiles.
+
+#include <map>
+
 #include "base/file.h"
 #include "base/size.h"
 #include "launcher/cmd/binding_options.h"
 #include "launcher/cmd/mpirun/command_line.h"
-#include "launcher/cmd/parser.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
@@ -24,24 +27,20 @@ Error no_such_unit(std::string_view word) {
                       quote(word))};
 }
 
-// The older spellings.
-void rewrite_synonyms(MpirunOptions& options) {
-  struct Synonym {
-    MpirunOption option;
-    MpirunOption meant;
-    const char* value;
-  };
-  for (const auto& [option, meant, value] :
-       std::initializer_list<Synonym>{{"bynode", "map-by", "node"},
-                                      {"byslot", "map-by", "slot"},
-                                      {"bysocket", "map-by", "socket"},
-                                      {"pernode", "npernode", "1"},
-                                      {"rr", "ppn", "1"},
-                                      {"bind-to-core", "bind-to", "core"},
-                                      {"bind-to-socket", "bind-to", "socket"},
-                                      {"bind-to-none", "bind-to", "none"}}) {
-    if (options.has(option)) options.set(meant, value);
+// An older option that means one value of a newer one, as --bynode means --map-by node.
+struct Synonym {
+  MpirunOption option;
+  const char* value;
+};
+
+std::optional<MpirunOptions::Setting> with_synonyms(const MpirunOptions& options,
+                                                    MpirunOption option,
+                                                    std::initializer_list<Synonym> synonyms) {
+  auto setting = options.setting(option);
+  for (const Synonym& each : synonyms) {
+    if (options.has(each.option)) setting = {each.option, each.value};
   }
+  return setting;
 }
 
 Status read_modifier(std::string_view word, Mapping& mapping) {
@@ -50,9 +49,9 @@ Status read_modifier(std::string_view word, Mapping& mapping) {
       mapping.cores_per_rank = count;
     });
   if (word == "span") {
-    mapping.policy.spreads = true;
+    mapping.spreads = true;
   } else if (word == "oversubscribe" || word == "nooversubscribe") {
-    mapping.policy.oversubscribes = word == "oversubscribe";
+    mapping.oversubscribes = word == "oversubscribe";
     mapping.forbids_oversubscribe = word == "nooversubscribe";
   } else if (word == "hwtcpus" || word == "corecpus") {
     mapping.counts_threads = word == "hwtcpus";
@@ -81,8 +80,7 @@ Status read_policy(std::string_view text, Mapping& mapping) {
     return fail(no_such_unit(rest.front()));
   const auto [unit, bound_to] = units_by_name.at(mapping.is_sequential ? "slot" : rest.front());
   mapping.unit = unit;
-  mapping.policy.spreads = mapping.policy.ranks_by_node =
-      rest.front() == "node" && mapping.ranks_per_unit == 0;
+  mapping.spreads = mapping.ranks_by_node = rest.front() == "node" && mapping.ranks_per_unit == 0;
   if (bound_to >= Binding::L3) {
     mapping.binding.set_unit(bound_to);
     mapping.binding.set_order(Binding::SPREAD);
@@ -101,7 +99,7 @@ Status read_bound_unit(std::string_view text, Mapping& mapping) {
       binding.set_show(!lower.erase(at, verbose.size()).empty());
   }
   if (lower.starts_with("list:") || lower.starts_with("user:")) {
-    // Cray's parts ranks by colons, and Hydra's by commas.
+    // Cray's launcher separates the ranks by colons, and Hydra by commas.
     for (const std::string_view part :
          split(std::string_view(lower).substr(5), lower.starts_with("list") ? ':' : ',')) {
       std::string list(part);
@@ -120,14 +118,7 @@ Status read_bound_unit(std::string_view text, Mapping& mapping) {
   return {};
 }
 
-template <class Read>
-void read_into(MpirunOptions& options, MpirunOption option, Mapping& mapping, const Read& read) {
-  options.read(
-      option, [&](std::string_view text) { return read(text, mapping).map([] { return true; }); },
-      exit_status::failure);
-}
-
-// "0-3", "1:0,2" for a socket's cores, or "1:*".
+// Reads "0-3", "1:0,2" for a socket's cores, or "1:*".
 Status read_slot(std::string_view text, Binding::CpuList& list) {
   list.set_counts_cores(true);
   if (const std::size_t colon = text.find(':'); colon != npos) {
@@ -144,38 +135,49 @@ Status read_slot(std::string_view text, Binding::CpuList& list) {
 }  // namespace
 
 Mapping read_mapping(MpirunOptions& options) {
-  rewrite_synonyms(options);
-  Mapping mapping{.policy = {.oversubscribes = options.has("oversubscribe")},
+  Mapping mapping{.oversubscribes = options.has("oversubscribe"),
                   .forbids_oversubscribe = options.has("nooversubscribe"),
                   .counts_threads = options.has("use-hwthread-cpus"),
                   .cores_per_rank = options.count("cpus-per-proc", max_cpus)};
-  if (options.has("npersocket"))
-    options.set("map-by",
-                fmt::format("ppr:{}:socket", options.count("npersocket", max_ranks_per_host)));
-  read_into(options, "map-by", mapping, read_policy);
-  for (const MpirunOption option : std::initializer_list<MpirunOption>{"npernode", "ppn"}) {
-    if (!options.has(option)) continue;
-    const bool is_all = options.text(option) == "all" || options.text(option) == "allcores";
-    const Unit each = options.text(option) == "all" ? Unit::thread : Unit::core;
-    mapping.ranks_per_unit = is_all ? 1 : options.count(option, max_ranks_per_host);
+  const auto apply = [&](const std::optional<MpirunOptions::Setting>& setting, const auto& reader) {
+    if (const Status read = setting ? reader(setting->text, mapping) : Status(); !read)
+      options.refuse(setting->id, read.error().message);
+  };
+  const std::string per_socket =
+      fmt::format("ppr:{}:socket", options.count("npersocket", max_ranks_per_host));
+  apply(with_synonyms(options, "map-by",
+                      {{"bynode", "node"},
+                       {"byslot", "slot"},
+                       {"bysocket", "socket"},
+                       {"npersocket", per_socket.c_str()}}),
+        read_policy);
+  for (const auto& per_node : {with_synonyms(options, "npernode", {{"pernode", "1"}}),
+                               with_synonyms(options, "ppn", {{"rr", "1"}})}) {
+    if (!per_node) continue;
+    const bool is_all = per_node->text == "all" || per_node->text == "allcores";
+    const Unit each = per_node->text == "all" ? Unit::thread : Unit::core;
+    mapping.ranks_per_unit = is_all ? 1 : options.count_in(per_node, max_ranks_per_host);
     mapping.unit = is_all ? each : Unit::node;
   }
   if (options.has("rank-by")) {
     const std::string unit = lowercase(split(*options.text("rank-by"), ':').front());
     if (!units_by_name.contains(unit) && unit != "fill" && unit != "span")
       options.refuse("rank-by", no_such_unit(unit).message);
-    mapping.policy.ranks_by_node = unit == "node";
+    mapping.ranks_by_node = unit == "node";
   }
 
   Binding& binding = mapping.binding;
   if (mapping.cores_per_rank > 0)
     binding.set_unit(mapping.counts_threads ? Binding::THREAD : Binding::CORE);
-  for (const MpirunOption option : std::initializer_list<MpirunOption>{"bind-to", "cpu-bind"})
-    read_into(options, option, mapping, read_bound_unit);
+  apply(with_synonyms(
+            options, "bind-to",
+            {{"bind-to-core", "core"}, {"bind-to-socket", "socket"}, {"bind-to-none", "none"}}),
+        read_bound_unit);
+  apply(options.setting("cpu-bind"), read_bound_unit);
   binding.set_cpus_per_rank(options.has("depth") ? options.count("depth", max_cpus)
                                                  : mapping.cores_per_rank);
   binding.set_counts_cores(mapping.cores_per_rank > 0 && binding.unit() != Binding::THREAD);
-  // So that a socket's ranks have consecutive numbers.
+  // The ranks of a socket get consecutive numbers.
   if (mapping.ranks_per_unit > 1 && binding.order() == Binding::SPREAD)
     binding.set_block_size(mapping.ranks_per_unit);
   if (options.has("report-bindings")) binding.set_show(true);

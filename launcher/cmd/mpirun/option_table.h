@@ -11,18 +11,21 @@ namespace ramify::cmd::mpirun {
 using enum Support;
 
 inline constexpr auto options_of_both = std::to_array<Option>({
-    {"np n c", "COUNT", works, "So many ranks. The default is one for each slot"},
+    {"np n c", "COUNT", works, "The number of ranks. The default is one for each slot"},
     {"hostfile machinefile f default-hostfile machine", "FILE", works,
-     "The hosts, in either spelling", "I_MPI_HYDRA_HOST_FILE HYDRA_HOST_FILE"},
+     "The hosts, in either spelling",
+     "I_MPI_HYDRA_HOST_FILE HYDRA_HOST_FILE OMPI_MCA_orte_default_hostfile"},
     {"host H hosts hostlist", "LIST", works,
      "Hosts, such as a:4,b. With a hostfile, only those of it"},
-    {"bind-to", "UNIT", works, "Pin ranks: none, hwthread, core, l3cache, numa, socket or package"},
+    {"bind-to", "UNIT", works, "Pin ranks: none, hwthread, core, l3cache, numa, socket or package",
+     "OMPI_MCA_hwloc_base_binding_policy"},
     {"map-by", "POLICY", works,
      "Place ranks by slot, core, node, socket, numa, seq or ppr:N:UNIT, with PE=N, SPAN or "
-     "OVERSUBSCRIBE"},
+     "OVERSUBSCRIBE",
+     "OMPI_MCA_rmaps_base_mapping_policy"},
     {"wdir wd", "DIRECTORY", works, "Start the program there"},
     {"path", "DIRECTORIES", works, "Look there first for the program"},
-    {"timeout", "SECONDS", works, "End the step after so long",
+    {"timeout", "SECONDS", works, "End the step after this time",
      "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT"},
     {"stdin s", "RANK|all|none", works, "Who reads standard input. The default is rank 0"},
     {"preset", "torch", works, "Set the variables of torch.distributed"},
@@ -32,15 +35,17 @@ inline constexpr auto options_of_both = std::to_array<Option>({
 });
 
 inline constexpr auto open_mpi_options = std::to_array<Option>({
-    {"npernode N", "COUNT", works, "So many ranks on each host"},
+    {"npernode N", "COUNT", works, "This many ranks on each host"},
     {"pernode", "", works, "One rank on each host"},
-    {"npersocket", "COUNT", works, "So many ranks for each socket"},
+    {"npersocket", "COUNT", works, "This many ranks for each socket"},
     {"bynode loadbalance", "", works, "As --map-by node"},
     {"byslot bycore", "", works, "As --map-by slot"},
     {"bysocket", "", works, "As --map-by socket"},
     {"rank-by", "UNIT", works,
-     "With node, deal the numbers to the hosts. With any other, number host by host"},
-    {"oversubscribe", "", works, "Allow more ranks than slots"},
+     "With node, deal the numbers to the hosts. With any other, number host by host",
+     "OMPI_MCA_rmaps_base_ranking_policy"},
+    {"oversubscribe", "", works, "Allow more ranks than slots",
+     "OMPI_MCA_rmaps_base_oversubscribe"},
     {"nooversubscribe", "", works, "Refuse them"},
     {"use-hwthread-cpus", "", works, "Count hardware threads, in place of cores"},
     {"cpus-per-proc cpus-per-rank", "COUNT", works, "As PE=N"},
@@ -65,7 +70,7 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"display-allocation", "", works, "Print the hosts first"},
     {"do-not-launch", "", works, "Print the layout, and start nothing"},
     {"allow-run-as-root", "", ignored, "Root is never refused"},
-    {"quiet q", "", ignored, "There is no less to say"},
+    {"quiet q", "", ignored, "There are no notices to leave out"},
     {"noprefix", "", ignored, "No prefix is added unless it is asked for"},
     {"pmixmca prtemca", "NAME VALUE", ignored, "They concern Open MPI's own launcher"},
     {"enable-recovery continuous", "", refused,
@@ -80,7 +85,7 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
 });
 
 inline constexpr auto hydra_options = std::to_array<Option>({
-    {"ppn perhost grr", "COUNT", works, "So many ranks on each host in turn", "I_MPI_PERHOST"},
+    {"ppn perhost grr", "COUNT", works, "This many ranks on each host in turn", "I_MPI_PERHOST"},
     {"rr", "", works, "One rank on each host in turn"},
     {"genv", "NAME VALUE", works, "Set a variable for every program"},
     {"env", "NAME VALUE", works, "Set a variable for this program"},
@@ -94,15 +99,18 @@ inline constexpr auto hydra_options = std::to_array<Option>({
      "Where output goes: %r is the rank and %h the host"},
     {"errfile-pattern errfile", "PATTERN", works, "Where errors go"},
     {"launcher bootstrap", "NAME", works,
-     "With fork, this machine plays the hosts. With ssh or rsh, ssh replaces the tool of PBS, LSF "
+     "With fork, all the hosts are simulated on this machine. With ssh or rsh, ssh replaces the "
+     "tool of PBS, LSF "
      "or Grid Engine. With any other, Ramify finds its own way"},
-    {"launcher-exec bootstrap-exec", "PROGRAM", works, "The remote shell"},
+    {"launcher-exec bootstrap-exec", "PROGRAM", works, "The remote shell",
+     "OMPI_MCA_plm_ssh_agent OMPI_MCA_orte_rsh_agent OMPI_MCA_plm_rsh_agent"},
     {"iface", "NAME", works, "The network interface for MPI"},
     {"print-rank-map", "", works, "Print the layout first"},
-    {"depth d", "COUNT", works, "Pin each rank to so many CPUs, as on Cray systems"},
+    {"depth d", "COUNT", works, "Pin each rank to this many CPUs, as on Cray systems"},
     {"cpu-bind", "METHOD", works,
      "As on Cray systems: none, thread, core, numa, socket, depth or list:CPUS:CPUS, and verbose"},
-    {"mem-bind membind", "POLICY", works, "Where a rank's memory lies: none, local or interleave"},
+    {"mem-bind membind", "POLICY", works,
+     "The NUMA policy for a rank's memory: none, local or interleave"},
     {"PSM2 psm2", "", works, "Use libfabric's psm2 provider"},
     {"genvall envall", "", ignored, "All variables are passed on anyway"},
 

@@ -5,32 +5,27 @@
 #include <csignal>
 
 #include "base/environment.h"
-#include "base/file.h"
-#include "base/os/spawn.h"
 #include "launcher/client/state_directory.h"
-#include "launcher/cmd/parsed_options.h"
-#include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/job_option_tables.h"
-#include "launcher/cmd/slurm/query_option_tables.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::cmd::slurm {
 namespace {
 
 constexpr auto compatible_commands = std::to_array<Command>({
-    {"srun", srun, srun_table, false},
-    {"sbatch", sbatch, sbatch_table},
-    {"salloc", salloc, salloc_table},
-    {"squeue", squeue, squeue_table},
-    {"sinfo", sinfo, sinfo_table},
-    {"sacct", sacct, sacct_table},
-    {"scancel", scancel, scancel_table},
-    {"sbcast", sbcast, sbcast_table},
-    {"scontrol", scontrol, scontrol_table},
-    {"sstat", sstat, sacct_table},
+    {"srun", srun_table, nullptr, srun},
+    {"sbatch", sbatch_table, nullptr, sbatch},
+    {"salloc", salloc_table, nullptr, salloc},
+    {"squeue", squeue_table, squeue},
+    {"sinfo", sinfo_table, sinfo},
+    {"sacct", sacct_table, sacct},
+    {"scancel", scancel_table, scancel},
+    {"sbcast", sbcast_table, sbcast},
+    {"scontrol", scontrol_table, scontrol},
+    {"sstat", sacct_table, sstat},
 });
 
-// With no queue of Ramify's, a command about the queue means the site's. Returns if there is none.
+// Without a Ramify cluster, the site's own command runs instead. It returns if there is none.
 void exec_real_slurm(std::string_view name, Words arguments,
                      const spec::InvocationContext& caller) {
   const client::StateDirectory directory(std::nullopt, caller.environment);
@@ -50,10 +45,15 @@ const Command* find_command(std::string_view name) {
 }
 
 int run_command(const Command& command, Words arguments, const spec::InvocationContext& caller) {
+  // Neither srun nor "scontrol show hostnames" needs a cluster.
   const bool concerns_names = arguments.size() > 1 && arguments[1].starts_with("host");
-  if (command.needs_cluster && !concerns_names) exec_real_slurm(command.name, arguments, caller);
-  std::signal(SIGPIPE, SIG_IGN);  // A controller that dies must not take us along.
-  return command.run(arguments, caller);
+  if (command.name != "srun" && !concerns_names) exec_real_slurm(command.name, arguments, caller);
+  std::signal(SIGPIPE, SIG_IGN);  // Writing to a dead controller must not kill the command.
+  if (command.run) return status_or_report(command.run(arguments, caller));
+  Query query{QueryOptions(command.table), caller};
+  query.options.add_variables(caller.environment);
+  query.operands = query.options.add_mixed_words(arguments);
+  return status_or_report(command.answer(query));
 }
 
 Result<std::filesystem::path> compat_directory() {

@@ -1,32 +1,30 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string_view>
 
-#include "base/text.h"
-#include "launcher/cmd/option_table.h"
-#include "launcher/spec/invocation_context.h"
+#include "launcher/cmd/slurm/query.h"
 
-// The commands that stand in for Slurm's. Each returns its status.
+// The commands that are compatible with Slurm's. Each returns its exit status.
 namespace ramify::cmd::slurm {
 
-int srun(Words arguments, const spec::InvocationContext& caller);
-int sbatch(Words arguments, const spec::InvocationContext& caller);
-int salloc(Words arguments, const spec::InvocationContext& caller);
-int squeue(Words arguments, const spec::InvocationContext& caller);
-int sinfo(Words arguments, const spec::InvocationContext& caller);
-int sacct(Words arguments, const spec::InvocationContext& caller);
-int sstat(Words arguments, const spec::InvocationContext& caller);
-int scancel(Words arguments, const spec::InvocationContext& caller);
-int sbcast(Words arguments, const spec::InvocationContext& caller);
-int scontrol(Words arguments, const spec::InvocationContext& caller);
+Result<int> srun(Words arguments, spec::InvocationContext caller);
+Result<int> sbatch(Words arguments, spec::InvocationContext caller);
+Result<int> salloc(Words arguments, spec::InvocationContext caller);
+Result<int> squeue(Query& query);
+Result<int> sinfo(Query& query);
+Result<int> sacct(Query& query);
+Result<int> sstat(Query& query);
+Result<int> scancel(Query& query);
+Result<int> sbcast(Query& query);
+Result<int> scontrol(Query& query);
 
+// A command has either `run`, which parses its own options, or `answer`.
 struct Command {
   std::string_view name;
-  int (*run)(Words, const spec::InvocationContext&);
   const OptionTable& table;
-  bool needs_cluster = true;
+  Result<int> (*answer)(Query&);
+  Result<int> (*run)(Words, spec::InvocationContext);
 };
 
 // Returns null if Slurm has no command of that name.
@@ -34,8 +32,9 @@ const Command* find_command(std::string_view name);
 // Runs the command, or the site's own if the command asks about a queue and Ramify has none.
 int run_command(const Command& command, Words arguments, const spec::InvocationContext& caller);
 
+// Finds the directory of the compatible commands.
 Result<std::filesystem::path> compat_directory();
-// The line of shell that puts it first on PATH, which "ramify env" prints.
+// Returns the line of shell that puts that directory first on PATH. "ramify env" prints it.
 Result<std::string> path_export_line();
 int env_command(Words arguments);
 

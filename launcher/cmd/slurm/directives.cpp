@@ -1,4 +1,7 @@
-#include "launcher/cmd/slurm/directives.h"
+#include <set>
+#include <utility>
+
+#include "launcher/cmd/slurm/het_job.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -26,37 +29,15 @@ bool add_directive(JobOptions& options, std::string_view text, const std::string
 
 }  // namespace
 
-Result<std::vector<std::string>> shell_words(std::string_view line) {
-  std::vector<std::string> all;
-  char open_quote = 0;
-  bool is_between = true;
-  for (std::size_t i = 0; i < line.size() && (open_quote != 0 || line[i] != '#'); ++i) {
-    if (open_quote == 0 && whitespace.find(line[i]) != npos) {
-      is_between = true;
-      continue;
-    }
-    if (std::exchange(is_between, false)) all.emplace_back();
-    if (line[i] == open_quote || (open_quote == 0 && (line[i] == '"' || line[i] == '\''))) {
-      open_quote = open_quote == 0 ? line[i] : '\0';
-    } else {
-      if (line[i] == '\\' && open_quote != '\'' && i + 1 < line.size()) ++i;
-      all.back() += line[i];
-    }
-  }
-  if (open_quote != 0) return fail("a {} is never closed", open_quote);
-  return all;
-}
-
-std::vector<std::string> add_directives(HetJobOptions& job, std::string_view script,
-                                        std::string_view name) {
-  std::map<std::string_view, std::string> warnings;
+void add_directives(HetJobOptions& job, std::string_view script, std::string_view name) {
+  std::set<std::string_view> warned;
   const bool has_directives = script.find(directive_mark) != npos;
   std::size_t first_command = 0;
   JobOptions* options = &job.first();
   for (std::size_t number = 0; const std::string_view line : split(script, '\n')) {
     const std::string location = fmt::format("{}:{}: ", name, ++number);
     const auto skip = [&](std::string_view kind, const std::string& why) {
-      warnings.try_emplace(kind, location + why);
+      if (warned.insert(kind).second) job.first().warn(location + why);
     };
     if (line.ends_with('\r') && line.starts_with(directive_mark))
       options->fail(location +
@@ -77,10 +58,6 @@ std::vector<std::string> add_directives(HetJobOptions& job, std::string_view scr
       first_command = number;
     }
   }
-  std::vector<std::string> texts;
-  texts.reserve(warnings.size());
-  for (auto& [kind, text] : warnings) texts.push_back(std::move(text));
-  return texts;
 }
 
 }  // namespace ramify::cmd::slurm

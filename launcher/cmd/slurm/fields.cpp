@@ -38,7 +38,7 @@ constexpr auto squeue_fields = std::to_array<Field>({
     {'D', "NumNodes", "NODES", "node_count"},
     {'C', "NumCPUs", "CPUS", "cpus"},
     {' ', "NumTasks", "TASKS", "tasks"},
-    {'c', "MinCpus", "MIN_CPUS", "least_cpus"},
+    {'c', "MinCpus", "MIN_CPUS", "min_cpus"},
     {' ', "cpus-per-task", "CPUS_PER_TASK", "cpus_per_task"},
     {'m', "MinMemory", "MIN_MEMORY", "memory"},
     {'b', "tres-per-node gres", "TRES_PER_NODE", "gres"},
@@ -158,7 +158,7 @@ Result<const Field*> field_by_letter(char letter, std::string_view command) {
   return fail("there is no field %{}. 'man ramify-squeue' lists them", letter);
 }
 
-// With the heading that it has under that name.
+// A field with no heading of its own takes the name as its heading.
 Result<Field> field_by_name(std::string_view name, std::string_view command) {
   std::vector<std::string_view> names;
   for (const Field& field : fields_of(command)) {
@@ -194,7 +194,7 @@ std::span<const Field> fields_of(std::string_view command) {
 std::string manual_of_fields(std::string_view command) {
   std::vector<std::string> entries;
   for (const Field& field : fields_of(command)) {
-    std::string name = fmt::to_string(fmt::join(words(field.names), ", "));
+    std::string name = join(words(field.names), ", ");
     if (const std::size_t bar = name.find('_'); bar != npos) name.insert(bar, "\\");
     entries.push_back(field.letter == ' ' ? name : fmt::format("{} (%{})", name, field.letter));
   }
@@ -264,7 +264,7 @@ Status sort_rows(std::vector<FieldValues>& rows, std::string_view keys, std::str
   for (const std::string_view key : list) {
     const auto field = field_by_letter(key.back(), command);
     if (!field) return fail(field.error());
-    // By insertion into a multimap, which keeps the order of equal keys.
+    // A multimap keeps the order of equal keys, so the sort is stable.
     std::multimap<std::pair<long long, std::string>, FieldValues> sorted;
     if (key.starts_with('-')) std::ranges::reverse(rows);
     for (FieldValues& row : rows) {

@@ -5,7 +5,6 @@
 #include "base/environment.h"
 #include "launcher/client/slurm_variables.h"
 #include "launcher/spec/slurm.h"
-#include "sched/components.h"
 
 namespace ramify::cmd::slurm {
 
@@ -34,34 +33,56 @@ void HetJobOptions::share_options() {
        "hold",      "immediate",   "input",    "job-name",  "nice",      "no-requeue", "no-shell",
        "open-mode", "output",      "parsable", "priority",  "propagate", "qos",        "quiet",
        "requeue",   "reservation", "signal",   "test-only", "time",      "wait",       "wrap"});
-  const auto copy_missing = [](std::span<const JobOption> names, const JobOptions& from,
-                               JobOptions& to) {
-    for (const JobOption name : names) {
-      if (from.has(name) && !to.has(name)) to.set(name, *from.text(name), from.spelling(name));
-    }
-  };
   for (JobOptions& later : components().subspan(1)) {
-    copy_missing(whole_job_options, later, first());
-    for (const JobOption name : std::initializer_list<JobOption>{"array", "begin"}) {
-      if (later.has(name) && later.text(name) != first().text(name))
-        later.refuse(name, "the components start together. Give it once");
+    for (const JobOption option : whole_job_options) {
+      if (!first().has(option)) first().adopt(option, later);
     }
-    if (const auto more = later.text("dependency"); more && more != first().text("dependency")) {
-      const auto before = first().text("dependency");
-      first().set("dependency", before ? fmt::format("{},{}", *before, *more) : *more,
-                  later.spelling("dependency"));
+    for (const JobOption option : std::to_array<JobOption>({"array", "begin"})) {
+      if (later.has(option) && later.text(option) != first().text(option))
+        later.refuse(option, "the components start together. Give it once");
     }
   }
-  for (JobOptions& later : components().subspan(1))
-    copy_missing(std::to_array<JobOption>({"account", "qos", "quiet", "reservation", "time"}),
-                 first(), later);
+  for (JobOptions& later : components().subspan(1)) {
+    for (const JobOption option :
+         std::to_array<JobOption>({"account", "qos", "quiet", "reservation", "time"})) {
+      if (!later.has(option)) later.adopt(option, first());
+    }
+  }
 }
 
-std::optional<int> HetJobOptions::exit_early() const {
-  for (const JobOptions& each : components_) {
+std::optional<int> HetJobOptions::exit_early() {
+  for (JobOptions& each : components_) {
     if (const auto status = each.exit_early()) return status;
   }
   return std::nullopt;
+}
+
+spec::JobSpec resolve_job(HetJobOptions& job, const JobContext& context) {
+  spec::JobSpec spec{.resources = {.submission = read_submission(job.first(), context)}};
+  std::vector<std::string>& environment =
+      spec.tasks.environment.emplace(context.caller.environment);
+  start_job_environment(environment, context);
+  std::vector<sched::Request> requests;
+  std::vector<std::string> dependencies;
+  for (JobOptions& options : job.components()) {
+    const JobSettings settings = read_settings(options);
+    refuse_other_tres(settings, options);
+    sched::Request request = read_request(options, settings, context);
+    if (context.takes_any_partition) request.clear_partition();
+    const std::vector<std::string> variables = option_variables(options, settings, request);
+    if (requests.empty()) set_variables(environment, variables);
+    if (job.components().size() > 1)
+      set_variables(environment, client::for_component(variables, requests.size()));
+    requests.push_back(for_job(request));
+    if (const auto own = options.text("dependency");
+        own && std::ranges::count(dependencies, *own) == 0)
+      dependencies.push_back(*own);
+  }
+  spec.resources.request = join_components(std::move(requests));
+  spec.resources.submission.set_dependencies(join(dependencies, ","));
+  if (!dependencies.empty())
+    set_slurm_variables(environment, "JOB_DEPENDENCY", join(dependencies, ","));
+  return spec;
 }
 
 proto::ResourceRequest join_components(std::vector<proto::ResourceRequest> components) {
@@ -70,26 +91,6 @@ proto::ResourceRequest join_components(std::vector<proto::ResourceRequest> compo
   joint.set_reservation(components.front().reservation());
   joint.mutable_components()->Add(components.begin(), components.end());
   return joint;
-}
-
-Result<std::vector<std::uint32_t>> parse_groups(std::string_view text) {
-  std::vector<std::uint32_t> groups;
-  for (const std::string_view range : split(text, ',')) {
-    const auto ends = split(range, '-');
-    const auto first = parse_number<std::uint32_t>(ends.front());
-    const auto last = parse_number<std::uint32_t>(ends.back());
-    if (!first || last < first || *last >= sched::max_components || ends.size() > 2) {
-      return fail("{} is not a list such as 0,2-3, of numbers below {}", quote(text),
-                  sched::max_components);
-    }
-    for (std::uint32_t group = *first; group <= *last; ++group) groups.push_back(group);
-  }
-  return groups;
-}
-
-bool is_in_het_job(std::span<const std::string> environment) {
-  return find_variable(environment, fmt::format("SLURM_JOB_ID{}0", spec::het_group_suffix))
-      .has_value();
 }
 
 std::vector<std::string> environment_of_group(std::vector<std::string> environment,

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "launcher/client/messages.pb.h"
-#include "launcher/cmd/slurm/job_option_tables.h"
+#include "launcher/cmd/slurm/job_request.h"
+#include "launcher/spec/job_spec.h"
 
-// Heterogeneous jobs: those of several components, each with nodes of its own.
+// The jobs that sbatch and salloc ask for. A heterogeneous job has several components, each with
+// nodes of its own, and any other job has one.
 namespace ramify::cmd::slurm {
 
 // The options of sbatch or salloc, by component. There is always a first, which also has the
@@ -15,14 +16,14 @@ class HetJobOptions {
 
   JobOptions& first() { return components_.front(); }
   std::span<JobOptions> components() { return components_; }
-  // Makes it if need be.
+  // Adds the component if it does not exist.
   JobOptions& component(std::size_t offset);
 
   // Adds the variables to each component, and then the options that stand between colons. Returns
   // the operands.
   Words add_line(std::span<const std::string> environment, Words arguments);
-  // As Choices::settle.
-  std::optional<int> exit_early() const;
+  // Calls OptionParser::exit_early() for each component.
+  std::optional<int> exit_early();
 
  private:
   void share_options();
@@ -31,13 +32,18 @@ class HetJobOptions {
   std::vector<JobOptions> components_;
 };
 
-// One request for them all.
+// Adds the options of a script's #SBATCH lines, and a warning for each kind of line that looks like
+// a directive but is not read.
+void add_directives(HetJobOptions& job, std::string_view script, std::string_view name);
+
+// Turns the options of sbatch or salloc into a JobSpec, with the job's resources and environment.
+// It does no I/O, and records errors in the options.
+spec::JobSpec resolve_job(HetJobOptions& job, const JobContext& context);
+
+// Returns one request for all the components.
 proto::ResourceRequest join_components(std::vector<proto::ResourceRequest> components);
 
-// "0,2-3".
-Result<std::vector<std::uint32_t>> parse_groups(std::string_view text);
-bool is_in_het_job(std::span<const std::string> environment);
-// With that component's variables in the place of the first's, but for the job's id.
+// Replaces the first component's variables by those of `group`. The job's id stays.
 std::vector<std::string> environment_of_group(std::vector<std::string> environment,
                                               std::uint32_t group);
 

@@ -3,21 +3,21 @@
 #include "base/environment.h"
 #include "base/size.h"
 #include "launcher/cmd/slurm/job_request.h"
+#include "launcher/spec/plan.h"
 
-// What a job or a step inherits from its caller.
 namespace ramify::cmd::slurm {
 namespace {
 
 bool describes_job_or_step(std::string_view name) {
-  constexpr std::array beginnings{
+  constexpr std::array prefixes{
       "SLURM_JOB",    "SLURM_STEP",       "SLURM_ARRAY_", "SLURM_NODE",         "SLURM_NNODES",
       "SLURM_NTASKS", "SLURM_NPROCS",     "SLURM_TASKS_", "SLURM_TASK_PID",     "SLURM_CPUS_",
       "SLURM_MEM_",   "SLURM_GPU",        "SLURM_PROCID", "SLURM_LOCALID",      "SLURM_GTIDS",
       "SLURM_DIST",   "SLURM_OVERCOMMIT", "SLURM_HET_",   "SLURM_SRUN_",        "SLURM_LAUNCH_",
       "SLURMD_",      "SLURM_PACK_",      "SLURM_TRES_",  "SLURM_RESTART_COUNT"};
   return name.find("_HET_GROUP_") != npos || name.find("_PACK_GROUP_") != npos ||
-         std::ranges::any_of(beginnings,
-                             [&](const char* beginning) { return name.starts_with(beginning); });
+         std::ranges::any_of(prefixes,
+                             [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
 // Commas within quotes belong to a value.
@@ -37,53 +37,64 @@ std::vector<std::string> split_exports(std::string_view text) {
 
 }  // namespace
 
-void describe_new_job(std::vector<std::string>& environment, const JobOptions& options,
-                      const proto::ResourceRequest& request,
-                      const spec::InvocationContext& caller) {
+void start_job_environment(std::vector<std::string>& environment, const JobContext& context) {
   std::erase_if(environment,
                 [](std::string_view entry) { return describes_job_or_step(variable_name(entry)); });
-  set_variables(environment, std::array{"SLURM_SUBMIT_DIR=" + caller.directory,
-                                        "SLURM_SUBMIT_HOST=" + caller.host_name,
-                                        "SLURM_JOB_USER=" + spec::current_user_name(),
-                                        fmt::format("SLURM_JOB_UID={}", getuid()),
-                                        fmt::format("SLURM_JOB_GID={}", getgid())});
-  set_variables(environment, option_variables(options, request));
+  set_slurm_variables(environment, "SUBMIT_DIR", context.caller.directory);
+  set_slurm_variables(environment, "SUBMIT_HOST", context.caller.host_name);
+  set_slurm_variables(environment, "JOB_USER", context.user);
+  set_slurm_variables(environment, "JOB_UID", getuid());
+  set_slurm_variables(environment, "JOB_GID", getgid());
 }
 
-std::vector<std::string> option_variables(const JobOptions& options,
+void add_node_variables(std::vector<std::string>& environment, proto::RankOptions& options,
+                        bool is_through_slurm) {
+  using proto::RankVariable;
+  spec::add_rank_variables(options, {{"SLURM_CPUS_ON_NODE", RankVariable::HOST_CPUS},
+                                     {"SLURM_NODEID", RankVariable::HOST_NUMBER},
+                                     {"SLURMD_NODENAME", RankVariable::HOST_NAME}});
+  if (is_through_slurm) return;
+  // On a node where the step has no GPU, the variable is unset.
+  std::erase_if(environment, [](std::string_view entry) {
+    return variable_name(entry) == "SLURM_GPUS_ON_NODE";
+  });
+  spec::add_rank_variables(options, {{"SLURM_GPUS_ON_NODE", RankVariable::HOST_GPUS},
+                                     {"SLURM_TOPOLOGY_ADDR", RankVariable::HOST_NAME}});
+}
+
+std::vector<std::string> option_variables(const JobOptions& options, const JobSettings& settings,
                                           const proto::ResourceRequest& request) {
-  struct OptionVariable {
-    JobOption option;
-    std::string_view name;
-  };
   std::vector<std::string> variables;
-  for (const auto& [option, name] :
-       std::initializer_list<OptionVariable>{{"cpus-per-task", "CPUS_PER_TASK"},
-                                             {"ntasks", "NTASKS"},
-                                             {"ntasks", "NPROCS"},
-                                             {"ntasks-per-node", "NTASKS_PER_NODE"},
-                                             {"ntasks-per-core", "NTASKS_PER_CORE"},
-                                             {"ntasks-per-socket", "NTASKS_PER_SOCKET"},
-                                             {"threads-per-core", "THREADS_PER_CORE"},
-                                             {"gpus", "GPUS"},
-                                             {"gpus-per-node", "GPUS_PER_NODE"},
-                                             {"gpus-per-task", "GPUS_PER_TASK"},
-                                             {"cpus-per-gpu", "CPUS_PER_GPU"},
-                                             {"gpu-bind", "GPU_BIND"},
-                                             {"mem-bind", "MEM_BIND"},
-                                             {"distribution", "DISTRIBUTION"},
-                                             {"account", "JOB_ACCOUNT"},
-                                             {"qos", "JOB_QOS"},
-                                             {"reservation", "JOB_RESERVATION"},
-                                             {"dependency", "JOB_DEPENDENCY"}}) {
-    if (options.has(option))
-      variables.push_back(fmt::format("SLURM_{}={}", name, *options.text(option)));
+  const auto add = [&](std::string_view name, const auto& value) {
+    set_slurm_variables(variables, name, value);
+  };
+  for (const auto& [name, setting] :
+       std::initializer_list<std::pair<const char*, std::optional<JobSetting>>>{
+           {"CPUS_PER_TASK", settings.cpus_per_task},
+           {"NTASKS NPROCS", settings.tasks},
+           {"NTASKS_PER_NODE", options.setting("ntasks-per-node")},
+           {"NTASKS_PER_CORE", options.setting("ntasks-per-core")},
+           {"NTASKS_PER_SOCKET", options.setting("ntasks-per-socket")},
+           {"GPUS", options.setting("gpus")},
+           {"GPUS_PER_NODE", options.setting("gpus-per-node")},
+           {"GPUS_PER_TASK", settings.gpus_per_task},
+           {"CPUS_PER_GPU", options.setting("cpus-per-gpu")},
+           {"GPU_BIND", settings.gpu_bind},
+           {"MEM_BIND", options.setting("mem-bind")},
+           {"DISTRIBUTION", settings.distribution},
+           {"JOB_ACCOUNT", options.setting("account")},
+           {"JOB_QOS", options.setting("qos")},
+           {"JOB_RESERVATION", options.setting("reservation")},
+           {"JOB_DEPENDENCY", options.setting("dependency")}}) {
+    if (setting) add(name, setting->text);
   }
-  if (options.has("overcommit")) variables.emplace_back("SLURM_OVERCOMMIT=1");
-  if (options.has("mem"))
-    variables.push_back(fmt::format("SLURM_MEM_PER_NODE={}", request.memory_per_node() / mebibyte));
-  if (options.has("mem-per-cpu"))
-    variables.push_back(fmt::format("SLURM_MEM_PER_CPU={}", request.memory_per_cpu() / mebibyte));
+  if (request.threads_per_core() > 0 &&
+      (options.has("threads-per-core") || options.has("extra-node-info")))
+    add("THREADS_PER_CORE", request.threads_per_core());
+  if (options.has("overcommit")) add("OVERCOMMIT", 1);
+  if (options.has("mem")) add("MEM_PER_NODE", request.memory_per_node() / mebibyte);
+  if (options.has("mem-per-cpu")) add("MEM_PER_CPU", request.memory_per_cpu() / mebibyte);
+  if (options.has("mem-per-gpu")) add("MEM_PER_GPU", request.memory_per_gpu() / mebibyte);
   return variables;
 }
 
@@ -91,14 +102,14 @@ std::vector<std::string> exported(const JobOptions& options,
                                   const std::vector<std::string>& environment, bool is_for_script) {
   const std::vector<std::string> items = split_exports(options.text("export").value_or("ALL"));
   const bool takes_all = std::ranges::count(items, "all", lowercase) > 0;
-  // Slurm would log in to find these for a script.
-  constexpr std::array of_a_login{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG"};
+  // Slurm would run a login shell to get these for a script.
+  constexpr std::array login_variables{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG"};
   std::vector<std::string> kept;
   std::ranges::copy_if(environment, std::back_inserter(kept), [&](std::string_view entry) {
     const std::string_view name = variable_name(entry);
     return takes_all || name.starts_with("SLURM") || name.starts_with("RAMIFY_") ||
            std::ranges::count(items, name) > 0 ||
-           (is_for_script && std::ranges::count(of_a_login, name) > 0);
+           (is_for_script && std::ranges::count(login_variables, name) > 0);
   });
   for (const std::string& item : items) {
     const bool yields = takes_all && !is_for_script && find_variable(kept, variable_name(item));
@@ -107,8 +118,8 @@ std::vector<std::string> exported(const JobOptions& options,
   return kept;
 }
 
-void propagate_limits(JobOptions& options, os::ProcessAttributes& heritage) {
-  // In the order of their numbers.
+void propagate_limits(JobOptions& options, os::ProcessAttributes& attributes) {
+  // The index of each name is its RLIMIT_ constant.
   constexpr std::array<std::string_view, 10> names{"cpu", "fsize", "data",   "stack",   "core",
                                                    "rss", "nproc", "nofile", "memlock", "as"};
   const std::string list = lowercase(options.text("propagate").value_or(""));
@@ -118,9 +129,9 @@ void propagate_limits(JobOptions& options, os::ProcessAttributes& heritage) {
     if (name != "none" && std::ranges::count(names, name) == 0)
       options.refuse("propagate", quote(name) + " is not a limit, such as STACK or NOFILE");
   }
-  for (std::size_t resource = 0; resource < heritage.limits.size(); ++resource) {
+  for (std::size_t resource = 0; resource < attributes.limits.size(); ++resource) {
     if (resource >= names.size() || std::ranges::count(named, names.at(resource)) == 0)
-      heritage.limits[resource] = os::ProcessAttributes::unchanged_limit;
+      attributes.limits[resource] = os::ProcessAttributes::unchanged_limit;
   }
 }
 

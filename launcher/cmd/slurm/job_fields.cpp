@@ -1,5 +1,3 @@
-#include "launcher/cmd/slurm/job_fields.h"
-
 #include <fmt/format.h>
 #include <grp.h>
 #include <unistd.h>
@@ -10,6 +8,7 @@
 #include "base/size.h"
 #include "launcher/client/slurm_variables.h"
 #include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/slurm/query.h"
 #include "launcher/controller/job_start.h"
 #include "launcher/controller/submission.h"
 #include "launcher/spec/slurm.h"
@@ -19,7 +18,7 @@ namespace {
 
 using proto::Job;
 using proto::JobResult;
-using Parts = google::protobuf::RepeatedPtrField<proto::NodeAllocation>;
+using NodeAllocations = google::protobuf::RepeatedPtrField<proto::NodeAllocation>;
 
 const std::map<std::string, std::string, std::less<>> short_states{
     {"PENDING", "PD"},   {"RUNNING", "R"},      {"COMPLETING", "CG"}, {"COMPLETED", "CD"},
@@ -49,14 +48,14 @@ std::string reason_of(const Entry& entry) {
   return reasons.contains(entry.reason()) ? reasons.at(entry.reason()) : "None";
 }
 
-// "CODE:SIGNAL".
-std::string exit_code_of(const JobResult& ending) {
-  if (ending.kind() == JobResult::NODE_FAIL) return "1:0";
-  if (ending.kind() == JobResult::TIMEOUT) return fmt::format("0:{}", SIGTERM);
-  const int signal = ending.status() - status::killed_by(0);
-  return signal > 0 && signal < NSIG && !ending.is_exit_code()
+// Gives "CODE:SIGNAL".
+std::string exit_code_of(const JobResult& result) {
+  if (result.kind() == JobResult::NODE_FAIL) return "1:0";
+  if (result.kind() == JobResult::TIMEOUT) return fmt::format("0:{}", SIGTERM);
+  const int signal = result.status() - status::killed_by(0);
+  return signal > 0 && signal < NSIG && !result.is_exit_code()
              ? fmt::format("0:{}", signal)
-             : fmt::format("{}:0", ending.status());
+             : fmt::format("{}:0", result.status());
 }
 
 std::string format_timestamp(std::int64_t time, const char* otherwise) {
@@ -66,15 +65,15 @@ std::string format_timestamp(std::int64_t time, const char* otherwise) {
   return text;
 }
 
-std::uint32_t cpus_in(const Parts& parts) {
+std::uint32_t cpus_in(const NodeAllocations& nodes) {
   std::uint32_t total = 0;
-  for (const auto& part : parts) total += client::cpus_of(part);
+  for (const auto& node : nodes) total += client::cpus_of(node);
   return total;
 }
 
-std::uint32_t ranks_in(const Parts& parts) {
+std::uint32_t ranks_in(const NodeAllocations& nodes) {
   std::uint32_t total = 0;
-  for (const auto& part : parts) total += part.ranks();
+  for (const auto& node : nodes) total += node.ranks();
   return total;
 }
 
@@ -108,9 +107,10 @@ void add_size(FieldValues& values, const Entry& entry, const std::string& absent
   values["tasks"] = std::to_string(tasks);
   values["cpus"] = std::to_string(cpus);
   values["cpus_per_task"] = std::to_string(each);
-  values["least_cpus"] =
+  values["min_cpus"] =
       std::to_string(std::max(each * std::max(request.ranks_per_node(), 1U), request.min_cpus()));
-  values["memory"] = format_size_option(request.memory_per_node() + request.memory_per_cpu());
+  values["memory"] = format_size_option(request.memory_per_node() + request.memory_per_cpu() +
+                                        request.memory_per_gpu());
   values["gres"] =
       request.gpus_per_node() > 0 ? fmt::format("gres:gpu:{}", request.gpus_per_node()) : "N/A";
   values["resources"] = fmt::format("cpu={},node={}", cpus, nodes);
@@ -145,25 +145,7 @@ void add_component(FieldValues& values, const Entry& entry) {
   values["het_ids"] = fmt::format("{}-{}", first, first + entry.component().count() - 1);
 }
 
-Result<proto::Listing> fetch(const proto::RpcRequest& call, const spec::InvocationContext& caller) {
-  return call_controller({std::nullopt, caller.environment}, call)
-      .map([](proto::RpcResponse answer) { return std::move(*answer.mutable_listing()); });
-}
-
 }  // namespace
-
-Result<proto::Listing> fetch_jobs(proto::JobSelection selection,
-                                  const spec::InvocationContext& caller) {
-  proto::RpcRequest call;
-  *call.mutable_list_jobs() = std::move(selection);
-  return fetch(call, caller);
-}
-
-Result<proto::Listing> fetch_nodes(const spec::InvocationContext& caller) {
-  proto::RpcRequest call;
-  call.mutable_list_nodes();
-  return fetch(call, caller);
-}
 
 FieldValues values_of(const Entry& entry, const std::string& absent) {
   const Job& job = entry.job();
@@ -206,8 +188,7 @@ FieldValues values_of(const Entry& entry, const std::string& absent) {
       {"required", job.request().required_hosts()},
       {"excluded", job.request().excluded_hosts()},
       {"reservation", or_absent(job.request().reservation())},
-      {"dependency",
-       or_absent(fmt::to_string(fmt::join(dependencies, job.needs_one_dependency() ? "?" : ",")))},
+      {"dependency", or_absent(join(dependencies, job.needs_one_dependency() ? "?" : ","))},
       {"priority", std::to_string(job.priority())},
       {"submitted", format_timestamp(job.submitted(), "")},
       {"start",
@@ -260,7 +241,22 @@ FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
   return values;
 }
 
-void filter_jobs(QueryOptions& options, std::vector<Entry>& jobs) {
+Result<proto::RpcResponse> Query::call(proto::RpcRequest request) const {
+  return call_controller({std::nullopt, caller.environment}, std::move(request));
+}
+
+Result<proto::Listing> Query::list_nodes() const {
+  proto::RpcRequest request;
+  request.mutable_list_nodes();
+  return call(request).map([](const proto::RpcResponse& response) { return response.listing(); });
+}
+
+Result<std::vector<Entry>> Query::list_jobs(const proto::JobSelection& selection) {
+  proto::RpcRequest request;
+  *request.mutable_list_jobs() = selection;
+  const auto response = call(request);
+  if (!response) return fail(response.error());
+  std::vector<Entry> jobs(response->listing().jobs().begin(), response->listing().jobs().end());
   const auto keep = [&](QueryOption option, const std::vector<std::string>& wanted,
                         const auto& value_of) {
     if (options.has(option))
@@ -289,18 +285,36 @@ void filter_jobs(QueryOptions& options, std::vector<Entry>& jobs) {
   }
   keep(option, states, slurm_state_of);
 
-  if (const auto hosts = options.read("nodelist", expand_hosts, exit_status::failure)) {
+  if (const auto hosts = options.read("nodelist", expand_hosts)) {
     std::erase_if(jobs, [&](const Entry& entry) {
-      return std::ranges::none_of(entry.job().nodes(), [&](const auto& part) {
-        return std::ranges::count(*hosts, part.name()) > 0;
+      return std::ranges::none_of(entry.job().nodes(), [&](const auto& node) {
+        return std::ranges::count(*hosts, node.name()) > 0;
       });
     });
   }
+  if (options.error()) return fail("{}", options.error()->message);
+  return jobs;
 }
 
-std::string date_line(const QueryOptions& options) {
+Columns Query::read_columns(std::string_view command, const std::string& by_default) {
+  const bool is_list = options.overrides("Format", "format");
+  const auto parser = [&](std::string_view text) {
+    return (is_list ? parse_field_list : parse_format)(text, command);
+  };
+  if (!is_list && !options.has("format")) return parser(by_default).value();
+  return options.read(is_list ? QueryOption("Format") : QueryOption("format"), parser)
+      .value_or(Columns());
+}
+
+Result<int> Query::print_rows(std::string_view command, const Columns& columns,
+                              std::vector<FieldValues> rows, const std::string& default_keys) {
+  if (const Status sorted = sort_rows(rows, options.text("sort").value_or(default_keys), command);
+      !sorted)
+    return fail("{}: {}", options.spelling("sort"), sorted.error().message);
   const std::time_t now = std::time(nullptr);
-  return options.has("long") && !options.has("noheader") ? std::ctime(&now) : "";
+  const bool has_heading = !options.has("noheader");
+  return print((options.has("long") && has_heading ? std::ctime(&now) : "") +
+               draw_rows(columns, rows, has_heading));
 }
 
 std::string format_briefly(Duration time) {

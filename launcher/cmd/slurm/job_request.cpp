@@ -3,18 +3,15 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <filesystem>
+#include <functional>
 
-#include "base/environment.h"
-#include "base/file.h"
 #include "base/host_list.h"
 #include "base/layout.h"
 #include "base/size.h"
-#include "launcher/client/inventory_loader.h"
 #include "launcher/client/job_record.h"
-#include "launcher/client/state_directory.h"
 #include "launcher/cmd/datetime.h"
 #include "launcher/cmd/job_options.h"
-#include "launcher/cmd/parser.h"
 #include "sched/config_entry.h"
 #include "sched/resolved_request.h"
 
@@ -23,9 +20,11 @@ namespace {
 
 using Request = proto::ResourceRequest;
 
-Result<std::string> hosts_in_file(std::string_view path) {
-  const auto lines = read_lines(path, 64 * mebibyte);
-  if (!lines) return fail(lines.error());
+Result<std::string> hosts_in_file(std::string_view path, const JobContext& context) {
+  const Result<std::string>& text = context.files.at(std::string(path));
+  if (!text) return text;
+  const auto lines = split_lines(*text);
+  if (!lines) return fail("cannot read {}: {}", quote(path), lines.error().message);
   std::string list;
   for (const std::string_view line : *lines) {
     for (const std::string_view entry : split_host_list(line.substr(0, line.find('#')))) {
@@ -40,38 +39,45 @@ Result<std::string> hosts_in_file(std::string_view path) {
   return list;
 }
 
-Result<std::string> read_hosts(std::string_view text) {
-  return (text.find('/') == npos ? std::string(text) : hosts_in_file(text))
-      .and_then([](const std::string& list) {
-        return expand_hosts(list).map([&](const auto&) { return list; });
-      });
+void read_hosts(JobOptions& options, const JobSettings& settings, const JobContext& context,
+                Request& request) {
+  const auto from_file = [&](std::string_view path) { return hosts_in_file(path, context); };
+  const auto from_list = [&](std::string_view text) {
+    return (text.find('/') == npos ? std::string(text) : from_file(text))
+        .and_then([](const std::string& list) {
+          return expand_hosts(list).map([&](const auto&) { return list; });
+        });
+  };
+  request.set_required_hosts((settings.nodefile ? options.parse(settings.nodefile, from_file)
+                                                : options.read("nodelist", from_list))
+                                 .value_or(""));
+  request.set_excluded_hosts(options.read("exclude", from_list).value_or(""));
 }
 
-void read_counts(JobOptions& options, Request& request) {
-  options.read(
-      "nodes",
-      [&](std::string_view text) {
-        return read_node_range(request, text).map([] { return true; });
-      },
-      options.text("nodes") == "0" ? exit_status::failure : exit_status::bad_usage);
+void read_counts(JobOptions& options, const JobSettings& settings, Request& request) {
+  const auto nodes = options.text("nodes");
+  if (const Status read = nodes ? read_node_range(request, *nodes) : Status(); !read) {
+    options.refuse("nodes", read.error().message,
+                   nodes == "0" ? exit_status::failure : exit_status::bad_usage);
+  }
   if (options.has("use-min-nodes")) request.set_max_nodes(request.min_nodes());
-  request.set_ranks(options.count("ntasks"));
+  request.set_ranks(options.count_in(settings.tasks));
   request.set_ranks_per_node(options.count("ntasks-per-node", max_ranks_per_host));
-  request.set_cpus_per_rank(options.count("cpus-per-task", max_cpus));
+  request.set_cpus_per_rank(options.count_in(settings.cpus_per_task, max_cpus));
   request.set_ranks_per_socket(options.count("ntasks-per-socket"));
   request.set_ranks_per_core(options.count("ntasks-per-core"));
   request.set_min_cpus(options.count("mincpus", max_cpus));
 
   const std::string shape = options.text("extra-node-info").value_or("");
-  constexpr auto parts =
-      std::to_array<JobOption>({"sockets-per-node", "cores-per-socket", "threads-per-core"});
-  for (std::size_t i = 0; const std::string_view part : words(shape, ":")) {
-    if (i < parts.size() && part != "*") options.set(parts.at(i), std::string(part));
-    ++i;
-  }
-  request.set_min_sockets(options.count("sockets-per-node"));
-  request.set_min_cores_per_socket(options.count("cores-per-socket"));
-  request.set_threads_per_core(options.count("threads-per-core"));
+  const auto parts = words(shape, ":");
+  const auto count_of_part = [&](std::size_t i, JobOption option) {
+    return i < parts.size() && parts[i] != "*"
+               ? options.count_in(JobSetting{"extra-node-info", std::string(parts[i])})
+               : options.count(option);
+  };
+  request.set_min_sockets(count_of_part(0, "sockets-per-node"));
+  request.set_min_cores_per_socket(count_of_part(1, "cores-per-socket"));
+  request.set_threads_per_core(count_of_part(2, "threads-per-core"));
   for (const std::string& hint : options.list("hint")) {
     if (hint == "nomultithread" || hint == "memory_bound") {
       request.set_threads_per_core(1);
@@ -86,14 +92,14 @@ void read_counts(JobOptions& options, Request& request) {
   }
 }
 
-// Slurm settles these contradictions in favour of the smaller number.
-void reconcile_nodes(JobOptions& options, Request& request) {
+// Slurm resolves these contradictions in favour of the smaller number.
+void reconcile_nodes(JobOptions& options, const JobSettings& settings, Request& request) {
   if (request.ranks() > 0 && request.ranks() < request.min_nodes()) {
     if (options.is_explicit("nodes") && !options.has("quiet")) {
-      print_error(
-          {fmt::format("{} cannot fill {}, so {} used", count_of(request.ranks(), "task"),
-                       count_of(request.min_nodes(), "node"),
-                       request.ranks() == 1 ? "1 is" : fmt::format("{} are", request.ranks()))});
+      options.warn(
+          fmt::format("{} cannot fill {}, so {} used", count_of(request.ranks(), "task"),
+                      count_of(request.min_nodes(), "node"),
+                      request.ranks() == 1 ? "1 is" : fmt::format("{} are", request.ranks())));
     }
     request.set_min_nodes(request.ranks());
   }
@@ -103,11 +109,11 @@ void reconcile_nodes(JobOptions& options, Request& request) {
   }
   std::vector<std::string> hosts =
       expand_hosts(request.required_hosts()).value_or(std::vector<std::string>());
-  const std::uint32_t most = std::min(request.max_nodes() > 0 ? request.max_nodes() : max_hosts,
-                                      request.ranks() > 0 ? request.ranks() : max_hosts);
-  if (hosts.size() <= most || options.text("distribution").value_or("").starts_with("arbitrary"))
-    return;
-  hosts.resize(most);
+  const std::uint32_t max_nodes =
+      std::min(request.max_nodes() > 0 ? request.max_nodes() : max_hosts,
+               request.ranks() > 0 ? request.ranks() : max_hosts);
+  if (hosts.size() <= max_nodes || settings.is_arbitrary()) return;
+  hosts.resize(max_nodes);
   request.set_required_hosts(fold_hosts(hosts));
 }
 
@@ -135,36 +141,38 @@ Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
   return gpus;
 }
 
-void read_gpus(JobOptions& options, Request& request) {
-  const auto count = [&](JobOption name, const auto& parse) {
-    const auto gpus = options.read(name, parse, exit_status::failure);
+void read_gpus(JobOptions& options, const JobSettings& settings, Request& request) {
+  const auto count = [&](const std::optional<JobSetting>& setting, const auto& parser) {
+    const auto gpus = options.parse(setting, parser);
     if (gpus && !gpus->type.empty()) request.set_gpu_type(gpus->type);
     return gpus ? gpus->count : 0;
   };
   request.set_gpus_per_node(
-      std::max(count("gres", [&](std::string_view text) { return read_gres(text, request); }),
-               count("gpus-per-node", sched::parse_gpus)));
-  if (const std::uint32_t each = count("gpus-per-socket", sched::parse_gpus); each > 0) {
+      std::max(count(options.setting("gres"),
+                     [&](std::string_view text) { return read_gres(text, request); }),
+               count(options.setting("gpus-per-node"), sched::parse_gpus)));
+  if (const std::uint32_t each = count(options.setting("gpus-per-socket"), sched::parse_gpus);
+      each > 0) {
     if (request.min_sockets() == 0)
       options.refuse("gpus-per-socket", "give --sockets-per-node too");
     request.set_gpus_per_node(std::max(request.gpus_per_node(), each * request.min_sockets()));
   }
-  request.set_gpus_per_rank(count("gpus-per-task", sched::parse_gpus));
+  request.set_gpus_per_rank(count(settings.gpus_per_task, sched::parse_gpus));
   const std::uint32_t ranks_per_gpu = options.count("ntasks-per-gpu", max_ranks_per_host);
-  std::uint32_t in_all = count("gpus", sched::parse_gpus);
-  if (in_all + request.gpus_per_node() + request.gpus_per_rank() == 0 && ranks_per_gpu > 0)
-    in_all = divide_up(request.ranks(), ranks_per_gpu);
-  if (in_all > 0 && request.gpus_per_rank() > 0) {
-    if (request.ranks() == 0) request.set_ranks(divide_up(in_all, request.gpus_per_rank()));
-  } else if (in_all > 0) {
+  std::uint32_t total = count(options.setting("gpus"), sched::parse_gpus);
+  if (total + request.gpus_per_node() + request.gpus_per_rank() == 0 && ranks_per_gpu > 0)
+    total = divide_up(request.ranks(), ranks_per_gpu);
+  if (total > 0 && request.gpus_per_rank() > 0) {
+    if (request.ranks() == 0) request.set_ranks(divide_up(total, request.gpus_per_rank()));
+  } else if (total > 0) {
     if (request.min_nodes() == 0 && request.gpus_per_node() > 0)
-      request.set_min_nodes(divide_up(in_all, request.gpus_per_node()));
+      request.set_min_nodes(divide_up(total, request.gpus_per_node()));
     if (request.min_nodes() == 0 && request.ranks() > 0 && request.ranks_per_node() > 0)
       request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
     request.set_min_nodes(std::max(request.min_nodes(), 1U));
     request.set_max_nodes(request.min_nodes());
     request.set_gpus_per_node(
-        std::max(request.gpus_per_node(), divide_up(in_all, request.min_nodes())));
+        std::max(request.gpus_per_node(), divide_up(total, request.min_nodes())));
   }
 
   if (ranks_per_gpu > 0 && request.gpus_per_node() == 0)
@@ -184,18 +192,13 @@ void read_memory(JobOptions& options, Request& request) {
   }
   if (std::ranges::count_if(kinds, [&](const JobOption kind) { return options.has(kind); }) > 1)
     options.fail("--mem, --mem-per-cpu and --mem-per-gpu exclude each other");
-  if (const auto size = options.read("mem", parse_size)) {
-    request.set_memory_per_node(*size);
-    request.set_all_memory(*size == 0);
-  }
-  request.set_memory_per_cpu(options.read("mem-per-cpu", parse_size).value_or(0));
-  const std::uint64_t per_gpu = options.read("mem-per-gpu", parse_size).value_or(0);
-  if (per_gpu > 0 && request.gpus_per_rank() > 0) {
-    request.set_memory_per_cpu(per_gpu * request.gpus_per_rank() /
-                               std::max(request.cpus_per_rank(), 1U));
-  } else if (per_gpu > 0) {
-    request.set_memory_per_node(per_gpu * request.gpus_per_node());
-  }
+  const auto size_of = [&](JobOption kind) {
+    return options.read(kind, parse_size, exit_status::bad_usage).value_or(0);
+  };
+  request.set_memory_per_node(size_of("mem"));
+  request.set_all_memory(options.has("mem") && request.memory_per_node() == 0);
+  request.set_memory_per_cpu(size_of("mem-per-cpu"));
+  request.set_memory_per_gpu(size_of("mem-per-gpu"));
 }
 
 // "[B:]SIGNAL[@SECONDS]".
@@ -221,80 +224,71 @@ Result<std::int32_t> parse_priority(std::string_view text) {
   return *value;
 }
 
-// That of the running cluster, or else of the default file.
-Result<sched::Inventory> current_inventory(const spec::InvocationContext& caller) {
-  if (const auto contact = client::StateDirectory(std::nullopt, caller.environment).endpoint())
-    return client::load_inventory(contact->cluster());
-  proto::ClusterConfig setup;
-  setup.set_file(
-      std::string(find_variable(caller.environment, client::config_variable).value_or("")));
-  return client::load_inventory(setup);
+// Where --gpus is more than one node has, and no option fixes the number of nodes, returns the
+// fewest nodes that can hold them. `sized` gives the request on that many nodes.
+std::uint32_t nodes_for_gpus(const Request& counts, const sched::Inventory& inventory,
+                             const std::function<Request(std::uint32_t)>& sized) {
+  const auto fits = [&](Request request) {
+    request.clear_reservation();
+    sched::normalize_request(inventory, request);
+    return sched::resolve_request(inventory, request).has_value();
+  };
+  const bool has_range = counts.min_nodes() > 0;
+  const Request fewest = sized(0);
+  if (fits(fewest) || (!has_range && fewest.max_nodes() != 1)) return 0;
+  const std::uint32_t max_nodes =
+      std::min({fewest.gpus_per_node() * fewest.min_nodes(), inventory.all().size(),
+                has_range ? counts.max_nodes() : max_hosts,
+                fewest.ranks() > 0 ? fewest.ranks() : max_hosts});
+  for (std::uint32_t nodes = fewest.min_nodes() + 1; nodes <= max_nodes; ++nodes) {
+    if (fits(sized(nodes))) return nodes;
+  }
+  return 0;
 }
 
 }  // namespace
 
-void spread_gpus(JobOptions& options, const spec::InvocationContext& caller) {
-  if (!options.has("gpus") && !options.has("ntasks-per-gpu")) return;
-  Request range;
-  if (options.has("nodes") &&
-      (!read_node_range(range, *options.text("nodes")) || range.max_nodes() <= range.min_nodes()))
-    return;
-  const auto inventory = current_inventory(caller);
-  if (!inventory) return;
-  const auto fits = [&](JobOptions trial) {
-    Request request = read_request(trial);
-    request.clear_reservation();
-    sched::normalize_request(*inventory, request);
-    return sched::resolve_request(*inventory, request).has_value();
-  };
-  if (fits(options)) return;
-
-  JobOptions trial = options;
-  const Request fewest = read_request(trial);
-  if (!options.has("nodes") && fewest.max_nodes() != 1) return;
-  const std::uint32_t most =
-      std::min({fewest.gpus_per_node() * fewest.min_nodes(), inventory->all().size(),
-                options.has("nodes") ? range.max_nodes() : max_hosts,
-                fewest.ranks() > 0 ? fewest.ranks() : max_hosts});
-  for (std::uint32_t nodes = fewest.min_nodes() + 1; nodes <= most; ++nodes) {
-    trial.set("nodes", std::to_string(nodes));
-    if (!fits(trial)) continue;
-    options = trial;
-    return;
-  }
-}
-
-Request read_request(JobOptions& options) {
+Request read_request(JobOptions& options, const JobSettings& settings, const JobContext& context) {
   Request request;
   request.set_partition(options.text("partition").value_or(""));
   request.set_reservation(options.text("reservation").value_or(""));
   request.set_constraint(options.text("constraint").value_or(""));
   request.set_prefer(options.text("prefer").value_or(""));
-  request.set_required_hosts((options.overrides("nodefile", "nodelist")
-                                  ? options.read("nodefile", hosts_in_file, exit_status::failure)
-                                  : options.read("nodelist", read_hosts, exit_status::failure))
-                                 .value_or(""));
-  request.set_excluded_hosts(
-      options.read("exclude", read_hosts, exit_status::failure).value_or(""));
-  // A cluster has one user, so there is no other's job to keep away.
+  read_hosts(options, settings, context, request);
+  // A cluster has one user, so --exclusive=user has no job to keep away.
   const std::string scope = lowercase(options.text("exclusive").value_or("user"));
   request.set_exclusive(scope != "user" && scope != "mcs");
-  if (request.exclusive() && options.is_explicit("exclusive") && !scope.empty()) {
+  if (request.exclusive() && options.is_explicit("exclusive") && !scope.empty())
     options.refuse("exclusive", "its value can only be user or mcs", exit_status::bad_usage);
-  }
   request.set_oversubscribe(options.has("overcommit"));
-  request.set_pack(lowercase(options.text("distribution").value_or("")).ends_with(",pack"));
-  if (const auto limit = options.read("time", sched::parse_time_limit))
+  request.set_pack(settings.distribution &&
+                   lowercase(settings.distribution->text).ends_with(",pack"));
+  if (const auto limit = options.read("time", sched::parse_time_limit, exit_status::bad_usage))
     request.set_time_limit_ms(limit->value_or(Duration()).count());
-  read_counts(options, request);
-  read_gpus(options, request);
+  read_counts(options, settings, request);
   read_memory(options, request);
-  reconcile_nodes(options, request);
-  return request;
+
+  // With 0 nodes, the options alone say how many there are.
+  const auto on_nodes = [&](JobOptions& reported_to, std::uint32_t nodes) {
+    Request sized = request;
+    if (nodes > 0) {
+      sized.set_min_nodes(nodes);
+      sized.set_max_nodes(nodes);
+    }
+    read_gpus(reported_to, settings, sized);
+    reconcile_nodes(reported_to, settings, sized);
+    return sized;
+  };
+  if (!context.inventory || (!options.has("gpus") && !options.has("ntasks-per-gpu")))
+    return on_nodes(options, 0);
+  JobOptions unreported = options;
+  return on_nodes(options, nodes_for_gpus(request, *context.inventory, [&](std::uint32_t nodes) {
+                    return on_nodes(unreported, nodes);
+                  }));
 }
 
-Request for_job(Request request, const JobOptions& options) {
-  if (!options.has("overcommit")) return request;
+Request for_job(Request request) {
+  if (!request.oversubscribe()) return request;
   if (request.min_nodes() == 0 && request.ranks_per_node() > 0)
     request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
   request.clear_ranks();
@@ -303,30 +297,33 @@ Request for_job(Request request, const JobOptions& options) {
   return request;
 }
 
-proto::Submission read_submission(JobOptions& options, const spec::InvocationContext& caller) {
+proto::Submission read_submission(JobOptions& options, const JobContext& context) {
+  const auto read = [&](JobOption option, const auto& parser) {
+    return options.read(option, parser, exit_status::bad_usage);
+  };
   proto::Submission submission;
   proto::Job& job = *submission.mutable_job() =
-      options.read("signal", parse_warning).value_or(proto::Job());
+      read("signal", parse_warning).value_or(proto::Job());
   job.set_has_slurm_variables(true);
   job.set_name(options.text("job-name").value_or(""));
   job.set_held(options.has("hold"));
   job.set_forbids_requeue(options.overrides("no-requeue", "requeue"));
   job.set_outlives_client(options.has("no-shell"));
-  job.set_priority(options.read("priority", parse_priority)
-                       .value_or(-options.read("nice", parse_priority).value_or(0)));
-  const auto begin = options.read(
-      "begin", [](std::string_view text) { return parse_datetime(text, client::wall_clock()); });
-  if (begin > client::wall_clock()) job.set_not_before(client::store_time(*begin));
+  job.set_priority(
+      read("priority", parse_priority).value_or(-read("nice", parse_priority).value_or(0)));
+  const auto begin =
+      read("begin", [&](std::string_view text) { return parse_datetime(text, context.now); });
+  if (begin > context.now) job.set_not_before(client::store_time(*begin));
   submission.set_dependencies(options.text("dependency").value_or(""));
 
-  proto::Job::Metadata& papers = *job.mutable_metadata();
-  papers.set_account(options.text("account").value_or(""));
-  papers.set_qos(options.text("qos").value_or(""));
-  papers.set_comment(options.text("comment").value_or(""));
-  papers.set_directory(
+  proto::Job::Metadata& metadata = *job.mutable_metadata();
+  metadata.set_account(options.text("account").value_or(""));
+  metadata.set_qos(options.text("qos").value_or(""));
+  metadata.set_comment(options.text("comment").value_or(""));
+  metadata.set_directory(
       options.has("chdir")
-          ? (std::filesystem::path(caller.directory) / *options.text("chdir")).native()
-          : caller.directory);
+          ? (std::filesystem::path(context.caller.directory) / *options.text("chdir")).native()
+          : context.caller.directory);
   return submission;
 }
 

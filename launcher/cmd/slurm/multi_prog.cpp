@@ -30,21 +30,20 @@ std::vector<std::string> words_for(std::string_view text, std::uint32_t task,
   return command;
 }
 
-Result<std::vector<Range>> parse_tasks(std::string_view text) {
+}  // namespace
+
+Result<std::vector<Range>> parse_ranges(std::string_view text, std::uint32_t limit) {
   std::vector<Range> ranges;
-  for (const std::string_view range :
-       text == "*" ? std::vector<std::string_view>() : split(text, ',')) {
-    const std::size_t dash = range.find('-');
-    const auto first = parse_number<std::uint32_t>(range.substr(0, dash));
-    const auto last = dash == npos ? first : parse_number<std::uint32_t>(range.substr(dash + 1));
-    if (!first || last < first || last >= max_ranks)
-      return fail("{} is not a list of tasks, such as 0,3-5 or *", quote(text));
+  for (const std::string_view range : split(text, ',')) {
+    const auto ends = split(range, '-');
+    const auto first = parse_number<std::uint32_t>(ends.front());
+    const auto last = parse_number<std::uint32_t>(ends.back());
+    if (!first || last < first || *last >= limit || ends.size() > 2)
+      return fail("{} is not a list such as 0,2-3, of numbers below {}", quote(text), limit);
     ranges.push_back({*first, *last + 1});
   }
   return ranges;
 }
-
-}  // namespace
 
 Result<MultiProg> MultiProg::parse(std::string_view text, std::string name) {
   const auto lines = split_lines(text);
@@ -58,7 +57,8 @@ Result<MultiProg> MultiProg::parse(std::string_view text, std::string name) {
       line.replace(line.size() - 1, 1, (*lines)[++i]);
     const std::size_t space = line.find_first_of(whitespace);
     if (space == npos) return fail("{}:{}: write the tasks, and then their program", name, number);
-    auto tasks = parse_tasks(line.substr(0, space));
+    const std::string list = line.substr(0, space);
+    auto tasks = list == "*" ? std::vector<Range>() : parse_ranges(list, max_ranks);
     if (!tasks) return fail("{}:{}: {}", name, number, tasks.error().message);
     file.lines_.push_back({number, std::move(*tasks), line.substr(space)});
   }
@@ -74,8 +74,8 @@ std::uint32_t MultiProg::task_count() const {
   return count;
 }
 
-Result<std::vector<spec::ProgramRequest>> MultiProg::programs(std::uint32_t tasks,
-                                                              Words more) const {
+Result<std::vector<spec::Program>> MultiProg::programs(std::uint32_t tasks,
+                                                       const spec::Program& typed) const {
   std::vector<std::pair<const Line*, std::uint32_t>> owners(tasks);  // With the task's offset.
   for (const Line& line : lines_) {
     std::uint32_t offset = 0;
@@ -94,14 +94,17 @@ Result<std::vector<spec::ProgramRequest>> MultiProg::programs(std::uint32_t task
     }
   }
 
-  std::vector<spec::ProgramRequest> all;
+  std::vector<spec::Program> all;
   for (std::uint32_t task = 0; task < tasks; ++task) {
     const auto [line, offset] = owners[task];
     if (!line)
       return fail("{} gives task {} no program. Add a line for it, or one for *", name_, task);
     std::vector<std::string> command = words_for(line->command, task, offset);
-    command.insert(command.end(), more.begin(), more.end());
-    if (all.empty() || all.back().command != command) all.push_back({std::move(command), 0});
+    command.insert(command.end(), typed.command.begin() + 1, typed.command.end());
+    if (all.empty() || all.back().command != command) {
+      all.emplace_back(typed).command = std::move(command);
+      all.back().ranks = 0;
+    }
     ++*all.back().ranks;
   }
   return all;

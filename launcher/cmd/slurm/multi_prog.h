@@ -1,24 +1,29 @@
 #pragma once
 
 #include "base/text.h"
-#include "launcher/spec/step_spec.h"
+#include "launcher/spec/job_spec.h"
 
 namespace ramify::cmd::slurm {
 
-// The file of srun --multi-prog.
+// Parses task or group numbers such as "0,2-3", in the order in which they are written.
+Result<std::vector<Range>> parse_ranges(std::string_view text, std::uint32_t limit);
+
+// The configuration file of srun --multi-prog, which gives each task its program.
 class MultiProg {
  public:
   static Result<MultiProg> parse(std::string_view text, std::string name);
 
-  // One past the highest task that it names. 0 if it names only '*'.
+  // Returns one more than the highest task that the file names, or 0 if it names only '*'.
   std::uint32_t task_count() const;
-  // `more` follows every command.
-  Result<std::vector<spec::ProgramRequest>> programs(std::uint32_t tasks, Words more) const;
+  // Each program is a copy of `typed` with a command from the file, followed by the typed
+  // arguments.
+  Result<std::vector<spec::Program>> programs(std::uint32_t tasks,
+                                              const spec::Program& typed) const;
 
  private:
   struct Line {
     std::size_t number;
-    std::vector<Range> tasks;  // Empty for all the rest.
+    std::vector<Range> tasks;  // Empty for '*', which takes the remaining tasks.
     std::string command;
   };
 

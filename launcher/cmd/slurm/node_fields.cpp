@@ -1,10 +1,8 @@
-#include "launcher/cmd/slurm/node_fields.h"
-
 #include <fmt/format.h>
 
 #include "base/host_list.h"
 #include "base/size.h"
-#include "launcher/cmd/slurm/job_fields.h"
+#include "launcher/cmd/slurm/field_values.h"
 
 namespace ramify::cmd::slurm {
 
@@ -33,8 +31,7 @@ FieldValues values_of(const ListedNode& node) {
           {"unrecorded", "Unknown"},
           {"disk", "0"},
           {"weight", std::to_string(node.weight())},
-          {"features",
-           node.features().empty() ? "(null)" : fmt::to_string(fmt::join(node.features(), ","))},
+          {"features", node.features().empty() ? "(null)" : join(node.features(), ",")},
           {"gres", node.gpus() > 0 ? gpus : "(null)"}};
 }
 
@@ -56,8 +53,8 @@ FieldValues values_of(const proto::Listing::Partition& partition) {
       {"default_time", default_time.count() > 0 ? format_briefly(default_time) : "n/a"},
       {"long_default_time",
        default_time.count() > 0 ? sched::format_time_limit(default_time) : "NONE"},
-      {"least_nodes", std::to_string(partition.min_nodes())},
-      {"most_nodes", is_capped ? std::to_string(partition.max_nodes()) : "UNLIMITED"},
+      {"min_nodes", std::to_string(partition.min_nodes())},
+      {"max_nodes", is_capped ? std::to_string(partition.max_nodes()) : "UNLIMITED"},
       {"job_size", fmt::format("{}-{}", partition.min_nodes(),
                                is_capped ? std::to_string(partition.max_nodes()) : "infinite")}};
 }

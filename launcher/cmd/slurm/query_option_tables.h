@@ -12,7 +12,7 @@ using enum Support;
 inline constexpr auto query_options = std::to_array<Option>({
     {"help usage", "", works, "List the options"},
     {"V version", "", works, "Print the version"},
-    {"v verbose", "", ignored, "There is no more to say"},
+    {"v verbose", "", ignored, "There are no further messages"},
     {"M clusters", "NAMES", ignored, "There is one cluster"},
 });
 
@@ -100,7 +100,7 @@ inline constexpr auto sbcast_options = std::to_array<Option>({
     {"j jobid", "JOB", works, "Copy to that job's nodes"},
     {"p preserve", "", ignored, "Permissions are always kept, and times never"},
     {"C compress", "[=TYPE]", ignored, "The file is sent as it is"},
-    {"F fanout", "COUNT", ignored, "The step's tree serves"},
+    {"F fanout", "COUNT", ignored, "The step's tree is used"},
     {"s size", "SIZE", ignored, "The file is streamed"},
     {"t timeout", "SECONDS", ignored, "Links have their own timeouts"},
     {"send-libs", "[=yes|no]", refused, "Libraries are not copied. Send each with sbcast"},
@@ -108,9 +108,9 @@ inline constexpr auto sbcast_options = std::to_array<Option>({
 
 inline constexpr auto scontrol_options = std::to_array<Option>({
     {"o oneliner", "", works, "One line for each job, node or partition"},
-    {"d details", "", ignored, "There is no more to show"},
+    {"d details", "", ignored, "All details are always shown"},
     {"a all", "", ignored, "Nothing is hidden"},
-    {"Q quiet", "", ignored, "There is no less to say"},
+    {"Q quiet", "", ignored, "There are no notices to leave out"},
     {"json yaml", "", refused, "Use 'ramify jobs --json' or 'ramify nodes --json'"},
 });
 

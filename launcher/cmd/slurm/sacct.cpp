@@ -1,8 +1,5 @@
 #include "launcher/cmd/datetime.h"
-#include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/job_fields.h"
-#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -45,48 +42,52 @@ std::string draw_account(Columns columns, std::vector<FieldValues> rows,
 
 void filter_by_time(QueryOptions& options, std::vector<Entry>& jobs) {
   const sched::Time now = client::wall_clock();
-  // A time of day means today's.
+  // A time without a date is today's.
   const auto parse = [now](std::string_view text) {
     const std::string today = client::format_time(now).substr(0, 11);
     const std::string word = lowercase(text);
     if (word == "today" || word == "midnight") return parse_datetime(today + "00:00", now);
     return parse_datetime(text.find(':') <= 2 ? today + std::string(text) : std::string(text), now);
   };
-  const auto from = options.read("starttime", parse, exit_status::failure);
-  const auto until = options.read("endtime", parse, exit_status::failure);
+  const auto from = options.read("starttime", parse);
+  const auto until = options.read("endtime", parse);
   std::erase_if(jobs, [&](const Entry& entry) {
     return client::load_time(entry.job().ended()) < from ||
            client::load_time(entry.job().submitted()) > until.value_or(sched::never);
   });
 }
 
-Result<int> show_account(QueryOptions& options, const spec::InvocationContext& caller) {
-  if (options.has("brief")) options.set("format", "JobID,State,ExitCode");
-  if (!options.has("format"))
-    options.set("format", "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode");
-  const auto columns = options.read(
-      "format", [](std::string_view text) { return parse_field_list(text, "sacct"); },
-      exit_status::failure);
+// sstat has other default columns, and shows only the jobs that run.
+Result<int> show_account(Query& query, const std::string& names, bool is_sstat) {
+  QueryOptions& options = query.options;
+  QueryOptions::Setting format{
+      "format", options.text("format").value_or(
+                    is_sstat ? "JobID,NTasks,NodeList,Elapsed"
+                             : "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode")};
+  if (options.has("brief")) format.text = "JobID,State,ExitCode";
+  const auto columns =
+      options.parse(format, [](std::string_view text) { return parse_field_list(text, "sacct"); });
   if (const auto status = options.exit_early()) return *status;
 
   proto::JobSelection selection;
   selection.set_with_steps(!options.has("allocations"));
   selection.set_skips_unknown(true);
   std::vector<std::string> steps;
-  for (const std::string& name : options.list("jobs")) {
-    selection.add_jobs(name.substr(0, name.find('.')));
-    if (name.find('.') != npos) steps.push_back(name);
+  for (const std::string_view name : words(names, ",")) {
+    selection.add_jobs(std::string(name.substr(0, name.find('.'))));
+    if (name.find('.') != npos) steps.emplace_back(name);
   }
   selection.set_all(selection.jobs().empty());
-  const auto listing = fetch_jobs(selection, caller);
-  if (!listing) return fail(listing.error());
-  std::vector<Entry> jobs(listing->jobs().begin(), listing->jobs().end());
-  filter_jobs(options, jobs);
-  filter_by_time(options, jobs);
+  auto jobs = query.list_jobs(selection);
+  if (!jobs) return fail(jobs.error());
+  filter_by_time(options, *jobs);
   if (const auto status = options.exit_early()) return *status;
 
   std::vector<FieldValues> rows;
-  for (const Entry& entry : jobs) add_rows(entry, selection.with_steps(), rows);
+  for (const Entry& entry : *jobs) {
+    if (!is_sstat || entry.job().state() == proto::Job::RUNNING)
+      add_rows(entry, selection.with_steps(), rows);
+  }
   if (std::cmp_equal(steps.size(), selection.jobs_size()) && !steps.empty()) {
     std::erase_if(rows, [&](const FieldValues& row) {
       return std::ranges::count(steps, row.at("label")) + std::ranges::count(steps, row.at("id")) ==
@@ -98,21 +99,17 @@ Result<int> show_account(QueryOptions& options, const spec::InvocationContext& c
 
 }  // namespace
 
-int sstat(Words arguments, const spec::InvocationContext& caller) {
-  QueryOptions options(sacct_table);
-  for (const std::string& job : options.add_mixed_words(arguments)) options.set("jobs", job);
-  if (!options.has("jobs")) options.fail("name the job with --jobs");
-  if (!options.has("format")) options.set("format", "JobID,NTasks,NodeList,Elapsed");
-  options.set("state", "running");
-  return status_or_report(show_account(options, caller));
+Result<int> sstat(Query& query) {
+  query.options.erase_inherited({"format"});  // SACCT_FORMAT is for sacct alone.
+  const auto names = query.operands.empty() ? query.options.text("jobs") : query.operands.back();
+  if (!names) query.options.fail("name the job with --jobs");
+  return show_account(query, names.value_or(""), true);
 }
 
-int sacct(Words arguments, const spec::InvocationContext& caller) {
-  QueryOptions options(sacct_table);
-  options.add_variables(caller.environment);
-  for (const std::string& operand : options.add_mixed_words(arguments))
-    options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operand)));
-  return status_or_report(show_account(options, caller));
+Result<int> sacct(Query& query) {
+  for (const std::string& operand : query.operands)
+    query.options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operand)));
+  return show_account(query, query.options.text("jobs").value_or(""), false);
 }
 
 }  // namespace ramify::cmd::slurm

@@ -1,3 +1,5 @@
+// The commands sbatch and salloc.
+
 #include <unistd.h>
 
 #include "base/environment.h"
@@ -7,55 +9,39 @@
 #include "launcher/cmd/job_start.h"
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/directives.h"
-#include "launcher/cmd/slurm/job_option_tables.h"
-#include "launcher/cmd/slurm/job_request.h"
-#include "launcher/cmd/slurm/tres.h"
+#include "launcher/cmd/slurm/het_job.h"
 #include "launcher/controller/submission.h"
+#include "launcher/resources/provider.h"
 #include "launcher/spec/file_pattern.h"
 
-// sbatch and salloc.
 namespace ramify::cmd::slurm {
 namespace {
 
 using proto::Submission;
 
-// Also puts the job's variables into the caller's environment.
-Submission describe_job(HetJobOptions& job, const client::StateDirectory& folder,
+// Returns the submission, and gives the caller the job's environment.
+Submission describe_job(HetJobOptions& job, const client::StateDirectory& state,
                         spec::InvocationContext& caller) {
-  // A cluster with no file has no partitions to get wrong.
-  const auto contact = folder.endpoint();
-  const bool takes_any_partition = contact && contact->cluster().file().empty();
-  std::vector<sched::Request> requests;
-  for (JobOptions& options : job.components()) {
-    refuse_other_tres(read_tres(options), options);
-    spread_gpus(options, caller);
-    sched::Request request = read_request(options);
-    if (takes_any_partition) request.clear_partition();
-    if (requests.empty()) describe_new_job(caller.environment, options, request, caller);
-    if (job.components().size() > 1) {
-      set_variables(caller.environment,
-                    client::for_component(option_variables(options, request), requests.size()));
-    }
-    requests.push_back(for_job(request, options));
-  }
-  Submission submission = read_submission(job.first(), caller);
-  *submission.mutable_job()->mutable_request() = join_components(std::move(requests));
-  return submission;
+  JobContext context{caller};
+  for (const JobOptions& options : job.components()) context.load_for(options, true);
+  const auto endpoint = state.endpoint();
+  context.takes_any_partition = endpoint && endpoint->cluster().file().empty();
+  const spec::JobSpec spec = resolve_job(job, context);
+  caller.environment = *spec.tasks.environment;
+  return resources::submission_of(spec.resources);
 }
 
 void describe_array(JobOptions& options, Submission& submission,
                     std::vector<std::string>& environment) {
-  const auto array = options.read("array", controller::parse_array, exit_status::failure);
+  const auto array = options.read("array", controller::parse_array);
   if (!array) return;
   submission.set_array(*options.text("array"));
   const std::vector<std::uint32_t>& indexes = array->indexes;
   const bool has_stride = submission.array().find(':') != npos && indexes.size() > 1;
-  set_variables(environment, std::array{fmt::format("SLURM_ARRAY_TASK_COUNT={}", indexes.size()),
-                                        fmt::format("SLURM_ARRAY_TASK_MIN={}", indexes.front()),
-                                        fmt::format("SLURM_ARRAY_TASK_MAX={}", indexes.back()),
-                                        fmt::format("SLURM_ARRAY_TASK_STEP={}",
-                                                    has_stride ? indexes[1] - indexes[0] : 1)});
+  set_slurm_variables(environment, "ARRAY_TASK_COUNT", indexes.size());
+  set_slurm_variables(environment, "ARRAY_TASK_MIN", indexes.front());
+  set_slurm_variables(environment, "ARRAY_TASK_MAX", indexes.back());
+  set_slurm_variables(environment, "ARRAY_TASK_STEP", has_stride ? indexes[1] - indexes[0] : 1);
 }
 
 void name_files(JobOptions& options, Submission& submission) {
@@ -69,13 +55,13 @@ void name_files(JobOptions& options, Submission& submission) {
   script.set_errors(pattern("error", ""));
   script.set_input(pattern("input", ""));
   script.set_appends(appends(options));
-  proto::Job::Metadata& papers = *submission.mutable_job()->mutable_metadata();
-  papers.set_output(script.output());
-  papers.set_errors(script.errors().empty() ? script.output() : script.errors());
+  proto::Job::Metadata& metadata = *submission.mutable_job()->mutable_metadata();
+  metadata.set_output(script.output());
+  metadata.set_errors(script.errors().empty() ? script.output() : script.errors());
 }
 
 // A login shell's profile sets PATH anew, and the system's srun would run in place of ours. The
-// remedy shares line 2, so that the shell's messages keep their line numbers.
+// fix goes on line 2, so that the shell's messages keep their line numbers.
 void restore_path_in_login_shell(std::string& text) {
   const std::size_t end = text.find('\n');
   const auto shebang = words(std::string_view(text).substr(0, end), " \t/");
@@ -93,44 +79,42 @@ void restore_path_in_login_shell(std::string& text) {
   }
 }
 
-// The highest of the tasks' statuses.
-Result<int> wait_for_job(const client::StateDirectory& folder, std::uint32_t job) {
+// Returns the highest exit status among the job, or the tasks of its array.
+Result<int> wait_for_job(const client::StateDirectory& state, std::uint32_t job) {
   proto::RpcRequest wait;
   proto::RpcRequest list;
   wait.mutable_wait()->add_jobs(std::to_string(job));
   *list.mutable_list_jobs() = wait.wait();
-  return call_controller(folder, wait)
-      .and_then([&](const proto::RpcResponse& first_failure) {
-        if (first_failure.waited().result().status() != 0)
-          print_error({client::describe(first_failure.waited())});
-        return call_controller(folder, list);
-      })
-      .map([](const proto::RpcResponse& answer) {
-        int highest = 0;
-        for (const auto& entry : answer.listing().jobs()) {
-          const proto::JobResult& ending = entry.job().result();
-          const bool has_code =
-              ending.is_exit_code() || ending.kind() == proto::JobResult::COMPLETED;
-          highest = std::max(highest, has_code ? ending.status() : exit_status::failure);
-        }
-        return highest;
-      });
+  const auto ended = call_controller(state, wait);
+  if (!ended) return fail(ended.error());
+  if (ended->waited().result().status() != 0) print_error({client::describe(ended->waited())});
+  const auto listed = call_controller(state, list);
+  if (!listed) return fail(listed.error());
+  int highest = 0;
+  for (const auto& entry : listed->listing().jobs()) {
+    const proto::JobResult& result = entry.job().result();
+    const bool has_code = result.is_exit_code() || result.kind() == proto::JobResult::COMPLETED;
+    highest = std::max(highest, has_code ? result.status() : exit_status::failure);
+  }
+  return highest;
 }
 
-bool lacks_cluster(const client::StateDirectory& folder) {
-  return !folder.was_named() && !folder.has_endpoint();
+bool lacks_cluster(const client::StateDirectory& state) {
+  return !state.was_named() && !state.has_endpoint();
 }
 
-// A command that waits for its job can have a cluster for just so long.
+// Runs the command again, within a cluster that lasts as long as its job.
 Result<int> run_in_own_cluster(std::string_view name, Words arguments) {
-  return compat_directory().map([&](const std::filesystem::path& folder) {
-    std::vector<std::string> line{"--", folder / name};
+  return compat_directory().map([&](const std::filesystem::path& directory) {
+    std::vector<std::string> line{"--", directory / name};
     line.insert(line.end(), arguments.begin(), arguments.end());
     return native::up_command(line);
   });
 }
 
-Result<int> submit_script(Words arguments, spec::InvocationContext caller) {
+}  // namespace
+
+Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   HetJobOptions line(sbatch_table);
   const Words command = line.add_line({}, arguments);
   if (const auto status = line.exit_early()) return *status;
@@ -147,23 +131,20 @@ Result<int> submit_script(Words arguments, spec::InvocationContext caller) {
   }
 
   HetJobOptions job(sbatch_table);
-  for (const std::string& warning :
-       add_directives(job, typed.has("wrap") ? "" : script.text(), name))
-    print_error({warning});
+  add_directives(job, typed.has("wrap") ? "" : script.text(), name);
   job.add_line(caller.environment, arguments);
   if (const auto status = job.exit_early()) return *status;
   JobOptions& options = job.first();
-  const client::StateDirectory folder(std::nullopt, caller.environment);
-  if (options.has("wait") && lacks_cluster(folder) && (!command.empty() || typed.has("wrap"))) {
+  const client::StateDirectory state(std::nullopt, caller.environment);
+  if (options.has("wait") && lacks_cluster(state) && (!command.empty() || typed.has("wrap")))
     return run_in_own_cluster("sbatch", arguments);
-  }
   caller.environment = exported(options, caller.environment, true);
-  if (options.has("export"))
-    set_variables(caller.environment, std::array{"SLURM_EXPORT_ENV=" + *options.text("export")});
+  if (const auto list = options.text("export"))
+    set_slurm_variables(caller.environment, "EXPORT_ENV", *list);
   propagate_limits(options, caller.attributes);
 
-  proto::RpcRequest call;
-  Submission& submission = *call.mutable_submit() = describe_job(job, folder, caller);
+  proto::RpcRequest request;
+  Submission& submission = *request.mutable_submit() = describe_job(job, state, caller);
   restore_path_in_login_shell(*script.mutable_text());
   *submission.mutable_script() = std::move(script);
   submission.set_dry_run(options.has("test-only"));
@@ -177,17 +158,17 @@ Result<int> submit_script(Words arguments, spec::InvocationContext caller) {
   if (const auto status = job.exit_early()) return *status;
   finalize_submission(submission, caller, options.text("chdir"));
 
-  const auto answer = call_controller(folder, call);
-  if (!answer) return fail(answer.error());
+  const auto response = call_controller(state, request);
+  if (!response) return fail(response.error());
   if (submission.dry_run()) return print_result({0, "the job could run, and was not submitted"});
   const std::string notice = fmt::format(
-      "{}{}\n", options.has("parsable") ? "" : "Submitted batch job ", answer->accepted());
+      "{}{}\n", options.has("parsable") ? "" : "Submitted batch job ", response->accepted());
   if ((options.has("parsable") || !options.has("quiet")) && print(notice) != 0)
     return exit_status::failure;
-  return options.has("wait") ? wait_for_job(folder, answer->accepted()) : 0;
+  return options.has("wait") ? wait_for_job(state, response->accepted()) : 0;
 }
 
-Result<int> allocate(Words arguments, spec::InvocationContext caller) {
+Result<int> salloc(Words arguments, spec::InvocationContext caller) {
   HetJobOptions wanted(salloc_table);
   const Words rest = wanted.add_line(caller.environment, arguments);
   JobOptions& options = wanted.first();
@@ -196,10 +177,10 @@ Result<int> allocate(Words arguments, spec::InvocationContext caller) {
     command.emplace_back(find_variable(caller.environment, "SHELL").value_or("/bin/sh"));
   const bool has_shell = !options.has("no-shell");
   if (!has_shell && !rest.empty()) options.refuse("no-shell", "it cannot be joined with a command");
-  const client::StateDirectory folder(std::nullopt, caller.environment);
+  const client::StateDirectory state(std::nullopt, caller.environment);
   if (const auto status = wanted.exit_early()) return *status;
-  if (has_shell && lacks_cluster(folder)) return run_in_own_cluster("salloc", arguments);
-  Submission submission = describe_job(wanted, folder, caller);
+  if (has_shell && lacks_cluster(state)) return run_in_own_cluster("salloc", arguments);
+  Submission submission = describe_job(wanted, state, caller);
   if (submission.job().name().empty())
     submission.mutable_job()->set_name(has_shell ? "interactive" : "no-shell");
   const auto timeout = options.read(
@@ -208,9 +189,9 @@ Result<int> allocate(Words arguments, spec::InvocationContext caller) {
   if (options.has("chdir") && chdir(options.text("chdir")->c_str()) != 0)
     return fail("--chdir: cannot enter {}: {}", quote(*options.text("chdir")), errno_text());
 
-  auto contact = folder.endpoint();
-  if (!contact) return fail(contact.error());
-  client::ClusterAllocation allocation(std::move(*contact), !folder.allocation().empty());
+  auto endpoint = state.endpoint();
+  if (!endpoint) return fail(endpoint.error());
+  client::ClusterAllocation allocation(std::move(*endpoint), !state.allocation().empty());
   if (timeout)
     allocation.set_timeout(*timeout,
                            {exit_status::failure, "the nodes are busy, and it was not to wait"});
@@ -220,19 +201,10 @@ Result<int> allocate(Words arguments, spec::InvocationContext caller) {
     write_all(STDERR_FILENO, fmt::format("salloc: Granted job allocation {}\n", job->id()));
   if (!has_shell) return 0;
   set_variables(caller.environment, client::slurm_variables_of(*job));
-  const StepResult verdict = run_in_job(allocation, *job, folder, command, caller);
-  return verdict.reason == EndReason::not_started || verdict.reason == EndReason::signaled
-             ? exit_status::failure
-             : verdict.status;
-}
-
-}  // namespace
-
-int sbatch(Words arguments, const spec::InvocationContext& caller) {
-  return status_or_report(submit_script(arguments, caller));
-}
-int salloc(Words arguments, const spec::InvocationContext& caller) {
-  return status_or_report(allocate(arguments, caller));
+  const StepResult result = run_in_job(allocation, *job, state, command, caller);
+  const bool has_no_code =
+      result.reason == EndReason::not_started || result.reason == EndReason::signaled;
+  return has_no_code ? exit_status::failure : result.status;
 }
 
 }  // namespace ramify::cmd::slurm

@@ -7,13 +7,7 @@
 #include "base/file.h"
 #include "base/host_list.h"
 #include "base/size.h"
-#include "launcher/client/slurm_variables.h"
-#include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/job_fields.h"
-#include "launcher/cmd/slurm/node_fields.h"
-#include "launcher/cmd/slurm/query_option_tables.h"
-#include "launcher/cmd/slurm/scontrol_update.h"
 #include "launcher/controller/queue.h"
 #include "launcher/controller/submission.h"
 #include "launcher/spec/slurm.h"
@@ -21,7 +15,7 @@
 namespace ramify::cmd::slurm {
 namespace {
 
-// Each word is KEY=FACT.
+// Each word is scontrol's name for a field, '=' and the field's key in FieldValues.
 constexpr std::string_view job_form = R"(
 JobId=id ArrayJobId=array ArrayTaskId=task ArrayTaskThrottle=throttle HetJobId=het_job HetJobOffset=het_offset JobName=name
 HetJobIdSet=het_ids
@@ -38,7 +32,8 @@ NodeList=nodes
 BatchHost=first_node
 NumNodes=node_count NumCPUs=cpus NumTasks=tasks CPUs/Task=cpus_per_task
 TRES=resources
-MinCPUsNode=least_cpus MinMemoryNode=node_memory MinMemoryCPU=cpu_memory
+MinCPUsNode=min_cpus MinMemoryNode=node_memory MinMemoryCPU=cpu_memory
+MemPerTres=gpu_memory
 Features=features
 Command=command
 WorkDir=directory
@@ -60,49 +55,51 @@ Reason=reason)";
 
 constexpr std::string_view partition_form = R"(PartitionName=partition
 Default=is_default DefaultTime=long_default_time
-MaxNodes=most_nodes MaxTime=long_limit MinNodes=least_nodes
+MaxNodes=max_nodes MaxTime=long_limit MinNodes=min_nodes
 Nodes=nodes
 OverSubscribe=sharing
 State=partition_state TotalCPUs=all_cpus TotalNodes=node_count)";
 
-// Leaves out what there is no fact for.
+// Leaves out the fields that have no value.
 std::string fill_form(std::string_view form, const FieldValues& values, bool is_one_line) {
   std::vector<std::string> lines;
   for (const std::string_view line : words(form, "\n")) {
     std::vector<std::string> pairs;
     for (const std::string_view pair : words(line)) {
-      const auto fact = values.find(pair.substr(pair.find('=') + 1));
-      if (fact != values.end())
-        pairs.push_back(fmt::format("{}={}", variable_name(pair), fact->second));
+      const auto value = values.find(pair.substr(pair.find('=') + 1));
+      if (value != values.end())
+        pairs.push_back(fmt::format("{}={}", variable_name(pair), value->second));
     }
     if (pairs.empty()) continue;
     std::ranges::replace_if(
-        lines.emplace_back(fmt::to_string(fmt::join(pairs, " "))),
-        [](unsigned char c) { return c < ' '; }, ' ');
+        lines.emplace_back(join(pairs, " ")), [](unsigned char c) { return c < ' '; }, ' ');
   }
   return fmt::format("{}\n{}", fmt::join(lines, is_one_line ? " " : "\n   "),
                      is_one_line ? "" : "\n");
 }
 
-Result<std::string> show_jobs(const std::string& names, bool is_one_line,
-                              const spec::InvocationContext& caller) {
+Result<std::string> show_jobs(const std::string& names, bool is_one_line, Query& query) {
   proto::JobSelection selection;
   for (const std::string_view name : words(names, ",")) selection.add_jobs(std::string(name));
-  return fetch_jobs(selection, caller).map([&](const proto::Listing& listing) {
+  return query.list_jobs(selection).map([&](const std::vector<Entry>& jobs) {
     std::string text;
-    for (const Entry& entry : listing.jobs()) {
+    for (const Entry& entry : jobs) {
       FieldValues values = values_of(entry);
       values["user_and_id"] = fmt::format("{}({})", values["user"], values["uid"]);
       values["group_and_id"] = fmt::format("{}({})", values["group"], values["gid"]);
       if (entry.job().task().throttle() > 0)
         values["throttle"] = std::to_string(entry.job().task().throttle());
-      values[entry.job().request().memory_per_cpu() > 0 ? "cpu_memory" : "node_memory"] =
-          values["memory"];
-      for (const char* fact : {"array", "task"}) {
-        if (!entry.job().has_task()) values.erase(fact);
+      const sched::Request& request = entry.job().request();
+      if (request.memory_per_gpu() > 0) {
+        values["gpu_memory"] = fmt::format("gres:gpu:{}", request.memory_per_gpu() / mebibyte);
+      } else {
+        values[request.memory_per_cpu() > 0 ? "cpu_memory" : "node_memory"] = values["memory"];
       }
-      for (const char* fact : {"het_job", "het_offset", "het_ids"}) {
-        if (!entry.has_component()) values.erase(fact);
+      for (const char* key : {"array", "task"}) {
+        if (!entry.job().has_task()) values.erase(key);
+      }
+      for (const char* key : {"het_job", "het_offset", "het_ids"}) {
+        if (!entry.has_component()) values.erase(key);
       }
       text += fill_form(job_form, values, is_one_line);
     }
@@ -117,8 +114,8 @@ Result<std::string> show_nodes(const proto::Listing& listing, const std::string&
   for (const ListedNode& node : listing.nodes())
     by_name[all.emplace_back(node.name())] = values_of(node);
   for (const auto& partition : listing.partitions()) {
-    for (const std::uint32_t place : partition.nodes()) {
-      std::string& partitions = by_name[all[place]]["partitions"];
+    for (const std::uint32_t index : partition.nodes()) {
+      std::string& partitions = by_name[all[index]]["partitions"];
       partitions += (partitions.empty() ? "" : ",") + partition.name();
     }
   }
@@ -145,8 +142,8 @@ Result<std::string> show_partitions(const proto::Listing& listing, const std::st
   for (const auto& partition : listing.partitions()) {
     if (!name.empty() && name != partition.name()) continue;
     std::vector<const ListedNode*> nodes;
-    for (const std::uint32_t place : partition.nodes())
-      nodes.push_back(&listing.nodes(static_cast<int>(place)));
+    for (const std::uint32_t index : partition.nodes())
+      nodes.push_back(&listing.nodes(static_cast<int>(index)));
     FieldValues values = values_of(partition);
     values.merge(totals_of(nodes));
     text += fill_form(partition_form, values, is_one_line);
@@ -155,28 +152,27 @@ Result<std::string> show_partitions(const proto::Listing& listing, const std::st
   return text;
 }
 
-// A list, a file of names, or else the job's own nodes.
-Result<std::vector<std::string>> hosts_to_show(std::string list,
-                                               const spec::InvocationContext& caller) {
+// Expands a list or a file of names, or else the nodes of the caller's job.
+Result<std::vector<std::string>> hosts_to_show(std::string list, Query& query) {
   if (list.starts_with('/')) {
     const auto text = read_file(list, 64 * mebibyte);
     if (!text) return fail("cannot read {}: {}", quote(list), text.error().message);
-    list = fmt::to_string(fmt::join(words(*text), ","));
+    list = join(words(*text), ",");
   }
   for (const char* name : {"SLURM_JOB_NODELIST", "SLURM_NODELIST", "RAMIFY_JOB_NODES"}) {
-    if (list.empty()) list = find_variable(caller.environment, name).value_or("");
+    if (list.empty()) list = find_variable(query.caller.environment, name).value_or("");
   }
   if (list.empty()) return fail("no hosts were named, and SLURM_JOB_NODELIST is not set");
   return expand_hosts(list);
 }
 
 Result<std::string> show(std::string_view subject, const std::string& name, bool is_one_line,
-                         const spec::InvocationContext& caller) {
+                         Query& query) {
   const auto is = [&](std::string_view word, std::size_t shortest) {
     return subject.size() >= shortest && word.starts_with(subject);
   };
   if (is("hostnames", 5) || is("hostlistsorted", 5)) {
-    return hosts_to_show(name, caller).map([&](std::vector<std::string> hosts) {
+    return hosts_to_show(name, query).map([&](std::vector<std::string> hosts) {
       if (is("hostnames", 5)) return fmt::format("{}\n", fmt::join(hosts, "\n"));
       if (!is("hostlist", 5))
         std::ranges::sort(hosts, [](const std::string& a, const std::string& b) {
@@ -191,65 +187,57 @@ Result<std::string> show(std::string_view subject, const std::string& name, bool
         "{}\n",
         spec::ramify_cluster_name, controller::max_array_tasks, controller::max_live_jobs);
   }
-  if (is("jobs", 1) || is("jobid", 1)) return show_jobs(name, is_one_line, caller);
-  if (is("nodes", 1) || is("nodename", 1))
-    return fetch_nodes(caller).and_then(
-        [&](const auto& listing) { return show_nodes(listing, name, is_one_line); });
-  if (is("partitions", 2) || is("partitionname", 2))
-    return fetch_nodes(caller).and_then(
-        [&](const auto& listing) { return show_partitions(listing, name, is_one_line); });
+  if (is("jobs", 1) || is("jobid", 1)) return show_jobs(name, is_one_line, query);
+  const bool shows_nodes = is("nodes", 1) || is("nodename", 1);
+  if (shows_nodes || is("partitions", 2) || is("partitionname", 2)) {
+    return query.list_nodes().and_then([&](const proto::Listing& listing) {
+      return (shows_nodes ? show_nodes : show_partitions)(listing, name, is_one_line);
+    });
+  }
   return fail(
       "cannot show {}, but only hostnames, hostlist, hostlistsorted, config, job, node and "
       "partition. For the rest see 'ramify --help'",
       quote(subject));
 }
 
-// "JOB [FILE]".
-Result<int> write_script(Words operands, const spec::InvocationContext& caller) {
-  proto::RpcRequest call;
-  call.set_script_of(operands.front());
-  const auto answer = call_controller({std::nullopt, caller.environment}, call);
-  if (!answer) return fail(answer.error());
+// The operands are a job and perhaps a file.
+Result<int> write_script(Words operands, Query& query) {
+  proto::RpcRequest request;
+  request.set_script_of(operands.front());
+  const auto response = query.call(request);
+  if (!response) return fail(response.error());
   const std::string path =
       operands.size() > 1 ? operands[1] : fmt::format("slurm-{}.sh", operands.front());
-  if (path == "-") return print(answer->script());
+  if (path == "-") return print(response->script());
   const Fd file = open_output(path, OpenMode::truncate);
-  if (const int error = file ? write_all(file.get(), answer->script()) : errno)
+  if (const int error = file ? write_all(file.get(), response->script()) : errno)
     return fail("cannot write {}: {}", quote(path), errno_text(error));
   return print(fmt::format("batch script for job {} written to {}\n", operands.front(), path));
 }
 
-Result<int> control(const QueryOptions& options, Words operands,
-                    const spec::InvocationContext& caller) {
+}  // namespace
+
+Result<int> scontrol(Query& query) {
+  if (const auto status = query.options.exit_early()) return *status;
+  const Words operands = query.operands;
   const std::string verb = operands.empty() ? "" : lowercase(operands.front());
   if (verb == "show" && operands.size() > 1) {
     const std::string_view subject = variable_name(operands[1]);  // As in "job=17".
     const std::string name = subject.size() < operands[1].size()
                                  ? operands[1].substr(subject.size() + 1)
-                                 : fmt::to_string(fmt::join(operands.subspan(2), ","));
-    return show(lowercase(subject), name, options.has("oneliner"), caller).map(print);
+                                 : join(operands.subspan(2), ",");
+    return show(lowercase(subject), name, query.options.has("oneliner"), query).map(print);
   }
   if (verb == "ping") {
-    return fetch_nodes(caller).map([](const auto&) {
+    return query.list_nodes().map([](const auto&) {
       return print(fmt::format("Slurmctld(primary) at {} is UP\n", spec::ramify_cluster_name));
     });
   }
   if (verb == "write" && operands.size() > 2 && lowercase(operands[1]) == "batch_script")
-    return write_script(operands.subspan(2), caller);
-  return read_update_request(operands, caller)
-      .and_then([&](proto::RpcRequest call) {
-        return call_controller({std::nullopt, caller.environment}, std::move(call));
-      })
-      .map([](const auto&) { return 0; });
-}
-
-}  // namespace
-
-int scontrol(Words arguments, const spec::InvocationContext& caller) {
-  QueryOptions options(scontrol_table);
-  const auto operands = options.add_mixed_words(arguments);
-  if (const auto status = options.exit_early()) return *status;
-  return status_or_report(control(options, operands, caller));
+    return write_script(operands.subspan(2), query);
+  const auto request = read_update_request(query);
+  if (!request) return fail(request.error());
+  return query.call(*request).map([](const auto&) { return 0; });
 }
 
 }  // namespace ramify::cmd::slurm

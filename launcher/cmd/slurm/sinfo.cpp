@@ -1,16 +1,12 @@
 #include <set>
 
 #include "base/host_list.h"
-#include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/job_fields.h"
-#include "launcher/cmd/slurm/node_fields.h"
-#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
 
-// Nodes that differ only in these share a row, which shows the least with a '+'.
+// Nodes that differ only in these share a row, which shows the lowest value with a '+'.
 constexpr std::array<std::string_view, 6> amounts{"cpus",  "memory",  "sockets",
                                                   "cores", "threads", "weight"};
 
@@ -24,64 +20,26 @@ std::string default_format(const QueryOptions& options) {
                              : "%9P %.5a %.10l %.6D %.6t %N";
 }
 
-std::optional<Columns> sinfo_columns(QueryOptions& options) {
-  if (options.overrides("Format", "format"))
-    return options.read(
-        "Format", [](std::string_view text) { return parse_field_list(text, "sinfo"); },
-        exit_status::failure);
-  if (!options.has("format")) options.set("format", default_format(options));
-  return options.read(
-      "format", [](std::string_view text) { return parse_format(text, "sinfo"); },
-      exit_status::failure);
-}
-
-// Gathers the nodes that its columns cannot tell apart.
-class Grouping {
- public:
-  Grouping(const Columns& columns, const QueryOptions& options)
-      : columns_(columns), is_by_node_(options.has("Node")), is_exact_(options.has("exact")) {}
-
-  void add(const ListedNode& node, std::uint32_t place, FieldValues values) {
-    std::vector<std::string> key{is_by_node_ ? node.name() : ""};
-    for (const Column& column : columns_) {
-      if (column.field && (is_exact_ || std::ranges::count(amounts, column.field->value_key) == 0))
-        key.push_back(values[column.field->value_key]);
-    }
-    const auto [found, is_new] = places_.try_emplace(std::move(key), groups_.size());
-    if (is_new) groups_.push_back({values});
-    Group& group = groups_[found->second];
-    group.nodes[place] = &node;
-    for (const std::string_view amount : amounts)
-      group.seen[amount].insert(std::stoull(values[amount]));
-  }
-
-  std::vector<FieldValues> rows() const {
-    std::vector<FieldValues> all;
-    for (const Group& group : groups_) {
-      std::vector<const ListedNode*> nodes;
-      nodes.reserve(group.nodes.size());
-      for (const auto& [place, node] : group.nodes) nodes.push_back(node);
-      FieldValues& row = all.emplace_back(totals_of(nodes));
-      for (const auto& [amount, values] : group.seen)
-        row[amount] = fmt::format("{}{}", *values.begin(), values.size() > 1 ? "+" : "");
-      row.insert(group.values.begin(), group.values.end());
-    }
-    return all;
-  }
-
- private:
-  struct Group {
-    FieldValues values;
-    std::map<std::uint32_t, const ListedNode*> nodes;  // By place in the file.
-    std::map<std::string_view, std::set<std::uint64_t>> seen;
-  };
-
-  const Columns& columns_;
-  bool is_by_node_;
-  bool is_exact_;
-  std::map<std::vector<std::string>, std::size_t> places_;
-  std::vector<Group> groups_;
+// One node in one partition. `index` is the node's position in the configuration.
+struct NodeInPartition {
+  std::uint32_t index;
+  const ListedNode* node;
+  FieldValues values;
 };
+
+FieldValues row_of(std::span<const NodeInPartition* const> group) {
+  std::map<std::uint32_t, const ListedNode*> distinct;
+  for (const NodeInPartition* each : group) distinct[each->index] = each->node;
+  const auto nodes = std::views::values(distinct);
+  FieldValues row = totals_of(std::vector(nodes.begin(), nodes.end()));
+  for (const std::string_view amount : amounts) {
+    std::set<std::uint64_t> seen;
+    for (const NodeInPartition* each : group) seen.insert(std::stoull(each->values.at(amount)));
+    row[amount] = fmt::format("{}{}", *seen.begin(), seen.size() > 1 ? "+" : "");
+  }
+  row.insert(group.front()->values.begin(), group.front()->values.end());
+  return row;
+}
 
 bool is_wanted(const FieldValues& values, const QueryOptions& options,
                const std::optional<std::set<std::string>>& hosts) {
@@ -96,54 +54,56 @@ bool is_wanted(const FieldValues& values, const QueryOptions& options,
          (!options.has("list-reasons") || values.at("state").starts_with('d'));
 }
 
-Result<int> show_nodes(QueryOptions& options, const spec::InvocationContext& caller) {
-  const auto columns = sinfo_columns(options);
-  const auto hosts = options.read(
-      "nodes",
-      [](std::string_view text) {
-        return expand_hosts(text).map(
-            [](const auto& names) { return std::set(names.begin(), names.end()); });
-      },
-      exit_status::failure);
+}  // namespace
+
+Result<int> sinfo(Query& query) {
+  QueryOptions& options = query.options;
+  if (!query.operands.empty())
+    options.fail(fmt::format("unexpected {}. See 'sinfo --help'", quote(query.operands.front())));
+  const Columns columns = query.read_columns("sinfo", default_format(options));
+  const auto hosts = options.read("nodes", [](std::string_view text) {
+    return expand_hosts(text).map(
+        [](const auto& names) { return std::set(names.begin(), names.end()); });
+  });
   if (const auto status = options.exit_early()) return *status;
-  const auto listing = fetch_nodes(caller);
+  const auto listing = query.list_nodes();
   if (!listing) return fail(listing.error());
 
   constexpr std::array<std::string_view, 7> state_order{"down", "drng",  "drain", "resv",
                                                         "mix",  "alloc", "idle"};
   using Order = std::array<std::size_t, 3>;
-  std::map<Order, std::pair<std::uint32_t, FieldValues>> in_order;
+  std::map<Order, NodeInPartition> in_order;
   for (std::size_t number = 0; const auto& partition : listing->partitions()) {
-    for (const std::uint32_t place : partition.nodes()) {
-      const ListedNode& node = listing->nodes(static_cast<int>(place));
+    for (const std::uint32_t index : partition.nodes()) {
+      const ListedNode& node = listing->nodes(static_cast<int>(index));
       FieldValues values = values_of(node);
       values.merge(values_of(partition));
       if (!is_wanted(values, options, hosts)) continue;
       const std::size_t state =
           std::ranges::find(state_order, values["short_state"]) - state_order.begin();
-      in_order[options.has("Node") ? Order{place, number} : Order{number, state, place}] = {
-          place, std::move(values)};
+      in_order[options.has("Node") ? Order{index, number} : Order{number, state, index}] = {
+          index, &node, std::move(values)};
     }
     ++number;
   }
-  Grouping grouping(*columns, options);
-  for (auto& [order, entry] : in_order)
-    grouping.add(listing->nodes(static_cast<int>(entry.first)), entry.first,
-                 std::move(entry.second));
-  std::vector<FieldValues> rows = grouping.rows();
-  return sort_rows(rows, options.text("sort").value_or(""), "sinfo").map([&] {
-    return print(date_line(options) + draw_rows(*columns, rows, !options.has("noheader")));
-  });
-}
 
-}  // namespace
-
-int sinfo(Words arguments, const spec::InvocationContext& caller) {
-  QueryOptions options(sinfo_table);
-  options.add_variables(caller.environment);
-  for (const std::string& operand : options.add_mixed_words(arguments))
-    options.fail(fmt::format("unexpected {}. See 'sinfo --help'", quote(operand)));
-  return status_or_report(show_nodes(options, caller));
+  // The nodes that have the same values in the columns share a row.
+  std::map<std::vector<std::string>, std::size_t> group_of_key;
+  std::vector<std::vector<const NodeInPartition*>> groups;
+  for (auto& [order, each] : in_order) {
+    std::vector<std::string> key{options.has("Node") ? each.node->name() : ""};
+    for (const Column& column : columns) {
+      if (column.field &&
+          (options.has("exact") || std::ranges::count(amounts, column.field->value_key) == 0))
+        key.push_back(each.values[column.field->value_key]);
+    }
+    const std::size_t group = group_of_key.try_emplace(std::move(key), groups.size()).first->second;
+    groups.resize(group_of_key.size());
+    groups[group].push_back(&each);
+  }
+  std::vector<FieldValues> rows(groups.size());
+  std::ranges::transform(groups, rows.begin(), row_of);
+  return query.print_rows("sinfo", columns, std::move(rows), "");
 }
 
 }  // namespace ramify::cmd::slurm

@@ -1,29 +1,16 @@
 #include "base/range_set.h"
-#include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/job_fields.h"
-#include "launcher/cmd/slurm/query_option_tables.h"
 
 namespace ramify::cmd::slurm {
 namespace {
 
 using proto::Job;
 
-std::optional<Columns> squeue_columns(QueryOptions& options) {
-  if (options.overrides("Format", "format"))
-    return options.read(
-        "Format", [](std::string_view text) { return parse_field_list(text, "squeue"); },
-        exit_status::failure);
-  if (!options.has("format") || options.overrides("long", "format") ||
-      options.overrides("start", "format")) {
-    options.set("format", "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R");
-    if (options.has("long")) options.set("format", "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R");
-    if (options.has("steps")) options.set("format", "%.15i %.8j %.9P %.8u %.9M %N");
-    if (options.has("start")) options.set("format", "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R");
-  }
-  return options.read(
-      "format", [](std::string_view text) { return parse_format(text, "squeue"); },
-      exit_status::failure);
+std::string default_queue_format(const QueryOptions& options) {
+  if (options.has("start")) return "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
+  if (options.has("steps")) return "%.15i %.8j %.9P %.8u %.9M %N";
+  return options.has("long") ? "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
+                             : "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 }
 
 // The tasks of an array that wait for the same thing share a row.
@@ -48,7 +35,7 @@ std::vector<FieldValues> rows_of_jobs(std::span<const Entry> jobs, bool folds) {
   return rows;
 }
 
-// Those that run. What a step has no fact for is its job's.
+// Lists the steps that run. A field that a step lacks has its job's value.
 std::vector<FieldValues> rows_of_steps(std::span<const Entry> jobs) {
   std::vector<FieldValues> rows;
   for (const Entry& entry : jobs) {
@@ -62,49 +49,39 @@ std::vector<FieldValues> rows_of_steps(std::span<const Entry> jobs) {
   return rows;
 }
 
-Result<int> show_queue(QueryOptions& options, Words operands,
-                       const spec::InvocationContext& caller) {
+}  // namespace
+
+Result<int> squeue(Query& query) {
+  QueryOptions& options = query.options;
+  const Words operands = query.operands;
   // "-j 17" and "-j17" both name a job.
-  if (options.text("jobs") == "" && operands.size() == 1) {
-    options.set("jobs", operands.front());
-  } else if (!operands.empty()) {
+  const bool operand_is_job = options.text("jobs") == "" && operands.size() == 1;
+  if (!operands.empty() && !operand_is_job)
     options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operands.front())));
-  }
-  const auto columns = squeue_columns(options);
+  if (!options.overrides("Format", "format") &&
+      (options.overrides("long", "format") || options.overrides("start", "format")))
+    options.erase({"format", "Format"});
+  const Columns columns = query.read_columns("squeue", default_queue_format(options));
   if (const auto status = options.exit_early()) return *status;
 
   proto::JobSelection selection;
-  for (const std::string& name : options.list("jobs")) selection.add_jobs(name);
+  const std::string names = operand_is_job ? operands.front() : options.text("jobs").value_or("");
+  for (const std::string_view name : words(names, ",")) selection.add_jobs(std::string(name));
   selection.set_skips_unknown(selection.jobs_size() > 1);
   const bool shows_ended = options.has("states");
   const std::string states = lowercase(options.text("states").value_or(""));
   selection.set_all(selection.jobs().empty() && shows_ended && states != "r" && states != "pd" &&
                     states != "running" && states != "pending");
-  const auto listing = fetch_jobs(selection, caller);
-  if (!listing) return fail(listing.error());
-  std::vector<Entry> jobs(listing->jobs().begin(), listing->jobs().end());
-  std::erase_if(jobs, [&](const Entry& entry) {
+  auto jobs = query.list_jobs(selection);
+  if (!jobs) return fail(jobs.error());
+  std::erase_if(*jobs, [&](const Entry& entry) {
     return options.has("start") ? entry.job().state() != Job::PENDING
                                 : entry.job().state() == Job::ENDED && !shows_ended;
   });
-  filter_jobs(options, jobs);
-
-  std::vector<FieldValues> rows =
-      options.has("steps") ? rows_of_steps(jobs) : rows_of_jobs(jobs, !options.has("array"));
-  if (const Status sorted = sort_rows(rows, options.text("sort").value_or("P,t,-p"), "squeue");
-      !sorted)
-    options.refuse("sort", sorted.error().message);
-  if (const auto status = options.exit_early()) return *status;
-  return print(date_line(options) + draw_rows(*columns, rows, !options.has("noheader")));
-}
-
-}  // namespace
-
-int squeue(Words arguments, const spec::InvocationContext& caller) {
-  QueryOptions options(squeue_table);
-  options.add_variables(caller.environment);
-  const auto operands = options.add_mixed_words(arguments);
-  return status_or_report(show_queue(options, operands, caller));
+  return query.print_rows(
+      "squeue", columns,
+      options.has("steps") ? rows_of_steps(*jobs) : rows_of_jobs(*jobs, !options.has("array")),
+      "P,t,-p");
 }
 
 }  // namespace ramify::cmd::slurm

@@ -1,5 +1,8 @@
-#include "launcher/cmd/parser.h"
-#include "launcher/cmd/slurm/srun_options.h"
+#include "launcher/cmd/slurm/srun_binding.h"
+
+#include <map>
+
+#include "base/host_list.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -28,7 +31,7 @@ Result<CpuSet> parse_one(std::string_view text) {
   return CpuSet({*index, *index + 1});
 }
 
-// "0,4*2,8" after "map_...:", or masks after "mask_...:".
+// Reads "0,4*2,8" after "map_...:", or masks after "mask_...:".
 Status read_lists(std::string_view method, Lists& lists) {
   for (const std::string_view item : split(method.substr(method.find(':') + 1), ',')) {
     const std::size_t star = item.find('*');
@@ -40,24 +43,60 @@ Status read_lists(std::string_view method, Lists& lists) {
   return {};
 }
 
-// Takes "verbose" and "quiet" from either end.
-std::string method_of(const JobOptions& options, JobOption option, Binding& binding) {
-  std::string method;
-  for (const std::string& item : options.list(option)) {
-    const std::string word = lowercase(item);
-    if (word == "v" || word == "verbose") {
-      binding.set_show(true);
-    } else if (word != "q" && word != "quiet") {
-      method += (method.empty() ? "" : ",") + word;
-    }
+// Returns the method, without the words "verbose" and "quiet".
+std::string method_of(const std::optional<JobSetting>& setting, Binding& binding) {
+  const std::string text = setting ? lowercase(setting->text) : "";
+  std::vector<std::string_view> items = words(text, ",");
+  if (std::erase(items, "v") + std::erase(items, "verbose") > 0) binding.set_show(true);
+  std::erase_if(items, [](std::string_view word) { return word == "q" || word == "quiet"; });
+  return join(items, ",");
+}
+
+Result<TaskLayout> parse_layout(std::string_view text) {
+  using Method = spec::Distribution::Method;
+  static const std::map<std::string_view, spec::Distribution> methods{
+      {"*", {}},
+      {"", {}},
+      {"block", {}},
+      {"pack", {}},
+      {"nopack", {}},
+      {"cyclic", {.block_size = 1}},
+      {"arbitrary", {Method::sequence}},
+      {"hostfile", {Method::sequence}}};
+  static const std::map<std::string_view, Binding::Order> orders{{"*", Binding::BY_UNIT},
+                                                                 {"block", Binding::PACKED},
+                                                                 {"cyclic", Binding::SPREAD},
+                                                                 {"fcyclic", Binding::SPREAD}};
+  const std::string lower = lowercase(text);
+  const auto levels = split(split(lower, ',').front(), ':');
+  if (levels.front().starts_with("plane=")) {
+    return parse_count(levels.front().substr(6), max_ranks).map([](std::uint32_t size) {
+      return TaskLayout{{Method::planes, size}};
+    });
   }
-  return method;
+  if (!methods.contains(levels.front()) || (levels.size() > 1 && !orders.contains(levels[1]))) {
+    return fail(
+        "{} is none of block, cyclic, plane=SIZE and arbitrary, with perhaps :block or :cyclic",
+        quote(text));
+  }
+  return TaskLayout{methods.at(levels.front()), orders.at(levels.size() > 1 ? levels[1] : "*")};
 }
 
 }  // namespace
 
-Binding read_cpu_binding(JobOptions& options, const sched::Request& request,
-                         const Distribution& distribution) {
+TaskLayout read_layout(JobOptions& options, const JobSettings& settings,
+                       const proto::ResourceRequest& request) {
+  TaskLayout layout = options.parse(settings.distribution, parse_layout, exit_status::bad_usage)
+                          .value_or(TaskLayout());
+  if (layout.among_nodes.method != spec::Distribution::Method::sequence) return layout;
+  for (std::string& host :
+       expand_hosts(request.required_hosts()).value_or(std::vector<std::string>()))
+    layout.among_nodes.hosts.push_back({std::move(host)});
+  return layout;
+}
+
+Binding read_cpu_binding(JobOptions& options, const proto::ResourceRequest& request,
+                         Binding::Order order) {
   static const std::map<std::string_view, Binding::Unit> units{
       {"threads", Binding::THREAD}, {"thread", Binding::THREAD}, {"rank", Binding::THREAD},
       {"cores", Binding::CORE},     {"core", Binding::CORE},     {"sockets", Binding::SOCKET},
@@ -67,12 +106,12 @@ Binding read_cpu_binding(JobOptions& options, const sched::Request& request,
       {"", Binding::INHERITED},  {"no", Binding::INHERITED},     {"none", Binding::INHERITED},
       {"local", Binding::LOCAL}, {"prefer", Binding::PREFERRED}, {"p", Binding::PREFERRED}};
   Binding binding;
-  const std::string method = method_of(options, "cpu-bind", binding);
+  const std::string method = method_of(options.setting("cpu-bind"), binding);
   if (units.contains(method)) {
     binding.set_unit(units.at(method));
     binding.set_cpus_per_rank(request.cpus_per_rank());
     binding.set_counts_cores(request.threads_per_core() == 1 && binding.unit() != Binding::THREAD);
-    binding.set_order(distribution.within_node);
+    binding.set_order(order);
   } else if (method.starts_with("map_cpu:") || method.starts_with("mask_cpu:")) {
     binding.set_lists_repeat(true);
     if (const Status read = read_lists(method, *binding.mutable_lists()); !read)
@@ -83,7 +122,7 @@ Binding read_cpu_binding(JobOptions& options, const sched::Request& request,
                                    "map_cpu:LIST and mask_cpu:LIST");
   }
 
-  if (const std::string policy = method_of(options, "mem-bind", binding);
+  if (const std::string policy = method_of(options.setting("mem-bind"), binding);
       policies.contains(policy)) {
     binding.set_memory(policies.at(policy));
   } else {
@@ -95,9 +134,9 @@ Binding read_cpu_binding(JobOptions& options, const sched::Request& request,
   return binding;
 }
 
-void read_gpu_binding(JobOptions& options, std::uint32_t tasks, std::uint32_t gpus,
-                      Binding& binding) {
-  std::string method = method_of(options, "gpu-bind", binding);
+GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
+                            const proto::ResourceRequest& request, Binding& binding) {
+  std::string method = method_of(settings.gpu_bind, binding);
   if (method.empty() && options.text("accel-bind").value_or("").find('g') != npos)
     method = "closest";
   if (method.empty() && options.has("ntasks-per-gpu"))
@@ -106,32 +145,40 @@ void read_gpu_binding(JobOptions& options, std::uint32_t tasks, std::uint32_t gp
   const std::string_view kind = std::string_view(method).substr(0, colon);
   const std::uint32_t count =
       colon == npos ? 0 : parse_number<std::uint32_t>(method.substr(colon + 1)).value_or(0);
-  const auto share_among = [&](std::uint32_t sharers) {
-    binding.clear_gpus_per_rank();
-    for (std::uint32_t task = 0; task < tasks && gpus > 0; ++task) {
-      const std::uint32_t gpu = task / sharers % gpus;
-      store_ranges(CpuSet({gpu, gpu + 1}), *binding.add_gpu_lists()->mutable_bounds());
-    }
-  };
+  const JobOption option = settings.gpu_bind ? settings.gpu_bind->id : JobOption("gpu-bind");
 
-  if (kind == "none") {
-    binding.clear_gpus_per_rank();
-  } else if (kind == "closest") {
-    if (binding.gpus_per_rank() == 0 && gpus > 0)
-      tasks <= gpus ? binding.set_gpus_per_rank(gpus / tasks) : share_among(divide_up(tasks, gpus));
-  } else if (kind == "single" && count > 0) {
-    share_among(count);
+  if (method.empty() || kind == "closest") {
+    binding.set_gpus_per_rank(request.gpus_per_rank());
+    binding.set_uses_granted_gpus(true);
   } else if (kind == "per_task" && count > 0) {
     binding.set_gpus_per_rank(count);
   } else if (kind == "map_gpu" || kind == "mask_gpu" || kind == "map" || kind == "mask") {
-    binding.clear_gpus_per_rank();
     if (const Status read = read_lists(method, *binding.mutable_gpu_lists()); !read)
-      options.refuse("gpu-bind", read.error().message);
-  } else if (!method.empty()) {
+      options.refuse(option, read.error().message);
+  } else if (kind != "none" && (kind != "single" || count == 0)) {
     options.refuse(
-        "gpu-bind",
+        option,
         quote(method) +
             " is none of none, closest, single:N, per_task:N, map_gpu:LIST and mask_gpu:LIST");
+  }
+  return {kind == "closest", kind == "single" ? count : 0};
+}
+
+void GpuSharing::apply(std::span<const spec::Node> nodes, Binding& binding) const {
+  std::uint32_t tasks = 1;
+  std::uint32_t gpus = 0;
+  bool has_own_gpus = binding.gpus_per_rank() > 0;
+  for (const spec::Node& node : nodes) {
+    tasks = std::max(tasks, node.slots.value_or(1));
+    gpus = std::max(gpus, node.gpus);
+    has_own_gpus |= node.resources.gpus_per_rank() > 0;
+  }
+  if (gpus == 0 || (is_closest ? has_own_gpus : tasks_per_gpu == 0)) return;
+  if (is_closest && tasks <= gpus) return binding.set_gpus_per_rank(gpus / tasks);
+  const std::uint32_t sharers = is_closest ? divide_up(tasks, gpus) : tasks_per_gpu;
+  for (std::uint32_t task = 0; task < tasks; ++task) {
+    const std::uint32_t gpu = task / sharers % gpus;
+    store_ranges(CpuSet({gpu, gpu + 1}), *binding.add_gpu_lists()->mutable_bounds());
   }
 }
 

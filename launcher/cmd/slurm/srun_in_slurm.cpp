@@ -1,10 +1,6 @@
-#include "launcher/cmd/slurm/srun_in_slurm.h"
-
 #include "base/environment.h"
-#include "base/step_result.h"
 #include "launcher/cmd/slurm/het_job.h"
-#include "launcher/cmd/slurm/job_option_tables.h"
-#include "launcher/cmd/slurm/job_request.h"
+#include "launcher/cmd/slurm/srun_request.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -16,8 +12,9 @@ constexpr auto options_for_slurm_alone = std::to_array<JobOption>(
     {"gres", "gpus", "gpus-per-node", "gpus-per-socket", "ntasks-per-gpu", "gres-flags", "network",
      "resv-ports", "cpu-freq", "gpu-freq", "acctg-freq", "profile", "oom-kill-step"});
 constexpr auto options_of_resources = std::to_array<JobOption>(
-    {"cpus-per-task", "cpus-per-gpu", "gpus-per-task", "mem", "mem-per-cpu", "mem-per-gpu",
-     "constraint", "overcommit", "ntasks-per-core", "ntasks-per-socket", "exact", "whole"});
+    {"cpus-per-gpu", "mem", "mem-per-cpu", "mem-per-gpu", "constraint", "prefer", "partition",
+     "reservation", "overcommit", "mincpus", "ntasks-per-socket", "spread-job", "use-min-nodes",
+     "exact", "whole"});
 constexpr auto options_of_size =
     std::to_array<JobOption>({"nodes", "ntasks", "ntasks-per-node", "distribution", "relative"});
 constexpr auto options_of_whole_step = std::to_array<JobOption>(
@@ -36,75 +33,82 @@ void add_unless_empty(Arguments& arguments, std::string_view name, const Value& 
   if (value != Value()) arguments.push_back(fmt::format("--{}={}", name, value));
 }
 
-// The real srun is told these outright, so that it allocates what Ramify binds.
-void inherit_per_task(JobOptions& options, const std::string& srun,
-                      std::span<const std::string> environment) {
-  options.erase_inherited({"cpus-per-task"});
+void add_setting(Arguments& arguments, std::string_view name,
+                 const std::optional<JobSetting>& setting) {
+  if (setting) add_unless_empty(arguments, name, setting->text);
+}
+
+// The site's srun gets these two as options, so that it allocates exactly what Ramify binds.
+void inherit_per_task(Component& component, const SiteSlurm& site, Words environment) {
+  JobSettings& settings = component.settings;
+  if (settings.cpus_per_task && component.options.is_inherited(settings.cpus_per_task->id))
+    settings.cpus_per_task.reset();
   const bool inherits = std::ranges::any_of(
       words("SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS_PER_TASK"),
       [&](std::string_view name) { return find_variable(environment, name).has_value(); });
-  if (!inherits) return;  // Asking for the release takes a process.
-  const TresPerTask inherited =
-      inherited_per_task(spec::SlurmRelease::of(srun, environment), environment);
-  if (!inherited.cpus.empty() && !options.has("cpus-per-task") &&
-      !options.is_explicit("cpus-per-gpu"))
-    options.set("cpus-per-task", inherited.cpus, "the job's --cpus-per-task");
-  if (!inherited.gpus.empty() && !options.is_explicit("gpus-per-task"))
-    options.set("gpus-per-task", inherited.gpus, "the job's --gpus-per-task");
+  if (!inherits) return;
+  const TresPerTask inherited = inherited_per_task(site.release(), environment);
+  if (!inherited.cpus.empty() && !settings.cpus_per_task && !component.options.has("cpus-per-gpu"))
+    settings.cpus_per_task = JobSetting{"cpus-per-task", inherited.cpus};
+  if (!inherited.gpus.empty() && !settings.gpus_per_task)
+    settings.gpus_per_task = JobSetting{"gpus-per-task", inherited.gpus};
 }
 
-void forget_gpu_binding(JobOptions& options) {
-  options.erase({"gpus-per-task", "gpu-bind", "accel-bind"});
+void forget_gpu_binding(Component& component) {
+  component.settings.gpus_per_task = component.settings.gpu_bind = std::nullopt;
+  component.options.erase({"accel-bind"});
 }
 
 // All the ranks of a node run below one of Slurm's tasks, and none of those tasks is pinned. So
 // Slurm binds well unless it confines that task to its GPUs, or chooses them by the task's CPUs.
 // `needs_unbinding` tells that Ramify could bind only after --gpu-bind=none.
-bool slurm_should_bind(std::string_view method, bool needs_unbinding, const std::string& srun,
-                       std::span<const std::string> environment) {
-  const auto plugins = spec::TaskPlugins::of(environment);
+bool slurm_should_bind(std::string_view method, bool needs_unbinding, const SiteSlurm& site,
+                       JobOptions& options) {
+  const auto plugins = site.task_plugins();
   if (plugins && plugins->constrain_devices) return false;
   const bool follows_cpus = method.find("closest") != npos || method.find("single") != npos;
   if (plugins && !(follows_cpus && plugins->pin_tasks)) return true;
-  if (!needs_unbinding || spec::SlurmRelease::of(srun, environment).lists_unbound_gpus())
-    return false;
+  if (!needs_unbinding || site.release().lists_unbound_gpus()) return false;
   // With neither a list nor a cgroup, Ramify would take the GPUs of other jobs for the step's.
   if (!plugins) {
-    print_error(
-        {"'scontrol show config' gave no answer. If Slurm confines each task to its GPUs, some "
-         "ranks will not be able to open theirs. Check that Slurm's own scontrol is on PATH"});
+    options.warn(
+        "'scontrol show config' gave no answer. If Slurm confines each task to its GPUs, some "
+        "ranks will not be able to open theirs. Check that Slurm's own scontrol is on PATH");
   }
   return true;
 }
 
-void choose_who_binds_gpus(Component& component, bool is_alone, const std::string& srun,
-                           std::span<const std::string> environment) {
+void choose_who_binds_gpus(Component& component, bool is_alone, const SiteSlurm& site,
+                           Words environment) {
   JobOptions& options = component.options;
-  if (lowercase(options.text("gres").value_or("")) == "none") return forget_gpu_binding(options);
-  const std::string tasks_per_gpu =
-      options.text("ntasks-per-gpu")
-          .value_or(std::string(find_variable(environment, "SLURM_NTASKS_PER_GPU").value_or("")));
-  const bool binds_unasked = !tasks_per_gpu.empty() || options.has("gpus-per-task");
-  if (!options.has("gpu-bind") && !binds_unasked &&
-      options.text("accel-bind").value_or("").find('g') != npos)
-    options.set("gpu-bind", "closest", options.spelling("accel-bind"));
-  const std::string asked = options.text("gpu-bind").value_or("");
-  if (asked.empty() && !binds_unasked) return;
+  std::optional<JobSetting>& gpu_bind = component.settings.gpu_bind;
+  const auto typed_or_inherited = [&](JobOption option, std::string_view variable) {
+    return options.text(option).value_or(
+        std::string(find_variable(environment, variable).value_or("")));
+  };
+  if (lowercase(typed_or_inherited("gres", "SLURM_GRES")) == "none")
+    return forget_gpu_binding(component);
+  const std::string tasks_per_gpu = typed_or_inherited("ntasks-per-gpu", "SLURM_NTASKS_PER_GPU");
+  const bool binds_by_default = !tasks_per_gpu.empty() || component.settings.gpus_per_task;
+  if (!gpu_bind && !binds_by_default && options.text("accel-bind").value_or("").find('g') != npos)
+    gpu_bind = JobSetting{"accel-bind", "closest"};
+  const std::string asked = gpu_bind ? gpu_bind->text : "";
+  if (asked.empty() && !binds_by_default) return;
 
   const std::string method =
       asked.empty() && !tasks_per_gpu.empty() ? "single:" + tasks_per_gpu : asked;
   const bool has_one_task = options.is_explicit("ntasks") && options.text("ntasks") == "1";
   if ((is_alone && has_one_task) ||
-      slurm_should_bind(lowercase(method), binds_unasked, srun, environment)) {
+      slurm_should_bind(lowercase(method), binds_by_default, site, options)) {
     add_unless_empty(component.slurm_options, "gpu-bind", asked);
-    return forget_gpu_binding(options);
+    return forget_gpu_binding(component);
   }
-  if (binds_unasked) component.slurm_options.emplace_back("--gpu-bind=none");
-  if (method != asked) options.set("gpu-bind", method, "--ntasks-per-gpu");
+  if (binds_by_default) component.slurm_options.emplace_back("--gpu-bind=none");
+  if (method != asked) gpu_bind = JobSetting{"ntasks-per-gpu", method};
 }
 
-// What a step inherits, and has lost to a typed option, must not reach the real srun either.
-std::string variables_overruled(const JobOptions& options, bool is_merged) {
+// Returns the job's variables that a typed option overrides. The site's srun must not see them.
+std::string overridden_variables(const JobOptions& options, bool is_merged) {
   std::string names =
       options.has("external-launcher")
           ? "SLURM_GPUS SLURM_GPUS_PER_TASK SLURM_NTASKS_PER_GPU SLURM_TRES_PER_TASK "
@@ -124,8 +128,9 @@ void add_merged_size(Arguments& arguments, const sched::Request& request) {
     return parse_number<std::uint32_t>(argument.substr(argument.find_last_of(":=") + 1))
         .value_or(0);
   };
-  const auto most = std::ranges::max_element(arguments, {}, gpus_per_task);
-  if (most != arguments.end() && gpus_per_task(*most) > 0) arguments.push_back(std::string(*most));
+  const auto largest = std::ranges::max_element(arguments, {}, gpus_per_task);
+  if (largest != arguments.end() && gpus_per_task(*largest) > 0)
+    arguments.push_back(std::string(*largest));
   add_unless_empty(arguments, "ntasks", request.ranks());
   add_unless_empty(arguments, "ntasks-per-node", request.ranks_per_node());
   add_unless_empty(arguments, "cpus-per-task", request.cpus_per_rank());
@@ -133,22 +138,39 @@ void add_merged_size(Arguments& arguments, const sched::Request& request) {
     arguments.push_back(fmt::format("--nodes={}-{}", request.min_nodes(), request.max_nodes()));
 }
 
+void add_size(Arguments& arguments, const Component& component) {
+  const JobOptions& options = component.options;
+  const JobSettings& settings = component.settings;
+  add_typed(arguments, options, std::to_array<JobOption>({"nodes", "ntasks-per-node", "relative"}));
+  if (!options.is_inherited("ntasks")) add_setting(arguments, "ntasks", settings.tasks);
+  if (!options.is_inherited("distribution"))
+    add_setting(arguments, "distribution", settings.distribution);
+}
+
 spec::SrunCall call_for(std::span<const Component> parts, const sched::Request& request,
-                        const JobOptions& first, const spec::InvocationContext& caller) {
+                        const JobOptions& first, bool overlaps, const JobContext& context) {
   const JobOptions& options = parts.front().options;
-  spec::SrunCall call{.environment = spec::environment_for_srun(
-                          caller.environment, variables_overruled(options, parts.size() > 1))};
+  spec::SrunCall call{
+      .environment = spec::environment_for_srun(context.caller.environment,
+                                                overridden_variables(options, parts.size() > 1))};
   call.exported = exported(first, call.environment, false);
   Arguments& arguments = call.options;
   for (const Component& part : parts)
     std::ranges::copy(part.slurm_options, std::back_inserter(arguments));
-  parts.size() > 1 ? add_merged_size(arguments, request)
-                   : add_typed(arguments, options, options_of_size);
+  parts.size() > 1 ? add_merged_size(arguments, request) : add_size(arguments, parts.front());
   if (!options.has("relative")) add_unless_empty(arguments, "nodelist", request.required_hosts());
   add_unless_empty(arguments, "exclude", request.excluded_hosts());
+  // These can also come from --hint and --extra-node-info.
+  add_unless_empty(arguments, "sockets-per-node", request.min_sockets());
+  add_unless_empty(arguments, "cores-per-socket", request.min_cores_per_socket());
   add_unless_empty(arguments, "threads-per-core", request.threads_per_core());
-  if (parts.front().group) arguments.push_back(fmt::format("--het-group={}", *parts.front().group));
+  add_unless_empty(arguments, "ntasks-per-core", request.ranks_per_core());
+  if (const auto group = parts.front().group) {
+    call.component = *group;
+    arguments.push_back(fmt::format("--het-group={}", *group));
+  }
   add_typed(arguments, first, options_of_whole_step);
+  if (overlaps && !first.is_explicit("overlap")) arguments.emplace_back("--overlap");
   if (leaves_pmi_to_slurm(first)) arguments.push_back("--mpi=" + *first.text("mpi"));
   if (options.has("external-launcher")) call.set_external_launcher();
   return call;
@@ -156,8 +178,7 @@ spec::SrunCall call_for(std::span<const Component> parts, const sched::Request& 
 
 }  // namespace
 
-TresPerTask inherited_per_task(spec::SlurmRelease release,
-                               std::span<const std::string> environment) {
+TresPerTask inherited_per_task(spec::SlurmRelease release, Words environment) {
   const auto variable = [&](std::string_view name) {
     return find_variable(environment, name).value_or("");
   };
@@ -168,40 +189,42 @@ TresPerTask inherited_per_task(spec::SlurmRelease release,
   return tres;
 }
 
-void leave_resources_to_slurm(Component& component, bool is_alone, const std::string& srun,
-                              const spec::InvocationContext& caller) {
+void leave_resources_to_slurm(Component& component, bool is_alone, const SiteSlurm& site,
+                              const JobContext& context) {
   JobOptions& options = component.options;
   Arguments& arguments = component.slurm_options;
-  const std::string other_tres = read_tres(options);
   const std::vector<std::string> environment =
-      component.group ? environment_of_group(caller.environment, *component.group)
-                      : caller.environment;
+      component.group ? environment_of_group(context.caller.environment, *component.group)
+                      : context.caller.environment;
   if (options.has("external-launcher")) {
-    arguments = spec::options_for_all_gpus(srun, environment);
+    arguments = site.options_for_all_gpus(environment);
     return;
   }
-  inherit_per_task(options, srun, environment);
+  inherit_per_task(component, site, environment);
 
-  add_unless_empty(arguments, "tres-per-task", other_tres);
+  add_unless_empty(arguments, "tres-per-task", component.settings.other_tres);
+  add_setting(arguments, "cpus-per-task", component.settings.cpus_per_task);
+  add_setting(arguments, "gpus-per-task", component.settings.gpus_per_task);
   add_typed(arguments, options, options_for_slurm_alone);
   add_typed(arguments, options, options_of_resources);
-  // It means the same for a step, and may stand beside the --overlap of a nested one.
+  // For a step, --exact means the same, and Slurm accepts it beside the --overlap of a nested step.
   if (options.is_explicit("exclusive") && !options.has("whole")) arguments.emplace_back("--exact");
 
-  choose_who_binds_gpus(component, is_alone, srun, environment);
+  choose_who_binds_gpus(component, is_alone, site, environment);
   for (const JobOption name : options_for_slurm_alone) options.erase({name});
 }
 
 bool leaves_pmi_to_slurm(const JobOptions& options) { return options.text("mpi") == "cray_shasta"; }
 
 std::vector<spec::SrunCall> calls_to_slurm(std::span<const Component> components,
-                                           const sched::Request& whole,
-                                           const spec::InvocationContext& caller) {
+                                           const spec::Resources& whole,
+                                           const JobContext& context) {
   const JobOptions& first = components.front().options;
-  if (!components.front().group) return {call_for(components, whole, first, caller)};
+  if (!components.front().group)
+    return {call_for(components, whole.request, first, whole.overlaps, context)};
   std::vector<spec::SrunCall> calls;
   for (const Component& each : components)
-    calls.push_back(call_for({&each, 1}, each.request, first, caller));
+    calls.push_back(call_for({&each, 1}, each.request, first, whole.overlaps, context));
   return calls;
 }
 

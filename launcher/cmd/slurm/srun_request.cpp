@@ -4,9 +4,6 @@
 
 #include "base/environment.h"
 #include "base/host_list.h"
-#include "base/size.h"
-#include "launcher/cmd/parser.h"
-#include "launcher/cmd/slurm/job_request.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -27,19 +24,10 @@ void prefer_explicit_sizes(JobOptions& options) {
     options.erase_inherited({"distribution"});
 }
 
-// Such a step shares all that its job has on its nodes.
-void forget_resources(JobOptions& options) {
-  options.erase({"cpus-per-task", "cpus-per-gpu", "exact", "exclusive", "mem", "mem-per-cpu",
-                 "mem-per-gpu", "gres", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task",
-                 "ntasks-per-gpu", "gpu-bind"});
-  options.set("overlap", "");
-}
-
 void start_at_relative_node(JobOptions& options, sched::Request& request,
-                            const spec::InvocationContext& caller) {
-  const auto own = find_variable(caller.environment, "RAMIFY_JOB_NODES");
-  const auto nodes =
-      hosts_in(own ? *own : find_variable(caller.environment, "SLURM_JOB_NODELIST").value_or(""));
+                            const JobContext& context) {
+  const std::string own = context.variable("RAMIFY_JOB_NODES");
+  const auto nodes = hosts_in(own.empty() ? context.variable("SLURM_JOB_NODELIST") : own);
   if (options.has("nodelist") || options.has("exclude")) {
     options.refuse("relative", "it cannot be joined with --nodelist or --exclude");
   }
@@ -63,11 +51,13 @@ void start_at_relative_node(JobOptions& options, sched::Request& request,
   request.set_max_nodes(count);
 }
 
-void size_step(JobOptions& options, sched::Request& request,
-               const spec::InvocationContext& caller) {
+void size_step(Component& component, const JobContext& context) {
+  JobOptions& options = component.options;
+  sched::Request& request = component.request;
+  const std::optional<JobSetting>& cpus = component.settings.cpus_per_task;
   const bool is_exact =
       !options.has("whole") &&
-      (options.has("exact") || options.has("exclusive") || options.is_explicit("cpus-per-task"));
+      (options.has("exact") || options.has("exclusive") || (cpus && options.is_explicit(cpus->id)));
   request.set_exclusive(!is_exact);
   request.set_no_gpus(options.has("gres") &&
                       request.gpus_per_node() + request.gpus_per_rank() == 0 &&
@@ -75,18 +65,24 @@ void size_step(JobOptions& options, sched::Request& request,
   const bool narrows = options.is_explicit("constraint") || options.has("exclude");
   if (options.is_inherited("nodes") && (narrows || (is_exact && request.ranks() > 0)))
     request.set_min_nodes(1);
-  if (options.has("relative")) start_at_relative_node(options, request, caller);
+  if (options.has("relative")) start_at_relative_node(options, request, context);
 }
 
 // Slurm's srun lets --nodes and --ntasks win, where sbatch refuses the job.
-void drop_impossible_limit(const JobOptions& options, sched::Request& request) {
+void drop_impossible_limit(JobOptions& options, sched::Request& request) {
   const std::uint64_t room = std::uint64_t{request.max_nodes()} * request.ranks_per_node();
   if (room == 0 || request.ranks() <= room || !options.is_explicit("ntasks")) return;
   request.clear_ranks_per_node();
   if (options.has("quiet")) return;
-  print_error({fmt::format("{} is left out: it is too low for {} on {}",
+  options.warn(fmt::format("{} is left out: it is too low for {} on {}",
                            options.spelling("ntasks-per-node"), count_of(request.ranks(), "task"),
-                           count_of(request.max_nodes(), "node"))});
+                           count_of(request.max_nodes(), "node")));
+}
+
+}  // namespace
+
+std::vector<std::string> required_hosts_of(const sched::Request& request) {
+  return hosts_in(request.required_hosts());
 }
 
 std::uint32_t nodes_of(const sched::Request& request) {
@@ -94,39 +90,50 @@ std::uint32_t nodes_of(const sched::Request& request) {
       request.ranks_per_node() > 0 ? divide_up(request.ranks(), request.ranks_per_node()) : 1;
   return request.min_nodes() > 0
              ? request.min_nodes()
-             : std::max({implied, 1U,
-                         static_cast<std::uint32_t>(hosts_in(request.required_hosts()).size())});
+             : std::max(
+                   {implied, 1U, static_cast<std::uint32_t>(required_hosts_of(request).size())});
 }
-
-}  // namespace
 
 std::uint32_t tasks_of(const sched::Request& request) {
   return request.ranks() > 0 ? request.ranks()
                              : nodes_of(request) * std::max(request.ranks_per_node(), 1U);
 }
 
-void read_size(Component& component, JobOwner owner, const spec::InvocationContext& caller) {
+void read_step_settings(Component& component, JobOwner owner, const JobContext& context) {
   JobOptions& options = component.options;
   if (options.is_explicit("exclusive") && options.is_explicit("overlap"))
     options.fail("--exclusive and --overlap exclude each other");
   if (owner != JobOwner::nobody) prefer_explicit_sizes(options);
-  if (options.has("external-launcher")) forget_resources(options);
-  const auto hostfile = find_variable(caller.environment, "SLURM_HOSTFILE");
-  if (hostfile && !options.has("nodelist") && !options.has("nodefile")) {
-    options.set("nodefile", std::string(*hostfile));
-    if (!options.has("distribution")) options.set("distribution", "arbitrary");
+  // Such a step shares all that its job has on its nodes.
+  if (options.has("external-launcher")) {
+    options.erase({"cpus-per-task", "cpus-per-gpu", "exact", "exclusive", "mem", "mem-per-cpu",
+                   "mem-per-gpu", "gres", "gpus", "gpus-per-node", "gpus-per-socket",
+                   "gpus-per-task", "ntasks-per-gpu", "gpu-bind", "tres-per-task", "tres-bind"});
   }
-  const bool is_arbitrary = options.text("distribution").value_or("").starts_with("arbitrary");
-  if (is_arbitrary) options.erase_inherited({"nodes", "ntasks", "ntasks-per-node"});
-  if (owner == JobOwner::nobody) spread_gpus(options, caller);
-  sched::Request& request = component.request = read_request(options);
+  JobSettings& settings = component.settings = read_settings(options);
+  const std::string hostfile = context.variable("SLURM_HOSTFILE");
+  if (!hostfile.empty() && !options.has("nodelist") && !settings.nodefile) {
+    settings.nodefile = JobSetting{"nodefile", hostfile};
+    if (!settings.distribution) settings.distribution = JobSetting{"distribution", "arbitrary"};
+  }
+  const std::string plane_size = context.variable("SLURM_DIST_PLANESIZE");
+  if (options.text("distribution") == "plane" && !plane_size.empty())
+    settings.distribution->text += '=' + plane_size;
+  if (!settings.is_arbitrary()) return;
+  options.erase_inherited({"nodes", "ntasks", "ntasks-per-node"});
+  settings.tasks = options.setting("ntasks");
+}
+
+void read_step_request(Component& component, JobOwner owner, const JobContext& context) {
+  JobOptions& options = component.options;
+  sched::Request& request = component.request = read_request(options, component.settings, context);
   drop_impossible_limit(options, request);
-  if (owner != JobOwner::nobody) size_step(options, request, caller);
+  if (owner != JobOwner::nobody) size_step(component, context);
   if (owner == JobOwner::nobody && options.has("relative"))
     options.refuse("relative", "it is for a step within a job. Use --nodelist");
-  if (!is_arbitrary) return;
+  if (!component.settings.is_arbitrary()) return;
 
-  std::vector<std::string> order = hosts_in(request.required_hosts());
+  std::vector<std::string> order = required_hosts_of(request);
   if (order.size() < std::max(request.ranks(), 1U))
     options.refuse("distribution",
                    "arbitrary needs a node for each task, in --nodelist or SLURM_HOSTFILE");
@@ -137,29 +144,10 @@ void read_size(Component& component, JobOwner owner, const spec::InvocationConte
   request.set_max_nodes(request.min_nodes());
 }
 
-void check_shared_options(std::span<Component> components) {
-  for (Component& later : components.subspan(1)) {
-    for (const JobOption option : shared_options) {
-      if (later.group && option == "distribution") continue;
-      if (later.options.is_explicit(option) &&
-          later.options.text(option) != components.front().options.text(option)) {
-        later.options.refuse(option,
-                             "the components of a step share it. Put it before the first program");
-      }
-    }
-  }
-}
-
-bool names_nodes(std::span<const Component> components) {
-  return components.size() > 1 && std::ranges::any_of(components, [](const Component& each) {
-           return each.options.is_explicit("nodes") || each.options.has("nodelist");
-         });
-}
-
-Result<sched::Request> merge(std::span<const Component> components, bool apart) {
+Result<sched::Request> merge(std::span<const Component> components, bool are_disjoint) {
   if (components.size() == 1) return components.front().request;
   for (const Component& each : components) {
-    if (each.request.ranks() == 0 && !apart && each.request.ranks_per_node() > 1)
+    if (each.request.ranks() == 0 && !are_disjoint && each.request.ranks_per_node() > 1)
       return fail("give each component of the step its own --ntasks or --nodes");
   }
   for (const JobOption option :
@@ -176,54 +164,30 @@ Result<sched::Request> merge(std::span<const Component> components, bool apart) 
   sched::Request all;
   std::uint32_t tasks = 0;
   std::uint32_t nodes = 0;
-  std::uint32_t most_on_a_node = 0;
+  std::uint32_t max_on_a_node = 0;
   std::string hosts;
   for (const Component& each : components) {
     const sched::Request before = all;
     all.MergeFrom(each.request);
     all.set_cpus_per_rank(std::max(before.cpus_per_rank(), all.cpus_per_rank()));
+    all.set_gpus_per_rank(std::max(before.gpus_per_rank(), all.gpus_per_rank()));
     all.set_gpus_per_node(std::max(before.gpus_per_node(), all.gpus_per_node()));
     all.set_memory_per_node(std::max(before.memory_per_node(), all.memory_per_node()));
     tasks += tasks_of(each.request);
     nodes += nodes_of(each.request);
-    most_on_a_node =
-        std::max(most_on_a_node, divide_up(tasks_of(each.request), nodes_of(each.request)));
+    max_on_a_node =
+        std::max(max_on_a_node, divide_up(tasks_of(each.request), nodes_of(each.request)));
     hosts += each.request.required_hosts() + ' ';
   }
   const auto named = hosts_in(hosts);
   if (std::set(named.begin(), named.end()).size() < named.size())
     return fail("--nodelist: the components of a step cannot share a node");
   all.set_required_hosts(std::string(trim(hosts)));
-  all.set_ranks(apart ? 0 : tasks);
-  all.set_ranks_per_node(apart ? most_on_a_node : 0);
-  all.set_min_nodes(apart ? nodes : 0);
-  all.set_max_nodes(apart ? nodes : 0);
+  all.set_ranks(are_disjoint ? 0 : tasks);
+  all.set_ranks_per_node(are_disjoint ? max_on_a_node : 0);
+  all.set_min_nodes(are_disjoint ? nodes : 0);
+  all.set_max_nodes(are_disjoint ? nodes : 0);
   return all;
-}
-
-std::vector<Layout::Block> visit_apart(std::span<const Component> components,
-                                       std::span<const spec::Node> hosts) {
-  std::vector<std::vector<std::uint32_t>> places(components.size());
-  std::vector<std::uint32_t> unclaimed;
-  for (std::uint32_t host = 0; host < hosts.size(); ++host) {
-    const auto claimant = std::ranges::find_if(components, [&](const Component& each) {
-      return std::ranges::count(hosts_in(each.request.required_hosts()), hosts[host].name) > 0;
-    });
-    (claimant == components.end() ? unclaimed : places[claimant - components.begin()])
-        .push_back(host);
-  }
-  std::ranges::reverse(unclaimed);
-
-  std::vector<Layout::Block> visits;
-  for (std::size_t i = 0; i < components.size(); ++i) {
-    for (; places[i].size() < nodes_of(components[i].request) && !unclaimed.empty();
-         unclaimed.pop_back())
-      places[i].push_back(unclaimed.back());
-    const Counts counts = distribute_round_robin(tasks_of(components[i].request),
-                                                 Counts(places[i].size(), max_ranks));
-    for (std::size_t k = 0; k < counts.size(); ++k) visits.push_back({places[i][k], counts[k]});
-  }
-  return visits;
 }
 
 }  // namespace ramify::cmd::slurm

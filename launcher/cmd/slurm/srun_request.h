@@ -1,51 +1,39 @@
 #pragma once
 
-#include "launcher/cmd/slurm/srun_options.h"
+#include "launcher/cmd/slurm/srun.h"
 
+// The resources that each component of srun's command line asks for, and how they add up.
 namespace ramify::cmd::slurm {
 
-// What stands between two colons of srun's line.
-struct Component {
-  JobOptions options;
-  std::vector<std::string> command;
-  sched::Request request;
-  std::optional<std::uint32_t> group;      // The component of a heterogeneous job that it runs in.
-  std::vector<std::string> slurm_options;  // What it asks for, if Slurm's own srun is to size it.
-};
+// Fills in the component's settings. Within a job, typed options override the job's variables.
+void read_step_settings(Component& component, JobOwner owner, const JobContext& context);
+// Fills in the component's request, from its settings and options.
+void read_step_request(Component& component, JobOwner owner, const JobContext& context);
 
-// These hold for all of a step's components.
-inline constexpr auto shared_options = std::to_array<JobOption>(
-    {"output", "error", "input", "label", "cpu-bind", "gpu-bind", "mem-bind", "distribution",
-     "task-prolog", "task-epilog", "multi-prog"});
-
-// Who has the job in which srun runs.
-enum class JobOwner { nobody, ramify, slurm };
-
-// Splits srun's line. There is always a first component, and those with groups are in their order.
-std::vector<Component> read_components(Words arguments, JobOwner owner,
-                                       const spec::InvocationContext& caller);
-
-// Reads a component's request. Within a job, what its variables say gives way to what is typed.
-void read_size(Component& component, JobOwner owner, const spec::InvocationContext& caller);
-
+std::vector<std::string> required_hosts_of(const sched::Request& request);
+std::uint32_t nodes_of(const sched::Request& request);
 std::uint32_t tasks_of(const sched::Request& request);
 
-// Refuses a later component's own choice of what holds for the whole step.
-void check_shared_options(std::span<Component> components);
-bool names_nodes(std::span<const Component> components);
-// One request with room for them all, on shared nodes or `apart`.
-Result<sched::Request> merge(std::span<const Component> components, bool apart);
-// Where each component's tasks go, if they are apart.
-std::vector<Layout::Block> visit_apart(std::span<const Component> components,
-                                       std::span<const spec::Node> hosts);
+// Returns one request with room for all the components, on disjoint or on shared nodes.
+Result<sched::Request> merge(std::span<const Component> components, bool are_disjoint);
 
-// For components that have groups: one request, and where their tasks go among its hosts.
-sched::Request join_groups(std::span<const Component> components);
-std::vector<std::string> nodes_of_group(std::uint32_t group, const resources::HeldAllocation& venue,
-                                        const spec::InvocationContext& caller);
-// Also sets the ranks of each one's request.
-std::vector<Layout::Block> visit_groups(std::span<Component> components,
-                                        const resources::HeldAllocation& venue,
-                                        const spec::InvocationContext& caller);
+// Within a job of a site's own Slurm, the site's srun sizes the step. It gets the typed options and
+// the job's variables, so that it decides as it would have without Ramify.
+
+// Returns the CPUs and GPUs for each task that this release's srun takes from its environment.
+TresPerTask inherited_per_task(spec::SlurmRelease release, Words environment);
+
+// Moves the options for resources to `slurm_options`, before the component's request is read. The
+// component keeps only what Ramify needs to bind the tasks. It `is_alone` if it has a step of
+// Slurm's to itself.
+void leave_resources_to_slurm(Component& component, bool is_alone, const SiteSlurm& site,
+                              const JobContext& context);
+
+// Cray's PMI speaks only to Slurm's own plug-in.
+bool leaves_pmi_to_slurm(const JobOptions& options);
+
+// Returns one call for each group of a heterogeneous job, or else one for the whole step.
+std::vector<spec::SrunCall> calls_to_slurm(std::span<const Component> components,
+                                           const spec::Resources& whole, const JobContext& context);
 
 }  // namespace ramify::cmd::slurm

@@ -1,13 +1,13 @@
-#include "launcher/cmd/slurm/tres.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "launcher/cmd/slurm/job_request.h"
+
 namespace ramify::cmd::slurm {
 namespace {
 
-// What follows `name` and a separator, if the item is about that resource.
+// Returns what follows `name` and a separator, if the item is about that resource.
 std::optional<std::string> after_resource(std::string_view item, std::string_view name) {
   if (item.starts_with("gres/") || item.starts_with("gres:")) item.remove_prefix(5);
   const std::size_t end = item.find_first_of(":=");
@@ -15,16 +15,17 @@ std::optional<std::string> after_resource(std::string_view item, std::string_vie
   return std::string(end == npos ? "1" : item.substr(end + 1));
 }
 
-void read_tres_bind(JobOptions& options) {
-  // Slurm derives such a binding from the job's own option, which the step's overrules.
-  const auto is_overruled = [&](std::string_view method, JobOption option) {
-    return options.text("tres-bind").value_or("").find(method) != npos &&
+std::optional<JobSetting> read_gpu_bind(JobOptions& options) {
+  std::optional<JobSetting> binding = options.setting("gpu-bind");
+  const std::string text = options.text("tres-bind").value_or("");
+  // Slurm derives such a binding from an option of the job, which the step's option overrides.
+  const auto is_overridden = [&](std::string_view method, JobOption option) {
+    return options.is_inherited("tres-bind") && text.find(method) != npos &&
            options.is_explicit(option);
   };
-  if (is_overruled("per_task", "gpus-per-task") || is_overruled("per_task", "tres-per-task") ||
-      is_overruled("single", "ntasks-per-gpu"))
-    options.erase_inherited({"tres-bind"});
-  const std::string text = options.text("tres-bind").value_or("");
+  if (is_overridden("per_task", "gpus-per-task") || is_overridden("per_task", "tres-per-task") ||
+      is_overridden("single", "ntasks-per-gpu"))
+    return binding;
   for (const std::string_view item : words(text, "+")) {
     auto method = after_resource(item, "gpu");
     for (const std::string_view kind : {"map:", "mask:"}) {
@@ -32,13 +33,23 @@ void read_tres_bind(JobOptions& options) {
         method->insert(at + kind.size() - 1, "_gpu");
     }
     if (method && !options.overrides("gpu-bind", "tres-bind")) {
-      options.set("gpu-bind", *method, options.spelling("tres-bind"));
+      binding = JobSetting{"tres-bind", *method};
     } else if (!method && options.is_explicit("tres-bind") && !item.ends_with(":none")) {
       options.refuse("tres-bind", quote(item) +
                                       " cannot be obeyed, since Ramify binds only gres/gpu. Leave "
                                       "it out, and each task sees all that its step has");
     }
   }
+  return binding;
+}
+
+std::optional<JobSetting> read_per_task(JobOptions& options, JobOption option,
+                                        const std::string& from_tres) {
+  if (from_tres.empty() || options.overrides(option, "tres-per-task"))
+    return options.setting(option);
+  if (!options.overrides("tres-per-task", option))
+    options.refuse("tres-per-task", fmt::format("it repeats --{}. Give only one", option.name()));
+  return JobSetting{"tres-per-task", from_tres};
 }
 
 }  // namespace
@@ -58,21 +69,20 @@ TresPerTask TresPerTask::parse(std::string_view text) {
   return tres;
 }
 
-std::string read_tres(JobOptions& options) {
-  read_tres_bind(options);
+JobSettings read_settings(JobOptions& options) {
   const TresPerTask tres = TresPerTask::parse(options.text("tres-per-task").value_or(""));
-  for (const auto& [option, count] : {std::pair{JobOption("cpus-per-task"), tres.cpus},
-                                      std::pair{JobOption("gpus-per-task"), tres.gpus}}) {
-    if (count.empty() || options.overrides(option, "tres-per-task")) continue;
-    if (options.has(option) && !options.overrides("tres-per-task", option))
-      options.refuse("tres-per-task", fmt::format("it repeats --{}. Give only one", option.name()));
-    options.set(option, count, options.spelling("tres-per-task"));
-  }
-  return tres.others;
+  return {.tasks = options.setting("ntasks"),
+          .cpus_per_task = read_per_task(options, "cpus-per-task", tres.cpus),
+          .gpus_per_task = read_per_task(options, "gpus-per-task", tres.gpus),
+          .gpu_bind = read_gpu_bind(options),
+          .nodefile = options.overrides("nodefile", "nodelist") ? options.setting("nodefile")
+                                                                : std::nullopt,
+          .distribution = options.setting("distribution"),
+          .other_tres = tres.others};
 }
 
-void refuse_other_tres(std::string_view others, JobOptions& options) {
-  for (const std::string_view item : words(others, ",")) {
+void refuse_other_tres(const JobSettings& settings, JobOptions& options) {
+  for (const std::string_view item : words(settings.other_tres, ",")) {
     if (item.starts_with("license")) continue;  // They are not counted, as with --licenses.
     options.refuse("tres-per-task", quote(item) +
                                         " is neither cpu nor gres/gpu. Ask for other resources by "

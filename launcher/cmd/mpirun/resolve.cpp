@@ -1,0 +1,199 @@
+// Turns mpirun's parsed options into a JobSpec.
+
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/environment.h"
+#include "launcher/cmd/mpirun/command_line.h"
+#include "launcher/spec/file_pattern.h"
+#include "launcher/spec/plan.h"
+
+namespace ramify::cmd::mpirun {
+namespace {
+
+using Variables = std::vector<std::string>;
+
+// Takes "NAME VALUE" or "NAME=VALUE". A bare name is skipped, since all variables are passed on.
+void add_settings(Variables& variables, const MpirunOptions& options, MpirunOption option,
+                  std::string_view prefix = "") {
+  for (const auto& each : options.all(option)) {
+    if (const std::string entry = join(each.values, "="); entry.find('=') != npos)
+      variables.push_back(fmt::format("{}{}", prefix, entry));
+  }
+}
+
+std::string prepend(const spec::InvocationContext& caller, std::string_view name,
+                    const std::string& directories) {
+  const auto others = find_variable(caller.environment, name);
+  return fmt::format("{}={}{}{}", name, directories, others ? ":" : "", others.value_or(""));
+}
+
+Variables variables_for_all(const MpirunLine& line, const spec::InvocationContext& caller) {
+  const MpirunOptions& all = line.all;
+  Variables variables;
+  const auto set = [&](MpirunOption option, std::string_view name,
+                       const std::optional<std::string>& value = {}) {
+    if (all.has(option))
+      variables.push_back(fmt::format("{}={}", name, value.value_or(*all.text(option))));
+  };
+  set("am", "OMPI_MCA_mca_base_param_file_prefix");
+  set("PSM2", "FI_PROVIDER", "psm2");
+  set("iface", "FI_TCP_IFACE");
+  set("iface", "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE");
+  if (const auto prefix = all.text("prefix"))
+    variables.insert(variables.end(), {prepend(caller, "PATH", *prefix + "/bin"),
+                                       prepend(caller, "LD_LIBRARY_PATH", *prefix + "/lib")});
+  add_settings(variables, all, "mca", "OMPI_MCA_");
+  add_settings(variables, all, "genv");
+  add_settings(variables, line.first, "x");
+  return variables;
+}
+
+void read_labels(MpirunOptions& options, spec::OutputStyle& style) {
+  if (options.has("tag-output")) {
+    style.output_label = spec::Label{"[1,", "]<stdout>:"};
+    style.errors_label = spec::Label{"[1,", "]<stderr>:"};
+  }
+  const std::string pattern =
+      options.text("prepend-pattern").value_or(options.has("prepend-rank") ? "[%r] " : "");
+  if (pattern.empty()) return;
+  const std::size_t rank = pattern.find("%r");
+  if (rank == npos || std::ranges::count(pattern, '%') > 1) {
+    options.refuse("prepend-pattern", "it must hold %r, and no other field");
+    return;
+  }
+  style.output_label = style.errors_label =
+      spec::Label{pattern.substr(0, rank), pattern.substr(rank + 2)};
+}
+
+proto::WrapperOptions read_files(MpirunOptions& options, const spec::OutputStyle& style,
+                                 const spec::InvocationContext& caller,
+                                 std::vector<slurm::SharedFile>& files) {
+  proto::WrapperOptions wrapper;
+  const std::string here = spec::escape_pattern(caller.directory);
+  const auto route = [&](proto::WrapperOptions::Stream& stream, const std::string& pattern,
+                         const std::optional<spec::Label>& label) {
+    stream.set_file(std::filesystem::path(here) / pattern);
+    if (!label) return;
+    stream.set_label_before(label->before);
+    stream.set_label_after(label->after);
+  };
+  if (const auto directory = options.text("output-filename")) {
+    if (directory->empty() || directory->starts_with(':'))
+      options.refuse("output-filename", "it needs a directory");
+    const std::string base =
+        spec::escape_pattern(directory->substr(0, directory->find(':'))) + "/1/rank.%t/";
+    route(*wrapper.mutable_output(), base + "stdout", style.output_label);
+    route(*wrapper.mutable_errors(),
+          base + (options.has("merge-stderr-to-stdout") ? "stdout" : "stderr"), style.errors_label);
+    const bool is_copied = !lowercase(*directory).ends_with(":nocopy");
+    wrapper.mutable_output()->set_is_copied(is_copied);
+    wrapper.mutable_errors()->set_is_copied(is_copied);
+    wrapper.set_makes_directories(true);
+  }
+  const spec::PatternFields hydra_fields{
+      {'r', "%t"}, {'h', "%N"}, {'p', "%n"}, {'g', "0"}, {'%', "%%"}};
+  for (const bool is_output : {true, false}) {
+    const MpirunOption option =
+        is_output ? MpirunOption("outfile-pattern") : MpirunOption("errfile-pattern");
+    if (!options.has(option)) continue;
+    const std::string pattern = spec::expand_pattern(*options.text(option), hydra_fields);
+    if (spec::differs_by_rank(pattern)) {
+      route(is_output ? *wrapper.mutable_output() : *wrapper.mutable_errors(), pattern,
+            is_output ? style.output_label : style.errors_label);
+    } else {
+      files.push_back({is_output ? STDOUT_FILENO : STDERR_FILENO, options.spelling(option),
+                       spec::expand_pattern(pattern, {})});
+    }
+  }
+  return wrapper;
+}
+
+void read_input(MpirunOptions& options, proto::RankOptions& ranks) {
+  const std::string reader = options.text("stdin").value_or("0");
+  if (reader == "all" || reader == "none") {
+    ranks.set_input(reader == "all" ? proto::RankOptions::ALL_RANKS : proto::RankOptions::NO_RANK);
+  } else if (const auto rank = parse_number<std::uint32_t>(reader)) {
+    ranks.set_input_rank(*rank);
+  } else {
+    options.refuse("stdin", quote(reader) + " is neither a rank, nor all or none");
+  }
+}
+
+Variables passed_on(const MpirunOptions& options, Variables environment) {
+  const Variables listed = options.list("genvlist");
+  if (options.has("genvnone") || options.has("genvlist")) {
+    std::erase_if(environment, [&](std::string_view entry) {
+      return std::ranges::count(listed, variable_name(entry)) == 0 &&
+             variable_name(entry) != "PATH";
+    });
+  }
+  return environment;
+}
+
+spec::Program read_program(MpirunLine& line, Segment& segment,
+                           const spec::InvocationContext& caller) {
+  MpirunOptions& own = segment.options;
+  spec::Program program{.command = segment.command,
+                        .directory = own.has("wdir") ? own.text("wdir") : line.all.text("gwdir")};
+  if (!program.directory && line.has_file) program.directory = line.first.text("wdir");
+  if (own.has("np")) program.ranks = own.count("np");
+  if (own.error()) line.all.fail(own.error()->message);
+  if (own.has("path")) program.variables.push_back(prepend(caller, "PATH", *own.text("path")));
+  add_settings(program.variables, own, "x");
+  add_settings(program.variables, own, "env");
+  return program;
+}
+
+}  // namespace
+
+spec::JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping,
+                             const spec::InvocationContext& caller,
+                             std::vector<slurm::SharedFile>& files) {
+  using proto::RankVariable;
+  MpirunOptions& all = line.all;
+  // Like the launchers that it imitates, mpirun waits for no other step.
+  spec::JobSpec spec{
+      .resources = {.step_name =
+                        std::filesystem::path(line.segments.front().command.front()).filename(),
+                    .overlaps = true},
+      .tasks = {.environment = passed_on(all, caller.environment),
+                .variables = variables_for_all(line, caller),
+                .prepares_torch = all.has("preset")},
+      .io = {.verbose = all.has("verbose")},
+      .policy = {.statuses = {.own_failure = exit_status::failure},
+                 .timeout = all.read("timeout", parse_duration),
+                 .stacks_on_timeout = all.has("get-stack-traces")}};
+  if (spec.policy.timeout == Duration::zero()) spec.policy.timeout.reset();
+  if (all.has("preset") && all.text("preset") != "torch")
+    all.refuse("preset", "the only one is torch");
+  for (const MpirunOption option : std::to_array<MpirunOption>({"genvnone", "genvlist"})) {
+    if (all.has(option) && line.segments.size() > 1 && all.spelling(option).find("genv") == npos)
+      all.refuse(option,
+                 fmt::format("the programs share what is passed on. Use -{}", option.name()));
+  }
+
+  proto::RankOptions& ranks = spec.tasks.options;
+  *ranks.mutable_binding() = mapping.binding;
+  ranks.set_searches_directory(true);
+  spec::add_rank_variables(ranks, {{"OMPI_COMM_WORLD_RANK", RankVariable::RANK},
+                                   {"OMPI_COMM_WORLD_SIZE", RankVariable::SIZE},
+                                   {"OMPI_COMM_WORLD_LOCAL_RANK", RankVariable::LOCAL_RANK},
+                                   {"OMPI_COMM_WORLD_NODE_RANK", RankVariable::LOCAL_RANK},
+                                   {"OMPI_COMM_WORLD_LOCAL_SIZE", RankVariable::LOCAL_SIZE},
+                                   {"MPI_LOCALRANKID", RankVariable::LOCAL_RANK},
+                                   {"MPI_LOCALNRANKS", RankVariable::LOCAL_SIZE}});
+  read_input(all, ranks);
+  read_labels(all, spec.io.style);
+  if (all.has("merge-stderr-to-stdout")) spec.io.style.errors_fd = STDOUT_FILENO;
+
+  const proto::WrapperOptions wrapper = read_files(all, spec.io.style, caller, files);
+  for (Segment& segment : line.segments) {
+    spec::Program& program = spec.tasks.programs.emplace_back(read_program(line, segment, caller));
+    if (wrapper.has_output() || wrapper.has_errors()) *program.options.mutable_wrapper() = wrapper;
+  }
+  return spec;
+}
+
+}  // namespace ramify::cmd::mpirun

@@ -1,0 +1,237 @@
+// Turns srun's parsed options into a JobSpec.
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/environment.h"
+#include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/srun_request.h"
+#include "launcher/spec/node_variables.h"
+#include "launcher/spec/request_fields.h"
+
+namespace ramify::cmd::slurm {
+namespace {
+
+bool is_mpi_type(std::string_view type) {
+  constexpr std::array others{"none", "pmi", "pmi1", "pmi2", "openmpi", "cray_shasta"};
+  return type.starts_with("pmix") || std::ranges::count(others, type) > 0;
+}
+
+std::optional<Duration> read_seconds(JobOptions& options, JobOption option) {
+  const auto parser = [](std::string_view text) {
+    return text.empty() ? Duration() : parse_duration(text);
+  };
+  return options.read(option, parser, exit_status::bad_usage);
+}
+
+void read_multi_prog(SrunStep& step, const JobContext& context) {
+  Component& first = step.line.components.front();
+  JobOptions& options = first.options;
+  const std::string& path = first.command.front();
+  step.multi_prog = options.read("multi-prog", [&](std::string_view) {
+    return context.files.at(path).and_then(
+        [&](const std::string& text) { return MultiProg::parse(text, path); });
+  });
+  const std::uint32_t tasks = step.multi_prog ? step.multi_prog->task_count() : 0;
+  if (tasks > 0 && !first.settings.tasks && !options.has("ntasks-per-node"))
+    first.settings.tasks = JobSetting{"multi-prog", std::to_string(tasks)};
+  if (step.multi_prog && step.line.components.size() > 1) {
+    options.refuse(
+        "multi-prog",
+        "it cannot be joined with ':' or several groups. Put all the programs in the file");
+  }
+}
+
+spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
+  JobOptions& options = line.components.front().options;
+  const std::string& program = line.first().command.front();
+  spec::Resources wanted{
+      .submission = read_submission(options, context),
+      .counts_cpus = true,
+      .job_id = line.provider == resources::Provider::job ? line.job_id : "",
+      .step_name = std::filesystem::path(program).filename(),
+      .overlaps = options.has("overlap") || options.has("external-launcher") ||
+                  !context.variable("RAMIFY_RANK").empty(),
+      .dry_run = options.has("test-only"),
+      .status_if_busy = parse_number<int>(context.variable("SLURM_EXIT_IMMEDIATE"))
+                            .value_or(status::own_failure)};
+  if (const auto timeout = read_seconds(options, "immediate"))
+    wanted.busy_timeout = std::max<Duration>(*timeout, std::chrono::seconds(1));
+
+  wanted.submission.mutable_job()->mutable_metadata()->set_command(program);
+  if (line.owner == JobOwner::nobody) return wanted;
+  wanted.submission.Clear();  // As in Slurm, a step ignores the options that describe a new job.
+  if (options.is_explicit("job-name")) wanted.step_name = *options.text("job-name");
+  return wanted;
+}
+
+spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContext& context) {
+  JobOptions& options = line.components.front().options;
+  if (!is_mpi_type(options.text("mpi").value_or("none")))
+    options.refuse("mpi", "there is no such type. Leave it out, since all are offered");
+  if (options.has("preset") && options.text("preset") != "torch")
+    options.refuse("preset", "the only one is torch");
+
+  spec::Tasks tasks{.environment = exported(options, context.caller.environment, false),
+                    .prepares_torch = options.has("preset")};
+  if (line.owner != JobOwner::slurm) {
+    std::ranges::copy_if(exported(options, {}, false), std::back_inserter(tasks.variables),
+                         [&](const std::string& entry) {
+                           return spec::is_gpu_list(entry) &&
+                                  std::ranges::count(*tasks.environment, entry) > 0;
+                         });
+  }
+  if (line.owner == JobOwner::nobody) {
+    start_job_environment(*tasks.environment, context);
+    set_variables(*tasks.environment,
+                  option_variables(options, line.first().settings, line.first().request));
+  }
+  tasks.options.set_searches_directory(true);
+  tasks.options.set_withholds_pmi((options.is_explicit("mpi") && options.text("mpi") == "none") ||
+                                  (is_through_slurm && leaves_pmi_to_slurm(options)));
+  for (const Component& each : line.components) {
+    spec::Program& program = tasks.programs.emplace_back(spec::Program{.command = each.command});
+    program.directory = (each.options.has("chdir") ? each.options : options).text("chdir");
+    if (&each != &line.first() && each.options.is_explicit("export"))
+      program.variables = exported(each.options, {}, false);
+  }
+  return tasks;
+}
+
+spec::Policy read_policy(JobOptions& options, const JobContext& context) {
+  const int own_failure =
+      parse_number<int>(context.variable("SLURM_EXIT_ERROR")).value_or(exit_status::failure);
+  spec::Policy policy{
+      .exit = {.others_run_on = options.text("kill-on-bad-exit").value_or("0") == "0",
+               .worst_status_counts = true},
+      .statuses = {own_failure, status::killed_by(SIGTERM), status::killed_by(SIGKILL), true}};
+  if (const auto timeout = read_seconds(options, "wait"); timeout > Duration::zero())
+    policy.exit.after_first_exit = timeout;
+  return policy;
+}
+
+// The binding options are shared, but the sizes that they apply to are those of `request`.
+proto::Binding read_binding(SrunStep& step, const sched::Request& request,
+                            proto::Binding::Order order) {
+  Component& first = step.line.components.front();
+  proto::Binding binding = read_cpu_binding(first.options, request, order);
+  step.gpu_sharing = read_gpu_binding(first.options, first.settings, request, binding);
+  return binding;
+}
+
+// Each component runs on the nodes of its own group, and divides them in its own way.
+void add_spec_for_groups(SrunStep& step, spec::JobSpec spec) {
+  std::vector<sched::Request> requests;
+  for (spec::Program& program : spec.tasks.programs) {
+    Component& each = step.line.components[requests.size()];
+    requests.emplace_back(each.request).set_component(*each.group);
+    const TaskLayout layout = read_layout(each.options, each.settings, each.request);
+    program.distribution.emplace(layout.among_nodes).component = each.group;
+    *program.options.mutable_binding() = read_binding(step, each.request, layout.within_node);
+  }
+  spec.resources.request = join_components(std::move(requests));
+  // A step has one time limit.
+  spec.resources.request.set_time_limit_ms(step.line.first().request.time_limit_ms());
+  step.specs.push_back(std::move(spec));
+}
+
+void add_merged_spec(SrunStep& step, spec::JobSpec spec, const sched::Request& merged,
+                     bool are_disjoint) {
+  std::vector<Component>& components = step.line.components;
+  const TaskLayout layout =
+      read_layout(components.front().options, components.front().settings, merged);
+  spec.tasks.distribution = layout.among_nodes;
+  *spec.tasks.options.mutable_binding() = read_binding(step, merged, layout.within_node);
+  for (std::size_t i = 0; i < components.size() && components.size() > 1; ++i) {
+    spec::Program& program = spec.tasks.programs[i];
+    program.ranks = tasks_of(components[i].request);
+    if (!are_disjoint) continue;
+    program.distribution = {.method = spec::Distribution::Method::spread,
+                            .exclusive_nodes = nodes_of(components[i].request)};
+    for (std::string& host : required_hosts_of(components[i].request))
+      program.distribution->hosts.push_back({std::move(host)});
+  }
+
+  sched::Request& request = spec.resources.request = merged;
+  if (const auto group = components.front().group) request.set_component(*group);
+  if (step.line.provider == resources::Provider::this_machine) {
+    // A script that was written for a cluster should run on a laptop, if only slowly.
+    request.set_oversubscribe(true);
+    request.clear_partition();
+  }
+  if (step.line.owner == JobOwner::nobody && spec::sets_only(request, {})) request.set_min_nodes(1);
+  if (step.line.provider == resources::Provider::cluster && request.oversubscribe())
+    *spec.resources.submission.mutable_job()->mutable_request() = for_job(request);
+  step.specs.push_back(std::move(spec));
+}
+
+void add_specs(SrunStep& step, spec::JobSpec spec, bool is_through_slurm) {
+  SrunOptions& line = step.line;
+  JobOptions& options = line.components.front().options;
+  if (line.first().group && line.owner == JobOwner::nobody)
+    options.refuse("het-group", "it is for a step within a heterogeneous job");
+  if (line.first().group && line.components.size() > 1)
+    return add_spec_for_groups(step, std::move(spec));
+  const auto any_component = [&](const auto& predicate) {
+    return line.components.size() > 1 && std::ranges::any_of(line.components, predicate);
+  };
+  const bool names_nodes = any_component([](const Component& each) {
+    return each.options.is_explicit("nodes") || each.options.has("nodelist") ||
+           each.request.min_nodes() > 1;
+  });
+  const bool gpus_differ = any_component([&](const Component& each) {
+    return each.request.gpus_per_rank() != line.first().request.gpus_per_rank();
+  });
+  const auto merged = merge(line.components, names_nodes);
+
+  // Components that cannot share one request get a heterogeneous job.
+  if ((!merged || gpus_differ) && line.provider == resources::Provider::cluster &&
+      !spec.resources.dry_run) {
+    std::vector<sched::Request> requests;
+    for (Component& each : line.components) {
+      each.group = static_cast<std::uint32_t>(requests.size());
+      requests.push_back(for_job(each.request));
+    }
+    *spec.resources.submission.mutable_job()->mutable_request() =
+        join_components(std::move(requests));
+    return add_spec_for_groups(step, std::move(spec));
+  }
+  if (!merged) return options.fail(merged.error().message);
+  // Slurm gives each component its own nodes. Where there are too few, Ramify lets them share.
+  if (line.components.size() > 1 && !names_nodes && !is_through_slurm &&
+      line.provider != resources::Provider::this_machine) {
+    if (const auto disjoint = merge(line.components, true))
+      add_merged_spec(step, spec, *disjoint, true);
+  }
+  add_merged_spec(step, std::move(spec), *merged, names_nodes);
+}
+
+}  // namespace
+
+SrunStep resolve_srun(SrunOptions line, const JobContext& context,
+                      const std::optional<SiteSlurm>& site) {
+  SrunStep step{.line = std::move(line), .attributes = context.caller.attributes};
+  std::vector<Component>& components = step.line.components;
+  for (Component& each : components) read_step_settings(each, step.line.owner, context);
+  read_multi_prog(step, context);
+  for (Component& each : components) {
+    site ? leave_resources_to_slurm(each, components.size() == 1 || each.group, *site, context)
+         : refuse_other_tres(each.settings, each.options);
+    read_step_request(each, step.line.owner, context);
+  }
+
+  JobOptions& options = components.front().options;
+  add_specs(step,
+            {.resources = read_resources(step.line, context),
+             .tasks = read_tasks(step.line, site.has_value(), context),
+             .io = {.verbose = options.has("verbose")},
+             .policy = read_policy(options, context)},
+            site.has_value());
+  if (site && !step.specs.empty())
+    step.slurm_calls = calls_to_slurm(components, step.specs.front().resources, context);
+  propagate_limits(options, step.attributes);
+  if (appends(options)) step.open_mode = OpenMode::append;
+  return step;
+}
+
+}  // namespace ramify::cmd::slurm
