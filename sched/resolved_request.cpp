@@ -85,8 +85,7 @@ class Resolver {
         *value_or_throw(inventory_.partition(request_.partition()), "--partition");
     resolved_.partition = &partition;
     if (!partition.is_up) refuse("the State of partition {} is not UP", partition.name);
-    filter(fmt::format("in {}{}", partition.name.starts_with("job ") ? "" : "partition ",
-                       partition.name),
+    filter(fmt::format("in {}{}", partition.is_job ? "" : "partition ", partition.name),
            partition.nodes);
 
     TimeLimit& limit = resolved_.time_limit;
