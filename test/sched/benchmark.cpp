@@ -97,7 +97,7 @@ Request random_request(std::mt19937& random) {
 }
 
 // Some nodes are drained, some will be reserved, and the rest are filled with random jobs, of which
-// one in fifty has just ended. No two jobs share a Demand, so the pass can skip none.
+// one in fifty has just ended. No two jobs share a ResolvedRequest, so the pass can skip none.
 class BusySite {
  public:
   explicit BusySite(std::uint32_t nodes) : inventory_(make_site(nodes)) {
@@ -154,7 +154,7 @@ double time_placement(std::uint32_t nodes) {
   return ms;
 }
 
-// Returns the slower of the two efforts.
+// Returns the slower of the two pass modes.
 double time_pass(BusySite& site, std::uint32_t jobs) {
   const SchedulerInput& input = site.with_queue_of(jobs);
   double slowest = 0;

@@ -116,7 +116,7 @@ TEST(SiteFile, DescribesPartitions) {
             "the State of partition shut is not UP");
 }
 
-TEST(SiteFile, IncludesOthersFromItsOwnFolder) {
+TEST(SiteFile, IncludesOthersFromItsOwnDirectory) {
   const auto config = config_of_files(
       {{"etc/site.conf",
         "ClusterName=Dept\nNodeName=DEFAULT CPUs=8\ninclude \"%c/nodes.conf\"\r\n"},

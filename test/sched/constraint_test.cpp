@@ -293,7 +293,7 @@ TEST(Solver, GoesNoHigherInWeightThanItMust) {
   EXPECT_EQ(ranks_by_host({.ranks = 6, .gpus_per_rank = 1}, inventory), "huge:4 big:2");
 }
 
-TEST(Solver, CrowdsRanksOnlyIfTheyCannotFit) {
+TEST(Solver, OvercommitsRanksOnlyIfTheyCannotFit) {
   EXPECT_EQ(ranks_by_host({.ranks = 20, .oversubscribe = true}), "n1:16 n2:4");
   EXPECT_EQ(ranks_by_host({.nodes = 2, .ranks = 40, .oversubscribe = true}), "n1:20 n2:20");
 }

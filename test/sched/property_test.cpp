@@ -294,7 +294,7 @@ bool may_use(const SchedulerInput& input, const Request& request, const Decision
   return !input.unavailable.contains(node) && std::ranges::all_of(input.reservations, allows);
 }
 
-// Plans count too. Use rises only when a job starts, so those are the times to look at.
+// Planned jobs count too. Use rises only when a job starts, so only start times are checked.
 TEST(SchedulerProperty, NoCpuIsGivenOutTwice) {
   EXPECT_TRUE(holds_for_random_clusters([](TestCluster& cluster) {
     SchedulerInput& input = cluster.input;
