@@ -4,18 +4,23 @@
 
 #include "base/environment.h"
 #include "base/ids.h"
+#include "launcher/client/inventory_loader.h"
 #include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/doctor/doctor.h"
-#include "launcher/cmd/doctor/targets.h"
+#include "launcher/resources/provider.h"
 #include "launcher/spec/hostfile.h"
 
 namespace ramify::cmd::doctor {
 namespace {
 
+using resources::Provider;
+using spec::InvocationContext;
+
 struct DoctorOptions {
   spec::HostTable table;
   std::optional<std::uint32_t> virtual_count;
-  HostOptions hosts;
+  spec::Resources source;  // Only its fields that choose where the hosts come from are set.
+  std::optional<std::uint32_t> slots;  // For every host.
   Command program;
   Command compiler;
   std::optional<Duration> timeout;
@@ -35,18 +40,18 @@ void declare_doctor_options(Parser& parser, DoctorOptions& options) {
                 "Such as n[01-04],big:8 (default: all that 'ramify run' has)");
   parser.option("--hostfile", "FILE", std::bind_front(&spec::HostTable::add_file, &options.table),
                 "In the syntax of Open MPI, Hydra or PBS");
-  parser.option("--config", "FILE", read_text(options.hosts.config_file),
+  parser.option("--config", "FILE", read_text(options.source.config_file),
                 "Compare with a slurm.conf, and check its nodes");
-  declare_state_option(parser, options.hosts.state);
+  declare_state_option(parser, options.source.state_directory);
   parser.count_or_flag(
       "--virtual-hosts", spec::max_virtual_hosts,
       [&](std::optional<std::uint32_t> count) {
         options.virtual_count = count;
-        options.hosts.are_virtual = true;
+        options.source.virtual_hosts = true;
       },
       "Emulate this many hosts here, or the named ones");
   parser.option("--ranks-per-node,--ntasks-per-node", "COUNT",
-                read_count(options.hosts.slots, max_ranks_per_host),
+                read_count(options.slots, max_ranks_per_host),
                 "Try up to this many (default: each host's slots or CPUs)");
 
   parser.group("The test runs");
@@ -67,12 +72,102 @@ Status finish_options(DoctorOptions& options, Words operands) {
   options.program.insert(options.program.end(), operands.begin(), operands.end());
   if (options.timeout == Duration::zero())
     return fail("--timeout: it takes a limit above 0 to tell that a run hangs");
-  options.hosts.named = options.table.hosts();
-  if (options.virtual_count && !options.hosts.named.empty())
+  if (options.virtual_count && !options.table.hosts().empty())
     return fail("with a number, --virtual-hosts makes its own hosts. Leave out the one or -H");
-  for (std::uint32_t i = 1; i <= options.virtual_count; ++i)
-    options.hosts.named.push_back({fmt::format("v{}", i)});
   return {};
+}
+
+// Adds the nodes of the caller's job, or else of the whole cluster. Returns the cluster's
+// configuration file, if it has one.
+Result<std::string> add_cluster_nodes(DoctorConfig& config,
+                                      const client::StateDirectory& directory) {
+  const auto endpoint = directory.endpoint();
+  if (!endpoint) return fail(endpoint.error());
+  config.hosts_are_virtual = endpoint->cluster().is_virtual();
+  proto::RpcRequest request;
+  if (directory.allocation().empty()) {
+    request.mutable_list_nodes();
+  } else {
+    request.mutable_list_jobs()->add_jobs(directory.allocation());
+  }
+  return call_controller(directory, request).map([&](const proto::RpcResponse& response) {
+    for (const auto& entry : response.listing().jobs()) {
+      for (const proto::NodeAllocation& part : entry.job().nodes())
+        config.targets.push_back({part.name(), client::cpus_of(part)});
+    }
+    if (request.has_list_jobs()) return endpoint->cluster().file();
+    for (const auto& node : response.listing().nodes()) {
+      Target& target = config.targets.emplace_back(Target{node.name()});
+      if (node.state() == "down") target.down_reason = node.reason();
+    }
+    return endpoint->cluster().file();
+  });
+}
+
+// Looks where 'ramify run' would, and adds every host that it finds there. Returns the file that
+// describes the hosts, if there is one.
+Result<std::string> add_hosts(DoctorConfig& config, const DoctorOptions& options,
+                              const InvocationContext& caller) {
+  const auto add = [&](std::span<const spec::Node> hosts) {
+    for (const spec::Node& host : hosts) config.targets.push_back({host.name, host.slots});
+    const auto default_file = find_variable(caller.environment, client::config_variable);
+    return options.source.config_file.value_or(std::string(default_file.value_or("")));
+  };
+  std::vector<spec::Node> named = options.table.hosts();
+  for (std::uint32_t i = 1; i <= options.virtual_count; ++i)
+    named.push_back({fmt::format("v{}", i)});
+  switch (named.empty() ? resources::choose_provider(options.source, caller)
+                        : Provider::host_list) {
+    case Provider::job:
+    case Provider::cluster:
+      return add_cluster_nodes(config, {options.source.state_directory, caller.environment});
+    case Provider::enclosing_job:
+      return spec::find_enclosing_job(caller.environment).map([&](const auto& job) {
+        return add(job->hosts);
+      });
+    case Provider::this_machine: named.push_back({spec::usable_host_name(caller.host_name)}); break;
+    case Provider::config_file:
+    case Provider::host_list: break;
+  }
+  return add(named);
+}
+
+// Gives each target its node in the file. If there are no targets yet, it takes all nodes in
+// service.
+Status apply_config_file(DoctorConfig& config, const std::string& path) {
+  const auto file = client::load_config(path);
+  if (!file) return fail(file.error());
+  const sched::Inventory& inventory = file->inventory;
+  if (config.targets.empty()) {
+    for (const sched::NodeId id : inventory.in_file_order(inventory.in_service()))
+      config.targets.push_back({inventory[id].name});
+  }
+  if (config.targets.empty())
+    return fail("{} has no node in service. Name those to check with -H", path);
+  // Virtual hosts have this machine's hardware, whatever the file says.
+  if (config.hosts_are_virtual) return {};
+  for (Target& target : config.targets) {
+    const auto id = inventory.find(target.name);
+    if (!id) continue;
+    target.configured = inventory[*id];
+    if (!target.slots) target.slots = std::min(inventory[*id].cpus(), max_ranks_per_host);
+  }
+  return {};
+}
+
+Result<int> run_with(const DoctorOptions& options, const InvocationContext& caller) {
+  DoctorConfig config{.hosts_are_virtual = options.source.virtual_hosts,
+                      .timeout = options.timeout,
+                      .environment = caller.environment};
+  const Status found = add_hosts(config, options, caller).and_then([&](const std::string& file) {
+    return file.empty() ? Status() : apply_config_file(config, file);
+  });
+  if (!found) return fail(found.error());
+  if (config.targets.empty()) return fail("there is no host to check. Name some with -H");
+  for (Target& target : config.targets) {
+    if (options.slots) target.slots = options.slots;
+  }
+  return run_doctor(std::move(config), options.program, options.compiler, options.as_json, caller);
 }
 
 }  // namespace
@@ -82,16 +177,10 @@ int doctor_command(Words arguments) {
   Parser parser("ramify doctor", "Find the host, and the layer, that keep MPI jobs from running.",
                 "[-- ARGUMENT...]", "The arguments are for --program. See 'man ramify-doctor'.");
   declare_doctor_options(parser, options);
-  return parser.run(arguments, [&](Words operands) -> Result<int> {
-    const auto caller =
-        finish_options(options, operands).and_then(spec::InvocationContext::capture);
-    if (!caller) return fail(caller.error());
-    return find_targets(options.hosts, *caller).map([&](DoctorConfig config) {
-      config.timeout = options.timeout;
-      config.environment = caller->environment;
-      return run_doctor(std::move(config), options.program, options.compiler, options.as_json,
-                        *caller);
-    });
+  return parser.run(arguments, [&](Words operands) {
+    return finish_options(options, operands)
+        .and_then(InvocationContext::capture)
+        .and_then([&](const InvocationContext& caller) { return run_with(options, caller); });
   });
 }
 
