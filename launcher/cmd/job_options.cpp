@@ -2,7 +2,7 @@
 
 #include "base/cpu_set.h"
 #include "base/size.h"
-#include "sched/config_entry.h"
+#include "sched/config.h"
 
 namespace ramify::cmd {
 namespace {

@@ -26,7 +26,7 @@ inline constexpr auto job_options = std::to_array<Option>({
     {"sockets-per-node", "COUNT", works, "Only nodes with at least this many sockets"},
     {"cores-per-socket", "COUNT", works, "Only nodes with at least this many cores in each socket"},
     {"B extra-node-info", "S:C:T", works,
-     "--sockets-per-node, --cores-per-socket and --threads-per-core"},
+     "Sets --sockets-per-node, --cores-per-socket and --threads-per-core"},
     {"mincpus", "COUNT", works, "At least this many CPUs on each node"},
     {"O overcommit", "", works, "Take one CPU on each node, however many tasks there are",
      "*_OVERCOMMIT"},
