@@ -43,8 +43,12 @@ void Delegation::end() {
     if (sibling.name().starts_with("ramify.") && sibling.name() != leaf_name) return;
   }
   parent.enable_controllers_for_children(false);
-  for (const pid_t pid : leaf_->pids()) parent.attach(pid);
-  leaf_->remove();
+  // A process that is exiting cannot be moved, and keeps the leaf busy for a moment.
+  for (int attempt = 0; attempt < 1000; ++attempt) {
+    for (const pid_t pid : leaf_->pids()) parent.attach(pid);
+    if (leaf_->remove()) break;
+    usleep(1000);
+  }
   leaf_.reset();
 }
 

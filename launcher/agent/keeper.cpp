@@ -15,7 +15,6 @@
 #include "base/os/spawn.h"
 #include "base/step_result.h"
 #include "cgroup/kill.h"
-#include "launcher/agent/agent_watchdog.h"
 
 namespace ramify::agent {
 namespace {

@@ -45,12 +45,10 @@ class Daemon {
   void adopt(const proto::Adoption& request);
   void on_disconnect(const Error& error);
   Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection);
-  NodeJob& find_or_add_job(std::uint32_t job, std::uint32_t run);
   void forget(std::uint32_t job, std::uint32_t runs);
   void on_job_status(const proto::NodeJobStatus& node_job);
   std::vector<cgroup::Process> orphans() const;
   void shut_down(const std::string& why);
-  bool is_idle() const;
 
   const proto::DaemonConfig& config_;
   Callback ready_;  // It is set until the controller has first answered.
@@ -99,7 +97,7 @@ Daemon::Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup,
                .orphans = [this] { return orphans(); },
                .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }},
       ignored_{node_cgroup.session_holder()} {
-  find_or_add_job(system_job, 0);
+  jobs_.try_emplace(system_job, context_, system_job, 0);
 }
 
 Status Daemon::run() {
@@ -128,17 +126,20 @@ void Daemon::on_response(const proto::RpcResponse& response) {
 }
 
 void Daemon::on_command(const proto::NodeCommand& command) {
+  const std::uint32_t run = command.restarts();
+  const auto find_or_add = [&](std::uint32_t job) {
+    forget(job, run);
+    return jobs_.try_emplace(job, context_, job, run);
+  };
   switch (command.kind_case()) {
     case proto::NodeCommand::kStart:
-      forget(command.start().job(), command.restarts());
-      if (!jobs_.contains(command.start().job()))
-        find_or_add_job(command.start().job(), command.restarts()).start(command.start());
+      if (const auto [job, is_new] = find_or_add(command.start().job()); is_new)
+        job->second.start(command.start());
       break;
     case proto::NodeCommand::kEnd:
-      forget(command.end().job(), command.restarts());
-      find_or_add_job(command.end().job(), command.restarts()).end(command.end().result());
+      find_or_add(command.end().job()).first->second.end(command.end().result());
       break;
-    case proto::NodeCommand::kForget: forget(command.forget(), command.restarts() + 1); break;
+    case proto::NodeCommand::kForget: forget(command.forget(), run + 1); break;
     case proto::NodeCommand::kDeadline:
       if (const auto found = jobs_.find(command.deadline().job()); found != jobs_.end())
         found->second.set_time_left(Duration(command.deadline().time_left_ms()));
@@ -173,7 +174,9 @@ void Daemon::on_disconnect(const Error& error) {
                    config_.controller().port(), error.message);
     loop_.stop();
   }
-  if (!is_idle() || !disconnected_since_) disconnected_since_ = Clock::now();
+  const auto has_steps = [](const auto& entry) { return !entry.second.steps().empty(); };
+  if (std::ranges::any_of(jobs_, has_steps) || !disconnected_since_)
+    disconnected_since_ = Clock::now();
   if (Clock::now() > *disconnected_since_ + idle_timeout) shut_down("it had no controller");
 }
 
@@ -184,16 +187,11 @@ Status Daemon::on_launch_request(const proto::LaunchRequest& request, const Fd& 
   return found->second.start_agent(request, connection);
 }
 
-NodeJob& Daemon::find_or_add_job(std::uint32_t job, std::uint32_t run) {
-  return jobs_.try_emplace(job, context_, job, run).first->second;
-}
-
 // Drops the job if it is clean, and belongs to one of its first `runs` runs.
 void Daemon::forget(std::uint32_t job, std::uint32_t runs) {
   const auto found = jobs_.find(job);
-  if (found == jobs_.end()) return;
-  if (const proto::NodeJobStatus& left = found->second.status();
-      left.clean() && left.restarts() < runs)
+  if (found != jobs_.end() && found->second.status().clean() &&
+      found->second.status().restarts() < runs)
     jobs_.erase(found);
 }
 
@@ -214,10 +212,6 @@ std::vector<cgroup::Process> Daemon::orphans() const {
     for (const auto& [keeper, step] : node_job.steps()) excluded.insert(keeper);
   }
   return cgroup::ProcessTable().descendants_of(getpid(), excluded);
-}
-
-bool Daemon::is_idle() const {
-  return std::ranges::all_of(jobs_, [](const auto& entry) { return entry.second.steps().empty(); });
 }
 
 void Daemon::shut_down(const std::string& why) {

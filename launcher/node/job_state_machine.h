@@ -15,7 +15,7 @@ namespace ramify::node {
 // A step's share of this node, which one keeper supervises.
 struct NodeStep {
   std::string name;  // "batch", "extern" or a number.
-  pid_t adopted = 0;
+  std::optional<pid_t> adopted;
   bool has_oom_kill = false;
 
   bool has_agent() const { return name != "batch" && name != "extern"; }

@@ -1,12 +1,10 @@
 #include "launcher/node/node_job.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/os/spawn.h"
 #include "launcher/agent/keeper.h"
-#include "launcher/client/job_result.h"
 #include "launcher/node/batch_step.h"
 #include "launcher/node/extern_step.h"
 #include "launcher/node/launch_listener.h"
@@ -33,10 +31,9 @@ JobStateMachine::Actions NodeJob::actions() {
               },
           .kill =
               [](pid_t keeper, const NodeStep& step) {
-                if (!step.has_agent())
-                  kill(keeper, SIGTERM);
-                else
-                  signal_all(cgroup::ProcessTable().descendants_of(keeper), SIGKILL);
+                step.has_agent()
+                    ? signal_all(cgroup::ProcessTable().descendants_of(keeper), SIGKILL)
+                    : void(kill(keeper, SIGTERM));
               },
           .abandon = std::bind_front(&NodeJob::release_step, this),
           .kill_orphans =
@@ -56,10 +53,10 @@ void NodeJob::start(proto::JobStart start) {
   if (cgroup_) cgroup_->enable_controllers_for_children();
   if (cgroup_) cgroup_->limit_cpus(context_.resource_map.cpus(start_.resources()));
   // One sample over the limit is tolerated, so that an agent can fail its own step first.
-  memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(),
-                        cgroup::MemoryLimit::Sampling{
-                            Duration(250), 1, [this] { return find_processes(); },
-                            [this](const auto&, auto excess) { on_memory_sample(excess); }});
+  const cgroup::MemoryLimit::Sampling sampling{Duration(250), 1,
+                                               std::bind_front(&NodeJob::find_processes, this),
+                                               std::bind_front(&NodeJob::on_memory_sample, this)};
+  memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(), sampling);
   if (start_.has_script()) {
     const auto keeper = start_keeper_with_channel({"batch"}, [&](const auto& step_cgroup) {
       return run_batch_step(start_, context_.node, context_.resource_map, step_cgroup);
@@ -93,9 +90,7 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
 
 Status NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
   // A client asks again if it loses the controller.
-  if (std::ranges::any_of(steps(),
-                          [&](const auto& entry) { return entry.second.adopted == pid; }) &&
-      pid > 0) {
+  if (std::ranges::any_of(steps(), [&](auto& entry) { return entry.second.adopted == pid; })) {
     on_adopted({});
     return {};
   }
@@ -145,7 +140,7 @@ std::optional<cgroup::Cgroup> NodeJob::cgroup_of(pid_t keeper, const NodeStep& s
 
 std::vector<cgroup::Process> NodeJob::processes_of(pid_t keeper, const NodeStep& step) const {
   const auto step_cgroup = cgroup_of(keeper, step);
-  if (step.adopted != 0) return find_adopted({{step.adopted}}, step_cgroup);
+  if (step.adopted) return find_adopted({{*step.adopted}}, step_cgroup);
   if (step_cgroup) return step_cgroup->processes();
   std::vector<cgroup::Process> processes = cgroup::ProcessTable().descendants_of(keeper);
   // The keeper's only child is the agent, which is not the user's.
@@ -200,19 +195,25 @@ void NodeJob::release_step(pid_t keeper, const NodeStep& step) {
     orphaned_cgroups_.push_back(*step_cgroup);
 }
 
-std::vector<cgroup::Process> NodeJob::find_processes() {
+std::vector<cgroup::Process> NodeJob::find_processes() const {
   std::vector<cgroup::Process> all;
-  largest_step_ = {};
-  for (const auto& [keeper, step] : steps()) {
-    const std::vector<cgroup::Process> processes = processes_of(keeper, step);
-    largest_step_ = std::max(largest_step_, {total_resident_bytes(processes), step.name});
-    all.insert(all.end(), processes.begin(), processes.end());
-  }
+  for (const auto& [keeper, step] : steps())
+    std::ranges::move(processes_of(keeper, step), std::back_inserter(all));
   return all;
 }
 
-void NodeJob::on_memory_sample(std::optional<cgroup::OutOfMemory> excess) {
-  if (excess) state_.on_out_of_memory(largest_step_.second, *excess, Clock::now());
+void NodeJob::on_memory_sample(const std::vector<cgroup::Process>&,
+                               std::optional<cgroup::OutOfMemory> excess) {
+  if (excess) {
+    std::pair<std::uint64_t, std::string> largest;
+    for (const auto& [keeper, step] : steps()) {
+      std::uint64_t bytes = 0;
+      for (const cgroup::Process& process : processes_of(keeper, step))
+        bytes += cgroup::ProcessTable().own_bytes(process);
+      largest = std::max(largest, {bytes, step.name});
+    }
+    state_.on_out_of_memory(largest.second, *excess, Clock::now());
+  }
   check_oom_kills();
   update();
 }

@@ -59,8 +59,9 @@ class NodeJob {
   Result<pid_t> start_keeper_with_channel(NodeStep step, const KeeperBody& body);
   void on_keeper_exit(pid_t keeper, int wait_status);
   void release_step(pid_t keeper, const NodeStep& step);
-  std::vector<cgroup::Process> find_processes();
-  void on_memory_sample(std::optional<cgroup::OutOfMemory> excess);
+  std::vector<cgroup::Process> find_processes() const;
+  void on_memory_sample(const std::vector<cgroup::Process>&,
+                        std::optional<cgroup::OutOfMemory> excess);
   void check_oom_kills();
   void kill_orphans(cgroup::KillSchedule schedule);
   void update();
@@ -70,7 +71,6 @@ class NodeJob {
   JobStateMachine state_;
   std::optional<cgroup::Cgroup> cgroup_;
   std::optional<cgroup::MemoryLimit> memory_limit_;
-  std::pair<std::uint64_t, std::string> largest_step_;  // Its bytes and name, in the last sample.
   std::map<pid_t, Channel> channels_;
   std::vector<cgroup::Cgroup> orphaned_cgroups_;  // Of steps whose keepers are gone.
   std::set<std::uint64_t> seen_requests_;

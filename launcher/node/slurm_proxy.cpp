@@ -1,11 +1,13 @@
 #include "launcher/node/slurm_proxy.h"
 
 #include <arpa/inet.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <set>
 
+#include "base/abstract_socket.h"
 #include "base/bytes.h"
 #include "base/environment.h"
 #include "base/os/signals.h"
@@ -13,7 +15,7 @@
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/node/launch_listener.h"
-#include "launcher/node/task_exchange.h"
+#include "launcher/spec/task_environment.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::node {
@@ -21,6 +23,14 @@ namespace {
 
 constexpr std::string_view info_prefix = "ramify-slurm-proxy";
 constexpr std::array proxy_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+constexpr std::string_view null_character{"\0", 1};
+
+using TaskChanges = std::vector<spec::EnvironmentChanges>;  // By local id.
+
+std::vector<std::string> split_at_nulls(std::string_view text) {
+  const auto entries = words(text, null_character);
+  return {entries.begin(), entries.end()};
+}
 
 std::uint32_t numeric_variable(const char* name) {
   return parse_number<std::uint32_t>(getenv_or(name)).value_or(0);
@@ -64,77 +74,95 @@ int wait_for_end_of_step() {
   return 0;
 }
 
-class SlurmProxy {
- public:
-  SlurmProxy(Fd listener, ProxyInput input, std::vector<spec::EnvironmentChanges> tasks)
-      : input_(std::move(input)),
-        tasks_(std::move(tasks)),
-        signals_(loop_, proxy_signals, [](int) {}),  // Slurm signals the keepers too.
-        launch_listener_(loop_, std::move(listener), input_.secret,
-                         std::bind_front(&SlurmProxy::on_launch_request, this)),
-        launcher_(loop_, duplicate(STDIN_FILENO)) {}
+// The task that collects the others' changes reads them here, until its standard input ends.
+TaskChanges receive_changes(const Fd& socket, const tree::net::Secret& secret,
+                            const spec::EnvironmentChanges& own) {
+  TaskChanges all(tasks_on_node(), own);
+  for (std::set received{numeric_variable("SLURM_LOCALID")}; received.size() < all.size();) {
+    std::array watched{pollfd{.fd = socket.get(), .events = POLLIN},
+                       pollfd{.fd = STDIN_FILENO, .events = POLLIN}};
+    if (poll(watched.data(), watched.size(), -1) <= 0) continue;
+    if (watched[1].revents != 0) return {};
+    const auto text = tree::net::decrypt_message(secret, read_some(socket.get()).data);
+    if (!text) continue;
+    std::string_view rest = *text;
+    const auto local_id = take_integer<std::uint32_t>(rest);
+    if (local_id >= all.size()) continue;
+    all[local_id] = split_at_nulls(rest);
+    received.insert(local_id);
+  }
+  return all;
+}
 
-  void run() {
-    const ProxyInfo info{.node = getenv_or("SLURMD_NODENAME"),
-                         .address = address_towards_launcher(),
-                         .port = launch_listener_.port(),
-                         .node_index = numeric_variable("SLURM_NODEID"),
-                         .nodes = numeric_variable("SLURM_STEP_NUM_NODES"),
-                         .tasks = tasks_on_node(),
-                         .cpus = numeric_variable("SLURM_CPUS_ON_NODE"),
-                         .step = numeric_variable("SLURM_STEP_ID"),
-                         .gpus = numeric_variable("SLURM_GPUS_ON_NODE")};
-    write_all(STDOUT_FILENO, info.write());
-    launcher_.when_readable([this] {
-      input_closed_ = true;
-      exit_if_idle();
+// The first task of the node to call this gets Slurm's changes to the environment of every task
+// there. The others send it theirs, and get none. A datagram socket can receive as soon as it is
+// bound, so the tasks may come in any order. Other users can write to its abstract address, but can
+// neither foresee that nor encrypt a message.
+Result<TaskChanges> gather_task_changes(const ProxyInput& input) {
+  const auto own = spec::changes_in_task(input.exported_digests, current_environment());
+  const std::string node = getenv_or("SLURMD_NODENAME");
+  const tree::net::Secret key = tree::net::derive_key(input.secret, "tasks on " + node);
+  const AbstractAddress address("ramify-tasks-" + to_hex(tree::net::to_bytes(key)));
+  const Fd exchange(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (address.bind_socket(exchange)) return receive_changes(exchange, input.secret, own);
+  if (errno != EADDRINUSE)
+    return fail("cannot make a socket for the tasks on {}: {}", node, errno_text());
+
+  std::string local_id;
+  append_integer(local_id, numeric_variable("SLURM_LOCALID"));
+  const std::string message =
+      tree::net::encrypt_message(input.secret, local_id + join(own, null_character));
+  if (address.connect_socket(exchange) &&
+      send(exchange.get(), message.data(), message.size(), 0) >= 0)
+    return {};
+  return fail("task {} on {} cannot pass on the {} bytes of variables that Slurm gave it: {}",
+              numeric_variable("SLURM_LOCALID"), node, message.size(), errno_text());
+}
+
+// Starts an agent for each launch request, until standard input has ended and no keeper is left.
+void serve_launch_requests(Fd socket, const ProxyInput& input, const TaskChanges& tasks) {
+  EventLoop loop;
+  os::Signals signals(loop, proxy_signals, [](int) {});  // Slurm signals the keepers too.
+  std::size_t awaited = 1;                               // The end of the input, and each keeper.
+  const auto on_end = [&](auto&&...) {
+    if (--awaited == 0) loop.stop();
+  };
+  const auto edit_plan = [&](proto::LaunchPlan& plan, const agent::StepSandbox&) {
+    plan.mutable_attributes()->clear_cpus();
+    spec::apply_task_changes(plan, input.exported_digests, tasks);
+  };
+  std::set<std::uint64_t> seen;
+  const auto on_request = [&](const proto::LaunchRequest& request, const Fd& connection) -> Status {
+    const auto keeper = admit(request, seen).and_then([&](const auto& bootstrap) {
+      return agent::fork_keeper(connection, connection,
+                                [&] { return agent::supervise_agent(bootstrap, edit_plan); });
     });
-    loop_.run();
-  }
-
- private:
-  Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection) {
-    const auto bootstrap = admit(request, seen_requests_);
-    if (!bootstrap) return fail(bootstrap.error());
-    const auto keeper = agent::fork_keeper(connection, connection, [&] {
-      return agent::supervise_agent(*bootstrap, std::bind_front(&SlurmProxy::amend, this));
-    });
-    return keeper.map([&](pid_t pid) {
-      ++keepers_;
-      signals_.on_exit(pid, [this](int, const rusage&) {
-        --keepers_;
-        exit_if_idle();
-      });
-    });
-  }
-
-  void amend(proto::LaunchPlan& plan, const agent::StepSandbox&) const {
-    plan.mutable_attributes()
-        ->clear_cpus();  // Slurm has chosen them, whatever the launcher's were.
-    spec::apply_task_changes(plan, input_.exported_digests, tasks_);
-  }
-
-  void exit_if_idle() {
-    if (input_closed_ && keepers_ == 0) loop_.stop();
-  }
-
-  ProxyInput input_;
-  std::vector<spec::EnvironmentChanges> tasks_;
-  EventLoop loop_;
-  os::Signals signals_;
-  LaunchListener launch_listener_;
-  FdWatcher launcher_;
-  std::set<std::uint64_t> seen_requests_;
-  std::size_t keepers_ = 0;
-  bool input_closed_ = false;
-};
+    if (!keeper) return fail(keeper.error());
+    ++awaited;
+    signals.on_exit(*keeper, on_end);
+    return {};
+  };
+  const LaunchListener listener(loop, std::move(socket), input.secret, on_request);
+  const ProxyInfo info{.node = getenv_or("SLURMD_NODENAME"),
+                       .address = address_towards_launcher(),
+                       .port = listener.port(),
+                       .node_index = numeric_variable("SLURM_NODEID"),
+                       .nodes = numeric_variable("SLURM_STEP_NUM_NODES"),
+                       .tasks = tasks_on_node(),
+                       .cpus = numeric_variable("SLURM_CPUS_ON_NODE"),
+                       .step = numeric_variable("SLURM_STEP_ID"),
+                       .gpus = numeric_variable("SLURM_GPUS_ON_NODE")};
+  write_all(STDOUT_FILENO, info.write());
+  FdWatcher launcher(loop, duplicate(STDIN_FILENO));
+  launcher.when_readable(on_end);
+  loop.run();
+}
 
 }  // namespace
 
-// The format is the secret, four bytes of length, and the digests with a null character after each.
+// The format is the secret, four bytes of length, and the digests separated by null characters.
 std::string ProxyInput::write() const {
-  std::string digests;
-  for (const std::string& entry : exported_digests) digests.append(entry).push_back('\0');
+  const std::string digests = join(exported_digests, null_character);
   std::string bytes = tree::net::to_bytes(secret);
   append_integer(bytes, static_cast<std::uint32_t>(digests.size()));
   return bytes + digests;
@@ -146,9 +174,8 @@ std::optional<ProxyInput> ProxyInput::read(int fd) {
   std::string_view length = std::string_view(*head).substr(sizeof(tree::net::Secret));
   const auto digests = read_exactly(fd, take_integer<std::uint32_t>(length));
   if (!digests) return std::nullopt;
-  const auto entries = words(*digests, std::string(1, '\0'));
   return ProxyInput{tree::net::to_secret(head->substr(0, sizeof(tree::net::Secret))),
-                    {entries.begin(), entries.end()}};
+                    split_at_nulls(*digests)};
 }
 
 std::string ProxyInfo::write() const {
@@ -173,19 +200,15 @@ int run_slurm_proxy() {
     return print_error({"'ramify slurm-proxy' is for Ramify's own use"});
   prctl(PR_SET_NAME, "ramify-proxy");
   os::ignore_stray_signals();
-  auto input = ProxyInput::read(STDIN_FILENO);
+  const auto input = ProxyInput::read(STDIN_FILENO);
   if (!input) return 0;
-  const SlurmTask task{.node = getenv_or("SLURMD_NODENAME"),
-                       .local_id = numeric_variable("SLURM_LOCALID"),
-                       .tasks_on_node = tasks_on_node()};
-  auto tasks = gather_task_changes(
-      input->secret, task, spec::changes_in_task(input->exported_digests, current_environment()));
+  const auto tasks = gather_task_changes(*input);
   if (!tasks) return print_error(tasks.error());
   if (tasks->empty()) return wait_for_end_of_step();
 
   Fd listener = tree::net::listen_on_all_addresses();
   if (!listener) return print_error({"cannot listen on a port: " + errno_text()});
-  SlurmProxy(std::move(listener), std::move(*input), std::move(*tasks)).run();
+  serve_launch_requests(std::move(listener), *input, *tasks);
   return 0;
 }
 

@@ -318,10 +318,10 @@ def assert_next_daemon_kills_leftovers(queue):
     step = cgroup_of(left.pid, queue.hierarchy)
     directory = Path(re.search(r"RAMIFY_HOSTFILE=([^\0]+)/hosts",
                                Path(f"/proc/{left.pid}/environ").read_text())[1])
+    shutil.rmtree(f"/proc/{left.pid}/root{directory}")  # Only the keeper would remove it.
     daemon.signal(signal.SIGSTOP)
     keeper.signal(signal.SIGKILL)
     daemon.signal(signal.SIGKILL)
-    shutil.rmtree(directory)  # Only its keeper knew of it.
     queue.do(f"wait {job}", status=125)
     queue.do("resume n1")
     queue.do("run true")
@@ -334,7 +334,7 @@ def test_a_new_daemon_kills_what_a_dead_one_left(node):
     assert_next_daemon_kills_leftovers(node)
 
 
-@pytest.mark.parametrize("name", ["root", "tester"])
+@pytest.mark.parametrize("name", ["root", "nobody"])
 def test_a_daemon_in_a_login_session_gets_a_scope_from_systemd(name):
     with booted_systemd() as systemd, systemd.login(name) as (user, cwd):
         queue = Queue(Ramify(Machine(), cwd, public_ramify(), user, systemd.nest))

@@ -14,10 +14,19 @@ from .processes import Offspring, wait_until
 from .programs import public_ramify
 from .users import User
 
+NAMESPACES = ["--uts", "--ipc", "--net"]
+
 # Only logind and D-Bus start. A user's manager stops as soon as the last session is gone.
+# Of what lies outside the namespaces, systemd can write only /tmp and its own cgroup.
 BOOT = """
+mount --bind /tmp /tmp
+mount --bind /dev/null /dev/console
+mount --bind -o ro /proc/sys /proc/sys
+mount -o remount,bind,ro /
+mount -o remount,bind,ro /sys
+mount -t tmpfs tmpfs /dev/shm
 mount -t tmpfs -o mode=755 tmpfs /run
-umount /sys/fs/cgroup
+umount --recursive /sys/fs/cgroup
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 for units in /etc/systemd/system /lib/systemd/system/*.wants /lib/systemd/system-generators; do
     mount -t tmpfs -o mode=755 tmpfs $units
@@ -32,7 +41,7 @@ After=dbus.socket
 BusName=org.freedesktop.login1
 ExecStart=/lib/systemd/systemd-logind
 END
-exec env container=lab /lib/systemd/systemd --unit=systemd-logind.service --log-target=console
+exec env container=lab /lib/systemd/systemd --unit=systemd-logind.service
 """
 
 
@@ -53,9 +62,7 @@ class Systemd:
 
     @contextmanager
     def login(self, name: str) -> Iterator[tuple[User, Path]]:
-        """The user, who is created if necessary, and a directory with the cluster's state."""
-        if name != "root":
-            subprocess.run(["useradd", "--no-create-home", "--home-dir", "/", name], check=True)
+        """The user, and a directory with the cluster's state."""
         uid = pwd.getpwnam(name).pw_uid
         with User(uid).directory() as cwd:
             script = (f"cd {cwd}; export RAMIFY_CLUSTER={cwd}/state "
@@ -72,11 +79,12 @@ def booted_systemd() -> Iterator[Systemd]:
     with open_nest() as nest:
         assert nest.v2
         init = subprocess.Popen(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
+                                 *NAMESPACES,
                                  *nest.enter(), "unshare", "--cgroup", "sh", "-ec", BOOT])
         try:
             wait_until(lambda: bool(processes.named("systemd")) or init.poll() is not None)
             pid = processes.named("systemd")[0].pid
-            enter = ["nsenter", f"--target={pid}", "--mount", "--pid", "--cgroup"]
+            enter = ["nsenter", f"--target={pid}", "--mount", "--pid", "--cgroup", *NAMESPACES]
             is_up = [*enter, "systemctl", "--quiet", "is-active", "systemd-logind"]
             wait_until(lambda: subprocess.run(is_up, stderr=subprocess.DEVNULL).returncode == 0
                        or init.poll() is not None)

@@ -1,8 +1,7 @@
 #include <csignal>
 
-#include "launcher/agent/agent_watchdog.h"
-#include "launcher/agent/oom_attribution.h"
-#include "launcher/agent/teardown_state.h"
+#include "launcher/agent/keeper.h"
+#include "launcher/agent/usage_monitor.h"
 #include "test/support.h"
 
 namespace ramify::agent {
