@@ -100,7 +100,7 @@ constexpr auto commands = std::to_array<Command>({
     {"probe", cmd::doctor::probes::probe_command, false},
     {"count-topology", cmd::mpirun::topology_command, false},
     {"free-port", [](Words) { return resources::free_port_command(); }, false},
-    {"porter", [](Words) { return node::run_slurm_proxy(); }, false},
+    {"slurm-proxy", [](Words) { return node::run_slurm_proxy(); }, false},
     {"pbs-relay", resources::run_pbs_relay, false},
     {"pbs-task", resources::run_pbs_task, false},
     {"valet", agent::wrapper::run_rank_wrapper, false},

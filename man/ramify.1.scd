@@ -56,7 +56,7 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *jobs*, *nodes*, *explain*, *log*, *wait*, *cancel*, *hold*, *release*, *drain*, *resume*, *reserve*, *bcast*, *adopt*
 	Show and steer its jobs and nodes. See *ramify-queue*(1).
 
-*agent*, *node*, *receive*, *survey*, *census*, *free-port*, *porter*, *valet*, *probe*, *trace*, *manual*
+*agent*, *node*, *receive*, *survey*, *census*, *free-port*, *slurm-proxy*, *valet*, *probe*, *trace*, *manual*
 	What Ramify and its build run themselves. They are not for use by hand.
 
 # FILES

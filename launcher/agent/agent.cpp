@@ -12,7 +12,7 @@
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/local_ranks.h"
 #include "launcher/overlay/children.h"
-#include "launcher/spec/node_variables.h"
+#include "launcher/spec/plan.h"
 #include "tree/net/acceptor.h"
 #include "tree/shape.h"
 
@@ -31,7 +31,7 @@ int report_fatal(const std::string& message) {
 class Agent {
  public:
   Agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
-        StepSandbox& sandbox, PlanEditor edit_plan);
+        StepSandbox& sandbox, ResourceResolver resolve);
   void run() { loop_.run(); }
 
  private:
@@ -45,7 +45,7 @@ class Agent {
 
   tree::net::BootstrapRequest bootstrap_;
   StepSandbox& sandbox_;
-  PlanEditor edit_plan_;
+  ResourceResolver resolve_;
   pid_t keeper_ = getppid();
   EventLoop loop_;
   os::Signals signals_;
@@ -62,10 +62,10 @@ class Agent {
 };
 
 Agent::Agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
-             StepSandbox& sandbox, PlanEditor edit_plan)
+             StepSandbox& sandbox, ResourceResolver resolve)
     : bootstrap_(bootstrap),
       sandbox_(sandbox),
-      edit_plan_(std::move(edit_plan)),
+      resolve_(std::move(resolve)),
       signals_(loop_, termination_signals, [this](int signal) { on_signal(signal); }),
       overlay_(tree::root_of(bootstrap.subtree), tree::below_root(bootstrap.subtree),
                overlay_actions()),
@@ -119,13 +119,9 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
   const HostId host = tree::root_of(bootstrap_.subtree);
   suspended_ = plan.holds_ranks();
   children_.emplace(loop_, signals_, overlay_, bootstrap_.secret, plan);
-  proto::LaunchPlan own_plan = plan;
-  if (has_resources_from_manager(plan, host)) {
-    own_plan.mutable_attributes()->clear_cpus();
-    spec::apply_node_variables(*own_plan.mutable_environment());
-  }
-  if (edit_plan_) edit_plan_(own_plan, sandbox_);
-  reporter_.emplace(overlay_, plan_.emplace(std::move(own_plan), host));
+  std::optional<LocalResources> local;
+  if (resolve_) local = resolve_(spec::host_in(plan, host).resources(), sandbox_.directory());
+  reporter_.emplace(overlay_, plan_.emplace(plan, host, std::move(local)));
   const std::size_t children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1);
   ranks_.emplace(
       loop_, signals_, *plan_, *reporter_,
@@ -183,14 +179,14 @@ void Agent::shut_down(int status) {
 }  // namespace
 
 void run_agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
-               StepSandbox& sandbox, PlanEditor edit_plan) {
+               StepSandbox& sandbox, ResourceResolver resolve) {
   prctl(PR_SET_NAME, "ramify-agent");
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   os::raise_descriptor_limit();
   std::optional<Agent> agent;
   try {
-    agent.emplace(std::move(bootstrap_pipe), bootstrap, sandbox, std::move(edit_plan)).run();
+    agent.emplace(std::move(bootstrap_pipe), bootstrap, sandbox, std::move(resolve)).run();
   } catch (const std::exception& error) {
     report_fatal(error.what());
   }

@@ -5,21 +5,33 @@
 
 #include "base/environment.h"
 #include "launcher/spec/enclosing_job.h"
+#include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
 
 namespace ramify::agent {
 
-HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step)
+HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step, std::optional<LocalResources> local)
     : launch(std::move(plan)), host(host_in_step), world{pmi::World::decode(launch.world())} {
   world.host = world.in_world(host);
   world.local_ranks = world.layout.ranks_on(world.host).members();
   if (launch.has_parent()) world.parent = launch.parent();
 
-  proto::Binding& binding = *launch.mutable_options()->mutable_binding();
-  if (const auto& own = program_of(world.local_ranks.front()).options(); own.has_binding()) {
-    const bool lists_may_not_fit = binding.lists_may_not_fit();  // A node daemon has set it.
-    (binding = own.binding()).set_lists_may_not_fit(lists_may_not_fit);
+  if (!local && has_resources_from_manager(launch, host))
+    local = LocalResources{.has_own_gpu_lists = true};
+  if (local) {
+    launch.mutable_attributes()->clear_cpus();
+    store_ranges(local->cpus, *launch.mutable_attributes()->mutable_cpus());
+    if (local->has_own_gpu_lists) spec::apply_node_variables(*launch.mutable_environment());
+    set_variables(*launch.mutable_environment(), local->variables);
+    if (!local->slurm_tasks.empty())
+      spec::apply_task_changes(launch, local->exported_digests, local->slurm_tasks);
   }
+
+  proto::Binding& binding = *launch.mutable_options()->mutable_binding();
+  if (const auto& own = program_of(world.local_ranks.front()).options(); own.has_binding())
+    binding = own.binding();
+  if (local && local->has_virtual_cpus && !binding.lists().empty())
+    binding.set_lists_may_not_fit(true);
   if (binding.uses_granted_gpus() && binding.gpus_per_rank() == 0 && binding.gpu_lists().empty())
     binding.set_gpus_per_rank(granted().resources().gpus_per_rank());
   binding.clear_uses_granted_gpus();

@@ -5,15 +5,29 @@
 
 #include "cgroup/affinity/gpu_binding.h"
 #include "launcher/spec/messages.pb.h"
+#include "launcher/spec/task_environment.h"
 #include "pmi/local_world.h"
 
 namespace ramify::agent {
+
+// What a node daemon, a Slurm proxy or another resource manager gives a step on this host. It takes
+// the place of what the launcher had on its own.
+struct LocalResources {
+  CpuSet cpus;                     // If empty, those that the agent was started with.
+  bool has_virtual_cpus = false;   // The host plays a larger one.
+  bool has_own_gpu_lists = false;  // A resource manager has set them in this process's environment.
+  std::vector<std::string> variables;
+  // In a step of a site's Slurm, the arguments of spec::apply_task_changes.
+  std::vector<std::string> exported_digests;
+  std::vector<spec::EnvironmentChanges> slurm_tasks;
+};
 
 // The launch plan as it applies to one host, and the decisions that follow from it. It does no I/O.
 // Ranks are numbered within their world here, as in the PMI servers. Reports and output use the
 // step's numbers, which differ for spawned ranks: see World::in_step.
 struct HostPlan {
-  HostPlan(proto::LaunchPlan plan, HostId host_in_step);
+  HostPlan(proto::LaunchPlan plan, HostId host_in_step,
+           std::optional<LocalResources> local = std::nullopt);
 
   // The queue's number for the job, or outside a cluster the one that the launcher made up.
   std::string job_id() const;

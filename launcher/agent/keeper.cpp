@@ -65,13 +65,13 @@ AgentEnd wait_for_agent(pid_t agent, const sigset_t& signals) {
 // Standard input and output may become the link, which the parent must see close when the agent
 // dies. So the keeper keeps no copy of them.
 pid_t fork_agent(const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
-                 const PlanEditor& edit_plan) {
+                 const ResourceResolver& resolve) {
   tree::net::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(open_null().get(), fd);
   const pid_t pid = checked(fork(), "cannot fork the agent");
   if (pid != 0) return pid;
   cgroup::declare_role(cgroup::Role::none);
-  run_agent(std::move(pipe), bootstrap, sandbox, edit_plan);
+  run_agent(std::move(pipe), bootstrap, sandbox, resolve);
 }
 
 }  // namespace
@@ -134,7 +134,7 @@ sigset_t become_keeper(std::initializer_list<int> more_signals) {
   return blocked;
 }
 
-int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const PlanEditor& edit_plan,
+int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const ResourceResolver& resolve,
                     const std::optional<cgroup::Cgroup>& step_cgroup) {
   const sigset_t blocked = become_keeper();
   os::ignore_stray_signals();
@@ -142,7 +142,7 @@ int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const PlanEdit
   auto sandbox = StepSandbox::make(step_cgroup);
   if (!sandbox) return print_error(sandbox.error());
   const auto [status, killing_began] =
-      wait_for_agent(fork_agent(bootstrap, *sandbox, edit_plan), blocked);
+      wait_for_agent(fork_agent(bootstrap, *sandbox, resolve), blocked);
   if (WIFSIGNALED(status)) print_error({"the agent " + os::describe_wait_status(status)});
 
   const bool all_gone = clean_up(*sandbox, killing_began);

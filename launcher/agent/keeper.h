@@ -32,7 +32,8 @@ class AgentWatchdog {
 // "ramify agent", which a launch method runs. Returns the agent's status.
 int run_keeper();
 // The same, for a process whose standard input and output lead to the parent in the tree.
-int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const PlanEditor& edit_plan = {},
+int supervise_agent(const tree::net::BootstrapRequest& bootstrap,
+                    const ResourceResolver& resolve = {},
                     const std::optional<cgroup::Cgroup>& step_cgroup = std::nullopt);
 
 // Runs `body` in a child with this standard input and output, which gets SIGTERM if we die.

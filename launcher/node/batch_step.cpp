@@ -43,7 +43,7 @@ class BatchStep {
             const agent::StepSandbox& sandbox, cgroup::ProcessSet process_set)
       : start_(start),
         script_(start.script()),
-        resource_map_(resource_map),
+        local_(resource_map.resolve(start.resources(), sandbox.directory())),
         sandbox_(sandbox),
         process_set_(std::move(process_set)) {}
 
@@ -61,7 +61,7 @@ class BatchStep {
 
   const proto::JobStart& start_;
   const proto::BatchScript& script_;
-  const ResourceMap& resource_map_;
+  agent::LocalResources local_;
   const agent::StepSandbox& sandbox_;
   cgroup::ProcessSet process_set_;
   Fd output_;
@@ -100,12 +100,12 @@ Result<std::vector<std::string>> BatchStep::write_script_and_hostfile() const {
 }
 
 std::vector<std::string> BatchStep::environment(const std::string& node) const {
-  std::vector<std::string> own = resource_map_.job_environment(start_.resources(), sandbox_);
+  std::vector<std::string> own = local_.variables;
   own.insert(own.end(), start_.variables().begin(), start_.variables().end());
   own.insert(own.end(), {"RAMIFY_STEP=batch", "RAMIFY_HOST=" + node, "PWD=" + script_.directory(),
                          "RAMIFY_HOSTFILE=" + (sandbox_.directory() / "hosts").native()});
   std::vector<std::string> all(script_.environment().begin(), script_.environment().end());
-  if (resource_map_.has_own_gpu_lists()) spec::apply_node_variables(all);
+  if (local_.has_own_gpu_lists) spec::apply_node_variables(all);
   set_variables(all, own);
   return all;
 }
@@ -113,7 +113,7 @@ std::vector<std::string> BatchStep::environment(const std::string& node) const {
 proto::JobResult BatchStep::run(const std::string& node, const sigset_t& signals) {
   const auto command = enter_and_open_files().and_then([&] { return write_script_and_hostfile(); });
   if (!command) return start_failure(command.error().message);
-  if (const CpuSet cpus = resource_map_.cpus(start_.resources()); !cpus.empty()) set_affinity(cpus);
+  if (!local_.cpus.empty()) set_affinity(local_.cpus);
 
   const std::vector<std::string> variables = environment(node);
   const Fd input = script_.input().empty()

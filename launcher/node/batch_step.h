@@ -3,6 +3,7 @@
 #include <csignal>
 #include <span>
 
+#include "cgroup/cgroup.h"
 #include "launcher/node/resource_map.h"
 
 // A job's batch step, which runs its script.

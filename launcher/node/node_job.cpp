@@ -78,11 +78,9 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
   update();
   const auto bootstrap = check_running().and_then([&] { return admit(request, seen_requests_); });
   if (!bootstrap) return fail(bootstrap.error());
-  const auto edit_plan = [&](proto::LaunchPlan& plan, const agent::StepSandbox& sandbox) {
-    context_.resource_map.amend(plan, request.resources(), sandbox);
-  };
+  const auto resolve = std::bind_front(&ResourceMap::resolve, &context_.resource_map);
   const auto supervise = [&](const auto& step_cgroup) {
-    return agent::supervise_agent(*bootstrap, edit_plan, step_cgroup);
+    return agent::supervise_agent(*bootstrap, resolve, step_cgroup);
   };
   return start_keeper({std::to_string(request.step())}, connection, connection, supervise)
       .map([](pid_t) {});

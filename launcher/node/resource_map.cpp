@@ -7,7 +7,6 @@
 #include "cgroup/affinity/gpu_binding.h"
 #include "launcher/client/state_directory.h"
 #include "launcher/overlay/launch_method.h"
-#include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
 
 namespace ramify::node {
@@ -42,44 +41,28 @@ CpuSet ResourceMap::cpus(const proto::ResourceSet& resources) const {
   return real;
 }
 
-std::vector<std::string> ResourceMap::job_environment(const proto::ResourceSet& resources,
-                                                      const agent::StepSandbox& sandbox) const {
-  std::vector<std::string> variables;
+agent::LocalResources ResourceMap::resolve(const proto::ResourceSet& resources,
+                                           const std::filesystem::path& directory) const {
+  const proto::ControllerEndpoint& controller = config_.controller();
+  // PBS, LSF and Grid Engine choose each node's GPUs, and a job may come from any node.
+  const bool has_own_gpu_lists =
+      !controller.addresses().empty() && controller.cluster().srun().empty() &&
+      (!controller.cluster().hosts().empty() || spec::starts_tasks(config_.tree()));
+  agent::LocalResources local{cpus(resources), cpu_map_.empty(), has_own_gpu_lists};
   if (config_.has_gpus()) {
     std::vector<std::uint32_t> indexes;
-    for (const GpuIndex gpu : load_ranges<GpuIndex>(resources.gpus()).members()) {
+    for (const GpuIndex gpu : load_ranges<GpuIndex>(resources.gpus()).members())
       indexes.push_back(number(gpu));
-    }
-    const auto own_variable = [](std::string_view name) -> std::optional<std::string_view> {
-      if (const char* value = std::getenv(std::string(name).c_str())) return value;
-      return std::nullopt;
-    };
-    variables = cgroup::affinity::visibility_variables(machine_, own_variable, indexes);
+    const std::vector<std::string> own = current_environment();
+    local.variables = cgroup::affinity::visibility_variables(
+        machine_, [&](std::string_view name) { return find_variable(own, name); }, indexes);
   }
-  variables.push_back(
-      fmt::format("{}={}", client::directory_variable, config_.controller().directory()));
-  const std::filesystem::path copy = sandbox.directory() / "contact";
-  if (replace_file(copy, config_.controller().SerializeAsString(), S_IRUSR)) {
-    variables.push_back(fmt::format("{}={}", client::endpoint_variable, copy.native()));
-  }
-  return variables;
-}
-
-bool ResourceMap::has_own_gpu_lists() const {
-  const proto::ClusterConfig& setup = config_.controller().cluster();
-  const bool spans_machines = !config_.controller().addresses().empty();
-  return spans_machines && setup.srun().empty() &&
-         (!setup.hosts().empty() || spec::starts_tasks(config_.tree()));
-}
-
-void ResourceMap::amend(proto::LaunchPlan& plan, const proto::ResourceSet& resources,
-                        const agent::StepSandbox& sandbox) const {
-  if (has_own_gpu_lists()) spec::apply_node_variables(*plan.mutable_environment());
-  set_variables(*plan.mutable_environment(), job_environment(resources, sandbox));
-  plan.mutable_attributes()->clear_cpus();  // They were those of another host, or of the whole job.
-  store_ranges(cpus(resources), *plan.mutable_attributes()->mutable_cpus());
-  if (cpu_map_.empty() && !plan.options().binding().lists().empty())
-    plan.mutable_options()->mutable_binding()->set_lists_may_not_fit(true);
+  local.variables.push_back(
+      fmt::format("{}={}", client::directory_variable, controller.directory()));
+  const std::filesystem::path copy = directory / "contact";
+  if (replace_file(copy, controller.SerializeAsString(), S_IRUSR))
+    local.variables.push_back(fmt::format("{}={}", client::endpoint_variable, copy.native()));
+  return local;
 }
 
 }  // namespace ramify::node

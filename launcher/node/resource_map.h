@@ -1,26 +1,22 @@
 #pragma once
 
 #include "cgroup/affinity/machine.h"
-#include "launcher/agent/step_sandbox.h"
-#include "launcher/client/job_record.h"
+#include "launcher/agent/host_plan.h"
+#include "launcher/client/messages.pb.h"
 
 namespace ramify::node {
 
-// Turns what the controller has allotted, by the configuration's count, into this machine's own
-// CPUs and GPUs.
+// Maps the CPUs and GPUs that the controller has allocated, which it numbers as the configuration
+// does, to this machine's own.
 class ResourceMap {
  public:
   explicit ResourceMap(const proto::DaemonConfig& config);
 
   // Empty if the machine is smaller than the configuration says. Nothing is pinned then.
   CpuSet cpus(const proto::ResourceSet& resources) const;
-  // NAME=VALUE. They lead to the GPUs, and to a copy of the contact file, which this makes.
-  std::vector<std::string> job_environment(const proto::ResourceSet& resources,
-                                           const agent::StepSandbox& sandbox) const;
-  // Whether PBS, LSF or Grid Engine has chosen each node's GPUs. A job may come from any node.
-  bool has_own_gpu_lists() const;
-  void amend(proto::LaunchPlan& plan, const proto::ResourceSet& resources,
-             const agent::StepSandbox& sandbox) const;
+  // Also copies the controller's endpoint into the step's directory, for commands within the step.
+  agent::LocalResources resolve(const proto::ResourceSet& resources,
+                                const std::filesystem::path& directory) const;
 
  private:
   const proto::DaemonConfig& config_;

@@ -127,15 +127,14 @@ void serve_launch_requests(Fd socket, const ProxyInput& input, const TaskChanges
   const auto on_end = [&](auto&&...) {
     if (--awaited == 0) loop.stop();
   };
-  const auto edit_plan = [&](proto::LaunchPlan& plan, const agent::StepSandbox&) {
-    plan.mutable_attributes()->clear_cpus();
-    spec::apply_task_changes(plan, input.exported_digests, tasks);
+  const auto resolve = [&](auto&&...) {
+    return agent::LocalResources{.exported_digests = input.exported_digests, .slurm_tasks = tasks};
   };
   std::set<std::uint64_t> seen;
   const auto on_request = [&](const proto::LaunchRequest& request, const Fd& connection) -> Status {
     const auto keeper = admit(request, seen).and_then([&](const auto& bootstrap) {
       return agent::fork_keeper(connection, connection,
-                                [&] { return agent::supervise_agent(bootstrap, edit_plan); });
+                                [&] { return agent::supervise_agent(bootstrap, resolve); });
     });
     if (!keeper) return fail(keeper.error());
     ++awaited;

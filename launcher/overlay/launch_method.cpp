@@ -33,9 +33,8 @@ LaunchMethod fork_method(const proto::LaunchPlan::Tree& tree) {
 
 // Unless a fabric is asked for, the connection becomes the link.
 LaunchMethod daemon_method(const proto::StepCredential& credential,
-                           const proto::LaunchPlan::Host& host,
+                           const proto::NodeEndpoint& endpoint,
                            const tree::net::BootstrapRequest& bootstrap) {
-  const proto::NodeEndpoint& endpoint = host.endpoint();
   LaunchMethod method{.name = credential.via_slurm_proxy() ? "its Slurm proxy" : "its node daemon",
                       .advice = credential.via_slurm_proxy()
                                     ? "Check that the job's nodes reach each other over TCP"
@@ -46,7 +45,6 @@ LaunchMethod daemon_method(const proto::StepCredential& credential,
   launch_request.set_node(endpoint.node());
   launch_request.set_job(credential.job());
   launch_request.set_step(credential.step());
-  *launch_request.mutable_resources() = host.resources();
   launch_request.set_bootstrap(tree::net::encode(bootstrap));
   const std::string encrypted = tree::net::encrypt_message(
       tree::net::to_secret(credential.secret()), launch_request.SerializeAsString());
@@ -116,7 +114,7 @@ LaunchMethod choose_launch_method(const LaunchTargets& targets,
   const auto& [plan, host_names] = targets;
   const proto::LaunchPlan::Tree& tree = plan.tree();
   const proto::LaunchPlan::Host& host = spec::host_in(plan, tree::root_of(bootstrap.subtree));
-  if (plan.has_credential()) return daemon_method(plan.credential(), host, bootstrap);
+  if (plan.has_credential()) return daemon_method(plan.credential(), host.endpoint(), bootstrap);
   if (tree.virtual_hosts() || is_on_launchers_host(tree, bootstrap.subtree))
     return fork_method(tree);
   const std::string& address = host.address().empty()

@@ -48,9 +48,8 @@ Result<std::unique_ptr<SlurmBootstrap>> SlurmBootstrap::start(
   bootstrap->credential_.set_secret(tree::net::to_bytes(tree::net::random_secret()));
   for (const spec::SrunCall& call : calls) {
     const Status registered =
-        bootstrap->add_srun(call.command(srun, {context.executable, "porter"}), call).and_then([&] {
-          return bootstrap->await_proxies(bootstrap->sruns_.back(), timeout);
-        });
+        bootstrap->add_srun(call.command(srun, {context.executable, "slurm-proxy"}), call)
+            .and_then([&] { return bootstrap->await_proxies(bootstrap->sruns_.back(), timeout); });
     if (!registered) return fail(registered.error());
   }
   return bootstrap;

@@ -45,6 +45,18 @@ TEST_F(HostPlanTest, NumbersASpawnedWorldFromZeroAndReportsItAfterTheOthers) {
   EXPECT_EQ(plan.program_of(Rank{4}).command(0), "air");
 }
 
+TEST_F(HostPlanTest, LocalResourcesReplaceTheLaunchersCpusAndVariables) {
+  launch.add_environment("CUDA_VISIBLE_DEVICES=0");
+  store_ranges(CpuSet(Range{0, 8}), *launch.mutable_attributes()->mutable_cpus());
+  *launch.mutable_world() = world.encode();
+  const LocalResources local{.cpus = CpuSet(Range{2, 4}), .variables = {"CUDA_VISIBLE_DEVICES=3"}};
+  const HostPlan plan(launch, HostId{1}, local);
+  EXPECT_THAT(plan.launch.attributes().cpus(), ElementsAre(2, 4));
+  EXPECT_THAT(plan.launch.environment(), ElementsAre("CUDA_VISIBLE_DEVICES=3"));
+  EXPECT_THAT(HostPlan(launch, HostId{1}, LocalResources{}).launch.attributes().cpus(), IsEmpty());
+  EXPECT_THAT(on(1).launch.attributes().cpus(), ElementsAre(0, 8));
+}
+
 TEST_F(HostPlanTest, CountsADescriptorForEachReaderOfInput) {
   launch.mutable_options()->set_input(proto::RankOptions::NO_RANK);
   const std::size_t without = on(1).descriptors_needed(0);
