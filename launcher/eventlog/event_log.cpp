@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "launcher/eventlog/schema.h"
 
 namespace ramify::eventlog {
 namespace {

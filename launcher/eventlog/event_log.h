@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -21,6 +22,15 @@ enum class HostStage : std::uint8_t {
   fence_left,     // That fence has ended.
   ranks_ended,
 };
+
+// docs/events.md says which changes need a new one.
+inline constexpr std::uint32_t events_version = 1;
+
+// The cause of a notice that says that each rank runs as an MPI job of its own.
+inline constexpr std::string_view singletons_cause = "singletons";
+
+inline constexpr std::array<std::string_view, number(HostStage::ranks_ended) + 1> host_stage_names{
+    "linked", "prepared", "spawned", "fence_entered", "fence_left", "ranks_ended"};
 
 // Writes a step's events as the JSON lines of docs/events.md. It does no I/O and reads no clock.
 class EventLog {

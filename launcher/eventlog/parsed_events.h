@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/eventlog/schema.h"
+#include "launcher/eventlog/event_log.h"
 
 namespace ramify::eventlog {
 

@@ -41,12 +41,8 @@ void OverlayNode::send_input(tree::net::CreditedMessage input) {
   }
 }
 
-void OverlayNode::add_world(proto::LaunchPlan plan) {
-  const Range hosts = pmi::World::decode(plan.world()).hosts_in_step();
-  proto::AgentCommand command;
-  *command.mutable_plan() = std::move(plan);
-  encoded_plan_ = serialize(command);
-  start_subtrees(hosts, command.plan().tree());
+void OverlayNode::add_world(const proto::LaunchPlan& plan) {
+  start_subtrees(pmi::World::decode(plan.world()).hosts_in_step(), plan);
 }
 
 void OverlayNode::remove_world(Range hosts) {
@@ -113,7 +109,7 @@ void OverlayNode::on_frames_sent() {
 
 void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
   starting_.erase(child);
-  if (!report_links_) return;
+  if (!plan_.plan().tree().report_links()) return;
   proto::AgentReport message;
   message.mutable_linked()->set_host(subtrees_[child].first);
   message.mutable_linked()->set_by_pipe(by_pipe);
@@ -188,10 +184,10 @@ void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encod
   if (command.end_with_signal() == SIGKILL) await_acks(AckedCommand::kill);
   actions_.on_command(command);
   if (command.has_plan()) {
-    encoded_plan_ = encoded;
     apply_plan(command.plan());
   } else if (command.has_tree_complete()) {
-    encoded_plan_ = {};
+    plan_.Clear();
+    host_table_ = {};
     allgather_.open();
     router_.open();
   } else if (command.has_end_with_signal()) {
@@ -204,15 +200,18 @@ void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
   // it.
   input_for_all_ =
       plan.options().input() == proto::RankOptions::ALL_RANKS || plan.input_host() != 0;
-  start_subtrees(descendants_, plan.tree());
+  start_subtrees(descendants_, plan);
 
   reach(SubtreeState::linked);
   if (!routes_.is_root()) return;
   for (const SubtreeState state : all_states) reach(state);  // The launcher has no ranks.
 }
 
-void OverlayNode::start_subtrees(Range hosts, const proto::LaunchPlan::Tree& tree) {
-  report_links_ = tree.report_links();
+void OverlayNode::start_subtrees(Range hosts, const proto::LaunchPlan& plan) {
+  *plan_.mutable_plan() = plan;
+  host_table_.assign(plan.hosts().begin(), plan.hosts().end());
+  first_listed_host_ = plan.first_listed_host();
+  const proto::LaunchPlan::Tree& tree = plan.tree();
   const auto launcher_hosts = load_ranges<HostId>(tree.launcher_hosts());
   for (const Range subtree : tree::divide(hosts, tree.fanout())) {
     launcher_hosts.contains(tree::root_of(subtree)) ? report_orphan(subtree) : add_child(subtree);
@@ -225,7 +224,12 @@ void OverlayNode::add_child(Range subtree) {
   subtrees_[child] = subtree;
   starting_.insert(child);
   for (const SubtreeState state : all_states) pending_[state].insert(child);
-  mux(child).send(Stream::control, {encoded_plan_});
+  if (!host_table_.empty()) {  // A child gets only the entries of its own subtree.
+    const auto first = host_table_.begin() + (subtree.first - first_listed_host_);
+    plan_.mutable_plan()->mutable_hosts()->Assign(first, first + subtree.size());
+    plan_.mutable_plan()->set_first_listed_host(subtree.first);
+  }
+  mux(child).send(Stream::control, {serialize(plan_)});
   actions_.start_child(child, subtree);
 }
 

@@ -8,7 +8,6 @@
 #include "base/duration.h"
 #include "launcher/overlay/report_filter.h"
 #include "launcher/overlay/status_query.h"
-#include "launcher/overlay/subtree_state.h"
 #include "launcher/spec/messages.pb.h"
 #include "tree/allgather.h"
 #include "tree/router.h"
@@ -58,7 +57,7 @@ class OverlayNode {
   void send_input(tree::net::CreditedMessage input);
   // Starts the agents of a spawned world, whose hosts follow all others. The tree must be complete,
   // and is so again when it next reaches `linked`.
-  void add_world(proto::LaunchPlan plan);
+  void add_world(const proto::LaunchPlan& plan);
   // Disconnects the agents of a spawned world that has reached every SubtreeState.
   void remove_world(Range hosts);
 
@@ -92,7 +91,7 @@ class OverlayNode {
  private:
   void execute(const proto::AgentCommand& command, const Bytes& encoded);
   void apply_plan(const proto::LaunchPlan& plan);
-  void start_subtrees(Range hosts, const proto::LaunchPlan::Tree& tree);
+  void start_subtrees(Range hosts, const proto::LaunchPlan& plan);
   void add_child(Range subtree);
   void report_orphan(Range subtree);
   void cancel_starting_children();
@@ -111,9 +110,11 @@ class OverlayNode {
   tree::Allgather allgather_;
   tree::Router router_;
 
-  Bytes encoded_plan_;
+  // Until the tree is complete, these hold the latest plan and, apart from it, its table of hosts.
+  proto::AgentCommand plan_;
+  std::vector<proto::LaunchPlan::Host> host_table_;
+  std::uint32_t first_listed_host_ = 0;
   bool input_for_all_ = false;
-  bool report_links_ = false;
   bool ending_ = false;
 
   std::map<tree::Neighbour, Range> subtrees_;

@@ -11,6 +11,15 @@
 
 namespace ramify::overlay {
 
+// The states that a subtree reports, each once every host in it has reached that state.
+enum class SubtreeState : std::uint8_t {
+  linked,
+  ranks_ended,
+  clean,  // The processes that the ranks started have ended too.
+  output_ended,
+  errors_ended,
+};
+
 proto::RankSummary make_summary(HostId host, const RankSet& ranks);
 
 void merge(proto::RankSummary& total, const proto::RankSummary& part);

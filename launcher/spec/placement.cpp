@@ -115,6 +115,9 @@ class RankMapper {
     for (std::size_t i = 0; i < room.nodes.size() && !distribution.has_own_slots; ++i)
       room.free[i] -= std::min(room.free[i], load_[room.nodes[i]]);
     if (oversubscribes_ && total_of(room.extra) == 0) std::ranges::fill(room.extra, max_ranks);
+    for (std::size_t i = 0; i < room.nodes.size() && is_spawn_; ++i) {
+      if (load_[room.nodes[i]] >= max_ranks_per_host) room.extra[i] = 0;
+    }
     return room;
   }
 

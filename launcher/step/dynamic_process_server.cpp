@@ -14,16 +14,15 @@ DynamicProcessServer::DynamicProcessServer(EventLoop& loop, overlay::OverlayNode
       actions_(std::move(actions)),
       spawner_(job_spec, allocation, caller, worlds,
                {.add_world =
-                    [this](proto::LaunchPlan plan) {
+                    [this](const proto::LaunchPlan& plan) {
                       actions_.on_world_added(plan);
-                      node_.add_world(std::move(plan));
+                      node_.add_world(plan);
                     },
-                .remove_world = [this](Range hosts) { node_.remove_world(hosts); },
-                .hosts_before =
-                    [this](overlay::SubtreeState state) { return node_.hosts_before(state); }}),
+                .remove_world = std::bind_front(&overlay::OverlayNode::remove_world, &node),
+                .hosts_before = std::bind_front(&overlay::OverlayNode::hosts_before, &node),
+                .request_cpus = std::bind_front(&DynamicProcessServer::request_cpus, this)}),
       names_(std::bind_front(&DynamicProcessServer::report_slow_lookup, this)),
-      next_update_(loop),
-      next_tick_(loop) {}
+      next_update_(std::in_place, loop) {}
 
 void DynamicProcessServer::on_message(HostId from, std::string_view payload) {
   proto::LauncherRequest request;
@@ -39,28 +38,19 @@ void DynamicProcessServer::on_message(HostId from, std::string_view payload) {
   } else {
     names_.serve(request, answer, Clock::now());
   }
-  arm_timer();
+  schedule_update();
 }
 
 void DynamicProcessServer::on_tree_linked() {
   spawner_.on_tree_linked(Clock::now());
-  arm_timer();
+  schedule_update();
 }
 
-// The update is deferred, since it may call back into the OverlayNode.
-void DynamicProcessServer::on_subtree_advanced() {
-  if (stopped_ || worlds_.count() == 1) return;
-  next_update_.soon([this] {
-    spawner_.update(Clock::now());
-    arm_timer();
+void DynamicProcessServer::request_cpus(const CpuCounts& wanted) {
+  actions_.grow_step(wanted, [this](const HeldResources& held) {
+    spawner_.on_granted(held, Clock::now());
+    schedule_update();
   });
-}
-
-void DynamicProcessServer::stop() {
-  stopped_ = true;
-  spawner_.stop();
-  next_update_.cancel();
-  next_tick_.cancel();
 }
 
 void DynamicProcessServer::report_slow_lookup(const proto::ProcessName& caller,
@@ -74,14 +64,13 @@ void DynamicProcessServer::report_slow_lookup(const proto::ProcessName& caller,
       key.find(worlds_.first().name_space) == npos ? quote(key) : "a port's"));
 }
 
-void DynamicProcessServer::arm_timer() {
-  const TimePoint due = std::min(spawner_.deadline().value_or(TimePoint::max()),
-                                 names_.deadline().value_or(TimePoint::max()));
-  if (stopped_ || due == TimePoint::max()) return;
-  next_tick_.at(due, [this] {
+void DynamicProcessServer::schedule_update(TimePoint time) {
+  if (!next_update_ || time == TimePoint::max()) return;
+  next_update_->at(time, [this] {
     spawner_.update(Clock::now());
     names_.tick(Clock::now());
-    arm_timer();
+    schedule_update(std::min(spawner_.deadline().value_or(TimePoint::max()),
+                             names_.deadline().value_or(TimePoint::max())));
   });
 }
 

@@ -13,6 +13,7 @@ class DynamicProcessServer {
   struct Actions {
     std::function<void(const proto::LaunchPlan&)> on_world_added;
     std::function<void(const std::string& message)> print;
+    std::function<void(const CpuCounts&, std::function<void(HeldResources)>)> grow_step;
   };
 
   DynamicProcessServer(EventLoop& loop, overlay::OverlayNode& node, const spec::JobSpec& job_spec,
@@ -21,22 +22,24 @@ class DynamicProcessServer {
 
   void on_message(HostId from, std::string_view payload);
   void on_tree_linked();
-  void on_subtree_advanced();
+  // Updates after the current event, since that may call back into the OverlayNode.
+  void schedule_update(TimePoint time = Clock::now());
   // The step is ending.
-  void stop();
+  void stop() {
+    spawner_.stop();
+    next_update_.reset();
+  }
 
  private:
   void report_slow_lookup(const proto::ProcessName& caller, const std::string& key) const;
-  void arm_timer();
+  void request_cpus(const CpuCounts& wanted);
 
   overlay::OverlayNode& node_;
   const Worlds& worlds_;
   Actions actions_;
   Spawner spawner_;
   pmi::NameService names_;
-  Timer next_update_;
-  Timer next_tick_;
-  bool stopped_ = false;
+  std::optional<Timer> next_update_;  // Unset once the step is ending.
 };
 
 }  // namespace ramify::step

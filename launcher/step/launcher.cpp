@@ -31,7 +31,8 @@ std::vector<int> signals_to_handle(const os::ProcessAttributes& attributes) {
 class Launcher final : public StepRoot::Shell {
  public:
   Launcher(EventLoop& loop, const spec::JobSpec& job_spec, const spec::Allocation& allocation,
-           const spec::Placement& placement, const spec::InvocationContext& caller, Fd events_file);
+           const spec::Placement& placement, const spec::InvocationContext& caller,
+           AllocationHandle* handle, Fd events_file);
   StepResult run(proto::LaunchPlan plan);
   StepRoot& root() { return root_; }
   const pmi::World& first_world() const { return worlds_.first(); }
@@ -80,7 +81,7 @@ class Launcher final : public StepRoot::Shell {
 
 Launcher::Launcher(EventLoop& loop, const spec::JobSpec& job_spec,
                    const spec::Allocation& allocation, const spec::Placement& placement,
-                   const spec::InvocationContext& caller, Fd events_file)
+                   const spec::InvocationContext& caller, AllocationHandle* handle, Fd events_file)
     : job_spec_(job_spec),
       allocation_(allocation),
       worlds_(spec::make_world(allocation, placement, caller)),
@@ -95,7 +96,10 @@ Launcher::Launcher(EventLoop& loop, const spec::JobSpec& job_spec,
               [this] { root_.mark_failed(); }),
       dynamic_processes_(loop_, root_.node(), job_spec, allocation, caller, worlds_,
                          {.on_world_added = std::bind_front(&Launcher::on_world_added, this),
-                          .print = std::bind_front(&Launcher::notice, this)}) {}
+                          .print = std::bind_front(&Launcher::notice, this),
+                          .grow_step = [handle](const CpuCounts& wanted, const auto& done) {
+                            handle ? handle->grow_step(wanted, done) : done(HeldResources());
+                          }}) {}
 
 StepRoot::Options Launcher::root_options() {
   std::optional<Duration> timeout = job_spec_.policy.timeout;
@@ -117,7 +121,7 @@ overlay::OverlayNode::Actions Launcher::node_actions() {
       .on_query_result = [this](std::string_view result) { inspection_->on_result(result); },
       .on_message = std::bind_front(&DynamicProcessServer::on_message, &dynamic_processes_),
       .on_output = std::bind_front(&Console::add, &console_),
-      .on_subtree_advanced = [this] { dynamic_processes_.on_subtree_advanced(); },
+      .on_subtree_advanced = [this] { dynamic_processes_.schedule_update(); },
   };
 }
 
@@ -215,7 +219,7 @@ int launch(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
   if (spec::needs_controllers(job_spec, allocation)) delegation.begin();
   std::optional<EventLoop> own_loop;
   Launcher launcher(handle ? handle->loop() : own_loop.emplace(), job_spec, allocation, placement,
-                    caller, std::move(*events_file));
+                    caller, handle, std::move(*events_file));
   if (handle) {
     handle->listen({.revoked = std::bind_front(&StepRoot::fail, &launcher.root()),
                     .signalled = std::bind_front(&StepRoot::forward_signal, &launcher.root())});

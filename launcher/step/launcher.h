@@ -1,8 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <string>
 
 #include "base/event_loop.h"
 #include "base/step_result.h"
@@ -10,12 +8,9 @@
 #include "launcher/spec/job_spec.h"
 #include "launcher/spec/messages.pb.h"
 #include "launcher/spec/placement.h"
+#include "launcher/step/spawn_slots.h"
 
 namespace ramify::step {
-
-// Both are by node name.
-using CpuCounts = std::map<std::string, std::uint32_t>;
-using HeldResources = std::map<std::string, proto::ResourceSet>;
 
 // A running step's connection to the controller that granted its hosts.
 class AllocationHandle {
@@ -32,9 +27,7 @@ class AllocationHandle {
   virtual void listen(Events events) = 0;
   // Asks that the step hold this many CPUs in all, for spawned ranks. `done` gets what the step
   // then holds on those nodes, which may be less. A node that the answer lacks has no limit.
-  virtual void grow_step(const CpuCounts& /*wanted*/, std::function<void(HeldResources)> done) {
-    done({});
-  }
+  virtual void grow_step(const CpuCounts& wanted, std::function<void(HeldResources)> done) = 0;
   virtual void on_step_ended(const StepResult& result) = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "launcher/step/spawn_slots.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/host_list.h"
 #include "base/text.h"
@@ -14,8 +15,56 @@ SpawnSlots::SpawnSlots(spec::Allocation allocation, std::string own_name)
   if (!allocation_.spawn_nodes.empty())
     allocation_.nodes = std::exchange(allocation_.spawn_nodes, {});
   load_.resize(allocation_.nodes.size());
-  for (std::uint32_t i = 0; const spec::Node& host : allocation_.nodes)
+  for (std::uint32_t i = 0; const spec::Node& host : allocation_.nodes) {
     by_lowercase_name_.emplace(lowercase(host.name), i++);
+    cpus_.push_back({host.endpoint ? host.endpoint->node() : "",
+                     load_ranges<Cpu>(host.resources.cpus()).size()});
+  }
+}
+
+Counts SpawnSlots::load() const {
+  Counts load = load_;
+  for (std::size_t i = 0; i < load.size(); ++i) {
+    const auto& [name, of_job, held, is_short] = cpus_[i];
+    if (!is_short) continue;
+    const std::uint32_t slots = allocation_.nodes[i].slots.value_or(of_job);
+    // No rank is placed on a node that has the most already, even to oversubscribe it.
+    load[i] += held == 0 ? max_ranks_per_host : slots - held * slots / of_job;
+  }
+  return load;
+}
+
+CpuCounts SpawnSlots::cpus_to_request(const spec::Placement& placement) const {
+  CpuCounts wanted;
+  const Counts added = placement.layout.counts();
+  for (std::size_t host = 0; host < added.size(); ++host) {
+    const std::uint32_t i = find(placement.hosts[host]).value();
+    const auto& [name, of_job, held, is_short] = cpus_[i];
+    const std::uint32_t slots = std::max(1U, allocation_.nodes[i].slots.value_or(of_job));
+    const std::uint32_t needed = divide_up(std::min(load_[i] + added[host], slots) * of_job, slots);
+    if (needed > held && !is_short) wanted[name] = std::max(wanted[name], needed);
+  }
+  return wanted;
+}
+
+void SpawnSlots::on_granted(const CpuCounts& wanted, const HeldResources& held) {
+  for (std::size_t i = 0; i < cpus_.size(); ++i) {
+    NodeCpus& cpus = cpus_[i];
+    if (!wanted.contains(cpus.name)) continue;
+    proto::ResourceSet& resources = allocation_.nodes[i].resources;
+    if (held.contains(cpus.name)) {
+      *resources.mutable_cpus() = held.at(cpus.name).cpus();
+      *resources.mutable_gpus() = held.at(cpus.name).gpus();
+    }
+    cpus.held = load_ranges<Cpu>(resources.cpus()).size();
+    cpus.is_short = cpus.held < wanted.at(cpus.name);
+  }
+}
+
+bool SpawnSlots::reset_shortages() {
+  bool any = false;
+  for (NodeCpus& cpus : cpus_) any |= std::exchange(cpus.is_short, false);
+  return any;
 }
 
 // Programs pass on what MPI_Get_processor_name gave them, which may have a domain, or lack one.

@@ -86,6 +86,11 @@ LauncherReply Spawner::describe(const std::string& name_space) const {
   return reply;
 }
 
+void Spawner::on_granted(const HeldResources& held, TimePoint now) {
+  slots_->on_granted(std::exchange(requested_, {}), held);
+  update(now);
+}
+
 void Spawner::on_tree_linked(TimePoint now) {
   if (!awaiting_link_) return;
   std::exchange(awaiting_link_, nullptr)(describe(worlds_[worlds_.count() - 1].name_space));
@@ -112,7 +117,7 @@ void Spawner::update(TimePoint now) {
     active_worlds_.erase(ended_.front());
     actions_.remove_world(worlds_[ended_.front()].hosts_in_step());
   }
-  while (!awaiting_link_ && !queue_.empty()) {
+  while (deadline()) {
     const std::size_t before = queue_.size();
     start_next(now);
     if (queue_.size() == before) break;
@@ -121,10 +126,17 @@ void Spawner::update(TimePoint now) {
 
 void Spawner::start_next(TimePoint now) {
   auto placement = spec::place_ranks(queue_.front().job_spec, slots_->allocation(), slots_->load());
+  if (placement) requested_ = slots_->cpus_to_request(*placement);
+  if (!requested_.empty()) {
+    actions_.request_cpus(CpuCounts(requested_));
+    return;
+  }
   if (!placement && may_get_slots(queue_.front())) {
     if (now < queue_.front().until) return;
     placement = fail("{}. Ranks of an earlier spawn still hold slots", placement.error().message);
   }
+  if (slots_->reset_shortages() && !placement)
+    placement = fail("{}. Other steps of the job hold some of its CPUs", placement.error().message);
   Request request = std::move(queue_.front());
   queue_.pop_front();
   const Status started = check_limits(request.rpc.spawn()).and_then([&]() -> Status {
@@ -169,7 +181,7 @@ Status Spawner::start(Request& request, const spec::Placement& placement) {
 
   slots_->occupy(world);
   active_worlds_[worlds_.count() - 1] = {std::move(request.job_spec.tasks.programs)};
-  actions_.add_world(std::move(plan));
+  actions_.add_world(plan);
   return {};
 }
 
@@ -207,7 +219,7 @@ void Spawner::stop() {
 }
 
 std::optional<TimePoint> Spawner::deadline() const {
-  if (awaiting_link_ || queue_.empty()) return std::nullopt;
+  if (awaiting_link_ || !requested_.empty() || queue_.empty()) return std::nullopt;
   return queue_.front().until;
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "launcher/overlay/subtree_state.h"
+#include "launcher/overlay/reductions.h"
 #include "launcher/spec/invocation_context.h"
 #include "launcher/spec/messages.pb.h"
 #include "launcher/spec/placement.h"
@@ -21,9 +21,10 @@ class Spawner {
  public:
   using Answer = std::function<void(proto::LauncherReply)>;
   struct Actions {
-    std::function<void(proto::LaunchPlan)> add_world;
+    std::function<void(const proto::LaunchPlan&)> add_world;
     std::function<void(Range hosts)> remove_world;
     std::function<HostSet(overlay::SubtreeState)> hosts_before;
+    std::function<void(const CpuCounts&)> request_cpus;  // The answer goes to on_granted().
   };
 
   static constexpr std::size_t max_spawns = 65'535;  // Open MPI has 16 bits for a world's number.
@@ -38,6 +39,7 @@ class Spawner {
   void spawn(const proto::LauncherRequest& rpc, Answer answer, TimePoint now);
   proto::LauncherReply describe(const std::string& name_space) const;
 
+  void on_granted(const HeldResources& held, TimePoint now);
   void on_tree_linked(TimePoint now);
   // Some agents have reached a new state.
   void update(TimePoint now);
@@ -74,7 +76,8 @@ class Spawner {
   Actions actions_;
   std::optional<SpawnSlots> slots_;  // A step that spawns nothing pays nothing.
   std::deque<Request> queue_;
-  Answer awaiting_link_;                              // One world is added at a time.
+  CpuCounts requested_;   // For the first spawn in the queue, until the controller answers.
+  Answer awaiting_link_;  // One world is added at a time.
   std::map<std::size_t, ActiveWorld> active_worlds_;  // The worlds that have agents, by spawn.
   std::deque<std::size_t> ended_;
   bool stopped_ = false;

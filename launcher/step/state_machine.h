@@ -6,7 +6,7 @@
 
 #include "base/duration.h"
 #include "base/step_result.h"
-#include "launcher/overlay/subtree_state.h"
+#include "launcher/overlay/reductions.h"
 
 namespace ramify::step {
 

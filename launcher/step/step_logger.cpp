@@ -56,7 +56,7 @@ void StepLogger::on_report(const proto::AgentReport& report) {
     notice(warning.has_rank()
                ? fmt::format("{} {}", worlds_.describe(Rank{warning.rank()}), warning.text())
                : fmt::format("{}: {}", host, warning.text()),
-           warning.is_singleton() ? std::optional("singletons") : std::nullopt);
+           warning.is_singleton() ? std::optional(eventlog::singletons_cause) : std::nullopt);
   } else if (report.has_note()) {
     console_.print(fmt::format("{}: {}", name_of(report.note().host()), report.note().text()));
   } else if (report.has_linked()) {

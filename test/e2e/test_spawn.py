@@ -10,6 +10,7 @@ from textwrap import dedent
 import pytest
 from lab.programs import mpi4py_python
 from pmi_wire import Conversation, Pmi1
+from queue_harness import finish, running, until_opened
 
 PRELUDE = """
 import os, signal, sys
@@ -24,9 +25,9 @@ def spawn(ranks, **hints):
 SAY_WHERE = "say('child', MPI.COMM_WORLD.rank, MPI.Get_processor_name()); parent.Disconnect()"
 
 
-def family(folder, parent, child):
+def family(directory, parent, child):
     """A program whose first world runs `parent`, and whose spawned worlds run `child`."""
-    script = folder / "family.py"
+    script = directory / "family.py"
     script.write_text(f"{PRELUDE}\nexec({dedent(child)!r} if parent else {dedent(parent)!r})\n")
     return [mpi4py_python(), script]
 
@@ -114,6 +115,24 @@ def test_one_free_slot_serves_spawn_after_spawn(local):
     job = Conversation(local, "-H localhost:2", [Pmi1])
     assert [ask_to_spawn(job.ranks[0], child)["rc"] for _ in range(12)] == ["0"] * 12
     job.finalize()
+
+
+def test_a_spawn_leaves_another_steps_cpus_alone(local):
+    spawn = "'mcmd=spawn\nnprocs=1\nexecname=./child\ntotspawns=1\nspawnssofar=1\nendcmd'"
+    (local.cwd / "parent").write_text(QUICK_CHILD.replace("cmd=finalize", f"{spawn} cmd=finalize"))
+    (local.cwd / "child").write_text(QUICK_CHILD + "touch spawned\n")
+    (local.cwd / "child").chmod(0o755)
+    with running(local) as queue:
+        job = queue.occupy("-N 1 -n 2")
+        other = queue.start(f"run --job {job} -n 1 sh -c", "touch other; " + until_opened("done"))
+        queue.await_file("other")
+        refused = queue.do(f"run --job {job} -n 1 sh parent")
+        assert "Other steps of the job hold some of its CPUs" in refused.stderr
+        assert not (local.cwd / "spawned").exists()
+        queue.open("done")
+        finish(other)
+        assert queue.do(f"run --job {job} -n 1 sh parent").stderr == ""
+        assert (local.cwd / "spawned").exists()
 
 
 @pytest.mark.parametrize("program, status, complaint", [

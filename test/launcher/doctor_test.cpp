@@ -8,7 +8,7 @@
 #include "launcher/cmd/doctor/checks.h"
 #include "launcher/cmd/doctor/command_builder.h"
 #include "launcher/cmd/doctor/result_parser.h"
-#include "launcher/eventlog/schema.h"
+#include "launcher/eventlog/event_log.h"
 #include "test/support.h"
 
 namespace ramify::cmd::doctor {

@@ -5,6 +5,7 @@
 
 #include "pmi/store/blob_exchange.h"
 #include "pmi/store/store.h"
+#include "pmi/world.h"
 #include "test/sim/member.h"
 #include "test/support.h"
 #include "tree/shape.h"
@@ -214,6 +215,47 @@ TEST_P(TreeTest, MessagesFindHostsThatTheLauncherAdopted) {
   for (std::uint32_t host = 1; host < host_count; ++host) {
     EXPECT_TRUE(tree.messages[HostId{host}] == std::vector{message}) << host;
   }
+}
+
+TEST_P(TreeTest, AHostGetsOnlyItsSubtreesPartOfTheHostTable) {
+  std::map<std::uint32_t, std::uint32_t> listed;
+  tree.on_plan = [&](HostId self, const proto::LaunchPlan& plan) {
+    EXPECT_EQ(plan.first_listed_host(), number(self));
+    for (std::uint32_t host = number(self); const auto& entry : plan.hosts())
+      EXPECT_EQ(entry.address(), std::to_string(host++));
+    listed[number(self)] = plan.hosts().size();
+  };
+  const auto list_hosts = [&](Range hosts) {
+    tree.plan.clear_hosts();
+    tree.plan.set_first_listed_host(hosts.first);
+    for (std::uint32_t host = hosts.first; host < hosts.end; ++host)
+      tree.plan.add_hosts()->set_address(std::to_string(host));
+  };
+  const Range spawned{host_count, host_count + 5};
+  tree.scenario.only_launcher_reaches = {1, 4, 8, host_count + 1};
+  list_hosts({0, host_count});
+  tree.launch();
+
+  tree.reached.clear();
+  list_hosts(spawned);
+  *tree.plan.mutable_world() = pmi::World{
+      .layout = Layout::block(Counts(spawned.size(), 1)),
+      .host_names = {"a", "b", "c", "d", "e"},
+      .first_host =
+          HostId{spawned.first}}.encode();
+  tree.launcher().add_world(tree.plan);
+  tree.run();
+
+  std::map<std::uint32_t, std::uint32_t> expected;
+  for (std::vector<Range> pending{{0, host_count}, spawned}; !pending.empty();) {
+    const Range hosts = pending.back();
+    pending.pop_back();
+    for (const Range subtree : tree::divide(hosts, tree.plan.tree().fanout())) {
+      expected[subtree.first] = subtree.size();
+      pending.push_back(tree::below_root(subtree));
+    }
+  }
+  EXPECT_EQ(listed, expected);
 }
 
 TEST_P(TreeTest, InputForTheFirstRankGoesToOneHost) {

@@ -66,18 +66,23 @@ class SpawnTest : public testing::Test {
   step::Worlds worlds{first_world()};
   TimePoint now{1h};
   HostSet running{{0, 1}};
-  std::vector<Range> pruned;
+  std::vector<step::CpuCounts> requests;
+  proto::LaunchPlan last_plan;
+  std::vector<Range> removed;
   std::optional<LauncherReply> answer;
-  step::Spawner spawner{step,
-                        allocation,
-                        caller,
-                        worlds,
-                        {.add_world =
-                             [this](const proto::LaunchPlan& plan) {
-                               running.insert(World::decode(plan.world()).hosts_in_step());
-                             },
-                         .remove_world = [this](Range hosts) { pruned.push_back(hosts); },
-                         .hosts_before = [this](overlay::SubtreeState) { return running; }}};
+  step::Spawner spawner{
+      step,
+      allocation,
+      caller,
+      worlds,
+      {.add_world =
+           [this](const proto::LaunchPlan& plan) {
+             last_plan = plan;
+             running.insert(World::decode(plan.world()).hosts_in_step());
+           },
+       .remove_world = [this](Range hosts) { removed.push_back(hosts); },
+       .hosts_before = [this](overlay::SubtreeState) { return running; },
+       .request_cpus = [this](const step::CpuCounts& wanted) { requests.push_back(wanted); }}};
 };
 
 TEST_F(SpawnTest, FreeSlotsAreTakenInOrder) {
@@ -120,9 +125,53 @@ TEST_F(SpawnTest, OnlyTheLatestEndedWorldsKeepTheirAgents) {
     ASSERT_EQ(spawn({{1}}), "a");
     end_spawned_ranks();
   }
-  EXPECT_THAT(pruned, ElementsAre(Range{1, 2}, Range{2, 3}));
+  EXPECT_THAT(removed, ElementsAre(Range{1, 2}, Range{2, 3}));
   EXPECT_EQ(spawner.describe(worlds[2].name_space).kind(), LauncherReply::NOT_FOUND);
   EXPECT_EQ(spawner.describe(worlds[3].name_space).kind(), LauncherReply::DONE);
+}
+
+// The nodes are a job's, with two CPUs for each slot.
+class SpawnInJobTest : public SpawnTest {
+ protected:
+  SpawnInJobTest() {
+    for (spec::Node& node : allocation.nodes) {
+      node.endpoint.emplace().set_node(node.name);
+      store_ranges(CpuSet({0, 2 * *node.slots}), *node.resources.mutable_cpus());
+    }
+  }
+
+  void grant(const std::map<std::string, Range>& cpus) {
+    step::HeldResources held;
+    for (const auto& [node, range] : cpus) store_ranges(CpuSet(range), *held[node].mutable_cpus());
+    spawner.on_granted(held, now);
+  }
+};
+
+TEST_F(SpawnInJobTest, RanksGetOnlyCpusThatTheControllerGranted) {
+  EXPECT_EQ(spawn({{2}}), "waiting");
+  EXPECT_EQ(requests.back(), (step::CpuCounts{{"a", 4}, {"b", 2}}));
+  grant({{"a", {0, 2}}, {"b", {2, 4}}});  // Another step has the rest of both.
+  EXPECT_EQ(requests.back(), (step::CpuCounts{{"b", 4}}));
+  grant({{"b", {2, 4}}});
+  EXPECT_EQ(requests.back(), (step::CpuCounts{{"c", 2}}));
+  grant({{"c", {4, 6}}});
+  EXPECT_EQ(result(), "bc");
+  EXPECT_THAT(spec::host_in(last_plan, HostId{1}).resources().cpus(), ElementsAre(2, 4));
+  EXPECT_THAT(spec::host_in(last_plan, HostId{2}).resources().cpus(), ElementsAre(4, 6));
+}
+
+TEST_F(SpawnInJobTest, ASpawnIsRefusedUntilTheOtherStepHasEnded) {
+  step.resources.request.set_oversubscribe(true);
+  ask({{1, "b"}});
+  grant({{"b", {}}});
+  EXPECT_THAT(result(), HasSubstr("Other steps of the job hold some of its CPUs"));
+  ask({{1, "b"}});
+  grant({{"b", {0, 2}}});
+  EXPECT_EQ(result(), "b");
+
+  end_spawned_ranks();
+  EXPECT_EQ(spawn({{1, "b"}}), "b");
+  EXPECT_EQ(requests.size(), 2U) << "the step keeps the CPUs that it got";
 }
 
 }  // namespace

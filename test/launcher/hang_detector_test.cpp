@@ -1,5 +1,6 @@
-#include "launcher/overlay/reductions.h"
 #include "launcher/step/hang_detector.h"
+
+#include "launcher/overlay/reductions.h"
 #include "test/support.h"
 
 namespace ramify::overlay {
@@ -15,7 +16,7 @@ proto::FenceId fence_of_all(const std::string& name, std::uint64_t number) {
   return fence;
 }
 
-TEST(Roll, StaysSmallAndCountsTheRest) {
+TEST(RankSummary, StaysSmallAndCountsTheRest) {
   std::vector<std::string> names;
   proto::RankSummary total;
   for (std::uint32_t host = 0; host < 5000; ++host) {
@@ -26,37 +27,37 @@ TEST(Roll, StaysSmallAndCountsTheRest) {
   EXPECT_THAT(format_ranks(total, names), testing::EndsWith(",124 and 4968 more on n[0-4999]"));
 }
 
-class VigilTest : public testing::Test {
+class HangDetectorTest : public testing::Test {
  protected:
-  // The hosts answer each roll call at once, with these ranks absent.
+  // The hosts answer each status query at once, with these ranks absent.
   void wait(Duration time, const RankSet& absent) {
     const TimePoint until = now + time;
-    while (vigil.deadline() && *vigil.deadline() <= until) {
-      vigil.tick(now = std::max(now, *vigil.deadline()));
-      proto::StatusReply attendance;
-      attendance.set_query_number(orders.back().status_query().number());
-      if (!absent.empty()) *attendance.mutable_absent() = make_summary(HostId{1}, absent);
-      vigil.on_reply(attendance, now);
+    while (detector.deadline() && *detector.deadline() <= until) {
+      detector.tick(now = std::max(now, *detector.deadline()));
+      proto::StatusReply reply;
+      reply.set_query_number(commands.back().status_query().number());
+      if (!absent.empty()) *reply.mutable_absent() = make_summary(HostId{1}, absent);
+      detector.on_reply(reply, now);
     }
     now = until;
   }
 
   const std::vector<std::string> names{"n1", "n2"};
   TimePoint now{};
-  std::vector<proto::AgentCommand> orders;
+  std::vector<proto::AgentCommand> commands;
   std::vector<std::string> said;
   std::string progress;
-  step::HangDetector vigil{
+  step::HangDetector detector{
       names,
       now,
-      {.broadcast = [this](const proto::AgentCommand& order) { orders.push_back(order); },
+      {.broadcast = [this](const proto::AgentCommand& command) { commands.push_back(command); },
        .print = [this](std::string message) { said.push_back(std::move(message)); },
        .show_progress = [this](std::string line) { progress = std::move(line); }}};
 };
 
-TEST_F(VigilTest, SaysEverMoreRarelyWhomAFenceWaitsFor) {
-  vigil.on_tree_linked();
-  vigil.on_slow_fence(fence_of_all("pmi", 0), now);
+TEST_F(HangDetectorTest, SaysEverMoreRarelyWhomAFenceWaitsFor) {
+  detector.on_tree_linked();
+  detector.on_slow_fence(fence_of_all("pmi", 0), now);
   wait(9s, RankSet({6, 8}));
   EXPECT_EQ(progress, "starting, 9s: waiting for ranks 6-7 on n2");
   EXPECT_THAT(said, IsEmpty());
@@ -66,29 +67,29 @@ TEST_F(VigilTest, SaysEverMoreRarelyWhomAFenceWaitsFor) {
                                 HasSubstr("after 30s"), HasSubstr("after 1m10s")));
 }
 
-TEST_F(VigilTest, NamesASilentHostBeforeRanksThatMerelyRun) {
-  proto::StatusReply attendance;
-  *attendance.mutable_silent() = make_summary(HostId{1}, {});
-  *attendance.mutable_running() = make_summary(HostId{0}, RankSet({0, 1}));
-  EXPECT_EQ(vigil.explain(attendance), "n2 did not answer");
+TEST_F(HangDetectorTest, NamesASilentHostBeforeRanksThatMerelyRun) {
+  proto::StatusReply reply;
+  *reply.mutable_silent() = make_summary(HostId{1}, {});
+  *reply.mutable_running() = make_summary(HostId{0}, RankSet({0, 1}));
+  EXPECT_EQ(detector.explain(reply), "n2 did not answer");
 }
 
-TEST_F(VigilTest, FallsQuietWhenTheFenceHasEnded) {
-  vigil.on_tree_linked();
-  vigil.on_slow_fence(fence_of_all("pmi", 0), now);
+TEST_F(HangDetectorTest, FallsQuietWhenTheFenceHasEnded) {
+  detector.on_tree_linked();
+  detector.on_slow_fence(fence_of_all("pmi", 0), now);
   wait(2s, RankSet({6, 8}));
   wait(1min, {});
   EXPECT_EQ(progress, "");
   EXPECT_THAT(said, IsEmpty());
-  EXPECT_EQ(vigil.deadline(), std::nullopt);
+  EXPECT_EQ(detector.deadline(), std::nullopt);
 }
 
-TEST_F(VigilTest, HoldsNewsUntilEveryAgentCanHearIt) {
-  vigil.on_slow_fence(fence_of_all("pmi", 0), now);
-  EXPECT_THAT(orders, IsEmpty());
-  vigil.on_tree_linked();
-  ASSERT_EQ(orders.size(), 1);
-  EXPECT_EQ(orders[0].slow_fence().name(), "pmi");
+TEST_F(HangDetectorTest, HoldsASlowFenceUntilEveryAgentCanHearIt) {
+  detector.on_slow_fence(fence_of_all("pmi", 0), now);
+  EXPECT_THAT(commands, IsEmpty());
+  detector.on_tree_linked();
+  ASSERT_EQ(commands.size(), 1);
+  EXPECT_EQ(commands[0].slow_fence().name(), "pmi");
 }
 
 }  // namespace
