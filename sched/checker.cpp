@@ -171,12 +171,12 @@ Status check_all(const Inventory& inventory, const Request& request, const Place
 
 Status check_placement(const Inventory& inventory, const Request& request,
                        const Placement& placement, const FreeResources& free_on) {
-  return check_all(inventory, request, placement, free_on).map_error([](const Error& error) {
-    return Error{
-        fmt::format("the scheduler's placement was not used, because {}. This is a bug in "
-                    "Ramify: please report it",
-                    error.message)};
-  });
+  const Status checked = check_all(inventory, request, placement, free_on);
+  if (checked) return {};
+  return fail(
+      "the scheduler's placement was not used, because {}. This is a bug in Ramify: please report "
+      "it",
+      checked.error().message);
 }
 
 }  // namespace ramify::sched

@@ -56,13 +56,13 @@ class CapacityTotals {
 // Sweeps the job's start forward in time, and calls the solver where the totals may suffice.
 class StartTimeSearch {
  public:
-  StartTimeSearch(const SchedulerInput& input, const Pass& pass, const ResolvedRequest& resolved)
-      : input_(input),
+  StartTimeSearch(const Pass& pass, const ResolvedRequest& resolved)
+      : input_(pass.input()),
         pass_(pass),
         resolved_(resolved),
         own_(pass.reservation_of(resolved)),
-        first_(own_ ? std::max(own_->start, input.now) : input.now),
-        room_(input.inventory.size()) {}
+        first_(own_ ? std::max(own_->start, input_.now) : input_.now),
+        room_(input_.inventory.size()) {}
 
   void improve(Decision& best, const NodeSet& pool) {
     std::vector<Change> changes;
@@ -143,19 +143,19 @@ class StartTimeSearch {
 };
 
 // Tries each time at which room may grow, from the first at which every component fits by itself.
-Decision earliest_joint_start(const SchedulerInput& input, const Pass& pass,
-                              const ResolvedRequest& resolved, const NodeSet& usable) {
-  Time earliest = input.now + Duration(1);
+Decision earliest_joint_start(const Pass& pass, const ResolvedRequest& resolved,
+                              const NodeSet& usable) {
+  Time earliest = pass.input().now + Duration(1);
   for (const ResolvedRequest& component : resolved.components) {
     if (pass.can_start_now(component)) continue;
-    earliest = std::max(earliest, earliest_start(input, pass, component, usable).start);
+    earliest = std::max(earliest, earliest_start(pass, component, usable).start);
   }
   std::set<Time> starts;
   for (const NodeId node : usable) {
     for (const AvailabilityProfile::Period& period : pass.profile().periods(node))
       starts.insert(period.from);
   }
-  for (const Reservation& reservation : input.reservations)
+  for (const Reservation& reservation : pass.input().reservations)
     starts.insert({reservation.start, reservation.end});
   starts.erase(never);
   for (auto start = starts.lower_bound(earliest); start != starts.end(); ++start) {
@@ -167,10 +167,9 @@ Decision earliest_joint_start(const SchedulerInput& input, const Pass& pass,
 
 }  // namespace
 
-Decision earliest_start(const SchedulerInput& input, const Pass& pass,
-                        const ResolvedRequest& resolved, const NodeSet& usable) {
-  if (!resolved.components.empty()) return earliest_joint_start(input, pass, resolved, usable);
-  StartTimeSearch start_search(input, pass, resolved);
+Decision earliest_start(const Pass& pass, const ResolvedRequest& resolved, const NodeSet& usable) {
+  if (!resolved.components.empty()) return earliest_joint_start(pass, resolved, usable);
+  StartTimeSearch start_search(pass, resolved);
   Decision best;
   for (const NodeSet& pool : resolved.pools) start_search.improve(best, pool & usable);
   return best;

@@ -98,7 +98,7 @@ Decision Pass::backfill_reserve(const PendingJob& job) {
   Decision decision;
   if (planned_ < input_.backfill_depth) {
     ++planned_;
-    decision = earliest_start(input_, *this, resolved, usable);
+    decision = earliest_start(*this, resolved, usable);
   } else {
     block_nodes(job.id, resolved, usable);
   }

@@ -42,6 +42,7 @@ class Pass {
   const Reservation* reservation_of(const ResolvedRequest& resolved) const;
   NodeSet reserved_against(const ResolvedRequest& resolved, Time start, Time until) const;
   NodeSet blocked_against(Time until) const;
+  const SchedulerInput& input() const { return input_; }
   const AvailabilityProfile& profile() const { return profile_; }
   const std::vector<BackfillReservation>& backfills() const { return backfills_; }
 
@@ -82,8 +83,7 @@ class Pass {
 
 // Finds the earliest start after now at which a request fits on `usable` nodes, and its placement.
 // The start is `never` if reservations leave it no time.
-Decision earliest_start(const SchedulerInput& input, const Pass& pass,
-                        const ResolvedRequest& resolved, const NodeSet& usable);
+Decision earliest_start(const Pass& pass, const ResolvedRequest& resolved, const NodeSet& usable);
 
 // Returns decisions in queue order. With `starts_only`, the list ends once the cluster is full.
 std::vector<Decision> schedule(const SchedulerInput& input, PassMode mode);

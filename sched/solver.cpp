@@ -96,15 +96,13 @@ class Search {
     if (pool_.size() < resolved_.min_nodes || !(resolved_.required - pool_).empty()) {
       return std::nullopt;
     }
+    const std::optional<NodeSet>& first = candidates_.first_choice;
     const auto lightest_first = [&](const auto& visit) {
-      if (candidates_.first_choice) {
-        for (const NodeId node : pool_& candidates_.first_choice.value()) {
-          if (!visit(node)) return;
-        }
+      for (const NodeId node : first ? pool_&* first : NodeSet()) {
+        if (!visit(node)) return;
       }
       for (const NodeId node : pool_) {
-        if (candidates_.first_choice && candidates_.first_choice->contains(node)) continue;
-        if (!visit(node)) return;
+        if (!(first && first->contains(node)) && !visit(node)) return;
       }
     };
     Choice choice = choose(lightest_first);

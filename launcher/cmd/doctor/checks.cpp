@@ -52,7 +52,12 @@ class Checks {
 
   Report run_all() && {
     try {
-      check_layers();
+      for (const Layer layer :
+           {Layer::reach, Layer::facts, Layer::start, Layer::pmi, Layer::pmix, Layer::mpi})
+        check(layer, false);
+      for (const Layer layer : {Layer::pmi, Layer::pmix, Layer::network, Layer::mpi})
+        check(layer, true);
+      if (report_.problems.empty() && report_.program_uses_mpi) time_startup();
     } catch (const Interruption& interruption) {
       report_.interrupted_by = interruption.signal;
     }
@@ -70,15 +75,6 @@ class Checks {
   }
 
  private:
-  void check_layers() {
-    for (const Layer layer :
-         {Layer::reach, Layer::facts, Layer::start, Layer::pmi, Layer::pmix, Layer::mpi})
-      check(layer, false);
-    for (const Layer layer : {Layer::pmi, Layer::pmix, Layer::network, Layer::mpi})
-      check(layer, true);
-    if (report_.problems.empty() && report_.program_uses_mpi) time_startup();
-  }
-
   void check(Layer layer, bool is_across) {
     using State = Report::Check::State;
     const bool is_skipped = healthy_.size() < (is_across ? 2 : 1) ||
@@ -127,16 +123,14 @@ class Checks {
 
   TestResult run(const TestRun& test) { return std::move(run({&test, 1}).front()); }
 
-  void exclude(const std::set<std::string>& hosts) {
-    std::erase_if(healthy_, [&](const std::string& host) { return hosts.contains(host); });
+  void exclude(const HostNames& hosts) {
+    const std::set<std::string> gone(hosts.begin(), hosts.end());
+    std::erase_if(healthy_, [&](const std::string& host) { return gone.contains(host); });
   }
 
   void record(Layer layer, std::span<const HostFailure> failures) {
-    std::ranges::move(problems_on_hosts(layer, failures, healthy_.size()),
-                      std::back_inserter(report_.problems));
-    std::set<std::string> failed;
-    for (const HostFailure& each : failures) failed.insert(each.host);
-    exclude(failed);
+    for (Problem& problem : problems_on_hosts(layer, failures, healthy_.size()))
+      exclude(report_.problems.emplace_back(std::move(problem)).hosts);
   }
 
   void check_reach() {
@@ -256,7 +250,7 @@ class Checks {
     if (!fails(isolation.failing_set)) isolation = isolate_fault(healthy_, fails);
     failure.result = seen.at(as_set(isolation.failing_set));
     report_.problems.push_back(problem_across_hosts(layer, isolation, failure));
-    exclude(as_set(report_.problems.back().blames_hosts ? isolation.blamed : healthy_));
+    exclude(report_.problems.back().blames_hosts ? isolation.blamed : healthy_);
   }
 
   void check_network() {
@@ -265,10 +259,12 @@ class Checks {
     const std::vector<ConnectivityFault> faults =
         explain_failed_connections(healthy_, failed_connections_in(result, healthy_.size()),
                                    std::min(healthy_.size() - 1, max_hosts_dialled));
+    const bool all_have_fabrics = std::ranges::none_of(
+        host_facts_, [](const HostFacts& each) { return each.text(fact::fabrics) == fact::none; });
     if (faults.empty()) check_across_hosts(Layer::network);
     for (const ConnectivityFault& fault : faults) {
       const auto& [kind, blamed, failing_set] = fault.isolation;
-      if (kind == FaultIsolation::Kind::any_two && all_have_fabrics() && report_.program_uses_mpi) {
+      if (kind == FaultIsolation::Kind::any_two && all_have_fabrics && report_.program_uses_mpi) {
         report_.notes.emplace_back("No TCP passes between the hosts, so MPI needs their fabric");
         return;
       }
@@ -277,11 +273,6 @@ class Checks {
       // Leaving out one host of a pair is enough.
       exclude({blamed.begin() + (kind == FaultIsolation::Kind::pair ? 1 : 0), blamed.end()});
     }
-  }
-
-  bool all_have_fabrics() const {
-    return std::ranges::none_of(
-        host_facts_, [](const HostFacts& each) { return each.text(fact::fabrics) == fact::none; });
   }
 
   void time_startup() {

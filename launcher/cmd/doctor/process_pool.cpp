@@ -27,28 +27,10 @@ constexpr std::chrono::seconds min_wait_shown{2};
 
 }  // namespace
 
-struct ProcessPool::Child {
-  const Task& task;
-  FdWatcher output;
-  Fd events;
-  TimePoint started;
-  CapturedRun captured;
-  std::optional<TimePoint> terminated_at;
-
-  ReadResult read() {
-    const ReadResult block = read_some(output.fd());
-    std::string& text = captured.output.append(block.data);
-    if (text.size() > 2 * max_output_kept) text.erase(0, text.size() - max_output_kept);
-    return block;
-  }
-};
-
 ProcessPool::ProcessPool(const spec::InvocationContext& caller)
     : caller_(caller), signals_(loop_, ending_signals, [this](int signal) {
         if (!caller_.attributes.ignores(signal)) interrupted_by_ = signal;
       }) {}
-
-ProcessPool::~ProcessPool() = default;
 
 void ProcessPool::run(std::span<const Task> tasks, const std::string& activity,
                       std::string_view detail) {
@@ -66,7 +48,7 @@ void ProcessPool::run(std::span<const Task> tasks, const std::string& activity,
     const auto waited = std::chrono::floor<std::chrono::seconds>(Clock::now() - began);
     HostNames awaited;
     for (const auto& [pid, child] : children_)
-      std::ranges::copy(child->task.hosts, std::back_inserter(awaited));
+      std::ranges::copy(child.task.hosts, std::back_inserter(awaited));
     if (waited >= min_wait_shown && !awaited.empty())
       line += fmt::format("; waiting {} for {}", format_duration(waited), fold_hosts(awaited));
     show_progress(std::move(line));
@@ -100,40 +82,40 @@ void ProcessPool::start(const Task& task) {
     task.on_end(captured);
     return;
   }
-  children_[*pid] = std::make_unique<Child>(
-      Child{task, FdWatcher(loop_, std::move(output.reader)), std::move(events), now, captured});
-  watch_output(*children_[*pid]);
+  Child child{task, FdWatcher(loop_, std::move(output.reader)), std::move(events), now, captured};
+  read_output(children_.emplace(*pid, std::move(child)).first->second);
   signals_.on_exit(*pid, [this, id = *pid](int status, const rusage&) { on_exit(id, status); });
 }
 
-void ProcessPool::watch_output(Child& child) {
-  child.output.when_readable([this, &child] {
-    if (!child.read().ended) watch_output(child);
-  });
+void ProcessPool::read_output(Child& child) {
+  const ReadResult block = read_some(child.output.fd());
+  std::string& text = child.captured.output.append(block.data);
+  if (text.size() > 2 * max_output_kept) text.erase(0, text.size() - max_output_kept);
+  if (!block.ended) child.output.when_readable([&child] { read_output(child); });
 }
 
 void ProcessPool::on_exit(pid_t pid, int wait_status) {
-  const std::unique_ptr<Child> child = std::move(children_.extract(pid).mapped());
-  child->read();  // One read empties the pipe. A lingering ssh may delay its end of file.
-  CapturedRun& captured = child->captured;
-  captured.status = os::status_of(wait_status);
-  captured.took = std::chrono::ceil<Duration>(Clock::now() - child->started);
-  captured.events = read_memory_file(child->events);
-  if (!interrupted_by_) child->task.on_end(captured);
+  Child& child = children_.at(pid);
+  read_output(child);  // One read empties the pipe. A lingering ssh may delay its end of file.
+  child.captured.status = os::status_of(wait_status);
+  child.captured.took = std::chrono::ceil<Duration>(Clock::now() - child.started);
+  child.captured.events = read_memory_file(child.events);
+  if (!interrupted_by_) child.task.on_end(child.captured);
+  children_.erase(pid);
   loop_.stop();
 }
 
 void ProcessPool::kill_overdue() {
   const TimePoint now = Clock::now();
-  for (const auto& [pid, child] : children_) {
-    if (child->terminated_at) {
-      if (now - *child->terminated_at > cleanup_timeout) kill(-pid, SIGKILL);
+  for (auto& [pid, child] : children_) {
+    if (child.terminated_at) {
+      if (now - *child.terminated_at > cleanup_timeout) kill(-pid, SIGKILL);
       continue;
     }
-    child->captured.deadline = child->task.timeout();
-    if (!interrupted_by_ && now - child->started < child->captured.deadline) continue;
-    child->terminated_at = now;
-    child->captured.was_killed = true;
+    child.captured.deadline = child.task.timeout();
+    if (!interrupted_by_ && now - child.started < child.captured.deadline) continue;
+    child.terminated_at = now;
+    child.captured.was_killed = true;
     kill(-pid, SIGTERM);
   }
 }

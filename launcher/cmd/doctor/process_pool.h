@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <span>
 
@@ -26,17 +25,23 @@ class ProcessPool {
   };
 
   explicit ProcessPool(const spec::InvocationContext& caller);
-  ~ProcessPool();
 
   // Only a terminal gets `detail`. Throws an Interruption after a signal such as SIGINT.
   void run(std::span<const Task> tasks, const std::string& activity, std::string_view detail = "");
   void die_if_interrupted() const { signals_.die_if_interrupted(); }
 
  private:
-  struct Child;
+  struct Child {
+    const Task& task;
+    FdWatcher output;
+    Fd events;
+    TimePoint started;
+    CapturedRun captured;
+    std::optional<TimePoint> terminated_at;
+  };
 
   void start(const Task& task);
-  void watch_output(Child& child);
+  static void read_output(Child& child);
   void on_exit(pid_t pid, int wait_status);
   void kill_overdue();
   void show_progress(std::string line);
@@ -44,7 +49,7 @@ class ProcessPool {
   const spec::InvocationContext& caller_;
   EventLoop loop_;
   os::Signals signals_;
-  std::map<pid_t, std::unique_ptr<Child>> children_;
+  std::map<pid_t, Child> children_;
   std::optional<int> interrupted_by_;
   std::string last_activity_;
   std::string progress_line_;

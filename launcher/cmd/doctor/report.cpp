@@ -77,15 +77,9 @@ std::string format_startup(const StartupTiming& startup,
   return text + '\n';
 }
 
-TestRun on_all_hosts(const Report& report) { return {.host_ranks = report.hosts}; }
-
-// Returns the hosts that no problem names.
-HostNames healthy_hosts(const Report& report) {
-  std::set<std::string> named;
-  for (const Problem& problem : report.problems)
-    named.insert(problem.hosts.begin(), problem.hosts.end());
-  HostNames hosts = on_all_hosts(report).hosts();
-  std::erase_if(hosts, [&](const std::string& host) { return named.contains(host); });
+std::set<std::string> hosts_with_problems(const Report& report) {
+  std::set<std::string> hosts;
+  for (const Problem& each : report.problems) hosts.insert(each.hosts.begin(), each.hosts.end());
   return hosts;
 }
 
@@ -93,11 +87,12 @@ std::string format_conclusion(const Report& report) {
   const std::string found = "Found " + count_of(report.problems.size(), "problem");
   if (report.interrupted_by)
     return fmt::format("Stopped by {}. {} so far.\n", signal_name(*report.interrupted_by), found);
-  if (!report.problems.empty()) {
-    const HostNames healthy = healthy_hosts(report);
-    return fmt::format("{}.{}\n", found,
-                       healthy.empty() ? "" : fmt::format(" Fine: {}.", fold_hosts(healthy)));
-  }
+  const TestRun everywhere{.host_ranks = report.hosts};
+  const std::set<std::string> faulty = hosts_with_problems(report);
+  HostNames healthy = everywhere.hosts();
+  std::erase_if(healthy, [&](const std::string& host) { return faulty.contains(host); });
+  if (!report.problems.empty())
+    return found + (healthy.empty() ? "" : ". Fine: " + fold_hosts(healthy)) + ".\n";
   std::vector<std::string> passed{"the launcher", "PMI"};
   if (std::ranges::any_of(report.checks, [](const Report::Check& check) {
         return check.layer == Layer::network && check.state == Report::Check::State::passed;
@@ -107,8 +102,7 @@ std::string format_conclusion(const Report& report) {
   if (!report.why_no_mpi) passed.push_back(report.program ? quote(*report.program) : "MPI");
   return fmt::format("{}: {} work on {}, with up to {}.\n",
                      report.why_no_mpi ? "Incomplete" : "Healthy", list_of(passed),
-                     fold_hosts(on_all_hosts(report).hosts()),
-                     count_of(on_all_hosts(report).ranks(), "rank"));
+                     fold_hosts(healthy), count_of(everywhere.ranks(), "rank"));
 }
 
 std::vector<std::string> notes_of(const Report& report) {
@@ -148,22 +142,6 @@ Json to_document(const Problem& problem) {
           {"command", result.command}};
 }
 
-Json to_document(const Difference& difference) {
-  Json values = Json::array();
-  for (const auto& [value, hosts] : difference.groups)
-    values.push_back({{"value", value}, {"hosts", hosts}});
-  return {{"what", difference.what},
-          {"values", values},
-          {"configured", value_or_null(difference.expected)}};
-}
-
-Json to_document(const Report::Check& check) {
-  constexpr std::array states{"passed", "failed", "skipped"};
-  return {{"layer", info_of(check.layer).name},
-          {"across_hosts", check.is_across},
-          {"state", states.at(static_cast<std::size_t>(check.state))}};
-}
-
 Json to_document(const StartupTiming& startup) {
   return {{"host", startup.host},
           {"ranks", startup.ranks},
@@ -172,13 +150,6 @@ Json to_document(const StartupTiming& startup) {
           {"settings", startup.variables},
           {"mpi_seconds_with_settings",
            startup.variables.empty() ? Json() : Json(in_seconds(startup.mpi_with_variables))}};
-}
-
-template <class Item>
-Json to_documents(const std::vector<Item>& items) {
-  Json list = Json::array();
-  for (const Item& item : items) list.push_back(to_document(item));
-  return list;
 }
 
 }  // namespace
@@ -197,24 +168,33 @@ std::string format_report(const Report& report) {
 }
 
 std::string format_json(const Report& report) {
-  const HostNames healthy = healthy_hosts(report);
-  const std::set<std::string> is_healthy(healthy.begin(), healthy.end());
-  Json hosts = Json::array();
+  Json all{{"version", report_version},
+           {"healthy", report.is_healthy()},
+           {"complete", report.is_complete()},
+           {"program", value_or_null(report.program)}};
+  for (const char* list : {"hosts", "checks", "problems", "differences"}) all[list] = Json::array();
+  const std::set<std::string> faulty = hosts_with_problems(report);
   for (const auto& [name, slots] : report.hosts) {
-    hosts.push_back({{"name", name},
-                     {"slots", slots > 0 ? Json(slots) : Json()},
-                     {"healthy", is_healthy.contains(name) && report.is_complete()}});
+    all["hosts"].push_back({{"name", name},
+                            {"slots", slots > 0 ? Json(slots) : Json()},
+                            {"healthy", !faulty.contains(name) && report.is_complete()}});
   }
-  const Json all{{"version", report_version},
-                 {"healthy", report.is_healthy()},
-                 {"complete", report.is_complete()},
-                 {"program", value_or_null(report.program)},
-                 {"hosts", hosts},
-                 {"checks", to_documents(report.checks)},
-                 {"problems", to_documents(report.problems)},
-                 {"differences", to_documents(report.differences)},
-                 {"startup", report.startup ? to_document(*report.startup) : Json()},
-                 {"notes", notes_of(report)}};
+  for (const auto& [layer, is_across, state] : report.checks) {
+    constexpr std::array states{"passed", "failed", "skipped"};
+    all["checks"].push_back({{"layer", info_of(layer).name},
+                             {"across_hosts", is_across},
+                             {"state", states.at(static_cast<std::size_t>(state))}});
+  }
+  for (const Problem& problem : report.problems) all["problems"].push_back(to_document(problem));
+  for (const auto& [what, groups, expected] : report.differences) {
+    Json values = Json::array();
+    for (const auto& [value, hosts] : groups)
+      values.push_back({{"value", value}, {"hosts", hosts}});
+    all["differences"].push_back(
+        {{"what", what}, {"values", values}, {"configured", value_or_null(expected)}});
+  }
+  all["startup"] = report.startup ? to_document(*report.startup) : Json();
+  all["notes"] = notes_of(report);
   // Ranks' output need not be UTF-8.
   return all.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

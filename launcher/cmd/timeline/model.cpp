@@ -1,7 +1,7 @@
 #include "launcher/cmd/timeline/model.h"
 
 #include <algorithm>
-#include <tuple>
+#include <map>
 
 #include "base/host_list.h"
 #include "base/step_result.h"
@@ -29,70 +29,39 @@ constexpr std::array<std::string_view, number(Stage::ending)> unfinished_texts{
     "never left the first fence",
     "never reported that all ranks had ended"};
 
-struct Timing {
-  std::chrono::microseconds length;  // An integer, so that rounding errors break no ties.
-  const HostTimeline* host;
-};
-
-// Hosts that took equally long keep the step's order.
-bool took_longer(const Timing& a, const Timing& b) {
-  return std::tie(b.length, a.host) < std::tie(a.length, b.host);
-}
-
-// Sorts the first `count` items and returns the median, in time linear in all of them.
-template <class Item, class Order>
-Item rank_first(std::vector<Item>& items, std::size_t count, Order order) {
-  const auto middle = items.begin() + std::ssize(items) / 2;
-  std::ranges::nth_element(items, middle, order);
-  const Item median = *middle;
-  const auto last = items.begin() + static_cast<std::ptrdiff_t>(std::min(count, items.size()));
-  std::ranges::partial_sort(items, last, order);
-  items.erase(last, items.end());
-  return median;
-}
-
-StageRow measure(Stage stage, std::vector<Timing>& timings) {
-  const Timing median = rank_first(timings, max_named_hosts, took_longer);
-  std::vector<std::string> names;
-  if (stage != Stage::waiting && stage != Stage::ending) {
-    for (const Timing& timing : timings)
-      names.push_back(shorten(timing.host->name, max_name_length));
-  }
-  return {stage, median.length, timings.front().length, join(names, ", ")};
-}
-
 void add_stages(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
-  std::array<std::vector<Timing>, stage_names.size()> timings;
+  // Lengths are integers, so that rounding errors break no ties.
+  using Timing = std::pair<std::chrono::microseconds, const HostTimeline*>;
+  std::map<Stage, std::vector<Timing>> by_stage;
   for (const HostTimeline& host : hosts) {
     for (const Span& span : host.spans) {
       const auto length = std::chrono::round<std::chrono::microseconds>(span.length());
-      if (span.finished) timings.at(number(span.stage)).push_back({length, &host});
+      if (span.finished) by_stage[span.stage].emplace_back(length, &host);
     }
   }
   model.full_bar = 1us;
-  for (std::size_t i = 0; i < timings.size(); ++i) {
-    if (timings.at(i).empty()) continue;
-    const StageRow& row = model.stages.emplace_back(measure(static_cast<Stage>(i), timings.at(i)));
-    if (row.stage < Stage::running) model.full_bar = std::max(model.full_bar, row.slowest);
+  for (auto& [stage, timings] : by_stage) {
+    std::ranges::stable_sort(timings, std::greater(), &Timing::first);
+    const std::size_t named =
+        stage == Stage::waiting || stage == Stage::ending ? 0 : max_named_hosts;
+    std::vector<std::string> names;
+    for (std::size_t i = 0; i < std::min(named, timings.size()); ++i)
+      names.push_back(shorten(timings[i].second->name, max_name_length));
+    const Seconds slowest = timings.front().first;
+    model.stages.push_back({stage, timings[timings.size() / 2].first, slowest, join(names, ", ")});
+    if (stage < Stage::running) model.full_bar = std::max(model.full_bar, slowest);
   }
 }
 
 // All hosts leave the fence together, so they are ranked by when they entered it.
-void add_slowest_hosts(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
-  if (hosts.empty()) return;
-  const auto sort_key = [](const HostTimeline* host) {
-    const Seconds ready = host->through(Stage::start_up).value_or(Seconds::max());
-    return std::tuple(host->stuck_in().value_or(Stage::ending), -ready, host);
-  };
-  std::vector<const HostTimeline*> order;
-  order.reserve(hosts.size());
-  for (const HostTimeline& host : hosts) order.push_back(&host);
-  const HostTimeline* median = rank_first(
-      order, max_host_rows,
-      [&](const HostTimeline* a, const HostTimeline* b) { return sort_key(a) < sort_key(b); });
-
-  for (const HostTimeline* host : order) model.slowest_hosts.push_back(*host);
-  if (hosts.size() > order.size()) model.median_host = *median;
+void add_slowest_hosts(TimelineModel& model, std::vector<HostTimeline> hosts) {
+  std::ranges::stable_sort(hosts, {}, [](const HostTimeline& host) {
+    const Seconds ready = host.through(Stage::start_up).value_or(Seconds::max());
+    return std::pair(host.stuck_in().value_or(Stage::ending), -ready);
+  });
+  if (hosts.size() > max_host_rows) model.median_host = hosts[hosts.size() / 2];
+  hosts.resize(std::min(hosts.size(), max_host_rows));
+  model.slowest_hosts = std::move(hosts);
 }
 
 void add_unfinished(TimelineModel& model, const std::vector<HostTimeline>& hosts) {
@@ -156,15 +125,15 @@ std::string outcome_of(const eventlog::ParsedEvents& events, std::optional<Secon
 }  // namespace
 
 TimelineModel make_model(const eventlog::ParsedEvents& events) {
-  const std::vector<HostTimeline> hosts = trace_hosts(events);
+  std::vector<HostTimeline> hosts = trace_hosts(events);
   TimelineModel model{.title = title_of(events),
                       .host_count = hosts.size(),
                       .launched = launch_time(hosts),
                       .end = events.end};
   model.outcome = outcome_of(events, model.launched);
   add_stages(model, hosts);
-  add_slowest_hosts(model, hosts);
   add_unfinished(model, hosts);
+  add_slowest_hosts(model, std::move(hosts));
   add_markers(model, events.markers);
   if (events.cut_line) {
     model.remarks.push_back(fmt::format("Line {} is cut off, and was skipped.", *events.cut_line));

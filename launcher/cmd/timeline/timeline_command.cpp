@@ -15,14 +15,6 @@
 namespace ramify::cmd::timeline {
 namespace {
 
-Result<Fd> open_events(const std::string& path) {
-  if (path == "-") return duplicate(STDIN_FILENO);
-  Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (file) return file;
-  return fail("cannot read {}: {}. Record a step with 'ramify run --events FILE'", quote(path),
-              errno_text());
-}
-
 Result<eventlog::ParsedEvents> read_events(const Fd& file, const std::string& path) {
   eventlog::Reader reader(path == "-" ? "standard input" : path);
   for (;;) {
@@ -60,15 +52,18 @@ int timeline_command(Words arguments) {
   return parser.run(arguments, [&](Words paths) -> Result<int> {
     if (paths.size() != 1)
       return fail("timeline takes one file, written by 'ramify run --events FILE'");
-    const auto file = open_events(paths.front());
-    if (!file) return fail(file.error());
-    return read_events(*file, paths.front())
-        .map(make_model)
-        .and_then([&](const TimelineModel& model) {
-          const Status saved =
-              svg && svg != "-" ? save_drawing(*svg, draw_svg(model), *file) : Status();
-          return saved.map([&] { return print(svg == "-" ? draw_svg(model) : draw_text(model)); });
-        });
+    const std::string& path = paths.front();
+    const Fd file =
+        path == "-" ? duplicate(STDIN_FILENO) : Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file) {
+      return fail("cannot read {}: {}. Record a step with 'ramify run --events FILE'", quote(path),
+                  errno_text());
+    }
+    const auto model = read_events(file, path).map(make_model);
+    if (!model) return fail(model.error());
+    if (svg == "-") return print(draw_svg(*model));
+    const Status saved = svg ? save_drawing(*svg, draw_svg(*model), file) : Status();
+    return saved.map([&] { return print(draw_text(*model)); });
   });
 }
 
