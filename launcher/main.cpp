@@ -103,7 +103,7 @@ constexpr auto commands = std::to_array<Command>({
     {"slurm-proxy", [](Words) { return node::run_slurm_proxy(); }, false},
     {"pbs-relay", resources::run_pbs_relay, false},
     {"pbs-task", resources::run_pbs_task, false},
-    {"valet", agent::wrapper::run_rank_wrapper, false},
+    {"rank-wrapper", agent::wrapper::run_rank_wrapper, false},
     {"trace", stacks::run_tracer, false},
 });
 

@@ -9,6 +9,7 @@
 #include "base/os/debug_log.h"
 #include "base/step_result.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/local_ranks.h"
 #include "launcher/overlay/children.h"
@@ -39,6 +40,7 @@ class Agent {
   void on_linked(std::unique_ptr<tree::net::Link> link);
   void on_command(const proto::AgentCommand& command);
   void on_plan(const proto::LaunchPlan& plan);
+  void open_debug_log();
   void start_child(tree::Neighbour id, Range subtree);
   void on_signal(int signal);
   void shut_down(int status);
@@ -80,8 +82,7 @@ overlay::OverlayNode::Actions Agent::overlay_actions() {
       .cancel_child = [this](tree::Neighbour id) { children_->cancel(id); },
       .set_deadline = [this](auto command, auto time) { children_->set_deadline(command, time); },
       .on_query_result = [this](std::string_view result) { ranks_->on_query_result(result); },
-      .on_message = [this](HostId from,
-                           const std::string& text) { ranks_->on_message(from, text); },
+      .on_message = [this](HostId from, const auto& text) { ranks_->on_message(from, text); },
       .on_input = [this](const tree::net::CreditedMessage& block) { ranks_->on_input(block); },
   };
 }
@@ -89,10 +90,8 @@ overlay::OverlayNode::Actions Agent::overlay_actions() {
 void Agent::on_linked(std::unique_ptr<tree::net::Link> link) {
   parent_ = std::move(link);
   parent_->attach(overlay_.mux(tree::Neighbour::parent),
-                  {.on_message =
-                       [this](tree::net::Delivery message) {
-                         return overlay_.receive(tree::Neighbour::parent, std::move(message));
-                       },
+                  {.on_message = std::bind_front(&overlay::OverlayNode::receive, &overlay_,
+                                                 tree::Neighbour::parent),
                    .on_frames_taken = [this] { overlay_.on_frames_sent(); },
                    .on_lost =
                        [this](const Error& error) {
@@ -122,6 +121,7 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
   std::optional<LocalResources> local;
   if (resolve_) local = resolve_(spec::host_in(plan, host).resources(), sandbox_.directory());
   reporter_.emplace(overlay_, plan_.emplace(plan, host, std::move(local)));
+  if (!plan.options().debug_log().empty()) open_debug_log();
   const std::size_t children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1);
   ranks_.emplace(
       loop_, signals_, *plan_, *reporter_,
@@ -134,6 +134,20 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
       {Duration(plan.tree().link_timeout_ms()), [this, is_local](std::optional<bool> answers) {
          return !answers.value_or(is_local || suspended_);
        }});
+}
+
+// The warning leaves the host out of its text, so that hosts with one problem share one warning.
+void Agent::open_debug_log() {
+  const std::filesystem::path directory = plan_->launch.options().debug_log();
+  const std::string step = fmt::format("{}.{}", plan_->job_id(), plan_->launch.credential().step());
+  const auto warn = [this, directory](int error) {
+    reporter_->warn(std::nullopt, fmt::format("cannot write the debug log in {}: {}",
+                                              quote(directory.native()), errno_text(error)));
+  };
+  os::open_debug_log(directory / fmt::format("ramify-{}-{}.log", step, plan_->host_name()),
+                     [this, warn](int error) { loop_.post(std::bind_front(warn, error)); });
+  os::debug("received the plan: Ramify {}, step {}, host {}, ranks {} of {}", version(), step,
+            plan_->host_name(), plan_->ranks_in_step().to_string(), plan_->world.size());
 }
 
 void Agent::start_child(tree::Neighbour id, Range subtree) {

@@ -45,9 +45,9 @@ std::string HostPlan::job_id() const {
 }
 
 bool HostPlan::reads_input(Rank rank) const {
-  return launch.options().input() == proto::RankOptions::ALL_RANKS ||
-         (launch.options().input() == proto::RankOptions::ONE_RANK &&
-          rank == Rank{launch.options().input_rank()});
+  return options().input() == proto::RankOptions::ALL_RANKS ||
+         (options().input() == proto::RankOptions::ONE_RANK &&
+          rank == Rank{options().input_rank()});
 }
 
 // A rank takes two pipes for output, a PMI socket and a PMIx connection.
@@ -62,33 +62,31 @@ bool HostPlan::oversubscribes(std::size_t cpus) const {
   return launch.other_ranks() + own > cpus;
 }
 
-cgroup::affinity::HostSlice HostPlan::slice_of(const RankSet& members) const {
+affinity::HostSlice HostPlan::slice_of(const RankSet& members) const {
   const auto members_on = [&](HostId any) { return (members & world.layout.ranks_on(any)).size(); };
   if (!launch.tree().virtual_hosts() || launch.has_credential())
-    return cgroup::affinity::HostSlice::whole(members_on(world.host));
-  cgroup::affinity::HostSlice slice{.own = members_on(world.host), .total = members.size()};
+    return affinity::HostSlice::whole(members_on(world.host));
+  affinity::HostSlice slice{.own = members_on(world.host), .total = members.size()};
   for (std::uint32_t i = 0; i < number(world.host); ++i) slice.before += members_on(HostId{i});
   return slice;
 }
 
-cgroup::affinity::VariableLookup HostPlan::variables_of(Rank rank) const {
+affinity::VariableLookup HostPlan::variables_of(Rank rank) const {
   return [this, &variables = program_of(rank).variables()](std::string_view name) {
     const auto own = find_variable(std::views::reverse(variables), name);
     return own ? own : find_variable(launch.environment(), name);
   };
 }
 
-std::vector<cgroup::affinity::GpuGroup> HostPlan::gpu_groups() const {
-  std::vector<cgroup::affinity::GpuGroup> groups;
-  if (launch.options().binding().gpus_per_rank() == 0 &&
-      launch.options().binding().gpu_lists().empty())
+std::vector<affinity::GpuGroup> HostPlan::gpu_groups() const {
+  std::vector<affinity::GpuGroup> groups;
+  if (options().binding().gpus_per_rank() == 0 && options().binding().gpu_lists().empty())
     return groups;
   for (RankSet left = world.layout.ranks_on(world.host); !left.empty();) {
-    cgroup::affinity::GpuGroup group{.lookup = variables_of(Rank{left.ranges().front().first})};
+    affinity::GpuGroup group{.lookup = variables_of(Rank{left.ranges().front().first})};
     RankSet members;
     for (std::uint32_t first = 0; const std::uint32_t end : world.program_ends) {
-      if (first < end &&
-          cgroup::affinity::see_the_same_gpus(group.lookup, variables_of(Rank{first})))
+      if (first < end && affinity::see_the_same_gpus(group.lookup, variables_of(Rank{first})))
         members.insert({first, end});
       first = end;
     }

@@ -10,6 +10,8 @@
 
 namespace ramify::agent {
 
+namespace affinity = cgroup::affinity;
+
 // What a node daemon, a Slurm proxy or another resource manager gives a step on this host. It takes
 // the place of what the launcher had on its own.
 struct LocalResources {
@@ -32,6 +34,7 @@ struct HostPlan {
   // The queue's number for the job, or outside a cluster the one that the launcher made up.
   std::string job_id() const;
   const std::string& host_name() const { return world.host_names[number(world.host)]; }
+  const proto::RankOptions& options() const { return launch.options(); }
   // What the allocation gives the step on this host.
   const proto::LaunchPlan::Host& granted() const;
   RankSet ranks_in_step() const { return world.in_step(world.layout.ranks_on(world.host)); }
@@ -47,11 +50,11 @@ struct HostPlan {
   bool oversubscribes(std::size_t cpus) const;
 
   // This host's part of those `members` that share its machine. Only virtual hosts share one.
-  cgroup::affinity::HostSlice slice_of(const RankSet& members) const;
+  affinity::HostSlice slice_of(const RankSet& members) const;
   // The variables as a rank will see them. The agent's own environment may be that of ssh.
-  cgroup::affinity::VariableLookup variables_of(Rank rank) const;
+  affinity::VariableLookup variables_of(Rank rank) const;
   // This host's ranks, grouped by the GPUs that their programs' variables leave visible.
-  std::vector<cgroup::affinity::GpuGroup> gpu_groups() const;
+  std::vector<affinity::GpuGroup> gpu_groups() const;
 
   proto::LaunchPlan launch;
   HostId host;

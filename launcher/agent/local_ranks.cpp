@@ -71,6 +71,7 @@ void LocalRanks::begin() {
     end(SIGKILL);
     return;
   }
+  os::debug("the ranks will be contained by {}", tracker_->process_set().description());
   reporter_.reach(eventlog::HostStage::prepared);
   start_batch();
 }

@@ -4,10 +4,8 @@
 
 namespace ramify::agent {
 
-namespace affinity = cgroup::affinity;
-
 Status RankBindings::compute(const HostPlan& plan, const Reporter& reporter) {
-  const affinity::Binding& binding = plan.launch.options().binding();
+  const affinity::Binding& binding = plan.options().binding();
   const std::vector<Rank>& ranks = plan.world.local_ranks;
   map_.ranks.resize(ranks.size());
   if (binding.ByteSizeLong() == 0) return {};

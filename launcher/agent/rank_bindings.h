@@ -16,9 +16,7 @@ class RankBindings {
   // Stays within the CPUs that the calling thread may run on.
   Status compute(const HostPlan& plan, const Reporter& reporter);
 
-  const cgroup::affinity::RankBinding& of(std::size_t local_rank) const {
-    return map_.ranks[local_rank];
-  }
+  const affinity::RankBinding& of(std::size_t local_rank) const { return map_.ranks[local_rank]; }
   // Where each local rank may run, pinned or not.
   std::vector<CpuSet> cpus() const;
   // The CPUs of all the ranks, or none if they are not pinned.
@@ -28,12 +26,12 @@ class RankBindings {
   std::size_t descriptors() const { return claims_.descriptors(); }
 
  private:
-  Status bind(const cgroup::affinity::Binding& binding, cgroup::affinity::BindingInput& input);
+  Status bind(const affinity::Binding& binding, affinity::BindingInput& input);
   bool keep_only_gpus();
 
-  std::optional<cgroup::affinity::Topology> topology_;
-  cgroup::affinity::CpuClaims claims_;
-  cgroup::affinity::BindingMap map_;
+  std::optional<affinity::Topology> topology_;
+  affinity::CpuClaims claims_;
+  affinity::BindingMap map_;
 };
 
 }  // namespace ramify::agent

@@ -15,7 +15,7 @@ namespace ramify::agent {
 namespace {
 
 using Entries = std::vector<std::string>;
-using Fact = proto::RankVariable::Fact;
+using proto::RankVariable;
 
 template <class Value>
 std::string entry(std::string_view name, const Value& value) {
@@ -44,18 +44,18 @@ Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank
   return entries;
 }
 
-std::string value_of(Fact fact, const HostPlan& plan, Rank rank) {
+std::string value_of(RankVariable::Fact fact, const HostPlan& plan, Rank rank) {
   const pmi::LocalWorld& world = plan.world;
   switch (fact) {
-    case proto::RankVariable::RANK: return std::to_string(number(rank));
-    case proto::RankVariable::SIZE: return std::to_string(world.size());
-    case proto::RankVariable::LOCAL_RANK: return std::to_string(world.local_rank_of(rank));
-    case proto::RankVariable::LOCAL_SIZE: return std::to_string(world.local_ranks.size());
-    case proto::RankVariable::HOST_NUMBER: return std::to_string(number(world.host));
-    case proto::RankVariable::HOST_NAME: return plan.host_name();
-    case proto::RankVariable::HOST_CPUS: return std::to_string(plan.granted().cpus());
-    case proto::RankVariable::HOST_GPUS: return std::to_string(plan.granted().gpus());
-    case proto::RankVariable::PID: return {std::string(os::max_pid_digits, '\0')};
+    case RankVariable::RANK: return std::to_string(number(rank));
+    case RankVariable::SIZE: return std::to_string(world.size());
+    case RankVariable::LOCAL_RANK: return std::to_string(world.local_rank_of(rank));
+    case RankVariable::LOCAL_SIZE: return std::to_string(world.local_ranks.size());
+    case RankVariable::HOST_NUMBER: return std::to_string(number(world.host));
+    case RankVariable::HOST_NAME: return plan.host_name();
+    case RankVariable::HOST_CPUS: return std::to_string(plan.granted().cpus());
+    case RankVariable::HOST_GPUS: return std::to_string(plan.granted().gpus());
+    case RankVariable::PID: return {std::string(os::max_pid_digits, '\0')};
     default: break;  // LOCAL_RANKS.
   }
   std::vector<std::uint32_t> ranks(world.local_ranks.size());
@@ -78,7 +78,7 @@ Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
       "OMPI_MCA_schizo=ompi",
       // MPICH 5 aborts when it is offered both PMI-1 and PMIx and must choose.
       "MPIR_CVAR_PMI_VERSION=1",
-      // Intel MPI would rather believe SLURM_* variables, which may describe another step.
+      // Intel MPI otherwise trusts SLURM_* variables, which may describe another step.
       "I_MPI_NODEMAP_ALGORITHM=pmi_process_mapping",
       // Open MPI's names in /dev/shm can collide between steps, and outlast a killed one.
       entry("OMPI_MCA_btl_vader_backing_directory", host.directory),
@@ -91,7 +91,7 @@ Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
   if (host.oversubscribed) {
     settings.insert(settings.end(), {"OMPI_MCA_mpi_oversubscribe=1", "I_MPI_THREAD_YIELD=1"});
   }
-  // Or Open MPI 4 may move the rank, by a policy that was meant for its own launcher.
+  // Otherwise Open MPI 4 may move the rank, by a policy that was meant for its own launcher.
   if (host.pinned) settings.emplace_back("OMPI_MCA_orte_bound_at_launch=1");
   if (keep_to_loopback) settings.emplace_back("OMPI_MCA_btl_tcp_if_include=lo");
   return settings;
@@ -99,15 +99,14 @@ Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
 
 RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Rank rank, Entries own)
     : own_(identity_variables(plan, host, rank)),
-      searches_cwd_(plan.launch.options().searches_directory()) {
+      searches_cwd_(plan.options().searches_directory()) {
   const proto::LaunchPlan& launch = plan.launch;
   const auto& variables = plan.program_of(rank).variables();
   const auto is_set = plan.variables_of(rank);
 
   std::ranges::move(own, std::back_inserter(own_));
-  if (launch.options().withholds_pmi()) {
+  if (plan.options().withholds_pmi())
     std::erase_if(own_, [](std::string_view text) { return text.starts_with("PMI"); });
-  }
   // Open MPI refuses to have both a list to include and one to exclude.
   const bool keep_to_loopback =
       launch.tree().virtual_hosts() && !is_set("OMPI_MCA_btl_tcp_if_exclude");
@@ -119,13 +118,12 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   }
   own_.push_back(entry(spec::defaults_variable, supplied));
 
-  own_.reserve(own_.size() +
-               launch.options().variables().size());  // So that pid_digits_ stays valid.
-  for (const proto::RankVariable& variable : launch.options().variables()) {
+  own_.reserve(own_.size() + plan.options().variables().size());  // Keeps pid_digits_ valid.
+  for (const RankVariable& variable : plan.options().variables()) {
     const auto fact = variable.fact();
-    if (fact == proto::RankVariable::HOST_GPUS && plan.granted().gpus() == 0) continue;
+    if (fact == RankVariable::HOST_GPUS && plan.granted().gpus() == 0) continue;
     std::string& text = own_.emplace_back(entry(variable.name(), value_of(fact, plan, rank)));
-    if (fact == proto::RankVariable::PID) pid_digits_ = std::span(text).last(os::max_pid_digits);
+    if (fact == RankVariable::PID) pid_digits_ = std::span(text).last(os::max_pid_digits);
   }
 
   std::unordered_set<std::string_view> taken;

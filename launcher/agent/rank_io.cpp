@@ -46,7 +46,7 @@ void RankIo::on_input(const tree::net::CreditedMessage& block) {
 // A sole reader keeps its blocks and their credit, so that the launcher reads no further. One of
 // several must not hold up the others.
 void RankIo::close_input(Rank rank) {
-  if (plan_.launch.options().input() == proto::RankOptions::ALL_RANKS) readers_.erase(rank);
+  if (plan_.options().input() == proto::RankOptions::ALL_RANKS) readers_.erase(rank);
   if (readers_.contains(rank)) readers_.at(rank).pipe.reset();
 }
 

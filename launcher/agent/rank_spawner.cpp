@@ -7,10 +7,19 @@
 #include "base/file.h"
 #include "base/os/debug_log.h"
 #include "base/text.h"
-#include "launcher/agent/wrapper/rank_wrapper.h"
 #include "launcher/spec/plan.h"
 
 namespace ramify::agent {
+namespace {
+
+Status write_step_file(const std::string& path, std::string_view contents) {
+  const Fd file = open_output(path, OpenMode::truncate);
+  if (const int error = file ? write_all(file.get(), contents) : errno)
+    return fail("cannot write {}: {}. Make room there", path, errno_text(error));
+  return {};
+}
+
+}  // namespace
 
 RankSpawner::RankSpawner(const HostPlan& plan, const Reporter& reporter, PmiHost& pmi, RankIo& io)
     : plan_(plan),
@@ -41,18 +50,28 @@ Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t 
   std::string hosts;
   for (std::size_t i = 0; const auto count : world.layout.counts())
     hosts += fmt::format("{} slots={}\n", world.host_names[i++], count);
-  const Fd file = open_output(host_.hostfile, OpenMode::truncate);
-  if (const int error = file ? write_all(file.get(), hosts) : errno)
-    return fail("cannot write {}: {}. Make room there", host_.hostfile, errno_text(error));
-  return pmi_.start_pmix(host_, *bindings_, limit - needed);
+  Status ready = write_step_file(host_.hostfile, hosts);
+  for (const Rank rank : world.local_ranks) {
+    const std::uint32_t program = world.program_of(rank);
+    if (ready && !commands_.contains(program)) ready = prepare_command(program);
+  }
+  return ready.and_then([&] { return pmi_.start_pmix(host_, *bindings_, limit - needed); });
+}
+
+// The rank wrapper, if the program needs it, reads its options from a file.
+Status RankSpawner::prepare_command(std::uint32_t program) {
+  const proto::LaunchPlan::Program& planned = plan_.launch.programs(static_cast<int>(program));
+  std::vector<std::string>& command = commands_[program];
+  command.assign(planned.command().begin(), planned.command().end());
+  if (!planned.options().has_wrapper()) return {};
+  const std::string path = fmt::format("{}/wrapper-{}", host_.directory, program);
+  command.insert(command.begin(), {plan_.launch.tree().executable(), "rank-wrapper", path});
+  return write_step_file(path, planned.options().wrapper().SerializeAsString());
 }
 
 std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
   const proto::LaunchPlan::Program& program = plan_.program_of(rank);
-  std::vector<std::string> command(program.command().begin(), program.command().end());
-  if (program.options().has_wrapper())
-    command = wrapper::wrapped_command(program.options().wrapper(),
-                                       plan_.launch.tree().executable(), command);
+  const std::vector<std::string>& command = commands_.at(plan_.world.program_of(rank));
   const auto& binding = bindings_->of(plan_.world.local_rank_of(rank));
   std::vector<std::string> variables = pmi_.pmix().environment_for(rank);
   std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 
 #include "base/os/spawn.h"
@@ -13,7 +14,7 @@ class RankSpawner {
  public:
   RankSpawner(const HostPlan& plan, const Reporter& reporter, PmiHost& pmi, RankIo& io);
 
-  // Does what all the ranks need first: it computes their bindings, writes the hostfile into the
+  // Does what all the ranks need first: it computes their bindings, writes files into the
   // step's `directory` and starts the PMIx server. `children` are the agent's, in the tree.
   Status prepare(const std::filesystem::path& directory, std::size_t children);
   const CpuSet& pinned_cpus() const { return bindings_->pinned_cpus(); }
@@ -22,6 +23,8 @@ class RankSpawner {
   std::optional<pid_t> spawn(Rank rank, os::CgroupFds cgroup);
 
  private:
+  Status prepare_command(std::uint32_t program);
+
   const HostPlan& plan_;
   const Reporter& reporter_;
   PmiHost& pmi_;
@@ -29,6 +32,7 @@ class RankSpawner {
   const os::ProcessAttributes attributes_;
   std::optional<RankBindings> bindings_;
   HostInfo host_;
+  std::map<std::uint32_t, std::vector<std::string>> commands_;  // By program.
 };
 
 }  // namespace ramify::agent

@@ -44,7 +44,6 @@ void Reporter::note(std::string what) const {
 }
 
 void Reporter::note_if_verbose(std::string what) const {
-  os::debug("{}", what);
   if (plan_.launch.report_containers()) note(std::move(what));
 }
 

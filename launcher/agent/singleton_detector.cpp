@@ -53,7 +53,7 @@ std::optional<std::string> explain_singleton(const HostPlan& plan, std::string_v
       find_variable(environment, "PMI_PORT") ||
       find_variable(environment, "PALS_APINFO");  // Cray's PMI.
   if (has_other_launcher) return std::nullopt;
-  if (plan.launch.options().withholds_pmi())
+  if (plan.options().withholds_pmi())
     return "--mpi=none hides the launcher from it. Leave that out";
   if (!name_space || !descriptor) {
     return "a wrapper, such as a container, sudo or 'env -i', has dropped the PMI_* or PMIX_* "

@@ -55,7 +55,7 @@ def test_only_the_ranks_get_the_libraries(login, module, launch):
 def test_a_wrapper_of_ramifys_does_not_even_map_them(laptop, module):
     laptop.run(f"{exporting(module)}; srun -o out.%t sh -c 'cat /proc/$PPID/comm /proc/$PPID/maps'")
     name, *maps = (laptop.cwd / "out.0").read_text().splitlines()
-    assert name == "ramify-valet" and not [line for line in maps if "witness" in line]
+    assert name == "ramify-wrapper" and not [line for line in maps if "witness" in line]
 
 
 def test_a_remote_login_that_loads_a_module(cluster, module):

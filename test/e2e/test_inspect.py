@@ -181,6 +181,20 @@ def test_steps_of_the_compatible_commands(cluster, odd_program, launch, status):
     step.finish(status)
 
 
+@pytest.mark.parametrize("word", ["valet", "rank-wrapper"])
+@pytest.mark.parametrize("launch", ["srun", "srun --task-prolog /bin/true"])
+def test_arguments_that_look_like_the_rank_wrappers_are_the_programs(local, launch, word):
+    program = local.cwd / "program"
+    program.write_text('#!/bin/sh\necho "$@"; read go\n')
+    program.chmod(0o755)
+    name, *options = launch.split()
+    step = Step(local.machine, [COMPAT / name, *options, program, word, "a", "b"], local.nest,
+                cwd=local.cwd)
+    assert step.read_lines(1) == [f"{word} a b"]
+    assert query(local, f"ps {step.processes.named(name)[0].pid}")["program"] == str(program)
+    step.finish(input=b"\n")
+
+
 def test_step_of_a_cluster(cluster):
     with running(cluster) as queue:
         launch = queue.start("run -N 2", *sh("echo $RAMIFY_JOB; read go || true"))

@@ -1,6 +1,7 @@
 #include "launcher/agent/wrapper/rank_wrapper.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pty.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
@@ -9,13 +10,13 @@
 
 #include <csignal>
 #include <list>
+#include <thread>
 
 #include "base/bytes.h"
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
-#include "launcher/agent/wrapper/stream_copier.h"
 #include "launcher/spec/failure.h"
 #include "launcher/spec/file_pattern.h"
 #include "launcher/spec/invocation_context.h"
@@ -26,12 +27,73 @@ namespace {
 
 using Stream = proto::WrapperOptions::Stream;
 
+// Copies a pipe or a terminal to some files, on a thread of its own.
+class StreamCopier {
+ public:
+  struct Sink {
+    int fd;
+    std::string label;  // Begins each line.
+  };
+
+  StreamCopier(Fd source, std::vector<Sink> sinks)
+      : source_(std::move(source)), sinks_(std::move(sinks)), thread_([this] { copy(); }) {}
+  ~StreamCopier() { finish(); }
+
+  // Copies what has been written, and waits for no more. Returns the first errno, or 0.
+  int finish() {
+    stop_.writer = Fd();
+    if (thread_.joinable()) thread_.join();
+    return error_;
+  }
+
+ private:
+  void copy() {
+    constexpr std::size_t max_after_stop = std::size_t{2} * 1024 * 1024;  // Twice the largest pipe.
+    for (std::size_t after_stop = 0; after_stop < max_after_stop;) {
+      std::array<pollfd, 2> watched{{{source_.get(), POLLIN}, {stop_.reader.get(), POLLIN}}};
+      poll(watched.data(), watched.size(), -1);
+      const bool is_stopped = watched[1].revents != 0;
+      // A terminal passes bytes on a moment after they are written, unless it is polled.
+      if (is_stopped && poll(watched.data(), 1, 0) == 0) break;
+      if (watched[0].revents == 0) continue;
+      const ReadResult block = read_some(source_.get());
+      if (block.ended) break;
+      if (!block.data.empty()) write_to_sinks(block.data);
+      if (is_stopped) after_stop += block.data.size();
+    }
+    for (const auto& [fd, label] : sinks_) {
+      if (is_mid_line_ && !label.empty()) write_all(fd, "\n");
+    }
+  }
+
+  void write_to_sinks(std::string_view block) {
+    for (const auto& [fd, label] : sinks_) {
+      std::string text;
+      for (std::string_view rest = block; !rest.empty();) {
+        if (!is_mid_line_ || rest.size() < block.size()) text += label;
+        const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
+        text += line;
+        rest.remove_prefix(line.size());
+      }
+      if (const int error = write_all(fd, text); error_ == 0) error_ = error;
+    }
+    is_mid_line_ = !block.ends_with('\n');
+  }
+
+  Fd source_;
+  std::vector<Sink> sinks_;
+  Pipe stop_ = make_pipe();
+  bool is_mid_line_ = false;
+  int error_ = 0;
+  std::thread thread_;
+};
+
 class RankWrapper {
  public:
   RankWrapper(proto::WrapperOptions options, spec::InvocationContext context);
 
-  // Returns a status as wait() gives it.
-  Result<int> serve(std::span<const std::string> command);
+  // Returns a wait status.
+  Result<int> serve(Words command);
 
  private:
   std::string variable(std::string_view name) const {
@@ -41,7 +103,8 @@ class RankWrapper {
   Result<int> open_file(const std::string& pattern);
   Status route(const Stream& stream, int fd);
   Status attach_terminal();
-  int run(std::span<const std::string> command, std::array<int, 3> streams);
+  int run(Words command, std::array<int, 3> streams);
+  int run_hook(std::string_view name, const std::string& program, int output);
   int run_prolog();
 
   proto::WrapperOptions options_;
@@ -55,7 +118,7 @@ class RankWrapper {
   std::list<StreamCopier> copiers_;
 };
 
-// What is meant for the rank reaches its whole process group, and must not end us first.
+// A signal for the rank reaches its whole process group, and must not end the wrapper first.
 RankWrapper::RankWrapper(proto::WrapperOptions options, spec::InvocationContext context)
     : options_(std::move(options)),
       context_(std::move(context)),
@@ -68,7 +131,7 @@ RankWrapper::RankWrapper(proto::WrapperOptions options, spec::InvocationContext 
   std::signal(SIGCHLD, SIG_DFL);
 }
 
-Result<int> RankWrapper::serve(std::span<const std::string> command) {
+Result<int> RankWrapper::serve(Words command) {
   const Status ready = options_.rows() > 0 && rank_ == Rank{0}
                            ? attach_terminal()
                            : open_input()
@@ -78,13 +141,7 @@ Result<int> RankWrapper::serve(std::span<const std::string> command) {
 
   int status = options_.prolog().empty() ? 0 : run_prolog();
   if (status == 0) status = run(command, streams_);
-  if (!options_.epilog().empty()) {
-    const Fd null = open_null();
-    if (const int outcome = run({&options_.epilog(), 1}, {null.get(), null.get(), STDERR_FILENO})) {
-      print_error({fmt::format("the epilog of rank {} {}", number(rank_),
-                               os::describe_wait_status(outcome))});
-    }
-  }
+  if (!options_.epilog().empty()) run_hook("epilog", options_.epilog(), open_null().get());
   for (StreamCopier& copier : copiers_) {
     if (const int error = copier.finish())
       return fail("cannot write the output of rank {}: {}. Some of it is lost", number(rank_),
@@ -102,8 +159,8 @@ Status RankWrapper::open_input() {
   return {};
 }
 
-// Ranks may share a file, which only the first of them may empty. A mark in the step's directory
-// says whether one has.
+// Ranks may share a file, which only the first of them may truncate. A marker file in the step's
+// directory records that one has opened it.
 Result<int> RankWrapper::open_file(const std::string& pattern) {
   const std::filesystem::path path = spec::expand_pattern(pattern, fields_);
   std::error_code reported_below;
@@ -143,7 +200,7 @@ Status RankWrapper::route(const Stream& stream, int fd) {
   termios raw{};
   cfmakeraw(&raw);
   std::array<int, 2> ends{};
-  // Where terminals have run out, a pipe only costs the promptness.
+  // If no pty is left, a pipe serves, and the output is merely buffered.
   Pipe pipe = unbuffers && openpty(ends.data(), &ends[1], nullptr, &raw, nullptr) == 0
                   ? Pipe{Fd(ends[0]), Fd(ends[1])}
                   : make_pipe();
@@ -162,7 +219,7 @@ Status RankWrapper::attach_terminal() {
   streams_.fill(owned_.emplace_back(slave).get());
   has_terminal_ = true;
   copiers_.emplace_back(Fd(master), std::vector<StreamCopier::Sink>{{STDOUT_FILENO}});
-  // This thread outlives the pump, which closes `master`.
+  // This thread outlives the copier, which closes `master`.
   std::thread([terminal = duplicate(master)] {
     for (ReadResult keys; !(keys = read_some(STDIN_FILENO)).ended;)
       write_all(terminal.get(), keys.data);
@@ -170,9 +227,9 @@ Status RankWrapper::attach_terminal() {
   return {};
 }
 
-int RankWrapper::run(std::span<const std::string> command, std::array<int, 3> streams) {
+int RankWrapper::run(Words command, std::array<int, 3> streams) {
   const bool has_own_session = has_terminal_ && streams == streams_;
-  // The task is the program, and not its valet.
+  // SLURM_TASK_PID must name the program, and not its wrapper.
   std::vector<std::string> environment = context_.environment;
   std::span<char> pid_digits;
   if (const auto own = std::ranges::find(environment, fmt::format("SLURM_TASK_PID={}", getpid()));
@@ -213,14 +270,17 @@ int RankWrapper::run(std::span<const std::string> command, std::array<int, 3> st
   return status;
 }
 
-// Its output is a list of orders: "export NAME=VALUE", "unset NAME" and "print TEXT".
+int RankWrapper::run_hook(std::string_view name, const std::string& program, int output) {
+  const int status = run({&program, 1}, {open_null().get(), output, STDERR_FILENO});
+  const std::string hook = fmt::format("the {} of rank {} ", name, number(rank_));
+  if (status != 0) print_error({hook + os::describe_wait_status(status)});
+  return status;
+}
+
+// The prolog prints directives: "export NAME=VALUE", "unset NAME" and "print TEXT".
 int RankWrapper::run_prolog() {
-  const Fd null = open_null();
   const Fd directives = make_memory_file();
-  const int status = run({&options_.prolog(), 1}, {null.get(), directives.get(), STDERR_FILENO});
-  if (status != 0)
-    print_error(
-        {fmt::format("the prolog of rank {} {}", number(rank_), os::describe_wait_status(status))});
+  const int status = run_hook("prolog", options_.prolog(), directives.get());
   const std::string text = read_memory_file(directives);
   for (const std::string_view line : words(text, "\n")) {
     const std::string_view directive = trim(line).substr(0, trim(line).find_first_of(whitespace));
@@ -235,7 +295,7 @@ int RankWrapper::run_prolog() {
   return status != 0 && access(options_.prolog().c_str(), X_OK) != 0 ? W_EXITCODE(1, 0) : status;
 }
 
-// The rank has dumped its own core.
+// Passes the program's fate on to the agent. Only the program should dump core.
 void die_by_signal(int signal) {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
@@ -249,26 +309,23 @@ void die_by_signal(int signal) {
 
 }  // namespace
 
-std::vector<std::string> wrapped_command(const proto::WrapperOptions& options,
-                                         const std::string& executable,
-                                         std::span<const std::string> command) {
-  std::vector<std::string> all{executable, "valet", to_hex(options.SerializeAsString())};
-  all.insert(all.end(), command.begin(), command.end());
-  return all;
-}
-
-int run_rank_wrapper(std::span<const std::string> arguments) {
-  proto::WrapperOptions options;
+int run_rank_wrapper(Words arguments) {
   auto context = spec::InvocationContext::capture();
   if (!context) return print_error(context.error());
-  if (arguments.size() < 2 || !deserialize(from_hex(arguments.front()), options))
-    return print_error({"'ramify valet' is for Ramify's own use"});
-  prctl(PR_SET_NAME, "ramify-valet");
+  if (arguments.size() < 2) return print_error({"'ramify rank-wrapper' is for Ramify's own use"});
+  const auto encoded = read_file(arguments.front());
+  proto::WrapperOptions options;
+  if (!encoded || !deserialize(*encoded, options)) {
+    return print_error(
+        {fmt::format("cannot read the rank wrapper's options in {}: {}", quote(arguments.front()),
+                     encoded ? "they are malformed" : encoded.error().message)});
+  }
+  prctl(PR_SET_NAME, "ramify-wrapper");
   const Result<int> status =
       RankWrapper(std::move(options), std::move(*context)).serve(arguments.subspan(1));
   if (status && WIFSIGNALED(*status)) die_by_signal(WTERMSIG(*status));
-  _exit(status ? os::status_of(*status)
-               : print_result({1, status.error().message}));  // A thread may wait for keys.
+  // The thread that copies input to the terminal may still be blocked.
+  _exit(status ? os::status_of(*status) : print_result({1, status.error().message}));
 }
 
 }  // namespace ramify::agent::wrapper

@@ -1,20 +1,12 @@
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
-#include "launcher/spec/messages.pb.h"
+#include "base/text.h"
 
 namespace ramify::agent::wrapper {
 
-// The command that runs another under a valet: a process beside each rank, for what few steps want
-// and the agent is spared.
-std::vector<std::string> wrapped_command(const proto::WrapperOptions& options,
-                                         const std::string& executable,
-                                         std::span<const std::string> command);
-
-// "ramify valet".
-int run_rank_wrapper(std::span<const std::string> arguments);
+// 'ramify rank-wrapper OPTIONS_FILE COMMAND...': a process between the agent and a rank, which
+// redirects the rank's streams to files, gives it a pty, and runs the task prolog and epilog. It
+// keeps blocking file I/O out of the agent, and only ranks that need one of these have it.
+int run_rank_wrapper(Words arguments);
 
 }  // namespace ramify::agent::wrapper
