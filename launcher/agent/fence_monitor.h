@@ -14,6 +14,7 @@ class FenceMonitor {
 
   FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks, FindPending find);
 
+  const RankSet& local_ranks() const { return local_ranks_; }
   FenceTracker& fences() { return fences_; }
 
   void on_initialized(Rank rank);

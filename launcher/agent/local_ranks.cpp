@@ -28,8 +28,7 @@ LocalRanks::LocalRanks(EventLoop& loop, os::Signals& signals, const HostPlan& pl
       spawner_(plan, reporter, pmi_, io_),
       next_batch_(loop),
       mpi_init_timer_(loop),
-      query_handler_(loop, signals, reporter.overlay(),
-                     {plan.host, plan.ranks_in_step(), pmi_.fence_monitor(), tracker_}) {
+      query_handler_(loop, signals, reporter, pmi_.fence_monitor(), tracker_) {
   next_batch_.soon([this] { begin(); });
 }
 
@@ -77,33 +76,32 @@ void LocalRanks::begin() {
 }
 
 Status LocalRanks::make_tracker() {
-  const proto::LaunchPlan& launch = plan_.launch;
   const auto outsiders = [this] {
     std::set<pid_t> pids = context_.launch_pids();
     pids.merge(query_handler_.tracer_pids());
     return pids;
   };
   auto processes = context_.sandbox.make_process_set(
-      static_cast<cgroup::Backend>(launch.options().cgroup_backend()), outsiders);
+      static_cast<cgroup::Backend>(plan_.options().cgroup_backend()), outsiders);
   if (!processes) return fail(processes.error());
   const auto on_clean = [this] { reporter_.overlay().reach(overlay::SubtreeState::clean); };
   const auto on_survivors = [this](std::string what) {
-    io_.expect_truncation();
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) io_.stream(fd).expect_truncation();
     reporter_.warn(std::nullopt, std::move(what), true);
   };
   tracker_.emplace(loop_, std::move(*processes),
                    ProcessTracker::Events{[this] { on_all_ended(); }, on_clean, on_survivors});
   const CpuSet& pinned = spawner_.pinned_cpus();
   if (const auto& own = tracker_->process_set().cgroup())
-    own->limit_cpus(pinned.empty() && launch.has_credential() ? current_cpus() : pinned);
-  usage_monitor_.emplace(loop_, *tracker_, reporter_, plan_.granted().resources().memory());
+    own->limit_cpus(pinned.empty() && plan_.launch.has_credential() ? current_cpus() : pinned);
+  const std::uint64_t memory = plan_.granted().resources().memory();
+  usage_monitor_.emplace(loop_, *tracker_, reporter_, memory);
   signals_.on_orphan_exit(std::bind_front(&UsageMonitor::on_orphan_exit, &*usage_monitor_));
 
   const char* enforcement = usage_monitor_->kernel_enforces() ? "; the kernel enforces --mem"
                                                               : "; --mem is enforced by sampling";
-  reporter_.note_if_verbose(
-      fmt::format("contained by {}{}", tracker_->process_set().description(),
-                  plan_.granted().resources().memory() > 0 ? enforcement : ""));
+  reporter_.note_if_verbose(fmt::format("contained by {}{}", tracker_->process_set().description(),
+                                        memory > 0 ? enforcement : ""));
   return {};
 }
 
@@ -159,11 +157,11 @@ void LocalRanks::on_exit(Rank rank, int wait_status, const rusage& used) {
   usage_monitor_->on_rank_exit(in_step, wait_status, used);
 
   FenceMonitor& fence_monitor = pmi_.fence_monitor();
-  const auto [failure, awaits_end_command] =
-      classify_exit(plan_, {.wait_status = wait_status,
-                            .has_called_mpi = fence_monitor.has_connected(in_step),
-                            .is_in_mpi = fence_monitor.is_in_mpi(in_step),
-                            .last_errors = [&] { return io_.stream(2).tail(in_step); }});
+  const auto [failure, awaits_end_command] = classify_exit(
+      plan_, {.wait_status = wait_status,
+              .has_called_mpi = fence_monitor.has_connected(in_step),
+              .is_in_mpi = fence_monitor.is_in_mpi(in_step),
+              .last_errors = [&] { return io_.stream(STDERR_FILENO).tail(in_step); }});
   if (awaits_end_command) expect_end();
   if (failure) reporter_.fail(in_step, *failure);
   fence_monitor.on_exited(in_step);
@@ -175,7 +173,7 @@ void LocalRanks::on_all_ended() {
   if (usage_monitor_) reporter_.overlay().add_usage(usage_monitor_->usage());
   reporter_.reach(eventlog::HostStage::ranks_ended);
   reporter_.overlay().reach(overlay::SubtreeState::ranks_ended);
-  io_.on_ranks_ended();
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) io_.stream(fd).on_ranks_ended();
 }
 
 }  // namespace ramify::agent

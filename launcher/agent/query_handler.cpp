@@ -1,23 +1,63 @@
 #include "launcher/agent/query_handler.h"
 
-#include "launcher/agent/rank_program.h"
+#include <algorithm>
+#include <array>
+#include <tuple>
 
 namespace ramify::agent {
+namespace {
 
-QueryHandler::QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay,
-                           Host host)
+// In rising order of how likely a process is to be the user's program.
+enum class Role { ramify, utility, wrapper, program };
+
+Role role_of(std::string_view executable) {
+  constexpr std::array wrappers{"sh",   "dash",    "bash", "ksh",     "zsh",    "csh",
+                                "tcsh", "busybox", "time", "timeout", "strace", "perf"};
+  constexpr std::array utilities{"sleep", "tee", "cat"};
+  const std::string_view name = executable.substr(executable.rfind('/') + 1);
+  if (name == "ramify") return Role::ramify;
+  if (std::ranges::count(wrappers, name) > 0) return Role::wrapper;
+  return std::ranges::count(utilities, name) > 0 ? Role::utility : Role::program;
+}
+
+// Returns an empty path on failure. Unlike the arguments, it can be read even of a stuck process.
+std::string executable_of(pid_t pid) {
+  std::error_code gone;
+  return std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", gone);
+}
+
+bool is_wrapper(std::string_view executable) {
+  const Role role = role_of(executable);
+  return role == Role::ramify || role == Role::wrapper;
+}
+
+}  // namespace
+
+const cgroup::Process& choose_program(std::span<const cgroup::Process> processes, pid_t own,
+                                      const std::function<std::string(pid_t)>& executable) {
+  if (processes.size() == 1) return processes.front();
+  return *std::ranges::max_element(processes, {}, [&](const cgroup::Process& process) {
+    const Role role = role_of(executable(process.pid));
+    return std::tuple(role, role == Role::program ? process.resident_bytes : 0, process.pid == own);
+  });
+}
+
+QueryHandler::QueryHandler(EventLoop& loop, os::Signals& signals, const Reporter& reporter,
+                           FenceMonitor& fence_monitor,
+                           const std::optional<ProcessTracker>& tracker)
     : loop_(loop),
       signals_(signals),
-      overlay_(overlay),
-      host_(std::move(host)),
+      reporter_(reporter),
+      fence_monitor_(fence_monitor),
+      tracker_(tracker),
       send_timer_(loop) {}
 
 void QueryHandler::on_query(std::string_view query) {
   if (!deserialize(query, query_)) return;
   tracers_.reset();
   unsent_.reset();
-  awaited_ = overlay_.hosts_below();
-  awaited_.insert(host_.id);
+  awaited_ = reporter_.overlay().hosts_below();
+  awaited_.insert(host_);
   send_timer_.after(stacks::keepalive_interval, [this] { send(); });
 
   if (query_.subject() == proto::InspectQuery::STACKS) {
@@ -36,25 +76,25 @@ void QueryHandler::on_child_result(std::string_view result) {
 
 void QueryHandler::on_ranks_started() {
   ranks_have_started_ = true;
-  if (query_.subject() == proto::InspectQuery::PIDS && awaited_.contains(host_.id)) answer_pids();
+  if (query_.subject() == proto::InspectQuery::PIDS && awaited_.contains(host_)) answer_pids();
 }
 
 QueryHandler::Processes QueryHandler::list_ranks() const {
   Processes processes;
-  for (const Rank rank : host_.ranks.members()) {
+  for (const Rank rank : fence_monitor_.local_ranks().members()) {
     processes[rank].set_rank(number(rank));
-    processes[rank].set_host(number(host_.id));
+    processes[rank].set_host(number(host_));
   }
-  if (!host_.tracker) return processes;
-  for (const auto& [pid, rank] : host_.tracker->leaders()) processes[rank].set_pid(pid);
+  if (!tracker_) return processes;
+  for (const auto& [pid, rank] : tracker_->leaders()) processes[rank].set_pid(pid);
   return processes;
 }
 
 QueryHandler::Processes QueryHandler::find_programs() const {
   Processes processes = list_ranks();
-  if (!host_.tracker) return processes;
-  const ProcessTracker& tracker = *host_.tracker;
-  for (const auto& [rank, members] : tracker.processes_by_rank(tracker.process_set().processes())) {
+  if (!tracker_) return processes;
+  for (const auto& [rank, members] :
+       tracker_->processes_by_rank(tracker_->process_set().processes())) {
     proto::RankProcess& process = processes[rank];
     const cgroup::Process& program = choose_program(members, process.pid(), executable_of);
     if (program.pid != process.pid()) process.set_wrapper_pid(process.pid());
@@ -75,7 +115,7 @@ void QueryHandler::answer_pids() {
   for (auto& [rank, process] : processes) {
     process.set_executable(executable_of(process.pid()));
     if (!is_wrapper(process.executable())) continue;
-    if (!host_.fence_monitor.is_in_mpi(rank)) {
+    if (!fence_monitor_.is_in_mpi(rank)) {
       process.set_is_wrapper(true);
       continue;
     }
@@ -87,10 +127,10 @@ void QueryHandler::answer_pids() {
 }
 
 void QueryHandler::answer_processes() {
-  host_.fence_monitor.poll();
+  fence_monitor_.poll();
   Processes processes = find_programs();
-  const RankSet waiting = host_.fence_monitor.fences().waiting_ranks();
-  const RankSet missing = host_.fence_monitor.fences().missing_from();
+  const RankSet waiting = fence_monitor_.fences().waiting_ranks();
+  const RankSet missing = fence_monitor_.fences().missing_from();
   for (auto& [rank, process] : processes) {
     process.set_in_fence(waiting.contains(rank));
     process.set_missing_from_fence(missing.contains(rank));
@@ -102,7 +142,7 @@ void QueryHandler::trace() {
   const auto found = [this](Rank rank, const proto::Stack& stack) {
     if (!unsent_) unsent_.emplace();
     unsent_->add(stack, RankSet({number(rank), number(rank) + 1}),
-                 HostSet({number(host_.id), number(host_.id) + 1}));
+                 HostSet({number(host_), number(host_) + 1}));
   };
   std::deque<TracerPool::Target> targets;
   for (const auto& [rank, process] : find_programs()) {
@@ -120,7 +160,7 @@ void QueryHandler::trace() {
 void QueryHandler::answer(const Processes& processes) {
   proto::QueryResult result;
   for (const auto& [rank, process] : processes) *result.add_processes() = process;
-  store_ranges(HostSet({number(host_.id), number(host_.id) + 1}), *result.mutable_answered_hosts());
+  store_ranges(HostSet({number(host_), number(host_) + 1}), *result.mutable_answered_hosts());
   add(result);
 }
 
@@ -133,12 +173,12 @@ void QueryHandler::add(const proto::QueryResult& result) {
 
 // Tracing may take long, so meanwhile even an empty page is sent, to show that the host is alive.
 void QueryHandler::send() {
-  if (!unsent_ && tracers_ && awaited_.contains(host_.id)) unsent_.emplace();
+  if (!unsent_ && tracers_ && awaited_.contains(host_)) unsent_.emplace();
   if (!unsent_) return;
   for (const proto::QueryResult& page : unsent_->pages(query_.number())) {
     proto::AgentReport report;
     report.set_query_result(page.SerializeAsString());
-    overlay_.report(report);
+    reporter_.overlay().report(report);
   }
   unsent_.reset();
   send_timer_.after(stacks::keepalive_interval, [this] { send(); });

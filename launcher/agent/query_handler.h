@@ -11,14 +11,8 @@ namespace ramify::agent {
 // at intervals, so that a slow or silent host delays only its own part.
 class QueryHandler {
  public:
-  struct Host {
-    HostId id;
-    RankSet ranks;
-    FenceMonitor& fence_monitor;
-    const std::optional<ProcessTracker>& tracker;
-  };
-
-  QueryHandler(EventLoop& loop, os::Signals& signals, overlay::OverlayNode& overlay, Host host);
+  QueryHandler(EventLoop& loop, os::Signals& signals, const Reporter& reporter,
+               FenceMonitor& fence_monitor, const std::optional<ProcessTracker>& tracker);
 
   void on_query(std::string_view query);
   void on_child_result(std::string_view result);
@@ -41,8 +35,10 @@ class QueryHandler {
 
   EventLoop& loop_;
   os::Signals& signals_;
-  overlay::OverlayNode& overlay_;
-  Host host_;
+  const Reporter& reporter_;
+  FenceMonitor& fence_monitor_;
+  const std::optional<ProcessTracker>& tracker_;
+  const HostId host_ = reporter_.host();
   bool ranks_have_started_ = false;
 
   proto::InspectQuery query_;
@@ -51,5 +47,11 @@ class QueryHandler {
   Timer send_timer_;
   std::optional<TracerPool> tracers_;
 };
+
+// A rank is often a script that runs the user's program. This chooses the largest of its processes
+// that is neither a wrapper, such as a shell or `time`, nor a small utility, such as `sleep`. Of
+// equals it takes the rank's `own`, or else the first. There must be one.
+const cgroup::Process& choose_program(std::span<const cgroup::Process> processes, pid_t own,
+                                      const std::function<std::string(pid_t)>& executable);
 
 }  // namespace ramify::agent

@@ -7,21 +7,11 @@ namespace ramify::agent {
 RankIo::RankIo(EventLoop& loop, const HostPlan& plan, const Reporter& reporter)
     : loop_(loop),
       plan_(plan),
-      reporter_(reporter),
-      output_(loop, output_events(tree::net::Stream::output, overlay::SubtreeState::output_ended)),
-      errors_(loop, output_events(tree::net::Stream::errors, overlay::SubtreeState::errors_ended)) {
+      output_(loop, reporter, tree::net::Stream::output),
+      errors_(loop, reporter, tree::net::Stream::errors) {
   for (const Rank rank : plan.world.local_ranks) {
     if (plan.reads_input(rank)) readers_.try_emplace(rank);
   }
-}
-
-RankOutput::Events RankIo::output_events(tree::net::Stream id, overlay::SubtreeState end) {
-  const auto on_truncated = [this](Rank rank) {
-    if (warns_of_truncation_)
-      reporter_.warn(rank, "left behind a process that still held its output; it is killed");
-  };
-  return {std::bind_front(&overlay::OverlayNode::pass_output, &reporter_.overlay(), id),
-          [this, end] { reporter_.overlay().reach(end); }, on_truncated};
 }
 
 std::array<Fd, 3> RankIo::open_streams(Rank rank) {
@@ -67,11 +57,6 @@ void RankIo::write_input(Rank rank) {
     written_of_front = 0;
     blocks.pop_front();
   }
-}
-
-void RankIo::on_ranks_ended() {
-  output_.on_ranks_ended();
-  errors_.on_ranks_ended();
 }
 
 }  // namespace ramify::agent

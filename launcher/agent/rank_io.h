@@ -1,12 +1,13 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
 #include <deque>
 #include <map>
 #include <optional>
 
 #include "launcher/agent/rank_output.h"
-#include "launcher/agent/reporter.h"
 
 namespace ramify::agent {
 
@@ -21,10 +22,7 @@ class RankIo {
   void on_input(const tree::net::CreditedMessage& block);
   void close_input(Rank rank);
 
-  RankOutput& stream(int fd) { return fd == 1 ? output_ : errors_; }
-  // The user has been told of processes that survived SIGKILL, so their open pipes are no news.
-  void expect_truncation() { warns_of_truncation_ = false; }
-  void on_ranks_ended();
+  RankOutput& stream(int fd) { return fd == STDOUT_FILENO ? output_ : errors_; }
 
  private:
   struct Reader {
@@ -33,16 +31,13 @@ class RankIo {
     std::size_t written_of_front = 0;
   };
 
-  RankOutput::Events output_events(tree::net::Stream id, overlay::SubtreeState end);
   void write_input(Rank rank);
 
   EventLoop& loop_;
   const HostPlan& plan_;
-  const Reporter& reporter_;
   std::map<Rank, Reader> readers_;
   RankOutput output_;
   RankOutput errors_;
-  bool warns_of_truncation_ = true;
 };
 
 }  // namespace ramify::agent

@@ -14,15 +14,19 @@ constexpr std::size_t max_after_linger = std::size_t{2} * 1024 * 1024;  // Twice
 
 }  // namespace
 
-RankOutput::RankOutput(EventLoop& loop, Events events)
+RankOutput::RankOutput(EventLoop& loop, const Reporter& reporter, tree::net::Stream stream)
     : loop_(loop),
-      events_(std::move(events)),
+      reporter_(reporter),
+      ended_(stream == tree::net::Stream::output ? overlay::SubtreeState::output_ended
+                                                 : overlay::SubtreeState::errors_ended),
       resume_timer_(loop),
       linger_(loop),
       window_([this](std::size_t) {
         if (!stalled_.empty() && !resume_timer_.pending()) resume_timer_.soon([this] { resume(); });
       }),
-      emit_([this](Bytes fragment) { events_.on_fragment(window_.charge(std::move(fragment))); }) {}
+      emit_([this, stream](Bytes fragment) {
+        reporter_.overlay().pass_output(stream, window_.charge(std::move(fragment)));
+      }) {}
 
 Fd RankOutput::open_pipe(const LineSplitter& splitter) {
   Pipe pipe = make_pipe();
@@ -45,7 +49,7 @@ void RankOutput::inject(Rank rank, std::string_view text) {
 
 void RankOutput::on_ranks_ended() {
   stage_ = Stage::lingering;
-  if (sources_.empty()) events_.on_end();
+  if (sources_.empty()) reporter_.overlay().reach(ended_);
   linger_.after(linger_timeout, [this] {
     stage_ = Stage::closing;
     for (auto source = sources_.begin(); source != sources_.end();) read_or_queue(source++);
@@ -98,7 +102,9 @@ void RankOutput::read(Sources::iterator source) {
   if (stage_ == Stage::closing) source->read_after_linger += result.data.size();
   if (result.ended || (stage_ == Stage::closing &&
                        (result.data.empty() || source->read_after_linger > max_after_linger))) {
-    if (!result.ended) events_.on_truncated(source->splitter.rank());
+    if (!result.ended && warns_of_truncation_)
+      reporter_.warn(source->splitter.rank(),
+                     "left behind a process that still held its output; it is killed");
     close(source);
     return;
   }
@@ -117,7 +123,7 @@ void RankOutput::read(Sources::iterator source) {
 void RankOutput::close(Sources::iterator source) {
   source->splitter.finish(emit_);
   sources_.erase(source);
-  if (sources_.empty() && stage_ != Stage::running) events_.on_end();
+  if (sources_.empty() && stage_ != Stage::running) reporter_.overlay().reach(ended_);
 }
 
 }  // namespace ramify::agent

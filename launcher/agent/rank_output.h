@@ -1,26 +1,19 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <list>
 #include <map>
 
 #include "base/event_loop.h"
 #include "launcher/agent/line_splitter.h"
-#include "tree/net/credit.h"
+#include "launcher/agent/reporter.h"
 
 namespace ramify::agent {
 
 // Reads the standard output, or the standard error, of this host's ranks while there is credit.
 class RankOutput {
  public:
-  struct Events {
-    std::function<void(tree::net::CreditedMessage)> on_fragment;
-    Callback on_end;
-    std::function<void(Rank)> on_truncated;
-  };
-
-  RankOutput(EventLoop& loop, Events events);
+  RankOutput(EventLoop& loop, const Reporter& reporter, tree::net::Stream stream);
 
   // Returns the end that the rank writes to.
   Fd open_pipe(const LineSplitter& splitter);
@@ -28,6 +21,8 @@ class RankOutput {
   void inject(Rank rank, std::string_view text);
   // A process that a rank left behind may hold a pipe open. It gets a moment to finish writing.
   void on_ranks_ended();
+  // The user has been told of processes that survived SIGKILL, so their open pipes need no warning.
+  void expect_truncation() { warns_of_truncation_ = false; }
   // The last bytes that a rank has written. This reads its pipe even if there is no credit.
   std::string_view tail(Rank rank);
 
@@ -49,7 +44,8 @@ class RankOutput {
   void resume();
 
   EventLoop& loop_;
-  Events events_;
+  const Reporter& reporter_;
+  const overlay::SubtreeState ended_;
   Timer resume_timer_;
   Timer linger_;
   tree::net::CreditWindow window_;
@@ -58,6 +54,7 @@ class RankOutput {
   std::deque<Sources::iterator> stalled_;
   std::map<Rank, std::string> tail_;
   std::size_t injected_without_credit_ = 0;
+  bool warns_of_truncation_ = true;
   Stage stage_ = Stage::running;
 };
 

@@ -104,6 +104,15 @@ TEST_F(HostPlanTest, GroupsRanksByTheGpusThatTheySee) {
   EXPECT_EQ(groups[1].lookup("CUDA_VISIBLE_DEVICES"), "2,3");
 }
 
+TEST_F(HostPlanTest, TakesTheGrantedGpusUnlessTheBindingSaysOtherwise) {
+  launch.mutable_every_host()->mutable_resources()->set_gpus_per_rank(2);
+  EXPECT_EQ(on(1).options().binding().gpus_per_rank(), 0);
+  launch.mutable_options()->mutable_binding()->set_uses_granted_gpus(true);
+  EXPECT_EQ(on(1).options().binding().gpus_per_rank(), 2);
+  launch.mutable_options()->mutable_binding()->set_gpus_per_rank(1);
+  EXPECT_EQ(on(1).options().binding().gpus_per_rank(), 1);
+}
+
 TEST_F(HostPlanTest, AManagerChoosesResourcesOnlyOnOtherMachines) {
   launch.mutable_tree()->add_remote_shell("ssh");
   store_ranges(HostSet({0, 1}), *launch.mutable_tree()->mutable_launcher_hosts());
@@ -220,6 +229,20 @@ TEST_F(HostPlanTest, ExplainsASingletonByItsVariables) {
   EXPECT_EQ(explain("PMI_PORT=n1:5"), "another launcher");
   launch.mutable_options()->set_withholds_pmi(true);
   EXPECT_THAT(explain("HOME=/"), HasSubstr("--mpi=none"));
+}
+
+TEST(SingletonDetector, TellsAnInitializedMpiFromOneThatIsOnlyLoaded) {
+  const auto library_in = [](const char* path, int size_kb, int resident_kb, int locked_kb = 0) {
+    return initialized_mpi_in(
+        fmt::format("7f00-7fff r-xp 0 08:01 7  {}\nSize: {} kB\nRss: {} kB\nLocked: {} kB\n", path,
+                    size_kb, resident_kb, locked_kb));
+  };
+  EXPECT_EQ(library_in("/lib/libmpi.so.40", 1000, 700), "/lib/libmpi.so.40");
+  EXPECT_EQ(library_in("/lib/libmpi.so.12", 30000, 1200), "/lib/libmpi.so.12");
+  EXPECT_EQ(library_in("/lib/libmpi.so.12", 30000, 500), std::nullopt);
+  EXPECT_EQ(library_in("/lib/libmpi.so.40", 1000, 1000, 1000), std::nullopt);
+  EXPECT_EQ(library_in("/lib/libmpi_mpifh.so", 300, 300), std::nullopt);
+  EXPECT_EQ(library_in("/lib/libc.so.6", 1000, 900), std::nullopt);
 }
 
 class FenceTrackerTest : public testing::Test {

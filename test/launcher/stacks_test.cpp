@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "launcher/agent/rank_program.h"
+#include "launcher/agent/query_handler.h"
 #include "launcher/stacks/frames.h"
 #include "launcher/stacks/merger.h"
 #include "launcher/stacks/report.h"
