@@ -12,6 +12,9 @@
 namespace ramify::client {
 namespace {
 
+using proto::JobResult;
+using RetryPolicy = ControllerClient::RetryPolicy;
+
 // This is long enough for a job's nodes to kill what is left of it.
 constexpr std::chrono::seconds completion_timeout{15};
 constexpr std::chrono::seconds reconnect_timeout{1};
@@ -29,7 +32,7 @@ void retry_completion_in_background(const proto::ControllerEndpoint& endpoint,
     const bool sees_directory = directory.has_endpoint();
     for (const TimePoint end = Clock::now() + timeout;
          Clock::now() < end && directory.has_endpoint() == sees_directory;) {
-      if (ControllerClient(endpoint, ControllerClient::RetryPolicy::none).call(rpc)) break;
+      if (ControllerClient(endpoint, RetryPolicy::none).call(rpc)) break;
       std::this_thread::sleep_for(pause);
     }
     return {};
@@ -44,9 +47,8 @@ StepResult revocation_of(const proto::JobEnd& end) {
 }  // namespace
 
 ClusterAllocation::ClusterAllocation(proto::ControllerEndpoint endpoint, bool is_within_job)
-    : controller_(std::move(endpoint), is_within_job
-                                           ? ControllerClient::RetryPolicy::endless
-                                           : ControllerClient::RetryPolicy::once_reached) {}
+    : controller_(std::move(endpoint),
+                  is_within_job ? RetryPolicy::endless : RetryPolicy::once_reached) {}
 
 ClusterAllocation::~ClusterAllocation() {
   on_step_ended({status::own_failure, "it ended before it started any rank"});
@@ -115,7 +117,7 @@ void ClusterAllocation::listen(Events events) {
     if (!response.has_revoked()) return;
     was_revoked_ = true;
     // The cluster may be going down.
-    controller_.set_retry_policy(ControllerClient::RetryPolicy::none);
+    controller_.set_retry_policy(RetryPolicy::none);
     events.revoked(revocation_of(response.revoked()));
   });
 }
@@ -132,33 +134,31 @@ void ClusterAllocation::grow_step(const step::CpuCounts& wanted,
 
 void ClusterAllocation::on_step_ended(const StepResult& result) {
   const ResultFacts facts{.status = result.status, .detail = result.message};
-  const auto failure = result.reason == EndReason::out_of_memory
-                           ? proto::JobResult::STEP_OUT_OF_MEMORY
-                           : proto::JobResult::STEP_FAILED;
+  const auto failure = result.reason == EndReason::out_of_memory ? JobResult::STEP_OUT_OF_MEMORY
+                                                                 : JobResult::STEP_FAILED;
   *completion_.mutable_step_result() =
-      result.status == 0 ? make_result(proto::JobResult::SUCCEEDED) : make_result(failure, facts);
-  complete(make_result(proto::JobResult::ERROR, facts));
+      result.status == 0 ? make_result(JobResult::SUCCEEDED) : make_result(failure, facts);
+  complete(make_result(JobResult::ERROR, facts));
 }
 
 void ClusterAllocation::on_command_ended(const StepResult& result) {
-  proto::JobResult failure =
+  JobResult failure =
       result.reason == EndReason::not_started
-          ? make_result(proto::JobResult::START_FAILED,
-                        {.status = result.status, .detail = result.detail})
-          : make_result(proto::JobResult::COMMAND_FAILED, {.status = result.status});
+          ? make_result(JobResult::START_FAILED, {.status = result.status, .detail = result.detail})
+          : make_result(JobResult::COMMAND_FAILED, {.status = result.status});
   failure.set_is_exit_code(result.reason == EndReason::exited);
   complete(failure);
 }
 
-void ClusterAllocation::complete(const proto::JobResult& job_failure) {
+void ClusterAllocation::complete(const JobResult& job_failure) {
   if (!std::exchange(must_complete_, false)) return;
   if (holds_job_) {
     *completion_.mutable_job_result() =
-        job_failure.status() == 0 ? make_result(proto::JobResult::SUCCEEDED) : job_failure;
+        job_failure.status() == 0 ? make_result(JobResult::SUCCEEDED) : job_failure;
   }
   proto::RpcRequest rpc;
   *rpc.mutable_completion() = completion_;
-  if (!was_revoked_) controller_.set_retry_policy(ControllerClient::RetryPolicy::brief);
+  if (!was_revoked_) controller_.set_retry_policy(RetryPolicy::brief);
   controller_.set_timeout(controller_.is_connected() ? completion_timeout : reconnect_timeout);
   auto response = controller_.call(rpc);
   while (response && !response->has_done() && !response->has_waited())

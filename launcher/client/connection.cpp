@@ -7,13 +7,15 @@
 namespace ramify::client {
 namespace {
 
+namespace net = tree::net;
+
 constexpr Duration min_backoff{10};
 constexpr Duration max_backoff{250};
 
 }  // namespace
 
 Connection::Connection(EventLoop& loop, proto::ControllerEndpoint endpoint,
-                       tree::net::MessageLink::StoppedPeer stopped, Events events)
+                       net::MessageLink::StoppedPeer stopped, Events events)
     : loop_(loop),
       endpoint_(std::move(endpoint)),
       stopped_(stopped),
@@ -27,18 +29,17 @@ void Connection::send(const proto::RpcRequest& request) {
 }
 
 void Connection::dial() {
-  const tree::net::BootstrapReply controller{
+  const net::BootstrapReply controller{
       static_cast<std::uint16_t>(endpoint_.port()),
       {endpoint_.addresses().begin(), endpoint_.addresses().end()}};
-  const auto own = controller.addresses.empty() ? controller.addresses : tree::net::own_addresses();
-  for (const std::string& address : tree::net::addresses_to_dial(controller, own)) {
-    Fd socket = tree::net::begin_connection(address, controller.port);
+  const auto own = controller.addresses.empty() ? controller.addresses : net::own_addresses();
+  for (const std::string& address : net::addresses_to_dial(controller, own)) {
+    Fd socket = net::begin_connection(address, controller.port);
     if (!socket) continue;
     const auto attempt = attempts_.emplace(attempts_.end());
     attempt->emplace(
-        loop_, std::move(socket), tree::net::to_secret(endpoint_.secret()),
-        tree::net::Credentials::Side::child,
-        tree::net::MessageLink::Events{
+        loop_, std::move(socket), net::to_secret(endpoint_.secret()), net::Credentials::Side::child,
+        net::MessageLink::Events{
             .on_open = [this, attempt] { on_open(attempt); },
             .on_message = [this](std::string_view bytes) -> Status {
               proto::RpcResponse response;

@@ -9,6 +9,8 @@
 namespace ramify::client {
 namespace {
 
+using StoppedPeer = tree::net::MessageLink::StoppedPeer;
+
 constexpr std::chrono::seconds restart_timeout{10};
 constexpr std::chrono::seconds notice_delay{2};
 
@@ -19,8 +21,7 @@ ControllerClient::ControllerClient(proto::ControllerEndpoint endpoint, RetryPoli
       retry_policy_(retry_policy),
       connection_(
           loop_, std::move(endpoint),
-          retry_policy == RetryPolicy::brief ? tree::net::MessageLink::StoppedPeer::is_lost
-                                             : tree::net::MessageLink::StoppedPeer::is_alive,
+          retry_policy == RetryPolicy::brief ? StoppedPeer::is_lost : StoppedPeer::is_alive,
           {.opened = [this] { on_open(); },
            .received = [this](proto::RpcResponse response) { on_response(std::move(response)); },
            .failed = [this](const Error& error) { on_failure(error); }}) {}

@@ -15,6 +15,8 @@
 namespace ramify::client {
 namespace {
 
+namespace affinity = cgroup::affinity;
+
 constexpr std::size_t max_config_size = 64 * mebibyte;
 
 std::vector<std::string> processor_features() {
@@ -33,12 +35,11 @@ std::vector<std::string> processor_features() {
 }
 
 // Intel's GPUs count only if there are no others, since they may be built into the processor.
-void add_gpus(sched::Node& node, std::span<const cgroup::affinity::Gpu> gpus) {
+void add_gpus(sched::Node& node, std::span<const affinity::Gpu> gpus) {
   if (gpus.empty()) return;
   constexpr std::array names{"nvidia_gpu", "amd_gpu", "intel_gpu"};
-  const cgroup::affinity::Vendor vendor =
-      std::ranges::min(gpus, {}, &cgroup::affinity::Gpu::vendor).vendor;
-  for (const cgroup::affinity::Gpu& gpu : gpus) {
+  const affinity::Vendor vendor = std::ranges::min(gpus, {}, &affinity::Gpu::vendor).vendor;
+  for (const affinity::Gpu& gpu : gpus) {
     if (gpu.vendor == vendor)
       node.total.gpus += std::max(static_cast<std::uint32_t>(gpu.mig_devices.size()), 1U);
   }
@@ -53,16 +54,15 @@ Result<sched::Config> load_config(const std::filesystem::path& path) {
 }
 
 Result<sched::Node> detect_this_node(const std::string& name) {
-  return cgroup::affinity::Topology::discover({.with_gpus = true})
-      .map([&](const cgroup::affinity::Topology& topology) {
-        cgroup::affinity::Machine machine = cgroup::affinity::Machine::of(topology);
+  return affinity::Topology::discover({.with_gpus = true})
+      .map([&](const affinity::Topology& topology) {
+        affinity::Machine machine = affinity::Machine::of(topology);
         if (!topology.is_synthetic()) machine = machine.within(current_cpus());
-        const std::uint32_t cpus = cgroup::affinity::cpus_of(machine.cores).size();
+        const std::uint32_t cpus = affinity::cpus_of(machine.cores).size();
         const std::uint32_t threads = machine.cores.front().cpus.size();
         // If the cores differ in size, each thread counts as a core.
         const bool is_even = std::ranges::all_of(
-            machine.cores,
-            [&](const cgroup::affinity::Core& core) { return core.cpus.size() == threads; });
+            machine.cores, [&](const affinity::Core& core) { return core.cpus.size() == threads; });
         struct sysinfo system{};
         sysinfo(&system);
 
@@ -78,40 +78,40 @@ Result<sched::Node> detect_this_node(const std::string& name) {
       });
 }
 
-Result<sched::Inventory> load_inventory(const proto::ClusterConfig& cluster_config,
+Result<sched::Inventory> load_inventory(const proto::ClusterConfig& config,
                                         const std::function<void(const std::string&)>& warn) {
-  if (!cluster_config.file().empty()) {
-    return load_config(cluster_config.file()).map([&](sched::Config config) {
-      if (warn) std::ranges::for_each(config.warnings, warn);
-      return std::move(config.inventory);
+  if (!config.file().empty()) {
+    return load_config(config.file()).map([&](sched::Config file) {
+      if (warn) std::ranges::for_each(file.warnings, warn);
+      return std::move(file.inventory);
     });
   }
-  if (!cluster_config.hosts().empty()) {
+  if (!config.hosts().empty()) {
     std::vector<sched::Node> nodes;
-    for (const proto::ClusterConfig::Host& host : cluster_config.hosts()) {
+    for (const proto::ClusterConfig::Host& host : config.hosts()) {
       nodes.push_back({host.name(),
                        host.name(),
-                       {host.cpus(), cluster_config.gpus_per_host(), sched::unlimited_memory}});
+                       {host.cpus(), config.gpus_per_host(), sched::unlimited_memory}});
     }
     return sched::Inventory(std::move(nodes));
   }
   return detect_this_node(spec::usable_host_name(spec::local_host_name()))
       .map([&](const sched::Node& machine) {
-        std::vector nodes(std::max(cluster_config.virtual_count(), 1U), machine);
-        for (std::uint32_t i = 0; i < cluster_config.virtual_count(); ++i)
+        std::vector nodes(std::max(config.virtual_count(), 1U), machine);
+        for (std::uint32_t i = 0; i < config.virtual_count(); ++i)
           nodes[i].name = fmt::format("v{}", i + 1);
         return sched::Inventory(std::move(nodes));
       });
 }
 
-void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& cluster_config) {
+void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& config) {
   for (const spec::Node& host : job.hosts) {
-    proto::ClusterConfig::Host& entry = *cluster_config.add_hosts();
+    proto::ClusterConfig::Host& entry = *config.add_hosts();
     entry.set_name(host.name);
     entry.set_cpus(host.cpus);
   }
-  cluster_config.set_gpus_per_host(job.gpus_per_host);
-  cluster_config.set_srun(job.srun);
+  config.set_gpus_per_host(job.gpus_per_host);
+  config.set_srun(job.srun);
 }
 
 }  // namespace ramify::client

@@ -15,10 +15,10 @@ Result<sched::Config> load_config(const std::filesystem::path& path);
 Result<sched::Node> detect_this_node(const std::string& name);
 
 // With neither a file nor hosts, the nodes are this machine or virtual copies of it.
-Result<sched::Inventory> load_inventory(const proto::ClusterConfig& cluster_config,
+Result<sched::Inventory> load_inventory(const proto::ClusterConfig& config,
                                         const std::function<void(const std::string&)>& warn = {});
 
 // Makes the hosts of another resource manager's job the nodes of a cluster.
-void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& cluster_config);
+void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& config);
 
 }  // namespace ramify::client

@@ -135,15 +135,15 @@ Status StateDirectory::publish(const proto::ControllerEndpoint& endpoint) const 
 }
 
 proto::ClusterConfig StateDirectory::last_config() const {
-  proto::ClusterConfig cluster_config;
-  return deserialize(read_file(path_ / last_config_name, mebibyte).value_or(""), cluster_config)
-             ? cluster_config
+  proto::ClusterConfig config;
+  return deserialize(read_file(path_ / last_config_name, mebibyte).value_or(""), config)
+             ? config
              : proto::ClusterConfig();
 }
 
-void StateDirectory::unpublish(const proto::ClusterConfig& cluster_config) const {
+void StateDirectory::unpublish(const proto::ClusterConfig& config) const {
   std::ignore =
-      replace_file(path_ / last_config_name, cluster_config.SerializeAsString(), S_IRUSR | S_IWUSR);
+      replace_file(path_ / last_config_name, config.SerializeAsString(), S_IRUSR | S_IWUSR);
   for (const char* name : {endpoint_name, lock_name}) unlink((path_ / name).c_str());
 }
 

@@ -43,7 +43,7 @@ class StateDirectory {
   Status create() const;
   Result<Fd> lock() const;
   Status publish(const proto::ControllerEndpoint& endpoint) const;
-  void unpublish(const proto::ClusterConfig& cluster_config) const;
+  void unpublish(const proto::ClusterConfig& config) const;
   std::filesystem::path database() const { return path_ / "queue.db"; }
   std::filesystem::path log() const { return path_ / "controller.log"; }
 

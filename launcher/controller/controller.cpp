@@ -24,6 +24,8 @@
 namespace ramify::controller {
 namespace {
 
+namespace net = tree::net;
+
 constexpr int shutdown_signal = SIGUSR1;
 constexpr std::array controller_signals{SIGTERM, SIGINT, SIGHUP, shutdown_signal};
 constexpr std::size_t max_unauthenticated = 1024;
@@ -35,7 +37,10 @@ class Controller {
  public:
   Controller(const ControllerConfig& config, Database& database,
              proto::DaemonConfig daemon_template, sched::NodeSet local, Fd listener);
-  void run();
+  void run() {
+    request_cycle();
+    loop_.run();
+  }
 
  private:
   JobManager::Actions manager_actions();
@@ -47,7 +52,6 @@ class Controller {
 
   void request_cycle();
   void run_cycle();
-  void save();
   Time report_start();
   void finish_shutdown();
 
@@ -55,8 +59,8 @@ class Controller {
   Database& database_;
   EventLoop loop_;
   os::Signals signals_;
-  tree::net::Listener listener_;
-  std::map<ClientId, tree::net::MessageLink> links_;
+  net::Listener listener_;
+  std::map<ClientId, net::MessageLink> links_;
   std::set<ClientId> unauthenticated_;  // They have not yet proved that they know the secret.
   std::uint64_t connections_ = 0;
 
@@ -70,7 +74,6 @@ class Controller {
   bool cycle_requested_ = false;
   // Queued jobs should get the best nodes, and not those that happen to come up first.
   Time startup_wait_end_ = client::wall_clock() + startup_wait;
-  std::string save_error_;
   std::map<ClientId, Time> up_clients_;  // Each 'ramify up', and when to tell it of a delay.
   std::vector<ClientId> down_clients_;
   bool is_shutting_down_ = false;
@@ -108,20 +111,15 @@ JobManager::Actions Controller::manager_actions() {
           .signal_steps = std::bind_front(&RpcHandler::signal_steps, &rpc_handler_)};
 }
 
-void Controller::run() {
-  request_cycle();
-  loop_.run();
-}
-
 void Controller::on_accept(Fd socket) {
   if (unauthenticated_.size() == max_unauthenticated)
     links_.erase(unauthenticated_.extract(unauthenticated_.begin()).value());
   const ClientId client{++connections_};
   unauthenticated_.insert(client);
   links_.try_emplace(client, loop_, std::move(socket),
-                     tree::net::to_secret(node_manager_.endpoint().secret()),
-                     tree::net::Credentials::Side::parent,
-                     tree::net::MessageLink::Events{
+                     net::to_secret(node_manager_.endpoint().secret()),
+                     net::Credentials::Side::parent,
+                     net::MessageLink::Events{
                          .on_open = [this, client] { unauthenticated_.erase(client); },
                          .on_message = std::bind_front(&Controller::on_request, this, client),
                          .on_close = std::bind_front(&Controller::on_disconnect, this, client)});
@@ -135,11 +133,11 @@ Status Controller::on_request(ClientId client, std::string_view bytes) {
   const std::optional<NodeId> node = node_manager_.node_of(client);
   switch (request.kind_case()) {
     case proto::RpcRequest::kRegistration: {
-      tree::net::MessageLink& link = links_.at(client);
-      link.set_stopped(tree::net::MessageLink::StoppedPeer::is_lost);
+      net::MessageLink& link = links_.at(client);
+      link.set_stopped(net::MessageLink::StoppedPeer::is_lost);
       node_manager_.on_registration(
           client, request.registration(),
-          {tree::net::peer_address(link.socket()), tree::net::local_address(link.socket())});
+          {net::peer_address(link.socket()), net::local_address(link.socket())});
       if (node_manager_.daemons_are_tasks())
         daemon_starter_.on_registered(request.registration().node());
       break;
@@ -204,32 +202,30 @@ void Controller::run_cycle() {
       (startup_wait_end_ <= manager_.now() || node_manager_.awaited().empty()))
     startup_wait_end_ = never;
   const bool may_start = startup_wait_end_ == never && !is_shutting_down_ &&
-                         !config_.shutdown_only && save_error_.empty();
+                         !config_.shutdown_only && manager_.save_error().empty();
   due = std::min({due, startup_wait_end_, manager_.process_timers(may_start)});
   due = std::min(due, report_start());
-  const bool was_paused = !save_error_.empty();
-  save();
-  if (!save_error_.empty()) due = std::min(due, manager_.now() + save_retry_interval);
-  if (was_paused && save_error_.empty()) due = manager_.now();
+  const bool was_saving = manager_.save_error().empty();
+  const Status saved = database_.save(manager_.unsaved());
+  if (saved) {
+    manager_.on_saved();
+    if (!was_saving) due = manager_.now();
+  } else {
+    manager_.on_save_failed(saved.error());
+    if (was_saving)
+      print_error({client::format_time(manager_.now()) + ": " + saved.error().message});
+    due = std::min(due, manager_.now() + save_retry_interval);
+  }
   if (is_shutting_down_ && !shutdown_caller_ && manager_.queue().running().empty())
     finish_shutdown();
 
   for (auto& [client, response] : std::exchange(responses_.entries, {})) {
-    if (response.has_done() && !save_error_.empty())
-      response.set_error("that is done, but not yet saved: " + save_error_);
+    if (response.has_done() && !saved)
+      response.set_error("that is done, but not yet saved: " + saved.error().message);
     send(client, response);
   }
   if (!cycle_requested_)
     next_cycle_.after(std::max(due - client::wall_clock(), Duration(1)), [this] { run_cycle(); });
-}
-
-void Controller::save() {
-  const Status saved = database_.save(manager_.unsaved());
-  if (!saved && save_error_.empty())
-    print_error({client::format_time(manager_.now()) + ": " + saved.error().message});
-  save_error_ = saved ? "" : saved.error().message;
-  rpc_handler_.set_save_error(save_error_);
-  saved ? manager_.on_saved() : manager_.on_save_failed();
 }
 
 Time Controller::report_start() {
@@ -238,7 +234,7 @@ Time Controller::report_start() {
   Time due = never;
   for (auto& [client, notice_due] : up_clients_) {
     if (awaited.empty()) {
-      responses_.add(client).set_json(Reports(manager_, "").nodes());
+      responses_.add(client).set_json(report_nodes(manager_));
     } else if (notice_due <= manager_.now()) {
       notice_due = never;
       responses_.add(client).set_notice("still waiting for " + config_.inventory.fold(awaited));
@@ -279,15 +275,14 @@ sched::NodeSet local_nodes(const ControllerConfig& config) {
 
 // The daemons of an earlier controller dial its port, so the same port is used again.
 Result<Fd> listen_for_requests(proto::ControllerEndpoint& endpoint, bool is_all_local) {
-  const auto listen =
-      is_all_local ? tree::net::listen_on_loopback : tree::net::listen_on_all_addresses;
+  const auto listen = is_all_local ? net::listen_on_loopback : net::listen_on_all_addresses;
   if (endpoint.port() != 0) {
     if (Fd socket = listen(static_cast<std::uint16_t>(endpoint.port()))) return socket;
   }
-  Fd socket = tree::net::listen_below_ephemeral_ports(listen);
+  Fd socket = net::listen_below_ephemeral_ports(listen);
   if (!socket) return fail("the controller cannot listen on a port: {}", errno_text());
-  endpoint.set_secret(tree::net::to_bytes(tree::net::random_secret()));
-  endpoint.set_port(tree::net::local_port(socket.get()));
+  endpoint.set_secret(net::to_bytes(net::random_secret()));
+  endpoint.set_port(net::local_port(socket.get()));
   return socket;
 }
 
@@ -321,8 +316,7 @@ Status serve(const ControllerConfig& config, const Callback& ready) {
   *endpoint.mutable_cluster() = config.cluster_config;
   endpoint.clear_addresses();
   if (!is_all_local) {
-    for (std::string& address : tree::net::own_addresses())
-      endpoint.add_addresses(std::move(address));
+    for (std::string& address : net::own_addresses()) endpoint.add_addresses(std::move(address));
   }
   if (Status published = config.directory.publish(endpoint); !published) return published;
 

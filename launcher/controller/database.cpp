@@ -198,12 +198,10 @@ void Database::put(proto::Job job) {
   if (job.has_result())
     job.mutable_result()->set_why(client::format_result(label_of(job), job.result()));
   const bool has_ended = job.state() == proto::Job::ENDED;
-  const std::string record = job.SerializeAsString();
-  execute("UPDATE jobs SET ended = ?, record = ? WHERE id = ?", has_ended, record, job.id());
-  if (sqlite3_changes(connection_.get()) == 0) {
-    execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", job.id(), script_id(job), job.token(),
-            has_ended, record);
-  }
+  execute(
+      "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET ended = ?4, "
+      "record = ?5",
+      job.id(), script_id(job), job.token(), has_ended, job.SerializeAsString());
   // A script holds its submitter's environment, so it is deleted once no task needs it.
   if (!has_ended) return;
   execute(

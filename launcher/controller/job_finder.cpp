@@ -125,8 +125,11 @@ Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) co
     dependency.set_end_job(named->back().id() + 1);
     for (const proto::Job& job : *named) {
       if (has_failed(job)) parsed->failed_jobs.insert(JobId{job.id()});
-      if (dependency.kind() == proto::Dependency::AFTER_SAME_TASK && job.has_task())
-        parsed->tasks[dependency.name()][job.task().index()] = {job.id(), label_of(job)};
+      if (dependency.kind() != proto::Dependency::AFTER_SAME_TASK || !job.has_task()) continue;
+      auto& on_task = parsed->on_tasks[{dependency.name(), job.task().index()}] = dependency;
+      on_task.set_first_job(job.id());
+      on_task.set_end_job(job.id() + 1);
+      on_task.set_name(label_of(job));
     }
   }
   return parsed;

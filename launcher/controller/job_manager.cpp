@@ -212,6 +212,7 @@ Records JobManager::unsaved() const {
 }
 
 void JobManager::on_saved() {
+  save_error_.clear();
   node_table_.mark_saved();
   reservations_.mark_saved();
   context_.unsaved = {};
@@ -228,7 +229,8 @@ void JobManager::on_saved() {
 }
 
 // A job's time must not run while its start cannot be saved.
-void JobManager::on_save_failed() {
+void JobManager::on_save_failed(const Error& error) {
+  save_error_ = error.message;
   for (const JobId id : context_.changed_jobs) {
     Job& job = queue_.at(id);
     if (!job.has_unsaved_start()) continue;

@@ -72,7 +72,8 @@ class JobManager {
   // The caller tries to save these records, and then says whether it could.
   Records unsaved() const;
   void on_saved();
-  void on_save_failed();
+  void on_save_failed(const Error& error);
+  const std::string& save_error() const { return save_error_; }  // Of the latest attempt.
 
   const sched::Inventory& inventory() const { return context_.inventory; }
   const Queue& queue() const { return queue_; }
@@ -104,6 +105,7 @@ class JobManager {
   NodeTable node_table_;
   Queue queue_;
   std::vector<std::pair<NodeId, proto::NodeCommand>> deferred_;  // Until the next save.
+  std::string save_error_;
   bool needs_pass_ = true;
   Time next_boundary_ = never;  // Of a reservation, or of a job's --begin.
 };

@@ -8,7 +8,9 @@ NodeTable::NodeTable(const sched::Inventory& inventory, std::span<const proto::N
     const auto node = inventory.find(record.name());
     if (!node) continue;
     (*this)[*node].record = record;
-    if (!record.incarnation().empty()) set_state(*node, NodeState::expected);
+    if (record.incarnation().empty()) continue;
+    (*this)[*node].state = NodeState::expected;
+    expected_.insert(*node);
   }
   for (const NodeId node : inventory.all()) {
     (*this)[node].record.set_name(inventory[node].name);
@@ -17,19 +19,16 @@ NodeTable::NodeTable(const sched::Inventory& inventory, std::span<const proto::N
   }
 }
 
-void NodeTable::set_state(NodeId node, NodeState state) {
-  if (std::exchange((*this)[node].state, state) == NodeState::expected) --expected_;
-  if (state == NodeState::expected) ++expected_;
-}
-
 void NodeTable::mark_up(NodeId node, std::string incarnation) {
-  set_state(node, NodeState::up);
+  (*this)[node].state = NodeState::up;
+  expected_.erase(node);
   (*this)[node].record.set_incarnation(std::move(incarnation));
   unsaved_.insert(node);
 }
 
 void NodeTable::mark_down(NodeId node, std::string reason) {
-  set_state(node, NodeState::down);
+  (*this)[node].state = NodeState::down;
+  expected_.erase(node);
   (*this)[node].down_reason = std::move(reason);
   (*this)[node].record.clear_incarnation();
   (*this)[node].stale_jobs.clear();

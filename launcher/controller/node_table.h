@@ -29,7 +29,7 @@ class NodeTable {
 
   // Why a node takes no jobs, as 'ramify nodes' shows it.
   struct Outage {
-    std::string_view state;  // "down", "returning" or "drained".
+    std::string state;  // "down", "returning" or "drained".
     std::string reason;
   };
 
@@ -45,7 +45,7 @@ class NodeTable {
   void occupy(const Job& job);
   void release(const Job& job);
 
-  bool awaits_any() const { return expected_ > 0; }
+  bool awaits_any() const { return !expected_.empty(); }
   sched::NodeSet unavailable() const;
   std::optional<Outage> outage(NodeId node) const;
 
@@ -53,13 +53,11 @@ class NodeTable {
   void mark_saved() { unsaved_.clear(); }
 
  private:
-  void set_state(NodeId node, NodeState state);
-
   const sched::Inventory& inventory_;
   std::vector<Entry> entries_;
   ResourcePool pool_;
   std::set<NodeId> unsaved_;
-  std::size_t expected_ = 0;
+  std::set<NodeId> expected_;
 };
 
 }  // namespace ramify::controller

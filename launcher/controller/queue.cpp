@@ -20,19 +20,6 @@ bool is_by_task(const proto::Dependency& dependency) {
   return dependency.kind() == proto::Dependency::AFTER_SAME_TASK;
 }
 
-// As in Slurm, a task whose index the other array lacks waits for the whole of that array.
-void pair_with_other_tasks(proto::Job& task, const DependencySpec& depends_on) {
-  for (proto::Dependency& dependency : *task.mutable_dependencies()) {
-    const auto array = depends_on.tasks.find(dependency.name());
-    if (!is_by_task(dependency) || array == depends_on.tasks.end()) continue;
-    const auto other = array->second.find(task.task().index());
-    if (other == array->second.end()) continue;
-    dependency.set_first_job(other->second.id);
-    dependency.set_end_job(other->second.id + 1);
-    dependency.set_name(other->second.label);
-  }
-}
-
 }  // namespace
 
 Result<std::vector<proto::Job>> Queue::validate(const proto::Submission& submission,
@@ -79,7 +66,11 @@ Result<std::vector<proto::Job>> Queue::validate(const proto::Submission& submiss
   std::vector<proto::Job> tasks;
   for (const std::uint32_t task_index : array->indexes) {
     job.mutable_task()->set_index(task_index);
-    pair_with_other_tasks(tasks.emplace_back(job), depends_on);
+    // As in Slurm, a task whose index the other array lacks waits for the whole of that array.
+    for (proto::Dependency& each : *tasks.emplace_back(job).mutable_dependencies()) {
+      const auto on_task = depends_on.on_tasks.find({each.name(), task_index});
+      if (is_by_task(each) && on_task != depends_on.on_tasks.end()) each = on_task->second;
+    }
     job.set_id(job.id() + 1);
   }
   return tasks;

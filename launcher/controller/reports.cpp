@@ -1,12 +1,9 @@
 #include "launcher/controller/reports.h"
 
-#include <fmt/format.h>
-
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "launcher/controller/listing.h"
-#include "launcher/controller/submission.h"
 #include "sched/explanation.h"
 #include "sched/pass.h"
 
@@ -14,365 +11,395 @@ namespace ramify::controller {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using Names = std::vector<std::string>;
+using sched::Decision;
+using sched::Explanation;
 using sched::Reason;
 
 std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-Json seconds_of(Time time) {
-  return time == never ? Json() : Json(static_cast<double>(store_time(time)) / 1000);
+Json seconds(std::uint64_t milliseconds) {
+  return milliseconds == 0 ? Json() : Json(static_cast<double>(milliseconds) / 1000);
 }
 Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-// Why a job is pending: the fields "reason" and "why" of its JSON.
-struct Wait {
-  std::string word;
+// The stored form of a planned time, which is 0 if a job with no time limit is in the way.
+std::int64_t if_foreseeable(const JobManager& manager, Time time) {
+  return sched::is_foreseeable(time, manager.now()) ? store_time(time) : 0;
+}
+
+template <class Ids>
+Names labels_of(const JobManager& manager, const Ids& ids, const std::string& prefix = "") {
+  Names labels;
+  labels.reserve(ids.size());
+  for (const JobId id : ids)
+    labels.push_back(prefix + label_of(manager.queue().find(id)->record()));
+  return labels;
+}
+
+// Gives a host list for each outage, such as "drained: bad fan".
+std::map<std::string, std::string> by_outage(const JobManager& manager,
+                                             const sched::NodeSet& nodes) {
+  std::map<std::string, sched::NodeSet> groups;
+  for (const NodeId id : nodes) {
+    const auto [state, reason] = manager.node_table().outage(id).value();
+    groups.try_emplace(fmt::format("{}: {}", state, reason), manager.inventory().none())
+        .first->second.insert(id);
+  }
+  std::map<std::string, std::string> lists;
+  for (const auto& [outage, group] : groups) lists[outage] = manager.inventory().fold(group);
+  return lists;
+}
+
+// The fields "reason" and "why" of a job. Only a pending job has a reason.
+struct JobStatus {
+  std::string reason;
   std::string why;
 };
 
-Wait wait_for(Reason reason) {
+// For a job that the scheduler has considered. An explanation lets this name what is in the way.
+JobStatus status_in_queue(const JobManager& manager, const proto::Job& job, Reason reason,
+                          const Explanation* found) {
+  if (!manager.save_error().empty())
+    return {"paused", "waits because the controller " + manager.save_error()};
+  if (manager.node_table().awaits_any())
+    return {"paused", "waits because nodes have yet to report to the restarted controller"};
+  Names causes;
   switch (reason) {
-    case Reason::resources: return {"resources", "waits for running jobs to end"};
-    case Reason::priority: return {"priority", "waits for jobs ahead of it"};
-    case Reason::reservation: return {"reservation", "waits because of a reservation"};
+    case Reason::resources:
+      if (!found) return {"resources", "waits for running jobs to end"};
+      causes = labels_of(manager, found->running, "job ");
+      return {"resources", fmt::format("waits for {}, on nodes that it needs", list_of(causes))};
+    case Reason::priority:
+      if (!found || found->ahead.empty()) return {"priority", "waits for jobs ahead of it"};
+      causes = labels_of(manager, found->ahead, "job ");
+      return {"priority", fmt::format("waits for {}, ahead of it in the queue", list_of(causes))};
+    case Reason::reservation:
+      if (!found) return {"reservation", "waits because of a reservation"};
+      for (const auto& reservation : found->reservations) causes.push_back(reservation.name);
+      if (causes == Names{job.request().reservation()})
+        return {"reservation", fmt::format("waits for reservation {} to begin", causes.front())};
+      return {"reservation", "waits for nodes that are in reservation " + list_of(causes)};
     case Reason::unavailable_nodes:
-      return {"unavailable_nodes", "waits for nodes that are drained or down"};
-    case Reason::throttle: return {"throttle", "waits for other tasks of its array"};
+      if (!found) return {"unavailable_nodes", "waits for nodes that are drained or down"};
+      for (const auto& [outage, hosts] : by_outage(manager, found->unavailable))
+        causes.push_back(fmt::format("{} ({})", hosts, outage));
+      return {"unavailable_nodes", "waits for " + list_of(causes)};
+    case Reason::throttle:
+      if (!found) return {"throttle", "waits for other tasks of its array"};
+      return {"throttle", fmt::format("waits because only {} of its array may run at once",
+                                      count_of(job.task().throttle(), "task"))};
     case Reason::none: break;
   }
   return {"starting", "is about to start"};
 }
 
-}  // namespace
+JobStatus status_of(const JobManager& manager, const proto::Job& job, const Decision* decision,
+                    const Explanation* found = nullptr) {
+  if (job.has_result()) return {"", client::format_result(label_of(job), job.result())};
+  if (job.state() != proto::Job::PENDING) return {"", "runs on " + client::hosts_of(job.nodes())};
+  if (decision) return status_in_queue(manager, job, decision->reason, found);
+  const Job& live = *manager.queue().find(JobId{job.id()});
+  if (const auto& [request, error, plan] = live.scheduling; !request)
+    return {"configuration", "no longer fits the configuration: " + error};
+  if (job.held()) return {"held", "is held"};
+  if (live.is_early()) {
+    return {"begin_time",
+            "is not to begin before " + client::format_time(load_time(job.not_before()))};
+  }
+  const Names open = manager.queue().dependencies().list_open(job);
+  const char* choice = job.needs_one_dependency() && open.size() > 1 ? "any one of " : "";
+  return {"dependency", fmt::format("waits for a dependency: {}{}", choice, list_of(open))};
+}
 
-class Reports::Builder {
+// A pass over the whole queue, which starts nothing.
+class TrialPass {
  public:
-  explicit Builder(const Reports& reports)
-      : manager_(reports.manager_),
-        inventory_(manager_.inventory()),
-        pause_(reports.pause_),
-        input_(manager_.input()) {}
-
-  Json jobs(std::span<const proto::Job> records, bool folds) const {
-    const std::vector<sched::Decision> decisions =
-        sched::schedule(input_, sched::PassMode::with_reasons);
-    std::map<JobId, const sched::Decision*> by_id;
-    for (std::size_t i = 0; i < decisions.size(); ++i) by_id[input_.queue[i].id] = &decisions[i];
-    const auto wait_key = [&](const proto::Job& record) {
-      const sched::Decision* decision = by_id[JobId{record.id()}];
-      return std::tuple(record.state(), record.task().first_job(), record.held(),
-                        decision ? std::optional(decision->reason) : std::nullopt);
-    };
-
-    Json list = Json::array();
-    for (auto next = records.begin(); next != records.end();) {
-      const proto::Job& first = *next++;
-      list.push_back(job(first, by_id[JobId{first.id()}]));
-      if (!folds || !first.has_task() || first.state() != proto::Job::PENDING) continue;
-      RangeSet<JobId> tasks;
-      for (--next; next != records.end() && wait_key(*next) == wait_key(first); ++next) {
-        tasks.insert(JobId{next->task().index()});
-      }
-      if (tasks.size() > 1)
-        list.back()["label"] = fmt::format("{}_[{}]", first.task().first_job(), tasks.to_string());
-    }
-    return list;
+  explicit TrialPass(const JobManager& manager) : input_(manager.input()) {
+    for (std::size_t i = 0; i < input_.queue.size(); ++i) places_[input_.queue[i].id] = i;
   }
 
-  Json explanation(const proto::Job& record) const {
-    const auto place = std::ranges::find(input_.queue, JobId{record.id()}, &sched::PendingJob::id);
-    if (place == input_.queue.end()) {
-      Json json = job(record, nullptr);
-      const bool can_release = record.state() == proto::Job::PENDING && record.held();
-      if (can_release)
-        json["advice"] = fmt::format("Release it with 'ramify release {}'", label_of(record));
-      return json;
-    }
-
-    const auto index = static_cast<std::size_t>(place - input_.queue.begin());
-    const sched::Explanation found = sched::explain(input_, index);
-    Json json = job(record, &found.decision);
-    if (pause_.empty()) json["why"] = sentence(record, found);
-    json["needs"] = sched::describe_need(*place->resolved);
-    for (std::size_t i = 0; i < found.filters.size(); ++i) {
-      json["requirements"].push_back(
-          {{"requirement", found.filters[i].requirement},
-           {"removed",
-            (i > 0 ? found.filters[i - 1].left : inventory_.size()) - found.filters[i].left},
-           {"left", found.filters[i].left}});
-    }
-    json["blocking_jobs"] = labels(found.running, "");
-    json["jobs_ahead"] = labels(found.ahead, "");
-    json["reservations"] = reservations(found.reservations);
-    json["unavailable_nodes"] = unavailable_groups(found.unavailable);
-    return json;
+  const sched::SchedulerInput& input() const { return input_; }
+  // These give nothing for a job that does not wait for nodes.
+  std::optional<std::size_t> place_of(const proto::Job& job) const {
+    const auto found = places_.find(JobId{job.id()});
+    return found == places_.end() ? std::nullopt : std::optional(found->second);
   }
-
-  void add_suggestions(Json& json, JobId id) const {
-    const auto place = std::ranges::find(input_.queue, id, &sched::PendingJob::id);
-    if (place == input_.queue.end() || !pause_.empty() || json["reason"] == "throttle") return;
-    if (!place->resolved->components.empty()) return;
-    json["suggestions"] = Json::array();
-    for (const auto& suggestion : sched::suggest(input_, place - input_.queue.begin())) {
-      json["suggestions"].push_back(suggestion.change);
-    }
-  }
-
-  Json nodes() const {
-    Json list = Json::array();
-    for (const NodeId id : inventory_.in_file_order(inventory_.all())) list.push_back(node(id));
-    return list;
-  }
-
-  Json reservations(std::span<const sched::Reservation> some) const {
-    Json list = Json::array();
-    for (const sched::Reservation& reservation : some) {
-      list.push_back({{"name", reservation.name},
-                      {"nodes", inventory_.fold(reservation.nodes)},
-                      {"start", seconds_of(reservation.start)},
-                      {"end", seconds_of(reservation.end)}});
-    }
-    return list;
+  const Decision* decision_on(const proto::Job& job) {
+    if (!place_of(job)) return nullptr;
+    if (decisions_.empty()) decisions_ = sched::schedule(input_, sched::PassMode::with_reasons);
+    return &decisions_[*place_of(job)];
   }
 
  private:
-  Json foreseen(Time time) const { return is_foreseeable(time) ? seconds_of(time) : Json(); }
-  bool is_foreseeable(Time time) const { return sched::is_foreseeable(time, manager_.now()); }
+  sched::SchedulerInput input_;
+  std::map<JobId, std::size_t> places_;
+  std::vector<Decision> decisions_;
+};
 
-  Json job(const proto::Job& record, const sched::Decision* decision) const {
-    Json json{
-        {"id", record.id()},
-        {"label", label_of(record)},
-        {"name", record.name()},
-        {"state", client::state_of(record)},
-        {"reason", nullptr},
-        {"why", record.has_result() ? client::format_result(label_of(record), record.result())
-                                    : "runs on " + client::hosts_of(record.nodes())},
-        {"status", record.state() == proto::Job::ENDED ? Json(record.result().status()) : Json()},
-        {"nodes", unless_empty(client::hosts_of(record.nodes()))},
-        {"partition", record.partition()},
-        {"priority", record.priority()},
-        {"time_limit", record.time_limit_ms() > 0
-                           ? Json(static_cast<double>(record.time_limit_ms()) / 1000)
-                           : Json()},
-        {"submitted", seconds_of(load_time(record.submitted()))},
-        {"started", seconds_of(load_time(record.started()))},
-        {"ended", seconds_of(load_time(record.ended()))},
-        {"expected_start", nullptr},
-        {"expected_end",
-         record.state() == proto::Job::RUNNING ? seconds_of(load_time(record.deadline())) : Json()},
-        {"expected_nodes", nullptr},
-        {"array", record.has_task() ? Json(record.task().first_job()) : Json()},
-        {"task", record.has_task() ? Json(record.task().index()) : Json()},
-        {"restarts", record.restarts()}};
-    if (record.state() != proto::Job::PENDING) return json;
+Json job_json(const JobManager& manager, const proto::Job& job, const Decision* decision,
+              const Explanation* found = nullptr) {
+  const auto [reason, why] = status_of(manager, job, decision, found);
+  Json json{{"id", job.id()},
+            {"label", label_of(job)},
+            {"name", job.name()},
+            {"state", client::state_of(job)},
+            {"reason", unless_empty(reason)},
+            {"why", why},
+            {"status", job.state() == proto::Job::ENDED ? Json(job.result().status()) : Json()},
+            {"nodes", unless_empty(client::hosts_of(job.nodes()))},
+            {"partition", job.partition()},
+            {"priority", job.priority()},
+            {"time_limit", seconds(job.time_limit_ms())},
+            {"submitted", seconds(job.submitted())},
+            {"started", seconds(job.started())},
+            {"ended", seconds(job.ended())},
+            {"expected_start", nullptr},
+            {"expected_end", seconds(job.state() == proto::Job::RUNNING ? job.deadline() : 0)},
+            {"expected_nodes", nullptr},
+            {"array", job.has_task() ? Json(job.task().first_job()) : Json()},
+            {"task", job.has_task() ? Json(job.task().index()) : Json()},
+            {"restarts", job.restarts()}};
+  if (!decision || decision->start == never) return json;
+  json["expected_start"] = seconds(if_foreseeable(manager, decision->start));
+  json["expected_end"] = seconds(if_foreseeable(manager, decision->end));
+  json["expected_nodes"] =
+      manager.inventory().fold(nodes_of(manager.inventory(), decision->placement));
+  return json;
+}
 
-    const Wait wait = decision ? wait_for(decision->reason) : wait_outside_queue(record);
-    const bool is_paused = decision && !pause_.empty();
-    json["reason"] = is_paused ? "paused" : wait.word;
-    json["why"] = is_paused ? "waits because " + pause_ : wait.why;
-    if (!decision || decision->start == never) return json;
-    json["expected_start"] = foreseen(decision->start);
-    json["expected_end"] = foreseen(decision->end);
-    json["expected_nodes"] = inventory_.fold(sched::nodes_of(inventory_, decision->placement));
-    return json;
+Json jobs_json(const JobManager& manager, std::span<const proto::Job> jobs, bool folds) {
+  TrialPass pass(manager);
+  const auto wait_key = [&](const proto::Job& job) {
+    const Decision* decision = pass.decision_on(job);
+    return std::tuple(job.state(), job.task().first_job(), job.held(),
+                      decision ? std::optional(decision->reason) : std::nullopt);
+  };
+  Json list = Json::array();
+  for (auto next = jobs.begin(); next != jobs.end();) {
+    const proto::Job& first = *next++;
+    list.push_back(job_json(manager, first, pass.decision_on(first)));
+    if (!folds || !first.has_task() || first.state() != proto::Job::PENDING) continue;
+    RangeSet<JobId> tasks;
+    for (--next; next != jobs.end() && wait_key(*next) == wait_key(first); ++next)
+      tasks.insert(JobId{next->task().index()});
+    if (tasks.size() > 1)
+      list.back()["label"] = fmt::format("{}_[{}]", first.task().first_job(), tasks.to_string());
   }
+  return list;
+}
 
-  Wait wait_outside_queue(const proto::Job& record) const {
-    const Job& live = manager_.queue().jobs().at(JobId{record.id()});
-    if (const auto& [request, reason, plan] = live.scheduling; !request)
-      return {"configuration", "no longer fits the configuration: " + reason};
-    if (record.held()) return {"held", "is held"};
-    if (live.is_early())
-      return {"begin_time",
-              "is not to begin before " + client::format_time(load_time(record.not_before()))};
-    const std::vector<std::string> unmet = manager_.queue().dependencies().list_open(record);
-    const bool has_choice = record.needs_one_dependency() && unmet.size() > 1;
-    return {"dependency", fmt::format("waits for a dependency: {}{}",
-                                      has_choice ? "any one of " : "", list_of(unmet))};
+Json reservations_json(const JobManager& manager, std::span<const sched::Reservation> some) {
+  Json list = Json::array();
+  for (const auto& [name, nodes, start, end] : some) {
+    list.push_back({{"name", name},
+                    {"nodes", manager.inventory().fold(nodes)},
+                    {"start", seconds(store_time(start))},
+                    {"end", seconds(store_time(end))}});
   }
+  return list;
+}
 
-  std::string sentence(const proto::Job& record, const sched::Explanation& found) const {
-    std::vector<std::string> causes;
-    switch (found.decision.reason) {
-      case Reason::resources:
-        return fmt::format("waits for {}, on nodes that it needs",
-                           list_of(labels(found.running, "job ")));
-      case Reason::priority:
-        if (found.ahead.empty()) break;
-        return fmt::format("waits for {}, ahead of it in the queue",
-                           list_of(labels(found.ahead, "job ")));
-      case Reason::reservation:
-        for (const auto& reservation : found.reservations) causes.push_back(reservation.name);
-        if (causes.size() == 1 && causes.front() == record.request().reservation()) {
-          return fmt::format("waits for reservation {} to begin", causes.front());
-        }
-        return fmt::format("waits for nodes that are in reservation {}", list_of(causes));
-      case Reason::unavailable_nodes:
-        for (const Json& group : unavailable_groups(found.unavailable)) {
-          causes.push_back(fmt::format("{} ({})", group["nodes"].get<std::string>(),
-                                       group["why"].get<std::string>()));
-        }
-        return "waits for " + list_of(causes);
-      case Reason::throttle:
-        return fmt::format("waits because only {} of its array may run at once",
-                           count_of(record.task().throttle(), "task"));
-      case Reason::none: break;
-    }
-    return wait_for(found.decision.reason).why;
+// The state of a node, and the reason for it.
+std::pair<std::string, std::string> node_status(const JobManager& manager, NodeId id) {
+  const bool is_idle = manager.node_table()[id].jobs.empty();
+  if (const auto outage = manager.node_table().outage(id))
+    return {outage->state == "drained" && !is_idle ? "draining" : outage->state, outage->reason};
+  const char* busy = manager.node_table().pool().free(id).cores > 0 ? "mixed" : "allocated";
+  for (const sched::Reservation& each : manager.reservations().all()) {
+    if (each.nodes.contains(id) && each.start <= manager.now())
+      return {is_idle ? "reserved" : busy, "in reservation " + each.name};
   }
+  return {is_idle ? "idle" : busy, ""};
+}
 
-  template <class Ids>
-  std::vector<std::string> labels(const Ids& ids, const std::string& prefix) const {
-    std::vector<std::string> names;
-    names.reserve(ids.size());
-    for (const JobId id : ids)
-      names.push_back(prefix + label_of(manager_.queue().jobs().at(id).record()));
-    return names;
-  }
-
-  Json unavailable_groups(const sched::NodeSet& nodes) const {
-    std::map<std::string, sched::NodeSet> by_cause;
-    for (const NodeId id : nodes) {
-      const auto [state, reason] = manager_.node_table().outage(id).value();
-      by_cause.try_emplace(fmt::format("{}: {}", state, reason), inventory_.size())
-          .first->second.insert(id);
-    }
-    Json list = Json::array();
-    for (const auto& [why, group] : by_cause)
-      list.push_back({{"nodes", inventory_.fold(group)}, {"why", why}});
-    return list;
-  }
-
-  Json node(NodeId id) const {
-    const sched::Node& node = inventory_[id];
-    const sched::Resources free = manager_.node_table().pool().free(id);
-    const std::set<JobId>& jobs = manager_.node_table()[id].jobs;
-    std::string state = free.cores > 0 ? "mixed" : "allocated";
-    if (jobs.empty()) state = "idle";
-    std::string why;
-    for (const sched::Reservation& reservation : manager_.reservations().all()) {
-      if (!reservation.nodes.contains(id) || reservation.start > manager_.now()) continue;
-      if (jobs.empty()) state = "reserved";
-      why = "in reservation " + reservation.name;
-    }
-    if (const auto outage = manager_.node_table().outage(id)) {
-      state = outage->state;
-      why = outage->reason;
-      if (state == "drained" && !jobs.empty()) state = "draining";
-    }
-    Json partitions = Json::array();
-    for (const sched::Partition& partition : inventory_.partitions()) {
+Json nodes_json(const JobManager& manager) {
+  const sched::Inventory& inventory = manager.inventory();
+  Json list = Json::array();
+  for (const NodeId id : inventory.in_file_order(inventory.all())) {
+    const sched::Node& node = inventory[id];
+    const sched::Resources free = manager.node_table().pool().free(id);
+    const auto [state, reason] = node_status(manager, id);
+    Names partitions;
+    for (const sched::Partition& partition : inventory.partitions()) {
       if (partition.nodes.contains(id)) partitions.push_back(partition.name);
     }
     const bool counts_memory = node.total.memory != sched::unlimited_memory;
-    return {{"name", node.name},
-            {"state", state},
-            {"reason", unless_empty(why)},
-            {"cpus", node.cpus()},
-            {"free_cpus", free.cores * node.threads},
-            {"memory", counts_memory ? Json(node.total.memory) : Json()},
-            {"free_memory", counts_memory ? Json(free.memory) : Json()},
-            {"gpus", node.total.gpus},
-            {"free_gpus", free.gpus},
-            {"weight", node.weight},
-            {"features", node.features},
-            {"partitions", partitions},
-            {"jobs", labels(jobs, "")}};
+    list.push_back({{"name", node.name},
+                    {"state", state},
+                    {"reason", unless_empty(reason)},
+                    {"cpus", node.cpus()},
+                    {"free_cpus", free.cores * node.threads},
+                    {"memory", counts_memory ? Json(node.total.memory) : Json()},
+                    {"free_memory", counts_memory ? Json(free.memory) : Json()},
+                    {"gpus", node.total.gpus},
+                    {"free_gpus", free.gpus},
+                    {"weight", node.weight},
+                    {"features", node.features},
+                    {"partitions", partitions},
+                    {"jobs", labels_of(manager, manager.node_table()[id].jobs)}});
   }
-
-  const JobManager& manager_;
-  const sched::Inventory& inventory_;
-  const std::string& pause_;
-  sched::SchedulerInput input_;
-};
-
-Reports::Reports(const JobManager& manager, const std::string& save_error) : manager_(manager) {
-  if (manager.node_table().awaits_any())
-    pause_ = "nodes have yet to report to the restarted controller";
-  if (!save_error.empty()) pause_ = "the controller " + save_error;
+  return list;
 }
 
-std::string Reports::jobs(std::span<const proto::Job> records, bool folds) const {
-  return dump(Builder(*this).jobs(records, folds));
-}
-std::string Reports::nodes() const { return dump(Builder(*this).nodes()); }
-std::string Reports::reservations() const {
-  return dump(Builder(*this).reservations(manager_.reservations().all()));
-}
-
-proto::Listing Reports::list_jobs(std::span<const proto::Job> records) const {
-  const Builder builder(*this);
-  const Json all = builder.jobs(records, false);
-  proto::Listing listing;
-  for (const proto::Job& record : records) {
-    // Naming the jobs in the way takes a pass for each.
-    const Json& json = records.size() == 1 ? builder.explanation(record) : all[listing.jobs_size()];
-    proto::Listing::Entry& entry = *listing.add_jobs();
-    *entry.mutable_job() = record;
-    entry.set_why(json["why"].get<std::string>());
-    if (record.state() != proto::Job::PENDING) continue;
-    entry.set_reason(json["reason"].get<std::string>());
-    if (!json["expected_start"].is_null())
-      entry.set_expected_start(std::llround(json["expected_start"].get<double>() * 1000));
-    const auto& resolved = manager_.queue().jobs().at(JobId{record.id()}).scheduling.request;
-    entry.set_min_nodes(resolved ? resolved->min_nodes : 1);
-  }
-  return listing;
+// Naming the jobs in the way takes a pass for each job, so it is done only if `in_detail`.
+proto::Listing::Entry entry_of(const JobManager& manager, TrialPass& pass, const proto::Job& job,
+                               bool in_detail) {
+  std::optional<Explanation> found;
+  if (in_detail && pass.place_of(job)) found = sched::explain(pass.input(), *pass.place_of(job));
+  const Decision* decision = found ? &found->decision : pass.decision_on(job);
+  const auto [reason, why] = status_of(manager, job, decision, found ? &*found : nullptr);
+  proto::Listing::Entry entry;
+  *entry.mutable_job() = job;
+  entry.set_reason(reason);
+  entry.set_why(why);
+  if (decision) entry.set_expected_start(if_foreseeable(manager, decision->start));
+  if (job.state() != proto::Job::PENDING) return entry;
+  const auto& request = manager.queue().find(JobId{job.id()})->scheduling.request;
+  entry.set_min_nodes(request ? request->min_nodes : 1);
+  return entry;
 }
 
-proto::Listing Reports::list_nodes() const {
-  proto::Listing listing = list_inventory(manager_.inventory(), manager_.node_table().pool());
-  const Json all = Builder(*this).nodes();
-  for (int i = 0; i < listing.nodes_size(); ++i) {
-    listing.mutable_nodes(i)->set_state(all[i]["state"].get<std::string>());
-    if (!all[i]["reason"].is_null())
-      listing.mutable_nodes(i)->set_reason(all[i]["reason"].get<std::string>());
-  }
-  return listing;
+}  // namespace
+
+std::string report_jobs(const JobManager& manager, std::span<const proto::Job> jobs, bool folds) {
+  return dump(jobs_json(manager, jobs, folds));
 }
 
-std::string Reports::plan() const {
+std::string report_nodes(const JobManager& manager) { return dump(nodes_json(manager)); }
+
+std::string report_reservations(const JobManager& manager) {
+  return dump(reservations_json(manager, manager.reservations().all()));
+}
+
+std::string report_plan(const JobManager& manager) {
   std::vector<proto::Job> live;
-  for (const auto& [id, job] : manager_.queue().jobs()) live.push_back(job.record());
-  const Builder builder(*this);
-  return dump({{"now", seconds_of(manager_.now())},
-               {"jobs", builder.jobs(live, false)},
-               {"nodes", builder.nodes()},
-               {"reservations", builder.reservations(manager_.reservations().all())}});
+  for (const auto& [id, job] : manager.queue().jobs()) live.push_back(job.record());
+  return dump({{"now", seconds(store_time(manager.now()))},
+               {"jobs", jobs_json(manager, live, false)},
+               {"nodes", nodes_json(manager)},
+               {"reservations", reservations_json(manager, manager.reservations().all())}});
 }
 
-std::string Reports::explanation(const proto::Job& record) const {
-  const Builder builder(*this);
-  Json json = builder.explanation(record);
-  builder.add_suggestions(json, JobId{record.id()});
+std::string report_explanation(const JobManager& manager, const proto::Job& job) {
+  const TrialPass pass(manager);
+  const auto place = pass.place_of(job);
+  if (!place) {
+    Json json = job_json(manager, job, nullptr);
+    if (job.state() == proto::Job::PENDING && job.held())
+      json["advice"] = fmt::format("Release it with 'ramify release {}'", label_of(job));
+    return dump(json);
+  }
+  const Explanation found = sched::explain(pass.input(), *place);
+  const sched::ResolvedRequest& request = *pass.input().queue[*place].resolved;
+  Json json = job_json(manager, job, &found.decision, &found);
+  json["needs"] = sched::describe_need(request);
+  for (std::size_t before = manager.inventory().size(); const auto& [text, left] : found.filters) {
+    json["requirements"].push_back(
+        {{"requirement", text}, {"removed", std::exchange(before, left) - left}, {"left", left}});
+  }
+  json["blocking_jobs"] = labels_of(manager, found.running);
+  json["jobs_ahead"] = labels_of(manager, found.ahead);
+  json["reservations"] = reservations_json(manager, found.reservations);
+  json["unavailable_nodes"] = Json::array();
+  for (const auto& [outage, hosts] : by_outage(manager, found.unavailable))
+    json["unavailable_nodes"].push_back({{"nodes", hosts}, {"why", outage}});
+  if (json["reason"] != "paused" && json["reason"] != "throttle" && request.components.empty()) {
+    json["suggestions"] = Json::array();
+    for (const auto& each : sched::suggest(pass.input(), *place))
+      json["suggestions"].push_back(each.change);
+  }
   return dump(json);
 }
 
-std::string Reports::reason(const proto::Job& record) const {
-  return fmt::format("job {} {}", label_of(record),
-                     Builder(*this).explanation(record)["why"].get<std::string>());
-}
-
-std::string Reports::event_log(std::span<const proto::Job> records,
-                               const std::function<std::vector<LogEntry>(JobId)>& events_of) {
+std::string report_log(std::span<const proto::Job> jobs,
+                       const std::function<std::vector<LogEntry>(JobId)>& events_of) {
   Json list = Json::array();
-  for (const proto::Job& record : records) {
-    const auto add = [&](Time time, const std::string& step, const std::string& text) {
-      list.push_back({{"time", seconds_of(time)},
-                      {"subject", label_of(record) + (step.empty() ? "" : "." + step)},
-                      {"text", text}});
-    };
+  for (const proto::Job& job : jobs) {
     std::string opening =
-        fmt::format("was submitted by {} as {}", record.submitter(), quote(record.name()));
-    for (const proto::Dependency& dependency : record.dependencies())
-      opening += ", " + format_dependency(dependency);
-    add(load_time(record.submitted()), "", opening);
-    for (const LogEntry& event : events_of(JobId{record.id()}))
-      add(event.time, event.step, event.text);
+        fmt::format("was submitted by {} as {}", job.submitter(), quote(job.name()));
+    for (const proto::Dependency& each : job.dependencies())
+      opening += ", " + format_dependency(each);
+    std::vector<LogEntry> events = events_of(JobId{job.id()});
+    events.insert(events.begin(), {.time = load_time(job.submitted()), .text = opening});
+    for (const auto& [id, time, step, text] : events) {
+      list.push_back({{"time", seconds(store_time(time))},
+                      {"subject", label_of(job) + (step.empty() ? "" : "." + step)},
+                      {"text", text}});
+    }
   }
   return dump(list);
+}
+
+std::string describe_wait(const JobManager& manager, const proto::Job& job) {
+  TrialPass pass(manager);
+  return fmt::format("job {} {}", label_of(job), entry_of(manager, pass, job, true).why());
+}
+
+proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> jobs,
+                         const proto::JobSelection& selection) {
+  TrialPass pass(manager);
+  proto::Listing listing;
+  for (const proto::Job& job : jobs) {
+    const proto::Listing::Entry whole = entry_of(manager, pass, job, jobs.size() == 1);
+    if (job.request().components().empty()) {
+      *listing.add_jobs() = whole;
+      continue;
+    }
+    for (const proto::Job& component : client::components_of(job)) {
+      const auto names_component = [&](const std::string& name) {
+        return name == std::to_string(job.id()) || client::id_of_component(name) == component.id();
+      };
+      if (!selection.jobs().empty() && std::ranges::none_of(selection.jobs(), names_component))
+        continue;
+      proto::Listing::Entry& entry = *listing.add_jobs() = whole;
+      *entry.mutable_job() = component;
+      entry.clear_min_nodes();
+      entry.mutable_component()->set_offset(component.id() - job.id());
+      entry.mutable_component()->set_count(job.request().components_size());
+    }
+  }
+  return listing;
+}
+
+proto::Listing list_nodes(const JobManager& manager) {
+  const sched::Inventory& inventory = manager.inventory();
+  proto::Listing listing;
+  for (const NodeId id : inventory.in_file_order(inventory.all())) {
+    const sched::Node& node = inventory[id];
+    const sched::Resources free = manager.node_table().pool().free(id);
+    proto::Listing::Node& entry = *listing.add_nodes();
+    std::tie(*entry.mutable_state(), *entry.mutable_reason()) = node_status(manager, id);
+    entry.set_name(node.name);
+    entry.set_address(node.address);
+    entry.set_sockets(node.sockets);
+    entry.set_cores(node.total.cores);
+    entry.set_threads(node.threads);
+    entry.set_free_cores(free.cores);
+    entry.set_gpus(node.total.gpus);
+    entry.set_gpu_type(node.gpu_type);
+    entry.set_weight(node.weight);
+    entry.mutable_features()->Add(node.features.begin(), node.features.end());
+    if (node.total.memory == sched::unlimited_memory) continue;
+    entry.set_memory(node.total.memory);
+    entry.set_free_memory(free.memory);
+  }
+  for (const sched::Partition& partition : inventory.partitions()) {
+    proto::Listing::Partition& entry = *listing.add_partitions();
+    entry.set_name(partition.name);
+    for (const NodeId id : inventory.in_file_order(partition.nodes))
+      entry.add_nodes(inventory[id].position);
+    entry.set_is_default(partition.is_default);
+    entry.set_is_up(partition.is_up);
+    entry.set_exclusive(partition.exclusive);
+    entry.set_min_nodes(partition.min_nodes);
+    entry.set_max_nodes(partition.max_nodes);
+    entry.set_max_time_ms(partition.max_time.value_or(Duration()).count());
+    entry.set_default_time_ms(partition.default_time.value_or(Duration()).count());
+  }
+  return listing;
 }
 
 }  // namespace ramify::controller

@@ -5,33 +5,25 @@
 
 #include "launcher/controller/job_manager.h"
 
+// The responses to queries: JSON for Ramify's own commands, and listings for Slurm's.
 namespace ramify::controller {
 
-// Answers queries, in JSON for Ramify's own commands and as listings for Slurm's.
-class Reports {
- public:
-  // `save_error` is the database's latest error, if it cannot be written at present.
-  Reports(const JobManager& manager, const std::string& save_error);
+// With `folds`, the tasks of an array that wait for the same thing share an entry.
+std::string report_jobs(const JobManager& manager, std::span<const proto::Job> jobs, bool folds);
+std::string report_explanation(const JobManager& manager, const proto::Job& job);
+std::string report_nodes(const JobManager& manager);
+std::string report_reservations(const JobManager& manager);
+std::string report_plan(const JobManager& manager);
+std::string report_log(std::span<const proto::Job> jobs,
+                       const std::function<std::vector<LogEntry>(JobId)>& events_of);
 
-  std::string jobs(std::span<const proto::Job> records, bool folds) const;
-  std::string nodes() const;
-  std::string reservations() const;
-  std::string plan() const;
-  std::string explanation(const proto::Job& record) const;
-  static std::string event_log(std::span<const proto::Job> records,
-                               const std::function<std::vector<LogEntry>(JobId)>& events_of);
+// Each component of a job has an entry, unless the selection names only others of them.
+proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> jobs,
+                         const proto::JobSelection& selection);
+// The nodes in the order of the configuration file, and the partitions.
+proto::Listing list_nodes(const JobManager& manager);
 
-  proto::Listing list_jobs(std::span<const proto::Job> records) const;
-  proto::Listing list_nodes() const;
-
-  // "job 42 waits for ...".
-  std::string reason(const proto::Job& record) const;
-
- private:
-  class Builder;
-
-  const JobManager& manager_;
-  std::string pause_;  // Why no job starts at present, or empty.
-};
+// "job 42 waits for job 41, on nodes that it needs".
+std::string describe_wait(const JobManager& manager, const proto::Job& job);
 
 }  // namespace ramify::controller

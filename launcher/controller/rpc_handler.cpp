@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "launcher/controller/listing.h"
 
 namespace ramify::controller {
 namespace {
@@ -48,25 +47,25 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
     case RpcRequest::kWait: return wait(client, rpc.wait());
     case RpcRequest::kAdopt: return adopt(client, rpc.adopt());
     case RpcRequest::kScriptOf: return send_script(client, rpc.script_of());
-    case RpcRequest::kListJobs: return list_jobs(client, rpc.list_jobs());
+    case RpcRequest::kListJobs: return send_jobs(client, rpc.list_jobs());
     case RpcRequest::kListNodes:
-      *responses_.add(client).mutable_listing() = reports().list_nodes();
+      *responses_.add(client).mutable_listing() = list_nodes(manager_);
       break;
-    case RpcRequest::kNodes: send_json(reports().nodes()); break;
-    case RpcRequest::kReservations: send_json(reports().reservations()); break;
-    case RpcRequest::kPlan: send_json(reports().plan()); break;
+    case RpcRequest::kNodes: send_json(report_nodes(manager_)); break;
+    case RpcRequest::kReservations: send_json(report_reservations(manager_)); break;
+    case RpcRequest::kPlan: send_json(report_plan(manager_)); break;
     case RpcRequest::kJobs:
       return finder_.select(rpc.jobs()).map([&](const JobFinder::Jobs& jobs) {
-        send_json(reports().jobs(jobs, rpc.jobs().folds()));
+        send_json(report_jobs(manager_, jobs, rpc.jobs().folds()));
       });
     case RpcRequest::kExplain:  // An array is explained by its first pending task.
       return finder_.find(rpc.explain()).map([&](const JobFinder::Jobs& jobs) {
         const auto waiting = std::ranges::find(jobs, proto::Job::PENDING, &proto::Job::state);
-        send_json(reports().explanation(waiting == jobs.end() ? jobs.front() : *waiting));
+        send_json(report_explanation(manager_, waiting == jobs.end() ? jobs.front() : *waiting));
       });
     case RpcRequest::kLog:
       return finder_.find(rpc.log()).map([&](const JobFinder::Jobs& jobs) {
-        send_json(Reports::event_log(jobs, [&](JobId job) { return database_.events_of(job); }));
+        send_json(report_log(jobs, [&](JobId job) { return database_.events_of(job); }));
       });
     default: change_once(client, rpc);
   }
@@ -111,18 +110,19 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
   }
 }
 
-Status RpcHandler::list_jobs(ClientId client, const proto::JobSelection& selection) {
+Status RpcHandler::send_jobs(ClientId client, const proto::JobSelection& selection) {
   const auto jobs = finder_.select(finder_.with_whole_jobs(selection));
   if (!jobs) return fail(jobs.error());
-  proto::Listing listing = reports().list_jobs(*jobs);
+  proto::Listing& listing = *responses_.add(client).mutable_listing();
+  listing = list_jobs(manager_, *jobs, selection);
   for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
     if (!selection.with_steps() || entry.job().next_step() == 0) continue;
-    for (proto::JobStep& step : database_.ended_steps_of(JobId{entry.job().id()})) {
+    const JobId id{entry.job().id() - entry.component().offset()};
+    for (proto::JobStep& step : database_.ended_steps_of(id)) {
       const bool is_of_this_run = step.number() < entry.job().next_step();
       if (is_of_this_run) *entry.add_ended_steps() = std::move(step);
     }
   }
-  *responses_.add(client).mutable_listing() = by_component(std::move(listing), selection);
   return {};
 }
 
@@ -320,7 +320,7 @@ void RpcHandler::explain_wait(ClientId client) {
   }
   std::string text;
   if (job->is(proto::Job::PENDING)) {
-    text = reports().reason(job->record());
+    text = describe_wait(manager_, job->record());
     if (allocation) text += fmt::format(". See 'ramify explain {}'", label);
   } else if (allocation && job->is_ready() && !others.empty()) {
     text = fmt::format(

@@ -26,8 +26,6 @@ class RpcHandler {
   // Returns when it is next due.
   Time process_timers();
 
-  // No job starts while the database cannot be written, and the reports say so.
-  void set_save_error(std::string error) { save_error_ = std::move(error); }
   // Ends all that runs. Batch jobs that have not started stay in the queue for the next controller.
   void close(const std::string& user);
   void reject_waiters();
@@ -38,7 +36,7 @@ class RpcHandler {
   Status submit(ClientId client, const proto::RpcRequest& rpc);
   Status wait(ClientId client, const proto::JobSelection& selection);
   Status adopt(ClientId client, const proto::AdoptionRequest& request);
-  Status list_jobs(ClientId client, const proto::JobSelection& selection);
+  Status send_jobs(ClientId client, const proto::JobSelection& selection);
   Status send_script(ClientId client, std::string_view name);
 
   void change_once(ClientId client, const proto::RpcRequest& rpc);
@@ -50,7 +48,6 @@ class RpcHandler {
                      const std::function<Status(JobId)>& action);
   Status set_held(const proto::JobSelection& selection, bool held, std::string_view user);
   void explain_wait(ClientId client);
-  Reports reports() const { return {manager_, save_error_}; }
 
   JobManager& manager_;
   Database& database_;
@@ -61,7 +58,6 @@ class RpcHandler {
   JobWaiters waiters_{responses_};
   std::multimap<Time, ClientId> explanations_due_;  // A client that still waits is then told why.
   std::map<ClientId, NodeId> adopters_;
-  std::string save_error_;
   bool is_closed_ = false;
 };
 

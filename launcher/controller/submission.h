@@ -27,15 +27,11 @@ Result<ArraySpec> parse_array(std::string_view text);
 
 // What a new job depends on. The parser gives the names, and JobFinder adds the ids and the rest.
 struct DependencySpec {
-  struct Task {
-    std::uint32_t id;
-    std::string label;
-  };
-
   std::vector<proto::Dependency> list;
   bool one_is_enough = false;
   RangeSet<JobId> failed_jobs;
-  std::map<std::string, std::map<std::uint32_t, Task>> tasks;  // For aftercorr: by name and index.
+  // For aftercorr: the dependency on each task of an array, by the array's name and the index.
+  std::map<std::pair<std::string, std::uint32_t>, proto::Dependency> on_tasks;
 };
 
 // "afterok:17:18,singleton". With '?' in place of ',', any one will do.

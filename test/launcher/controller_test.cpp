@@ -119,7 +119,7 @@ class FakeCluster {
     manager_->on_saved();
   }
 
-  void fail_to_save() { manager_->on_save_failed(); }
+  void fail_to_save() { manager_->on_save_failed({"the disk is full"}); }
 
   void restart() {
     controller::Records saved;

@@ -22,29 +22,16 @@ std::string draw_axis(Duration span) {
   return axis + "|+" + format_duration(span);
 }
 
-}  // namespace
-
-void ScheduleChart::add_node(const std::string& name, std::string unavailable_reason) {
-  by_name_[name] = nodes_.size();
-  nodes_.push_back({name, std::move(unavailable_reason)});
-}
-
-void ScheduleChart::add(const Bar& bar, std::string_view hosts) {
-  for (const std::string& name : expand_hosts(hosts).value_or(std::vector<std::string>())) {
-    nodes_[by_name_.at(name)].bars.push_back(bars_.size());
-  }
-  bars_.push_back(bar);
-}
-
 // The span shows where each job begins and ends, and puts the marks at round times. A distant
 // reservation must not squeeze the jobs into one column.
-Duration ScheduleChart::span() const {
+Duration span_of(const std::vector<ChartBar>& bars, sched::Time now) {
   using namespace std::chrono_literals;
   std::map<bool, Duration> latest;
-  for (const Bar& bar : bars_) {
-    const Duration reach = bar.end != sched::never ? bar.end - now_ : (bar.start - now_) * 5 / 4;
+  for (const ChartBar& bar : bars) {
+    const Duration reach = bar.end != sched::never ? bar.end - now : (bar.start - now) * 5 / 4;
     if (reach > 0s)
-      latest[bar.kind == Kind::reserved] = std::max(latest[bar.kind == Kind::reserved], reach);
+      latest[bar.kind == ChartBar::reserved] =
+          std::max(latest[bar.kind == ChartBar::reserved], reach);
   }
   const Duration mark = (latest.empty() ? 1h : latest.begin()->second) / axis_marks;
   Duration unit = mark > 1min ? 1min : 1s;
@@ -52,19 +39,19 @@ Duration ScheduleChart::span() const {
   return (mark / unit + (mark % unit > 0s || mark == 0s ? 1 : 0)) * unit * axis_marks;
 }
 
-std::vector<std::string> ScheduleChart::draw_lanes(const Node& node, Duration span) const {
+std::vector<std::string> draw_lanes(const std::vector<ChartBar>& bars, sched::Time now,
+                                    Duration span) {
   const auto column = [&](sched::Time time) -> std::size_t {
-    return (std::clamp(time, now_, now_ + span) - now_) * chart_width / span;
+    return (std::clamp(time, now, now + span) - now) * chart_width / span;
   };
   std::vector<std::string> lanes(1, std::string(chart_width, vacant));
   std::size_t hidden = 0;
-  for (const std::size_t index : node.bars) {
-    const Bar& bar = bars_[index];
+  for (const ChartBar& bar : bars) {
     const std::size_t first = column(bar.start);
     if (first == chart_width) continue;
     std::string mark(std::max(column(bar.end), first + 1) - first, static_cast<char>(bar.kind));
     if (bar.label.size() <= mark.size()) mark.replace(0, bar.label.size(), bar.label);
-    if (bar.end > now_ + span) mark.back() = '>';
+    if (bar.end > now + span) mark.back() = '>';
 
     auto lane = std::ranges::find_if(lanes, [&](const std::string& each) {
       return each.find_first_not_of(vacant, first) >= first + mark.size();
@@ -74,30 +61,21 @@ std::vector<std::string> ScheduleChart::draw_lanes(const Node& node, Duration sp
     lane == lanes.end() ? void(++hidden) : void(lane->replace(first, mark.size(), mark));
   }
   if (hidden > 0) lanes.push_back(fmt::format("and {} more", hidden));
-  if (!node.unavailable_reason.empty()) lanes.front() += " " + node.unavailable_reason;
   return lanes;
 }
 
-std::string ScheduleChart::draw() const {
-  const Duration whole = span();
-  std::map<std::vector<std::string>, std::size_t> places;
-  std::vector<std::pair<std::vector<std::string>, std::vector<std::string>>> groups;
-  for (const Node& node : nodes_) {
-    const auto [place, is_new] = places.try_emplace(draw_lanes(node, whole), groups.size());
-    if (is_new) groups.emplace_back(std::vector<std::string>(), place->first);
-    groups[place->second].first.push_back(node.name);
-  }
+}  // namespace
 
-  std::size_t margin = 0;
-  for (const auto& [names, lanes] : groups) margin = std::max(margin, fold_hosts(names).size());
-  std::string text = fmt::format("{:{}}  {}\n", "", margin, draw_axis(whole));
-  for (const auto& [names, lanes] : groups) {
-    for (const std::string& lane : lanes) {
-      text +=
-          fmt::format("{:{}}  {}\n", &lane == lanes.data() ? fold_hosts(names) : "", margin, lane);
-    }
+ScheduleChart draw_chart(const std::vector<ChartBar>& bars, sched::Time now) {
+  std::map<std::string, std::vector<ChartBar>> by_node{{"", {}}};
+  for (const ChartBar& bar : bars) {
+    for (const std::string& node : expand_hosts(bar.hosts).value_or(std::vector<std::string>()))
+      by_node[node].push_back({bar.kind, bar.label, "", bar.start, bar.end});
   }
-  return text + "# running   = planned   / reserved   > goes on\n";
+  const Duration span = span_of(bars, now);
+  ScheduleChart chart{draw_axis(span)};
+  for (const auto& [node, own] : by_node) chart.lanes[node] = draw_lanes(own, now, span);
+  return chart;
 }
 
 }  // namespace ramify::cmd::native

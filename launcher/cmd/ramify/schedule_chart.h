@@ -6,42 +6,25 @@
 
 #include "sched/time.h"
 
+// Draws the rows of 'ramify jobs --plan', which shows nodes against time.
 namespace ramify::cmd::native {
 
-// The text chart of 'ramify jobs --plan': nodes against time. Nodes that look alike share rows.
-class ScheduleChart {
- public:
-  enum class Kind : char { running = '#', planned = '=', reserved = '/' };
+// A job or a reservation.
+struct ChartBar {
+  enum Kind : char { running = '#', planned = '=', reserved = '/' };
 
-  struct Bar {
-    Kind kind;
-    std::string label;
-    sched::Time start;
-    sched::Time end;
-  };
-
-  explicit ScheduleChart(sched::Time now) : now_(now) {}
-
-  // `unavailable_reason` is empty if the node takes jobs.
-  void add_node(const std::string& name, std::string unavailable_reason);
-  void add(const Bar& bar, std::string_view hosts);
-
-  std::string draw() const;
-
- private:
-  struct Node {
-    std::string name;
-    std::string unavailable_reason;
-    std::vector<std::size_t> bars;
-  };
-
-  Duration span() const;
-  std::vector<std::string> draw_lanes(const Node& node, Duration span) const;
-
-  sched::Time now_;
-  std::vector<Bar> bars_;
-  std::vector<Node> nodes_;
-  std::map<std::string, std::size_t> by_name_;
+  Kind kind;
+  std::string label;
+  std::string hosts;
+  sched::Time start;
+  sched::Time end;
 };
+
+struct ScheduleChart {
+  std::string axis;
+  std::map<std::string, std::vector<std::string>> lanes;  // By node. The key "" is an idle node.
+};
+
+ScheduleChart draw_chart(const std::vector<ChartBar>& bars, sched::Time now);
 
 }  // namespace ramify::cmd::native

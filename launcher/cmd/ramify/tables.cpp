@@ -191,32 +191,40 @@ std::string draw_event_log(std::string_view json) {
 
 std::string draw_schedule(std::string_view json) {
   const Json plan = Json::parse(json);
-  ScheduleChart chart(time_of(plan["now"]));
-  for (const Json& node : plan["nodes"]) {
-    const bool is_out = node["state"] == "down" || node["state"] == "drained";
-    chart.add_node(node["name"],
-                   is_out ? text_of(node["state"]) + ": " + text_of(node["reason"]) : "");
-  }
-  for (const Json& each : plan["reservations"]) {
-    chart.add({ScheduleChart::Kind::reserved, text_of(each["name"]), time_of(each["start"]),
-               time_of(each["end"])},
-              text_of(each["nodes"]));
-  }
+  std::vector<ChartBar> bars;
+  const auto add = [&](ChartBar::Kind kind, const Json& label, const Json& hosts, const Json& start,
+                       const Json& end) {
+    bars.push_back({kind, text_of(label), text_of(hosts), time_of(start), time_of(end)});
+  };
+  for (const Json& each : plan["reservations"])
+    add(ChartBar::reserved, each["name"], each["nodes"], each["start"], each["end"]);
   Row unplanned;
   for (const Json& job : plan["jobs"]) {
     if (job["state"] == "running") {
-      chart.add({ScheduleChart::Kind::running, job["label"], time_of(job["started"]),
-                 time_of(job["expected_end"])},
-                text_of(job["nodes"]));
+      add(ChartBar::running, job["label"], job["nodes"], job["started"], job["expected_end"]);
     } else if (!job["expected_start"].is_null()) {
-      chart.add({ScheduleChart::Kind::planned, job["label"], time_of(job["expected_start"]),
-                 time_of(job["expected_end"])},
-                text_of(job["expected_nodes"]));
+      add(ChartBar::planned, job["label"], job["expected_nodes"], job["expected_start"],
+          job["expected_end"]);
     } else if (job["state"] == "pending") {
       unplanned.push_back("job " + text_of(job["label"]));
     }
   }
-  return chart.draw() +
+  const ScheduleChart chart = draw_chart(bars, time_of(plan["now"]));
+  const std::vector<Row> groups = group_nodes(plan["nodes"], [&](const Json& node) {
+    const std::string name = node["name"];
+    Row lanes = chart.lanes.at(chart.lanes.contains(name) ? name : "");
+    if (node["state"] == "down" || node["state"] == "drained")
+      lanes.front() += fmt::format(" {}: {}", text_of(node["state"]), text_of(node["reason"]));
+    return lanes;
+  });
+  std::size_t margin = 0;
+  for (const Row& group : groups) margin = std::max(margin, group.front().size());
+  std::string text = fmt::format("{:{}}  {}\n", "", margin, chart.axis);
+  for (const Row& group : groups) {
+    for (std::size_t i = 1; i < group.size(); ++i)
+      text += fmt::format("{:{}}  {}\n", i == 1 ? group.front() : "", margin, group[i]);
+  }
+  return text + "# running   = planned   / reserved   > goes on\n" +
          (unplanned.empty() ? "" : "With no expected start: " + list_of(unplanned) + ".\n");
 }
 

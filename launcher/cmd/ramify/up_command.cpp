@@ -18,6 +18,7 @@ namespace {
 
 using client::ControllerClient;
 using client::StateDirectory;
+using spec::InvocationContext;
 
 controller::Records stored_in(const StateDirectory& directory) {
   if (std::error_code absent; !std::filesystem::exists(directory.database(), absent)) return {};
@@ -28,15 +29,15 @@ controller::Records stored_in(const StateDirectory& directory) {
 
 // The configuration file may have been removed or broken since the daemons were started.
 sched::Inventory inventory_to_take_down(const StateDirectory& directory,
-                                        const proto::ClusterConfig& cluster_config) {
-  if (auto inventory = client::load_inventory(cluster_config)) return std::move(*inventory);
+                                        const proto::ClusterConfig& config) {
+  if (auto inventory = client::load_inventory(config)) return std::move(*inventory);
   std::vector<sched::Node> nodes;
   for (const proto::NodeRecord& node : stored_in(directory).nodes)
     nodes.push_back({node.name(), node.name()});
   return sched::Inventory(std::move(nodes));
 }
 
-Status take_down(const StateDirectory& directory, const spec::InvocationContext& caller) {
+Status take_down(const StateDirectory& directory, const InvocationContext& caller) {
   auto endpoint = directory.endpoint();
   if (!endpoint) return fail(endpoint.error());
   // Only a controller can find the daemons that its predecessor left.
@@ -78,74 +79,72 @@ Status await_nodes(const StateDirectory& directory, bool is_quiet) {
 }
 
 // With no options, a cluster whose controller has died is served as it was before.
-Status complete(proto::ClusterConfig& cluster_config,
+Status complete(proto::ClusterConfig& config,
                 const std::optional<proto::ControllerEndpoint>& earlier,
-                const StateDirectory& directory, const spec::InvocationContext& caller) {
-  if (earlier && cluster_config.ByteSizeLong() == 0) {
-    cluster_config = earlier->cluster();
-  } else if (cluster_config.file().empty() && cluster_config.virtual_count() == 0) {
-    cluster_config.set_file(
+                const StateDirectory& directory, const InvocationContext& caller) {
+  if (earlier && config.ByteSizeLong() == 0) {
+    config = earlier->cluster();
+  } else if (config.file().empty() && config.virtual_count() == 0) {
+    config.set_file(
         std::string(find_variable(caller.environment, client::config_variable).value_or("")));
   }
-  if (cluster_config.ByteSizeLong() == 0) {
+  if (config.ByteSizeLong() == 0) {
     const auto enclosing = spec::find_enclosing_job(caller.environment);
     if (!enclosing) return fail(enclosing.error());
-    if (*enclosing) client::add_hosts(**enclosing, cluster_config);
+    if (*enclosing) client::add_hosts(**enclosing, config);
   }
   // Jobs that were queued for a cluster's nodes must not be run on its login host instead.
-  if (const auto last = directory.last_config(); !earlier && cluster_config.ByteSizeLong() == 0 &&
+  if (const auto last = directory.last_config(); !earlier && config.ByteSizeLong() == 0 &&
                                                  last.ByteSizeLong() > 0 && last.hosts().empty() &&
                                                  !stored_in(directory).jobs.empty()) {
-    cluster_config = last;
-    print_error(
-        {fmt::format("serving {} again, since jobs are queued for it",
-                     cluster_config.file().empty() ? "the virtual hosts" : cluster_config.file())});
+    config = last;
+    print_error({fmt::format("serving {} again, since jobs are queued for it",
+                             config.file().empty() ? "the virtual hosts" : config.file())});
   }
-  if (!cluster_config.file().empty())
-    cluster_config.set_file(std::filesystem::absolute(cluster_config.file()).lexically_normal());
+  if (!config.file().empty())
+    config.set_file(std::filesystem::absolute(config.file()).lexically_normal());
   return {};
 }
 
-void warn_of_ssh_in_job(const proto::ClusterConfig& cluster_config,
-                        const spec::InvocationContext& caller) {
+void warn_of_ssh_in_job(const proto::ClusterConfig& config, const InvocationContext& caller) {
   std::vector<std::string> nodes;
-  for (const auto& host : cluster_config.hosts()) nodes.push_back(host.name());
+  for (const auto& host : config.hosts()) nodes.push_back(host.name());
   if (const auto shell = spec::choose_remote_shell(nodes, caller); !shell.warning.empty())
     print_error({shell.warning});
 }
 
-Status bring_up(const StateDirectory& directory, proto::ClusterConfig cluster_config,
-                const spec::InvocationContext& caller, bool has_command) {
+Status bring_up(const StateDirectory& directory, proto::ClusterConfig config,
+                const InvocationContext& caller, bool has_command) {
   const auto earlier = directory.find_endpoint();
   if (!earlier) return fail(earlier.error());
-  if (Status completed = complete(cluster_config, *earlier, directory, caller); !completed)
+  if (Status completed = complete(config, *earlier, directory, caller); !completed)
     return completed;
 
   if (directory.has_controller()) {
-    if (has_command || (*earlier && cluster_config.SerializeAsString() !=
-                                        (*earlier)->cluster().SerializeAsString())) {
+    if (has_command ||
+        (*earlier && config.SerializeAsString() != (*earlier)->cluster().SerializeAsString())) {
       return fail("a cluster is up in {} already. Take it down first, or choose another --state",
                   directory.path().native());
     }
     return await_nodes(directory, false).map([&] {
-      if (cluster_config.file().empty()) return;
+      if (config.file().empty()) return;
       print_error(
           {fmt::format("it was up already, and has not read {} again. For that, send SIGTERM to "
                        "the process in {}/controller.pid, and run 'ramify up'",
-                       cluster_config.file(), directory.path().native())});
+                       config.file(), directory.path().native())});
     });
   }
 
-  auto inventory = client::load_inventory(
-      cluster_config, [](const std::string& warning) { print_error({warning}); });
+  auto inventory =
+      client::load_inventory(config, [](const std::string& warning) { print_error({warning}); });
   if (!inventory) return fail(inventory.error());
-  if (cluster_config.is_virtual() && inventory->size() > spec::max_virtual_hosts) {
+  if (config.is_virtual() && inventory->size() > spec::max_virtual_hosts) {
     return fail("--virtual-hosts: one machine plays at most {} hosts, and the file has {}",
                 spec::max_virtual_hosts, inventory->size());
   }
-  if (cluster_config.srun().empty()) warn_of_ssh_in_job(cluster_config, caller);
-  const Status started = controller::start_controller(
-      {directory, cluster_config, std::move(*inventory), caller, has_command});
+  if (config.srun().empty()) warn_of_ssh_in_job(config, caller);
+  const Status started =
+      controller::start_controller({directory, config, std::move(*inventory), caller, has_command});
   return started.and_then([&] {
     return await_nodes(directory, has_command).or_else([&](const Error& error) -> Status {
       return take_down(directory, caller).and_then([&]() -> Status { return fail(error); });
@@ -153,11 +152,9 @@ Status bring_up(const StateDirectory& directory, proto::ClusterConfig cluster_co
   });
 }
 
-Result<int> serve_command(const StateDirectory& directory,
-                          const proto::ClusterConfig& cluster_config,
-                          spec::InvocationContext caller, Words command) {
-  if (const Status up = bring_up(directory, cluster_config, caller, true); !up)
-    return fail(up.error());
+Result<int> serve_command(const StateDirectory& directory, const proto::ClusterConfig& config,
+                          InvocationContext caller, Words command) {
+  if (const Status up = bring_up(directory, config, caller, true); !up) return fail(up.error());
   std::erase_if(caller.environment, [](std::string_view entry) {
     return variable_name(entry) == client::allocation_variable;
   });
@@ -173,12 +170,12 @@ Result<int> serve_command(const StateDirectory& directory,
 }
 
 // The state directory is temporary, so such clusters can run side by side and leave nothing.
-Result<int> serve_command_privately(const proto::ClusterConfig& cluster_config,
-                                    const spec::InvocationContext& caller, Words command) {
+Result<int> serve_command_privately(const proto::ClusterConfig& config,
+                                    const InvocationContext& caller, Words command) {
   std::string path = std::filesystem::temp_directory_path() / "ramify-cluster.XXXXXX";
   if (!mkdtemp(path.data()))
     return fail("cannot make {}: {}. Choose a directory with --state", path, errno_text());
-  Result<int> status = serve_command(StateDirectory(path, {}), cluster_config, caller, command);
+  Result<int> status = serve_command(StateDirectory(path, {}), config, caller, command);
   std::error_code ignored;
   std::filesystem::remove_all(path, ignored);
   return status;
@@ -187,40 +184,39 @@ Result<int> serve_command_privately(const proto::ClusterConfig& cluster_config,
 }  // namespace
 
 int up_command(Words arguments) {
-  proto::ClusterConfig cluster_config;
+  proto::ClusterConfig config;
   ClusterCommand up("up", "Start a cluster: a controller here, and a daemon on each node.",
                     "[-- COMMAND...]", "ramify-up");
-  up.parser().option("--config", "FILE", read_text(*cluster_config.mutable_file()),
+  up.parser().option("--config", "FILE", read_text(*config.mutable_file()),
                      "The nodes, as in slurm.conf (default: this machine)");
   up.parser().count_or_flag(
       "--virtual-hosts", spec::max_virtual_hosts,
       [&](std::optional<std::uint32_t> count) {
-        cluster_config.set_is_virtual(true);
-        cluster_config.set_virtual_count(count.value_or(0));
+        config.set_is_virtual(true);
+        config.set_virtual_count(count.value_or(0));
       },
       "Serve the file's nodes here, or this many copies");
 
   cgroup::Delegation delegation;
   delegation.begin_for_daemons();
   const int status = up.run_with_program(arguments, [&](const auto& command) -> Result<int> {
-    const bool has_file = !cluster_config.file().empty() ||
-                          find_variable(up.caller().environment, client::config_variable);
-    if (cluster_config.virtual_count() > 0 && !cluster_config.file().empty())
+    const bool has_file =
+        !config.file().empty() || find_variable(up.caller().environment, client::config_variable);
+    if (config.virtual_count() > 0 && !config.file().empty())
       return fail("with --config, --virtual-hosts takes no number");
-    if (cluster_config.is_virtual() && cluster_config.virtual_count() == 0 && !has_file) {
+    if (config.is_virtual() && config.virtual_count() == 0 && !has_file) {
       return fail("--virtual-hosts needs a number from 1 to {}, or the nodes of a --config file",
                   spec::max_virtual_hosts);
     }
     if (command.empty())
-      return bring_up(up.directory(), cluster_config, up.caller(), false).map([] { return 0; });
+      return bring_up(up.directory(), config, up.caller(), false).map([] { return 0; });
     if (arguments.size() == command.size() ||
         *(arguments.end() - 1 - std::ssize(command)) != "--") {
       return fail("unexpected {}. Name a file with --config, or put '--' before a command",
                   quote(command.front()));
     }
-    return up.directory().was_named()
-               ? serve_command(up.directory(), cluster_config, up.caller(), command)
-               : serve_command_privately(cluster_config, up.caller(), command);
+    return up.directory().was_named() ? serve_command(up.directory(), config, up.caller(), command)
+                                      : serve_command_privately(config, up.caller(), command);
   });
   delegation.end();
   return status;
