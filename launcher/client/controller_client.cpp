@@ -17,8 +17,7 @@ constexpr std::chrono::seconds notice_delay{2};
 }  // namespace
 
 ControllerClient::ControllerClient(proto::ControllerEndpoint endpoint, RetryPolicy retry_policy)
-    : directory_(endpoint.directory()),
-      retry_policy_(retry_policy),
+    : retry_policy_(retry_policy),
       connection_(
           loop_, std::move(endpoint),
           retry_policy == RetryPolicy::brief ? StoppedPeer::is_lost : StoppedPeer::is_alive,
@@ -61,7 +60,7 @@ void ControllerClient::listen(std::function<void(const proto::RpcResponse&)> lis
 void ControllerClient::set_timeout(Duration time) {
   deadline_.after(time, [this] {
     responses_.emplace_back(
-        fail(ErrorCode::timed_out, "the controller of {} gave no answer", directory_));
+        fail(ErrorCode::timed_out, "the controller of {} gave no answer", endpoint().directory()));
     loop_.stop();
   });
 }
@@ -97,7 +96,7 @@ void ControllerClient::on_failure(const Error& error) {
   const std::string message = fmt::format(
       "cannot reach the controller of {}: {}. If it has died, 'ramify up' starts "
       "another, which keeps the jobs, and 'ramify down' clears it away",
-      directory_, error.message);
+      endpoint().directory(), error.message);
   if (retry_policy_ == RetryPolicy::none ||
       (!was_reached_ && retry_policy_ != RetryPolicy::endless)) {
     responses_.emplace_back(fail("{}", message));

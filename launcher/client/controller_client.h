@@ -47,7 +47,6 @@ class ControllerClient {
   void on_response(proto::RpcResponse response);
   void on_failure(const Error& error);
 
-  std::string directory_;
   RetryPolicy retry_policy_;
   EventLoop loop_;
   Connection connection_;

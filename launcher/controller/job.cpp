@@ -33,64 +33,52 @@ void Job::log(std::string step, std::string text) {
   context_.unsaved.events.push_back({id(), context_.now, std::move(step), std::move(text)});
 }
 
-bool Job::transition(const Event& event) {
-  return std::visit([this](const auto& each) { return this->apply(each); }, event);
+void Job::transition(const Event& event) {
+  using std::get_if;
+  if (const auto* start = get_if<Start>(&event); start && is(proto::Job::PENDING)) {
+    edit().set_state(proto::Job::RUNNING);
+    record_.set_started(store_time(context_.now));
+    record_.set_deadline(store_time(start->deadline));
+    *record_.mutable_nodes() = start->nodes;
+    begin_run();
+  } else if (get_if<UndoStart>(&event) && has_unsaved_start()) {
+    return_to_pending();
+  } else if (const auto* end = get_if<End>(&event); end && record_.state() < proto::Job::ENDING) {
+    begin_ending(end->result);
+  } else if (const auto* change = get_if<ChangeResult>(&event); change && is(proto::Job::ENDING)) {
+    *edit().mutable_result() = change->result;
+  } else if (get_if<NodesCleared>(&event) && is(proto::Job::ENDING)) {
+    record_.result().has_requeue() ? requeue() : finish();
+  }
 }
 
-bool Job::apply(const Start& start) {
-  if (!is(proto::Job::PENDING)) return false;
-  edit().set_state(proto::Job::RUNNING);
-  record_.set_started(store_time(context_.now));
-  record_.set_deadline(store_time(start.deadline));
-  *record_.mutable_nodes() = start.nodes;
-  begin_run();
-  return true;
-}
-
-bool Job::apply(UndoStart) {
-  if (!has_unsaved_start()) return false;
-  return_to_pending();
-  return true;
-}
-
-// The first cause decides the result.
-bool Job::apply(const End& end) {
-  if (record_.state() >= proto::Job::ENDING) return false;
+void Job::begin_ending(const JobResult& result) {
   edit().set_state(proto::Job::ENDING);
-  *record_.mutable_result() = with_step_failure(end.result, record_.step_failure());
+  *record_.mutable_result() = with_step_failure(result, record_.step_failure());
   // The log has a line already for a script or a step that ended by itself.
-  if (end.result.kind() > JobResult::FAILED || run.placement.empty())
-    log("", client::format_result(label_of(record_), end.result));
+  if (result.kind() > JobResult::FAILED || run.placement.empty())
+    log("", client::format_result(label_of(record_), result));
   for (proto::JobStep& step : std::exchange(*record_.mutable_steps(), {})) {
     log(std::to_string(step.number()), "gets SIGTERM");
     archive_step(std::move(step), make_result(JobResult::JOB_ENDED));
   }
   steps_.reset();
-  return true;
 }
 
-bool Job::apply(const ChangeResult& change) {
-  if (!is(proto::Job::ENDING)) return false;
-  *edit().mutable_result() = change.result;
-  return true;
+void Job::finish() {
+  edit().set_state(proto::Job::ENDED);
+  record_.set_ended(store_time(context_.now));
+  const std::string state = client::state_of(record_);
+  log("", fmt::format("ended: {}, status {}", state, record_.result().status()));
 }
 
-bool Job::apply(NodesCleared) {
-  if (!is(proto::Job::ENDING)) return false;
-  if (!record_.result().has_requeue()) {
-    edit().set_state(proto::Job::ENDED);
-    record_.set_ended(store_time(context_.now));
-    log("",
-        fmt::format("ended: {}, status {}", client::state_of(record_), record_.result().status()));
-    return true;
-  }
+void Job::requeue() {
   record_.set_restarts(record_.restarts() + 1);
   record_.set_requeue_token(record_.result().requeue().token());
   record_.set_held(record_.result().requeue().holds());
   record_.set_not_before(store_time(context_.now + requeue_delay));
   return_to_pending();
   log("", record_.held() ? "is back in the queue, and held" : "is back in the queue");
-  return true;
 }
 
 void Job::begin_run() {

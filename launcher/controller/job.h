@@ -67,8 +67,8 @@ class Job {
   bool is_ready() const { return is(proto::Job::RUNNING) && run.unconfirmed_nodes.empty(); }
   int index_of(NodeId node) const;
 
-  // Returns false, and changes nothing, if the event does not apply in the current state.
-  bool transition(const Event& event);
+  // An event that does not apply in the current state changes nothing. So the first End decides.
+  void transition(const Event& event);
   Status update(const proto::JobUpdate& change, const ReservationTable& reservations);
   void set_held(bool held) { edit().set_held(held); }
   void mark_warned() { edit().set_was_warned(true); }
@@ -89,11 +89,9 @@ class Job {
 
  private:
   proto::Job& edit();
-  bool apply(const Start& start);
-  bool apply(UndoStart);
-  bool apply(const End& end);
-  bool apply(const ChangeResult& change);
-  bool apply(NodesCleared);
+  void begin_ending(const JobResult& result);
+  void finish();
+  void requeue();
   void begin_run();
   void return_to_pending();
   Status set_time_limit(Duration limit, const ReservationTable& reservations);

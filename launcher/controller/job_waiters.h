@@ -14,7 +14,7 @@ class JobWaiters {
   explicit JobWaiters(ResponseQueue& responses) : responses_(responses) {}
 
   void add(ClientId client, std::span<const proto::Job> jobs);
-  void remove(ClientId client);
+  void remove(ClientId client) { waiters_.erase(client); }
   void on_job_ended(const proto::Job& job);
   void reject_all(const Error& error);
 
@@ -24,17 +24,16 @@ class JobWaiters {
  private:
   struct Waiter {
     std::set<JobId> jobs;
-    std::optional<std::uint32_t> failed_job;
+    std::uint32_t failed_job = UINT32_MAX;
     proto::JobEnd failure;
 
-    void take(const proto::Job& job);
+    void on_job_ended(const proto::Job& job);
   };
 
-  void respond_if_done(ClientId client);
+  void respond(ClientId client);
 
   ResponseQueue& responses_;
   std::map<ClientId, Waiter> waiters_;
-  std::set<std::pair<JobId, ClientId>> by_job_;
 };
 
 }  // namespace ramify::controller

@@ -77,9 +77,8 @@ void NodeManager::on_start_result(BootstrapPlanner::Helper helper,
                                   const proto::DaemonStartResult& start_result) {
   const auto node = inventory_.find(start_result.node());
   if (!node || !planner_.on_result(helper, *node, start_result.error().empty())) return;
-  if (!start_result.error().empty() && manager_.node_table()[*node].state == NodeState::down) {
+  if (!start_result.error().empty() && manager_.node_table()[*node].state == NodeState::down)
     manager_.on_node_down(*node, start_result.error());
-  }
 }
 
 void NodeManager::on_disconnect(ClientId client, const std::string& reason) {
@@ -101,9 +100,8 @@ sched::NodeSet NodeManager::nodes_in_state(NodeState state) const {
 
 void NodeManager::restart_daemons(const sched::NodeSet& nodes) {
   if (is_stopping_) return;
-  for (const NodeId node : nodes& nodes_in_state(NodeState::down)) {
+  for (const NodeId node : nodes& nodes_in_state(NodeState::down))
     planner_.want(node, local_.contains(node));
-  }
 }
 
 Time NodeManager::process_timers() {
@@ -113,9 +111,8 @@ Time NodeManager::process_timers() {
   if (is_due(next_restart_, manager_.now() + restart_interval))
     restart_daemons(inventory_.in_service());
   if (is_due(restart_expected_at_, never)) {
-    for (const NodeId node : nodes_in_state(NodeState::expected)) {
+    for (const NodeId node : nodes_in_state(NodeState::expected))
       planner_.want(node, local_.contains(node));
-    }
   }
   if (is_due(give_up_expected_at_, never)) {
     for (const NodeId node : nodes_in_state(NodeState::expected)) {
