@@ -1,13 +1,15 @@
-#include "launcher/resources/cluster_provider.h"
+// The providers for a new job in a Ramify cluster, and for a step in one of its jobs.
 
 #include <csignal>
 
 #include "launcher/client/slurm_variables.h"
+#include "launcher/client/state_directory.h"
+#include "launcher/resources/provider.h"
 
 namespace ramify::resources {
 namespace {
 
-spec::Node node_of(const proto::NodeAllocation& part, proto::NodeEndpoint endpoint) {
+Node node_of(const proto::NodeAllocation& part, proto::NodeEndpoint endpoint) {
   endpoint.set_node(part.name());
   return {.name = part.name(),
           .slots = part.ranks(),
@@ -18,24 +20,9 @@ spec::Node node_of(const proto::NodeAllocation& part, proto::NodeEndpoint endpoi
           .endpoint = std::move(endpoint)};
 }
 
-std::unique_ptr<client::ClusterAllocation> make_handle(proto::ControllerEndpoint endpoint,
-                                                       bool is_within_job) {
-  std::signal(SIGPIPE, SIG_IGN);
-  return std::make_unique<client::ClusterAllocation>(std::move(endpoint), is_within_job);
-}
-
-AllocationResult take_step(std::unique_ptr<client::ClusterAllocation> handle,
-                           const proto::StepRequest& step) {
-  return handle->acquire_step(step).map([&](const proto::StepGrant& grant) {
-    HeldAllocation held = allocation_of(grant);
-    held.handle = std::move(handle);
-    return held;
-  });
-}
-
 }  // namespace
 
-proto::StepRequest step_request_of(const spec::Resources& wanted, const std::string& job) {
+proto::StepRequest step_request_of(const Resources& wanted, const std::string& job) {
   proto::StepRequest step;
   step.set_job(job);
   step.set_program(wanted.step_name);
@@ -58,39 +45,38 @@ HeldAllocation allocation_of(const proto::StepGrant& grant) {
   for (int i = 0; i < grant.job().nodes_size(); ++i)
     held.job_nodes.emplace_back(node_of(grant.job().nodes(i), grant.job_endpoints(i))).slots =
         slots[i];
-  if (grant.job().id() == 0)
-    held.job_nodes = held.allocation.nodes;
-  else
-    held.allocation.variables = client::variables_of(grant.job());
+  if (grant.job().id() != 0) held.allocation.variables = client::variables_of(grant.job());
   held.allocation.spawn_nodes = held.job_nodes;
+  if (held.job_nodes.empty()) held.job_nodes = held.allocation.nodes;  // A system step has no job.
   return held;
 }
 
-AllocationResult acquire_from_cluster(proto::ControllerEndpoint endpoint, const std::string& job,
-                                      const spec::Resources& wanted) {
-  auto handle = make_handle(std::move(endpoint), !job.empty() && !wanted.job_id);
+AllocationResult acquire_from_cluster(Provider provider, const Resources& wanted,
+                                      const InvocationContext& context) {
+  const client::StateDirectory state(wanted.state_directory, context.environment);
+  auto endpoint = state.endpoint();
+  if (!endpoint) return tl::unexpected(to_result(endpoint.error()));
+  const bool is_new_job = provider == Provider::cluster;
+  if (is_new_job && wanted.dry_run)
+    return acquire_from_inventory(endpoint->cluster(), wanted).map_error(to_result);
+
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::string job = wanted.job_id.value_or(state.allocation());
+  auto handle = std::make_unique<client::ClusterAllocation>(std::move(*endpoint),
+                                                            !job.empty() && !wanted.job_id);
   if (wanted.busy_timeout) {
     handle->set_timeout(*wanted.busy_timeout,
                         {wanted.status_if_busy, "what it needs is busy, and it was not to wait"});
   }
-  if (job.empty()) {
+  if (is_new_job) {
     if (const auto started = handle->acquire_job(submission_of(wanted)); !started)
       return tl::unexpected(started.error());
   }
-  return take_step(std::move(handle), step_request_of(wanted, job));
-}
-
-AllocationResult acquire_every_node(const client::StateDirectory& state, const std::string& job,
-                                    const std::string& step_name) {
-  auto endpoint = state.endpoint();
-  if (!endpoint) return tl::unexpected(to_result(endpoint.error()));
-  AllocationResult held =
-      take_step(make_handle(std::move(*endpoint), !state.allocation().empty()),
-                step_request_of({.step_name = step_name, .overlaps = true}, job));
-  if (held) {
-    for (spec::Node& node : held->allocation.nodes) node.slots = 1;
-  }
-  return held;
+  return handle->acquire_step(step_request_of(wanted, job)).map([&](const proto::StepGrant& grant) {
+    HeldAllocation held = allocation_of(grant);
+    held.handle = std::move(handle);
+    return held;
+  });
 }
 
 }  // namespace ramify::resources

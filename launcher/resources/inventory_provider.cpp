@@ -1,8 +1,9 @@
-#include "launcher/resources/inventory_provider.h"
+// The provider for a configuration file, and for any other hosts that need the scheduler.
 
 #include <unistd.h>
 
 #include "launcher/client/inventory_loader.h"
+#include "launcher/resources/provider.h"
 #include "sched/checker.h"
 #include "sched/pass.h"
 
@@ -33,7 +34,7 @@ Result<sched::Placement> place_on_idle_nodes(const sched::Inventory& inventory,
 }  // namespace
 
 Result<HeldAllocation> acquire_from_inventory(const proto::ClusterConfig& config,
-                                              const spec::Resources& wanted) {
+                                              const Resources& wanted) {
   const auto inventory = client::load_inventory(config);
   if (!inventory) return fail(inventory.error());
   sched::Request request = wanted.request;
@@ -55,12 +56,12 @@ Result<HeldAllocation> acquire_from_inventory(const proto::ClusterConfig& config
                               .time_limit = resolved->time_limit};
   for (const auto& [id, ranks, share] : *placement) {
     const sched::Node& machine = (*inventory)[id];
-    spec::Node node{.name = machine.name,
-                    .slots = ranks,
-                    .address = machine.address,
-                    .cpus = share.cores * machine.threads,
-                    .gpus = share.gpus,
-                    .component = request.component()};
+    Node node{.name = machine.name,
+              .slots = ranks,
+              .address = machine.address,
+              .cpus = share.cores * machine.threads,
+              .gpus = share.gpus,
+              .component = request.component()};
     if (request.memory_per_cpu() > 0 || request.memory_per_gpu() > 0)
       node.resources.set_memory(share.memory);
     allocation.nodes.push_back(node);

@@ -9,12 +9,12 @@ namespace ramify::resources {
 
 // Returns the step's exit status.
 Result<int> launch(HeldAllocation& held, const spec::JobSpec& job_spec,
-                   const spec::Placement& placement, const spec::InvocationContext& context);
+                   const spec::Placement& placement, const InvocationContext& context);
 
 // Runs "ramify WORD" as a step of one rank on each host, and returns each one's line of output.
-Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<spec::Node> hosts,
+Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<Node> hosts,
                                              const std::string& word,
-                                             const spec::InvocationContext& context);
+                                             const InvocationContext& context);
 // Such a rank gives its answer with this.
 int print_host_reply(std::string_view line);
 

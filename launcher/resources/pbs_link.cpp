@@ -11,13 +11,12 @@ void PbsLink::try_connection(Fd socket) {
   constexpr std::size_t max_handshakes = 64;
   if (link_) return;
   if (handshakes_.size() == max_handshakes) handshakes_.pop_front();
-  const bool is_task = credentials_.side == tree::net::Credentials::Side::child;
+  const bool is_task = credentials_.side == Credentials::Side::child;
   const auto handshake = handshakes_.emplace(handshakes_.end());
-  *handshake = std::make_unique<tree::net::Link>(
+  *handshake = std::make_unique<Link>(
       loop_, tree::net::make_byte_stream(loop_, {std::move(socket)}), credentials_,
-      tree::net::Link::Handshake{
-          .ends_at = is_task ? tree::net::Link::HandshakeEnd::authenticated
-                             : tree::net::Link::HandshakeEnd::first_frame,
+      Link::Handshake{
+          .ends_at = is_task ? Link::HandshakeEnd::authenticated : Link::HandshakeEnd::first_frame,
           .on_success = [this, handshake] { on_connected(std::move(*handshake)); },
           .on_failure =
               [this, handshake, is_task] {
@@ -31,7 +30,7 @@ void PbsLink::send(Tag tag, std::string_view data) {
   mux_.send(tree::net::Stream::output, {Bytes(static_cast<char>(tag) + std::string(data))});
 }
 
-void PbsLink::on_connected(std::unique_ptr<tree::net::Link> link) {
+void PbsLink::on_connected(std::unique_ptr<Link> link) {
   link_ = std::move(link);
   handshakes_.clear();
   link_->attach(mux_, {.on_message = [this](const tree::net::Delivery& message) -> Status {

@@ -10,6 +10,9 @@
 
 namespace ramify::resources {
 
+using tree::net::Credentials;
+using tree::net::Link;
+
 // The encrypted connection between a PBS relay and its task, which carries standard streams.
 class PbsLink {
  public:
@@ -38,7 +41,7 @@ class PbsLink {
     bool has_ended_ = false;
   };
 
-  PbsLink(EventLoop& loop, const tree::net::Credentials& credentials, Events events)
+  PbsLink(EventLoop& loop, const Credentials& credentials, Events events)
       : loop_(loop), credentials_(credentials), events_(std::move(events)) {}
 
   // The task may get through on several addresses. It chooses one by speaking first.
@@ -47,14 +50,14 @@ class PbsLink {
   void close() { link_->close(); }
 
  private:
-  void on_connected(std::unique_ptr<tree::net::Link> link);
+  void on_connected(std::unique_ptr<Link> link);
 
   EventLoop& loop_;
-  tree::net::Credentials credentials_;
+  Credentials credentials_;
   Events events_;
   tree::net::Mux mux_;
-  std::list<std::unique_ptr<tree::net::Link>> handshakes_;
-  std::unique_ptr<tree::net::Link> link_;
+  std::list<std::unique_ptr<Link>> handshakes_;
+  std::unique_ptr<Link> link_;
 };
 
 inline constexpr std::array pbs_end_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};

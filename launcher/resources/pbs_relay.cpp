@@ -58,20 +58,18 @@ std::vector<std::string> options_for(const PbsNode& node, const std::string& too
   if (spec::kind_of_shell(tool) == spec::ShellKind::pbs_tmrsh) return {node.name()};
   std::vector<std::string> options{"-n", std::to_string(node.index)};
   // OpenPBS's manual requires the two dashes, and Torque's does not have them.
-  const bool is_torque = find_variable(context.environment, "PBS_NUM_PPN") ||
-                         lowercase(find_variable(context.environment, "PBS_VERSION").value_or(""))
-                             .starts_with("torque");
+  const bool is_torque =
+      find_variable(context.environment, "PBS_NUM_PPN") ||
+      lowercase(spec::value_in(context.environment, "PBS_VERSION")).starts_with("torque");
   if (!is_torque) options.emplace_back("--");
   return options;
 }
 
 // A cluster's controller, which also starts relays, runs in the root directory.
 std::vector<std::string> key_directories(const spec::InvocationContext& context) {
-  const auto value = [&](std::string_view name) {
-    return std::string(find_variable(context.environment, name).value_or(""));
-  };
-  std::vector directories{value("HOME"),
-                          context.directory == "/" ? value("PWD") : context.directory};
+  std::vector directories{
+      spec::value_in(context.environment, "HOME"),
+      context.directory == "/" ? spec::value_in(context.environment, "PWD") : context.directory};
   if (directories[0] == directories[1]) directories.pop_back();
   std::erase_if(directories,
                 [](const std::string& directory) { return !directory.starts_with('/'); });
@@ -85,7 +83,7 @@ class PbsRelay {
         node_(std::move(node)),
         signals_(loop_, pbs_end_signals, [this](int signal) { on_signal(signal); }),
         link_(
-            loop_, {key_, HostId{}, tree::net::Credentials::Side::parent},
+            loop_, {key_, HostId{}, Credentials::Side::parent},
             {.linked = [this] { on_linked(); },
              .received = [this](PbsLink::Tag tag, std::string_view data) { on_message(tag, data); },
              .lost = [this] { on_unlinked(); }}),
@@ -181,7 +179,7 @@ int run_pbs_relay(std::span<const std::string> arguments) {
         const std::string node_file = spec::pbs_node_file(context.environment);
         set_variables(context.environment, std::array{"PBS_NODEFILE=" + node_file});
         auto node = PbsNode::find(arguments[1], node_file,
-                                  find_variable(context.environment, "PBS_JOBID").value_or(""));
+                                  spec::value_in(context.environment, "PBS_JOBID"));
         if (!node) return fail(node.error());
         Fd listener = tree::net::listen_on_all_addresses();
         if (!listener) return fail("cannot listen on a port: {}", errno_text());

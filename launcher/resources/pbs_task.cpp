@@ -24,7 +24,7 @@ class PbsTask {
           const tree::net::Secret& key)
       : command_{context.executable, role},
         signals_(loop_, pbs_end_signals, [this](int signal) { on_signal(signal); }),
-        link_(loop_, {key, HostId{}, tree::net::Credentials::Side::child},
+        link_(loop_, {key, HostId{}, Credentials::Side::child},
               {.linked = [this] { start_role(); },
                .received = [this](PbsLink::Tag, std::string_view data) { on_input(data); },
                .lost = [this] { on_unlinked(); }}),

@@ -1,11 +1,9 @@
 #include "launcher/resources/provider.h"
 
-#include "base/environment.h"
 #include "base/host_list.h"
 #include "base/text.h"
 #include "launcher/client/inventory_loader.h"
-#include "launcher/resources/cluster_provider.h"
-#include "launcher/resources/inventory_provider.h"
+#include "launcher/client/state_directory.h"
 #include "launcher/spec/enclosing_job.h"
 #include "launcher/spec/host_names.h"
 #include "launcher/spec/request_fields.h"
@@ -15,32 +13,38 @@ namespace {
 
 using Request = proto::ResourceRequest;
 
-std::string config_file_of(const spec::Resources& wanted, const spec::InvocationContext& context) {
-  return wanted.config_file.value_or(
-      std::string(find_variable(context.environment, client::config_variable).value_or("")));
+std::string config_file_of(const Resources& wanted, const InvocationContext& context) {
+  return wanted.config_file.value_or(spec::value_in(context.environment, client::config_variable));
 }
 
-bool waits_in_queue(const proto::Submission& submission) {
-  return submission.job().held() || submission.job().not_before() != 0 ||
-         !submission.dependencies().empty();
+// Only a new job in a cluster can be held, or wait for a time or for other jobs.
+Status check_queue_options(Provider provider, const Resources& wanted) {
+  const proto::Job& job = wanted.submission.job();
+  const bool waits =
+      job.held() || job.not_before() != 0 || !wanted.submission.dependencies().empty();
+  if (!waits || provider == Provider::cluster) return {};
+  if (provider == Provider::job)
+    return fail("--hold and --dependency are for jobs, and this is a step");
+  if (provider == Provider::host_list)
+    return fail("--hold and --dependency need a cluster, and its choice of hosts");
+  if (wanted.dry_run) return {};
+  return fail("only a cluster's queue can hold a job, or make it wait. Start one with 'ramify up'");
 }
 
-bool uses_scheduler(const spec::Resources& wanted) {
+bool uses_scheduler(const Resources& wanted) {
   return wanted.counts_cpus ? !spec::sets_only(wanted.request, {})
                             : needs_scheduler(wanted.request);
 }
 
 // Applies --nodes and --ranks-per-node to hosts that are taken as they are, with no scheduler.
-Result<HeldAllocation> take_slots(HeldAllocation held, const spec::Resources& wanted) {
-  if (waits_in_queue(wanted.submission))
-    return fail("--hold and --dependency need a cluster, and its choice of hosts");
+Result<HeldAllocation> take_slots(HeldAllocation held, const Resources& wanted) {
   const Request& request = wanted.request;
   const std::uint32_t max_nodes = std::max(request.min_nodes(), request.max_nodes());
   if (max_nodes == 0 && request.ranks_per_node() == 0) return held;
-  std::vector<spec::Node>& nodes = held.allocation.nodes;
+  std::vector<Node>& nodes = held.allocation.nodes;
   held.allocation.spawn_nodes = nodes;
   if (request.ranks_per_node() > 0) {
-    for (spec::Node& node : nodes) node.slots = request.ranks_per_node();
+    for (Node& node : nodes) node.slots = request.ranks_per_node();
   }
   if (max_nodes == 0) return held;
 
@@ -57,19 +61,11 @@ Result<HeldAllocation> take_slots(HeldAllocation held, const spec::Resources& wa
                 count_of(nodes.size(), "host"));
   }
   Counts slots;
-  for (const spec::Node& node : nodes) slots.push_back(node.slots.value_or(max_ranks));
+  for (const Node& node : nodes) slots.push_back(node.slots.value_or(max_ranks));
   slots =
       distribute_round_robin(static_cast<std::uint32_t>(std::min(ranks, total_of(slots))), slots);
   for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i].slots = slots[i];
   return held;
-}
-
-Result<HeldAllocation> schedule_on(const proto::ClusterConfig& config,
-                                   const spec::Resources& wanted) {
-  if (!wanted.dry_run && waits_in_queue(wanted.submission))
-    return fail(
-        "only a cluster's queue can hold a job, or make it wait. Start one with 'ramify up'");
-  return acquire_from_inventory(config, wanted);
 }
 
 HeldAllocation whole_of(const std::optional<spec::EnclosingJob>& job) {
@@ -77,8 +73,7 @@ HeldAllocation whole_of(const std::optional<spec::EnclosingJob>& job) {
   return {.allocation = {.nodes = job->hosts}, .job_nodes = job->hosts, .srun = job->srun};
 }
 
-Result<HeldAllocation> from_host_list(const spec::Resources& wanted,
-                                      const spec::InvocationContext& context) {
+Result<HeldAllocation> from_host_list(const Resources& wanted, const InvocationContext& context) {
   if (wanted.config_file || wanted.job_id || needs_scheduler(wanted.request)) {
     return fail(
         "-H and --hostfile leave the scheduler no nodes to choose. To require some of its nodes, "
@@ -90,8 +85,7 @@ Result<HeldAllocation> from_host_list(const spec::Resources& wanted,
   return take_slots(std::move(held), wanted);
 }
 
-Result<HeldAllocation> from_config_file(const spec::Resources& wanted,
-                                        const spec::InvocationContext& context) {
+Result<HeldAllocation> from_config_file(const Resources& wanted, const InvocationContext& context) {
   proto::ClusterConfig config;
   config.set_is_virtual(wanted.virtual_hosts);
   config.set_file(config_file_of(wanted, context));
@@ -99,12 +93,12 @@ Result<HeldAllocation> from_config_file(const spec::Resources& wanted,
     return fail("--virtual-hosts needs a number from 1 to {}, or the nodes of a --config file",
                 spec::max_virtual_hosts);
   }
-  return schedule_on(config, wanted);
+  return acquire_from_inventory(config, wanted);
 }
 
-Result<HeldAllocation> from_this_machine(const spec::Resources& wanted,
-                                         const spec::InvocationContext& context) {
-  if (uses_scheduler(wanted)) return schedule_on({}, wanted);
+Result<HeldAllocation> from_this_machine(const Resources& wanted,
+                                         const InvocationContext& context) {
+  if (uses_scheduler(wanted)) return acquire_from_inventory({}, wanted);
   return take_slots({.allocation = {.nodes = {{spec::usable_host_name(context.host_name)}}}},
                     wanted);
 }
@@ -121,23 +115,30 @@ void use_names_of_job(std::string& host_list, const spec::EnclosingJob& job) {
   host_list = fold_hosts(*names);
 }
 
-Result<HeldAllocation> from_enclosing_job(const spec::Resources& wanted,
-                                          const spec::InvocationContext& context) {
+Result<HeldAllocation> from_enclosing_job(const Resources& wanted,
+                                          const InvocationContext& context) {
   const auto found = spec::find_enclosing_job(context.environment);
   if (!found) return fail(found.error());
   if (!*found || !uses_scheduler(wanted)) return take_slots(whole_of(*found), wanted);
 
   const spec::EnclosingJob& job = **found;
-  spec::Resources within = wanted;
+  Resources within = wanted;
   within.request.clear_partition();  // The other manager has chosen that.
   use_names_of_job(*within.request.mutable_required_hosts(), job);
   use_names_of_job(*within.request.mutable_excluded_hosts(), job);
   const auto schedule_within = [&](const spec::EnclosingJob& offered) {
     proto::ClusterConfig config;
     client::add_hosts(offered, config);
-    return schedule_on(config, within);
+    return acquire_from_inventory(config, within);
   };
-  auto held = schedule_within(spec::with_a_slot_for_each_rank(job, wanted.request.cpus_per_rank()));
+  // In PBS each rank first takes one slot, so that the ranks spread as the node file has them.
+  spec::EnclosingJob by_slot = job;
+  for (Node& host : by_slot.hosts) {
+    if (job.threads_per_slot)
+      host.cpus =
+          *host.slots * std::clamp(wanted.request.cpus_per_rank(), 1U, *job.threads_per_slot);
+  }
+  auto held = schedule_within(by_slot);
   if (!held && job.threads_per_slot) held = schedule_within(job);
   if (held) {
     held->allocation.spawn_nodes = held->job_nodes = job.hosts;
@@ -146,38 +147,22 @@ Result<HeldAllocation> from_enclosing_job(const spec::Resources& wanted,
   return held;
 }
 
-AllocationResult from_controller(bool is_step, const spec::Resources& wanted,
-                                 const spec::InvocationContext& context) {
-  if (is_step && waits_in_queue(wanted.submission))
-    return tl::unexpected(to_result({"--hold and --dependency are for jobs, and this is a step"}));
-  const client::StateDirectory state(wanted.state_directory, context.environment);
-  auto endpoint = state.endpoint();
-  if (!endpoint) return tl::unexpected(to_result(endpoint.error()));
-  if (wanted.dry_run && !is_step)
-    return schedule_on(endpoint->cluster(), wanted).map_error(to_result);
-  return acquire_from_cluster(std::move(*endpoint), wanted.job_id.value_or(state.allocation()),
-                              wanted);
-}
-
-AllocationResult ask(Provider provider, const spec::Resources& wanted,
-                     const spec::InvocationContext& context) {
+AllocationResult ask(Provider provider, const Resources& wanted, const InvocationContext& context) {
   switch (provider) {
     case Provider::host_list: return from_host_list(wanted, context).map_error(to_result);
     case Provider::config_file: return from_config_file(wanted, context).map_error(to_result);
-    case Provider::job:
-    case Provider::cluster: return from_controller(provider == Provider::job, wanted, context);
     case Provider::enclosing_job: return from_enclosing_job(wanted, context).map_error(to_result);
-    case Provider::this_machine: break;
+    case Provider::this_machine: return from_this_machine(wanted, context).map_error(to_result);
+    default: return acquire_from_cluster(provider, wanted, context);
   }
-  return from_this_machine(wanted, context).map_error(to_result);
 }
 
 // The launcher and its agents enforce these on any host, unless the provider has set its own.
 void grant_as_requested(spec::Allocation& allocation, const Request& request, bool limits_time) {
   if (limits_time && !allocation.time_limit && request.time_limit_ms() > 0)
     allocation.time_limit = Duration(request.time_limit_ms());
-  for (std::vector<spec::Node>* nodes : {&allocation.nodes, &allocation.spawn_nodes}) {
-    for (spec::Node& node : *nodes) {
+  for (std::vector<Node>* nodes : {&allocation.nodes, &allocation.spawn_nodes}) {
+    for (Node& node : *nodes) {
       proto::ResourceSet& has = node.resources;
       if (has.memory() == 0) has.set_memory(request.memory_per_node());
       if (has.gpus_per_rank() == 0) has.set_gpus_per_rank(request.gpus_per_rank());
@@ -196,7 +181,7 @@ bool needs_scheduler(const Request& request) {
        Request::kMemoryPerNodeFieldNumber, Request::kTimeLimitMsFieldNumber});
 }
 
-Provider choose_provider(const spec::Resources& wanted, const spec::InvocationContext& context) {
+Provider choose_provider(const Resources& wanted, const InvocationContext& context) {
   if (!wanted.hosts.empty()) return Provider::host_list;
   if (wanted.config_file || wanted.virtual_hosts) return Provider::config_file;
   const client::StateDirectory state(wanted.state_directory, context.environment);
@@ -210,8 +195,10 @@ Provider choose_provider(const spec::Resources& wanted, const spec::InvocationCo
   return config_file_of(wanted, context).empty() ? Provider::this_machine : Provider::config_file;
 }
 
-AllocationResult acquire(Provider provider, const spec::Resources& wanted,
-                         const spec::InvocationContext& context) {
+AllocationResult acquire(Provider provider, const Resources& wanted,
+                         const InvocationContext& context) {
+  if (const Status allowed = check_queue_options(provider, wanted); !allowed)
+    return tl::unexpected(to_result(allowed.error()));
   AllocationResult held = ask(provider, wanted, context);
   // The node daemons enforce the time limit of a new job.
   if (held) grant_as_requested(held->allocation, wanted.request, provider != Provider::cluster);
@@ -219,7 +206,7 @@ AllocationResult acquire(Provider provider, const spec::Resources& wanted,
 }
 
 AllocationResult acquire_slurm_step(const std::string& srun, std::span<const spec::SrunCall> calls,
-                                    const spec::InvocationContext& context) {
+                                    const InvocationContext& context) {
   auto proxies = SlurmBootstrap::start(srun, calls, std::nullopt, context);
   if (!proxies) return tl::unexpected(to_result(proxies.error()));
   return HeldAllocation{.allocation = {.nodes = (*proxies)->hosts()},
@@ -228,13 +215,13 @@ AllocationResult acquire_slurm_step(const std::string& srun, std::span<const spe
                         .proxies = std::move(*proxies)};
 }
 
-void use_hosts(HeldAllocation& held, std::vector<spec::Node> hosts, bool are_virtual) {
+void use_hosts(HeldAllocation& held, std::vector<Node> hosts, bool are_virtual) {
   held.allocation.nodes = std::move(hosts);
   held.allocation.spawn_nodes.clear();
   held.allocation.is_virtual = are_virtual;
 }
 
-proto::Submission submission_of(const spec::Resources& wanted) {
+proto::Submission submission_of(const Resources& wanted) {
   proto::Submission submission = wanted.submission;
   proto::Job& job = *submission.mutable_job();
   if (!job.has_request()) *job.mutable_request() = wanted.request;

@@ -6,11 +6,14 @@
 #include <memory>
 
 #include "launcher/client/cluster_allocation.h"
-#include "launcher/client/state_directory.h"
 #include "launcher/resources/slurm_bootstrap.h"
 #include "launcher/spec/job_spec.h"
 
 namespace ramify::resources {
+
+using spec::InvocationContext;
+using spec::Node;
+using spec::Resources;
 
 enum class Provider {
   host_list,      // -H, --hostfile, or a number of virtual hosts.
@@ -28,7 +31,7 @@ struct HeldAllocation {
   std::unique_ptr<client::ClusterAllocation> handle;
 
   // The nodes of the surrounding job. Agents start there through node daemons or Slurm proxies.
-  std::vector<spec::Node> job_nodes;
+  std::vector<Node> job_nodes;
   std::optional<proto::StepCredential> credential;
   bool job_is_virtual = false;
   std::string srun;  // Slurm's own, until it has started the proxies.
@@ -39,27 +42,34 @@ struct HeldAllocation {
 
 using AllocationResult = tl::expected<HeldAllocation, StepResult>;
 
-Provider choose_provider(const spec::Resources& wanted, const spec::InvocationContext& context);
+Provider choose_provider(const Resources& wanted, const InvocationContext& context);
 
-// Outside any other manager's job, the provider `enclosing_job` gives no nodes.
-AllocationResult acquire(Provider provider, const spec::Resources& wanted,
-                         const spec::InvocationContext& context);
-
-// One slot on each of a job's nodes, or with no job the cluster's, whatever else runs there.
-AllocationResult acquire_every_node(const client::StateDirectory& state, const std::string& job,
-                                    const std::string& step_name);
+// Outside any other manager's job, the provider `enclosing_job` gives no nodes. With an empty
+// job id, the provider `job` gives one slot on each node of the cluster, whatever else runs there.
+AllocationResult acquire(Provider provider, const Resources& wanted,
+                         const InvocationContext& context);
 
 // A step of Slurm's own, which Slurm sizes and queues by the options in these calls.
 AllocationResult acquire_slurm_step(const std::string& srun, std::span<const spec::SrunCall> calls,
-                                    const spec::InvocationContext& context);
+                                    const InvocationContext& context);
 
 // Puts the step on these hosts instead. Any that the surrounding job lacks is reached by ssh.
-void use_hosts(HeldAllocation& held, std::vector<spec::Node> hosts, bool are_virtual);
+void use_hosts(HeldAllocation& held, std::vector<Node> hosts, bool are_virtual);
 
 // Whether the request says something that a plain list of hosts and slots cannot honour.
 bool needs_scheduler(const proto::ResourceRequest& request);
 
 // What a controller is sent to create the job.
-proto::Submission submission_of(const spec::Resources& wanted);
+proto::Submission submission_of(const Resources& wanted);
+
+// The two providers that have files of their own. The first runs the scheduler in this process, and
+// counts every node in service as idle. The second asks a controller.
+Result<HeldAllocation> acquire_from_inventory(const proto::ClusterConfig& config,
+                                              const Resources& wanted);
+AllocationResult acquire_from_cluster(Provider provider, const Resources& wanted,
+                                      const InvocationContext& context);
+// What the second sends for a step, and what it makes of the answer.
+proto::StepRequest step_request_of(const Resources& wanted, const std::string& job);
+HeldAllocation allocation_of(const proto::StepGrant& grant);
 
 }  // namespace ramify::resources

@@ -11,16 +11,8 @@
 namespace ramify::spec {
 namespace {
 
-using Environment = std::span<const std::string>;
-
-// For a heterogeneous job, Slurm's salloc sets only the variables of the components.
-std::string variable_or_empty(Environment environment, std::string_view name) {
-  const auto of_first = find_variable(environment, fmt::format("{}{}0", name, het_group_suffix));
-  return std::string(find_variable(environment, name).value_or(of_first.value_or("")));
-}
-
 Result<Counts> counts_in(Environment environment, std::string_view name, std::size_t hosts) {
-  const auto counts = expand_counts(variable_or_empty(environment, name));
+  const auto counts = expand_counts(job_variable(environment, name));
   if (!counts) return fail("{}: {}", name, counts.error().message);
   if (counts->size() != hosts)
     return fail("{} tells of {}, and SLURM_JOB_NODELIST of {}", name,
@@ -29,7 +21,7 @@ Result<Counts> counts_in(Environment environment, std::string_view name, std::si
 }
 
 Result<EnclosingJob> read_slurm(Environment environment) {
-  const auto names = expand_hosts(variable_or_empty(environment, "SLURM_JOB_NODELIST"));
+  const auto names = expand_hosts(job_variable(environment, "SLURM_JOB_NODELIST"));
   if (!names) return fail("SLURM_JOB_NODELIST: {}", names.error().message);
   const auto slots = counts_in(environment, "SLURM_TASKS_PER_NODE", names->size());
   const auto cpus = counts_in(environment, "SLURM_JOB_CPUS_PER_NODE", names->size());
@@ -37,10 +29,10 @@ Result<EnclosingJob> read_slurm(Environment environment) {
   if (!slots && !cpus)
     return fail(find_variable(environment, "SLURM_TASKS_PER_NODE") ? slots.error() : cpus.error());
 
-  EnclosingJob found{.gpus_per_host = parse_number<std::uint32_t>(
-                                          variable_or_empty(environment, "SLURM_GPUS_ON_NODE"))
-                                          .value_or(0),
-                     .srun = find_slurm_command("srun", environment)};
+  EnclosingJob found{
+      .gpus_per_host =
+          parse_number<std::uint32_t>(job_variable(environment, "SLURM_GPUS_ON_NODE")).value_or(0),
+      .srun = find_slurm_command("srun", environment)};
   for (std::size_t i = 0; i < names->size(); ++i) {
     found.hosts.push_back({.name = (*names)[i],
                            .slots = (slots ? *slots : *cpus)[i],
@@ -91,7 +83,7 @@ std::array<HostVariable, 5> host_variables() {
 // NCPUS is the first chunk's ompthreads, or else all of its ncpus. PBS tells nothing of other
 // chunks, and Torque, which writes a line for each CPU, does not set it.
 void count_pbs_cpus(EnclosingJob& found, Environment environment) {
-  const auto threads = parse_number<std::uint16_t>(variable_or_empty(environment, "NCPUS"));
+  const auto threads = parse_number<std::uint16_t>(job_variable(environment, "NCPUS"));
   if (threads.value_or(0) <= 1) return;
   found.threads_per_slot = *threads;
   for (Node& host : found.hosts) host.cpus = std::max<std::uint32_t>(host.cpus, *threads);
@@ -102,29 +94,22 @@ void count_pbs_cpus(EnclosingJob& found, Environment environment) {
 std::optional<ResourceManager> manager_of(Environment environment) {
   if (is_in_real_slurm(environment)) return ResourceManager::slurm;
   for (const HostVariable& source : host_variables()) {
-    if (!trim(variable_or_empty(environment, source.variable)).empty()) return source.manager;
+    if (!trim(job_variable(environment, source.variable)).empty()) return source.manager;
   }
   return std::nullopt;
 }
 
-EnclosingJob with_a_slot_for_each_rank(EnclosingJob job, std::uint32_t cpus_per_rank) {
-  if (!job.threads_per_slot) return job;
-  for (Node& host : job.hosts)
-    host.cpus = *host.slots * std::clamp(cpus_per_rank, 1U, *job.threads_per_slot);
-  return job;
-}
-
 bool is_in_real_slurm(Environment environment) {
-  return !variable_or_empty(environment, "SLURM_JOB_ID").empty() &&
-         !variable_or_empty(environment, "SLURM_JOB_NODELIST").empty() &&
-         variable_or_empty(environment, "SLURM_CLUSTER_NAME") != ramify_cluster_name;
+  return !job_variable(environment, "SLURM_JOB_ID").empty() &&
+         !job_variable(environment, "SLURM_JOB_NODELIST").empty() &&
+         job_variable(environment, "SLURM_CLUSTER_NAME") != ramify_cluster_name;
 }
 
 Result<std::optional<EnclosingJob>> find_enclosing_job(Environment environment) {
   if (is_in_real_slurm(environment)) return read_slurm(environment);
 
   for (const auto& [name, manager, read] : host_variables()) {
-    const std::string value = variable_or_empty(environment, name);
+    const std::string value = job_variable(environment, name);
     if (trim(value).empty()) continue;
     HostTable table;
     const Status added = read(table, value);

@@ -1,17 +1,17 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "base/error.h"
 #include "launcher/spec/allocation.h"
+#include "launcher/spec/invocation_context.h"
 
 namespace ramify::spec {
 
 enum class ResourceManager { slurm, pbs, lsf, grid_engine };
 
 // The manager in whose job the caller runs, judged by the environment alone.
-std::optional<ResourceManager> manager_of(std::span<const std::string> environment);
+std::optional<ResourceManager> manager_of(Environment environment);
 
 // The job of another resource manager, within which Ramify was started.
 struct EnclosingJob {
@@ -23,12 +23,8 @@ struct EnclosingJob {
 };
 
 // Returns nothing outside any job of Slurm, PBS, LSF or Grid Engine.
-Result<std::optional<EnclosingJob>> find_enclosing_job(std::span<const std::string> environment);
+Result<std::optional<EnclosingJob>> find_enclosing_job(Environment environment);
 
-// The same job as it is first offered to a step whose ranks have so many CPUs each. In PBS each
-// rank then takes one slot, so that ranks spread over the nodes as the node file has them.
-EnclosingJob with_a_slot_for_each_rank(EnclosingJob job, std::uint32_t cpus_per_rank);
-
-bool is_in_real_slurm(std::span<const std::string> environment);
+bool is_in_real_slurm(Environment environment);
 
 }  // namespace ramify::spec

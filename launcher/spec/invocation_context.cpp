@@ -30,19 +30,23 @@ std::string usable_host_name(const std::string& name) {
   return expand_hosts(name) == std::vector{name} ? name : "localhost";
 }
 
+std::string value_in(Environment environment, std::string_view name) {
+  return std::string(find_variable(environment, name).value_or(""));
+}
+
 Result<InvocationContext> InvocationContext::capture() {
-  InvocationContext caller{.executable = std::filesystem::read_symlink("/proc/self/exe"),
-                           .host_name = local_host_name(),
-                           .attributes = os::ProcessAttributes::capture()};
-  caller.environment = current_environment();
+  InvocationContext context{.environment = current_environment(),
+                            .executable = std::filesystem::read_symlink("/proc/self/exe"),
+                            .host_name = local_host_name(),
+                            .attributes = os::ProcessAttributes::capture()};
 
   // This keeps the symbolic links in $PWD, through which other hosts may know the directory.
   const std::unique_ptr<char, decltype(&std::free)> directory(get_current_dir_name(), std::free);
   if (!directory) {
     return fail("cannot tell the current directory: {}. Change to one that exists", errno_text());
   }
-  caller.directory = directory.get();
-  return caller;
+  context.directory = directory.get();
+  return context;
 }
 
 }  // namespace ramify::spec

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,11 @@ std::string local_host_name();
 std::string current_user_name();
 // Returns "localhost" in place of a name that a host list could not hold.
 std::string usable_host_name(const std::string& name);
+
+using Environment = std::span<const std::string>;  // NAME=VALUE entries.
+
+// The variable's value, which is empty if it is unset.
+std::string value_in(Environment environment, std::string_view name);
 
 // The environment, directory and process attributes with which a command was invoked.
 struct InvocationContext {

@@ -3,6 +3,8 @@
 // The one description of a job or a step. A front end fills in a JobSpec, and everything below it
 // takes that as const, without knowing which command was typed.
 
+#include <fmt/format.h>
+
 #include <csignal>
 #include <cstdint>
 #include <optional>
@@ -14,7 +16,6 @@
 #include "base/step_result.h"
 #include "launcher/spec/allocation.h"
 #include "launcher/spec/job.pb.h"
-#include "launcher/spec/label.h"
 
 namespace ramify::spec {
 
@@ -85,6 +86,18 @@ struct Tasks {
   std::vector<std::string> variables;
   bool prepares_torch = false;
   proto::RankOptions options;  // The launch plan carries these to the agents as they are.
+};
+
+// The prefix of each line of a rank's output: its number, between two texts.
+struct Label {
+  std::string before;
+  std::string after = ": ";
+  std::uint32_t width = 0;  // Of the number, which spaces pad.
+
+  std::string of(Rank rank) const {
+    return fmt::format("{}{:>{}}{}", before, number(rank), width, after);
+  }
+  bool operator==(const Label&) const = default;
 };
 
 // How the ranks' output looks, and where it goes. Ramify's own messages go to standard error.

@@ -16,8 +16,6 @@
 namespace ramify::spec {
 namespace {
 
-using Environment = std::span<const std::string>;
-
 struct TaskLauncher {
   std::string_view job_variable;
   std::vector<std::string> programs;  // In order of preference.
@@ -32,10 +30,6 @@ std::optional<TaskLauncher> task_launcher_of(ResourceManager manager) {
     case ResourceManager::slurm: break;
   }
   return std::nullopt;
-}
-
-std::string value_in(Environment environment, std::string_view name) {
-  return std::string(find_variable(environment, name).value_or(""));
 }
 
 // As in PBS's own commands, a variable overrides the line in pbs.conf.
@@ -61,17 +55,12 @@ std::vector<std::string> install_directories(ShellKind kind, Environment environ
 }
 
 std::optional<std::string> find_tool(const std::string& name, Environment environment) {
-  std::vector<std::string> directories;
-  for (const std::string_view directory : words(search_path_of(environment), ":"))
-    directories.emplace_back(directory);
-  std::ranges::move(install_directories(kind_of_shell(name), environment),
-                    std::back_inserter(directories));
-  for (const std::string& directory : directories) {
-    if (directory.empty()) continue;
-    std::string path = std::filesystem::absolute(directory) / name;
-    if (access(path.c_str(), X_OK) == 0) return path;
-  }
-  return std::nullopt;
+  const std::string directories =
+      fmt::format("{}:{}", search_path_of(environment),
+                  join(install_directories(kind_of_shell(name), environment), ":"));
+  // An empty entry would stand for the working directory.
+  const auto path = find_in_path(name, join(words(directories, ":"), ":"));
+  return path ? std::optional<std::string>(absolute(*path)) : std::nullopt;
 }
 
 std::vector<std::string> shell_of_user(Environment environment) {

@@ -26,6 +26,6 @@ void resolve_remote_shell(Allocation& allocation, const Placement& placement,
                           const InvocationContext& context);
 
 // The node file that PBS wrote, even if the job has pointed PBS_NODEFILE at a list of its own.
-std::string pbs_node_file(std::span<const std::string> environment);
+std::string pbs_node_file(Environment environment);
 
 }  // namespace ramify::spec

@@ -19,30 +19,19 @@ inline bool is_gpu_list(std::string_view entry) {
          name.starts_with("SGE_HGR_");
 }
 
-// The manager's variables among those of this process. With PBS's, a rank can start tasks itself.
-inline std::vector<std::string> local_node_variables() {
-  std::vector<std::string> found = current_environment();
-  std::erase_if(found, [](std::string_view entry) {
+// Makes an environment that was captured on another node fit this one, by taking the manager's
+// variables from this process. With those of PBS, a rank can start tasks itself.
+template <class Entries>
+void apply_node_variables(Entries& environment) {
+  std::vector<std::string> own = current_environment();
+  std::erase_if(own, [](std::string_view entry) {
     const std::string_view name = variable_name(entry);
     return !is_gpu_list(name) && name != "PBS_NODENUM" && name != "PBS_VNODENUM" &&
            name != "PBS_TASKNUM";
   });
-  return found;
-}
-
-// Makes an environment that was captured on another node fit this one.
-template <class Entries>
-void apply_node_variables(Entries& environment) {
   environment.erase(std::remove_if(environment.begin(), environment.end(), is_gpu_list),
                     environment.end());
-  set_variables(environment, local_node_variables());
-}
-
-// A remote shell gets this, since blaunch, and ssh with SendEnv, copy theirs to the other node.
-inline std::vector<std::string> environment_without_gpu_lists() {
-  std::vector<std::string> kept = current_environment();
-  std::erase_if(kept, is_gpu_list);
-  return kept;
+  set_variables(environment, own);
 }
 
 }  // namespace ramify::spec

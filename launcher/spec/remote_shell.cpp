@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +9,7 @@
 #include <filesystem>
 
 #include "base/environment.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "launcher/spec/node_variables.h"
 #include "tree/net/crypto.h"
@@ -58,14 +58,10 @@ bool needs_no_quotes(std::string_view word) {
   });
 }
 
-bool is_systems_ssh(std::string program, std::string_view search_path) {
-  for (const std::string_view directory : split(search_path, ':')) {
-    if (program != "ssh") break;
-    if (std::string path = std::filesystem::path(directory) / program;
-        access(path.c_str(), X_OK) == 0)
-      program = std::move(path);
-  }
-  return program == "/usr/bin/ssh" || program == "/bin/ssh";
+bool is_systems_ssh(const std::string& program, std::string_view search_path) {
+  const std::string path =
+      program == "ssh" ? find_in_path(program, search_path).value_or("").native() : program;
+  return path == "/usr/bin/ssh" || path == "/bin/ssh";
 }
 
 }  // namespace
@@ -104,7 +100,8 @@ std::vector<std::string> RemoteCommand::arguments() const {
 }
 
 std::vector<std::string> RemoteCommand::environment(std::string_view search_path) const {
-  std::vector<std::string> entries = environment_without_gpu_lists();
+  std::vector<std::string> entries = current_environment();
+  std::erase_if(entries, is_gpu_list);  // blaunch, and ssh with SendEnv, would copy these.
   // The system's ssh may refuse to start with a module's OpenSSL. A preloaded library, such as
   // nss_wrapper, may be meant for ssh too, and may need the path.
   if (find_variable(entries, "LD_PRELOAD").value_or("").empty() &&
@@ -115,7 +112,7 @@ std::vector<std::string> RemoteCommand::environment(std::string_view search_path
 }
 
 std::string RemoteCommand::advice(std::string_view errors) const {
-  const std::string typed = fmt::to_string(fmt::join(shell, " "));
+  const std::string typed = join(shell, " ");
   std::vector<std::string> quoted = shell;
   if (!needs_no_quotes(quoted.front())) quoted.front() = shell_quote(quoted.front());
   const std::string test_command =

@@ -35,8 +35,7 @@ constexpr std::string_view size_variables =
     "SLURM_EXPORT_ENV SRUN_EXPORT_ENV";
 
 // Returns the command's standard output, or nothing if it cannot be run.
-std::string output_of(const std::vector<std::string>& command,
-                      std::span<const std::string> environment) {
+std::string output_of(const std::vector<std::string>& command, Environment environment) {
   const std::vector<std::string> entries = environment_for_srun(environment, "");
   const Fd null = open_null();
   const Fd output = make_memory_file();
@@ -52,21 +51,25 @@ std::string output_of(const std::vector<std::string>& command,
 
 }  // namespace
 
-bool has_slurm(std::span<const std::string> environment) {
+bool has_slurm(Environment environment) {
   return is_in_real_slurm(environment) || find_variable(environment, "SLURM_CONF") ||
          access("/etc/slurm/slurm.conf", F_OK) == 0 || access("/run/slurm/conf", F_OK) == 0;
 }
 
-std::string find_slurm_command(std::string_view command, std::span<const std::string> environment) {
-  namespace fs = std::filesystem;
-  for (const std::string_view directory : words(search_path_of(environment), ":")) {
-    const fs::path path = fs::absolute(directory) / command;
+std::string find_slurm_command(std::string_view command, Environment environment) {
+  const auto is_ramify = [](const std::filesystem::path& path) {
     std::error_code absent;
-    const bool is_ours = fs::canonical(path, absent).filename() == "ramify" ||
-                         fs::equivalent(path, "/proc/self/exe", absent);
-    if (!is_ours && access(path.c_str(), X_OK) == 0) return path;
-  }
-  return "";
+    return canonical(path, absent).filename() == "ramify" ||
+           equivalent(path, "/proc/self/exe", absent);
+  };
+  const auto path =
+      find_in_path(command, join(words(search_path_of(environment), ":"), ":"), is_ramify);
+  return path ? absolute(*path).native() : "";
+}
+
+std::string job_variable(Environment environment, std::string_view name) {
+  if (const auto value = find_variable(environment, name)) return std::string(*value);
+  return value_in(environment, fmt::format("{}{}0", name, het_group_suffix));
 }
 
 // "slurm 24.11.5", or from Debian "slurm-wlm 22.05.8". A site's wrapper may print more around it.
@@ -82,7 +85,7 @@ SlurmRelease SlurmRelease::parse(std::string_view text) {
   return {UINT32_MAX, 0};
 }
 
-SlurmRelease SlurmRelease::of(const std::string& srun, std::span<const std::string> environment) {
+SlurmRelease SlurmRelease::of(const std::string& srun, Environment environment) {
   return parse(output_of({srun, "--version"}, environment));
 }
 
@@ -105,7 +108,7 @@ std::vector<std::string> SrunCall::command(const std::string& srun,
   return all;
 }
 
-std::vector<std::string> environment_for_srun(std::span<const std::string> environment,
+std::vector<std::string> environment_for_srun(Environment environment,
                                               std::string_view also_hidden) {
   std::vector<std::string_view> hidden = words(launch_variables);
   std::ranges::copy(words(also_hidden), std::back_inserter(hidden));
@@ -131,21 +134,17 @@ std::optional<TaskPlugins> TaskPlugins::parse(std::string_view config) {
                      .pin_tasks = names->find("affinity") != npos};
 }
 
-std::optional<TaskPlugins> TaskPlugins::of(std::span<const std::string> environment) {
+std::optional<TaskPlugins> TaskPlugins::of(Environment environment) {
   return parse(
       output_of({find_slurm_command("scontrol", environment), "show", "config"}, environment));
 }
 
-bool has_gpus_not_by_node(std::span<const std::string> environment) {
-  const auto value_of = [&](std::string_view name) {
-    const auto of_first = find_variable(environment, fmt::format("{}{}0", name, het_group_suffix));
-    return find_variable(environment, name).value_or(of_first.value_or(""));
-  };
+bool has_gpus_not_by_node(Environment environment) {
   const auto asks_for_some = [&](std::string_view name) {
-    const std::string_view value = value_of(name);
+    const std::string value = job_variable(environment, name);
     return !value.empty() && value != "0" && !value.ends_with(":0");
   };
-  return value_of("SLURM_TRES_PER_TASK").find("gpu") != npos ||
+  return job_variable(environment, "SLURM_TRES_PER_TASK").find("gpu") != npos ||
          std::ranges::any_of(words("SLURM_GPUS SLURM_GPUS_PER_TASK SLURM_NTASKS_PER_GPU"),
                              asks_for_some);
 }
@@ -153,8 +152,7 @@ bool has_gpus_not_by_node(std::span<const std::string> environment) {
 // A step that asks for no GPUs inherits its job's request. One that asks by the socket, which no
 // release counts for a step, gets all that the job has on each node. No count would do, since
 // nodes may differ, and 22.05 deals the sum in --gpus wrongly to a step that overlaps.
-std::vector<std::string> options_for_all_gpus(const std::string& srun,
-                                              std::span<const std::string> environment) {
+std::vector<std::string> options_for_all_gpus(const std::string& srun, Environment environment) {
   if (!has_gpus_not_by_node(environment) ||
       SlurmRelease::of(srun, environment).has_external_launcher())
     return {};
@@ -162,8 +160,7 @@ std::vector<std::string> options_for_all_gpus(const std::string& srun,
 }
 
 SrunCall external_launcher_step(std::span<const std::string> nodes,
-                                std::vector<std::string> gpu_options,
-                                std::span<const std::string> environment) {
+                                std::vector<std::string> gpu_options, Environment environment) {
   SrunCall call{.options = std::move(gpu_options),
                 .environment = environment_for_srun(environment, size_variables)};
   call.options.insert(call.options.end(),

@@ -3,27 +3,32 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "base/layout.h"
+#include "launcher/spec/invocation_context.h"
 
 // How to ask a site's own Slurm for tasks, from within one of its jobs.
 namespace ramify::spec {
 
 // Whether Slurm is configured on this machine.
-bool has_slurm(std::span<const std::string> environment);
+bool has_slurm(Environment environment);
 // The first command of that name on PATH that is not Ramify. Empty if there is none.
-std::string find_slurm_command(std::string_view command, std::span<const std::string> environment);
+std::string find_slurm_command(std::string_view command, Environment environment);
 
+// The value of a job's variable. For a heterogeneous job, Slurm's salloc sets only the variables of
+// the components, so this falls back to that of the first.
+std::string job_variable(Environment environment, std::string_view name);
+
+// A version of Slurm, and the behaviours that differ between versions.
 struct SlurmRelease {
   std::uint32_t year = 0;
   std::uint32_t month = 0;
 
   // Reads the output of 'srun --version'. A release that cannot be read counts as the newest.
   static SlurmRelease parse(std::string_view text);
-  static SlurmRelease of(const std::string& srun, std::span<const std::string> environment);
+  static SlurmRelease of(const std::string& srun, Environment environment);
 
   // The variable from which its srun takes --cpus-per-task.
   std::string_view cpus_per_task_variable() const;
@@ -49,7 +54,7 @@ struct SrunCall {
 
 // Removes the variables that would have srun do what Ramify does for its ranks, such as to label
 // their output or pin them, and those in `also_hidden`, for every component of the job.
-std::vector<std::string> environment_for_srun(std::span<const std::string> environment,
+std::vector<std::string> environment_for_srun(Environment environment,
                                               std::string_view also_hidden);
 
 // What Slurm's TaskPlugin does to a task.
@@ -59,20 +64,18 @@ struct TaskPlugins {
 
   // Reads the output of 'scontrol show config'. Returns nothing if that names no TaskPlugin.
   static std::optional<TaskPlugins> parse(std::string_view config);
-  static std::optional<TaskPlugins> of(std::span<const std::string> environment);
+  static std::optional<TaskPlugins> of(Environment environment);
 };
 
 // Whether the job asked for its GPUs in a way that does not give a step of one task on each node
 // all of them, as with --gpus-per-task.
-bool has_gpus_not_by_node(std::span<const std::string> environment);
+bool has_gpus_not_by_node(Environment environment);
 // The options that such a step needs, beside SLURM_EXTERNAL_LAUNCHER, to get them all the same.
-std::vector<std::string> options_for_all_gpus(const std::string& srun,
-                                              std::span<const std::string> environment);
+std::vector<std::string> options_for_all_gpus(const std::string& srun, Environment environment);
 
 // A step of one task on each of `nodes`, which shares all that the job has there.
 SrunCall external_launcher_step(std::span<const std::string> nodes,
-                                std::vector<std::string> gpu_options,
-                                std::span<const std::string> environment);
+                                std::vector<std::string> gpu_options, Environment environment);
 
 // The value of SLURM_CLUSTER_NAME that tells a job of Ramify's from one of Slurm's.
 inline constexpr std::string_view ramify_cluster_name = "ramify";

@@ -67,8 +67,7 @@ struct GpuSelection {
   std::size_t total = 0;
 };
 
-std::optional<GpuSelection> find_gpu_selection(const proto::LaunchPlan& plan,
-                                               std::span<const std::string> own) {
+std::optional<GpuSelection> find_gpu_selection(const proto::LaunchPlan& plan, Environment own) {
   for (const std::string_view name : slurm_gpu_lists) {
     const auto of_rank = find_variable(own, name);
     const auto of_step = find_variable(plan.environment(), name);
@@ -87,14 +86,13 @@ std::optional<GpuSelection> find_gpu_selection(const proto::LaunchPlan& plan,
 
 }  // namespace
 
-std::vector<std::string> digest_values(std::span<const std::string> environment) {
+std::vector<std::string> digest_values(Environment environment) {
   std::vector<std::string> digests(environment.size());
   std::ranges::transform(environment, digests.begin(), with_value_digested);
   return digests;
 }
 
-EnvironmentChanges changes_in_task(std::span<const std::string> exported_digests,
-                                   std::span<const std::string> task_environment) {
+EnvironmentChanges changes_in_task(Environment exported_digests, Environment task_environment) {
   const EntriesByName exported = index_by_name(exported_digests);
   const EntriesByName present = index_by_name(task_environment);
   EnvironmentChanges changes;
@@ -109,7 +107,7 @@ EnvironmentChanges changes_in_task(std::span<const std::string> exported_digests
   return changes;
 }
 
-void apply_task_changes(proto::LaunchPlan& plan, std::span<const std::string> exported_digests,
+void apply_task_changes(proto::LaunchPlan& plan, Environment exported_digests,
                         std::span<const EnvironmentChanges> tasks) {
   const std::vector<std::string> planned(plan.environment().begin(), plan.environment().end());
   const EntriesByName planned_by_name = index_by_name(planned);
@@ -142,7 +140,7 @@ void apply_task_changes(proto::LaunchPlan& plan, std::span<const std::string> ex
 }
 
 EnvironmentChanges changes_for_rank(const proto::LaunchPlan& plan, std::size_t local_rank,
-                                    std::span<const std::string> own) {
+                                    Environment own) {
   if (plan.slurm_tasks().empty()) return {};
   const auto& of_task =
       plan.slurm_tasks(static_cast<int>(local_rank) % plan.slurm_tasks_size()).changes();

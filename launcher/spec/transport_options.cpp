@@ -1,9 +1,8 @@
 #include "launcher/spec/transport_options.h"
 
-#include <fmt/format.h>
-
 #include "base/choice.h"
 #include "base/environment.h"
+#include "base/text.h"
 
 namespace ramify::spec {
 namespace {
@@ -22,26 +21,15 @@ Result<Choice> choose_by_variable(std::string_view variable,
   return *choice;
 }
 
-Status check_fabric_of(const InvocationContext& context) {
-  const tree::net::FabricSettings settings = fabric_settings_of(context);
-  if (fmt::formatted_size("{}", fmt::join(settings, "   ")) > max_fabric_settings_size)
-    return fail("the FI_* variables hold more than 32 KiB. Unset some");
-  return tree::net::check_fabric(settings);
-}
-
 }  // namespace
 
-const std::map<std::string, Transport>& transport_names() {
-  using enum Transport;
-  static const std::map<std::string, Transport> names{{"tcp", tcp}, {"pipe", pipe}, {"ofi", ofi}};
-  return names;
+std::map<std::string, Transport> transport_names() {
+  return {{"tcp", Transport::tcp}, {"pipe", Transport::pipe}, {"ofi", Transport::ofi}};
 }
 
-const std::map<std::string, pmi::ModexPolicy>& pmix_data_names() {
+std::map<std::string, pmi::ModexPolicy> pmix_data_names() {
   using enum pmi::ModexPolicy;
-  static const std::map<std::string, pmi::ModexPolicy> names{
-      {"auto", by_size}, {"whole", whole}, {"stored", stored}};
-  return names;
+  return {{"auto", by_size}, {"whole", whole}, {"stored", stored}};
 }
 
 tree::net::FabricSettings fabric_settings_of(const InvocationContext& context) {
@@ -69,7 +57,11 @@ Status check_transport(const JobSpec& spec, const InvocationContext& context) {
   const Result<Transport> transport = transport_of(spec, context);
   if (!transport) return fail(transport.error());
   if (const auto policy = pmix_data_of(spec, context); !policy) return fail(policy.error());
-  const Status usable = *transport == Transport::ofi ? check_fabric_of(context) : Status();
+  if (*transport != Transport::ofi) return {};
+  const tree::net::FabricSettings settings = fabric_settings_of(context);
+  const Status usable = join(settings, "   ").size() > max_fabric_settings_size
+                            ? fail("the FI_* variables hold more than 32 KiB. Unset some")
+                            : tree::net::check_fabric(settings);
   return usable ? usable : fail("the transport ofi: {}", usable.error().message);
 }
 

@@ -12,8 +12,8 @@
 
 namespace ramify::spec {
 
-const std::map<std::string, Transport>& transport_names();
-const std::map<std::string, pmi::ModexPolicy>& pmix_data_names();
+std::map<std::string, Transport> transport_names();
+std::map<std::string, pmi::ModexPolicy> pmix_data_names();
 
 Result<Transport> transport_of(const JobSpec& spec, const InvocationContext& context);
 Result<pmi::ModexPolicy> pmix_data_of(const JobSpec& spec, const InvocationContext& context);

@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "launcher/resources/cluster_provider.h"
 #include "launcher/spec/plan.h"
 #include "launcher/spec/request_fields.h"
 #include "test/support.h"
