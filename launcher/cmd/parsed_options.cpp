@@ -9,7 +9,7 @@
 
 namespace ramify::cmd {
 
-void OptionParser::add_variables(std::span<const std::string> environment) {
+void OptionParser::add_variables(Words environment) {
   ++layer_;
   for (const Option& option : table_->options()) {
     for (const std::string& name : variables_of(option, *table_)) {
@@ -34,7 +34,7 @@ const Option* OptionParser::find(std::string_view name, const std::string& sourc
   }
   if (completions.size() == 1) return completions.begin()->second;
 
-  std::vector<std::string> candidates;
+  Strings candidates;
   candidates.reserve(completions.size());
   for (const auto& [each, option] : completions) candidates.push_back(fmt::format("--{}", each));
   const auto meant = name.size() > 1 ? suggest_spelling(name, names) : std::nullopt;
@@ -126,8 +126,8 @@ Words OptionParser::add_mpirun_words(Words arguments, std::string_view location)
   return arguments;
 }
 
-std::vector<std::string> OptionParser::add_mixed_words(Words arguments) {
-  std::vector<std::string> operands;
+Strings OptionParser::add_mixed_words(Words arguments) {
+  Strings operands;
   for (Words rest = add_gnu_words(arguments); !rest.empty(); rest = add_gnu_words(rest.subspan(1)))
     operands.push_back(rest.front());
   return operands;
@@ -145,8 +145,8 @@ std::optional<int> OptionParser::exit_early() {
   return error_ ? std::optional(print_result(*error_)) : std::nullopt;
 }
 
-Result<std::vector<std::string>> shell_words(std::string_view line) {
-  std::vector<std::string> all;
+Result<Strings> shell_words(std::string_view line) {
+  Strings all;
   char open_quote = 0;
   bool is_between = true;
   for (std::size_t i = 0; i < line.size() && (open_quote != 0 || line[i] != '#'); ++i) {

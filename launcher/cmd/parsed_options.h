@@ -16,6 +16,8 @@
 // The option parser of the compatible commands. It does no I/O, except in exit_early().
 namespace ramify::cmd {
 
+using Strings = std::vector<std::string>;
+
 namespace exit_status {
 inline constexpr int failure = 1;
 inline constexpr int bad_usage = 255;
@@ -27,25 +29,25 @@ class OptionParser {
  public:
   explicit OptionParser(const OptionTable& table) : table_(&table) {}
 
-  void add_variables(std::span<const std::string> environment);
+  void add_variables(Words environment);
   // These two take options up to the first operand, and return the remaining words. `location` is
   // such as "job.sh:3: ". The first accepts bundles, '=' and abbreviations, as getopt_long does.
   Words add_gnu_words(Words arguments, std::string_view location = "");
   Words add_mpirun_words(Words arguments, std::string_view location = "");
   // Takes options from among the operands, and returns the operands.
-  std::vector<std::string> add_mixed_words(Words arguments);
+  Strings add_mixed_words(Words arguments);
 
   void fail(std::string message, int status = exit_status::failure);
   const std::optional<StepResult>& error() const { return error_; }
   void warn(std::string message) { warnings_.push_back(std::move(message)); }
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  const Strings& warnings() const { return warnings_; }
   // Prints each warning once. Then prints the help, the version or the error, if there is any, and
   // returns the exit status.
   std::optional<int> exit_early();
 
  protected:
   struct Occurrence {
-    std::vector<std::string> values;
+    Strings values;
     std::string source;  // "-n", "SLURM_NTASKS" or "job.sh:3: --ntasks".
     int layer;           // The number of the source.
     bool is_inherited = false;
@@ -62,7 +64,7 @@ class OptionParser {
 
   const OptionTable* table_;
   std::optional<StepResult> error_;
-  std::vector<std::string> warnings_;
+  Strings warnings_;
 };
 
 // The parsed options, read by an OptionId. Of several occurrences, the last one counts.
@@ -98,7 +100,7 @@ class ParsedOptions : public OptionParser {
     return has(id) ? occurrences_.at(id.name()) : std::span<const Occurrence>();
   }
   // Splits the value at commas.
-  std::vector<std::string> list(Id id) const {
+  Strings list(Id id) const {
     const auto items = words(has(id) ? last(id).values.front() : std::string_view(), ",");
     return {items.begin(), items.end()};
   }
@@ -147,7 +149,7 @@ class ParsedOptions : public OptionParser {
 };
 
 // Splits a line into words, with quotes and backslashes as in a shell. An unquoted '#' ends it.
-Result<std::vector<std::string>> shell_words(std::string_view line);
+Result<Strings> shell_words(std::string_view line);
 // Splits a command line at each word that is a colon. There is always a first piece.
 std::vector<Words> between_colons(Words arguments);
 

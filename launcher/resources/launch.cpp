@@ -53,6 +53,10 @@ void attach_endpoints(const HeldAllocation& held, spec::Allocation& allocation) 
       const auto found = node.endpoint ? std::nullopt : index.find(node.name);
       if (!found) continue;
       node.endpoint = held.job_nodes[*found].endpoint;
+      if (node.cpus == 0) {  // The node comes from a list of names.
+        node.cpus = held.job_nodes[*found].cpus;
+        node.gpus = held.job_nodes[*found].gpus;
+      }
       node.resources.MergeFrom(held.job_nodes[*found].resources);
     }
     std::erase_if(*nodes, [](const spec::Node& node) { return !node.endpoint; });

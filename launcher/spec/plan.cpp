@@ -67,6 +67,24 @@ void add_options(proto::LaunchPlan& plan, const JobSpec& spec, const InvocationC
                                {"GROUP_RANK", proto::RankVariable::HOST_NUMBER}});
 }
 
+// A batch script's variables describe its own node, so a rank must not inherit them.
+void replace_node_variables(proto::LaunchPlan& plan) {
+  const bool is_replaced =
+      std::ranges::count(plan.options().variables(), proto::RankVariable::HOST_GPUS,
+                         &proto::RankVariable::fact) > 0;
+  if (!is_replaced) {
+    const bool is_in_cluster = plan.has_credential() && !plan.credential().via_slurm_proxy();
+    if (!is_in_cluster || !find_variable(plan.environment(), "SLURMD_NODENAME")) return;
+    add_slurm_node_variables(*plan.mutable_options(), false);
+  }
+  // The variable stays unset on a node where the step has no GPU.
+  auto& entries = *plan.mutable_environment();
+  const auto is_count = [](std::string_view entry) {
+    return entry.starts_with("SLURM_GPUS_ON_NODE=");
+  };
+  entries.erase(std::remove_if(entries.begin(), entries.end(), is_count), entries.end());
+}
+
 void add_tree(proto::LaunchPlan& plan, const JobSpec& spec, const Allocation& allocation,
               std::uint32_t hosts, const InvocationContext& context) {
   const Policy& policy = spec.policy;
@@ -155,6 +173,7 @@ proto::LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation,
   add_options(plan, spec, context);
   add_programs(plan, spec.tasks, context);
   add_environment(plan, environment_of(spec, allocation, context));
+  replace_node_variables(plan);
   add_tree(plan, spec, allocation, world.layout.host_count(), context);
   add_hosts(plan, allocation, world);
   return plan;
@@ -191,6 +210,16 @@ void add_rank_variables(
     variable.set_name(name);
     variable.set_fact(fact);
   }
+}
+
+void add_slurm_node_variables(proto::RankOptions& options, bool is_through_slurm) {
+  using proto::RankVariable;
+  add_rank_variables(options, {{"SLURM_CPUS_ON_NODE", RankVariable::HOST_CPUS},
+                               {"SLURM_NODEID", RankVariable::HOST_NUMBER},
+                               {"SLURMD_NODENAME", RankVariable::HOST_NAME}});
+  if (is_through_slurm) return;
+  add_rank_variables(options, {{"SLURM_GPUS_ON_NODE", RankVariable::HOST_GPUS},
+                               {"SLURM_TOPOLOGY_ADDR", RankVariable::HOST_NAME}});
 }
 
 proto::LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes) {

@@ -37,6 +37,8 @@ std::vector<std::string> environment_of(const JobSpec& spec, const Allocation& a
 void add_rank_variables(
     proto::RankOptions& options,
     std::initializer_list<std::pair<const char*, proto::RankVariable::Fact>> variables);
+// Adds Slurm's variables that describe a rank's own node. A site's srun sets some of them itself.
+void add_slurm_node_variables(proto::RankOptions& options, bool is_through_slurm);
 
 proto::LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes);
 os::ProcessAttributes decode(const proto::LaunchPlan::ProcessAttributes& message);

@@ -44,6 +44,8 @@ def test_what_tasks_see(gpus, job, step, seen):
 @pytest.mark.parametrize("line, seen", [
     ("srun -N2 -n3 --gpus-per-task=1", "g1:2:2 g1:2:2 g2:1:1"),
     ("srun --gres=none", "g1::2 g1::2 g2::1"),
+    ("mpirun", "g1:2:2 g1:2:2 g2:1:1"),
+    ("ramify run -n3", "g1:2:2 g1:2:2 g2:1:1"),
 ])
 def test_each_node_has_its_own_variables(gpus, line, seen):
     gpus.write("job", f"""\

@@ -8,7 +8,6 @@ namespace ramify::cmd::mpirun {
 namespace {
 
 using testing::ElementsAre;
-using Strings = std::vector<std::string>;
 
 // Returns each rank's host, or else the error.
 std::string hosts_of_ranks(std::string_view text, Dialect by_name = Dialect::open_mpi,

@@ -17,8 +17,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::IsSupersetOf;
-using testing::Not;
-using Strings = std::vector<std::string>;
 using Method = spec::Distribution::Method;
 
 const Strings in_ramify_job{"SLURM_CLUSTER_NAME=ramify", "SLURM_JOB_ID=7", "SLURM_JOB_NUM_NODES=2",
@@ -209,7 +207,9 @@ TEST(CompleteSpec, NamesTheFilesAndLeavesNodeVariablesToEachNode) {
   EXPECT_EQ(tasks.programs[0].options.wrapper().errors().file(), "err.%t");
   EXPECT_EQ(tasks.programs[0].options.wrapper().errors().label_width(), 2U);
   EXPECT_EQ(tasks.options.binding().gpu_lists_size(), 8);
-  EXPECT_THAT(*tasks.environment, Not(Contains(HasSubstr("SLURM_GPUS_ON_NODE"))));
+  EXPECT_THAT(
+      tasks.options.variables(),
+      Contains(testing::Property(&proto::RankVariable::fact, proto::RankVariable::HOST_GPUS)));
 }
 
 TEST(ResolveJob, ComponentsShareTheOptionsOfTheWholeJob) {

@@ -11,10 +11,14 @@
 // Parses mpirun's command line, and turns it into a JobSpec.
 namespace ramify::cmd::mpirun {
 
+using slurm::SharedFile;
+using spec::InvocationContext;
+using spec::JobSpec;
+
 // One program with its own options: the part of the line between two colons.
 struct Segment {
   MpirunOptions options;
-  std::vector<std::string> command;
+  Strings command;
 };
 
 struct MpirunLine {
@@ -47,13 +51,11 @@ struct Mapping {
 Mapping read_mapping(MpirunOptions& options);
 
 // Reads the host and the cores of each rank.
-Status read_rankfile(const std::string& path, std::vector<std::string>& hosts,
-                     proto::Binding& binding);
+Status read_rankfile(const std::string& path, Strings& hosts, proto::Binding& binding);
 
 // Fills in all of the spec but the distribution, which depends on the hosts. It does no I/O: it
 // adds the files to be opened to `files`, and records errors in `line.all`.
-spec::JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping,
-                             const spec::InvocationContext& caller,
-                             std::vector<slurm::SharedFile>& files);
+JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const InvocationContext& caller,
+                       std::vector<SharedFile>& files);
 
 }  // namespace ramify::cmd::mpirun

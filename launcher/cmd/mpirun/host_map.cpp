@@ -124,7 +124,7 @@ std::vector<spec::Distribution::Entry> HostMap::entries_of(const Mentions& menti
   return entries;
 }
 
-std::vector<spec::Node> HostMap::distribute(spec::JobSpec& spec) {
+std::vector<spec::Node> HostMap::distribute(JobSpec& spec) {
   std::vector<spec::Node> nodes = hosts_.table.hosts();
   Counts slots(nodes.size());
   for (std::size_t i = 0; const auto& entry : entries_of(hosts_.shared))

@@ -21,7 +21,7 @@ struct TopologyCounts {
 // Runs a step of one rank on each host to count them, unless the only host is this machine.
 Result<std::vector<TopologyCounts>> count_topology(resources::HeldAllocation& held,
                                                    const std::vector<spec::Node>& hosts,
-                                                   const spec::InvocationContext& caller);
+                                                   const InvocationContext& caller);
 
 // The hosts that mpirun's line names, or else those of its job.
 struct HostList {
@@ -49,7 +49,7 @@ class HostMap {
   void set_topology(std::vector<TopologyCounts> topology) { topology_ = std::move(topology); }
 
   // Gives each program its distribution, and returns the hosts with their slots.
-  std::vector<spec::Node> distribute(spec::JobSpec& spec);
+  std::vector<spec::Node> distribute(JobSpec& spec);
   std::vector<spec::Distribution::Entry> entries_of(const HostList::Mentions& mentions) const;
 
  private:

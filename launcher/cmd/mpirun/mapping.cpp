@@ -195,7 +195,7 @@ Mapping read_mapping(MpirunOptions& options) {
   return mapping;
 }
 
-Status read_rankfile(const std::string& path, std::vector<std::string>& hosts, Binding& binding) {
+Status read_rankfile(const std::string& path, Strings& hosts, Binding& binding) {
   const auto lines = read_lines(path, 256 * mebibyte);
   if (!lines) return fail(lines.error());
   std::map<std::uint32_t, std::pair<std::string, Binding::CpuList>> entries;

@@ -7,7 +7,7 @@
 namespace ramify::cmd::mpirun {
 namespace {
 
-void choose_remote_shell(const MpirunOptions& options, std::vector<std::string>& environment) {
+void choose_remote_shell(const MpirunOptions& options, Strings& environment) {
   const auto use = [&](std::string_view shell) {
     set_variables(environment, std::array{fmt::format("RAMIFY_SSH={}", shell)});
   };
@@ -21,7 +21,7 @@ void choose_remote_shell(const MpirunOptions& options, std::vector<std::string>&
 Status follow_rankfile(const MpirunOptions& options, resources::HeldAllocation& held,
                        spec::Tasks& tasks) {
   const std::string path = *options.text("rankfile");
-  std::vector<std::string> hosts;
+  Strings hosts;
   if (Status read = read_rankfile(path, hosts, *tasks.options.mutable_binding()); !read)
     return read;
   std::size_t ranks = 0;
@@ -49,8 +49,8 @@ Status follow_rankfile(const MpirunOptions& options, resources::HeldAllocation& 
 }
 
 Status map_to_hosts(const MpirunLine& line, const Mapping& mapping, Dialect by_name,
-                    resources::HeldAllocation& held, spec::JobSpec& spec,
-                    const spec::InvocationContext& caller) {
+                    resources::HeldAllocation& held, JobSpec& spec,
+                    const InvocationContext& caller) {
   const auto hosts = read_hosts(line, held.allocation.nodes_for_spawns(), caller.host_name);
   if (!hosts) return fail(hosts.error());
   HostMap map(line, mapping, *hosts, by_name);
@@ -67,14 +67,14 @@ Status map_to_hosts(const MpirunLine& line, const Mapping& mapping, Dialect by_n
   return {};
 }
 
-Result<int> run_mpirun(Words arguments, spec::InvocationContext caller, Dialect by_name) {
+Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_name) {
   using resources::Provider;
   MpirunLine line = read_mpirun_line(arguments, caller.environment);
   MpirunOptions& all = line.all;
   if (all.has("help") || all.has("version")) return *all.exit_early();
   const Mapping mapping = read_mapping(all);
-  std::vector<slurm::SharedFile> files;
-  spec::JobSpec spec = all.error() ? spec::JobSpec() : resolve_mpirun(line, mapping, caller, files);
+  std::vector<SharedFile> files;
+  JobSpec spec = all.error() ? JobSpec() : resolve_mpirun(line, mapping, caller, files);
   if (all.error()) return fail("{}", all.error()->message);
   if (const Status opened = open_shared_files(files, spec.io.style); !opened)
     return fail(opened.error());
@@ -103,10 +103,10 @@ Result<int> run_mpirun(Words arguments, spec::InvocationContext caller, Dialect 
 
 }  // namespace
 
-int mpirun(Words arguments, const spec::InvocationContext& caller) {
+int mpirun(Words arguments, const InvocationContext& caller) {
   return status_or_report(run_mpirun(arguments, caller, Dialect::open_mpi));
 }
-int mpiexec(Words arguments, const spec::InvocationContext& caller) {
+int mpiexec(Words arguments, const InvocationContext& caller) {
   return status_or_report(run_mpirun(arguments, caller, Dialect::hydra));
 }
 

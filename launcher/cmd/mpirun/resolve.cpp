@@ -12,10 +12,8 @@
 namespace ramify::cmd::mpirun {
 namespace {
 
-using Variables = std::vector<std::string>;
-
 // Takes "NAME VALUE" or "NAME=VALUE". A bare name is skipped, since all variables are passed on.
-void add_settings(Variables& variables, const MpirunOptions& options, MpirunOption option,
+void add_settings(Strings& variables, const MpirunOptions& options, MpirunOption option,
                   std::string_view prefix = "") {
   for (const auto& each : options.all(option)) {
     if (const std::string entry = join(each.values, "="); entry.find('=') != npos)
@@ -23,15 +21,15 @@ void add_settings(Variables& variables, const MpirunOptions& options, MpirunOpti
   }
 }
 
-std::string prepend(const spec::InvocationContext& caller, std::string_view name,
+std::string prepend(const InvocationContext& caller, std::string_view name,
                     const std::string& directories) {
   const auto others = find_variable(caller.environment, name);
   return fmt::format("{}={}{}{}", name, directories, others ? ":" : "", others.value_or(""));
 }
 
-Variables variables_for_all(const MpirunLine& line, const spec::InvocationContext& caller) {
+Strings variables_for_all(const MpirunLine& line, const InvocationContext& caller) {
   const MpirunOptions& all = line.all;
-  Variables variables;
+  Strings variables;
   const auto set = [&](MpirunOption option, std::string_view name,
                        const std::optional<std::string>& value = {}) {
     if (all.has(option))
@@ -68,8 +66,7 @@ void read_labels(MpirunOptions& options, spec::OutputStyle& style) {
 }
 
 proto::WrapperOptions read_files(MpirunOptions& options, const spec::OutputStyle& style,
-                                 const spec::InvocationContext& caller,
-                                 std::vector<slurm::SharedFile>& files) {
+                                 const InvocationContext& caller, std::vector<SharedFile>& files) {
   proto::WrapperOptions wrapper;
   const std::string here = spec::escape_pattern(caller.directory);
   const auto route = [&](proto::WrapperOptions::Stream& stream, const std::string& pattern,
@@ -121,8 +118,8 @@ void read_input(MpirunOptions& options, proto::RankOptions& ranks) {
   }
 }
 
-Variables passed_on(const MpirunOptions& options, Variables environment) {
-  const Variables listed = options.list("genvlist");
+Strings passed_on(const MpirunOptions& options, Strings environment) {
+  const Strings listed = options.list("genvlist");
   if (options.has("genvnone") || options.has("genvlist")) {
     std::erase_if(environment, [&](std::string_view entry) {
       return std::ranges::count(listed, variable_name(entry)) == 0 &&
@@ -132,8 +129,7 @@ Variables passed_on(const MpirunOptions& options, Variables environment) {
   return environment;
 }
 
-spec::Program read_program(MpirunLine& line, Segment& segment,
-                           const spec::InvocationContext& caller) {
+spec::Program read_program(MpirunLine& line, Segment& segment, const InvocationContext& caller) {
   MpirunOptions& own = segment.options;
   spec::Program program{.command = segment.command,
                         .directory = own.has("wdir") ? own.text("wdir") : line.all.text("gwdir")};
@@ -148,13 +144,12 @@ spec::Program read_program(MpirunLine& line, Segment& segment,
 
 }  // namespace
 
-spec::JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping,
-                             const spec::InvocationContext& caller,
-                             std::vector<slurm::SharedFile>& files) {
+JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const InvocationContext& caller,
+                       std::vector<SharedFile>& files) {
   using proto::RankVariable;
   MpirunOptions& all = line.all;
   // Like the launchers that it imitates, mpirun waits for no other step.
-  spec::JobSpec spec{
+  JobSpec spec{
       .resources = {.step_name =
                         std::filesystem::path(line.segments.front().command.front()).filename(),
                     .overlaps = true},

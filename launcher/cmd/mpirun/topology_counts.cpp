@@ -29,7 +29,7 @@ Result<TopologyCounts> count_local_topology() {
 
 Result<std::vector<TopologyCounts>> count_topology(resources::HeldAllocation& held,
                                                    const std::vector<spec::Node>& hosts,
-                                                   const spec::InvocationContext& caller) {
+                                                   const InvocationContext& caller) {
   if (hosts.size() == 1 && !held.credential &&
       spec::names_this_machine(hosts.front().name, caller.host_name)) {
     return count_local_topology().map(

@@ -32,7 +32,7 @@ void exec_real_slurm(std::string_view name, Words arguments,
   if (directory.was_named() || directory.has_controller() || !spec::has_slurm(caller.environment))
     return;
   const std::string real = spec::find_slurm_command(name, caller.environment);
-  std::vector<std::string> command{real};
+  Strings command{real};
   command.insert(command.end(), arguments.begin(), arguments.end());
   execv(real.c_str(), const_cast<char* const*>(to_envp(command).data()));
 }

@@ -13,7 +13,7 @@ JobOptions& HetJobOptions::component(std::size_t offset) {
   return components_[offset];
 }
 
-Words HetJobOptions::add_line(std::span<const std::string> environment, Words arguments) {
+Words HetJobOptions::add_line(Words environment, Words arguments) {
   std::size_t offset = 0;
   for (bool has_more = true; has_more; ++offset) {
     component(offset).add_variables(environment);
@@ -57,19 +57,18 @@ std::optional<int> HetJobOptions::exit_early() {
   return std::nullopt;
 }
 
-spec::JobSpec resolve_job(HetJobOptions& job, const JobContext& context) {
-  spec::JobSpec spec{.resources = {.submission = read_submission(job.first(), context)}};
-  std::vector<std::string>& environment =
-      spec.tasks.environment.emplace(context.caller.environment);
+JobSpec resolve_job(HetJobOptions& job, const JobContext& context) {
+  JobSpec spec{.resources = {.submission = read_submission(job.first(), context)}};
+  Strings& environment = spec.tasks.environment.emplace(context.caller.environment);
   start_job_environment(environment, context);
-  std::vector<sched::Request> requests;
-  std::vector<std::string> dependencies;
+  std::vector<Request> requests;
+  Strings dependencies;
   for (JobOptions& options : job.components()) {
     const JobSettings settings = read_settings(options);
     refuse_other_tres(settings, options);
-    sched::Request request = read_request(options, settings, context);
+    Request request = read_request(options, settings, context);
     if (context.takes_any_partition) request.clear_partition();
-    const std::vector<std::string> variables = option_variables(options, settings, request);
+    const Strings variables = option_variables(options, settings, request);
     if (requests.empty()) set_variables(environment, variables);
     if (job.components().size() > 1)
       set_variables(environment, client::for_component(variables, requests.size()));
@@ -85,18 +84,17 @@ spec::JobSpec resolve_job(HetJobOptions& job, const JobContext& context) {
   return spec;
 }
 
-proto::ResourceRequest join_components(std::vector<proto::ResourceRequest> components) {
+Request join_components(std::vector<Request> components) {
   if (components.size() == 1) return std::move(components.front());
-  proto::ResourceRequest joint;
+  Request joint;
   joint.set_reservation(components.front().reservation());
   joint.mutable_components()->Add(components.begin(), components.end());
   return joint;
 }
 
-std::vector<std::string> environment_of_group(std::vector<std::string> environment,
-                                              std::uint32_t group) {
-  std::vector<std::string> of_any;
-  std::vector<std::string> own;
+Strings environment_of_group(Strings environment, std::uint32_t group) {
+  Strings of_any;
+  Strings own;
   for (const std::string_view entry : environment) {
     const std::string_view marked = variable_name(entry);
     const std::size_t mark = marked.find(spec::het_group_suffix);

@@ -21,7 +21,7 @@ class HetJobOptions {
 
   // Adds the variables to each component, and then the options that stand between colons. Returns
   // the operands.
-  Words add_line(std::span<const std::string> environment, Words arguments);
+  Words add_line(Words environment, Words arguments);
   // Calls OptionParser::exit_early() for each component.
   std::optional<int> exit_early();
 
@@ -38,13 +38,12 @@ void add_directives(HetJobOptions& job, std::string_view script, std::string_vie
 
 // Turns the options of sbatch or salloc into a JobSpec, with the job's resources and environment.
 // It does no I/O, and records errors in the options.
-spec::JobSpec resolve_job(HetJobOptions& job, const JobContext& context);
+JobSpec resolve_job(HetJobOptions& job, const JobContext& context);
 
 // Returns one request for all the components.
-proto::ResourceRequest join_components(std::vector<proto::ResourceRequest> components);
+Request join_components(std::vector<Request> components);
 
 // Replaces the first component's variables by those of `group`. The job's id stays.
-std::vector<std::string> environment_of_group(std::vector<std::string> environment,
-                                              std::uint32_t group);
+Strings environment_of_group(Strings environment, std::uint32_t group);
 
 }  // namespace ramify::cmd::slurm

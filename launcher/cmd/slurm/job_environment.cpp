@@ -3,7 +3,6 @@
 #include "base/environment.h"
 #include "base/size.h"
 #include "launcher/cmd/slurm/job_request.h"
-#include "launcher/spec/plan.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -21,8 +20,8 @@ bool describes_job_or_step(std::string_view name) {
 }
 
 // Commas within quotes belong to a value.
-std::vector<std::string> split_exports(std::string_view text) {
-  std::vector<std::string> items(1);
+Strings split_exports(std::string_view text) {
+  Strings items(1);
   char open_quote = 0;
   for (const char c : text) {
     if (c == open_quote) {
@@ -37,7 +36,7 @@ std::vector<std::string> split_exports(std::string_view text) {
 
 }  // namespace
 
-void start_job_environment(std::vector<std::string>& environment, const JobContext& context) {
+void start_job_environment(Strings& environment, const JobContext& context) {
   std::erase_if(environment,
                 [](std::string_view entry) { return describes_job_or_step(variable_name(entry)); });
   set_slurm_variables(environment, "SUBMIT_DIR", context.caller.directory);
@@ -47,24 +46,9 @@ void start_job_environment(std::vector<std::string>& environment, const JobConte
   set_slurm_variables(environment, "JOB_GID", getgid());
 }
 
-void add_node_variables(std::vector<std::string>& environment, proto::RankOptions& options,
-                        bool is_through_slurm) {
-  using proto::RankVariable;
-  spec::add_rank_variables(options, {{"SLURM_CPUS_ON_NODE", RankVariable::HOST_CPUS},
-                                     {"SLURM_NODEID", RankVariable::HOST_NUMBER},
-                                     {"SLURMD_NODENAME", RankVariable::HOST_NAME}});
-  if (is_through_slurm) return;
-  // On a node where the step has no GPU, the variable is unset.
-  std::erase_if(environment, [](std::string_view entry) {
-    return variable_name(entry) == "SLURM_GPUS_ON_NODE";
-  });
-  spec::add_rank_variables(options, {{"SLURM_GPUS_ON_NODE", RankVariable::HOST_GPUS},
-                                     {"SLURM_TOPOLOGY_ADDR", RankVariable::HOST_NAME}});
-}
-
-std::vector<std::string> option_variables(const JobOptions& options, const JobSettings& settings,
-                                          const proto::ResourceRequest& request) {
-  std::vector<std::string> variables;
+Strings option_variables(const JobOptions& options, const JobSettings& settings,
+                         const Request& request) {
+  Strings variables;
   const auto add = [&](std::string_view name, const auto& value) {
     set_slurm_variables(variables, name, value);
   };
@@ -98,13 +82,12 @@ std::vector<std::string> option_variables(const JobOptions& options, const JobSe
   return variables;
 }
 
-std::vector<std::string> exported(const JobOptions& options,
-                                  const std::vector<std::string>& environment, bool is_for_script) {
-  const std::vector<std::string> items = split_exports(options.text("export").value_or("ALL"));
+Strings exported(const JobOptions& options, const Strings& environment, bool is_for_script) {
+  const Strings items = split_exports(options.text("export").value_or("ALL"));
   const bool takes_all = std::ranges::count(items, "all", lowercase) > 0;
   // Slurm would run a login shell to get these for a script.
   constexpr std::array login_variables{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG"};
-  std::vector<std::string> kept;
+  Strings kept;
   std::ranges::copy_if(environment, std::back_inserter(kept), [&](std::string_view entry) {
     const std::string_view name = variable_name(entry);
     return takes_all || name.starts_with("SLURM") || name.starts_with("RAMIFY_") ||

@@ -156,7 +156,7 @@ FieldValues values_of(const Entry& entry, const std::string& absent) {
                               spec::expand_pattern(pattern, controller::pattern_fields_of(job)))
                                  .native();
   };
-  std::vector<std::string> dependencies;
+  Strings dependencies;
   std::ranges::transform(job.dependencies(), std::back_inserter(dependencies),
                          controller::format_dependency);
   const std::string nodes = client::hosts_of(job.nodes());
@@ -257,8 +257,7 @@ Result<std::vector<Entry>> Query::list_jobs(const proto::JobSelection& selection
   const auto response = call(request);
   if (!response) return fail(response.error());
   std::vector<Entry> jobs(response->listing().jobs().begin(), response->listing().jobs().end());
-  const auto keep = [&](QueryOption option, const std::vector<std::string>& wanted,
-                        const auto& value_of) {
+  const auto keep = [&](QueryOption option, const Strings& wanted, const auto& value_of) {
     if (options.has(option))
       std::erase_if(jobs, [&](const Entry& entry) {
         return std::ranges::count(wanted, value_of(entry.job())) == 0;
@@ -272,7 +271,7 @@ Result<std::vector<Entry>> Query::list_jobs(const proto::JobSelection& selection
     keep("user", options.list("user"), client::user_of);
 
   const QueryOption option = options.has("states") ? QueryOption("states") : QueryOption("state");
-  std::vector<std::string> states;
+  Strings states;
   for (const std::string& word : options.list(option)) {
     const std::size_t before = states.size();
     for (const auto& [state, abbreviation] : short_states) {

@@ -12,13 +12,11 @@
 #include "launcher/client/job_record.h"
 #include "launcher/cmd/datetime.h"
 #include "launcher/cmd/job_options.h"
-#include "sched/config_entry.h"
+#include "sched/config.h"
 #include "sched/resolved_request.h"
 
 namespace ramify::cmd::slurm {
 namespace {
-
-using Request = proto::ResourceRequest;
 
 Result<std::string> hosts_in_file(std::string_view path, const JobContext& context) {
   const Result<std::string>& text = context.files.at(std::string(path));
@@ -107,8 +105,7 @@ void reconcile_nodes(JobOptions& options, const JobSettings& settings, Request& 
     request.set_min_nodes(1);
     request.set_max_nodes(request.ranks());
   }
-  std::vector<std::string> hosts =
-      expand_hosts(request.required_hosts()).value_or(std::vector<std::string>());
+  Strings hosts = expand_hosts(request.required_hosts()).value_or(Strings());
   const std::uint32_t max_nodes =
       std::min(request.max_nodes() > 0 ? request.max_nodes() : max_hosts,
                request.ranks() > 0 ? request.ranks() : max_hosts);

@@ -16,6 +16,9 @@
 // JobContext does I/O. The functions record errors and warnings in the options.
 namespace ramify::cmd::slurm {
 
+using sched::Request;
+using spec::JobSpec;
+
 // All that the options of srun, sbatch and salloc refer to outside the command line. A command
 // loads it first, so that resolving the options needs no I/O.
 struct JobContext {
@@ -64,35 +67,28 @@ JobSettings read_settings(JobOptions& options);
 void refuse_other_tres(const JobSettings& settings, JobOptions& options);
 
 // The hosts of -w keep their order and their repeats.
-proto::ResourceRequest read_request(JobOptions& options, const JobSettings& settings,
-                                    const JobContext& context);
+Request read_request(JobOptions& options, const JobSettings& settings, const JobContext& context);
 // Returns the request for a job that is to run these tasks. With --overcommit it asks for less.
-proto::ResourceRequest for_job(proto::ResourceRequest request);
+Request for_job(Request request);
 // Reads everything that describes a new job, except its request.
 proto::Submission read_submission(JobOptions& options, const JobContext& context);
 
 Result<int> parse_signal(std::string_view text);
 
 // Sets SLURM_NAME for each of the words in `names`.
-void set_slurm_variables(std::vector<std::string>& environment, std::string_view names,
-                         const auto& value) {
+void set_slurm_variables(Strings& environment, std::string_view names, const auto& value) {
   for (const std::string_view name : words(names))
     set_variables(environment, std::array{fmt::format("SLURM_{}={}", name, value)});
 }
 
 // Returns the variables that tell what a job, or one of its components, asked for.
-std::vector<std::string> option_variables(const JobOptions& options, const JobSettings& settings,
-                                          const proto::ResourceRequest& request);
+Strings option_variables(const JobOptions& options, const JobSettings& settings,
+                         const Request& request);
 // Drops the variables of the caller's own job and step, and says who submits the new job.
-void start_job_environment(std::vector<std::string>& environment, const JobContext& context);
-// Gives each rank the variables that describe its own node, in place of those that it would inherit
-// from the node of the batch script. Under a site's srun, Slurm sets some of them itself.
-void add_node_variables(std::vector<std::string>& environment, proto::RankOptions& options,
-                        bool is_through_slurm);
+void start_job_environment(Strings& environment, const JobContext& context);
 
 // Returns what --export leaves of the environment. Only for a script does NAME=VALUE override ALL.
-std::vector<std::string> exported(const JobOptions& options,
-                                  const std::vector<std::string>& environment, bool is_for_script);
+Strings exported(const JobOptions& options, const Strings& environment, bool is_for_script);
 // Keeps the limits that --propagate names. For the others, the node's own limits apply.
 void propagate_limits(JobOptions& options, os::ProcessAttributes& attributes);
 // Reads --open-mode.

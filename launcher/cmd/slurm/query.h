@@ -10,7 +10,7 @@ namespace ramify::cmd::slurm {
 struct Query {
   QueryOptions options;
   const spec::InvocationContext& caller;
-  std::vector<std::string> operands;
+  Strings operands;
 
   Result<proto::RpcResponse> call(proto::RpcRequest request) const;
   Result<proto::Listing> list_nodes() const;

@@ -72,7 +72,7 @@ Result<int> show_account(Query& query, const std::string& names, bool is_sstat) 
   proto::JobSelection selection;
   selection.set_with_steps(!options.has("allocations"));
   selection.set_skips_unknown(true);
-  std::vector<std::string> steps;
+  Strings steps;
   for (const std::string_view name : words(names, ",")) {
     selection.add_jobs(std::string(name.substr(0, name.find('.'))));
     if (name.find('.') != npos) steps.emplace_back(name);

@@ -31,8 +31,7 @@ Submission describe_job(HetJobOptions& job, const client::StateDirectory& state,
   return resources::submission_of(spec.resources);
 }
 
-void describe_array(JobOptions& options, Submission& submission,
-                    std::vector<std::string>& environment) {
+void describe_array(JobOptions& options, Submission& submission, Strings& environment) {
   const auto array = options.read("array", controller::parse_array);
   if (!array) return;
   submission.set_array(*options.text("array"));
@@ -106,7 +105,7 @@ bool lacks_cluster(const client::StateDirectory& state) {
 // Runs the command again, within a cluster that lasts as long as its job.
 Result<int> run_in_own_cluster(std::string_view name, Words arguments) {
   return compat_directory().map([&](const std::filesystem::path& directory) {
-    std::vector<std::string> line{"--", directory / name};
+    Strings line{"--", directory / name};
     line.insert(line.end(), arguments.begin(), arguments.end());
     return native::up_command(line);
   });
@@ -172,7 +171,7 @@ Result<int> salloc(Words arguments, spec::InvocationContext caller) {
   HetJobOptions wanted(salloc_table);
   const Words rest = wanted.add_line(caller.environment, arguments);
   JobOptions& options = wanted.first();
-  std::vector<std::string> command(rest.begin(), rest.end());
+  Strings command(rest.begin(), rest.end());
   if (command.empty())
     command.emplace_back(find_variable(caller.environment, "SHELL").value_or("/bin/sh"));
   const bool has_shell = !options.has("no-shell");

@@ -62,9 +62,9 @@ State=partition_state TotalCPUs=all_cpus TotalNodes=node_count)";
 
 // Leaves out the fields that have no value.
 std::string fill_form(std::string_view form, const FieldValues& values, bool is_one_line) {
-  std::vector<std::string> lines;
+  Strings lines;
   for (const std::string_view line : words(form, "\n")) {
-    std::vector<std::string> pairs;
+    Strings pairs;
     for (const std::string_view pair : words(line)) {
       const auto value = values.find(pair.substr(pair.find('=') + 1));
       if (value != values.end())
@@ -110,7 +110,7 @@ Result<std::string> show_jobs(const std::string& names, bool is_one_line, Query&
 Result<std::string> show_nodes(const proto::Listing& listing, const std::string& list,
                                bool is_one_line) {
   std::map<std::string, FieldValues> by_name;
-  std::vector<std::string> all;
+  Strings all;
   for (const ListedNode& node : listing.nodes())
     by_name[all.emplace_back(node.name())] = values_of(node);
   for (const auto& partition : listing.partitions()) {
@@ -153,7 +153,7 @@ Result<std::string> show_partitions(const proto::Listing& listing, const std::st
 }
 
 // Expands a list or a file of names, or else the nodes of the caller's job.
-Result<std::vector<std::string>> hosts_to_show(std::string list, Query& query) {
+Result<Strings> hosts_to_show(std::string list, Query& query) {
   if (list.starts_with('/')) {
     const auto text = read_file(list, 64 * mebibyte);
     if (!text) return fail("cannot read {}: {}", quote(list), text.error().message);
@@ -172,7 +172,7 @@ Result<std::string> show(std::string_view subject, const std::string& name, bool
     return subject.size() >= shortest && word.starts_with(subject);
   };
   if (is("hostnames", 5) || is("hostlistsorted", 5)) {
-    return hosts_to_show(name, query).map([&](std::vector<std::string> hosts) {
+    return hosts_to_show(name, query).map([&](Strings hosts) {
       if (is("hostnames", 5)) return fmt::format("{}\n", fmt::join(hosts, "\n"));
       if (!is("hostlist", 5))
         std::ranges::sort(hosts, [](const std::string& a, const std::string& b) {

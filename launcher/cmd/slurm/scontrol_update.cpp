@@ -14,7 +14,7 @@ using Settings = std::map<std::string, std::string>;  // By their keys in lower 
 
 // An array has the id of its first task. When that task names its own id, it means only itself.
 void select_jobs(proto::JobSelection& selection, Words operands, Words environment) {
-  std::vector<std::string> names;
+  Strings names;
   for (const std::string& operand : operands)
     names.push_back(lowercase(operand).starts_with("jobid=") ? operand.substr(6) : operand);
   name_jobs(selection, names);

@@ -88,10 +88,10 @@ Result<int> sinfo(Query& query) {
   }
 
   // The nodes that have the same values in the columns share a row.
-  std::map<std::vector<std::string>, std::size_t> group_of_key;
+  std::map<Strings, std::size_t> group_of_key;
   std::vector<std::vector<const NodeInPartition*>> groups;
   for (auto& [order, each] : in_order) {
-    std::vector<std::string> key{options.has("Node") ? each.node->name() : ""};
+    Strings key{options.has("Node") ? each.node->name() : ""};
     for (const Column& column : columns) {
       if (column.field &&
           (options.has("exact") || std::ranges::count(amounts, column.field->value_key) == 0))

@@ -43,7 +43,7 @@ class RawTerminal {
 };
 
 // A script that unsets SLURM_JOB_ID wants a job of its own. Under 'ramify alloc' it was never set.
-resources::Provider find_provider(const JobContext& context) {
+Provider find_provider(const JobContext& context) {
   spec::Resources wanted;
   if (context.variable("SLURM_JOB_ID").empty() && !context.variable("SLURM_JOB_NODELIST").empty())
     wanted.job_id = "";
@@ -73,10 +73,10 @@ std::optional<SiteSlurm> site_of(const std::string& real_srun, Words environment
 }
 
 // Runs the program of --prolog or --epilog on this host.
-void run_hook(const Component& first, JobOption option, const std::vector<std::string>& environment,
+void run_hook(const Component& first, JobOption option, const Strings& environment,
               const spec::InvocationContext& caller) {
   if (lowercase(first.options.text(option).value_or("none")) == "none") return;
-  std::vector<std::string> command = first.command;
+  Strings command = first.command;
   command.insert(command.begin(), *first.options.text(option));
   const auto pid = os::spawn({.command = command,
                               .search_path = search_path_of(caller.environment),
@@ -90,14 +90,14 @@ void run_hook(const Component& first, JobOption option, const std::vector<std::s
                                  errno_text(pid.error().error))});
 }
 
-Result<int> launch_step(const SrunStep& step, const spec::JobSpec& granted,
-                        resources::HeldAllocation& held, const JobContext& context) {
+Result<int> launch_step(const SrunStep& step, const JobSpec& granted, HeldAllocation& held,
+                        const JobContext& context) {
   std::optional<winsize> terminal;
   if (step.line.first().options.has("pty") && isatty(STDIN_FILENO))
     ioctl(STDIN_FILENO, TIOCGWINSZ, &terminal.emplace());
   auto launch = complete_spec(step, granted, held, context, terminal);
   if (!launch) return fail(launch.error());
-  const spec::JobSpec& spec = launch->spec;
+  const JobSpec& spec = launch->spec;
   const auto placement = spec::place_ranks(spec, held.allocation);
   if (!placement) return fail(placement.error());
   if (spec.resources.dry_run) return write_all(STDERR_FILENO, spec::describe(*placement, spec));
@@ -105,7 +105,7 @@ Result<int> launch_step(const SrunStep& step, const spec::JobSpec& granted,
     return fail(opened.error());
 
   set_variables(held.allocation.variables, placement_variables(step, *placement));
-  const std::vector<std::string> addresses = tree::net::own_addresses();
+  const Strings addresses = tree::net::own_addresses();
   set_slurm_variables(
       held.allocation.variables, "LAUNCH_NODE_IPADDR SRUN_COMM_HOST",
       addresses.empty() || held.allocation.is_virtual ? "127.0.0.1" : addresses.front());

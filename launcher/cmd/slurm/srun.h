@@ -20,24 +20,27 @@
 // were granted. srun.cpp loads their inputs, acquires the nodes and launches the step.
 namespace ramify::cmd::slurm {
 
+using resources::HeldAllocation;
+using resources::Provider;
+
 // Who manages the job in which srun runs.
 enum class JobOwner { nobody, ramify, slurm };
 
 // The part of srun's command line between two colons.
 struct Component {
   JobOptions options;
-  std::vector<std::string> command;
+  Strings command;
   std::optional<std::uint32_t> group;  // The component of a heterogeneous job that it runs in.
 
   // resolve_srun() fills in the rest.
   JobSettings settings;
-  sched::Request request;
-  std::vector<std::string> slurm_options;  // For the site's srun, if that is to size the step.
+  Request request;
+  Strings slurm_options;  // For the site's srun, if that is to size the step.
 };
 
 struct SrunOptions {
   std::vector<Component> components;  // There is always one. Those with groups are in their order.
-  resources::Provider provider;
+  Provider provider;
   JobOwner owner = JobOwner::nobody;
   std::optional<std::string> job_id;  // If it is not the caller's own job.
 
@@ -50,21 +53,20 @@ inline constexpr auto shared_options =
                               "mem-bind", "task-prolog", "task-epilog", "multi-prog"});
 
 // `provider` is the one that the step would use without --jobid.
-SrunOptions parse_srun(Words arguments, const std::vector<std::string>& environment,
-                       resources::Provider provider);
+SrunOptions parse_srun(Words arguments, const Strings& environment, Provider provider);
 
 // The questions about a site's own Slurm. Each costs a process, so few steps ask them.
 struct SiteSlurm {
   std::function<spec::SlurmRelease()> release;
   std::function<std::optional<spec::TaskPlugins>()> task_plugins;
-  std::function<std::vector<std::string>(Words environment)> options_for_all_gpus;
+  std::function<Strings(Words environment)> options_for_all_gpus;
 };
 
 struct SrunStep {
   SrunOptions line;  // Any error or warning is in the options of its components.
   // The step runs as the first of these that can ever be satisfied. A second one lets the
   // components share nodes.
-  std::vector<spec::JobSpec> specs;
+  std::vector<JobSpec> specs;
   std::vector<spec::SrunCall> slurm_calls;  // If there are any, they acquire the nodes.
   os::ProcessAttributes attributes;         // What the tasks inherit.
 
@@ -78,16 +80,14 @@ SrunStep resolve_srun(SrunOptions line, const JobContext& context,
                       const std::optional<SiteSlurm>& site);
 
 struct SrunLaunch {
-  spec::JobSpec spec;
+  JobSpec spec;
   std::vector<SharedFile> files;
 };
 
 // `terminal` is the size of the caller's terminal, if task 0 is to have one.
-Result<SrunLaunch> complete_spec(const SrunStep& step, spec::JobSpec spec,
-                                 const resources::HeldAllocation& held, const JobContext& context,
-                                 std::optional<winsize> terminal);
+Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldAllocation& held,
+                                 const JobContext& context, std::optional<winsize> terminal);
 // Returns the variables that tell the tasks the size of their step.
-std::vector<std::string> placement_variables(const SrunStep& step,
-                                             const spec::Placement& placement);
+Strings placement_variables(const SrunStep& step, const spec::Placement& placement);
 
 }  // namespace ramify::cmd::slurm

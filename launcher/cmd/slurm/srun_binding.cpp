@@ -84,19 +84,16 @@ Result<TaskLayout> parse_layout(std::string_view text) {
 
 }  // namespace
 
-TaskLayout read_layout(JobOptions& options, const JobSettings& settings,
-                       const proto::ResourceRequest& request) {
+TaskLayout read_layout(JobOptions& options, const JobSettings& settings, const Request& request) {
   TaskLayout layout = options.parse(settings.distribution, parse_layout, exit_status::bad_usage)
                           .value_or(TaskLayout());
   if (layout.among_nodes.method != spec::Distribution::Method::sequence) return layout;
-  for (std::string& host :
-       expand_hosts(request.required_hosts()).value_or(std::vector<std::string>()))
+  for (std::string& host : expand_hosts(request.required_hosts()).value_or(Strings()))
     layout.among_nodes.hosts.push_back({std::move(host)});
   return layout;
 }
 
-Binding read_cpu_binding(JobOptions& options, const proto::ResourceRequest& request,
-                         Binding::Order order) {
+Binding read_cpu_binding(JobOptions& options, const Request& request, Binding::Order order) {
   static const std::map<std::string_view, Binding::Unit> units{
       {"threads", Binding::THREAD}, {"thread", Binding::THREAD}, {"rank", Binding::THREAD},
       {"cores", Binding::CORE},     {"core", Binding::CORE},     {"sockets", Binding::SOCKET},
@@ -135,7 +132,7 @@ Binding read_cpu_binding(JobOptions& options, const proto::ResourceRequest& requ
 }
 
 GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
-                            const proto::ResourceRequest& request, Binding& binding) {
+                            const Request& request, Binding& binding) {
   std::string method = method_of(settings.gpu_bind, binding);
   if (method.empty() && options.text("accel-bind").value_or("").find('g') != npos)
     method = "closest";

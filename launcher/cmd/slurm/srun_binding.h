@@ -14,8 +14,7 @@ struct TaskLayout {
   spec::Distribution among_nodes;
   proto::Binding::Order within_node = proto::Binding::BY_UNIT;
 };
-TaskLayout read_layout(JobOptions& options, const JobSettings& settings,
-                       const proto::ResourceRequest& request);
+TaskLayout read_layout(JobOptions& options, const JobSettings& settings, const Request& request);
 
 // The methods of --gpu-bind that depend on how many tasks and GPUs a node has.
 struct GpuSharing {
@@ -25,9 +24,9 @@ struct GpuSharing {
   void apply(std::span<const spec::Node> nodes, proto::Binding& binding) const;
 };
 
-proto::Binding read_cpu_binding(JobOptions& options, const proto::ResourceRequest& request,
+proto::Binding read_cpu_binding(JobOptions& options, const Request& request,
                                 proto::Binding::Order order);
 GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
-                            const proto::ResourceRequest& request, proto::Binding& binding);
+                            const Request& request, proto::Binding& binding);
 
 }  // namespace ramify::cmd::slurm

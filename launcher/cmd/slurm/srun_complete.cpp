@@ -16,8 +16,8 @@ namespace {
 
 // To its tasks, a job has only the groups that their step runs in.
 void describe_groups(const SrunOptions& line, spec::Tasks& tasks) {
-  std::vector<std::string>& environment = *tasks.environment;
-  std::vector<std::string> nodes;
+  Strings& environment = *tasks.environment;
+  Strings nodes;
   for (std::size_t i = 0; const Component& each : line.components) {
     const auto of_group = [&](std::string_view name) {
       return find_variable(environment,
@@ -25,7 +25,7 @@ void describe_groups(const SrunOptions& line, spec::Tasks& tasks) {
     };
     if (const auto own = expand_hosts(of_group("JOB_NODELIST").value_or("")))
       nodes.insert(nodes.end(), own->begin(), own->end());
-    std::vector<std::string>& variables = tasks.programs[i++].variables;
+    Strings& variables = tasks.programs[i++].variables;
     if (each.settings.cpus_per_task) {
       set_slurm_variables(variables, "CPUS_PER_TASK", each.request.cpus_per_rank());
     } else if (const auto cpus = of_group("CPUS_PER_TASK")) {
@@ -37,13 +37,12 @@ void describe_groups(const SrunOptions& line, spec::Tasks& tasks) {
   set_slurm_variables(environment, "JOB_NUM_NODES", nodes.size());
 }
 
-void describe_step(const SrunOptions& line, const resources::HeldAllocation& held,
-                   const JobContext& context, spec::JobSpec& spec) {
+void describe_step(const SrunOptions& line, const HeldAllocation& held, const JobContext& context,
+                   JobSpec& spec) {
   const JobOptions& options = line.first().options;
   const JobSettings& settings = line.first().settings;
-  const sched::Request& request =
-      line.first().group ? line.first().request : spec.resources.request;
-  std::vector<std::string>& environment = *spec.tasks.environment;
+  const Request& request = line.first().group ? line.first().request : spec.resources.request;
+  Strings& environment = *spec.tasks.environment;
   if (held.job && line.owner != JobOwner::slurm)
     set_variables(environment, client::slurm_variables_of(*held.job));
   if (line.first().group) describe_groups(line, spec.tasks);
@@ -71,10 +70,10 @@ void describe_step(const SrunOptions& line, const resources::HeldAllocation& hel
                                                 {"SLURM_LOCALID", RankVariable::LOCAL_RANK},
                                                 {"SLURM_GTIDS", RankVariable::LOCAL_RANKS},
                                                 {"SLURM_TASK_PID", RankVariable::PID}});
-  add_node_variables(environment, spec.tasks.options, held.proxies != nullptr);
+  spec::add_slurm_node_variables(spec.tasks.options, held.proxies != nullptr);
 }
 
-spec::PatternFields pattern_fields(const resources::HeldAllocation& held, Words environment,
+spec::PatternFields pattern_fields(const HeldAllocation& held, Words environment,
                                    const JobContext& context) {
   const auto of_step = [&](std::string_view name, const std::string& otherwise = "") {
     return std::string(find_variable(environment, name).value_or(otherwise));
@@ -169,9 +168,8 @@ std::uint32_t count_tasks(const spec::Tasks& tasks, std::span<const spec::Node> 
 
 }  // namespace
 
-Result<SrunLaunch> complete_spec(const SrunStep& step, spec::JobSpec spec,
-                                 const resources::HeldAllocation& held, const JobContext& context,
-                                 std::optional<winsize> terminal) {
+Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldAllocation& held,
+                                 const JobContext& context, std::optional<winsize> terminal) {
   const JobOptions& options = step.line.first().options;
   const std::vector<spec::Node>& nodes = held.allocation.nodes;
   SrunLaunch launch{std::move(spec)};
@@ -214,9 +212,8 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, spec::JobSpec spec,
   return launch;
 }
 
-std::vector<std::string> placement_variables(const SrunStep& step,
-                                             const spec::Placement& placement) {
-  std::vector<std::string> variables;
+Strings placement_variables(const SrunStep& step, const spec::Placement& placement) {
+  Strings variables;
   const auto set = [&](std::string_view name, std::string_view job_names, const auto& value) {
     set_slurm_variables(variables, name, value);
     if (!step.line.first().options.has("preserve-env"))

@@ -5,8 +5,6 @@
 namespace ramify::cmd::slurm {
 namespace {
 
-using Arguments = std::vector<std::string>;
-
 // Ramify need not understand these, and would refuse some that a site's Slurm takes.
 constexpr auto options_for_slurm_alone = std::to_array<JobOption>(
     {"gres", "gpus", "gpus-per-node", "gpus-per-socket", "ntasks-per-gpu", "gres-flags", "network",
@@ -20,7 +18,7 @@ constexpr auto options_of_size =
 constexpr auto options_of_whole_step = std::to_array<JobOption>(
     {"time", "jobid", "job-name", "export", "overlap", "immediate", "quiet"});
 
-void add_typed(Arguments& arguments, const JobOptions& options, std::span<const JobOption> names) {
+void add_typed(Strings& arguments, const JobOptions& options, std::span<const JobOption> names) {
   for (const JobOption name : names) {
     if (!options.is_explicit(name)) continue;
     const std::string value = *options.text(name);
@@ -29,11 +27,11 @@ void add_typed(Arguments& arguments, const JobOptions& options, std::span<const 
 }
 
 template <class Value>
-void add_unless_empty(Arguments& arguments, std::string_view name, const Value& value) {
+void add_unless_empty(Strings& arguments, std::string_view name, const Value& value) {
   if (value != Value()) arguments.push_back(fmt::format("--{}={}", name, value));
 }
 
-void add_setting(Arguments& arguments, std::string_view name,
+void add_setting(Strings& arguments, std::string_view name,
                  const std::optional<JobSetting>& setting) {
   if (setting) add_unless_empty(arguments, name, setting->text);
 }
@@ -122,7 +120,7 @@ std::string overridden_variables(const JobOptions& options, bool is_merged) {
 }
 
 // The components share nodes, so the step has room for the largest tasks among them.
-void add_merged_size(Arguments& arguments, const sched::Request& request) {
+void add_merged_size(Strings& arguments, const Request& request) {
   const auto gpus_per_task = [](std::string_view argument) {
     if (!argument.starts_with("--gpus-per-task=")) return 0U;
     return parse_number<std::uint32_t>(argument.substr(argument.find_last_of(":=") + 1))
@@ -138,7 +136,7 @@ void add_merged_size(Arguments& arguments, const sched::Request& request) {
     arguments.push_back(fmt::format("--nodes={}-{}", request.min_nodes(), request.max_nodes()));
 }
 
-void add_size(Arguments& arguments, const Component& component) {
+void add_size(Strings& arguments, const Component& component) {
   const JobOptions& options = component.options;
   const JobSettings& settings = component.settings;
   add_typed(arguments, options, std::to_array<JobOption>({"nodes", "ntasks-per-node", "relative"}));
@@ -147,14 +145,14 @@ void add_size(Arguments& arguments, const Component& component) {
     add_setting(arguments, "distribution", settings.distribution);
 }
 
-spec::SrunCall call_for(std::span<const Component> parts, const sched::Request& request,
+spec::SrunCall call_for(std::span<const Component> parts, const Request& request,
                         const JobOptions& first, bool overlaps, const JobContext& context) {
   const JobOptions& options = parts.front().options;
   spec::SrunCall call{
       .environment = spec::environment_for_srun(context.caller.environment,
                                                 overridden_variables(options, parts.size() > 1))};
   call.exported = exported(first, call.environment, false);
-  Arguments& arguments = call.options;
+  Strings& arguments = call.options;
   for (const Component& part : parts)
     std::ranges::copy(part.slurm_options, std::back_inserter(arguments));
   parts.size() > 1 ? add_merged_size(arguments, request) : add_size(arguments, parts.front());
@@ -192,8 +190,8 @@ TresPerTask inherited_per_task(spec::SlurmRelease release, Words environment) {
 void leave_resources_to_slurm(Component& component, bool is_alone, const SiteSlurm& site,
                               const JobContext& context) {
   JobOptions& options = component.options;
-  Arguments& arguments = component.slurm_options;
-  const std::vector<std::string> environment =
+  Strings& arguments = component.slurm_options;
+  const Strings environment =
       component.group ? environment_of_group(context.caller.environment, *component.group)
                       : context.caller.environment;
   if (options.has("external-launcher")) {

@@ -11,8 +11,6 @@
 namespace ramify::cmd::slurm {
 namespace {
 
-using resources::Provider;
-
 // A piece with no program of its own runs that of the next piece.
 std::vector<Component> read_as_typed(std::span<const Words> pieces) {
   std::vector<Component> components(pieces.size(), {JobOptions(srun_table)});
@@ -56,7 +54,7 @@ std::vector<std::uint32_t> read_groups(JobOptions& options, std::uint32_t by_def
 
 // Without --het-group, each piece of the line takes the group after that of the previous piece.
 std::vector<Component> assign_groups(std::span<const Words> pieces, std::span<Component> typed,
-                                     const std::vector<std::string>& environment) {
+                                     const Strings& environment) {
   std::map<std::uint32_t, Component> by_group;
   std::uint32_t next = 0;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -111,8 +109,7 @@ void choose_job(SrunOptions& line, Words environment) {
 
 }  // namespace
 
-SrunOptions parse_srun(Words arguments, const std::vector<std::string>& environment,
-                       Provider provider) {
+SrunOptions parse_srun(Words arguments, const Strings& environment, Provider provider) {
   const std::vector<Words> pieces = between_colons(arguments);
   SrunOptions line{read_as_typed(pieces), provider};
   const bool is_in_slurm = spec::is_in_real_slurm(environment);

@@ -8,9 +8,7 @@
 namespace ramify::cmd::slurm {
 namespace {
 
-std::vector<std::string> hosts_in(std::string_view list) {
-  return expand_hosts(list).value_or(std::vector<std::string>());
-}
+Strings hosts_in(std::string_view list) { return expand_hosts(list).value_or(Strings()); }
 
 void prefer_explicit_sizes(JobOptions& options) {
   options.erase_inherited({"mem", "mem-per-cpu", "mem-per-gpu", "gres", "gpus", "gpus-per-node",
@@ -24,8 +22,7 @@ void prefer_explicit_sizes(JobOptions& options) {
     options.erase_inherited({"distribution"});
 }
 
-void start_at_relative_node(JobOptions& options, sched::Request& request,
-                            const JobContext& context) {
+void start_at_relative_node(JobOptions& options, Request& request, const JobContext& context) {
   const std::string own = context.variable("RAMIFY_JOB_NODES");
   const auto nodes = hosts_in(own.empty() ? context.variable("SLURM_JOB_NODELIST") : own);
   if (options.has("nodelist") || options.has("exclude")) {
@@ -53,7 +50,7 @@ void start_at_relative_node(JobOptions& options, sched::Request& request,
 
 void size_step(Component& component, const JobContext& context) {
   JobOptions& options = component.options;
-  sched::Request& request = component.request;
+  Request& request = component.request;
   const std::optional<JobSetting>& cpus = component.settings.cpus_per_task;
   const bool is_exact =
       !options.has("whole") &&
@@ -69,7 +66,7 @@ void size_step(Component& component, const JobContext& context) {
 }
 
 // Slurm's srun lets --nodes and --ntasks win, where sbatch refuses the job.
-void drop_impossible_limit(JobOptions& options, sched::Request& request) {
+void drop_impossible_limit(JobOptions& options, Request& request) {
   const std::uint64_t room = std::uint64_t{request.max_nodes()} * request.ranks_per_node();
   if (room == 0 || request.ranks() <= room || !options.is_explicit("ntasks")) return;
   request.clear_ranks_per_node();
@@ -81,11 +78,9 @@ void drop_impossible_limit(JobOptions& options, sched::Request& request) {
 
 }  // namespace
 
-std::vector<std::string> required_hosts_of(const sched::Request& request) {
-  return hosts_in(request.required_hosts());
-}
+Strings required_hosts_of(const Request& request) { return hosts_in(request.required_hosts()); }
 
-std::uint32_t nodes_of(const sched::Request& request) {
+std::uint32_t nodes_of(const Request& request) {
   const std::uint32_t implied =
       request.ranks_per_node() > 0 ? divide_up(request.ranks(), request.ranks_per_node()) : 1;
   return request.min_nodes() > 0
@@ -94,7 +89,7 @@ std::uint32_t nodes_of(const sched::Request& request) {
                    {implied, 1U, static_cast<std::uint32_t>(required_hosts_of(request).size())});
 }
 
-std::uint32_t tasks_of(const sched::Request& request) {
+std::uint32_t tasks_of(const Request& request) {
   return request.ranks() > 0 ? request.ranks()
                              : nodes_of(request) * std::max(request.ranks_per_node(), 1U);
 }
@@ -126,14 +121,14 @@ void read_step_settings(Component& component, JobOwner owner, const JobContext& 
 
 void read_step_request(Component& component, JobOwner owner, const JobContext& context) {
   JobOptions& options = component.options;
-  sched::Request& request = component.request = read_request(options, component.settings, context);
+  Request& request = component.request = read_request(options, component.settings, context);
   drop_impossible_limit(options, request);
   if (owner != JobOwner::nobody) size_step(component, context);
   if (owner == JobOwner::nobody && options.has("relative"))
     options.refuse("relative", "it is for a step within a job. Use --nodelist");
   if (!component.settings.is_arbitrary()) return;
 
-  std::vector<std::string> order = required_hosts_of(request);
+  Strings order = required_hosts_of(request);
   if (order.size() < std::max(request.ranks(), 1U))
     options.refuse("distribution",
                    "arbitrary needs a node for each task, in --nodelist or SLURM_HOSTFILE");
@@ -144,7 +139,7 @@ void read_step_request(Component& component, JobOwner owner, const JobContext& c
   request.set_max_nodes(request.min_nodes());
 }
 
-Result<sched::Request> merge(std::span<const Component> components, bool are_disjoint) {
+Result<Request> merge(std::span<const Component> components, bool are_disjoint) {
   if (components.size() == 1) return components.front().request;
   for (const Component& each : components) {
     if (each.request.ranks() == 0 && !are_disjoint && each.request.ranks_per_node() > 1)
@@ -161,13 +156,13 @@ Result<sched::Request> merge(std::span<const Component> components, bool are_dis
                   option.name());
   }
 
-  sched::Request all;
+  Request all;
   std::uint32_t tasks = 0;
   std::uint32_t nodes = 0;
   std::uint32_t max_on_a_node = 0;
   std::string hosts;
   for (const Component& each : components) {
-    const sched::Request before = all;
+    const Request before = all;
     all.MergeFrom(each.request);
     all.set_cpus_per_rank(std::max(before.cpus_per_rank(), all.cpus_per_rank()));
     all.set_gpus_per_rank(std::max(before.gpus_per_rank(), all.gpus_per_rank()));

@@ -10,12 +10,12 @@ void read_step_settings(Component& component, JobOwner owner, const JobContext& 
 // Fills in the component's request, from its settings and options.
 void read_step_request(Component& component, JobOwner owner, const JobContext& context);
 
-std::vector<std::string> required_hosts_of(const sched::Request& request);
-std::uint32_t nodes_of(const sched::Request& request);
-std::uint32_t tasks_of(const sched::Request& request);
+Strings required_hosts_of(const Request& request);
+std::uint32_t nodes_of(const Request& request);
+std::uint32_t tasks_of(const Request& request);
 
 // Returns one request with room for all the components, on disjoint or on shared nodes.
-Result<sched::Request> merge(std::span<const Component> components, bool are_disjoint);
+Result<Request> merge(std::span<const Component> components, bool are_disjoint);
 
 // Within a job of a site's own Slurm, the site's srun sizes the step. It gets the typed options and
 // the job's variables, so that it decides as it would have without Ramify.

@@ -48,7 +48,7 @@ spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
   spec::Resources wanted{
       .submission = read_submission(options, context),
       .counts_cpus = true,
-      .job_id = line.provider == resources::Provider::job ? line.job_id : "",
+      .job_id = line.provider == Provider::job ? line.job_id : "",
       .step_name = std::filesystem::path(program).filename(),
       .overlaps = options.has("overlap") || options.has("external-launcher") ||
                   !context.variable("RAMIFY_RANK").empty(),
@@ -111,8 +111,7 @@ spec::Policy read_policy(JobOptions& options, const JobContext& context) {
 }
 
 // The binding options are shared, but the sizes that they apply to are those of `request`.
-proto::Binding read_binding(SrunStep& step, const sched::Request& request,
-                            proto::Binding::Order order) {
+proto::Binding read_binding(SrunStep& step, const Request& request, proto::Binding::Order order) {
   Component& first = step.line.components.front();
   proto::Binding binding = read_cpu_binding(first.options, request, order);
   step.gpu_sharing = read_gpu_binding(first.options, first.settings, request, binding);
@@ -120,8 +119,8 @@ proto::Binding read_binding(SrunStep& step, const sched::Request& request,
 }
 
 // Each component runs on the nodes of its own group, and divides them in its own way.
-void add_spec_for_groups(SrunStep& step, spec::JobSpec spec) {
-  std::vector<sched::Request> requests;
+void add_spec_for_groups(SrunStep& step, JobSpec spec) {
+  std::vector<Request> requests;
   for (spec::Program& program : spec.tasks.programs) {
     Component& each = step.line.components[requests.size()];
     requests.emplace_back(each.request).set_component(*each.group);
@@ -135,8 +134,7 @@ void add_spec_for_groups(SrunStep& step, spec::JobSpec spec) {
   step.specs.push_back(std::move(spec));
 }
 
-void add_merged_spec(SrunStep& step, spec::JobSpec spec, const sched::Request& merged,
-                     bool are_disjoint) {
+void add_merged_spec(SrunStep& step, JobSpec spec, const Request& merged, bool are_disjoint) {
   std::vector<Component>& components = step.line.components;
   const TaskLayout layout =
       read_layout(components.front().options, components.front().settings, merged);
@@ -152,20 +150,20 @@ void add_merged_spec(SrunStep& step, spec::JobSpec spec, const sched::Request& m
       program.distribution->hosts.push_back({std::move(host)});
   }
 
-  sched::Request& request = spec.resources.request = merged;
+  Request& request = spec.resources.request = merged;
   if (const auto group = components.front().group) request.set_component(*group);
-  if (step.line.provider == resources::Provider::this_machine) {
+  if (step.line.provider == Provider::this_machine) {
     // A script that was written for a cluster should run on a laptop, if only slowly.
     request.set_oversubscribe(true);
     request.clear_partition();
   }
   if (step.line.owner == JobOwner::nobody && spec::sets_only(request, {})) request.set_min_nodes(1);
-  if (step.line.provider == resources::Provider::cluster && request.oversubscribe())
+  if (step.line.provider == Provider::cluster && request.oversubscribe())
     *spec.resources.submission.mutable_job()->mutable_request() = for_job(request);
   step.specs.push_back(std::move(spec));
 }
 
-void add_specs(SrunStep& step, spec::JobSpec spec, bool is_through_slurm) {
+void add_specs(SrunStep& step, JobSpec spec, bool is_through_slurm) {
   SrunOptions& line = step.line;
   JobOptions& options = line.components.front().options;
   if (line.first().group && line.owner == JobOwner::nobody)
@@ -185,9 +183,8 @@ void add_specs(SrunStep& step, spec::JobSpec spec, bool is_through_slurm) {
   const auto merged = merge(line.components, names_nodes);
 
   // Components that cannot share one request get a heterogeneous job.
-  if ((!merged || gpus_differ) && line.provider == resources::Provider::cluster &&
-      !spec.resources.dry_run) {
-    std::vector<sched::Request> requests;
+  if ((!merged || gpus_differ) && line.provider == Provider::cluster && !spec.resources.dry_run) {
+    std::vector<Request> requests;
     for (Component& each : line.components) {
       each.group = static_cast<std::uint32_t>(requests.size());
       requests.push_back(for_job(each.request));
@@ -199,7 +196,7 @@ void add_specs(SrunStep& step, spec::JobSpec spec, bool is_through_slurm) {
   if (!merged) return options.fail(merged.error().message);
   // Slurm gives each component its own nodes. Where there are too few, Ramify lets them share.
   if (line.components.size() > 1 && !names_nodes && !is_through_slurm &&
-      line.provider != resources::Provider::this_machine) {
+      line.provider != Provider::this_machine) {
     if (const auto disjoint = merge(line.components, true))
       add_merged_spec(step, spec, *disjoint, true);
   }
