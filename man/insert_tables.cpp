@@ -1,28 +1,66 @@
 // A filter that the build runs on each man page. It replaces the lines "; options COMMAND" and
 // "; fields COMMAND" with the tables by which that command parses its options and formats.
 
+#include <algorithm>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "base/text.h"
 #include "launcher/cmd/mpirun/option_table.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/fields.h"
 
+namespace ramify::cmd {
 namespace {
 
+std::string escape_markup(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) escaped += c == '*' || c == '_' ? std::string{'\\', c} : std::string{c};
+  return escaped;
+}
+
+std::string manual_of(const OptionTable& table) {
+  std::string text;
+  for (const auto& [support, heading] :
+       {std::pair(Support::works, "Options"), std::pair(Support::ignored, "Ignored"),
+        std::pair(Support::refused, "Refused")}) {
+    if (std::ranges::count(table.options(), support, &Option::support) > 0)
+      text += fmt::format("## {}: {}\n\n", table.command, heading);
+    for (const Option& option : table.options()) {
+      if (option.support != support) continue;
+      const std::vector<std::string> variables = variables_of(option, table);
+      const std::string also =
+          variables.empty() ? "" : fmt::format(" Also {}.", fmt::join(variables, ", "));
+      text += fmt::format("*{}*\n\t{}\n\n", escape_markup(spell(option, table)),
+                          escape_markup(fmt::format("{}.{}", option.text, also)));
+    }
+  }
+  return text;
+}
+
+std::string manual_of_fields(std::string_view command) {
+  std::vector<std::string> entries;
+  for (const slurm::Field& field : slurm::fields_of(command)) {
+    std::string name = join(words(field.names), ", ");
+    if (const std::size_t bar = name.find('_'); bar != npos) name.insert(bar, "\\");
+    entries.push_back(field.letter == ' ' ? name : fmt::format("{} (%{})", name, field.letter));
+  }
+  return fmt::format("{}.\n", fmt::join(entries, ", "));
+}
+
 std::string expand(const std::string& line) {
-  using namespace ramify::cmd;
   const auto words = ramify::words(line);
   if (words.size() != 3 || words[0] != ";") return line + '\n';
   if (words[2] == "mpirun") return manual_of(mpirun::mpirun_table);
   const auto* command = slurm::find_command(words[2]);
   if (!command) return line + '\n';
-  return words[1] == "fields" ? slurm::manual_of_fields(command->name) : manual_of(command->table);
+  return words[1] == "fields" ? manual_of_fields(command->name) : manual_of(command->table);
 }
 
 }  // namespace
+}  // namespace ramify::cmd
 
 int main() {
-  for (std::string line; std::getline(std::cin, line);) std::cout << expand(line);
+  for (std::string line; std::getline(std::cin, line);) std::cout << ramify::cmd::expand(line);
 }

@@ -61,8 +61,8 @@ class OptionId {
 
 std::vector<std::string> variables_of(const Option& option, const OptionTable& table);
 
+// Gives the option's names and value, such as "-n, --ntasks COUNT".
+std::string spell(const Option& option, const OptionTable& table);
 std::string help_of(const OptionTable& table);
-// Returns the options' part of the man page, in scdoc's markup.
-std::string manual_of(const OptionTable& table);
 
 }  // namespace ramify::cmd

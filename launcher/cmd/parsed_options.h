@@ -93,6 +93,9 @@ class ParsedOptions : public OptionParser {
   std::optional<std::string> text(Id id) const {
     return has(id) ? std::optional(last(id).values.front()) : std::nullopt;
   }
+  std::string text_or(Id id, const std::string& otherwise = "") const {
+    return text(id).value_or(otherwise);
+  }
   std::optional<Setting> setting(Id id) const {
     return has(id) ? std::optional(Setting{id, *text(id)}) : std::nullopt;
   }

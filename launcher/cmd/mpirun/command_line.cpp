@@ -68,7 +68,7 @@ MpirunLine read_mpirun_line(Words arguments, Words environment) {
   MpirunLine line{MpirunOptions(mpirun_table), MpirunOptions(mpirun_table)};
   add_segments(line, arguments, "");
   line.first = line.segments.front().options;
-  for (const MpirunOption option : std::initializer_list<MpirunOption>{"app", "configfile"}) {
+  for (const MpirunOption option : std::to_array<MpirunOption>({"app", "configfile"})) {
     if (!line.all.has(option)) continue;
     line.has_file = true;
     if (const Status added =

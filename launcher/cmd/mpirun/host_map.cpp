@@ -36,8 +36,7 @@ std::optional<Dialect> implied_dialect(const MpirunOptions& all, const Mapping& 
   const auto is_spelled = [&](MpirunOption option, std::string_view name) {
     return all.has(option) && all.spelling(option).ends_with(name);
   };
-  const bool maps_as_open_mpi =
-      mapping.spreads || all.text("map-by").value_or("").starts_with("ppr");
+  const bool maps_as_open_mpi = mapping.spreads || all.text_or("map-by").starts_with("ppr");
   if (all.has("rank-by") || mapping.forbids_oversubscribe) return Dialect::open_mpi;
   if (all.has("ppn") || all.has("rr") || mapping.is_sequential) return Dialect::hydra;
   if (uses(open_mpi_options) || is_spelled("host", "-H") || table.has_slots_key() ||

@@ -186,7 +186,7 @@ Mapping read_mapping(MpirunOptions& options) {
       {"local", Binding::LOCAL},
       {"firsttouch", Binding::INHERITED},
       {"interleave", Binding::INTERLEAVED}};
-  const std::string policy = lowercase(options.text("mem-bind").value_or("none"));
+  const std::string policy = lowercase(options.text_or("mem-bind", "none"));
   policies.contains(policy)
       ? binding.set_memory(policies.at(policy))
       : options.refuse("mem-bind", quote(policy) +

@@ -54,7 +54,7 @@ void read_labels(MpirunOptions& options, spec::OutputStyle& style) {
     style.errors_label = spec::Label{"[1,", "]<stderr>:"};
   }
   const std::string pattern =
-      options.text("prepend-pattern").value_or(options.has("prepend-rank") ? "[%r] " : "");
+      options.text_or("prepend-pattern", options.has("prepend-rank") ? "[%r] " : "");
   if (pattern.empty()) return;
   const std::size_t rank = pattern.find("%r");
   if (rank == npos || std::ranges::count(pattern, '%') > 1) {
@@ -108,7 +108,7 @@ proto::WrapperOptions read_files(MpirunOptions& options, const spec::OutputStyle
 }
 
 void read_input(MpirunOptions& options, proto::RankOptions& ranks) {
-  const std::string reader = options.text("stdin").value_or("0");
+  const std::string reader = options.text_or("stdin", "0");
   if (reader == "all" || reader == "none") {
     ranks.set_input(reader == "all" ? proto::RankOptions::ALL_RANKS : proto::RankOptions::NO_RANK);
   } else if (const auto rank = parse_number<std::uint32_t>(reader)) {

@@ -191,16 +191,6 @@ std::span<const Field> fields_of(std::string_view command) {
   return command == "sinfo" ? std::span<const Field>(sinfo_fields) : sacct_fields;
 }
 
-std::string manual_of_fields(std::string_view command) {
-  std::vector<std::string> entries;
-  for (const Field& field : fields_of(command)) {
-    std::string name = join(words(field.names), ", ");
-    if (const std::size_t bar = name.find('_'); bar != npos) name.insert(bar, "\\");
-    entries.push_back(field.letter == ' ' ? name : fmt::format("{} (%{})", name, field.letter));
-  }
-  return fmt::format("{}.\n", fmt::join(entries, ", "));
-}
-
 Result<Columns> parse_format(std::string_view text, std::string_view command) {
   Columns columns(1);
   for (std::size_t i = 0; i < text.size(); ++i) {

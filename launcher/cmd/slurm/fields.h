@@ -23,7 +23,6 @@ struct Field {
 };
 
 std::span<const Field> fields_of(std::string_view command);
-std::string manual_of_fields(std::string_view command);
 
 struct Column {
   std::optional<Field> field;  // Unset for a column of literal text.

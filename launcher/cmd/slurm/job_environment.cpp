@@ -83,7 +83,7 @@ Strings option_variables(const JobOptions& options, const JobSettings& settings,
 }
 
 Strings exported(const JobOptions& options, const Strings& environment, bool is_for_script) {
-  const Strings items = split_exports(options.text("export").value_or("ALL"));
+  const Strings items = split_exports(options.text_or("export", "ALL"));
   const bool takes_all = std::ranges::count(items, "all", lowercase) > 0;
   // Slurm would run a login shell to get these for a script.
   constexpr std::array login_variables{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG"};
@@ -105,7 +105,7 @@ void propagate_limits(JobOptions& options, os::ProcessAttributes& attributes) {
   // The index of each name is its RLIMIT_ constant.
   constexpr std::array<std::string_view, 10> names{"cpu", "fsize", "data",   "stack",   "core",
                                                    "rss", "nproc", "nofile", "memlock", "as"};
-  const std::string list = lowercase(options.text("propagate").value_or(""));
+  const std::string list = lowercase(options.text_or("propagate"));
   if (list.empty() || list == "all") return;
   const std::vector<std::string_view> named = words(list, ",");
   for (const std::string_view name : named) {
@@ -119,7 +119,7 @@ void propagate_limits(JobOptions& options, os::ProcessAttributes& attributes) {
 }
 
 bool appends(JobOptions& options) {
-  const std::string mode = lowercase(options.text("open-mode").value_or("truncate"));
+  const std::string mode = lowercase(options.text_or("open-mode", "truncate"));
   if (!mode.starts_with('a') && !mode.starts_with('t'))
     options.refuse("open-mode", "it must be append or truncate", exit_status::bad_usage);
   return mode.starts_with('a');

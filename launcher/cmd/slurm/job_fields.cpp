@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <ctime>
+#include <functional>
 
 #include "base/host_list.h"
 #include "base/size.h"
@@ -65,15 +67,9 @@ std::string format_timestamp(std::int64_t time, const char* otherwise) {
   return text;
 }
 
-std::uint32_t cpus_in(const NodeAllocations& nodes) {
+std::uint32_t sum_over(const NodeAllocations& nodes, const auto& count) {
   std::uint32_t total = 0;
-  for (const auto& node : nodes) total += client::cpus_of(node);
-  return total;
-}
-
-std::uint32_t ranks_in(const NodeAllocations& nodes) {
-  std::uint32_t total = 0;
-  for (const auto& node : nodes) total += node.ranks();
+  for (const proto::NodeAllocation& node : nodes) total += std::invoke(count, node);
   return total;
 }
 
@@ -100,9 +96,10 @@ void add_size(FieldValues& values, const Entry& entry, const std::string& absent
       is_placed ? job.nodes_size() : std::max({entry.min_nodes(), request.min_nodes(), 1U});
   const std::uint32_t asked =
       request.ranks() > 0 ? request.ranks() : nodes * std::max(request.ranks_per_node(), 1U);
-  const std::uint32_t tasks = is_placed ? ranks_in(job.nodes()) : asked;
+  const std::uint32_t tasks =
+      is_placed ? sum_over(job.nodes(), &proto::NodeAllocation::ranks) : asked;
   const std::uint32_t each = std::max(request.cpus_per_rank(), 1U);
-  const std::uint32_t cpus = is_placed ? cpus_in(job.nodes()) : tasks * each;
+  const std::uint32_t cpus = is_placed ? sum_over(job.nodes(), client::cpus_of) : tasks * each;
   values["node_count"] = std::to_string(nodes);
   values["tasks"] = std::to_string(tasks);
   values["cpus"] = std::to_string(cpus);
@@ -222,7 +219,7 @@ proto::JobStep batch_step_of(const Job& job) {
 FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
                            const std::string& name) {
   const FieldValues of_job = values_of(entry, "");
-  const std::uint32_t cpus = cpus_in(step.nodes());
+  const std::uint32_t cpus = sum_over(step.nodes(), client::cpus_of);
   FieldValues values{
       {"label", of_job.at("label") + '.' + name},
       {"id", of_job.at("id") + '.' + name},
@@ -233,7 +230,7 @@ FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
       {"exit_code", exit_code_of(step.result())},
       {"cpus", std::to_string(cpus)},
       {"node_count", std::to_string(step.nodes_size())},
-      {"tasks", std::to_string(ranks_in(step.nodes()))},
+      {"tasks", std::to_string(sum_over(step.nodes(), &proto::NodeAllocation::ranks))},
       {"nodes", client::hosts_of(step.nodes())},
       {"resources", fmt::format("cpu={},node={}", cpus, step.nodes_size())},
       {"submitted", format_timestamp(step.started(), "")}};
@@ -307,7 +304,7 @@ Columns Query::read_columns(std::string_view command, const std::string& by_defa
 
 Result<int> Query::print_rows(std::string_view command, const Columns& columns,
                               std::vector<FieldValues> rows, const std::string& default_keys) {
-  if (const Status sorted = sort_rows(rows, options.text("sort").value_or(default_keys), command);
+  if (const Status sorted = sort_rows(rows, options.text_or("sort", default_keys), command);
       !sorted)
     return fail("{}: {}", options.spelling("sort"), sorted.error().message);
   const std::time_t now = std::time(nullptr);

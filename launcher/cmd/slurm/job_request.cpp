@@ -1,7 +1,5 @@
 #include "launcher/cmd/slurm/job_request.h"
 
-#include <fmt/format.h>
-
 #include <csignal>
 #include <filesystem>
 #include <functional>
@@ -9,7 +7,6 @@
 #include "base/host_list.h"
 #include "base/layout.h"
 #include "base/size.h"
-#include "launcher/client/job_record.h"
 #include "launcher/cmd/datetime.h"
 #include "launcher/cmd/job_options.h"
 #include "sched/config.h"
@@ -66,7 +63,7 @@ void read_counts(JobOptions& options, const JobSettings& settings, Request& requ
   request.set_ranks_per_core(options.count("ntasks-per-core"));
   request.set_min_cpus(options.count("mincpus", max_cpus));
 
-  const std::string shape = options.text("extra-node-info").value_or("");
+  const std::string shape = options.text_or("extra-node-info");
   const auto parts = words(shape, ":");
   const auto count_of_part = [&](std::size_t i, JobOption option) {
     return i < parts.size() && parts[i] != "*"
@@ -198,7 +195,7 @@ void read_memory(JobOptions& options, Request& request) {
   request.set_memory_per_gpu(size_of("mem-per-gpu"));
 }
 
-// "[B:]SIGNAL[@SECONDS]".
+// Parses "[B:]SIGNAL[@SECONDS]".
 Result<proto::Job> parse_warning(std::string_view text) {
   const std::size_t colon = text.find(':');
   const std::size_t at = text.find('@');
@@ -247,13 +244,13 @@ std::uint32_t nodes_for_gpus(const Request& counts, const sched::Inventory& inve
 
 Request read_request(JobOptions& options, const JobSettings& settings, const JobContext& context) {
   Request request;
-  request.set_partition(options.text("partition").value_or(""));
-  request.set_reservation(options.text("reservation").value_or(""));
-  request.set_constraint(options.text("constraint").value_or(""));
-  request.set_prefer(options.text("prefer").value_or(""));
+  request.set_partition(options.text_or("partition"));
+  request.set_reservation(options.text_or("reservation"));
+  request.set_constraint(options.text_or("constraint"));
+  request.set_prefer(options.text_or("prefer"));
   read_hosts(options, settings, context, request);
   // A cluster has one user, so --exclusive=user has no job to keep away.
-  const std::string scope = lowercase(options.text("exclusive").value_or("user"));
+  const std::string scope = lowercase(options.text_or("exclusive", "user"));
   request.set_exclusive(scope != "user" && scope != "mcs");
   if (request.exclusive() && options.is_explicit("exclusive") && !scope.empty())
     options.refuse("exclusive", "its value can only be user or mcs", exit_status::bad_usage);
@@ -279,9 +276,8 @@ Request read_request(JobOptions& options, const JobSettings& settings, const Job
   if (!context.inventory || (!options.has("gpus") && !options.has("ntasks-per-gpu")))
     return on_nodes(options, 0);
   JobOptions unreported = options;
-  return on_nodes(options, nodes_for_gpus(request, *context.inventory, [&](std::uint32_t nodes) {
-                    return on_nodes(unreported, nodes);
-                  }));
+  const auto trial = [&](std::uint32_t nodes) { return on_nodes(unreported, nodes); };
+  return on_nodes(options, nodes_for_gpus(request, *context.inventory, trial));
 }
 
 Request for_job(Request request) {
@@ -302,7 +298,7 @@ proto::Submission read_submission(JobOptions& options, const JobContext& context
   proto::Job& job = *submission.mutable_job() =
       read("signal", parse_warning).value_or(proto::Job());
   job.set_has_slurm_variables(true);
-  job.set_name(options.text("job-name").value_or(""));
+  job.set_name(options.text_or("job-name"));
   job.set_held(options.has("hold"));
   job.set_forbids_requeue(options.overrides("no-requeue", "requeue"));
   job.set_outlives_client(options.has("no-shell"));
@@ -311,16 +307,14 @@ proto::Submission read_submission(JobOptions& options, const JobContext& context
   const auto begin =
       read("begin", [&](std::string_view text) { return parse_datetime(text, context.now); });
   if (begin > context.now) job.set_not_before(client::store_time(*begin));
-  submission.set_dependencies(options.text("dependency").value_or(""));
+  submission.set_dependencies(options.text_or("dependency"));
 
   proto::Job::Metadata& metadata = *job.mutable_metadata();
-  metadata.set_account(options.text("account").value_or(""));
-  metadata.set_qos(options.text("qos").value_or(""));
-  metadata.set_comment(options.text("comment").value_or(""));
-  metadata.set_directory(
-      options.has("chdir")
-          ? (std::filesystem::path(context.caller.directory) / *options.text("chdir")).native()
-          : context.caller.directory);
+  metadata.set_account(options.text_or("account"));
+  metadata.set_qos(options.text_or("qos"));
+  metadata.set_comment(options.text_or("comment"));
+  const std::filesystem::path here = context.caller.directory;
+  metadata.set_directory(options.has("chdir") ? here / *options.text("chdir") : here);
   return submission;
 }
 

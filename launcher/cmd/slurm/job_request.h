@@ -11,6 +11,7 @@
 #include "launcher/spec/invocation_context.h"
 #include "launcher/spec/job_spec.h"
 #include "sched/inventory.h"
+#include "sched/node_requirement.h"
 
 // Turns the options that srun, sbatch and salloc share into a request and an environment. Only
 // JobContext does I/O. The functions record errors and warnings in the options.
@@ -45,7 +46,7 @@ struct TresPerTask {
   std::string gpus;    // As for --gpus-per-task.
   std::string others;  // As they were written, between commas.
 
-  // "cpu=4,gres/gpu:a100=1,license/x=2". Releases before 24.05 write a colon for the '='.
+  // Parses "cpu=4,gres/gpu:a100=1,license/x=2". Releases before 24.05 write ':' for '='.
   static TresPerTask parse(std::string_view text);
 };
 

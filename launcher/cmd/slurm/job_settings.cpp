@@ -17,7 +17,7 @@ std::optional<std::string> after_resource(std::string_view item, std::string_vie
 
 std::optional<JobSetting> read_gpu_bind(JobOptions& options) {
   std::optional<JobSetting> binding = options.setting("gpu-bind");
-  const std::string text = options.text("tres-bind").value_or("");
+  const std::string text = options.text_or("tres-bind");
   // Slurm derives such a binding from an option of the job, which the step's option overrides.
   const auto is_overridden = [&](std::string_view method, JobOption option) {
     return options.is_inherited("tres-bind") && text.find(method) != npos &&
@@ -70,7 +70,7 @@ TresPerTask TresPerTask::parse(std::string_view text) {
 }
 
 JobSettings read_settings(JobOptions& options) {
-  const TresPerTask tres = TresPerTask::parse(options.text("tres-per-task").value_or(""));
+  const TresPerTask tres = TresPerTask::parse(options.text_or("tres-per-task"));
   return {.tasks = options.setting("ntasks"),
           .cpus_per_task = read_per_task(options, "cpus-per-task", tres.cpus),
           .gpus_per_task = read_per_task(options, "gpus-per-task", tres.gpus),

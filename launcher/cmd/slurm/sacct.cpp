@@ -26,7 +26,7 @@ std::string draw_account(Columns columns, std::vector<FieldValues> rows,
   const bool is_parsable = options.has("parsable") || options.has("parsable2");
   std::string rule;
   for (Column& column : columns) {
-    column.suffix = is_parsable ? options.text("delimiter").value_or("|") : " ";
+    column.suffix = is_parsable ? options.text_or("delimiter", "|") : " ";
     if (is_parsable) column.width = 0;
     rule += std::string(column.width, '-') + ' ';
     for (FieldValues& row : rows) {
@@ -61,9 +61,10 @@ void filter_by_time(QueryOptions& options, std::vector<Entry>& jobs) {
 Result<int> show_account(Query& query, const std::string& names, bool is_sstat) {
   QueryOptions& options = query.options;
   QueryOptions::Setting format{
-      "format", options.text("format").value_or(
-                    is_sstat ? "JobID,NTasks,NodeList,Elapsed"
-                             : "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode")};
+      "format",
+      options.text_or("format", is_sstat
+                                    ? "JobID,NTasks,NodeList,Elapsed"
+                                    : "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode")};
   if (options.has("brief")) format.text = "JobID,State,ExitCode";
   const auto columns =
       options.parse(format, [](std::string_view text) { return parse_field_list(text, "sacct"); });
@@ -109,7 +110,7 @@ Result<int> sstat(Query& query) {
 Result<int> sacct(Query& query) {
   for (const std::string& operand : query.operands)
     query.options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operand)));
-  return show_account(query, query.options.text("jobs").value_or(""), false);
+  return show_account(query, query.options.text_or("jobs"), false);
 }
 
 }  // namespace ramify::cmd::slurm

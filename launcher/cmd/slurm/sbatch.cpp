@@ -45,7 +45,7 @@ void describe_array(JobOptions& options, Submission& submission, Strings& enviro
 
 void name_files(JobOptions& options, Submission& submission) {
   const auto pattern = [&](JobOption option, const std::string& otherwise) {
-    std::string text = options.text(option).value_or(otherwise);
+    std::string text = options.text_or(option, otherwise);
     if (lowercase(text) == "none") text = "/dev/null";
     return std::erase(text, '\\') > 0 ? spec::escape_pattern(text) : text;
   };

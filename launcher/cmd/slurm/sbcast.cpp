@@ -6,7 +6,7 @@ namespace ramify::cmd::slurm {
 Result<int> sbcast(Query& query) {
   auto& [options, caller, paths] = query;
   const client::StateDirectory state(std::nullopt, caller.environment);
-  const std::string job = options.text("jobid").value_or(state.allocation());
+  const std::string job = options.text_or("jobid", state.allocation());
   if (paths.size() != 2) options.fail("write 'sbcast SOURCE TARGET'");
   if (job.empty())
     options.fail(

@@ -65,11 +65,11 @@ Result<int> squeue(Query& query) {
   if (const auto status = options.exit_early()) return *status;
 
   proto::JobSelection selection;
-  const std::string names = operand_is_job ? operands.front() : options.text("jobs").value_or("");
+  const std::string names = operand_is_job ? operands.front() : options.text_or("jobs");
   for (const std::string_view name : words(names, ",")) selection.add_jobs(std::string(name));
   selection.set_skips_unknown(selection.jobs_size() > 1);
   const bool shows_ended = options.has("states");
-  const std::string states = lowercase(options.text("states").value_or(""));
+  const std::string states = lowercase(options.text_or("states"));
   selection.set_all(selection.jobs().empty() && shows_ended && states != "r" && states != "pd" &&
                     states != "running" && states != "pending");
   auto jobs = query.list_jobs(selection);

@@ -75,7 +75,7 @@ std::optional<SiteSlurm> site_of(const std::string& real_srun, Words environment
 // Runs the program of --prolog or --epilog on this host.
 void run_hook(const Component& first, JobOption option, const Strings& environment,
               const spec::InvocationContext& caller) {
-  if (lowercase(first.options.text(option).value_or("none")) == "none") return;
+  if (lowercase(first.options.text_or(option, "none")) == "none") return;
   Strings command = first.command;
   command.insert(command.begin(), *first.options.text(option));
   const auto pid = os::spawn({.command = command,

@@ -134,8 +134,7 @@ Binding read_cpu_binding(JobOptions& options, const Request& request, Binding::O
 GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
                             const Request& request, Binding& binding) {
   std::string method = method_of(settings.gpu_bind, binding);
-  if (method.empty() && options.text("accel-bind").value_or("").find('g') != npos)
-    method = "closest";
+  if (method.empty() && options.text_or("accel-bind").find('g') != npos) method = "closest";
   if (method.empty() && options.has("ntasks-per-gpu"))
     method = "single:" + *options.text("ntasks-per-gpu");
   const std::size_t colon = method.find(':');

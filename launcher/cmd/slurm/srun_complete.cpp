@@ -113,7 +113,7 @@ struct StreamRouter {
 
   void route_input() {
     proto::RankOptions& ranks = launch.spec.tasks.options;
-    const std::string word = lowercase(options().text("input").value_or("all"));
+    const std::string word = lowercase(options().text_or("input", "all"));
     ranks.set_input(word == "none" ? proto::RankOptions::NO_RANK : proto::RankOptions::ALL_RANKS);
     if (word == "all" || word == "none") return;
     if (const auto task = parse_number<std::uint32_t>(word); task && *task < tasks) {
@@ -129,7 +129,7 @@ struct StreamRouter {
     const auto target = [&] {
       return stream == STDOUT_FILENO ? wrapper.mutable_output() : wrapper.mutable_errors();
     };
-    const std::string word = lowercase(options().text(option).value_or("all"));
+    const std::string word = lowercase(options().text_or(option, "all"));
     if (word == "all" || word == "-") return;
     if (const auto task = parse_number<std::uint32_t>(word); task && *task < tasks)
       return target()->set_only_rank(*task);
@@ -204,8 +204,8 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
                  wrapper}
         .route_all();
   }
-  wrapper.set_prolog(options.text("task-prolog").value_or(""));
-  wrapper.set_epilog(options.text("task-epilog").value_or(""));
+  wrapper.set_prolog(options.text_or("task-prolog"));
+  wrapper.set_epilog(options.text_or("task-epilog"));
   if (wrapper.ByteSizeLong() == 0) return launch;
   wrapper.set_failed_exec_gives_errno(true);
   for (spec::Program& program : tasks.programs) *program.options.mutable_wrapper() = wrapper;

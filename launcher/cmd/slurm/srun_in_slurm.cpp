@@ -1,3 +1,5 @@
+// The calls of a site's own srun, which sizes the step, and the choice of who binds its GPUs.
+
 #include "base/environment.h"
 #include "launcher/cmd/slurm/het_job.h"
 #include "launcher/cmd/slurm/srun_request.h"
@@ -81,14 +83,13 @@ void choose_who_binds_gpus(Component& component, bool is_alone, const SiteSlurm&
   JobOptions& options = component.options;
   std::optional<JobSetting>& gpu_bind = component.settings.gpu_bind;
   const auto typed_or_inherited = [&](JobOption option, std::string_view variable) {
-    return options.text(option).value_or(
-        std::string(find_variable(environment, variable).value_or("")));
+    return options.text_or(option, std::string(find_variable(environment, variable).value_or("")));
   };
   if (lowercase(typed_or_inherited("gres", "SLURM_GRES")) == "none")
     return forget_gpu_binding(component);
   const std::string tasks_per_gpu = typed_or_inherited("ntasks-per-gpu", "SLURM_NTASKS_PER_GPU");
   const bool binds_by_default = !tasks_per_gpu.empty() || component.settings.gpus_per_task;
-  if (!gpu_bind && !binds_by_default && options.text("accel-bind").value_or("").find('g') != npos)
+  if (!gpu_bind && !binds_by_default && options.text_or("accel-bind").find('g') != npos)
     gpu_bind = JobSetting{"accel-bind", "closest"};
   const std::string asked = gpu_bind ? gpu_bind->text : "";
   if (asked.empty() && !binds_by_default) return;

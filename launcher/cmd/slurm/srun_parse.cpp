@@ -27,7 +27,7 @@ bool has_groups(std::span<const Component> typed, bool is_in_own_job, Words envi
   const bool names_groups = std::ranges::any_of(
       typed, [](const Component& each) { return each.options.has("het-group"); });
   const std::string own(find_variable(environment, "SLURM_JOB_ID").value_or(""));
-  if (typed.front().options.text("jobid").value_or(own) != own) return names_groups;
+  if (typed.front().options.text_or("jobid", own) != own) return names_groups;
   const auto first_group =
       find_variable(environment, fmt::format("SLURM_JOB_ID{}0", spec::het_group_suffix));
   return (is_in_own_job && first_group) || (names_groups && typed.size() == 1);

@@ -146,7 +146,7 @@ Result<Request> merge(std::span<const Component> components, bool are_disjoint) 
       return fail("give each component of the step its own --ntasks or --nodes");
   }
   for (const JobOption option :
-       std::initializer_list<JobOption>{"partition", "constraint", "reservation", "exclude"}) {
+       std::to_array<JobOption>({"partition", "constraint", "reservation", "exclude"})) {
     std::set<std::string> values;
     for (const Component& each : components) {
       if (each.options.has(option)) values.insert(*each.options.text(option));

@@ -67,7 +67,7 @@ spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
 
 spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContext& context) {
   JobOptions& options = line.components.front().options;
-  if (!is_mpi_type(options.text("mpi").value_or("none")))
+  if (!is_mpi_type(options.text_or("mpi", "none")))
     options.refuse("mpi", "there is no such type. Leave it out, since all are offered");
   if (options.has("preset") && options.text("preset") != "torch")
     options.refuse("preset", "the only one is torch");
@@ -102,7 +102,7 @@ spec::Policy read_policy(JobOptions& options, const JobContext& context) {
   const int own_failure =
       parse_number<int>(context.variable("SLURM_EXIT_ERROR")).value_or(exit_status::failure);
   spec::Policy policy{
-      .exit = {.others_run_on = options.text("kill-on-bad-exit").value_or("0") == "0",
+      .exit = {.others_run_on = options.text_or("kill-on-bad-exit", "0") == "0",
                .worst_status_counts = true},
       .statuses = {own_failure, status::killed_by(SIGTERM), status::killed_by(SIGKILL), true}};
   if (const auto timeout = read_seconds(options, "wait"); timeout > Duration::zero())
