@@ -193,8 +193,7 @@ void Controller::run_cycle() {
   cycle_requested_ = false;
   manager_.advance_to(client::wall_clock());
   Time due = node_manager_.process_timers();
-  // A job that ended while there was no controller must not be cancelled before its node has said
-  // so.
+  // A job may have ended while there was no controller, so none is cancelled until nodes report.
   if (shutdown_caller_ && !manager_.node_table().awaits_any())
     rpc_handler_.close(*std::exchange(shutdown_caller_, {}));
   due = std::min(due, rpc_handler_.process_timers());

@@ -16,8 +16,7 @@ struct ControllerConfig {
   bool shutdown_only = false;  // It is started only to take the cluster down, and starts no job.
 };
 
-// Returns once the controller accepts requests. SIGTERM ends it and leaves its jobs to the next
-// one.
+// Returns once the controller accepts requests. SIGTERM ends it, and its jobs run on.
 Status start_controller(const ControllerConfig& config);
 
 }  // namespace ramify::controller

@@ -14,7 +14,7 @@ struct sqlite3_stmt;
 
 namespace ramify::controller {
 
-// Raise it, and migrate older files, whenever an older Ramify could misread the tables or records.
+// Raise this, and migrate older files, whenever an older Ramify could misread tables or records.
 inline constexpr int format_version = 2;
 
 // Stores the queue and its history in SQLite. A write that has returned is on the disk, and one

@@ -21,8 +21,7 @@ class NodeManager {
     std::string controller;
   };
 
-  // `daemon_template` is what every daemon is told. `local` holds the nodes on the controller's
-  // machine.
+  // `daemon_template` is what every daemon is told. `local` holds the nodes on this machine.
   NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, sched::NodeSet local,
               Actions actions);
 

@@ -13,9 +13,10 @@ NodeTable::NodeTable(const sched::Inventory& inventory, std::span<const proto::N
     expected_.insert(*node);
   }
   for (const NodeId node : inventory.all()) {
-    (*this)[node].record.set_name(inventory[node].name);
-    if (const std::string& reason = inventory[node].out_of_service; !reason.empty())
-      (*this)[node].down_reason = reason;
+    const sched::Node& config = inventory[node];
+    (*this)[node].record.set_name(config.name);
+    if (!config.out_of_service.empty()) (*this)[node].down_reason = config.out_of_service;
+    pool_.add_node(config, CpuSet({0, config.cpus()}), RangeSet<GpuIndex>({0, config.total.gpus}));
   }
 }
 

@@ -115,9 +115,9 @@ JobStatus status_of(const JobManager& manager, const proto::Job& job, const Deci
 }
 
 // A pass over the whole queue, which starts nothing.
-class TrialPass {
+class DryRunPass {
  public:
-  explicit TrialPass(const JobManager& manager) : input_(manager.input()) {
+  explicit DryRunPass(const JobManager& manager) : input_(manager.input()) {
     for (std::size_t i = 0; i < input_.queue.size(); ++i) places_[input_.queue[i].id] = i;
   }
 
@@ -171,7 +171,7 @@ Json job_json(const JobManager& manager, const proto::Job& job, const Decision* 
 }
 
 Json jobs_json(const JobManager& manager, std::span<const proto::Job> jobs, bool folds) {
-  TrialPass pass(manager);
+  DryRunPass pass(manager);
   const auto wait_key = [&](const proto::Job& job) {
     const Decision* decision = pass.decision_on(job);
     return std::tuple(job.state(), job.task().first_job(), job.held(),
@@ -245,7 +245,7 @@ Json nodes_json(const JobManager& manager) {
 }
 
 // Naming the jobs in the way takes a pass for each job, so it is done only if `in_detail`.
-proto::Listing::Entry entry_of(const JobManager& manager, TrialPass& pass, const proto::Job& job,
+proto::Listing::Entry entry_of(const JobManager& manager, DryRunPass& pass, const proto::Job& job,
                                bool in_detail) {
   std::optional<Explanation> found;
   if (in_detail && pass.place_of(job)) found = sched::explain(pass.input(), *pass.place_of(job));
@@ -284,7 +284,7 @@ std::string report_plan(const JobManager& manager) {
 }
 
 std::string report_explanation(const JobManager& manager, const proto::Job& job) {
-  const TrialPass pass(manager);
+  const DryRunPass pass(manager);
   const auto place = pass.place_of(job);
   if (!place) {
     Json json = job_json(manager, job, nullptr);
@@ -334,13 +334,13 @@ std::string report_log(std::span<const proto::Job> jobs,
 }
 
 std::string describe_wait(const JobManager& manager, const proto::Job& job) {
-  TrialPass pass(manager);
+  DryRunPass pass(manager);
   return fmt::format("job {} {}", label_of(job), entry_of(manager, pass, job, true).why());
 }
 
 proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> jobs,
                          const proto::JobSelection& selection) {
-  TrialPass pass(manager);
+  DryRunPass pass(manager);
   proto::Listing listing;
   for (const proto::Job& job : jobs) {
     const proto::Listing::Entry whole = entry_of(manager, pass, job, jobs.size() == 1);

@@ -2,34 +2,15 @@
 
 namespace ramify::controller {
 
-std::vector<CpuSet> split_by_socket(const CpuSet& cpus, const sched::Node& hardware) {
+void ResourcePool::add_node(const sched::Node& hardware, const CpuSet& cpus,
+                            const RangeSet<GpuIndex>& gpus) {
+  NodeResources& entry = nodes_.emplace_back(NodeResources{.cpus = cpus, .gpus = gpus});
   const std::uint32_t size = hardware.total.cores / hardware.sockets * hardware.threads;
-  std::vector<CpuSet> sockets;
   for (std::uint32_t i = 0; i < hardware.sockets; ++i) {
-    CpuSet socket =
-        cpus & CpuSet({i * size, i + 1 < hardware.sockets ? (i + 1) * size : UINT32_MAX});
-    if (!socket.empty()) sockets.push_back(std::move(socket));
+    const std::uint32_t end = i + 1 < hardware.sockets ? (i + 1) * size : UINT32_MAX;
+    entry.sockets.push_back(cpus & CpuSet({i * size, end}));
   }
-  return sockets;
-}
-
-ResourcePool::ResourcePool(const sched::Inventory& inventory) : inventory_(inventory) {
-  for (const NodeId node : inventory.all()) {
-    const CpuSet cpus({0, inventory[node].cpus()});
-    nodes_.push_back({.cpus = cpus,
-                      .sockets = split_by_socket(cpus, inventory[node]),
-                      .gpus = RangeSet<GpuIndex>({0, inventory[node].total.gpus})});
-    free_cpus_ += inventory[node].cpus();
-  }
-}
-
-void ResourcePool::set_resources(NodeId node, const ResourceSet& all, const sched::Node& hardware) {
-  NodeResources& entry = nodes_[number(node)];
-  free_cpus_ -= entry.cpus.size();
-  entry.cpus = load_ranges<Cpu>(all.cpus());
-  entry.sockets = split_by_socket(entry.cpus, hardware);
-  entry.gpus = load_ranges<GpuIndex>(all.gpus());
-  free_cpus_ += entry.cpus.size();
+  free_cpus_ += cpus.size();
 }
 
 sched::Resources ResourcePool::free(NodeId node) const {

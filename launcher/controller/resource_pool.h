@@ -22,17 +22,14 @@ RangeSet<Id> lowest(const RangeSet<Id>& set, std::uint32_t count) {
   return chosen;
 }
 
-// Splits some CPUs of a node by socket, and leaves out the sockets that have none of them.
-std::vector<CpuSet> split_by_socket(const CpuSet& cpus, const sched::Node& hardware);
-
 // Tracks which CPUs and GPUs of each node are given out, by the cluster to jobs or by a job to its
 // steps. The scheduler only counts them. CPUs are numbered by socket, then core, then thread.
 class ResourcePool {
  public:
-  explicit ResourcePool(const sched::Inventory& inventory);
+  explicit ResourcePool(const sched::Inventory& inventory) : inventory_(inventory) {}
 
-  // The node has only `all` of the hardware. Sockets that it has no CPU of are not counted.
-  void set_resources(NodeId node, const ResourceSet& all, const sched::Node& hardware);
+  // Adds the next node of the inventory, which has these CPUs and GPUs of `hardware`.
+  void add_node(const sched::Node& hardware, const CpuSet& cpus, const RangeSet<GpuIndex>& gpus);
 
   sched::Resources free(NodeId node) const;
   sched::SocketCores free_cores(NodeId node) const;
@@ -49,7 +46,7 @@ class ResourcePool {
  private:
   struct NodeResources {
     CpuSet cpus;
-    std::vector<CpuSet> sockets;  // A partition of `cpus`.
+    std::vector<CpuSet> sockets;  // The same CPUs, by socket.
     CpuSet used_cpus;
     RangeSet<GpuIndex> gpus;
     RangeSet<GpuIndex> used_gpus;

@@ -19,6 +19,8 @@ void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
 }
 
 Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
+  if (rpc.token().empty())
+    return fail("the controller cannot read that request. Use the Ramify that started it");
   const auto send_json = [&](std::string json) {
     responses_.add(client).set_json(std::move(json));
   };
@@ -79,8 +81,7 @@ void RpcHandler::change_once(ClientId client, const RpcRequest& rpc) {
     responses_.add(client) = std::move(*earlier);
     return;
   }
-  const proto::RpcResponse& response = responses_.add(client, change(client, rpc));
-  if (!rpc.token().empty()) database_.add_response(rpc.token(), response);
+  database_.add_response(rpc.token(), responses_.add(client, change(client, rpc)));
 }
 
 Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {

@@ -20,16 +20,15 @@ sched::Inventory inventory_of(const sched::Inventory& cluster, const proto::Job&
       {.name = "job " + label_of(job), .is_default = true, .is_job = true}};
   for (int i = 0; i < job.request().components_size(); ++i)
     partitions.push_back({.name = component_name(job, i), .is_job = true});
-  for (const proto::NodeAllocation& on_node : job.nodes()) {
-    sched::Node& node = nodes.emplace_back(cluster[*cluster.find(on_node.name())]);
-    const ResourceSet& has = on_node.resources();
-    const CpuSet cpus = load_ranges<Cpu>(has.cpus());
-    node.sockets = static_cast<std::uint32_t>(split_by_socket(cpus, node).size());
-    node.total = {cpus.size(), load_ranges<GpuIndex>(has.gpus()).size(),
+  for (const proto::NodeAllocation& held : job.nodes()) {
+    sched::Node& node = nodes.emplace_back(cluster[*cluster.find(held.name())]);
+    const ResourceSet& has = held.resources();
+    node.total = {client::cpus_of(held), load_ranges<GpuIndex>(has.gpus()).size(),
                   has.memory() > 0 ? has.memory() : node.total.memory};
     node.threads = node.weight = 1;
+    node.sockets = std::min(node.sockets, node.total.cores);
     partitions.front().hosts.push_back(node.name);
-    if (partitions.size() > 1) partitions[1 + on_node.component()].hosts.push_back(node.name);
+    if (partitions.size() > 1) partitions[1 + held.component()].hosts.push_back(node.name);
   }
   return sched::Inventory(std::move(nodes), std::move(partitions));
 }
@@ -47,9 +46,9 @@ sched::Request without_job_options(sched::Request request) {
 
 StepScheduler::StepScheduler(const sched::Inventory& cluster, const proto::Job& job)
     : job_(job), inventory_(inventory_of(cluster, job)), pool_(inventory_) {
-  for (const NodeId node : inventory_.all()) {
-    const proto::NodeAllocation& held = job.nodes(static_cast<int>(node));
-    pool_.set_resources(node, held.resources(), cluster[*cluster.find(held.name())]);
+  for (const proto::NodeAllocation& held : job.nodes()) {
+    pool_.add_node(cluster[*cluster.find(held.name())], load_ranges<Cpu>(held.resources().cpus()),
+                   load_ranges<GpuIndex>(held.resources().gpus()));
   }
   for (const proto::JobStep& step : job.steps()) take(step);
 }
@@ -66,14 +65,13 @@ Result<sched::ResolvedRequest> StepScheduler::resolve(sched::Request request) co
   const std::string name =
       request.has_component() ? component_name(job_, request.component()) : "job " + label_of(job_);
   request.set_partition(name);
-  const auto nodes = static_cast<std::uint32_t>(job.nodes().size());
   if (request.min_nodes() == 0 && request.required_hosts().empty()) {
     if (request.ranks() == 0 && request.ranks_per_node() == 0 && request.constraint().empty()) {
-      for (const proto::NodeAllocation& on_node : job.nodes())
-        request.set_ranks(request.ranks() + on_node.ranks());
+      for (const proto::NodeAllocation& held : job.nodes())
+        request.set_ranks(request.ranks() + held.ranks());
     }
     request.set_min_nodes(1);
-    request.set_max_nodes(nodes);
+    request.set_max_nodes(job.nodes_size());
   }
   const auto inherit_if_it_fits = [&](void (sched::Request::*set)(std::uint32_t),
                                       std::uint32_t count) {
@@ -81,12 +79,10 @@ Result<sched::ResolvedRequest> StepScheduler::resolve(sched::Request request) co
     (alike.*set)(count);
     if (count > 0 && sched::resolve_request(inventory_, alike)) request = std::move(alike);
   };
-  if (request.gpus_per_rank() + request.gpus_per_node() == 0 && !request.no_gpus()) {
+  if (request.gpus_per_rank() + request.gpus_per_node() == 0 && !request.no_gpus())
     inherit_if_it_fits(&sched::Request::set_gpus_per_rank, job.request().gpus_per_rank());
-  }
-  if (request.cpus_per_rank() == 0) {
+  if (request.cpus_per_rank() == 0)
     inherit_if_it_fits(&sched::Request::set_cpus_per_rank, job.request().cpus_per_rank());
-  }
   for (const std::string& host :
        expand_hosts(request.required_hosts()).value_or(std::vector<std::string>())) {
     const auto node = inventory_.find(host);
@@ -198,12 +194,11 @@ ResourceSet StepScheduler::grow(proto::JobStep& step, const std::string& node_na
 
 void StepScheduler::account(const proto::JobStep& step,
                             void (ResourcePool::*operation)(NodeId, const ResourceSet&)) {
-  for (const proto::NodeAllocation& on_node : step.nodes()) {
+  for (const proto::NodeAllocation& node : step.nodes()) {
     ResourceSet held;
-    if (step.holds_cpus()) *held.mutable_cpus() = on_node.resources().cpus();
-    if (step.holds_gpus() || on_node.holds_gpus())
-      *held.mutable_gpus() = on_node.resources().gpus();
-    (pool_.*operation)(*inventory_.find(on_node.name()), held);
+    if (step.holds_cpus()) *held.mutable_cpus() = node.resources().cpus();
+    if (step.holds_gpus() || node.holds_gpus()) *held.mutable_gpus() = node.resources().gpus();
+    (pool_.*operation)(*inventory_.find(node.name()), held);
   }
 }
 

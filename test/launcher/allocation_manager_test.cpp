@@ -63,6 +63,9 @@ TEST_F(AllocationManagerTest, AStepWithRanksPerSocketGetsCpusOfEachSocket) {
   EXPECT_EQ(cpus_of(request_step(first, 1, 2, one_per_socket).grant().nodes().at(0)), "0,4");
   submit(batch_job(4));  // All its CPUs are in one socket.
   EXPECT_TRUE(request_step(second, 2, 2, one_per_socket).has_error());
+  // This option chooses nodes by their hardware, and not by what the job holds of it.
+  const auto two_sockets = [](auto& step) { step.mutable_request()->set_min_sockets(2); };
+  EXPECT_TRUE(request_step(third, 2, 2, two_sockets).has_grant());
 }
 
 TEST_F(AllocationManagerTest, AStepGrowsOnlyIntoFreeCpusAndKeepsThem) {

@@ -35,6 +35,12 @@ TEST_F(RpcHandlerTest, ARepeatedSubmissionMakesOneJob) {
   EXPECT_EQ(submit(batch_job(1)), 2U);
 }
 
+TEST_F(RpcHandlerTest, ARequestWithoutATokenIsRefused) {
+  handler->on_request(user, batch_job(1));
+  EXPECT_TRUE(take_response(user).has_error());
+  EXPECT_EQ(database->next_job_id(), 1U);
+}
+
 TEST_F(RpcHandlerTest, ARepeatedChangeGetsItsFirstResponse) {
   proto::RpcRequest held = batch_job(1);
   held.mutable_submit()->mutable_job()->set_held(true);

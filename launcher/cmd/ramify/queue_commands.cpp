@@ -115,8 +115,7 @@ int wait_command(Words arguments) {
     name_jobs(*request.mutable_wait(), jobs);
     request.mutable_wait()->set_own_job(wait.directory().allocation());
     return wait.call(request).map([&](const RpcResponse& response) {
-      // If no job is named, chance decides which are still there to count, so a shell returns 0
-      // too.
+      // With no job named the status is 0, as in a shell, since some may have ended already.
       const int code = jobs.empty() ? 0 : response.waited().result().status();
       return code == 0 ? 0 : print_result({code, client::describe(response.waited())});
     });
