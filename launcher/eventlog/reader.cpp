@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/host_list.h"
@@ -126,10 +125,7 @@ Result<ParsedEvents> Reader::finish() && {
   if (const Status read = read_line(false); !read) return fail(read.error());
   if (!started_) return fail("{}: no step starts in this file. {}", name_, advice);
   // A failure is written last, with the time at which it happened.
-  std::multimap<Seconds, Marker> by_time;
-  for (Marker& marker : std::exchange(events_.markers, {}))
-    by_time.emplace(marker.time, std::move(marker));
-  for (auto& [time, marker] : by_time) events_.markers.push_back(std::move(marker));
+  std::ranges::stable_sort(events_.markers, {}, &Marker::time);
   return std::move(events_);
 }
 

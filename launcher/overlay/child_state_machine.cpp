@@ -40,7 +40,7 @@ void ChildStateMachine::on_link_failed(const std::optional<Error>& error) {
 }
 
 void ChildStateMachine::on_link_lost(const Error& error) {
-  node_.on_child_lost(id_, error.message);
+  node_.on_child_lost(id_, error.message, false);
   if (state_ != State::closed) await_exit(error.message);
 }
 
@@ -71,7 +71,7 @@ void ChildStateMachine::give_up(const Error& cause) {
   if (retry(reason)) return;
 
   disconnect(true);
-  was_linked_ ? node_.on_loss_explained(id_, std::move(reason))
+  was_linked_ ? node_.on_child_lost(id_, std::move(reason), true)
               : node_.on_child_not_started(id_, {method_.with_tool_failure(reason), cause.code},
                                            method_.advice_for(shell_.stderr_tail()));
 }

@@ -22,12 +22,11 @@ class Children::Child final : public ChildStateMachine::Shell {
   Child(Children& owner, tree::Neighbour id, Range subtree)
       : owner_(owner),
         id_(id),
-        host_(
-            owner.targets_.host_names.at(subtree.first - owner.targets_.plan.world().first_host())),
-        bootstrap_(make_bootstrap_request(owner.targets_, owner.secret_, subtree)),
+        host_(owner.host_names_.at(subtree.first - owner.plan_.world().first_host())),
+        bootstrap_(make_bootstrap_request(owner.plan_, owner.secret_, subtree)),
         machine_(*this, owner.node_, id,
-                 choose_launch_method(owner.targets_, bootstrap_, owner.node_.is_root()),
-                 Duration(owner.targets_.plan.tree().start_timeout_ms())) {}
+                 choose_launch_method(owner.plan_, host_, bootstrap_, owner.node_.is_root()),
+                 Duration(owner.plan_.tree().start_timeout_ms())) {}
 
   ChildStateMachine& machine() { return machine_; }
   std::optional<pid_t> pid() const { return pid_; }
@@ -45,7 +44,7 @@ class Children::Child final : public ChildStateMachine::Shell {
     stderr_tail_.clear();
     SocketPair pipe = make_socket_pair();
     Pipe errors = make_pipe();
-    const std::string& search_path = owner_.targets_.plan.tree().search_path();
+    const std::string& search_path = owner_.plan_.tree().search_path();
     const auto environment =
         method.remote ? method.remote->environment(search_path) : std::vector<std::string>();
     // In a session of its own, ssh is spared the terminal's Ctrl-C and cannot prompt there.
@@ -108,7 +107,7 @@ class Children::Child final : public ChildStateMachine::Shell {
                   {.on_message = std::bind_front(&OverlayNode::receive, &node, id_),
                    .on_frames_taken = [&node] { node.on_frames_sent(); },
                    .on_lost = std::bind_front(&ChildStateMachine::on_link_lost, &machine_)});
-    link_->start_heartbeats({Duration(owner_.targets_.plan.tree().link_timeout_ms()),
+    link_->start_heartbeats({Duration(owner_.plan_.tree().link_timeout_ms()),
                              [](std::optional<bool>) { return true; }});
     machine_.on_linked(medium == tree::net::Medium::pipe);
   }
@@ -160,7 +159,8 @@ Children::Children(EventLoop& loop, os::Signals& signals, OverlayNode& node,
 Children::~Children() = default;
 
 void Children::set_plan(const proto::LaunchPlan& plan) {
-  targets_ = {plan, expand_hosts(plan.world().hosts()).value()};
+  plan_ = plan;
+  host_names_ = expand_hosts(plan.world().hosts()).value();
 }
 
 void Children::start(tree::Neighbour id, Range subtree) {
@@ -168,7 +168,6 @@ void Children::start(tree::Neighbour id, Range subtree) {
 }
 
 void Children::cancel(tree::Neighbour id) { children_.at(id)->machine().disconnect(true); }
-
 void Children::disconnect(tree::Neighbour id) { children_.at(id)->machine().disconnect(); }
 
 void Children::set_deadline(OverlayNode::AckedCommand acked, Duration time) {

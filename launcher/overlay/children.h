@@ -39,7 +39,8 @@ class Children {
   os::Signals& signals_;
   OverlayNode& node_;
   tree::net::Secret secret_;
-  LaunchTargets targets_;
+  proto::LaunchPlan plan_;
+  std::vector<std::string> host_names_;
   std::map<tree::Neighbour, std::unique_ptr<Child>> children_;
   std::map<OverlayNode::AckedCommand, Timer> deadlines_;
   Timer exit_timer_{loop_};

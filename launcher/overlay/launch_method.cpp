@@ -1,7 +1,6 @@
 #include "launcher/overlay/launch_method.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 
 #include <filesystem>
 #include <utility>
@@ -23,13 +22,6 @@ bool is_on_launchers_host(const proto::LaunchPlan::Tree& tree, Range subtree) {
 
 // Within a terminal's session, a rank that read from it would be stopped without a message.
 bool has_terminal() { return bool(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC))); }
-
-LaunchMethod fork_method(const proto::LaunchPlan::Tree& tree) {
-  return {.command = {tree.executable(), "agent"},
-          .name = "its keeper",
-          .is_keeper = true,
-          .stays_in_session = spec::starts_tasks(tree) && !has_terminal()};
-}
 
 // Unless a fabric is asked for, the connection becomes the link.
 LaunchMethod daemon_method(const proto::StepCredential& credential,
@@ -95,12 +87,12 @@ void LaunchMethod::warn_of_fallback() const {
       remote->host, tool_failure)});
 }
 
-tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,
+tree::net::BootstrapRequest make_bootstrap_request(const proto::LaunchPlan& plan,
                                                    const tree::net::Secret& secret, Range subtree) {
-  const proto::LaunchPlan::Tree& tree = targets.plan.tree();
+  const proto::LaunchPlan::Tree& tree = plan.tree();
   tree::net::BootstrapRequest bootstrap{secret, subtree, tree::net::ListenScope::pipe_only};
   if (tree.pipe_only() || is_on_launchers_host(tree, subtree) ||
-      (targets.plan.has_credential() && !tree.over_fabric()))
+      (plan.has_credential() && !tree.over_fabric()))
     return bootstrap;
   bootstrap.scope =
       tree.virtual_hosts() ? tree::net::ListenScope::loopback : tree::net::ListenScope::network;
@@ -109,18 +101,19 @@ tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,
   return bootstrap;
 }
 
-LaunchMethod choose_launch_method(const LaunchTargets& targets,
+LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::string& host_name,
                                   const tree::net::BootstrapRequest& bootstrap, bool by_launcher) {
-  const auto& [plan, host_names] = targets;
   const proto::LaunchPlan::Tree& tree = plan.tree();
   const proto::LaunchPlan::Host& host = spec::host_in(plan, tree::root_of(bootstrap.subtree));
   if (plan.has_credential()) return daemon_method(plan.credential(), host.endpoint(), bootstrap);
-  if (tree.virtual_hosts() || is_on_launchers_host(tree, bootstrap.subtree))
-    return fork_method(tree);
-  const std::string& address = host.address().empty()
-                                   ? host_names[bootstrap.subtree.first - plan.world().first_host()]
-                                   : host.address();
-  return ssh_method(tree, address, "agent", by_launcher);
+  if (tree.virtual_hosts() || is_on_launchers_host(tree, bootstrap.subtree)) {
+    return {.command = {tree.executable(), "agent"},
+            .name = "its keeper",
+            .is_keeper = true,
+            .stays_in_session = spec::starts_tasks(tree) && !has_terminal()};
+  }
+  return ssh_method(tree, host.address().empty() ? host_name : host.address(), "agent",
+                    by_launcher);
 }
 
 LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& address,

@@ -41,16 +41,10 @@ struct LaunchMethod {
   void warn_of_fallback() const;
 };
 
-// What a parent needs in order to start agents on the hosts of one world.
-struct LaunchTargets {
-  proto::LaunchPlan plan;
-  std::vector<std::string> host_names;
-};
-
-tree::net::BootstrapRequest make_bootstrap_request(const LaunchTargets& targets,
+tree::net::BootstrapRequest make_bootstrap_request(const proto::LaunchPlan& plan,
                                                    const tree::net::Secret& secret, Range subtree);
 // Chooses the method for the first host of the bootstrap request's subtree.
-LaunchMethod choose_launch_method(const LaunchTargets& targets,
+LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::string& host_name,
                                   const tree::net::BootstrapRequest& bootstrap, bool by_launcher);
 
 // Runs "ramify ROLE" on another host.

@@ -11,6 +11,7 @@
 namespace ramify::overlay {
 namespace {
 
+using proto::AgentReport;
 using tree::Neighbour;
 using tree::net::Stream;
 
@@ -57,7 +58,7 @@ void OverlayNode::remove_world(Range hosts) {
   broadcast(command);
 }
 
-void OverlayNode::report(const proto::AgentReport& report) {
+void OverlayNode::report(const AgentReport& report) {
   if (!filter_.should_forward(report)) return;
   if (!routes_.is_root()) {
     routes_.send_up(Stream::control, {serialize(report)});
@@ -69,12 +70,10 @@ void OverlayNode::report(const proto::AgentReport& report) {
 }
 
 void OverlayNode::report(proto::Failure failure) {
-  proto::AgentReport message;
+  AgentReport message;
   *message.mutable_failure() = std::move(failure);
   report(message);
 }
-
-void OverlayNode::add_usage(const proto::ResourceUsage& usage) { merge(usage_, usage); }
 
 void OverlayNode::pass_output(Stream stream, tree::net::CreditedMessage output) {
   routes_.is_root() ? actions_.on_output(stream, std::move(output))
@@ -82,6 +81,7 @@ void OverlayNode::pass_output(Stream stream, tree::net::CreditedMessage output) 
 }
 
 Status OverlayNode::receive(Neighbour from, tree::net::Delivery delivery) {
+  using enum SubtreeState;
   auto& [stream, message] = delivery;
   switch (stream) {
     case Stream::control: return receive_control(from, message.bytes);
@@ -92,9 +92,7 @@ Status OverlayNode::receive(Neighbour from, tree::net::Delivery delivery) {
     case Stream::output:
     case Stream::errors:
       if (message.bytes.empty()) {
-        mark_reached(
-            stream == Stream::output ? SubtreeState::output_ended : SubtreeState::errors_ended,
-            from);
+        mark_reached(stream == Stream::output ? output_ended : errors_ended, from);
       } else {
         pass_output(stream, std::move(message));
       }
@@ -110,7 +108,7 @@ void OverlayNode::on_frames_sent() {
 void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
   starting_.erase(child);
   if (!plan_.plan().tree().report_links()) return;
-  proto::AgentReport message;
+  AgentReport message;
   message.mutable_linked()->set_host(subtrees_[child].first);
   message.mutable_linked()->set_by_pipe(by_pipe);
   if (!routes_.is_root()) message.mutable_linked()->set_parent(number(*routes_.self()));
@@ -132,13 +130,13 @@ void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std:
   drop_child(child);
 }
 
-void OverlayNode::on_child_lost(Neighbour child, std::string reason) {
-  report(loss_of(child, std::move(reason)));
-}
-
-void OverlayNode::on_loss_explained(Neighbour child, std::string reason) {
-  proto::AgentReport message;
-  *message.mutable_loss_details() = loss_of(child, std::move(reason));
+void OverlayNode::on_child_lost(Neighbour child, std::string reason, bool is_final) {
+  AgentReport message;
+  message.mutable_failure()->set_host(subtrees_.at(child).first);
+  message.mutable_failure()->set_lost(std::move(reason));
+  report(message);  // The filter drops this if the loss has been reported.
+  if (!is_final) return;
+  *message.mutable_loss_details() = proto::Failure(message.failure());
   report(message);
   drop_child(child);
 }
@@ -148,19 +146,10 @@ void OverlayNode::on_ack_timeout(AckedCommand acked) {
     if (acked == AckedCommand::status_query) {
       status_query_.on_silent(child, tree::root_of(subtrees_[child]));
     } else {
-      const std::string reason = "it did not confirm that its ranks are gone; check there";
       actions_.cancel_child(child);
-      on_child_lost(child, reason);
-      on_loss_explained(child, reason);
+      on_child_lost(child, "it did not confirm that its ranks are gone; check there", true);
     }
   }
-}
-
-proto::Failure OverlayNode::loss_of(Neighbour child, std::string reason) const {
-  proto::Failure failure;
-  failure.set_host(subtrees_.at(child).first);
-  failure.set_lost(std::move(reason));
-  return failure;
 }
 
 HostSet OverlayNode::hosts_below() const {
@@ -191,15 +180,17 @@ void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encod
     allgather_.open();
     router_.open();
   } else if (command.has_end_with_signal()) {
-    cancel_starting_children();
+    ending_ = true;
+    for (const Neighbour child : std::exchange(starting_, {})) {
+      actions_.cancel_child(child);
+      drop_child(child);
+    }
   }
 }
 
 void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
-  // Input can be routed only to the first host. For any other it is broadcast, and the rest drop
-  // it.
-  input_for_all_ =
-      plan.options().input() == proto::RankOptions::ALL_RANKS || plan.input_host() != 0;
+  // Input for any host but the first is broadcast, and the other hosts drop it.
+  input_for_all_ = plan.options().input() == proto::RankOptions::ALL_RANKS || plan.input_host() > 0;
   start_subtrees(descendants_, plan);
 
   reach(SubtreeState::linked);
@@ -234,23 +225,15 @@ void OverlayNode::add_child(Range subtree) {
 }
 
 void OverlayNode::report_orphan(Range subtree) {
-  proto::AgentReport message;
+  AgentReport message;
   message.mutable_orphan()->set_first_host(subtree.first);
   message.mutable_orphan()->set_end_host(subtree.end);
   report(message);
 }
 
-void OverlayNode::cancel_starting_children() {
-  ending_ = true;
-  for (const Neighbour child : std::exchange(starting_, {})) {
-    actions_.cancel_child(child);
-    drop_child(child);
-  }
-}
-
 void OverlayNode::await_acks(AckedCommand acked) {
   if (!routes_.is_root()) {
-    proto::AgentReport message;
+    AgentReport message;
     message.mutable_ack();
     report(message);
   }
@@ -269,13 +252,10 @@ void OverlayNode::await_acks(AckedCommand acked) {
 void OverlayNode::begin_status_query(std::uint32_t number) {
   await_acks(AckedCommand::status_query);
   status_query_.begin(number);
-  for (const auto& [child, subtree] : subtrees_) {
-    if (starting_.contains(child)) {
-      status_query_.add_unstarted(tree::root_of(subtree));
-    } else if (!routes_.hosts_behind(child).empty()) {
-      status_query_.expect(child);
-    }
-  }
+  for (const Neighbour child : starting_)
+    status_query_.add_unstarted(tree::root_of(subtrees_[child]));
+  for (const Neighbour child : pending_acks_[AckedCommand::status_query])
+    status_query_.expect(child);
   if (routes_.is_root()) status_query_.drop(std::nullopt);
 }
 
@@ -287,21 +267,19 @@ Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
     return {};
   }
 
-  proto::AgentReport received;
+  AgentReport received;
   if (!deserialize(message.view(), received)) return fail("it sent a malformed report");
   switch (received.kind_case()) {
-    case proto::AgentReport::kSubtreeLinked: mark_reached(SubtreeState::linked, from); break;
-    case proto::AgentReport::kSubtreeClean: mark_reached(SubtreeState::clean, from); break;
-    case proto::AgentReport::kStatusReply:
-      status_query_.on_reply(from, received.status_reply());
-      break;
-    case proto::AgentReport::kQueryResult: actions_.on_query_result(received.query_result()); break;
-    case proto::AgentReport::kAck: clear_pending_acks(from); break;
-    case proto::AgentReport::kRanksEnded:
+    case AgentReport::kSubtreeLinked: mark_reached(SubtreeState::linked, from); break;
+    case AgentReport::kSubtreeClean: mark_reached(SubtreeState::clean, from); break;
+    case AgentReport::kStatusReply: status_query_.on_reply(from, received.status_reply()); break;
+    case AgentReport::kQueryResult: actions_.on_query_result(received.query_result()); break;
+    case AgentReport::kAck: clear_pending_acks(from); break;
+    case AgentReport::kRanksEnded:
       add_usage(received.ranks_ended());
       mark_reached(SubtreeState::ranks_ended, from);
       break;
-    case proto::AgentReport::kOrphan:
+    case AgentReport::kOrphan:
       routes_.detach(from, {received.orphan().first_host(), received.orphan().end_host()});
       [[fallthrough]];
     default: report(received);
@@ -332,7 +310,7 @@ void OverlayNode::mark_reached(SubtreeState state, Member member) {
 
 // The end of an output stream is an empty message in that stream, so that it cannot overtake.
 void OverlayNode::report_state(SubtreeState state) {
-  proto::AgentReport message;
+  AgentReport message;
   switch (state) {
     case SubtreeState::output_ended: routes_.send_up(Stream::output, {}); return;
     case SubtreeState::errors_ended: routes_.send_up(Stream::errors, {}); return;

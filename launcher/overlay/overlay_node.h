@@ -24,7 +24,7 @@ class OverlayNode {
   enum class AckedCommand { status_query, kill };
 
   struct Actions {
-    std::function<void(const proto::AgentCommand&)> on_command;
+    std::function<void(const proto::AgentCommand&)> on_command = [](const auto&) {};
     std::function<void(tree::Neighbour, Range subtree)> start_child;
     std::function<void(tree::Neighbour)> cancel_child;
     std::function<void(tree::Neighbour)> disconnect_child;  // On the launcher alone.
@@ -67,7 +67,7 @@ class OverlayNode {
   void pass_output(tree::net::Stream stream, tree::net::CreditedMessage output);
   void reach(SubtreeState state) { mark_reached(state, std::nullopt); }
   // This must come before ranks_ended is reached.
-  void add_usage(const proto::ResourceUsage& usage);
+  void add_usage(const proto::ResourceUsage& usage) { merge(usage_, usage); }
   void answer_status_query(const proto::StatusReply& answer) {
     status_query_.on_reply(std::nullopt, answer);
   }
@@ -77,10 +77,9 @@ class OverlayNode {
   void on_frames_sent();
   void on_child_linked(tree::Neighbour child, bool by_pipe);
   void on_child_not_started(tree::Neighbour child, const Error& error, std::string advice = {});
-  // A loss is reported at once, before ranks that notice it can take the blame. The child is
-  // dropped when the explanation follows.
-  void on_child_lost(tree::Neighbour child, std::string reason);
-  void on_loss_explained(tree::Neighbour child, std::string reason);
+  // A loss is reported at once, before ranks that notice it can take the blame. It is reported
+  // again with its final reason, and the child is dropped then.
+  void on_child_lost(tree::Neighbour child, std::string reason, bool is_final);
   void on_ack_timeout(AckedCommand acked);
 
   HostSet hosts_below() const;
@@ -94,11 +93,9 @@ class OverlayNode {
   void start_subtrees(Range hosts, const proto::LaunchPlan& plan);
   void add_child(Range subtree);
   void report_orphan(Range subtree);
-  void cancel_starting_children();
   void await_acks(AckedCommand acked);
   void begin_status_query(std::uint32_t number);
   Status receive_control(tree::Neighbour from, const Bytes& message);
-  proto::Failure loss_of(tree::Neighbour child, std::string reason) const;
   void clear_pending_acks(tree::Neighbour child);
   void drop_child(tree::Neighbour child);
   void mark_reached(SubtreeState state, Member member);

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include "base/environment.h"
 
 namespace ramify::step {
 namespace {
@@ -43,10 +43,13 @@ void Console::end(tree::net::Stream stream) {
     (stream == tree::net::Stream::output ? output_ : errors_)->finish();
 }
 
-bool Console::is_terminal() {
-  const char* kind = std::getenv("TERM");
-  return isatty(STDERR_FILENO) && !(kind && std::string_view(kind) == "dumb");
+void Console::print(std::string_view message) {
+  const overlay::OutputFragment line{LineMerger::own_messages,
+                                     overlay::OutputFragment::Form::lines};
+  messages_->add({line.encode(format_message(message))}, 0);
 }
+
+bool Console::is_terminal() { return isatty(STDERR_FILENO) && getenv_or("TERM", "") != "dumb"; }
 
 void Console::show_progress(std::string_view line) {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);

@@ -18,7 +18,7 @@ class Console {
   void add(tree::net::Stream stream, tree::net::CreditedMessage fragment);
   // No rank will write to this stream any more.
   void end(tree::net::Stream stream);
-  void print(std::string_view message) { messages_->add_own(format_message(message)); }
+  void print(std::string_view message);
 
   // Whether standard error is a terminal that can redraw a line.
   static bool is_terminal();

@@ -50,13 +50,8 @@ void HangDetector::announce(const proto::FenceId& fence) const {
   actions_.broadcast(command);
 }
 
-void HangDetector::query_status(Answer answer) {
-  ask("", [answer = std::move(answer)](const auto& reply, TimePoint) { answer(reply); });
-}
-
-void HangDetector::ask(const std::string& fence_name,
-                       std::function<void(const proto::StatusReply&, TimePoint)> then) {
-  on_reply_ = std::move(then);
+void HangDetector::query_status(Answer answer, const std::string& fence_name) {
+  on_reply_ = std::move(answer);
   proto::AgentCommand command;
   command.mutable_status_query()->set_number(++query_number_);
   command.mutable_status_query()->set_fence_name(fence_name);
@@ -111,14 +106,15 @@ void HangDetector::tick(TimePoint now) {
   if (const auto due = deadline(); !due || now < *due) return;
   if (next_progress_ && now >= *next_progress_) {
     next_progress_.reset();
-    ask("", std::bind_front(&HangDetector::show_progress, this));
+    query_status(std::bind_front(&HangDetector::show_progress, this));
     return;
   }
   const std::string& name = oldest_wait()->first;
   Wait& wait = waits_[name];
   // Until the tree is complete, no agent has been told of the fence.
   wait.checked = linked_ ? std::nullopt : std::optional(now);
-  ask(name, [this, &wait, began = wait.began](const proto::StatusReply& reply, TimePoint answered) {
+  const auto report = [this, &wait, began = wait.began](const proto::StatusReply& reply,
+                                                        TimePoint answered) {
     // A silent host alone is not reported: it may only be busy, and the fence may have ended.
     const bool is_missing = anyone_is_missing(reply);
     if (!wait.checked && (is_missing || reply.silent().host_count() > 0)) wait.checked = answered;
@@ -126,7 +122,8 @@ void HangDetector::tick(TimePoint now) {
     actions_.print(fmt::format("still waiting after {}: {}",
                                format_duration(whole_seconds(answered - began)), explain(reply)));
     notice_interval_ *= 2;  // Notices get rarer, since some programs' fences are always slow.
-  });
+  };
+  query_status(report, name);
 }
 
 void HangDetector::show_progress(const proto::StatusReply& reply, TimePoint now) {

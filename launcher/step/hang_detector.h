@@ -21,7 +21,7 @@ class HangDetector {
     // This is unset if there is no terminal. An empty line erases the previous one.
     std::function<void(std::string line)> show_progress;
   };
-  using Answer = std::function<void(const proto::StatusReply&)>;
+  using Answer = std::function<void(const proto::StatusReply&, TimePoint now)>;
 
   // The detector keeps a reference to the names, since each spawn adds to them.
   HangDetector(const std::vector<std::string>& host_names, TimePoint now, Actions actions);
@@ -30,9 +30,9 @@ class HangDetector {
   void on_world_added() { linked_ = false; }
   void on_slow_fence(const proto::FenceId& fence, TimePoint now);
   void on_reply(const proto::StatusReply& reply, TimePoint now);
-  // Asks about every fence. The answer comes after each host has executed all earlier commands, or
-  // has been found silent.
-  void query_status(Answer answer);
+  // Asks about one fence, or all. The answer comes after each host has executed all earlier
+  // commands, or has been found silent.
+  void query_status(Answer answer, const std::string& fence_name = "");
   // The step is ending: nothing more is printed.
   void stop();
 
@@ -51,8 +51,6 @@ class HangDetector {
   };
   using Waits = std::map<std::string, Wait>;
 
-  void ask(const std::string& fence_name,
-           std::function<void(const proto::StatusReply&, TimePoint)>);
   std::string explain_answers(const proto::StatusReply& reply) const;
   void announce(const proto::FenceId& fence) const;
   Waits::const_iterator oldest_wait() const;
@@ -69,7 +67,7 @@ class HangDetector {
   std::optional<TimePoint> next_progress_;
 
   std::uint32_t query_number_ = 0;
-  std::function<void(const proto::StatusReply&, TimePoint)> on_reply_;
+  Answer on_reply_;
 };
 
 }  // namespace ramify::step

@@ -1,45 +1,21 @@
 #include "launcher/step/inspect_server.h"
 
 #include "base/text.h"
-#include "launcher/spec/invocation_context.h"
 #include "launcher/stacks/report.h"
-#include "launcher/step/mpir.h"
 
 namespace ramify::step {
-namespace {
-
-proto::StepSummary summary_of(const proto::LaunchPlan& plan) {
-  proto::StepSummary step;
-  step.set_job(plan.credential().job() != 0 ? std::to_string(plan.credential().job())
-                                            : plan.job_id());
-  step.set_step(plan.credential().step());
-  step.set_program(plan.programs(0).command(0));
-  return step;
-}
-
-// A debugger must be able to reach the host, and a virtual host's name does not resolve.
-std::function<std::string(HostId)> addresses_for(const proto::LaunchPlan& plan,
-                                                 const std::vector<std::string>& host_names) {
-  if (plan.tree().virtual_hosts()) return [name = spec::local_host_name()](HostId) { return name; };
-  return [&host_names](HostId host) { return host_names.at(number(host)); };
-}
-
-}  // namespace
 
 InspectServer::InspectServer(EventLoop& loop, overlay::OverlayNode& overlay,
                              proto::LaunchPlan& plan, const Worlds& worlds)
     : worlds_(worlds),
-      step_(summary_of(plan)),
       broadcaster_(loop, overlay),
-      proctable_(
-          loop, overlay, broadcaster_,
-          {worlds.first().size(), addresses_for(plan, worlds.host_names()), step_.program()}),
+      proctable_(loop, overlay, broadcaster_, worlds.first(), plan),
       control_socket_(loop, std::bind_front(&InspectServer::on_query, this)) {
+  const proto::StepCredential& credential = plan.credential();
+  step_.set_job(credential.job() != 0 ? std::to_string(credential.job()) : plan.job_id());
+  step_.set_step(credential.step());
+  step_.set_program(plan.programs(0).command(0));
   plan.set_holds_ranks(proctable_.holds_ranks());
-}
-
-void InspectServer::on_step_failed(const StepResult& result) {
-  if (result.rank && mpir::is_being_debugged()) mpir::announce_abort(result.message);
 }
 
 void InspectServer::gather_stacks(std::function<void(const std::string&)> done) {

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "base/step_result.h"
 #include "launcher/step/control_socket.h"
 #include "launcher/step/mpir_proctable.h"
 #include "launcher/step/worlds.h"
 
 namespace ramify::step {
 
-// The time allowed for gathering stacks, including a wait for any earlier query.
+// The time allowed to gather stacks, including a wait for any earlier query.
 inline constexpr std::chrono::seconds stacks_timeout{45};
 
 // The launcher's side of 'ramify ps', 'ramify stacks' and the MPIR debugger interface.
@@ -19,7 +18,6 @@ class InspectServer {
 
   void on_tree_linked() { proctable_.on_tree_linked(); }
   void on_result(std::string_view result) { broadcaster_.on_result(result); }
-  static void on_step_failed(const StepResult& result);
 
   // `done` gets the stacks as 'ramify stacks' prints them.
   void gather_stacks(std::function<void(const std::string& text)> done);

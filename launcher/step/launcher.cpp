@@ -59,7 +59,6 @@ class Launcher final : public StepRoot::Shell {
   StepRoot::Options root_options();
   overlay::OverlayNode::Actions node_actions();
   void on_signal(int signal);
-  void on_output_written();
   void on_tree_linked();
   void on_world_added(const proto::LaunchPlan& plan);
 
@@ -90,7 +89,11 @@ Launcher::Launcher(EventLoop& loop, const spec::JobSpec& job_spec,
                std::bind_front(&Launcher::on_signal, this)),
       root_(*this, worlds_, root_options(), node_actions(), Clock::now()),
       console_(loop_, job_spec.io.style,
-               {.on_written = [this] { on_output_written(); },
+               {.on_written =
+                    [this] {
+                      root_.update();
+                      if (exit_timer_.pending() && console_.messages_written()) loop_.stop();
+                    },
                 .on_failed = std::bind_front(&StepRoot::fail, &root_)}),
       logger_(loop_, job_spec, worlds_, console_, std::move(events_file),
               [this] { root_.mark_failed(); }),
@@ -187,7 +190,7 @@ void Launcher::print_stacks(const Callback& done) {
 
 void Launcher::report_result(const StepResult& result) {
   logger_.failure(result);
-  InspectServer::on_step_failed(result);
+  if (result.rank && mpir::is_being_debugged()) mpir::announce_abort(result.message);
 }
 
 void Launcher::finish() {
@@ -199,11 +202,6 @@ void Launcher::finish() {
                         [this] { loop_.stop(); });
     });
   });
-}
-
-void Launcher::on_output_written() {
-  root_.update();
-  if (exit_timer_.pending() && console_.messages_written()) loop_.stop();
 }
 
 }  // namespace

@@ -21,14 +21,11 @@ class LineMerger {
  public:
   // This bit of a fragment's rank marks it as standard error, if that has a label of its own.
   static constexpr std::uint32_t errors_mark = std::uint32_t{1} << 31U;
+  static constexpr Rank own_messages{max_ranks};  // The rank of Ramify's own lines.
 
   explicit LineMerger(spec::OutputStyle style) : style_(std::move(style)) {}
 
   void add(const overlay::OutputFragment& fragment, TimePoint now);
-  // Adds a whole line of Ramify's own.
-  void add_own(std::string_view line, TimePoint now) {
-    add({own_messages, Form::lines, line}, now);
-  }
 
   // Shows a status line on a terminal until the next output. It is skipped while a line is open.
   void show_status(std::string_view line);
@@ -44,7 +41,6 @@ class LineMerger {
 
  private:
   using Form = overlay::OutputFragment::Form;
-  static constexpr Rank own_messages{max_ranks};
 
   struct Waiting {
     Rank rank;

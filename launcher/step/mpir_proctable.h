@@ -4,8 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "launcher/spec/invocation_context.h"
 #include "launcher/step/mpir.h"
 #include "launcher/step/query_broadcaster.h"
+#include "pmi/world.h"
 
 namespace ramify::step {
 
@@ -13,25 +15,22 @@ namespace ramify::step {
 // debugger that attaches finds it ready. A large step waits until a debugger asks.
 class MpirProctable {
  public:
-  struct World {
-    std::uint32_t size;
-    std::function<std::string(HostId)> address_of;
-    std::string program;  // Listed for a rank that exited before it was queried.
-  };
-
   MpirProctable(EventLoop& loop, overlay::OverlayNode& overlay, QueryBroadcaster& broadcaster,
-                World world)
+                const pmi::World& world, const proto::LaunchPlan& plan)
       : overlay_(overlay),
         broadcaster_(broadcaster),
-        world_(std::move(world)),
-        holds_ranks_(mpir::is_being_debugged()),
-        timer_(loop) {}
+        world_(world),
+        program_(plan.programs(0).command(0)),
+        timer_(loop) {
+    // A debugger must be able to reach the host, and a virtual host's name does not resolve.
+    if (plan.tree().virtual_hosts()) real_host_ = spec::local_host_name();
+  }
 
   // A debugger has started the launcher, and must have the ranks before they run.
   bool holds_ranks() const { return holds_ranks_; }
   // A debugger that attaches later sets a variable, and nothing tells us of that.
   void on_tree_linked() {
-    if (world_.size <= max_eager_ranks || holds_ranks_ || mpir::is_being_debugged()) {
+    if (world_.size() <= max_eager_ranks || holds_ranks_ || mpir::is_being_debugged()) {
       query_pids();
     } else {
       timer_.after(polling_interval, [this] { on_tree_linked(); });
@@ -54,13 +53,13 @@ class MpirProctable {
     std::vector<mpir::Entry> entries;
     bool has_wrappers = false;
     for (const proto::RankProcess& process : result.processes()) {
-      if (process.rank() >= world_.size) break;  // The interface knows only MPI_COMM_WORLD.
-      entries.push_back({world_.address_of(HostId{process.host()}),
-                         process.executable().empty() ? world_.program : process.executable(),
+      if (process.rank() >= world_.size()) break;  // The interface knows only MPI_COMM_WORLD.
+      entries.push_back({real_host_.value_or(world_.host_names.at(process.host())),
+                         process.executable().empty() ? program_ : process.executable(),
                          process.pid()});
       has_wrappers |= process.is_wrapper();
     }
-    if (entries.size() < world_.size) {
+    if (entries.size() < world_.size()) {
       if (!is_announced_) timer_.after(polling_interval, [this] { query_pids(); });
       return;
     }
@@ -78,8 +77,10 @@ class MpirProctable {
 
   overlay::OverlayNode& overlay_;
   QueryBroadcaster& broadcaster_;
-  World world_;
-  bool holds_ranks_;
+  const pmi::World& world_;
+  std::string program_;  // Listed for a rank that exited before it was queried.
+  std::optional<std::string> real_host_;
+  bool holds_ranks_ = mpir::is_being_debugged();
   bool is_announced_ = false;
   Duration refresh_delay_ = std::chrono::seconds(1);
   Timer timer_;

@@ -22,12 +22,7 @@ OutputWriter::OutputWriter(EventLoop& loop, int fd, std::string_view name, spec:
       timer_(loop) {}
 
 void OutputWriter::add(tree::net::CreditedMessage fragment, std::uint32_t mark) {
-  waiting_.push_back({std::move(fragment), false, mark});
-  flush();
-}
-
-void OutputWriter::add_own(std::string line) {
-  waiting_.push_back({{Bytes(std::move(line))}, true});
+  waiting_.emplace_back(std::move(fragment), mark);
   flush();
 }
 
@@ -42,8 +37,6 @@ void OutputWriter::finish() {
   flush();
 }
 
-bool OutputWriter::all_written() const { return waiting_.empty() && !writing_; }
-
 void OutputWriter::flush() {
   if (blocked_since_) return;
   const TimePoint real_now = Clock::now();
@@ -55,14 +48,9 @@ void OutputWriter::flush() {
       blocked_since_ = real_now;
       return;
     }
-    const std::string_view bytes = waiting_.front().message.bytes.view();
-    if (waiting_.front().own) {
-      merger_.add_own(bytes, now);
-    } else if (const auto fragment = overlay::OutputFragment::decode(bytes)) {
-      merger_.add(
-          {Rank{number(fragment->rank) | waiting_.front().mark}, fragment->form, fragment->text},
-          now);
-    }
+    const auto& [message, mark] = waiting_.front();
+    if (const auto fragment = overlay::OutputFragment::decode(message.bytes.view()))
+      merger_.add({Rank{number(fragment->rank) | mark}, fragment->form, fragment->text}, now);
   }
 
   finished_ ? merger_.finish(now) : merger_.tick(now);

@@ -26,21 +26,14 @@ class OutputWriter {
 
   // `mark` is 0 or LineMerger::errors_mark.
   void add(tree::net::CreditedMessage fragment, std::uint32_t mark);
-  void add_own(std::string line);
   void show_status(std::string_view line);
   // No rank will write any more.
   void finish();
   int fd() const { return fd_; }
   bool is_finished() const { return finished_; }
-  bool all_written() const;
+  bool all_written() const { return waiting_.empty() && !writing_; }
 
  private:
-  struct Item {
-    tree::net::CreditedMessage message;
-    bool own;
-    std::uint32_t mark = 0;
-  };
-
   void flush();
   void write_batch();
   void on_batch_written(int error);
@@ -51,7 +44,7 @@ class OutputWriter {
   LineMerger merger_;
   os::WorkerThread worker_;
   Timer timer_;
-  std::deque<Item> waiting_;
+  std::deque<std::pair<tree::net::CreditedMessage, std::uint32_t>> waiting_;  // With their marks.
   std::shared_ptr<std::string> batch_ = std::make_shared<std::string>();
   bool writing_ = false;
 

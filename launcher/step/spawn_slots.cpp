@@ -100,12 +100,10 @@ Result<spec::Distribution> SpawnSlots::distribution_for(std::string_view hosts) 
   return distribution;
 }
 
-void SpawnSlots::change_load(
-    const pmi::World& world,
-    const std::function<std::uint32_t(std::uint32_t, std::uint32_t)>& change) {
+void SpawnSlots::change_load(const pmi::World& world, int sign) {
   const Counts counts = world.layout.counts();
   for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (const auto host = find(world.host_names[i])) load_[*host] = change(load_[*host], counts[i]);
+    if (const auto host = find(world.host_names[i])) load_[*host] += sign * counts[i];
   }
 }
 

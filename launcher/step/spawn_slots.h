@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -35,8 +34,8 @@ class SpawnSlots {
   // From the info key 'host' of one program, which may be empty.
   Result<spec::Distribution> distribution_for(std::string_view hosts) const;
 
-  void occupy(const pmi::World& world) { change_load(world, std::plus()); }
-  void release(const pmi::World& world) { change_load(world, std::minus()); }
+  void occupy(const pmi::World& world) { change_load(world, 1); }
+  void release(const pmi::World& world) { change_load(world, -1); }
   // The most ranks that run on any one machine of the world's.
   std::uint32_t heaviest_load(const pmi::World& world) const;
 
@@ -49,8 +48,7 @@ class SpawnSlots {
   };
 
   std::optional<std::uint32_t> find(const std::string& name) const;
-  void change_load(const pmi::World& world,
-                   const std::function<std::uint32_t(std::uint32_t, std::uint32_t)>& change);
+  void change_load(const pmi::World& world, int sign);
 
   spec::Allocation allocation_;
   std::string own_name_;

@@ -99,12 +99,10 @@ void Spawner::on_tree_linked(TimePoint now) {
 
 void Spawner::update(TimePoint now) {
   if (stopped_ || !slots_) return;
-  const HostSet running = actions_.hosts_before(overlay::SubtreeState::ranks_ended);
+  using enum overlay::SubtreeState;
+  const HostSet running = actions_.hosts_before(ranks_ended);
   HostSet busy = running;
-  for (const overlay::SubtreeState last :
-       {overlay::SubtreeState::clean, overlay::SubtreeState::output_ended,
-        overlay::SubtreeState::errors_ended})
-    busy |= actions_.hosts_before(last);
+  for (const auto state : {clean, output_ended, errors_ended}) busy |= actions_.hosts_before(state);
 
   for (auto& [spawn, active] : active_worlds_) {
     const HostSet hosts(worlds_[spawn].hosts_in_step());

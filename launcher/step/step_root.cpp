@@ -25,7 +25,6 @@ StepRoot::StepRoot(Shell& shell, const Worlds& worlds, const Options& options,
                                    .print = std::bind_front(&Shell::notice, &shell)}) {}
 
 overlay::OverlayNode::Actions StepRoot::node_actions(overlay::OverlayNode::Actions actions) {
-  actions.on_command = [](const proto::AgentCommand&) {};
   actions.on_report = std::bind_front(&StepRoot::on_report, this);
   actions.on_state = std::bind_front(&StepRoot::on_state, this);
   return actions;
@@ -40,8 +39,8 @@ StepStateMachine::Actions StepRoot::state_machine_actions() {
     broadcast(command);
   };
   const auto explain_timeout = [this] {
-    hang_detector_.query_status([this](const proto::StatusReply& reply) {
-      state_machine_.explain_timeout(hang_detector_.explain(reply), shell_.now());
+    hang_detector_.query_status([this](const proto::StatusReply& reply, TimePoint now) {
+      state_machine_.explain_timeout(hang_detector_.explain(reply), now);
     });
   };
   const auto finish = [this](int status) {
@@ -97,7 +96,7 @@ void StepRoot::on_signal(int signal) {
     // A stopped launcher sends nothing, so it first waits to hear that the signal has arrived.
     forward_signal(SIGSTOP);
     suspend_at_ = shell_.now() + suspend_timeout;
-    hang_detector_.query_status([this](const proto::StatusReply&) { suspend(); });
+    hang_detector_.query_status([this](const proto::StatusReply&, TimePoint) { suspend(); });
   } else if (signal == SIGCONT) {
     if (std::exchange(suspend_at_, std::nullopt)) forward_signal(SIGCONT);
   } else if (signal == SIGUSR1 || signal == SIGUSR2) {

@@ -50,7 +50,7 @@ class StepRoot {
     virtual void suspend() {}
   };
 
-  // `actions` needs no on_command, on_report or on_state.
+  // `actions` needs no on_report or on_state.
   StepRoot(Shell& shell, const Worlds& worlds, const Options& options,
            overlay::OverlayNode::Actions actions, TimePoint now);
 

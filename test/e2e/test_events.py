@@ -113,6 +113,7 @@ def test_recorded_failure_names_rank_and_host_but_no_argument(local, timeline):
     output = local.run("--virtual-hosts 2 -n 2 --events events", sh(script), status=3)
     [failure] = recorded(local, "failure")
     assert (failure["status"], failure["rank"], failure["host"]) == (3, 1, "v2")
+    assert (failure["cause"], failure["detail"]) == ("exited", "exited with status 3")
     assert "hunter2" not in (local.cwd / "events").read_text()
     text = timeline("events")
     assert f"failure: {output.message}" in text and "fence" not in text

@@ -16,7 +16,9 @@ class Screen {
 
   void write(int rank, std::string_view bytes) { cutters_[rank].feed(bytes, emit_); }
   void close(int rank) { cutters_[rank].finish(emit_); }
-  void say(std::string_view line) { merger_.add_own(line, now_); }
+  void say(std::string_view line) {
+    merger_.add({step::LineMerger::own_messages, overlay::OutputFragment::Form::lines, line}, now_);
+  }
 
   void prompt(int rank, std::string_view bytes) {
     write(rank, bytes);
