@@ -14,7 +14,6 @@
 #include "base/os/signals.h"
 #include "base/os/spawn.h"
 #include "base/step_result.h"
-#include "cgroup/kill.h"
 
 namespace ramify::agent {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "base/event_loop.h"
 #include "base/ids.h"
-#include "cgroup/kill.h"
 #include "cgroup/process_set.h"
 
 namespace ramify::agent {
@@ -26,9 +25,8 @@ class TeardownState {
   void expect_end() { end_is_expected_ = true; }
   void on_end(int signal) {
     end_is_expected_ = all_started_ = true;
-    action_ = signal == SIGKILL   ? Action::kill
-              : signal == SIGTERM ? Action::wait
-                                  : Action::terminate_those_ignoring_signal;
+    action_ = signal == SIGTERM ? Action::wait : Action::terminate_those_ignoring_signal;
+    if (signal == SIGKILL) action_ = Action::kill;
   }
 
   bool is_killing() const { return action_ == Action::kill; }

@@ -1,7 +1,5 @@
 #include "launcher/agent/step_sandbox.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "base/size.h"
@@ -9,7 +7,7 @@
 namespace ramify::agent {
 
 StepSandbox::StepSandbox(std::filesystem::path directory, std::optional<cgroup::Cgroup> step_cgroup)
-    : directory_(std::move(directory)), step_cgroup_(std::move(step_cgroup)), daemon_(getppid()) {
+    : directory_(std::move(directory)), step_cgroup_(std::move(step_cgroup)) {
   if (!step_cgroup_) parents_ = delegation_.join();
 }
 
@@ -37,17 +35,10 @@ Result<cgroup::ProcessSet> StepSandbox::make_process_set(
 void StepSandbox::remove() {
   std::error_code ignored;
   std::filesystem::remove_all(directory_, ignored);
-  if (step_cgroup_) release_step_cgroup(*step_cgroup_, daemon_);
   for (const auto& parent : {parents_.v2, parents_.v1_memory}) {
     if (parent) parent->child(directory_.filename().native()).destroy();
   }
   delegation_.end();
-}
-
-void release_step_cgroup(const cgroup::Cgroup& step_cgroup, pid_t daemon) {
-  if (getppid() == daemon) return;
-  step_cgroup.destroy();
-  step_cgroup.parent().remove();
 }
 
 }  // namespace ramify::agent

@@ -9,7 +9,8 @@
 namespace ramify::agent {
 
 // What a step has on one host besides its processes: a directory, and a cgroup. In a cluster's job
-// the node daemon names that cgroup, beneath the job's. Otherwise it is named like the directory.
+// the node daemon names that cgroup, beneath the job's, and removes it. Otherwise it is named like
+// the directory.
 class StepSandbox {
  public:
   static Result<StepSandbox> make(std::optional<cgroup::Cgroup> step_cgroup);
@@ -26,13 +27,8 @@ class StepSandbox {
 
   std::filesystem::path directory_;
   std::optional<cgroup::Cgroup> step_cgroup_;
-  pid_t daemon_;
   cgroup::Delegation delegation_;
   cgroup::ParentCgroups parents_;
 };
-
-// Leaves the cgroup of a job's step to the node daemon, which reads and removes it. If that is no
-// longer our parent, this removes the cgroup, and the job's too if it is then empty.
-void release_step_cgroup(const cgroup::Cgroup& step_cgroup, pid_t daemon);
 
 }  // namespace ramify::agent

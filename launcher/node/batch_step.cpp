@@ -12,7 +12,6 @@
 #include "base/size.h"
 #include "base/step_result.h"
 #include "base/text.h"
-#include "cgroup/kill.h"
 #include "cgroup/memory_limit.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/job_result.h"

@@ -36,7 +36,10 @@ class Daemon {
  public:
   Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Fd listener,
          Callback ready);
-  Status run();
+  Status run() {
+    loop_.run();
+    return result_;
+  }
 
  private:
   void register_node();
@@ -98,11 +101,6 @@ Daemon::Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup,
                .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }},
       ignored_{node_cgroup.session_holder()} {
   jobs_.try_emplace(system_job, context_, system_job, 0);
-}
-
-Status Daemon::run() {
-  loop_.run();
-  return result_;
 }
 
 void Daemon::register_node() {

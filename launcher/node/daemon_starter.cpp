@@ -13,20 +13,16 @@
 namespace ramify::node {
 namespace {
 
-overlay::LaunchMethod method_for(const proto::DaemonConfig& daemon) {
-  return daemon.address().empty()
-             ? overlay::LaunchMethod{{daemon.tree().executable(), "node"}, "its daemon"}
-             : overlay::ssh_method(daemon.tree(), daemon.address(), "node", false);
-}
-
-bool is_rm_task(const overlay::LaunchMethod& method) {
+bool is_managers_task(const overlay::LaunchMethod& method) {
   return method.remote && spec::starts_tasks(method.remote->kind());
 }
 
 }  // namespace
 
 void DaemonStarter::start(const proto::DaemonConfig& daemon) {
-  try_method(daemon, method_for(daemon));
+  try_method(daemon, daemon.address().empty()
+                         ? overlay::LaunchMethod{{daemon.tree().executable(), "node"}, "its daemon"}
+                         : overlay::ssh_method(daemon.tree(), daemon.address(), "node", false));
 }
 
 void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::LaunchMethod method) {
@@ -43,7 +39,7 @@ void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::Launc
     environment = method.remote->environment(daemon.tree().search_path());
   }
   // A resource manager ends the daemon with its command, which must survive a controller's crash.
-  const bool outlives_us = by_slurm || is_rm_task(method);
+  const bool outlives_caller = by_slurm || is_managers_task(method);
   Attempt attempt{.daemon = daemon,
                   .method = std::move(method),
                   .output = make_memory_file(),
@@ -56,7 +52,7 @@ void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::Launc
                  .standard_streams = {input.get(), attempt.output.get(), attempt.output.get()},
                  .attributes = {},
                  .isolation = os::SpawnRequest::Isolation::session,
-                 .parent_death_signal = outlives_us ? 0 : SIGTERM});
+                 .parent_death_signal = outlives_caller ? 0 : SIGTERM});
   if (!pid) {
     const std::string why = fmt::format("cannot run {}: {}", quote(attempt.method.command.front()),
                                         errno_text(pid.error().error));
@@ -86,7 +82,7 @@ void DaemonStarter::on_registered(const std::string& node) {
 
 void DaemonStarter::cancel_tasks() {
   for (auto& [pid, attempt] : attempts_) {
-    if (!is_rm_task(attempt.method)) continue;
+    if (!is_managers_task(attempt.method)) continue;
     attempt.failure = "was cancelled";
     kill(-pid, SIGTERM);
   }
@@ -102,7 +98,7 @@ void DaemonStarter::on_exit(pid_t pid, int wait_status) {
   const auto entry = attempts_.extract(pid);
   const auto& [daemon, method, output, timeout, failure] = entry.mapped();
   // pbsdsh succeeds whatever becomes of its task.
-  if (wait_status == 0 && !is_rm_task(method)) {
+  if (wait_status == 0 && !is_managers_task(method)) {
     method.warn_of_fallback();
     report(daemon.node(), "");
     return;

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "base/os/process_attributes.h"
-#include "cgroup/kill.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/node/batch_step.h"
 
@@ -57,7 +56,6 @@ int run_extern_step(pid_t pid, const CpuSet& cpus,
       if (!cpus.empty()) set_affinity(cpus, thread.pid);
     }
   }
-  const pid_t daemon = getppid();
   write_all(STDIN_FILENO, "!");
 
   std::optional<cgroup::KillSchedule> killing;
@@ -71,7 +69,6 @@ int run_extern_step(pid_t pid, const CpuSet& cpus,
   }
   if (!processes.empty())
     write_all(STDOUT_FILENO, cgroup::ProcessTable().describe_survivor(processes.front()));
-  if (step_cgroup) agent::release_step_cgroup(*step_cgroup, daemon);
   return 0;
 }
 

@@ -6,7 +6,9 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
+#include "base/duration.h"
 #include "cgroup/cgroup.h"
 #include "launcher/client/job_result.h"
 

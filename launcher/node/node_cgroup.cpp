@@ -11,7 +11,7 @@
 #include "base/os/daemonize.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
-#include "cgroup/kill.h"
+#include "cgroup/process_set.h"
 
 namespace ramify::node {
 namespace {

@@ -50,8 +50,10 @@ void NodeJob::start(proto::JobStart start) {
     cgroup_ = context_.node_cgroup->child(fmt::format("{}{}", cgroup::job_prefix, start_.job()));
     if (!cgroup_->create()) cgroup_.reset();
   }
-  if (cgroup_) cgroup_->enable_controllers_for_children();
-  if (cgroup_) cgroup_->limit_cpus(context_.resource_map.cpus(start_.resources()));
+  if (cgroup_) {
+    cgroup_->enable_controllers_for_children();
+    cgroup_->limit_cpus(context_.resource_map.cpus(start_.resources()));
+  }
   // One sample over the limit is tolerated, so that an agent can fail its own step first.
   const cgroup::MemoryLimit::Sampling sampling{Duration(250), 1,
                                                std::bind_front(&NodeJob::find_processes, this),

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/os/signals.h"
-#include "cgroup/kill.h"
 #include "cgroup/memory_limit.h"
+#include "cgroup/process_set.h"
 #include "launcher/node/job_state_machine.h"
 #include "launcher/node/resource_map.h"
 

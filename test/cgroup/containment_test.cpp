@@ -6,8 +6,8 @@
 #include <map>
 
 #include "cgroup/cgroup.h"
-#include "cgroup/kill.h"
 #include "cgroup/memory_limit.h"
+#include "cgroup/process_set.h"
 #include "cgroup/process_table.h"
 #include "test/support.h"
 
