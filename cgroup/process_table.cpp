@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/file.h"
 #include "base/size.h"
@@ -78,19 +79,13 @@ std::vector<Process> ProcessTable::all() const {
 std::vector<Process> ProcessTable::descendants_of(pid_t ancestor,
                                                   const std::set<pid_t>& excluded) const {
   std::map<pid_t, std::vector<Process>> children;
-  for (Process& process : all()) {
-    std::vector<Process>& siblings = children[process.parent];
-    if (!excluded.contains(process.pid)) siblings.push_back(std::move(process));
+  for (const Process& process : all()) {
+    if (!excluded.contains(process.pid)) children[process.parent].push_back(process);
   }
 
-  std::vector<Process> found;
-  const auto add_children_of = [&](pid_t parent) {
-    if (auto entry = children.extract(parent)) {
-      std::ranges::move(entry.mapped(), std::back_inserter(found));
-    }
-  };
-  add_children_of(ancestor);
-  for (std::size_t next = 0; next < found.size();) add_children_of(found[next++].pid);
+  std::vector<Process> found = std::exchange(children[ancestor], {});
+  for (std::size_t next = 0; next < found.size(); ++next)
+    std::ranges::move(std::exchange(children[found[next].pid], {}), std::back_inserter(found));
   return found;
 }
 

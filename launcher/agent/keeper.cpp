@@ -30,12 +30,8 @@ bool reap_children() {
   return reaped == 0;
 }
 
-struct AgentEnd {
-  int status;
-  TimePoint killing_began;
-};
-
-AgentEnd wait_for_agent(pid_t agent, const sigset_t& signals) {
+// Returns the agent's wait status, and when its processes first got SIGKILL.
+std::pair<int, TimePoint> wait_for_agent(pid_t agent, const sigset_t& signals) {
   AgentWatchdog watchdog;
   std::optional<TimePoint> killing_began;
   for (;;) {

@@ -36,110 +36,74 @@ std::vector<std::string> interpreter_of(std::string_view text) {
   return {std::string(command.substr(0, space)), std::string(trim(command.substr(space)))};
 }
 
-class BatchStep {
- public:
-  BatchStep(const proto::JobStart& start, const ResourceMap& resource_map,
-            const agent::StepSandbox& sandbox, cgroup::ProcessSet process_set)
-      : start_(start),
-        script_(start.script()),
-        local_(resource_map.resolve(start.resources(), sandbox.directory())),
-        sandbox_(sandbox),
-        process_set_(std::move(process_set)) {}
-
-  proto::JobResult run(const std::string& node, const sigset_t& signals);
-
- private:
-  Status enter_and_open_files();
-  Result<std::vector<std::string>> write_script_and_hostfile() const;
-  std::vector<std::string> environment(const std::string& node) const;
-  proto::JobResult wait_for(pid_t script, const sigset_t& signals);
-  proto::JobResult result_of(int wait_status, const rusage& used) const;
-  void print_to_job_output(std::string_view message) const {
-    write_all(errors_.get(), format_message(message));
-  }
-
-  const proto::JobStart& start_;
-  const proto::BatchScript& script_;
-  agent::LocalResources local_;
-  const agent::StepSandbox& sandbox_;
-  cgroup::ProcessSet process_set_;
-  Fd output_;
-  Fd errors_;
-};
-
-Status BatchStep::enter_and_open_files() {
-  if (chdir(script_.directory().c_str()) != 0) {
+// Enters the script's directory and opens its standard streams.
+Result<std::array<Fd, 3>> open_streams(const proto::BatchScript& script) {
+  if (chdir(script.directory().c_str()) != 0) {
     return fail(
         "cannot enter the directory {}: {}. Create it on that node, or choose another with --chdir",
-        quote(script_.directory()), errno_text());
+        quote(script.directory()), errno_text());
   }
-  umask(script_.attributes().umask());
-  for (auto [file, path] :
-       {std::tie(output_, script_.output()), std::tie(errors_, script_.errors())}) {
-    file = open_output(path, script_.appends() ? OpenMode::append : OpenMode::truncate);
-    if (!file) {
+  umask(script.attributes().umask());
+  std::array<Fd, 3> streams;
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+    const std::string& path = fd == STDOUT_FILENO ? script.output() : script.errors();
+    streams[fd] = open_output(path, script.appends() ? OpenMode::append : OpenMode::truncate);
+    if (!streams[fd]) {
       return fail("cannot write {} in {}: {}. Choose another place with --output or --error",
-                  quote(path), quote(script_.directory()), errno_text());
+                  quote(path), quote(script.directory()), errno_text());
     }
   }
-  return {};
+  const std::string input = script.input().empty() ? "/dev/null" : script.input();
+  streams[STDIN_FILENO] = Fd(open(input.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!streams[STDIN_FILENO]) return fail("cannot read {}: {}", quote(input), errno_text());
+  return streams;
 }
 
-Result<std::vector<std::string>> BatchStep::write_script_and_hostfile() const {
-  std::vector<std::string> command(script_.command().begin(), script_.command().end());
-  Status written = replace_file(sandbox_.directory() / "hosts", start_.hostfile(), S_IRUSR);
-  if (written && script_.has_text()) {
-    command.front() = sandbox_.directory() / "script";
-    written = replace_file(command.front(), script_.text(), S_IRWXU);
-    const std::vector<std::string> interpreter = interpreter_of(script_.text());
+// Writes the hostfile and the script into the step's directory, and returns the command to run.
+Result<std::vector<std::string>> write_files(const proto::JobStart& start,
+                                             const std::filesystem::path& directory) {
+  const proto::BatchScript& script = start.script();
+  std::vector<std::string> command(script.command().begin(), script.command().end());
+  Status written = replace_file(directory / "hosts", start.hostfile(), S_IRUSR);
+  if (written && script.has_text()) {
+    command.front() = directory / "script";
+    written = replace_file(command.front(), script.text(), S_IRWXU);
+    const std::vector<std::string> interpreter = interpreter_of(script.text());
     command.insert(command.begin(), interpreter.begin(), interpreter.end());
   }
   if (written) return command;
-  return fail("cannot write in {}: {}", sandbox_.directory().native(), written.error().message);
+  return fail("cannot write in {}: {}", directory.native(), written.error().message);
 }
 
-std::vector<std::string> BatchStep::environment(const std::string& node) const {
-  std::vector<std::string> own = local_.variables;
-  own.insert(own.end(), start_.variables().begin(), start_.variables().end());
-  own.insert(own.end(), {"RAMIFY_STEP=batch", "RAMIFY_HOST=" + node, "PWD=" + script_.directory(),
-                         "RAMIFY_HOSTFILE=" + (sandbox_.directory() / "hosts").native()});
-  std::vector<std::string> all(script_.environment().begin(), script_.environment().end());
-  if (local_.has_own_gpu_lists) spec::apply_node_variables(all);
+std::vector<std::string> environment_of(const proto::JobStart& start, const std::string& node,
+                                        const agent::LocalResources& local,
+                                        const std::filesystem::path& directory) {
+  const proto::BatchScript& script = start.script();
+  std::vector<std::string> own = local.variables;
+  own.insert(own.end(), start.variables().begin(), start.variables().end());
+  own.insert(own.end(), {"RAMIFY_STEP=batch", "RAMIFY_HOST=" + node, "PWD=" + script.directory(),
+                         "RAMIFY_HOSTFILE=" + (directory / "hosts").native()});
+  std::vector<std::string> all(script.environment().begin(), script.environment().end());
+  if (local.has_own_gpu_lists) spec::apply_node_variables(all);
   set_variables(all, own);
   return all;
 }
 
-proto::JobResult BatchStep::run(const std::string& node, const sigset_t& signals) {
-  const auto command = enter_and_open_files().and_then([&] { return write_script_and_hostfile(); });
-  if (!command) return start_failure(command.error().message);
-  if (!local_.cpus.empty()) set_affinity(local_.cpus);
-
-  const std::vector<std::string> variables = environment(node);
-  const Fd input = script_.input().empty()
-                       ? open_null()
-                       : Fd(open(script_.input().c_str(), O_RDONLY | O_CLOEXEC));
-  if (!input)
-    return start_failure(fmt::format("cannot read {}: {}", quote(script_.input()), errno_text()));
-  const auto pid = os::spawn({.command = *command,
-                              .search_path = search_path_of(variables),
-                              .environment = to_envp(variables).data(),
-                              .standard_streams = {input.get(), output_.get(), errors_.get()},
-                              .attributes = spec::decode(script_.attributes()),
-                              .isolation = os::SpawnRequest::Isolation::group,
-                              .parent_death_signal = SIGKILL,
-                              .container = process_set_.attach_fds()});
-  if (pid) return wait_for(*pid, signals);
-  const int error = pid.error().error;
-  const proto::JobResult result = start_failure(
-      fmt::format("cannot run {} on {}: {}", quote(command->front()), node, errno_text(error)),
-      error == ENOENT ? status::not_found : status::cannot_run);
-  print_to_job_output(client::describe(start_.label(), result));
-  return result;
+proto::JobResult result_of(int wait_status, const rusage& used, std::uint64_t limit,
+                           const cgroup::ProcessSet& processes) {
+  const auto oom = judge_exit(processes.cgroup(), limit, used.ru_maxrss * kibibyte);
+  if (limit == 0 || !oom) return client::script_result(wait_status);
+  return client::make_result(proto::JobResult::MEMORY_LIMIT,
+                             {.step = "batch", .limit = limit, .peak = oom->peak});
 }
 
 // Once the job is ending, all that the script has started is due the grace period, even if the
-// script itself dies at once.
-proto::JobResult BatchStep::wait_for(pid_t script, const sigset_t& signals) {
+// script itself dies at once. Messages go to `errors`, the job's standard error.
+proto::JobResult wait_for_script(pid_t script, const proto::JobStart& start,
+                                 const cgroup::ProcessSet& processes, const sigset_t& signals,
+                                 const Fd& errors) {
+  const auto print = [&](std::string_view text) { write_all(errors.get(), format_message(text)); };
+  const std::uint64_t limit = start.resources().memory();
   std::optional<proto::JobResult> result;
   bool is_ending = false;
   for (pid_t reaped = 0; !result || (is_ending && reaped == 0);) {
@@ -151,28 +115,49 @@ proto::JobResult BatchStep::wait_for(pid_t script, const sigset_t& signals) {
     if (signal == end_signal && !std::exchange(is_ending, true)) {
       std::array<char, 1024> message{};
       recv(STDIN_FILENO, message.data(), message.size() - 1, MSG_DONTWAIT);
-      print_to_job_output(message.data());
-      terminate_all(process_set_.processes());
+      print(message.data());
+      terminate_all(processes.processes());
     }
     int wait_status = 0;
     for (rusage used{}; (reaped = wait4(-1, &wait_status, WNOHANG, &used)) > 0;) {
-      if (reaped == script) result = result_of(wait_status, used);
+      if (reaped == script) result = result_of(wait_status, used, limit, processes);
     }
   }
   if (!is_ending && !result)
-    print_to_job_output(
-        fmt::format("job {} is killed, since its node's daemon is gone", start_.label()));
+    print(fmt::format("job {} is killed, since its node's daemon is gone", start.label()));
   if (!is_ending && result && result->kind() == proto::JobResult::OUT_OF_MEMORY)
-    print_to_job_output(client::describe(start_.label(), *result));
-  return result ? *result : result_of(SIGKILL, {});
+    print(client::describe(start.label(), *result));
+  return result ? *result : result_of(SIGKILL, {}, limit, processes);
 }
 
-proto::JobResult BatchStep::result_of(int wait_status, const rusage& used) const {
-  const std::uint64_t limit = start_.resources().memory();
-  const auto oom = judge_exit(process_set_.cgroup(), limit, used.ru_maxrss * kibibyte);
-  if (limit == 0 || !oom) return client::script_result(wait_status);
-  return client::make_result(proto::JobResult::MEMORY_LIMIT,
-                             {.step = "batch", .limit = limit, .peak = oom->peak});
+proto::JobResult run_script(const proto::JobStart& start, const std::string& node,
+                            const ResourceMap& resource_map, const agent::StepSandbox& sandbox,
+                            const sigset_t& signals) {
+  const auto processes = sandbox.make_process_set(cgroup::Backend::none, nullptr);
+  const auto local = resource_map.resolve(start.resources(), sandbox.directory());
+  const auto streams = processes.and_then([&](auto&) { return open_streams(start.script()); });
+  const auto command =
+      streams.and_then([&](auto&) { return write_files(start, sandbox.directory()); });
+  if (!command) return start_failure(command.error().message);
+  if (!local.cpus.empty()) set_affinity(local.cpus);
+
+  const auto variables = environment_of(start, node, local, sandbox.directory());
+  const auto& [input, output, errors] = *streams;
+  const auto pid = os::spawn({.command = *command,
+                              .search_path = search_path_of(variables),
+                              .environment = to_envp(variables).data(),
+                              .standard_streams = {input.get(), output.get(), errors.get()},
+                              .attributes = spec::decode(start.script().attributes()),
+                              .isolation = os::SpawnRequest::Isolation::group,
+                              .parent_death_signal = SIGKILL,
+                              .container = processes->attach_fds()});
+  if (pid) return wait_for_script(*pid, start, *processes, signals, errors);
+  const int error = pid.error().error;
+  proto::JobResult result = start_failure(
+      fmt::format("cannot run {} on {}: {}", quote(command->front()), node, errno_text(error)),
+      error == ENOENT ? status::not_found : status::cannot_run);
+  write_all(errors.get(), format_message(client::describe(start.label(), result)));
+  return result;
 }
 
 }  // namespace
@@ -186,11 +171,8 @@ int run_batch_step(const proto::JobStart& start, const std::string& node,
                    const std::optional<cgroup::Cgroup>& step_cgroup) {
   const sigset_t signals = agent::become_keeper({end_signal, relay_signal});
   auto sandbox = agent::StepSandbox::make(step_cgroup);
-  auto processes = sandbox.and_then(
-      [](const auto& made) { return made.make_process_set(cgroup::Backend::none, nullptr); });
-  const proto::JobResult result =
-      processes ? BatchStep(start, resource_map, *sandbox, std::move(*processes)).run(node, signals)
-                : start_failure(processes.error().message);
+  const proto::JobResult result = sandbox ? run_script(start, node, resource_map, *sandbox, signals)
+                                          : start_failure(sandbox.error().message);
   write_all(STDOUT_FILENO, result.SerializeAsString());
   return !sandbox || agent::clean_up(*sandbox) ? 0 : status::own_failure;
 }

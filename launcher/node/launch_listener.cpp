@@ -44,27 +44,22 @@ void LaunchListener::read_request(Connections::iterator client) {
   while (received.size() < request_size(received)) {
     const ReadResult result =
         read_some(client->socket.fd(), request_size(received) - received.size());
-    if (result.ended) {
-      pending_.erase(client);
-      return;
-    }
+    if (result.ended) break;
     if (result.data.empty()) {
       client->socket.when_readable([this, client] { read_request(client); });
       return;
     }
     received += result.data;
   }
-  dispatch(std::string_view(received).substr(length_size), client->socket.release());
+  const Fd connection = client->socket.release();
+  const auto text = received.size() == request_size(received)
+                        ? tree::net::decrypt_message(secret_, received.substr(length_size))
+                        : std::nullopt;
   pending_.erase(client);
-}
-
-void LaunchListener::dispatch(std::string_view encrypted, const Fd& connection) {
   proto::LaunchRequest request;
-  const std::optional<std::string> text = tree::net::decrypt_message(secret_, encrypted);
   if (!text || !deserialize(*text, request)) return;
-  if (const Status admitted = handler_(request, connection); !admitted) {
+  if (const Status admitted = handler_(request, connection); !admitted)
     write_some(connection.get(), admitted.error().message);
-  }
 }
 
 }  // namespace ramify::node

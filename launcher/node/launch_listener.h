@@ -35,7 +35,6 @@ class LaunchListener {
 
   void accept(Fd socket);
   void read_request(Connections::iterator client);
-  void dispatch(std::string_view encrypted, const Fd& connection);
 
   EventLoop& loop_;
   tree::net::Secret secret_;

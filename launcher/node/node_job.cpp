@@ -60,7 +60,7 @@ void NodeJob::start(proto::JobStart start) {
                                                std::bind_front(&NodeJob::on_memory_sample, this)};
   memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(), sampling);
   if (start_.has_script()) {
-    const auto keeper = start_keeper_with_channel({"batch"}, [&](const auto& step_cgroup) {
+    const auto keeper = start_keeper({"batch"}, [&](const auto& step_cgroup) {
       return run_batch_step(start_, context_.node, context_.resource_map, step_cgroup);
     });
     start_.clear_script();
@@ -84,8 +84,7 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
   const auto supervise = [&](const auto& step_cgroup) {
     return agent::supervise_agent(*bootstrap, resolve, step_cgroup);
   };
-  return start_keeper({std::to_string(request.step())}, connection, connection, supervise)
-      .map([](pid_t) {});
+  return start_keeper({std::to_string(request.step())}, supervise, connection).map([](pid_t) {});
 }
 
 Status NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
@@ -96,7 +95,7 @@ Status NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
   }
   const auto process = check_running().and_then([&] { return find_adoptable(pid); });
   if (!process) return fail(process.error());
-  const auto keeper = start_keeper_with_channel({"extern", pid}, [&](const auto& step_cgroup) {
+  const auto keeper = start_keeper({"extern", pid}, [&](const auto& step_cgroup) {
     return run_extern_step(pid, context_.resource_map.cpus(start_.resources()), step_cgroup);
   });
   if (!keeper) return fail(keeper.error());
@@ -148,22 +147,20 @@ std::vector<cgroup::Process> NodeJob::processes_of(pid_t keeper, const NodeStep&
   return processes;
 }
 
-Result<pid_t> NodeJob::start_keeper(NodeStep step, const Fd& in, const Fd& out,
-                                    const KeeperBody& body) {
-  const auto keeper = agent::fork_keeper(in, out, [&] { return body(cgroup_of(getpid(), step)); });
+// An agent's keeper is given the connection, and any other keeper a channel.
+Result<pid_t> NodeJob::start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection) {
+  const auto run = [&] { return body(cgroup_of(getpid(), step)); };
+  SocketPair socket = connection ? SocketPair() : make_socket_pair();
+  Fd result = connection ? Fd() : make_memory_file();
+  const auto keeper = connection ? agent::fork_keeper(connection, connection, run)
+                                 : agent::fork_keeper(socket.theirs, result, run);
   if (!keeper) return keeper;
+  if (!connection)
+    channels_.emplace(*keeper, Channel{{context_.loop, std::move(socket.ours)}, std::move(result)});
   state_.on_step_started(*keeper, std::move(step));
   context_.signals.on_exit(*keeper, [this, pid = *keeper](int wait_status, const rusage&) {
     on_keeper_exit(pid, wait_status);
   });
-  return keeper;
-}
-
-Result<pid_t> NodeJob::start_keeper_with_channel(NodeStep step, const KeeperBody& body) {
-  SocketPair socket = make_socket_pair();
-  Channel channel{FdWatcher(context_.loop, std::move(socket.ours)), make_memory_file()};
-  const auto keeper = start_keeper(std::move(step), socket.theirs, channel.result, body);
-  if (keeper) channels_.emplace(*keeper, std::move(channel));
   return keeper;
 }
 

@@ -55,8 +55,7 @@ class NodeJob {
   Status check_running() const;
   std::optional<cgroup::Cgroup> cgroup_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes_of(pid_t keeper, const NodeStep& step) const;
-  Result<pid_t> start_keeper(NodeStep step, const Fd& in, const Fd& out, const KeeperBody& body);
-  Result<pid_t> start_keeper_with_channel(NodeStep step, const KeeperBody& body);
+  Result<pid_t> start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection = {});
   void on_keeper_exit(pid_t keeper, int wait_status);
   void release_step(pid_t keeper, const NodeStep& step);
   std::vector<cgroup::Process> find_processes() const;

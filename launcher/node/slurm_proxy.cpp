@@ -24,6 +24,7 @@ namespace {
 constexpr std::string_view info_prefix = "ramify-slurm-proxy";
 constexpr std::array proxy_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 constexpr std::string_view null_character{"\0", 1};
+const std::string end_of_digests(2, '\0');
 
 using TaskChanges = std::vector<spec::EnvironmentChanges>;  // By local id.
 
@@ -51,16 +52,6 @@ std::string address_towards_launcher() {
 
 std::uint32_t tasks_on_node() {
   return static_cast<std::uint32_t>(split(getenv_or("SLURM_GTIDS"), ',').size());
-}
-
-std::optional<std::string> read_exactly(int fd, std::size_t size) {
-  std::string bytes;
-  while (bytes.size() < size) {
-    const ReadResult block = read_some(fd, std::min(size - bytes.size(), max_read_size));
-    if (block.ended) return std::nullopt;
-    bytes += block.data;
-  }
-  return bytes;
 }
 
 // Slurm runs the site's TaskEpilog when a task ends, so each must last as long as its rank.
@@ -159,22 +150,20 @@ void serve_launch_requests(Fd socket, const ProxyInput& input, const TaskChanges
 
 }  // namespace
 
-// The format is the secret, four bytes of length, and the digests separated by null characters.
+// The secret is followed by the digests, with a null character between them and two at the end.
 std::string ProxyInput::write() const {
-  const std::string digests = join(exported_digests, null_character);
-  std::string bytes = tree::net::to_bytes(secret);
-  append_integer(bytes, static_cast<std::uint32_t>(digests.size()));
-  return bytes + digests;
+  return tree::net::to_bytes(secret) + join(exported_digests, null_character) + end_of_digests;
 }
 
 std::optional<ProxyInput> ProxyInput::read(int fd) {
-  const auto head = read_exactly(fd, sizeof(tree::net::Secret) + sizeof(std::uint32_t));
-  if (!head) return std::nullopt;
-  std::string_view length = std::string_view(*head).substr(sizeof(tree::net::Secret));
-  const auto digests = read_exactly(fd, take_integer<std::uint32_t>(length));
-  if (!digests) return std::nullopt;
-  return ProxyInput{tree::net::to_secret(head->substr(0, sizeof(tree::net::Secret))),
-                    split_at_nulls(*digests)};
+  std::string bytes;
+  while (bytes.size() < sizeof secret + end_of_digests.size() || !bytes.ends_with(end_of_digests)) {
+    const ReadResult block = read_some(fd);
+    if (block.ended) return std::nullopt;
+    bytes += block.data;
+  }
+  return ProxyInput{tree::net::to_secret(bytes.substr(0, sizeof secret)),
+                    split_at_nulls(bytes.substr(sizeof secret))};
 }
 
 std::string ProxyInfo::write() const {
