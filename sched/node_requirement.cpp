@@ -8,9 +8,21 @@
 
 namespace ramify::sched {
 
+NodeRequirement::NodeRequirement(Request request) : wanted_(std::move(request)) {
+  wanted_.set_cpus_per_rank(std::max(wanted_.cpus_per_rank(), 1U));
+  if (wanted_.ranks() == 0) {
+    min_ranks_ = std::max(wanted_.ranks_per_node(), 1U);
+    wanted_.set_ranks_per_node(min_ranks_);
+  }
+  if (wanted_.ranks_per_node() == 0) wanted_.set_ranks_per_node(max_ranks_per_host);
+  if (wanted_.ranks_per_socket() == 0) wanted_.set_ranks_per_socket(max_ranks_per_host);
+  if (wanted_.ranks_per_core() == 0) wanted_.set_ranks_per_core(max_ranks_per_host);
+  if (wanted_.threads_per_core() == 0) wanted_.set_threads_per_core(max_ranks_per_host);
+}
+
 Result<NodeRequirement> NodeRequirement::make(const Request& request, const Partition& partition,
                                               bool overcommit) {
-  NodeRequirement made;
+  NodeRequirement made(request);
   made.overcommit_ = overcommit;
   if (partition.max_memory_per_node > 0) made.max_memory_ = partition.max_memory_per_node;
   if (partition.max_memory_per_node > 0 && request.memory_per_node() > made.max_memory_) {
@@ -26,22 +38,13 @@ Result<NodeRequirement> NodeRequirement::make(const Request& request, const Part
   if (request.ranks_per_node() > max_ranks_per_host)
     return fail("a node takes at most {} ranks", max_ranks_per_host);
 
-  Request& wanted = made.wanted_ = request;
+  Request& wanted = made.wanted_;
   if (wanted.gpus_per_node() == 0 && wanted.gpus_per_rank() == 0) wanted.clear_memory_per_gpu();
   if (!states_memory && wanted.memory_per_gpu() == 0 && !wanted.all_memory()) {
     wanted.set_memory_per_node(partition.memory_per_node);
     if (partition.memory_per_node == 0) wanted.set_memory_per_cpu(partition.memory_per_cpu);
   }
   wanted.set_exclusive(wanted.exclusive() || partition.exclusive || overcommit);
-  wanted.set_cpus_per_rank(std::max(wanted.cpus_per_rank(), 1U));
-  if (wanted.ranks() == 0) {
-    made.min_ranks_ = std::max(wanted.ranks_per_node(), 1U);
-    wanted.set_ranks_per_node(made.min_ranks_);
-  }
-  if (wanted.ranks_per_node() == 0) wanted.set_ranks_per_node(max_ranks_per_host);
-  if (wanted.ranks_per_socket() == 0) wanted.set_ranks_per_socket(max_ranks_per_host);
-  if (wanted.ranks_per_core() == 0) wanted.set_ranks_per_core(max_ranks_per_host);
-  if (wanted.threads_per_core() == 0) wanted.set_threads_per_core(max_ranks_per_host);
   return made;
 }
 

@@ -29,6 +29,9 @@ class NodeRequirement {
   static Result<NodeRequirement> make(const Request& request, const Partition& partition,
                                       bool overcommit);
 
+  // The default is one CPU for each rank, with no ceiling. A heterogeneous job as a whole has it.
+  NodeRequirement() : NodeRequirement(Request()) { wanted_.set_ranks_per_node(max_ranks_per_host); }
+
   bool overcommits() const { return overcommit_; }
   // Nodes with room for fewer ranks than this get a capacity of 0.
   void set_min_ranks(std::uint32_t ranks) { min_ranks_ = ranks; }
@@ -48,6 +51,8 @@ class NodeRequirement {
   SocketCores choose_sockets(const Node& node, std::uint32_t ranks, SocketCores free_cores) const;
 
  private:
+  explicit NodeRequirement(Request request);
+
   // These two convert between ranks and whole cores, within one socket.
   std::uint32_t cores_for(const Node& node, std::uint32_t ranks) const;
   std::uint64_t ranks_in(const Node& node, std::uint64_t cores) const;

@@ -32,6 +32,15 @@ TEST(Components, AreRefusedIfTheyCouldOnlyShareANode) {
   EXPECT_THAT(job.error().message, testing::HasSubstr("give each component nodes of its own"));
 }
 
+TEST(Components, AWaitIsExplainedByTheJobsInTheWay) {
+  TestCluster cluster(mixed_nodes);
+  const JobId running = cluster.run({{NodeId{0}, 1, {.cores = 1}}}, TestCluster::now + 1h);
+  ASSERT_TRUE(submit_together(cluster, {{.nodes = 2}, {.constraint = "gpu", .exclusive = true}}));
+  EXPECT_EQ(cluster.explain_last().decision.reason, Reason::resources);
+  EXPECT_THAT(cluster.explain_last().running, ElementsAre(running));
+  EXPECT_THAT(suggest(cluster.input, 0), IsEmpty());
+}
+
 TEST(Components, StartTogetherAndAreNotPutOffByBackfill) {
   TestCluster cluster(mixed_nodes);
   cluster.run("n1", TestCluster::now + 1h);

@@ -47,8 +47,6 @@ struct HostTimeline {
   std::optional<Seconds> through(Stage stage) const;
 };
 
-std::vector<HostTimeline> trace_hosts(const eventlog::ParsedEvents& events);
-
 // How long a stage took on the hosts that finished it.
 struct StageRow {
   Stage stage;
