@@ -14,7 +14,7 @@ from . import measure
 from .launchers import Shape, ramify
 from .rows import dictionary
 
-BYTES_PER_RANK = 11_138_290 / 300_000  # As in the job that died at start-up.
+BYTES_PER_RANK = 11_138_290 / 300_000  # A dictionary of 11 MB at 300,000 ranks.
 FANOUTS = [4, 8, 16, 32, 64, 128]
 
 

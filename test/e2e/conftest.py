@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lab import SANITIZER_REPORTS
-from lab.cgroups import open_nest
+from lab.cgroups import new_parent_cgroups
 from lab.machines import Machine, open_lab
 from lab.processes import bounded
 from lab.programs import public_ramify
@@ -90,12 +90,12 @@ def user(request):
 @contextmanager
 def ramify_as(user, machine):
     """Ramify in cgroups of the test's own, where it shows if a step leaves one behind."""
-    with user.directory() as cwd, open_nest() as nest:
-        yield Ramify(machine, cwd, public_ramify(), user, nest)
+    with user.directory() as cwd, new_parent_cgroups() as parents:
+        yield Ramify(machine, cwd, public_ramify(), user, parents)
 
 
 @pytest.fixture
-def nested(user):
+def in_cgroups(user):
     """Ramify on this machine, as each user."""
     with ramify_as(user, Machine()) as ramify:
         yield ramify

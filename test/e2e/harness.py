@@ -11,9 +11,9 @@ from subprocess import PIPE
 from textwrap import dedent
 from typing import Any, NamedTuple
 
-from lab.cgroups import Nest
+from lab.cgroups import ParentCgroups
 from lab.machines import Command, Lab, Machine
-from lab.processes import Offspring, Process
+from lab.processes import Descendants, Process
 from lab.programs import RAMIFY
 from lab.users import User
 
@@ -80,10 +80,11 @@ def assert_hello(output: Output, ranks_by_host: list[int]) -> None:
 class Step:
     """A launch under way. Its streams are unbuffered pipes, unless the options say otherwise."""
 
-    def __init__(self, machine: Machine, command: Command, nest: Nest, **options: Any) -> None:
-        self._machine, self._nest = machine, nest
-        self._older_files, self._older_cgroups = machine.temporary_files(), nest.state()
-        self.processes = Offspring()
+    def __init__(self, machine: Machine, command: Command, parents: ParentCgroups,
+                 **options: Any) -> None:
+        self._machine, self._parents = machine, parents
+        self._older_files, self._older_cgroups = machine.temporary_files(), parents.state()
+        self.processes = Descendants()
         options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "bufsize": 0, **options}
         self._process = machine.start(command, **options)
         self.stdin, self.stdout = self._process.stdin, self._process.stdout
@@ -124,7 +125,7 @@ class Step:
     def assert_nothing_is_left(self) -> None:
         assert [process for process in self.processes if not process.ends_within(5)] == []
         assert self._machine.temporary_files() == self._older_files
-        assert self._nest.state() == self._older_cgroups
+        assert self._parents.state() == self._older_cgroups
 
 
 @dataclass
@@ -135,7 +136,7 @@ class Ramify:
     cwd: Path
     executable: Path = RAMIFY
     user: User = User.current()
-    nest: Nest = Nest()
+    cgroups: ParentCgroups = ParentCgroups()
 
     def hosts(self, count: int) -> str:
         """The option for so many hosts, of the kind that this machine has."""
@@ -149,9 +150,9 @@ class Ramify:
     def start(self, options: str, program: Command, under: Command = (),
               **popen: Any) -> Step:
         """`under` is a command such as `taskset -c 0` that sets the caller's state."""
-        command = [*self.nest.enter(), *self.user.become(), *under,
+        command = [*self.cgroups.enter(), *self.user.become(), *under,
                    self.executable, "run", *shlex.split(options), *program]
-        return Step(self.machine, command, self.nest, cwd=self.cwd, **popen)
+        return Step(self.machine, command, self.cgroups, cwd=self.cwd, **popen)
 
     def run(self, options: str, program: Command, status: int = 0, input: bytes | None = None,
             **more: Any) -> Output:

@@ -12,7 +12,7 @@ from typing import Any
 
 from harness import Output, Ramify
 from lab.machines import Lab
-from lab.processes import Offspring, Process, wait_until
+from lab.processes import Descendants, Process, wait_until
 
 CLUSTERS = Path(__file__).resolve().parents[1] / "sched/clusters"
 
@@ -34,13 +34,13 @@ class Queue:
     def __init__(self, ramify: Ramify) -> None:
         self.ramify, self.cwd = ramify, ramify.cwd
         self.state = self.cwd / "state"
-        self.processes = Offspring()
+        self.processes = Descendants()
 
     def start(self, line: str, *words: str | Path) -> "Popen[bytes]":
         ramify = self.ramify
         path = f"{ramify.executable.parent}:{ramify.machine.environment['PATH']}"
         return ramify.machine.start(
-            [*ramify.nest.enter(), *ramify.user.become(), ramify.executable, *shlex.split(line),
+            [*ramify.cgroups.enter(), *ramify.user.become(), ramify.executable, *shlex.split(line),
              *words], cwd=self.cwd, stdin=PIPE, stdout=PIPE, stderr=PIPE,
             env={"RAMIFY_CLUSTER": str(self.state), "USER": "tester", "PATH": path})
 
@@ -107,11 +107,11 @@ def next_message(process: "Popen[bytes]") -> str:
 @contextmanager
 def running(ramify: Ramify, config: str = SMALL) -> Iterator[Queue]:
     """A cluster of a lab's hosts, or of virtual ones."""
-    files, cgroups = ramify.machine.temporary_files(), ramify.nest.state()
+    files, cgroups = ramify.machine.temporary_files(), ramify.cgroups.state()
     queue = Queue(ramify)
     (ramify.cwd / "nodes.conf").write_text(config)
     queue.do("up --config nodes.conf" + " --virtual-hosts" * (not isinstance(ramify.machine, Lab)))
     yield queue
     queue.do("down")
     assert [process for process in queue.processes if not process.ends_within(5)] == []
-    assert (ramify.machine.temporary_files(), ramify.nest.state()) == (files, cgroups)
+    assert (ramify.machine.temporary_files(), ramify.cgroups.state()) == (files, cgroups)

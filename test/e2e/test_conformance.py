@@ -6,7 +6,7 @@ from subprocess import DEVNULL, STDOUT, check_output
 import pytest
 from conformance import environment, ramify_launcher, suite_command
 from harness import Step
-from lab.cgroups import Nest
+from lab.cgroups import ParentCgroups
 from lab.programs import LIBPMIX_RELEASES, libpmix
 
 DYNAMIC = ["mpi/spawn", "mpi/connect", "mpi/names", "mpi/sessions"]
@@ -25,7 +25,7 @@ def assert_passes(cluster, tests, skipped=(), options=(), mpi="ompi4", server=No
     report = cluster.cwd / "report.json"
     command = suite_command(mpi, [*ramify_launcher(), *options], report)
     # The table goes to standard error, where a failed test shows it.
-    Step(cluster.machine, ["sh", "-c", '"$@" >&2', "-", *command, *tests], Nest(),
+    Step(cluster.machine, ["sh", "-c", '"$@" >&2', "-", *command, *tests], ParentCgroups(),
          cwd=cluster.cwd, env={"RAMIFY_LIBPMIX": str(libpmix(server))} if server else {}).finish()
     assert {name: result for name, result in results(report).items() if result != "passed"} == {
         name: "skipped" for name in skipped}

@@ -5,7 +5,7 @@ import signal
 from xml.etree import ElementTree
 
 import pytest
-from lab.processes import Offspring, wait_until
+from lab.processes import Descendants, wait_until
 from lab.programs import RAMIFY, SUITE
 
 WORKING = "'ramify run --virtual-hosts 2'"
@@ -120,7 +120,7 @@ def test_srun_gets_several_programs_in_a_file(laptop):
 
 
 def test_a_launch_that_hangs_is_ended(laptop):
-    processes = Offspring()
+    processes = Descendants()
     stuck = launcher(laptop, "stuck", "sleep 1000 & exec sleep 1000")
     text = laptop.text(f"{WITHOUT_PROGRAMS} --launcher {stuck} --timeout 0.1 mpi/ring", status=1)
     assert rows(text)["mpi/ring"][3] == "timed out"
@@ -128,7 +128,7 @@ def test_a_launch_that_hangs_is_ended(laptop):
 
 
 def test_an_interrupt_ends_the_launch_and_removes_the_programs(laptop):
-    processes = Offspring()
+    processes = Descendants()
     stuck = launcher(laptop, "stuck", "exec sleep 1000")
     with laptop.start(f"exec {WITHOUT_PROGRAMS} --launcher {stuck} mpi/ring") as runner:
         wait_until(lambda: bool(processes.named("sleep")))

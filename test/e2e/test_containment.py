@@ -34,20 +34,20 @@ class BackEnd:
     option: str
     title: str
     hierarchy: str | None = None
-    nest: Path | None = None
+    cgroups: Path | None = None
     limits_memory: bool = False
 
 
 @pytest.fixture(params=["v2", "v1", "none"])
-def back_end(request, nested):
-    """One that works in the user's nest, which is delegated for the purpose."""
-    nest = nested.nest
-    nest.delegate(nested.user)
+def back_end(request, in_cgroups):
+    """One that works in the test's parent cgroups, which are delegated to the user."""
+    parents = in_cgroups.cgroups
+    parents.delegate(in_cgroups.user)
     match request.param:
-        case "v2" if nest.v2:
-            return BackEnd("--cgroup v2", "cgroup v2", V2, nest.v2, nest.v2_offers("memory"))
-        case "v1" if nest.v1:
-            return BackEnd("--cgroup v1", "cgroup v1", "memory", nest.v1, True)
+        case "v2" if parents.v2:
+            return BackEnd("--cgroup v2", "cgroup v2", V2, parents.v2, parents.v2_offers("memory"))
+        case "v1" if parents.v1:
+            return BackEnd("--cgroup v1", "cgroup v1", "memory", parents.v1, True)
         case "none":
             return BackEnd("--cgroup none", "its keeper alone")
     raise Unsupported(f"cgroup {request.param} is not mounted here, or not writable")
@@ -63,26 +63,26 @@ def mebibytes(name, text):
     return float(number) * {"M": 1, "G": 1024}[unit]
 
 
-def test_verbose_names_the_back_end(nested, back_end):
-    output = nested.run(f"-v --virtual-hosts 2 {back_end.option}", ["true"])
+def test_verbose_names_the_back_end(in_cgroups, back_end):
+    output = in_cgroups.run(f"-v --virtual-hosts 2 {back_end.option}", ["true"])
     assert containment(output) == {"v1": back_end.title, "v2": back_end.title}
 
 
 @pytest.mark.parametrize("options", [
     pytest.param("-n 1", id="this machine"), "--virtual-hosts 2 --fanout 1",
 ])
-def test_verbose_says_what_enforces_the_limit(nested, back_end, options):
-    output = nested.run(f"-v {options} {back_end.option} --mem 1G", ["true"])
+def test_verbose_says_what_enforces_the_limit(in_cgroups, back_end, options):
+    output = in_cgroups.run(f"-v {options} {back_end.option} --mem 1G", ["true"])
     how = "the kernel enforces --mem" if back_end.limits_memory else "--mem is enforced by sampling"
     assert set(containment(output).values()) == {f"{back_end.title}; {how}"}
 
 
 @pytest.mark.parametrize("back_end", ["v2", "v1"], indirect=True)
-def test_each_host_has_a_cgroup_named_like_its_directory(nested, back_end):
-    step = nested.start(f"--virtual-hosts 2 --input all {back_end.option}", WHERE)
+def test_each_host_has_a_cgroup_named_like_its_directory(in_cgroups, back_end):
+    step = in_cgroups.start(f"--virtual-hosts 2 --input all {back_end.option}", WHERE)
     directories = [Path(line) for line in step.read_lines(2)]
     cgroups = [cgroup_of(rank.pid, back_end.hierarchy) for rank in step.processes.named("rank")]
-    assert {cgroup.relative_to(back_end.nest).parts[0] for cgroup in cgroups} == {
+    assert {cgroup.relative_to(back_end.cgroups).parts[0] for cgroup in cgroups} == {
         directory.name for directory in directories
     }
     step.finish()
@@ -90,28 +90,28 @@ def test_each_host_has_a_cgroup_named_like_its_directory(nested, back_end):
 
 
 @pytest.mark.parametrize("back_end", ["none"], indirect=True)
-def test_keeper_alone_makes_no_cgroup(nested, back_end):
-    before = nested.nest.state()
-    step = nested.start(f"--virtual-hosts 2 --input all --mem 1G {back_end.option}", WHERE)
+def test_keeper_alone_makes_no_cgroup(in_cgroups, back_end):
+    before = in_cgroups.cgroups.state()
+    step = in_cgroups.start(f"--virtual-hosts 2 --input all --mem 1G {back_end.option}", WHERE)
     step.read_lines(2)
-    assert nested.nest.state() == before
+    assert in_cgroups.cgroups.state() == before
     step.finish()
 
 
 @pytest.mark.parametrize("user", ["user"], indirect=True)
 @pytest.mark.parametrize("version", ["v2", "v1"])
-def test_cgroup_that_is_not_writable(nested, version):
-    for cgroup in nested.nest:
+def test_cgroup_that_is_not_writable(in_cgroups, version):
+    for cgroup in in_cgroups.cgroups:
         cgroup.chmod(0o555)
-    output = nested.run("-v --virtual-hosts 1", ["true"])
+    output = in_cgroups.run("-v --virtual-hosts 1", ["true"])
     assert containment(output) == {"v1": "its keeper alone"}
-    output = nested.run(f"--virtual-hosts 1 --cgroup {version}", ["true"], status=125)
+    output = in_cgroups.run(f"--virtual-hosts 1 --cgroup {version}", ["true"], status=125)
     assert f"cgroup {version}" in output.message
 
 
 @pytest.mark.parametrize("victim", ["ramify", "ramify-agent"])
-def test_nothing_escapes_when_ramify_is_killed(nested, back_end, victim):
-    step = nested.start(f"--virtual-hosts 2 --fanout 1 --mem 1G {back_end.option}", sh(
+def test_nothing_escapes_when_ramify_is_killed(in_cgroups, back_end, victim):
+    step = in_cgroups.start(f"--virtual-hosts 2 --fanout 1 --mem 1G {back_end.option}", sh(
         f"setsid --fork sh -c 'trap \"\" TERM; echo up; {WAIT}'; {WAIT}"))
     step.read_lines(2)
     step.processes.named(victim)[0].signal(signal.SIGKILL)
@@ -128,9 +128,9 @@ def assert_out_of_memory(output, who):
     pytest.param(f"exec {holding(200)}", id="itself"),
     pytest.param(f"{holding(200)}; exit", id="its child"),
 ])
-def test_rank_exceeds_the_limit(nested, back_end, hog):
+def test_rank_exceeds_the_limit(in_cgroups, back_end, hog):
     needs_true_memory_use()
-    output = nested.run(f"--virtual-hosts 2 -n 4 --mem 64M {back_end.option}", sh(
+    output = in_cgroups.run(f"--virtual-hosts 2 -n 4 --mem 64M {back_end.option}", sh(
         f"if [ $RAMIFY_RANK = 3 ]; then {hog}; fi; {WAIT}"), status=137)
     assert_out_of_memory(output, "rank 3 on v2")
 
@@ -142,7 +142,7 @@ def test_rank_exceeds_the_limit_with_whatever_back_end_the_site_gives(site):
     assert_out_of_memory(output, f"rank 3 on {site.host(2)}")
 
 
-def test_limit_is_for_each_host(nested, back_end):
+def test_limit_is_for_each_host(in_cgroups, back_end):
     needs_true_memory_use()
     hold = python("""
         import os
@@ -151,25 +151,27 @@ def test_limit_is_for_each_host(nested, back_end):
         os.read(0, 1)
     """)
     options = f"--input all --mem 64M {back_end.option}"
-    step = nested.start(f"--virtual-hosts 2 -n 2 {options}", hold)
+    step = in_cgroups.start(f"--virtual-hosts 2 -n 2 {options}", hold)
     step.read_lines(2)
     step.finish()
 
     reader, writer = os.pipe()
     with open(reader) as endless, open(writer, "w"):
-        output = nested.run(f"--virtual-hosts 1 -n 2 {options}", hold, stdin=endless, status=137)
+        output = in_cgroups.run(f"--virtual-hosts 1 -n 2 {options}", hold, stdin=endless,
+                                status=137)
     assert " on v1 ran out of memory: " in output.message
 
 
-def test_sigkill_is_not_taken_for_lack_of_memory(nested, back_end):
-    output = nested.run(f"--virtual-hosts 1 --mem 1G {back_end.option}", sh("kill -KILL $$"),
-                        status=137)
+def test_sigkill_is_not_taken_for_lack_of_memory(in_cgroups, back_end):
+    output = in_cgroups.run(f"--virtual-hosts 1 --mem 1G {back_end.option}", sh("kill -KILL $$"),
+                            status=137)
     assert output.message == "rank 0 on v1 was killed by SIGKILL"
 
 
-def test_summary_names_the_rank_of_each_maximum(nested, back_end):
+def test_summary_names_the_rank_of_each_maximum(in_cgroups, back_end):
     needs_true_memory_use()
-    output = nested.run(f"--virtual-hosts 3 --fanout 1 -n 6 --summary {back_end.option}", sh(f"""
+    options = f"--virtual-hosts 3 --fanout 1 -n 6 --summary {back_end.option}"
+    output = in_cgroups.run(options, sh(f"""
         case $RAMIFY_RANK in
           2) {holding(40)} count=1 status=none ;;
           5) ulimit -St 1; trap exit XCPU; while :; do :; done ;;
@@ -196,11 +198,11 @@ def test_summary_counts_orphans(local):
 
 
 @pytest.mark.parametrize("back_end", ["v2"], indirect=True)
-def test_bound_ranks_cannot_leave_their_cpus(nested, back_end):
-    if not nested.nest.v2_offers("cpuset"):
+def test_bound_ranks_cannot_leave_their_cpus(in_cgroups, back_end):
+    if not in_cgroups.cgroups.v2_offers("cpuset"):
         raise Unsupported("cgroup v2 has no cpuset controller here")
     cpu = max(os.sched_getaffinity(0))
-    output = nested.run(f"-n 1 --bind-cpus {cpu} {back_end.option}", python("""
+    output = in_cgroups.run(f"-n 1 --bind-cpus {cpu} {back_end.option}", python("""
         import os
         os.sched_setaffinity(0, range(os.cpu_count()))
         print(*os.sched_getaffinity(0))
@@ -219,23 +221,23 @@ def holding_idly(megabytes):
 
 
 @pytest.fixture(params=["cgroup", "none"])
-def node(request, nested):
+def node(request, in_cgroups):
     """A cluster whose daemon has a delegated cgroup, or can write none."""
     needs_true_memory_use()
-    nest = nested.nest
+    parents = in_cgroups.cgroups
     if request.param == "cgroup":
-        nest.delegate(nested.user)
-        if not nest.v1 and not nest.v2_offers("memory"):
+        parents.delegate(in_cgroups.user)
+        if not parents.v1 and not parents.v2_offers("memory"):
             raise Unsupported("no cgroup with the memory controller is writable here")
     else:
-        if not list(nest):
+        if not list(parents):
             raise Unsupported("the daemon's cgroups cannot be chosen here")
-        for cgroup in nest:
+        for cgroup in parents:
             cgroup.chmod(0o555)
-    shutil.copy("/bin/dd", nested.cwd / "ramify-x")
-    with running(nested, ONE_NODE) as queue:
+    shutil.copy("/bin/dd", in_cgroups.cwd / "ramify-x")
+    with running(in_cgroups, ONE_NODE) as queue:
         queue.has_cgroup = request.param == "cgroup"
-        queue.hierarchy = "memory" if nest.v1 else V2
+        queue.hierarchy = "memory" if parents.v1 else V2
         yield queue
 
 
@@ -271,7 +273,7 @@ def start_outside_job(queue, name):
     """Starts a process outside any job, and returns it once it has this name."""
     ramify = queue.ramify
     script = f"printf {name} >/proc/$$/comm; echo; read never"
-    process = ramify.machine.start([*ramify.nest.enter(), *ramify.user.become(), *sh(script)],
+    process = ramify.machine.start([*ramify.cgroups.enter(), *ramify.user.become(), *sh(script)],
                                    cwd=queue.cwd, stdin=-1, stdout=-1)
     process.stdout.readline()
     return process
@@ -310,7 +312,8 @@ def test_adoption_knows_the_clusters_processes_from_their_namesakes(node):
 
 
 def assert_next_daemon_kills_leftovers(queue):
-    job = queue.submit("", f"setsid -f sh -c 'printf left >/proc/$$/comm; {until_opened()}'; {WAIT}")
+    job = queue.submit(
+        "", f"setsid -f sh -c 'printf left >/proc/$$/comm; {until_opened()}'; {WAIT}")
     queue.await_file(f"began-{job}")
     left, = queue.processes.named("left")
     daemon, = queue.processes.named("ramify-node")
@@ -337,7 +340,7 @@ def test_a_new_daemon_kills_what_a_dead_one_left(node):
 @pytest.mark.parametrize("name", ["root", "nobody"])
 def test_a_daemon_in_a_login_session_gets_a_scope_from_systemd(name):
     with booted_systemd() as systemd, systemd.login(name) as (user, cwd):
-        queue = Queue(Ramify(Machine(), cwd, public_ramify(), user, systemd.nest))
+        queue = Queue(Ramify(Machine(), cwd, public_ramify(), user, systemd.cgroups))
         queue.hierarchy = V2
         (cwd / "nodes.conf").write_text(ONE_NODE)
         shutil.copy("/bin/dd", cwd / "ramify-x")

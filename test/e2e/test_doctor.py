@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from lab.machines import open_lab
-from lab.processes import Offspring, wait_until
+from lab.processes import Descendants, wait_until
 from lab.programs import RAMIFY, mpi_environment, mpi_program, program_with_library
 from queue_harness import Queue, finish
 from shell_harness import Shell
@@ -24,7 +24,7 @@ def own_login(tmp_path):
 
 def doctor(shell, options, status=0):
     """Returns the report, and checks that nothing is left."""
-    files, processes = shell.machine.temporary_files(), Offspring()
+    files, processes = shell.machine.temporary_files(), Descendants()
     report = shell.text(f"ramify doctor {options}", status)
     assert [process for process in processes if not process.ends_within(5)] == []
     assert shell.machine.temporary_files() == files
@@ -189,7 +189,7 @@ def test_without_a_compiler_the_rest_is_checked(laptop, compiler, why):
 def test_ctrl_c_on_a_terminal(laptop):
     laptop.write("wrapper", "#!/bin/sh\ntouch began; exec sleep 1000")
     ours, theirs = pty.openpty()
-    processes = Offspring()
+    processes = Descendants()
     process = laptop.machine.start(
         ["setsid", "--ctty", RAMIFY, "doctor", "--virtual-hosts", "2", "--program", "./wrapper"],
         cwd=laptop.cwd, stdin=theirs, stdout=theirs, stderr=theirs)

@@ -193,8 +193,9 @@ def test_killed_agent_is_named(site, host):
     assert step.finish(125).message.startswith(f"lost the agent on {site.host(host)}: ")
 
 
-def test_stuck_agent_is_killed_by_its_keeper(nested):
-    step = nested.start("--virtual-hosts 2 --link-timeout 1s", sh(f"echo $RAMIFY_HOSTFILE; {WAIT}"))
+def test_stuck_agent_is_killed_by_its_keeper(in_cgroups):
+    step = in_cgroups.start("--virtual-hosts 2 --link-timeout 1s",
+                            sh(f"echo $RAMIFY_HOSTFILE; {WAIT}"))
     hostfiles = step.read_lines(2)
     with frozen(step.processes.named("ramify-agent")[1]):
         assert step.wait(125).message.startswith("lost the agent on v")

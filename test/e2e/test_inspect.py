@@ -168,7 +168,7 @@ def test_the_user_is_told_how_to_choose(cluster):
     ("srun -n 2 --task-prolog /bin/true", 137), ("mpirun -H n1,n2", 143)])
 def test_steps_of_the_compatible_commands(cluster, odd_program, launch, status):
     name, *options = launch.split()
-    step = Step(cluster.machine, [COMPAT / name, *options, odd_program, "-", "-"], cluster.nest,
+    step = Step(cluster.machine, [COMPAT / name, *options, odd_program, "-", "-"], cluster.cgroups,
                 cwd=cluster.cwd)
     step.read_lines(2)
     await_column(cluster, "state", ["sleeping"] * 2)
@@ -188,7 +188,7 @@ def test_arguments_that_look_like_the_rank_wrappers_are_the_programs(local, laun
     program.write_text('#!/bin/sh\necho "$@"; read go\n')
     program.chmod(0o755)
     name, *options = launch.split()
-    step = Step(local.machine, [COMPAT / name, *options, program, word, "a", "b"], local.nest,
+    step = Step(local.machine, [COMPAT / name, *options, program, word, "a", "b"], local.cgroups,
                 cwd=local.cwd)
     assert step.read_lines(1) == [f"{word} a b"]
     assert query(local, f"ps {step.processes.named(name)[0].pid}")["program"] == str(program)
@@ -294,32 +294,32 @@ def test_spawned_ranks_are_shown_too(cluster):
     end(step)
 
 
-def test_ranks_that_cannot_be_traced_are_reported_and_unharmed(nested, odd_program):
+def test_ranks_that_cannot_be_traced_are_reported_and_unharmed(in_cgroups, odd_program):
     roles = ["stuck", "stopped", "debugged", "private", "gone", "threaded"]
-    step = nested.start("--virtual-hosts 2 -n 6 --grace 0", [odd_program, *roles])
+    step = in_cgroups.start("--virtual-hosts 2 -n 6 --grace 0", [odd_program, *roles])
     step.read_lines(6)
     pid = step.launcher.pid
     states = ["uninterruptible", "stopped", "sleeping", "sleeping", "exited", "sleeping"]
-    await_column(nested, "state", states, pid)
+    await_column(in_cgroups, "state", states, pid)
 
-    stacks = query(nested, f"stacks {pid} --threads")["stacks"]
+    stacks = query(in_cgroups, f"stacks {pid} --threads")["stacks"]
     main = {roles[rank]: stack for stack in stacks for rank in stack["ranks"]
             if stack["main_thread"]}
     assert main["stuck"]["remark"].startswith("it is in uninterruptible sleep")
     assert main["stopped"]["remark"] == "stopped by a signal"
     assert main["debugged"]["remark"] == "a debugger is attached to it"
     assert main["gone"]["remark"] == "it has exited"
-    if nested.user.uid != 0:
+    if in_cgroups.user.uid != 0:
         assert main["private"]["remark"].startswith("ptrace was refused")
     line = ODD_PROGRAM.splitlines().index("  rest(NULL);") + 1
     assert main["threaded"]["frames"][-1] == {
         "function": "main", "module": "odd", "file": "odd.c", "line": line, "offset": None}
     wait_until(lambda: [[5]] == [
-        stack["ranks"] for stack in query(nested, f"stacks {pid} --threads")["stacks"]
+        stack["ranks"] for stack in query(in_cgroups, f"stacks {pid} --threads")["stacks"]
         if not stack["main_thread"] and "rest" in functions(stack)])
 
     step.tell("")
-    await_column(nested, "state", ["sleeping", *states[1:]], pid)
+    await_column(in_cgroups, "state", ["sleeping", *states[1:]], pid)
     step.launcher.signal(signal.SIGKILL)  # The traced rank would hold up any other signal.
     step.finish(-signal.SIGKILL)
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 from harness import WAIT, assert_hello, sh
 from lab import Unsupported, needs_true_memory_use
-from lab.processes import Offspring, wait_until
+from lab.processes import Descendants, wait_until
 from lab.programs import mpi_program
 from queue_harness import Queue, finish, next_message, running, until_opened
 
@@ -55,7 +55,7 @@ def test_daemons_start_each_other_beyond_the_fanout(local):
 
 
 def test_up_with_a_command_serves_this_machine_and_leaves_nothing(local):
-    processes = Offspring()
+    processes = Descendants()
     script = f'echo $RAMIFY_CLUSTER; {local.executable} run sh -c "echo \\$RAMIFY_JOB"; exit 7'
     up = local.machine.start([local.executable, "up", "--", *sh(script)], cwd=local.cwd, stdout=-1,
                              stderr=-1)
@@ -166,9 +166,9 @@ def test_a_job_is_held_to_its_time(queue):
     (f"ramify run true; ramify run -n 1 {HOG.format(200)}", "1.1"),
     (f"ramify run -n 1 {HOG.format(40)} & ramify run -n 1 {HOG.format(80)}; wait", r"1."),
 ], ids=["script", "step", "together"])
-def test_the_step_that_runs_out_of_memory_is_named(nested, script, step):
+def test_the_step_that_runs_out_of_memory_is_named(in_cgroups, script, step):
     needs_true_memory_use()
-    with running(nested) as queue:
+    with running(in_cgroups) as queue:
         job = queue.submit("-n 2 --mem 100M", script)
         message = queue.do(f"wait {job}", status=137).message
         assert f"job 1 ran out of memory in step {step}" in message
@@ -226,11 +226,12 @@ def test_bcast_copies_to_each_node_and_never_half_a_file(cluster):
         assert "cannot write" in queue.do("bcast tool absent/tool", status=125).stderr
 
 
-def test_an_adopted_process_ends_with_the_job(nested):
-    with running(nested) as queue:
+def test_an_adopted_process_ends_with_the_job(in_cgroups):
+    with running(in_cgroups) as queue:
         job = queue.occupy("")
-        outsider = nested.machine.start([*nested.nest.enter(), *nested.user.become(),
-                                        *sh("sleep 1000 & echo; wait")], cwd=queue.cwd, stdout=-1)
+        outsider = in_cgroups.machine.start([*in_cgroups.cgroups.enter(), *in_cgroups.user.become(),
+                                            *sh("sleep 1000 & echo; wait")], cwd=queue.cwd,
+                                            stdout=-1)
         outsider.stdout.readline()
         queue.do(f"adopt {job} {outsider.pid}")
         assert "no process" in queue.do(f"adopt {job} 4194305", status=125).message

@@ -7,7 +7,7 @@ import pytest
 from harness import assert_hello
 from lab import Unavailable
 from lab.machines import SLURM_ENVIRONMENT, START_SLURM, open_lab
-from lab.processes import Offspring, wait_until
+from lab.processes import Descendants, wait_until
 from lab.programs import mpi_program
 from shell_harness import Shell
 from test_spawn import SAY_WHERE, family
@@ -57,7 +57,7 @@ def test_steps_in_the_groups_of_slurms_heterogeneous_job(slurm):
 
 
 def test_the_real_scancel_leaves_nothing(slurm):
-    files, processes = slurm.machine.temporary_files(), Offspring()
+    files, processes = slurm.machine.temporary_files(), Descendants()
     job = slurm.start(f"{SALLOC} mpirun sh -c 'setsid sleep 1000 & echo $SLURM_JOB_ID; wait'")
     ids = {job.stdout.readline().decode().strip() for _ in range(4)}
     assert len(processes.named("ramify-agent")) == 2

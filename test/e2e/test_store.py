@@ -2,7 +2,7 @@
 
 import pytest
 from harness import Step, sh
-from lab.cgroups import Nest
+from lab.cgroups import ParentCgroups
 from lab.machines import TRANSPORT, Machine
 from lab.processes import lingering
 from lab.programs import RAMIFY, kvs_client, pmix_program
@@ -67,7 +67,7 @@ def test_an_agent_of_three_hundred_thousand_pmix_ranks_stays_small(tmp_path):
     client = [kvs_client("pmix"), "--same-names", "1", "45"]
     with lingering() as linger:
         command = [RAMIFY.with_name("ramify_phantoms"), RAMIFY, "6250", "48", *linger, *client]
-        step = Step(Machine(), command, Nest(), cwd=tmp_path)
+        step = Step(Machine(), command, ParentCgroups(), cwd=tmp_path)
         assert step.read_lines(4)[-1] == "ok ranks=300000 bytes_per_round=13500000"
         assert step.processes.peak_megabytes("ramify-agent") < 64
     step.finish()

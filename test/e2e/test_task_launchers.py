@@ -6,7 +6,7 @@ import pytest
 
 from harness import assert_hello
 from lab.machines import HERE
-from lab.processes import Offspring, wait_until
+from lab.processes import Descendants, wait_until
 from lab.programs import RAMIFY, kvs_client, mpi_program
 from shell_harness import Shell
 from test_spawn import SAY_WHERE, family
@@ -28,11 +28,11 @@ class Job(Shell):
         self.tool = programs / tool
         self.tool.symlink_to(HERE / "manager")
         self.write("the manager/barred/ssh", "#!/bin/sh\necho ssh is barred >&2; exit 255\n")
-        self.prologue = "" if ssh else 'PATH="$JOB_FOLDER/barred:$PATH"\n'
+        self.prologue = "" if ssh else 'PATH="$JOB_DIR/barred:$PATH"\n'
 
         slots = {host: hosts.split().count(host) for host in hosts.split()}
         nodes = self.folder / "aux/7.server"
-        self.variables = {"JOB_FOLDER": str(self.folder)}
+        self.variables = {"JOB_DIR": str(self.folder)}
         if tool == "blaunch":
             pairs = " ".join(f"{host} {count}" for host, count in slots.items())
             self.variables |= {"LSB_JOBID": "7", "LSB_MCPU_HOSTS": pairs,
@@ -65,7 +65,7 @@ class Job(Shell):
 @pytest.fixture
 def job_of(shared_lab, tmp_path):
     """Makes a job, and checks afterwards that it has left nothing."""
-    jobs, files, processes = [], shared_lab.temporary_files(), Offspring()
+    jobs, files, processes = [], shared_lab.temporary_files(), Descendants()
 
     def make(*arguments, **options):
         jobs.append(Job(shared_lab, tmp_path, *arguments, **options))
@@ -136,7 +136,7 @@ def test_a_silent_tool_times_out(job):
 
 
 def test_a_launcher_that_is_killed_leaves_no_task(job):
-    processes = Offspring()
+    processes = Descendants()
     step = job.start("ramify run sh -c 'echo up; exec sleep 1000' & echo $! >launcher; wait")
     assert [step.stdout.readline() for _ in range(4)] == [b"up\n"] * 4
     job.run("until test -s launcher; do :; done; kill -KILL $(<launcher)")
@@ -223,7 +223,7 @@ def test_a_private_queue_names_a_failing_tool(job):
 
 def test_an_interrupted_private_queue_leaves_no_silent_tool(job):
     job.tool.unlink()
-    job.write(job.tool, '#!/bin/sh\ntouch "$JOB_FOLDER/called"; exec sleep 1000\n')
+    job.write(job.tool, '#!/bin/sh\ntouch "$JOB_DIR/called"; exec sleep 1000\n')
     start = job.start("ramify up -- true & echo $!; wait")
     pid = int(start.stdout.readline())
     wait_until((job.folder / "called").exists)
@@ -272,7 +272,7 @@ def test_an_edited_node_file_sends_no_rank_astray(job_of):
     job.write("unique", "login\nn1\nn2\n")
     message = job.run("PBS_NODEFILE=$PWD/unique ramify run -H n2 true", 125).message
     assert "PBS started the task on n1" in message
-    output = job.run(f'PBS_HOME="$JOB_FOLDER" PBS_NODEFILE=$PWD/unique ramify run {WHERE}')
+    output = job.run(f'PBS_HOME="$JOB_DIR" PBS_NODEFILE=$PWD/unique ramify run {WHERE}')
     assert output.lines == ["login", "n1", "n2"]
 
 

@@ -1,4 +1,4 @@
-"""Cgroups for a test. They lie beneath those of this process, whose settings are left alone."""
+"""Cgroups for a test. They are made beneath this process's own, whose settings are left alone."""
 
 import os
 import shlex
@@ -13,7 +13,7 @@ from . import Unsupported
 from .processes import Process, wait_until
 from .users import User
 
-V2 = ""  # A hierarchy goes by its controller, as in /proc/PID/cgroup.
+V2 = ""  # A hierarchy is named by its controller, as in /proc/PID/cgroup.
 
 
 def cgroup_of(pid: int, hierarchy: str) -> Path | None:
@@ -29,7 +29,7 @@ def cgroup_of(pid: int, hierarchy: str) -> Path | None:
 
 
 @dataclass(frozen=True)
-class Nest:
+class ParentCgroups:
     """The cgroups in which a launcher starts: one of v2, and one in v1's memory hierarchy."""
 
     v2: Path | None = None
@@ -45,7 +45,7 @@ class Nest:
         return ["sh", "-ec", "; ".join([*moves, 'exec "$@"']), "-"] if moves else []
 
     def delegate(self, user: User) -> None:
-        """Hands them over, as systemd's Delegate=yes does."""
+        """Gives them to the user, as systemd's Delegate=yes does."""
         for cgroup in self:
             for name in [".", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads", "tasks"]:
                 with suppress(FileNotFoundError):
@@ -61,15 +61,15 @@ class Nest:
 
 
 @contextmanager
-def open_nest() -> Iterator[Nest]:
-    """A nest with as many of its cgroups as can be made here."""
+def new_parent_cgroups() -> Iterator[ParentCgroups]:
+    """Makes as many of the two cgroups as this machine allows."""
     with ExitStack() as stack:
-        yield Nest(*(stack.enter_context(_new_cgroup(name)) for name in [V2, "memory"]))
+        yield ParentCgroups(*(stack.enter_context(_new_cgroup(name)) for name in [V2, "memory"]))
 
 
 @contextmanager
 def frozen(process: Process) -> Iterator[None]:
-    """Holds a process where not even SIGKILL reaches it, as a dead file server would."""
+    """Freezes a process so that not even SIGKILL ends it, as a dead file server would."""
     with _new_cgroup("freezer") as cgroup:
         if not cgroup:
             raise Unsupported("cgroup v1's freezer is not writable here")
@@ -100,7 +100,8 @@ def _new_cgroup(hierarchy: str) -> Iterator[Path | None]:
 def _try_to_remove(top: Path) -> bool:
     for cgroup in _tree(top):
         with suppress(OSError):
-            for pid in filter(None, map(int, _lines(cgroup / "cgroup.procs"))):  # 0: out of sight.
+            # A process of another PID namespace is listed as 0.
+            for pid in filter(None, map(int, _lines(cgroup / "cgroup.procs"))):
                 os.kill(pid, signal.SIGKILL)
             cgroup.rmdir()
     return not top.exists()

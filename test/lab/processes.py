@@ -63,7 +63,7 @@ def descendants() -> list[Process]:
     return found
 
 
-class Offspring:
+class Descendants:
     """The processes started from now on. As a subreaper, this process also sees orphans."""
 
     def __init__(self) -> None:
@@ -91,19 +91,19 @@ class Offspring:
 
 
 @contextmanager
-def bounded(seconds: int) -> Iterator[Offspring]:
+def bounded(seconds: int) -> Iterator[Descendants]:
     """Interrupts the block with TimeoutError at a deadline, and kills whatever it leaves."""
     def expire(*_: object) -> None:
         raise TimeoutError(f"not done after {seconds} s")
 
-    offspring = Offspring()
+    processes = Descendants()
     signal.signal(signal.SIGALRM, expire)
     signal.alarm(seconds)
     try:
-        yield offspring
+        yield processes
     finally:
         signal.alarm(0)
-        offspring.kill()
+        processes.kill()
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import Unsupported
-from .cgroups import Nest, open_nest
-from .processes import Offspring, wait_until
+from .cgroups import ParentCgroups, new_parent_cgroups
+from .processes import Descendants, wait_until
 from .programs import public_ramify
 from .users import User
 
@@ -58,7 +58,7 @@ class LoginUser(User):
 @dataclass(frozen=True)
 class Systemd:
     enter: list[str]
-    nest: Nest
+    cgroups: ParentCgroups
 
     @contextmanager
     def login(self, name: str) -> Iterator[tuple[User, Path]]:
@@ -75,12 +75,12 @@ class Systemd:
 def booted_systemd() -> Iterator[Systemd]:
     if "RAMIFY_VM" not in os.environ or not Path("/lib/systemd/systemd-logind").exists():
         raise Unsupported("systemd is started only by ./dev vm, and only if it is installed")
-    processes = Offspring()
-    with open_nest() as nest:
-        assert nest.v2
+    processes = Descendants()
+    with new_parent_cgroups() as parents:
+        assert parents.v2
         init = subprocess.Popen(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
                                  *NAMESPACES,
-                                 *nest.enter(), "unshare", "--cgroup", "sh", "-ec", BOOT])
+                                 *parents.enter(), "unshare", "--cgroup", "sh", "-ec", BOOT])
         try:
             wait_until(lambda: bool(processes.named("systemd")) or init.poll() is not None)
             pid = processes.named("systemd")[0].pid
@@ -88,7 +88,7 @@ def booted_systemd() -> Iterator[Systemd]:
             is_up = [*enter, "systemctl", "--quiet", "is-active", "systemd-logind"]
             wait_until(lambda: subprocess.run(is_up, stderr=subprocess.DEVNULL).returncode == 0
                        or init.poll() is not None)
-            yield Systemd(enter, Nest(nest.v2 / "init.scope"))
+            yield Systemd(enter, ParentCgroups(parents.v2 / "init.scope"))
         finally:
             init.kill()
             init.wait()
