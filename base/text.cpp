@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <csignal>
 #include <numeric>
@@ -131,24 +130,14 @@ std::string list_of(std::vector<std::string> names) {
 }
 
 std::string signal_name(int signal) {
-  // The C library has this table only since glibc 2.32.
-  static constexpr auto names = std::to_array<std::pair<int, const char*>>({
-      {SIGHUP, "SIGHUP"},       {SIGINT, "SIGINT"},       {SIGQUIT, "SIGQUIT"},
-      {SIGILL, "SIGILL"},       {SIGTRAP, "SIGTRAP"},     {SIGABRT, "SIGABRT"},
-      {SIGBUS, "SIGBUS"},       {SIGFPE, "SIGFPE"},       {SIGKILL, "SIGKILL"},
-      {SIGUSR1, "SIGUSR1"},     {SIGSEGV, "SIGSEGV"},     {SIGUSR2, "SIGUSR2"},
-      {SIGPIPE, "SIGPIPE"},     {SIGALRM, "SIGALRM"},     {SIGTERM, "SIGTERM"},
-      {SIGSTKFLT, "SIGSTKFLT"}, {SIGCHLD, "SIGCHLD"},     {SIGCONT, "SIGCONT"},
-      {SIGSTOP, "SIGSTOP"},     {SIGTSTP, "SIGTSTP"},     {SIGTTIN, "SIGTTIN"},
-      {SIGTTOU, "SIGTTOU"},     {SIGURG, "SIGURG"},       {SIGXCPU, "SIGXCPU"},
-      {SIGXFSZ, "SIGXFSZ"},     {SIGVTALRM, "SIGVTALRM"}, {SIGPROF, "SIGPROF"},
-      {SIGWINCH, "SIGWINCH"},   {SIGPOLL, "SIGPOLL"},     {SIGPWR, "SIGPWR"},
-      {SIGSYS, "SIGSYS"},
-  });
-  for (const auto& [number, name] : names) {
-    if (number == signal) return name;
-  }
-  return fmt::format("signal {}", signal);
+  // The C library has this table only since glibc 2.32. The names are in the order of their
+  // numbers.
+  static_assert(SIGUSR1 == 10 && SIGSYS == 31, "this architecture numbers its signals differently");
+  const auto names = words(
+      "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
+      "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH POLL PWR SYS");
+  if (signal < SIGHUP || signal > SIGSYS) return fmt::format("signal {}", signal);
+  return fmt::format("SIG{}", names[signal - 1]);
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -8,20 +8,18 @@ if(NOT RAMIFY_FUZZ)
 endif()
 
 # The parsers and what they call, compiled anew with instrumentation.
-set(parsers
-  base/duration.cpp base/fd.cpp base/host_list.cpp base/layout.cpp base/size.cpp base/text.cpp
-  base/version.cpp
-  launcher/spec/hostfile.cpp
-  pmi/store/chunk.cpp pmi/launcher_rpc.cpp pmi/store/key_index.cpp pmi/name_service.cpp pmi/wire/pmi1.cpp pmi/wire/pmi2.cpp
-  pmi/wire/server.cpp pmi/wire/connection.cpp pmi/wire/commands.cpp
-  pmi/store/store.cpp pmi/world.cpp
-  sched/checker.cpp sched/components.cpp sched/config.cpp sched/gres.cpp
-  sched/config_lines.cpp sched/constraint.cpp sched/resolved_request.cpp sched/inventory.cpp sched/node_requirement.cpp
-  sched/solver.cpp sched/time.cpp
-  tree/net/secure_channel.cpp tree/net/crypto.cpp tree/allgather.cpp tree/net/bootstrap.cpp tree/net/mux.cpp
-  tree/routing_table.cpp)
-list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
-set(schemas pmi/messages.pb.cc sched/messages.pb.cc tree/messages.pb.cc tree/net/messages.pb.cc)
+set(patterns
+  base/duration.cpp base/fd.cpp base/file.cpp base/host_list.cpp base/layout.cpp base/size.cpp
+  base/text.cpp base/version.cpp
+  tree/allgather.cpp tree/routing_table.cpp tree/net/bootstrap.cpp tree/net/crypto.cpp
+  tree/net/mux.cpp tree/net/secure_channel.cpp
+  pmi/*.cpp pmi/store/*.cpp pmi/wire/*.cpp
+  sched/*.cpp
+  launcher/spec/hostfile.cpp)
+list(TRANSFORM patterns PREPEND "${PROJECT_SOURCE_DIR}/")
+file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
+set(schemas tree/net tree pmi sched cgroup/affinity launcher/spec)
+list(TRANSFORM schemas APPEND /messages.pb.cc)
 list(TRANSFORM schemas PREPEND "${PROJECT_BINARY_DIR}/generated/")
 set_source_files_properties(${schemas} PROPERTIES GENERATED ON COMPILE_OPTIONS -w)
 

@@ -2,21 +2,167 @@
 
 #include <arpa/inet.h>
 #include <poll.h>
+#include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_eq.h>
 #include <rdma/fi_errno.h>
+#undef count_of  // libfabric's macro would hide our function.
 
 #include <array>
-#include <cstring>
+#include <cstdlib>
+#include <span>
+#include <stdexcept>
+#include <utility>
 
-#include "tree/net/libfabric.h"
+#include "base/environment.h"
+#include "base/shared_library.h"
+#include "base/text.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::tree::net {
 namespace {
 
-using ofi::Handle;
+// A failed call is thrown, to keep long set-up sequences readable. catch_errors() catches it.
+struct FabricError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+std::string libfabric_path() { return getenv_or("RAMIFY_LIBFABRIC", "libfabric.so.1"); }
+
+// The functions of libfabric that are not inline, loaded with dlopen.
+struct Libfabric : SharedLibrary {
+  using SharedLibrary::SharedLibrary;
+
+#define RAMIFY_IMPORT(name) decltype(fi_##name)* name = find<decltype(fi_##name)>("fi_" #name)
+  RAMIFY_IMPORT(getinfo);
+  RAMIFY_IMPORT(dupinfo);
+  RAMIFY_IMPORT(freeinfo);
+  RAMIFY_IMPORT(fabric);
+  RAMIFY_IMPORT(strerror);
+#undef RAMIFY_IMPORT
+};
+
+const Libfabric& libfabric(const FabricSettings& settings = {}) {
+  static const Libfabric library = [&] {
+    for (const std::string& entry : settings) {
+      const std::size_t equals = entry.find('=');
+      setenv(entry.substr(0, equals).c_str(), entry.substr(equals + 1).c_str(), 1);
+    }
+    // Otherwise the PSM libraries, which libfabric links, catch SIGINT, SIGTERM and crashes.
+    for (const char* name : {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}) setenv(name, "1", 1);
+    return Libfabric(libfabric_path().c_str());
+  }();
+  if (!library.has_all_symbols()) {
+    throw FabricError(
+        fmt::format("cannot load {}. Install libfabric, or give its path in RAMIFY_LIBFABRIC",
+                    libfabric_path()));
+  }
+  return library;
+}
+
+void check_call(long status, const char* call) {
+  if (status < 0)
+    throw FabricError(
+        fmt::format("{} failed: {}", call, libfabric().strerror(static_cast<int>(-status))));
+}
+
+struct Close {
+  void operator()(fi_info* info) const { libfabric().freeinfo(info); }
+  void operator()(auto* object) const { fi_close(&object->fid); }
+};
+template <class Object>
+using Handle = std::unique_ptr<Object, Close>;
+
+// Calls one of libfabric's constructors, whose last parameters are the new object and a context.
+template <class Object>
+Handle<Object> open_object(const char* call, auto constructor, auto... arguments) {
+  Object* object = nullptr;
+  check_call(constructor(arguments..., &object, nullptr), call);
+  return Handle<Object>(object);
+}
+
+// The best provider for connecting to an address or, with FI_SOURCE, for listening on it.
+Handle<fi_info> find_provider(const FabricSettings& settings, const char* address,
+                              std::uint16_t port, std::uint64_t flags) {
+  const Handle<fi_info> hints(libfabric(settings).dupinfo(nullptr));
+  hints->caps = FI_MSG;
+  hints->mode = FI_CONTEXT;
+  hints->addr_format = FI_SOCKADDR_IN;
+  hints->ep_attr->type = FI_EP_MSG;
+  hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+
+  fi_info* found = nullptr;
+  const int status = libfabric().getinfo(FI_VERSION(1, 9), address, std::to_string(port).c_str(),
+                                         flags | FI_NUMERICHOST, hints.get(), &found);
+  if (status == -FI_ENODATA) {
+    const char* chosen = std::getenv("FI_PROVIDER");
+    throw FabricError(fmt::format(
+        "libfabric has no provider of connected endpoints{}. 'fi_info -t FI_EP_MSG' lists those "
+        "that would do; name one in FI_PROVIDER, or unset that",
+        chosen ? " with FI_PROVIDER=" + quote(chosen) : ""));
+  }
+  check_call(status, "fi_getinfo");
+  return Handle<fi_info>(found);
+}
+
+std::shared_ptr<fid_fabric> open_fabric(const fi_info& info) {
+  return open_object<fid_fabric>("fi_fabric", libfabric().fabric, info.fabric_attr);
+}
+
+Handle<fid_eq> open_event_queue(fid_fabric& fabric) {
+  fi_eq_attr attributes{.wait_obj = FI_WAIT_FD};
+  return open_object<fid_eq>("fi_eq_open", fi_eq_open, &fabric, &attributes);
+}
+
+// Calls back from the event loop when any of some queues may have events.
+class QueueWatcher {
+ public:
+  QueueWatcher(EventLoop& loop, fid_fabric& fabric, std::vector<fid*> queues, Callback poll_queues)
+      : fabric_(fabric),
+        queues_(std::move(queues)),
+        poll_queues_(std::move(poll_queues)),
+        next_poll_(loop) {
+    for (fid* queue : queues_) {
+      int fd = -1;
+      check_call(fi_control(queue, FI_GETWAIT, &fd), "FI_GETWAIT");
+      watchers_.emplace_back(loop, duplicate(fd));
+    }
+    poll_soon();
+  }
+
+  // A queue's descriptor signals only the events that arrive after fi_trywait has succeeded. With
+  // some providers, such as net, it is always ready, so an idle queue is polled on a timer instead.
+  // `had_events` is whether the poll that has just finished found any.
+  void wait(bool had_events) {
+    constexpr int max_idle_polls = 200;
+    constexpr Duration max_poll_interval{20};
+    idle_polls_ = had_events ? 0 : std::min(idle_polls_ + 1, 2 * max_idle_polls);
+    if (idle_polls_ > max_idle_polls) {
+      next_poll_.after(std::min(Duration(idle_polls_ - max_idle_polls), max_poll_interval),
+                       poll_queues_);
+      return;
+    }
+    if (fi_trywait(&fabric_, queues_.data(), static_cast<int>(queues_.size())) != FI_SUCCESS) {
+      poll_soon();
+      return;
+    }
+    for (FdWatcher& watcher : watchers_) watcher.when_readable(poll_queues_);
+  }
+
+  void poll_soon() { next_poll_.soon(poll_queues_); }
+
+ private:
+  fid_fabric& fabric_;
+  std::vector<fid*> queues_;
+  Callback poll_queues_;
+  std::vector<FdWatcher> watchers_;
+  Timer next_poll_;
+  int idle_polls_ = 0;
+};
 
 struct ConnectionEvent {
   std::uint32_t kind = 0;
@@ -85,7 +231,7 @@ class FabricStream final : public ByteStream {
   Handle<fid_cq> completions_;
   Handle<fid_mr> region_;
   Handle<fid_ep> endpoint_;
-  std::optional<ofi::QueueWatcher> watcher_;
+  std::optional<QueueWatcher> watcher_;
 
   std::vector<Slot*> free_slots_;
   std::size_t next_incoming_ = 0;
@@ -102,18 +248,18 @@ class FabricStream final : public ByteStream {
 
 FabricStream::FabricStream(EventLoop& loop, std::shared_ptr<fid_fabric> fabric, fi_info& info)
     : fabric_(std::move(fabric)),
-      events_(ofi::open_event_queue(*fabric_)),
+      events_(open_event_queue(*fabric_)),
       reader_{{}, Timer(loop)},
       writer_{{}, Timer(loop)} {
   fi_cq_attr attributes{.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-  domain_ = ofi::make<fid_domain>("fi_domain", fi_domain, fabric_.get(), &info);
-  completions_ = ofi::make<fid_cq>("fi_cq_open", fi_cq_open, domain_.get(), &attributes);
-  region_ = ofi::make<fid_mr>("fi_mr_reg", fi_mr_reg, domain_.get(), slots_.get(), sizeof(Slots),
-                              FI_SEND | FI_RECV, 0U, 0U, 0U);
-  endpoint_ = ofi::make<fid_ep>("fi_endpoint", fi_endpoint, domain_.get(), &info);
-  ofi::require(fi_ep_bind(endpoint(), &events_->fid, 0), "fi_ep_bind");
-  ofi::require(fi_ep_bind(endpoint(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
-  ofi::require(fi_enable(endpoint()), "fi_enable");
+  domain_ = open_object<fid_domain>("fi_domain", fi_domain, fabric_.get(), &info);
+  completions_ = open_object<fid_cq>("fi_cq_open", fi_cq_open, domain_.get(), &attributes);
+  region_ = open_object<fid_mr>("fi_mr_reg", fi_mr_reg, domain_.get(), slots_.get(), sizeof(Slots),
+                                FI_SEND | FI_RECV, 0U, 0U, 0U);
+  endpoint_ = open_object<fid_ep>("fi_endpoint", fi_endpoint, domain_.get(), &info);
+  check_call(fi_ep_bind(endpoint(), &events_->fid, 0), "fi_ep_bind");
+  check_call(fi_ep_bind(endpoint(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  check_call(fi_enable(endpoint()), "fi_enable");
 
   for (Slot& slot : slots_->incoming) post_receive(slot);
   for (Slot& slot : slots_->outgoing) free_slots_.push_back(&slot);
@@ -240,12 +386,12 @@ class PassiveEndpoint final : public FabricListener {
       : loop_(loop),
         on_accept_(std::move(on_accept)),
         info_(std::move(info)),
-        fabric_(ofi::open_fabric(*info_)),
-        events_(ofi::open_event_queue(*fabric_)),
-        endpoint_(ofi::make<fid_pep>("fi_passive_ep", fi_passive_ep, fabric_.get(), info_.get())),
+        fabric_(open_fabric(*info_)),
+        events_(open_event_queue(*fabric_)),
+        endpoint_(open_object<fid_pep>("fi_passive_ep", fi_passive_ep, fabric_.get(), info_.get())),
         watcher_(loop, *fabric_, {&events_->fid}, [this] { poll_queues(); }) {
-    ofi::require(fi_pep_bind(endpoint_.get(), &events_->fid, 0), "fi_pep_bind");
-    ofi::require(fi_listen(endpoint_.get()), "fi_listen");
+    check_call(fi_pep_bind(endpoint_.get(), &events_->fid, 0), "fi_pep_bind");
+    check_call(fi_listen(endpoint_.get()), "fi_listen");
   }
 
   std::uint16_t port() const override {
@@ -265,9 +411,9 @@ class PassiveEndpoint final : public FabricListener {
   void accept(fi_info& request) {
     try {
       auto stream = std::make_unique<FabricStream>(loop_, fabric_, request);
-      ofi::require(fi_accept(stream->endpoint(), nullptr, 0), "fi_accept");
+      check_call(fi_accept(stream->endpoint(), nullptr, 0), "fi_accept");
       on_accept_(std::move(stream));
-    } catch (const ofi::FabricError& error) {
+    } catch (const FabricError& error) {
       fmt::print(stderr, "{}\n", error.what());  // The parent quotes this if it cannot connect.
     }
   }
@@ -278,14 +424,14 @@ class PassiveEndpoint final : public FabricListener {
   std::shared_ptr<fid_fabric> fabric_;
   Handle<fid_eq> events_;
   Handle<fid_pep> endpoint_;
-  ofi::QueueWatcher watcher_;
+  QueueWatcher watcher_;
 };
 
 template <class Calls>
 Result<std::invoke_result_t<Calls>> catch_errors(Calls calls) {
   try {
     return calls();
-  } catch (const ofi::FabricError& error) {
+  } catch (const FabricError& error) {
     return fail("{}", error.what());
   }
 }
@@ -293,16 +439,16 @@ Result<std::invoke_result_t<Calls>> catch_errors(Calls calls) {
 }  // namespace
 
 Status check_fabric(const FabricSettings& settings) {
-  return catch_errors([&] { return ofi::find_provider(settings, "0.0.0.0", 0, FI_SOURCE); })
+  return catch_errors([&] { return find_provider(settings, "0.0.0.0", 0, FI_SOURCE); })
       .map([](const auto&) {});
 }
 
 Result<std::unique_ptr<ByteStream>> dial_fabric(EventLoop& loop, const FabricSettings& settings,
                                                 const std::string& address, std::uint16_t port) {
   return catch_errors([&]() -> std::unique_ptr<ByteStream> {
-    const auto info = ofi::find_provider(settings, address.c_str(), port, 0);
-    auto stream = std::make_unique<FabricStream>(loop, ofi::open_fabric(*info), *info);
-    ofi::require(fi_connect(stream->endpoint(), info->dest_addr, nullptr, 0), "fi_connect");
+    const auto info = find_provider(settings, address.c_str(), port, 0);
+    auto stream = std::make_unique<FabricStream>(loop, open_fabric(*info), *info);
+    check_call(fi_connect(stream->endpoint(), info->dest_addr, nullptr, 0), "fi_connect");
     return stream;
   });
 }
@@ -312,8 +458,8 @@ Result<std::unique_ptr<FabricListener>> FabricListener::open(EventLoop& loop,
                                                              const char* address,
                                                              OnAccept on_accept) {
   return catch_errors([&]() -> std::unique_ptr<FabricListener> {
-    return std::make_unique<PassiveEndpoint>(
-        loop, ofi::find_provider(settings, address, 0, FI_SOURCE), std::move(on_accept));
+    return std::make_unique<PassiveEndpoint>(loop, find_provider(settings, address, 0, FI_SOURCE),
+                                             std::move(on_accept));
   });
 }
 

@@ -152,9 +152,7 @@ std::optional<Bytes> Modex::fetch(Rank rank, std::string_view key) {
   }
   if (data && !data->empty() && surely_has_key(data->view(), key)) return data;
   // The owner's answer may be newer than our copy, which must not replace it later.
-  HostSet owner;
-  owner.insert(stored->first);
-  mark_outdated(owner);
+  mark_outdated(HostSet({number(stored->first), number(stored->first) + 1}));
   return std::nullopt;
 }
 

@@ -19,10 +19,13 @@ struct Query {
   std::string key;
   std::string name_space;  // These two are qualifiers, and may be empty.
   std::string group;
+  InfoArray* results = nullptr;
+
+  void answer(const auto& value) const { results->add(key.c_str(), value); }
 };
 
 // For another host's ranks the table has only the host and the program.
-void add_process_table(const Query& query, const RankSet& ranks, InfoArray& results) {
+void add_process_table(const Query& query, const RankSet& ranks) {
   const auto& [loop, world, settings, rpc, events, worlds, groups, running] = *upcall_context;
   const bool is_own_world = query.name_space.empty() || query.name_space == world.name_space;
   if (!is_own_world || ranks.size() > max_table_rows) return;
@@ -39,10 +42,10 @@ void add_process_table(const Query& query, const RankSet& ranks, InfoArray& resu
     row.pid = process->second;
     row.state = PMIX_PROC_STATE_RUNNING;
   }
-  results.add(query.key.c_str(), PMIX_PROC_INFO, std::span(rows));
+  query.results->add(query.key.c_str(), PMIX_PROC_INFO, std::span(rows));
 }
 
-void add_group_members(const Query& query, InfoArray& results) {
+void add_group_members(const Query& query) {
   const auto group = upcall_context->groups.find(query.group);
   if (group == upcall_context->groups.end()) return;
   std::vector<pmix_proc_t> members;
@@ -51,57 +54,47 @@ void add_group_members(const Query& query, InfoArray& results) {
     for (const Rank rank : ranks.listed.members())
       members.push_back(pmix_process(name_space, rank));
   }
-  results.add(PMIX_QUERY_GROUP_MEMBERSHIP, PMIX_PROC, std::span(members));
+  query.results->add(query.key.c_str(), PMIX_PROC, std::span(members));
 }
 
-void add_supported_keys(const Query&, InfoArray& results);
+void add_namespaces(const Query& query) {
+  query.answer(join(upcall_context->worlds.name_spaces(), ","));
+}
+void add_group_names(const Query& query) {
+  query.answer(join(std::views::keys(upcall_context->groups), ","));
+}
+void add_supported_keys(const Query& query);
 
-struct QueryHandler {
-  std::string_view key;
-  void (*answer)(const Query&, InfoArray& results);  // Adds nothing if there is no answer.
-};
-
-// Ramify defines no process sets. MPI adds its own two to the empty list.
+// A handler adds nothing if there is no answer. Ramify defines no process sets, and MPI adds its
+// own two to the empty list.
+using QueryHandler = std::pair<std::string_view, void (*)(const Query&)>;
 constexpr auto query_handlers = std::to_array<QueryHandler>({
     {PMIX_QUERY_SUPPORTED_KEYS, add_supported_keys},
-    {PMIX_QUERY_NAMESPACES,
-     [](const Query&, InfoArray& results) {
-       results.add(PMIX_QUERY_NAMESPACES, join(upcall_context->worlds.name_spaces(), ","));
-     }},
+    {PMIX_QUERY_NAMESPACES, add_namespaces},
     {PMIX_QUERY_PROC_TABLE,
-     [](const Query& query, InfoArray& results) {
-       add_process_table(query, upcall_context->world.all_ranks(), results);
-     }},
+     [](const Query& query) { add_process_table(query, upcall_context->world.all_ranks()); }},
     {PMIX_QUERY_LOCAL_PROC_TABLE,
-     [](const Query& query, InfoArray& results) {
-       const LocalWorld& world = upcall_context->world;
-       add_process_table(query, world.layout.ranks_on(world.host), results);
+     [](const Query& query) {
+       add_process_table(query, upcall_context->world.layout.ranks_on(upcall_context->world.host));
      }},
-    {PMIX_QUERY_NUM_PSETS,
-     [](const Query&, InfoArray& results) { results.add(PMIX_QUERY_NUM_PSETS, std::size_t{0}); }},
-    {PMIX_QUERY_PSET_NAMES,
-     [](const Query&, InfoArray& results) { results.add(PMIX_QUERY_PSET_NAMES, std::string()); }},
+    {PMIX_QUERY_NUM_PSETS, [](const Query& query) { query.answer(std::size_t{0}); }},
+    {PMIX_QUERY_PSET_NAMES, [](const Query& query) { query.answer(std::string()); }},
     {PMIX_QUERY_NUM_GROUPS,
-     [](const Query&, InfoArray& results) {
-       results.add(PMIX_QUERY_NUM_GROUPS, upcall_context->groups.size());
-     }},
-    {PMIX_QUERY_GROUP_NAMES,
-     [](const Query&, InfoArray& results) {
-       results.add(PMIX_QUERY_GROUP_NAMES, join(std::views::keys(upcall_context->groups), ","));
-     }},
+     [](const Query& query) { query.answer(upcall_context->groups.size()); }},
+    {PMIX_QUERY_GROUP_NAMES, add_group_names},
     {PMIX_QUERY_GROUP_MEMBERSHIP, add_group_members},
 });
 
-void add_supported_keys(const Query&, InfoArray& results) {
-  results.add(PMIX_QUERY_SUPPORTED_KEYS,
-              join(std::views::transform(query_handlers, &QueryHandler::key), ","));
+void add_supported_keys(const Query& query) {
+  query.answer(join(std::views::keys(query_handlers), ","));
 }
 
-void answer_queries(const std::vector<Query>& queries, pmix_info_cbfunc_t done, void* context) {
+void answer_queries(std::vector<Query> queries, pmix_info_cbfunc_t done, void* context) {
   auto results = std::make_unique<InfoArray>();
-  for (const Query& query : queries) {
-    const auto* handler = std::ranges::find(query_handlers, query.key, &QueryHandler::key);
-    if (handler != query_handlers.end()) handler->answer(query, *results);
+  for (Query& query : queries) {
+    query.results = results.get();
+    const auto* handler = std::ranges::find(query_handlers, query.key, &QueryHandler::first);
+    if (handler != query_handlers.end()) handler->second(query);
   }
   const pmix_status_t status = results->size() > 0 ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND;
   workarounds::on_library_thread(

@@ -12,10 +12,6 @@ using GroupFormat = Release::GroupFormat;
 
 Command read_command(Reader& request) { return Command{request.one().byte()}; }
 
-bool is_about_a_group(Command command) {
-  return command == Command::group_construct || command == Command::group_destruct;
-}
-
 struct Process {
   std::string_view name_space;
   std::uint32_t rank;
@@ -189,10 +185,11 @@ std::string Translator::on_collective(Tag tag, std::string_view body) {
   const GroupFormat server_format = shared_.server.group_format();
   Reader request(integers_, body);
   const Command command = read_command(request);
-  const std::string group(is_about_a_group(command) ? request.one().string() : "");
+  const bool destructs = command == Command::group_destruct;
+  const std::string group(destructs || command == Command::group_construct ? request.one().string()
+                                                                           : "");
   const std::string_view prefix = read_since(body, request);
 
-  const bool destructs = command == Command::group_destruct;
   const bool names_members = !destructs || client_format != GroupFormat::context_id;
   Reader remembered(integers_, groups_.contains(group) ? groups_[group] : std::string_view());
   Reader& source = names_members ? request : remembered;
@@ -210,19 +207,14 @@ std::string Translator::on_collective(Tag tag, std::string_view body) {
     open.entry = shared_.tracker.enter(client_.rank, {std::move(members), group});
   }
 
-  Writer translated(integers_);
-  translated.raw(prefix);
-  if (destructs) {
-    groups_.erase(group);
-    return translated.raw(server_format == GroupFormat::context_id ? "" : packed)
-        .raw(request.rest())
-        .bytes();
-  }
-  translated.raw(packed);
-  if (!group.empty()) groups_[group] = packed;
-  if (!group.empty() && server_format == GroupFormat::member_info && client_format != server_format)
-    return translated.raw(name_client_in_group_info(request.rest())).bytes();
-  return translated.raw(request.rest()).bytes();
+  const bool omits_members = destructs && server_format == GroupFormat::context_id;
+  const bool constructs = !destructs && !group.empty();
+  if (destructs) groups_.erase(group);
+  if (constructs) groups_[group] = packed;
+  const bool adds_name =
+      constructs && server_format == GroupFormat::member_info && client_format != server_format;
+  return std::string(prefix) + (omits_members ? "" : packed) +
+         (adds_name ? name_client_in_group_info(request.rest()) : std::string(request.rest()));
 }
 
 // From 6.0 on, a member's PMIX_GROUP_INFO must begin with its PMIX_PROCID.
