@@ -1,9 +1,19 @@
 // The part of JobManager that handles reports from node daemons, and sends them commands.
 
+#include <algorithm>
+
 #include "launcher/controller/job_manager.h"
 #include "launcher/controller/job_start.h"
 
 namespace ramify::controller {
+namespace {
+
+// Returns 0 if the job has no deadline.
+std::uint64_t milliseconds_left(const proto::Job& job, Time now) {
+  return job.deadline() == 0 ? 0 : std::max(load_time(job.deadline()) - now, Duration(1)).count();
+}
+
+}  // namespace
 
 void JobManager::on_registration(NodeId node, const proto::NodeRegistration& registration) {
   const NodeTable::Entry& entry = node_table_[node];
@@ -84,7 +94,11 @@ void JobManager::send_start(const Job& job, int node_index) const {
   const NodeId node = job.run.placement[node_index].node;
   proto::NodeCommand command;
   command.set_restarts(job.record().restarts());
-  *command.mutable_start() = make_job_start(job.record(), node_index, now());
+  proto::JobStart& start = *command.mutable_start();
+  start.set_job(job.record().id());
+  start.set_label(label_of(job.record()));
+  *start.mutable_resources() = job.record().nodes(node_index).resources();
+  start.set_time_left_ms(milliseconds_left(job.record(), now()));
   job.record().is_batch() && node_index == 0 ? actions_.start_script(node, command, job.record())
                                              : actions_.command(node, command);
 }

@@ -23,21 +23,6 @@ spec::PatternFields pattern_fields_of(const proto::Job& job) {
           {'s', "batch"}};
 }
 
-std::uint64_t milliseconds_left(const proto::Job& job, Time now) {
-  return job.deadline() == 0
-             ? 0
-             : std::max(client::load_time(job.deadline()) - now, Duration(1)).count();
-}
-
-proto::JobStart make_job_start(const proto::Job& job, int node_index, Time now) {
-  proto::JobStart start;
-  start.set_job(job.id());
-  start.set_label(client::label_of(job));
-  *start.mutable_resources() = job.nodes(node_index).resources();
-  start.set_time_left_ms(milliseconds_left(job, now));
-  return start;
-}
-
 void add_script(proto::JobStart& start, const proto::Job& job, proto::BatchScript script) {
   const spec::PatternFields fields = pattern_fields_of(job);
   script.set_input(spec::expand_pattern(script.input(), fields));

@@ -289,17 +289,21 @@ RC_GTEST_PROP(JobManager, RunsEachJobOnceOnCpusOfItsOwnWheneverTheControllerDies
   for (const int action :
        *rc::gen::container<std::vector<int>>(200, rc::gen::resize(100, rc::gen::inRange(0, 12)))) {
     const std::uint32_t pick = *rc::gen::resize(100, rc::gen::inRange(0U, 600U));
-    act(action);
-    if (action == 5) {
-      cluster.submit(*rc::gen::element(1U, 2U, 3U), *rc::gen::element(1U, 2U, 4U),
-                     *rc::gen::element<std::string>("", "", "1-3", "1-4%2"));
+    switch (action) {
+      case 5:
+        cluster.submit(*rc::gen::element(1U, 2U, 3U), *rc::gen::element(1U, 2U, 4U),
+                       *rc::gen::element<std::string>("", "", "1-3", "1-4%2"));
+        break;
+      case 6: cluster.restart(); break;
+      case 7: cluster.fail_to_save(); break;
+      case 8: cluster.requeue_a_job(); break;
+      case 9: cluster.update_a_job(pick); break;
+      case 10: cluster.change_a_step(pick); break;
+      case 11:
+        if (loses_nodes) cluster.lose_node(NodeId{pick % 3}, pick % 2 == 0);
+        break;
+      default: act(action);
     }
-    if (action == 6) cluster.restart();
-    if (action == 7) cluster.fail_to_save();
-    if (action == 8) cluster.requeue_a_job();
-    if (action == 9) cluster.update_a_job(pick);
-    if (action == 10) cluster.change_a_step(pick);
-    if (action == 11 && loses_nodes) cluster.lose_node(NodeId{pick % 3}, pick % 2 == 0);
   }
   for (int action = 0; !cluster.is_at_rest(); ++action) {
     RC_ASSERT(action < 20'000);

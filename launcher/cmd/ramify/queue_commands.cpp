@@ -71,8 +71,7 @@ int nodes_command(Words arguments) {
   Query nodes("nodes", "List the nodes, and why any cannot take jobs.", "");
   RpcRequest request;
   request.mutable_nodes();
-  return nodes.run(arguments, 0, 0,
-                   [&](const Operands&) { return nodes.show(request, draw_nodes); });
+  return nodes.run(arguments, 0, 0, [&](const auto&) { return nodes.show(request, draw_nodes); });
 }
 
 int explain_command(Words arguments) {
