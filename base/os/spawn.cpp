@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <optional>
 #include <thread>
@@ -129,13 +128,16 @@ class ChildSetup {
         continue;
       }
       exec(path.c_str(), &arguments_[1]);
-      if (errno == ENOENT)
-        report_and_exit(is_script(path) ? Stage::interpreter : Stage::loader, ENOENT);
-      if (errno == ENOEXEC && is_text(path)) {
+      error = errno;
+      const auto start = error == ENOENT || error == ENOEXEC ? read_start(path) : std::nullopt;
+      const bool is_script = start && start->starts_with("#!");
+      if (error == ENOENT) report_and_exit(is_script ? Stage::interpreter : Stage::loader, error);
+      // A script with no #! line goes to the shell. A binary for another machine must not.
+      if (error == ENOEXEC && start && start->find('\0') == npos) {
         arguments_[1] = path.c_str();
         exec("/bin/sh", arguments_.data());
+        error = errno;
       }
-      error = errno;
       if (error != EACCES) break;
     }
     report_and_exit(Stage::program, error);
@@ -146,19 +148,11 @@ class ChildSetup {
            const_cast<char* const*>(hidden_ ? hidden_->entries() : request_.environment));
   }
 
-  static bool is_script(const std::string& path) {
-    std::array<char, 2> start{};
+  std::optional<std::string_view> read_start(const std::string& path) {
     const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    return read(file.get(), start.data(), start.size()) == 2 && start == std::array{'#', '!'};
-  }
-
-  // A script with no #! line goes to the shell. A binary for another machine must not.
-  static bool is_text(const std::string& path) {
-    std::array<char, 128> start{};
-    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    const ssize_t size = read(file.get(), start.data(), start.size());
-    errno = ENOEXEC;
-    return size >= 0 && !std::memchr(start.data(), 0, size);
+    const ssize_t size = read(file.get(), file_start_.data(), file_start_.size());
+    if (size < 0) return std::nullopt;
+    return std::string_view(file_start_.data(), size);
   }
 
   [[noreturn]] void report_and_exit(Stage stage, int error) const {
@@ -170,6 +164,7 @@ class ChildSetup {
   std::vector<std::string> paths_;
   std::vector<const char*> arguments_;  // The first is used only if a shell must run the file.
   std::optional<HiddenLoaderVariables> hidden_;
+  std::array<char, 128> file_start_{};
   int report_;
 };
 

@@ -24,16 +24,6 @@ void set_memory_policy(int mode, const NumaSet& nodes) noexcept {
   syscall(SYS_set_mempolicy, mode, mask.data(), max_numa_nodes + 1UL);
 }
 
-MemoryPolicy memory_policy(const Binding& binding, const BindingInput& input, const CpuSet& cpus) {
-  using Mode = MemoryPolicy::Mode;
-  switch (binding.memory()) {
-    case Binding::LOCAL: return {Mode::only, input.machine.memory_near(cpus)};
-    case Binding::PREFERRED: return {Mode::preferred, input.machine.memory_near(cpus)};
-    case Binding::INTERLEAVED: return {Mode::interleaved, input.machine.memory_near(input.allowed)};
-    default: return {};
-  }
-}
-
 Result<BindingMap> bind_cpus(const Binding& binding, const BindingInput& input) {
   BindingMap map{.ranks = std::vector<RankBinding>(input.ranks.size())};
   if (!asks_for_pinning(binding)) return map;
@@ -58,17 +48,13 @@ Result<BindingMap> bind_cpus(const Binding& binding, const BindingInput& input) 
 
 void apply_binding(const RankBinding& binding) noexcept {
   if (!binding.cpus.empty()) set_affinity(binding.cpus);
-  const NumaSet& nodes = binding.memory.nodes;
-  switch (binding.memory.mode) {
-    case MemoryPolicy::Mode::inherited: break;
-    case MemoryPolicy::Mode::only: set_memory_policy(MPOL_BIND, nodes); break;
-    case MemoryPolicy::Mode::interleaved: set_memory_policy(MPOL_INTERLEAVE, nodes); break;
-    case MemoryPolicy::Mode::preferred:
-      // Of several nodes, MPOL_PREFERRED would heed only the first.
-      nodes.size() == 1 ? set_memory_policy(MPOL_PREFERRED, nodes)
-                        : set_memory_policy(MPOL_LOCAL, {});
-      break;
-  }
+  const NumaSet& nodes = binding.memory_nodes;
+  if (binding.memory_policy == Binding::LOCAL) set_memory_policy(MPOL_BIND, nodes);
+  if (binding.memory_policy == Binding::INTERLEAVED) set_memory_policy(MPOL_INTERLEAVE, nodes);
+  // Of several nodes, MPOL_PREFERRED would heed only the first.
+  if (binding.memory_policy == Binding::PREFERRED)
+    nodes.size() == 1 ? set_memory_policy(MPOL_PREFERRED, nodes)
+                      : set_memory_policy(MPOL_LOCAL, {});
 }
 
 Status check_memory_policies() {
@@ -84,18 +70,16 @@ Result<BindingMap> compute_bindings(const Binding& binding, const BindingInput& 
 
   std::vector<CpuSet> rank_cpus;
   for (RankBinding& rank : map->ranks) {
-    rank_cpus.push_back(rank.cpus.empty() ? input.allowed : rank.cpus);
-    rank.memory = memory_policy(binding, input, rank_cpus.back());
-  }
-  for (std::size_t i = 0; i < map->ranks.size() && !binding.gpu_lists().empty(); ++i) {
-    const Binding::CpuList& list =
-        binding.gpu_lists(static_cast<int>(i % binding.gpu_lists_size()));
-    std::vector<std::uint32_t> indexes;
-    for (const Cpu index : load_ranges<Cpu>(list.bounds()).members())
-      indexes.push_back(number(index));
-    map->ranks[i].gpus = {
-        load_ranges<Cpu>(list.bounds()).to_string(),
-        visibility_variables(input.machine, input.gpu_groups.front().lookup, indexes)};
+    if (!binding.gpu_lists().empty()) {
+      const int index = static_cast<int>(rank_cpus.size()) % binding.gpu_lists_size();
+      rank.gpus = select_gpus(input.machine, input.gpu_groups.front().lookup,
+                              binding.gpu_lists(index).bounds());
+    }
+    const CpuSet& cpus = rank_cpus.emplace_back(rank.cpus.empty() ? input.allowed : rank.cpus);
+    rank.memory_policy = binding.memory();
+    if (binding.memory() == Binding::INHERITED) continue;
+    const bool is_interleaved = binding.memory() == Binding::INTERLEAVED;
+    rank.memory_nodes = input.machine.memory_near(is_interleaved ? input.allowed : cpus);
   }
   if (binding.gpus_per_rank() == 0) return map;
 

@@ -10,17 +10,11 @@
 
 namespace ramify::cgroup::affinity {
 
-struct MemoryPolicy {
-  enum class Mode { inherited, only, preferred, interleaved };
-
-  Mode mode = Mode::inherited;
-  NumaSet nodes;
-};
-
 // One rank's CPU affinity, NUMA memory policy and GPUs.
 struct RankBinding {
   CpuSet cpus;  // Empty unless it is pinned.
-  MemoryPolicy memory;
+  Binding::Memory memory_policy = Binding::INHERITED;
+  NumaSet memory_nodes;
   GpuBinding gpus;
 };
 

@@ -56,17 +56,15 @@ std::vector<Domain> domains_of(const Binding& binding, std::span<const Core> cor
   return merge_rows(by_socket, is_spread(binding));
 }
 
-// The smallest unit of hardware that a rank gets for itself.
-enum class Granularity { core, thread };
-
-std::vector<CpuSet> units_of(const Domain& domain, Granularity granularity) {
+// The smallest pieces that a rank can get for itself: whole cores, or else hardware threads.
+std::vector<CpuSet> units_of(const Domain& domain, bool by_thread) {
   std::vector<CpuSet> units;
   for (const Core& core : domain) {
-    if (granularity == Granularity::core) {
+    if (by_thread) {
+      for (const Cpu cpu : core.cpus.members()) units.emplace_back().insert(cpu);
+    } else {
       units.push_back(core.cpus);
-      continue;
     }
-    for (const Cpu cpu : core.cpus.members()) units.emplace_back().insert(cpu);
   }
   return units;
 }
@@ -100,11 +98,11 @@ Slots interleave_by_core(const Slots& slots, const Domain& domain) {
 
 // Slots that straddle domains come later, and those that straddle sockets last, so that they are
 // used only when the others run out.
-Slots slots_in(const Binding& binding, std::span<const Domain> domains, Granularity granularity) {
+Slots slots_in(const Binding& binding, std::span<const Domain> domains, bool by_thread) {
   std::vector<Slots> by_domain;
   std::map<std::uint32_t, std::vector<CpuSet>> left_in_socket;
   for (const Domain& domain : domains) {
-    std::vector<CpuSet> units = units_of(domain, granularity);
+    std::vector<CpuSet> units = units_of(domain, by_thread);
     by_domain.push_back(cut_slots(units, binding));
     if (is_spread(binding)) by_domain.back() = interleave_by_core(by_domain.back(), domain);
     std::ranges::move(units, std::back_inserter(left_in_socket[domain.front().socket]));
@@ -149,12 +147,9 @@ Result<CpuSet> cpus_of_list(const Binding::CpuList& list, std::vector<Core> core
 // Returns slots for as many of the ranks as there is room for.
 Slots assign_slots(const Binding& binding, std::span<const Core> cores, std::size_t ranks) {
   const std::vector<Domain> domains = domains_of(binding, cores);
-  Slots slots =
-      slots_in(binding, domains,
-               binding.unit() == Binding::THREAD ? Granularity::thread : Granularity::core);
+  Slots slots = slots_in(binding, domains, binding.unit() == Binding::THREAD);
   // Ranks that share a wide unit need no core to themselves.
-  if (is_wide(binding) && slots.size() < ranks)
-    slots = slots_in(binding, domains, Granularity::thread);
+  if (is_wide(binding) && slots.size() < ranks) slots = slots_in(binding, domains, true);
   slots.resize(std::min(slots.size(), ranks));
   if (is_wide(binding)) widen(slots, domains);
   return slots;

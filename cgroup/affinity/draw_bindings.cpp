@@ -72,13 +72,10 @@ std::string describe_binding(const RankBinding& binding, const CpuSet& allowed) 
   std::string text = binding.cpus.empty()
                          ? "not pinned, within " + allowed.to_string()
                          : (binding.cpus.size() == 1 ? "CPU " : "CPUs ") + binding.cpus.to_string();
-  const std::string nodes = binding.memory.nodes.to_string();
-  switch (binding.memory.mode) {
-    case MemoryPolicy::Mode::inherited: break;
-    case MemoryPolicy::Mode::only: text += "; memory on " + nodes; break;
-    case MemoryPolicy::Mode::preferred: text += "; memory first on " + nodes; break;
-    case MemoryPolicy::Mode::interleaved: text += "; memory across " + nodes; break;
-  }
+  const std::string nodes = binding.memory_nodes.to_string();
+  if (binding.memory_policy == Binding::LOCAL) text += "; memory on " + nodes;
+  if (binding.memory_policy == Binding::PREFERRED) text += "; memory first on " + nodes;
+  if (binding.memory_policy == Binding::INTERLEAVED) text += "; memory across " + nodes;
   const std::string& gpus = binding.gpus.names;
   if (!gpus.empty()) text += (gpus.find(',') == npos ? "; GPU " : "; GPUs ") + gpus;
   return text;
@@ -89,10 +86,9 @@ std::string draw_ranks(const BindingInput& input, const BindingMap& bindings) {
   std::map<std::string, RankSet> ranks_by_description;
   std::vector<std::string> descriptions;
   for (std::size_t i = 0; i < bindings.ranks.size(); ++i) {
-    const auto [entry, is_new] =
-        ranks_by_description.try_emplace(describe_binding(bindings.ranks[i], input.allowed));
-    entry->second.insert(input.ranks[i]);
-    if (is_new) descriptions.push_back(entry->first);
+    const std::string description = describe_binding(bindings.ranks[i], input.allowed);
+    if (!ranks_by_description.contains(description)) descriptions.push_back(description);
+    ranks_by_description[description].insert(input.ranks[i]);
   }
   std::string text;
   for (const std::string& binding : descriptions) {

@@ -237,15 +237,17 @@ Result<std::vector<GpuBinding>> assign_gpus(const Machine& machine,
   return bindings;
 }
 
-std::vector<std::string> visibility_variables(const Machine& machine, const VariableLookup& lookup,
-                                              std::span<const std::uint32_t> indexes) {
+GpuBinding select_gpus(const Machine& machine, const VariableLookup& lookup,
+                       const google::protobuf::RepeatedField<std::uint32_t>& ranges) {
+  enum class Index : std::uint32_t {};
+  const auto indexes = load_ranges<Index>(ranges);
   const VisibleGpus visible = find_visible_gpus(machine, lookup);
   std::vector<std::string> names;
-  for (const std::uint32_t index : indexes) {
-    names.push_back(index < visible.devices.size() ? visible.devices[index].name
-                                                   : std::to_string(index));
+  for (const Index index : indexes.members()) {
+    const std::uint32_t i = number(index);
+    names.push_back(i < visible.devices.size() ? visible.devices[i].name : std::to_string(i));
   }
-  return bind_to(names, visible, lookup).variables;
+  return {indexes.to_string(), bind_to(names, visible, lookup).variables};
 }
 
 }  // namespace ramify::cgroup::affinity

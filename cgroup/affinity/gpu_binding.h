@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/error.h"
 #include "cgroup/affinity/machine.h"
+#include "cgroup/affinity/messages.pb.h"
 
 // Chooses the GPUs of each local rank, and the variables that select them. It does no I/O.
 
@@ -37,8 +37,9 @@ Result<std::vector<GpuBinding>> assign_gpus(const Machine& machine,
                                             std::span<const GpuGroup> groups,
                                             std::span<const CpuSet> cpus, std::uint32_t count);
 
-// The variables that leave only these GPUs visible, counting from 0 those that the caller sees.
-std::vector<std::string> visibility_variables(const Machine& machine, const VariableLookup& lookup,
-                                              std::span<const std::uint32_t> indexes);
+// Leaves only some GPUs visible. `ranges` holds their indexes among those that the caller sees, as
+// store_ranges writes them.
+GpuBinding select_gpus(const Machine& machine, const VariableLookup& lookup,
+                       const google::protobuf::RepeatedField<std::uint32_t>& ranges);
 
 }  // namespace ramify::cgroup::affinity

@@ -4,10 +4,8 @@ namespace ramify::agent {
 
 void FenceTracker::enter(const FenceKey& key, OnRelease release) {
   const std::pair fence{key.name, entries_by_name_[key.name]++};
-  if (const auto watched = watched_.find(key.name);
-      watched != watched_.end() && watched->second.number <= fence.second) {
-    watched_.erase(watched);
-  }
+  if (watched_.contains(key.name) && watched_[key.name].number <= fence.second)
+    watched_.erase(key.name);
   std::erase_if(pending_, [&](const PendingCollective& any) { return any.key.name == key.name; });
   entered_[fence] = key.ranks;
   on_transition_(fence.first, fence.second, false);
@@ -41,9 +39,8 @@ RankSet FenceTracker::waiting_ranks() const {
 
 void FenceTracker::watch(const proto::FenceId& fence) {
   const RankSet local_members = local_ranks_ & load_ranges<Rank>(fence.ranks());
-  if (fence.number() >= next_number(fence.name()) && !local_members.empty()) {
+  if (fence.number() >= next_number(fence.name()) && !local_members.empty())
     watched_[fence.name()] = {fence.number(), local_members};
-  }
 }
 
 RankSet FenceTracker::missing_from(std::string_view name) const {

@@ -26,11 +26,6 @@ std::string executable_of(pid_t pid) {
   return std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", gone);
 }
 
-bool is_wrapper(std::string_view executable) {
-  const Role role = role_of(executable);
-  return role == Role::ramify || role == Role::wrapper;
-}
-
 }  // namespace
 
 const cgroup::Process& choose_program(std::span<const cgroup::Process> processes, pid_t own,
@@ -114,11 +109,10 @@ void QueryHandler::answer_pids() {
   Processes programs;
   for (auto& [rank, process] : processes) {
     process.set_executable(executable_of(process.pid()));
-    if (!is_wrapper(process.executable())) continue;
-    if (!fence_monitor_.is_in_mpi(rank)) {
-      process.set_is_wrapper(true);
-      continue;
-    }
+    const Role role = role_of(process.executable());
+    if (role != Role::ramify && role != Role::wrapper) continue;
+    process.set_is_wrapper(!fence_monitor_.is_in_mpi(rank));
+    if (process.is_wrapper()) continue;
     if (programs.empty()) programs = find_programs();
     process.set_pid(programs[rank].pid());
     process.set_executable(executable_of(process.pid()));
@@ -144,17 +138,7 @@ void QueryHandler::trace() {
     unsent_->add(stack, RankSet({number(rank), number(rank) + 1}),
                  HostSet({number(host_), number(host_) + 1}));
   };
-  std::deque<TracerPool::Target> targets;
-  for (const auto& [rank, process] : find_programs()) {
-    if (process.state() != 0) {
-      targets.push_back({rank, process.pid()});
-    } else {
-      found(rank,
-            stacks::missing_stack(process.pid() != 0 ? "it has exited" : "it has yet to start"));
-    }
-  }
-  tracers_.emplace(loop_, signals_, query_, std::move(targets),
-                   TracerPool::Events{.on_stack = found, .on_done = [this] { answer({}); }});
+  tracers_.emplace(loop_, signals_, query_, find_programs(), found, [this] { answer({}); });
 }
 
 void QueryHandler::answer(const Processes& processes) {

@@ -67,7 +67,7 @@ Status RankBindings::bind(const affinity::Binding& binding, affinity::BindingInp
 bool RankBindings::keep_only_gpus() {
   bool has_dropped = !std::exchange(map_.pinned, {}).empty();
   for (affinity::RankBinding& rank : map_.ranks) {
-    has_dropped = has_dropped || !rank.memory.nodes.empty();
+    has_dropped = has_dropped || !rank.memory_nodes.empty();
     rank = {.gpus = std::move(rank.gpus)};
   }
   return has_dropped;

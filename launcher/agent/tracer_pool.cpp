@@ -13,22 +13,22 @@ namespace ramify::agent {
 namespace {
 
 constexpr std::size_t max_tracers = 8;
-constexpr std::chrono::seconds rank_trace_timeout{15};
+constexpr Duration rank_trace_timeout{15'000};
+constexpr Duration host_trace_timeout{30'000};
 constexpr std::chrono::seconds exec_timeout{2};
 
 }  // namespace
 
-TracerPool::TracerPool(EventLoop& loop, os::Signals& signals, proto::InspectQuery query,
-                       std::deque<Target> targets, Events events)
+TracerPool::TracerPool(EventLoop& loop, os::Signals& signals, const proto::InspectQuery& query,
+                       std::map<Rank, proto::RankProcess> ranks, OnStack on_stack, Callback on_done)
     : loop_(loop),
       signals_(signals),
-      query_(std::move(query)),
-      waiting_(std::move(targets)),
-      events_(std::move(events)),
-      next_start_(loop),
-      timeout_(loop) {
+      query_(query),
+      waiting_(std::move(ranks)),
+      on_stack_(std::move(on_stack)),
+      on_done_(std::move(on_done)),
+      next_start_(loop) {
   next_start_.soon([this] { start_next(); });
-  timeout_.after(host_trace_timeout, [this] { on_timeout(); });
 }
 
 TracerPool::~TracerPool() {
@@ -43,22 +43,29 @@ std::set<pid_t> TracerPool::pids() const {
 
 // Starts one tracer in each turn of the loop, which must also serve the ranks.
 void TracerPool::start_next() {
-  if (waiting_.empty() && running_.empty()) {
-    timeout_.cancel();
-    events_.on_done();
-  } else if (!waiting_.empty() && running_.size() < max_tracers) {
-    const Target target = waiting_.front();
-    waiting_.pop_front();
-    if (const Status started = start(target); !started)
-      events_.on_stack(target.rank, stacks::missing_stack(started.error().message));
-    next_start_.soon([this] { start_next(); });
-  }
+  if (waiting_.empty() && running_.empty()) on_done_();
+  if (waiting_.empty() || running_.size() == max_tracers) return;
+  const auto next = waiting_.extract(waiting_.begin());
+  if (const Status started = start(next.key(), next.mapped()); !started)
+    finish(next.key(), fail(started.error()));
+  next_start_.soon([this] { start_next(); });
 }
 
-Status TracerPool::start(const Target& target) try {
+Status TracerPool::start(Rank rank, const proto::RankProcess& process) try {
+  if (process.state() == 0)
+    return fail("it has {}", process.pid() != 0 ? "exited" : "yet to start");
+  const Duration left =
+      host_trace_timeout - std::chrono::floor<Duration>(Clock::now() - start_time_);
+  const auto late =
+      left < rank_trace_timeout
+          ? fail("its host was not done within {}", format_duration(host_trace_timeout))
+          : fail("tracing it took over {}. Check that host's file systems",
+                 format_duration(rank_trace_timeout));
+  if (left <= Duration::zero()) return late;
+
   const Fd null = open_null();
   Fd output = make_memory_file();
-  const auto tracer = os::spawn({.command = stacks::tracer_command(target.pid, query_),
+  const auto tracer = os::spawn({.command = stacks::tracer_command(process.pid(), query_),
                                  .environment = environ,
                                  .standard_streams = {null.get(), output.get(), null.get()},
                                  .attributes = {},
@@ -67,29 +74,31 @@ Status TracerPool::start(const Target& target) try {
                                  .timeout = exec_timeout});
   if (!tracer) return fail("cannot start a tracer: {}", errno_text(tracer.error().error));
 
-  signals_.on_exit(*tracer,
-                   [this, pid = *tracer](int status, const rusage&) { on_exit(pid, status); });
-  running_.emplace(*tracer, Running{target.rank, std::move(output), Timer(loop_)});
-  running_.at(*tracer).timeout.after_running(rank_trace_timeout, [this, target, pid = *tracer] {
+  const pid_t pid = *tracer;
+  signals_.on_exit(pid, [this, rank, pid](int status, const rusage&) {
+    proto::ThreadStacks threads;
+    const std::string written = read_memory_file(running_.extract(pid).mapped().output);
+    if (status == 0 && deserialize(written, threads)) {
+      finish(rank, threads);
+    } else {
+      finish(rank, fail("its tracer {}", os::describe_wait_status(status)));
+    }
+  });
+  Running& running = running_.emplace(pid, Running{std::move(output), Timer(loop_)}).first->second;
+  running.timeout.after_running(std::min(left, rank_trace_timeout), [this, rank, pid, late] {
     abandon(pid);
-    events_.on_stack(target.rank, stacks::missing_stack(fmt::format(
-                                      "tracing it took over {}. Check that host's file systems",
-                                      format_duration(rank_trace_timeout))));
-    next_start_.soon([this] { start_next(); });
+    finish(rank, late);
   });
   return {};
 } catch (const std::system_error& error) {  // Inspecting a step must not end it.
   return fail("{}", error.what());
 }
 
-void TracerPool::on_exit(pid_t tracer, int wait_status) {
-  const Running done = std::move(running_.extract(tracer).mapped());
-  if (proto::ThreadStacks threads;
-      wait_status == 0 && deserialize(read_memory_file(done.output), threads)) {
-    for (const proto::Stack& stack : threads.stacks()) events_.on_stack(done.rank, stack);
+void TracerPool::finish(Rank rank, const Result<proto::ThreadStacks>& threads) {
+  if (threads) {
+    for (const proto::Stack& stack : threads->stacks()) on_stack_(rank, stack);
   } else {
-    events_.on_stack(done.rank,
-                     stacks::missing_stack("its tracer " + os::describe_wait_status(wait_status)));
+    on_stack_(rank, stacks::missing_stack(threads.error().message));
   }
   next_start_.soon([this] { start_next(); });
 }
@@ -98,17 +107,6 @@ void TracerPool::abandon(pid_t tracer) {
   kill(tracer, SIGKILL);
   signals_.on_exit(tracer, [](int, const rusage&) {});  // It must not count as a rank's orphan.
   running_.erase(tracer);
-}
-
-void TracerPool::on_timeout() {
-  const proto::Stack late = stacks::missing_stack(
-      fmt::format("its host was not done within {}", format_duration(host_trace_timeout)));
-  for (const pid_t tracer : pids()) {
-    events_.on_stack(running_.at(tracer).rank, late);
-    abandon(tracer);
-  }
-  for (const Target& target : std::exchange(waiting_, {})) events_.on_stack(target.rank, late);
-  next_start_.soon([this] { start_next(); });
 }
 
 }  // namespace ramify::agent

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <set>
 
@@ -10,23 +9,14 @@
 
 namespace ramify::agent {
 
-inline constexpr std::chrono::seconds host_trace_timeout{30};
-
 // Runs a tracer for each of a host's ranks, a few at a time. One that takes too long is killed, and
 // not waited for.
 class TracerPool {
  public:
-  struct Target {
-    Rank rank;
-    pid_t pid;
-  };
-  struct Events {
-    std::function<void(Rank, const proto::Stack&)> on_stack;
-    Callback on_done;
-  };
+  using OnStack = std::function<void(Rank, const proto::Stack&)>;
 
-  TracerPool(EventLoop& loop, os::Signals& signals, proto::InspectQuery query,
-             std::deque<Target> targets, Events events);
+  TracerPool(EventLoop& loop, os::Signals& signals, const proto::InspectQuery& query,
+             std::map<Rank, proto::RankProcess> ranks, OnStack on_stack, Callback on_done);
   TracerPool(const TracerPool&) = delete;
   TracerPool& operator=(const TracerPool&) = delete;
   ~TracerPool();
@@ -35,25 +25,24 @@ class TracerPool {
 
  private:
   struct Running {
-    Rank rank;
     Fd output;
     Timer timeout;
   };
 
   void start_next();
-  Status start(const Target& target);
-  void on_exit(pid_t tracer, int wait_status);
+  Status start(Rank rank, const proto::RankProcess& process);
+  void finish(Rank rank, const Result<proto::ThreadStacks>& threads);
   void abandon(pid_t tracer);
-  void on_timeout();
 
   EventLoop& loop_;
   os::Signals& signals_;
-  proto::InspectQuery query_;
-  std::deque<Target> waiting_;
-  Events events_;
+  const proto::InspectQuery& query_;
+  std::map<Rank, proto::RankProcess> waiting_;
+  OnStack on_stack_;
+  Callback on_done_;
   std::map<pid_t, Running> running_;
   Timer next_start_;
-  Timer timeout_;
+  TimePoint start_time_ = Clock::now();
 };
 
 }  // namespace ramify::agent

@@ -50,12 +50,9 @@ agent::LocalResources ResourceMap::resolve(const proto::ResourceSet& resources,
       (!controller.cluster().hosts().empty() || spec::starts_tasks(config_.tree()));
   agent::LocalResources local{cpus(resources), cpu_map_.empty(), has_own_gpu_lists};
   if (config_.has_gpus()) {
-    std::vector<std::uint32_t> indexes;
-    for (const GpuIndex gpu : load_ranges<GpuIndex>(resources.gpus()).members())
-      indexes.push_back(number(gpu));
     const std::vector<std::string> own = current_environment();
-    local.variables = cgroup::affinity::visibility_variables(
-        machine_, [&](std::string_view name) { return find_variable(own, name); }, indexes);
+    const auto lookup = [&](std::string_view name) { return find_variable(own, name); };
+    local.variables = cgroup::affinity::select_gpus(machine_, lookup, resources.gpus()).variables;
   }
   local.variables.push_back(
       fmt::format("{}={}", client::directory_variable, controller.directory()));

@@ -43,9 +43,8 @@ proto::Stack missing_stack(std::string why) {
 
 void ResultMerger::add(const proto::QueryResult& result) {
   processes_.insert(processes_.end(), result.processes().begin(), result.processes().end());
-  for (const proto::StackGroup& group : result.groups()) {
+  for (const proto::StackGroup& group : result.groups())
     add(group.stack(), load_ranges<Rank>(group.ranks()), load_ranges<HostId>(group.hosts()));
-  }
   answered_ |= load_ranges<HostId>(result.answered_hosts());
 }
 

@@ -133,7 +133,7 @@ TEST(Binding, DividesTheMachineBetweenVirtualHosts) {
 TEST(Binding, ChoosesMemoryNodes) {
   const auto nodes = [](std::string_view options) {
     return show_ranks(bindings_of({eight_gpus(), cpus("0-5")}, HostSlice::whole(2), options),
-                      [](const RankBinding& rank) { return rank.memory.nodes.to_string(); });
+                      [](const RankBinding& rank) { return rank.memory_nodes.to_string(); });
   };
   EXPECT_EQ(nodes("--bind numa"), "");
   EXPECT_EQ(nodes("--bind numa --mem-bind local"), "0 2");
@@ -151,9 +151,9 @@ TEST(Binding, NeverStraysOrOverlaps) {
     };
     FakeHost host{*rc::gen::elementOf(machines)};
     for (const Cpu cpu : host.allowed.members()) {
-      const int fate = between(0, 9);
-      if (fate == 0) host.taken.insert(cpu);
-      if (fate == 1) host.allowed.erase({number(cpu), number(cpu) + 1});
+      const int choice = between(0, 9);
+      if (choice == 0) host.taken.insert(cpu);
+      if (choice == 1) host.allowed.erase({number(cpu), number(cpu) + 1});
     }
     Binding binding;
     binding.set_unit(static_cast<Binding::Unit>(between(Binding::THREAD, Binding::SOCKET)));

@@ -295,7 +295,7 @@ int RankWrapper::run_prolog() {
   return status != 0 && access(options_.prolog().c_str(), X_OK) != 0 ? W_EXITCODE(1, 0) : status;
 }
 
-// Passes the program's fate on to the agent. Only the program should dump core.
+// Shows the agent the signal that killed the program. Only the program should dump core.
 void die_by_signal(int signal) {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);

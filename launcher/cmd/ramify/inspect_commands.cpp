@@ -4,7 +4,6 @@
 
 #include <map>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "base/abstract_socket.h"
 #include "base/file.h"
@@ -56,9 +55,7 @@ std::optional<Connection> send_query(const std::string& socket_name,
   return Connection{std::move(socket), *launcher};
 }
 
-// Returns no response if the launcher hangs up first.
-Result<std::optional<proto::InspectResponse>> read_response(const Connection& connection,
-                                                            TimePoint deadline) {
+Result<proto::InspectResponse> read_response(const Connection& connection, TimePoint deadline) {
   std::string received;
   for (ReadResult block; !block.ended; received += block.data) {
     pollfd input{.fd = connection.socket.get(), .events = POLLIN};
@@ -71,7 +68,8 @@ Result<std::optional<proto::InspectResponse>> read_response(const Connection& co
     block = read_some(connection.socket.get());
   }
   proto::InspectResponse response;
-  if (!deserialize(received, response) || !response.has_step()) return std::nullopt;
+  if (!deserialize(received, response) || !response.has_step())
+    return fail(ErrorCode::unreachable, "ended before it could answer");
   return response;
 }
 
@@ -80,26 +78,22 @@ Result<std::vector<RunningStep>> find_steps() {
   const auto sockets = read_file("/proc/net/unix");
   if (!sockets) return fail("cannot read /proc/net/unix: {}", sockets.error().message);
   const std::string prefix = '@' + step::control_socket_prefix();
-  std::set<std::string> socket_names;
-  for (const std::string_view word : words(*sockets)) {
-    if (word.starts_with(prefix) && word.size() < sizeof sockaddr_un::sun_path)
-      socket_names.emplace(word.substr(1));
-  }
-
   // All queries are sent first, so that a launcher that hangs does not use up the others' time.
   os::raise_descriptor_limit();
   std::map<std::string, Connection> connections;
-  for (const std::string& socket_name : socket_names) {
-    if (auto connection = send_query(socket_name, {}))
-      connections.emplace(socket_name, std::move(*connection));
+  for (const std::string_view word : words(*sockets)) {
+    if (!word.starts_with(prefix) || word.size() >= sizeof sockaddr_un::sun_path) continue;
+    const std::string name(word.substr(1));
+    if (connections.contains(name)) continue;
+    if (auto connection = send_query(name, {})) connections.emplace(name, std::move(*connection));
   }
   std::vector<RunningStep> steps;
   const TimePoint deadline = Clock::now() + summary_timeout;
   for (const auto& [socket_name, connection] : connections) {
     const auto response = read_response(connection, deadline);
-    if (response && !*response) continue;
+    if (!response && response.error().code == ErrorCode::unreachable) continue;
     steps.push_back({socket_name, connection.launcher,
-                     response.map([](const auto& whole) { return whole->step(); })});
+                     response.map([](const auto& whole) { return whole.step(); })});
   }
   std::ranges::sort(steps, {}, &RunningStep::launcher);
   return steps;
@@ -118,16 +112,13 @@ std::vector<RunningStep> steps_matching(std::vector<RunningStep> steps, std::str
 
 Result<proto::InspectResponse> query_step(const RunningStep& step,
                                           const proto::InspectQuery& query) {
-  const auto launcher_error = [&](const Error& error) {
-    return fail("the launcher, process {}, {}", step.launcher, error.message);
-  };
-  if (!step.step) return launcher_error(step.step.error());
-  const auto connection = send_query(step.socket_name, query);
-  auto response =
-      connection ? read_response(*connection, Clock::now() + response_timeout) : std::nullopt;
-  if (!response) return launcher_error(response.error());
-  if (!*response) return launcher_error({"ended before it could answer"});
-  return std::move(**response);
+  const auto connection = step.step ? send_query(step.socket_name, query) : std::nullopt;
+  Result<proto::InspectResponse> response = fail("ended before it could answer");
+  if (!step.step) response = fail(step.step.error());
+  if (connection) response = read_response(*connection, Clock::now() + response_timeout);
+  if (!response)
+    return fail("the launcher, process {}, {}", step.launcher, response.error().message);
+  return response;
 }
 
 std::string line_of(const Json& json) {
