@@ -5,10 +5,24 @@
 #include <string>
 #include <vector>
 
-#include "cgroup/affinity/cpu_binding.h"
 #include "cgroup/affinity/gpu_binding.h"
 
+// Chooses the CPUs, NUMA nodes and GPUs to which each of a host's ranks is bound.
+
 namespace ramify::cgroup::affinity {
+
+using Binding = proto::Binding;
+
+bool asks_for_pinning(const Binding& binding);
+
+// Gives each rank the CPUs that the binding lists for it.
+Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& machine,
+                                        const CpuSet& allowed, std::span<const Rank> ranks);
+
+// Follows the binding's unit and order, and avoids every core in which other jobs have `taken` a
+// CPU. An error says why the ranks are better left unpinned.
+Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& allowed,
+                                        const CpuSet& taken, HostSlice slice);
 
 // One rank's CPU affinity, NUMA memory policy and GPUs.
 struct RankBinding {

@@ -1,8 +1,7 @@
-#include "cgroup/affinity/cpu_binding.h"
-
 #include <map>
 
 #include "base/text.h"
+#include "cgroup/affinity/binding_map.h"
 
 // The cores are grouped into domains: the binding's units if those are wider than a core, and
 // otherwise the sockets. Each domain is cut into slots with room for one rank, and the ranks take

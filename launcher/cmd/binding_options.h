@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "cgroup/affinity/cpu_binding.h"
+#include "cgroup/affinity/binding_map.h"
 #include "launcher/cmd/parser.h"
 #include "sched/messages.pb.h"
 

@@ -16,8 +16,8 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "cgroup/process_table.h"
-#include "launcher/stacks/frames.h"
 #include "launcher/stacks/merger.h"
+#include "launcher/stacks/report.h"
 
 namespace ramify::stacks {
 namespace {

@@ -1,7 +1,6 @@
 #include <rapidcheck.h>
 
 #include "cgroup/affinity/binding_map.h"
-#include "cgroup/affinity/cpu_binding.h"
 #include "launcher/cmd/binding_options.h"
 #include "launcher/cmd/job_options.h"
 #include "test/cgroup/machines.h"

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "launcher/agent/query_handler.h"
-#include "launcher/stacks/frames.h"
 #include "launcher/stacks/merger.h"
 #include "launcher/stacks/report.h"
 #include "test/support.h"
