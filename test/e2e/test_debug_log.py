@@ -29,7 +29,7 @@ def assert_in_order(lines, *patterns):
 
 def test_each_host_logs_its_part_of_a_step(anywhere):
     output = anywhere.run(f"{anywhere.hosts(2)} -n 2 --fanout 1 --debug-log new/logs",
-                          [mpi_program("hello", "mpich4")])
+                          [mpi_program("hello", "ompi4")])
     assert output.stderr == ""
     logs, hosts = anywhere.cwd / "new/logs", [anywhere.host(1), anywhere.host(2)]
     assert [stat.S_IMODE(path.stat().st_mode) for path in logs.iterdir()] == [0o600] * 2
