@@ -146,6 +146,9 @@ class ParsedOptions : public OptionParser {
   void refuse(Id id, std::string_view why, int status = exit_status::failure) {
     fail(fmt::format("{}: {}", spelling(id), why), status);
   }
+  void check(Id id, const Status& result, int status = exit_status::failure) {
+    if (!result) refuse(id, result.error().message, status);
+  }
 
  private:
   const Occurrence& last(Id id) const { return occurrences_.at(id.name()).back(); }

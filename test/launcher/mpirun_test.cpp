@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "launcher/cmd/mpirun/host_map.h"
+#include "launcher/spec/placement.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
@@ -41,6 +42,19 @@ TEST(Mpirun, OlderOptionsMeanWhatTheNewerOnesDo) {
   EXPECT_EQ(hosts_of_ranks("-H a:2,b:2 --bynode app"), "abab");
   EXPECT_EQ(hosts_of_ranks("-H a:2,b:2 --pernode app"), "ab");
   EXPECT_EQ(hosts_of_ranks("-host a:2,b:2 -rr -n 3 app"), "aba");
+}
+
+TEST(Mpirun, CountsTheUnitThatThePolicyNames) {
+  MpirunLine line = read_mpirun_line(*shell_words("-H a --npersocket 2 --mem-bind local app"), {});
+  const Mapping mapping = read_mapping(line.all);
+  const HostList hosts = read_hosts(line, {}, "here").value();
+  HostMap map(line, mapping, hosts, Dialect::open_mpi);
+  ASSERT_TRUE(map.needs_topology({}));
+  TopologyCounts counts{};
+  counts[Binding::SOCKET] = 3;
+  map.set_topology({counts});
+  EXPECT_EQ(map.entries_of(hosts.shared).at(0).slots, 6U);
+  EXPECT_EQ(mapping.binding.memory(), Binding::LOCAL);
 }
 
 TEST(Mpirun, AnOptionOverridesAParameterWhichOverridesAVariable) {

@@ -71,15 +71,11 @@ MpirunLine read_mpirun_line(Words arguments, Words environment) {
   for (const MpirunOption option : std::to_array<MpirunOption>({"app", "configfile"})) {
     if (!line.all.has(option)) continue;
     line.has_file = true;
-    if (const Status added =
-            for_each_line(*line.all.text(option), std::bind_front(add_segments, std::ref(line)));
-        !added)
-      line.all.refuse(option, added.error().message);
+    line.all.check(option, for_each_line(*line.all.text(option),
+                                         std::bind_front(add_segments, std::ref(line))));
   }
-  for (const std::string& path : line.all.list("tune")) {
-    if (const Status added = add_tuning_file(line, path); !added)
-      line.all.refuse("tune", added.error().message);
-  }
+  for (const std::string& path : line.all.list("tune"))
+    line.all.check("tune", add_tuning_file(line, path));
   // A segment with options but no program applies to all the programs.
   std::erase_if(line.segments, [](const Segment& segment) {
     return segment.command.empty() && !segment.options.has("np");

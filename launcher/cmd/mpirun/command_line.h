@@ -11,6 +11,7 @@
 // Parses mpirun's command line, and turns it into a JobSpec.
 namespace ramify::cmd::mpirun {
 
+using proto::Binding;
 using slurm::SharedFile;
 using spec::InvocationContext;
 using spec::JobSpec;
@@ -35,8 +36,6 @@ enum class Dialect { open_mpi, hydra };
 
 // What a line says about placing and binding ranks, in either dialect.
 struct Mapping {
-  enum class Unit { node, socket, numa, l3, core, thread };
-
   bool spreads = false;        // Ranks go round the hosts, instead of filling each.
   bool ranks_by_node = false;  // Their numbers go round the hosts.
   bool is_sequential = false;
@@ -44,14 +43,14 @@ struct Mapping {
   bool forbids_oversubscribe = false;
   bool counts_threads = false;
   std::uint32_t ranks_per_unit = 0;
-  Unit unit = Unit::node;
+  Binding::Unit unit = Binding::NONE;  // NONE stands for a whole node.
   std::uint32_t cores_per_rank = 0;
-  proto::Binding binding;
+  Binding binding;
 };
 Mapping read_mapping(MpirunOptions& options);
 
 // Reads the host and the cores of each rank.
-Status read_rankfile(const std::string& path, Strings& hosts, proto::Binding& binding);
+Status read_rankfile(const std::string& path, Strings& hosts, Binding& binding);
 
 // Fills in all of the spec but the distribution, which depends on the hosts. It does no I/O: it
 // adds the files to be opened to `files`, and records errors in `line.all`.

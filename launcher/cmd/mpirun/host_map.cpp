@@ -91,7 +91,7 @@ HostMap::HostMap(const MpirunLine& line, const Mapping& mapping, const HostList&
       dialect_(implied_.value_or(by_name)) {}
 
 bool HostMap::needs_topology(std::span<const spec::Program> programs) const {
-  if (mapping_.ranks_per_unit > 0) return mapping_.unit != Mapping::Unit::node;
+  if (mapping_.ranks_per_unit > 0) return mapping_.unit != Binding::NONE;
   const bool lacks_slots =
       std::ranges::any_of(hosts_.table.hosts(),
                           [](const spec::Node& host) { return !host.slots; }) &&
@@ -105,17 +105,17 @@ bool HostMap::needs_topology(std::span<const spec::Program> programs) const {
 
 std::vector<spec::Distribution::Entry> HostMap::entries_of(const Mentions& mentions) const {
   const std::vector<spec::Node>& nodes = hosts_.table.hosts();
-  const auto core = mapping_.counts_threads ? Mapping::Unit::thread : Mapping::Unit::core;
+  const auto core = mapping_.counts_threads ? Binding::THREAD : Binding::CORE;
   std::vector<spec::Distribution::Entry> entries;
   std::vector<bool> seen(nodes.size());
   for (const auto& [host, stated] : mentions) {
     std::uint32_t slots = mapping_.is_sequential ? 1 : stated.value_or(1);
     if (mapping_.ranks_per_unit > 0) {
       // A host that is listed once for each of its cores still takes only this many.
-      const std::uint32_t units = topology_.empty() ? 1 : topology_[host].of(mapping_.unit);
+      const std::uint32_t units = topology_.empty() ? 1 : topology_[host].at(mapping_.unit);
       slots = seen[host] ? 0 : mapping_.ranks_per_unit * units;
     } else if (dialect_ == Dialect::open_mpi && !nodes[host].slots && !topology_.empty()) {
-      slots = std::max(topology_[host].of(core) / std::max(mapping_.cores_per_rank, 1U), 1U);
+      slots = std::max(topology_[host].at(core) / std::max(mapping_.cores_per_rank, 1U), 1U);
     }
     seen[host] = true;
     entries.push_back({nodes[host].name, slots});

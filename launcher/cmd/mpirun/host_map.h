@@ -6,22 +6,12 @@
 #include <vector>
 
 #include "launcher/cmd/mpirun/command_line.h"
-#include "launcher/resources/launch.h"
 #include "launcher/spec/hostfile.h"
 
 namespace ramify::cmd::mpirun {
 
-// How many of each unit a host has, among the CPUs that ranks may use there.
-struct TopologyCounts {
-  std::array<std::uint32_t, 6> counts{};
-
-  std::uint32_t of(Mapping::Unit unit) const { return counts.at(number(unit)); }
-};
-
-// Runs a step of one rank on each host to count them, unless the only host is this machine.
-Result<std::vector<TopologyCounts>> count_topology(resources::HeldAllocation& held,
-                                                   const std::vector<spec::Node>& hosts,
-                                                   const InvocationContext& caller);
+// How many of each Binding::Unit a host has, among the CPUs that ranks may use there.
+using TopologyCounts = std::array<std::uint32_t, Binding::Unit_ARRAYSIZE>;
 
 // The hosts that mpirun's line names, or else those of its job.
 struct HostList {

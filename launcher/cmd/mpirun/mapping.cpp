@@ -10,35 +10,38 @@
 namespace ramify::cmd::mpirun {
 namespace {
 
-using proto::Binding;
-using Unit = Mapping::Unit;
-
-const std::map<std::string_view, std::pair<Unit, Binding::Unit>> units_by_name{
-    {"node", {Unit::node, Binding::NONE}},       {"board", {Unit::node, Binding::NONE}},
-    {"none", {Unit::node, Binding::NONE}},       {"slot", {Unit::core, Binding::CORE}},
-    {"core", {Unit::core, Binding::CORE}},       {"l1cache", {Unit::core, Binding::CORE}},
-    {"l2cache", {Unit::core, Binding::CORE}},    {"depth", {Unit::thread, Binding::THREAD}},
-    {"thread", {Unit::thread, Binding::THREAD}}, {"hwthread", {Unit::thread, Binding::THREAD}},
-    {"l3cache", {Unit::l3, Binding::L3}},        {"numa", {Unit::numa, Binding::NUMA}},
-    {"socket", {Unit::socket, Binding::SOCKET}}, {"package", {Unit::socket, Binding::SOCKET}}};
+const std::map<std::string_view, Binding::Unit> units_by_name{
+    {"node", Binding::NONE},       {"board", Binding::NONE},    {"none", Binding::NONE},
+    {"slot", Binding::CORE},       {"core", Binding::CORE},     {"l1cache", Binding::CORE},
+    {"l2cache", Binding::CORE},    {"depth", Binding::THREAD},  {"thread", Binding::THREAD},
+    {"hwthread", Binding::THREAD}, {"l3cache", Binding::L3},    {"numa", Binding::NUMA},
+    {"socket", Binding::SOCKET},   {"package", Binding::SOCKET}};
 
 Error no_such_unit(std::string_view word) {
   return {fmt::format("{} is none of slot, hwthread, core, l3cache, numa, socket, package and node",
                       quote(word))};
 }
 
-// An older option that means one value of a newer one, as --bynode means --map-by node.
+// An older option that means one value of a newer one.
 struct Synonym {
-  MpirunOption option;
+  MpirunOption older;
+  MpirunOption newer;
   const char* value;
 };
+constexpr auto synonyms = std::to_array<Synonym>({{"bynode", "map-by", "node"},
+                                                  {"byslot", "map-by", "slot"},
+                                                  {"bysocket", "map-by", "socket"},
+                                                  {"pernode", "npernode", "1"},
+                                                  {"rr", "ppn", "1"},
+                                                  {"bind-to-core", "bind-to", "core"},
+                                                  {"bind-to-socket", "bind-to", "socket"},
+                                                  {"bind-to-none", "bind-to", "none"}});
 
-std::optional<MpirunOptions::Setting> with_synonyms(const MpirunOptions& options,
-                                                    MpirunOption option,
-                                                    std::initializer_list<Synonym> synonyms) {
+std::optional<MpirunOptions::Setting> setting_of(const MpirunOptions& options,
+                                                 MpirunOption option) {
   auto setting = options.setting(option);
   for (const Synonym& each : synonyms) {
-    if (options.has(each.option)) setting = {each.option, each.value};
+    if (each.newer == option && options.has(each.older)) setting = {each.older, each.value};
   }
   return setting;
 }
@@ -78,11 +81,10 @@ Status read_policy(std::string_view text, Mapping& mapping) {
   mapping.is_sequential = rest.front() == "seq";
   if (!mapping.is_sequential && !units_by_name.contains(rest.front()))
     return fail(no_such_unit(rest.front()));
-  const auto [unit, bound_to] = units_by_name.at(mapping.is_sequential ? "slot" : rest.front());
-  mapping.unit = unit;
+  mapping.unit = units_by_name.at(mapping.is_sequential ? "slot" : rest.front());
   mapping.spreads = mapping.ranks_by_node = rest.front() == "node" && mapping.ranks_per_unit == 0;
-  if (bound_to >= Binding::L3) {
-    mapping.binding.set_unit(bound_to);
+  if (mapping.unit >= Binding::L3) {
+    mapping.binding.set_unit(mapping.unit);
     mapping.binding.set_order(Binding::SPREAD);
   }
   for (const std::string_view word : rest.subspan(1)) {
@@ -113,7 +115,7 @@ Status read_bound_unit(std::string_view text, Mapping& mapping) {
   }
   const auto parts = split(lower, ':');
   if (!units_by_name.contains(parts.front())) return fail(no_such_unit(parts.front()));
-  binding.set_unit(units_by_name.at(parts.front()).second);
+  binding.set_unit(units_by_name.at(parts.front()));
   if (const auto count = parse_number<std::uint32_t>(parts.back())) mapping.cores_per_rank = *count;
   return {};
 }
@@ -132,48 +134,13 @@ Status read_slot(std::string_view text, Binding::CpuList& list) {
       [&](const CpuSet& cores) { store_ranges(cores, *list.mutable_bounds()); });
 }
 
-}  // namespace
-
-Mapping read_mapping(MpirunOptions& options) {
-  Mapping mapping{.oversubscribes = options.has("oversubscribe"),
-                  .forbids_oversubscribe = options.has("nooversubscribe"),
-                  .counts_threads = options.has("use-hwthread-cpus"),
-                  .cores_per_rank = options.count("cpus-per-proc", max_cpus)};
-  const auto apply = [&](const std::optional<MpirunOptions::Setting>& setting, const auto& reader) {
-    if (const Status read = setting ? reader(setting->text, mapping) : Status(); !read)
-      options.refuse(setting->id, read.error().message);
-  };
-  const std::string per_socket =
-      fmt::format("ppr:{}:socket", options.count("npersocket", max_ranks_per_host));
-  apply(with_synonyms(options, "map-by",
-                      {{"bynode", "node"},
-                       {"byslot", "slot"},
-                       {"bysocket", "socket"},
-                       {"npersocket", per_socket.c_str()}}),
-        read_policy);
-  for (const auto& per_node : {with_synonyms(options, "npernode", {{"pernode", "1"}}),
-                               with_synonyms(options, "ppn", {{"rr", "1"}})}) {
-    if (!per_node) continue;
-    const bool is_all = per_node->text == "all" || per_node->text == "allcores";
-    const Unit each = per_node->text == "all" ? Unit::thread : Unit::core;
-    mapping.ranks_per_unit = is_all ? 1 : options.count_in(per_node, max_ranks_per_host);
-    mapping.unit = is_all ? each : Unit::node;
-  }
-  if (options.has("rank-by")) {
-    const std::string unit = lowercase(split(*options.text("rank-by"), ':').front());
-    if (!units_by_name.contains(unit) && unit != "fill" && unit != "span")
-      options.refuse("rank-by", no_such_unit(unit).message);
-    mapping.ranks_by_node = unit == "node";
-  }
-
+void read_binding(MpirunOptions& options, Mapping& mapping) {
   Binding& binding = mapping.binding;
   if (mapping.cores_per_rank > 0)
     binding.set_unit(mapping.counts_threads ? Binding::THREAD : Binding::CORE);
-  apply(with_synonyms(
-            options, "bind-to",
-            {{"bind-to-core", "core"}, {"bind-to-socket", "socket"}, {"bind-to-none", "none"}}),
-        read_bound_unit);
-  apply(options.setting("cpu-bind"), read_bound_unit);
+  for (const auto& unit : {setting_of(options, "bind-to"), options.setting("cpu-bind")}) {
+    if (unit) options.check(unit->id, read_bound_unit(unit->text, mapping));
+  }
   binding.set_cpus_per_rank(options.has("depth") ? options.count("depth", max_cpus)
                                                  : mapping.cores_per_rank);
   binding.set_counts_cores(mapping.cores_per_rank > 0 && binding.unit() != Binding::THREAD);
@@ -181,17 +148,42 @@ Mapping read_mapping(MpirunOptions& options) {
   if (mapping.ranks_per_unit > 1 && binding.order() == Binding::SPREAD)
     binding.set_block_size(mapping.ranks_per_unit);
   if (options.has("report-bindings")) binding.set_show(true);
-  static const std::map<std::string, Binding::Memory> policies{
-      {"none", Binding::INHERITED},
-      {"local", Binding::LOCAL},
-      {"firsttouch", Binding::INHERITED},
-      {"interleave", Binding::INTERLEAVED}};
+
   const std::string policy = lowercase(options.text_or("mem-bind", "none"));
-  policies.contains(policy)
-      ? binding.set_memory(policies.at(policy))
-      : options.refuse("mem-bind", quote(policy) +
-                                       " is none of none, local and interleave. For a list, put "
-                                       "numactl before the program");
+  if (policy == "local" || policy == "interleave") {
+    binding.set_memory(policy == "local" ? Binding::LOCAL : Binding::INTERLEAVED);
+  } else if (policy != "none" && policy != "firsttouch") {
+    options.refuse("mem-bind", quote(policy) +
+                                   " is none of none, local and interleave. For a "
+                                   "list, put numactl before the program");
+  }
+}
+
+}  // namespace
+
+Mapping read_mapping(MpirunOptions& options) {
+  Mapping mapping{.oversubscribes = options.has("oversubscribe"),
+                  .forbids_oversubscribe = options.has("nooversubscribe"),
+                  .counts_threads = options.has("use-hwthread-cpus"),
+                  .cores_per_rank = options.count("cpus-per-proc", max_cpus)};
+  auto policy = setting_of(options, "map-by");
+  if (const std::uint32_t ranks = options.count("npersocket", max_ranks_per_host); ranks > 0)
+    policy = {"npersocket", fmt::format("ppr:{}:socket", ranks)};
+  if (policy) options.check(policy->id, read_policy(policy->text, mapping));
+  for (const auto& per_node : {setting_of(options, "npernode"), setting_of(options, "ppn")}) {
+    if (!per_node) continue;
+    const bool is_all = per_node->text == "all" || per_node->text == "allcores";
+    const auto each = per_node->text == "all" ? Binding::THREAD : Binding::CORE;
+    mapping.ranks_per_unit = is_all ? 1 : options.count_in(per_node, max_ranks_per_host);
+    mapping.unit = is_all ? each : Binding::NONE;
+  }
+  if (options.has("rank-by")) {
+    const std::string unit = lowercase(split(*options.text("rank-by"), ':').front());
+    if (!units_by_name.contains(unit) && unit != "fill" && unit != "span")
+      options.refuse("rank-by", no_such_unit(unit).message);
+    mapping.ranks_by_node = unit == "node";
+  }
+  read_binding(options, mapping);
   return mapping;
 }
 

@@ -1,11 +1,57 @@
 // The I/O of mpirun and mpiexec. It finds the hosts, counts their cores and launches the step.
 
+#include <set>
+
 #include "base/environment.h"
+#include "cgroup/affinity/machine.h"
 #include "launcher/cmd/mpirun/commands.h"
 #include "launcher/cmd/mpirun/host_map.h"
+#include "launcher/resources/launch.h"
+#include "launcher/spec/host_names.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
+
+using cgroup::affinity::Core;
+using resources::HeldAllocation;
+
+Result<TopologyCounts> count_local_topology() {
+  const auto topology = cgroup::affinity::Topology::discover({});
+  if (!topology) return fail(topology.error());
+  auto machine = cgroup::affinity::Machine::of(*topology);
+  if (!topology->is_synthetic()) machine = machine.within(current_cpus());
+  const auto distinct = [&](auto member) {
+    std::set<std::uint32_t> values;
+    for (const Core& core : machine.cores) values.insert(static_cast<std::uint32_t>(core.*member));
+    return static_cast<std::uint32_t>(values.size());
+  };
+  return TopologyCounts{1,
+                        1,
+                        cpus_of(machine.cores).size(),
+                        static_cast<std::uint32_t>(machine.cores.size()),
+                        distinct(&Core::l3),
+                        distinct(&Core::numa),
+                        distinct(&Core::socket)};
+}
+
+// Runs a step of one rank on each host to count, unless the only host is this machine.
+Result<std::vector<TopologyCounts>> count_topology(HeldAllocation& held,
+                                                   const std::vector<spec::Node>& hosts,
+                                                   const InvocationContext& caller) {
+  if (hosts.size() == 1 && !held.credential &&
+      spec::names_this_machine(hosts.front().name, caller.host_name))
+    return count_local_topology().map([](TopologyCounts counts) { return std::vector{counts}; });
+  const auto lines = resources::query_hosts(held, hosts, "count-topology", caller);
+  if (!lines) return fail(lines.error());
+  std::vector<TopologyCounts> all;
+  for (const std::string& line : *lines) {
+    auto fields = words(line);
+    fields.resize(all.emplace_back().size());
+    for (std::size_t i = 0; i < fields.size(); ++i)
+      all.back().at(i) = parse_number<std::uint32_t>(fields[i]).value_or(1);
+  }
+  return all;
+}
 
 void choose_remote_shell(const MpirunOptions& options, Strings& environment) {
   const auto use = [&](std::string_view shell) {
@@ -18,8 +64,7 @@ void choose_remote_shell(const MpirunOptions& options, Strings& environment) {
     use("ssh");
 }
 
-Status follow_rankfile(const MpirunOptions& options, resources::HeldAllocation& held,
-                       spec::Tasks& tasks) {
+Status follow_rankfile(const MpirunOptions& options, HeldAllocation& held, spec::Tasks& tasks) {
   const std::string path = *options.text("rankfile");
   Strings hosts;
   if (Status read = read_rankfile(path, hosts, *tasks.options.mutable_binding()); !read)
@@ -49,8 +94,7 @@ Status follow_rankfile(const MpirunOptions& options, resources::HeldAllocation& 
 }
 
 Status map_to_hosts(const MpirunLine& line, const Mapping& mapping, Dialect by_name,
-                    resources::HeldAllocation& held, JobSpec& spec,
-                    const InvocationContext& caller) {
+                    HeldAllocation& held, JobSpec& spec, const InvocationContext& caller) {
   const auto hosts = read_hosts(line, held.allocation.nodes_for_spawns(), caller.host_name);
   if (!hosts) return fail(hosts.error());
   HostMap map(line, mapping, *hosts, by_name);
@@ -108,6 +152,11 @@ int mpirun(Words arguments, const InvocationContext& caller) {
 }
 int mpiexec(Words arguments, const InvocationContext& caller) {
   return status_or_report(run_mpirun(arguments, caller, Dialect::hydra));
+}
+
+int topology_command(Words) {
+  const auto counts = count_local_topology();
+  return counts ? resources::print_host_reply(join(*counts, " ")) : print_error(counts.error());
 }
 
 }  // namespace ramify::cmd::mpirun

@@ -303,7 +303,8 @@ Columns Query::read_columns(std::string_view command, const std::string& by_defa
 }
 
 Result<int> Query::print_rows(std::string_view command, const Columns& columns,
-                              std::vector<FieldValues> rows, const std::string& default_keys) {
+                              std::vector<FieldValues> rows,
+                              const std::string& default_keys) const {
   if (const Status sorted = sort_rows(rows, options.text_or("sort", default_keys), command);
       !sorted)
     return fail("{}: {}", options.spelling("sort"), sorted.error().message);

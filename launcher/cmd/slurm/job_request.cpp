@@ -50,10 +50,9 @@ void read_hosts(JobOptions& options, const JobSettings& settings, const JobConte
 }
 
 void read_counts(JobOptions& options, const JobSettings& settings, Request& request) {
-  const auto nodes = options.text("nodes");
-  if (const Status read = nodes ? read_node_range(request, *nodes) : Status(); !read) {
-    options.refuse("nodes", read.error().message,
-                   nodes == "0" ? exit_status::failure : exit_status::bad_usage);
+  if (const auto nodes = options.text("nodes")) {
+    options.check("nodes", read_node_range(request, *nodes),
+                  nodes == "0" ? exit_status::failure : exit_status::bad_usage);
   }
   if (options.has("use-min-nodes")) request.set_max_nodes(request.min_nodes());
   request.set_ranks(options.count_in(settings.tasks));
@@ -276,8 +275,8 @@ Request read_request(JobOptions& options, const JobSettings& settings, const Job
   if (!context.inventory || (!options.has("gpus") && !options.has("ntasks-per-gpu")))
     return on_nodes(options, 0);
   JobOptions unreported = options;
-  const auto trial = [&](std::uint32_t nodes) { return on_nodes(unreported, nodes); };
-  return on_nodes(options, nodes_for_gpus(request, *context.inventory, trial));
+  const auto try_on = [&](std::uint32_t nodes) { return on_nodes(unreported, nodes); };
+  return on_nodes(options, nodes_for_gpus(request, *context.inventory, try_on));
 }
 
 Request for_job(Request request) {

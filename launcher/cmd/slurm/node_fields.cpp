@@ -2,7 +2,7 @@
 
 #include "base/host_list.h"
 #include "base/size.h"
-#include "launcher/cmd/slurm/field_values.h"
+#include "launcher/cmd/slurm/query.h"
 
 namespace ramify::cmd::slurm {
 

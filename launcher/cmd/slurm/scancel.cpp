@@ -29,17 +29,13 @@ Result<int> scancel(Query& query) {
   }
   if (signal && signal != SIGKILL) {
     selection.mutable_signal()->set_number(*signal);
-    const bool is_for_script =
-        options.has("batch") || std::ranges::any_of(operands, [](const std::string& name) {
-          return name.ends_with(".batch");
-        });
+    const auto is_batch = [](const std::string& name) { return name.ends_with(".batch"); };
+    const bool is_for_script = options.has("batch") || std::ranges::any_of(operands, is_batch);
     selection.mutable_signal()->set_to_script(is_for_script || options.has("full"));
     selection.mutable_signal()->set_to_steps(!is_for_script);
   }
-  selection.set_skips_unknown(!signal &&
-                              std::ranges::all_of(selection.jobs(), [](std::string_view name) {
-                                return digits.find(name.substr(0, 1)) != npos;
-                              }));
+  const auto is_id = [](std::string_view name) { return digits.find(name.substr(0, 1)) != npos; };
+  selection.set_skips_unknown(!signal && std::ranges::all_of(selection.jobs(), is_id));
   return query.call(request).map([](const auto&) { return 0; });
 }
 

@@ -78,32 +78,33 @@ std::string fill_form(std::string_view form, const FieldValues& values, bool is_
                      is_one_line ? "" : "\n");
 }
 
+// scontrol has some fields of its own, and leaves out those that do not apply to the job.
+FieldValues shown_values_of(const Entry& entry) {
+  const proto::Job& job = entry.job();
+  FieldValues values = values_of(entry);
+  values["user_and_id"] = fmt::format("{}({})", values["user"], values["uid"]);
+  values["group_and_id"] = fmt::format("{}({})", values["group"], values["gid"]);
+  if (job.task().throttle() > 0) values["throttle"] = std::to_string(job.task().throttle());
+  if (const std::uint64_t per_gpu = job.request().memory_per_gpu(); per_gpu > 0) {
+    values["gpu_memory"] = fmt::format("gres:gpu:{}", per_gpu / mebibyte);
+  } else {
+    values[job.request().memory_per_cpu() > 0 ? "cpu_memory" : "node_memory"] = values["memory"];
+  }
+  std::erase_if(values, [&](const auto& field) {
+    return (!job.has_task() && (field.first == "array" || field.first == "task")) ||
+           (!entry.has_component() && field.first.starts_with("het_"));
+  });
+  return values;
+}
+
 Result<std::string> show_jobs(const std::string& names, bool is_one_line, Query& query) {
   proto::JobSelection selection;
   for (const std::string_view name : words(names, ",")) selection.add_jobs(std::string(name));
   return query.list_jobs(selection).map([&](const std::vector<Entry>& jobs) {
-    std::string text;
-    for (const Entry& entry : jobs) {
-      FieldValues values = values_of(entry);
-      values["user_and_id"] = fmt::format("{}({})", values["user"], values["uid"]);
-      values["group_and_id"] = fmt::format("{}({})", values["group"], values["gid"]);
-      if (entry.job().task().throttle() > 0)
-        values["throttle"] = std::to_string(entry.job().task().throttle());
-      const sched::Request& request = entry.job().request();
-      if (request.memory_per_gpu() > 0) {
-        values["gpu_memory"] = fmt::format("gres:gpu:{}", request.memory_per_gpu() / mebibyte);
-      } else {
-        values[request.memory_per_cpu() > 0 ? "cpu_memory" : "node_memory"] = values["memory"];
-      }
-      for (const char* key : {"array", "task"}) {
-        if (!entry.job().has_task()) values.erase(key);
-      }
-      for (const char* key : {"het_job", "het_offset", "het_ids"}) {
-        if (!entry.has_component()) values.erase(key);
-      }
-      text += fill_form(job_form, values, is_one_line);
-    }
-    return text.empty() ? "No jobs in the system\n" : text;
+    std::string text = jobs.empty() ? "No jobs in the system\n" : "";
+    for (const Entry& entry : jobs)
+      text += fill_form(job_form, shown_values_of(entry), is_one_line);
+    return text;
   });
 }
 

@@ -10,7 +10,6 @@
 #include "launcher/cmd/slurm/job_request.h"
 #include "launcher/cmd/slurm/multi_prog.h"
 #include "launcher/cmd/slurm/shared_files.h"
-#include "launcher/cmd/slurm/srun_binding.h"
 #include "launcher/resources/provider.h"
 #include "launcher/spec/placement.h"
 #include "launcher/spec/slurm.h"
@@ -54,6 +53,26 @@ inline constexpr auto shared_options =
 
 // `provider` is the one that the step would use without --jobid.
 SrunOptions parse_srun(Words arguments, const Strings& environment, Provider provider);
+
+// The two levels of --distribution.
+struct TaskLayout {
+  spec::Distribution among_nodes;
+  proto::Binding::Order within_node = proto::Binding::BY_UNIT;
+};
+TaskLayout read_layout(JobOptions& options, const JobSettings& settings, const Request& request);
+
+// The methods of --gpu-bind that depend on how many tasks and GPUs a node has.
+struct GpuSharing {
+  bool is_closest = false;
+  std::uint32_t tasks_per_gpu = 0;
+
+  void apply(std::span<const spec::Node> nodes, proto::Binding& binding) const;
+};
+
+proto::Binding read_cpu_binding(JobOptions& options, const Request& request,
+                                proto::Binding::Order order);
+GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
+                            const Request& request, proto::Binding& binding);
 
 // The questions about a site's own Slurm. Each costs a process, so few steps ask them.
 struct SiteSlurm {

@@ -1,8 +1,9 @@
-#include "launcher/cmd/slurm/srun_binding.h"
+// Reads srun's options for the layout of tasks, and for binding them to CPUs, memory and GPUs.
 
 #include <map>
 
 #include "base/host_list.h"
+#include "launcher/cmd/slurm/srun.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -54,15 +55,6 @@ std::string method_of(const std::optional<JobSetting>& setting, Binding& binding
 
 Result<TaskLayout> parse_layout(std::string_view text) {
   using Method = spec::Distribution::Method;
-  static const std::map<std::string_view, spec::Distribution> methods{
-      {"*", {}},
-      {"", {}},
-      {"block", {}},
-      {"pack", {}},
-      {"nopack", {}},
-      {"cyclic", {.block_size = 1}},
-      {"arbitrary", {Method::sequence}},
-      {"hostfile", {Method::sequence}}};
   static const std::map<std::string_view, Binding::Order> orders{{"*", Binding::BY_UNIT},
                                                                  {"block", Binding::PACKED},
                                                                  {"cyclic", Binding::SPREAD},
@@ -74,12 +66,19 @@ Result<TaskLayout> parse_layout(std::string_view text) {
       return TaskLayout{{Method::planes, size}};
     });
   }
-  if (!methods.contains(levels.front()) || (levels.size() > 1 && !orders.contains(levels[1]))) {
+  spec::Distribution nodes;
+  if (levels.front() == "cyclic") nodes.block_size = 1;
+  if (levels.front() == "arbitrary" || levels.front() == "hostfile")
+    nodes.method = Method::sequence;
+  constexpr std::array methods{"*",      "",       "block",     "pack",
+                               "nopack", "cyclic", "arbitrary", "hostfile"};
+  if (std::ranges::count(methods, levels.front()) == 0 ||
+      (levels.size() > 1 && !orders.contains(levels[1]))) {
     return fail(
         "{} is none of block, cyclic, plane=SIZE and arbitrary, with perhaps :block or :cyclic",
         quote(text));
   }
-  return TaskLayout{methods.at(levels.front()), orders.at(levels.size() > 1 ? levels[1] : "*")};
+  return TaskLayout{nodes, orders.at(levels.size() > 1 ? levels[1] : "*")};
 }
 
 }  // namespace
@@ -111,8 +110,7 @@ Binding read_cpu_binding(JobOptions& options, const Request& request, Binding::O
     binding.set_order(order);
   } else if (method.starts_with("map_cpu:") || method.starts_with("mask_cpu:")) {
     binding.set_lists_repeat(true);
-    if (const Status read = read_lists(method, *binding.mutable_lists()); !read)
-      options.refuse("cpu-bind", read.error().message);
+    options.check("cpu-bind", read_lists(method, *binding.mutable_lists()));
   } else if (!method.empty() && method != "none" && method != "no") {
     options.refuse("cpu-bind", quote(method) +
                                    " is none of none, threads, cores, sockets, ldoms, rank, "
@@ -149,8 +147,7 @@ GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
   } else if (kind == "per_task" && count > 0) {
     binding.set_gpus_per_rank(count);
   } else if (kind == "map_gpu" || kind == "mask_gpu" || kind == "map" || kind == "mask") {
-    if (const Status read = read_lists(method, *binding.mutable_gpu_lists()); !read)
-      options.refuse(option, read.error().message);
+    options.check(option, read_lists(method, *binding.mutable_gpu_lists()));
   } else if (kind != "none" && (kind != "single" || count == 0)) {
     options.refuse(
         option,

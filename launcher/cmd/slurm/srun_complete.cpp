@@ -103,8 +103,8 @@ struct StreamRouter {
 
   // Returns the pattern if each task has its own file. A backslash anywhere turns the fields off.
   std::optional<std::string> add_file(int stream, JobOption option, std::string text) {
-    const std::string pattern = std::erase(text, '\\') > 0 ? spec::escape_pattern(text)
-                                                           : spec::expand_some_fields(text, fields);
+    std::string pattern = std::erase(text, '\\') > 0 ? spec::escape_pattern(text)
+                                                     : spec::expand_some_fields(text, fields);
     if (spec::differs_by_rank(pattern)) return pattern;
     launch.files.push_back(
         {stream, options().spelling(option), spec::expand_pattern(pattern, {}), step.open_mode});
