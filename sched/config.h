@@ -20,6 +20,15 @@ struct Setting {
   std::string place;  // "FILE:LINE".
 };
 
+struct ConfigLine {
+  std::vector<Setting> settings;
+  std::string error;  // A syntax error after those settings, with its location.
+};
+
+// Handles comments, continuations and quotes, and expands each Include in place.
+Result<std::vector<ConfigLine>> read_config_lines(const std::filesystem::path& path,
+                                                  const FileReader& read);
+
 // The contents of a cluster's configuration file.
 struct Config {
   Inventory inventory;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "sched/config_entry.h"
+#include "sched/config.h"
 
 namespace ramify::sched {
 namespace {

@@ -59,7 +59,7 @@ std::string first_error_in(const CapturedRun& result) {
 // Builds mpi-tests/hello.c, and returns the program's path.
 Result<std::string> build_hello(const path& directory, Command compiler, ProcessPool& pool) {
   if (directory.empty()) return fail("none of ~/.cache, $TMPDIR and /tmp has room for a hello");
-  const std::string program = directory / "hello";
+  std::string program = directory / "hello";
   const std::string source = program + ".c";
   if (const Status written = replace_file(source, hello_source, 0644); !written)
     return fail("{} cannot be written: {}", quote(source), written.error().message);
