@@ -52,7 +52,7 @@ A cluster
 Its queue
   submit, alloc     Queue a script; hold nodes for a command
   jobs              List the jobs, or draw them against time
-  explain, log      Say what a job waits for; tell its story
+  explain, log      Say what a job waits for; list its events
   wait, cancel      Wait for jobs; end them
   hold, release     Keep jobs from starting; let them
   bcast, adopt      Copy a file to the nodes; put a process into a job

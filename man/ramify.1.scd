@@ -17,8 +17,10 @@ together through PMI-1, PMI-2 or PMIx, and says what happened. It needs no
 daemon, no configuration and no privilege.
 
 The *ramify* that you type is the launcher. On each host it has an agent, which
-starts the ranks and more agents, and above that a keeper, which cleans up. They
-appear in *ps*(1) as *ramify-agent* and *ramify-keeper*.
+starts the ranks and more agents, and above that a keeper, which supervises the
+agent and cleans up after it. They appear in *ps*(1) as *ramify-agent* and
+*ramify-keeper*. A rank with files, a terminal or a prolog of its own runs below
+a *ramify-wrapper*.
 
 A cluster, which is optional, adds a queue. Its controller and node daemons
 appear as *ramify-control* and *ramify-node*.
@@ -40,7 +42,7 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 	Draw where a launch spent its time. See *ramify-timeline*(1).
 
 *env*
-	Print the line of shell that puts Ramify's stand-ins first on *PATH*, for
+	Print the line of shell that puts Ramify's *srun*, *mpirun* and the like first on *PATH*, for
 	*eval "$(ramify env)"*. See *ramify-srun*(1), *ramify-sbatch*(1),
 	*ramify-squeue*(1) and *ramify-mpirun*(1).
 
@@ -56,8 +58,8 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *jobs*, *nodes*, *explain*, *log*, *wait*, *cancel*, *hold*, *release*, *drain*, *resume*, *reserve*, *bcast*, *adopt*
 	Show and steer its jobs and nodes. See *ramify-queue*(1).
 
-*agent*, *node*, *receive*, *survey*, *census*, *free-port*, *slurm-proxy*, *valet*, *probe*, *trace*, *manual*
-	What Ramify and its build run themselves. They are not for use by hand.
+*agent*, *node*, *receive*, *detect-hardware*, *count-topology*, *free-port*, *slurm-proxy*, *pbs-relay*, *pbs-task*, *rank-wrapper*, *probe*, *trace*
+	Ramify runs these itself. They are not for use by hand.
 
 # FILES
 
