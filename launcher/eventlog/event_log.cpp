@@ -1,7 +1,8 @@
 #include "launcher/eventlog/event_log.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
-#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -15,11 +16,8 @@ using OrderedJson = nlohmann::ordered_json;
 std::string wall_time_text(std::chrono::system_clock::time_point time) {
   const auto whole = std::chrono::floor<std::chrono::seconds>(time);
   const auto fraction = std::chrono::floor<std::chrono::microseconds>(time - whole);
-  const std::time_t since_epoch = std::chrono::system_clock::to_time_t(whole);
-  std::tm utc{};
-  gmtime_r(&since_epoch, &utc);
-  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", utc.tm_year + 1900, utc.tm_mon + 1,
-                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, fraction.count());
+  const std::tm utc = fmt::gmtime(std::chrono::system_clock::to_time_t(whole));
+  return fmt::format("{:%FT%T}.{:06}Z", utc, fraction.count());
 }
 
 double json_seconds(std::chrono::microseconds time) {
@@ -32,12 +30,6 @@ OrderedJson or_null(const std::optional<T>& value) {
 }
 
 }  // namespace
-
-// Lets the header do without nlohmann-json.
-struct EventLog::Fields {
-  Fields(OrderedJson::initializer_list_t pairs) : object(OrderedJson::object(pairs)) {}
-  OrderedJson object;
-};
 
 EventLog::EventLog(TimePoint start, std::chrono::system_clock::time_point wall_start, Write write)
     : start_(start), wall_start_(wall_start), write_(std::move(write)) {}
@@ -100,14 +92,14 @@ void EventLog::step_ended(TimePoint time, int status) {
   emit(time, "step_ended", {{"status", status}});
 }
 
-void EventLog::emit(TimePoint time, std::string_view event, const Fields& fields) {
+void EventLog::emit(TimePoint time, std::string_view event, const OrderedJson& fields) {
   const auto elapsed =
       std::chrono::round<std::chrono::microseconds>(std::max(time, start_) - start_);
   OrderedJson line{{"version", events_version},
                    {"event", event},
                    {"time", wall_time_text(wall_start_ + elapsed)},
                    {"elapsed", json_seconds(elapsed)}};
-  for (const auto& [name, value] : fields.object.items()) line[name] = value;
+  for (const auto& [name, value] : fields.items()) line[name] = value;
   // Messages quote ranks and file names, which need not be UTF-8.
   write_(line.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + '\n');
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -73,8 +74,7 @@ class EventLog {
   void step_ended(TimePoint time, int status);
 
  private:
-  struct Fields;
-  void emit(TimePoint time, std::string_view event, const Fields& fields);
+  void emit(TimePoint time, std::string_view event, const nlohmann::ordered_json& fields);
 
   TimePoint start_;
   std::chrono::system_clock::time_point wall_start_;

@@ -17,7 +17,7 @@ constexpr int max_nesting = 64;
 constexpr Seconds max_time{1e9};
 constexpr std::string_view advice = "Give a file as 'ramify run --events' wrote it";
 
-// Asked before parsing, which takes some hundred bytes for each bracket.
+// This is checked before parsing, since the parser needs hundreds of bytes for each open bracket.
 bool nests_too_deep(std::string_view line) {
   int depth = 0;
   bool in_string = false;
@@ -68,8 +68,8 @@ class Reader::Event {
     const Json* list = find(name, "a list of strings", [](const Json& value) {
       return value.is_array() && std::ranges::all_of(value, &Json::is_string);
     });
+    if (!list) return {};
     std::vector<std::string> found;
-    if (!list) return found;
     for (const Json& value : *list) found.push_back(printable(value.get_ref<const std::string&>()));
     return found;
   }
@@ -143,9 +143,8 @@ Status Reader::read_line(bool terminated) {
   }
   if (!object.is_object()) return refuse("the line is not a JSON object");
   Event event(object);
-  return read_event(event).map_error([&](const Error& error) {
-    return Error{fmt::format("{}:{}: {}", name_, line_number_, error.message)};
-  });
+  const Status read = read_event(event);
+  return read ? read : fail("{}:{}: {}", name_, line_number_, read.error().message);
 }
 
 Status Reader::read_event(Event& event) {
@@ -182,14 +181,13 @@ Status Reader::read_event(Event& event) {
 }
 
 Status Reader::read_start(Event& event) {
-  if (std::exchange(started_, true)) {
-    return fail("a second step starts here. Give each step a file of its own");
-  }
+  if (started_) return fail("a second step starts here. Give each step a file of its own");
+  started_ = true;
   events_.job = event.text("job");
   events_.step = event.text("step");
   events_.ranks = event.count("ranks");
   events_.programs = event.texts("programs");
-  // A machine can call itself what no list may hold. It is then known by its own events alone.
+  // A host's name may not be valid in a host list. Hosts are then added as their events come.
   if (const auto names = expand_hosts(event.text("hosts"))) {
     for (const std::string& name : *names) host(name);
   }

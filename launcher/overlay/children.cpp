@@ -66,9 +66,8 @@ class Children::Child final : public ChildStateMachine::Shell {
       machine_.on_process_exit(status);
       owner_.finish_if_all_gone();
     });
-    stderr_.emplace(owner_.loop_, std::move(errors.reader)).when_readable([this] {
-      stderr_tail();
-    });
+    stderr_.emplace(owner_.loop_, std::move(errors.reader));
+    stderr_->when_readable([this] { stderr_tail(); });
     dial(std::move(pipe.ours), tree::net::encode(bootstrap_));
     return {};
   }
@@ -90,9 +89,9 @@ class Children::Child final : public ChildStateMachine::Shell {
 
   void dial(Fd pipe, std::string_view opening) {
     dialer_.emplace(owner_.loop_, std::move(pipe), bootstrap_, opening,
-                    tree::net::Dialer::Events{.on_linked = std::bind_front(&Child::on_linked, this),
-                                              .on_failed = std::bind_front(
-                                                  &ChildStateMachine::on_link_failed, &machine_)});
+                    tree::net::Dialer::Events{
+                        .on_linked = std::bind_front(&Child::on_linked, this),
+                        .on_failed = [this](const auto& why) { machine_.on_link_failed(why); }});
   }
 
   void on_linked(std::unique_ptr<tree::net::Link> link, tree::net::Medium medium) {

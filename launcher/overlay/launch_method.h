@@ -28,7 +28,7 @@ struct LaunchMethod {
   std::uint16_t port = 0;
   std::string launch_request;
 
-  // If ssh stands in for a resource manager's tool, this says how the tool failed.
+  // If ssh is the fallback for a resource manager's tool, this says how the tool failed.
   std::string tool_failure;
 
   // These describe a failure of the method, which printed `errors`. The third joins the first two.

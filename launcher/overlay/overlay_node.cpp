@@ -4,7 +4,6 @@
 #include <csignal>
 #include <utility>
 
-#include "launcher/overlay/reductions.h"
 #include "pmi/world.h"
 #include "tree/shape.h"
 
@@ -34,10 +33,10 @@ OverlayNode::OverlayNode(std::optional<HostId> self, Range descendants, Actions 
 }
 
 void OverlayNode::send_input(tree::net::CreditedMessage input) {
-  if (!routes_.is_root()) actions_.on_input(input);
+  if (!is_root()) actions_.on_input(input);
   if (input_for_all_) {
     routes_.send_down(Stream::input, input);
-  } else if (routes_.is_root()) {
+  } else if (is_root()) {
     mux(routes_.next_hop(HostId{0})).send(Stream::input, std::move(input));
   }
 }
@@ -60,7 +59,7 @@ void OverlayNode::remove_world(Range hosts) {
 
 void OverlayNode::report(const AgentReport& report) {
   if (!filter_.should_forward(report)) return;
-  if (!routes_.is_root()) {
+  if (!is_root()) {
     routes_.send_up(Stream::control, {serialize(report)});
   } else if (report.has_orphan()) {
     add_child({report.orphan().first_host(), report.orphan().end_host()});
@@ -76,8 +75,8 @@ void OverlayNode::report(proto::Failure failure) {
 }
 
 void OverlayNode::pass_output(Stream stream, tree::net::CreditedMessage output) {
-  routes_.is_root() ? actions_.on_output(stream, std::move(output))
-                    : routes_.send_up(stream, std::move(output));
+  is_root() ? actions_.on_output(stream, std::move(output))
+            : routes_.send_up(stream, std::move(output));
 }
 
 Status OverlayNode::receive(Neighbour from, tree::net::Delivery delivery) {
@@ -111,13 +110,13 @@ void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
   AgentReport message;
   message.mutable_linked()->set_host(subtrees_[child].first);
   message.mutable_linked()->set_by_pipe(by_pipe);
-  if (!routes_.is_root()) message.mutable_linked()->set_parent(number(*routes_.self()));
+  if (!is_root()) message.mutable_linked()->set_parent(number(*routes_.self()));
   report(message);
 }
 
 void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std::string advice) {
   starting_.erase(child);
-  if (routes_.is_root()) {
+  if (is_root()) {
     proto::Failure failure;
     failure.set_host(subtrees_[child].first);
     error.code == ErrorCode::timed_out ? failure.set_start_timed_out(error.message)
@@ -144,7 +143,9 @@ void OverlayNode::on_child_lost(Neighbour child, std::string reason, bool is_fin
 void OverlayNode::on_ack_timeout(AckedCommand acked) {
   for (const Neighbour child : std::exchange(pending_acks_[acked], {})) {
     if (acked == AckedCommand::status_query) {
-      status_query_.on_silent(child, tree::root_of(subtrees_[child]));
+      if (pending_status_.contains(child))
+        merge(*status_.mutable_silent(), make_summary(tree::root_of(subtrees_[child]), {}));
+      stop_awaiting_status(child);
     } else {
       actions_.cancel_child(child);
       on_child_lost(child, "it did not confirm that its ranks are gone; check there", true);
@@ -161,8 +162,7 @@ HostSet OverlayNode::hosts_below() const {
 HostSet OverlayNode::hosts_before(SubtreeState state) const {
   HostSet hosts;
   for (const Member& member : pending_.at(state)) {
-    if (!member) continue;
-    for (const Range range : routes_.hosts_behind(*member).ranges()) hosts.insert(range);
+    if (member) hosts |= routes_.hosts_behind(*member);
   }
   return hosts;
 }
@@ -194,7 +194,7 @@ void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
   start_subtrees(descendants_, plan);
 
   reach(SubtreeState::linked);
-  if (!routes_.is_root()) return;
+  if (!is_root()) return;
   for (const SubtreeState state : all_states) reach(state);  // The launcher has no ranks.
 }
 
@@ -232,7 +232,7 @@ void OverlayNode::report_orphan(Range subtree) {
 }
 
 void OverlayNode::await_acks(AckedCommand acked) {
-  if (!routes_.is_root()) {
+  if (!is_root()) {
     AgentReport message;
     message.mutable_ack();
     report(message);
@@ -248,15 +248,30 @@ void OverlayNode::await_acks(AckedCommand acked) {
     actions_.set_deadline(acked, kills ? kill_ack_timeout : status_ack_timeout);
 }
 
-// A child that is still starting cannot reply, so it is listed as unstarted.
+// Any earlier query is abandoned. A child that is still starting is listed as unstarted.
 void OverlayNode::begin_status_query(std::uint32_t number) {
   await_acks(AckedCommand::status_query);
-  status_query_.begin(number);
+  status_.Clear();
+  status_.set_query_number(number);
   for (const Neighbour child : starting_)
-    status_query_.add_unstarted(tree::root_of(subtrees_[child]));
+    merge(*status_.mutable_unstarted(), make_summary(tree::root_of(subtrees_[child]), {}));
+  pending_status_ = {std::nullopt};
   for (const Neighbour child : pending_acks_[AckedCommand::status_query])
-    status_query_.expect(child);
-  if (routes_.is_root()) status_query_.drop(std::nullopt);
+    pending_status_.insert(child);
+  if (is_root()) stop_awaiting_status(std::nullopt);
+}
+
+void OverlayNode::on_status_reply(Member from, const proto::StatusReply& reply) {
+  if (reply.query_number() != status_.query_number() || !pending_status_.contains(from)) return;
+  merge(status_, reply);
+  stop_awaiting_status(from);
+}
+
+void OverlayNode::stop_awaiting_status(Member member) {
+  if (pending_status_.erase(member) == 0 || !pending_status_.empty()) return;
+  AgentReport message;
+  *message.mutable_status_reply() = status_;
+  report(message);
 }
 
 Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
@@ -272,7 +287,7 @@ Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
   switch (received.kind_case()) {
     case AgentReport::kSubtreeLinked: mark_reached(SubtreeState::linked, from); break;
     case AgentReport::kSubtreeClean: mark_reached(SubtreeState::clean, from); break;
-    case AgentReport::kStatusReply: status_query_.on_reply(from, received.status_reply()); break;
+    case AgentReport::kStatusReply: on_status_reply(from, received.status_reply()); break;
     case AgentReport::kQueryResult: actions_.on_query_result(received.query_result()); break;
     case AgentReport::kAck: clear_pending_acks(from); break;
     case AgentReport::kRanksEnded:
@@ -294,7 +309,7 @@ void OverlayNode::clear_pending_acks(Neighbour child) {
 void OverlayNode::drop_child(Neighbour child) {
   clear_pending_acks(child);
   routes_.remove(child);
-  status_query_.drop(child);
+  stop_awaiting_status(child);
   for (const SubtreeState state : all_states) mark_reached(state, child);
 }
 
@@ -302,7 +317,7 @@ void OverlayNode::mark_reached(SubtreeState state, Member member) {
   std::set<Member>& pending = pending_[state];
   if (pending.erase(member) == 0) return;
   if (pending.empty()) {
-    routes_.is_root() ? actions_.on_state(state) : report_state(state);
+    is_root() ? actions_.on_state(state) : report_state(state);
   } else {
     actions_.on_subtree_advanced();
   }

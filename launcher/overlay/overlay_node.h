@@ -6,8 +6,7 @@
 #include <string>
 
 #include "base/duration.h"
-#include "launcher/overlay/report_filter.h"
-#include "launcher/overlay/status_query.h"
+#include "launcher/overlay/reductions.h"
 #include "launcher/spec/messages.pb.h"
 #include "tree/allgather.h"
 #include "tree/router.h"
@@ -68,9 +67,7 @@ class OverlayNode {
   void reach(SubtreeState state) { mark_reached(state, std::nullopt); }
   // This must come before ranks_ended is reached.
   void add_usage(const proto::ResourceUsage& usage) { merge(usage_, usage); }
-  void answer_status_query(const proto::StatusReply& answer) {
-    status_query_.on_reply(std::nullopt, answer);
-  }
+  void answer_status_query(const proto::StatusReply& own) { on_status_reply(std::nullopt, own); }
 
   // From the links.
   Status receive(tree::Neighbour from, tree::net::Delivery delivery);
@@ -88,6 +85,8 @@ class OverlayNode {
   const proto::ResourceUsage& usage() const { return usage_; }
 
  private:
+  using Member = std::optional<tree::Neighbour>;  // A child, or unset for this node's own host.
+
   void execute(const proto::AgentCommand& command, const Bytes& encoded);
   void apply_plan(const proto::LaunchPlan& plan);
   void start_subtrees(Range hosts, const proto::LaunchPlan& plan);
@@ -95,6 +94,8 @@ class OverlayNode {
   void report_orphan(Range subtree);
   void await_acks(AckedCommand acked);
   void begin_status_query(std::uint32_t number);
+  void on_status_reply(Member from, const proto::StatusReply& reply);
+  void stop_awaiting_status(Member member);
   Status receive_control(tree::Neighbour from, const Bytes& message);
   void clear_pending_acks(tree::Neighbour child);
   void drop_child(tree::Neighbour child);
@@ -118,9 +119,10 @@ class OverlayNode {
   std::set<tree::Neighbour> starting_;
   std::map<SubtreeState, std::set<Member>> pending_;
   ReportFilter filter_;
-  StatusQuery status_query_{[this](const proto::AgentReport& reply) { report(reply); }};
   proto::ResourceUsage usage_;
   std::map<AckedCommand, std::set<tree::Neighbour>> pending_acks_;
+  proto::StatusReply status_;  // The merged replies to the latest status query.
+  std::set<Member> pending_status_;
 };
 
 }  // namespace ramify::overlay

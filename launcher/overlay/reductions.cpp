@@ -1,6 +1,7 @@
 #include "launcher/overlay/reductions.h"
 
-#include <set>
+#include <algorithm>
+#include <utility>
 
 #include "base/host_list.h"
 
@@ -81,6 +82,21 @@ std::string fold_hosts(const HostSet& hosts, std::span<const std::string> host_n
     if (named.insert(name).second) names.push_back(name);
   }
   return ramify::fold_hosts(names);
+}
+
+bool ReportFilter::should_forward(const proto::AgentReport& report) {
+  constexpr std::size_t max_warnings = 10;
+  if (const std::uint32_t severity = report.failure().severity(); severity > 0)
+    return std::exchange(max_severity_, std::max(max_severity_, severity)) < severity;
+  if (report.has_failure()) return !std::exchange(has_failure_, true);
+  if (report.has_slow_fence()) {
+    const std::uint64_t number = report.slow_fence().number();
+    std::uint64_t& next = next_fences_[report.slow_fence().name()];
+    return std::exchange(next, std::max(next, number + 1)) <= number;
+  }
+  if (!report.has_warning()) return true;
+  return warnings_.size() < max_warnings * (report.warning().fails_step() ? 2 : 1) &&
+         warnings_.insert(report.warning().text()).second;
 }
 
 }  // namespace ramify::overlay

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <span>
 #include <string>
 
 #include "base/range_set.h"
 #include "launcher/spec/messages.pb.h"
 
-// Reductions of rank lists and resource usage on the way to the launcher. No result grows with the
-// size of the step.
+// Reductions of reports, rank lists and resource usage on the way to the launcher. No result grows
+// with the size of the step.
 
 namespace ramify::overlay {
 
@@ -33,5 +35,18 @@ std::string format_hosts(const proto::RankSummary& summary,
 std::string format_ranks(const proto::RankSummary& summary,
                          std::span<const std::string> host_names);
 std::string fold_hosts(const HostSet& hosts, std::span<const std::string> host_names);
+
+// Drops the reports that tell a parent nothing new, so that a thousand ranks that fail alike send
+// one report over each link.
+class ReportFilter {
+ public:
+  bool should_forward(const proto::AgentReport& report);
+
+ private:
+  bool has_failure_ = false;
+  std::uint32_t max_severity_ = 0;
+  std::set<std::string> warnings_;
+  std::map<std::string, std::uint64_t> next_fences_;  // For each series, one past the latest.
+};
 
 }  // namespace ramify::overlay

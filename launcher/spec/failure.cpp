@@ -22,9 +22,8 @@ struct Diagnosis {
 
 Diagnosis diagnose_abort(const proto::Failure::Abort& abort) {
   std::string detail = fmt::format("aborted the step with code {}", abort.code());
-  if (const std::string_view text = trim(abort.message()); !text.empty() && text != "N/A") {
-    detail += ": " + quote(text);
-  }
+  const std::string_view text = trim(abort.message());
+  if (!text.empty() && text != "N/A") detail += ": " + quote(text);
   // A status has eight bits, and 256 must not turn into success.
   const int code = abort.code() & 0xff;
   return {EndReason::aborted, code == 0 && abort.code() != 0 ? 1 : code, detail};
@@ -85,16 +84,13 @@ Diagnosis diagnose_start(const proto::Failure::NotStarted& failure) {
 
 Diagnosis diagnose_oom(const proto::Failure::OutOfMemory& facts) {
   Diagnosis oom{EndReason::out_of_memory, status::killed_by(SIGKILL), "ran out of memory"};
-  const std::string peak = format_size(facts.peak());
   if (facts.limit() > 0) {
     oom.particulars = fmt::format(": the limit for that host's ranks is {}, and their peak was {}",
-                                  format_size(facts.limit()), peak);
+                                  format_size(facts.limit()), format_size(facts.peak()));
     oom.advice = "Raise --mem, or run fewer ranks on each host";
   } else {
-    oom.particulars =
-        ", and the kernel killed it: the host or an enclosing cgroup was full. The peak of that "
-        "host's ranks was " +
-        peak;
+    oom.particulars = ", and the kernel killed it: the host or an enclosing cgroup was full";
+    oom.particulars += ". The peak of that host's ranks was " + format_size(facts.peak());
   }
   return oom;
 }

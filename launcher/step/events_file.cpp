@@ -55,22 +55,20 @@ EventsFile::EventsFile(EventLoop& loop, Fd file, std::function<void(std::string_
       timer_(loop) {}
 
 void EventsFile::add(std::string_view line) {
-  if (done_) return;
-  if (waiting_.size() > max_buffered) {
+  if (waiting_.size() > max_buffered && !done_)
     give_up(fmt::format("its reader is {} behind", format_size(max_buffered)));
-  }
-  if (!file_) return;
+  if (!file_ || done_) return;
   waiting_ += line;
   write_batch();
 }
 
 void EventsFile::finish(Callback done) {
   done_ = std::move(done);
-  if (!file_ || !writing_) {
+  if (file_ && writing_) {
+    timer_.after_running(flush_timeout, [this] { give_up("its reader did not catch up in time"); });
+  } else {
     timer_.soon(done_);
-    return;
   }
-  timer_.after_running(flush_timeout, [this] { give_up("its reader did not catch up in time"); });
 }
 
 void EventsFile::write_batch() {

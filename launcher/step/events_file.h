@@ -8,7 +8,7 @@
 
 namespace ramify::step {
 
-// Empties the file, unless the caller has opened it, as with /dev/stderr.
+// Opens the file and truncates it, unless it is one that we inherited, such as /dev/stderr.
 Result<Fd> open_events_file(const std::string& path);
 
 // Writes the --events file on a thread. If its reader stalls, events are lost and the step goes on.

@@ -3,16 +3,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "launcher/overlay/reductions.h"
 
 namespace ramify::step {
 namespace {
 
+using overlay::format_hosts;
+using overlay::format_ranks;
+
 constexpr std::chrono::seconds slow_launch_time{1};
 constexpr Duration progress_interval{500};
 
-Duration whole_seconds(Clock::duration time) {
-  return std::chrono::floor<std::chrono::seconds>(time);
+std::string format_seconds(Clock::duration time) {
+  return format_duration(std::chrono::floor<std::chrono::seconds>(time));
 }
 
 bool anyone_is_missing(const proto::StatusReply& reply) {
@@ -67,24 +71,18 @@ void HangDetector::stop() {
 }
 
 std::string HangDetector::explain(const proto::StatusReply& reply) const {
-  if (reply.silent().host_count() == 0) return explain_answers(reply);
-  const std::string silence =
-      overlay::format_hosts(reply.silent(), host_names_) + " did not answer";
-  return anyone_is_missing(reply) ? fmt::format("{}, and {}", silence, explain_answers(reply))
-                                  : silence;
-}
-
-std::string HangDetector::explain_answers(const proto::StatusReply& reply) const {
+  std::vector<std::string> causes;
+  if (reply.silent().host_count() > 0)
+    causes.push_back(format_hosts(reply.silent(), host_names_) + " did not answer");
   if (reply.unstarted().host_count() > 0) {
-    return fmt::format("no agent had started on {}",
-                       overlay::format_hosts(reply.unstarted(), host_names_));
+    causes.push_back("no agent had started on " + format_hosts(reply.unstarted(), host_names_));
+  } else if (reply.absent().rank_count() > 0) {
+    causes.push_back(format_ranks(reply.absent(), host_names_) +
+                     " had not entered the fence that the others wait in");
   }
-  if (reply.absent().rank_count() > 0) {
-    return overlay::format_ranks(reply.absent(), host_names_) +
-           " had not entered the fence that the others wait in";
-  }
+  if (!causes.empty()) return join(causes, ", and ");
   if (reply.running().rank_count() == 0) return "its ranks were just ending";
-  return overlay::format_ranks(reply.running(), host_names_) + " still ran";
+  return format_ranks(reply.running(), host_names_) + " still ran";
 }
 
 HangDetector::Waits::const_iterator HangDetector::oldest_wait() const {
@@ -119,8 +117,8 @@ void HangDetector::tick(TimePoint now) {
     const bool is_missing = anyone_is_missing(reply);
     if (!wait.checked && (is_missing || reply.silent().host_count() > 0)) wait.checked = answered;
     if (stopped_ || !is_missing) return;
-    actions_.print(fmt::format("still waiting after {}: {}",
-                               format_duration(whole_seconds(answered - began)), explain(reply)));
+    actions_.print(fmt::format("still waiting after {}: {}", format_seconds(answered - began),
+                               explain(reply)));
     notice_interval_ *= 2;  // Notices get rarer, since some programs' fences are always slow.
   };
   query_status(report, name);
@@ -130,17 +128,16 @@ void HangDetector::show_progress(const proto::StatusReply& reply, TimePoint now)
   if (stopped_) return;
   std::string awaited;
   if (reply.unstarted().host_count() > 0) {
-    awaited = "the agents on " + overlay::format_hosts(reply.unstarted(), host_names_);
+    awaited = "the agents on " + format_hosts(reply.unstarted(), host_names_);
   } else if (reply.absent().rank_count() > 0) {
-    awaited = overlay::format_ranks(reply.absent(), host_names_);
+    awaited = format_ranks(reply.absent(), host_names_);
   } else if (reply.silent().host_count() > 0) {
-    awaited = "an answer from " + overlay::format_hosts(reply.silent(), host_names_);
+    awaited = "an answer from " + format_hosts(reply.silent(), host_names_);
   }
   if (!awaited.empty() || !linked_) next_progress_ = now + progress_interval;
-  actions_.show_progress(awaited.empty()
-                             ? ""
-                             : fmt::format("starting, {}: waiting for {}",
-                                           format_duration(whole_seconds(now - start_)), awaited));
+  const std::string line =
+      fmt::format("starting, {}: waiting for {}", format_seconds(now - start_), awaited);
+  actions_.show_progress(awaited.empty() ? "" : line);
 }
 
 }  // namespace ramify::step

@@ -51,7 +51,6 @@ class HangDetector {
   };
   using Waits = std::map<std::string, Wait>;
 
-  std::string explain_answers(const proto::StatusReply& reply) const;
   void announce(const proto::FenceId& fence) const;
   Waits::const_iterator oldest_wait() const;
   void show_progress(const proto::StatusReply& reply, TimePoint now);

@@ -28,7 +28,7 @@ Counts SpawnSlots::load() const {
     const auto& [name, of_job, held, is_short] = cpus_[i];
     if (!is_short) continue;
     const std::uint32_t slots = allocation_.nodes[i].slots.value_or(of_job);
-    // No rank is placed on a node that has the most already, even to oversubscribe it.
+    // A load of max_ranks_per_host keeps new ranks off the node, even if they may oversubscribe.
     load[i] += held == 0 ? max_ranks_per_host : slots - held * slots / of_job;
   }
   return load;

@@ -25,7 +25,7 @@ class SpawnSlots {
   Counts load() const;
 
   // In a cluster, a job's steps share its CPUs. This gives the counts to ask the controller for
-  // before the placement can start, and the next takes the answer.
+  // before the placement can start, and on_granted() takes the answer.
   CpuCounts cpus_to_request(const spec::Placement& placement) const;
   void on_granted(const CpuCounts& wanted, const HeldResources& held);
   // Returns whether any request fell short, and forgets it, since other steps may end.

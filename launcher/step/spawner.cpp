@@ -115,22 +115,19 @@ void Spawner::update(TimePoint now) {
     active_worlds_.erase(ended_.front());
     actions_.remove_world(worlds_[ended_.front()].hosts_in_step());
   }
-  while (deadline()) {
-    const std::size_t before = queue_.size();
-    start_next(now);
-    if (queue_.size() == before) break;
-  }
+  while (deadline() && serve_next(now)) continue;
 }
 
-void Spawner::start_next(TimePoint now) {
+// Starts or refuses the first spawn in the queue. Returns false if it has to wait instead.
+bool Spawner::serve_next(TimePoint now) {
   auto placement = spec::place_ranks(queue_.front().job_spec, slots_->allocation(), slots_->load());
   if (placement) requested_ = slots_->cpus_to_request(*placement);
   if (!requested_.empty()) {
     actions_.request_cpus(CpuCounts(requested_));
-    return;
+    return false;
   }
   if (!placement && may_get_slots(queue_.front())) {
-    if (now < queue_.front().until) return;
+    if (now < queue_.front().until) return false;
     placement = fail("{}. Ranks of an earlier spawn still hold slots", placement.error().message);
   }
   if (slots_->reset_shortages() && !placement)
@@ -145,9 +142,10 @@ void Spawner::start_next(TimePoint now) {
   } else {
     request.answer(as_refused(started.error()));
   }
+  return true;
 }
 
-// Only another world than the first, and than the caller's, is likely to end meanwhile.
+// The first world and the caller's own are unlikely to end meanwhile, so their slots do not count.
 bool Spawner::may_get_slots(const Request& request) const {
   const auto own = worlds_.find(request.rpc.caller().name_space());
   return std::ranges::any_of(active_worlds_, [&](const auto& entry) {
@@ -183,8 +181,7 @@ Status Spawner::start(Request& request, const spec::Placement& placement) {
   return {};
 }
 
-// A spawn is a front end too. Its spec is the step's, less what was meant for the first ranks
-// alone.
+// A spawn's spec is the step's, without the settings that apply only to the first world.
 Result<spec::JobSpec> Spawner::spec_for(const LauncherRequest& rpc) const {
   const auto world = parent_of(rpc);
   if (!world) return fail("its own world has ended");

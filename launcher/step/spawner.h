@@ -30,7 +30,7 @@ class Spawner {
   static constexpr std::size_t max_spawns = 65'535;  // Open MPI has 16 bits for a world's number.
   // Ranks that have just disconnected take a moment to exit.
   static constexpr std::chrono::seconds slot_timeout{10};
-  // Their agents stay, since a survivor may yet ask for what their ranks put.
+  // This many ended worlds keep their agents, since other ranks may still read their keys.
   static constexpr std::size_t ended_worlds_kept = 4;
 
   Spawner(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
@@ -43,7 +43,7 @@ class Spawner {
   void on_tree_linked(TimePoint now);
   // Some agents have reached a new state.
   void update(TimePoint now);
-  // The step is ending. Those that wait are about to be signalled, and need no answer.
+  // The step is ending. Waiting callers are about to be signalled, and need no answer.
   void stop();
 
   // When update() is next due.
@@ -63,7 +63,7 @@ class Spawner {
   };
 
   Status check_limits(const proto::LauncherRequest::Spawn& spawn) const;
-  void start_next(TimePoint now);
+  bool serve_next(TimePoint now);
   bool may_get_slots(const Request& request) const;
   Status start(Request& request, const spec::Placement& placement);
   std::optional<std::size_t> parent_of(const proto::LauncherRequest& rpc) const;

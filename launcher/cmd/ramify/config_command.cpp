@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/host_list.h"
@@ -11,12 +13,54 @@
 namespace ramify::cmd::native {
 namespace {
 
+using Json = nlohmann::ordered_json;
+using Row = std::vector<std::string>;
+
 constexpr std::string_view config_usage = R"(Usage: ramify config check [FILE] [--json]
        ramify config detect [-H HOSTS] [-o FILE]
 
 'check' reads a file in slurm.conf's syntax, and lists its mistakes and the keys that are ignored.
 'detect' writes such a file from the hosts' hardware. See 'man ramify.conf'.
 )";
+
+std::string draw_config(std::string_view path, const sched::Config& config) {
+  const sched::Inventory& inventory = config.inventory;
+  std::vector<Row> partitions;
+  for (const sched::Partition& partition : inventory.partitions()) {
+    partitions.push_back({partition.name + (partition.is_default ? " (default)" : ""),
+                          count_of(partition.nodes.size(), "node"),
+                          inventory.fold(partition.nodes)});
+  }
+  std::string text =
+      fmt::format("{} has no errors: {} in {}.\n{}", path, count_of(inventory.size(), "node"),
+                  count_of(partitions.size(), "partition"), tabulate(partitions, "  "));
+  for (const std::string& warning : config.warnings) text += "Warning: " + warning + '\n';
+  if (config.ignored.empty()) return text;
+  std::vector<Row> ignored;
+  ignored.reserve(config.ignored.size());
+  for (const sched::Setting& setting : config.ignored)
+    ignored.push_back({setting.key, setting.place});
+  return text + "Ignored, since Ramify has no use for them:\n" + tabulate(ignored, "  ");
+}
+
+std::string config_as_json(const Result<sched::Config>& config) {
+  Json json{
+      {"errors", config ? std::vector<std::string_view>() : words(config.error().message, "\n")},
+      {"warnings", config ? config->warnings : Row()},
+      {"nodes", config ? config->inventory.size() : 0},
+      {"partitions", Json::array()},
+      {"ignored", Json::array()}};
+  if (config) {
+    for (const sched::Partition& each : config->inventory.partitions()) {
+      json["partitions"].push_back({{"name", each.name},
+                                    {"nodes", config->inventory.fold(each.nodes)},
+                                    {"default", each.is_default}});
+    }
+    for (const sched::Setting& each : config->ignored)
+      json["ignored"].push_back({{"key", each.key}, {"place", each.place}});
+  }
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
 
 int check_config(Words arguments, const spec::InvocationContext& caller) {
   std::string path(find_variable(caller.environment, client::config_variable).value_or(""));

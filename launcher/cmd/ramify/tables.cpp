@@ -1,14 +1,13 @@
 #include "launcher/cmd/ramify/tables.h"
 
-#include <fmt/format.h>
-
+#include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/host_list.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "launcher/client/job_record.h"
-#include "launcher/cmd/ramify/schedule_chart.h"
 
 namespace ramify::cmd::native {
 namespace {
@@ -44,18 +43,14 @@ std::string roughly(Duration duration) {
 
 // Nodes that `describe` cannot tell apart share a row, whose first column is their host list.
 std::vector<Row> group_nodes(const Json& nodes, const std::function<Row(const Json&)>& describe) {
-  std::map<Row, std::size_t> places;
-  std::vector<std::pair<Row, Row>> groups;
-  for (const Json& node : nodes) {
-    const auto [place, is_new] = places.try_emplace(describe(node), groups.size());
-    if (is_new) groups.emplace_back(Row(), place->first);
-    groups[place->second].first.push_back(node["name"]);
-  }
+  std::map<Row, Row> names;
   std::vector<Row> rows;
-  for (auto& [names, row] : groups) {
-    row.insert(row.begin(), fold_hosts(names));
-    rows.push_back(std::move(row));
+  for (const Json& node : nodes) {
+    const auto [group, is_new] = names.try_emplace(describe(node));
+    if (is_new) rows.push_back(group->first);
+    group->second.push_back(node["name"]);
   }
+  for (Row& row : rows) row.insert(row.begin(), fold_hosts(names[row]));
   return rows;
 }
 
@@ -109,6 +104,70 @@ std::string draw_expected_start(const Json& job) {
   if (job["suggestions"].empty())
     return text + "No one change to its request would start it now.\n";
   return text + "It would start now:\n  " + join_all(job["suggestions"], "\n  ") + '\n';
+}
+
+// The chart of 'ramify jobs --plan' shows nodes against time. Each bar is a job or a reservation.
+struct ChartBar {
+  enum Kind : char { running = '#', planned = '=', reserved = '/' };
+
+  Kind kind;
+  std::string label;
+  Time start;
+  Time end;
+};
+
+constexpr std::size_t chart_width = 60;
+constexpr std::size_t axis_marks = 4;
+constexpr std::size_t max_lanes = 6;  // For the jobs that share a node.
+constexpr char vacant = '.';
+
+std::string draw_axis(Duration span) {
+  std::string axis;
+  for (std::size_t mark = 0; mark < axis_marks; ++mark) {
+    const std::string label = mark == 0 ? "now" : "+" + format_duration(span * mark / axis_marks);
+    axis += fmt::format("|{:{}}", label, chart_width / axis_marks - 1);
+  }
+  return axis + "|+" + format_duration(span);
+}
+
+// The span shows where each job begins and ends, and puts the marks at round times. A distant
+// reservation must not squeeze the jobs into one column.
+Duration span_of(const std::vector<ChartBar>& bars, Time now) {
+  using namespace std::chrono_literals;
+  std::map<bool, Duration> latest;  // By whether the bar is a reservation.
+  for (const ChartBar& bar : bars) {
+    const Duration reach = bar.end != sched::never ? bar.end - now : (bar.start - now) * 5 / 4;
+    const bool is_reserved = bar.kind == ChartBar::reserved;
+    if (reach > 0s) latest[is_reserved] = std::max(latest[is_reserved], reach);
+  }
+  const Duration mark = (latest.empty() ? 1h : latest.begin()->second) / axis_marks;
+  Duration unit = mark > 1min ? 1min : 1s;
+  if (mark > 2h) unit = 1h;
+  return (mark / unit + (mark % unit > 0s || mark == 0s ? 1 : 0)) * unit * axis_marks;
+}
+
+Row draw_lanes(const std::vector<ChartBar>& bars, Time now, Duration span) {
+  const auto column = [&](Time time) -> std::size_t {
+    return (std::clamp(time, now, now + span) - now) * chart_width / span;
+  };
+  Row lanes(1, std::string(chart_width, vacant));
+  std::size_t hidden = 0;
+  for (const ChartBar& bar : bars) {
+    const std::size_t first = column(bar.start);
+    if (first == chart_width) continue;
+    std::string mark(std::max(column(bar.end), first + 1) - first, static_cast<char>(bar.kind));
+    if (bar.label.size() <= mark.size()) mark.replace(0, bar.label.size(), bar.label);
+    if (bar.end > now + span) mark.back() = '>';
+
+    auto lane = std::ranges::find_if(lanes, [&](const std::string& each) {
+      return each.find_first_not_of(vacant, first) >= first + mark.size();
+    });
+    if (lane == lanes.end() && lanes.size() < max_lanes)
+      lane = lanes.emplace(lane, chart_width, vacant);
+    lane == lanes.end() ? void(++hidden) : void(lane->replace(first, mark.size(), mark));
+  }
+  if (hidden > 0) lanes.push_back(fmt::format("and {} more", hidden));
+  return lanes;
 }
 
 }  // namespace
@@ -192,9 +251,12 @@ std::string draw_event_log(std::string_view json) {
 std::string draw_schedule(std::string_view json) {
   const Json plan = Json::parse(json);
   std::vector<ChartBar> bars;
+  std::map<std::string, std::vector<ChartBar>> by_node;
   const auto add = [&](ChartBar::Kind kind, const Json& label, const Json& hosts, const Json& start,
                        const Json& end) {
-    bars.push_back({kind, text_of(label), text_of(hosts), time_of(start), time_of(end)});
+    bars.push_back({kind, text_of(label), time_of(start), time_of(end)});
+    for (const std::string& node : expand_hosts(text_of(hosts)).value_or(Row()))
+      by_node[node].push_back(bars.back());
   };
   for (const Json& each : plan["reservations"])
     add(ChartBar::reserved, each["name"], each["nodes"], each["start"], each["end"]);
@@ -209,17 +271,17 @@ std::string draw_schedule(std::string_view json) {
       unplanned.push_back("job " + text_of(job["label"]));
     }
   }
-  const ScheduleChart chart = draw_chart(bars, time_of(plan["now"]));
+  const Time now = time_of(plan["now"]);
+  const Duration span = span_of(bars, now);
   const std::vector<Row> groups = group_nodes(plan["nodes"], [&](const Json& node) {
-    const std::string name = node["name"];
-    Row lanes = chart.lanes.at(chart.lanes.contains(name) ? name : "");
+    Row lanes = draw_lanes(by_node[node["name"].get<std::string>()], now, span);
     if (node["state"] == "down" || node["state"] == "drained")
       lanes.front() += fmt::format(" {}: {}", text_of(node["state"]), text_of(node["reason"]));
     return lanes;
   });
   std::size_t margin = 0;
   for (const Row& group : groups) margin = std::max(margin, group.front().size());
-  std::string text = fmt::format("{:{}}  {}\n", "", margin, chart.axis);
+  std::string text = fmt::format("{:{}}  {}\n", "", margin, draw_axis(span));
   for (const Row& group : groups) {
     for (std::size_t i = 1; i < group.size(); ++i)
       text += fmt::format("{:{}}  {}\n", i == 1 ? group.front() : "", margin, group[i]);
@@ -243,46 +305,6 @@ NodeSummary summarize_nodes(std::string_view json) {
                                        : fmt::format("{} is down: {}", group[0], group[1]));
   }
   return summary;
-}
-
-std::string draw_config(std::string_view path, const sched::Config& config) {
-  const sched::Inventory& inventory = config.inventory;
-  std::vector<Row> partitions;
-  for (const sched::Partition& partition : inventory.partitions()) {
-    partitions.push_back({partition.name + (partition.is_default ? " (default)" : ""),
-                          count_of(partition.nodes.size(), "node"),
-                          inventory.fold(partition.nodes)});
-  }
-  std::string text =
-      fmt::format("{} has no errors: {} in {}.\n{}", path, count_of(inventory.size(), "node"),
-                  count_of(partitions.size(), "partition"), tabulate(partitions, "  "));
-  for (const std::string& warning : config.warnings) text += "Warning: " + warning + '\n';
-  std::vector<Row> ignored;
-  ignored.reserve(config.ignored.size());
-  for (const sched::Setting& setting : config.ignored)
-    ignored.push_back({setting.key, setting.place});
-  return ignored.empty()
-             ? text
-             : text + "Ignored, since Ramify has no use for them:\n" + tabulate(ignored, "  ");
-}
-
-std::string config_as_json(const Result<sched::Config>& config) {
-  Json json{
-      {"errors", config ? std::vector<std::string_view>() : words(config.error().message, "\n")},
-      {"warnings", config ? config->warnings : Row()},
-      {"nodes", config ? config->inventory.size() : 0},
-      {"partitions", Json::array()},
-      {"ignored", Json::array()}};
-  if (config) {
-    for (const sched::Partition& each : config->inventory.partitions()) {
-      json["partitions"].push_back({{"name", each.name},
-                                    {"nodes", config->inventory.fold(each.nodes)},
-                                    {"default", each.is_default}});
-    }
-    for (const sched::Setting& each : config->ignored)
-      json["ignored"].push_back({{"key", each.key}, {"place", each.place}});
-  }
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 }  // namespace ramify::cmd::native

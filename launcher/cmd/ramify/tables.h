@@ -4,8 +4,6 @@
 #include <string_view>
 #include <vector>
 
-#include "sched/config.h"
-
 // Formats the controller's JSON reports as text for people.
 namespace ramify::cmd::native {
 
@@ -26,8 +24,5 @@ struct NodeSummary {
 };
 // Reads the JSON of 'ramify nodes'.
 NodeSummary summarize_nodes(std::string_view json);
-
-std::string draw_config(std::string_view path, const sched::Config& config);
-std::string config_as_json(const Result<sched::Config>& config);
 
 }  // namespace ramify::cmd::native

@@ -23,8 +23,8 @@ using spec::InvocationContext;
 controller::Records stored_in(const StateDirectory& directory) {
   if (std::error_code absent; !std::filesystem::exists(directory.database(), absent)) return {};
   auto database = controller::Database::open(directory.database());
-  return database ? database->load()
-                  : controller::Records();  // The controller will report the error.
+  if (!database) return {};  // The controller will report the error.
+  return database->load();
 }
 
 // The configuration file may have been removed or broken since the daemons were started.
@@ -39,19 +39,17 @@ sched::Inventory inventory_to_take_down(const StateDirectory& directory,
 
 Status take_down(const StateDirectory& directory, const InvocationContext& caller) {
   auto endpoint = directory.endpoint();
-  if (!endpoint) return fail(endpoint.error());
   // Only a controller can find the daemons that its predecessor left.
-  if (directory.allocation().empty() && !directory.has_controller()) {
-    Status started = controller::start_controller(
+  if (endpoint && directory.allocation().empty() && !directory.has_controller()) {
+    const Status started = controller::start_controller(
         {.directory = directory,
          .cluster_config = endpoint->cluster(),
          .inventory = inventory_to_take_down(directory, endpoint->cluster()),
          .caller = caller,
          .shutdown_only = true});
-    if (!started) return started;
-    endpoint = directory.endpoint();
-    if (!endpoint) return fail(endpoint.error());
+    endpoint = started.and_then([&] { return directory.endpoint(); });
   }
+  if (!endpoint) return fail(endpoint.error());
   ControllerClient controller(std::move(*endpoint), ControllerClient::RetryPolicy::brief);
   proto::RpcRequest request;
   request.mutable_down();
@@ -143,13 +141,11 @@ Status bring_up(const StateDirectory& directory, proto::ClusterConfig config,
                 spec::max_virtual_hosts, inventory->size());
   }
   if (config.srun().empty()) warn_of_ssh_in_job(config, caller);
-  const Status started =
+  Status up =
       controller::start_controller({directory, config, std::move(*inventory), caller, has_command});
-  return started.and_then([&] {
-    return await_nodes(directory, has_command).or_else([&](const Error& error) -> Status {
-      return take_down(directory, caller).and_then([&]() -> Status { return fail(error); });
-    });
-  });
+  if (!up) return up;
+  up = await_nodes(directory, has_command);
+  return up ? up : take_down(directory, caller).and_then([&] { return up; });
 }
 
 Result<int> serve_command(const StateDirectory& directory, const proto::ClusterConfig& config,
