@@ -107,7 +107,7 @@ bool is_on_launchers_machine(const proto::LaunchPlan& plan, HostId host) {
 bool has_resources_from_manager(const proto::LaunchPlan& plan, HostId host) {
   if (plan.has_credential() || is_on_launchers_machine(plan, host)) return false;
   const std::vector<std::string> environment(plan.environment().begin(), plan.environment().end());
-  return spec::starts_tasks(plan.tree()) || spec::manager_of(environment);
+  return spec::starts_tasks(plan.tree()) || spec::is_in_managers_job(environment);
 }
 
 }  // namespace ramify::agent

@@ -12,25 +12,19 @@
 namespace ramify::resources {
 namespace {
 
-Status start_proxies(HeldAllocation& held, Duration start_timeout,
-                     const spec::InvocationContext& context) {
+// Puts a proxy on every node of Slurm's job, in a step that shares all that the job has there.
+Status start_proxies_in_job(HeldAllocation& held, Duration timeout,
+                            const InvocationContext& context) {
   const std::string srun = std::exchange(held.srun, "");
   const spec::SrunCall call = spec::external_launcher_step(
       spec::names_of(held.job_nodes), spec::options_for_all_gpus(srun, context.environment),
       context.environment);
-  const auto timeout =
-      start_timeout > Duration::zero() ? std::optional(start_timeout) : std::nullopt;
-  return SlurmBootstrap::start(srun, {&call, 1}, timeout, context)
-      .map([&](std::unique_ptr<SlurmBootstrap> proxies) {
-        held.job_nodes = proxies->hosts();
-        held.credential = proxies->credential();
-        held.proxies = std::move(proxies);
-      });
+  return held.start_proxies(srun, {&call, 1}, timeout, context);
 }
 
 // It warns of a remote host outside the job, which may only be a node's name on another network.
-bool lies_within_job(const HeldAllocation& held, const spec::Placement& placement,
-                     const spec::InvocationContext& context) {
+bool lies_within_job(const HeldAllocation& held, const Placement& placement,
+                     const InvocationContext& context) {
   const spec::HostIndex index(spec::names_of(held.job_nodes));
   bool is_within = true;
   for (const std::string& host : placement.hosts) {
@@ -46,10 +40,10 @@ bool lies_within_job(const HeldAllocation& held, const spec::Placement& placemen
 }
 
 // Spawned ranks stay within the job too, so a node that has no endpoint there is dropped.
-void attach_endpoints(const HeldAllocation& held, spec::Allocation& allocation) {
+void attach_endpoints(const HeldAllocation& held, Allocation& allocation) {
   const spec::HostIndex index(spec::names_of(held.job_nodes));
-  for (std::vector<spec::Node>* nodes : {&allocation.nodes, &allocation.spawn_nodes}) {
-    for (spec::Node& node : *nodes) {
+  for (std::vector<Node>* nodes : {&allocation.nodes, &allocation.spawn_nodes}) {
+    for (Node& node : *nodes) {
       const auto found = node.endpoint ? std::nullopt : index.find(node.name);
       if (!found) continue;
       node.endpoint = held.job_nodes[*found].endpoint;
@@ -59,64 +53,63 @@ void attach_endpoints(const HeldAllocation& held, spec::Allocation& allocation) 
       }
       node.resources.MergeFrom(held.job_nodes[*found].resources);
     }
-    std::erase_if(*nodes, [](const spec::Node& node) { return !node.endpoint; });
+    std::erase_if(*nodes, [](const Node& node) { return !node.endpoint; });
   }
   allocation.credential = held.credential;
   allocation.is_virtual = held.job_is_virtual;
 }
 
 // Adds the way onto the hosts: the job's daemons or proxies if they serve all, or else a shell.
-Result<spec::Allocation> connect_hosts(HeldAllocation& held, spec::Allocation allocation,
-                                       const spec::Placement& placement, Duration start_timeout,
-                                       const spec::InvocationContext& context) {
+Status connect_hosts(HeldAllocation& held, Allocation& allocation, const Placement& placement,
+                     Duration start_timeout, const InvocationContext& context) {
   const bool has_endpoints = held.credential || (!held.srun.empty() && !allocation.is_virtual);
   if (has_endpoints && lies_within_job(held, placement, context)) {
-    const Status started =
-        held.srun.empty() ? Status() : start_proxies(held, start_timeout, context);
-    if (!started) return fail(started.error());
+    Status started =
+        held.srun.empty() ? Status() : start_proxies_in_job(held, start_timeout, context);
+    if (!started) return started;
     // The proxies give their nodes' names, which Slurm's variables may have spelled otherwise.
     if (!held.proxies || lies_within_job(held, placement, context))
       attach_endpoints(held, allocation);
   }
   if (!allocation.credential && !allocation.is_virtual)
     spec::resolve_remote_shell(allocation, placement, context);
-  return allocation;
+  return {};
 }
 
 }  // namespace
 
-Result<int> launch(HeldAllocation& held, const spec::JobSpec& job_spec,
-                   const spec::Placement& placement, const spec::InvocationContext& context) {
-  auto allocation = spec::check_transport(job_spec, context).and_then([&] {
-    return connect_hosts(held, held.allocation, placement, job_spec.policy.start_timeout, context);
-  });
-  if (!allocation) return fail(allocation.error());
-  if (job_spec.tasks.prepares_torch) {
-    const auto variables = torch_variables(held, job_spec, *allocation, placement, context);
-    if (!variables) return fail(variables.error());
-    allocation->variables.insert(allocation->variables.end(), variables->begin(), variables->end());
-  }
-  return step::launch(job_spec, *allocation, placement, context, held.handle.get());
+Result<int> launch(HeldAllocation& held, const JobSpec& job_spec, const Placement& placement,
+                   const InvocationContext& context) {
+  const auto options = spec::transport_options_of(job_spec, context.environment);
+  if (!options) return fail(options.error());
+  const Status usable = options->transport == spec::Transport::ofi
+                            ? tree::net::check_fabric(options->fabric_settings)
+                            : Status();
+  if (!usable) return fail("the transport ofi: {}", usable.error().message);
+  Allocation allocation = held.allocation;
+  Status ready = connect_hosts(held, allocation, placement, job_spec.policy.start_timeout, context);
+  if (ready && job_spec.tasks.prepares_torch)
+    ready = add_torch_variables(held, job_spec, allocation, placement, context);
+  if (!ready) return fail(ready.error());
+  return step::launch(job_spec, allocation, placement, context, held.handle.get());
 }
 
-Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<spec::Node> hosts,
+Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<Node> hosts,
                                              const std::string& word,
-                                             const spec::InvocationContext& context) {
+                                             const InvocationContext& context) {
   const Fd answers = make_memory_file();
-  spec::JobSpec query{
-      .tasks = {.programs = {{.command = {context.executable, word}, .directory = "/"}}},
-      .io = {.style = {.output_fd = answers.get()}},
-      .policy = {.transport = spec::Transport::tcp}};
+  JobSpec query{.tasks = {.programs = {{.command = {context.executable, word}, .directory = "/"}}},
+                .io = {.style = {.output_fd = answers.get()}},
+                .policy = {.transport = spec::Transport::tcp}};
   query.tasks.options.set_input(proto::RankOptions::NO_RANK);
-  for (spec::Node& host : hosts) host.slots = 1;
-  const spec::Allocation targets{.nodes = std::move(hosts),
-                                 .is_virtual = held.allocation.is_virtual};
-  const auto placement = spec::place_ranks(query, targets);
+  for (Node& host : hosts) host.slots = 1;
+  Allocation allocation{.nodes = std::move(hosts), .is_virtual = held.allocation.is_virtual};
+  const auto placement = spec::place_ranks(query, allocation);
   if (!placement) return fail(placement.error());
-  const auto allocation =
-      connect_hosts(held, targets, *placement, query.policy.start_timeout, context);
-  if (!allocation) return fail(allocation.error());
-  if (step::launch(query, *allocation, *placement, context) != 0)
+  const Status ready =
+      connect_hosts(held, allocation, *placement, query.policy.start_timeout, context);
+  if (!ready) return fail(ready.error());
+  if (step::launch(query, allocation, *placement, context) != 0)
     return fail("not every host answered");
 
   std::vector<std::string> lines(placement->hosts.size());

@@ -7,9 +7,13 @@
 
 namespace ramify::resources {
 
+using spec::Allocation;
+using spec::JobSpec;
+using spec::Placement;
+
 // Returns the step's exit status.
-Result<int> launch(HeldAllocation& held, const spec::JobSpec& job_spec,
-                   const spec::Placement& placement, const InvocationContext& context);
+Result<int> launch(HeldAllocation& held, const JobSpec& job_spec, const Placement& placement,
+                   const InvocationContext& context);
 
 // Runs "ramify WORD" as a step of one rank on each host, and returns each one's line of output.
 Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<Node> hosts,

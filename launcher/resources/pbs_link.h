@@ -12,6 +12,7 @@ namespace ramify::resources {
 
 using tree::net::Credentials;
 using tree::net::Link;
+using tree::net::Secret;
 
 // The encrypted connection between a PBS relay and its task, which carries standard streams.
 class PbsLink {
@@ -58,6 +59,26 @@ class PbsLink {
   tree::net::Mux mux_;
   std::list<std::unique_ptr<Link>> handshakes_;
   std::unique_ptr<Link> link_;
+};
+
+// Files that hold a key for a process on another host. Only the user can read them, and the
+// destructor removes them.
+class KeyFiles {
+ public:
+  // It is not known which directories the other host shares, so each that allows it gets a copy.
+  static Result<KeyFiles> write(const Secret& key, std::span<const std::string> directories);
+  // Reads the first of the files that is here and is the user's own.
+  static Result<Secret> read(std::span<const std::string> paths);
+
+  KeyFiles(KeyFiles&&) = default;
+  ~KeyFiles();
+
+  const std::vector<std::string>& paths() const { return paths_; }
+
+ private:
+  KeyFiles() = default;
+
+  std::vector<std::string> paths_;
 };
 
 inline constexpr std::array pbs_end_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};

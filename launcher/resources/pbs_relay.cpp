@@ -9,7 +9,6 @@
 #include "base/os/spawn.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "launcher/resources/key_files.h"
 #include "launcher/resources/pbs_link.h"
 #include "launcher/spec/host_names.h"
 #include "launcher/spec/manager_tools.h"
@@ -158,7 +157,7 @@ class PbsRelay {
 
   const spec::InvocationContext& context_;
   PbsNode node_;
-  tree::net::Secret key_ = tree::net::random_secret();
+  Secret key_ = tree::net::random_secret();
   EventLoop loop_;
   os::Signals signals_;
   PbsLink link_;

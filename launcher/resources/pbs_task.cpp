@@ -7,7 +7,6 @@
 #include "base/os/signals.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
-#include "launcher/resources/key_files.h"
 #include "launcher/resources/pbs_link.h"
 #include "launcher/resources/pbs_relay.h"
 #include "tree/net/bootstrap.h"
@@ -20,8 +19,7 @@ constexpr std::chrono::seconds connect_timeout{10};
 
 class PbsTask {
  public:
-  PbsTask(const spec::InvocationContext& context, const std::string& role,
-          const tree::net::Secret& key)
+  PbsTask(const spec::InvocationContext& context, const std::string& role, const Secret& key)
       : command_{context.executable, role},
         signals_(loop_, pbs_end_signals, [this](int signal) { on_signal(signal); }),
         link_(loop_, {key, HostId{}, Credentials::Side::child},
@@ -128,7 +126,7 @@ int run_pbs_task(std::span<const std::string> arguments) {
   const auto addresses = words(arguments[2], ",");
   const Result<int> status =
       begin_pbs_role("ramify-task").and_then([&](const spec::InvocationContext& context) {
-        return KeyFiles::read(arguments.subspan(3)).and_then([&](const tree::net::Secret& key) {
+        return KeyFiles::read(arguments.subspan(3)).and_then([&](const Secret& key) {
           return PbsTask(context, arguments[0], key)
               .run({*port, {addresses.begin(), addresses.end()}});
         });

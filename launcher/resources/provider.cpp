@@ -207,12 +207,24 @@ AllocationResult acquire(Provider provider, const Resources& wanted,
 
 AllocationResult acquire_slurm_step(const std::string& srun, std::span<const spec::SrunCall> calls,
                                     const InvocationContext& context) {
-  auto proxies = SlurmBootstrap::start(srun, calls, std::nullopt, context);
-  if (!proxies) return tl::unexpected(to_result(proxies.error()));
-  return HeldAllocation{.allocation = {.nodes = (*proxies)->hosts()},
-                        .job_nodes = (*proxies)->hosts(),
-                        .credential = (*proxies)->credential(),
-                        .proxies = std::move(*proxies)};
+  HeldAllocation held;
+  const Status started = held.start_proxies(srun, calls, {}, context);
+  if (!started) return tl::unexpected(to_result(started.error()));
+  held.allocation.nodes = held.job_nodes;
+  return held;
+}
+
+Status HeldAllocation::start_proxies(const std::string& path_of_srun,
+                                     std::span<const spec::SrunCall> calls, Duration timeout,
+                                     const InvocationContext& context) {
+  proxies = std::make_unique<SlurmBootstrap>();
+  for (const spec::SrunCall& call : calls) {
+    if (Status added = proxies->add(path_of_srun, call, timeout, context.executable); !added)
+      return added;
+  }
+  job_nodes = proxies->hosts();
+  credential = proxies->credential();
+  return {};
 }
 
 void use_hosts(HeldAllocation& held, std::vector<Node> hosts, bool are_virtual) {

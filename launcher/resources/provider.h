@@ -37,6 +37,9 @@ struct HeldAllocation {
   std::string srun;  // Slurm's own, until it has started the proxies.
   std::unique_ptr<SlurmBootstrap> proxies;
 
+  // Starts the proxies, and takes the job's nodes and credential from them.
+  Status start_proxies(const std::string& path_of_srun, std::span<const spec::SrunCall> calls,
+                       Duration timeout, const InvocationContext& context);
   std::uint32_t step_id() const { return credential ? credential->step() : 0; }
 };
 

@@ -40,23 +40,13 @@ bool reports_failed_task(std::string_view line) {
 
 }  // namespace
 
-Result<std::unique_ptr<SlurmBootstrap>> SlurmBootstrap::start(
-    const std::string& srun, std::span<const spec::SrunCall> calls, std::optional<Duration> timeout,
-    const spec::InvocationContext& context) {
-  std::unique_ptr<SlurmBootstrap> bootstrap(new SlurmBootstrap);
-  bootstrap->credential_.set_via_slurm_proxy(true);
-  bootstrap->credential_.set_secret(tree::net::to_bytes(tree::net::random_secret()));
-  for (const spec::SrunCall& call : calls) {
-    const Status registered =
-        bootstrap->add_srun(call.command(srun, {context.executable, "slurm-proxy"}), call)
-            .and_then([&] { return bootstrap->await_proxies(bootstrap->sruns_.back(), timeout); });
-    if (!registered) return fail(registered.error());
-  }
-  return bootstrap;
+SlurmBootstrap::SlurmBootstrap() {
+  credential_.set_via_slurm_proxy(true);
+  credential_.set_secret(tree::net::to_bytes(tree::net::random_secret()));
 }
 
-Status SlurmBootstrap::add_srun(const std::vector<std::string>& command,
-                                const spec::SrunCall& call) {
+Status SlurmBootstrap::add(const std::string& srun, const spec::SrunCall& call, Duration timeout,
+                           const std::string& executable) {
   Pipe line = make_pipe();
   Pipe output = make_pipe();
   // srun reads nothing until its step has started, so the pipe must hold it all.
@@ -70,28 +60,28 @@ Status SlurmBootstrap::add_srun(const std::vector<std::string>& command,
   write_all(line.writer.get(), input);
 
   const auto pid =
-      os::spawn({.command = command,
+      os::spawn({.command = call.command(srun, {executable, "slurm-proxy"}),
                  .environment = to_envp(call.environment).data(),
                  .standard_streams = {line.reader.get(), output.writer.get(), output.writer.get()},
                  .attributes = {},
                  .isolation = os::SpawnRequest::Isolation::session,
                  .parent_death_signal = SIGTERM});
-  if (!pid) return fail("cannot run {}: {}", quote(command.front()), errno_text(pid.error().error));
+  if (!pid) return fail("cannot run {}: {}", quote(srun), errno_text(pid.error().error));
   sruns_.push_back(
       {*pid, std::move(line.writer), std::move(output.reader), hosts_.size(), call.component});
-  return {};
+  return await_proxies(sruns_.back(), timeout);
 }
 
-Status SlurmBootstrap::await_proxies(const Srun& srun, std::optional<Duration> timeout) {
-  const TimePoint deadline = Clock::now() + timeout.value_or(Duration());
+Status SlurmBootstrap::await_proxies(const Srun& srun, Duration timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
   std::string text;
   while (hosts_.size() == srun.first_host || registered_ < hosts_.size()) {
-    if (timeout && !wait_readable(srun.output, deadline)) {
+    if (timeout > Duration::zero() && !wait_readable(srun.output, deadline)) {
       kill(srun.pid, SIGTERM);
       return fail(
           "Slurm's srun started Ramify on only {} in {}. Check that 'srun --overlap hostname' "
           "works in this job, or raise --start-timeout",
-          count_of(registered_, "node"), format_duration(*timeout));
+          count_of(registered_, "node"), format_duration(timeout));
     }
     const ReadResult block = read_some(srun.output.get());
     if (block.ended)

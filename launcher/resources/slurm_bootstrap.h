@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "base/fd.h"
 #include "launcher/spec/allocation.h"
 #include "launcher/spec/invocation_context.h"
@@ -14,14 +12,15 @@ namespace ramify::resources {
 // through those as through node daemons, so Slurm contains them all and no ssh is needed.
 class SlurmBootstrap {
  public:
-  // With no `timeout`, the step may wait for its job's CPUs.
-  static Result<std::unique_ptr<SlurmBootstrap>> start(const std::string& srun,
-                                                       std::span<const spec::SrunCall> calls,
-                                                       std::optional<Duration> timeout,
-                                                       const spec::InvocationContext& context);
+  SlurmBootstrap();
   SlurmBootstrap(const SlurmBootstrap&) = delete;
   SlurmBootstrap& operator=(const SlurmBootstrap&) = delete;
   ~SlurmBootstrap();
+
+  // Runs srun, and waits for its proxies. With a timeout of 0, the step may wait for its job's
+  // CPUs.
+  Status add(const std::string& srun, const spec::SrunCall& call, Duration timeout,
+             const std::string& executable);
 
   // The slots are the tasks that Slurm gave each node.
   const std::vector<spec::Node>& hosts() const { return hosts_; }
@@ -38,10 +37,7 @@ class SlurmBootstrap {
     std::uint32_t component = 0;
   };
 
-  SlurmBootstrap() = default;
-
-  Status add_srun(const std::vector<std::string>& command, const spec::SrunCall& call);
-  Status await_proxies(const Srun& srun, std::optional<Duration> timeout);
+  Status await_proxies(const Srun& srun, Duration timeout);
   bool on_line(const Srun& srun, std::string_view line);
 
   std::vector<Srun> sruns_;

@@ -15,14 +15,10 @@ std::string find_free_port() {
 
 }  // namespace
 
-Result<std::vector<std::string>> torch_variables(HeldAllocation& held,
-                                                 const spec::JobSpec& job_spec,
-                                                 const spec::Allocation& allocation,
-                                                 const spec::Placement& placement,
-                                                 const spec::InvocationContext& context) {
-  const spec::Node& master = *std::ranges::find(
-      allocation.nodes, placement.hosts[number(placement.layout.host_of(Rank{0}))],
-      &spec::Node::name);
+Status add_torch_variables(HeldAllocation& held, const JobSpec& job_spec, Allocation& allocation,
+                           const Placement& placement, const InvocationContext& context) {
+  const Node& master = *std::ranges::find(
+      allocation.nodes, placement.hosts[number(placement.layout.host_of(Rank{0}))], &Node::name);
   std::string address = master.address.empty() ? master.name : master.address;
   address.erase(0, address.find('@') + 1);
   const bool is_here =
@@ -30,7 +26,8 @@ Result<std::vector<std::string>> torch_variables(HeldAllocation& held,
   const bool is_all_here = allocation.is_virtual || (is_here && placement.hosts.size() == 1);
   if (is_here) address = is_all_here ? "127.0.0.1" : context.host_name;
 
-  std::vector<std::string> variables{fmt::format("WORLD_SIZE={}", placement.layout.size())};
+  std::vector<std::string>& variables = allocation.variables;
+  variables.push_back(fmt::format("WORLD_SIZE={}", placement.layout.size()));
   const std::vector<std::string> environment = spec::environment_of(job_spec, allocation, context);
   if (!find_variable(environment, "MASTER_ADDR")) variables.push_back("MASTER_ADDR=" + address);
   if (!find_variable(environment, "MASTER_PORT")) {
@@ -40,7 +37,7 @@ Result<std::vector<std::string>> torch_variables(HeldAllocation& held,
       return fail("--preset torch: found no free port on {}. Set MASTER_PORT", master.name);
     variables.push_back("MASTER_PORT=" + port->front());
   }
-  return variables;
+  return {};
 }
 
 int free_port_command() { return print_host_reply(find_free_port()); }

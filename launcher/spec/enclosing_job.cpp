@@ -67,17 +67,18 @@ Status add_lsf_pairs(HostTable& table, const std::string& text) {
 }
 
 struct HostVariable {
-  std::string_view variable;
-  ResourceManager manager;
+  std::string_view name;
+  ManagerTools tools;
   std::function<Status(HostTable&, const std::string&)> read;
 };
 
 std::array<HostVariable, 5> host_variables() {
-  return {{{"PBS_NODEFILE", ResourceManager::pbs, &HostTable::add_file},
-           {"LSB_MCPU_HOSTS", ResourceManager::lsf, add_lsf_pairs},
-           {"LSB_DJOB_HOSTFILE", ResourceManager::lsf, &HostTable::add_file},
-           {"LSB_HOSTS", ResourceManager::lsf, &HostTable::add_list},
-           {"PE_HOSTFILE", ResourceManager::grid_engine, add_grid_engine_file}}};
+  constexpr ManagerTools lsf{"LSB_JOBID", "blaunch"};
+  return {{{"PBS_NODEFILE", {"PBS_JOBID", "pbs_tmrsh pbsdsh"}, &HostTable::add_file},
+           {"LSB_MCPU_HOSTS", lsf, add_lsf_pairs},
+           {"LSB_DJOB_HOSTFILE", lsf, &HostTable::add_file},
+           {"LSB_HOSTS", lsf, &HostTable::add_list},
+           {"PE_HOSTFILE", {"JOB_ID", "qrsh"}, add_grid_engine_file}}};
 }
 
 // NCPUS is the first chunk's ompthreads, or else all of its ncpus. PBS tells nothing of other
@@ -91,12 +92,11 @@ void count_pbs_cpus(EnclosingJob& found, Environment environment) {
 
 }  // namespace
 
-std::optional<ResourceManager> manager_of(Environment environment) {
-  if (is_in_real_slurm(environment)) return ResourceManager::slurm;
-  for (const HostVariable& source : host_variables()) {
-    if (!trim(job_variable(environment, source.variable)).empty()) return source.manager;
-  }
-  return std::nullopt;
+bool is_in_managers_job(Environment environment) {
+  return is_in_real_slurm(environment) ||
+         std::ranges::any_of(host_variables(), [&](const HostVariable& each) {
+           return !trim(job_variable(environment, each.name)).empty();
+         });
 }
 
 bool is_in_real_slurm(Environment environment) {
@@ -108,7 +108,7 @@ bool is_in_real_slurm(Environment environment) {
 Result<std::optional<EnclosingJob>> find_enclosing_job(Environment environment) {
   if (is_in_real_slurm(environment)) return read_slurm(environment);
 
-  for (const auto& [name, manager, read] : host_variables()) {
+  for (const auto& [name, tools, read] : host_variables()) {
     const std::string value = job_variable(environment, name);
     if (trim(value).empty()) continue;
     HostTable table;
@@ -116,9 +116,9 @@ Result<std::optional<EnclosingJob>> find_enclosing_job(Environment environment) 
     // The file may exist only on the job's first host.
     if (!added && find_variable(environment, "RAMIFY_HOST")) continue;
     if (!added) return fail("{}: {}", name, added.error().message);
-    EnclosingJob found{table.hosts()};
+    EnclosingJob found{.hosts = table.hosts(), .tools = tools};
     for (Node& host : found.hosts) host.slots = host.cpus = host.slots.value_or(1);
-    if (manager == ResourceManager::pbs) count_pbs_cpus(found, environment);
+    if (name == "PBS_NODEFILE") count_pbs_cpus(found, environment);
     return found;
   }
   return std::nullopt;

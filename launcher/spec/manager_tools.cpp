@@ -1,6 +1,5 @@
 #include "launcher/spec/manager_tools.h"
 
-#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -15,22 +14,6 @@
 
 namespace ramify::spec {
 namespace {
-
-struct TaskLauncher {
-  std::string_view job_variable;
-  std::vector<std::string> programs;  // In order of preference.
-  std::vector<std::string> options;
-};
-
-std::optional<TaskLauncher> task_launcher_of(ResourceManager manager) {
-  switch (manager) {
-    case ResourceManager::pbs: return TaskLauncher{"PBS_JOBID", {"pbs_tmrsh", "pbsdsh"}};
-    case ResourceManager::lsf: return TaskLauncher{"LSB_JOBID", {"blaunch"}};
-    case ResourceManager::grid_engine: return TaskLauncher{"JOB_ID", {"qrsh"}, {"-inherit"}};
-    case ResourceManager::slurm: break;
-  }
-  return std::nullopt;
-}
 
 // As in PBS's own commands, a variable overrides the line in pbs.conf.
 std::string pbs_setting(Environment environment, std::string_view name) {
@@ -63,32 +46,32 @@ std::optional<std::string> find_tool(const std::string& name, Environment enviro
   return path ? std::optional<std::string>(absolute(*path)) : std::nullopt;
 }
 
-std::vector<std::string> shell_of_user(Environment environment) {
-  const std::string text = value_in(environment, "RAMIFY_SSH");
-  if (text.find('/') != npos && access(text.c_str(), X_OK) == 0) return {text};
-  const auto typed = words(text);
-  std::vector<std::string> command(typed.begin(), typed.end());
-  if (!command.empty() && typed[0].find('/') == npos && starts_tasks(kind_of_shell(command[0])))
-    command[0] = find_tool(command[0], environment).value_or(command[0]);
-  // Without the option, qrsh would submit a new job.
-  if (!command.empty() && kind_of_shell(command[0]) == ShellKind::qrsh &&
-      std::ranges::count(command, "-inherit") == 0)
+// Without -inherit, qrsh would submit a new job.
+std::vector<std::string> within_job(std::vector<std::string> command) {
+  if (kind_of_shell(command[0]) == ShellKind::qrsh && std::ranges::count(command, "-inherit") == 0)
     command.insert(command.begin() + 1, "-inherit");
   return command;
 }
 
-Result<std::vector<std::string>> shell_of_manager(const TaskLauncher& launcher,
+std::vector<std::string> shell_of_user(Environment environment) {
+  const std::string text = value_in(environment, "RAMIFY_SSH");
+  if (text.find('/') != npos && access(text.c_str(), X_OK) == 0) return {text};
+  const auto typed = words(text);
+  if (typed.empty()) return {};
+  std::vector<std::string> command(typed.begin(), typed.end());
+  if (typed[0].find('/') == npos && starts_tasks(kind_of_shell(command[0])))
+    command[0] = find_tool(command[0], environment).value_or(command[0]);
+  return within_job(std::move(command));
+}
+
+Result<std::vector<std::string>> shell_of_manager(const ManagerTools& tools,
                                                   Environment environment) {
-  if (value_in(environment, launcher.job_variable).empty())
-    return fail("{} is not set", launcher.job_variable);
-  for (const std::string& name : launcher.programs) {
-    if (const auto path = find_tool(name, environment)) {
-      std::vector<std::string> command = launcher.options;
-      command.insert(command.begin(), *path);
-      return command;
-    }
+  if (value_in(environment, tools.job_variable).empty())
+    return fail("{} is not set", tools.job_variable);
+  for (const std::string_view name : words(tools.programs)) {
+    if (const auto path = find_tool(std::string(name), environment)) return within_job({*path});
   }
-  return fail("cannot find {}", fmt::join(launcher.programs, " or "));
+  return fail("cannot find {}", join(words(tools.programs), " or "));
 }
 
 bool leaves_this_machine(std::span<const std::string> hosts, const InvocationContext& context) {
@@ -122,14 +105,13 @@ ShellChoice choose_remote_shell(std::span<const std::string> addresses,
   ShellChoice choice{.addresses = {addresses.begin(), addresses.end()}};
   if (!users.empty()) choice.shell.command = users;
   if (!users.empty() && !starts_tasks(kind_of_shell(users[0]))) return choice;
-  const auto manager = manager_of(environment);
-  const auto launcher = manager ? task_launcher_of(*manager) : std::nullopt;
-  const auto job = launcher ? find_enclosing_job(environment).value_or(std::nullopt) : std::nullopt;
+  if (is_in_real_slurm(environment)) return choice;
+  const auto job = find_enclosing_job(environment).value_or(std::nullopt);
   if (!job) return choice;
 
   const auto nodes = as_nodes_of_job(addresses, *job, context);
   if (!users.empty()) return {choice.shell, nodes.value_or(choice.addresses)};
-  const auto command = shell_of_manager(*launcher, environment);
+  const auto command = shell_of_manager(job->tools, environment);
   if (nodes && command) return {{.command = *command, .falls_back_to_ssh = true}, *nodes};
   if (!leaves_this_machine(addresses, context)) return choice;
   choice.warning = fmt::format(

@@ -14,7 +14,36 @@ namespace {
 using Blocks = std::vector<Layout::Block>;
 using Method = Distribution::Method;
 
-Error too_many_ranks() { return {fmt::format("a step can have at most {} ranks", max_ranks)}; }
+std::uint64_t ranks_in(const Blocks& blocks) {
+  std::uint64_t ranks = 0;
+  for (const Layout::Block& block : blocks) ranks += block.width;
+  return ranks;
+}
+
+// The nodes that one distribution uses, each once. All else here counts them by that position.
+struct Room {
+  std::vector<std::uint32_t> nodes;
+  Blocks entries;  // Each is a node and a number of slots.
+  Counts free;
+  Counts extra;  // How many more ranks each can take if the free slots are too few.
+};
+
+// The entries take their widths in turn, up to each node's limit. `reserved` is the number of nodes
+// that have no rank yet and must get one.
+Counts count_by_turns(std::uint32_t ranks, const Blocks& entries, const Counts& limits,
+                      std::size_t reserved) {
+  Counts counts(limits.size());
+  while (ranks > 0) {
+    for (const auto [i, width] : entries) {
+      if (reserved > 0) --reserved;
+      const std::uint32_t more =
+          std::min({width, limits[i] - counts[i], ranks - static_cast<std::uint32_t>(reserved)});
+      counts[i] += more;
+      ranks -= more;
+    }
+  }
+  return counts;
+}
 
 // Deals the ranks of one program after another, and keeps track of the slots that they take.
 class RankMapper {
@@ -23,100 +52,90 @@ class RankMapper {
       : nodes_(nodes),
         oversubscribes_(spec.resources.request.oversubscribe()),
         is_spawn_(!load.empty()),
-        load_(std::move(load)) {
+        load_(std::move(load)),
+        is_reserved_(nodes.size()) {
     load_.resize(nodes.size());
     for (const Program& program : spec.tasks.programs) {
       if (!program.distribution || program.distribution->exclusive_nodes == 0) continue;
-      reserved_.resize(nodes.size());
-      for (const auto& entry : program.distribution->hosts) {
-        if (const auto node = find(entry.host)) reserved_[*node] = true;
-      }
+      for (const auto [node, slots] : listed_nodes(*program.distribution).value_or(Blocks()))
+        is_reserved_[node] = true;
     }
   }
 
-  Result<Blocks> add(std::optional<std::uint32_t> ranks, const Distribution& distribution,
+  Result<Blocks> add(std::optional<std::uint64_t> wanted, const Distribution& distribution,
                      std::uint32_t cpus_per_rank) {
-    const Result<Blocks> entries = entries_of(distribution);
-    if (!entries) return entries;
-    const Room room = room_in(*entries, distribution);
-    std::uint64_t slots = 0;
-    for (const Layout::Block& entry : *entries) slots += entry.width;
+    Result<Room> room = room_for(distribution);
+    if (!room) return fail(room.error());
+    const std::uint64_t slots = ranks_in(room->entries);
     if (slots == 0 && !is_spawn_)
       return fail("there is no slot for the ranks. Name hosts with -host or -hostfile");
     const bool is_sequence = distribution.method == Method::sequence;
-    const std::uint64_t wanted =
-        ranks ? *ranks : std::max<std::uint64_t>(is_sequence ? slots : total_of(room.free), 1);
-    if ((total_ += wanted) > max_ranks) return fail(too_many_ranks());
-    const auto count = static_cast<std::uint32_t>(wanted);
-    if (is_sequence) return deal_in_sequence(count, *entries, distribution.has_own_slots);
-    if (count > total_of(room.free) + total_of(room.extra))
-      return no_room(count, room, distribution);
+    if (!wanted) wanted = std::max<std::uint64_t>(is_sequence ? slots : total_of(room->free), 1);
+    if ((total_ += *wanted) > max_ranks) return fail("a step can have at most {} ranks", max_ranks);
+    const auto ranks = static_cast<std::uint32_t>(*wanted);
+    if (!is_sequence && ranks > total_of(room->free) + total_of(room->extra))
+      return no_room(ranks, *room, distribution);
 
-    Blocks blocks = round_robin_blocks(
-        distribution.method == Method::cycle    ? count_by_cycling(count, *entries, room)
-        : distribution.method == Method::planes ? count_planes(room, distribution, cpus_per_rank)
-                                                : count_by_slots(count, room, distribution),
-        distribution.block_size);
-    for (Layout::Block& block : blocks) load_[block.host = room.nodes[block.host]] += block.width;
+    Blocks blocks = is_sequence
+                        ? deal_in_sequence(ranks, room->entries, distribution.has_own_slots)
+                        : round_robin_blocks(count(ranks, *room, distribution, cpus_per_rank),
+                                             distribution.block_size);
+    for (Layout::Block& block : blocks) load_[block.host = room->nodes[block.host]] += block.width;
     return blocks;
   }
 
  private:
-  // The nodes that one distribution uses, each once.
-  struct Room {
-    std::vector<std::uint32_t> nodes;
-    std::unordered_map<std::uint32_t, std::size_t> position_of_node;
-    Counts free;
-    Counts extra;  // How many more each can take if the free slots are too few.
-  };
-
-  std::optional<std::uint32_t> find(std::string_view host) {
-    if (!index_) index_.emplace(names_of(nodes_));
-    const auto node = index_->find(host);
-    return node ? std::optional(static_cast<std::uint32_t>(*node)) : std::nullopt;
+  Result<Blocks> listed_nodes(const Distribution& distribution) {
+    Blocks listed;
+    for (const auto& [host, slots] : distribution.hosts) {
+      if (!index_) index_.emplace(names_of(nodes_));
+      const auto node = index_->find(host);
+      if (!node) return fail("{} is not among the step's hosts", quote(host));
+      listed.push_back({static_cast<std::uint32_t>(*node), slots});
+    }
+    return listed;
   }
 
-  // Each block is a node and a number of slots.
-  Result<Blocks> entries_of(const Distribution& distribution) {
-    Blocks entries;
-    const bool is_exclusive = distribution.exclusive_nodes > 0;
-    for (const auto& [host, slots] : distribution.hosts) {
-      const auto node = find(host);
-      if (!node) return fail("{} is not among the step's hosts", quote(host));
-      entries.push_back({*node, is_exclusive ? max_ranks : slots});
-    }
-    if (!is_exclusive && !entries.empty()) return entries;
-    std::ranges::sort(entries, {}, &Layout::Block::host);
-    for (std::uint32_t node = 0; node < nodes_.size(); ++node) {
-      if (!is_exclusive) {
+  // Adds the nodes that a distribution uses without naming them.
+  Blocks with_other_nodes(Blocks entries, const Distribution& distribution) {
+    if (distribution.exclusive_nodes > 0) {
+      std::ranges::sort(entries, {}, &Layout::Block::host);
+      for (std::uint32_t node = 0;
+           node < nodes_.size() && entries.size() < distribution.exclusive_nodes; ++node) {
+        if (!is_reserved_[node]) entries.push_back({node, 0});
+        is_reserved_[node] = true;
+      }
+      for (Layout::Block& entry : entries) entry.width = max_ranks;
+    } else if (entries.empty()) {
+      for (std::uint32_t node = 0; node < nodes_.size(); ++node) {
         if (distribution.component.value_or(nodes_[node].component) == nodes_[node].component)
           entries.push_back({node, nodes_[node].slots.value_or(1)});
-      } else if (entries.size() < distribution.exclusive_nodes && !reserved_[node]) {
-        reserved_[node] = true;
-        entries.push_back({node, max_ranks});
       }
     }
     return entries;
   }
 
-  Room room_in(const Blocks& entries, const Distribution& distribution) const {
+  Result<Room> room_for(const Distribution& distribution) {
+    auto listed = listed_nodes(distribution);
+    if (!listed) return fail(listed.error());
     const bool has_node_slots = distribution.method == Method::cycle ||
-                                (distribution.hosts.empty() && distribution.exclusive_nodes == 0);
-    Room room;
-    for (const auto [node, slots] : entries) {
-      const auto [known, is_new] = room.position_of_node.try_emplace(node, room.nodes.size());
+                                (listed->empty() && distribution.exclusive_nodes == 0);
+    Room room{.entries = with_other_nodes(std::move(*listed), distribution)};
+    std::unordered_map<std::uint32_t, std::uint32_t> positions;
+    for (auto& [node, slots] : room.entries) {
+      const auto [known, is_new] = positions.try_emplace(node, room.nodes.size());
       if (is_new) {
         room.nodes.push_back(node);
         room.free.push_back(has_node_slots ? nodes_[node].slots.value_or(1) : 0);
         room.extra.push_back(has_node_slots && !nodes_[node].slots ? max_ranks : 0);
       }
-      if (!has_node_slots) room.free[known->second] += slots;
+      node = known->second;
+      if (!has_node_slots) room.free[node] += slots;
     }
-    for (std::size_t i = 0; i < room.nodes.size() && !distribution.has_own_slots; ++i)
-      room.free[i] -= std::min(room.free[i], load_[room.nodes[i]]);
     if (oversubscribes_ && total_of(room.extra) == 0) std::ranges::fill(room.extra, max_ranks);
-    for (std::size_t i = 0; i < room.nodes.size() && is_spawn_; ++i) {
-      if (load_[room.nodes[i]] >= max_ranks_per_host) room.extra[i] = 0;
+    for (std::size_t i = 0; i < room.nodes.size() && !distribution.has_own_slots; ++i) {
+      room.free[i] -= std::min(room.free[i], load_[room.nodes[i]]);
+      if (is_spawn_ && load_[room.nodes[i]] >= max_ranks_per_host) room.extra[i] = 0;
     }
     return room;
   }
@@ -135,66 +154,42 @@ class RankMapper {
         distribution.hosts.empty() ? "" : " on the hosts that were named");
   }
 
-  // Like Hydra, a program goes on in the list where the one before it stopped.
+  // As in Hydra, a program goes on in the list where the one before it stopped.
   Blocks deal_in_sequence(std::uint32_t ranks, const Blocks& entries, bool has_own_slots) {
-    Cursor own;
-    auto& [next, taken] = has_own_slots ? own : cursor_;
+    std::uint64_t skipped =
+        has_own_slots ? 0 : std::exchange(dealt_, dealt_ + ranks) % ranks_in(entries);
     Blocks blocks;
-    while (ranks > 0) {
-      const Layout::Block& entry = entries[next % entries.size()];
-      const std::uint32_t width = std::min(ranks, entry.width - std::min(taken, entry.width));
-      if (width > 0) blocks.push_back({entry.host, width});
-      ranks -= width;
-      taken += width;
-      if (taken < entry.width) continue;
-      taken = 0;
-      ++next;
+    for (std::size_t turn = 0; ranks > 0; ++turn) {
+      const auto [host, slots] = entries[turn % entries.size()];
+      const auto taken = static_cast<std::uint32_t>(std::min<std::uint64_t>(skipped, slots));
+      skipped -= taken;
+      if (slots > taken)
+        ranks -= blocks.emplace_back(Layout::Block{host, std::min(ranks, slots - taken)}).width;
     }
     return blocks;
   }
 
-  static Counts count_by_cycling(std::uint32_t ranks, const Blocks& entries, const Room& room) {
-    Counts counts(room.nodes.size());
-    while (ranks > 0) {
-      for (const auto [node, width] : entries) {
-        const std::size_t i = room.position_of_node.at(node);
-        const std::uint32_t more =
-            std::min({width, ranks, room.free[i] + room.extra[i] - counts[i]});
-        counts[i] += more;
-        ranks -= more;
-      }
+  Counts count(std::uint32_t ranks, Room room, const Distribution& distribution,
+               std::uint32_t cpus_per_rank) const {
+    Counts& counts = room.free;
+    const bool has_planes = distribution.method == Method::planes;
+    for (std::size_t i = 0; has_planes && i < counts.size(); ++i) {
+      room.entries[i].width = distribution.block_size;
+      counts[i] = std::max(counts[i], nodes_[room.nodes[i]].cpus / std::max(cpus_per_rank, 1U));
     }
-    return counts;
-  }
-
-  // The planes hold as many ranks as there are slots, and every node keeps at least one.
-  Counts count_planes(const Room& room, const Distribution& distribution,
-                      std::uint32_t cpus_per_rank) const {
-    Counts counts(room.nodes.size());
-    auto left = static_cast<std::uint32_t>(total_of(room.free));
-    for (auto unserved = static_cast<std::uint32_t>(counts.size()); left > 0;) {
-      for (std::size_t i = 0; i < counts.size(); ++i) {
-        if (counts[i] == 0) --unserved;
-        const std::uint32_t limit =
-            std::max(room.free[i], nodes_[room.nodes[i]].cpus / std::max(cpus_per_rank, 1U));
-        const std::uint32_t plane =
-            std::min({distribution.block_size, limit - counts[i], left - unserved});
-        counts[i] += plane;
-        left -= plane;
-      }
+    if (has_planes || distribution.method == Method::cycle) {
+      if (!has_planes || ranks > total_of(counts))
+        std::ranges::transform(counts, room.extra, counts.begin(), std::plus());
+      return count_by_turns(ranks, room.entries, counts,
+                            has_planes ? std::min<std::size_t>(ranks, counts.size()) : 0);
     }
-    return counts;
-  }
-
-  // A surplus is shared evenly. Of spawned ranks, the odd ones go to the least loaded nodes.
-  Counts count_by_slots(std::uint32_t ranks, const Room& room,
-                        const Distribution& distribution) const {
     const bool spreads = distribution.method == Method::spread;
-    if (ranks <= total_of(room.free))
-      return spreads ? distribute_round_robin(ranks, room.free) : fill_in_order(ranks, room.free);
+    if (ranks <= total_of(counts))
+      return spreads ? distribute_round_robin(ranks, counts) : fill_in_order(ranks, counts);
 
     // When Open MPI spreads ranks over a list of hosts, it ignores slots that are too few.
-    Counts counts = spreads && !distribution.hosts.empty() ? Counts(room.free.size()) : room.free;
+    if (spreads && !distribution.hosts.empty()) std::ranges::fill(counts, 0);
+    // The surplus is shared evenly. Of spawned ranks, the odd ones go to the least loaded nodes.
     std::vector<std::size_t> order(counts.size());
     std::iota(order.begin(), order.end(), 0);
     if (is_spawn_)
@@ -206,36 +201,24 @@ class RankMapper {
     return counts;
   }
 
-  struct Cursor {
-    std::size_t next_entry = 0;
-    std::uint32_t taken_of_entry = 0;
-  };
-
   std::span<const Node> nodes_;
   bool oversubscribes_;
   bool is_spawn_;
   Counts load_;
-  std::vector<bool> reserved_;  // For a program that shares no node.
+  std::vector<bool> is_reserved_;  // For a program that shares no node.
   std::optional<HostIndex> index_;
-  Cursor cursor_;
+  std::uint64_t dealt_ = 0;  // In sequence, from the list that programs share.
   std::uint64_t total_ = 0;
 };
-
-std::uint32_t ranks_in(const Blocks& blocks) {
-  std::uint32_t ranks = 0;
-  for (const Layout::Block& block : blocks) ranks += block.width;
-  return ranks;
-}
 
 // One distribution deals the ranks of all the programs. Of several, each has one rank by default.
 Result<Blocks> map_together(const JobSpec& spec, RankMapper& mapper, Counts& program_ranks) {
   const std::vector<Program>& programs = spec.tasks.programs;
   for (const Program& program : programs) program_ranks.push_back(program.ranks.value_or(1));
-  if (total_of(program_ranks) > max_ranks) return fail(too_many_ranks());
-  const auto ranks = programs.size() == 1 ? programs.front().ranks
-                                          : static_cast<std::uint32_t>(total_of(program_ranks));
-  auto blocks = mapper.add(ranks, spec.tasks.distribution, spec.resources.request.cpus_per_rank());
-  if (blocks && !ranks) program_ranks = {ranks_in(*blocks)};
+  const bool takes_all_slots = programs.size() == 1 && !programs.front().ranks;
+  auto blocks = mapper.add(takes_all_slots ? std::nullopt : std::optional(total_of(program_ranks)),
+                           spec.tasks.distribution, spec.resources.request.cpus_per_rank());
+  if (blocks && takes_all_slots) program_ranks = {static_cast<std::uint32_t>(ranks_in(*blocks))};
   return blocks;
 }
 
@@ -245,9 +228,8 @@ Result<Blocks> map_each(const JobSpec& spec, RankMapper& mapper, bool named_host
   const auto& components = spec.resources.request.components();
   std::vector<int> order(programs.size());
   std::iota(order.begin(), order.end(), 0);
-  if (named_hosts_first)
-    std::ranges::stable_partition(order,
-                                  [&](int i) { return !programs[i].distribution->hosts.empty(); });
+  const auto names_hosts = [&](int i) { return !programs[i].distribution->hosts.empty(); };
+  if (named_hosts_first) std::ranges::stable_partition(order, names_hosts);
 
   std::vector<Blocks> by_program(programs.size());
   for (const int i : order) {
@@ -258,7 +240,7 @@ Result<Blocks> map_each(const JobSpec& spec, RankMapper& mapper, bool named_host
   }
   Blocks all;
   for (const Blocks& blocks : by_program) {
-    program_ranks.push_back(ranks_in(blocks));
+    program_ranks.push_back(static_cast<std::uint32_t>(ranks_in(blocks)));
     all.insert(all.end(), blocks.begin(), blocks.end());
   }
   return all;

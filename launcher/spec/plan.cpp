@@ -23,7 +23,7 @@ bool leads_to_enclosing_job(std::string_view name) {
          name.starts_with("PMIX_DSTORE_");
 }
 
-void add_environment(proto::LaunchPlan& plan, const std::vector<std::string>& environment) {
+void add_environment(LaunchPlan& plan, Environment environment) {
   const auto supplied = words(find_variable(environment, defaults_variable).value_or(""), ",");
   for (const std::string& entry : environment) {
     const std::string_view name = variable_name(entry);
@@ -33,9 +33,9 @@ void add_environment(proto::LaunchPlan& plan, const std::vector<std::string>& en
   }
 }
 
-void add_programs(proto::LaunchPlan& plan, const Tasks& tasks, const InvocationContext& context) {
+void add_programs(LaunchPlan& plan, const Tasks& tasks, const InvocationContext& context) {
   for (const Program& wanted : tasks.programs) {
-    proto::LaunchPlan::Program& program = *plan.add_programs();
+    LaunchPlan::Program& program = *plan.add_programs();
     program.mutable_command()->Add(wanted.command.begin(), wanted.command.end());
     *program.mutable_options() = wanted.options;
     program.set_directory(context.directory);
@@ -52,26 +52,23 @@ void add_programs(proto::LaunchPlan& plan, const Tasks& tasks, const InvocationC
 }
 
 // The spec's options as they are, with defaults from the caller's variables.
-void add_options(proto::LaunchPlan& plan, const JobSpec& spec, const InvocationContext& context) {
+void add_options(LaunchPlan& plan, const JobSpec& spec, const InvocationContext& context) {
   proto::RankOptions& options = *plan.mutable_options() = spec.tasks.options;
-  options.set_pmix_data(number(pmix_data_of(spec, context).value_or(pmi::ModexPolicy::by_size)));
   if (!options.has_debug_log())
-    options.set_debug_log(
-        std::string(find_variable(context.environment, "RAMIFY_DEBUG_LOG").value_or("")));
+    options.set_debug_log(value_in(context.environment, "RAMIFY_DEBUG_LOG"));
   if (!options.debug_log().empty())
     options.set_debug_log(std::filesystem::path(context.directory) / options.debug_log());
   if (!spec.tasks.prepares_torch) return;
-  add_rank_variables(options, {{"RANK", proto::RankVariable::RANK},
-                               {"LOCAL_RANK", proto::RankVariable::LOCAL_RANK},
-                               {"LOCAL_WORLD_SIZE", proto::RankVariable::LOCAL_SIZE},
-                               {"GROUP_RANK", proto::RankVariable::HOST_NUMBER}});
+  add_rank_variables(options, {{"RANK", RankVariable::RANK},
+                               {"LOCAL_RANK", RankVariable::LOCAL_RANK},
+                               {"LOCAL_WORLD_SIZE", RankVariable::LOCAL_SIZE},
+                               {"GROUP_RANK", RankVariable::HOST_NUMBER}});
 }
 
 // A batch script's variables describe its own node, so a rank must not inherit them.
-void replace_node_variables(proto::LaunchPlan& plan) {
-  const bool is_replaced =
-      std::ranges::count(plan.options().variables(), proto::RankVariable::HOST_GPUS,
-                         &proto::RankVariable::fact) > 0;
+void replace_node_variables(LaunchPlan& plan) {
+  const bool is_replaced = std::ranges::count(plan.options().variables(), RankVariable::HOST_GPUS,
+                                              &RankVariable::fact) > 0;
   if (!is_replaced) {
     const bool is_in_cluster = plan.has_credential() && !plan.credential().via_slurm_proxy();
     if (!is_in_cluster || !find_variable(plan.environment(), "SLURMD_NODENAME")) return;
@@ -85,17 +82,18 @@ void replace_node_variables(proto::LaunchPlan& plan) {
   entries.erase(std::remove_if(entries.begin(), entries.end(), is_count), entries.end());
 }
 
-void add_tree(proto::LaunchPlan& plan, const JobSpec& spec, const Allocation& allocation,
+void add_tree(LaunchPlan& plan, const JobSpec& spec, const Allocation& allocation,
               std::uint32_t hosts, const InvocationContext& context) {
   const Policy& policy = spec.policy;
-  const Transport transport = transport_of(spec, context).value_or(Transport::tcp);
-  proto::LaunchPlan::Tree& tree = *plan.mutable_tree();
+  // The launch has already reported any error in these.
+  const auto [transport, pmix_data, fabric] =
+      transport_options_of(spec, context.environment).value_or(TransportOptions());
+  plan.mutable_options()->set_pmix_data(number(pmix_data));
+  LaunchPlan::Tree& tree = *plan.mutable_tree();
   tree.set_virtual_hosts(allocation.is_virtual);
   tree.set_pipe_only(transport == Transport::pipe);
   tree.set_over_fabric(transport == Transport::ofi);
-  if (tree.over_fabric()) {
-    for (const std::string& entry : fabric_settings_of(context)) tree.add_fabric_settings(entry);
-  }
+  tree.mutable_fabric_settings()->Add(fabric.begin(), fabric.end());
   tree.set_executable(context.executable);
   tree.set_start_timeout_ms(policy.start_timeout.count());
   tree.set_link_timeout_ms(policy.link_timeout.count());
@@ -104,24 +102,19 @@ void add_tree(proto::LaunchPlan& plan, const JobSpec& spec, const Allocation& al
   tree.set_fanout(starts_tasks(tree) ? std::max(policy.fanout, hosts) : policy.fanout);
 }
 
-proto::LaunchPlan::Host host_of(const Node& node) {
-  proto::LaunchPlan::Host host;
-  if (node.address != node.name) host.set_address(node.address);
-  if (node.endpoint) *host.mutable_endpoint() = *node.endpoint;
-  *host.mutable_resources() = node.resources;
-  host.set_cpus(node.cpus);
-  host.set_gpus(node.gpus);
-  return host;
-}
-
 // Hosts that are all alike, as those of a plain host list are, share one entry.
-void add_hosts(proto::LaunchPlan& plan, const Allocation& allocation, const pmi::World& world) {
+void add_hosts(LaunchPlan& plan, const Allocation& allocation, const pmi::World& world) {
   HostSet local;
   auto node = allocation.nodes.begin();
   for (std::uint32_t host = 0; host < world.host_names.size(); ++host) {
     node = std::ranges::find(node, allocation.nodes.end(), world.host_names[host], &Node::name);
     if (node->is_this_machine) local.insert(world.in_step(HostId{host}));
-    *plan.add_hosts() = host_of(*node);
+    LaunchPlan::Host& entry = *plan.add_hosts();
+    if (node->address != node->name) entry.set_address(node->address);
+    if (node->endpoint) *entry.mutable_endpoint() = *node->endpoint;
+    *entry.mutable_resources() = node->resources;
+    entry.set_cpus(node->cpus);
+    entry.set_gpus(node->gpus);
   }
   store_ranges(local, *plan.mutable_tree()->mutable_launcher_hosts());
   plan.set_first_listed_host(world.hosts_in_step().first);
@@ -155,15 +148,14 @@ pmi::World make_world(const Allocation& allocation, const Placement& placement,
           .host_names = placement.hosts};
 }
 
-proto::LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation,
-                            const pmi::World& world, const InvocationContext& context) {
-  proto::LaunchPlan plan;
+LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation, const pmi::World& world,
+                     const InvocationContext& context) {
+  LaunchPlan plan;
   plan.set_job_id(world.id);
   *plan.mutable_world() = world.encode();
   if (allocation.credential) *plan.mutable_credential() = *allocation.credential;
   plan.set_input_host(number(world.layout.host_of(Rank{spec.tasks.options.input_rank()})));
-  if (const auto path = find_variable(context.environment, pmi::pmix::libpmix_variable))
-    plan.set_libpmix(std::string(*path));
+  plan.set_libpmix(value_in(context.environment, pmi::pmix::libpmix_variable));
   plan.set_tolerates_exits(spec.policy.exit.worst_status_counts);
   plan.set_reports_first_exit(spec.policy.exit.after_first_exit.has_value());
   plan.set_report_containers(spec.io.verbose);
@@ -188,7 +180,7 @@ bool needs_controllers(const JobSpec& spec, const Allocation& allocation) {
          !binding.lists().empty() || allocation.nodes.front().resources.memory() > 0;
 }
 
-const proto::LaunchPlan::Host& host_in(const proto::LaunchPlan& plan, HostId host) {
+const LaunchPlan::Host& host_in(const LaunchPlan& plan, HostId host) {
   if (plan.hosts().empty()) return plan.every_host();
   return plan.hosts().at(static_cast<int>(number(host) - plan.first_listed_host()));
 }
@@ -204,16 +196,15 @@ std::vector<std::string> environment_of(const JobSpec& spec, const Allocation& a
 
 void add_rank_variables(
     proto::RankOptions& options,
-    std::initializer_list<std::pair<const char*, proto::RankVariable::Fact>> variables) {
+    std::initializer_list<std::pair<const char*, RankVariable::Fact>> variables) {
   for (const auto& [name, fact] : variables) {
-    proto::RankVariable& variable = *options.add_variables();
+    RankVariable& variable = *options.add_variables();
     variable.set_name(name);
     variable.set_fact(fact);
   }
 }
 
 void add_slurm_node_variables(proto::RankOptions& options, bool is_through_slurm) {
-  using proto::RankVariable;
   add_rank_variables(options, {{"SLURM_CPUS_ON_NODE", RankVariable::HOST_CPUS},
                                {"SLURM_NODEID", RankVariable::HOST_NUMBER},
                                {"SLURMD_NODENAME", RankVariable::HOST_NAME}});
@@ -222,13 +213,13 @@ void add_slurm_node_variables(proto::RankOptions& options, bool is_through_slurm
                                {"SLURM_TOPOLOGY_ADDR", RankVariable::HOST_NAME}});
 }
 
-proto::LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes) {
-  proto::LaunchPlan::ProcessAttributes message;
+LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes) {
+  LaunchPlan::ProcessAttributes message;
   message.set_ignored_signals(attributes.ignored_signals);
   message.set_blocked_signals(attributes.blocked_signals);
   message.set_umask(attributes.umask.value_or(0));
   for (const rlimit& limit : attributes.limits) {
-    proto::LaunchPlan::ProcessAttributes::Limit& entry = *message.add_limits();
+    LaunchPlan::ProcessAttributes::Limit& entry = *message.add_limits();
     entry.set_soft(limit.rlim_cur);
     entry.set_hard(limit.rlim_max);
   }
@@ -236,7 +227,7 @@ proto::LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attribu
   return message;
 }
 
-os::ProcessAttributes decode(const proto::LaunchPlan::ProcessAttributes& message) {
+os::ProcessAttributes decode(const LaunchPlan::ProcessAttributes& message) {
   os::ProcessAttributes attributes{.ignored_signals = message.ignored_signals(),
                                    .blocked_signals = message.blocked_signals(),
                                    .umask = message.umask(),
@@ -246,14 +237,13 @@ os::ProcessAttributes decode(const proto::LaunchPlan::ProcessAttributes& message
   return attributes;
 }
 
-void set_remote_shell(proto::LaunchPlan::Tree& tree, const RemoteShell& shell,
-                      const std::vector<std::string>& environment) {
+void set_remote_shell(LaunchPlan::Tree& tree, const RemoteShell& shell, Environment environment) {
   tree.mutable_remote_shell()->Add(shell.command.begin(), shell.command.end());
   tree.set_falls_back_to_ssh(shell.falls_back_to_ssh);
   tree.set_search_path(std::string(search_path_of(environment)));
 }
 
-bool starts_tasks(const proto::LaunchPlan::Tree& tree) {
+bool starts_tasks(const LaunchPlan::Tree& tree) {
   return !tree.remote_shell().empty() && starts_tasks(kind_of_shell(tree.remote_shell(0)));
 }
 

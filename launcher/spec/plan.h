@@ -13,6 +13,9 @@
 
 namespace ramify::spec {
 
+using proto::LaunchPlan;
+using proto::RankVariable;
+
 // Lists the settings that Ramify supplied to a rank, so that a nested launch can drop them.
 inline constexpr std::string_view defaults_variable = "RAMIFY_DEFAULTS";
 
@@ -21,14 +24,14 @@ pmi::World make_world(const Allocation& allocation, const Placement& placement,
                       const InvocationContext& context);
 
 // A pure function of its arguments. The world's hosts are nodes of the allocation, in its order.
-proto::LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation,
-                            const pmi::World& world, const InvocationContext& context);
+LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation, const pmi::World& world,
+                     const InvocationContext& context);
 
 // Whether agents that the launcher itself starts need the cgroup controllers for memory and CPUs.
 bool needs_controllers(const JobSpec& spec, const Allocation& allocation);
 
 // What the plan says of one host, which is numbered as in the step.
-const proto::LaunchPlan::Host& host_in(const proto::LaunchPlan& plan, HostId host);
+const LaunchPlan::Host& host_in(const LaunchPlan& plan, HostId host);
 
 // The environment that all programs of the step share.
 std::vector<std::string> environment_of(const JobSpec& spec, const Allocation& allocation,
@@ -36,17 +39,16 @@ std::vector<std::string> environment_of(const JobSpec& spec, const Allocation& a
 
 void add_rank_variables(
     proto::RankOptions& options,
-    std::initializer_list<std::pair<const char*, proto::RankVariable::Fact>> variables);
+    std::initializer_list<std::pair<const char*, RankVariable::Fact>> variables);
 // Adds Slurm's variables that describe a rank's own node. A site's srun sets some of them itself.
 void add_slurm_node_variables(proto::RankOptions& options, bool is_through_slurm);
 
-proto::LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes);
-os::ProcessAttributes decode(const proto::LaunchPlan::ProcessAttributes& message);
+LaunchPlan::ProcessAttributes encode(const os::ProcessAttributes& attributes);
+os::ProcessAttributes decode(const LaunchPlan::ProcessAttributes& message);
 
-void set_remote_shell(proto::LaunchPlan::Tree& tree, const RemoteShell& shell,
-                      const std::vector<std::string>& environment);
+void set_remote_shell(LaunchPlan::Tree& tree, const RemoteShell& shell, Environment environment);
 // Whether the remote shell is a resource manager's. Only the job's first node can rely on that: it
 // alone has the node file, and a task may not be allowed to start others.
-bool starts_tasks(const proto::LaunchPlan::Tree& tree);
+bool starts_tasks(const LaunchPlan::Tree& tree);
 
 }  // namespace ramify::spec

@@ -11,14 +11,13 @@ namespace {
 constexpr std::size_t max_fabric_settings_size = std::size_t{32} * 1024;
 
 template <class Choice>
-Result<Choice> choose_by_variable(std::string_view variable,
-                                  const std::map<std::string, Choice>& names, Choice fallback,
-                                  const InvocationContext& context) {
-  const std::string_view text = trim(find_variable(context.environment, variable).value_or(""));
-  if (text.empty()) return fallback;
-  const auto choice = parse_choice(text, names);
-  if (!choice) return fail("{}: {}", variable, choice.error().message);
-  return *choice;
+Status read_variable(Environment environment, std::string_view name,
+                     const std::map<std::string, Choice>& names, Choice& choice) {
+  const std::string_view text = trim(find_variable(environment, name).value_or(""));
+  const Result<Choice> chosen = text.empty() ? choice : parse_choice(text, names);
+  if (!chosen) return fail("{}: {}", name, chosen.error().message);
+  choice = *chosen;
+  return {};
 }
 
 }  // namespace
@@ -32,37 +31,23 @@ std::map<std::string, pmi::ModexPolicy> pmix_data_names() {
   return {{"auto", by_size}, {"whole", whole}, {"stored", stored}};
 }
 
-tree::net::FabricSettings fabric_settings_of(const InvocationContext& context) {
-  tree::net::FabricSettings settings;
-  std::ranges::copy_if(
-      context.environment, std::back_inserter(settings), [](const std::string& entry) {
-        return entry.starts_with("FI_") || variable_name(entry) == "RAMIFY_LIBFABRIC";
-      });
-  return settings;
-}
-
-Result<Transport> transport_of(const JobSpec& spec, const InvocationContext& context) {
-  if (spec.policy.transport) return *spec.policy.transport;
-  return choose_by_variable("RAMIFY_TRANSPORT", transport_names(), Transport::tcp, context);
-}
-
-Result<pmi::ModexPolicy> pmix_data_of(const JobSpec& spec, const InvocationContext& context) {
-  const proto::RankOptions& options = spec.tasks.options;
-  if (options.has_pmix_data()) return static_cast<pmi::ModexPolicy>(options.pmix_data());
-  return choose_by_variable("RAMIFY_PMIX_DATA", pmix_data_names(), pmi::ModexPolicy::by_size,
-                            context);
-}
-
-Status check_transport(const JobSpec& spec, const InvocationContext& context) {
-  const Result<Transport> transport = transport_of(spec, context);
-  if (!transport) return fail(transport.error());
-  if (const auto policy = pmix_data_of(spec, context); !policy) return fail(policy.error());
-  if (*transport != Transport::ofi) return {};
-  const tree::net::FabricSettings settings = fabric_settings_of(context);
-  const Status usable = join(settings, "   ").size() > max_fabric_settings_size
-                            ? fail("the FI_* variables hold more than 32 KiB. Unset some")
-                            : tree::net::check_fabric(settings);
-  return usable ? usable : fail("the transport ofi: {}", usable.error().message);
+Result<TransportOptions> transport_options_of(const JobSpec& spec, Environment environment) {
+  TransportOptions chosen{spec.policy.transport.value_or(Transport::tcp)};
+  Status read;
+  if (!spec.policy.transport)
+    read = read_variable(environment, "RAMIFY_TRANSPORT", transport_names(), chosen.transport);
+  if (spec.tasks.options.has_pmix_data()) {
+    chosen.pmix_data = static_cast<pmi::ModexPolicy>(spec.tasks.options.pmix_data());
+  } else if (read) {
+    read = read_variable(environment, "RAMIFY_PMIX_DATA", pmix_data_names(), chosen.pmix_data);
+  }
+  if (!read || chosen.transport != Transport::ofi) return read.map([&] { return chosen; });
+  for (const std::string& entry : environment) {
+    if (entry.starts_with("FI_") || variable_name(entry) == "RAMIFY_LIBFABRIC")
+      chosen.fabric_settings.push_back(entry);
+  }
+  if (join(chosen.fabric_settings, "   ").size() <= max_fabric_settings_size) return chosen;
+  return fail("the transport ofi: the FI_* variables hold more than 32 KiB. Unset some");
 }
 
 }  // namespace ramify::spec

@@ -15,11 +15,12 @@ namespace ramify::spec {
 std::map<std::string, Transport> transport_names();
 std::map<std::string, pmi::ModexPolicy> pmix_data_names();
 
-Result<Transport> transport_of(const JobSpec& spec, const InvocationContext& context);
-Result<pmi::ModexPolicy> pmix_data_of(const JobSpec& spec, const InvocationContext& context);
-tree::net::FabricSettings fabric_settings_of(const InvocationContext& context);
-
-// Checks both variables, and that the transport can be had here.
-Status check_transport(const JobSpec& spec, const InvocationContext& context);
+struct TransportOptions {
+  Transport transport = Transport::tcp;
+  pmi::ModexPolicy pmix_data = pmi::ModexPolicy::by_size;
+  tree::net::FabricSettings
+      fabric_settings;  // The caller's variables for libfabric, if it is used.
+};
+Result<TransportOptions> transport_options_of(const JobSpec& spec, Environment environment);
 
 }  // namespace ramify::spec

@@ -19,31 +19,27 @@
 namespace ramify::cmd::native {
 namespace {
 
+using spec::InvocationContext;
+using spec::Program;
+
 constexpr std::uint32_t max_fanout = 4096;
 
 // Recognises the options of other launchers. "-hostfile" would otherwise pass for -h.
 std::optional<Error> find_foreign_option(Words arguments) {
-  static const std::map<std::string_view, std::string_view> ours{{"-np", "-n"},
-                                                                 {"--np", "-n"},
-                                                                 {"-host", "-H"},
-                                                                 {"--host", "-H"},
-                                                                 {"-hosts", "-H"},
-                                                                 {"-hostfile", "--hostfile"},
-                                                                 {"-machinefile", "--hostfile"},
-                                                                 {"--machinefile", "--hostfile"},
-                                                                 {"-f", "--hostfile"},
-                                                                 {"-ppn", "--ranks-per-node"},
-                                                                 {"-npernode", "--ranks-per-node"},
-                                                                 {"-wdir", "--chdir"},
-                                                                 {"--wdir", "--chdir"},
-                                                                 {"-genv", "--env"},
-                                                                 {"-env", "--env"},
-                                                                 {"--tag-output", "--label"}};
+  static const std::map<std::string_view, std::string_view> by_our_name{
+      {"-n", "-np --np"},
+      {"-H", "-host --host -hosts"},
+      {"--hostfile", "-hostfile -machinefile --machinefile -f"},
+      {"--ranks-per-node", "-ppn -npernode"},
+      {"--chdir", "-wdir --wdir"},
+      {"--env", "-genv -env"},
+      {"--label", "--tag-output"}};
   // The search stops at the program: the first plain word that follows no option.
   bool follows_option = false;
   for (const std::string& word : arguments) {
-    if (const auto known = ours.find(word); known != ours.end()) {
-      return Error{fmt::format("unknown option {}. Here it is {}", quote(word), known->second)};
+    for (const auto& [ours, theirs] : by_our_name) {
+      if (std::ranges::count(words(theirs), word) > 0)
+        return Error{fmt::format("unknown option {}. Here it is {}", quote(word), ours)};
     }
     if (!std::exchange(follows_option, word.starts_with('-')) && !follows_option) break;
   }
@@ -63,8 +59,7 @@ Result<Words> parse_options(Parser& parser, Words arguments, std::string_view hi
   });
 }
 
-Status add_variable(spec::Program& program, const std::string& text,
-                    const spec::InvocationContext& context) {
+Status add_variable(Program& program, const std::string& text, const InvocationContext& context) {
   const std::string_view name = variable_name(text);
   if (name.empty()) return fail("{} has no name. Write NAME=VALUE", quote(text));
   if (name != text) {
@@ -75,8 +70,7 @@ Status add_variable(spec::Program& program, const std::string& text,
   return {};
 }
 
-void declare_program_options(Parser& parser, spec::Program& program,
-                             const spec::InvocationContext& context) {
+void declare_program_options(Parser& parser, Program& program, const InvocationContext& context) {
   parser.group("For each program");
   declare_ranks_option(parser, read_count(program.ranks, max_ranks),
                        "How many ranks run it (default: one for each slot)");
@@ -200,9 +194,9 @@ void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal
 }
 
 // `words` begin with the first program's name. Each later program starts from its settings.
-Status read_programs(Words words, spec::Program program, bool literal,
-                     const spec::InvocationContext& context, std::vector<spec::Program>& programs) {
-  const spec::Program shared{.variables = program.variables, .directory = program.directory};
+Status read_programs(Words words, Program program, bool literal, const InvocationContext& context,
+                     std::vector<Program>& programs) {
+  const Program shared{.variables = program.variables, .directory = program.directory};
   for (;;) {
     const auto colon = literal ? words.end() : std::ranges::find(words, ":");
     program.command.assign(words.begin(), colon);
@@ -224,11 +218,11 @@ Status read_programs(Words words, spec::Program program, bool literal,
 }
 
 // Fills in what follows from several options, or from the programs.
-void complete(spec::JobSpec& job_spec, const spec::InvocationContext& context) {
+void complete(spec::JobSpec& job_spec, const InvocationContext& context) {
   spec::Resources& wanted = job_spec.resources;
-  const std::vector<spec::Program>& programs = job_spec.tasks.programs;
+  const std::vector<Program>& programs = job_spec.tasks.programs;
   std::uint64_t ranks = 0;
-  for (const spec::Program& program : programs)
+  for (const Program& program : programs)
     ranks += program.ranks.value_or(programs.size() > 1 ? 1 : 0);
   wanted.request.set_ranks(
       static_cast<std::uint32_t>(std::min<std::uint64_t>(ranks, max_ranks + 1)));
@@ -240,10 +234,10 @@ void complete(spec::JobSpec& job_spec, const spec::InvocationContext& context) {
 
 }  // namespace
 
-Result<RunOptions> parse_run_options(Words arguments, const spec::InvocationContext& context) {
+Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& context) {
   spec::JobSpec job_spec;
   proto::Binding& binding = *job_spec.tasks.options.mutable_binding();
-  spec::Program first;
+  Program first;
   HostOptions hosts;
   bool literal = false;
 
