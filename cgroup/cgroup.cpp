@@ -19,35 +19,28 @@ bool has_word(std::string_view list, std::string_view word) {
 }
 
 // Lines are "ID:CONTROLLERS:PATH", and version 2 has no controllers there.
-std::optional<std::string_view> membership(std::string_view lines, std::string_view controller) {
+std::optional<std::string_view> membership(std::string_view lines, bool is_v1) {
   for (const std::string_view line : words(lines, "\n")) {
     const auto fields = split(line, ':');
-    if (fields.size() < 3) continue;
-    if (controller.empty() ? fields[1].empty() : has_word(fields[1], controller)) {
+    if (fields.size() >= 3 && (is_v1 ? has_word(fields[1], "memory") : fields[1].empty()))
       return line.substr(fields[0].size() + fields[1].size() + 2);
-    }
   }
   return std::nullopt;
 }
 
 // Lines are "ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS". A container may mount
 // only a part of the hierarchy, from ROOT down.
-std::optional<Cgroup> locate(std::string_view memberships, std::string_view mounts,
-                             std::string_view controller) {
-  const auto own = membership(memberships, controller);
+std::optional<Cgroup> locate(std::string_view memberships, std::string_view mounts, bool is_v1) {
+  const auto own = membership(memberships, is_v1);
   std::optional<Cgroup> found;  // A later mount may cover an earlier one.
   for (const std::string_view line : words(mounts, "\n")) {
     const auto fields = words(line);
     if (!own || fields.size() < 10) continue;
-    const std::string_view type = fields[fields.size() - 3];
-    if (controller.empty() ? type != "cgroup2"
-                           : type != "cgroup" || !has_word(fields.back(), controller)) {
-      continue;
-    }
+    if (fields[fields.size() - 3] != (is_v1 ? "cgroup" : "cgroup2")) continue;
+    if (is_v1 && !has_word(fields.back(), "memory")) continue;
     const auto below = std::filesystem::path(*own).lexically_relative(fields[3]);
     if (below.empty() || *below.begin() == "..") continue;
-    found.emplace(below == "." ? std::filesystem::path(fields[4]) : fields[4] / below,
-                  !controller.empty());
+    found.emplace(below == "." ? std::filesystem::path(fields[4]) : fields[4] / below, is_v1);
   }
   return found;
 }
@@ -172,8 +165,7 @@ ParentCgroups ParentCgroups::find() {
 }
 
 ParentCgroups ParentCgroups::parse(std::string_view memberships, std::string_view mounts) {
-  return {.v2 = locate(memberships, mounts, ""),
-          .v1_memory = locate(memberships, mounts, "memory")};
+  return {.v2 = locate(memberships, mounts, false), .v1_memory = locate(memberships, mounts, true)};
 }
 
 // Where version 1 has the memory controller, version 2 cannot have it, so version 1 comes first.

@@ -38,13 +38,12 @@ void MemoryLimit::sample() {
     for (Process& process : processes) process.resident_bytes = ProcessTable().own_bytes(process);
   }
   samples_over_limit_ = is_over() ? samples_over_limit_ + 1 : 0;
-  if (samples_over_limit_ > sampling_.tolerated_samples) {
-    sampling_.on_sample(processes, OutOfMemory{bytes_, total_resident_bytes(processes)});
-    // There is no grace period, within which the process could fill the host.
-    kill(std::ranges::max(processes, {}, &Process::resident_bytes).pid, SIGKILL);
-  } else {
-    sampling_.on_sample(processes, std::nullopt);
-  }
+  std::optional<OutOfMemory> excess;
+  if (samples_over_limit_ > sampling_.tolerated_samples)
+    excess = OutOfMemory{bytes_, total_resident_bytes(processes)};
+  sampling_.on_sample(processes, excess);
+  // There is no grace period, within which the process could fill the host.
+  if (excess) kill(std::ranges::max(processes, {}, &Process::resident_bytes).pid, SIGKILL);
   constexpr int idle_per_busy = 20;  // Where there are many processes, sampling slows down.
   const auto pause = std::chrono::ceil<Duration>(idle_per_busy * (Clock::now() - start));
   next_sample_.after(std::max(sampling_.interval, pause), [this] { sample(); });

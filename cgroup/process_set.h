@@ -39,8 +39,8 @@ class ProcessSet {
 inline constexpr Duration kill_interval{20};
 inline constexpr Duration kill_timeout{3000};
 
-// Decides what each round of SIGKILL does. Keepers among the processes, as of a launch within a
-// rank, are spared at first so that they can clean up. It does no I/O.
+// Decides what each round of SIGKILL does. A rank that launches a step has keepers below it, which
+// are spared at first so that they can clean up. It does no I/O.
 class KillSchedule {
  public:
   enum class Round { spare_keepers, kill_all, give_up };
@@ -57,7 +57,7 @@ class KillSchedule {
   std::optional<TimePoint> last_round_;
 };
 
-void signal_all(std::span<const Process> processes, int signal);
+void signal_all(std::span<const Process> processes, std::initializer_list<int> signals);
 // Runs the schedule's next round on `processes`, which are those of `cgroup` if that is set.
 // Returns false once it is time to give up on them.
 bool kill_round(KillSchedule& schedule, std::span<const Process> processes,

@@ -76,6 +76,10 @@ std::vector<Process> ProcessTable::all() const {
   return found;
 }
 
+std::vector<Process> ProcessTable::threads_of(pid_t pid) const {
+  return ProcessTable(root_ / std::to_string(pid) / "task").all();
+}
+
 std::vector<Process> ProcessTable::descendants_of(pid_t ancestor,
                                                   const std::set<pid_t>& excluded) const {
   std::map<pid_t, std::vector<Process>> children;
@@ -108,18 +112,14 @@ std::uint64_t ProcessTable::own_bytes(const Process& process) const {
 // the reader.
 std::string ProcessTable::describe_survivor(const Process& process) const {
   // SIGKILL has ended every thread but the stuck ones, so the first may be a mere zombie.
-  const ProcessTable threads = tasks_of(process.pid);
-  const std::vector<Process> all = threads.all();
-  auto stuck = std::ranges::find(all, 'D', &Process::state);
-  if (stuck == all.end()) {
-    stuck = std::ranges::find_if(all, [](const Process& thread) { return thread.state != 'Z'; });
-  }
-  const bool is_found = stuck != all.end();
+  std::vector<Process> threads = threads_of(process.pid);
+  std::erase_if(threads, [](const Process& thread) { return thread.state == 'Z'; });
+  std::ranges::stable_partition(threads, [](const Process& thread) { return thread.state == 'D'; });
+  const Process& stuck = threads.empty() ? process : threads.front();
 
   std::string text = fmt::format("process {} ({}) outlived SIGKILL in state {}", process.pid,
-                                 process.name, is_found ? stuck->state : process.state);
-  const std::string function =
-      is_found ? threads.read(stuck->pid, "wchan") : read(process.pid, "wchan");
+                                 process.name, stuck.state);
+  const std::string function = read(stuck.pid, "wchan");  // /proc has every thread, unlisted.
   if (function.size() > 1) text += fmt::format(", waiting in {}", trim(function));
   return text + ". Only the kernel can release it: check that host's file systems and devices";
 }

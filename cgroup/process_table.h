@@ -40,7 +40,7 @@ class ProcessTable {
   std::vector<Process> descendants_of(pid_t ancestor, const std::set<pid_t>& excluded = {}) const;
   // The process, if it lives, and then its descendants.
   std::vector<Process> tree_of(pid_t root) const;
-  std::vector<Process> threads_of(pid_t pid) const { return tasks_of(pid).all(); }
+  std::vector<Process> threads_of(pid_t pid) const;
 
   // The memory that the kernel could not simply drop, with shared pages divided among their users.
   // This is slow, since the kernel walks the page tables.
@@ -49,9 +49,6 @@ class ProcessTable {
   std::string describe_survivor(const Process& process) const;
 
  private:
-  ProcessTable tasks_of(pid_t pid) const {
-    return ProcessTable(root_ / std::to_string(pid) / "task");
-  }
   std::vector<Process> all() const;
   std::string read(pid_t pid, const char* file) const;
 

@@ -44,6 +44,9 @@ class Agent {
   void start_child(tree::Neighbour id, Range subtree);
   void on_signal(int signal);
   void shut_down(int status);
+  void tell_keeper(int signal) const {
+    if (getppid() == keeper_) kill(keeper_, signal);
+  }
 
   tree::net::BootstrapRequest bootstrap_;
   StepSandbox& sandbox_;
@@ -109,7 +112,7 @@ void Agent::on_command(const proto::AgentCommand& command) {
   }
   if (const int signal = command.end_with_signal()) {
     os::debug("the launcher ends the step with {}", signal_name(signal));
-    if (signal == SIGKILL) notify_kill_started(keeper_);
+    if (signal == SIGKILL) tell_keeper(kill_started_signal);
   }
   ranks_->on_command(command);
 }
@@ -160,7 +163,7 @@ void Agent::start_child(tree::Neighbour id, Range subtree) {
 // A batch system signals every process of a job at once, and the ranks are still due their grace.
 void Agent::on_signal(int signal) {
   os::debug("received {}", signal_name(signal));
-  ack_sigterm(keeper_);
+  tell_keeper(ack_signal);
   if (shutting_down_) return;
   if (getppid() != keeper_) {
     shut_down(report_fatal("the agent lost its keeper"));
@@ -179,7 +182,7 @@ void Agent::on_signal(int signal) {
 void Agent::shut_down(int status) {
   if (std::exchange(shutting_down_, true)) return;
   if (parent_) parent_->close();
-  notify_kill_started(keeper_);
+  tell_keeper(kill_started_signal);
   if (ranks_) ranks_->end(SIGKILL);
 
   const auto exit = [this, status] {

@@ -1,15 +1,24 @@
 #pragma once
 
 #include <csignal>
-#include <initializer_list>
+#include <functional>
 #include <optional>
 
 #include "base/duration.h"
+#include "base/os/signals.h"
 #include "launcher/agent/agent.h"
 
 // The keeper is the agent's supervisor. It forks the agent and outlives it, so that however the
 // agent ends, the step's processes, cgroup and directory are removed.
 namespace ramify::agent {
+
+// Ramify's own signals to a keeper are real-time signals, because a site's Slurm sends the usual
+// ones to every process of its job. The first two come from the agent. The others come from the
+// node daemon, to the keeper of a batch or extern step, where SIGTERM kills the step at once.
+inline constexpr int kill_started_signal = NSIG - 5;  // The timeout for SIGKILL runs from now.
+inline constexpr int ack_signal = NSIG - 4;           // The agent has handled a signal.
+inline constexpr int relay_signal = NSIG - 3;         // Its value is a signal for the script.
+inline constexpr int end_signal = NSIG - 2;  // Send SIGTERM, and SIGCONT for stopped processes.
 
 // Decides when a keeper kills an agent that does not acknowledge SIGTERM. One that does may take as
 // long as its ranks' grace period. Silence is counted in ticks, so that time for which the keeper
@@ -31,25 +40,21 @@ class AgentWatchdog {
 
 // "ramify agent", which a launch method runs. Returns the agent's status.
 int run_keeper();
-// The same, for a process whose standard input and output lead to the parent in the tree.
+// Runs `body` in a new keeper with this standard input and output, which gets SIGTERM if we die.
+// A keeper is a subreaper that blocks its signals, so that only SIGKILL ends it.
+Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body);
+// The body of a keeper whose standard input and output lead to the parent in the tree.
 int supervise_agent(const tree::net::BootstrapRequest& bootstrap,
                     const ResourceResolver& resolve = {},
                     const std::optional<cgroup::Cgroup>& step_cgroup = std::nullopt);
 
-// Runs `body` in a child with this standard input and output, which gets SIGTERM if we die.
-Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body);
-// Makes this process a subreaper that only SIGKILL ends. Returns the signals to wait for.
-sigset_t become_keeper(std::initializer_list<int> more_signals = {});
-// Returns a negative number if none of the signals arrives in time.
-int wait_for_signal(const sigset_t& signals, Duration timeout);
-
-// Kills all descendants of this process, which must block SIGCHLD, and then removes the sandbox.
-// Returns whether all have died.
+// Takes a keeper's next signal. Returns a negative number if none arrives in time.
+int wait_for_signal(std::optional<Duration> timeout, siginfo_t* details = nullptr);
+// Reaps the children that have exited, and returns whether any child is left. If `child` is among
+// those reaped, `on_exit` is called.
+bool reap_children(pid_t child = 0, const os::Signals::Exited& on_exit = nullptr);
+// Kills all descendants of this process, which is a keeper or its agent, and then removes the
+// sandbox. Returns whether all have died.
 bool clean_up(StepSandbox& sandbox, TimePoint killing_began = Clock::now());
-
-// For the agent: tells its keeper that the timeout for obeying SIGKILL runs from now.
-void notify_kill_started(pid_t keeper);
-// For the agent: acknowledges a signal. The keeper kills an agent that does not.
-void ack_sigterm(pid_t keeper);
 
 }  // namespace ramify::agent

@@ -11,11 +11,13 @@
 
 namespace ramify::agent {
 
-std::map<Rank, std::vector<cgroup::Process>> ProcessTracker::processes_by_rank(
-    const std::vector<cgroup::Process>& processes) const {
+using cgroup::Process;
+
+std::map<Rank, std::vector<Process>> ProcessTracker::processes_by_rank(
+    const std::vector<Process>& processes) const {
   std::map<pid_t, Rank> owners = ranks_;
-  std::map<Rank, std::vector<cgroup::Process>> found;
-  for (const cgroup::Process& process : processes) {
+  std::map<Rank, std::vector<Process>> found;
+  for (const Process& process : processes) {
     for (const pid_t relative : {process.pid, process.group, process.parent}) {
       if (const auto owner = owners.find(relative); owner != owners.end()) {
         found[owners[process.pid] = owner->second].push_back(process);
@@ -47,7 +49,7 @@ void ProcessTracker::end(int signal) {
   if (signal != SIGKILL) {
     // They are looked up first, since a handler may begin by ignoring further signals.
     const auto ignoring =
-        signal == SIGTERM ? std::vector<cgroup::Process>() : groups_of_ranks_ignoring_signal();
+        signal == SIGTERM ? std::vector<Process>() : groups_of_ranks_ignoring_signal();
     signal_all(signal);
     terminate_those_ignoring_signal(ignoring);
     signal_all(SIGCONT);
@@ -63,53 +65,51 @@ void ProcessTracker::signal_ranks(int signal) const {
 }
 
 void ProcessTracker::signal_all(int signal) const {
-  for (const cgroup::Process& process : process_set_.processes()) {
+  for (const Process& process : process_set_.processes()) {
     if (!ranks_.contains(process.group) && !ranks_.contains(process.pid)) kill(process.pid, signal);
   }
   signal_ranks(signal);
 }
 
 // A rank that handles the signal is left to end its own children.
-std::vector<cgroup::Process> ProcessTracker::groups_of_ranks_ignoring_signal() const {
-  std::vector<cgroup::Process> processes = process_set_.processes();
+std::vector<Process> ProcessTracker::groups_of_ranks_ignoring_signal() const {
+  std::vector<Process> processes = process_set_.processes();
   std::set<pid_t> ignoring;
-  for (const cgroup::Process& process : processes) {
+  for (const Process& process : processes) {
     if (ranks_.contains(process.pid) && process.ignores(end_signal_)) ignoring.insert(process.pid);
   }
-  std::erase_if(processes, [&](const cgroup::Process& process) {
+  std::erase_if(processes, [&](const Process& process) {
     return !ignoring.contains(process.pid) && !ignoring.contains(process.group);
   });
   return processes;
 }
 
 // A script's background process ignores SIGINT, and need not run until the grace period is over.
-void ProcessTracker::terminate_those_ignoring_signal(
-    const std::vector<cgroup::Process>& processes) {
-  for (const cgroup::Process& process : processes) {
+void ProcessTracker::terminate_those_ignoring_signal(const std::vector<Process>& processes) {
+  for (const Process& process : processes) {
     if (process.ignores(end_signal_) && terminated_.insert(process.pid).second)
       kill(process.pid, SIGTERM);
   }
 }
 
 void ProcessTracker::poll() {
+  using Action = TeardownState::Action;
   if (!state_.needs_poll(!ranks_.empty())) return;
-  const std::vector<cgroup::Process> left = process_set_.processes();
+  const std::vector<Process> left = process_set_.processes();
   bool is_clean = ranks_.empty() && left.empty();
   if (!is_clean && state_.is_killing()) {
     for (const auto& [pid, rank] : ranks_) kill(pid, SIGKILL);
     is_clean = !kill_round(kill_schedule_, left, process_set_.cgroup());
     if (is_clean) report_survivors(left);
   }
-  const TeardownState::Decision decision = state_.on_poll(is_clean);
-  if (decision.action == TeardownState::Action::terminate_those_ignoring_signal)
-    terminate_those_ignoring_signal(left);
-  if (decision.action != TeardownState::Action::none)
-    next_poll_.after(cgroup::kill_interval, [this] { poll(); });
-  if (decision.reports_ranks_ended) events_.on_ranks_ended();
+  const auto [ranks_ended, action] = state_.on_poll(is_clean);
+  if (action == Action::terminate_those_ignoring_signal) terminate_those_ignoring_signal(left);
+  if (action != Action::none) next_poll_.after(cgroup::kill_interval, [this] { poll(); });
+  if (ranks_ended) events_.on_ranks_ended();
   if (is_clean) events_.on_clean();
 }
 
-void ProcessTracker::report_survivors(std::vector<cgroup::Process> left) const {
+void ProcessTracker::report_survivors(std::vector<Process> left) const {
   const cgroup::ProcessTable table;
   for (const auto& [pid, rank] : ranks_) {
     const auto process = left.empty() ? table.find(pid) : std::nullopt;  // It left the cgroup.

@@ -55,9 +55,8 @@ void UsageMonitor::on_rank_exit(Rank rank, int wait_status, const rusage& used) 
   // A shell passes its child's SIGKILL on as a status.
   const bool died_of_sigkill = os::status_of(wait_status) == status::killed_by(SIGKILL);
   if (limit_.bytes() > 0 || died_of_sigkill) {
-    const auto oom =
-        judge_exit(cgroup_, limit_.bytes(), peak > least_measurable_bytes() ? peak : 0);
-    if (oom) report_oom(attribution_.blame_for_exit(rank, died_of_sigkill, peak), *oom);
+    if (auto oom = judge_exit(cgroup_, limit_.bytes(), peak > least_measurable_bytes() ? peak : 0))
+      report_oom(attribution_.blame_for_exit(rank, died_of_sigkill, peak), *oom);
   }
   attribution_.rank_exited(rank);
 }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/environment.h"
@@ -21,8 +20,10 @@
 namespace ramify::node {
 namespace {
 
-proto::JobResult start_failure(std::string why, int exit_status = status::own_failure) {
-  return client::make_result(proto::JobResult::START_FAILED,
+using proto::JobResult;
+
+JobResult start_failure(std::string why, int exit_status = status::own_failure) {
+  return client::make_result(JobResult::START_FAILED,
                              {.status = exit_status, .detail = std::move(why)});
 }
 
@@ -48,10 +49,9 @@ Result<std::array<Fd, 3>> open_streams(const proto::BatchScript& script) {
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
     const std::string& path = fd == STDOUT_FILENO ? script.output() : script.errors();
     streams[fd] = open_output(path, script.appends() ? OpenMode::append : OpenMode::truncate);
-    if (!streams[fd]) {
+    if (!streams[fd])
       return fail("cannot write {} in {}: {}. Choose another place with --output or --error",
                   quote(path), quote(script.directory()), errno_text());
-    }
   }
   const std::string input = script.input().empty() ? "/dev/null" : script.input();
   streams[STDIN_FILENO] = Fd(open(input.c_str(), O_RDONLY | O_CLOEXEC));
@@ -89,50 +89,46 @@ std::vector<std::string> environment_of(const proto::JobStart& start, const std:
   return all;
 }
 
-proto::JobResult result_of(int wait_status, const rusage& used, std::uint64_t limit,
-                           const cgroup::ProcessSet& processes) {
-  const auto oom = judge_exit(processes.cgroup(), limit, used.ru_maxrss * kibibyte);
-  if (limit == 0 || !oom) return client::script_result(wait_status);
-  return client::make_result(proto::JobResult::MEMORY_LIMIT,
-                             {.step = "batch", .limit = limit, .peak = oom->peak});
-}
-
 // Once the job is ending, all that the script has started is due the grace period, even if the
 // script itself dies at once. Messages go to `errors`, the job's standard error.
-proto::JobResult wait_for_script(pid_t script, const proto::JobStart& start,
-                                 const cgroup::ProcessSet& processes, const sigset_t& signals,
-                                 const Fd& errors) {
+JobResult wait_for_script(pid_t script, const proto::JobStart& start,
+                          const cgroup::ProcessSet& processes, const Fd& errors) {
   const auto print = [&](std::string_view text) { write_all(errors.get(), format_message(text)); };
-  const std::uint64_t limit = start.resources().memory();
-  std::optional<proto::JobResult> result;
+  std::optional<JobResult> result;
+  const auto on_exit = [&](int wait_status, const rusage& used) {
+    const std::uint64_t limit = start.resources().memory();
+    const auto oom = judge_exit(processes.cgroup(), limit, used.ru_maxrss * kibibyte);
+    result = limit == 0 || !oom
+                 ? client::script_result(wait_status)
+                 : client::make_result(JobResult::MEMORY_LIMIT,
+                                       {.step = "batch", .limit = limit, .peak = oom->peak});
+  };
   bool is_ending = false;
-  for (pid_t reaped = 0; !result || (is_ending && reaped == 0);) {
+  while (agent::reap_children(script, on_exit) && (!result || is_ending)) {
     siginfo_t details{};
-    const int signal = sigwaitinfo(&signals, &details);
-    if (signal == relay_signal && details.si_code == SI_QUEUE && !result)
-      kill(script, details.si_value.sival_int);
+    const int signal = agent::wait_for_signal(std::nullopt, &details);
     if (signal == SIGTERM) break;
-    if (signal == end_signal && !std::exchange(is_ending, true)) {
+    if (signal == agent::relay_signal && details.si_code == SI_QUEUE && !result)
+      kill(script, details.si_value.sival_int);
+    if (signal == agent::end_signal && !std::exchange(is_ending, true)) {
       std::array<char, 1024> message{};
       recv(STDIN_FILENO, message.data(), message.size() - 1, MSG_DONTWAIT);
       print(message.data());
-      terminate_all(processes.processes());
-    }
-    int wait_status = 0;
-    for (rusage used{}; (reaped = wait4(-1, &wait_status, WNOHANG, &used)) > 0;) {
-      if (reaped == script) result = result_of(wait_status, used, limit, processes);
+      signal_all(processes.processes(), {SIGTERM, SIGCONT});
     }
   }
-  if (!is_ending && !result)
-    print(fmt::format("job {} is killed, since its node's daemon is gone", start.label()));
-  if (!is_ending && result && result->kind() == proto::JobResult::OUT_OF_MEMORY)
+  if (!result) {
+    if (!is_ending)
+      print(fmt::format("job {} is killed, since its node's daemon is gone", start.label()));
+    on_exit(SIGKILL, {});
+  } else if (!is_ending && result->kind() == JobResult::OUT_OF_MEMORY) {
     print(client::describe(start.label(), *result));
-  return result ? *result : result_of(SIGKILL, {}, limit, processes);
+  }
+  return *result;
 }
 
-proto::JobResult run_script(const proto::JobStart& start, const std::string& node,
-                            const ResourceMap& resource_map, const agent::StepSandbox& sandbox,
-                            const sigset_t& signals) {
+JobResult run_script(const proto::JobStart& start, const std::string& node,
+                     const ResourceMap& resource_map, const agent::StepSandbox& sandbox) {
   const auto processes = sandbox.make_process_set(cgroup::Backend::none, nullptr);
   const auto local = resource_map.resolve(start.resources(), sandbox.directory());
   const auto streams = processes.and_then([&](auto&) { return open_streams(start.script()); });
@@ -151,9 +147,9 @@ proto::JobResult run_script(const proto::JobStart& start, const std::string& nod
                               .isolation = os::SpawnRequest::Isolation::group,
                               .parent_death_signal = SIGKILL,
                               .container = processes->attach_fds()});
-  if (pid) return wait_for_script(*pid, start, *processes, signals, errors);
+  if (pid) return wait_for_script(*pid, start, *processes, errors);
   const int error = pid.error().error;
-  proto::JobResult result = start_failure(
+  JobResult result = start_failure(
       fmt::format("cannot run {} on {}: {}", quote(command->front()), node, errno_text(error)),
       error == ENOENT ? status::not_found : status::cannot_run);
   write_all(errors.get(), format_message(client::describe(start.label(), result)));
@@ -162,17 +158,12 @@ proto::JobResult run_script(const proto::JobStart& start, const std::string& nod
 
 }  // namespace
 
-void terminate_all(std::span<const cgroup::Process> processes) {
-  for (const int signal : {SIGTERM, SIGCONT}) signal_all(processes, signal);
-}
-
 int run_batch_step(const proto::JobStart& start, const std::string& node,
                    const ResourceMap& resource_map,
                    const std::optional<cgroup::Cgroup>& step_cgroup) {
-  const sigset_t signals = agent::become_keeper({end_signal, relay_signal});
   auto sandbox = agent::StepSandbox::make(step_cgroup);
-  const proto::JobResult result = sandbox ? run_script(start, node, resource_map, *sandbox, signals)
-                                          : start_failure(sandbox.error().message);
+  const auto result = sandbox ? run_script(start, node, resource_map, *sandbox)
+                              : start_failure(sandbox.error().message);
   write_all(STDOUT_FILENO, result.SerializeAsString());
   return !sandbox || agent::clean_up(*sandbox) ? 0 : status::own_failure;
 }

@@ -12,9 +12,9 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "cgroup/affinity/cpu_claims.h"
+#include "launcher/agent/keeper.h"
 #include "launcher/client/connection.h"
 #include "launcher/client/job_result.h"
-#include "launcher/node/batch_step.h"
 #include "launcher/node/daemon_starter.h"
 #include "launcher/node/launch_listener.h"
 #include "launcher/node/node_cgroup.h"
@@ -26,202 +26,187 @@ namespace ramify::node {
 namespace {
 
 // A keeper inherits these blocked, so that none is lost before it waits for them.
-constexpr std::array daemon_signals{SIGTERM, SIGINT, SIGHUP, end_signal, relay_signal};
+constexpr std::array daemon_signals{SIGTERM, SIGINT, SIGHUP, agent::end_signal,
+                                    agent::relay_signal};
 constexpr std::chrono::hours idle_timeout{1};  // Without a controller and without jobs.
-constexpr std::uint32_t system_job = 0;  // Holds the steps that belong to no job, as of bcast.
+constexpr std::uint32_t system_job = 0;        // Holds steps outside any job, such as bcast's.
 
 // Runs this node's part of jobs. They go on without a controller, and the next one gets the whole
 // status of each.
 class Daemon {
  public:
   Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Fd listener,
-         Callback ready);
+         Callback ready)
+      : config_(config),
+        node_cgroup_(node_cgroup),
+        ready_(std::move(ready)),
+        launch_listener_(loop_, std::move(listener),
+                         tree::net::to_secret(config.controller().secret()),
+                         std::bind_front(&Daemon::on_launch_request, this)) {}
+
   Status run() {
+    jobs_.try_emplace(system_job, context_, system_job, 0);
     loop_.run();
     return result_;
   }
 
  private:
-  void register_node();
-  void on_response(const proto::RpcResponse& response);
-  void on_command(const proto::NodeCommand& command);
-  void adopt(const proto::Adoption& request);
-  void on_disconnect(const Error& error);
-  Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection);
-  void forget(std::uint32_t job, std::uint32_t runs);
-  void on_job_status(const proto::NodeJobStatus& node_job);
-  std::vector<cgroup::Process> orphans() const;
-  void shut_down(const std::string& why);
+  void on_signal(int signal) { shut_down("its daemon got " + signal_name(signal)); }
+
+  void register_node() {
+    if (is_shutting_down_) return;
+    proto::RpcRequest message;
+    proto::NodeRegistration& registration = *message.mutable_registration();
+    registration.set_node(config_.node());
+    registration.set_incarnation(incarnation_);
+    registration.set_machine(client::machine_id());
+    registration.set_port(launch_listener_.port());
+    for (const auto& [job, node_job] : jobs_) {
+      if (job != system_job) *registration.add_jobs() = node_job.status();
+    }
+    controller_.send(message);
+  }
+
+  void on_response(const proto::RpcResponse& response) {
+    disconnected_since_.reset();
+    if (ready_) std::exchange(ready_, nullptr)();
+    if (response.has_command() && !is_shutting_down_) on_command(response.command());
+  }
+
+  void on_command(const proto::NodeCommand& command) {
+    const std::uint32_t run = command.restarts();
+    const auto find_or_add = [&](std::uint32_t job) {
+      forget(job, run);
+      return jobs_.try_emplace(job, context_, job, run);
+    };
+    switch (command.kind_case()) {
+      case proto::NodeCommand::kStart:
+        if (const auto [job, is_new] = find_or_add(command.start().job()); is_new)
+          job->second.start(command.start());
+        break;
+      case proto::NodeCommand::kEnd:
+        find_or_add(command.end().job()).first->second.end(command.end().result());
+        break;
+      case proto::NodeCommand::kForget: forget(command.forget(), run + 1); break;
+      case proto::NodeCommand::kDeadline:
+        if (const auto found = jobs_.find(command.deadline().job()); found != jobs_.end())
+          found->second.set_time_left(Duration(command.deadline().time_left_ms()));
+        break;
+      case proto::NodeCommand::kSignal:
+        if (const auto found = jobs_.find(command.signal().job()); found != jobs_.end())
+          found->second.signal_script(command.signal().number());
+        break;
+      case proto::NodeCommand::kAdopt: adopt(command.adopt()); break;
+      case proto::NodeCommand::kStartDaemon: starter_.start(command.start_daemon()); break;
+      case proto::NodeCommand::kShutDown: shut_down("the cluster went down"); break;
+      case proto::NodeCommand::KIND_NOT_SET: break;
+    }
+  }
+
+  void adopt(const proto::Adoption& request) {
+    const auto reply = [this, request](const Status& adopted) {
+      proto::RpcRequest message;
+      *message.mutable_adopted() = request;
+      if (!adopted) message.mutable_adopted()->set_error(adopted.error().message);
+      controller_.send(message);
+    };
+    const auto found = jobs_.find(request.job());
+    if (found == jobs_.end()) return reply(fail("the job has not started on {}", config_.node()));
+    found->second.adopt(request.pid(), reply);
+  }
+
+  void on_daemon_started(const proto::DaemonStartResult& start_result) {
+    proto::RpcRequest message;
+    *message.mutable_daemon_started() = start_result;
+    controller_.send(message);
+  }
+
+  void on_disconnect(const Error& error) {
+    if (ready_) {
+      result_ = fail("no address of the controller's answers on port {}: {}",
+                     config_.controller().port(), error.message);
+      loop_.stop();
+    }
+    const auto has_steps = [](const auto& entry) { return !entry.second.steps().empty(); };
+    if (std::ranges::any_of(jobs_, has_steps) || !disconnected_since_)
+      disconnected_since_ = Clock::now();
+    if (Clock::now() > *disconnected_since_ + idle_timeout) shut_down("it had no controller");
+  }
+
+  Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection) {
+    const auto found = jobs_.find(request.job());
+    if (request.node() != config_.node()) return fail("this is {}", config_.node());
+    if (found == jobs_.end()) return fail("job {} has ended", request.job());
+    return found->second.start_agent(request, connection);
+  }
+
+  // Drops the job if it is clean, and belongs to one of its first `runs` runs.
+  void forget(std::uint32_t job, std::uint32_t runs) {
+    const auto found = jobs_.find(job);
+    if (found != jobs_.end() && found->second.status().clean() &&
+        found->second.status().restarts() < runs)
+      jobs_.erase(found);
+  }
+
+  void on_job_status(const proto::NodeJobStatus& node_job) {
+    if (node_job.job() != system_job && !is_shutting_down_) {
+      proto::RpcRequest message;
+      *message.mutable_job_status() = node_job;
+      controller_.send(message);
+    }
+    const auto is_clean = [](const auto& entry) { return entry.second.status().clean(); };
+    if (is_shutting_down_ && std::ranges::all_of(jobs_, is_clean)) loop_.stop();
+  }
+
+  std::vector<cgroup::Process> orphans() const {
+    std::set<pid_t> excluded = starter_.pids();
+    excluded.insert(ignored_.begin(), ignored_.end());
+    for (const auto& [job, node_job] : jobs_) {
+      for (const auto& [keeper, step] : node_job.steps()) excluded.insert(keeper);
+    }
+    return cgroup::ProcessTable().descendants_of(getpid(), excluded);
+  }
+
+  void shut_down(const std::string& why) {
+    // The controller is told first, so that it schedules nothing here while the jobs are ending.
+    proto::RpcRequest message;
+    message.set_shutting_down(why);
+    controller_.send(message);
+    is_shutting_down_ = true;
+    const proto::JobResult result =
+        client::make_result(proto::JobResult::NODE_LOST, {.name = config_.node(), .detail = why});
+    for (auto& [job, node_job] : jobs_) node_job.end(result);
+  }
 
   const proto::DaemonConfig& config_;
+  const NodeCgroup& node_cgroup_;
   Callback ready_;  // It is set until the controller has first answered.
   const std::string incarnation_ = random_hex(8);
-  ResourceMap resource_map_;
+  const ResourceMap resource_map_{config_};
   EventLoop loop_;
-  os::Signals signals_;
+  os::Signals signals_{loop_, daemon_signals, std::bind_front(&Daemon::on_signal, this)};
   LaunchListener launch_listener_;
-  client::Connection controller_;
-  DaemonStarter starter_;
-  NodeJob::Context context_;
+  client::Connection controller_{loop_,
+                                 config_.controller(),
+                                 tree::net::MessageLink::StoppedPeer::is_alive,
+                                 {.opened = [this] { register_node(); },
+                                  .received = std::bind_front(&Daemon::on_response, this),
+                                  .failed = std::bind_front(&Daemon::on_disconnect, this)}};
+  DaemonStarter starter_{loop_, signals_, std::bind_front(&Daemon::on_daemon_started, this)};
+  NodeJob::Context context_{.loop = loop_,
+                            .signals = signals_,
+                            .resource_map = resource_map_,
+                            .node_cgroup = node_cgroup_.get(),
+                            .node = config_.node(),
+                            .on_status = std::bind_front(&Daemon::on_job_status, this),
+                            .orphans = [this] { return orphans(); },
+                            .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }};
   std::map<std::uint32_t, NodeJob> jobs_;
-  std::set<pid_t> ignored_;  // Descendants that are never killed as orphans.
+  std::set<pid_t> ignored_{node_cgroup_.session_holder()};  // These are never killed as orphans.
   std::optional<TimePoint> disconnected_since_;
   bool is_shutting_down_ = false;
   Status result_;
 };
-
-Daemon::Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Fd listener,
-               Callback ready)
-    : config_(config),
-      ready_(std::move(ready)),
-      resource_map_(config),
-      signals_(loop_, daemon_signals,
-               [this](int signal) { shut_down("its daemon got " + signal_name(signal)); }),
-      launch_listener_(loop_, std::move(listener),
-                       tree::net::to_secret(config.controller().secret()),
-                       std::bind_front(&Daemon::on_launch_request, this)),
-      controller_(
-          loop_, config.controller(), tree::net::MessageLink::StoppedPeer::is_alive,
-          {.opened = [this] { register_node(); },
-           .received = [this](const proto::RpcResponse& response) { on_response(response); },
-           .failed = [this](const Error& error) { on_disconnect(error); }}),
-      starter_(loop_, signals_,
-               [this](const proto::DaemonStartResult& started_daemon) {
-                 proto::RpcRequest message;
-                 *message.mutable_daemon_started() = started_daemon;
-                 controller_.send(message);
-               }),
-      context_{.loop = loop_,
-               .signals = signals_,
-               .resource_map = resource_map_,
-               .node_cgroup = node_cgroup.get(),
-               .node = config.node(),
-               .on_status = std::bind_front(&Daemon::on_job_status, this),
-               .orphans = [this] { return orphans(); },
-               .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }},
-      ignored_{node_cgroup.session_holder()} {
-  jobs_.try_emplace(system_job, context_, system_job, 0);
-}
-
-void Daemon::register_node() {
-  if (is_shutting_down_) return;
-  proto::RpcRequest message;
-  proto::NodeRegistration& registration = *message.mutable_registration();
-  registration.set_node(config_.node());
-  registration.set_incarnation(incarnation_);
-  registration.set_machine(client::machine_id());
-  registration.set_port(launch_listener_.port());
-  for (const auto& [job, node_job] : jobs_) {
-    if (job != system_job) *registration.add_jobs() = node_job.status();
-  }
-  controller_.send(message);
-}
-
-void Daemon::on_response(const proto::RpcResponse& response) {
-  disconnected_since_.reset();
-  if (ready_) std::exchange(ready_, nullptr)();
-  if (response.has_command() && !is_shutting_down_) on_command(response.command());
-}
-
-void Daemon::on_command(const proto::NodeCommand& command) {
-  const std::uint32_t run = command.restarts();
-  const auto find_or_add = [&](std::uint32_t job) {
-    forget(job, run);
-    return jobs_.try_emplace(job, context_, job, run);
-  };
-  switch (command.kind_case()) {
-    case proto::NodeCommand::kStart:
-      if (const auto [job, is_new] = find_or_add(command.start().job()); is_new)
-        job->second.start(command.start());
-      break;
-    case proto::NodeCommand::kEnd:
-      find_or_add(command.end().job()).first->second.end(command.end().result());
-      break;
-    case proto::NodeCommand::kForget: forget(command.forget(), run + 1); break;
-    case proto::NodeCommand::kDeadline:
-      if (const auto found = jobs_.find(command.deadline().job()); found != jobs_.end())
-        found->second.set_time_left(Duration(command.deadline().time_left_ms()));
-      break;
-    case proto::NodeCommand::kSignal:
-      if (const auto found = jobs_.find(command.signal().job()); found != jobs_.end())
-        found->second.signal_script(command.signal().number());
-      break;
-    case proto::NodeCommand::kAdopt: adopt(command.adopt()); break;
-    case proto::NodeCommand::kStartDaemon: starter_.start(command.start_daemon()); break;
-    case proto::NodeCommand::kShutDown: shut_down("the cluster went down"); break;
-    case proto::NodeCommand::KIND_NOT_SET: break;
-  }
-}
-
-void Daemon::adopt(const proto::Adoption& request) {
-  const auto reply = [this, request](const Status& adopted) {
-    proto::RpcRequest message;
-    *message.mutable_adopted() = request;
-    if (!adopted) message.mutable_adopted()->set_error(adopted.error().message);
-    controller_.send(message);
-  };
-  const auto found = jobs_.find(request.job());
-  const Status begun = found == jobs_.end() ? fail("the job has not started on {}", config_.node())
-                                            : found->second.adopt(request.pid(), reply);
-  if (!begun) reply(begun);
-}
-
-void Daemon::on_disconnect(const Error& error) {
-  if (ready_) {
-    result_ = fail("no address of the controller's answers on port {}: {}",
-                   config_.controller().port(), error.message);
-    loop_.stop();
-  }
-  const auto has_steps = [](const auto& entry) { return !entry.second.steps().empty(); };
-  if (std::ranges::any_of(jobs_, has_steps) || !disconnected_since_)
-    disconnected_since_ = Clock::now();
-  if (Clock::now() > *disconnected_since_ + idle_timeout) shut_down("it had no controller");
-}
-
-Status Daemon::on_launch_request(const proto::LaunchRequest& request, const Fd& connection) {
-  const auto found = jobs_.find(request.job());
-  if (request.node() != config_.node()) return fail("this is {}", config_.node());
-  if (found == jobs_.end()) return fail("job {} has ended", request.job());
-  return found->second.start_agent(request, connection);
-}
-
-// Drops the job if it is clean, and belongs to one of its first `runs` runs.
-void Daemon::forget(std::uint32_t job, std::uint32_t runs) {
-  const auto found = jobs_.find(job);
-  if (found != jobs_.end() && found->second.status().clean() &&
-      found->second.status().restarts() < runs)
-    jobs_.erase(found);
-}
-
-void Daemon::on_job_status(const proto::NodeJobStatus& node_job) {
-  if (node_job.job() != system_job && !is_shutting_down_) {
-    proto::RpcRequest message;
-    *message.mutable_job_status() = node_job;
-    controller_.send(message);
-  }
-  const auto is_clean = [](const auto& entry) { return entry.second.status().clean(); };
-  if (is_shutting_down_ && std::ranges::all_of(jobs_, is_clean)) loop_.stop();
-}
-
-std::vector<cgroup::Process> Daemon::orphans() const {
-  std::set<pid_t> excluded = starter_.pids();
-  excluded.insert(ignored_.begin(), ignored_.end());
-  for (const auto& [job, node_job] : jobs_) {
-    for (const auto& [keeper, step] : node_job.steps()) excluded.insert(keeper);
-  }
-  return cgroup::ProcessTable().descendants_of(getpid(), excluded);
-}
-
-void Daemon::shut_down(const std::string& why) {
-  // The controller is told first, so that it schedules nothing here while the jobs are ending.
-  proto::RpcRequest message;
-  message.set_shutting_down(why);
-  controller_.send(message);
-  is_shutting_down_ = true;
-  const proto::JobResult result =
-      client::make_result(proto::JobResult::NODE_LOST, {.name = config_.node(), .detail = why});
-  for (auto& [job, node_job] : jobs_) node_job.end(result);
-}
 
 Status serve_node(const proto::DaemonConfig& config, const Callback& ready) {
   prctl(PR_SET_NAME, "ramify-node");
@@ -245,9 +230,8 @@ Status serve_node(const proto::DaemonConfig& config, const Callback& ready) {
 int run_node_daemon() {
   proto::DaemonConfig config;
   const auto bytes = isatty(STDIN_FILENO) ? "" : read_to_end(STDIN_FILENO, mebibyte).value_or("");
-  if (!deserialize(bytes, config) || config.node().empty()) {
+  if (!deserialize(bytes, config) || config.node().empty())
     return print_error({"'ramify node' is for Ramify's own use. Did you mean 'ramify nodes'?"});
-  }
   const Status started =
       os::daemonize([&](const Callback& ready) { return serve_node(config, ready); });
   if (!started) return print_error(started.error());

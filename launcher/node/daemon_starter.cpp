@@ -27,9 +27,8 @@ void DaemonStarter::start(const proto::DaemonConfig& daemon) {
 
 void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::LaunchMethod method) {
   const std::string& srun = daemon.controller().cluster().srun();
-  const bool by_slurm = !srun.empty();
   std::vector<std::string> environment = current_environment();
-  if (by_slurm) {
+  if (!srun.empty()) {
     if (!gpu_options_) gpu_options_ = spec::options_for_all_gpus(srun, environment);
     spec::SrunCall call =
         spec::external_launcher_step({&daemon.node(), 1}, *gpu_options_, environment);
@@ -39,27 +38,23 @@ void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::Launc
     environment = method.remote->environment(daemon.tree().search_path());
   }
   // A resource manager ends the daemon with its command, which must survive a controller's crash.
-  const bool outlives_caller = by_slurm || is_managers_task(method);
-  Attempt attempt{.daemon = daemon,
-                  .method = std::move(method),
-                  .output = make_memory_file(),
-                  .timeout = Timer(loop_)};
+  const bool outlives_caller = !srun.empty() || is_managers_task(method);
   const Fd input = make_memory_file(daemon.SerializeAsString());
-  const auto pid =
-      os::spawn({.command = attempt.method.command,
-                 .search_path = daemon.tree().search_path(),
-                 .environment = to_envp(environment).data(),
-                 .standard_streams = {input.get(), attempt.output.get(), attempt.output.get()},
-                 .attributes = {},
-                 .isolation = os::SpawnRequest::Isolation::session,
-                 .parent_death_signal = outlives_caller ? 0 : SIGTERM});
+  Fd output = make_memory_file();
+  const auto pid = os::spawn({.command = method.command,
+                              .search_path = daemon.tree().search_path(),
+                              .environment = to_envp(environment).data(),
+                              .standard_streams = {input.get(), output.get(), output.get()},
+                              .attributes = {},
+                              .isolation = os::SpawnRequest::Isolation::session,
+                              .parent_death_signal = outlives_caller ? 0 : SIGTERM});
   if (!pid) {
-    const std::string why = fmt::format("cannot run {}: {}", quote(attempt.method.command.front()),
+    const std::string why = fmt::format("cannot run {}: {}", quote(method.command.front()),
                                         errno_text(pid.error().error));
-    report(daemon.node(), attempt.method.explain(why, ""));
-    return;
+    return report(daemon.node(), method.explain(why, ""));
   }
 
+  Attempt attempt{daemon, std::move(method), std::move(output), Timer(loop_)};
   Attempt& kept = attempts_.emplace(*pid, std::move(attempt)).first->second;
   const Duration timeout(daemon.tree().start_timeout_ms());
   kept.timeout.after_running(timeout, [&kept, pid = *pid, timeout] {
@@ -100,8 +95,7 @@ void DaemonStarter::on_exit(pid_t pid, int wait_status) {
   // pbsdsh succeeds whatever becomes of its task.
   if (wait_status == 0 && !is_managers_task(method)) {
     method.warn_of_fallback();
-    report(daemon.node(), "");
-    return;
+    return report(daemon.node(), "");
   }
   std::string why = fmt::format("{} {}", method.name,
                                 failure.empty() ? os::describe_wait_status(wait_status) : failure);

@@ -4,11 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <map>
+#include <set>
 
-#include "base/os/process_attributes.h"
+#include "base/cpu_set.h"
 #include "launcher/agent/keeper.h"
-#include "launcher/node/batch_step.h"
 
 namespace ramify::node {
 
@@ -47,7 +46,6 @@ std::vector<cgroup::Process> find_adopted(const std::vector<cgroup::Process>& kn
 // a process that the kernel will not move into the cgroup.
 int run_extern_step(pid_t pid, const CpuSet& cpus,
                     const std::optional<cgroup::Cgroup>& step_cgroup) {
-  const sigset_t signals = agent::become_keeper({end_signal});
   if (step_cgroup && !step_cgroup->create()) return 0;
   std::vector<cgroup::Process> processes = cgroup::ProcessTable().tree_of(pid);
   for (const cgroup::Process& process : processes) {
@@ -60,10 +58,10 @@ int run_extern_step(pid_t pid, const CpuSet& cpus,
 
   std::optional<cgroup::KillSchedule> killing;
   for (Duration pause{250}; !processes.empty();) {
-    const int signal = agent::wait_for_signal(signals, pause);
+    const int signal = agent::wait_for_signal(pause);
     processes = find_adopted(processes, step_cgroup);
-    if (signal == end_signal) terminate_all(processes);
-    if (signal == end_signal || signal == SIGTERM) pause = cgroup::kill_interval;
+    if (signal == agent::end_signal) signal_all(processes, {SIGTERM, SIGCONT});
+    if (signal == agent::end_signal || signal == SIGTERM) pause = cgroup::kill_interval;
     if (signal == SIGTERM && !killing) killing.emplace(Duration::zero());
     if (killing && !kill_round(*killing, processes)) break;
   }

@@ -15,9 +15,8 @@ Result<cgroup::Process> find_adoptable(pid_t pid);
 std::vector<cgroup::Process> find_adopted(const std::vector<cgroup::Process>& known,
                                           const std::optional<cgroup::Cgroup>& step_cgroup);
 
-// The keeper of an adopted process, which obeys the signals of batch_step.h. It writes a byte to
-// its standard input once the process is in the step, and names on its standard output any process
-// that outlives SIGKILL. Returns its exit status.
+// The body of an adopted process's keeper. It writes a byte to its standard input once the process
+// is in the step, and names on its standard output any process that outlives SIGKILL.
 int run_extern_step(pid_t pid, const CpuSet& cpus,
                     const std::optional<cgroup::Cgroup>& step_cgroup);
 

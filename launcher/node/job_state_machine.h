@@ -27,15 +27,6 @@ struct NodeStep {
 // I/O and reads no clock: NodeJob is its shell.
 class JobStateMachine {
  public:
-  // Each phase but the last ends at deadline(). The job is clean, in any phase after the first, as
-  // soon as no keeper and no orphan is left.
-  enum class Phase {
-    running,
-    ending,       // The batch and extern steps have got SIGTERM.
-    terminating,  // So have the agents.
-    killing,      // Every step has got SIGKILL.
-    abandoned,    // Keepers that are still there count as orphans.
-  };
   struct Actions {
     std::function<void(pid_t keeper, const NodeStep&)> terminate, kill, abandon;
     std::function<void()> kill_orphans;  // It is answered by on_orphans_gone().
@@ -55,7 +46,6 @@ class JobStateMachine {
   void on_deadline(TimePoint now);
   void log_event(std::string step, std::string text, bool drains_node = false);
 
-  Phase phase() const { return phase_; }
   std::optional<TimePoint> deadline() const { return status_.clean() ? std::nullopt : deadline_; }
   const std::map<pid_t, NodeStep>& steps() const { return steps_; }  // By keeper.
   const proto::NodeJobStatus& status() const { return status_; }
@@ -63,6 +53,16 @@ class JobStateMachine {
   bool take_change() { return std::exchange(has_changed_, false); }
 
  private:
+  // Each phase but the last ends at deadline(). The job is clean, in any phase after the first, as
+  // soon as no keeper and no orphan is left.
+  enum class Phase {
+    running,
+    ending,       // The batch and extern steps have got SIGTERM.
+    terminating,  // So have the agents.
+    killing,      // Every step has got SIGKILL.
+    abandoned,    // Keepers that are still there count as orphans.
+  };
+
   void update_clean();
 
   std::string node_;

@@ -41,20 +41,15 @@ void LaunchListener::accept(Fd socket) {
 
 void LaunchListener::read_request(Connections::iterator client) {
   std::string& received = client->received;
-  while (received.size() < request_size(received)) {
-    const ReadResult result =
-        read_some(client->socket.fd(), request_size(received) - received.size());
-    if (result.ended) break;
-    if (result.data.empty()) {
-      client->socket.when_readable([this, client] { read_request(client); });
-      return;
-    }
-    received += result.data;
+  for (ReadResult block; !block.ended && received.size() < request_size(received);) {
+    block = read_some(client->socket.fd(), request_size(received) - received.size());
+    if (block.data.empty() && !block.ended)
+      return client->socket.when_readable([this, client] { read_request(client); });
+    received += block.data;
   }
   const Fd connection = client->socket.release();
-  const auto text = received.size() == request_size(received)
-                        ? tree::net::decrypt_message(secret_, received.substr(length_size))
-                        : std::nullopt;
+  // A request that was cut short fails to decrypt.
+  const auto text = tree::net::decrypt_message(secret_, received.erase(0, length_size));
   pending_.erase(client);
   proto::LaunchRequest request;
   if (!text || !deserialize(*text, request)) return;

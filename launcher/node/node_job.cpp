@@ -11,37 +11,31 @@
 
 namespace ramify::node {
 
+using cgroup::Process;
+using cgroup::ProcessTable;
+
 NodeJob::NodeJob(const Context& context, std::uint32_t job, std::uint32_t run)
-    : context_(context),
-      state_(job, run, context.node, actions()),
-      deadline_(context.loop),
-      next_kill_(context.loop) {}
+    : context_(context), state_(job, run, context.node, actions()) {}
 
 NodeJob::~NodeJob() {
   if (cgroup_) cgroup_->destroy();
 }
 
 JobStateMachine::Actions NodeJob::actions() {
-  return {.terminate =
-              [this](pid_t keeper, const NodeStep& step) {
-                if (step.name == "batch")
-                  write_some(channels_.at(keeper).socket.fd(),
-                             client::describe(start_.label(), status().result()));
-                kill(keeper, step.has_agent() ? SIGTERM : end_signal);
-              },
-          .kill =
-              [](pid_t keeper, const NodeStep& step) {
-                step.has_agent()
-                    ? signal_all(cgroup::ProcessTable().descendants_of(keeper), SIGKILL)
-                    : void(kill(keeper, SIGTERM));
-              },
-          .abandon = std::bind_front(&NodeJob::release_step, this),
-          .kill_orphans =
-              [this] {
-                // An agent whose keeper was killed has a second to clean up in its place.
-                const cgroup::KillSchedule schedule(Duration(1000), Duration(2000));
-                next_kill_.soon([this, schedule] { kill_orphans(schedule); });
-              }};
+  const auto terminate = [this](pid_t keeper, const NodeStep& step) {
+    if (step.name == "batch")
+      write_some(channels_.at(keeper).socket.fd(),
+                 client::describe(start_.label(), status().result()));
+    kill(keeper, step.has_agent() ? SIGTERM : agent::end_signal);
+  };
+  const auto kill_step = [](pid_t keeper, const NodeStep& step) {
+    if (step.has_agent()) return signal_all(ProcessTable().descendants_of(keeper), {SIGKILL});
+    kill(keeper, SIGTERM);
+  };
+  // An agent whose keeper was killed has a second to clean up in its place.
+  const cgroup::KillSchedule schedule(Duration(1000), Duration(2000));
+  return {terminate, kill_step, std::bind_front(&NodeJob::release_step, this),
+          [this, schedule] { next_kill_.soon([this, schedule] { kill_orphans(schedule); }); }};
 }
 
 void NodeJob::start(proto::JobStart start) {
@@ -54,11 +48,16 @@ void NodeJob::start(proto::JobStart start) {
     cgroup_->enable_controllers_for_children();
     cgroup_->limit_cpus(context_.resource_map.cpus(start_.resources()));
   }
+  const auto find_processes = [this] {
+    std::vector<Process> all;
+    for (const auto& [keeper, step] : steps())
+      std::ranges::move(processes_of(keeper, step), std::back_inserter(all));
+    return all;
+  };
+  const auto on_sample = [this](const auto&, auto excess) { on_memory_sample(excess); };
   // One sample over the limit is tolerated, so that an agent can fail its own step first.
-  const cgroup::MemoryLimit::Sampling sampling{Duration(250), 1,
-                                               std::bind_front(&NodeJob::find_processes, this),
-                                               std::bind_front(&NodeJob::on_memory_sample, this)};
-  memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(), sampling);
+  memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(),
+                        cgroup::MemoryLimit::Sampling{Duration(250), 1, find_processes, on_sample});
   if (start_.has_script()) {
     const auto keeper = start_keeper({"batch"}, [&](const auto& step_cgroup) {
       return run_batch_step(start_, context_.node, context_.resource_map, step_cgroup);
@@ -70,15 +69,11 @@ void NodeJob::start(proto::JobStart start) {
   set_time_left(Duration(start_.time_left_ms()));
 }
 
-Status NodeJob::check_running() const {
-  if (state_.phase() == JobStateMachine::Phase::running) return {};
-  return fail("{}", client::describe(start_.label(), status().result()));
-}
-
 Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& connection) {
   check_oom_kills();  // An earlier kill must be judged without this step.
   update();
-  const auto bootstrap = check_running().and_then([&] { return admit(request, seen_requests_); });
+  if (status().has_result()) return fail("{}", client::describe(start_.label(), status().result()));
+  const auto bootstrap = admit(request, seen_requests_);
   if (!bootstrap) return fail(bootstrap.error());
   const auto resolve = std::bind_front(&ResourceMap::resolve, &context_.resource_map);
   const auto supervise = [&](const auto& step_cgroup) {
@@ -87,18 +82,18 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
   return start_keeper({std::to_string(request.step())}, supervise, connection).map([](pid_t) {});
 }
 
-Status NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
+void NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
   // A client asks again if it loses the controller.
-  if (std::ranges::any_of(steps(), [&](auto& entry) { return entry.second.adopted == pid; })) {
-    on_adopted({});
-    return {};
-  }
-  const auto process = check_running().and_then([&] { return find_adoptable(pid); });
-  if (!process) return fail(process.error());
+  if (std::ranges::any_of(steps(), [&](auto& entry) { return entry.second.adopted == pid; }))
+    return on_adopted({});
+  if (status().has_result())
+    return on_adopted(fail("{}", client::describe(start_.label(), status().result())));
+  const auto process = find_adoptable(pid);
+  if (!process) return on_adopted(fail(process.error()));
   const auto keeper = start_keeper({"extern", pid}, [&](const auto& step_cgroup) {
     return run_extern_step(pid, context_.resource_map.cpus(start_.resources()), step_cgroup);
   });
-  if (!keeper) return fail(keeper.error());
+  if (!keeper) return on_adopted(fail(keeper.error()));
   // The process's memory so far stays charged to its old cgroup, and it may not be movable at all.
   if (memory_limit_) memory_limit_->enforce_by_sampling();
 
@@ -112,7 +107,6 @@ Status NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
     done({});
   };
   channel.socket.when_readable([&channel] { std::exchange(channel.on_ready, nullptr)(); });
-  return {};
 }
 
 void NodeJob::set_time_left(Duration left) {
@@ -122,7 +116,7 @@ void NodeJob::set_time_left(Duration left) {
 
 void NodeJob::signal_script(int signal) const {
   for (const auto& [keeper, step] : steps()) {
-    if (step.name == "batch") sigqueue(keeper, relay_signal, {.sival_int = signal});
+    if (step.name == "batch") sigqueue(keeper, agent::relay_signal, {.sival_int = signal});
   }
 }
 
@@ -137,11 +131,11 @@ std::optional<cgroup::Cgroup> NodeJob::cgroup_of(pid_t keeper, const NodeStep& s
   return cgroup_->child(fmt::format("step_{}.{}", step.name, keeper));
 }
 
-std::vector<cgroup::Process> NodeJob::processes_of(pid_t keeper, const NodeStep& step) const {
+std::vector<Process> NodeJob::processes_of(pid_t keeper, const NodeStep& step) const {
   const auto step_cgroup = cgroup_of(keeper, step);
   if (step.adopted) return find_adopted({{*step.adopted}}, step_cgroup);
   if (step_cgroup) return step_cgroup->processes();
-  std::vector<cgroup::Process> processes = cgroup::ProcessTable().descendants_of(keeper);
+  std::vector<Process> processes = ProcessTable().descendants_of(keeper);
   // The keeper's only child is the agent, which is not the user's.
   if (step.has_agent()) std::erase_if(processes, [&](auto& each) { return each.parent == keeper; });
   return processes;
@@ -158,13 +152,11 @@ Result<pid_t> NodeJob::start_keeper(NodeStep step, const KeeperBody& body, const
   if (!connection)
     channels_.emplace(*keeper, Channel{{context_.loop, std::move(socket.ours)}, std::move(result)});
   state_.on_step_started(*keeper, std::move(step));
-  context_.signals.on_exit(*keeper, [this, pid = *keeper](int wait_status, const rusage&) {
-    on_keeper_exit(pid, wait_status);
-  });
+  context_.signals.on_exit(*keeper, std::bind_front(&NodeJob::on_keeper_exit, this, *keeper));
   return keeper;
 }
 
-void NodeJob::on_keeper_exit(pid_t keeper, int wait_status) {
+void NodeJob::on_keeper_exit(pid_t keeper, int wait_status, const rusage&) {
   const NodeStep step = steps().at(keeper);
   const std::string output = step.has_agent() ? "" : read_memory_file(channels_.at(keeper).result);
   if (step.name != "batch") check_oom_kills();  // The kernel's record goes with the step's cgroup.
@@ -192,21 +184,13 @@ void NodeJob::release_step(pid_t keeper, const NodeStep& step) {
     orphaned_cgroups_.push_back(*step_cgroup);
 }
 
-std::vector<cgroup::Process> NodeJob::find_processes() const {
-  std::vector<cgroup::Process> all;
-  for (const auto& [keeper, step] : steps())
-    std::ranges::move(processes_of(keeper, step), std::back_inserter(all));
-  return all;
-}
-
-void NodeJob::on_memory_sample(const std::vector<cgroup::Process>&,
-                               std::optional<cgroup::OutOfMemory> excess) {
+void NodeJob::on_memory_sample(std::optional<cgroup::OutOfMemory> excess) {
   if (excess) {
     std::pair<std::uint64_t, std::string> largest;
     for (const auto& [keeper, step] : steps()) {
       std::uint64_t bytes = 0;
-      for (const cgroup::Process& process : processes_of(keeper, step))
-        bytes += cgroup::ProcessTable().own_bytes(process);
+      for (const Process& each : processes_of(keeper, step))
+        bytes += ProcessTable().own_bytes(each);
       largest = std::max(largest, {bytes, step.name});
     }
     state_.on_out_of_memory(largest.second, *excess, Clock::now());
@@ -225,18 +209,17 @@ void NodeJob::check_oom_kills() {
 
 void NodeJob::kill_orphans(cgroup::KillSchedule schedule) {
   using Round = cgroup::KillSchedule::Round;
-  std::vector<cgroup::Process> orphans = context_.orphans();
+  std::vector<Process> orphans = context_.orphans();
   for (const cgroup::Cgroup& orphaned : orphaned_cgroups_)
     std::ranges::move(orphaned.processes(), std::back_inserter(orphans));
   const Round round = schedule.next(Clock::now(), true);
   if (!orphans.empty() && round != Round::give_up) {
-    if (round == Round::kill_all) signal_all(orphans, SIGKILL);
-    next_kill_.after(Duration(50), [this, schedule] { kill_orphans(schedule); });
-    return;
+    if (round == Round::kill_all) signal_all(orphans, {SIGKILL});
+    return next_kill_.after(Duration(50), [this, schedule] { kill_orphans(schedule); });
   }
   if (!orphans.empty())
-    state_.log_event("", cgroup::ProcessTable().describe_survivor(orphans.front()), true);
-  for (const cgroup::Process& orphan : orphans) context_.give_up_on(orphan.pid);
+    state_.log_event("", ProcessTable().describe_survivor(orphans.front()), true);
+  for (const Process& orphan : orphans) context_.give_up_on(orphan.pid);
   for (const cgroup::Cgroup& orphaned : std::exchange(orphaned_cgroups_, {})) orphaned.destroy();
   state_.on_orphans_gone();
   update();

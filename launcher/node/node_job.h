@@ -33,8 +33,7 @@ class NodeJob {
 
   void start(proto::JobStart start);
   Status start_agent(const proto::LaunchRequest& request, const Fd& connection);
-  // `on_adopted` is called once, unless an error is returned.
-  Status adopt(pid_t pid, OnAdopted on_adopted);
+  void adopt(pid_t pid, OnAdopted on_adopted);
   void set_time_left(Duration left);
   void signal_script(int signal) const;
   void end(const proto::JobResult& result);
@@ -52,15 +51,12 @@ class NodeJob {
   using KeeperBody = std::function<int(const std::optional<cgroup::Cgroup>&)>;
 
   JobStateMachine::Actions actions();
-  Status check_running() const;
   std::optional<cgroup::Cgroup> cgroup_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes_of(pid_t keeper, const NodeStep& step) const;
   Result<pid_t> start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection = {});
-  void on_keeper_exit(pid_t keeper, int wait_status);
+  void on_keeper_exit(pid_t keeper, int wait_status, const rusage&);
   void release_step(pid_t keeper, const NodeStep& step);
-  std::vector<cgroup::Process> find_processes() const;
-  void on_memory_sample(const std::vector<cgroup::Process>&,
-                        std::optional<cgroup::OutOfMemory> excess);
+  void on_memory_sample(std::optional<cgroup::OutOfMemory> excess);
   void check_oom_kills();
   void kill_orphans(cgroup::KillSchedule schedule);
   void update();
@@ -73,8 +69,8 @@ class NodeJob {
   std::map<pid_t, Channel> channels_;
   std::vector<cgroup::Cgroup> orphaned_cgroups_;  // Of steps whose keepers are gone.
   std::set<std::uint64_t> seen_requests_;
-  Timer deadline_;
-  Timer next_kill_;
+  Timer deadline_{context_.loop};
+  Timer next_kill_{context_.loop};
 };
 
 }  // namespace ramify::node

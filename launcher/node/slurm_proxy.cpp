@@ -54,17 +54,6 @@ std::uint32_t tasks_on_node() {
   return static_cast<std::uint32_t>(split(getenv_or("SLURM_GTIDS"), ',').size());
 }
 
-// Slurm runs the site's TaskEpilog when a task ends, so each must last as long as its rank.
-int wait_for_end_of_step() {
-  prctl(PR_SET_NAME, "ramify-task");
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_BLOCK, &all, nullptr);
-  while (!read_some(STDIN_FILENO).ended) {
-  }
-  return 0;
-}
-
 // The task that collects the others' changes reads them here, until its standard input ends.
 TaskChanges receive_changes(const Fd& socket, const tree::net::Secret& secret,
                             const spec::EnvironmentChanges& own) {
@@ -111,7 +100,9 @@ Result<TaskChanges> gather_task_changes(const ProxyInput& input) {
 }
 
 // Starts an agent for each launch request, until standard input has ended and no keeper is left.
-void serve_launch_requests(Fd socket, const ProxyInput& input, const TaskChanges& tasks) {
+int serve_launch_requests(const ProxyInput& input, const TaskChanges& tasks) {
+  Fd socket = tree::net::listen_on_all_addresses();
+  if (!socket) return print_error({"cannot listen on a port: " + errno_text()});
   EventLoop loop;
   os::Signals signals(loop, proxy_signals, [](int) {});  // Slurm signals the keepers too.
   std::size_t awaited = 1;                               // The end of the input, and each keeper.
@@ -123,14 +114,13 @@ void serve_launch_requests(Fd socket, const ProxyInput& input, const TaskChanges
   };
   std::set<std::uint64_t> seen;
   const auto on_request = [&](const proto::LaunchRequest& request, const Fd& connection) -> Status {
-    const auto keeper = admit(request, seen).and_then([&](const auto& bootstrap) {
-      return agent::fork_keeper(connection, connection,
-                                [&] { return agent::supervise_agent(bootstrap, resolve); });
+    const auto bootstrap = admit(request, seen);
+    if (!bootstrap) return fail(bootstrap.error());
+    const auto supervise = [&] { return agent::supervise_agent(*bootstrap, resolve); };
+    return agent::fork_keeper(connection, connection, supervise).map([&](pid_t keeper) {
+      ++awaited;
+      signals.on_exit(keeper, on_end);
     });
-    if (!keeper) return fail(keeper.error());
-    ++awaited;
-    signals.on_exit(*keeper, on_end);
-    return {};
   };
   const LaunchListener listener(loop, std::move(socket), input.secret, on_request);
   const ProxyInfo info{.node = getenv_or("SLURMD_NODENAME"),
@@ -146,6 +136,7 @@ void serve_launch_requests(Fd socket, const ProxyInput& input, const TaskChanges
   FdWatcher launcher(loop, duplicate(STDIN_FILENO));
   launcher.when_readable(on_end);
   loop.run();
+  return 0;
 }
 
 }  // namespace
@@ -192,11 +183,14 @@ int run_slurm_proxy() {
   if (!input) return 0;
   const auto tasks = gather_task_changes(*input);
   if (!tasks) return print_error(tasks.error());
-  if (tasks->empty()) return wait_for_end_of_step();
+  if (!tasks->empty()) return serve_launch_requests(*input, *tasks);
 
-  Fd listener = tree::net::listen_on_all_addresses();
-  if (!listener) return print_error({"cannot listen on a port: " + errno_text()});
-  serve_launch_requests(std::move(listener), *input, *tasks);
+  // Slurm runs the site's TaskEpilog when a task ends, so each must last as long as its rank.
+  prctl(PR_SET_NAME, "ramify-task");
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
+  while (!read_some(STDIN_FILENO).ended) continue;
   return 0;
 }
 
