@@ -10,7 +10,7 @@ target_link_libraries(ramify_insert_tables PRIVATE ramify::launcher)
 file(GLOB sources CONFIGURE_DEPENDS *.scd)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM LAST_ONLY page)
-  # The stand-ins' options come from the tables that parse them.
+  # The compatible commands' options come from the tables that parse them.
   add_custom_command(
     OUTPUT ${page}
     COMMAND ramify_insert_tables < "${source}" > ${page}.scd
