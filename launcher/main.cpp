@@ -93,7 +93,7 @@ constexpr auto commands = std::to_array<Command>({
     {"release", cmd::native::release_command},
     {"bcast", cmd::native::bcast_command},
     {"adopt", cmd::native::adopt_command},
-    {"agent", [](Words) { return agent::run_keeper(); }, false},
+    {"agent", [](Words) { return agent::run_keeper(); }, false},  // It forks the agent.
     {"node", [](Words) { return node::run_node_daemon(); }, false},
     {"receive", cmd::native::receive_command, false},
     {"detect-hardware", cmd::native::detect_command, false},
@@ -107,7 +107,8 @@ constexpr auto commands = std::to_array<Command>({
     {"trace", stacks::run_tracer, false},
 });
 
-[[gnu::used, gnu::section(".preinit_array")]] constexpr auto* first_of_all =
+// This runs before any constructor of a library that the caller's LD_LIBRARY_PATH has brought in.
+[[gnu::used, gnu::section(".preinit_array")]] constexpr auto* preinit_hook =
     os::start_without_callers_libraries;
 
 // A descriptor of ours must never land on a number that the caller left closed. Writing to one
