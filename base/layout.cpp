@@ -6,17 +6,6 @@
 #include <utility>
 
 namespace ramify {
-namespace {
-
-void append(std::vector<Layout::Run>& runs, std::uint32_t host, std::uint32_t width) {
-  if (!runs.empty() && runs.back().hosts.end == host && runs.back().width == width) {
-    ++runs.back().hosts.end;
-  } else {
-    runs.push_back({{host, host + 1}, width});
-  }
-}
-
-}  // namespace
 
 Layout::Layout(std::vector<Round> rounds) : rounds_(std::move(rounds)) {
   for (const Round& round : rounds_) {
@@ -31,30 +20,6 @@ Layout::Layout(std::vector<Round> rounds) : rounds_(std::move(rounds)) {
   }
 }
 
-Layout Layout::block(std::span<const std::uint32_t> counts) {
-  Round round{.repeats = 1};
-  for (std::uint32_t host = 0; host < counts.size(); ++host) append(round.runs, host, counts[host]);
-  return Layout({round});
-}
-
-Layout Layout::cyclic(std::span<const std::uint32_t> counts) {
-  std::vector<std::uint32_t> unfilled(counts.size());
-  std::iota(unfilled.begin(), unfilled.end(), 0);
-
-  std::vector<Round> rounds;
-  for (std::uint32_t assigned = 0; !unfilled.empty();) {
-    Round round{.repeats = max_ranks};
-    for (const std::uint32_t host : unfilled) {
-      append(round.runs, host, 1);
-      round.repeats = std::min(round.repeats, counts[host] - assigned);
-    }
-    assigned += round.repeats;
-    std::erase_if(unfilled, [&](std::uint32_t host) { return counts[host] == assigned; });
-    rounds.push_back(std::move(round));
-  }
-  return Layout(std::move(rounds));
-}
-
 // Hosts ascend within a round, so a lower host starts a new round.
 Layout Layout::from_blocks(std::span<const Block> blocks) {
   std::vector<Round> rounds;
@@ -63,7 +28,12 @@ Layout Layout::from_blocks(std::span<const Block> blocks) {
     while (next != blocks.end() && (runs.empty() || next->host >= runs.back().hosts.end)) {
       Block merged{next->host, 0};
       for (; next != blocks.end() && next->host == merged.host; ++next) merged.width += next->width;
-      append(runs, merged.host, merged.width);
+      if (!runs.empty() && runs.back().hosts.end == merged.host &&
+          runs.back().width == merged.width) {
+        ++runs.back().hosts.end;
+      } else {
+        runs.push_back({{merged.host, merged.host + 1}, merged.width});
+      }
     }
     if (!rounds.empty() && rounds.back().runs == runs) {
       ++rounds.back().repeats;
@@ -107,8 +77,8 @@ RankSet Layout::ranks_on(HostId host) const {
   return ranks;
 }
 
-std::vector<std::uint32_t> Layout::counts() const {
-  std::vector<std::uint32_t> counts(host_count_);
+Counts Layout::counts() const {
+  Counts counts(host_count_);
   for (const Round& round : rounds_) {
     for (const Run& run : round.runs) {
       for (std::uint32_t host = run.hosts.first; host < run.hosts.end; ++host) {

@@ -11,6 +11,8 @@
 
 namespace ramify {
 
+using Counts = std::vector<std::uint32_t>;  // The number of ranks on each host.
+
 class Layout {
  public:
   // Each of `hosts` in turn takes the next `width` ranks.
@@ -29,10 +31,6 @@ class Layout {
   Layout() = default;
   explicit Layout(std::vector<Round> rounds);
 
-  // Both take the number of ranks on each host.
-  static Layout block(std::span<const std::uint32_t> counts);
-  static Layout cyclic(std::span<const std::uint32_t> counts);
-
   // One host takes the next `width` ranks. Every host up to the highest must have a block.
   struct Block {
     std::uint32_t host;
@@ -47,7 +45,7 @@ class Layout {
   HostId host_of(Rank rank) const;
   HostSet hosts_of(const RankSet& ranks) const;
   RankSet ranks_on(HostId host) const;
-  std::vector<std::uint32_t> counts() const;
+  Counts counts() const;
 
  private:
   // The first rank of a round, and the offset of each run within one pass of it.
@@ -66,8 +64,6 @@ class Layout {
 constexpr std::uint32_t divide_up(std::uint32_t amount, std::uint32_t parts) {
   return amount / parts + (amount % parts > 0 ? 1 : 0);
 }
-
-using Counts = std::vector<std::uint32_t>;  // The number of ranks on each host.
 
 std::uint64_t total_of(const Counts& counts);
 

@@ -145,14 +145,4 @@ std::string to_hex(std::string_view bytes) {
   return fmt::format("{:02x}", fmt::join(octets, ""));
 }
 
-std::string from_hex(std::string_view text) {
-  std::string bytes;
-  for (; text.size() >= 2; text.remove_prefix(2)) {
-    unsigned char byte = 0;
-    if (std::from_chars(text.begin(), text.begin() + 2, byte, 16).ptr != text.begin() + 2) break;
-    bytes += static_cast<char>(byte);
-  }
-  return text.empty() ? bytes : "";
-}
-
 }  // namespace ramify

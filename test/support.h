@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "test/layouts.h"
 
 namespace ramify {
 

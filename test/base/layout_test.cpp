@@ -35,14 +35,14 @@ TEST(Layout, AgreesWithAssigningRankByRank) {
         if (counts[host] > round) cyclic.push_back(host);
       }
     }
-    return agrees(Layout::block(counts), counts, block) &&
-           agrees(Layout::cyclic(counts), counts, cyclic);
+    return agrees(block_layout(counts), counts, block) &&
+           agrees(cyclic_layout(counts), counts, cyclic);
   }));
 }
 
 TEST(Layout, AnEvenJobOfAnySizeIsOneRun) {
   const Counts counts(16'384, 64);
-  for (const Layout& layout : {Layout::block(counts), Layout::cyclic(counts)}) {
+  for (const Layout& layout : {block_layout(counts), cyclic_layout(counts)}) {
     EXPECT_EQ(layout.size(), 1'048'576U);
     ASSERT_EQ(layout.rounds().size(), 1U);
     EXPECT_EQ(layout.rounds()[0].runs.size(), 1U);

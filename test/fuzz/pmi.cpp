@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "pmi/wire/connection.h"
 #include "test/fuzz/targets.h"
+#include "test/layouts.h"
 #include "test/pmi/fake_collective.h"
 #include "test/pmi/fake_launcher.h"
 
@@ -19,8 +20,7 @@ void check_reply(std::string_view reply) {
 
 // Two ranks take turns, which NULs separate. Fences end as soon as both have entered.
 CorpusAction serve_requests(std::string_view input, Version version) {
-  const pmi::LocalWorld job{
-      {"17", Layout::block(std::vector{2U}), {2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
+  const pmi::LocalWorld job{{"17", block_layout({2}), {2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
   pmi::FakeCollective tree;
   pmi::FakeLauncher launcher(job);
   pmi::wire::Server server(job, tree, launcher.rpc);

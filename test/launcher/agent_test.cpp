@@ -28,7 +28,7 @@ class HostPlanTest : public testing::Test {
   }
 
   pmi::World world{.id = "77",
-                   .layout = Layout::block(std::vector<std::uint32_t>{2, 4}),
+                   .layout = block_layout({2, 4}),
                    .program_ends = {4, 6},
                    .name_space = "ramify-secret",
                    .host_names = {"n1", "n2"}};

@@ -239,7 +239,7 @@ TEST_P(TreeTest, AHostGetsOnlyItsSubtreesPartOfTheHostTable) {
   tree.reached.clear();
   list_hosts(spawned);
   *tree.plan.mutable_world() = pmi::World{
-      .layout = Layout::block(Counts(spawned.size(), 1)),
+      .layout = block_layout(Counts(spawned.size(), 1)),
       .host_names = {"a", "b", "c", "d", "e"},
       .first_host =
           HostId{spawned.first}}.encode();

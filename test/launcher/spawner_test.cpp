@@ -19,7 +19,7 @@ class SpawnTest : public testing::Test {
 
   static World first_world() {
     return {.id = "job",
-            .layout = Layout::block(Counts{1}),
+            .layout = block_layout({1}),
             .program_ends = {1},
             .name_space = "secret",
             .host_names = {"a"}};

@@ -37,8 +37,7 @@ class PmiConnectionTest : public testing::Test {
     }
   }
 
-  LocalWorld world{
-      {"17", Layout::block(std::vector{2U}), {1, 2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
+  LocalWorld world{{"17", block_layout({2}), {1, 2}, 2}, HostId{0}, {Rank{0}, Rank{1}}};
   FakeCollective tree;
   FakeLauncher launcher{world};
   Server server{world, tree, launcher.rpc};

@@ -14,7 +14,7 @@ std::string put(const std::string& name, const std::string& value = "") {
 class ModexTest : public testing::Test {
  protected:
   static LocalWorld world_on(HostId host) {
-    LocalWorld world{{.layout = Layout::block(Counts{2, 2})}, host};
+    LocalWorld world{{.layout = block_layout({2, 2})}, host};
     world.local_ranks = world.layout.ranks_on(host).members();
     return world;
   }

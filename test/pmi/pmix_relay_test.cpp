@@ -128,7 +128,7 @@ class PmixTranslatorTest : public testing::Test {
   }
 
   const World world{
-      .layout = Layout::cyclic(Counts{2, 2}), .name_space = "job", .host_names = {"n1", "n2"}};
+      .layout = cyclic_layout({2, 2}), .name_space = "job", .host_names = {"n1", "n2"}};
   NodeResolver nodes{world};
   CollectiveTracker tracker;
 };

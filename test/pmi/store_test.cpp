@@ -97,11 +97,11 @@ TEST(Patch, CannotClaimMoreThanItCouldHold) {
 }
 
 TEST(ProcessMapping, SpellsEveryRoundOut) {
-  EXPECT_EQ(process_mapping(Layout::block(Counts{2, 2})), "(vector,(0,2,2))");
-  EXPECT_EQ(process_mapping(Layout::block(Counts{3, 2, 2})), "(vector,(0,1,3),(1,2,2))");
-  EXPECT_EQ(process_mapping(Layout::cyclic(Counts{3, 2})), "(vector,(0,2,1),(0,2,1),(0,1,1))");
-  EXPECT_EQ(process_mapping(Layout::cyclic(Counts{83, 83}))->size(), 672U);
-  EXPECT_EQ(process_mapping(Layout::cyclic(Counts{84, 84})), std::nullopt);
+  EXPECT_EQ(process_mapping(block_layout({2, 2})), "(vector,(0,2,2))");
+  EXPECT_EQ(process_mapping(block_layout({3, 2, 2})), "(vector,(0,1,3),(1,2,2))");
+  EXPECT_EQ(process_mapping(cyclic_layout({3, 2})), "(vector,(0,2,1),(0,2,1),(0,1,1))");
+  EXPECT_EQ(process_mapping(cyclic_layout({83, 83}))->size(), 672U);
+  EXPECT_EQ(process_mapping(cyclic_layout({84, 84})), std::nullopt);
 }
 
 }  // namespace

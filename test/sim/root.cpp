@@ -1,5 +1,7 @@
 #include "test/sim/root.h"
 
+#include "test/layouts.h"
+
 namespace ramify::sim {
 namespace {
 
@@ -8,7 +10,7 @@ using overlay::SubtreeState;
 constexpr std::size_t usual_environment_size = 4096;
 
 pmi::World world_of(const Scenario& scenario) {
-  pmi::World world{.layout = Layout::block(Counts(scenario.hosts, scenario.ranks_per_host))};
+  pmi::World world{.layout = block_layout(Counts(scenario.hosts, scenario.ranks_per_host))};
   for (std::uint32_t host = 0; host < scenario.hosts; ++host)
     world.host_names.push_back(Root::host_name(host));
   return world;

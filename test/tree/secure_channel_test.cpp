@@ -130,11 +130,6 @@ TEST(Crypto, DerivesKeysByHmacSha256) {
             "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
 }
 
-TEST(Crypto, ReadsOnlyWholeHex) {
-  EXPECT_EQ(from_hex("00fF41"), std::string("\0\xff\x41", 3));
-  for (const char* text : {"0", "0g", "414", "-1"}) EXPECT_EQ(from_hex(text), "");
-}
-
 TEST_F(SecureChannelTest, ComparesVersionsFirst) {
   std::string hello = take_outgoing(parent);
   ++hello[6];
