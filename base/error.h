@@ -18,7 +18,6 @@ namespace ramify {
 // The kinds of error that some caller treats differently. No caller reads the message to decide.
 enum class ErrorCode : std::uint8_t {
   other,
-  unreadable,     // A file could not be read.
   unreachable,    // A peer could not be reached.
   timed_out,      // A peer did not answer in time.
   unsatisfiable,  // No set of nodes could ever satisfy a request.

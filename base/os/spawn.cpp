@@ -56,7 +56,7 @@ class ChildSetup {
   // Kept out of line, so that the child's stack frames lie beyond ours.
   [[noreturn, gnu::noinline]] void run(bool is_in_cgroup) noexcept {
     if (request_.timeout > Duration::zero()) set_exec_timeout(request_.timeout);
-    if (!is_in_cgroup && write(request_.container.file, "0", 1) < 0)
+    if (!is_in_cgroup && write(request_.cgroup.file, "0", 1) < 0)
       report_and_exit(Stage::cgroup, errno);
     if (request_.before_exec) request_.before_exec();
     if (request_.isolation >= SpawnRequest::Isolation::session) setsid();
@@ -207,7 +207,7 @@ tl::expected<pid_t, SpawnFailure> spawn(const SpawnRequest& request) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  const pid_t pid = start(child, request.container);
+  const pid_t pid = start(child, request.cgroup);
   SpawnFailure failure{Stage::process, errno};
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (pid < 0) return tl::unexpected(failure);

@@ -43,7 +43,7 @@ struct SpawnRequest {
   int parent_death_signal;
   pid_t ptracer = 0;            // If set, that process's descendants may trace it in spite of Yama.
   bool starts_stopped = false;  // Before the program's first instruction. SIGCONT lets it run.
-  CgroupFds container;
+  CgroupFds cgroup;
   std::function<void()> before_exec;  // Runs in the child after vfork, so it must not allocate.
   Duration timeout{};                 // The most that the caller may be blocked, or 0 for no limit.
 };

@@ -5,7 +5,7 @@
 
 #include "cgroup/affinity/gpu_binding.h"
 #include "launcher/spec/messages.pb.h"
-#include "launcher/spec/task_environment.h"
+#include "launcher/spec/site_slurm_environment.h"
 #include "pmi/local_world.h"
 
 namespace ramify::agent {

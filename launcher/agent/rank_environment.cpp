@@ -8,7 +8,7 @@
 #include "base/os/spawn.h"
 #include "base/text.h"
 #include "launcher/spec/plan.h"
-#include "launcher/spec/task_environment.h"
+#include "launcher/spec/site_slurm_environment.h"
 #include "tree/net/crypto.h"
 
 namespace ramify::agent {

@@ -94,7 +94,7 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
                  .parent_death_signal = SIGKILL,
                  .ptracer = getpid(),
                  .starts_stopped = plan_.launch.holds_ranks(),
-                 .container = cgroup,
+                 .cgroup = cgroup,
                  .before_exec = [&binding] { apply_binding(binding); },
                  .timeout = timeout});
   if (pid) {

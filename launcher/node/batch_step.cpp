@@ -146,7 +146,7 @@ JobResult run_script(const proto::JobStart& start, const std::string& node,
                               .attributes = spec::decode(start.script().attributes()),
                               .isolation = os::SpawnRequest::Isolation::group,
                               .parent_death_signal = SIGKILL,
-                              .container = processes->attach_fds()});
+                              .cgroup = processes->attach_fds()});
   if (pid) return wait_for_script(*pid, start, *processes, errors);
   const int error = pid.error().error;
   JobResult result = start_failure(

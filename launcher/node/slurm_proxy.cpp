@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/node/launch_listener.h"
-#include "launcher/spec/task_environment.h"
+#include "launcher/spec/site_slurm_environment.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::node {

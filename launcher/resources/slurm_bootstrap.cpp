@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "launcher/node/slurm_proxy.h"
 #include "launcher/overlay/launch_method.h"
-#include "launcher/spec/task_environment.h"
+#include "launcher/spec/site_slurm_environment.h"
 
 namespace ramify::resources {
 namespace {

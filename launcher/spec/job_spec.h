@@ -25,14 +25,14 @@ struct Resources {
   proto::ResourceRequest request;
   // For where a job is created. That job is sized by `request`, unless it has a request of its own.
   proto::Submission submission;
-  // The scheduler fits the ranks to CPUs, as in Slurm, even where slots would do.
+  // Runs the scheduler to fit the ranks to CPUs, as Slurm does, rather than only counting slots.
   bool counts_cpus = false;
 
   std::vector<Node> hosts;     // From a host list or a hostfile.
   bool virtual_hosts = false;  // This machine plays `hosts`, or else the configuration's nodes.
   std::optional<std::string> config_file;
   std::optional<std::string> state_directory;
-  std::optional<std::string> job_id;  // Empty for none, and unset for the caller's job.
+  std::optional<std::string> job_id;  // Unset: the caller's job. Empty: outside any job.
 
   std::string step_name;
   bool overlaps = false;  // It shares CPUs with the job's other steps.

@@ -23,7 +23,7 @@ constexpr Duration first_retry_delay{100};
 // These override what a user may have configured for interactive logins.
 constexpr std::array ssh_settings{
     "BatchMode=yes",
-    "IgnoreUnknown=*",  // The last three below are unknown before OpenSSH 8.7.
+    "IgnoreUnknown=*",  // SessionType, StdinNull and ForkAfterAuthentication need OpenSSH 8.7.
     "RemoteCommand=none",
     "PermitLocalCommand=no",    // Its output would mix with the agent's.
     "ExitOnForwardFailure=no",  // Only one of several logins can have a forwarded port.

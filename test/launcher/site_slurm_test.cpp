@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "launcher/cmd/slurm/srun_request.h"
+#include "launcher/spec/site_slurm_environment.h"
 #include "launcher/spec/slurm.h"
-#include "launcher/spec/task_environment.h"
 
 namespace ramify::spec {
 namespace {

@@ -1,4 +1,4 @@
-#include "launcher/spec/task_environment.h"
+#include "launcher/spec/site_slurm_environment.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
