@@ -13,6 +13,7 @@ namespace ramify::client {
 namespace {
 
 using proto::JobResult;
+using proto::RpcResponse;
 using RetryPolicy = ControllerClient::RetryPolicy;
 
 // This is long enough for a job's nodes to kill what is left of it.
@@ -59,8 +60,7 @@ void ClusterAllocation::set_timeout(Duration time, StepResult otherwise) {
   timeout_result_ = std::move(otherwise);
 }
 
-ClusterAllocation::Granted<proto::RpcResponse> ClusterAllocation::await(
-    proto::RpcRequest rpc, proto::RpcResponse::KindCase wanted) {
+Granted<RpcResponse> ClusterAllocation::await(proto::RpcRequest rpc, RpcResponse::KindCase wanted) {
   controller_.send(std::move(rpc));
   for (;;) {
     auto response = controller_.next();
@@ -76,36 +76,32 @@ ClusterAllocation::Granted<proto::RpcResponse> ClusterAllocation::await(
   }
 }
 
-ClusterAllocation::Granted<proto::Job> ClusterAllocation::acquire_job(
-    proto::Submission submission) {
+Granted<proto::Job> ClusterAllocation::acquire_job(proto::Submission submission) {
   proto::RpcRequest rpc;
   *rpc.mutable_submit() = std::move(submission);
-  return await(std::move(rpc), proto::RpcResponse::kStarted)
-      .map([&](const proto::RpcResponse& response) {
-        completion_.set_job(response.started().id());
-        must_complete_ = holds_job_ = !response.started().outlives_client();
-        return response.started();
-      });
+  return await(std::move(rpc), RpcResponse::kStarted).map([&](const RpcResponse& response) {
+    completion_.set_job(response.started().id());
+    must_complete_ = holds_job_ = !response.started().outlives_client();
+    return response.started();
+  });
 }
 
-ClusterAllocation::Granted<proto::StepGrant> ClusterAllocation::acquire_step(
-    proto::StepRequest request) {
+Granted<proto::StepGrant> ClusterAllocation::acquire_step(proto::StepRequest request) {
   if (holds_job_) request.set_job(std::to_string(completion_.job()));
   request.set_token(random_hex(16));
   completion_.set_step_token(request.token());
   proto::RpcRequest rpc;
   *rpc.mutable_step() = request;
-  return await(std::move(rpc), proto::RpcResponse::kGrant)
-      .map([&](const proto::RpcResponse& response) {
-        completion_.set_job(response.grant().job().id());
-        must_complete_ = holds_job_ || (!request.job().empty() && !request.dry_run());
-        return response.grant();
-      });
+  return await(std::move(rpc), RpcResponse::kGrant).map([&](const RpcResponse& response) {
+    completion_.set_job(response.grant().job().id());
+    must_complete_ = holds_job_ || (!request.job().empty() && !request.dry_run());
+    return response.grant();
+  });
 }
 
 void ClusterAllocation::listen(Events events) {
   controller_.cancel_timeout();
-  controller_.listen([this, events = std::move(events)](const proto::RpcResponse& response) {
+  controller_.listen([this, events = std::move(events)](const RpcResponse& response) {
     if (response.has_signal() && events.signalled) events.signalled(response.signal());
     if (response.has_grown() && on_grown_) {
       controller_.drop_last_request();

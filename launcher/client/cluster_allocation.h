@@ -5,14 +5,14 @@
 
 namespace ramify::client {
 
+// The error is the controller's refusal, or the end of the job.
+template <class T>
+using Granted = tl::expected<T, StepResult>;
+
 // A job of a cluster, a step of a job, or both, held by this process. Whatever was granted is
 // reported to the controller as ended exactly once, at the latest by the destructor.
 class ClusterAllocation final : public step::AllocationHandle {
  public:
-  // The error is the controller's refusal, or the end of the job.
-  template <class T>
-  using Granted = tl::expected<T, StepResult>;
-
   // Within a job, the client waits for a controller that is away.
   ClusterAllocation(proto::ControllerEndpoint endpoint, bool is_within_job);
   ~ClusterAllocation() override;

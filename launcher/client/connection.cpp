@@ -5,14 +5,11 @@
 #include "tree/net/tcp.h"
 
 namespace ramify::client {
-namespace {
 
 namespace net = tree::net;
 
 constexpr Duration min_backoff{10};
 constexpr Duration max_backoff{250};
-
-}  // namespace
 
 Connection::Connection(EventLoop& loop, proto::ControllerEndpoint endpoint,
                        net::MessageLink::StoppedPeer stopped, Events events)

@@ -7,23 +7,19 @@
 #include "launcher/spec/invocation_context.h"
 
 namespace ramify::client {
-namespace {
 
 using StoppedPeer = tree::net::MessageLink::StoppedPeer;
 
 constexpr std::chrono::seconds restart_timeout{10};
 constexpr std::chrono::seconds notice_delay{2};
 
-}  // namespace
-
 ControllerClient::ControllerClient(proto::ControllerEndpoint endpoint, RetryPolicy retry_policy)
     : retry_policy_(retry_policy),
-      connection_(
-          loop_, std::move(endpoint),
-          retry_policy == RetryPolicy::brief ? StoppedPeer::is_lost : StoppedPeer::is_alive,
-          {.opened = [this] { on_open(); },
-           .received = [this](proto::RpcResponse response) { on_response(std::move(response)); },
-           .failed = [this](const Error& error) { on_failure(error); }}) {}
+      connection_(loop_, std::move(endpoint),
+                  retry_policy == RetryPolicy::brief ? StoppedPeer::is_lost : StoppedPeer::is_alive,
+                  {.opened = [this] { on_open(); },
+                   .received = std::bind_front(&ControllerClient::on_response, this),
+                   .failed = [this](const Error& error) { on_failure(error); }}) {}
 
 Result<proto::RpcResponse> ControllerClient::call(proto::RpcRequest request) {
   outstanding_.clear();

@@ -54,28 +54,27 @@ Result<sched::Config> load_config(const std::filesystem::path& path) {
 }
 
 Result<sched::Node> detect_this_node(const std::string& name) {
-  return affinity::Topology::discover({.with_gpus = true})
-      .map([&](const affinity::Topology& topology) {
-        affinity::Machine machine = affinity::Machine::of(topology);
-        if (!topology.is_synthetic()) machine = machine.within(current_cpus());
-        const std::uint32_t cpus = affinity::cpus_of(machine.cores).size();
-        const std::uint32_t threads = machine.cores.front().cpus.size();
-        // If the cores differ in size, each thread counts as a core.
-        const bool is_even = std::ranges::all_of(
-            machine.cores, [&](const affinity::Core& core) { return core.cpus.size() == threads; });
-        struct sysinfo system{};
-        sysinfo(&system);
+  const auto topology = affinity::Topology::discover({.with_gpus = true});
+  if (!topology) return fail(topology.error());
+  affinity::Machine machine = affinity::Machine::of(*topology);
+  if (!topology->is_synthetic()) machine = machine.within(current_cpus());
+  const std::uint32_t cpus = affinity::cpus_of(machine.cores).size();
+  const std::uint32_t threads = machine.cores.front().cpus.size();
+  // If the cores differ in size, each thread counts as a core.
+  const bool is_even = std::ranges::all_of(
+      machine.cores, [&](const affinity::Core& core) { return core.cpus.size() == threads; });
+  struct sysinfo system{};
+  sysinfo(&system);
 
-        sched::Node node{.name = name,
-                         .address = name,
-                         .threads = is_even ? threads : 1,
-                         .features = processor_features()};
-        node.total.cores = cpus / node.threads;
-        node.sockets = machine.cores.back().socket - machine.cores.front().socket + 1;
-        node.total.memory = std::uint64_t{system.totalram} * system.mem_unit / mebibyte * mebibyte;
-        add_gpus(node, machine.gpus);
-        return node;
-      });
+  sched::Node node{.name = name,
+                   .address = name,
+                   .threads = is_even ? threads : 1,
+                   .features = processor_features()};
+  node.total.cores = cpus / node.threads;
+  node.sockets = machine.cores.back().socket - machine.cores.front().socket + 1;
+  node.total.memory = std::uint64_t{system.totalram} * system.mem_unit / mebibyte * mebibyte;
+  add_gpus(node, machine.gpus);
+  return node;
 }
 
 Result<sched::Inventory> load_inventory(const proto::ClusterConfig& config,
@@ -89,19 +88,17 @@ Result<sched::Inventory> load_inventory(const proto::ClusterConfig& config,
   if (!config.hosts().empty()) {
     std::vector<sched::Node> nodes;
     for (const proto::ClusterConfig::Host& host : config.hosts()) {
-      nodes.push_back({host.name(),
-                       host.name(),
-                       {host.cpus(), config.gpus_per_host(), sched::unlimited_memory}});
+      const sched::Resources total{host.cpus(), config.gpus_per_host(), sched::unlimited_memory};
+      nodes.push_back({host.name(), host.name(), total});
     }
     return sched::Inventory(std::move(nodes));
   }
-  return detect_this_node(spec::usable_host_name(spec::local_host_name()))
-      .map([&](const sched::Node& machine) {
-        std::vector nodes(std::max(config.virtual_count(), 1U), machine);
-        for (std::uint32_t i = 0; i < config.virtual_count(); ++i)
-          nodes[i].name = fmt::format("v{}", i + 1);
-        return sched::Inventory(std::move(nodes));
-      });
+  const auto machine = detect_this_node(spec::usable_host_name(spec::local_host_name()));
+  if (!machine) return fail(machine.error());
+  std::vector nodes(std::max(config.virtual_count(), 1U), *machine);
+  for (std::uint32_t i = 0; i < config.virtual_count(); ++i)
+    nodes[i].name = fmt::format("v{}", i + 1);
+  return sched::Inventory(std::move(nodes));
 }
 
 void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& config) {

@@ -10,9 +10,7 @@
 // Helpers that read the record of a job, for the controller and for its clients.
 namespace ramify::client {
 
-using sched::JobId;
 using sched::never;
-using sched::NodeId;
 using sched::Time;
 
 Time wall_clock();

@@ -15,48 +15,44 @@ namespace {
 
 using R = proto::JobResult;
 
-// What a reason implies, and how it is worded.
-struct ReasonInfo {
+struct Outcome {
   R::Kind kind;
   int status;
-  const char* text;
 };
 
-const std::map<R::Reason, ReasonInfo>& reasons() {
-  const auto failed = [](const char* text, int code = status::own_failure) {
-    return ReasonInfo{R::FAILED, code, text};
-  };
-  const auto cancelled = [](const char* text) {
-    return ReasonInfo{R::CANCELLED, status::killed_by(SIGTERM), text};
-  };
-  const auto out_of_memory = [](const char* text) {
-    return ReasonInfo{R::OUT_OF_MEMORY, status::killed_by(SIGKILL), text};
-  };
-  static const std::map<R::Reason, ReasonInfo> table{
-      {R::SUCCEEDED, {R::COMPLETED, 0, "completed"}},
-      {R::ERROR, failed("failed: {detail}")},
-      {R::START_FAILED, failed("could not start: {detail}")},
-      {R::SCRIPT_FAILED, failed("failed: its script {exit}")},
-      {R::COMMAND_FAILED, failed("failed: its command {exit}")},
-      {R::STEP_FAILED, failed("failed in step {step}: {detail}")},
-      {R::LAUNCHER_LOST, failed("failed in step {step}: {detail}", status::killed_by(SIGHUP))},
-      {R::STEP_OUT_OF_MEMORY, out_of_memory("ran out of memory in step {step}: {detail}")},
-      {R::MEMORY_LIMIT, out_of_memory("ran out of memory in step {step}: its limit on that node is "
-                                      "{limit}, and its peak was {peak}. Raise --mem")},
-      {R::TIME_LIMIT, {R::TIMEOUT, status::timed_out, "reached its time limit{of_time}"}},
-      {R::RESERVATION_ENDED,
-       {R::TIMEOUT, status::timed_out, "reached the end of reservation {name}"}},
-      {R::CANCELLED_BY_USER, cancelled("was cancelled by {user}")},
-      {R::REQUEUED, cancelled("was requeued by {user}")},
-      {R::CLUSTER_DOWN, cancelled("was cancelled when {user} took the cluster down")},
+// What each reason implies, and how it is worded.
+const std::map<R::Reason, std::pair<Outcome, const char*>>& reasons() {
+  constexpr Outcome failed{R::FAILED, status::own_failure};
+  constexpr Outcome hung_up{R::FAILED, status::killed_by(SIGHUP)};
+  constexpr Outcome cancelled{R::CANCELLED, status::killed_by(SIGTERM)};
+  constexpr Outcome out_of_memory{R::OUT_OF_MEMORY, status::killed_by(SIGKILL)};
+  constexpr Outcome overdue{R::TIMEOUT, status::timed_out};
+  static const std::map<R::Reason, std::pair<Outcome, const char*>> table{
+      {R::SUCCEEDED, {{R::COMPLETED, 0}, "completed"}},
+      {R::ERROR, {failed, "failed: {detail}"}},
+      {R::START_FAILED, {failed, "could not start: {detail}"}},
+      {R::SCRIPT_FAILED, {failed, "failed: its script {exit}"}},
+      {R::COMMAND_FAILED, {failed, "failed: its command {exit}"}},
+      {R::STEP_FAILED, {failed, "failed in step {step}: {detail}"}},
+      {R::LAUNCHER_LOST, {hung_up, "failed in step {step}: {detail}"}},
+      {R::STEP_OUT_OF_MEMORY, {out_of_memory, "ran out of memory in step {step}: {detail}"}},
+      {R::MEMORY_LIMIT,
+       {out_of_memory,
+        "ran out of memory in step {step}: its limit on that node is "
+        "{limit}, and its peak was {peak}. Raise --mem"}},
+      {R::TIME_LIMIT, {overdue, "reached its time limit{of_time}"}},
+      {R::RESERVATION_ENDED, {overdue, "reached the end of reservation {name}"}},
+      {R::CANCELLED_BY_USER, {cancelled, "was cancelled by {user}"}},
+      {R::REQUEUED, {cancelled, "was requeued by {user}"}},
+      {R::CLUSTER_DOWN, {cancelled, "was cancelled when {user} took the cluster down"}},
       {R::DEPENDENCY_BROKEN,
-       cancelled("can never run: job {name} ended in a way that rules out {detail}")},
-      {R::RESERVATION_MISSED, cancelled("can never run: reservation {name} is over")},
+       {cancelled, "can never run: job {name} ended in a way that rules out {detail}"}},
+      {R::RESERVATION_MISSED, {cancelled, "can never run: reservation {name} is over"}},
       {R::RESERVATION_DELETED,
-       cancelled("can never run: reservation {name} was deleted by {user}")},
-      {R::CLIENT_LOST, cancelled("was given up: {detail}")},
-      {R::JOB_ENDED, cancelled("was ended with its job")},
-      {R::NODE_LOST, {R::NODE_FAIL, status::own_failure, "lost node {name}: {detail}"}}};
+       {cancelled, "can never run: reservation {name} was deleted by {user}"}},
+      {R::CLIENT_LOST, {cancelled, "was given up: {detail}"}},
+      {R::JOB_ENDED, {cancelled, "was ended with its job"}},
+      {R::NODE_LOST, {{R::NODE_FAIL, status::own_failure}, "lost node {name}: {detail}"}}};
   return table;
 }
 
@@ -68,10 +64,11 @@ std::string format_exit(const R& result) {
 }  // namespace
 
 R make_result(R::Reason reason, const ResultFacts& facts) {
+  const Outcome usual = reasons().at(reason).first;
   R result;
   result.set_reason(reason);
-  result.set_kind(reasons().at(reason).kind);
-  result.set_status(facts.status.value_or(reasons().at(reason).status));
+  result.set_kind(usual.kind);
+  result.set_status(facts.status.value_or(usual.status));
   result.set_step(facts.step);
   result.set_user(facts.user);
   result.set_name(facts.name);
@@ -92,10 +89,11 @@ std::string format_result(std::string_view job, const R& result) {
   const auto known = reasons().find(result.reason());
   if (known == reasons().end()) return result.why();
   return fmt::format(
-      fmt::runtime(known->second.text), fmt::arg("step", fmt::format("{}.{}", job, result.step())),
-      fmt::arg("user", result.user()), fmt::arg("name", result.name()),
-      fmt::arg("detail", result.detail()), fmt::arg("exit", format_exit(result)),
-      fmt::arg("limit", format_size(result.limit())), fmt::arg("peak", format_size(result.peak())),
+      fmt::runtime(known->second.second),
+      fmt::arg("step", fmt::format("{}.{}", job, result.step())), fmt::arg("user", result.user()),
+      fmt::arg("name", result.name()), fmt::arg("detail", result.detail()),
+      fmt::arg("exit", format_exit(result)), fmt::arg("limit", format_size(result.limit())),
+      fmt::arg("peak", format_size(result.peak())),
       fmt::arg("of_time",
                result.limit() > 0 ? " of " + format_duration(Duration(result.limit())) : ""));
 }

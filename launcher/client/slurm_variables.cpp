@@ -1,10 +1,10 @@
 #include "launcher/client/slurm_variables.h"
 
+#include "base/environment.h"
 #include "base/text.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::client {
-
 namespace {
 
 // `job` is one component, or a job that has none.
@@ -55,10 +55,8 @@ std::vector<std::string> slurm_variables_of(const proto::Job& job) {
   if (components.size() == 1) return variables;
   variables.push_back(fmt::format("SLURM_HET_SIZE={}", components.size()));
   variables.push_back(fmt::format("SLURM_PACK_SIZE={}", components.size()));
-  for (std::size_t i = 0; i < components.size(); ++i) {
-    std::ranges::move(for_component(describe_component(components[i]), i),
-                      std::back_inserter(variables));
-  }
+  for (std::size_t i = 0; i < components.size(); ++i)
+    set_variables(variables, for_component(describe_component(components[i]), i));
   return variables;
 }
 

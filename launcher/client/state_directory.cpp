@@ -18,6 +18,7 @@ namespace {
 constexpr const char* endpoint_name = "contact";
 constexpr const char* lock_name = "controller.pid";
 constexpr const char* last_config_name = "last-setup";
+constexpr struct flock whole_file{.l_type = F_WRLCK, .l_whence = SEEK_SET};
 
 std::filesystem::path normalize(std::string_view path) {
   return (std::filesystem::absolute(path) / "").lexically_normal().parent_path();
@@ -35,8 +36,6 @@ std::string suffix_for_outer_job(std::span<const std::string> environment) {
   }
   return "";
 }
-
-flock whole_file() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET}; }
 
 }  // namespace
 
@@ -74,24 +73,22 @@ Result<std::optional<proto::ControllerEndpoint>> StateDirectory::find_endpoint()
                 path.native());
   }
   const auto bytes = read_to_end(file.get(), mebibyte);
-  if (!bytes || !deserialize(*bytes, endpoint) || endpoint.port() == 0) {
+  if (!bytes || !deserialize(*bytes, endpoint) || endpoint.port() == 0)
     return fail("{} is damaged. Remove it, and run 'ramify up'", path.native());
-  }
   return endpoint;
 }
 
 Result<proto::ControllerEndpoint> StateDirectory::endpoint() const {
-  return find_endpoint().and_then(
-      [&](std::optional<proto::ControllerEndpoint> found) -> Result<proto::ControllerEndpoint> {
-        if (found) return std::move(*found);
-        return fail("no cluster is up in {}. Start one with 'ramify up'{}", path_.native(),
-                    was_named_ ? "" : ", or name its directory in RAMIFY_CLUSTER");
-      });
+  auto found = find_endpoint();
+  if (!found) return fail(found.error());
+  if (*found) return std::move(**found);
+  return fail("no cluster is up in {}. Start one with 'ramify up'{}", path_.native(),
+              was_named_ ? "" : ", or name its directory in RAMIFY_CLUSTER");
 }
 
 bool StateDirectory::has_controller() const {
   const Fd file(open((path_ / lock_name).c_str(), O_RDONLY | O_CLOEXEC));
-  flock held = whole_file();
+  flock held = whole_file;
   struct stat info{};
   return file && fstat(file.get(), &info) == 0 && info.st_uid == getuid() &&
          fcntl(file.get(), F_OFD_GETLK, &held) == 0 && held.l_type != F_UNLCK;
@@ -117,9 +114,8 @@ Result<Fd> StateDirectory::lock() const {
   const std::filesystem::path path = path_ / lock_name;
   Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!file) return fail("cannot write {}: {}. Check that directory", path.native(), errno_text());
-  if (const flock wanted = whole_file(); fcntl(file.get(), F_OFD_SETLK, &wanted) != 0) {
+  if (fcntl(file.get(), F_OFD_SETLK, &whole_file) != 0)
     return fail("another controller has just taken {}", path_.native());
-  }
   // The pid is only for people, so a full disk is left for the database to report.
   if (ftruncate(file.get(), 0) == 0) write_all(file.get(), fmt::format("{}\n", getpid()));
   return file;
@@ -136,9 +132,8 @@ Status StateDirectory::publish(const proto::ControllerEndpoint& endpoint) const 
 
 proto::ClusterConfig StateDirectory::last_config() const {
   proto::ClusterConfig config;
-  return deserialize(read_file(path_ / last_config_name, mebibyte).value_or(""), config)
-             ? config
-             : proto::ClusterConfig();
+  const std::string bytes = read_file(path_ / last_config_name, mebibyte).value_or("");
+  return deserialize(bytes, config) ? config : proto::ClusterConfig();
 }
 
 void StateDirectory::unpublish(const proto::ClusterConfig& config) const {

@@ -1,20 +1,8 @@
 #include "launcher/controller/allocation_manager.h"
 
-#include <algorithm>
-
 #include "base/text.h"
 
 namespace ramify::controller {
-
-// After the controller's restart, clients have this long to claim their jobs and steps again.
-constexpr std::chrono::seconds reclaim_timeout{20};
-
-AllocationManager::AllocationManager(JobManager& manager, const NodeManager& node_manager,
-                                     ResponseQueue& responses)
-    : manager_(manager),
-      node_manager_(node_manager),
-      responses_(responses),
-      orphans_due_(manager.now() + reclaim_timeout) {}
 
 void AllocationManager::attach(ClientId client, const proto::Job& job,
                                const std::optional<proto::StepRequest>& step) {
@@ -39,22 +27,21 @@ void AllocationManager::detach(ClientId client) {
 }
 
 std::optional<JobId> AllocationManager::awaited_job(ClientId client) const {
-  const auto found = clients_.find(client);
-  if (found == clients_.end()) return std::nullopt;
-  const ClientState& state = found->second;
+  if (!clients_.contains(client)) return std::nullopt;
+  const ClientState& state = clients_.at(client);
   const bool is_served = state.step ? state.step_is_granted : state.knows_of_start;
   return is_served ? std::nullopt : std::optional(state.job);
 }
 
 Status AllocationManager::grant_system_step(ClientId client) {
-  const sched::Inventory& inventory = manager_.inventory();
-  const sched::NodeSet up = node_manager_.nodes_in_state(NodeTable::NodeState::up);
+  const Inventory& inventory = manager_.inventory();
+  const NodeSet up = node_manager_.nodes_in_state(NodeState::up);
   if (up.empty()) return fail("no node is up. 'ramify nodes' says why");
-  if (const sched::NodeSet down = inventory.all() - up; !down.empty())
+  if (const NodeSet down = inventory.all() - up; !down.empty())
     responses_.add(client).set_notice("leaving out what is down: " + inventory.fold(down));
-  proto::JobStep step;
+  JobStep step;
   for (const NodeId id : inventory.in_file_order(up)) {
-    proto::NodeAllocation& node = *step.add_nodes();
+    NodeAllocation& node = *step.add_nodes();
     node.set_name(inventory[id].name);
     node.set_ranks(1);
   }
@@ -62,9 +49,8 @@ Status AllocationManager::grant_system_step(ClientId client) {
   return {};
 }
 
-void AllocationManager::send_grant(ClientId client, const proto::Job& job,
-                                   const proto::JobStep& step) {
-  const auto endpoint_of = [&](const proto::NodeAllocation& node) {
+void AllocationManager::send_grant(ClientId client, const proto::Job& job, const JobStep& step) {
+  const auto endpoint_of = [&](const NodeAllocation& node) {
     return node_manager_.endpoint_of(*manager_.inventory().find(node.name()));
   };
   proto::StepGrant& grant = *responses_.add(client).mutable_grant();
@@ -80,13 +66,13 @@ void AllocationManager::send_grant(ClientId client, const proto::Job& job,
   for (const auto& node : job.nodes()) *grant.add_job_endpoints() = endpoint_of(node);
 }
 
-void AllocationManager::serve(ClientId client, const Job& job) {
+void AllocationManager::serve(ClientId client, Job& job) {
   ClientState& state = clients_[client];
   if (state.holds_job && !std::exchange(state.knows_of_start, true))
     *responses_.add(client).mutable_started() = job.record();
   if (!state.step || state.step_is_granted) return;
   if (std::exchange(state.step_was_tried, true) && !job.has_free_cpus()) return;
-  const auto started = manager_.start_step(job.id(), *state.step);
+  const auto started = job.start_step(*state.step);
   if (!started) {
     responses_.add(client, fail(started.error()));
     state.step.reset();
@@ -105,12 +91,11 @@ void AllocationManager::on_completion(ClientId client, const proto::Completion& 
 }
 
 void AllocationManager::end_step(JobId job, std::string_view token, const JobResult& result) {
-  manager_.end_step(job, token, result);
+  manager_.job_for_steps(job).end_step(token, result);
   changed_jobs_.insert(job);
 }
 
-std::optional<ClientId> AllocationManager::launcher_of(JobId job,
-                                                       const proto::JobStep& step) const {
+std::optional<ClientId> AllocationManager::launcher_of(JobId job, const JobStep& step) const {
   if (!by_job_.contains(job)) return std::nullopt;
   for (const ClientId client : by_job_.at(job)) {
     const std::optional<proto::StepRequest>& request = clients_.at(client).step;
@@ -119,18 +104,16 @@ std::optional<ClientId> AllocationManager::launcher_of(JobId job,
   return std::nullopt;
 }
 
-void AllocationManager::signal_steps(const Job& job, int signal,
-                                     std::optional<std::uint32_t> only) {
-  for (const proto::JobStep& step : job.record().steps()) {
+void AllocationManager::signal_steps(Job& job, int signal, std::optional<std::uint32_t> only) {
+  for (const JobStep& step : job.record().steps()) {
     const auto launcher = launcher_of(job.id(), step);
     if (!launcher || only.value_or(step.number()) != step.number()) continue;
-    manager_.log(job.id(), step.number(), "gets " + signal_name(signal));
+    job.log(std::to_string(step.number()), "gets " + signal_name(signal));
     responses_.add(*launcher).set_signal(signal);
   }
 }
 
-Status AllocationManager::cancel_step(const Job& job, const proto::JobStep& step,
-                                      const std::string& user) {
+Status AllocationManager::cancel_step(Job& job, const JobStep& step, const std::string& user) {
   proto::JobEnd end = end_of(job.record());
   const auto launcher = launcher_of(job.id(), step);
   if (!launcher) {
@@ -139,7 +122,7 @@ Status AllocationManager::cancel_step(const Job& job, const proto::JobStep& step
   }
   end.set_step(step.number());
   *end.mutable_result() = make_result(JobResult::CANCELLED_BY_USER, {.user = user});
-  manager_.log(job.id(), step.number(), fmt::format("was cancelled by {}, and gets SIGTERM", user));
+  job.log(std::to_string(step.number()), "was cancelled by " + user + ", and gets SIGTERM");
   *responses_.add(*launcher).mutable_revoked() = std::move(end);
   return {};
 }
@@ -160,11 +143,10 @@ void AllocationManager::on_disconnect(ClientId client) {
 }
 
 void AllocationManager::on_job_change(const Job& job) {
-  const auto found = by_job_.find(job.id());
-  if (found == by_job_.end()) return;
+  if (!by_job_.contains(job.id())) return;
   changed_jobs_.insert(job.id());
   if (job.record().state() < proto::Job::ENDING) return;
-  for (const ClientId client : std::set(found->second)) {
+  for (const ClientId client : std::set(by_job_[job.id()])) {
     *responses_.add(client).mutable_revoked() = end_of(job.record());
     detach(client);
   }
@@ -173,9 +155,8 @@ void AllocationManager::on_job_change(const Job& job) {
 Time AllocationManager::process_timers() {
   if (orphans_due_ <= manager_.now()) end_orphans();
   for (const JobId id : std::exchange(changed_jobs_, {})) {
-    const Job* job = manager_.queue().find(id);
-    if (!by_job_.contains(id) || !job->is_ready()) continue;
-    for (const ClientId client : by_job_[id]) serve(client, *job);
+    if (!by_job_.contains(id) || !manager_.queue().find(id)->is_ready()) continue;
+    for (const ClientId client : by_job_[id]) serve(client, manager_.job_for_steps(id));
   }
   return orphans_due_;
 }
@@ -191,7 +172,7 @@ void AllocationManager::end_orphans() {
   }
   for (const auto& [id, job] : manager_.queue().jobs()) {
     const proto::Job& record = job.record();
-    for (const proto::JobStep& step : std::vector(record.steps().begin(), record.steps().end())) {
+    for (const JobStep& step : std::vector(record.steps().begin(), record.steps().end())) {
       if (!launcher_of(id, step))
         end_step(id, step.token(), lost(JobResult::LAUNCHER_LOST, "its launcher"));
     }

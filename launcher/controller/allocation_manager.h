@@ -8,7 +8,8 @@ namespace ramify::controller {
 // connected. It grants steps, and ends what a lost client held. It does no I/O and reads no clock.
 class AllocationManager {
  public:
-  AllocationManager(JobManager& manager, const NodeManager& node_manager, ResponseQueue& responses);
+  AllocationManager(JobManager& manager, const NodeManager& node_manager, ResponseQueue& responses)
+      : manager_(manager), node_manager_(node_manager), responses_(responses) {}
 
   // The client is told when the job starts or, with `step`, when that step of it is granted.
   void attach(ClientId client, const proto::Job& job,
@@ -16,8 +17,8 @@ class AllocationManager {
   // A system step belongs to no job, and has one rank on every node that is up.
   Status grant_system_step(ClientId client);
   void on_completion(ClientId client, const proto::Completion& completion);
-  void signal_steps(const Job& job, int signal, std::optional<std::uint32_t> only = {});
-  Status cancel_step(const Job& job, const proto::JobStep& step, const std::string& user);
+  void signal_steps(Job& job, int signal, std::optional<std::uint32_t> only = {});
+  Status cancel_step(Job& job, const JobStep& step, const std::string& user);
   void on_disconnect(ClientId client);
   void on_job_change(const Job& job);
 
@@ -28,6 +29,9 @@ class AllocationManager {
   std::optional<JobId> awaited_job(ClientId client) const;
 
  private:
+  // After the controller's restart, clients have this long to claim their jobs and steps again.
+  static constexpr std::chrono::seconds reclaim_timeout{20};
+
   struct ClientState {
     JobId job{};
     bool holds_job = false;
@@ -38,9 +42,9 @@ class AllocationManager {
   };
 
   void detach(ClientId client);
-  void serve(ClientId client, const Job& job);
-  void send_grant(ClientId client, const proto::Job& job, const proto::JobStep& step);
-  std::optional<ClientId> launcher_of(JobId job, const proto::JobStep& step) const;
+  void serve(ClientId client, Job& job);
+  void send_grant(ClientId client, const proto::Job& job, const JobStep& step);
+  std::optional<ClientId> launcher_of(JobId job, const JobStep& step) const;
   void end_step(JobId job, std::string_view token, const JobResult& result);
   void end_orphans();
 
@@ -50,7 +54,7 @@ class AllocationManager {
   std::map<ClientId, ClientState> clients_;
   std::map<JobId, std::set<ClientId>> by_job_;
   std::set<JobId> changed_jobs_;  // Their clients are served again by the next process_timers().
-  Time orphans_due_;
+  Time orphans_due_ = manager_.now() + reclaim_timeout;
 };
 
 }  // namespace ramify::controller

@@ -41,9 +41,8 @@ void BootstrapPlanner::assign() {
     }
   };
   draw(for_controller_, std::nullopt, assigned_[std::nullopt]);
-  for (auto each = assigned_.begin(); each != assigned_.end() && !for_anyone_.empty(); ++each) {
+  for (auto each = assigned_.begin(); each != assigned_.end() && !for_anyone_.empty(); ++each)
     draw(for_anyone_, each->first, each->second);
-  }
 }
 
 }  // namespace ramify::controller

@@ -7,7 +7,6 @@
 
 #include <csignal>
 
-#include "base/environment.h"
 #include "base/os/daemonize.h"
 #include "base/text.h"
 #include "cgroup/process_table.h"
@@ -36,18 +35,15 @@ constexpr std::chrono::seconds startup_wait{3};
 class Controller {
  public:
   Controller(const ControllerConfig& config, Database& database,
-             proto::DaemonConfig daemon_template, sched::NodeSet local, Fd listener);
-  void run() {
-    request_cycle();
-    loop_.run();
-  }
+             proto::DaemonConfig daemon_template, NodeSet local, Fd listener);
+  void run() { loop_.run(); }
 
  private:
   JobManager::Actions manager_actions();
   void on_accept(Fd socket);
   Status on_request(ClientId client, std::string_view bytes);
   void on_disconnect(ClientId client, const Error& error);
-  void send(ClientId client, const proto::RpcResponse& response);
+  void send(ClientId client, const RpcResponse& response);
   void shut_down(const std::string& caller);
 
   void request_cycle();
@@ -81,7 +77,7 @@ class Controller {
 };
 
 Controller::Controller(const ControllerConfig& config, Database& database,
-                       proto::DaemonConfig daemon_template, sched::NodeSet local, Fd listener)
+                       proto::DaemonConfig daemon_template, NodeSet local, Fd listener)
     : config_(config),
       database_(database),
       signals_(loop_, controller_signals,
@@ -98,7 +94,9 @@ Controller::Controller(const ControllerConfig& config, Database& database,
       daemon_starter_(loop_, signals_, [this](const proto::DaemonStartResult& start_result) {
         request_cycle();
         node_manager_.on_start_result(std::nullopt, start_result);
-      }) {}
+      }) {
+  request_cycle();
+}
 
 JobManager::Actions Controller::manager_actions() {
   const auto start_script = [this](NodeId node, proto::NodeCommand command, const proto::Job& job) {
@@ -116,23 +114,23 @@ void Controller::on_accept(Fd socket) {
     links_.erase(unauthenticated_.extract(unauthenticated_.begin()).value());
   const ClientId client{++connections_};
   unauthenticated_.insert(client);
-  links_.try_emplace(client, loop_, std::move(socket),
-                     net::to_secret(node_manager_.endpoint().secret()),
-                     net::Credentials::Side::parent,
-                     net::MessageLink::Events{
-                         .on_open = [this, client] { unauthenticated_.erase(client); },
-                         .on_message = std::bind_front(&Controller::on_request, this, client),
-                         .on_close = std::bind_front(&Controller::on_disconnect, this, client)});
+  net::MessageLink::Events events{
+      .on_open = [this, client] { unauthenticated_.erase(client); },
+      .on_message = std::bind_front(&Controller::on_request, this, client),
+      .on_close = std::bind_front(&Controller::on_disconnect, this, client)};
+  const auto secret = net::to_secret(node_manager_.endpoint().secret());
+  links_.try_emplace(client, loop_, std::move(socket), secret, net::Credentials::Side::parent,
+                     std::move(events));
 }
 
 Status Controller::on_request(ClientId client, std::string_view bytes) {
-  proto::RpcRequest request;
+  RpcRequest request;
   // An unreadable request gets an error. If the link were closed, the client would send it again.
   if (!deserialize(bytes, request)) request.Clear();
   request_cycle();
   const std::optional<NodeId> node = node_manager_.node_of(client);
   switch (request.kind_case()) {
-    case proto::RpcRequest::kRegistration: {
+    case RpcRequest::kRegistration: {
       net::MessageLink& link = links_.at(client);
       link.set_stopped(net::MessageLink::StoppedPeer::is_lost);
       node_manager_.on_registration(
@@ -142,21 +140,21 @@ Status Controller::on_request(ClientId client, std::string_view bytes) {
         daemon_starter_.on_registered(request.registration().node());
       break;
     }
-    case proto::RpcRequest::kJobStatus:
+    case RpcRequest::kJobStatus:
       if (node) manager_.on_job_status(*node, request.job_status());
       break;
-    case proto::RpcRequest::kDaemonStarted:
+    case RpcRequest::kDaemonStarted:
       if (node) node_manager_.on_start_result(node, request.daemon_started());
       break;
-    case proto::RpcRequest::kShuttingDown:
+    case RpcRequest::kShuttingDown:
       if (node) manager_.on_node_down(*node, request.shutting_down());
       break;
-    case proto::RpcRequest::kAdopted: rpc_handler_.on_adopted(request.adopted()); break;
-    case proto::RpcRequest::kUp:
+    case RpcRequest::kAdopted: rpc_handler_.on_adopted(request.adopted()); break;
+    case RpcRequest::kUp:
       node_manager_.restart_daemons(config_.inventory.in_service());
       up_clients_[client] = manager_.now() + startup_wait;
       break;
-    case proto::RpcRequest::kDown:
+    case RpcRequest::kDown:
       down_clients_.push_back(client);
       shut_down(request.caller());
       break;
@@ -174,7 +172,7 @@ void Controller::on_disconnect(ClientId client, const Error& error) {
   rpc_handler_.on_disconnect(client);
 }
 
-void Controller::send(ClientId client, const proto::RpcResponse& response) {
+void Controller::send(ClientId client, const RpcResponse& response) {
   if (const auto found = links_.find(client); found != links_.end()) found->second.send(response);
 }
 
@@ -215,8 +213,7 @@ void Controller::run_cycle() {
       print_error({client::format_time(manager_.now()) + ": " + saved.error().message});
     due = std::min(due, manager_.now() + save_retry_interval);
   }
-  if (is_shutting_down_ && !shutdown_caller_ && manager_.queue().running().empty())
-    finish_shutdown();
+  if (is_shutting_down_ && !shutdown_caller_) finish_shutdown();
 
   for (auto& [client, response] : std::exchange(responses_.entries, {})) {
     if (response.has_done() && !saved)
@@ -229,7 +226,7 @@ void Controller::run_cycle() {
 
 Time Controller::report_start() {
   if (up_clients_.empty()) return never;
-  const sched::NodeSet awaited = node_manager_.awaited();
+  const NodeSet awaited = node_manager_.awaited();
   Time due = never;
   for (auto& [client, notice_due] : up_clients_) {
     if (awaited.empty()) {
@@ -245,6 +242,7 @@ Time Controller::report_start() {
 }
 
 void Controller::finish_shutdown() {
+  if (!manager_.queue().running().empty()) return;
   node_manager_.stop_daemons();
   if (!node_manager_.is_empty() || manager_.node_table().awaits_any()) return;
   daemon_starter_.cancel_tasks();
@@ -256,20 +254,19 @@ void Controller::finish_shutdown() {
   loop_.post([this] { loop_.post([this] { loop_.stop(); }); });
 }
 
-std::vector<std::string> addresses_of(const sched::Inventory& inventory) {
+std::vector<std::string> addresses_of(const Inventory& inventory) {
   std::vector<std::string> addresses;
   for (const NodeId node : inventory.all()) addresses.push_back(inventory[node].address);
   return addresses;
 }
 
-sched::NodeSet local_nodes(const ControllerConfig& config) {
-  const sched::Inventory& inventory = config.inventory;
+NodeSet local_nodes(const ControllerConfig& config) {
+  const Inventory& inventory = config.inventory;
+  const proto::ClusterConfig& cluster = config.cluster_config;
+  if (cluster.is_virtual() || (cluster.file().empty() && cluster.hosts().empty()))
+    return inventory.all();
   const auto is_here = spec::find_this_machine(addresses_of(inventory), config.caller.host_name);
-  return inventory.all().where([&](NodeId node) {
-    return config.cluster_config.is_virtual() ||
-           (config.cluster_config.file().empty() && config.cluster_config.hosts().empty()) ||
-           is_here[number(node)];
-  });
+  return inventory.all().where([&](NodeId node) { return is_here[number(node)]; });
 }
 
 // The daemons of an earlier controller dial its port, so the same port is used again.
@@ -298,14 +295,13 @@ Status serve(const ControllerConfig& config, const Callback& ready) {
   if (!database) return fail(database.error());
 
   proto::DaemonConfig daemon_template;
-  daemon_template.mutable_tree()->set_executable(config.caller.executable);
-  daemon_template.mutable_tree()->set_start_timeout_ms(spec::Policy().start_timeout.count());
-  spec::set_remote_shell(
-      *daemon_template.mutable_tree(),
-      spec::choose_remote_shell(addresses_of(config.inventory), config.caller).shell,
-      config.caller.environment);
+  proto::LaunchPlan::Tree& settings = *daemon_template.mutable_tree();
+  settings.set_executable(config.caller.executable);
+  settings.set_start_timeout_ms(spec::Policy().start_timeout.count());
+  const auto remote = spec::choose_remote_shell(addresses_of(config.inventory), config.caller);
+  spec::set_remote_shell(settings, remote.shell, config.caller.environment);
 
-  sched::NodeSet local = local_nodes(config);
+  NodeSet local = local_nodes(config);
   const bool is_all_local = local == config.inventory.all();
   proto::ControllerEndpoint& endpoint = *daemon_template.mutable_controller() =
       config.directory.find_endpoint().value_or(std::nullopt).value_or(proto::ControllerEndpoint());

@@ -65,20 +65,16 @@ class Database::Rows {
   std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_reset)> statement_;
 };
 
-void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
-void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
-
 void Database::check(int code) const {
   if (code == SQLITE_OK) return;
-  const char* detail = sqlite3_errmsg(connection_.get());
+  std::string detail = sqlite3_errmsg(connection_.get());
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
     fail_as_damaged(detail);
   const int cause = sqlite3_system_errno(connection_.get());
-  throw std::runtime_error(
-      fmt::format("cannot write {}: {}{}. {}", path_.native(), detail,
-                  code != SQLITE_FULL && cause != 0 ? fmt::format(" ({})", errno_text(cause)) : "",
-                  code == SQLITE_FULL || code == SQLITE_IOERR ? "Make room on that disk"
-                                                              : "Check that directory"));
+  if (code != SQLITE_FULL && cause != 0) detail += fmt::format(" ({})", errno_text(cause));
+  const bool lacks_room = code == SQLITE_FULL || code == SQLITE_IOERR;
+  const char* advice = lacks_room ? "Make room on that disk" : "Check that directory";
+  throw std::runtime_error(fmt::format("cannot write {}: {}. {}", path_.native(), detail, advice));
 }
 
 void Database::fail_as_damaged(std::string_view detail) const {
@@ -94,7 +90,7 @@ Database::Rows Database::query(const char* sql, const Values&... values) {
   if (!statement) {
     sqlite3_stmt* prepared = nullptr;
     check(sqlite3_prepare_v2(connection_.get(), sql, -1, &prepared, nullptr));
-    statement.reset(prepared);
+    statement.reset(prepared, sqlite3_finalize);
   }
   [[maybe_unused]] int index = 0;
   (check(bind_value(statement.get(), ++index, values)), ...);
@@ -107,7 +103,7 @@ void Database::execute(const char* sql, const Values&... values) {
 }
 
 template <class Message, class... Values>
-std::vector<Message> Database::read_records(const char* sql, const Values&... values) {
+std::vector<Message> Database::read(const char* sql, const Values&... values) {
   std::vector<Message> records;
   for (Rows rows = query(sql, values...); rows.next();) {
     if (!deserialize(rows.bytes(0), records.emplace_back()))
@@ -116,8 +112,7 @@ std::vector<Message> Database::read_records(const char* sql, const Values&... va
   return records;
 }
 
-template <class Writes>
-Status Database::transact(const Writes& writes) {
+Status Database::transact(const std::function<void()>& writes) {
   try {
     execute("BEGIN IMMEDIATE");
     writes();
@@ -140,7 +135,7 @@ Result<Database> Database::open(const std::filesystem::path& path) {
 
     sqlite3* connection = nullptr;
     const int code = sqlite3_open(path.c_str(), &connection);
-    database.connection_.reset(connection);
+    database.connection_ = {connection, sqlite3_close_v2};
     database.check(code);
     database.prepare_file();
     database.load();
@@ -168,13 +163,10 @@ void Database::prepare_file() {
         "wrote it, or another --state directory",
         path_.native(), version, format_version));
   }
-  if (!is_new && (version < 1 || query("PRAGMA application_id").only_number() != application_id)) {
+  if (!is_new && (version < 1 || query("PRAGMA application_id").only_number() != application_id))
     fail_as_damaged("it is not a Ramify queue");
-  }
-  if (Rows integrity = query("PRAGMA quick_check(1)");
-      integrity.next() && integrity.bytes(0) != "ok") {
-    fail_as_damaged(words(integrity.bytes(0), "\n").back());
-  }
+  if (Rows report = query("PRAGMA quick_check(1)"); report.next() && report.bytes(0) != "ok")
+    fail_as_damaged(words(report.bytes(0), "\n").back());
   sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
 
   execute("PRAGMA journal_mode = WAL");
@@ -195,15 +187,13 @@ void Database::migrate() {
 
 void Database::put(proto::Job job) {
   // An older Ramify knows a result only by its text.
-  if (job.has_result())
-    job.mutable_result()->set_why(client::format_result(label_of(job), job.result()));
-  const bool has_ended = job.state() == proto::Job::ENDED;
+  if (job.has_result()) job.mutable_result()->set_why(format_result(label_of(job), job.result()));
   execute(
       "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET ended = ?4, "
       "record = ?5",
-      job.id(), script_id(job), job.token(), has_ended, job.SerializeAsString());
+      job.id(), script_id(job), job.token(), has_ended(job), job.SerializeAsString());
   // A script holds its submitter's environment, so it is deleted once no task needs it.
-  if (!has_ended) return;
+  if (!has_ended(job)) return;
   execute(
       "DELETE FROM scripts WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE script = ?1 AND "
       "NOT ended)",
@@ -218,14 +208,13 @@ Status Database::submit(std::span<const proto::Job> jobs, const proto::BatchScri
   });
 }
 
-void Database::add_response(const std::string& token, proto::RpcResponse response) {
+void Database::add_response(const std::string& token, RpcResponse response) {
   unsaved_responses_[token] = std::move(response);
 }
 
-std::optional<proto::RpcResponse> Database::find_response(const std::string& token) {
+std::optional<RpcResponse> Database::find_response(const std::string& token) {
   if (unsaved_responses_.contains(token)) return unsaved_responses_[token];
-  auto found =
-      read_records<proto::RpcResponse>("SELECT record FROM responses WHERE token = ?", token);
+  auto found = read<RpcResponse>("SELECT record FROM responses WHERE token = ?", token);
   return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
@@ -257,11 +246,10 @@ Status Database::save(const Records& records) {
 }
 
 Records Database::load() {
-  Records records{
-      .jobs =
-          read_records<proto::Job>("SELECT record FROM jobs WHERE NOT ended ORDER BY script, id"),
-      .nodes = read_records<proto::NodeRecord>("SELECT record FROM nodes"),
-      .reservations = read_records<proto::Reservation>("SELECT record FROM reservations")};
+  Records records;
+  records.jobs = read<proto::Job>("SELECT record FROM jobs WHERE NOT ended ORDER BY script, id");
+  records.nodes = read<proto::NodeRecord>("SELECT record FROM nodes");
+  records.reservations = read<proto::Reservation>("SELECT record FROM reservations");
   std::set<std::pair<std::uint32_t, std::uint32_t>> awaited;
   for (const proto::Job& job : records.jobs) {
     for (const auto& each : job.dependencies()) awaited.emplace(each.first_job(), each.end_job());
@@ -275,41 +263,36 @@ Records Database::load() {
 }
 
 std::uint32_t Database::next_job_id() {
-  const auto last = read_records<proto::Job>("SELECT record FROM jobs ORDER BY id DESC LIMIT 1");
+  const auto last = read<proto::Job>("SELECT record FROM jobs ORDER BY id DESC LIMIT 1");
   return last.empty() ? 1 : client::id_after(last.front());
 }
 
-std::optional<JobId> Database::find_submission(std::string_view token) {
-  const std::int64_t id =
-      query("SELECT min(id) FROM jobs WHERE token = ?", std::string(token)).only_number();
+std::optional<JobId> Database::find_submission(const std::string& token) {
+  const std::int64_t id = query("SELECT min(id) FROM jobs WHERE token = ?", token).only_number();
   return id > 0 ? std::optional(static_cast<JobId>(id)) : std::nullopt;
 }
 
-std::vector<proto::Job> Database::jobs(std::uint32_t first, std::uint32_t end) {
-  return read_records<proto::Job>("SELECT record FROM jobs WHERE id >= ? AND id < ? ORDER BY id",
-                                  first, end);
+Jobs Database::jobs(std::uint32_t first, std::uint32_t end) {
+  return read<proto::Job>("SELECT record FROM jobs WHERE id >= ? AND id < ? ORDER BY id", first,
+                          end);
 }
 
 proto::BatchScript Database::script_of(const proto::Job& job) {
-  auto found =
-      read_records<proto::BatchScript>("SELECT record FROM scripts WHERE id = ?", script_id(job));
-  if (found.empty() || found.front().command().empty())
-    fail_as_damaged("a job's script is missing");
-  return std::move(found.front());
+  auto found = read<proto::BatchScript>("SELECT record FROM scripts WHERE id = ?", script_id(job));
+  if (found.empty() || found[0].command().empty()) fail_as_damaged("a job's script is missing");
+  return std::move(found[0]);
 }
 
-std::vector<proto::JobStep> Database::ended_steps_of(JobId job) {
-  return read_records<proto::JobStep>("SELECT record FROM steps WHERE job = ? ORDER BY number",
-                                      number(job));
+std::vector<JobStep> Database::ended_steps_of(JobId job) {
+  return read<JobStep>("SELECT record FROM steps WHERE job = ? ORDER BY number", number(job));
 }
 
 std::vector<LogEntry> Database::events_of(JobId job) {
   std::vector<LogEntry> events;
-  for (Rows rows =
-           query("SELECT time, step, text FROM events WHERE job = ? ORDER BY rowid", number(job));
-       rows.next();) {
+  Rows rows =
+      query("SELECT time, step, text FROM events WHERE job = ? ORDER BY rowid", number(job));
+  while (rows.next())
     events.push_back({job, load_time(rows.number(0)), rows.bytes(1), rows.bytes(2)});
-  }
   return events;
 }
 

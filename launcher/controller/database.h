@@ -1,9 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <unordered_map>
 
@@ -29,23 +29,19 @@ class Database {
   Status save(const Records& records);
 
   // The response is stored by the next save() that succeeds, with the effects of its request.
-  void add_response(const std::string& token, proto::RpcResponse response);
-  std::optional<proto::RpcResponse> find_response(const std::string& token);
+  void add_response(const std::string& token, RpcResponse response);
+  std::optional<RpcResponse> find_response(const std::string& token);
 
   // Leaves out the events, and the jobs that have ended.
   Records load();
   std::uint32_t next_job_id();
-  std::optional<JobId> find_submission(std::string_view token);
-  std::vector<proto::Job> jobs(std::uint32_t first, std::uint32_t end);
+  std::optional<JobId> find_submission(const std::string& token);
+  Jobs jobs(std::uint32_t first, std::uint32_t end);
   proto::BatchScript script_of(const proto::Job& job);
-  std::vector<proto::JobStep> ended_steps_of(JobId job);
+  std::vector<JobStep> ended_steps_of(JobId job);
   std::vector<LogEntry> events_of(JobId job);
 
  private:
-  struct Close {
-    void operator()(sqlite3* connection) const;
-    void operator()(sqlite3_stmt* statement) const;
-  };
   class Rows;
 
   explicit Database(std::filesystem::path path) : path_(std::move(path)) {}
@@ -53,21 +49,20 @@ class Database {
   void prepare_file();
   void migrate();
   void put(proto::Job job);
-  template <class Writes>
-  Status transact(const Writes& writes);
+  Status transact(const std::function<void()>& writes);
   template <class... Values>
   Rows query(const char* sql, const Values&... values);
   template <class... Values>
   void execute(const char* sql, const Values&... values);
   template <class Message, class... Values>
-  std::vector<Message> read_records(const char* sql, const Values&... values);
+  std::vector<Message> read(const char* sql, const Values&... values);
   void check(int code) const;
   [[noreturn]] void fail_as_damaged(std::string_view detail) const;
 
   std::filesystem::path path_;
-  std::unique_ptr<sqlite3, Close> connection_;
-  std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
-  std::map<std::string, proto::RpcResponse> unsaved_responses_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_{nullptr, nullptr};
+  std::unordered_map<const char*, std::shared_ptr<sqlite3_stmt>> statements_;
+  std::map<std::string, RpcResponse> unsaved_responses_;
 };
 
 }  // namespace ramify::controller

@@ -18,20 +18,19 @@ std::array<Range, 2> ranges_of(const proto::Job& job) {
 
 void DependencyTracker::add(const proto::Job& job) {
   const JobId id{job.id()};
-  const bool is_pending = job.state() == proto::Job::PENDING;
-  is_pending&& job.restarts() == 0 ? unstarted_.insert(id) : unstarted_.erase(id);
-  if (job.state() == proto::Job::ENDED) {
+  is_pending(job) && job.restarts() == 0 ? unstarted_.insert(id) : unstarted_.erase(id);
+  if (has_ended(job)) {
     record_end(job);
     return;
   }
   unended_.insert(id);
   by_name_[job.name()][job.id()] = &job;
   // A job that runs may be requeued, and then depends on the same jobs again.
-  for (const proto::Dependency& each : job.dependencies()) {
+  for (const Dependency& each : job.dependencies()) {
     if (unended_.intersects(Range{each.first_job(), each.end_job()}))
       awaited_.emplace(each.first_job(), each.end_job());
   }
-  needs_check |= is_pending && find_broken(job) != nullptr;
+  needs_check |= is_pending(job) && find_broken(job) != nullptr;
 }
 
 void DependencyTracker::remove(const proto::Job& job) {
@@ -57,9 +56,8 @@ bool DependencyTracker::has_dependents(const proto::Job& job) const {
                              [&](Range ids) { return awaited_.contains({ids.first, ids.end}); });
 }
 
-DependencyTracker::State DependencyTracker::state_of(const proto::Job& job,
-                                                     const proto::Dependency& dependency) const {
-  using proto::Dependency;
+DependencyTracker::State DependencyTracker::evaluate(const proto::Job& job,
+                                                     const Dependency& dependency) const {
   const Dependency::Kind kind = dependency.kind();
   const Range ids{dependency.first_job(), dependency.end_job()};
   if (kind == Dependency::SINGLETON) return singleton_blocker(job) ? State::open : State::met;
@@ -73,16 +71,15 @@ DependencyTracker::State DependencyTracker::state_of(const proto::Job& job,
 
 // An older job of the same name, or a younger one that started while this job was held.
 const proto::Job* DependencyTracker::singleton_blocker(const proto::Job& job) const {
-  const auto namesakes = by_name_.find(job.name());
-  if (namesakes == by_name_.end()) return nullptr;
-  for (const auto& [id, other] : namesakes->second) {
-    if (id < job.id() || (id > job.id() && other->state() != proto::Job::PENDING)) return other;
+  if (!by_name_.contains(job.name())) return nullptr;
+  for (const auto& [id, other] : by_name_.at(job.name())) {
+    if (id < job.id() || (id > job.id() && !is_pending(*other))) return other;
   }
   return nullptr;
 }
 
 bool DependencyTracker::are_met(const proto::Job& job) const {
-  const auto is_met = [&](const auto& each) { return state_of(job, each) == State::met; };
+  const auto is_met = [&](const auto& each) { return evaluate(job, each) == State::met; };
   return job.needs_one_dependency() && !job.dependencies().empty()
              ? std::ranges::any_of(job.dependencies(), is_met)
              : std::ranges::all_of(job.dependencies(), is_met);
@@ -90,18 +87,18 @@ bool DependencyTracker::are_met(const proto::Job& job) const {
 
 std::vector<std::string> DependencyTracker::list_open(const proto::Job& job) const {
   std::vector<std::string> open;
-  for (const proto::Dependency& each : job.dependencies()) {
-    if (state_of(job, each) != State::open) continue;
+  for (const Dependency& each : job.dependencies()) {
+    if (evaluate(job, each) != State::open) continue;
     const std::string other = each.name().empty() ? label_of(*singleton_blocker(job)) : each.name();
     open.push_back(fmt::format("job {} ({})", other, dependency_kinds.at(each.kind())));
   }
   return open;
 }
 
-const proto::Dependency* DependencyTracker::find_broken(const proto::Job& job) const {
-  const proto::Dependency* broken = nullptr;
-  for (const proto::Dependency& each : job.dependencies()) {
-    if (each.kind() != proto::Dependency::SINGLETON && state_of(job, each) == State::broken) {
+const Dependency* DependencyTracker::find_broken(const proto::Job& job) const {
+  const Dependency* broken = nullptr;
+  for (const Dependency& each : job.dependencies()) {
+    if (each.kind() != Dependency::SINGLETON && evaluate(job, each) == State::broken) {
       broken = &each;
     } else if (job.needs_one_dependency()) {
       return nullptr;

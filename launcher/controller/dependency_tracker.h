@@ -20,7 +20,7 @@ class DependencyTracker {
   // What the job still waits for, as "job 17 (afterok)".
   std::vector<std::string> list_open(const proto::Job& job) const;
   // A dependency that can no longer be met, if that means that the job can never run.
-  const proto::Dependency* find_broken(const proto::Job& job) const;
+  const Dependency* find_broken(const proto::Job& job) const;
   bool has_dependents(const proto::Job& job) const;
 
   // Set by a change that may have broken some job's dependency. The owner clears it.
@@ -29,7 +29,7 @@ class DependencyTracker {
  private:
   enum class State { met, open, broken };
 
-  State state_of(const proto::Job& job, const proto::Dependency& dependency) const;
+  State evaluate(const proto::Job& job, const Dependency& dependency) const;
   const proto::Job* singleton_blocker(const proto::Job& job) const;
   void record_end(const proto::Job& job);
 

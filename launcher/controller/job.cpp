@@ -57,8 +57,8 @@ void Job::begin_ending(const JobResult& result) {
   *record_.mutable_result() = with_step_failure(result, record_.step_failure());
   // The log has a line already for a script or a step that ended by itself.
   if (result.kind() > JobResult::FAILED || run.placement.empty())
-    log("", client::format_result(label_of(record_), result));
-  for (proto::JobStep& step : std::exchange(*record_.mutable_steps(), {})) {
+    log("", format_result(label_of(record_), result));
+  for (JobStep& step : std::exchange(*record_.mutable_steps(), {})) {
     log(std::to_string(step.number()), "gets SIGTERM");
     archive_step(std::move(step), make_result(JobResult::JOB_ENDED));
   }
@@ -68,8 +68,7 @@ void Job::begin_ending(const JobResult& result) {
 void Job::finish() {
   edit().set_state(proto::Job::ENDED);
   record_.set_ended(store_time(context_.now));
-  const std::string state = client::state_of(record_);
-  log("", fmt::format("ended: {}, status {}", state, record_.result().status()));
+  log("", fmt::format("ended: {}, status {}", state_of(record_), record_.result().status()));
 }
 
 void Job::requeue() {
@@ -82,7 +81,7 @@ void Job::requeue() {
 }
 
 void Job::begin_run() {
-  for (const proto::NodeAllocation& held : record_.nodes()) {
+  for (const NodeAllocation& held : record_.nodes()) {
     const NodeId node = *context_.inventory.find(held.name());
     const std::uint32_t cores = divide_up(client::cpus_of(held), context_.inventory[node].threads);
     const std::uint32_t gpus = load_ranges<GpuIndex>(held.resources().gpus()).size();
@@ -106,7 +105,7 @@ void Job::return_to_pending() {
 }
 
 int Job::index_of(NodeId node) const {
-  return static_cast<int>(std::ranges::find(run.placement, node, &sched::NodeAssignment::node) -
+  return static_cast<int>(std::ranges::find(run.placement, node, &NodeAssignment::node) -
                           run.placement.begin());
 }
 
@@ -160,16 +159,12 @@ StepScheduler& Job::steps() {
   return *steps_;
 }
 
-const proto::JobStep* Job::find_step(std::string_view token) const {
-  const auto found = std::ranges::find(record_.steps(), token, &proto::JobStep::token);
-  return found == record_.steps().end() ? nullptr : &*found;
-}
-
-Result<std::optional<proto::JobStep>> Job::start_step(const proto::StepRequest& request) {
-  if (const proto::JobStep* running = find_step(request.token())) return *running;
+Result<std::optional<JobStep>> Job::start_step(const proto::StepRequest& request) {
+  const auto running = std::ranges::find(record_.steps(), request.token(), &JobStep::token);
+  if (running != record_.steps().end()) return *running;
   auto placed = steps().place(request);
   if (!placed || !*placed) return placed;
-  proto::JobStep& step = **placed;
+  JobStep& step = **placed;
   step.set_number(record_.next_step());
   if (request.dry_run()) return placed;
   step.set_token(request.token());
@@ -182,12 +177,12 @@ Result<std::optional<proto::JobStep>> Job::start_step(const proto::StepRequest& 
   return placed;
 }
 
-proto::JobStep Job::grow_step(const proto::GrowRequest& request) {
+JobStep Job::grow_step(const proto::GrowRequest& request) {
   auto& running = *edit().mutable_steps();
-  const auto step = std::ranges::find(running, request.step_token(), &proto::JobStep::token);
-  proto::JobStep held;
+  const auto step = std::ranges::find(running, request.step_token(), &JobStep::token);
+  JobStep held;
   for (const auto& [name, cpus] : request.cpus()) {
-    proto::NodeAllocation& node = *held.add_nodes();
+    NodeAllocation& node = *held.add_nodes();
     node.set_name(name);
     if (step != running.end()) *node.mutable_resources() = steps().grow(*step, name, cpus);
   }
@@ -195,7 +190,7 @@ proto::JobStep Job::grow_step(const proto::GrowRequest& request) {
 }
 
 void Job::end_step(std::string_view token, JobResult result) {
-  const auto step = std::ranges::find(record_.steps(), token, &proto::JobStep::token);
+  const auto step = std::ranges::find(record_.steps(), token, &JobStep::token);
   if (step == record_.steps().end()) return;
   result.set_step(std::to_string(step->number()));
   log(result.step(), client::format_step_result(label_of(record_), result));
@@ -205,7 +200,7 @@ void Job::end_step(std::string_view token, JobResult result) {
   edit().mutable_steps()->erase(step);
 }
 
-void Job::archive_step(proto::JobStep step, JobResult result) {
+void Job::archive_step(JobStep step, JobResult result) {
   step.set_ended(store_time(context_.now));
   *step.mutable_result() = std::move(result);
   context_.unsaved.ended_steps.emplace_back(id(), std::move(step));

@@ -14,7 +14,7 @@ inline constexpr std::size_t max_job_name = 1024;
 
 // What all jobs share. A job enters each of its changes here, so none can be left unsaved.
 struct JobContext {
-  const sched::Inventory& inventory;
+  const Inventory& inventory;
   Time now;
   std::set<JobId> changed_jobs;
   Records unsaved;  // Only the events and the ended steps.
@@ -30,7 +30,7 @@ struct JobContext {
 class Job {
  public:
   struct Start {
-    google::protobuf::RepeatedPtrField<proto::NodeAllocation> nodes;
+    google::protobuf::RepeatedPtrField<NodeAllocation> nodes;
     Time deadline;
   };
   struct UndoStart {};  // The start could not be saved, and no node has been told of it.
@@ -45,7 +45,7 @@ class Job {
 
   // What the scheduler needs of a pending job. It is not stored.
   struct Scheduling {
-    std::shared_ptr<const sched::ResolvedRequest> request;
+    std::shared_ptr<const ResolvedRequest> request;
     std::string unschedulable_reason;     // Why there is no `request`.
     std::optional<sched::Decision> plan;  // From the latest pass.
   };
@@ -76,12 +76,11 @@ class Job {
   // A node always sends all of its events. This returns the index of the first that is new.
   int take_node_events(NodeId node, int count);
 
-  const proto::JobStep* find_step(std::string_view token) const;
   bool has_free_cpus() const { return !steps_ || steps_->has_free_cpus(); }
   // Returns nothing if the step must wait for others, and an error if it could never start.
-  Result<std::optional<proto::JobStep>> start_step(const proto::StepRequest& request);
+  Result<std::optional<JobStep>> start_step(const proto::StepRequest& request);
   // Returns what the step then holds of each node in the request.
-  proto::JobStep grow_step(const proto::GrowRequest& request);
+  JobStep grow_step(const proto::GrowRequest& request);
   void end_step(std::string_view token, JobResult result);
 
   Scheduling scheduling;
@@ -96,7 +95,7 @@ class Job {
   void return_to_pending();
   Status set_time_limit(Duration limit, const ReservationTable& reservations);
   StepScheduler& steps();
-  void archive_step(proto::JobStep step, JobResult result);
+  void archive_step(JobStep step, JobResult result);
 
   proto::Job record_;
   JobContext& context_;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::uint32_t max_ended_listed = 100'000;
 
-bool names_job(const proto::JobSelection& selection, std::uint32_t id) {
+bool names_job(const JobSelection& selection, std::uint32_t id) {
   const std::string plain = std::to_string(id);
   return std::ranges::any_of(
       selection.jobs(), [&](const auto& name) { return name == plain || name == plain + "+0"; });
@@ -20,7 +20,7 @@ bool names_job(const proto::JobSelection& selection, std::uint32_t id) {
 }  // namespace
 
 // The queue's record of a job is newer than the stored one.
-JobFinder::Jobs JobFinder::read(std::uint32_t first, std::uint32_t end) const {
+Jobs JobFinder::read(std::uint32_t first, std::uint32_t end) const {
   if (const Job* live = queue_.find(JobId{first}); live && end == first + 1)
     return {live->record()};
   Jobs found = database_.jobs(first, end);
@@ -31,8 +31,7 @@ JobFinder::Jobs JobFinder::read(std::uint32_t first, std::uint32_t end) const {
 }
 
 // Indexes rise with ids, and a large array would take long to read whole.
-JobFinder::Jobs JobFinder::read_task(std::uint32_t first, std::uint32_t end,
-                                     std::uint32_t index) const {
+Jobs JobFinder::read_task(std::uint32_t first, std::uint32_t end, std::uint32_t index) const {
   while (first < end) {
     const std::uint32_t middle = std::midpoint(first, end);
     Jobs task = read(middle, middle + 1);
@@ -50,7 +49,7 @@ std::optional<std::uint32_t> JobFinder::owner_of(std::string_view name) const {
   return before.back().id();
 }
 
-Result<JobFinder::Jobs> JobFinder::find(std::string_view name) const {
+Result<Jobs> JobFinder::find(std::string_view name) const {
   if (const auto owner = owner_of(name)) {
     return fail("{} is a component of job {}, and those go only together. Name the whole job", name,
                 *owner);
@@ -74,13 +73,13 @@ Result<JobFinder::Jobs> JobFinder::find(std::string_view name) const {
 }
 
 Result<proto::Job> JobFinder::find_one(std::string_view name) const {
-  return find(name).and_then([&](Jobs found) -> Result<proto::Job> {
-    if (found.size() == 1) return std::move(found.front());
-    return fail("job {} is an array. Name one of its tasks, such as {}", name, label_of(found[0]));
-  });
+  const auto jobs = find(name);
+  if (!jobs) return fail(jobs.error());
+  if (jobs->size() == 1) return jobs->front();
+  return fail("job {} is an array. Name one of its tasks, such as {}", name, label_of(jobs->at(0)));
 }
 
-Result<JobFinder::Jobs> JobFinder::select(const proto::JobSelection& selection) const {
+Result<Jobs> JobFinder::select(const JobSelection& selection) const {
   Jobs jobs;
   if (selection.all()) {
     const std::uint32_t first = queue_.next_id() - std::min(queue_.next_id(), max_ended_listed);
@@ -105,7 +104,7 @@ Result<JobFinder::Jobs> JobFinder::select(const proto::JobSelection& selection) 
   return jobs;
 }
 
-proto::JobSelection JobFinder::with_whole_jobs(proto::JobSelection selection) const {
+JobSelection JobFinder::with_whole_jobs(JobSelection selection) const {
   for (int i = 0; i < selection.jobs_size(); ++i) {
     const auto owner = owner_of(selection.jobs(i));
     if (owner && !names_job(selection, *owner)) selection.add_jobs(std::to_string(*owner));
@@ -116,8 +115,8 @@ proto::JobSelection JobFinder::with_whole_jobs(proto::JobSelection selection) co
 Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) const {
   auto parsed = parse_dependencies(text);
   if (!parsed) return parsed;
-  for (proto::Dependency& dependency : parsed->list) {
-    if (dependency.kind() == proto::Dependency::SINGLETON) continue;
+  for (Dependency& dependency : parsed->list) {
+    if (dependency.kind() == Dependency::SINGLETON) continue;
     const auto owner = owner_of(dependency.name());
     const auto named = find(owner ? std::to_string(*owner) : dependency.name());
     if (!named) return fail("--dependency: {}", named.error().message);
@@ -125,7 +124,7 @@ Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) co
     dependency.set_end_job(named->back().id() + 1);
     for (const proto::Job& job : *named) {
       if (has_failed(job)) parsed->failed_jobs.insert(JobId{job.id()});
-      if (dependency.kind() != proto::Dependency::AFTER_SAME_TASK || !job.has_task()) continue;
+      if (dependency.kind() != Dependency::AFTER_SAME_TASK || !job.has_task()) continue;
       auto& on_task = parsed->on_tasks[{dependency.name(), job.task().index()}] = dependency;
       on_task.set_first_job(job.id());
       on_task.set_end_job(job.id() + 1);

@@ -9,17 +9,15 @@ namespace ramify::controller {
 // it asks for a decision, so that no decision has to read the database.
 class JobFinder {
  public:
-  using Jobs = std::vector<proto::Job>;
-
   JobFinder(const Queue& queue, Database& database) : queue_(queue), database_(database) {}
 
   // "17" names a job or a whole array, and "17_3" a task. They may have ended.
   Result<Jobs> find(std::string_view name) const;
   Result<proto::Job> find_one(std::string_view name) const;
   // With no names, this gives all jobs that have not ended, except the caller's own.
-  Result<Jobs> select(const proto::JobSelection& selection) const;
+  Result<Jobs> select(const JobSelection& selection) const;
   // Adds to the selection each job of which it names a component.
-  proto::JobSelection with_whole_jobs(proto::JobSelection selection) const;
+  JobSelection with_whole_jobs(JobSelection selection) const;
   Result<DependencySpec> resolve_dependencies(std::string_view text) const;
 
  private:

@@ -26,8 +26,8 @@ void log_start(const Job& job, std::vector<LogEntry>& events) {
 
 }  // namespace
 
-JobManager::JobManager(const sched::Inventory& inventory, const Records& saved,
-                       std::uint32_t next_id, Time now, Actions actions)
+JobManager::JobManager(const Inventory& inventory, const Records& saved, std::uint32_t next_id,
+                       Time now, Actions actions)
     : context_{inventory, now},
       actions_{.command = [](const auto&...) {}, .on_change = [](const Job&) {}},
       reservations_(inventory, saved),
@@ -54,16 +54,12 @@ JobManager::JobManager(const sched::Inventory& inventory, const Records& saved,
 
 void JobManager::restore(Job& job) {
   for (const NodeId node : std::set(job.run.busy_nodes)) {
-    const NodeTable::Entry& entry = node_table_[node];
-    if (entry.state != NodeTable::NodeState::down) continue;
-    end(job.id(), make_result(JobResult::NODE_LOST,
-                              {.name = entry.record.name(), .detail = entry.down_reason}));
-    release_node(job, node);
+    if (node_table_[node].state == NodeState::down) lose_node(job, node);
   }
   if (job.is(proto::Job::ENDING) && job.run.busy_nodes.empty()) finalize(job);
 }
 
-void JobManager::enqueue(std::vector<proto::Job> jobs) {
+void JobManager::enqueue(Jobs jobs) {
   for (proto::Job& job : jobs) queue_.add(std::move(job));
   needs_pass_ = true;
 }
@@ -119,7 +115,7 @@ void JobManager::end_overdue() {
 void JobManager::cancel_unsatisfiable() {
   for (const auto& [id, job] : queue_.jobs()) {
     if (!job.is(proto::Job::PENDING)) continue;
-    if (const proto::Dependency* broken = queue_.dependencies().find_broken(job.record())) {
+    if (const Dependency* broken = queue_.dependencies().find_broken(job.record())) {
       end(id, make_result(JobResult::DEPENDENCY_BROKEN,
                           {.name = broken->name(), .detail = format_dependency(*broken)}));
     }
@@ -149,9 +145,9 @@ void JobManager::run_pass() {
 
 // Checks the scheduler's placement against the tables, and chooses the ids of CPUs and GPUs.
 Result<Job::Start> JobManager::allocate(const Job& job, const sched::Decision& decision) const {
-  const sched::ResolvedRequest& whole = *job.scheduling.request;
-  const std::vector<proto::Job> components = client::components_of(job.record());
-  sched::NodeSet taken = inventory().none();
+  const ResolvedRequest& whole = *job.scheduling.request;
+  const Jobs components = client::components_of(job.record());
+  NodeSet taken = inventory().none();
   const auto free_on = [&](NodeId node) {
     const bool is_usable = !taken.contains(node) && !node_table_.outage(node) &&
                            reservations_.allows(job.record(), node, now(), decision.end);
@@ -164,9 +160,9 @@ Result<Job::Start> JobManager::allocate(const Job& job, const sched::Decision& d
     const Status checked =
         sched::check_placement(inventory(), components[i].request(), placement, free_on);
     if (!checked) return fail(checked.error());
-    for (const sched::NodeAssignment& assignment : placement) {
+    for (const NodeAssignment& assignment : placement) {
       taken.insert(assignment.node);
-      proto::NodeAllocation& node = *start.nodes.Add();
+      NodeAllocation& node = *start.nodes.Add();
       node.set_name(inventory()[assignment.node].name);
       node.set_ranks(assignment.ranks);
       node.set_component(i);
@@ -185,6 +181,13 @@ void JobManager::end(JobId id, const JobResult& result) {
   if (job.run.busy_nodes.empty()) finalize(job);
 }
 
+void JobManager::lose_node(Job& job, NodeId node) {
+  const NodeTable::Entry& entry = node_table_[node];
+  const client::ResultFacts facts{.name = entry.record.name(), .detail = entry.down_reason};
+  end(job.id(), make_result(JobResult::NODE_LOST, facts));
+  release_node(job, node);
+}
+
 void JobManager::release_node(Job& job, NodeId node) {
   if (job.run.busy_nodes.erase(node) > 0 && job.run.busy_nodes.empty() &&
       job.is(proto::Job::ENDING))
@@ -193,7 +196,7 @@ void JobManager::release_node(Job& job, NodeId node) {
 
 void JobManager::finalize(Job& job) {
   node_table_.release(job);
-  for (const sched::NodeAssignment& held : job.run.placement)
+  for (const NodeAssignment& held : job.run.placement)
     forget_after_save(held.node, job.id(), job.record().restarts());
   transition(job, Job::NodesCleared{});
   needs_pass_ = true;

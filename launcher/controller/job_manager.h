@@ -20,46 +20,34 @@ class JobManager {
     // Like `command`, but the receiver must first add the job's batch script to the start.
     std::function<void(NodeId, proto::NodeCommand, const proto::Job&)> start_script;
     std::function<void(const Job&)> on_change;  // The job has become ready, ENDING or ENDED.
-    std::function<void(const Job&, int signal)> signal_steps;
+    std::function<void(Job&, int signal)> signal_steps;
   };
 
   // No action is called before the constructor has returned.
-  JobManager(const sched::Inventory& inventory, const Records& saved, std::uint32_t next_id,
-             Time now, Actions actions);
+  JobManager(const Inventory& inventory, const Records& saved, std::uint32_t next_id, Time now,
+             Actions actions);
 
   // The caller sets the time before each of the other calls.
   void advance_to(Time now) { context_.now = now; }
 
   // Requests from users. A JobId must be that of a job in the queue.
-  Result<std::vector<proto::Job>> validate(const proto::Submission& submission,
-                                           const DependencySpec& depends_on) {
+  Result<Jobs> validate(const proto::Submission& submission, const DependencySpec& depends_on) {
     return queue_.validate(submission, depends_on);
   }
-  void enqueue(std::vector<proto::Job> jobs);
+  void enqueue(Jobs jobs);
   void end(JobId id, const JobResult& result);
   void cancel(JobId id, const std::string& user);  // It also calls off a requeue.
   Status requeue(JobId id, const JobResult::Requeue& terms, const std::string& user);
   Status update(JobId id, const proto::JobUpdate& change, std::string_view user);
   void set_held(JobId id, bool held, std::string_view user);
   void signal(JobId id, const proto::JobSignal& signal);
-  void drain(const sched::NodeSet& nodes, const std::string& reason);
+  void drain(const NodeSet& nodes, const std::string& reason);
   Status reserve(const proto::Reservation& wanted);
   // The jobs that wait for the reservation end with `result`.
   Status unreserve(const JobResult& result);
 
-  // Requests from the launchers of steps. See the methods of Job with the same names.
-  auto start_step(JobId id, const proto::StepRequest& request) {
-    return queue_.at(id).start_step(request);
-  }
-  auto grow_step(JobId id, const proto::GrowRequest& request) {
-    return queue_.at(id).grow_step(request);
-  }
-  void end_step(JobId id, std::string_view token, const JobResult& result) {
-    queue_.at(id).end_step(token, result);
-  }
-  void log(JobId id, std::uint32_t step, std::string text) {
-    queue_.at(id).log(std::to_string(step), std::move(text));
-  }
+  // For the launchers of steps. The caller may change the job's steps and log, but not its state.
+  Job& job_for_steps(JobId id) { return queue_.at(id); }
 
   // Reports from nodes.
   void on_registration(NodeId node, const proto::NodeRegistration& registration);
@@ -75,7 +63,7 @@ class JobManager {
   void on_save_failed(const Error& error);
   const std::string& save_error() const { return save_error_; }  // Of the latest attempt.
 
-  const sched::Inventory& inventory() const { return context_.inventory; }
+  const Inventory& inventory() const { return context_.inventory; }
   const Queue& queue() const { return queue_; }
   const NodeTable& node_table() const { return node_table_; }
   const ReservationTable& reservations() const { return reservations_; }
@@ -87,6 +75,7 @@ class JobManager {
   void transition(Job& job, const Job::Event& event);
   void run_pass();
   Result<Job::Start> allocate(const Job& job, const sched::Decision& decision) const;
+  void lose_node(Job& job, NodeId node);
   void release_node(Job& job, NodeId node);
   void finalize(Job& job);
   void end_overdue();

@@ -39,9 +39,9 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
 
 void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) {
   const JobId id{report.job()};
-  if (const Job* known = queue_.find(id); !known ||
-                                          known->record().restarts() != report.restarts() ||
-                                          !known->run.busy_nodes.contains(node)) {
+  const Job* known = queue_.find(id);
+  const bool is_current_run = known && known->record().restarts() == report.restarts();
+  if (!is_current_run || !known->run.busy_nodes.contains(node)) {
     on_stale_status(node, report);
     return;
   }
@@ -83,10 +83,7 @@ void JobManager::on_stale_status(NodeId node, const proto::NodeJobStatus& report
 
 void JobManager::on_node_down(NodeId node, const std::string& reason) {
   node_table_.mark_down(node, reason);
-  for (const JobId id : std::set(node_table_[node].jobs)) {
-    end(id, make_result(JobResult::NODE_LOST, {.name = inventory()[node].name, .detail = reason}));
-    release_node(queue_.at(id), node);
-  }
+  for (const JobId id : std::set(node_table_[node].jobs)) lose_node(queue_.at(id), node);
   needs_pass_ = true;
 }
 
@@ -132,8 +129,7 @@ void JobManager::forget_after_save(NodeId node, JobId id, std::uint32_t run) {
 // A signal is sent even if the disk is full, but waits for a daemon that has yet to reconnect.
 void JobManager::send_deferred(bool is_saved) {
   for (auto& [node, command] : std::exchange(deferred_, {})) {
-    if (command.has_signal() ? node_table_[node].state != NodeTable::NodeState::expected
-                             : is_saved) {
+    if (command.has_signal() ? node_table_[node].state != NodeState::expected : is_saved) {
       actions_.command(node, command);
     } else {
       deferred_.emplace_back(node, std::move(command));

@@ -10,7 +10,7 @@ void JobManager::cancel(JobId id, const std::string& user) {
   const JobResult result = make_result(JobResult::CANCELLED_BY_USER, {.user = user});
   if (job.is(proto::Job::ENDING) && job.record().result().has_requeue()) {
     transition(job, Job::ChangeResult{result});
-    job.log("", client::format_result(label_of(job.record()), result));
+    job.log("", format_result(label_of(job.record()), result));
   }
   end(id, result);
 }
@@ -28,7 +28,7 @@ Status JobManager::requeue(JobId id, const JobResult::Requeue& terms, const std:
   if (job.is(proto::Job::PENDING)) return refusal("it is pending already");
   // Otherwise nothing could stop a script that requeues itself on SIGTERM.
   if (record.result().kind() == JobResult::CANCELLED && !record.result().has_requeue())
-    return refusal("it " + client::format_result(label_of(record), record.result()));
+    return refusal("it " + format_result(label_of(record), record.result()));
 
   const JobResult requeued = make_result(JobResult::REQUEUED, {.user = user});
   JobResult result = record.has_result() ? record.result() : requeued;
@@ -37,7 +37,7 @@ Status JobManager::requeue(JobId id, const JobResult::Requeue& terms, const std:
     end(id, result);
   } else if (!record.result().has_requeue() || terms.holds()) {
     transition(job, Job::ChangeResult{result});
-    job.log("", client::format_result(label_of(record), requeued));
+    job.log("", format_result(label_of(record), requeued));
   }
   return {};
 }
@@ -57,7 +57,7 @@ Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_
       std::ignore = each->second.update(throttle, reservations_);
   }
   if (change.has_time_limit_ms() && job.is(proto::Job::RUNNING)) {
-    for (const sched::NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
+    for (const NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
   }
   job.log("", fmt::format("was updated by {}", user));
   needs_pass_ = true;
@@ -85,7 +85,7 @@ void JobManager::signal(JobId id, const proto::JobSignal& signal) {
   deferred_.emplace_back(job.run.placement.front().node, std::move(command));
 }
 
-void JobManager::drain(const sched::NodeSet& nodes, const std::string& reason) {
+void JobManager::drain(const NodeSet& nodes, const std::string& reason) {
   for (const NodeId node : nodes) node_table_.drain(node, reason);
   needs_pass_ = true;
 }

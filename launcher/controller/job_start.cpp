@@ -37,7 +37,7 @@ void add_script(proto::JobStart& start, const proto::Job& job, proto::BatchScrip
     for (std::string& variable : client::slurm_variables_of_script(job))
       start.add_variables(std::move(variable));
   }
-  for (const proto::NodeAllocation& node : job.nodes())
+  for (const NodeAllocation& node : job.nodes())
     *start.mutable_hostfile() += fmt::format("{} slots={}\n", node.name(), node.ranks());
 }
 

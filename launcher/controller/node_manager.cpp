@@ -4,32 +4,21 @@
 #include "launcher/spec/plan.h"
 
 namespace ramify::controller {
-namespace {
-
-using NodeState = NodeTable::NodeState;
 
 constexpr std::chrono::seconds restart_interval{15};
 // These count from the controller's restart. A living daemon reconnects within the first.
 constexpr std::chrono::seconds reconnect_timeout{1};
 constexpr std::chrono::seconds registration_timeout{20};
 
-bool is_loopback(std::string_view address) {
-  return address.starts_with("127.") || address == "::1";
-}
-
-}  // namespace
-
-NodeManager::NodeManager(JobManager& manager, proto::DaemonConfig daemon_template,
-                         sched::NodeSet local, Actions actions)
+NodeManager::NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, NodeSet local,
+                         Actions actions)
     : manager_(manager),
       inventory_(manager.inventory()),
       daemon_template_(std::move(daemon_template)),
       local_(std::move(local)),
       actions_(std::move(actions)),
-      planner_(
-          [this](BootstrapPlanner::Helper helper, NodeId node) { start_daemon(helper, node); }),
+      planner_(std::bind_front(&NodeManager::start_daemon, this)),
       connections_(inventory_.size()),
-      next_restart_(manager.now()),
       restart_expected_at_(manager.now() + reconnect_timeout),
       give_up_expected_at_(manager.now() + registration_timeout) {
   for (const NodeId node : inventory_.in_file_order(local_)) {
@@ -50,12 +39,13 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
   if (connection.client) nodes_.erase(*connection.client);
   nodes_[client] = *node;
   connection.client = client;
-  connection.address = is_loopback(route.daemon) ? "" : route.daemon;
+  const bool is_loopback = route.daemon.starts_with("127.") || route.daemon == "::1";
+  connection.address = is_loopback ? "" : route.daemon;
   connection.port = registration.port();
   connection.machine = registration.machine();
   if (!connection.address.empty()) own_address_ = route.controller;
 
-  proto::RpcResponse welcome;
+  RpcResponse welcome;
   welcome.mutable_done();
   actions_.send(client, welcome);
   manager_.on_registration(*node, registration);
@@ -69,68 +59,67 @@ bool NodeManager::daemons_are_tasks() const {
 }
 
 std::optional<NodeId> NodeManager::node_of(ClientId client) const {
-  const auto found = nodes_.find(client);
-  return found == nodes_.end() ? std::nullopt : std::optional(found->second);
+  return nodes_.contains(client) ? std::optional(nodes_.at(client)) : std::nullopt;
 }
 
-void NodeManager::on_start_result(BootstrapPlanner::Helper helper,
-                                  const proto::DaemonStartResult& start_result) {
-  const auto node = inventory_.find(start_result.node());
-  if (!node || !planner_.on_result(helper, *node, start_result.error().empty())) return;
-  if (!start_result.error().empty() && manager_.node_table()[*node].state == NodeState::down)
-    manager_.on_node_down(*node, start_result.error());
+void NodeManager::on_start_result(Helper helper, const proto::DaemonStartResult& result) {
+  const auto node = inventory_.find(result.node());
+  if (!node || !planner_.on_result(helper, *node, result.error().empty())) return;
+  if (!result.error().empty() && manager_.node_table()[*node].state == NodeState::down)
+    manager_.on_node_down(*node, result.error());
 }
 
 void NodeManager::on_disconnect(ClientId client, const std::string& reason) {
-  const auto gone = nodes_.extract(client);
-  if (!gone) return;
-  connections_[number(gone.mapped())].client.reset();
-  planner_.remove_helper(gone.mapped());
-  if (manager_.node_table()[gone.mapped()].state == NodeState::up) {
-    manager_.on_node_down(gone.mapped(),
-                          is_stopping_ ? "the cluster went down" : "its daemon is gone: " + reason);
-  }
+  const auto node = node_of(client);
+  if (!node) return;
+  nodes_.erase(client);
+  connections_[number(*node)].client.reset();
+  planner_.remove_helper(*node);
+  const auto why = is_stopping_ ? "the cluster went down" : "its daemon is gone: " + reason;
+  if (manager_.node_table()[*node].state == NodeState::up) manager_.on_node_down(*node, why);
   next_restart_ = std::max(next_restart_, manager_.now() + restart_interval / 3);
 }
 
-sched::NodeSet NodeManager::nodes_in_state(NodeState state) const {
+NodeSet NodeManager::nodes_in_state(NodeState state) const {
   return inventory_.all().where(
       [&](NodeId node) { return manager_.node_table()[node].state == state; });
 }
 
-void NodeManager::restart_daemons(const sched::NodeSet& nodes) {
+void NodeManager::restart_daemons(const NodeSet& nodes) {
   if (is_stopping_) return;
-  for (const NodeId node : nodes& nodes_in_state(NodeState::down))
-    planner_.want(node, local_.contains(node));
+  const NodeSet down = nodes & nodes_in_state(NodeState::down);
+  for (const NodeId node : down) planner_.want(node, local_.contains(node));
 }
 
 Time NodeManager::process_timers() {
-  const auto is_due = [&](Time& time, Time next) {
-    return time <= manager_.now() && (time = next, true);
-  };
-  if (is_due(next_restart_, manager_.now() + restart_interval))
+  const Time now = manager_.now();
+  if (next_restart_ <= now) {
+    next_restart_ = now + restart_interval;
     restart_daemons(inventory_.in_service());
-  if (is_due(restart_expected_at_, never)) {
+  }
+  if (restart_expected_at_ <= now) {
+    restart_expected_at_ = never;
     for (const NodeId node : nodes_in_state(NodeState::expected))
       planner_.want(node, local_.contains(node));
   }
-  if (is_due(give_up_expected_at_, never)) {
-    for (const NodeId node : nodes_in_state(NodeState::expected)) {
-      manager_.on_node_down(
-          node, fmt::format("its daemon did not report within {} of the controller's restart",
-                            format_duration(registration_timeout)));
-    }
+  if (give_up_expected_at_ <= now) {
+    give_up_expected_at_ = never;
+    const auto reason =
+        fmt::format("its daemon did not report within {} of the controller's restart",
+                    format_duration(registration_timeout));
+    for (const NodeId node : nodes_in_state(NodeState::expected))
+      manager_.on_node_down(node, reason);
   }
   return std::min({next_restart_, restart_expected_at_, give_up_expected_at_});
 }
 
-sched::NodeSet NodeManager::awaited() const {
-  sched::NodeSet nodes = nodes_in_state(NodeState::expected);
+NodeSet NodeManager::awaited() const {
+  NodeSet nodes = nodes_in_state(NodeState::expected);
   for (const NodeId node : planner_.wanted()) nodes.insert(node);
   return nodes;
 }
 
-void NodeManager::start_daemon(BootstrapPlanner::Helper helper, NodeId node) const {
+void NodeManager::start_daemon(Helper helper, NodeId node) const {
   const sched::Node& config = inventory_[node];
   proto::NodeCommand command;
   proto::DaemonConfig& daemon = *command.mutable_start_daemon() = daemon_template_;
@@ -148,7 +137,7 @@ void NodeManager::send_command(NodeId node, const proto::NodeCommand& command) c
 }
 
 void NodeManager::send(ClientId client, const proto::NodeCommand& command) const {
-  proto::RpcResponse response;
+  RpcResponse response;
   *response.mutable_command() = command;
   actions_.send(client, response);
 }

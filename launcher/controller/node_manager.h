@@ -10,8 +10,10 @@ namespace ramify::controller {
 // and reads no clock.
 class NodeManager {
  public:
+  using Helper = BootstrapPlanner::Helper;
+
   struct Actions {
-    std::function<void(ClientId, const proto::RpcResponse&)> send;
+    std::function<void(ClientId, const RpcResponse&)> send;
     std::function<void(const proto::DaemonConfig&)> start_daemon;
   };
 
@@ -22,7 +24,7 @@ class NodeManager {
   };
 
   // `daemon_template` is what every daemon is told. `local` holds the nodes on this machine.
-  NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, sched::NodeSet local,
+  NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, NodeSet local,
               Actions actions);
 
   void on_registration(ClientId client, const proto::NodeRegistration& registration,
@@ -30,17 +32,16 @@ class NodeManager {
   // Whether the daemons start as tasks of another resource manager.
   bool daemons_are_tasks() const;
   std::optional<NodeId> node_of(ClientId client) const;
-  void on_start_result(BootstrapPlanner::Helper helper,
-                       const proto::DaemonStartResult& start_result);
+  void on_start_result(Helper helper, const proto::DaemonStartResult& result);
   void on_disconnect(ClientId client, const std::string& reason);
 
   // Starts a daemon for each of these nodes that is down.
-  void restart_daemons(const sched::NodeSet& nodes);
+  void restart_daemons(const NodeSet& nodes);
   // Returns when it is next due.
   Time process_timers();
   // The nodes whose daemons are being started, or are expected to reconnect.
-  sched::NodeSet awaited() const;
-  sched::NodeSet nodes_in_state(NodeTable::NodeState state) const;
+  NodeSet awaited() const;
+  NodeSet nodes_in_state(NodeState state) const;
 
   void send_command(NodeId node, const proto::NodeCommand& command) const;
   proto::NodeEndpoint endpoint_of(NodeId node) const;
@@ -59,14 +60,14 @@ class NodeManager {
     std::uint32_t cpu_offset = 0;
   };
 
-  void start_daemon(BootstrapPlanner::Helper helper, NodeId node) const;
+  void start_daemon(Helper helper, NodeId node) const;
   void send(ClientId client, const proto::NodeCommand& command) const;
   void stop_daemon(ClientId client) const;
 
   JobManager& manager_;
-  const sched::Inventory& inventory_;
+  const Inventory& inventory_;
   proto::DaemonConfig daemon_template_;
-  sched::NodeSet local_;
+  NodeSet local_;
   std::uint32_t local_cpus_ = 0;
   Actions actions_;
   BootstrapPlanner planner_;
@@ -74,7 +75,7 @@ class NodeManager {
   std::map<ClientId, NodeId> nodes_;
   std::string own_address_ = "127.0.0.1";  // The controller's, as the other nodes know it.
 
-  Time next_restart_;
+  Time next_restart_ = manager_.now();
   Time restart_expected_at_;
   Time give_up_expected_at_;
   bool is_stopping_ = false;

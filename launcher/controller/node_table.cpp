@@ -2,7 +2,7 @@
 
 namespace ramify::controller {
 
-NodeTable::NodeTable(const sched::Inventory& inventory, std::span<const proto::NodeRecord> saved)
+NodeTable::NodeTable(const Inventory& inventory, std::span<const proto::NodeRecord> saved)
     : inventory_(inventory), entries_(inventory.size()), pool_(inventory) {
   for (const proto::NodeRecord& record : saved) {
     const auto node = inventory.find(record.name());
@@ -42,25 +42,21 @@ void NodeTable::drain(NodeId node, std::string reason) {
 }
 
 void NodeTable::occupy(const Job& job) {
-  for (int i = 0; const sched::NodeAssignment& held : job.run.placement) {
+  for (int i = 0; const NodeAssignment& held : job.run.placement) {
     pool_.take(held.node, job.record().nodes(i++).resources());
     (*this)[held.node].jobs.insert(job.id());
   }
 }
 
 void NodeTable::release(const Job& job) {
-  for (int i = 0; const sched::NodeAssignment& held : job.run.placement) {
+  for (int i = 0; const NodeAssignment& held : job.run.placement) {
     pool_.release(held.node, job.record().nodes(i++).resources());
     (*this)[held.node].jobs.erase(job.id());
   }
 }
 
-sched::NodeSet NodeTable::unavailable() const {
-  return inventory_.all().where([&](NodeId node) {
-    const Entry& entry = (*this)[node];
-    return entry.state != NodeState::up || !entry.record.drain_reason().empty() ||
-           !entry.stale_jobs.empty();
-  });
+NodeSet NodeTable::unavailable() const {
+  return inventory_.all().where([&](NodeId node) { return outage(node).has_value(); });
 }
 
 std::optional<NodeTable::Outage> NodeTable::outage(NodeId node) const {

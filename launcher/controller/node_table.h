@@ -10,15 +10,15 @@
 
 namespace ramify::controller {
 
+enum class NodeState {
+  down,
+  expected,  // The node was up under the last controller, and may still be running jobs.
+  up,
+};
+
 // The state of each node: whether it can take jobs, which it has, and what is free. It does no I/O.
 class NodeTable {
  public:
-  enum class NodeState {
-    down,
-    expected,  // The node was up under the last controller, and may still be running jobs.
-    up,
-  };
-
   struct Entry {
     proto::NodeRecord record;
     NodeState state = NodeState::down;
@@ -33,7 +33,7 @@ class NodeTable {
     std::string reason;
   };
 
-  NodeTable(const sched::Inventory& inventory, std::span<const proto::NodeRecord> saved);
+  NodeTable(const Inventory& inventory, std::span<const proto::NodeRecord> saved);
 
   Entry& operator[](NodeId node) { return entries_[number(node)]; }
   const Entry& operator[](NodeId node) const { return entries_[number(node)]; }
@@ -46,14 +46,14 @@ class NodeTable {
   void release(const Job& job);
 
   bool awaits_any() const { return !expected_.empty(); }
-  sched::NodeSet unavailable() const;
+  NodeSet unavailable() const;
   std::optional<Outage> outage(NodeId node) const;
 
   std::vector<proto::NodeRecord> unsaved() const;
   void mark_saved() { unsaved_.clear(); }
 
  private:
-  const sched::Inventory& inventory_;
+  const Inventory& inventory_;
   std::vector<Entry> entries_;
   ResourcePool pool_;
   std::set<NodeId> unsaved_;

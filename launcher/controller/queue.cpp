@@ -16,14 +16,14 @@ auto wait_fields(const proto::Job& task) {
   return std::tuple(task.not_before(), task.name(), task.request().time_limit_ms());
 }
 
-bool is_by_task(const proto::Dependency& dependency) {
-  return dependency.kind() == proto::Dependency::AFTER_SAME_TASK;
+bool is_by_task(const Dependency& dependency) {
+  return dependency.kind() == Dependency::AFTER_SAME_TASK;
 }
 
 }  // namespace
 
-Result<std::vector<proto::Job>> Queue::validate(const proto::Submission& submission,
-                                                const DependencySpec& depends_on) {
+Result<Jobs> Queue::validate(const proto::Submission& submission,
+                             const DependencySpec& depends_on) {
   proto::Job job = submission.job();
   if (job.name().size() > max_job_name)
     return fail("--name: a name has at most {} bytes", max_job_name);
@@ -34,9 +34,9 @@ Result<std::vector<proto::Job>> Queue::validate(const proto::Submission& submiss
   // With aftercorr, a failure rules out only the corresponding task, and so not the submission.
   dependencies_.add_failures(depends_on.failed_jobs);
   job.set_needs_one_dependency(depends_on.one_is_enough);
-  for (const proto::Dependency& each : depends_on.list)
-    *job.add_dependencies() = is_by_task(each) ? proto::Dependency() : each;
-  if (const proto::Dependency* broken = dependencies_.find_broken(job)) {
+  for (const Dependency& each : depends_on.list)
+    *job.add_dependencies() = is_by_task(each) ? Dependency() : each;
+  if (const Dependency* broken = dependencies_.find_broken(job)) {
     return fail("this can never run: job {} has ended in a way that rules out {}", broken->name(),
                 format_dependency(*broken));
   }
@@ -56,18 +56,18 @@ Result<std::vector<proto::Job>> Queue::validate(const proto::Submission& submiss
   job.set_submitted(store_time(context_.now));
   job.set_partition((*resolved)->partition->name);
   job.set_time_limit_ms((*resolved)->time_limit.value_or(Duration()).count());
-  for (int i = 0; const sched::ResolvedRequest& component : (*resolved)->components)
+  for (int i = 0; const ResolvedRequest& component : (*resolved)->components)
     job.mutable_request()->mutable_components(i++)->set_partition(component.partition->name);
   if (!is_array) return std::vector{job};
 
   job.mutable_task()->set_first_job(next_id_);
   job.mutable_task()->set_end_job(next_id_ + static_cast<std::uint32_t>(array->indexes.size()));
   job.mutable_task()->set_throttle(array->throttle);
-  std::vector<proto::Job> tasks;
+  Jobs tasks;
   for (const std::uint32_t task_index : array->indexes) {
     job.mutable_task()->set_index(task_index);
     // As in Slurm, a task whose index the other array lacks waits for the whole of that array.
-    for (proto::Dependency& each : *tasks.emplace_back(job).mutable_dependencies()) {
+    for (Dependency& each : *tasks.emplace_back(job).mutable_dependencies()) {
       const auto on_task = depends_on.on_tasks.find({each.name(), task_index});
       if (is_by_task(each) && on_task != depends_on.on_tasks.end()) each = on_task->second;
     }
@@ -116,19 +116,18 @@ void Queue::index(Job& job) {
 
 // A reservation may be deleted and made anew, so a request that names one is shared only while some
 // job holds it.
-Result<std::shared_ptr<const sched::ResolvedRequest>> Queue::resolve(
-    const sched::Request& request) {
+Result<std::shared_ptr<const ResolvedRequest>> Queue::resolve(const sched::Request& request) {
   const std::string key = request.SerializeAsString();
   const auto known = resolved_requests_.find(key);
   if (known != resolved_requests_.end() &&
       (request.reservation().empty() || known->second.use_count() > 1))
     return known->second;
+  const auto is_unused = [](const auto& each) { return each.second.use_count() == 1; };
   if (resolved_requests_.size() > 2 * jobs_.size() + 16)
-    std::erase_if(resolved_requests_,
-                  [](const auto& each) { return each.second.use_count() == 1; });
+    std::erase_if(resolved_requests_, is_unused);
   auto resolved = sched::resolve_request(context_.inventory, request, reservations_.all());
   if (!resolved) return fail(resolved.error());
-  return resolved_requests_[key] = std::make_shared<sched::ResolvedRequest>(std::move(*resolved));
+  return resolved_requests_[key] = std::make_shared<ResolvedRequest>(std::move(*resolved));
 }
 
 Time Queue::next_begin_time() {

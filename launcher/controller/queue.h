@@ -20,8 +20,7 @@ class Queue {
       : context_(context), reservations_(reservations), next_id_(next_id) {}
 
   // Checks a submission, and returns its jobs. They join the queue with add(), once they are saved.
-  Result<std::vector<proto::Job>> validate(const proto::Submission& submission,
-                                           const DependencySpec& depends_on);
+  Result<Jobs> validate(const proto::Submission& submission, const DependencySpec& depends_on);
   Job& add(proto::Job record);
   // Calls `change`, which may alter the job's state or its place in the queue, and reindexes it.
   void modify(Job& job, const std::function<void()>& change);
@@ -44,7 +43,7 @@ class Queue {
 
  private:
   void index(Job& job);
-  Result<std::shared_ptr<const sched::ResolvedRequest>> resolve(const sched::Request& request);
+  Result<std::shared_ptr<const ResolvedRequest>> resolve(const sched::Request& request);
 
   JobContext& context_;
   const ReservationTable& reservations_;
@@ -58,7 +57,7 @@ class Queue {
   std::set<std::uint32_t> uneven_arrays_;
   DependencyTracker dependencies_;
   // Jobs that make the same request share its resolved form.
-  std::unordered_map<std::string, std::shared_ptr<const sched::ResolvedRequest>> resolved_requests_;
+  std::unordered_map<std::string, std::shared_ptr<const ResolvedRequest>> resolved_requests_;
 };
 
 }  // namespace ramify::controller

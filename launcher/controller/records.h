@@ -9,19 +9,31 @@
 #include "launcher/client/job_record.h"
 #include "launcher/client/job_result.h"
 
-// What the controller exchanges with its database, and the names that the controller uses
-// throughout.
+// The records that the controller exchanges with its database, and names that all its files use.
 namespace ramify::controller {
 
+using client::format_result;
 using client::label_of;
 using client::load_time;
 using client::make_result;
+using client::state_of;
 using client::store_time;
+using proto::Dependency;
 using proto::JobResult;
+using proto::JobSelection;
+using proto::JobStep;
+using proto::NodeAllocation;
+using proto::RpcRequest;
+using proto::RpcResponse;
+using sched::Inventory;
 using sched::JobId;
 using sched::never;
+using sched::NodeAssignment;
 using sched::NodeId;
+using sched::NodeSet;
+using sched::ResolvedRequest;
 using sched::Time;
+using Jobs = std::vector<proto::Job>;
 
 // A line of 'ramify log'.
 struct LogEntry {
@@ -33,9 +45,9 @@ struct LogEntry {
 
 // The contents of one transaction, or what a new controller starts from.
 struct Records {
-  std::vector<proto::Job> jobs;
+  Jobs jobs;
   std::vector<LogEntry> events;
-  std::vector<std::pair<JobId, proto::JobStep>> ended_steps;
+  std::vector<std::pair<JobId, JobStep>> ended_steps;
   std::vector<proto::NodeRecord> nodes;
   std::optional<std::vector<proto::Reservation>> reservations;  // All of them, if any changed.
   RangeSet<JobId> failed_jobs;  // Only loaded: the failures among those that `jobs` depend on.
@@ -43,8 +55,10 @@ struct Records {
   bool empty() const { return jobs.empty() && events.empty() && nodes.empty() && !reservations; }
 };
 
+inline bool is_pending(const proto::Job& job) { return job.state() == proto::Job::PENDING; }
+inline bool has_ended(const proto::Job& job) { return job.state() == proto::Job::ENDED; }
 inline bool has_failed(const proto::Job& job) {
-  return job.state() == proto::Job::ENDED && job.result().kind() != JobResult::COMPLETED;
+  return has_ended(job) && job.result().kind() != JobResult::COMPLETED;
 }
 
 }  // namespace ramify::controller

@@ -39,18 +39,14 @@ Names labels_of(const JobManager& manager, const Ids& ids, const std::string& pr
   return labels;
 }
 
-// Gives a host list for each outage, such as "drained: bad fan".
-std::map<std::string, std::string> by_outage(const JobManager& manager,
-                                             const sched::NodeSet& nodes) {
-  std::map<std::string, sched::NodeSet> groups;
+// Groups nodes by their outage, such as "drained: bad fan".
+std::map<std::string, NodeSet> by_outage(const JobManager& manager, const NodeSet& nodes) {
+  std::map<std::string, NodeSet> groups;
   for (const NodeId id : nodes) {
     const auto [state, reason] = manager.node_table().outage(id).value();
-    groups.try_emplace(fmt::format("{}: {}", state, reason), manager.inventory().none())
-        .first->second.insert(id);
+    groups.try_emplace(state + ": " + reason, manager.inventory().none()).first->second.insert(id);
   }
-  std::map<std::string, std::string> lists;
-  for (const auto& [outage, group] : groups) lists[outage] = manager.inventory().fold(group);
-  return lists;
+  return groups;
 }
 
 // The fields "reason" and "why" of a job. Only a pending job has a reason.
@@ -84,8 +80,8 @@ JobStatus status_in_queue(const JobManager& manager, const proto::Job& job, Reas
       return {"reservation", "waits for nodes that are in reservation " + list_of(causes)};
     case Reason::unavailable_nodes:
       if (!found) return {"unavailable_nodes", "waits for nodes that are drained or down"};
-      for (const auto& [outage, hosts] : by_outage(manager, found->unavailable))
-        causes.push_back(fmt::format("{} ({})", hosts, outage));
+      for (const auto& [outage, nodes] : by_outage(manager, found->unavailable))
+        causes.push_back(fmt::format("{} ({})", manager.inventory().fold(nodes), outage));
       return {"unavailable_nodes", "waits for " + list_of(causes)};
     case Reason::throttle:
       if (!found) return {"throttle", "waits for other tasks of its array"};
@@ -98,17 +94,16 @@ JobStatus status_in_queue(const JobManager& manager, const proto::Job& job, Reas
 
 JobStatus status_of(const JobManager& manager, const proto::Job& job, const Decision* decision,
                     const Explanation* found = nullptr) {
-  if (job.has_result()) return {"", client::format_result(label_of(job), job.result())};
-  if (job.state() != proto::Job::PENDING) return {"", "runs on " + client::hosts_of(job.nodes())};
+  if (job.has_result()) return {"", format_result(label_of(job), job.result())};
+  if (!is_pending(job)) return {"", "runs on " + client::hosts_of(job.nodes())};
   if (decision) return status_in_queue(manager, job, decision->reason, found);
   const Job& live = *manager.queue().find(JobId{job.id()});
   if (const auto& [request, error, plan] = live.scheduling; !request)
     return {"configuration", "no longer fits the configuration: " + error};
   if (job.held()) return {"held", "is held"};
-  if (live.is_early()) {
-    return {"begin_time",
-            "is not to begin before " + client::format_time(load_time(job.not_before()))};
-  }
+  const Time begin = load_time(job.not_before());
+  if (live.is_early())
+    return {"begin_time", "is not to begin before " + client::format_time(begin)};
   const Names open = manager.queue().dependencies().list_open(job);
   const char* choice = job.needs_one_dependency() && open.size() > 1 ? "any one of " : "";
   return {"dependency", fmt::format("waits for a dependency: {}{}", choice, list_of(open))};
@@ -145,10 +140,10 @@ Json job_json(const JobManager& manager, const proto::Job& job, const Decision* 
   Json json{{"id", job.id()},
             {"label", label_of(job)},
             {"name", job.name()},
-            {"state", client::state_of(job)},
+            {"state", state_of(job)},
             {"reason", unless_empty(reason)},
             {"why", why},
-            {"status", job.state() == proto::Job::ENDED ? Json(job.result().status()) : Json()},
+            {"status", has_ended(job) ? Json(job.result().status()) : Json()},
             {"nodes", unless_empty(client::hosts_of(job.nodes()))},
             {"partition", job.partition()},
             {"priority", job.priority()},
@@ -181,7 +176,7 @@ Json jobs_json(const JobManager& manager, std::span<const proto::Job> jobs, bool
   for (auto next = jobs.begin(); next != jobs.end();) {
     const proto::Job& first = *next++;
     list.push_back(job_json(manager, first, pass.decision_on(first)));
-    if (!folds || !first.has_task() || first.state() != proto::Job::PENDING) continue;
+    if (!folds || !first.has_task() || !is_pending(first)) continue;
     RangeSet<JobId> tasks;
     for (--next; next != jobs.end() && wait_key(*next) == wait_key(first); ++next)
       tasks.insert(JobId{next->task().index()});
@@ -216,7 +211,7 @@ std::pair<std::string, std::string> node_status(const JobManager& manager, NodeI
 }
 
 Json nodes_json(const JobManager& manager) {
-  const sched::Inventory& inventory = manager.inventory();
+  const Inventory& inventory = manager.inventory();
   Json list = Json::array();
   for (const NodeId id : inventory.in_file_order(inventory.all())) {
     const sched::Node& node = inventory[id];
@@ -256,7 +251,7 @@ proto::Listing::Entry entry_of(const JobManager& manager, DryRunPass& pass, cons
   entry.set_reason(reason);
   entry.set_why(why);
   if (decision) entry.set_expected_start(if_foreseeable(manager, decision->start));
-  if (job.state() != proto::Job::PENDING) return entry;
+  if (!is_pending(job)) return entry;
   const auto& request = manager.queue().find(JobId{job.id()})->scheduling.request;
   entry.set_min_nodes(request ? request->min_nodes : 1);
   return entry;
@@ -275,7 +270,7 @@ std::string report_reservations(const JobManager& manager) {
 }
 
 std::string report_plan(const JobManager& manager) {
-  std::vector<proto::Job> live;
+  Jobs live;
   for (const auto& [id, job] : manager.queue().jobs()) live.push_back(job.record());
   return dump({{"now", seconds(store_time(manager.now()))},
                {"jobs", jobs_json(manager, live, false)},
@@ -288,12 +283,12 @@ std::string report_explanation(const JobManager& manager, const proto::Job& job)
   const auto place = pass.place_of(job);
   if (!place) {
     Json json = job_json(manager, job, nullptr);
-    if (job.state() == proto::Job::PENDING && job.held())
+    if (is_pending(job) && job.held())
       json["advice"] = fmt::format("Release it with 'ramify release {}'", label_of(job));
     return dump(json);
   }
   const Explanation found = sched::explain(pass.input(), *place);
-  const sched::ResolvedRequest& request = *pass.input().queue[*place].resolved;
+  const ResolvedRequest& request = *pass.input().queue[*place].resolved;
   Json json = job_json(manager, job, &found.decision, &found);
   json["needs"] = sched::describe_need(request);
   for (std::size_t before = manager.inventory().size(); const auto& [text, left] : found.filters) {
@@ -304,8 +299,9 @@ std::string report_explanation(const JobManager& manager, const proto::Job& job)
   json["jobs_ahead"] = labels_of(manager, found.ahead);
   json["reservations"] = reservations_json(manager, found.reservations);
   json["unavailable_nodes"] = Json::array();
-  for (const auto& [outage, hosts] : by_outage(manager, found.unavailable))
-    json["unavailable_nodes"].push_back({{"nodes", hosts}, {"why", outage}});
+  for (const auto& [outage, nodes] : by_outage(manager, found.unavailable))
+    json["unavailable_nodes"].push_back(
+        {{"nodes", manager.inventory().fold(nodes)}, {"why", outage}});
   if (json["reason"] != "paused" && json["reason"] != "throttle" && request.components.empty()) {
     json["suggestions"] = Json::array();
     for (const auto& each : sched::suggest(pass.input(), *place))
@@ -314,15 +310,13 @@ std::string report_explanation(const JobManager& manager, const proto::Job& job)
   return dump(json);
 }
 
-std::string report_log(std::span<const proto::Job> jobs,
-                       const std::function<std::vector<LogEntry>(JobId)>& events_of) {
+std::string report_log(std::span<const proto::Job> jobs, Database& database) {
   Json list = Json::array();
   for (const proto::Job& job : jobs) {
     std::string opening =
         fmt::format("was submitted by {} as {}", job.submitter(), quote(job.name()));
-    for (const proto::Dependency& each : job.dependencies())
-      opening += ", " + format_dependency(each);
-    std::vector<LogEntry> events = events_of(JobId{job.id()});
+    for (const Dependency& each : job.dependencies()) opening += ", " + format_dependency(each);
+    std::vector<LogEntry> events = database.events_of(JobId{job.id()});
     events.insert(events.begin(), {.time = load_time(job.submitted()), .text = opening});
     for (const auto& [id, time, step, text] : events) {
       list.push_back({{"time", seconds(store_time(time))},
@@ -339,7 +333,7 @@ std::string describe_wait(const JobManager& manager, const proto::Job& job) {
 }
 
 proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> jobs,
-                         const proto::JobSelection& selection) {
+                         const JobSelection& selection) {
   DryRunPass pass(manager);
   proto::Listing listing;
   for (const proto::Job& job : jobs) {
@@ -365,7 +359,7 @@ proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> 
 }
 
 proto::Listing list_nodes(const JobManager& manager) {
-  const sched::Inventory& inventory = manager.inventory();
+  const Inventory& inventory = manager.inventory();
   proto::Listing listing;
   for (const NodeId id : inventory.in_file_order(inventory.all())) {
     const sched::Node& node = inventory[id];

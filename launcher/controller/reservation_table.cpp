@@ -7,11 +7,11 @@
 
 namespace ramify::controller {
 
-ReservationTable::ReservationTable(const sched::Inventory& inventory, const Records& saved)
+ReservationTable::ReservationTable(const Inventory& inventory, const Records& saved)
     : inventory_(inventory) {
   if (!saved.reservations) return;
   for (const proto::Reservation& record : *saved.reservations) {
-    sched::NodeSet nodes = inventory.none();
+    NodeSet nodes = inventory.none();
     for (const auto& name : expand_hosts(record.hosts()).value_or(std::vector<std::string>())) {
       if (const auto node = inventory.find(name)) nodes.insert(*node);
     }
@@ -31,7 +31,7 @@ Status ReservationTable::add(const proto::Reservation& wanted, Time now) {
   for (const sched::Reservation& other : all_) {
     if (other.name == wanted.name())
       return fail("there is a reservation {} already. Delete it first", quote(other.name));
-    const sched::NodeSet both = other.nodes & *nodes;
+    const NodeSet both = other.nodes & *nodes;
     if (!both.empty() && other.start < end && start < other.end)
       return fail("reservation {} has {} at that time", other.name, inventory_.fold(both));
   }

@@ -7,7 +7,7 @@ namespace ramify::controller {
 // The advance reservations of a cluster. No two of them hold one node at the same time.
 class ReservationTable {
  public:
-  ReservationTable(const sched::Inventory& inventory, const Records& saved);
+  ReservationTable(const Inventory& inventory, const Records& saved);
 
   const std::vector<sched::Reservation>& all() const { return all_; }
   Status add(const proto::Reservation& wanted, Time now);
@@ -26,7 +26,7 @@ class ReservationTable {
   void mark_saved() { is_saved_ = true; }
 
  private:
-  const sched::Inventory& inventory_;
+  const Inventory& inventory_;
   std::vector<sched::Reservation> all_;
   bool is_saved_ = true;
 };

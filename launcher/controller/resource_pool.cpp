@@ -29,7 +29,7 @@ sched::SocketCores ResourcePool::free_cores(NodeId node) const {
   return cores;
 }
 
-ResourceSet ResourcePool::choose(const sched::NodeAssignment& wanted,
+ResourceSet ResourcePool::choose(const NodeAssignment& wanted,
                                  const sched::NodeRequirement& requirement) const {
   const NodeResources& entry = nodes_[number(wanted.node)];
   const sched::Node& node = inventory_[wanted.node];

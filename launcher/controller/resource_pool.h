@@ -26,7 +26,7 @@ RangeSet<Id> lowest(const RangeSet<Id>& set, std::uint32_t count) {
 // steps. The scheduler only counts them. CPUs are numbered by socket, then core, then thread.
 class ResourcePool {
  public:
-  explicit ResourcePool(const sched::Inventory& inventory) : inventory_(inventory) {}
+  explicit ResourcePool(const Inventory& inventory) : inventory_(inventory) {}
 
   // Adds the next node of the inventory, which has these CPUs and GPUs of `hardware`.
   void add_node(const sched::Node& hardware, const CpuSet& cpus, const RangeSet<GpuIndex>& gpus);
@@ -36,8 +36,7 @@ class ResourcePool {
   std::size_t free_cpus() const { return free_cpus_; }
 
   // Chooses the lowest free ids, in the sockets that `requirement` allows.
-  ResourceSet choose(const sched::NodeAssignment& wanted,
-                     const sched::NodeRequirement& requirement) const;
+  ResourceSet choose(const NodeAssignment& wanted, const sched::NodeRequirement& requirement) const;
   CpuSet lowest_free_cpus(NodeId node, std::uint32_t count) const;
 
   void take(NodeId node, const ResourceSet& resources);
@@ -55,7 +54,7 @@ class ResourcePool {
     CpuSet cpus_free() const { return cpus - used_cpus; }
   };
 
-  const sched::Inventory& inventory_;
+  const Inventory& inventory_;
   std::vector<NodeResources> nodes_;
   std::size_t free_cpus_ = 0;
 };

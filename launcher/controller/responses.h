@@ -11,15 +11,13 @@ enum class ClientId : std::uint64_t {};  // A connection to the controller. Olde
 
 // Responses to clients wait here until the changes that they report have been saved.
 struct ResponseQueue {
-  std::vector<std::pair<ClientId, proto::RpcResponse>> entries;
+  std::vector<std::pair<ClientId, RpcResponse>> entries;
 
   // Queues an empty response, for the caller to fill in.
-  proto::RpcResponse& add(ClientId client) {
-    return entries.emplace_back(client, proto::RpcResponse()).second;
-  }
+  RpcResponse& add(ClientId client) { return entries.emplace_back(client, RpcResponse()).second; }
   // Queues "done", or the error with its code.
-  proto::RpcResponse& add(ClientId client, const Status& status) {
-    proto::RpcResponse& response = add(client);
+  RpcResponse& add(ClientId client, const Status& status) {
+    RpcResponse& response = add(client);
     response.mutable_done();
     if (status) return response;
     response.set_error(status.error().message);

@@ -5,14 +5,9 @@
 #include "base/text.h"
 
 namespace ramify::controller {
-namespace {
-
-using proto::RpcRequest;
 
 constexpr Duration allocation_explanation_delay{500};
 constexpr std::chrono::seconds wait_explanation_delay{3};
-
-}  // namespace
 
 void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
   if (const Status handled = dispatch(client, rpc); !handled) responses_.add(client, handled);
@@ -34,13 +29,13 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
       });
     case RpcRequest::kGrow:  // If the job is gone, the client is told that instead.
       if (const JobId id{rpc.grow().job()}; manager_.queue().find(id))
-        *responses_.add(client).mutable_grown() = manager_.grow_step(id, rpc.grow());
+        *responses_.add(client).mutable_grown() = manager_.job_for_steps(id).grow_step(rpc.grow());
       break;
     case RpcRequest::kCompletion: {
       allocations_.on_completion(client, rpc.completion());
       const Job* job = manager_.queue().find(JobId{rpc.completion().job()});
       if (job && rpc.completion().has_job_result()) {
-        waiters_.add(client, {&job->record(), 1});
+        add_waiter(client, {&job->record(), 1});
       } else {
         responses_.add(client).mutable_done();
       }
@@ -57,18 +52,17 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
     case RpcRequest::kReservations: send_json(report_reservations(manager_)); break;
     case RpcRequest::kPlan: send_json(report_plan(manager_)); break;
     case RpcRequest::kJobs:
-      return finder_.select(rpc.jobs()).map([&](const JobFinder::Jobs& jobs) {
+      return finder_.select(rpc.jobs()).map([&](const Jobs& jobs) {
         send_json(report_jobs(manager_, jobs, rpc.jobs().folds()));
       });
     case RpcRequest::kExplain:  // An array is explained by its first pending task.
-      return finder_.find(rpc.explain()).map([&](const JobFinder::Jobs& jobs) {
-        const auto waiting = std::ranges::find(jobs, proto::Job::PENDING, &proto::Job::state);
+      return finder_.find(rpc.explain()).map([&](const Jobs& jobs) {
+        const auto waiting = std::ranges::find_if(jobs, is_pending);
         send_json(report_explanation(manager_, waiting == jobs.end() ? jobs.front() : *waiting));
       });
     case RpcRequest::kLog:
-      return finder_.find(rpc.log()).map([&](const JobFinder::Jobs& jobs) {
-        send_json(report_log(jobs, [&](JobId job) { return database_.events_of(job); }));
-      });
+      return finder_.find(rpc.log()).map(
+          [&](const auto& jobs) { send_json(report_log(jobs, database_)); });
     default: change_once(client, rpc);
   }
   return {};
@@ -79,9 +73,9 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
 void RpcHandler::change_once(ClientId client, const RpcRequest& rpc) {
   if (auto earlier = database_.find_response(rpc.token())) {
     responses_.add(client) = std::move(*earlier);
-    return;
+  } else {
+    database_.add_response(rpc.token(), responses_.add(client, change(client, rpc)));
   }
-  database_.add_response(rpc.token(), responses_.add(client, change(client, rpc)));
 }
 
 Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
@@ -111,7 +105,7 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
   }
 }
 
-Status RpcHandler::send_jobs(ClientId client, const proto::JobSelection& selection) {
+Status RpcHandler::send_jobs(ClientId client, const JobSelection& selection) {
   const auto jobs = finder_.select(finder_.with_whole_jobs(selection));
   if (!jobs) return fail(jobs.error());
   proto::Listing& listing = *responses_.add(client).mutable_listing();
@@ -119,7 +113,7 @@ Status RpcHandler::send_jobs(ClientId client, const proto::JobSelection& selecti
   for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
     if (!selection.with_steps() || entry.job().next_step() == 0) continue;
     const JobId id{entry.job().id() - entry.component().offset()};
-    for (proto::JobStep& step : database_.ended_steps_of(id)) {
+    for (JobStep& step : database_.ended_steps_of(id)) {
       const bool is_of_this_run = step.number() < entry.job().next_step();
       if (is_of_this_run) *entry.add_ended_steps() = std::move(step);
     }
@@ -131,7 +125,7 @@ Status RpcHandler::send_script(ClientId client, std::string_view name) {
   const auto jobs = finder_.find(name);
   if (!jobs) return fail(jobs.error());
   for (const proto::Job& job : *jobs) {
-    if (!job.is_batch() || job.state() == proto::Job::ENDED) continue;
+    if (!job.is_batch() || has_ended(job)) continue;
     responses_.add(client).set_script(database_.script_of(job).text());
     return {};
   }
@@ -168,18 +162,37 @@ Status RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
   return {};
 }
 
-Status RpcHandler::wait(ClientId client, const proto::JobSelection& selection) {
+Status RpcHandler::wait(ClientId client, const JobSelection& selection) {
   const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
   if (std::ranges::count(*jobs, selection.own_job(), label_of) > 0)
     return fail("job {} cannot wait for itself", selection.own_job());
-  waiters_.add(client, *jobs);
+  add_waiter(client, *jobs);
   explanations_due_.emplace(manager_.now() + wait_explanation_delay, client);
   return {};
 }
 
+void RpcHandler::add_waiter(ClientId client, std::span<const proto::Job> jobs) {
+  Waiter& waiter = waiters_[client];
+  for (const proto::Job& job : jobs) waiter.jobs.insert(JobId{job.id()});
+  update_waiter(client, jobs);
+}
+
+// Takes note of those of `jobs` that have ended. After the last, it responds and drops the waiter.
+void RpcHandler::update_waiter(ClientId client, std::span<const proto::Job> jobs) {
+  Waiter& waiter = waiters_.at(client);
+  for (const proto::Job& job : jobs) {
+    const bool was_awaited = has_ended(job) && waiter.jobs.erase(JobId{job.id()}) > 0;
+    if (!was_awaited || !has_failed(job) || waiter.failed_job < job.id()) continue;
+    waiter.failed_job = job.id();
+    waiter.failure = end_of(job);
+  }
+  if (waiter.jobs.empty())
+    *responses_.add(client).mutable_waited() = waiters_.extract(client).mapped().failure;
+}
+
 Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
-  proto::JobSelection whole_jobs = rpc.cancel();
+  JobSelection whole_jobs = rpc.cancel();
   whole_jobs.clear_jobs();
   std::vector<std::string> steps;
   for (const std::string& name : rpc.cancel().jobs()) {
@@ -188,18 +201,16 @@ Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
                                             : steps.push_back(name);
   }
   const auto jobs =
-      whole_jobs.jobs().empty() && !steps.empty() ? JobFinder::Jobs() : finder_.select(whole_jobs);
-  if (!jobs) {
-    return fail("{}{}", jobs.error().message,
-                rpc.cancel().jobs_size() > 1 ? ". Nothing was cancelled" : "");
-  }
+      whole_jobs.jobs().empty() && !steps.empty() ? Jobs() : finder_.select(whole_jobs);
+  const char* consequence = rpc.cancel().jobs_size() > 1 ? ". Nothing was cancelled" : "";
+  if (!jobs) return fail("{}{}", jobs.error().message, consequence);
   for (const proto::Job& job : *jobs) {
     if (const JobId id{job.id()}; manager_.queue().find(id)) {
       rpc.cancel().has_signal() ? manager_.signal(id, rpc.cancel().signal())
                                 : manager_.cancel(id, rpc.caller());
     } else if (jobs->size() == 1) {
       responses_.add(client).set_notice(
-          fmt::format("job {} has ended already: {}", label_of(job), client::state_of(job)));
+          fmt::format("job {} has ended already: {}", label_of(job), state_of(job)));
     }
   }
   for (const std::string& name : steps) {
@@ -214,23 +225,23 @@ Status RpcHandler::cancel_step(std::string_view name, const RpcRequest& rpc) {
   if (!wanted) return fail("{} is not a step that can be cancelled, such as 17.0", quote(name));
   const auto record = finder_.find_one(name.substr(0, dot));
   if (!record) return fail(record.error());
-  const Job* job = manager_.queue().find(JobId{record->id()});
-  if (!job) return fail("step {} is not running: its job has ended", name);
-  const auto step = std::ranges::find(record->steps(), *wanted, &proto::JobStep::number);
+  const JobId id{record->id()};
+  if (!manager_.queue().find(id)) return fail("step {} is not running: its job has ended", name);
+  Job& job = manager_.job_for_steps(id);
+  const auto step = std::ranges::find(record->steps(), *wanted, &JobStep::number);
   if (step == record->steps().end()) {
     return fail("step {} is not running. 'ramify log {}' tells of its job's steps", name,
                 label_of(*record));
   }
-  if (!rpc.cancel().has_signal()) return allocations_.cancel_step(*job, *step, rpc.caller());
-  allocations_.signal_steps(*job, rpc.cancel().signal().number(), wanted);
+  if (!rpc.cancel().has_signal()) return allocations_.cancel_step(job, *step, rpc.caller());
+  allocations_.signal_steps(job, rpc.cancel().signal().number(), wanted);
   return {};
 }
 
-Status RpcHandler::change_each(const proto::JobSelection& selection, std::string_view participle,
+Status RpcHandler::change_each(const JobSelection& selection, std::string_view participle,
                                const std::function<Status(JobId)>& action) {
   const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
-  const auto has_ended = [](const proto::Job& job) { return job.state() == proto::Job::ENDED; };
   if (!jobs->empty() && std::ranges::all_of(*jobs, has_ended)) {
     return fail("job {} has ended, and cannot be {}. Submit it anew", label_of(jobs->front()),
                 participle);
@@ -243,29 +254,24 @@ Status RpcHandler::change_each(const proto::JobSelection& selection, std::string
   return first_error;
 }
 
-Status RpcHandler::set_held(const proto::JobSelection& selection, bool held,
-                            std::string_view user) {
+Status RpcHandler::set_held(const JobSelection& selection, bool held, std::string_view user) {
   const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
-  bool any_is_pending = false;
   for (const proto::Job& job : *jobs) {
-    if (job.state() != proto::Job::PENDING) continue;
-    any_is_pending = true;
-    manager_.set_held(JobId{job.id()}, held, user);
+    if (is_pending(job)) manager_.set_held(JobId{job.id()}, held, user);
   }
-  if (any_is_pending || jobs->empty()) return {};
+  if (jobs->empty() || std::ranges::any_of(*jobs, is_pending)) return {};
   return fail("job {} is {}, and only a pending job can be {}", label_of(jobs->front()),
-              client::state_of(jobs->front()), held ? "held" : "released");
+              state_of(jobs->front()), held ? "held" : "released");
 }
 
 Status RpcHandler::adopt(ClientId client, const proto::AdoptionRequest& request) {
   const auto job = finder_.find_one(request.job());
   if (!job) return fail(job.error());
   if (job->state() != proto::Job::RUNNING) {
-    return fail("job {} is {}, and only a running job can adopt", request.job(),
-                client::state_of(*job));
+    return fail("job {} is {}, and only a running job can adopt", request.job(), state_of(*job));
   }
-  for (const proto::NodeAllocation& held : job->nodes()) {
+  for (const NodeAllocation& held : job->nodes()) {
     const NodeId node = *manager_.inventory().find(held.name());
     if (node_manager_.machine_of(node) != request.machine()) continue;
     proto::NodeCommand command;
@@ -288,18 +294,20 @@ void RpcHandler::on_adopted(const proto::Adoption& adoption) {
 
 void RpcHandler::on_disconnect(ClientId client) {
   allocations_.on_disconnect(client);
-  waiters_.remove(client);
+  waiters_.erase(client);
   adopters_.erase(client);
 }
 
 void RpcHandler::on_job_change(const Job& job) {
   allocations_.on_job_change(job);
-  if (job.is(proto::Job::ENDED)) waiters_.on_job_ended(job.record());
+  if (!job.is(proto::Job::ENDED)) return;
+  for (auto next = waiters_.begin(); next != waiters_.end();)
+    update_waiter((next++)->first, {&job.record(), 1});
 }
 
 Time RpcHandler::process_timers() {
   std::erase_if(adopters_, [&](const auto& adopter) {
-    if (manager_.node_table()[adopter.second].state == NodeTable::NodeState::up) return false;
+    if (manager_.node_table()[adopter.second].state == NodeState::up) return false;
     responses_.add(adopter.first).set_error("this host's node daemon has been lost");
     return true;
   });
@@ -311,24 +319,22 @@ Time RpcHandler::process_timers() {
 
 void RpcHandler::explain_wait(ClientId client) {
   const auto allocation = allocations_.awaited_job(client);
-  const auto id = allocation ? allocation : waiters_.first_of(client);
-  const Job* job = id ? manager_.queue().find(*id) : nullptr;
+  if (!allocation && !waiters_.contains(client)) return;
+  const Job* job = manager_.queue().find(allocation ? *allocation : *waiters_[client].jobs.begin());
   if (!job) return;
   const std::string label = label_of(job->record());
   std::vector<std::string> others;
-  for (const proto::JobStep& step : job->record().steps()) {
+  for (const JobStep& step : job->record().steps()) {
     if (step.holds_cpus()) others.push_back(fmt::format("{}.{}", label, step.number()));
   }
-  std::string text;
   if (job->is(proto::Job::PENDING)) {
-    text = describe_wait(manager_, job->record());
-    if (allocation) text += fmt::format(". See 'ramify explain {}'", label);
+    const std::string advice = allocation ? fmt::format(". See 'ramify explain {}'", label) : "";
+    responses_.add(client).set_notice(describe_wait(manager_, job->record()) + advice);
   } else if (allocation && job->is_ready() && !others.empty()) {
-    text = fmt::format(
+    responses_.add(client).set_notice(fmt::format(
         "the step waits for its job's CPUs or GPUs, held by {}. To share them, use --overlap",
-        list_of(std::move(others)));
+        list_of(std::move(others))));
   }
-  if (!text.empty()) responses_.add(client).set_notice(std::move(text));
 }
 
 void RpcHandler::close(const std::string& user) {
@@ -340,8 +346,8 @@ void RpcHandler::close(const std::string& user) {
 }
 
 void RpcHandler::reject_waiters() {
-  waiters_.reject_all(
-      {"the cluster has gone down. Pending jobs stay queued for the next 'ramify up'"});
+  const Error error{"the cluster has gone down. Pending jobs stay queued for the next 'ramify up'"};
+  for (const auto& waiter : std::exchange(waiters_, {})) responses_.add(waiter.first, fail(error));
 }
 
 }  // namespace ramify::controller

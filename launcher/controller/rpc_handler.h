@@ -2,7 +2,6 @@
 
 #include "launcher/controller/allocation_manager.h"
 #include "launcher/controller/job_finder.h"
-#include "launcher/controller/job_waiters.h"
 #include "launcher/controller/reports.h"
 
 namespace ramify::controller {
@@ -18,11 +17,11 @@ class RpcHandler {
         node_manager_(node_manager),
         responses_(responses) {}
 
-  void on_request(ClientId client, const proto::RpcRequest& rpc);
+  void on_request(ClientId client, const RpcRequest& rpc);
   void on_adopted(const proto::Adoption& adoption);
   void on_disconnect(ClientId client);
   void on_job_change(const Job& job);
-  void signal_steps(const Job& job, int signal) { allocations_.signal_steps(job, signal); }
+  void signal_steps(Job& job, int signal) { allocations_.signal_steps(job, signal); }
   // Returns when it is next due.
   Time process_timers();
 
@@ -31,22 +30,31 @@ class RpcHandler {
   void reject_waiters();
 
  private:
+  // A client that waits for jobs to end. It is told of the failure with the lowest id, if any.
+  struct Waiter {
+    std::set<JobId> jobs;
+    std::uint32_t failed_job = UINT32_MAX;
+    proto::JobEnd failure;
+  };
+
   // The caller responds with an error. On success these queue the response, or arrange for it.
-  Status dispatch(ClientId client, const proto::RpcRequest& rpc);
-  Status submit(ClientId client, const proto::RpcRequest& rpc);
-  Status wait(ClientId client, const proto::JobSelection& selection);
+  Status dispatch(ClientId client, const RpcRequest& rpc);
+  Status submit(ClientId client, const RpcRequest& rpc);
+  Status wait(ClientId client, const JobSelection& selection);
   Status adopt(ClientId client, const proto::AdoptionRequest& request);
-  Status send_jobs(ClientId client, const proto::JobSelection& selection);
+  Status send_jobs(ClientId client, const JobSelection& selection);
   Status send_script(ClientId client, std::string_view name);
 
-  void change_once(ClientId client, const proto::RpcRequest& rpc);
-  Status change(ClientId client, const proto::RpcRequest& rpc);
-  Status cancel(ClientId client, const proto::RpcRequest& rpc);
-  Status cancel_step(std::string_view name, const proto::RpcRequest& rpc);
+  void change_once(ClientId client, const RpcRequest& rpc);
+  Status change(ClientId client, const RpcRequest& rpc);
+  Status cancel(ClientId client, const RpcRequest& rpc);
+  Status cancel_step(std::string_view name, const RpcRequest& rpc);
   // Goes on past a job for which `action` fails, and returns the first error.
-  Status change_each(const proto::JobSelection& selection, std::string_view participle,
+  Status change_each(const JobSelection& selection, std::string_view participle,
                      const std::function<Status(JobId)>& action);
-  Status set_held(const proto::JobSelection& selection, bool held, std::string_view user);
+  Status set_held(const JobSelection& selection, bool held, std::string_view user);
+  void add_waiter(ClientId client, std::span<const proto::Job> jobs);
+  void update_waiter(ClientId client, std::span<const proto::Job> jobs);
   void explain_wait(ClientId client);
 
   JobManager& manager_;
@@ -55,7 +63,7 @@ class RpcHandler {
   ResponseQueue& responses_;
   JobFinder finder_{manager_.queue(), database_};
   AllocationManager allocations_{manager_, node_manager_, responses_};
-  JobWaiters waiters_{responses_};
+  std::map<ClientId, Waiter> waiters_;
   std::multimap<Time, ClientId> explanations_due_;  // A client that still waits is then told why.
   std::map<ClientId, NodeId> adopters_;
   bool is_closed_ = false;

@@ -14,13 +14,13 @@ std::string component_name(const proto::Job& job, std::uint32_t offset) {
 }
 
 // The job is a partition, and so is each of its components.
-sched::Inventory inventory_of(const sched::Inventory& cluster, const proto::Job& job) {
+Inventory inventory_of(const Inventory& cluster, const proto::Job& job) {
   std::vector<sched::Node> nodes;
   std::vector<sched::Partition> partitions{
       {.name = "job " + label_of(job), .is_default = true, .is_job = true}};
   for (int i = 0; i < job.request().components_size(); ++i)
     partitions.push_back({.name = component_name(job, i), .is_job = true});
-  for (const proto::NodeAllocation& held : job.nodes()) {
+  for (const NodeAllocation& held : job.nodes()) {
     sched::Node& node = nodes.emplace_back(cluster[*cluster.find(held.name())]);
     const ResourceSet& has = held.resources();
     node.total = {client::cpus_of(held), load_ranges<GpuIndex>(has.gpus()).size(),
@@ -30,7 +30,7 @@ sched::Inventory inventory_of(const sched::Inventory& cluster, const proto::Job&
     partitions.front().hosts.push_back(node.name);
     if (partitions.size() > 1) partitions[1 + held.component()].hosts.push_back(node.name);
   }
-  return sched::Inventory(std::move(nodes), std::move(partitions));
+  return Inventory(std::move(nodes), std::move(partitions));
 }
 
 // These options were applied when the job started.
@@ -44,17 +44,17 @@ sched::Request without_job_options(sched::Request request) {
 
 }  // namespace
 
-StepScheduler::StepScheduler(const sched::Inventory& cluster, const proto::Job& job)
+StepScheduler::StepScheduler(const Inventory& cluster, const proto::Job& job)
     : job_(job), inventory_(inventory_of(cluster, job)), pool_(inventory_) {
-  for (const proto::NodeAllocation& held : job.nodes()) {
+  for (const NodeAllocation& held : job.nodes()) {
     pool_.add_node(cluster[*cluster.find(held.name())], load_ranges<Cpu>(held.resources().cpus()),
                    load_ranges<GpuIndex>(held.resources().gpus()));
   }
-  for (const proto::JobStep& step : job.steps()) take(step);
+  for (const JobStep& step : job.steps()) take(step);
 }
 
 // What the step does not state is taken from the job.
-Result<sched::ResolvedRequest> StepScheduler::resolve(sched::Request request) const {
+Result<ResolvedRequest> StepScheduler::resolve(sched::Request request) const {
   const auto offsets = static_cast<std::uint32_t>(job_.request().components_size());
   if (request.has_component() && request.component() >= offsets) {
     return fail("--het-group: job {} has {}", label_of(job_),
@@ -67,14 +67,13 @@ Result<sched::ResolvedRequest> StepScheduler::resolve(sched::Request request) co
   request.set_partition(name);
   if (request.min_nodes() == 0 && request.required_hosts().empty()) {
     if (request.ranks() == 0 && request.ranks_per_node() == 0 && request.constraint().empty()) {
-      for (const proto::NodeAllocation& held : job.nodes())
+      for (const NodeAllocation& held : job.nodes())
         request.set_ranks(request.ranks() + held.ranks());
     }
     request.set_min_nodes(1);
     request.set_max_nodes(job.nodes_size());
   }
-  const auto inherit_if_it_fits = [&](void (sched::Request::*set)(std::uint32_t),
-                                      std::uint32_t count) {
+  const auto inherit_if_it_fits = [&](auto set, std::uint32_t count) {
     sched::Request alike = request;
     (alike.*set)(count);
     if (count > 0 && sched::resolve_request(inventory_, alike)) request = std::move(alike);
@@ -95,18 +94,17 @@ Result<sched::ResolvedRequest> StepScheduler::resolve(sched::Request request) co
 }
 
 bool StepScheduler::is_idle() const {
-  return std::ranges::none_of(job_.steps(), &proto::JobStep::holds_cpus);
+  return std::ranges::none_of(job_.steps(), &JobStep::holds_cpus);
 }
 
-Result<std::optional<proto::JobStep>> StepScheduler::place(
-    const proto::StepRequest& request) const {
-  proto::JobStep step;
+Result<std::optional<JobStep>> StepScheduler::place(const proto::StepRequest& request) const {
+  JobStep step;
   step.set_holds_cpus(!request.overlaps() && !request.dry_run());
   const sched::Request wanted = without_job_options(request.request());
   if (spec::sets_only(wanted, {})) {
     if (step.holds_cpus() && !is_idle()) return std::nullopt;
     *step.mutable_nodes() = job_.nodes();
-    for (proto::NodeAllocation& node : *step.mutable_nodes())
+    for (NodeAllocation& node : *step.mutable_nodes())
       node.mutable_resources()->set_gpus_per_rank(job_.request().gpus_per_rank());
     return step;
   }
@@ -120,8 +118,7 @@ Result<std::optional<proto::JobStep>> StepScheduler::place(
   return all_fit ? std::optional(step) : std::nullopt;
 }
 
-Result<bool> StepScheduler::place_component(const sched::Request& wanted,
-                                            proto::JobStep& step) const {
+Result<bool> StepScheduler::place_component(const sched::Request& wanted, JobStep& step) const {
   const auto resolved = resolve(wanted);
   if (!resolved) return fail(resolved.error());
   const sched::NodeRequirement& per_node = resolved->per_node;
@@ -142,19 +139,18 @@ Result<bool> StepScheduler::place_component(const sched::Request& wanted,
                 label_of(job_));
   }
   if (!placement) return false;
-  if (Status checked = sched::check_placement(inventory_, resolved->request, *placement, free);
-      !checked)
-    return fail(checked.error());
+  const Status valid = sched::check_placement(inventory_, resolved->request, *placement, free);
+  if (!valid) return fail(valid.error());
 
   const sched::Request& request = resolved->request;
   const bool names_gpus = request.gpus_per_rank() + request.gpus_per_node() > 0;
   const std::uint32_t unless_named = wanted.no_gpus() ? 0 : UINT32_MAX;
-  for (sched::NodeAssignment assignment : *placement) {
+  for (NodeAssignment assignment : *placement) {
     // Even a step that takes all the CPUs sees only as many GPUs as it names.
     std::uint32_t& gpus = assignment.resources.gpus;
     if (request.gpus_per_node() > 0)
       gpus = std::max(request.gpus_per_node(), assignment.ranks * request.gpus_per_rank());
-    proto::NodeAllocation& node = *step.add_nodes() = job_.nodes(static_cast<int>(assignment.node));
+    NodeAllocation& node = *step.add_nodes() = job_.nodes(static_cast<int>(assignment.node));
     node.set_ranks(assignment.ranks);
     node.set_holds_gpus(step.holds_cpus() && names_gpus);
     ResourceSet own = pool_.choose(assignment, per_node);
@@ -172,14 +168,12 @@ Result<bool> StepScheduler::place_component(const sched::Request& wanted,
   return true;
 }
 
-ResourceSet StepScheduler::grow(proto::JobStep& step, const std::string& node_name,
-                                std::uint32_t cpus) {
+ResourceSet StepScheduler::grow(JobStep& step, const std::string& node_name, std::uint32_t cpus) {
   const auto id = inventory_.find(node_name);
   if (!id) return {};
-  proto::NodeAllocation node = job_.nodes(static_cast<int>(*id));
+  NodeAllocation node = job_.nodes(static_cast<int>(*id));
   if (!step.holds_cpus()) return node.resources();
-  const auto own =
-      std::ranges::find(*step.mutable_nodes(), node.name(), &proto::NodeAllocation::name);
+  const auto own = std::ranges::find(*step.mutable_nodes(), node.name(), &NodeAllocation::name);
   const bool is_new = own == step.mutable_nodes()->end();
   CpuSet held = is_new ? CpuSet() : load_ranges<Cpu>(own->resources().cpus());
   held |= pool_.lowest_free_cpus(*id, cpus - std::min(cpus, held.size()));
@@ -192,9 +186,9 @@ ResourceSet StepScheduler::grow(proto::JobStep& step, const std::string& node_na
   return resources;
 }
 
-void StepScheduler::account(const proto::JobStep& step,
+void StepScheduler::account(const JobStep& step,
                             void (ResourcePool::*operation)(NodeId, const ResourceSet&)) {
-  for (const proto::NodeAllocation& node : step.nodes()) {
+  for (const NodeAllocation& node : step.nodes()) {
     ResourceSet held;
     if (step.holds_cpus()) *held.mutable_cpus() = node.resources().cpus();
     if (step.holds_gpus() || node.holds_gpus()) *held.mutable_gpus() = node.resources().gpus();

@@ -10,28 +10,27 @@ namespace ramify::controller {
 // of its own, whose cores are the job's hardware threads. Its memory is common to all the steps.
 class StepScheduler {
  public:
-  StepScheduler(const sched::Inventory& cluster, const proto::Job& job);
+  StepScheduler(const Inventory& cluster, const proto::Job& job);
   StepScheduler(const StepScheduler&) = delete;
   StepScheduler& operator=(const StepScheduler&) = delete;
 
   // Returns nothing if the step must wait for others to end, and an error if it could never start.
-  Result<std::optional<proto::JobStep>> place(const proto::StepRequest& request) const;
-  void take(const proto::JobStep& step) { account(step, &ResourcePool::take); }
-  void release(const proto::JobStep& step) { account(step, &ResourcePool::release); }
+  Result<std::optional<JobStep>> place(const proto::StepRequest& request) const;
+  void take(const JobStep& step) { account(step, &ResourcePool::take); }
+  void release(const JobStep& step) { account(step, &ResourcePool::release); }
   // Adds free CPUs of one node until the step has `cpus` there. Returns all that it may use there.
-  ResourceSet grow(proto::JobStep& step, const std::string& node_name, std::uint32_t cpus);
+  ResourceSet grow(JobStep& step, const std::string& node_name, std::uint32_t cpus);
 
   bool has_free_cpus() const { return pool_.free_cpus() > 0; }
 
  private:
-  Result<sched::ResolvedRequest> resolve(sched::Request request) const;
-  Result<bool> place_component(const sched::Request& wanted, proto::JobStep& step) const;
+  Result<ResolvedRequest> resolve(sched::Request request) const;
+  Result<bool> place_component(const sched::Request& wanted, JobStep& step) const;
   bool is_idle() const;
-  void account(const proto::JobStep& step,
-               void (ResourcePool::*operation)(NodeId, const ResourceSet&));
+  void account(const JobStep& step, void (ResourcePool::*operation)(NodeId, const ResourceSet&));
 
   const proto::Job& job_;
-  sched::Inventory inventory_;  // Its ids are the indexes of the job's nodes.
+  Inventory inventory_;  // Its ids are the indexes of the job's nodes.
   ResourcePool pool_;
 };
 

@@ -44,9 +44,8 @@ Result<ArraySpec> parse_array(std::string_view text) {
 
 Result<DependencySpec> parse_dependencies(std::string_view text) {
   DependencySpec all{.one_is_enough = text.find('?') != npos};
-  if (all.one_is_enough && text.find(',') != npos) {
+  if (all.one_is_enough && text.find(',') != npos)
     return fail("--dependency: use ',' for all of them or '?' for any, but not both");
-  }
   for (const std::string_view entry : words(text, ",? ")) {
     std::vector<std::string_view> fields = split(entry, ':');
     if (fields.size() == 1 && digits.find(entry.front()) != npos)
@@ -62,18 +61,17 @@ Result<DependencySpec> parse_dependencies(std::string_view text) {
     for (const std::string_view name : std::span(fields).subspan(1)) {
       if (*kind == "after" && name.find('+') != npos)
         return fail("--dependency: {} has a delay, which cannot be kept. Use --begin", quote(name));
-      proto::Dependency& dependency = all.list.emplace_back();
-      dependency.set_kind(static_cast<proto::Dependency::Kind>(kind - dependency_kinds.begin()));
+      Dependency& dependency = all.list.emplace_back();
+      dependency.set_kind(static_cast<Dependency::Kind>(kind - dependency_kinds.begin()));
       dependency.set_name(std::string(name));
     }
-    if (all.list.size() > max_dependencies) {
+    if (all.list.size() > max_dependencies)
       return fail("--dependency: a job has at most {} dependencies", max_dependencies);
-    }
   }
   return all;
 }
 
-std::string format_dependency(const proto::Dependency& dependency) {
+std::string format_dependency(const Dependency& dependency) {
   return fmt::format("{}{}{}", dependency_kinds.at(dependency.kind()),
                      dependency.name().empty() ? "" : ":", dependency.name());
 }

@@ -13,7 +13,7 @@ namespace ramify::controller {
 inline constexpr std::size_t max_array_tasks = 100'000;
 inline constexpr std::size_t max_dependencies = 10'000;
 
-// In the order of proto::Dependency::Kind.
+// In the order of Dependency::Kind.
 inline constexpr std::array<std::string_view, 6> dependency_kinds{
     "afterany", "afterok", "afternotok", "singleton", "after", "aftercorr"};
 
@@ -27,17 +27,17 @@ Result<ArraySpec> parse_array(std::string_view text);
 
 // What a new job depends on. The parser gives the names, and JobFinder adds the ids and the rest.
 struct DependencySpec {
-  std::vector<proto::Dependency> list;
+  std::vector<Dependency> list;
   bool one_is_enough = false;
   RangeSet<JobId> failed_jobs;
   // For aftercorr: the dependency on each task of an array, by the array's name and the index.
-  std::map<std::pair<std::string, std::uint32_t>, proto::Dependency> on_tasks;
+  std::map<std::pair<std::string, std::uint32_t>, Dependency> on_tasks;
 };
 
 // "afterok:17:18,singleton". With '?' in place of ',', any one will do.
 Result<DependencySpec> parse_dependencies(std::string_view text);
 
 // "afterok:17".
-std::string format_dependency(const proto::Dependency& dependency);
+std::string format_dependency(const Dependency& dependency);
 
 }  // namespace ramify::controller

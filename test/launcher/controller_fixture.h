@@ -31,11 +31,10 @@ class ControllerFixture : public testing::Test {
     const auto command = [this](NodeId node, const proto::NodeCommand& sent, auto&&...) {
       nodes->send_command(node, sent);
     };
-    manager.emplace(
-        inventory, database->load(), database->next_job_id(), now,
-        JobManager::Actions{
-            command, command, [this](const Job& job) { handler->on_job_change(job); },
-            [this](const Job& job, int signal) { handler->signal_steps(job, signal); }});
+    manager.emplace(inventory, database->load(), database->next_job_id(), now,
+                    JobManager::Actions{
+                        command, command, [this](const Job& job) { handler->on_job_change(job); },
+                        [this](Job& job, int signal) { handler->signal_steps(job, signal); }});
     nodes.emplace(*manager, proto::DaemonConfig(), inventory.all(),
                   NodeManager::Actions{
                       [this](ClientId daemon, const proto::RpcResponse& response) {

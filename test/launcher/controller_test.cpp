@@ -72,14 +72,14 @@ class FakeCluster {
         proto::StepRequest request;
         request.set_token(fmt::to_string(++tokens_));
         request.mutable_request()->set_ranks(1);
-        RC_ASSERT(manager_->start_step(id, request).has_value());
+        RC_ASSERT(manager_->job_for_steps(id).start_step(request).has_value());
       } else if (pick % 3 == 1) {
         proto::GrowRequest request;
         request.set_step_token(record.steps(0).token());
         for (const auto& node : record.nodes()) (*request.mutable_cpus())[node.name()] = pick % 4;
         manager_->grow_step(id, request);
       } else {
-        manager_->end_step(id, std::string(record.steps(0).token()), {});
+        manager_->job_for_steps(id).end_step(std::string(record.steps(0).token()), {});
       }
       check_steps(record);
     }

@@ -50,17 +50,17 @@ int change_hold(Words arguments, bool held) {
 }  // namespace
 
 int jobs_command(Words arguments) {
-  RpcRequest request;
+  bool all = false;
   bool as_plan = false;
   Query jobs("jobs", "List the jobs that have not ended, and what each waits for.", "[JOB...]");
-  jobs.parser().flag(
-      "-a,--all", [&] { request.mutable_jobs()->set_all(true); }, "List those that have ended too");
+  jobs.parser().flag("-a,--all", all, "List those that have ended too");
   jobs.parser().flag("--plan", as_plan, "Draw the nodes against time");
   return jobs.run(arguments, 0, any_number, [&](const Operands& names) -> Result<int> {
     if (as_plan && !names.empty())
       return fail("--plan draws all jobs. Leave out {}", quote(names.front()));
+    RpcRequest request;
     name_jobs(*request.mutable_jobs(), names);
-    if (!names.empty()) request.mutable_jobs()->clear_all();
+    request.mutable_jobs()->set_all(all && names.empty());
     request.mutable_jobs()->set_folds(jobs.is_for_people());
     if (as_plan) request.mutable_plan();
     return jobs.show(request, as_plan ? draw_schedule : draw_jobs);
@@ -149,7 +149,7 @@ int resume_command(Words arguments) {
 
 int reserve_command(Words arguments) {
   const sched::Time now = client::wall_clock();
-  const auto parse_from_now = [now](std::string_view text) { return parse_datetime(text, now); };
+  const auto parse_time = [now](std::string_view text) { return parse_datetime(text, now); };
   sched::Time start = now;
   std::optional<sched::Time> end;
   sched::TimeLimit duration;
@@ -157,14 +157,13 @@ int reserve_command(Words arguments) {
   Query reserve("reserve",
                 "Keep nodes for the jobs that ask for them by name, or list what is kept.",
                 "[NAME HOSTS...]");
-  reserve.parser().option("--start", "WHEN", read_with(start, parse_from_now),
-                          "+2h, 18:00 or 2030-01-31T18:00 (default: now)");
-  reserve.parser().option("--end", "WHEN", read_with(end, parse_from_now),
-                          "The same (default: never)");
-  reserve.parser().option("-t,--time,--duration", "TIME",
-                          read_with(duration, sched::parse_time_limit),
-                          "In place of --end: 90 (minutes), 2h...");
-  reserve.parser().flag("--delete", deletes, "Delete the reservation NAME");
+  Parser& parser = reserve.parser();
+  parser.option("--start", "WHEN", read_with(start, parse_time),
+                "+2h, 18:00 or 2030-01-31T18:00 (default: now)");
+  parser.option("--end", "WHEN", read_with(end, parse_time), "The same (default: never)");
+  parser.option("-t,--time,--duration", "TIME", read_with(duration, sched::parse_time_limit),
+                "In place of --end: 90 (minutes), 2h...");
+  parser.flag("--delete", deletes, "Delete the reservation NAME");
 
   return reserve.run(arguments, 0, any_number, [&](const Operands& operands) -> Result<int> {
     RpcRequest request;
@@ -172,9 +171,8 @@ int reserve_command(Words arguments) {
       request.mutable_reservations();
       return reserve.show(request, draw_reservations);
     }
-    if (deletes ? operands.size() != 1 : operands.size() < 2 || operands.front().empty()) {
+    if (deletes ? operands.size() != 1 : operands.size() < 2 || operands.front().empty())
       return fail("write 'ramify reserve NAME HOSTS' or 'ramify reserve --delete NAME'");
-    }
     if (end && duration) return fail("--end and --duration both say when it ends. Leave out one");
     proto::Reservation& wanted = *request.mutable_reserve();
     wanted.set_name(operands.front());
