@@ -1,12 +1,14 @@
-// How srun, sbatch and salloc turn their options into a JobSpec. No test here does any I/O.
+// How srun, sbatch and salloc turn their options into a JobSpec. No test here needs a cluster.
 
 #include "launcher/cmd/slurm/srun.h"
 
 #include <gmock/gmock.h>
 
 #include "base/size.h"
+#include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/het_job.h"
 #include "launcher/cmd/slurm/srun_request.h"
+#include "test/sched/clusters.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -210,6 +212,26 @@ TEST(CompleteSpec, NamesTheFilesAndLeavesNodeVariablesToEachNode) {
   EXPECT_THAT(
       tasks.options.variables(),
       Contains(testing::Property(&proto::RankVariable::fact, proto::RankVariable::HOST_GPUS)));
+}
+
+TEST(ResolveSrun, TheFewestNodesOfARangeMustHoldTheGpus) {
+  JobContext context = context_with();
+  context.inventory = sched::inventory_of("NodeName=n[1-4] CPUs=8 Gres=gpu:4\n");
+  const auto nodes_for = [&](const std::string& options) {
+    const sched::Request request =
+        request_of(resolved("-N1-4 --use-min-nodes " + options, Provider::cluster, context));
+    return std::pair(request.min_nodes(), request.max_nodes());
+  };
+  EXPECT_EQ(nodes_for("--gpus=8 app"), std::pair(2U, 2U));
+  EXPECT_EQ(nodes_for("--gpus=4 app"), std::pair(1U, 1U));
+  EXPECT_EQ(nodes_for("app"), std::pair(1U, 1U));
+}
+
+TEST(Salloc, ABadTimeoutIsAUsageError) {
+  // With --no-shell, the options are checked before the cluster is looked for.
+  const spec::InvocationContext caller{.environment = {"RAMIFY_CLUSTER=/nonexistent"}};
+  EXPECT_EQ(salloc(Strings{"--no-shell", "--immediate=soon"}, caller).value_or(0),
+            exit_status::bad_usage);
 }
 
 TEST(ResolveJob, ComponentsShareTheOptionsOfTheWholeJob) {

@@ -48,10 +48,10 @@ void add_variables(MpirunLine& line, Words environment) {
   for (const auto& typed : line.all.all("mca"))
     inherited.add_variables(std::array{"OMPI_MCA_" + join(typed.values, "=")});
   if (line.all.has("host")) inherited.erase({"hostfile"});
-  if (std::ranges::any_of(
-          std::to_array<MpirunOption>({"map-by", "npernode", "pernode", "npersocket", "rr"}),
-          [&](MpirunOption option) { return line.all.has(option); }))
-    inherited.erase({"ppn"});
+  for (const auto rival :
+       std::to_array<MpirunOption>({"map-by", "npernode", "pernode", "npersocket", "rr"})) {
+    if (line.all.has(rival)) inherited.erase({"ppn"});
+  }
 
   for (const Option& option : mpirun_table.options()) {
     const MpirunOption id(option);
@@ -80,11 +80,9 @@ MpirunLine read_mpirun_line(Words arguments, Words environment) {
   std::erase_if(line.segments, [](const Segment& segment) {
     return segment.command.empty() && !segment.options.has("np");
   });
-  if (line.segments.empty() || std::ranges::any_of(line.segments, [](const Segment& each) {
-        return each.command.empty();
-      })) {
+  const auto lacks_program = [](const Segment& each) { return each.command.empty(); };
+  if (line.segments.empty() || std::ranges::any_of(line.segments, lacks_program))
     line.all.fail("no program was named. Try 'mpirun -n 2 hostname', or --help");
-  }
 
   add_variables(line, environment);
   return line;

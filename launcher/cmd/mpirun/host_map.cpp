@@ -33,17 +33,14 @@ std::optional<Dialect> implied_dialect(const MpirunOptions& all, const Mapping& 
     return std::ranges::any_of(options,
                                [&](const Option& option) { return all.has(MpirunOption(option)); });
   };
-  const auto is_spelled = [&](MpirunOption option, std::string_view name) {
-    return all.has(option) && all.spelling(option).ends_with(name);
-  };
   const bool maps_as_open_mpi = mapping.spreads || all.text_or("map-by").starts_with("ppr");
   if (all.has("rank-by") || mapping.forbids_oversubscribe) return Dialect::open_mpi;
   if (all.has("ppn") || all.has("rr") || mapping.is_sequential) return Dialect::hydra;
-  if (uses(open_mpi_options) || is_spelled("host", "-H") || table.has_slots_key() ||
+  if (uses(open_mpi_options) || all.spelling("host").ends_with("-H") || table.has_slots_key() ||
       maps_as_open_mpi)
     return Dialect::open_mpi;
-  if (uses(hydra_options) || is_spelled("host", "-hosts") || is_spelled("hostfile", "-f") ||
-      table.has_colon_in_file())
+  if (uses(hydra_options) || all.spelling("host").ends_with("-hosts") ||
+      all.spelling("hostfile").ends_with("-f") || table.has_colon_in_file())
     return Dialect::hydra;
   return std::nullopt;
 }
@@ -56,27 +53,24 @@ Result<HostList> read_hosts(const MpirunLine& line, std::span<const spec::Node> 
   auto shared = add_named_hosts(line.first, hosts.table);
   if (!shared) return fail(shared.error());
   hosts.shared = std::move(*shared);
-  bool needs_shared = false;
   for (const Segment& segment : line.segments) {
     // The options of the first program are those of `line.first`, unless a file holds the programs.
-    const bool has_own = (line.has_file || !hosts.own.empty()) &&
-                         (segment.options.has("host") || segment.options.has("hostfile"));
+    const bool is_shared = hosts.own.empty() && !line.has_file;
     hosts.own.emplace_back();
-    needs_shared |= !has_own;
-    if (!has_own) continue;
+    if (is_shared || (!segment.options.has("host") && !segment.options.has("hostfile"))) continue;
     auto named = add_named_hosts(segment.options, hosts.table);
     if (!named) return fail(named.error());
     hosts.own.back() = std::move(*named);
   }
-  if (!hosts.shared.empty() || !needs_shared) return hosts;
+  const auto has_own = [](const std::optional<Mentions>& own) { return own.has_value(); };
+  if (!hosts.shared.empty() || std::ranges::all_of(hosts.own, has_own)) return hosts;
 
   const std::size_t first = hosts.table.mentions().size();
   hosts.is_this_machine = job_nodes.empty();
   if (job_nodes.empty()) std::ignore = hosts.table.add_list(spec::usable_host_name(host_name));
   for (const spec::Node& node : job_nodes) {
-    if (const Status added = hosts.table.add_list(fmt::format("{}:{}", node.name, *node.slots));
-        !added)
-      return fail(added.error());
+    const Status added = hosts.table.add_list(fmt::format("{}:{}", node.name, *node.slots));
+    if (!added) return fail(added.error());
   }
   hosts.shared = mentions_since(hosts.table, first);
   return hosts;
@@ -92,10 +86,9 @@ HostMap::HostMap(const MpirunLine& line, const Mapping& mapping, const HostList&
 
 bool HostMap::needs_topology(std::span<const spec::Program> programs) const {
   if (mapping_.ranks_per_unit > 0) return mapping_.unit != Binding::NONE;
-  const bool lacks_slots =
-      std::ranges::any_of(hosts_.table.hosts(),
-                          [](const spec::Node& host) { return !host.slots; }) &&
-      (line_.all.has("hostfile") || hosts_.is_this_machine);
+  const auto has_slots = [](const spec::Node& host) { return host.slots.has_value(); };
+  const bool lacks_slots = !std::ranges::all_of(hosts_.table.hosts(), has_slots) &&
+                           (line_.all.has("hostfile") || hosts_.is_this_machine);
   const bool has_counts = std::ranges::all_of(
       programs, [](const spec::Program& each) { return each.ranks.has_value(); });
   const bool takes_any_number =

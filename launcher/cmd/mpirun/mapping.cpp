@@ -10,6 +10,8 @@
 namespace ramify::cmd::mpirun {
 namespace {
 
+using Setting = MpirunOptions::Setting;
+
 const std::map<std::string_view, Binding::Unit> units_by_name{
     {"node", Binding::NONE},       {"board", Binding::NONE},    {"none", Binding::NONE},
     {"slot", Binding::CORE},       {"core", Binding::CORE},     {"l1cache", Binding::CORE},
@@ -17,9 +19,10 @@ const std::map<std::string_view, Binding::Unit> units_by_name{
     {"hwthread", Binding::THREAD}, {"l3cache", Binding::L3},    {"numa", Binding::NUMA},
     {"socket", Binding::SOCKET},   {"package", Binding::SOCKET}};
 
-Error no_such_unit(std::string_view word) {
-  return {fmt::format("{} is none of slot, hwthread, core, l3cache, numa, socket, package and node",
-                      quote(word))};
+Result<Binding::Unit> parse_unit(std::string_view word) {
+  if (units_by_name.contains(word)) return units_by_name.at(word);
+  return fail("{} is none of slot, hwthread, core, l3cache, numa, socket, package and node",
+              quote(word));
 }
 
 // An older option that means one value of a newer one.
@@ -37,8 +40,7 @@ constexpr auto synonyms = std::to_array<Synonym>({{"bynode", "map-by", "node"},
                                                   {"bind-to-socket", "bind-to", "socket"},
                                                   {"bind-to-none", "bind-to", "none"}});
 
-std::optional<MpirunOptions::Setting> setting_of(const MpirunOptions& options,
-                                                 MpirunOption option) {
+std::optional<Setting> setting_of(const MpirunOptions& options, MpirunOption option) {
   auto setting = options.setting(option);
   for (const Synonym& each : synonyms) {
     if (each.newer == option && options.has(each.older)) setting = {each.older, each.value};
@@ -79,9 +81,9 @@ Status read_policy(std::string_view text, Mapping& mapping) {
     rest = rest.subspan(2);
   }
   mapping.is_sequential = rest.front() == "seq";
-  if (!mapping.is_sequential && !units_by_name.contains(rest.front()))
-    return fail(no_such_unit(rest.front()));
-  mapping.unit = units_by_name.at(mapping.is_sequential ? "slot" : rest.front());
+  const auto unit = parse_unit(mapping.is_sequential ? "slot" : rest.front());
+  if (!unit) return fail(unit.error());
+  mapping.unit = *unit;
   mapping.spreads = mapping.ranks_by_node = rest.front() == "node" && mapping.ranks_per_unit == 0;
   if (mapping.unit >= Binding::L3) {
     mapping.binding.set_unit(mapping.unit);
@@ -114,10 +116,8 @@ Status read_bound_unit(std::string_view text, Mapping& mapping) {
     return {};
   }
   const auto parts = split(lower, ':');
-  if (!units_by_name.contains(parts.front())) return fail(no_such_unit(parts.front()));
-  binding.set_unit(units_by_name.at(parts.front()));
   if (const auto count = parse_number<std::uint32_t>(parts.back())) mapping.cores_per_rank = *count;
-  return {};
+  return parse_unit(parts.front()).map([&](Binding::Unit unit) { binding.set_unit(unit); });
 }
 
 // Reads "0-3", "1:0,2" for a socket's cores, or "1:*".
@@ -179,8 +179,7 @@ Mapping read_mapping(MpirunOptions& options) {
   }
   if (options.has("rank-by")) {
     const std::string unit = lowercase(split(*options.text("rank-by"), ':').front());
-    if (!units_by_name.contains(unit) && unit != "fill" && unit != "span")
-      options.refuse("rank-by", no_such_unit(unit).message);
+    if (unit != "fill" && unit != "span") options.parse(Setting{"rank-by", unit}, parse_unit);
     mapping.ranks_by_node = unit == "node";
   }
   read_binding(options, mapping);
@@ -195,10 +194,9 @@ Status read_rankfile(const std::string& path, Strings& hosts, Binding& binding) 
     ++number;
     const auto fields = words(line.substr(0, line.find('#')), " \t=");
     if (fields.empty()) continue;
-    const auto rank = fields.size() == 5 && lowercase(fields[0]) == "rank" &&
-                              lowercase(fields[3]).starts_with("slot")
-                          ? parse_number<std::uint32_t>(fields[1])
-                          : std::nullopt;
+    const bool is_well_formed = fields.size() == 5 && lowercase(fields[0]) == "rank" &&
+                                lowercase(fields[3]).starts_with("slot");
+    const auto rank = is_well_formed ? parse_number<std::uint32_t>(fields[1]) : std::nullopt;
     if (!rank) return fail("{}:{}: write a line as 'rank 0=HOST slot=0-3'", path, number);
     if (entries.contains(*rank))
       return fail("{}:{}: rank {} has a line already", path, number, *rank);

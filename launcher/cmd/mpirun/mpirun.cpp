@@ -58,10 +58,8 @@ void choose_remote_shell(const MpirunOptions& options, Strings& environment) {
     set_variables(environment, std::array{fmt::format("RAMIFY_SSH={}", shell)});
   };
   if (const auto shell = options.text("launcher-exec")) use(trim(split(*shell, ':').front()));
-  if (const auto name = options.text("launcher");
-      (name == "ssh" || name == "rsh") &&
-      trim(find_variable(environment, "RAMIFY_SSH").value_or("")).empty())
-    use("ssh");
+  const bool wants_ssh = options.text("launcher") == "ssh" || options.text("launcher") == "rsh";
+  if (wants_ssh && trim(find_variable(environment, "RAMIFY_SSH").value_or("")).empty()) use("ssh");
 }
 
 Status follow_rankfile(const MpirunOptions& options, HeldAllocation& held, spec::Tasks& tasks) {
@@ -83,10 +81,8 @@ Status follow_rankfile(const MpirunOptions& options, HeldAllocation& held, spec:
     // "+n2" is the third host of the job.
     const auto index =
         name.starts_with("+n") ? parse_number<std::size_t>(name.substr(2)) : std::nullopt;
-    if (Status added =
-            table.add_list(index && *index < job_nodes.size() ? job_nodes[*index].name : name);
-        !added)
-      return added;
+    const std::string& host = index && *index < job_nodes.size() ? job_nodes[*index].name : name;
+    if (Status added = table.add_list(host); !added) return added;
     tasks.distribution.hosts.push_back({table.hosts()[table.mentions().back().host].name});
   }
   resources::use_hosts(held, table.hosts(), options.text("launcher") == "fork");
@@ -134,8 +130,8 @@ Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_nam
                             : map_to_hosts(line, mapping, by_name, *held, spec, caller);
   const auto placement = mapped.and_then([&] { return spec::place_ranks(spec, held->allocation); });
   if (!placement) return fail(placement.error());
-  if (const std::uint32_t ranks = placement->layout.size();
-      spec.tasks.options.input_rank() >= ranks)
+  const std::uint32_t ranks = placement->layout.size();
+  if (spec.tasks.options.input_rank() >= ranks)
     return fail("{}: there are only {}", all.spelling("stdin"), count_of(ranks, "rank"));
 
   if (all.has("display-map") || all.has("print-rank-map") || all.has("do-not-launch"))

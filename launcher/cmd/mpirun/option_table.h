@@ -100,8 +100,7 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"errfile-pattern errfile", "PATTERN", works, "Where errors go"},
     {"launcher bootstrap", "NAME", works,
      "With fork, all the hosts are simulated on this machine. With ssh or rsh, ssh replaces the "
-     "tool of PBS, LSF "
-     "or Grid Engine. With any other, Ramify finds its own way"},
+     "tool of PBS, LSF or Grid Engine. With any other, Ramify finds its own way"},
     {"launcher-exec bootstrap-exec", "PROGRAM", works, "The remote shell",
      "OMPI_MCA_plm_ssh_agent OMPI_MCA_orte_rsh_agent OMPI_MCA_plm_rsh_agent"},
     {"iface", "NAME", works, "The network interface for MPI"},
@@ -113,7 +112,6 @@ inline constexpr auto hydra_options = std::to_array<Option>({
      "The NUMA policy for a rank's memory: none, local or interleave"},
     {"PSM2 psm2", "", works, "Use libfabric's psm2 provider"},
     {"genvall envall", "", ignored, "All variables are passed on anyway"},
-
     {"rmk", "NAME", ignored, "Ramify finds the resource manager itself"},
     {"ordered-output", "", ignored, "Lines are always kept whole"},
     {"print-all-exitcodes", "", ignored, "The first failure is always named"},

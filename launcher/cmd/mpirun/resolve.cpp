@@ -30,13 +30,11 @@ std::string prepend(const InvocationContext& caller, std::string_view name,
 Strings variables_for_all(const MpirunLine& line, const InvocationContext& caller) {
   const MpirunOptions& all = line.all;
   Strings variables;
-  const auto set = [&](MpirunOption option, std::string_view name,
-                       const std::optional<std::string>& value = {}) {
-    if (all.has(option))
-      variables.push_back(fmt::format("{}={}", name, value.value_or(*all.text(option))));
+  const auto set = [&](MpirunOption option, std::string_view name) {
+    if (all.has(option)) variables.push_back(fmt::format("{}={}", name, *all.text(option)));
   };
   set("am", "OMPI_MCA_mca_base_param_file_prefix");
-  set("PSM2", "FI_PROVIDER", "psm2");
+  if (all.has("PSM2")) variables.emplace_back("FI_PROVIDER=psm2");
   set("iface", "FI_TCP_IFACE");
   set("iface", "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE");
   if (const auto prefix = all.text("prefix"))
@@ -57,10 +55,8 @@ void read_labels(MpirunOptions& options, spec::OutputStyle& style) {
       options.text_or("prepend-pattern", options.has("prepend-rank") ? "[%r] " : "");
   if (pattern.empty()) return;
   const std::size_t rank = pattern.find("%r");
-  if (rank == npos || std::ranges::count(pattern, '%') > 1) {
-    options.refuse("prepend-pattern", "it must hold %r, and no other field");
-    return;
-  }
+  if (rank == npos || std::ranges::count(pattern, '%') > 1)
+    return options.refuse("prepend-pattern", "it must hold %r, and no other field");
   style.output_label = style.errors_label =
       spec::Label{pattern.substr(0, rank), pattern.substr(rank + 2)};
 }
@@ -69,41 +65,39 @@ proto::WrapperOptions read_files(MpirunOptions& options, const spec::OutputStyle
                                  const InvocationContext& caller, std::vector<SharedFile>& files) {
   proto::WrapperOptions wrapper;
   const std::string here = spec::escape_pattern(caller.directory);
-  const auto route = [&](proto::WrapperOptions::Stream& stream, const std::string& pattern,
-                         const std::optional<spec::Label>& label) {
+  const auto route = [&](int fd, const std::string& pattern) -> proto::WrapperOptions::Stream& {
+    auto& stream = fd == STDOUT_FILENO ? *wrapper.mutable_output() : *wrapper.mutable_errors();
     stream.set_file(std::filesystem::path(here) / pattern);
-    if (!label) return;
-    stream.set_label_before(label->before);
-    stream.set_label_after(label->after);
+    if (const auto& label = fd == STDOUT_FILENO ? style.output_label : style.errors_label) {
+      stream.set_label_before(label->before);
+      stream.set_label_after(label->after);
+    }
+    return stream;
   };
   if (const auto directory = options.text("output-filename")) {
     if (directory->empty() || directory->starts_with(':'))
       options.refuse("output-filename", "it needs a directory");
     const std::string base =
         spec::escape_pattern(directory->substr(0, directory->find(':'))) + "/1/rank.%t/";
-    route(*wrapper.mutable_output(), base + "stdout", style.output_label);
-    route(*wrapper.mutable_errors(),
-          base + (options.has("merge-stderr-to-stdout") ? "stdout" : "stderr"), style.errors_label);
+    const bool is_merged = options.has("merge-stderr-to-stdout");
     const bool is_copied = !lowercase(*directory).ends_with(":nocopy");
-    wrapper.mutable_output()->set_is_copied(is_copied);
-    wrapper.mutable_errors()->set_is_copied(is_copied);
+    route(STDOUT_FILENO, base + "stdout").set_is_copied(is_copied);
+    route(STDERR_FILENO, base + (is_merged ? "stdout" : "stderr")).set_is_copied(is_copied);
     wrapper.set_makes_directories(true);
   }
   const spec::PatternFields hydra_fields{
       {'r', "%t"}, {'h', "%N"}, {'p', "%n"}, {'g', "0"}, {'%', "%%"}};
-  for (const bool is_output : {true, false}) {
-    const MpirunOption option =
-        is_output ? MpirunOption("outfile-pattern") : MpirunOption("errfile-pattern");
-    if (!options.has(option)) continue;
+  const auto read_pattern = [&](int fd, MpirunOption option) {
+    if (!options.has(option)) return;
     const std::string pattern = spec::expand_pattern(*options.text(option), hydra_fields);
     if (spec::differs_by_rank(pattern)) {
-      route(is_output ? *wrapper.mutable_output() : *wrapper.mutable_errors(), pattern,
-            is_output ? style.output_label : style.errors_label);
+      route(fd, pattern);
     } else {
-      files.push_back({is_output ? STDOUT_FILENO : STDERR_FILENO, options.spelling(option),
-                       spec::expand_pattern(pattern, {})});
+      files.push_back({fd, options.spelling(option), spec::expand_pattern(pattern, {})});
     }
-  }
+  };
+  read_pattern(STDOUT_FILENO, "outfile-pattern");
+  read_pattern(STDERR_FILENO, "errfile-pattern");
   return wrapper;
 }
 
@@ -119,13 +113,11 @@ void read_input(MpirunOptions& options, proto::RankOptions& ranks) {
 }
 
 Strings passed_on(const MpirunOptions& options, Strings environment) {
+  if (!options.has("genvnone") && !options.has("genvlist")) return environment;
   const Strings listed = options.list("genvlist");
-  if (options.has("genvnone") || options.has("genvlist")) {
-    std::erase_if(environment, [&](std::string_view entry) {
-      return std::ranges::count(listed, variable_name(entry)) == 0 &&
-             variable_name(entry) != "PATH";
-    });
-  }
+  std::erase_if(environment, [&](std::string_view entry) {
+    return std::ranges::count(listed, variable_name(entry)) == 0 && variable_name(entry) != "PATH";
+  });
   return environment;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/text.h"
 
@@ -149,10 +150,10 @@ constexpr auto sacct_fields = std::to_array<Field>({
      "", "unmeasured", 10},
 });
 
-Result<const Field*> field_by_letter(char letter, std::string_view command) {
+Result<Field> field_by_letter(char letter, std::string_view command) {
   const auto fields = fields_of(command);
   const auto found = std::ranges::find(fields, letter, &Field::letter);
-  if (found != fields.end() && letter != ' ') return &*found;
+  if (found != fields.end() && letter != ' ') return *found;
   return fail("there is no field %{}. 'man ramify-squeue' lists them", letter);
 }
 
@@ -174,6 +175,10 @@ std::uint32_t width_in(std::string_view figures) {
   return std::min(parse_number<std::uint32_t>(figures).value_or(0), max_column_width);
 }
 
+std::string value_in(const FieldValues& row, const Field& field) {
+  return row.contains(field.value_key) ? row.at(field.value_key) : "";
+}
+
 std::string cell(const Column& column, std::string text) {
   std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
   if (column.width == 0) return text + column.suffix;
@@ -193,7 +198,7 @@ Result<Columns> parse_format(std::string_view text, std::string_view command) {
   Columns columns(1);
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text[i] != '%' || text.substr(i).starts_with("%%")) {
-      columns.back().suffix += text[i == text.find("%%", i) ? i++ : i];
+      columns.back().suffix += text[i] == '%' ? text[++i] : text[i];
       continue;
     }
     const std::size_t letter = text.find_first_not_of(".#-0123456789", i + 1);
@@ -201,9 +206,8 @@ Result<Columns> parse_format(std::string_view text, std::string_view command) {
     const auto field = field_by_letter(text[letter], command);
     if (!field) return fail(field.error());
     const std::string_view size = text.substr(i + 1, letter - i - 1);
-    columns.push_back({**field,
-                       width_in(size.substr(std::min(size.find_first_of(digits), size.size()))),
-                       size.starts_with('.')});
+    const std::size_t figures = std::min(size.find_first_of(digits), size.size());
+    columns.push_back({*field, width_in(size.substr(figures)), size.starts_with('.')});
     i = letter;
   }
   return columns;
@@ -240,9 +244,7 @@ std::string draw_rows(const Columns& columns, std::span<const FieldValues> rows,
   };
   if (with_heading) draw([](const Field& field) { return std::string(field.heading); });
   for (const FieldValues& row : rows)
-    draw([&](const Field& field) {
-      return row.contains(field.value_key) ? row.at(field.value_key) : "";
-    });
+    draw([&](const Field& field) { return value_in(row, field); });
   return text;
 }
 
@@ -252,17 +254,12 @@ Status sort_rows(std::vector<FieldValues>& rows, std::string_view keys, std::str
   for (const std::string_view key : list) {
     const auto field = field_by_letter(key.back(), command);
     if (!field) return fail(field.error());
-    // A multimap keeps the order of equal keys, so the sort is stable.
-    std::multimap<std::pair<long long, std::string>, FieldValues> sorted;
-    if (key.starts_with('-')) std::ranges::reverse(rows);
-    for (FieldValues& row : rows) {
-      std::string value = row[(*field)->value_key];
-      const long long leading = std::strtoll(value.c_str(), nullptr, 10);
-      sorted.emplace(std::pair(leading, std::move(value)), std::move(row));
-    }
-    std::ranges::transform(sorted, rows.begin(),
-                           [](auto& entry) { return std::move(entry.second); });
-    if (key.starts_with('-')) std::ranges::reverse(rows);
+    const auto order_of = [&](const FieldValues& row) {
+      const std::string value = value_in(row, *field);
+      return std::pair(std::strtoll(value.c_str(), nullptr, 10), value);
+    };
+    key.starts_with('-') ? std::ranges::stable_sort(rows, std::greater(), order_of)
+                         : std::ranges::stable_sort(rows, std::less(), order_of);
   }
   return {};
 }

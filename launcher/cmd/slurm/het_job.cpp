@@ -12,37 +12,30 @@ namespace {
 
 constexpr std::string_view directive_mark = "#SBATCH";
 
-// Returns whether the next component begins.
-bool add_directive(JobOptions& options, std::string_view text, const std::string& location) {
+// Adds the options of one #SBATCH line to the last component, or begins the next component.
+void add_directive(HetJobOptions& job, std::string_view text, const std::string& location) {
+  JobOptions& options = job.components().back();
   const auto line = shell_words(text);
-  if (!line) {
-    options.fail(location + line.error().message, exit_status::bad_usage);
-    return false;
-  }
+  if (!line) return options.fail(location + line.error().message, exit_status::bad_usage);
   const Words rest = options.add_gnu_words(*line, location);
-  if (rest.empty()) return false;
+  if (rest.empty()) return;
   const std::string word = lowercase(rest.front());
-  if (rest.size() == 1 && (word == "hetjob" || word == "packjob")) return true;
+  if (rest.size() == 1 && (word == "hetjob" || word == "packjob")) return job.add_component();
   const bool has_long_dash = rest.front().starts_with("–") || rest.front().starts_with("—");
   options.fail(fmt::format("{}{} is not an option. {}", location, quote(rest.front()),
                            has_long_dash ? "Its dash is a typographic one: write --"
                                          : "A value with spaces needs quotes, and a comment '#'"),
                exit_status::bad_usage);
-  return false;
 }
 
 }  // namespace
 
-JobOptions& HetJobOptions::component(std::size_t offset) {
-  if (offset >= components_.size()) components_.resize(offset + 1, JobOptions(*table_));
-  return components_[offset];
-}
-
 Words HetJobOptions::add_line(Words environment, Words arguments) {
   std::size_t offset = 0;
   for (bool has_more = true; has_more; ++offset) {
-    component(offset).add_variables(environment);
-    arguments = component(offset).add_gnu_words(arguments);
+    if (offset == components_.size()) add_component();
+    components_[offset].add_variables(environment);
+    arguments = components_[offset].add_gnu_words(arguments);
     has_more = !arguments.empty() && arguments.front() == ":";
     if (has_more) arguments = arguments.subspan(1);
   }
@@ -86,23 +79,21 @@ void add_directives(HetJobOptions& job, std::string_view script, std::string_vie
   std::set<std::string_view> warned;
   const bool has_directives = script.find(directive_mark) != npos;
   std::size_t first_command = 0;
-  JobOptions* options = &job.first();
   for (std::size_t number = 0; const std::string_view line : split(script, '\n')) {
     const std::string location = fmt::format("{}:{}: ", name, ++number);
     const auto skip = [&](std::string_view kind, const std::string& why) {
       if (warned.insert(kind).second) job.first().warn(location + why);
     };
-    if (line.ends_with('\r') && line.starts_with(directive_mark))
-      options->fail(location +
-                    "it has a Windows line end (CRLF). Convert the script with dos2unix");
-    if (line.starts_with(directive_mark) && first_command == 0) {
-      if (add_directive(*options, line.substr(directive_mark.size()), location))
-        options = &job.component(job.components().size());
-    } else if (line.starts_with(directive_mark)) {
-      skip("late",
-           fmt::format(
-               "this #SBATCH is not read, since it follows the command on line {}. Move it up",
-               first_command));
+    const bool is_directive = line.starts_with(directive_mark);
+    if (is_directive && line.ends_with('\r'))
+      job.components().back().fail(
+          location + "it has a Windows line end (CRLF). Convert the script with dos2unix");
+    if (is_directive && first_command == 0) {
+      add_directive(job, line.substr(directive_mark.size()), location);
+    } else if (is_directive) {
+      skip("late", fmt::format("this #SBATCH is not read, since it follows the command on line {}. "
+                               "Move it up",
+                               first_command));
     } else if (lowercase(trim(line)).starts_with("#sbatch ") && first_command == 0) {
       skip("misspelt", "this line is not read. Write #SBATCH in capitals, at the margin");
     } else if (line.starts_with("#PBS ") && !has_directives) {
@@ -129,14 +120,13 @@ JobSpec resolve_job(HetJobOptions& job, const JobContext& context) {
     if (job.components().size() > 1)
       set_variables(environment, client::for_component(variables, requests.size()));
     requests.push_back(for_job(request));
-    if (const auto own = options.text("dependency");
-        own && std::ranges::count(dependencies, *own) == 0)
-      dependencies.push_back(*own);
+    const auto own = options.text("dependency");
+    if (own && std::ranges::count(dependencies, *own) == 0) dependencies.push_back(*own);
   }
   spec.resources.request = join_components(std::move(requests));
-  spec.resources.submission.set_dependencies(join(dependencies, ","));
-  if (!dependencies.empty())
-    set_slurm_variables(environment, "JOB_DEPENDENCY", join(dependencies, ","));
+  const std::string list = join(dependencies, ",");
+  spec.resources.submission.set_dependencies(list);
+  if (!dependencies.empty()) set_slurm_variables(environment, "JOB_DEPENDENCY", list);
   return spec;
 }
 
@@ -149,20 +139,18 @@ Request join_components(std::vector<Request> components) {
 }
 
 Strings environment_of_group(Strings environment, std::uint32_t group) {
-  Strings of_any;
+  std::set<std::string, std::less<>> of_any;
   Strings own;
   for (const std::string_view entry : environment) {
     const std::string_view marked = variable_name(entry);
     const std::size_t mark = marked.find(spec::het_group_suffix);
     const std::string name(marked.substr(0, mark));
     if (mark == npos || name == "SLURM_JOB_ID" || name == "SLURM_JOBID") continue;
-    of_any.push_back(name);
+    of_any.insert(name);
     if (marked.substr(mark + spec::het_group_suffix.size()) == std::to_string(group))
       own.push_back(name + std::string(entry.substr(marked.size())));
   }
-  std::erase_if(environment, [&](std::string_view entry) {
-    return std::ranges::count(of_any, variable_name(entry)) > 0;
-  });
+  std::erase_if(environment, [&](auto& entry) { return of_any.contains(variable_name(entry)); });
   set_variables(environment, own);
   return environment;
 }

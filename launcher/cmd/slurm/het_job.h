@@ -11,13 +11,11 @@ namespace ramify::cmd::slurm {
 // options for the whole job.
 class HetJobOptions {
  public:
-  explicit HetJobOptions(const OptionTable& table)
-      : table_(&table), components_(1, JobOptions(table)) {}
+  explicit HetJobOptions(const OptionTable& table) : table_(&table) { add_component(); }
 
   JobOptions& first() { return components_.front(); }
   std::span<JobOptions> components() { return components_; }
-  // Adds the component if it does not exist.
-  JobOptions& component(std::size_t offset);
+  void add_component() { components_.emplace_back(*table_); }
 
   // Adds the variables to each component, and then the options that stand between colons. Returns
   // the operands.

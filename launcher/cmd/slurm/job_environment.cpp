@@ -14,9 +14,9 @@ bool describes_job_or_step(std::string_view name) {
       "SLURM_MEM_",   "SLURM_GPU",        "SLURM_PROCID", "SLURM_LOCALID",      "SLURM_GTIDS",
       "SLURM_DIST",   "SLURM_OVERCOMMIT", "SLURM_HET_",   "SLURM_SRUN_",        "SLURM_LAUNCH_",
       "SLURMD_",      "SLURM_PACK_",      "SLURM_TRES_",  "SLURM_RESTART_COUNT"};
+  const auto begins_name = [&](const char* prefix) { return name.starts_with(prefix); };
   return name.find("_HET_GROUP_") != npos || name.find("_PACK_GROUP_") != npos ||
-         std::ranges::any_of(prefixes,
-                             [&](const char* prefix) { return name.starts_with(prefix); });
+         std::ranges::any_of(prefixes, begins_name);
 }
 
 // Commas within quotes belong to a value.
@@ -24,11 +24,8 @@ Strings split_exports(std::string_view text) {
   Strings items(1);
   char open_quote = 0;
   for (const char c : text) {
-    if (c == open_quote) {
-      open_quote = 0;
-    } else if (open_quote == 0 && (c == '"' || c == '\'')) {
-      open_quote = c;
-    }
+    const bool opens = open_quote == 0 && (c == '"' || c == '\'');
+    if (opens || c == open_quote) open_quote = opens ? c : '\0';
     c == ',' && open_quote == 0 ? void(items.emplace_back()) : items.back().push_back(c);
   }
   return items;

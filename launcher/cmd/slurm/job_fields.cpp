@@ -29,9 +29,8 @@ const std::map<std::string, std::string, std::less<>> short_states{
     {"REQUEUED", "RQ"}};
 
 std::string slurm_state_of(const Job& job) {
-  if (job.state() == Job::ENDING) return "COMPLETING";
-  return job.state() == Job::ENDED ? JobResult::Kind_Name(job.result().kind())
-                                   : Job::State_Name(job.state());
+  if (job.state() == Job::ENDED) return JobResult::Kind_Name(job.result().kind());
+  return job.state() == Job::ENDING ? "COMPLETING" : Job::State_Name(job.state());
 }
 
 std::string reason_of(const Entry& entry) {
@@ -55,9 +54,8 @@ std::string exit_code_of(const JobResult& result) {
   if (result.kind() == JobResult::NODE_FAIL) return "1:0";
   if (result.kind() == JobResult::TIMEOUT) return fmt::format("0:{}", SIGTERM);
   const int signal = result.status() - status::killed_by(0);
-  return signal > 0 && signal < NSIG && !result.is_exit_code()
-             ? fmt::format("0:{}", signal)
-             : fmt::format("{}:0", result.status());
+  if (signal > 0 && signal < NSIG && !result.is_exit_code()) return fmt::format("0:{}", signal);
+  return fmt::format("{}:0", result.status());
 }
 
 std::string format_timestamp(std::int64_t time, const char* otherwise) {
@@ -73,18 +71,24 @@ std::uint32_t sum_over(const NodeAllocations& nodes, const auto& count) {
   return total;
 }
 
-Duration add_times(FieldValues& values, std::int64_t started, std::int64_t ended,
-                   std::uint32_t cpus) {
-  const std::int64_t until = ended != 0 ? ended : client::store_time(client::wall_clock());
+// Adds the size and the times of a job or a step, and returns how long it has run.
+Duration add_usage(FieldValues& values, const auto& record, std::uint32_t nodes,
+                   std::uint32_t tasks, std::uint32_t cpus) {
+  values["node_count"] = std::to_string(nodes);
+  values["tasks"] = std::to_string(tasks);
+  values["cpus"] = std::to_string(cpus);
+  values["resources"] = fmt::format("cpu={},node={}", cpus, nodes);
+  const std::int64_t until =
+      record.ended() != 0 ? record.ended() : client::store_time(client::wall_clock());
   const auto used = std::chrono::floor<std::chrono::seconds>(
-      Duration(started != 0 ? std::max<std::int64_t>(until - started, 0) : 0));
+      Duration(record.started() != 0 ? std::max<std::int64_t>(until - record.started(), 0) : 0));
   values["used"] = format_briefly(used);
   values["elapsed"] = sched::format_time_limit(used);
   values["elapsed_seconds"] = std::to_string(used.count());
   values["cpu_time"] = sched::format_time_limit(used * cpus);
   values["cpu_seconds"] = std::to_string(used.count() * cpus);
-  values["started"] = format_timestamp(started, "Unknown");
-  values["ended"] = format_timestamp(ended, "Unknown");
+  values["started"] = format_timestamp(record.started(), "Unknown");
+  values["ended"] = format_timestamp(record.ended(), "Unknown");
   return used;
 }
 
@@ -100,9 +104,6 @@ void add_size(FieldValues& values, const Entry& entry, const std::string& absent
       is_placed ? sum_over(job.nodes(), &proto::NodeAllocation::ranks) : asked;
   const std::uint32_t each = std::max(request.cpus_per_rank(), 1U);
   const std::uint32_t cpus = is_placed ? sum_over(job.nodes(), client::cpus_of) : tasks * each;
-  values["node_count"] = std::to_string(nodes);
-  values["tasks"] = std::to_string(tasks);
-  values["cpus"] = std::to_string(cpus);
   values["cpus_per_task"] = std::to_string(each);
   values["min_cpus"] =
       std::to_string(std::max(each * std::max(request.ranks_per_node(), 1U), request.min_cpus()));
@@ -110,18 +111,16 @@ void add_size(FieldValues& values, const Entry& entry, const std::string& absent
                                         request.memory_per_gpu());
   values["gres"] =
       request.gpus_per_node() > 0 ? fmt::format("gres:gpu:{}", request.gpus_per_node()) : "N/A";
-  values["resources"] = fmt::format("cpu={},node={}", cpus, nodes);
   values["features"] = request.constraint().empty() ? absent : request.constraint();
 
-  const Duration used = add_times(values, job.started(), job.ended(), cpus);
+  const Duration used = add_usage(values, job, nodes, tasks, cpus);
   const Duration limit(job.time_limit_ms());
-  const bool is_limited = limit > Duration::zero();
-  values["limit"] = is_limited ? format_briefly(limit) : "UNLIMITED";
-  values["left"] = is_limited ? format_briefly(std::max(limit - used, Duration())) : "UNLIMITED";
-  values["long_limit"] = is_limited ? sched::format_time_limit(limit) : "UNLIMITED";
-  values["limit_minutes"] =
-      is_limited ? std::to_string(std::chrono::ceil<std::chrono::minutes>(limit).count())
-                 : "UNLIMITED";
+  values["limit"] = values["left"] = values["long_limit"] = values["limit_minutes"] = "UNLIMITED";
+  if (limit <= Duration::zero()) return;
+  values["limit"] = format_briefly(limit);
+  values["left"] = format_briefly(std::max(limit - used, Duration()));
+  values["long_limit"] = sched::format_time_limit(limit);
+  values["limit_minutes"] = std::to_string(std::chrono::ceil<std::chrono::minutes>(limit).count());
 }
 
 const std::string& own_group_name() {
@@ -147,11 +146,10 @@ void add_component(FieldValues& values, const Entry& entry) {
 FieldValues values_of(const Entry& entry, const std::string& absent) {
   const Job& job = entry.job();
   const auto or_absent = [&](const std::string& text) { return text.empty() ? absent : text; };
-  const auto file = [&](const std::string& pattern) {
-    return pattern.empty() ? absent
-                           : (std::filesystem::path(job.metadata().directory()) /
-                              spec::expand_pattern(pattern, controller::pattern_fields_of(job)))
-                                 .native();
+  const std::filesystem::path directory = job.metadata().directory();
+  const auto file = [&](const std::string& pattern) -> std::string {
+    if (pattern.empty()) return absent;
+    return directory / spec::expand_pattern(pattern, controller::pattern_fields_of(job));
   };
   Strings dependencies;
   std::ranges::transform(job.dependencies(), std::back_inserter(dependencies),
@@ -209,9 +207,8 @@ proto::JobStep batch_step_of(const Job& job) {
   step.set_name("batch");
   step.set_started(job.started());
   step.set_ended(job.ended());
-  *step.mutable_result() = job.result();
-  if (job.result().kind() == JobResult::TIMEOUT)
-    *step.mutable_result() = client::make_result(JobResult::JOB_ENDED);
+  const bool timed_out = job.result().kind() == JobResult::TIMEOUT;
+  *step.mutable_result() = timed_out ? client::make_result(JobResult::JOB_ENDED) : job.result();
   (*step.add_nodes() = job.nodes(0)).set_ranks(1);
   return step;
 }
@@ -219,7 +216,6 @@ proto::JobStep batch_step_of(const Job& job) {
 FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
                            const std::string& name) {
   const FieldValues of_job = values_of(entry, "");
-  const std::uint32_t cpus = sum_over(step.nodes(), client::cpus_of);
   FieldValues values{
       {"label", of_job.at("label") + '.' + name},
       {"id", of_job.at("id") + '.' + name},
@@ -228,13 +224,10 @@ FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
       {"cluster", of_job.at("cluster")},
       {"state", step.ended() != 0 ? JobResult::Kind_Name(step.result().kind()) : "RUNNING"},
       {"exit_code", exit_code_of(step.result())},
-      {"cpus", std::to_string(cpus)},
-      {"node_count", std::to_string(step.nodes_size())},
-      {"tasks", std::to_string(sum_over(step.nodes(), &proto::NodeAllocation::ranks))},
       {"nodes", client::hosts_of(step.nodes())},
-      {"resources", fmt::format("cpu={},node={}", cpus, step.nodes_size())},
       {"submitted", format_timestamp(step.started(), "")}};
-  add_times(values, step.started(), step.ended(), cpus);
+  add_usage(values, step, step.nodes_size(), sum_over(step.nodes(), &proto::NodeAllocation::ranks),
+            sum_over(step.nodes(), client::cpus_of));
   return values;
 }
 
@@ -255,10 +248,9 @@ Result<std::vector<Entry>> Query::list_jobs(const proto::JobSelection& selection
   if (!response) return fail(response.error());
   std::vector<Entry> jobs(response->listing().jobs().begin(), response->listing().jobs().end());
   const auto keep = [&](QueryOption option, const Strings& wanted, const auto& value_of) {
-    if (options.has(option))
-      std::erase_if(jobs, [&](const Entry& entry) {
-        return std::ranges::count(wanted, value_of(entry.job())) == 0;
-      });
+    std::erase_if(jobs, [&](const Entry& entry) {
+      return options.has(option) && std::ranges::count(wanted, value_of(entry.job())) == 0;
+    });
   };
   keep("name", options.list("name"), [](const Job& job) { return job.name(); });
   keep("partition", options.list("partition"), [](const Job& job) { return job.partition(); });
@@ -305,9 +297,8 @@ Columns Query::read_columns(std::string_view command, const std::string& by_defa
 Result<int> Query::print_rows(std::string_view command, const Columns& columns,
                               std::vector<FieldValues> rows,
                               const std::string& default_keys) const {
-  if (const Status sorted = sort_rows(rows, options.text_or("sort", default_keys), command);
-      !sorted)
-    return fail("{}: {}", options.spelling("sort"), sorted.error().message);
+  const Status sorted = sort_rows(rows, options.text_or("sort", default_keys), command);
+  if (!sorted) return fail("{}: {}", options.spelling("sort"), sorted.error().message);
   const std::time_t now = std::time(nullptr);
   const bool has_heading = !options.has("noheader");
   return print((options.has("long") && has_heading ? std::ctime(&now) : "") +

@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <filesystem>
-#include <functional>
 
 #include "base/host_list.h"
 #include "base/layout.h"
@@ -20,32 +19,29 @@ Result<std::string> hosts_in_file(std::string_view path, const JobContext& conte
   if (!text) return text;
   const auto lines = split_lines(*text);
   if (!lines) return fail("cannot read {}: {}", quote(path), lines.error().message);
-  std::string list;
+  Strings hosts;
   for (const std::string_view line : *lines) {
     for (const std::string_view entry : split_host_list(line.substr(0, line.find('#')))) {
       const std::size_t star = entry.find('*');  // "n1*4" repeats a host.
       const auto repeats =
           star == npos ? 1 : parse_count(entry.substr(star + 1), max_ranks_per_host);
       if (!repeats) return fail("{}: {}", path, repeats.error().message);
-      for (std::uint32_t i = 0; i < *repeats; ++i)
-        list.append(list.empty() ? "" : ",").append(entry.substr(0, star));
+      hosts.insert(hosts.end(), *repeats, std::string(entry.substr(0, star)));
     }
   }
-  return list;
+  return join(hosts, ",");
 }
 
 void read_hosts(JobOptions& options, const JobSettings& settings, const JobContext& context,
                 Request& request) {
   const auto from_file = [&](std::string_view path) { return hosts_in_file(path, context); };
-  const auto from_list = [&](std::string_view text) {
-    return (text.find('/') == npos ? std::string(text) : from_file(text))
-        .and_then([](const std::string& list) {
-          return expand_hosts(list).map([&](const auto&) { return list; });
-        });
+  const auto from_list = [&](std::string_view text) -> Result<std::string> {
+    Result<std::string> list = text.find('/') == npos ? std::string(text) : from_file(text);
+    return list.and_then(expand_hosts).and_then([&](const Strings&) { return list; });
   };
-  request.set_required_hosts((settings.nodefile ? options.parse(settings.nodefile, from_file)
-                                                : options.read("nodelist", from_list))
-                                 .value_or(""));
+  const auto required = settings.nodefile ? options.parse(settings.nodefile, from_file)
+                                          : options.read("nodelist", from_list);
+  request.set_required_hosts(required.value_or(""));
   request.set_excluded_hosts(options.read("exclude", from_list).value_or(""));
 }
 
@@ -54,7 +50,6 @@ void read_counts(JobOptions& options, const JobSettings& settings, Request& requ
     options.check("nodes", read_node_range(request, *nodes),
                   nodes == "0" ? exit_status::failure : exit_status::bad_usage);
   }
-  if (options.has("use-min-nodes")) request.set_max_nodes(request.min_nodes());
   request.set_ranks(options.count_in(settings.tasks));
   request.set_ranks_per_node(options.count("ntasks-per-node", max_ranks_per_host));
   request.set_cpus_per_rank(options.count_in(settings.cpus_per_task, max_cpus));
@@ -89,19 +84,17 @@ void read_counts(JobOptions& options, const JobSettings& settings, Request& requ
 // Slurm resolves these contradictions in favour of the smaller number.
 void reconcile_nodes(JobOptions& options, const JobSettings& settings, Request& request) {
   if (request.ranks() > 0 && request.ranks() < request.min_nodes()) {
-    if (options.is_explicit("nodes") && !options.has("quiet")) {
-      options.warn(
-          fmt::format("{} cannot fill {}, so {} used", count_of(request.ranks(), "task"),
-                      count_of(request.min_nodes(), "node"),
-                      request.ranks() == 1 ? "1 is" : fmt::format("{} are", request.ranks())));
-    }
+    const std::string used = request.ranks() == 1 ? "1 is" : fmt::format("{} are", request.ranks());
+    if (options.is_explicit("nodes") && !options.has("quiet"))
+      options.warn(fmt::format("{} cannot fill {}, so {} used", count_of(request.ranks(), "task"),
+                               count_of(request.min_nodes(), "node"), used));
     request.set_min_nodes(request.ranks());
   }
   if (options.has("spread-job") && request.min_nodes() == 0 && request.ranks() > 0) {
     request.set_min_nodes(1);
     request.set_max_nodes(request.ranks());
   }
-  Strings hosts = expand_hosts(request.required_hosts()).value_or(Strings());
+  Strings hosts = required_hosts_of(request);
   const std::uint32_t max_nodes =
       std::min(request.max_nodes() > 0 ? request.max_nodes() : max_hosts,
                request.ranks() > 0 ? request.ranks() : max_hosts);
@@ -112,15 +105,14 @@ void reconcile_nodes(JobOptions& options, const JobSettings& settings, Request& 
 
 // Returns the GPUs, and adds the rest to the request.
 Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
-  sched::Gpus gpus{0};
+  Result<sched::Gpus> gpus = sched::Gpus{0};
   for (std::string_view item : words(lowercase(text) == "none" ? "" : text, ",")) {
     if (item.starts_with("gres:") || item.starts_with("gres/")) item.remove_prefix(5);
     if (sched::is_gpu_gres(item)) {
-      if (gpus.count > 0)
+      if (gpus->count > 0)
         return fail("{} asks for GPUs of two types. Choose nodes with --constraint", quote(text));
-      const auto named = sched::parse_gpus(item);
-      if (!named) return fail(named.error());
-      gpus = *named;
+      gpus = sched::parse_gpus(item);
+      if (!gpus) return gpus;
       continue;
     }
     const auto other = sched::parse_gres(item);
@@ -144,12 +136,10 @@ void read_gpus(JobOptions& options, const JobSettings& settings, Request& reques
       std::max(count(options.setting("gres"),
                      [&](std::string_view text) { return read_gres(text, request); }),
                count(options.setting("gpus-per-node"), sched::parse_gpus)));
-  if (const std::uint32_t each = count(options.setting("gpus-per-socket"), sched::parse_gpus);
-      each > 0) {
-    if (request.min_sockets() == 0)
-      options.refuse("gpus-per-socket", "give --sockets-per-node too");
-    request.set_gpus_per_node(std::max(request.gpus_per_node(), each * request.min_sockets()));
-  }
+  const std::uint32_t each = count(options.setting("gpus-per-socket"), sched::parse_gpus);
+  if (each > 0 && request.min_sockets() == 0)
+    options.refuse("gpus-per-socket", "give --sockets-per-node too");
+  request.set_gpus_per_node(std::max(request.gpus_per_node(), each * request.min_sockets()));
   request.set_gpus_per_rank(count(settings.gpus_per_task, sched::parse_gpus));
   const std::uint32_t ranks_per_gpu = options.count("ntasks-per-gpu", max_ranks_per_host);
   std::uint32_t total = count(options.setting("gpus"), sched::parse_gpus);
@@ -180,7 +170,7 @@ void read_memory(JobOptions& options, Request& request) {
   constexpr auto kinds = std::to_array<JobOption>({"mem", "mem-per-cpu", "mem-per-gpu"});
   for (const JobOption kind : kinds) {
     for (const JobOption other : kinds) {
-      if (options.has(other) && options.overrides(kind, other)) options.erase({other});
+      if (options.overrides(kind, other)) options.erase({other});
     }
   }
   if (std::ranges::count_if(kinds, [&](const JobOption kind) { return options.has(kind); }) > 1)
@@ -217,24 +207,34 @@ Result<std::int32_t> parse_priority(std::string_view text) {
   return *value;
 }
 
+// Completes the request for that many nodes. With 0, the options alone say how many there are.
+Request on_nodes(Request request, std::uint32_t nodes, JobOptions& options,
+                 const JobSettings& settings) {
+  if (nodes > 0) request.set_min_nodes(nodes);
+  if (nodes > 0 || options.has("use-min-nodes")) request.set_max_nodes(request.min_nodes());
+  read_gpus(options, settings, request);
+  reconcile_nodes(options, settings, request);
+  return request;
+}
+
 // Where --gpus is more than one node has, and no option fixes the number of nodes, returns the
-// fewest nodes that can hold them. `sized` gives the request on that many nodes.
-std::uint32_t nodes_for_gpus(const Request& counts, const sched::Inventory& inventory,
-                             const std::function<Request(std::uint32_t)>& sized) {
+// fewest nodes that can hold them. It works on a copy of the options, so its trials report nothing.
+std::uint32_t nodes_for_gpus(const Request& counts, JobOptions options, const JobSettings& settings,
+                             const sched::Inventory& inventory) {
   const auto fits = [&](Request request) {
     request.clear_reservation();
     sched::normalize_request(inventory, request);
     return sched::resolve_request(inventory, request).has_value();
   };
   const bool has_range = counts.min_nodes() > 0;
-  const Request fewest = sized(0);
+  const Request fewest = on_nodes(counts, 0, options, settings);
   if (fits(fewest) || (!has_range && fewest.max_nodes() != 1)) return 0;
   const std::uint32_t max_nodes =
       std::min({fewest.gpus_per_node() * fewest.min_nodes(), inventory.all().size(),
                 has_range ? counts.max_nodes() : max_hosts,
                 fewest.ranks() > 0 ? fewest.ranks() : max_hosts});
   for (std::uint32_t nodes = fewest.min_nodes() + 1; nodes <= max_nodes; ++nodes) {
-    if (fits(sized(nodes))) return nodes;
+    if (fits(on_nodes(counts, nodes, options, settings))) return nodes;
   }
   return 0;
 }
@@ -260,23 +260,15 @@ Request read_request(JobOptions& options, const JobSettings& settings, const Job
     request.set_time_limit_ms(limit->value_or(Duration()).count());
   read_counts(options, settings, request);
   read_memory(options, request);
+  const bool may_spread =
+      context.inventory && (options.has("gpus") || options.has("ntasks-per-gpu"));
+  const auto nodes =
+      may_spread ? nodes_for_gpus(request, options, settings, *context.inventory) : 0;
+  return on_nodes(std::move(request), nodes, options, settings);
+}
 
-  // With 0 nodes, the options alone say how many there are.
-  const auto on_nodes = [&](JobOptions& reported_to, std::uint32_t nodes) {
-    Request sized = request;
-    if (nodes > 0) {
-      sized.set_min_nodes(nodes);
-      sized.set_max_nodes(nodes);
-    }
-    read_gpus(reported_to, settings, sized);
-    reconcile_nodes(reported_to, settings, sized);
-    return sized;
-  };
-  if (!context.inventory || (!options.has("gpus") && !options.has("ntasks-per-gpu")))
-    return on_nodes(options, 0);
-  JobOptions unreported = options;
-  const auto try_on = [&](std::uint32_t nodes) { return on_nodes(unreported, nodes); };
-  return on_nodes(options, nodes_for_gpus(request, *context.inventory, try_on));
+Strings required_hosts_of(const Request& request) {
+  return expand_hosts(request.required_hosts()).value_or(Strings());
 }
 
 Request for_job(Request request) {

@@ -69,6 +69,7 @@ void refuse_other_tres(const JobSettings& settings, JobOptions& options);
 
 // The hosts of -w keep their order and their repeats.
 Request read_request(JobOptions& options, const JobSettings& settings, const JobContext& context);
+Strings required_hosts_of(const Request& request);
 // Returns the request for a job that is to run these tasks. With --overcommit it asks for less.
 Request for_job(Request request);
 // Reads everything that describes a new job, except its request.

@@ -1,7 +1,5 @@
 #include "launcher/cmd/slurm/multi_prog.h"
 
-#include "base/text.h"
-
 namespace ramify::cmd::slurm {
 namespace {
 

@@ -39,35 +39,33 @@ FieldValues values_of(const proto::Listing::Partition& partition) {
   const Duration max_time(partition.max_time_ms());
   const Duration default_time(partition.default_time_ms());
   const bool is_capped = partition.max_nodes() < max_hosts;
-  return {
-      {"partition", partition.name()},
-      {"starred_partition", partition.name() + (partition.is_default() ? "*" : "")},
-      {"root_only", "no"},
-      {"groups", "all"},
-      {"is_default", partition.is_default() ? "YES" : "NO"},
-      {"availability", partition.is_up() ? "up" : "down"},
-      {"partition_state", partition.is_up() ? "UP" : "DOWN"},
-      {"sharing", partition.exclusive() ? "EXCLUSIVE" : "NO"},
-      {"limit", max_time.count() > 0 ? format_briefly(max_time) : "infinite"},
-      {"long_limit", max_time.count() > 0 ? sched::format_time_limit(max_time) : "UNLIMITED"},
-      {"default_time", default_time.count() > 0 ? format_briefly(default_time) : "n/a"},
-      {"long_default_time",
-       default_time.count() > 0 ? sched::format_time_limit(default_time) : "NONE"},
-      {"min_nodes", std::to_string(partition.min_nodes())},
-      {"max_nodes", is_capped ? std::to_string(partition.max_nodes()) : "UNLIMITED"},
-      {"job_size", fmt::format("{}-{}", partition.min_nodes(),
-                               is_capped ? std::to_string(partition.max_nodes()) : "infinite")}};
+  const std::string max_nodes = is_capped ? std::to_string(partition.max_nodes()) : "infinite";
+  return {{"partition", partition.name()},
+          {"starred_partition", partition.name() + (partition.is_default() ? "*" : "")},
+          {"root_only", "no"},
+          {"groups", "all"},
+          {"is_default", partition.is_default() ? "YES" : "NO"},
+          {"availability", partition.is_up() ? "up" : "down"},
+          {"partition_state", partition.is_up() ? "UP" : "DOWN"},
+          {"sharing", partition.exclusive() ? "EXCLUSIVE" : "NO"},
+          {"limit", max_time.count() > 0 ? format_briefly(max_time) : "infinite"},
+          {"long_limit", max_time.count() > 0 ? sched::format_time_limit(max_time) : "UNLIMITED"},
+          {"default_time", default_time.count() > 0 ? format_briefly(default_time) : "n/a"},
+          {"long_default_time",
+           default_time.count() > 0 ? sched::format_time_limit(default_time) : "NONE"},
+          {"min_nodes", std::to_string(partition.min_nodes())},
+          {"max_nodes", is_capped ? max_nodes : "UNLIMITED"},
+          {"job_size", fmt::format("{}-{}", partition.min_nodes(), max_nodes)}};
 }
 
 FieldValues totals_of(std::span<const ListedNode* const> nodes) {
+  constexpr std::array<std::string_view, 4> in_service{"idle", "mixed", "allocated", "reserved"};
   enum Use { allocated, idle, other };
   std::array<std::uint64_t, 3> counts{};
   std::array<std::uint64_t, 3> cpus{};
   std::vector<std::string> names;
   for (const ListedNode* node : nodes) {
-    const bool serves = node->state() == "idle" || node->state() == "mixed" ||
-                        node->state() == "allocated" || node->state() == "reserved";
-    const Use rest = serves ? idle : other;
+    const Use rest = std::ranges::count(in_service, node->state()) > 0 ? idle : other;
     ++counts.at(node->free_cores() < node->cores() ? allocated : rest);
     cpus[allocated] += std::uint64_t{node->cores() - node->free_cores()} * node->threads();
     cpus.at(rest) += std::uint64_t{node->free_cores()} * node->threads();

@@ -60,11 +60,9 @@ void filter_by_time(QueryOptions& options, std::vector<Entry>& jobs) {
 // sstat has other default columns, and shows only the jobs that run.
 Result<int> show_account(Query& query, const std::string& names, bool is_sstat) {
   QueryOptions& options = query.options;
-  QueryOptions::Setting format{
-      "format",
-      options.text_or("format", is_sstat
-                                    ? "JobID,NTasks,NodeList,Elapsed"
-                                    : "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode")};
+  const char* by_default = is_sstat ? "JobID,NTasks,NodeList,Elapsed"
+                                    : "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
+  QueryOptions::Setting format{"format", options.text_or("format", by_default)};
   if (options.has("brief")) format.text = "JobID,State,ExitCode";
   const auto columns =
       options.parse(format, [](std::string_view text) { return parse_field_list(text, "sacct"); });

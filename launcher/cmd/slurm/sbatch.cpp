@@ -64,18 +64,15 @@ void name_files(JobOptions& options, Submission& submission) {
 void restore_path_in_login_shell(std::string& text) {
   const std::size_t end = text.find('\n');
   const auto shebang = words(std::string_view(text).substr(0, end), " \t/");
-  const auto is_shell = [](std::string_view word) {
-    return word == "bash" || word == "sh" || word == "zsh" || word == "ksh";
-  };
+  constexpr std::array<std::string_view, 4> shells{"bash", "sh", "zsh", "ksh"};
   const auto is_login = [](std::string_view word) {
     return word == "--login" ||
            (word.starts_with('-') && !word.starts_with("--") && word.find('l') != npos);
   };
   const auto line = path_export_line();
-  if (line && end != npos && std::ranges::any_of(shebang, is_shell) &&
-      std::ranges::any_of(shebang, is_login)) {
+  const bool is_shell = std::ranges::find_first_of(shebang, shells) != shebang.end();
+  if (line && end != npos && is_shell && std::ranges::any_of(shebang, is_login))
     text.insert(end + 1, *line + "; ");
-  }
 }
 
 // Returns the highest exit status among the job, or the tasks of its array.
@@ -147,11 +144,10 @@ Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   restore_path_in_login_shell(*script.mutable_text());
   *submission.mutable_script() = std::move(script);
   submission.set_dry_run(options.has("test-only"));
+  proto::Job& record = *submission.mutable_job();
   if (!command.empty())
-    submission.mutable_job()->mutable_metadata()->set_command(
-        std::filesystem::path(caller.directory) / name);
-  if (submission.job().name().empty() && command.empty() && !typed.has("wrap"))
-    submission.mutable_job()->set_name("sbatch");
+    record.mutable_metadata()->set_command(std::filesystem::path(caller.directory) / name);
+  if (record.name().empty() && command.empty() && !typed.has("wrap")) record.set_name("sbatch");
   describe_array(options, submission, caller.environment);
   name_files(options, submission);
   if (const auto status = job.exit_early()) return *status;
@@ -182,8 +178,8 @@ Result<int> salloc(Words arguments, spec::InvocationContext caller) {
   Submission submission = describe_job(wanted, state, caller);
   if (submission.job().name().empty())
     submission.mutable_job()->set_name(has_shell ? "interactive" : "no-shell");
-  const auto timeout = options.read(
-      "immediate", [](std::string_view text) { return parse_duration(text.empty() ? "1" : text); });
+  const auto parser = [](auto text) { return parse_duration(text.empty() ? "1" : text); };
+  const auto timeout = options.read("immediate", parser, exit_status::bad_usage);
   if (const auto status = wanted.exit_early()) return *status;
   if (options.has("chdir") && chdir(options.text("chdir")->c_str()) != 0)
     return fail("--chdir: cannot enter {}: {}", quote(*options.text("chdir")), errno_text());

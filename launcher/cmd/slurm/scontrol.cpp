@@ -100,12 +100,11 @@ FieldValues shown_values_of(const Entry& entry) {
 Result<std::string> show_jobs(const std::string& names, bool is_one_line, Query& query) {
   proto::JobSelection selection;
   for (const std::string_view name : words(names, ",")) selection.add_jobs(std::string(name));
-  return query.list_jobs(selection).map([&](const std::vector<Entry>& jobs) {
-    std::string text = jobs.empty() ? "No jobs in the system\n" : "";
-    for (const Entry& entry : jobs)
-      text += fill_form(job_form, shown_values_of(entry), is_one_line);
-    return text;
-  });
+  const auto jobs = query.list_jobs(selection);
+  if (!jobs) return fail(jobs.error());
+  std::string text = jobs->empty() ? "No jobs in the system\n" : "";
+  for (const Entry& entry : *jobs) text += fill_form(job_form, shown_values_of(entry), is_one_line);
+  return text;
 }
 
 Result<std::string> show_nodes(const proto::Listing& listing, const std::string& list,
@@ -173,14 +172,12 @@ Result<std::string> show(std::string_view subject, const std::string& name, bool
     return subject.size() >= shortest && word.starts_with(subject);
   };
   if (is("hostnames", 5) || is("hostlistsorted", 5)) {
-    return hosts_to_show(name, query).map([&](Strings hosts) {
-      if (is("hostnames", 5)) return fmt::format("{}\n", fmt::join(hosts, "\n"));
-      if (!is("hostlist", 5))
-        std::ranges::sort(hosts, [](const std::string& a, const std::string& b) {
-          return strverscmp(a.c_str(), b.c_str()) < 0;
-        });
-      return fold_hosts(hosts) + '\n';
-    });
+    auto hosts = hosts_to_show(name, query);
+    if (!hosts) return fail(hosts.error());
+    if (is("hostnames", 5)) return join(*hosts, "\n") + '\n';
+    const auto precedes = [](auto& a, auto& b) { return strverscmp(a.c_str(), b.c_str()) < 0; };
+    if (!is("hostlist", 5)) std::ranges::sort(*hosts, precedes);
+    return fold_hosts(*hosts) + '\n';
   }
   if (is("config", 1)) {
     return fmt::format(
@@ -191,9 +188,9 @@ Result<std::string> show(std::string_view subject, const std::string& name, bool
   if (is("jobs", 1) || is("jobid", 1)) return show_jobs(name, is_one_line, query);
   const bool shows_nodes = is("nodes", 1) || is("nodename", 1);
   if (shows_nodes || is("partitions", 2) || is("partitionname", 2)) {
-    return query.list_nodes().and_then([&](const proto::Listing& listing) {
-      return (shows_nodes ? show_nodes : show_partitions)(listing, name, is_one_line);
-    });
+    const auto listing = query.list_nodes();
+    if (!listing) return fail(listing.error());
+    return (shows_nodes ? show_nodes : show_partitions)(*listing, name, is_one_line);
   }
   return fail(
       "cannot show {}, but only hostnames, hostlist, hostlistsorted, config, job, node and "
@@ -230,9 +227,8 @@ Result<int> scontrol(Query& query) {
     return show(lowercase(subject), name, query.options.has("oneliner"), query).map(print);
   }
   if (verb == "ping") {
-    return query.list_nodes().map([](const auto&) {
-      return print(fmt::format("Slurmctld(primary) at {} is UP\n", spec::ramify_cluster_name));
-    });
+    if (const auto listing = query.list_nodes(); !listing) return fail(listing.error());
+    return print(fmt::format("Slurmctld(primary) at {} is UP\n", spec::ramify_cluster_name));
   }
   if (verb == "write" && operands.size() > 2 && lowercase(operands[1]) == "batch_script")
     return write_script(operands.subspan(2), query);

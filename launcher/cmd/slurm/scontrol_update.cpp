@@ -59,8 +59,7 @@ Result<RpcRequest> update_job(const std::string& job, const Settings& settings, 
   if (settings.empty() || job.empty())
     return fail("update: name a job and a change, as in JobId=17 Name=x");
   RpcRequest request;
-  if (const auto priority = settings.find("priority");
-      priority != settings.end() && priority->second == "0") {
+  if (settings.contains("priority") && settings.at("priority") == "0") {
     if (settings.size() > 1)
       return fail("update: Priority=0 holds the job. Make other changes apart from it");
     select_jobs(*request.mutable_hold(), {&job, 1}, environment);

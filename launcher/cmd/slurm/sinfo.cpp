@@ -42,12 +42,12 @@ FieldValues row_of(std::span<const NodeInPartition* const> group) {
 }
 
 bool is_wanted(const FieldValues& values, const QueryOptions& options,
-               const std::optional<std::set<std::string>>& hosts) {
+               const std::set<std::string>& hosts) {
   const auto has_state = [&](const std::string& word) {
     return lowercase(word) == "all" || lowercase(word) == values.at("state") ||
            lowercase(word) == values.at("short_state");
   };
-  return (!hosts || hosts->contains(values.at("host"))) &&
+  return (!options.has("nodes") || hosts.contains(values.at("host"))) &&
          (!options.has("states") || std::ranges::any_of(options.list("states"), has_state)) &&
          (!options.has("partition") ||
           std::ranges::count(options.list("partition"), values.at("partition")) > 0) &&
@@ -61,10 +61,8 @@ Result<int> sinfo(Query& query) {
   if (!query.operands.empty())
     options.fail(fmt::format("unexpected {}. See 'sinfo --help'", quote(query.operands.front())));
   const Columns columns = query.read_columns("sinfo", default_format(options));
-  const auto hosts = options.read("nodes", [](std::string_view text) {
-    return expand_hosts(text).map(
-        [](const auto& names) { return std::set(names.begin(), names.end()); });
-  });
+  const Strings names = options.read("nodes", expand_hosts).value_or(Strings());
+  const std::set hosts(names.begin(), names.end());
   if (const auto status = options.exit_early()) return *status;
   const auto listing = query.list_nodes();
   if (!listing) return fail(listing.error());

@@ -43,6 +43,7 @@ struct SrunOptions {
   JobOwner owner = JobOwner::nobody;
   std::optional<std::string> job_id;  // If it is not the caller's own job.
 
+  Component& first() { return components.front(); }
   const Component& first() const { return components.front(); }
 };
 
@@ -59,7 +60,7 @@ struct TaskLayout {
   spec::Distribution among_nodes;
   proto::Binding::Order within_node = proto::Binding::BY_UNIT;
 };
-TaskLayout read_layout(JobOptions& options, const JobSettings& settings, const Request& request);
+TaskLayout read_layout(Component& component, const Request& request);
 
 // The methods of --gpu-bind that depend on how many tasks and GPUs a node has.
 struct GpuSharing {
@@ -68,11 +69,6 @@ struct GpuSharing {
 
   void apply(std::span<const spec::Node> nodes, proto::Binding& binding) const;
 };
-
-proto::Binding read_cpu_binding(JobOptions& options, const Request& request,
-                                proto::Binding::Order order);
-GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
-                            const Request& request, proto::Binding& binding);
 
 // The questions about a site's own Slurm. Each costs a process, so few steps ask them.
 struct SiteSlurm {
@@ -97,6 +93,10 @@ struct SrunStep {
 // `site` is set if the site's srun is to size the step. The line must have no error.
 SrunStep resolve_srun(SrunOptions line, const JobContext& context,
                       const std::optional<SiteSlurm>& site);
+
+// Reads the options for binding, which all components share, and sets the step's `gpu_sharing`. The
+// sizes that they apply to are those of `request`.
+proto::Binding read_binding(SrunStep& step, const Request& request, proto::Binding::Order order);
 
 struct SrunLaunch {
   JobSpec spec;

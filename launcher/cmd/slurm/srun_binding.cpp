@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "base/host_list.h"
 #include "launcher/cmd/slurm/srun.h"
 
 namespace ramify::cmd::slurm {
@@ -61,11 +60,9 @@ Result<TaskLayout> parse_layout(std::string_view text) {
                                                                  {"fcyclic", Binding::SPREAD}};
   const std::string lower = lowercase(text);
   const auto levels = split(split(lower, ',').front(), ':');
-  if (levels.front().starts_with("plane=")) {
-    return parse_count(levels.front().substr(6), max_ranks).map([](std::uint32_t size) {
-      return TaskLayout{{Method::planes, size}};
-    });
-  }
+  const auto planes_of = [](std::uint32_t size) { return TaskLayout{{Method::planes, size}}; };
+  if (levels.front().starts_with("plane="))
+    return parse_count(levels.front().substr(6), max_ranks).map(planes_of);
   spec::Distribution nodes;
   if (levels.front() == "cyclic") nodes.block_size = 1;
   if (levels.front() == "arbitrary" || levels.front() == "hostfile")
@@ -79,17 +76,6 @@ Result<TaskLayout> parse_layout(std::string_view text) {
         quote(text));
   }
   return TaskLayout{nodes, orders.at(levels.size() > 1 ? levels[1] : "*")};
-}
-
-}  // namespace
-
-TaskLayout read_layout(JobOptions& options, const JobSettings& settings, const Request& request) {
-  TaskLayout layout = options.parse(settings.distribution, parse_layout, exit_status::bad_usage)
-                          .value_or(TaskLayout());
-  if (layout.among_nodes.method != spec::Distribution::Method::sequence) return layout;
-  for (std::string& host : expand_hosts(request.required_hosts()).value_or(Strings()))
-    layout.among_nodes.hosts.push_back({std::move(host)});
-  return layout;
 }
 
 Binding read_cpu_binding(JobOptions& options, const Request& request, Binding::Order order) {
@@ -117,14 +103,13 @@ Binding read_cpu_binding(JobOptions& options, const Request& request, Binding::O
                                    "map_cpu:LIST and mask_cpu:LIST");
   }
 
-  if (const std::string policy = method_of(options.setting("mem-bind"), binding);
-      policies.contains(policy)) {
+  const std::string policy = method_of(options.setting("mem-bind"), binding);
+  if (policies.contains(policy)) {
     binding.set_memory(policies.at(policy));
   } else {
-    options.refuse(
-        "mem-bind",
-        quote(policy) +
-            " is none of none, local and prefer. For a list, put numactl before the program");
+    options.refuse("mem-bind", quote(policy) +
+                                   " is none of none, local and prefer. For a list, "
+                                   "put numactl before the program");
   }
   return binding;
 }
@@ -149,12 +134,30 @@ GpuSharing read_gpu_binding(JobOptions& options, const JobSettings& settings,
   } else if (kind == "map_gpu" || kind == "mask_gpu" || kind == "map" || kind == "mask") {
     options.check(option, read_lists(method, *binding.mutable_gpu_lists()));
   } else if (kind != "none" && (kind != "single" || count == 0)) {
-    options.refuse(
-        option,
-        quote(method) +
-            " is none of none, closest, single:N, per_task:N, map_gpu:LIST and mask_gpu:LIST");
+    options.refuse(option, quote(method) +
+                               " is none of none, closest, single:N, per_task:N, "
+                               "map_gpu:LIST and mask_gpu:LIST");
   }
   return {kind == "closest", kind == "single" ? count : 0};
+}
+
+}  // namespace
+
+TaskLayout read_layout(Component& component, const Request& request) {
+  TaskLayout layout =
+      component.options.parse(component.settings.distribution, parse_layout, exit_status::bad_usage)
+          .value_or(TaskLayout());
+  if (layout.among_nodes.method != spec::Distribution::Method::sequence) return layout;
+  for (std::string& host : required_hosts_of(request))
+    layout.among_nodes.hosts.push_back({std::move(host)});
+  return layout;
+}
+
+Binding read_binding(SrunStep& step, const Request& request, Binding::Order order) {
+  Component& first = step.line.first();
+  Binding binding = read_cpu_binding(first.options, request, order);
+  step.gpu_sharing = read_gpu_binding(first.options, first.settings, request, binding);
+  return binding;
 }
 
 void GpuSharing::apply(std::span<const spec::Node> nodes, Binding& binding) const {

@@ -14,21 +14,19 @@
 namespace ramify::cmd::slurm {
 namespace {
 
-// To its tasks, a job has only the groups that their step runs in.
+// The tasks' variables describe only the groups that their step runs in, not the whole job.
 void describe_groups(const SrunOptions& line, spec::Tasks& tasks) {
   Strings& environment = *tasks.environment;
   Strings nodes;
   for (std::size_t i = 0; const Component& each : line.components) {
-    const auto of_group = [&](std::string_view name) {
-      return find_variable(environment,
-                           fmt::format("SLURM_{}{}{}", name, spec::het_group_suffix, *each.group));
-    };
-    if (const auto own = expand_hosts(of_group("JOB_NODELIST").value_or("")))
+    const std::string suffix = fmt::format("{}{}", spec::het_group_suffix, *each.group);
+    const auto list = find_variable(environment, "SLURM_JOB_NODELIST" + suffix);
+    if (const auto own = expand_hosts(list.value_or("")))
       nodes.insert(nodes.end(), own->begin(), own->end());
     Strings& variables = tasks.programs[i++].variables;
     if (each.settings.cpus_per_task) {
       set_slurm_variables(variables, "CPUS_PER_TASK", each.request.cpus_per_rank());
-    } else if (const auto cpus = of_group("CPUS_PER_TASK")) {
+    } else if (const auto cpus = find_variable(environment, "SLURM_CPUS_PER_TASK" + suffix)) {
       set_slurm_variables(variables, "CPUS_PER_TASK", *cpus);
     }
   }
@@ -98,8 +96,7 @@ struct StreamRouter {
   std::uint32_t tasks;
   SrunLaunch& launch;
   proto::WrapperOptions& wrapper;
-
-  const JobOptions& options() const { return step.line.first().options; }
+  const JobOptions& options = step.line.first().options;
 
   // Returns the pattern if each task has its own file. A backslash anywhere turns the fields off.
   std::optional<std::string> add_file(int stream, JobOption option, std::string text) {
@@ -107,19 +104,19 @@ struct StreamRouter {
                                                      : spec::expand_some_fields(text, fields);
     if (spec::differs_by_rank(pattern)) return pattern;
     launch.files.push_back(
-        {stream, options().spelling(option), spec::expand_pattern(pattern, {}), step.open_mode});
+        {stream, options.spelling(option), spec::expand_pattern(pattern, {}), step.open_mode});
     return std::nullopt;
   }
 
   void route_input() {
     proto::RankOptions& ranks = launch.spec.tasks.options;
-    const std::string word = lowercase(options().text_or("input", "all"));
+    const std::string word = lowercase(options.text_or("input", "all"));
     ranks.set_input(word == "none" ? proto::RankOptions::NO_RANK : proto::RankOptions::ALL_RANKS);
     if (word == "all" || word == "none") return;
     if (const auto task = parse_number<std::uint32_t>(word); task && *task < tasks) {
       ranks.set_input(proto::RankOptions::ONE_RANK);
       ranks.set_input_rank(*task);
-    } else if (const auto pattern = add_file(STDIN_FILENO, "input", *options().text("input"))) {
+    } else if (const auto pattern = add_file(STDIN_FILENO, "input", *options.text("input"))) {
       ranks.set_input(proto::RankOptions::NO_RANK);
       wrapper.set_input(*pattern);
     }
@@ -129,12 +126,12 @@ struct StreamRouter {
     const auto target = [&] {
       return stream == STDOUT_FILENO ? wrapper.mutable_output() : wrapper.mutable_errors();
     };
-    const std::string word = lowercase(options().text_or(option, "all"));
+    const std::string word = lowercase(options.text_or(option, "all"));
     if (word == "all" || word == "-") return;
     if (const auto task = parse_number<std::uint32_t>(word); task && *task < tasks)
       return target()->set_only_rank(*task);
     const auto pattern =
-        add_file(stream, option, word == "none" ? "/dev/null" : *options().text(option));
+        add_file(stream, option, word == "none" ? "/dev/null" : *options.text(option));
     if (!pattern) return;
     target()->set_file(*pattern);
     wrapper.set_appends(step.open_mode == OpenMode::append);
@@ -146,15 +143,15 @@ struct StreamRouter {
 
   void route_all() {
     spec::OutputStyle& style = launch.spec.io.style;
-    if (options().has("label")) {
+    if (options.has("label")) {
       style.output_label = style.errors_label =
           spec::Label{.width = static_cast<std::uint32_t>(std::to_string(tasks - 1).size())};
       style.ends_last_line = true;
     }
-    wrapper.set_unbuffers(options().has("unbuffered"));
+    wrapper.set_unbuffers(options.has("unbuffered"));
     route_input();
     route_output(STDOUT_FILENO, "output");
-    route_output(STDERR_FILENO, options().has("error") ? JobOption("error") : JobOption("output"));
+    route_output(STDERR_FILENO, options.has("error") ? JobOption("error") : JobOption("output"));
   }
 };
 
@@ -180,10 +177,9 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
   if (tasks.options.has_binding()) step.gpu_sharing.apply(nodes, *tasks.options.mutable_binding());
   for (spec::Program& program : tasks.programs) {
     if (!program.options.has_binding()) continue;
-    std::vector<spec::Node> own;
-    std::ranges::copy_if(nodes, std::back_inserter(own), [&](const spec::Node& node) {
-      return node.component == program.distribution->component;
-    });
+    std::vector<spec::Node> own = nodes;
+    const auto group = program.distribution->component;
+    std::erase_if(own, [&](const spec::Node& node) { return node.component != group; });
     step.gpu_sharing.apply(own, *program.options.mutable_binding());
   }
   if (step.multi_prog) {
@@ -200,9 +196,8 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
     wrapper.mutable_output()->set_only_rank(0);
     wrapper.mutable_errors()->set_only_rank(0);
   } else {
-    StreamRouter{step, pattern_fields(held, *tasks.environment, context), task_count, launch,
-                 wrapper}
-        .route_all();
+    const spec::PatternFields fields = pattern_fields(held, *tasks.environment, context);
+    StreamRouter{step, fields, task_count, launch, wrapper}.route_all();
   }
   wrapper.set_prolog(options.text_or("task-prolog"));
   wrapper.set_epilog(options.text_or("task-epilog"));
@@ -214,10 +209,9 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
 
 Strings placement_variables(const SrunStep& step, const spec::Placement& placement) {
   Strings variables;
+  const bool preserves = step.line.first().options.has("preserve-env");
   const auto set = [&](std::string_view name, std::string_view job_names, const auto& value) {
-    set_slurm_variables(variables, name, value);
-    if (!step.line.first().options.has("preserve-env"))
-      set_slurm_variables(variables, job_names, value);
+    set_slurm_variables(variables, fmt::format("{} {}", name, preserves ? "" : job_names), value);
   };
   set("STEP_NODELIST", "", fold_hosts(placement.hosts));
   set("STEP_NUM_NODES", "NNODES", placement.hosts.size());

@@ -43,10 +43,10 @@ void inherit_per_task(Component& component, const SiteSlurm& site, Words environ
   JobSettings& settings = component.settings;
   if (settings.cpus_per_task && component.options.is_inherited(settings.cpus_per_task->id))
     settings.cpus_per_task.reset();
-  const bool inherits = std::ranges::any_of(
-      words("SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS_PER_TASK"),
-      [&](std::string_view name) { return find_variable(environment, name).has_value(); });
-  if (!inherits) return;
+  const auto is_set = [&](auto name) { return find_variable(environment, name).has_value(); };
+  const auto names =
+      words("SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_GPUS_PER_TASK");
+  if (std::ranges::none_of(names, is_set)) return;  // Asking for the release costs a process.
   const TresPerTask inherited = inherited_per_task(site.release(), environment);
   if (!inherited.cpus.empty() && !settings.cpus_per_task && !component.options.has("cpus-per-gpu"))
     settings.cpus_per_task = JobSetting{"cpus-per-task", inherited.cpus};
@@ -122,10 +122,9 @@ std::string overridden_variables(const JobOptions& options, bool is_merged) {
 
 // The components share nodes, so the step has room for the largest tasks among them.
 void add_merged_size(Strings& arguments, const Request& request) {
-  const auto gpus_per_task = [](std::string_view argument) {
-    if (!argument.starts_with("--gpus-per-task=")) return 0U;
-    return parse_number<std::uint32_t>(argument.substr(argument.find_last_of(":=") + 1))
-        .value_or(0);
+  const auto gpus_per_task = [](std::string_view word) {
+    const auto count = parse_number<std::uint32_t>(word.substr(word.find_last_of(":=") + 1));
+    return word.starts_with("--gpus-per-task=") ? count.value_or(0) : 0;
   };
   const auto largest = std::ranges::max_element(arguments, {}, gpus_per_task);
   if (largest != arguments.end() && gpus_per_task(*largest) > 0)
@@ -137,9 +136,7 @@ void add_merged_size(Strings& arguments, const Request& request) {
     arguments.push_back(fmt::format("--nodes={}-{}", request.min_nodes(), request.max_nodes()));
 }
 
-void add_size(Strings& arguments, const Component& component) {
-  const JobOptions& options = component.options;
-  const JobSettings& settings = component.settings;
+void add_size(Strings& arguments, const JobOptions& options, const JobSettings& settings) {
   add_typed(arguments, options, std::to_array<JobOption>({"nodes", "ntasks-per-node", "relative"}));
   if (!options.is_inherited("ntasks")) add_setting(arguments, "ntasks", settings.tasks);
   if (!options.is_inherited("distribution"))
@@ -156,7 +153,8 @@ spec::SrunCall call_for(std::span<const Component> parts, const Request& request
   Strings& arguments = call.options;
   for (const Component& part : parts)
     std::ranges::copy(part.slurm_options, std::back_inserter(arguments));
-  parts.size() > 1 ? add_merged_size(arguments, request) : add_size(arguments, parts.front());
+  parts.size() > 1 ? add_merged_size(arguments, request)
+                   : add_size(arguments, options, parts.front().settings);
   if (!options.has("relative")) add_unless_empty(arguments, "nodelist", request.required_hosts());
   add_unless_empty(arguments, "exclude", request.excluded_hosts());
   // These can also come from --hint and --extra-node-info.
@@ -178,9 +176,7 @@ spec::SrunCall call_for(std::span<const Component> parts, const Request& request
 }  // namespace
 
 TresPerTask inherited_per_task(spec::SlurmRelease release, Words environment) {
-  const auto variable = [&](std::string_view name) {
-    return find_variable(environment, name).value_or("");
-  };
+  const auto variable = [&](auto name) { return find_variable(environment, name).value_or(""); };
   TresPerTask tres =
       TresPerTask::parse(release.reads_tres_per_task() ? variable("SLURM_TRES_PER_TASK") : "");
   if (const auto cpus = variable(release.cpus_per_task_variable()); !cpus.empty()) tres.cpus = cpus;

@@ -1,7 +1,5 @@
 // Splits srun's command line into components, and finds the job and the groups that they run in.
 
-#include <map>
-
 #include "base/environment.h"
 #include "launcher/cmd/slurm/het_job.h"
 #include "launcher/cmd/slurm/srun.h"
@@ -41,12 +39,11 @@ JobOptions read_with_variables(Words piece, Words environment) {
 }
 
 std::vector<std::uint32_t> read_groups(JobOptions& options, std::uint32_t by_default) {
-  const auto parser = [](std::string_view text) {
-    return parse_ranges(text, sched::max_components);
-  };
+  const auto parser = [](auto text) { return parse_ranges(text, sched::max_components); };
+  const auto ranges = options.read("het-group", parser);
+  if (!ranges) return {by_default};
   std::vector<std::uint32_t> groups;
-  for (const Range range :
-       options.read("het-group", parser).value_or(std::vector{Range{by_default, by_default + 1}})) {
+  for (const Range range : *ranges) {
     for (std::uint32_t group = range.first; group < range.end; ++group) groups.push_back(group);
   }
   return groups;
@@ -55,22 +52,20 @@ std::vector<std::uint32_t> read_groups(JobOptions& options, std::uint32_t by_def
 // Without --het-group, each piece of the line takes the group after that of the previous piece.
 std::vector<Component> assign_groups(std::span<const Words> pieces, std::span<Component> typed,
                                      const Strings& environment) {
-  std::map<std::uint32_t, Component> by_group;
+  std::vector<Component> components;
   std::uint32_t next = 0;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     JobOptions& options = typed[i].options;
     for (const std::uint32_t group : read_groups(options, next)) {
-      if (by_group.contains(group))
+      if (std::ranges::count(components, std::optional(group), &Component::group) > 0)
         options.refuse("het-group", fmt::format("a step can use group {} only once", group));
       if (options.error()) return {typed[i]};
       JobOptions own = read_with_variables(pieces[i], environment_of_group(environment, group));
-      by_group.emplace(group, Component{std::move(own), typed[i].command, group});
+      components.push_back({std::move(own), typed[i].command, group});
       next = group + 1;
     }
   }
-  std::vector<Component> components;
-  components.reserve(by_group.size());
-  for (auto& [group, component] : by_group) components.push_back(std::move(component));
+  std::ranges::sort(components, {}, &Component::group);
   // The options for the whole step may have been typed for a group that is not the lowest.
   std::vector<JobOption> options{"jobid", "mpi", "overlap", "time", "kill-on-bad-exit", "wait"};
   options.insert(options.end(), shared_options.begin(), shared_options.end());
@@ -93,7 +88,7 @@ void check_shared_options(std::span<Component> components) {
 }
 
 void choose_job(SrunOptions& line, Words environment) {
-  JobOptions& options = line.components.front().options;
+  JobOptions& options = line.first().options;
   const std::string own(find_variable(environment, "SLURM_JOB_ID").value_or(""));
   line.job_id = options.text("jobid");
   // A script enters the job of 'salloc --no-shell' by setting SLURM_JOB_ID alone.
@@ -123,19 +118,17 @@ SrunOptions parse_srun(Words arguments, const Strings& environment, Provider pro
     line.components = assign_groups(pieces, line.components, environment);
   } else {
     for (std::size_t i = 0; i < pieces.size(); ++i) {
-      JobOptions& options = line.components[i].options =
-          read_with_variables(pieces[i], environment);
+      JobOptions& options = line.components[i].options;
+      options = read_with_variables(pieces[i], environment);
       if (pieces.size() > 1 || sees_outer_job)
         options.erase_inherited({"nodes", "ntasks", "ntasks-per-node"});
-      if (sees_outer_job) {
+      if (sees_outer_job)
         options.erase_inherited({"mem", "mem-per-cpu", "mem-per-gpu", "gpus", "gpus-per-node",
                                  "gpus-per-task", "tres-bind", "job-name"});
-      }
     }
   }
-  if (line.components.back().command.empty())
-    line.components.back().options.fail(
-        "no program was named. Try 'srun -n 2 hostname', or --help");
+  if (Component& last = line.components.back(); last.command.empty())
+    last.options.fail("no program was named. Try 'srun -n 2 hostname', or --help");
   check_shared_options(line.components);
   choose_job(line, environment);
   return line;

@@ -25,24 +25,19 @@ void prefer_explicit_sizes(JobOptions& options) {
 void start_at_relative_node(JobOptions& options, Request& request, const JobContext& context) {
   const std::string own = context.variable("RAMIFY_JOB_NODES");
   const auto nodes = hosts_in(own.empty() ? context.variable("SLURM_JOB_NODELIST") : own);
-  if (options.has("nodelist") || options.has("exclude")) {
-    options.refuse("relative", "it cannot be joined with --nodelist or --exclude");
-  }
+  if (options.has("nodelist") || options.has("exclude"))
+    return options.refuse("relative", "it cannot be joined with --nodelist or --exclude");
   const auto first = parse_number<std::uint32_t>(*options.text("relative"));
-  if (!first || *first >= nodes.size()) {
-    options.refuse("relative",
-                   fmt::format("the job has {}, counted from 0", count_of(nodes.size(), "node")));
-    return;
-  }
+  if (!first || *first >= nodes.size())
+    return options.refuse(
+        "relative", fmt::format("the job has {}, counted from 0", count_of(nodes.size(), "node")));
   const auto rest = static_cast<std::uint32_t>(nodes.size()) - *first;
   const std::uint32_t count = options.is_explicit("nodes")
                                   ? request.min_nodes()
                                   : std::min(rest, request.ranks() > 0 ? request.ranks() : rest);
-  if (count > rest) {
-    options.refuse("relative", fmt::format("from node {} on, the job has only {}", *first,
-                                           count_of(rest, "node")));
-    return;
-  }
+  if (count > rest)
+    return options.refuse("relative", fmt::format("from node {} on, the job has only {}", *first,
+                                                  count_of(rest, "node")));
   request.set_required_hosts(fold_hosts(std::span(nodes).subspan(*first, count)));
   request.set_min_nodes(count);
   request.set_max_nodes(count);
@@ -78,15 +73,11 @@ void drop_impossible_limit(JobOptions& options, Request& request) {
 
 }  // namespace
 
-Strings required_hosts_of(const Request& request) { return hosts_in(request.required_hosts()); }
-
 std::uint32_t nodes_of(const Request& request) {
-  const std::uint32_t implied =
-      request.ranks_per_node() > 0 ? divide_up(request.ranks(), request.ranks_per_node()) : 1;
-  return request.min_nodes() > 0
-             ? request.min_nodes()
-             : std::max(
-                   {implied, 1U, static_cast<std::uint32_t>(required_hosts_of(request).size())});
+  if (request.min_nodes() > 0) return request.min_nodes();
+  const std::uint32_t each = request.ranks_per_node();
+  const auto named = static_cast<std::uint32_t>(required_hosts_of(request).size());
+  return std::max({each > 0 ? divide_up(request.ranks(), each) : 1, named, 1U});
 }
 
 std::uint32_t tasks_of(const Request& request) {

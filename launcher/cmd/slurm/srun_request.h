@@ -10,7 +10,6 @@ void read_step_settings(Component& component, JobOwner owner, const JobContext& 
 // Fills in the component's request, from its settings and options.
 void read_step_request(Component& component, JobOwner owner, const JobContext& context);
 
-Strings required_hosts_of(const Request& request);
 std::uint32_t nodes_of(const Request& request);
 std::uint32_t tasks_of(const Request& request);
 

@@ -12,20 +12,13 @@
 namespace ramify::cmd::slurm {
 namespace {
 
-bool is_mpi_type(std::string_view type) {
-  constexpr std::array others{"none", "pmi", "pmi1", "pmi2", "openmpi", "cray_shasta"};
-  return type.starts_with("pmix") || std::ranges::count(others, type) > 0;
-}
-
 std::optional<Duration> read_seconds(JobOptions& options, JobOption option) {
-  const auto parser = [](std::string_view text) {
-    return text.empty() ? Duration() : parse_duration(text);
-  };
+  const auto parser = [](auto text) { return text.empty() ? Duration() : parse_duration(text); };
   return options.read(option, parser, exit_status::bad_usage);
 }
 
 void read_multi_prog(SrunStep& step, const JobContext& context) {
-  Component& first = step.line.components.front();
+  Component& first = step.line.first();
   JobOptions& options = first.options;
   const std::string& path = first.command.front();
   step.multi_prog = options.read("multi-prog", [&](std::string_view) {
@@ -35,15 +28,14 @@ void read_multi_prog(SrunStep& step, const JobContext& context) {
   const std::uint32_t tasks = step.multi_prog ? step.multi_prog->task_count() : 0;
   if (tasks > 0 && !first.settings.tasks && !options.has("ntasks-per-node"))
     first.settings.tasks = JobSetting{"multi-prog", std::to_string(tasks)};
-  if (step.multi_prog && step.line.components.size() > 1) {
-    options.refuse(
-        "multi-prog",
-        "it cannot be joined with ':' or several groups. Put all the programs in the file");
-  }
+  if (!step.multi_prog || step.line.components.size() == 1) return;
+  options.refuse(
+      "multi-prog",
+      "it cannot be joined with ':' or several groups. Put all the programs in the file");
 }
 
 spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
-  JobOptions& options = line.components.front().options;
+  JobOptions& options = line.first().options;
   const std::string& program = line.first().command.front();
   spec::Resources wanted{
       .submission = read_submission(options, context),
@@ -66,8 +58,10 @@ spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
 }
 
 spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContext& context) {
-  JobOptions& options = line.components.front().options;
-  if (!is_mpi_type(options.text_or("mpi", "none")))
+  JobOptions& options = line.first().options;
+  constexpr std::array other_types{"none", "pmi", "pmi1", "pmi2", "openmpi", "cray_shasta"};
+  const std::string mpi = options.text_or("mpi", "none");
+  if (!mpi.starts_with("pmix") && std::ranges::count(other_types, std::string_view(mpi)) == 0)
     options.refuse("mpi", "there is no such type. Leave it out, since all are offered");
   if (options.has("preset") && options.text("preset") != "torch")
     options.refuse("preset", "the only one is torch");
@@ -75,11 +69,11 @@ spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContex
   spec::Tasks tasks{.environment = exported(options, context.caller.environment, false),
                     .prepares_torch = options.has("preset")};
   if (line.owner != JobOwner::slurm) {
-    std::ranges::copy_if(exported(options, {}, false), std::back_inserter(tasks.variables),
-                         [&](const std::string& entry) {
-                           return spec::is_gpu_list(entry) &&
-                                  std::ranges::count(*tasks.environment, entry) > 0;
-                         });
+    // A typed list of GPUs overrides each node's own, even if it equals the caller's.
+    for (const std::string& entry : exported(options, {}, false)) {
+      if (spec::is_gpu_list(entry) && std::ranges::count(*tasks.environment, entry) > 0)
+        tasks.variables.push_back(entry);
+    }
   }
   if (line.owner == JobOwner::nobody) {
     start_job_environment(*tasks.environment, context);
@@ -87,7 +81,7 @@ spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContex
                   option_variables(options, line.first().settings, line.first().request));
   }
   tasks.options.set_searches_directory(true);
-  tasks.options.set_withholds_pmi((options.is_explicit("mpi") && options.text("mpi") == "none") ||
+  tasks.options.set_withholds_pmi((options.is_explicit("mpi") && mpi == "none") ||
                                   (is_through_slurm && leaves_pmi_to_slurm(options)));
   for (const Component& each : line.components) {
     spec::Program& program = tasks.programs.emplace_back(spec::Program{.command = each.command});
@@ -110,21 +104,13 @@ spec::Policy read_policy(JobOptions& options, const JobContext& context) {
   return policy;
 }
 
-// The binding options are shared, but the sizes that they apply to are those of `request`.
-proto::Binding read_binding(SrunStep& step, const Request& request, proto::Binding::Order order) {
-  Component& first = step.line.components.front();
-  proto::Binding binding = read_cpu_binding(first.options, request, order);
-  step.gpu_sharing = read_gpu_binding(first.options, first.settings, request, binding);
-  return binding;
-}
-
 // Each component runs on the nodes of its own group, and divides them in its own way.
 void add_spec_for_groups(SrunStep& step, JobSpec spec) {
   std::vector<Request> requests;
   for (spec::Program& program : spec.tasks.programs) {
     Component& each = step.line.components[requests.size()];
     requests.emplace_back(each.request).set_component(*each.group);
-    const TaskLayout layout = read_layout(each.options, each.settings, each.request);
+    const TaskLayout layout = read_layout(each, each.request);
     program.distribution.emplace(layout.among_nodes).component = each.group;
     *program.options.mutable_binding() = read_binding(step, each.request, layout.within_node);
   }
@@ -136,8 +122,7 @@ void add_spec_for_groups(SrunStep& step, JobSpec spec) {
 
 void add_merged_spec(SrunStep& step, JobSpec spec, const Request& merged, bool are_disjoint) {
   std::vector<Component>& components = step.line.components;
-  const TaskLayout layout =
-      read_layout(components.front().options, components.front().settings, merged);
+  const TaskLayout layout = read_layout(step.line.first(), merged);
   spec.tasks.distribution = layout.among_nodes;
   *spec.tasks.options.mutable_binding() = read_binding(step, merged, layout.within_node);
   for (std::size_t i = 0; i < components.size() && components.size() > 1; ++i) {
@@ -165,21 +150,17 @@ void add_merged_spec(SrunStep& step, JobSpec spec, const Request& merged, bool a
 
 void add_specs(SrunStep& step, JobSpec spec, bool is_through_slurm) {
   SrunOptions& line = step.line;
-  JobOptions& options = line.components.front().options;
   if (line.first().group && line.owner == JobOwner::nobody)
-    options.refuse("het-group", "it is for a step within a heterogeneous job");
-  if (line.first().group && line.components.size() > 1)
-    return add_spec_for_groups(step, std::move(spec));
-  const auto any_component = [&](const auto& predicate) {
-    return line.components.size() > 1 && std::ranges::any_of(line.components, predicate);
-  };
-  const bool names_nodes = any_component([](const Component& each) {
-    return each.options.is_explicit("nodes") || each.options.has("nodelist") ||
-           each.request.min_nodes() > 1;
-  });
-  const bool gpus_differ = any_component([&](const Component& each) {
-    return each.request.gpus_per_rank() != line.first().request.gpus_per_rank();
-  });
+    line.first().options.refuse("het-group", "it is for a step within a heterogeneous job");
+  const bool has_several = line.components.size() > 1;
+  if (line.first().group && has_several) return add_spec_for_groups(step, std::move(spec));
+  bool names_nodes = false;
+  bool gpus_differ = false;
+  for (const Component& each : line.components) {
+    names_nodes |= has_several && (each.options.is_explicit("nodes") ||
+                                   each.options.has("nodelist") || each.request.min_nodes() > 1);
+    gpus_differ |= each.request.gpus_per_rank() != line.first().request.gpus_per_rank();
+  }
   const auto merged = merge(line.components, names_nodes);
 
   // Components that cannot share one request get a heterogeneous job.
@@ -193,10 +174,9 @@ void add_specs(SrunStep& step, JobSpec spec, bool is_through_slurm) {
         join_components(std::move(requests));
     return add_spec_for_groups(step, std::move(spec));
   }
-  if (!merged) return options.fail(merged.error().message);
+  if (!merged) return line.first().options.fail(merged.error().message);
   // Slurm gives each component its own nodes. Where there are too few, Ramify lets them share.
-  if (line.components.size() > 1 && !names_nodes && !is_through_slurm &&
-      line.provider != Provider::this_machine) {
+  if (has_several && !names_nodes && !is_through_slurm && line.provider != Provider::this_machine) {
     if (const auto disjoint = merge(line.components, true))
       add_merged_spec(step, spec, *disjoint, true);
   }
