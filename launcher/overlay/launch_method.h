@@ -31,9 +31,11 @@ struct LaunchMethod {
   // If ssh is the fallback for a resource manager's tool, this says how the tool failed.
   std::string tool_failure;
 
-  // These describe a failure of the method, which printed `errors`. The third joins the first two.
+  // Puts `tool_failure`, if there is one, before the method's own failure.
   std::string with_tool_failure(const std::string& failure) const;
+  // Returns what to try after the method has failed and printed `errors`.
   std::string advice_for(std::string_view errors) const;
+  // Returns the whole message: the failure, and then the advice.
   std::string explain(const std::string& failure, std::string_view errors) const;
   // Returns the method to try after this one has failed, if there is any.
   std::optional<LaunchMethod> fallback(std::string failure) const;

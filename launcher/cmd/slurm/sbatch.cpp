@@ -9,7 +9,7 @@
 #include "launcher/cmd/job_start.h"
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/controller/submission.h"
 #include "launcher/resources/provider.h"
 #include "launcher/spec/file_pattern.h"

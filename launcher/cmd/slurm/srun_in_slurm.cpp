@@ -1,7 +1,7 @@
 // The calls of a site's own srun, which sizes the step, and the choice of who binds its GPUs.
 
 #include "base/environment.h"
-#include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/cmd/slurm/srun_request.h"
 
 namespace ramify::cmd::slurm {
@@ -20,7 +20,8 @@ constexpr auto options_of_size =
 constexpr auto options_of_whole_step = std::to_array<JobOption>(
     {"time", "jobid", "job-name", "export", "overlap", "immediate", "quiet"});
 
-void add_typed(Strings& arguments, const JobOptions& options, std::span<const JobOption> names) {
+void forward_explicit_options(Strings& arguments, const JobOptions& options,
+                              std::span<const JobOption> names) {
   for (const JobOption name : names) {
     if (!options.is_explicit(name)) continue;
     const std::string value = *options.text(name);
@@ -137,7 +138,8 @@ void add_merged_size(Strings& arguments, const Request& request) {
 }
 
 void add_size(Strings& arguments, const JobOptions& options, const JobSettings& settings) {
-  add_typed(arguments, options, std::to_array<JobOption>({"nodes", "ntasks-per-node", "relative"}));
+  forward_explicit_options(arguments, options,
+                           std::to_array<JobOption>({"nodes", "ntasks-per-node", "relative"}));
   if (!options.is_inherited("ntasks")) add_setting(arguments, "ntasks", settings.tasks);
   if (!options.is_inherited("distribution"))
     add_setting(arguments, "distribution", settings.distribution);
@@ -166,7 +168,7 @@ spec::SrunCall call_for(std::span<const Component> parts, const Request& request
     call.component = *group;
     arguments.push_back(fmt::format("--het-group={}", *group));
   }
-  add_typed(arguments, first, options_of_whole_step);
+  forward_explicit_options(arguments, first, options_of_whole_step);
   if (overlaps && !first.is_explicit("overlap")) arguments.emplace_back("--overlap");
   if (leaves_pmi_to_slurm(first)) arguments.push_back("--mpi=" + *first.text("mpi"));
   if (options.has("external-launcher")) call.set_external_launcher();
@@ -200,8 +202,8 @@ void leave_resources_to_slurm(Component& component, bool is_alone, const SiteSlu
   add_unless_empty(arguments, "tres-per-task", component.settings.other_tres);
   add_setting(arguments, "cpus-per-task", component.settings.cpus_per_task);
   add_setting(arguments, "gpus-per-task", component.settings.gpus_per_task);
-  add_typed(arguments, options, options_for_slurm_alone);
-  add_typed(arguments, options, options_of_resources);
+  forward_explicit_options(arguments, options, options_for_slurm_alone);
+  forward_explicit_options(arguments, options, options_of_resources);
   // For a step, --exact means the same, and Slurm accepts it beside the --overlap of a nested step.
   if (options.is_explicit("exclusive") && !options.has("whole")) arguments.emplace_back("--exact");
 

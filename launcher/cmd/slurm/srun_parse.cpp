@@ -1,7 +1,7 @@
 // Splits srun's command line into components, and finds the job and the groups that they run in.
 
 #include "base/environment.h"
-#include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/cmd/slurm/srun.h"
 #include "launcher/spec/enclosing_job.h"
 #include "sched/components.h"

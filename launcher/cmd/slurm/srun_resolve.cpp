@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "base/environment.h"
-#include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/cmd/slurm/srun_request.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/request_fields.h"
@@ -95,10 +95,12 @@ spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContex
 spec::Policy read_policy(JobOptions& options, const JobContext& context) {
   const int own_failure =
       parse_number<int>(context.variable("SLURM_EXIT_ERROR")).value_or(exit_status::failure);
-  spec::Policy policy{
-      .exit = {.others_run_on = options.text_or("kill-on-bad-exit", "0") == "0",
-               .worst_status_counts = true},
-      .statuses = {own_failure, status::killed_by(SIGTERM), status::killed_by(SIGKILL), true}};
+  spec::Policy policy{.exit = {.others_run_on = options.text_or("kill-on-bad-exit", "0") == "0",
+                               .worst_status_counts = true},
+                      .statuses = {.own_failure = own_failure,
+                                   .timed_out = status::killed_by(SIGTERM),
+                                   .terminated = status::killed_by(SIGKILL),
+                                   .failed_exec_gives_errno = true}};
   if (const auto timeout = read_seconds(options, "wait"); timeout > Duration::zero())
     policy.exit.after_first_exit = timeout;
   return policy;

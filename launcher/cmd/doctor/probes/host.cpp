@@ -127,7 +127,7 @@ void print_directories() {
   const std::uint64_t size = std::filesystem::space("/dev/shm", absent).capacity;
   print_fact(fact::shm_size, absent ? 0 : size);
   print_fact("/dev/shm", condition_of("/dev/shm"));
-  print_fact("temporary directory", condition_of(getenv_or("TMPDIR", "/tmp").c_str()));
+  print_fact("temporary folder", condition_of(getenv_or("TMPDIR", "/tmp").c_str()));
 }
 
 // Reads the file that the loader's LD_DEBUG has left for each process.

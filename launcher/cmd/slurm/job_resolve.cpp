@@ -1,4 +1,4 @@
-#include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_resolve.h"
 
 #include <set>
 #include <utility>

@@ -6,7 +6,7 @@
 #include "base/environment.h"
 #include "base/host_list.h"
 #include "launcher/client/slurm_variables.h"
-#include "launcher/cmd/slurm/het_job.h"
+#include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/cmd/slurm/srun.h"
 #include "launcher/spec/file_pattern.h"
 #include "launcher/spec/plan.h"
@@ -14,8 +14,10 @@
 namespace ramify::cmd::slurm {
 namespace {
 
+constexpr const char* no_array_task = "4294967294";  // Slurm's NO_VAL.
+
 // The tasks' variables describe only the groups that their step runs in, not the whole job.
-void describe_groups(const SrunOptions& line, spec::Tasks& tasks) {
+void set_group_variables(const SrunOptions& line, spec::Tasks& tasks) {
   Strings& environment = *tasks.environment;
   Strings nodes;
   for (std::size_t i = 0; const Component& each : line.components) {
@@ -35,15 +37,15 @@ void describe_groups(const SrunOptions& line, spec::Tasks& tasks) {
   set_slurm_variables(environment, "JOB_NUM_NODES", nodes.size());
 }
 
-void describe_step(const SrunOptions& line, const HeldAllocation& held, const JobContext& context,
-                   JobSpec& spec) {
+void set_step_variables(const SrunOptions& line, const HeldAllocation& held,
+                        const JobContext& context, JobSpec& spec) {
   const JobOptions& options = line.first().options;
   const JobSettings& settings = line.first().settings;
   const Request& request = line.first().group ? line.first().request : spec.resources.request;
   Strings& environment = *spec.tasks.environment;
   if (held.job && line.owner != JobOwner::slurm)
     set_variables(environment, client::slurm_variables_of(*held.job));
-  if (line.first().group) describe_groups(line, spec.tasks);
+  if (line.first().group) set_group_variables(line, spec.tasks);
 
   const auto set = [&](std::string_view names, const auto& value) {
     set_slurm_variables(environment, names, value);
@@ -84,7 +86,7 @@ spec::PatternFields pattern_fields(const HeldAllocation& held, Words environment
           {'J', fmt::format("{}.{}", job, held.step_id())},
           {'s', std::to_string(held.step_id())},
           {'A', of_step("SLURM_ARRAY_JOB_ID", job)},
-          {'a', of_step("SLURM_ARRAY_TASK_ID", "4294967294")},
+          {'a', of_step("SLURM_ARRAY_TASK_ID", no_array_task)},
           {'u', context.user},
           {'x', name}};
 }
@@ -172,7 +174,7 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
   SrunLaunch launch{std::move(spec)};
   spec::Tasks& tasks = launch.spec.tasks;
   const std::uint32_t task_count = count_tasks(tasks, nodes);
-  describe_step(step.line, held, context, launch.spec);
+  set_step_variables(step.line, held, context, launch.spec);
 
   if (tasks.options.has_binding()) step.gpu_sharing.apply(nodes, *tasks.options.mutable_binding());
   for (spec::Program& program : tasks.programs) {
