@@ -42,8 +42,7 @@ std::string manual_of(const OptionTable& table) {
 std::string manual_of_fields(std::string_view command) {
   std::vector<std::string> entries;
   for (const slurm::Field& field : slurm::fields_of(command)) {
-    std::string name = join(words(field.names), ", ");
-    if (const std::size_t bar = name.find('_'); bar != npos) name.insert(bar, "\\");
+    const std::string name = escape_markup(join(words(field.names), ", "));
     entries.push_back(field.letter == ' ' ? name : fmt::format("{} (%{})", name, field.letter));
   }
   return fmt::format("{}.\n", fmt::join(entries, ", "));

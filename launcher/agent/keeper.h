@@ -28,14 +28,15 @@ class AgentWatchdog {
   static constexpr Duration tick_interval{100};
   static constexpr Duration ack_timeout{2000};
 
-  void on_sigterm() { silence_ = silence_.value_or(Duration::zero()); }
-  void on_ack() { silence_.reset(); }
-  bool needs_ticks() const { return silence_.has_value(); }
+  void on_sigterm() { awaits_ack_ = true; }
+  void on_ack() { *this = {}; }
+  bool needs_ticks() const { return awaits_ack_; }
   // Returns whether the agent must now be killed.
-  bool tick() { return silence_ && (*silence_ += tick_interval) >= ack_timeout; }
+  bool tick() { return awaits_ack_ && (silence_ += tick_interval) >= ack_timeout; }
 
  private:
-  std::optional<Duration> silence_;
+  bool awaits_ack_ = false;
+  Duration silence_{};
 };
 
 // "ramify agent", which a launch method runs. Returns the agent's status.

@@ -77,7 +77,7 @@ class FakeCluster {
         proto::GrowRequest request;
         request.set_step_token(record.steps(0).token());
         for (const auto& node : record.nodes()) (*request.mutable_cpus())[node.name()] = pick % 4;
-        manager_->grow_step(id, request);
+        manager_->job_for_steps(id).grow_step(request);
       } else {
         manager_->job_for_steps(id).end_step(std::string(record.steps(0).token()), {});
       }
