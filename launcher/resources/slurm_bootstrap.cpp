@@ -67,6 +67,7 @@ Status SlurmBootstrap::add(const std::string& srun, const spec::SrunCall& call, 
                  .isolation = os::SpawnRequest::Isolation::session,
                  .parent_death_signal = SIGTERM});
   if (!pid) return fail("cannot run {}: {}", quote(srun), errno_text(pid.error().error));
+  output.writer = Fd();  // Otherwise the output would not end when srun does.
   sruns_.push_back(
       {*pid, std::move(line.writer), std::move(output.reader), hosts_.size(), call.component});
   return await_proxies(sruns_.back(), timeout);
