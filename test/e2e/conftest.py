@@ -14,7 +14,8 @@ from lab.processes import bounded
 from lab.programs import public_ramify
 from lab.users import User
 
-pytest.register_assert_rewrite("harness", "pmi_wire", "queue_harness", "shell_harness")
+pytest.register_assert_rewrite("harness", "pmi_wire", "queue_harness", "shell_harness",
+                               "option_tables")
 
 from harness import Ramify  # noqa: E402
 from queue_harness import CLUSTERS  # noqa: E402
