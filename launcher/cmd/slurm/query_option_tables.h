@@ -3,8 +3,9 @@
 #include <array>
 
 #include "launcher/cmd/parsed_options.h"
+#include "launcher/cmd/slurm/accounting_option_tables.h"
 
-// The option tables of squeue, sinfo, sacct, scancel, sbcast and scontrol.
+// The option tables of squeue, sinfo, scancel, sbcast and scontrol.
 namespace ramify::cmd::slurm {
 
 using enum Support;
@@ -58,28 +59,6 @@ inline constexpr auto sinfo_options = std::to_array<Option>({
     {"json yaml", "", refused, "Use 'ramify nodes --json'"},
 });
 
-inline constexpr auto sacct_options = std::to_array<Option>({
-    {"j jobs job", "LIST", works, "Only these jobs or steps"},
-    {"name", "LIST", works, "Only jobs of these names"},
-    {"r partition", "LIST", works, "Only jobs in these partitions"},
-    {"s state", "LIST", works, "Only jobs in these states"},
-    {"u user uid", "LIST", works, "Only these users' jobs"},
-    {"S starttime", "WHEN", works, "Only jobs that had not ended by then"},
-    {"E endtime", "WHEN", works, "Only jobs that were submitted by then"},
-    {"o format fields", "LIST", works, "Columns such as JobID,JobName%30", "SACCT_FORMAT"},
-    {"b brief", "", works, "JobID, State and ExitCode"},
-    {"X allocations", "", works, "Leave out the steps"},
-    {"n noheader", "", works, "Leave out the heading"},
-    {"P parsable2", "", works, "Put '|' between the columns"},
-    {"p parsable", "", works, "Put '|' after each column"},
-    {"delimiter", "TEXT", works, "In place of '|'"},
-    {"a allusers allsteps", "", ignored, "A cluster has one user"},
-    {"D duplicates", "", ignored, "No id is used twice"},
-    {"units", "UNIT", ignored, "Sizes keep their own units"},
-    {"l long", "", refused, "Name the columns with --format"},
-    {"json yaml", "", refused, "Use 'ramify jobs --all --json'"},
-});
-
 inline constexpr auto scancel_options = std::to_array<Option>({
     {"n name jobname", "NAME", works, "Only jobs of this name"},
     {"p partition", "NAME", works, "Only jobs in this partition"},
@@ -118,8 +97,6 @@ inline constexpr OptionTable squeue_table{
     "squeue", "", {squeue_options, query_options}, "squeue", "SQUEUE"};
 inline constexpr OptionTable sinfo_table{
     "sinfo", "", {sinfo_options, query_options}, "squeue", "SINFO"};
-inline constexpr OptionTable sacct_table{
-    "sacct", "", {sacct_options, query_options}, "squeue", "SACCT"};
 inline constexpr OptionTable scancel_table{
     "scancel", "[JOB...]", {scancel_options, query_options}, "squeue", "SCANCEL"};
 inline constexpr OptionTable sbcast_table{
