@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/cmd/mpirun/mapping.h"
 #include "launcher/cmd/mpirun/option_table.h"
 #include "launcher/cmd/slurm/shared_files.h"
 #include "launcher/spec/invocation_context.h"
@@ -11,7 +12,6 @@
 // Parses mpirun's command line, and turns it into a JobSpec.
 namespace ramify::cmd::mpirun {
 
-using proto::Binding;
 using slurm::SharedFile;
 using spec::InvocationContext;
 using spec::JobSpec;
@@ -31,26 +31,6 @@ struct MpirunLine {
 
 // Also reads the files of --app, -configfile and --tune, which continue the line.
 MpirunLine read_mpirun_line(Words arguments, Words environment);
-
-enum class Dialect { open_mpi, hydra };
-
-// What a line says about placing and binding ranks, in either dialect.
-struct Mapping {
-  bool spreads = false;        // Ranks go round the hosts, instead of filling each.
-  bool ranks_by_node = false;  // Their numbers go round the hosts.
-  bool is_sequential = false;
-  bool oversubscribes = false;
-  bool forbids_oversubscribe = false;
-  bool counts_threads = false;
-  std::uint32_t ranks_per_unit = 0;
-  Binding::Unit unit = Binding::NONE;  // NONE stands for a whole node.
-  std::uint32_t cores_per_rank = 0;
-  Binding binding;
-};
-Mapping read_mapping(MpirunOptions& options);
-
-// Reads the host and the cores of each rank.
-Status read_rankfile(const std::string& path, Strings& hosts, Binding& binding);
 
 // Fills in all of the spec but the distribution, which depends on the hosts. It does no I/O: it
 // adds the files to be opened to `files`, and records errors in `line.all`.

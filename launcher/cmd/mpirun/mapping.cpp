@@ -1,11 +1,10 @@
-// Reads mpirun's options for mapping, ranking and binding, and Open MPI's rankfiles.
+#include "launcher/cmd/mpirun/mapping.h"
 
 #include <map>
 
 #include "base/file.h"
 #include "base/size.h"
 #include "launcher/cmd/binding_options.h"
-#include "launcher/cmd/mpirun/command_line.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
