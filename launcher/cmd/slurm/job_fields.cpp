@@ -10,7 +10,9 @@
 #include "base/size.h"
 #include "launcher/client/slurm_variables.h"
 #include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/slurm/identity.h"
 #include "launcher/cmd/slurm/query.h"
+#include "launcher/cmd/slurm/tres.h"
 #include "launcher/controller/job_start.h"
 #include "launcher/controller/submission.h"
 #include "launcher/spec/slurm.h"
@@ -20,50 +22,6 @@ namespace {
 
 using proto::Job;
 using proto::JobResult;
-using NodeAllocations = google::protobuf::RepeatedPtrField<proto::NodeAllocation>;
-
-const std::map<std::string, std::string, std::less<>> short_states{
-    {"PENDING", "PD"},   {"RUNNING", "R"},      {"COMPLETING", "CG"}, {"COMPLETED", "CD"},
-    {"FAILED", "F"},     {"CANCELLED", "CA"},   {"TIMEOUT", "TO"},    {"OUT_OF_MEMORY", "OOM"},
-    {"NODE_FAIL", "NF"}, {"CONFIGURING", "CF"}, {"SUSPENDED", "S"},   {"PREEMPTED", "PR"},
-    {"REQUEUED", "RQ"}};
-
-std::string slurm_state_of(const Job& job) {
-  if (job.state() == Job::ENDED) return JobResult::Kind_Name(job.result().kind());
-  return job.state() == Job::ENDING ? "COMPLETING" : Job::State_Name(job.state());
-}
-
-std::string reason_of(const Entry& entry) {
-  static const std::map<std::string, std::string> reasons{{"resources", "Resources"},
-                                                          {"priority", "Priority"},
-                                                          {"reservation", "Reservation"},
-                                                          {"unavailable_nodes", "ReqNodeNotAvail"},
-                                                          {"throttle", "JobArrayTaskLimit"},
-                                                          {"dependency", "Dependency"},
-                                                          {"held", "JobHeldUser"},
-                                                          {"begin_time", "BeginTime"},
-                                                          {"configuration", "BadConstraints"},
-                                                          {"paused", "SystemFailure"}};
-  if (entry.job().result().kind() == JobResult::FAILED) return "NonZeroExitCode";
-  if (entry.job().result().kind() == JobResult::TIMEOUT) return "TimeLimit";
-  return reasons.contains(entry.reason()) ? reasons.at(entry.reason()) : "None";
-}
-
-// Gives "CODE:SIGNAL".
-std::string exit_code_of(const JobResult& result) {
-  if (result.kind() == JobResult::NODE_FAIL) return "1:0";
-  if (result.kind() == JobResult::TIMEOUT) return fmt::format("0:{}", SIGTERM);
-  const int signal = result.status() - status::killed_by(0);
-  if (signal > 0 && signal < NSIG && !result.is_exit_code()) return fmt::format("0:{}", signal);
-  return fmt::format("{}:0", result.status());
-}
-
-std::string format_timestamp(std::int64_t time, const char* otherwise) {
-  if (time == 0) return otherwise;
-  std::string text = client::format_time(client::load_time(time));
-  std::ranges::replace(text, ' ', 'T');
-  return text;
-}
 
 std::uint32_t sum_over(const NodeAllocations& nodes, const auto& count) {
   std::uint32_t total = 0;
@@ -123,14 +81,6 @@ void add_size(FieldValues& values, const Entry& entry, const std::string& absent
   values["limit_minutes"] = std::to_string(std::chrono::ceil<std::chrono::minutes>(limit).count());
 }
 
-const std::string& own_group_name() {
-  static const std::string name = [] {
-    const group* entry = getgrgid(getgid());
-    return entry ? entry->gr_name : std::to_string(getgid());
-  }();
-  return name;
-}
-
 void add_component(FieldValues& values, const Entry& entry) {
   values["het_job"] = values["het_offset"] = values["het_ids"] = "N/A";
   if (!entry.has_component()) return;
@@ -173,7 +123,7 @@ FieldValues values_of(const Entry& entry, const std::string& absent) {
       {"qos", or_absent(job.metadata().qos())},
       {"comment", or_absent(job.metadata().comment())},
       {"state", slurm_state_of(job)},
-      {"short_state", short_states.at(slurm_state_of(job))},
+      {"short_state", std::string(state_code(slurm_state_of(job)))},
       {"reason", reason_of(entry)},
       {"why", entry.why()},
       {"nodes", nodes},
@@ -193,24 +143,13 @@ FieldValues values_of(const Entry& entry, const std::string& absent) {
       {"directory", job.metadata().directory()},
       {"output", file(job.metadata().output())},
       {"errors", file(job.metadata().errors())},
-      {"exit_code", job.nodes().empty() ? "0:0" : exit_code_of(job.result())},
+      {"exit_code", to_string(exit_code_of(job))},
       {"is_batch", job.is_batch() ? "1" : "0"}};
   values["restarts"] = std::to_string(job.restarts());
   values["may_requeue"] = job.is_batch() && !job.forbids_requeue() ? "1" : "0";
   add_component(values, entry);
   add_size(values, entry, absent);
   return values;
-}
-
-proto::JobStep batch_step_of(const Job& job) {
-  proto::JobStep step;
-  step.set_name("batch");
-  step.set_started(job.started());
-  step.set_ended(job.ended());
-  const bool timed_out = job.result().kind() == JobResult::TIMEOUT;
-  *step.mutable_result() = timed_out ? client::make_result(JobResult::JOB_ENDED) : job.result();
-  (*step.add_nodes() = job.nodes(0)).set_ranks(1);
-  return step;
 }
 
 FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
@@ -223,7 +162,7 @@ FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
       {"account", of_job.at("account")},
       {"cluster", of_job.at("cluster")},
       {"state", step.ended() != 0 ? JobResult::Kind_Name(step.result().kind()) : "RUNNING"},
-      {"exit_code", exit_code_of(step.result())},
+      {"exit_code", to_string(exit_code_of(step.result()))},
       {"nodes", client::hosts_of(step.nodes())},
       {"submitted", format_timestamp(step.started(), "")}};
   add_usage(values, step, step.nodes_size(), sum_over(step.nodes(), &proto::NodeAllocation::ranks),
@@ -260,17 +199,8 @@ Result<std::vector<Entry>> Query::list_jobs(const proto::JobSelection& selection
     keep("user", options.list("user"), client::user_of);
 
   const QueryOption option = options.has("states") ? QueryOption("states") : QueryOption("state");
-  Strings states;
-  for (const std::string& word : options.list(option)) {
-    const std::size_t before = states.size();
-    for (const auto& [state, abbreviation] : short_states) {
-      if (lowercase(word) == "all" || lowercase(word) == lowercase(state) ||
-          lowercase(word) == lowercase(abbreviation))
-        states.push_back(state);
-    }
-    if (states.size() == before)
-      options.refuse(option, quote(word) + " is not a state, such as PENDING, R or all");
-  }
+  const JobStates known = options.read(option, parse_job_states).value_or(JobStates());
+  const Strings states(known.begin(), known.end());
   keep(option, states, slurm_state_of);
 
   if (const auto hosts = options.read("nodelist", expand_hosts)) {
@@ -303,12 +233,6 @@ Result<int> Query::print_rows(std::string_view command, const Columns& columns,
   const bool has_heading = !options.has("noheader");
   return print((options.has("long") && has_heading ? std::ctime(&now) : "") +
                draw_rows(columns, rows, has_heading));
-}
-
-std::string format_briefly(Duration time) {
-  std::string text = sched::format_time_limit(time);
-  if (text.starts_with("00:")) text.erase(0, 3);
-  return text.starts_with('0') ? text.substr(1) : text;
 }
 
 }  // namespace ramify::cmd::slurm

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string_view>
+
+#include "base/error.h"
+#include "launcher/cmd/slurm/job_state.h"
+
+// The frame and the value shapes of --json, as Slurm 24.11's data_parser/v0.0.42 writes them.
+namespace ramify::cmd::slurm {
+
+using Json = nlohmann::ordered_json;
+
+// These give {"set": ..., "infinite": ..., "number": ...}.
+Json json_number(std::optional<std::int64_t> number);
+Json json_infinite();
+Json json_time(std::int64_t stored);          // Seconds since 1970, with 0 for never.
+Json json_limit(std::uint64_t milliseconds);  // Minutes. 0 is infinite.
+
+Json json_exit_code(ExitCode exit);
+
+// Checks the value of --json, which may name a version of the format.
+Status check_data_parser(std::string_view name);
+
+// Adds "meta", "errors" and "warnings" to `body`, prints it, and returns the exit status.
+Result<int> print_json(Json body, std::string_view command);
+
+}  // namespace ramify::cmd::slurm
