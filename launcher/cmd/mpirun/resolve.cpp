@@ -42,7 +42,7 @@ Strings variables_for_all(const MpirunLine& line, const InvocationContext& calle
                                        prepend(caller, "LD_LIBRARY_PATH", *prefix + "/lib")});
   add_settings(variables, all, "mca", "OMPI_MCA_");
   add_settings(variables, all, "genv");
-  add_settings(variables, line.first, "x");
+  add_settings(variables, line.first, "set-env");
   return variables;
 }
 
@@ -129,7 +129,7 @@ spec::Program read_program(MpirunLine& line, Segment& segment, const InvocationC
   if (own.has("np")) program.ranks = own.count("np");
   if (own.error()) line.all.fail(own.error()->message);
   if (own.has("path")) program.variables.push_back(prepend(caller, "PATH", *own.text("path")));
-  add_settings(program.variables, own, "x");
+  add_settings(program.variables, own, "set-env");
   add_settings(program.variables, own, "env");
   return program;
 }
