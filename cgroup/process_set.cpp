@@ -41,9 +41,8 @@ KillSchedule::Round KillSchedule::next(TimePoint now, bool has_keepers) {
   return elapsed_ < timeout_ ? Round::kill_all : Round::give_up;
 }
 
-void signal_all(std::span<const Process> processes, std::initializer_list<int> signals) {
-  for (const int signal : signals)
-    for (const Process& process : processes) kill(process.pid, signal);
+void signal_all(std::span<const Process> processes, int signal) {
+  for (const Process& process : processes) kill(process.pid, signal);
 }
 
 bool kill_round(KillSchedule& schedule, std::span<const Process> processes,
@@ -55,7 +54,7 @@ bool kill_round(KillSchedule& schedule, std::span<const Process> processes,
   if (round == KillSchedule::Round::spare_keepers) {
     for (const Process& each : processes) kill(each.pid, is_keeper(each) ? SIGTERM : SIGKILL);
   } else if (!cgroup || !cgroup->write("cgroup.kill", "1")) {  // The file came with Linux 5.14.
-    signal_all(processes, {SIGKILL});
+    signal_all(processes, SIGKILL);
   }
   return round != KillSchedule::Round::give_up;
 }

@@ -57,7 +57,7 @@ class KillSchedule {
   std::optional<TimePoint> last_round_;
 };
 
-void signal_all(std::span<const Process> processes, std::initializer_list<int> signals);
+void signal_all(std::span<const Process> processes, int signal);
 // Runs the schedule's next round on `processes`, which are those of `cgroup` if that is set.
 // Returns false once it is time to give up on them.
 bool kill_round(KillSchedule& schedule, std::span<const Process> processes,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <utility>
 
@@ -16,7 +17,15 @@ namespace ramify::cgroup {
 namespace {
 
 // The fields of /proc/PID/stat, by their numbers in proc(5).
-enum StatField { state = 3, ppid = 4, pgrp = 5, num_threads = 20, rss = 24, sigignore = 33 };
+enum StatField {
+  state = 3,
+  ppid = 4,
+  pgrp = 5,
+  num_threads = 20,
+  rss = 24,
+  sigignore = 33,
+  sigcatch
+};
 
 constexpr int role_descriptor = 63;  // A process that has just started uses only lower ones.
 
@@ -48,7 +57,7 @@ std::optional<Process> ProcessTable::find(pid_t pid) const {
   const std::size_t name = stat.find('(') + 1;
   const std::size_t name_end = stat.rfind(')');
   const auto fields = words(std::string_view(stat).substr(name_end + 1));
-  if (fields.size() <= sigignore - state) return std::nullopt;
+  if (fields.size() <= sigcatch - state) return std::nullopt;
   const auto value = [&](StatField field) {
     return parse_number<std::uint64_t>(fields[field - state]).value_or(0);
   };
@@ -62,7 +71,8 @@ std::optional<Process> ProcessTable::find(pid_t pid) const {
                  .name = stat.substr(name, name_end - name),
                  .state = letter,
                  .resident_bytes = value(rss) * getpagesize(),
-                 .ignored_signals = value(sigignore)};
+                 .ignored_signals = value(sigignore),
+                 .caught_signals = value(sigcatch)};
 }
 
 std::vector<Process> ProcessTable::all() const {
@@ -78,6 +88,14 @@ std::vector<Process> ProcessTable::all() const {
 
 std::vector<Process> ProcessTable::threads_of(pid_t pid) const {
   return ProcessTable(root_ / std::to_string(pid) / "task").all();
+}
+
+bool ProcessTable::has_pending(pid_t pid, int signal) const {
+  constexpr std::string_view key = "\nShdPnd:";
+  const std::string status = read(pid, "status");
+  const std::size_t line = status.find(key);
+  if (line == npos) return false;
+  return (std::strtoull(&status[line + key.size()], nullptr, 16) >> (signal - 1)) & 1U;
 }
 
 std::vector<Process> ProcessTable::descendants_of(pid_t ancestor,

@@ -16,12 +16,14 @@ struct Process {
   pid_t pid;
   pid_t parent;
   pid_t group;
-  std::string name;  // For messages only.
+  std::string name;  // The program's file name, cut short, unless it has chosen another.
   char state;        // As ps shows it.
   std::uint64_t resident_bytes;
   std::uint64_t ignored_signals;  // Bit n - 1 stands for signal n.
+  std::uint64_t caught_signals;
 
   bool ignores(int signal) const { return (ignored_signals >> (signal - 1)) & 1U; }
+  bool catches(int signal) const { return (caught_signals >> (signal - 1)) & 1U; }
 };
 
 // Ramify's processes that others must recognize. Any program can take any name, so a process
@@ -41,6 +43,8 @@ class ProcessTable {
   // The process, if it lives, and then its descendants.
   std::vector<Process> tree_of(pid_t root) const;
   std::vector<Process> threads_of(pid_t pid) const;
+  // Whether the signal has been sent to the process, and not yet delivered.
+  bool has_pending(pid_t pid, int signal) const;
 
   // The memory that the kernel could not simply drop, with shared pages divided among their users.
   // This is slow, since the kernel walks the page tables.

@@ -1,7 +1,6 @@
 # These folders spend their time in system calls, and -O2 would only add a third to the build's.
 add_compile_options($<$<CONFIG:RelWithDebInfo>:-O1>)
 add_folders(launcher ramify::tree ramify::pmi ramify::sched ramify::cgroup nlohmann_json::nlohmann_json)
-target_link_libraries(ramify_agent_wrapper PRIVATE util)  # Holds openpty before glibc 2.34.
 target_link_libraries(ramify_controller PRIVATE PkgConfig::sqlite)
 target_link_libraries(ramify_cmd PRIVATE CLI11::CLI11)
 # libdw is loaded only to read a stack, so the build takes nothing but its header.

@@ -15,6 +15,7 @@ void LauncherRpc::call(Rank caller, proto::LauncherRequest request, Done done) {
                     variables.end());
     if (program.hosts() == "localhost") program.set_hosts(world_.host_names[number(world_.host)]);
   }
+  has_spawned_ |= request.has_spawn();
   request.set_id(next_id_++);
   request.mutable_caller()->set_name_space(world_.name_space);
   request.mutable_caller()->set_rank(number(caller));

@@ -23,6 +23,7 @@ class LauncherRpc {
   // Open MPI copies them into its requests.
   void exclude_from_spawns(std::vector<std::string> variables) { excluded_ = std::move(variables); }
   void on_reply(std::string_view bytes);
+  bool has_spawned() const { return has_spawned_; }
 
  private:
   const LocalWorld& world_;
@@ -30,6 +31,7 @@ class LauncherRpc {
   std::map<std::uint64_t, Done> pending_;
   std::vector<std::string> excluded_;
   std::uint64_t next_id_ = 0;
+  bool has_spawned_ = false;
 };
 
 // Applies one info key of MPI_Comm_spawn. An unknown key is ignored, as MPI allows.

@@ -14,7 +14,7 @@ constexpr Duration wrapper_exit_timeout{2000};
 }  // namespace
 
 FenceMonitor::FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks,
-                           FindPending find)
+                           FindPending find, OnProgramExit on_program_exit)
     : reporter_(reporter),
       fences_(reporter.overlay().collective(), local_ranks,
               [&reporter](std::string_view name, std::uint64_t count, bool left) {
@@ -23,6 +23,7 @@ FenceMonitor::FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& l
                                     : eventlog::HostStage::fence_entered);
               }),
       find_pending_(std::move(find)),
+      on_program_exit_(std::move(on_program_exit)),
       next_poll_(loop),
       loop_(loop),
       local_ranks_(local_ranks) {}
@@ -40,6 +41,13 @@ void FenceMonitor::on_finalized(Rank rank) {
   initialized_.erase(rank);
 }
 
+void FenceMonitor::on_abort(Rank rank, int code, std::string message) {
+  proto::Failure failure;
+  failure.mutable_abort()->set_code(code);
+  failure.mutable_abort()->set_message(std::move(message));
+  on_program_exit_(rank, std::move(failure));
+}
+
 // The rank is probably a script whose MPI program has died. If the script exits soon, its status
 // says more. If it runs on, the other ranks would hang.
 void FenceMonitor::on_client_lost(Rank rank) {
@@ -49,7 +57,7 @@ void FenceMonitor::on_client_lost(Rank rank) {
       .first->second.after_running(wrapper_exit_timeout, [this, rank] {
         proto::Failure failure;
         failure.mutable_program_vanished();
-        reporter_.fail(rank, std::move(failure));
+        on_program_exit_(rank, std::move(failure));
       });
 }
 

@@ -11,8 +11,11 @@ namespace ramify::agent {
 class FenceMonitor {
  public:
   using FindPending = std::function<std::vector<PendingCollective>()>;
+  // A rank's MPI program has aborted or died. `cause` is for the launcher, if that ends the step.
+  using OnProgramExit = std::function<void(Rank, proto::Failure cause)>;
 
-  FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks, FindPending find);
+  FenceMonitor(EventLoop& loop, Reporter& reporter, const RankSet& local_ranks, FindPending find,
+               OnProgramExit on_program_exit);
 
   const RankSet& local_ranks() const { return local_ranks_; }
   FenceTracker& fences() { return fences_; }
@@ -22,6 +25,7 @@ class FenceMonitor {
   bool is_in_mpi(Rank rank) const { return initialized_.contains(rank); }
   bool has_connected(Rank rank) const { return connected_.contains(rank); }
   bool any_connected() const { return !connected_.empty(); }
+  void on_abort(Rank rank, int code, std::string message);
   void on_client_lost(Rank rank);
   void on_exited(Rank rank);
 
@@ -36,6 +40,7 @@ class FenceMonitor {
   Reporter& reporter_;
   FenceTracker fences_;
   FindPending find_pending_;
+  OnProgramExit on_program_exit_;
   Timer next_poll_;
   EventLoop& loop_;
   std::map<Rank, Timer> lost_clients_;  // Ranks that run on after their MPI program has died.

@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "launcher/spec/enclosing_job.h"
+#include "launcher/spec/interactive.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
 
@@ -51,6 +52,12 @@ bool HostPlan::reads_input(Rank rank) const {
 }
 
 // A rank takes two pipes for output, a PMI socket and a PMIx connection.
+bool HostPlan::is_interactive(Rank rank) const {
+  const auto& command = program_of(rank).command();
+  return has_terminal(rank) ||
+         spec::is_interactive_shell(std::vector<std::string>(command.begin(), command.end()));
+}
+
 std::size_t HostPlan::descriptors_needed(std::size_t children) const {
   const auto readers =
       std::ranges::count_if(world.local_ranks, [&](Rank rank) { return reads_input(rank); });

@@ -45,6 +45,11 @@ struct HostPlan {
   bool parent_awaits_mpi() const { return world.parent && world.parent->awaits_mpi(); }
 
   bool reads_input(Rank rank) const;
+  // Whether one rank of this world has the user's terminal, and whether it is this one.
+  bool has_terminal() const { return options().has_terminal() && !world.parent; }
+  bool has_terminal(Rank rank) const { return has_terminal() && rank == Rank{0}; }
+  // Whether the rank is a shell or the like, in which the user starts programs.
+  bool is_interactive(Rank rank) const;
   // The descriptors that the agent needs for its ranks and for its children in the tree.
   std::size_t descriptors_needed(std::size_t children) const;
   bool oversubscribes(std::size_t cpus) const;

@@ -1,10 +1,12 @@
 #include "launcher/agent/local_ranks.h"
 
+#include <algorithm>
 #include <csignal>
 #include <utility>
 
 #include "base/os/debug_log.h"
 #include "launcher/agent/rank_exit.h"
+#include "launcher/spec/interactive.h"
 
 namespace ramify::agent {
 namespace {
@@ -24,7 +26,7 @@ LocalRanks::LocalRanks(EventLoop& loop, os::Signals& signals, const HostPlan& pl
       reporter_(reporter),
       context_(std::move(context)),
       io_(loop, plan, reporter),
-      pmi_(loop, plan, reporter, io_),
+      pmi_(loop, plan, reporter, io_, std::bind_front(&LocalRanks::on_program_exit, this)),
       spawner_(plan, reporter, pmi_, io_),
       next_batch_(loop),
       mpi_init_timer_(loop),
@@ -35,6 +37,7 @@ LocalRanks::LocalRanks(EventLoop& loop, os::Signals& signals, const HostPlan& pl
 void LocalRanks::on_command(const proto::AgentCommand& command) {
   if (command.has_end_with_signal()) end(command.end_with_signal());
   if (command.has_forward_signal()) forward(command.forward_signal());
+  if (command.has_resize_terminal()) io_.resize_terminal(command.resize_terminal());
   if (command.has_query()) query_handler_.on_query(command.query());
   pmi_.on_command(command);
 }
@@ -64,7 +67,10 @@ void LocalRanks::expect_end() {
 }
 
 void LocalRanks::begin() {
-  const Status prepared = spawner_.prepare(context_.sandbox.directory(), context_.children);
+  const Status prepared =
+      spawner_.prepare(context_.sandbox.directory(), context_.children).and_then([&] {
+        return io_.prepare();
+      });
   if (const Status ready = prepared.and_then([&] { return make_tracker(); }); !ready) {
     reporter_.fail_setup(ready.error());
     end(SIGKILL);
@@ -135,7 +141,7 @@ void LocalRanks::on_all_started() {
 
   // The first host alone warns of ranks that never contact their PMI server.
   if (plan_.world.host != HostId{0}) return;
-  if (plan_.world.size() > 1)
+  if (plan_.world.size() > 1 && !(plan_.has_terminal() && plan_.options().withholds_pmi()))
     singleton_detector_.emplace(loop_, plan_, *tracker_, pmi_.fence_monitor(), reporter_);
   if (!plan_.parent_awaits_mpi()) return;
   mpi_init_timer_.after_running(mpi_init_warning_delay, [this] {
@@ -157,14 +163,50 @@ void LocalRanks::on_exit(Rank rank, int wait_status, const rusage& used) {
   usage_monitor_->on_rank_exit(in_step, wait_status, used);
 
   FenceMonitor& fence_monitor = pmi_.fence_monitor();
+  // A shell answers for itself, and not for the last program that was typed in it.
+  const bool is_in_mpi =
+      fence_monitor.is_in_mpi(in_step) && !(is_alone() && plan_.is_interactive(rank));
+  if (is_in_mpi && survived_abort_) reporter_.fail(in_step, *survived_abort_);
   const auto [failure, awaits_end_command] = classify_exit(
       plan_, {.wait_status = wait_status,
               .has_called_mpi = fence_monitor.has_connected(in_step),
-              .is_in_mpi = fence_monitor.is_in_mpi(in_step),
+              .is_in_mpi = is_in_mpi,
+              .speaks_pmi = pmi_.speaks_pmi(rank),
               .last_errors = [&] { return io_.stream(STDERR_FILENO).tail(in_step); }});
   if (awaits_end_command) expect_end();
   if (failure) reporter_.fail(in_step, *failure);
   fence_monitor.on_exited(in_step);
+}
+
+void LocalRanks::on_program_exit(Rank in_step, proto::Failure cause) {
+  const ProgramExitAction action = classify_program_exit(
+      plan_, {.is_abort = cause.has_abort(), .is_alone = is_alone(), .is_attended = [&] {
+                return is_attended(in_step);
+              }});
+  if (action == ProgramExitAction::ignore) return;
+  if (action == ProgramExitAction::fail) {
+    reporter_.fail(in_step, std::move(cause));
+  } else if (cause.has_abort()) {
+    reporter_.warn(in_step, fmt::format("runs on, but its MPI program has aborted with code {}",
+                                        cause.abort().code()));
+    survived_abort_ = std::move(cause);
+  } else {
+    reporter_.warn(in_step,
+                   "runs on, but its MPI program has ended without MPI_Finalize. The other ranks "
+                   "may wait for it, so start theirs again too, or end the step");
+  }
+}
+
+bool LocalRanks::is_alone() const {
+  return plan_.world.size() == 1 && !plan_.world.parent && !pmi_.has_spawned();
+}
+
+// A script may start the debugger, so the rank's processes are searched rather than its command.
+bool LocalRanks::is_attended(Rank in_step) const {
+  if (plan_.is_interactive(Rank{number(in_step) - number(plan_.world.first_rank)})) return true;
+  auto processes = tracker_->processes_by_rank(tracker_->process_set().processes());
+  return std::ranges::any_of(processes[in_step], spec::is_debugger_or_terminal,
+                             &cgroup::Process::name);
 }
 
 void LocalRanks::on_all_ended() {

@@ -41,6 +41,9 @@ class LocalRanks {
   void start_batch();
   void on_all_started();
   void on_exit(Rank rank, int wait_status, const rusage& used);
+  void on_program_exit(Rank in_step, proto::Failure cause);
+  bool is_alone() const;
+  bool is_attended(Rank in_step) const;
   void on_all_ended();
   void forward(int signal);
 
@@ -55,7 +58,8 @@ class LocalRanks {
   Timer next_batch_;
   std::size_t started_ = 0;
   bool has_ended_ = false;
-  std::optional<ProcessTracker> tracker_;  // Unset until the host has been prepared.
+  std::optional<proto::Failure> survived_abort_;  // The latest that did not end the step.
+  std::optional<ProcessTracker> tracker_;         // Unset until the host has been prepared.
   std::optional<UsageMonitor> usage_monitor_;
   std::optional<SingletonDetector> singleton_detector_;
   Timer mpi_init_timer_;

@@ -6,13 +6,15 @@
 
 namespace ramify::agent {
 
-PmiHost::PmiHost(EventLoop& loop, const HostPlan& plan, Reporter& reporter, RankIo& io)
+PmiHost::PmiHost(EventLoop& loop, const HostPlan& plan, Reporter& reporter, RankIo& io,
+                 FenceMonitor::OnProgramExit on_program_exit)
     : loop_(loop),
       plan_(plan),
       reporter_(reporter),
       events_(rank_events(io)),
-      fence_monitor_(loop, reporter, plan.ranks_in_step(),
-                     [this] { return pending_collectives(); }),
+      fence_monitor_(
+          loop, reporter, plan.ranks_in_step(), [this] { return pending_collectives(); },
+          std::move(on_program_exit)),
       launcher_rpc_(plan.world, std::bind_front(&overlay::OverlayNode::send_message,
                                                 &reporter.overlay(), tree::root_address)),
       wire_server_(plan.world, fence_monitor_.fences(), launcher_rpc_) {}
@@ -20,10 +22,7 @@ PmiHost::PmiHost(EventLoop& loop, const HostPlan& plan, Reporter& reporter, Rank
 pmi::RankEvents PmiHost::rank_events(RankIo& io) {
   const pmi::LocalWorld& world = plan_.world;
   const auto on_abort = [this, &world](Rank rank, int code, std::string message) {
-    proto::Failure failure;
-    failure.mutable_abort()->set_code(code);
-    failure.mutable_abort()->set_message(std::move(message));
-    reporter_.fail(world.in_step(rank), std::move(failure));
+    fence_monitor_.on_abort(world.in_step(rank), code, std::move(message));
   };
   return {[this, &world](Rank rank) { fence_monitor_.on_initialized(world.in_step(rank)); },
           [this, &world](Rank rank) { fence_monitor_.on_finalized(world.in_step(rank)); },
@@ -115,6 +114,7 @@ void PmiHost::read_requests(Rank rank) {
 
 void PmiHost::send_reply(Rank rank, std::string_view reply) {
   Client& client = clients_[rank];
+  answered_.insert(rank);
   if (!client.socket) return;
   client.unsent += reply;
   if (client.unsent.size() == reply.size()) flush(rank);

@@ -17,11 +17,15 @@ namespace ramify::agent {
 // Runs the PMI-1, PMI-2 and PMIx servers for this host's ranks, and connects them to the tree.
 class PmiHost {
  public:
-  PmiHost(EventLoop& loop, const HostPlan& plan, Reporter& reporter, RankIo& io);
+  PmiHost(EventLoop& loop, const HostPlan& plan, Reporter& reporter, RankIo& io,
+          FenceMonitor::OnProgramExit on_program_exit);
 
   Status start_pmix(const HostInfo& host, RankBindings& bindings, std::size_t spare_descriptors);
   pmi::pmix::server::Server& pmix() const { return *pmix_; }
   FenceMonitor& fence_monitor() { return fence_monitor_; }
+  bool has_spawned() const { return launcher_rpc_.has_spawned(); }
+  // Whether the rank has used PMI-1 or PMI-2.
+  bool speaks_pmi(Rank rank) const { return answered_.contains(rank); }
 
   // Returns the rank's end of its socket for PMI-1 or PMI-2.
   Fd open_socket(Rank rank);
@@ -52,6 +56,7 @@ class PmiHost {
   pmi::wire::Server wire_server_;
   std::unique_ptr<pmi::pmix::server::Server> pmix_;
   std::map<Rank, Client> clients_;
+  RankSet answered_;
 };
 
 }  // namespace ramify::agent

@@ -8,6 +8,7 @@
 
 #include "base/os/debug_log.h"
 #include "base/text.h"
+#include "cgroup/termination.h"
 
 namespace ramify::agent {
 
@@ -39,7 +40,8 @@ void ProcessTracker::remove(pid_t pid) {
 }
 
 void ProcessTracker::forward(int signal) const {
-  signal == SIGSTOP || signal == SIGCONT ? signal_all(signal) : signal_ranks(signal);
+  signal == SIGSTOP || signal == SIGCONT ? signal_all(process_set_.processes(), signal)
+                                         : signal_ranks(signal);
 }
 
 void ProcessTracker::end(int signal) {
@@ -48,11 +50,12 @@ void ProcessTracker::end(int signal) {
   state_.on_end(signal);
   if (signal != SIGKILL) {
     // They are looked up first, since a handler may begin by ignoring further signals.
-    const auto ignoring =
-        signal == SIGTERM ? std::vector<Process>() : groups_of_ranks_ignoring_signal();
-    signal_all(signal);
-    terminate_those_ignoring_signal(ignoring);
-    signal_all(SIGCONT);
+    const std::vector<Process> processes = cgroup::parents_first(process_set_.processes());
+    cgroup::signal_and_continue(processes, [&] {
+      signal_all(processes, signal);
+      if (signal != SIGTERM)
+        terminate_those_ignoring_signal(groups_of_ranks_ignoring_signal(processes));
+    });
   }
   poll();
 }
@@ -64,16 +67,16 @@ void ProcessTracker::signal_ranks(int signal) const {
   }
 }
 
-void ProcessTracker::signal_all(int signal) const {
-  for (const Process& process : process_set_.processes()) {
+void ProcessTracker::signal_all(const std::vector<Process>& processes, int signal) const {
+  signal_ranks(signal);
+  for (const Process& process : processes) {
     if (!ranks_.contains(process.group) && !ranks_.contains(process.pid)) kill(process.pid, signal);
   }
-  signal_ranks(signal);
 }
 
 // A rank that handles the signal is left to end its own children.
-std::vector<Process> ProcessTracker::groups_of_ranks_ignoring_signal() const {
-  std::vector<Process> processes = process_set_.processes();
+std::vector<Process> ProcessTracker::groups_of_ranks_ignoring_signal(
+    std::vector<Process> processes) const {
   std::set<pid_t> ignoring;
   for (const Process& process : processes) {
     if (ranks_.contains(process.pid) && process.ignores(end_signal_)) ignoring.insert(process.pid);

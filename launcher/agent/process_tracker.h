@@ -84,8 +84,9 @@ class ProcessTracker {
 
  private:
   void signal_ranks(int signal) const;
-  void signal_all(int signal) const;
-  std::vector<cgroup::Process> groups_of_ranks_ignoring_signal() const;
+  void signal_all(const std::vector<cgroup::Process>& processes, int signal) const;
+  std::vector<cgroup::Process> groups_of_ranks_ignoring_signal(
+      std::vector<cgroup::Process> processes) const;
   void terminate_those_ignoring_signal(const std::vector<cgroup::Process>& processes);
   void poll();
   void report_survivors(std::vector<cgroup::Process> left) const;

@@ -30,27 +30,60 @@ std::optional<std::string_view> missing_library(std::string_view errors) {
   return errors.substr(0, end).substr(start + opening.size());
 }
 
+bool leaves_parent_waiting(const HostPlan& plan, const RankExit& rank) {
+  return plan.parent_awaits_mpi() && !rank.has_called_mpi;
+}
+
+// Unless the user asks for it, an exit for which other ranks would wait for ever is not tolerated.
+bool is_tolerated_exit(const HostPlan& plan, const RankExit& rank) {
+  const proto::ToleratedExits& tolerated = plan.options().tolerated_exits();
+  if ((rank.is_in_mpi && !tolerated.within_mpi()) || leaves_parent_waiting(plan, rank))
+    return false;
+  if (tolerated.after_pmi_finalize() && rank.speaks_pmi && !rank.is_in_mpi) return true;
+  return WIFSIGNALED(rank.wait_status) ? tolerated.signals() : tolerated.codes();
+}
+
+bool allows_missing_finalize(const HostPlan& plan) {
+  const proto::ToleratedExits& tolerated = plan.options().tolerated_exits();
+  return tolerated.missing_finalize() || tolerated.within_mpi();
+}
+
 }  // namespace
 
 ExitClass classify_exit(const HostPlan& plan, const RankExit& rank) {
-  // No policy tolerates an exit from within MPI, since the other ranks would wait for ever.
-  const bool is_tolerated = plan.launch.tolerates_exits() && !rank.is_in_mpi;
+  const bool is_tolerated = is_tolerated_exit(plan, rank);
+  const bool is_ignored = plan.options().tolerated_exits().ignores_codes() &&
+                          WIFEXITED(rank.wait_status) && !rank.is_in_mpi;
   proto::Failure failure;
-  if (rank.wait_status != 0 || (is_tolerated && plan.launch.reports_first_exit())) {
+  if ((rank.wait_status != 0 && !is_ignored) ||
+      (is_tolerated && plan.launch.reports_first_exit())) {
     failure.set_wait_status(rank.wait_status);
     if (is_tolerated) failure.set_severity(severity_of(rank.wait_status));
     if (rank.wait_status == W_EXITCODE(status::not_found, 0)) {
       if (const auto library = missing_library(rank.last_errors()))
         failure.set_missing_library(std::string(*library));
     }
-  } else if (rank.is_in_mpi) {
+    if (rank.speaks_pmi && rank.wait_status == W_EXITCODE(status::killed_by(SIGPIPE), 0)) {
+      failure.set_advice(
+          "If it ran a second MPI program, then the first had shut down PMI_FD, as MPICH 4.0 does. "
+          "Launch each by itself, or use mpiexec -pmi-port");
+    }
+  } else if (rank.is_in_mpi && !allows_missing_finalize(plan)) {
     failure.mutable_not_finalized();
-  } else if (plan.parent_awaits_mpi() && !rank.has_called_mpi) {
+  } else if (leaves_parent_waiting(plan, rank)) {
     failure.mutable_left_parent_waiting();
   } else {
     return {};
   }
   return {std::move(failure), indicates_signal(rank.wait_status) && !is_tolerated};
+}
+
+ProgramExitAction classify_program_exit(const HostPlan& plan, const ProgramExit& program) {
+  using enum ProgramExitAction;
+  // MPI_Abort must end the other ranks, and MPICH's waits until it is killed with them.
+  if (program.is_abort) return program.is_alone && program.is_attended() ? warn : fail;
+  if (program.is_alone) return ignore;
+  return allows_missing_finalize(plan) || program.is_attended() ? warn : fail;
 }
 
 }  // namespace ramify::agent

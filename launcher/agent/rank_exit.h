@@ -12,7 +12,8 @@ namespace ramify::agent {
 struct RankExit {
   int wait_status = 0;
   bool has_called_mpi = false;
-  bool is_in_mpi = false;  // It has called MPI_Init, and not yet MPI_Finalize.
+  bool is_in_mpi = false;   // It has called MPI_Init, and not yet MPI_Finalize.
+  bool speaks_pmi = false;  // It has used PMI-1 or PMI-2, rather than PMIx.
   // The end of its standard error. It is asked for only if needed, since it means reading ahead.
   std::function<std::string_view()> last_errors = [] { return std::string_view(); };
 };
@@ -26,5 +27,16 @@ struct ExitClass {
 
 // Decides what a rank's exit means for the step. It does no I/O.
 ExitClass classify_exit(const HostPlan& plan, const RankExit& rank);
+
+// What the agent knows when an MPI program has aborted or died, and its rank runs on.
+struct ProgramExit {
+  bool is_abort = false;
+  bool is_alone = false;  // The step has no other rank, and has spawned none.
+  // Whether the rank is interactive, or runs a debugger. Asking means reading /proc.
+  std::function<bool()> is_attended;
+};
+
+enum class ProgramExitAction { ignore, warn, fail };
+ProgramExitAction classify_program_exit(const HostPlan& plan, const ProgramExit& program);
 
 }  // namespace ramify::agent

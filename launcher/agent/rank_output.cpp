@@ -28,12 +28,10 @@ RankOutput::RankOutput(EventLoop& loop, const Reporter& reporter, tree::net::Str
         reporter_.overlay().pass_output(stream, window_.charge(std::move(fragment)));
       }) {}
 
-Fd RankOutput::open_pipe(const LineSplitter& splitter) {
-  Pipe pipe = make_pipe();
+void RankOutput::add_source(Fd reader, const LineSplitter& splitter) {
   const auto source = sources_.insert(
-      sources_.end(), {FdWatcher(loop_, std::move(pipe.reader)), splitter, Timer(loop_)});
+      sources_.end(), {FdWatcher(loop_, std::move(reader)), splitter, Timer(loop_)});
   source->pipe.when_readable([this, source] { read_or_queue(source); });
-  return std::move(pipe.writer);
 }
 
 // The sender cannot be blocked, so while there is no credit only a bounded amount is kept.

@@ -15,8 +15,8 @@ class RankOutput {
  public:
   RankOutput(EventLoop& loop, const Reporter& reporter, tree::net::Stream stream);
 
-  // Returns the end that the rank writes to.
-  Fd open_pipe(const LineSplitter& splitter);
+  // Takes the reading end of a pipe, or the master of a pty.
+  void add_source(Fd reader, const LineSplitter& splitter);
   // Adds lines that a rank has sent through PMIx instead of its pipe.
   void inject(Rank rank, std::string_view text);
   // A process that a rank left behind may hold a pipe open. It gets a moment to finish writing.

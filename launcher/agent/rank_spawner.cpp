@@ -90,7 +90,8 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
                  .extra = pmi_socket.get(),
                  .directory = program.directory().c_str(),
                  .attributes = attributes_,
-                 .isolation = os::SpawnRequest::Isolation::group,
+                 .isolation = plan_.has_terminal(rank) ? os::SpawnRequest::Isolation::terminal
+                                                       : os::SpawnRequest::Isolation::group,
                  .parent_death_signal = SIGKILL,
                  .ptracer = getpid(),
                  .starts_stopped = plan_.launch.holds_ranks(),

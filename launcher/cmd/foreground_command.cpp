@@ -9,7 +9,8 @@
 #include "base/environment.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
-#include "cgroup/process_table.h"
+#include "cgroup/process_set.h"
+#include "cgroup/termination.h"
 
 namespace ramify::cmd {
 namespace {
@@ -18,10 +19,6 @@ constexpr std::array relayed_signals{SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, 
 
 std::vector<cgroup::Process> descendants() {
   return cgroup::ProcessTable().descendants_of(getpid());
-}
-
-void signal_descendants(int signal) {
-  for (const cgroup::Process& process : descendants()) kill(process.pid, signal);
 }
 
 }  // namespace
@@ -70,10 +67,9 @@ StepResult ForegroundCommand::run(std::span<const std::string> command) {
 
 void ForegroundCommand::end() {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  signal_descendants(SIGTERM);
-  signal_descendants(SIGCONT);
+  cgroup::terminate_all(descendants());
   grace_.after(default_grace, [this] {
-    signal_descendants(SIGKILL);
+    cgroup::signal_all(descendants(), SIGKILL);
     loop_.stop();
   });
 }

@@ -12,6 +12,7 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "cgroup/memory_limit.h"
+#include "cgroup/termination.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/job_result.h"
 #include "launcher/spec/node_variables.h"
@@ -114,7 +115,7 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start,
       std::array<char, 1024> message{};
       recv(STDIN_FILENO, message.data(), message.size() - 1, MSG_DONTWAIT);
       print(message.data());
-      signal_all(processes.processes(), {SIGTERM, SIGCONT});
+      cgroup::terminate_all(processes.processes());
     }
   }
   if (!result) {

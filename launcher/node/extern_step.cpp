@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/cpu_set.h"
+#include "cgroup/termination.h"
 #include "launcher/agent/keeper.h"
 
 namespace ramify::node {
@@ -60,7 +61,7 @@ int run_extern_step(pid_t pid, const CpuSet& cpus,
   for (Duration pause{250}; !processes.empty();) {
     const int signal = agent::wait_for_signal(pause);
     processes = find_adopted(processes, step_cgroup);
-    if (signal == agent::end_signal) signal_all(processes, {SIGTERM, SIGCONT});
+    if (signal == agent::end_signal) cgroup::terminate_all(processes);
     if (signal == agent::end_signal || signal == SIGTERM) pause = cgroup::kill_interval;
     if (signal == SIGTERM && !killing) killing.emplace(Duration::zero());
     if (killing && !kill_round(*killing, processes)) break;

@@ -29,7 +29,7 @@ JobStateMachine::Actions NodeJob::actions() {
     kill(keeper, step.has_agent() ? SIGTERM : agent::end_signal);
   };
   const auto kill_step = [](pid_t keeper, const NodeStep& step) {
-    if (step.has_agent()) return signal_all(ProcessTable().descendants_of(keeper), {SIGKILL});
+    if (step.has_agent()) return signal_all(ProcessTable().descendants_of(keeper), SIGKILL);
     kill(keeper, SIGTERM);
   };
   // An agent whose keeper was killed has a second to clean up in its place.
@@ -214,7 +214,7 @@ void NodeJob::kill_orphans(cgroup::KillSchedule schedule) {
     std::ranges::move(orphaned.processes(), std::back_inserter(orphans));
   const Round round = schedule.next(Clock::now(), true);
   if (!orphans.empty() && round != Round::give_up) {
-    if (round == Round::kill_all) signal_all(orphans, {SIGKILL});
+    if (round == Round::kill_all) signal_all(orphans, SIGKILL);
     return next_kill_.after(Duration(50), [this, schedule] { kill_orphans(schedule); });
   }
   if (!orphans.empty())

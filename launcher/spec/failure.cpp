@@ -101,8 +101,8 @@ Diagnosis diagnose(const proto::Failure& failure) {
   switch (failure.cause_case()) {
     case Failure::kWaitStatus:
       return {WIFSIGNALED(failure.wait_status()) ? signaled : exited,
-              os::status_of(failure.wait_status()),
-              os::describe_wait_status(failure.wait_status())};
+              os::status_of(failure.wait_status()), os::describe_wait_status(failure.wait_status()),
+              failure.advice()};
     case Failure::kAbort: return diagnose_abort(failure.abort());
     case Failure::kNotStarted: return diagnose_start(failure.not_started());
     case Failure::kOutOfMemory: return diagnose_oom(failure.out_of_memory());

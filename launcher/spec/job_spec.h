@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -118,10 +119,10 @@ struct Io {
   std::optional<std::string> events_path;
 };
 
-// What follows when a rank fails outside MPI.
+// What follows the exits that RankOptions tolerates. The worst of them gives the step its status,
+// and a signal is worse than any code.
 struct ExitPolicy {
   bool others_run_on = false;
-  bool worst_status_counts = false;  // Rather than the first. A signal outranks any code.
   // How long the others may run once any rank has exited, even with status 0.
   std::optional<Duration> after_first_exit;
 };
@@ -143,6 +144,8 @@ struct Policy {
   std::optional<Duration> timeout;
   bool stacks_on_timeout = false;
   Duration grace = default_grace;
+  // The launcher passes these on to the ranks, and is not ended by them.
+  std::set<int> forwarded_signals{SIGUSR1, SIGUSR2};
 
   std::uint32_t fanout = 16;
   std::optional<Transport> transport;  // If unset, RAMIFY_TRANSPORT decides.

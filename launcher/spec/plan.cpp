@@ -156,7 +156,6 @@ LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation, const pm
   if (allocation.credential) *plan.mutable_credential() = *allocation.credential;
   plan.set_input_host(number(world.layout.host_of(Rank{spec.tasks.options.input_rank()})));
   plan.set_libpmix(value_in(context.environment, pmi::pmix::libpmix_variable));
-  plan.set_tolerates_exits(spec.policy.exit.worst_status_counts);
   plan.set_reports_first_exit(spec.policy.exit.after_first_exit.has_value());
   plan.set_report_containers(spec.io.verbose);
   plan.set_report_stages(spec.io.events_path.has_value());

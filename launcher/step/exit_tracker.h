@@ -9,8 +9,8 @@
 
 namespace ramify::step {
 
-// Applies a step's ExitPolicy (srun's --kill-on-bad-exit and --wait) to the exits of ranks that are
-// outside MPI. It does no I/O and reads no clock.
+// Applies a step's ExitPolicy (srun's --kill-on-bad-exit and --wait) to the exits that need not
+// end the step. It does no I/O and reads no clock.
 class ExitTracker {
  public:
   struct Actions {

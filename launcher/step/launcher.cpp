@@ -1,6 +1,8 @@
 #include "launcher/step/launcher.h"
 
+#include <algorithm>
 #include <csignal>
+#include <iterator>
 
 #include "base/text.h"
 #include "cgroup/delegation.h"
@@ -14,6 +16,7 @@
 #include "launcher/step/spawner.h"
 #include "launcher/step/step_logger.h"
 #include "launcher/step/step_root.h"
+#include "launcher/step/user_terminal.h"
 #include "pmi/name_service.h"
 
 namespace ramify::step {
@@ -25,9 +28,17 @@ using overlay::SubtreeState;
 // Signals that the caller ignores, as nohup ignores SIGHUP, are left alone. SIGINT is the
 // exception: a shell ignores it in every background command of a script, and scripts still send it
 // to end them.
-std::vector<int> signals_to_handle(const os::ProcessAttributes& attributes) {
-  std::vector<int> signals{SIGINT, SIGTERM, SIGCONT, SIGUSR1, SIGUSR2};
+std::vector<int> signals_to_handle(const spec::JobSpec& job_spec,
+                                   const os::ProcessAttributes& attributes) {
+  std::vector<int> signals{SIGINT, SIGTERM, SIGCONT};
+  std::ranges::copy(job_spec.policy.forwarded_signals, std::back_inserter(signals));
   for (const int signal : {SIGHUP, SIGQUIT, SIGTSTP}) {
+    if (!attributes.ignores(signal)) signals.push_back(signal);
+  }
+  if (!job_spec.tasks.options.has_terminal()) return signals;
+  signals.push_back(SIGWINCH);
+  // These would kill the launcher with the user's terminal still in raw mode.
+  for (const int signal : {SIGABRT, SIGALRM, SIGXCPU, SIGVTALRM, SIGPROF, SIGIO, SIGPWR}) {
     if (!attributes.ignores(signal)) signals.push_back(signal);
   }
   return signals;
@@ -45,7 +56,7 @@ class Launcher final : public StepRoot::Shell {
         handle_(handle),
         worlds_(spec::make_world(allocation, placement, caller)),
         loop_(loop),
-        signals_(loop_, signals_to_handle(caller.attributes),
+        signals_(loop_, signals_to_handle(job_spec, caller.attributes),
                  std::bind_front(&Launcher::on_signal, this)),
         root_(*this, worlds_, root_options(), node_actions(), Clock::now()),
         console_(loop_, job_spec.io.style,
@@ -65,8 +76,10 @@ class Launcher final : public StepRoot::Shell {
     logger_.step_started(plan);
     inspection_.emplace(loop_, root_.node(), plan, worlds_);
     children_.emplace(loop_, signals_, root_.node(), tree::net::random_secret(), plan);
+    if (job_spec_.tasks.options.has_terminal()) terminal_.emplace();
     root_.start(std::move(plan));
     loop_.run();
+    terminal_.reset();
     return root_.result();
   }
 
@@ -78,6 +91,7 @@ class Launcher final : public StepRoot::Shell {
     if (const auto limit = allocation_.time_limit)
       timeout = std::min(timeout.value_or(*limit), *limit);
     StepRoot::Options options{{timeout, job_spec_.policy.grace}, job_spec_.policy.exit};
+    options.forwarded_signals = job_spec_.policy.forwarded_signals;
     if (job_spec_.policy.stacks_on_timeout) options.limits.extra_diagnosis_time = stacks_timeout;
     if (Console::is_terminal())
       options.show_progress = std::bind_front(&Console::show_progress, &console_);
@@ -114,7 +128,13 @@ class Launcher final : public StepRoot::Shell {
   }
   void notice(const std::string& message) override { logger_.notice(message); }
   void log_report(const proto::AgentReport& report) override { logger_.on_report(report); }
-  void suspend() override { raise(SIGSTOP); }
+
+  void suspend() override {
+    terminal_.reset();
+    raise(SIGSTOP);
+    if (job_spec_.tasks.options.has_terminal()) terminal_.emplace();
+    send_window_size();
+  }
 
   void on_command(const proto::AgentCommand& command) override {
     if (command.has_forward_signal()) logger_.events().signal_sent(now(), command.forward_signal());
@@ -160,7 +180,19 @@ class Launcher final : public StepRoot::Shell {
     });
   }
 
+  void send_window_size() {
+    const auto size = terminal_ ? UserTerminal::window_size() : std::nullopt;
+    if (!size) return;
+    proto::AgentCommand command;
+    *command.mutable_resize_terminal() = *size;
+    root_.broadcast(command);
+  }
+
   void on_signal(int signal) {
+    if (signal == SIGWINCH && !job_spec_.policy.forwarded_signals.contains(signal)) {
+      send_window_size();
+      return;
+    }
     logger_.events().signal_received(now(), signal);
     root_.on_signal(signal);
   }
@@ -175,6 +207,7 @@ class Launcher final : public StepRoot::Shell {
     }
     logger_.events().tree_linked(now());
     inspection_->on_tree_linked();
+    send_window_size();  // It may have changed since the plan was made.
     if (job_spec_.tasks.options.input() == proto::RankOptions::NO_RANK) return;
     input_.emplace(loop_, std::bind_front(&OverlayNode::send_input, &root_.node()),
                    [this](int error) { root_.fail(read_failure(error)); });
@@ -255,6 +288,7 @@ class Launcher final : public StepRoot::Shell {
   std::optional<overlay::Children> children_;
   std::optional<InspectServer> inspection_;
   Console console_;
+  std::optional<UserTerminal> terminal_;
   std::optional<InputSource> input_;
   StepLogger logger_;
   Spawner spawner_;

@@ -49,6 +49,7 @@ class StepStateMachine {
   // All output, our own included, has been written.
   void on_output_written(TimePoint now);
 
+  bool is_ending() const { return state_ != State::running; }
   // When tick() is next due.
   std::optional<TimePoint> deadline() const;
   void tick(TimePoint now);

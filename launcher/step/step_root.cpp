@@ -15,6 +15,7 @@ StepRoot::StepRoot(Shell& shell, const Worlds& worlds, const Options& options,
                    overlay::OverlayNode::Actions actions, TimePoint now)
     : shell_(shell),
       worlds_(worlds),
+      forwarded_signals_(options.forwarded_signals),
       node_(std::nullopt, worlds.first().hosts_in_step(), node_actions(std::move(actions))),
       state_machine_(options.limits, now, state_machine_actions()),
       hang_detector_(worlds.host_names(), now,
@@ -98,8 +99,8 @@ void StepRoot::on_signal(int signal) {
     suspend_at_ = shell_.now() + suspend_timeout;
     hang_detector_.query_status([this](const proto::StatusReply&, TimePoint) { suspend(); });
   } else if (signal == SIGCONT) {
-    if (std::exchange(suspend_at_, std::nullopt)) forward_signal(SIGCONT);
-  } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+    on_sigcont();
+  } else if (forwarded_signals_.contains(signal)) {
     forward_signal(signal);
   } else {
     state_machine_.interrupt(signal, shell_.now());
@@ -110,7 +111,16 @@ void StepRoot::on_signal(int signal) {
 void StepRoot::suspend() {
   if (!std::exchange(suspend_at_, std::nullopt)) return;
   shell_.suspend();
+  expects_sigcont_ = true;
   forward_signal(SIGCONT);
+}
+
+// timeout(1) and shells follow SIGTERM with SIGCONT, which would cost bash its trap for the first.
+void StepRoot::on_sigcont() {
+  const bool was_forwarded = std::exchange(expects_sigcont_, false);
+  const bool is_wanted = forwarded_signals_.contains(SIGCONT) && !state_machine_.is_ending();
+  if (std::exchange(suspend_at_, std::nullopt) || (is_wanted && !was_forwarded))
+    forward_signal(SIGCONT);
 }
 
 // The tree reaches `linked` at the start, and again after each spawn.

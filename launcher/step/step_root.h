@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "launcher/overlay/overlay_node.h"
 #include "launcher/step/exit_tracker.h"
 #include "launcher/step/hang_detector.h"
@@ -17,6 +19,7 @@ class StepRoot {
     StepStateMachine::Limits limits;
     spec::ExitPolicy exit_policy;
     std::function<void(std::string line)> show_progress;  // Unset if there is no terminal.
+    std::set<int> forwarded_signals;
   };
 
   struct OutputState {
@@ -62,6 +65,7 @@ class StepRoot {
   void fail(StepResult result);
   // Records a fault that does not end the step, but turns a status of 0 into 125.
   void mark_failed();
+  void broadcast(const proto::AgentCommand& command);
   void forward_signal(int signal);
   void on_signal(int signal);
   void on_world_added() { hang_detector_.on_world_added(); }
@@ -72,20 +76,22 @@ class StepRoot {
  private:
   overlay::OverlayNode::Actions node_actions(overlay::OverlayNode::Actions actions);
   StepStateMachine::Actions state_machine_actions();
-  void broadcast(const proto::AgentCommand& command);
   void on_state(overlay::SubtreeState state);
   void on_report(const proto::AgentReport& report);
   StepResult result_of(const proto::Failure& failure) const;
   void suspend();
+  void on_sigcont();
 
   Shell& shell_;
   const Worlds& worlds_;
+  std::set<int> forwarded_signals_;
   overlay::OverlayNode node_;
   StepStateMachine state_machine_;
   HangDetector hang_detector_;
   ExitTracker exits_;
   StepResult result_;
   std::optional<TimePoint> suspend_at_;
+  bool expects_sigcont_ = false;  // The one that resumed this process has yet to be read.
   TimePoint tick_due_ = TimePoint::max();
 };
 

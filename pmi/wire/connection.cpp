@@ -8,6 +8,8 @@ Status Connection::receive(std::string_view bytes) {
   buffer_ += bytes;
   std::string_view input = buffer_;
   while (!input.empty()) {
+    // A message of PMI-2 begins with its length, so this is the first of the rank's next program.
+    if (input.starts_with("cmd=init ")) client_.version = Version::pmi1;
     const auto length = client_.version == Version::pmi1 ? v1::serve_next(client_, input)
                                                          : v2::serve_next(client_, input);
     if (!length) return fail(length.error());

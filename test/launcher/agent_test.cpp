@@ -183,7 +183,8 @@ TEST_F(ClassifyExitTest, ASignalLeavesTheOtherProcessesTheirGrace) {
 }
 
 TEST_F(ClassifyExitTest, ToleratedExitsAreOrderedBySeverity) {
-  launch.set_tolerates_exits(true);
+  launch.mutable_options()->mutable_tolerated_exits()->set_codes(true);
+  launch.mutable_options()->mutable_tolerated_exits()->set_signals(true);
   const auto severity = [&](int status) {
     return classify({.wait_status = status}).failure->severity();
   };

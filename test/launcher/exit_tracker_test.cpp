@@ -27,7 +27,7 @@ class ExitTrackerTest : public testing::Test {
 };
 
 TEST_F(ExitTrackerTest, TheFirstFailureEndsTheStepAndTheWorstGivesItsStatus) {
-  ExitTracker exits = track({.worst_status_counts = true});
+  ExitTracker exits = track({});
   exits.on_exit(exit_of(0, 2), 3, second(0));
   exits.on_exit(exit_of(1, 7), 8, second(0));
   exits.on_exit(exit_of(2, 4), 5, second(0));
@@ -39,7 +39,7 @@ TEST_F(ExitTrackerTest, TheFirstFailureEndsTheStepAndTheWorstGivesItsStatus) {
 }
 
 TEST_F(ExitTrackerTest, ItKnowsItsOwnResultByTheFactsAndNotByTheWords) {
-  ExitTracker exits = track({.worst_status_counts = true});
+  ExitTracker exits = track({});
   exits.on_exit(exit_of(0, 2), 3, second(0));
   exits.on_exit(exit_of(1, 7), 8, second(0));
   StepResult result = failures.at(0);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <pty.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -15,6 +14,7 @@
 #include "base/bytes.h"
 #include "base/environment.h"
 #include "base/file.h"
+#include "base/os/pty.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
 #include "launcher/spec/failure.h"
@@ -102,7 +102,6 @@ class RankWrapper {
   Status open_input();
   Result<int> open_file(const std::string& pattern);
   Status route(const Stream& stream, int fd);
-  Status attach_terminal();
   int run(Words command, std::array<int, 3> streams);
   int run_hook(std::string_view name, const std::string& program, int output);
   int run_prolog();
@@ -111,9 +110,7 @@ class RankWrapper {
   spec::InvocationContext context_;
   Rank rank_;
   spec::PatternFields fields_;
-  sigset_t signals_{};
   std::array<int, 3> streams_{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-  bool has_terminal_ = false;
   std::vector<Fd> owned_;
   std::list<StreamCopier> copiers_;
 };
@@ -126,17 +123,17 @@ RankWrapper::RankWrapper(proto::WrapperOptions options, spec::InvocationContext 
       fields_{{'t', variable("RAMIFY_RANK")},
               {'n', variable("RAMIFY_NODE_RANK")},
               {'N', variable("RAMIFY_HOST")}} {
-  sigfillset(&signals_);
-  sigprocmask(SIG_BLOCK, &signals_, nullptr);
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
 }
 
 Result<int> RankWrapper::serve(Words command) {
-  const Status ready = options_.rows() > 0 && rank_ == Rank{0}
-                           ? attach_terminal()
-                           : open_input()
-                                 .and_then([&] { return route(options_.output(), STDOUT_FILENO); })
-                                 .and_then([&] { return route(options_.errors(), STDERR_FILENO); });
+  const Status ready =
+      open_input().and_then([&] { return route(options_.output(), STDOUT_FILENO); }).and_then([&] {
+        return route(options_.errors(), STDERR_FILENO);
+      });
   if (!ready) return fail(ready.error());
 
   int status = options_.prolog().empty() ? 0 : run_prolog();
@@ -194,41 +191,18 @@ Status RankWrapper::route(const Stream& stream, int fd) {
     sinks.push_back({*file, stream.has_label_after() ? label.of(rank_) : ""});
   }
 
-  const bool unbuffers = options_.unbuffers() && fd == STDOUT_FILENO;
+  // If the agent gave the rank a pty to keep it from buffering, its files need one too.
+  const bool unbuffers = !stream.file().empty() && fd == STDOUT_FILENO && isatty(fd);
   streams_[fd] = sinks.front().fd;
   if (sinks.size() == 1 && sinks.front().label.empty() && !unbuffers) return {};
-  termios raw{};
-  cfmakeraw(&raw);
-  std::array<int, 2> ends{};
   // If no pty is left, a pipe serves, and the output is merely buffered.
-  Pipe pipe = unbuffers && openpty(ends.data(), &ends[1], nullptr, &raw, nullptr) == 0
-                  ? Pipe{Fd(ends[0]), Fd(ends[1])}
-                  : make_pipe();
+  Pipe pipe = unbuffers ? os::open_raw_pty().value_or(make_pipe()) : make_pipe();
   streams_[fd] = owned_.emplace_back(std::move(pipe.writer)).get();
   copiers_.emplace_back(std::move(pipe.reader), std::move(sinks));
   return {};
 }
 
-Status RankWrapper::attach_terminal() {
-  const winsize size{static_cast<std::uint16_t>(options_.rows()),
-                     static_cast<std::uint16_t>(options_.columns())};
-  int master = -1;
-  int slave = -1;
-  if (openpty(&master, &slave, nullptr, nullptr, &size) != 0)
-    return fail("cannot make a terminal on {}: {}", fields_['N'], errno_text());
-  streams_.fill(owned_.emplace_back(slave).get());
-  has_terminal_ = true;
-  copiers_.emplace_back(Fd(master), std::vector<StreamCopier::Sink>{{STDOUT_FILENO}});
-  // This thread outlives the copier, which closes `master`.
-  std::thread([terminal = duplicate(master)] {
-    for (ReadResult keys; !(keys = read_some(STDIN_FILENO)).ended;)
-      write_all(terminal.get(), keys.data);
-  }).detach();
-  return {};
-}
-
 int RankWrapper::run(Words command, std::array<int, 3> streams) {
-  const bool has_own_session = has_terminal_ && streams == streams_;
   // SLURM_TASK_PID must name the program, and not its wrapper.
   std::vector<std::string> environment = context_.environment;
   std::span<char> pid_digits;
@@ -244,8 +218,7 @@ int RankWrapper::run(Words command, std::array<int, 3> streams) {
                               .standard_streams = streams,
                               .extra = os::extra_descriptor,
                               .attributes = context_.attributes,
-                              .isolation = has_own_session ? os::SpawnRequest::Isolation::terminal
-                                                           : os::SpawnRequest::Isolation::none,
+                              .isolation = os::SpawnRequest::Isolation::none,
                               .parent_death_signal = SIGKILL,
                               .ptracer = getppid()});
   if (!pid) {
@@ -263,10 +236,7 @@ int RankWrapper::run(Words command, std::array<int, 3> streams) {
         0);
   }
   int status = 0;
-  while (waitpid(*pid, &status, WNOHANG) == 0) {
-    const int signal = sigwaitinfo(&signals_, nullptr);
-    if (has_own_session && signal > 0 && signal != SIGCHLD) kill(*pid, signal);
-  }
+  waitpid(*pid, &status, 0);
   return status;
 }
 
@@ -324,8 +294,7 @@ int run_rank_wrapper(Words arguments) {
   const Result<int> status =
       RankWrapper(std::move(options), std::move(*context)).serve(arguments.subspan(1));
   if (status && WIFSIGNALED(*status)) die_by_signal(WTERMSIG(*status));
-  // The thread that copies input to the terminal may still be blocked.
-  _exit(status ? os::status_of(*status) : print_result({1, status.error().message}));
+  return status ? os::status_of(*status) : print_result({1, status.error().message});
 }
 
 }  // namespace ramify::agent::wrapper

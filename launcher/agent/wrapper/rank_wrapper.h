@@ -5,7 +5,7 @@
 namespace ramify::agent::wrapper {
 
 // 'ramify rank-wrapper OPTIONS_FILE COMMAND...': a process between the agent and a rank, which
-// redirects the rank's streams to files, gives it a pty, and runs the task prolog and epilog. It
+// redirects the rank's streams to files, and runs the task prolog and epilog. It
 // keeps blocking file I/O out of the agent, and only ranks that need one of these have it.
 int run_rank_wrapper(Words arguments);
 

@@ -2,6 +2,7 @@
 
 #include "base/environment.h"
 #include "launcher/cmd/mpirun/commands.h"
+#include "launcher/cmd/mpirun/endings.h"
 #include "launcher/cmd/mpirun/placing.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/placement.h"
@@ -26,6 +27,7 @@ Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_nam
   const Mapping mapping = read_mapping(all);
   std::vector<SharedFile> files;
   JobSpec spec = all.error() ? JobSpec() : resolve_mpirun(line, mapping, caller, files);
+  read_endings(all, std::nullopt, by_name, spec);
   if (all.error()) return fail("{}", all.error()->message);
   if (const Status opened = open_shared_files(files, spec.io.style); !opened)
     return fail(opened.error());

@@ -2,8 +2,8 @@
 
 #include "launcher/cmd/slurm/srun.h"
 
+#include <sys/ioctl.h>
 #include <sys/wait.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -22,25 +22,6 @@ namespace {
 constexpr std::string_view mpi_types =
     "MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix\nAll are offered to every task at once, with "
     "PMI-1.\n";
-
-// Leaves line editing and Ctrl-C to the task's terminal. Output keeps its processing, so that
-// Ramify's own lines still begin at the margin.
-class RawTerminal {
- public:
-  RawTerminal() {
-    tcgetattr(STDIN_FILENO, &saved_);
-    termios raw = saved_;
-    cfmakeraw(&raw);
-    raw.c_oflag = saved_.c_oflag;
-    tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
-  }
-  RawTerminal(const RawTerminal&) = delete;
-  RawTerminal& operator=(const RawTerminal&) = delete;
-  ~RawTerminal() { tcsetattr(STDIN_FILENO, TCSADRAIN, &saved_); }
-
- private:
-  termios saved_{};
-};
 
 // A script that unsets SLURM_JOB_ID wants a job of its own. Under 'ramify alloc' it was never set.
 Provider find_provider(const JobContext& context) {
@@ -113,8 +94,6 @@ Result<int> launch_step(const SrunStep& step, const JobSpec& granted, HeldAlloca
   spec::InvocationContext caller = context.caller;
   caller.attributes = step.attributes;
 
-  std::optional<RawTerminal> raw_terminal;
-  if (terminal) raw_terminal.emplace();
   run_hook(step.line.first(), "prolog", environment, caller);
   Result<int> status = resources::launch(held, spec, *placement, caller);
   run_hook(step.line.first(), "epilog", environment, caller);

@@ -9,6 +9,7 @@
 #include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/cmd/slurm/srun.h"
 #include "launcher/spec/file_pattern.h"
+#include "launcher/spec/interactive.h"
 #include "launcher/spec/plan.h"
 
 namespace ramify::cmd::slurm {
@@ -150,7 +151,7 @@ struct StreamRouter {
           spec::Label{.width = static_cast<std::uint32_t>(std::to_string(tasks - 1).size())};
       style.ends_last_line = true;
     }
-    wrapper.set_unbuffers(options.has("unbuffered"));
+    launch.spec.tasks.options.set_unbuffers(options.has("unbuffered"));
     route_input();
     route_output(STDOUT_FILENO, "output");
     route_output(STDERR_FILENO, options.has("error") ? JobOption("error") : JobOption("output"));
@@ -193,10 +194,14 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
   proto::WrapperOptions wrapper;
   launch.spec.io.style.separates_lines = false;
   if (terminal) {
-    wrapper.set_rows(terminal->ws_row > 0 ? terminal->ws_row : 24);
-    wrapper.set_columns(terminal->ws_col > 0 ? terminal->ws_col : 80);
-    wrapper.mutable_output()->set_only_rank(0);
-    wrapper.mutable_errors()->set_only_rank(0);
+    tasks.options.mutable_terminal()->set_rows(terminal->ws_row > 0 ? terminal->ws_row : 24);
+    tasks.options.mutable_terminal()->set_columns(terminal->ws_col > 0 ? terminal->ws_col : 80);
+    // The other tasks' shells have no input, and exit. A program would wait for them in MPI_Init.
+    const auto is_shell = [](const spec::Program& any) {
+      return spec::is_interactive_shell(any.command);
+    };
+    if (task_count > 1 && std::ranges::all_of(tasks.programs, is_shell))
+      tasks.options.set_withholds_pmi(true);
   } else {
     const spec::PatternFields fields = pattern_fields(held, *tasks.environment, context);
     StreamRouter{step, fields, task_count, launch, wrapper}.route_all();

@@ -81,6 +81,8 @@ spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContex
                   option_variables(options, line.first().settings, line.first().request));
   }
   tasks.options.set_searches_directory(true);
+  tasks.options.mutable_tolerated_exits()->set_codes(true);
+  tasks.options.mutable_tolerated_exits()->set_signals(true);
   tasks.options.set_withholds_pmi((options.is_explicit("mpi") && mpi == "none") ||
                                   (is_through_slurm && leaves_pmi_to_slurm(options)));
   for (const Component& each : line.components) {
@@ -95,8 +97,7 @@ spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContex
 spec::Policy read_policy(JobOptions& options, const JobContext& context) {
   const int own_failure =
       parse_number<int>(context.variable("SLURM_EXIT_ERROR")).value_or(exit_status::failure);
-  spec::Policy policy{.exit = {.others_run_on = options.text_or("kill-on-bad-exit", "0") == "0",
-                               .worst_status_counts = true},
+  spec::Policy policy{.exit = {.others_run_on = options.text_or("kill-on-bad-exit", "0") == "0"},
                       .statuses = {.own_failure = own_failure,
                                    .timed_out = status::killed_by(SIGTERM),
                                    .terminated = status::killed_by(SIGKILL),

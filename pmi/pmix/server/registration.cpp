@@ -201,6 +201,12 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
   return status;
 }
 
+Status restore_local_size(const LocalWorld& world) {
+  InfoArray info;
+  info.add(PMIX_REGISTER_NODATA, true);
+  return register_namespace(world, world.local_ranks.size(), info);
+}
+
 // The world's hosts are left out. Even on this machine its ranks have another agent and directory,
 // and MPI must not try to share memory with them.
 Status register_remote_world(const World& world) {

@@ -41,6 +41,9 @@ struct RegistrationOptions {
 // Registers the namespace and this host's ranks with libpmix, which must be running.
 Status register_local_world(const LocalWorld& world, const Settings& settings,
                             RegistrationOptions options);
+// libpmix counts one local rank fewer for each client that it loses, and would then never complete
+// a fence of the rank's next program. This restores the count.
+Status restore_local_size(const LocalWorld& world);
 // Registers the namespace of a world that has no rank on this host.
 Status register_remote_world(const World& world);
 

@@ -238,6 +238,9 @@ std::vector<std::string> ServerImpl::environment_for(Rank rank) const {
 
 pmix_status_t ServerImpl::on_connected(const pmix_proc_t* process, void*, pmix_op_cbfunc_t, void*) {
   post([rank = Rank{process->rank}] {
+    const Status counted =
+        instance->clients_.contains(rank) ? restore_local_size(instance->world_) : Status();
+    if (!counted) instance->context_.on_error(counted.error());
     instance->collectives_.on_client_connected(rank);
     ++instance->clients_[rank];
     instance->context_.events.on_init(rank);
