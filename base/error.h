@@ -16,11 +16,20 @@
 namespace ramify {
 
 // The kinds of error that some caller treats differently. No caller reads the message to decide.
+// A controller stores and sends their numbers, so a new one goes last.
 enum class ErrorCode : std::uint8_t {
   other,
   unreachable,    // A peer could not be reached.
   timed_out,      // A peer did not answer in time.
   unsatisfiable,  // No set of nodes could ever satisfy a request.
+  unknown_job,
+  unknown_node,
+  unknown_partition,
+  unknown_feature,
+  bad_dependency,
+  job_started,  // Only a pending job allows what was asked.
+  job_ended,
+  not_installed,  // A remote shell has not found Ramify.
 };
 
 struct Error {

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <vector>
 
 #include "base/fd.h"
+#include "base/text.h"
 
 namespace ramify {
 namespace {
@@ -68,7 +70,10 @@ StepResult read_failure(int error) {
 }
 
 std::string format_message(std::string_view message) {
-  return fmt::format("ramify: {}\n", message);
+  // A message may hold a user's text, or what another program printed.
+  std::vector<std::string> lines;
+  std::ranges::transform(split(message, '\n'), std::back_inserter(lines), printable);
+  return fmt::format("ramify: {}\n", join(lines, "\n"));
 }
 
 int print_error(const Error& error) { return print_result(to_result(error)); }

@@ -4,27 +4,59 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <csignal>
-#include <numeric>
+#include <cstdint>
 
 namespace ramify {
 namespace {
 
 constexpr std::size_t max_compared_length = 64;
 
-// Levenshtein's distance. `typed` is in lower case already.
-std::size_t edit_distance(std::string_view typed, std::string_view name) {
-  std::vector<std::size_t> row(typed.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : lowercase(name.substr(0, max_compared_length))) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replacing = std::exchange(diagonal, row[i]) + (c == typed[i - 1] ? 0 : 1);
-      row[i] = std::min({replacing, row[i] + 1, row[i - 1] + 1});
+// Counts insertions, deletions, replacements and swaps of two neighbours.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<std::size_t>> edits(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  for (std::size_t i = 0; i <= a.size(); ++i) {
+    for (std::size_t j = 0; j <= b.size(); ++j) {
+      std::size_t& least = edits[i][j] = std::max(i, j);
+      if (i == 0 || j == 0) continue;
+      least = std::min({edits[i - 1][j] + 1, edits[i][j - 1] + 1,
+                        edits[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        least = std::min(least, edits[i - 2][j - 2] + 1);
     }
   }
-  return row.back();
+  return edits.back().back();
+}
+
+// Returns the first character of the text: a sequence of UTF-8, or else one byte.
+std::string_view first_character(std::string_view text) {
+  const auto length =
+      static_cast<std::size_t>(std::countl_one(static_cast<unsigned char>(text[0])));
+  const auto continues = [](unsigned char byte) { return (byte & 0xc0) == 0x80; };
+  const bool is_sequence = length >= 2 && length <= std::min<std::size_t>(text.size(), 4) &&
+                           std::ranges::all_of(text.substr(1, length - 1), continues);
+  return text.substr(0, is_sequence ? length : 1);
+}
+
+// The C0 and C1 controls, and the characters that break a line or change its direction.
+bool is_control(std::string_view character) {
+  const std::uint32_t first = static_cast<unsigned char>(character.front());
+  std::uint32_t code = character.size() == 1 ? first : first & (0x7fU >> character.size());
+  for (const unsigned char byte : character.substr(1)) code = code << 6 | (byte & 0x3fU);
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
+         code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+std::string replace_controls(std::string_view text, const auto& replacement_of) {
+  std::string safe;
+  while (!text.empty()) {
+    const std::string_view character = first_character(text);
+    is_control(character) ? safe += replacement_of(character) : safe += character;
+    text.remove_prefix(character.size());
+  }
+  return safe;
 }
 
 }  // namespace
@@ -73,40 +105,34 @@ Result<std::vector<std::string_view>> split_lines(std::string_view file) {
   return lines;
 }
 
-std::string_view closest_name(std::string_view word, std::span<const std::string_view> names) {
-  const std::string typed = lowercase(word.substr(0, max_compared_length));
-  return std::ranges::min(names, {}, [&](std::string_view name) {
-    const std::size_t edits = edit_distance(typed, name);
-    // "cuda" is more likely a prefix of "cuda=12.4" than a misspelling of "gpu".
-    return lowercase(name).starts_with(typed) ? std::min<std::size_t>(edits, 2) : edits;
-  });
-}
-
 std::optional<std::string_view> suggest_spelling(std::string_view word,
                                                  std::span<const std::string_view> names) {
   const std::string typed = lowercase(word.substr(0, max_compared_length));
-  const std::string_view name = closest_name(word, names);
-  if (edit_distance(typed, name) > (word.size() < 7 ? 1 : 2)) return std::nullopt;
-  return name;
+  const std::size_t max_edits = typed.size() < 9 ? 1 : 2;
+  const auto distance = [&](std::string_view name) {
+    const std::string lower = lowercase(name.substr(0, max_compared_length));
+    const std::size_t edits = edit_distance(typed, lower);
+    // "cuda" may be meant for "cuda=12.4".
+    return typed.size() >= 4 && lower.starts_with(typed) ? std::min(edits, max_edits) : edits;
+  };
+  const auto nearest = std::ranges::min_element(names, {}, distance);
+  if (nearest == names.end() || distance(*nearest) > max_edits) return std::nullopt;
+  return *nearest;
 }
 
 std::string quote(std::string_view text) {
   constexpr std::size_t max_length = 240;
-  std::string quoted = "'";
-  for (const unsigned char c : text.substr(0, max_length)) {
-    if (std::iscntrl(c)) {
-      quoted += fmt::format("\\x{:02x}", c);
-    } else {
-      quoted += static_cast<char>(c);
-    }
-  }
-  return quoted + (text.size() > max_length ? "...'" : "'");
+  const auto escape = [](std::string_view character) {
+    std::string escaped;
+    for (const unsigned char byte : character) escaped += fmt::format("\\x{:02x}", byte);
+    return escaped;
+  };
+  return fmt::format("'{}{}'", replace_controls(text.substr(0, max_length), escape),
+                     text.size() > max_length ? "..." : "");
 }
 
 std::string printable(std::string_view text) {
-  std::string safe(text);
-  std::ranges::replace_if(safe, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return safe;
+  return replace_controls(text, [](std::string_view) { return ' '; });
 }
 
 std::string shell_quote(std::string_view text) {

@@ -47,10 +47,7 @@ std::string to_hex(std::string_view bytes);
 // Accepts LF, CRLF and CR, and skips a byte order mark. Fails on binary data and UTF-16.
 Result<std::vector<std::string_view>> split_lines(std::string_view file);
 
-// The name with the least edit distance from `word`, ignoring case. `names` must not be empty.
-std::string_view closest_name(std::string_view word, std::span<const std::string_view> names);
-
-// The closest name, if `word` is close enough to be a typo for it.
+// The closest name, ignoring case, if `word` is close enough to be a typo for it.
 std::optional<std::string_view> suggest_spelling(std::string_view word,
                                                  std::span<const std::string_view> names);
 

@@ -124,9 +124,10 @@ int refuse(std::string_view word) {
   for (const Command& command : commands) {
     if (command.is_for_users) names.push_back(command.name);
   }
+  const auto meant = suggest_spelling(word, names);
   return print_error({fmt::format(
-      "there is no command {}; the nearest is '{}'. To start a program, use 'ramify run'",
-      quote(word), closest_name(word, names))});
+      "there is no command {}; {}. To start a program, use 'ramify run'", quote(word),
+      meant ? fmt::format("the nearest is '{}'", *meant) : "'ramify --help' lists them")});
 }
 
 int dispatch(Words arguments) {

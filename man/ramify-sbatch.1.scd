@@ -22,8 +22,24 @@ start a cluster for as long as the job lasts.
 command, and warns of one that comes later. The command line overrides the
 *SBATCH\_* variables, which override the script. Output goes to
 _slurm-%j.out_, or for an array to _slurm-%A\_%a.out_. *ramify-srun*(1) lists
-the fields. A script that begins with *#!/bin/bash -l* gets Ramify's commands
+the fields, and missing directories are made. A script that begins with *#!/bin/bash -l* gets Ramify's commands
 back on its *PATH* after the profile has run.
+
+# SCRIPTS FOR PBS AND LSF
+
+*sbatch* also reads *#PBS* and *#BSUB* lines, unless *--ignore-pbs* is given.
+Where they disagree with an *#SBATCH* line, that one counts. A line that cannot
+be translated is an error, or a warning if the script has *#SBATCH* lines too.
+The script gets *PBS\_O\_WORKDIR*, and otherwise only Slurm's variables.
+
+*#PBS*
+	The options -a, -A, -d, -e, -h, -J, -N, -o, -p, -q, -r, -t, -v, -W depend, and -l with
+	nodes, select, walltime, mem, pmem, ncpus, procs, ngpus, place and their
+	like. A select may have one kind of chunk, and each chunk gets a node.
+
+*#BSUB*
+	The options -cwd, -e, -H, -i, -J, -m, -M, -n, -nnodes, -o, -P, -q, -W, -x and
+	a -R of span[ptile=N].
 
 # HETEROGENEOUS JOBS
 
@@ -50,11 +66,13 @@ only together.
 
 A job gets these, each after *SLURM\_*: JOB\_ID, JOBID, JOB\_NAME,
 JOB\_PARTITION, JOB\_NODELIST, NODELIST, JOB\_NUM\_NODES, NNODES,
-JOB\_CPUS\_PER\_NODE, TASKS\_PER\_NODE, SUBMIT\_DIR, SUBMIT\_HOST, JOB\_USER, and
+JOB\_CPUS\_PER\_NODE, TASKS\_PER\_NODE, SUBMIT\_DIR, SUBMIT\_HOST, JOB\_USER,
+JOB\_START\_TIME, JOB\_END\_TIME, TASK\_PID, and
 CLUSTER\_NAME, which is *ramify*. Options that were given add theirs, such as
 NTASKS, CPUS\_PER\_TASK and MEM\_PER\_NODE. A task of an array gets
 ARRAY\_JOB\_ID, and ARRAY\_TASK\_ID, \_COUNT, \_MIN, \_MAX and \_STEP. A job that
-has been requeued gets RESTART\_COUNT.
+has been requeued gets RESTART\_COUNT. A script's *TMPDIR* is made if its node
+lacks it, and is otherwise _/tmp_.
 
 A heterogeneous job gets HET\_SIZE, and each component's variables under such
 names as JOB\_NODELIST\_HET\_GROUP\_1. The plain names are the first's.

@@ -9,13 +9,15 @@ namespace ramify::sched {
 namespace {
 
 template <class Things, class Name>
-tl::unexpected<Error> unknown(std::string_view what, std::string_view name, const Things& things,
-                              Name name_of) {
+tl::unexpected<Error> unknown(ErrorCode code, std::string_view what, std::string_view name,
+                              const Things& things, Name name_of) {
   std::vector<std::string_view> names;
   names.reserve(things.size());
   for (const auto& thing : things) names.emplace_back(std::invoke(name_of, thing));
-  if (names.empty()) return fail("{} {}: the nodes have none at all", what, quote(name));
-  return fail("{} {}. The nearest is {}", what, quote(name), quote(closest_name(name, names)));
+  if (names.empty()) return fail(code, "{} {}: the nodes have none at all", what, quote(name));
+  if (const auto meant = suggest_spelling(name, names))
+    return fail(code, "{} {}. The nearest is {}", what, quote(name), quote(*meant));
+  return fail(code, "{} {}, only {}", what, quote(name), list_of({names.begin(), names.end()}));
 }
 
 }  // namespace
@@ -52,7 +54,8 @@ Result<NodeSet> Inventory::named(std::string_view host_list) const {
   if (!names) return fail(names.error());
   for (const std::string& name : *names) {
     const auto node = find(name);
-    if (!node) return unknown("there is no node", name, nodes_, &Node::name);
+    if (!node)
+      return unknown(ErrorCode::unknown_node, "there is no node", name, nodes_, &Node::name);
     nodes.insert(*node);
   }
   return nodes;
@@ -61,7 +64,7 @@ Result<NodeSet> Inventory::named(std::string_view host_list) const {
 Result<NodeSet> Inventory::with_feature(std::string_view feature) const {
   const auto found = by_feature_.find(feature);
   if (found == by_feature_.end()) {
-    return unknown("no node has the feature", feature, by_feature_,
+    return unknown(ErrorCode::unknown_feature, "no node has the feature", feature, by_feature_,
                    &decltype(by_feature_)::value_type::first);
   }
   NodeSet nodes = none();
@@ -74,7 +77,8 @@ Result<const Partition*> Inventory::partition(std::string_view name) const {
     return name.empty() ? partition.is_default : partition.name == name;
   });
   if (found != partitions_.end()) return &*found;
-  return unknown("there is no partition", name, partitions_, &Partition::name);
+  return unknown(ErrorCode::unknown_partition, "there is no partition", name, partitions_,
+                 &Partition::name);
 }
 
 std::vector<NodeId> Inventory::in_file_order(const NodeSet& nodes) const {

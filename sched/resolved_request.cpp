@@ -15,7 +15,8 @@ namespace {
 // Throws an Error that names the option.
 template <class T>
 T value_or_throw(Result<T> result, std::string_view option) {
-  if (!result) throw Error{fmt::format("{}: {}", option, result.error().message)};
+  if (!result)
+    throw Error{fmt::format("{}: {}", option, result.error().message), result.error().code};
   return std::move(*result);
 }
 

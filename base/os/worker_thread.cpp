@@ -1,5 +1,7 @@
 #include "base/os/worker_thread.h"
 
+#include <sys/resource.h>
+
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -36,8 +38,12 @@ void WorkerThread::run(Work work) {
   try {
     std::thread(serve, shared_).detach();
   } catch (const std::system_error& error) {
+    // The error is the same whether there are too many threads, or no room for another's stack.
+    rlimit memory{};
+    getrlimit(RLIMIT_AS, &memory);
     throw std::runtime_error(
-        fmt::format("the launcher cannot start a thread: {}. Raise 'ulimit -u'", error.what()));
+        fmt::format("the launcher cannot start a thread: {}. Raise {}'ulimit -u'", error.what(),
+                    memory.rlim_cur == RLIM_INFINITY ? "" : "'ulimit -v', or else "));
   }
 }
 

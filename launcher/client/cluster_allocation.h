@@ -19,6 +19,7 @@ class ClusterAllocation final : public step::AllocationHandle {
 
   // Limits the total time that the two calls below may wait.
   void set_timeout(Duration time, StepResult otherwise);
+  void silence_notices() { controller_.silence_notices(); }
   // Submits a job, and waits until it runs.
   Granted<proto::Job> acquire_job(proto::Submission submission);
   // Waits for a step of the job that was acquired, or else of the one that the request names.

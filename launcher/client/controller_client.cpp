@@ -77,7 +77,7 @@ void ControllerClient::on_response(proto::RpcResponse response) {
   if (listener_) {
     listener_(response);
   } else if (response.has_notice()) {
-    write_all(STDERR_FILENO, format_message(response.notice()));
+    if (prints_notices_) write_all(STDERR_FILENO, format_message(response.notice()));
   } else {
     responses_.emplace_back(std::move(response));
     if (is_waiting_) loop_.stop();
@@ -91,14 +91,15 @@ void ControllerClient::on_failure(const Error& error) {
   const Clock::duration absence = Clock::now() - *lost_at_;
   const std::string message = fmt::format(
       "cannot reach the controller of {}: {}. If it has died, 'ramify up' starts "
-      "another, which keeps the jobs, and 'ramify down' clears it away",
+      "another, which keeps the jobs",
       endpoint().directory(), error.message);
   if (retry_policy_ == RetryPolicy::none ||
       (!was_reached_ && retry_policy_ != RetryPolicy::endless)) {
-    responses_.emplace_back(fail("{}", message));
+    responses_.emplace_back(fail(ErrorCode::unreachable, "{}", message));
   } else if (retry_policy_ == RetryPolicy::brief && absence >= restart_timeout) {
-    responses_.emplace_back(
-        fail("{}. It went before it answered, so check what it had done", message));
+    responses_.emplace_back(fail(ErrorCode::unreachable,
+                                 "{}. It went before it answered, so check what it had done",
+                                 message));
   } else if (retry_policy_ != RetryPolicy::brief && absence >= notice_delay &&
              !std::exchange(absence_reported_, true)) {
     write_all(STDERR_FILENO, format_message(message + ". Waiting for that"));

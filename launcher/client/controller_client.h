@@ -32,6 +32,7 @@ class ControllerClient {
   // Passes responses to `listener` while the caller runs the loop.
   void listen(std::function<void(const proto::RpcResponse&)> listener);
   void set_retry_policy(RetryPolicy retry_policy) { retry_policy_ = retry_policy; }
+  void silence_notices() { prints_notices_ = false; }
   // Makes next() fail after `time`, whether the controller is connected or not.
   void set_timeout(Duration time);
   void cancel_timeout() { deadline_.cancel(); }
@@ -54,6 +55,7 @@ class ControllerClient {
   std::vector<proto::RpcRequest> outstanding_;
   std::deque<Result<proto::RpcResponse>> responses_;
   std::function<void(const proto::RpcResponse&)> listener_;
+  bool prints_notices_ = true;
   bool is_waiting_ = false;
   bool was_reached_ = false;
   std::optional<TimePoint> lost_at_;

@@ -50,6 +50,14 @@ std::vector<std::string> slurm_variables_of(const proto::Job& job) {
   const std::vector<proto::Job> components = components_of(job);
   std::vector<std::string> variables = describe_component(components.front());
   variables.push_back(fmt::format("SLURM_CLUSTER_NAME={}", spec::ramify_cluster_name));
+  // Slurm lets a job without a limit run for a year.
+  constexpr std::int64_t year_ms = 365LL * 24 * 60 * 60 * 1000;
+  if (job.started() != 0) {
+    variables.push_back(fmt::format("SLURM_JOB_START_TIME={}", job.started() / 1000));
+    variables.push_back(
+        fmt::format("SLURM_JOB_END_TIME={}",
+                    (job.deadline() == 0 ? job.started() + year_ms : job.deadline()) / 1000));
+  }
   if (job.restarts() > 0)
     variables.push_back(fmt::format("SLURM_RESTART_COUNT={}", job.restarts()));
   if (components.size() == 1) return variables;
@@ -72,11 +80,12 @@ std::vector<std::string> for_component(std::span<const std::string> variables, s
 std::vector<std::string> slurm_variables_of_script(const proto::Job& job) {
   const proto::NodeAllocation& first = job.nodes(0);
   std::vector<std::string> variables = slurm_variables_of(job);
-  variables.insert(variables.end(), {"SLURM_PROCID=0", "SLURM_LOCALID=0", "SLURM_NODEID=0",
-                                     "SLURM_GTIDS=0", "ENVIRONMENT=BATCH", "SLURM_PRIO_PROCESS=0",
-                                     "SLURM_TOPOLOGY_ADDR=" + first.name(),
-                                     "SLURMD_NODENAME=" + first.name(), "HOSTNAME=" + first.name(),
-                                     fmt::format("SLURM_CPUS_ON_NODE={}", cpus_of(first))});
+  variables.insert(
+      variables.end(),
+      {"SLURM_PROCID=0", "SLURM_LOCALID=0", "SLURM_NODEID=0", "SLURM_GTIDS=0", "ENVIRONMENT=BATCH",
+       "SLURM_PRIO_PROCESS=0", "SLURM_TOPOLOGY_ADDR=" + first.name(),
+       "SLURM_TOPOLOGY_ADDR_PATTERN=node", "SLURMD_NODENAME=" + first.name(),
+       "HOSTNAME=" + first.name(), fmt::format("SLURM_CPUS_ON_NODE={}", cpus_of(first))});
   if (const auto gpus = load_ranges<GpuIndex>(first.resources().gpus()); !gpus.empty()) {
     std::vector<std::uint32_t> ids;
     for (const GpuIndex gpu : gpus.members()) ids.push_back(number(gpu));

@@ -82,8 +82,8 @@ Result<proto::ControllerEndpoint> StateDirectory::endpoint() const {
   auto found = find_endpoint();
   if (!found) return fail(found.error());
   if (*found) return std::move(**found);
-  return fail("no cluster is up in {}. Start one with 'ramify up'{}", path_.native(),
-              was_named_ ? "" : ", or name its directory in RAMIFY_CLUSTER");
+  return fail(ErrorCode::unreachable, "no cluster is up in {}. Start one with 'ramify up'{}",
+              path_.native(), was_named_ ? "" : ", or name its directory in RAMIFY_CLUSTER");
 }
 
 bool StateDirectory::has_controller() const {

@@ -19,8 +19,10 @@ struct Option {
   std::string_view names;  // Such as "n ntasks". A one-letter name may precede the main name.
   std::string_view value;  // "COUNT", "[=SECONDS]" if it is optional, or a word for each value.
   Support support;
-  std::string_view text;       // What it does, why it is harmless, or why it is refused.
-  std::string_view variables;  // The variables that set it. '*' is the command's own prefix.
+  std::string_view text;  // What it does, why it is harmless, or why it is refused.
+  // The variables that set it. One counts only for the command whose prefix it has, unless it is
+  // marked with '='. '*' stands for the command's own prefix.
+  std::string_view variables;
 
   // The main name, by which the code reads the option.
   constexpr std::string_view name() const {

@@ -25,6 +25,8 @@ Strings variables_of(const Option& option, const OptionTable& table) {
         name.starts_with(table.variable_prefix) || lowercase(name).starts_with(table.command);
     if (name.starts_with('*')) {
       names.push_back(fmt::format("{}{}", table.variable_prefix, name.substr(1)));
+    } else if (name.starts_with('=')) {
+      names.emplace_back(name.substr(1));
     } else if (is_for_command) {
       names.emplace_back(name);
     }
@@ -175,8 +177,9 @@ void OptionParser::fail(std::string message, int status) {
 std::optional<int> OptionParser::exit_early() {
   for (const std::string& warning : std::exchange(warnings_, {})) print_error({warning});
   if (occurrences_.contains("help")) return print(help_of(*table_));
+  // Tools choose their options by the first two words, so those name the release that is imitated.
   if (occurrences_.contains("version"))
-    return print(fmt::format("{} (Ramify) {}\n", table_->command, version()));
+    return print(fmt::format("slurm 24.11.0 (Ramify {})\n", version()));
   return error_ ? std::optional(print_result(*error_)) : std::nullopt;
 }
 

@@ -6,7 +6,6 @@
 namespace ramify::controller {
 namespace {
 
-constexpr std::size_t max_comment = 65536;
 // This keeps a script that always requeues itself from spinning.
 constexpr std::chrono::seconds requeue_delay{1};
 
@@ -54,6 +53,7 @@ void Job::transition(const Event& event) {
 
 void Job::begin_ending(const JobResult& result) {
   edit().set_state(proto::Job::ENDING);
+  if (record_.suspended()) end_suspension(record_);
   *record_.mutable_result() = with_step_failure(result, record_.step_failure());
   // The log has a line already for a script or a step that ended by itself.
   if (result.kind() > JobResult::FAILED || run.placement.empty())
@@ -97,6 +97,8 @@ void Job::return_to_pending() {
   record_.clear_started();
   record_.clear_deadline();
   record_.clear_was_warned();
+  record_.clear_suspend_time();
+  record_.clear_suspended_ms();
   record_.clear_nodes();
   record_.clear_next_step();
   record_.clear_step_failure();
@@ -115,45 +117,6 @@ int Job::take_node_events(NodeId node, int count) {
   return logged;
 }
 
-Status Job::update(const proto::JobUpdate& change, const ReservationTable& reservations) {
-  if (change.name().size() > max_job_name || change.comment().size() > max_comment)
-    return fail("a name has at most {} bytes, and a comment {}", max_job_name, max_comment);
-  if (change.has_not_before() && !is(proto::Job::PENDING))
-    return fail("job {} has started already", label_of(record_));
-  if (change.has_throttle() && !record_.has_task())
-    return fail("job {} is not an array, and so has no throttle", label_of(record_));
-  if (change.has_time_limit_ms()) {
-    if (Status set = set_time_limit(Duration(change.time_limit_ms()), reservations); !set)
-      return set;
-  }
-  if (change.has_throttle()) edit().mutable_task()->set_throttle(change.throttle());
-  if (change.has_name()) edit().set_name(change.name());
-  if (change.has_comment()) edit().mutable_metadata()->set_comment(change.comment());
-  if (change.has_priority()) edit().set_priority(change.priority());
-  if (change.has_not_before()) edit().set_not_before(change.not_before());
-  return {};
-}
-
-Status Job::set_time_limit(Duration limit, const ReservationTable& reservations) {
-  sched::Request request = record_.request();
-  request.set_time_limit_ms(limit.count());
-  for (sched::Request& component : *request.mutable_components())
-    component.set_time_limit_ms(limit.count());
-  const auto resolved = sched::resolve_request(context_.inventory, request, reservations.all());
-  if (!resolved) return fail(resolved.error());
-  if (is(proto::Job::RUNNING)) {
-    const auto deadline = reservations.limit_deadline(
-        record_, run.placement,
-        resolved->time_limit ? load_time(record_.started()) + *resolved->time_limit : never);
-    if (!deadline) return fail(deadline.error());
-    if (*deadline > load_time(record_.deadline())) record_.clear_was_warned();
-    record_.set_deadline(store_time(*deadline));
-  }
-  *edit().mutable_request() = std::move(request);
-  record_.set_time_limit_ms(resolved->time_limit.value_or(Duration()).count());
-  return {};
-}
-
 StepScheduler& Job::steps() {
   if (!steps_) steps_ = std::make_unique<StepScheduler>(context_.inventory, record_);
   return *steps_;
@@ -162,6 +125,7 @@ StepScheduler& Job::steps() {
 Result<std::optional<JobStep>> Job::start_step(const proto::StepRequest& request) {
   const auto running = std::ranges::find(record_.steps(), request.token(), &JobStep::token);
   if (running != record_.steps().end()) return *running;
+  if (record_.suspended()) return std::nullopt;
   auto placed = steps().place(request);
   if (!placed || !*placed) return placed;
   JobStep& step = **placed;

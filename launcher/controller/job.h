@@ -7,10 +7,14 @@
 
 #include "launcher/controller/reservation_table.h"
 #include "launcher/controller/step_scheduler.h"
+#include "launcher/controller/submission.h"
 
 namespace ramify::controller {
 
 inline constexpr std::size_t max_job_name = 1024;
+
+// Checks the sizes of the texts that a user gives a job.
+Status check_texts(const proto::Job& job);
 
 // What all jobs share. A job enters each of its changes here, so none can be left unsaved.
 struct JobContext {
@@ -70,6 +74,8 @@ class Job {
   // An event that does not apply in the current state changes nothing. So the first End decides.
   void transition(const Event& event);
   Status update(const proto::JobUpdate& change, const ReservationTable& reservations);
+  Status set_suspended(bool suspended, const ReservationTable& reservations);
+  void set_dependencies(const DependencySpec& depends_on) { depends_on.apply_to(edit()); }
   void set_held(bool held) { edit().set_held(held); }
   void mark_warned() { edit().set_was_warned(true); }
   void log(std::string step, std::string text);
@@ -93,7 +99,10 @@ class Job {
   void requeue();
   void begin_run();
   void return_to_pending();
-  Status set_time_limit(Duration limit, const ReservationTable& reservations);
+  void store(proto::Job changed);
+  Status apply_request(proto::Job& job, const ReservationTable& reservations) const;
+  Status set_deadline(proto::Job& job, const ReservationTable& reservations) const;
+  void end_suspension(proto::Job& job) const;
   StepScheduler& steps();
   void archive_step(JobStep step, JobResult result);
 

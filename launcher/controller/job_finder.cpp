@@ -59,7 +59,7 @@ Result<Jobs> JobFinder::find(std::string_view name) const {
   const auto id = parse_number<std::uint32_t>(name.substr(0, bar));
   const auto index = bar == npos ? std::nullopt : parse_number<std::uint32_t>(name.substr(bar + 1));
   if (!id || (bar != npos && !index))
-    return fail("{} is not a job's id, such as 17 or 17_3", quote(name));
+    return fail(ErrorCode::unknown_job, "{} is not a job's id, such as 17 or 17_3", quote(name));
 
   Jobs found = read(*id, *id + 1);
   if (!found.empty() && found.front().task().first_job() == *id) {
@@ -68,7 +68,8 @@ Result<Jobs> JobFinder::find(std::string_view name) const {
   } else if (index) {
     found.clear();
   }
-  if (found.empty()) return fail("there is no job {}. 'ramify jobs --all' lists them", name);
+  if (found.empty())
+    return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them", name);
   return found;
 }
 
@@ -119,7 +120,7 @@ Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) co
     if (dependency.kind() == Dependency::SINGLETON) continue;
     const auto owner = owner_of(dependency.name());
     const auto named = find(owner ? std::to_string(*owner) : dependency.name());
-    if (!named) return fail("--dependency: {}", named.error().message);
+    if (!named) return fail(ErrorCode::bad_dependency, "--dependency: {}", named.error().message);
     dependency.set_first_job(named->front().id());
     dependency.set_end_job(named->back().id() + 1);
     for (const proto::Job& job : *named) {

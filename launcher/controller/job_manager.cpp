@@ -111,7 +111,8 @@ void JobManager::end_overdue() {
   }
 }
 
-// A job depends only on older ones, so one walk follows a whole chain.
+// One walk follows a whole chain of jobs that depend on older ones. Any other link asks for
+// another.
 void JobManager::cancel_unsatisfiable() {
   for (const auto& [id, job] : queue_.jobs()) {
     if (!job.is(proto::Job::PENDING)) continue;

@@ -19,7 +19,7 @@ class JobManager {
     std::function<void(NodeId, const proto::NodeCommand&)> command;
     // Like `command`, but the receiver must first add the job's batch script to the start.
     std::function<void(NodeId, proto::NodeCommand, const proto::Job&)> start_script;
-    std::function<void(const Job&)> on_change;  // The job has become ready, ENDING or ENDED.
+    std::function<void(const Job&)> on_change;  // The job is ready, resumed, ENDING or ENDED.
     std::function<void(Job&, int signal)> signal_steps;
   };
 
@@ -38,7 +38,9 @@ class JobManager {
   void end(JobId id, const JobResult& result);
   void cancel(JobId id, const std::string& user);  // It also calls off a requeue.
   Status requeue(JobId id, const JobResult::Requeue& terms, const std::string& user);
-  Status update(JobId id, const proto::JobUpdate& change, std::string_view user);
+  // `depends_on` is used if the change has dependencies.
+  Status update(JobId id, const proto::JobUpdate& change, std::string_view user,
+                const DependencySpec& depends_on = {});
   void set_held(JobId id, bool held, std::string_view user);
   void signal(JobId id, const proto::JobSignal& signal);
   void drain(const NodeSet& nodes, const std::string& reason);
@@ -73,6 +75,7 @@ class JobManager {
  private:
   void restore(Job& job);
   void transition(Job& job, const Job::Event& event);
+  Status set_suspended(JobId id, bool suspended, std::string_view user);
   void run_pass();
   Result<Job::Start> allocate(const Job& job, const sched::Decision& decision) const;
   void lose_node(Job& job, NodeId node);

@@ -31,8 +31,9 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
     if (job.is(proto::Job::ENDING)) send_end(node, id, job.record().restarts());
     if (!job.is(proto::Job::RUNNING) || !job.run.is_dispatched) continue;
     // A daemon keeps each job until it is told to forget it. If it does not list one, the start was
-    // lost. If it does, it may still have missed a change of the time limit.
-    unreported.contains(id) ? send_start(job, job.index_of(node)) : send_deadline(node, job);
+    // lost. It may also have missed a suspension, or a change of the time limit.
+    if (unreported.contains(id)) send_start(job, job.index_of(node));
+    send_deadline(node, job);
   }
   needs_pass_ = true;
 }
@@ -103,6 +104,7 @@ void JobManager::send_start(const Job& job, int node_index) const {
 void JobManager::send_deadline(NodeId node, const Job& job) const {
   proto::NodeCommand command;
   command.mutable_deadline()->set_job(job.record().id());
+  command.mutable_deadline()->set_suspended(job.record().suspended());
   command.mutable_deadline()->set_time_left_ms(milliseconds_left(job.record(), now()));
   actions_.command(node, command);
 }

@@ -42,11 +42,18 @@ Status JobManager::requeue(JobId id, const JobResult::Requeue& terms, const std:
   return {};
 }
 
-Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_view user) {
+Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_view user,
+                          const DependencySpec& depends_on) {
+  if (change.has_suspended()) return set_suspended(id, change.suspended(), user);
   Job& job = queue_.at(id);
   const proto::Job::ArrayTask task = job.record().task();
-  Status updated;
-  queue_.modify(job, [&] { updated = job.update(change, reservations_); });
+  const std::int64_t deadline = job.record().deadline();
+  Status updated = queue_.check_for_cycle(job, depends_on);
+  queue_.dependencies().add_failures(depends_on.failed_jobs);
+  queue_.modify(job, [&] {
+    if (updated) updated = job.update(change, reservations_);
+    if (updated && change.has_dependencies()) job.set_dependencies(depends_on);
+  });
   if (!updated) return updated;
   // The throttle belongs to the whole array, even if only one task was named.
   if (change.has_throttle() && change.throttle() != task.throttle()) {
@@ -56,12 +63,22 @@ Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_
     for (auto each = queue_.jobs().lower_bound(JobId{task.first_job()}); each != last; ++each)
       std::ignore = each->second.update(throttle, reservations_);
   }
-  if (change.has_time_limit_ms() && job.is(proto::Job::RUNNING)) {
+  if (job.record().deadline() != deadline) {
     for (const NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
   }
   job.log("", fmt::format("was updated by {}", user));
   needs_pass_ = true;
   return {};
+}
+
+Status JobManager::set_suspended(JobId id, bool suspended, std::string_view user) {
+  Job& job = queue_.at(id);
+  return job.set_suspended(suspended, reservations_).map([&] {
+    for (const NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
+    job.log("", fmt::format("was {} by {}", suspended ? "suspended" : "resumed", user));
+    actions_.on_change(job);
+    needs_pass_ = true;
+  });
 }
 
 void JobManager::set_held(JobId id, bool held, std::string_view user) {

@@ -13,11 +13,10 @@ std::pair<std::int64_t, JobId> order_of(const Job& job) {
 
 // The fields that a user can change in one task of an array, and that can make a task wait.
 auto wait_fields(const proto::Job& task) {
-  return std::tuple(task.not_before(), task.name(), task.request().time_limit_ms());
-}
-
-bool is_by_task(const Dependency& dependency) {
-  return dependency.kind() == Dependency::AFTER_SAME_TASK;
+  std::string dependencies;
+  for (const Dependency& each : task.dependencies()) each.AppendToString(&dependencies);
+  return std::tuple(task.not_before(), task.name(), task.request().SerializeAsString(),
+                    dependencies);
 }
 
 }  // namespace
@@ -25,22 +24,15 @@ bool is_by_task(const Dependency& dependency) {
 Result<Jobs> Queue::validate(const proto::Submission& submission,
                              const DependencySpec& depends_on) {
   proto::Job job = submission.job();
-  if (job.name().size() > max_job_name)
-    return fail("--name: a name has at most {} bytes", max_job_name);
+  if (const Status checked = check_texts(job); !checked) return fail(checked.error());
   sched::normalize_request(context_.inventory, *job.mutable_request(), reservations_.all());
   const auto resolved = resolve(job.request());
   if (!resolved) return fail(resolved.error());
 
-  // With aftercorr, a failure rules out only the corresponding task, and so not the submission.
+  // A job whose dependency is lost already is accepted, and cancelled like one that loses it later.
+  // Otherwise a script's success would depend on how soon it submits.
   dependencies_.add_failures(depends_on.failed_jobs);
-  job.set_needs_one_dependency(depends_on.one_is_enough);
-  for (const Dependency& each : depends_on.list)
-    *job.add_dependencies() = is_by_task(each) ? Dependency() : each;
-  if (const Dependency* broken = dependencies_.find_broken(job)) {
-    return fail("this can never run: job {} has ended in a way that rules out {}", broken->name(),
-                format_dependency(*broken));
-  }
-  std::ranges::copy(depends_on.list, job.mutable_dependencies()->begin());
+  depends_on.apply_to(job);
 
   const bool is_array = !submission.array().empty();
   const auto array = is_array ? parse_array(submission.array()) : ArraySpec{{0}};
@@ -66,11 +58,7 @@ Result<Jobs> Queue::validate(const proto::Submission& submission,
   Jobs tasks;
   for (const std::uint32_t task_index : array->indexes) {
     job.mutable_task()->set_index(task_index);
-    // As in Slurm, a task whose index the other array lacks waits for the whole of that array.
-    for (Dependency& each : *tasks.emplace_back(job).mutable_dependencies()) {
-      const auto on_task = depends_on.on_tasks.find({each.name(), task_index});
-      if (is_by_task(each) && on_task != depends_on.on_tasks.end()) each = on_task->second;
-    }
+    depends_on.apply_to(tasks.emplace_back(job));
     job.set_id(job.id() + 1);
   }
   return tasks;
@@ -81,8 +69,7 @@ Job& Queue::add(proto::Job record) {
   next_id_ = std::max(next_id_, client::id_after(record));
   const std::uint32_t array = record.task().first_job();
   const proto::Job& last = jobs_.empty() ? record : jobs_.rbegin()->second.record();
-  if (std::ranges::any_of(record.dependencies(), is_by_task) ||
-      (last.task().first_job() == array && wait_fields(last) != wait_fields(record)))
+  if (array != 0 && last.task().first_job() == array && wait_fields(last) != wait_fields(record))
     uneven_arrays_.insert(array);
   const JobId id{record.id()};
   Job& job = jobs_.try_emplace(id, std::move(record), context_).first->second;
@@ -90,13 +77,38 @@ Job& Queue::add(proto::Job record) {
   return job;
 }
 
+// Searches the jobs that `depends_on` names, and those that they wait for in turn.
+Status Queue::check_for_cycle(const Job& job, const DependencySpec& depends_on) const {
+  proto::Job changed;
+  *changed.mutable_task() = job.record().task();
+  depends_on.apply_to(changed);
+  std::set<std::pair<std::uint32_t, std::uint32_t>> seen;
+  for (std::vector<const proto::Job*> open{&changed}; !open.empty();) {
+    const proto::Job& waiting = *open.back();
+    open.pop_back();
+    for (const Dependency& each : waiting.dependencies()) {
+      if (!seen.emplace(each.first_job(), each.end_job()).second) continue;
+      const auto end = jobs_.lower_bound(JobId{each.end_job()});
+      for (auto other = jobs_.lower_bound(JobId{each.first_job()}); other != end; ++other) {
+        if (other->first == job.id())
+          return fail(ErrorCode::bad_dependency, "job {} would then wait for itself",
+                      label_of(job.record()));
+        if (other->second.is(proto::Job::PENDING)) open.push_back(&other->second.record());
+      }
+    }
+  }
+  return {};
+}
+
 void Queue::modify(Job& job, const std::function<void()>& change) {
-  const auto before = wait_fields(job.record());
+  const std::uint32_t array = job.record().task().first_job();
+  const bool is_even = array != 0 && !uneven_arrays_.contains(array);
+  const auto before = is_even ? std::optional(wait_fields(job.record())) : std::nullopt;
   dependencies_.remove(job.record());
   unheld_.erase(order_of(job));
   running_.erase(job.id());
   change();
-  if (before != wait_fields(job.record())) uneven_arrays_.insert(job.record().task().first_job());
+  if (before && *before != wait_fields(job.record())) uneven_arrays_.insert(array);
   index(job);
 }
 

@@ -24,6 +24,7 @@ class Queue {
   Job& add(proto::Job record);
   // Calls `change`, which may alter the job's state or its place in the queue, and reindexes it.
   void modify(Job& job, const std::function<void()>& change);
+  Status check_for_cycle(const Job& job, const DependencySpec& depends_on) const;
   void forget(JobId id) { jobs_.erase(id); }
 
   const Job* find(JobId id) const;

@@ -89,9 +89,13 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
       return change_each(rpc.requeue().jobs(), "requeued",
                          [&](JobId id) { return manager_.requeue(id, terms, rpc.caller()); });
     }
-    case RpcRequest::kUpdate:
-      return change_each(rpc.update().jobs(), "updated",
-                         [&](JobId id) { return manager_.update(id, rpc.update(), rpc.caller()); });
+    case RpcRequest::kUpdate: {
+      const auto depends_on = finder_.resolve_dependencies(rpc.update().dependencies());
+      if (!depends_on) return fail(depends_on.error());
+      return change_each(rpc.update().jobs(), "changed", [&](JobId id) {
+        return manager_.update(id, rpc.update(), rpc.caller(), *depends_on);
+      });
+    }
     case RpcRequest::kDrain:
       return manager_.inventory().named_or_all(rpc.drain().hosts()).map([&](const auto& nodes) {
         manager_.drain(nodes, rpc.drain().reason());
@@ -203,7 +207,7 @@ Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
   const auto jobs =
       whole_jobs.jobs().empty() && !steps.empty() ? Jobs() : finder_.select(whole_jobs);
   const char* consequence = rpc.cancel().jobs_size() > 1 ? ". Nothing was cancelled" : "";
-  if (!jobs) return fail("{}{}", jobs.error().message, consequence);
+  if (!jobs) return fail(jobs.error().code, "{}{}", jobs.error().message, consequence);
   for (const proto::Job& job : *jobs) {
     if (const JobId id{job.id()}; manager_.queue().find(id)) {
       rpc.cancel().has_signal() ? manager_.signal(id, rpc.cancel().signal())
@@ -243,8 +247,8 @@ Status RpcHandler::change_each(const JobSelection& selection, std::string_view p
   const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
   if (!jobs->empty() && std::ranges::all_of(*jobs, has_ended)) {
-    return fail("job {} has ended, and cannot be {}. Submit it anew", label_of(jobs->front()),
-                participle);
+    return fail(ErrorCode::job_ended, "job {} has ended, and cannot be {}. Submit it anew",
+                label_of(jobs->front()), participle);
   }
   Status first_error;
   for (const proto::Job& job : *jobs) {
@@ -261,7 +265,8 @@ Status RpcHandler::set_held(const JobSelection& selection, bool held, std::strin
     if (is_pending(job)) manager_.set_held(JobId{job.id()}, held, user);
   }
   if (jobs->empty() || std::ranges::any_of(*jobs, is_pending)) return {};
-  return fail("job {} is {}, and only a pending job can be {}", label_of(jobs->front()),
+  return fail(has_ended(jobs->front()) ? ErrorCode::job_ended : ErrorCode::job_started,
+              "job {} is {}, and only a pending job can be {}", label_of(jobs->front()),
               state_of(jobs->front()), held ? "held" : "released");
 }
 
@@ -330,6 +335,9 @@ void RpcHandler::explain_wait(ClientId client) {
   if (job->is(proto::Job::PENDING)) {
     const std::string advice = allocation ? fmt::format(". See 'ramify explain {}'", label) : "";
     responses_.add(client).set_notice(describe_wait(manager_, job->record()) + advice);
+  } else if (allocation && job->record().suspended()) {
+    responses_.add(client).set_notice(
+        fmt::format("the step waits for 'scontrol resume {0}', since job {0} is suspended", label));
   } else if (allocation && job->is_ready() && !others.empty()) {
     responses_.add(client).set_notice(fmt::format(
         "the step waits for its job's CPUs or GPUs, held by {}. To share them, use --overlap",

@@ -71,6 +71,18 @@ Result<DependencySpec> parse_dependencies(std::string_view text) {
   return all;
 }
 
+// As in Slurm, a task whose index the other array lacks waits for the whole of that array.
+void DependencySpec::apply_to(proto::Job& job) const {
+  job.set_needs_one_dependency(one_is_enough);
+  job.clear_dependencies();
+  for (const Dependency& each : list) {
+    const bool is_by_task = each.kind() == Dependency::AFTER_SAME_TASK && job.has_task();
+    const auto on_task =
+        is_by_task ? on_tasks.find({each.name(), job.task().index()}) : on_tasks.end();
+    *job.add_dependencies() = on_task == on_tasks.end() ? each : on_task->second;
+  }
+}
+
 std::string format_dependency(const Dependency& dependency) {
   return fmt::format("{}{}{}", dependency_kinds.at(dependency.kind()),
                      dependency.name().empty() ? "" : ":", dependency.name());

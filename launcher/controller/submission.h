@@ -25,13 +25,16 @@ struct ArraySpec {
 // "0-15", "1,3,8-20:4", "1-100%5".
 Result<ArraySpec> parse_array(std::string_view text);
 
-// What a new job depends on. The parser gives the names, and JobFinder adds the ids and the rest.
+// What a job depends on. The parser gives the names, and JobFinder adds the ids and the rest.
 struct DependencySpec {
   std::vector<Dependency> list;
   bool one_is_enough = false;
   RangeSet<JobId> failed_jobs;
   // For aftercorr: the dependency on each task of an array, by the array's name and the index.
   std::map<std::pair<std::string, std::uint32_t>, Dependency> on_tasks;
+
+  // Replaces the dependencies of a job, or of one task of an array.
+  void apply_to(proto::Job& job) const;
 };
 
 // "afterok:17:18,singleton". With '?' in place of ',', any one will do.

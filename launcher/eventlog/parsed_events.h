@@ -31,6 +31,7 @@ struct Marker {
   std::string signal;
   std::string detail;
   std::optional<std::uint32_t> rank;
+  std::uint32_t error = 0;  // An errno.
 
   bool is_failure() const { return kind == Kind::failure; }
 };

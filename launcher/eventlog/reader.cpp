@@ -173,7 +173,8 @@ Status Reader::read_event(Event& event) {
         {time, event.text("message"),
          name == "failure" ? Marker::Kind::failure : Marker::Kind::notice, optional("cause"),
          optional("signal"), optional("detail"),
-         event.has("rank") ? std::optional(event.count("rank")) : std::nullopt});
+         event.has("rank") ? std::optional(event.count("rank")) : std::nullopt,
+         event.has("errno") ? event.count("errno") : 0});
   } else if (name == "step_ended") {
     events_.status = event.count("status");
   }

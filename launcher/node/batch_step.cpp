@@ -5,6 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/os/spawn.h"
@@ -14,6 +18,7 @@
 #include "cgroup/memory_limit.h"
 #include "cgroup/termination.h"
 #include "launcher/agent/keeper.h"
+#include "launcher/client/job_record.h"
 #include "launcher/client/job_result.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
@@ -39,20 +44,24 @@ std::vector<std::string> interpreter_of(std::string_view text) {
 }
 
 // Enters the script's directory and opens its standard streams.
-Result<std::array<Fd, 3>> open_streams(const proto::BatchScript& script) {
+Result<std::array<Fd, 3>> open_streams(const proto::BatchScript& script, const std::string& node) {
   if (chdir(script.directory().c_str()) != 0) {
     return fail(
-        "cannot enter the directory {}: {}. Create it on that node, or choose another with --chdir",
-        quote(script.directory()), errno_text());
+        "cannot enter the directory {} on {}: {}. Create it there, or choose another with --chdir",
+        quote(script.directory()), node, errno_text());
   }
   umask(script.attributes().umask());
   std::array<Fd, 3> streams;
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-    const std::string& path = fd == STDOUT_FILENO ? script.output() : script.errors();
+    const std::string& name = fd == STDOUT_FILENO ? script.output() : script.errors();
+    std::error_code reported_below;
+    const std::filesystem::path path = std::filesystem::path(script.directory()) / name;
+    create_directories(path.parent_path(), reported_below);
     streams[fd] = open_output(path, script.appends() ? OpenMode::append : OpenMode::truncate);
     if (!streams[fd])
-      return fail("cannot write {} in {}: {}. Choose another place with --output or --error",
-                  quote(path), quote(script.directory()), errno_text());
+      return fail("cannot write {} on {}: {}. Choose another place with --output or --error",
+                  quote(path.native()), node,
+                  errno_text(reported_below ? reported_below.value() : errno));
   }
   const std::string input = script.input().empty() ? "/dev/null" : script.input();
   streams[STDIN_FILENO] = Fd(open(input.c_str(), O_RDONLY | O_CLOEXEC));
@@ -76,6 +85,7 @@ Result<std::vector<std::string>> write_files(const proto::JobStart& start,
   return fail("cannot write in {}: {}", directory.native(), written.error().message);
 }
 
+// For a job of sbatch, the last variable ends in room for the script's process id.
 std::vector<std::string> environment_of(const proto::JobStart& start, const std::string& node,
                                         const agent::LocalResources& local,
                                         const std::filesystem::path& directory) {
@@ -87,6 +97,16 @@ std::vector<std::string> environment_of(const proto::JobStart& start, const std:
   std::vector<std::string> all(script.environment().begin(), script.environment().end());
   if (local.has_own_gpu_lists) spec::apply_node_variables(all);
   set_variables(all, own);
+  if (!start.is_slurm_job()) return all;
+  // As in Slurm, a TMPDIR that this node lacks is made, or else replaced.
+  const std::string temporary(find_variable(all, "TMPDIR").value_or(""));
+  std::error_code unusable;
+  std::filesystem::create_directory(temporary, unusable);
+  if (access(temporary.c_str(), W_OK) != 0)
+    set_variables(all, std::array{std::string("TMPDIR=/tmp")});
+  std::erase_if(all,
+                [](std::string_view entry) { return variable_name(entry) == "SLURM_TASK_PID"; });
+  all.push_back(fmt::format("SLURM_TASK_PID={}", std::string(os::max_pid_digits, '\0')));
   return all;
 }
 
@@ -132,17 +152,20 @@ JobResult run_script(const proto::JobStart& start, const std::string& node,
                      const ResourceMap& resource_map, const agent::StepSandbox& sandbox) {
   const auto processes = sandbox.make_process_set(cgroup::Backend::none, nullptr);
   const auto local = resource_map.resolve(start.resources(), sandbox.directory());
-  const auto streams = processes.and_then([&](auto&) { return open_streams(start.script()); });
+  const auto streams =
+      processes.and_then([&](auto&) { return open_streams(start.script(), node); });
   const auto command =
       streams.and_then([&](auto&) { return write_files(start, sandbox.directory()); });
   if (!command) return start_failure(command.error().message);
   if (!local.cpus.empty()) set_affinity(local.cpus);
 
-  const auto variables = environment_of(start, node, local, sandbox.directory());
+  auto variables = environment_of(start, node, local, sandbox.directory());
+  const std::size_t pid_digits = start.is_slurm_job() ? os::max_pid_digits : 0;
   const auto& [input, output, errors] = *streams;
   const auto pid = os::spawn({.command = *command,
                               .search_path = search_path_of(variables),
                               .environment = to_envp(variables).data(),
+                              .pid_digits = std::span(variables.back()).last(pid_digits),
                               .standard_streams = {input.get(), output.get(), errors.get()},
                               .attributes = spec::decode(start.script().attributes()),
                               .isolation = os::SpawnRequest::Isolation::group,
@@ -158,6 +181,21 @@ JobResult run_script(const proto::JobStart& start, const std::string& node,
 }
 
 }  // namespace
+
+// Tools such as AiiDA look for Slurm's own line.
+std::string end_notice(const proto::JobStart& start, const std::string& node,
+                       const JobResult& result) {
+  std::string notice = client::describe(start.label(), result);
+  const std::map<JobResult::Kind, std::string_view> causes{
+      {JobResult::TIMEOUT, " DUE TO TIME LIMIT"},
+      {JobResult::NODE_FAIL, " DUE TO NODE FAILURE"},
+      {JobResult::CANCELLED, result.has_requeue() ? " DUE TO JOB REQUEUE" : ""}};
+  if (!start.is_slurm_job() || !causes.contains(result.kind())) return notice;
+  std::string time = client::format_time(client::wall_clock());
+  std::ranges::replace(time, ' ', 'T');
+  return fmt::format("{}\nslurmstepd: error: *** JOB {} ON {} CANCELLED AT {}{} ***", notice,
+                     start.job(), node, time, causes.at(result.kind()));
+}
 
 int run_batch_step(const proto::JobStart& start, const std::string& node,
                    const ResourceMap& resource_map,

@@ -13,4 +13,8 @@ int run_batch_step(const proto::JobStart& start, const std::string& node,
                    const ResourceMap& resource_map,
                    const std::optional<cgroup::Cgroup>& step_cgroup);
 
+// What the keeper is to write to the script's standard error when the job is ended.
+std::string end_notice(const proto::JobStart& start, const std::string& node,
+                       const proto::JobResult& result);
+
 }  // namespace ramify::node

@@ -90,7 +90,7 @@ class Daemon {
       case proto::NodeCommand::kForget: forget(command.forget(), run + 1); break;
       case proto::NodeCommand::kDeadline:
         if (const auto found = jobs_.find(command.deadline().job()); found != jobs_.end())
-          found->second.set_time_left(Duration(command.deadline().time_left_ms()));
+          found->second.set_deadline(command.deadline());
         break;
       case proto::NodeCommand::kSignal:
         if (const auto found = jobs_.find(command.signal().job()); found != jobs_.end())

@@ -25,7 +25,7 @@ JobStateMachine::Actions NodeJob::actions() {
   const auto terminate = [this](pid_t keeper, const NodeStep& step) {
     if (step.name == "batch")
       write_some(channels_.at(keeper).socket.fd(),
-                 client::describe(start_.label(), status().result()));
+                 end_notice(start_, context_.node, status().result()));
     kill(keeper, step.has_agent() ? SIGTERM : agent::end_signal);
   };
   const auto kill_step = [](pid_t keeper, const NodeStep& step) {
@@ -48,12 +48,7 @@ void NodeJob::start(proto::JobStart start) {
     cgroup_->enable_controllers_for_children();
     cgroup_->limit_cpus(context_.resource_map.cpus(start_.resources()));
   }
-  const auto find_processes = [this] {
-    std::vector<Process> all;
-    for (const auto& [keeper, step] : steps())
-      std::ranges::move(processes_of(keeper, step), std::back_inserter(all));
-    return all;
-  };
+  const auto find_processes = [this] { return processes(); };
   const auto on_sample = [this](const auto&, auto excess) { on_memory_sample(excess); };
   // One sample over the limit is tolerated, so that an agent can fail its own step first.
   memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(),
@@ -66,7 +61,8 @@ void NodeJob::start(proto::JobStart start) {
     if (!keeper)
       end(client::make_result(proto::JobResult::START_FAILED, {.detail = keeper.error().message}));
   }
-  set_time_left(Duration(start_.time_left_ms()));
+  state_.set_time_left(Duration(start_.time_left_ms()), Clock::now());
+  update();
 }
 
 Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& connection) {
@@ -109,8 +105,13 @@ void NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
   channel.socket.when_readable([&channel] { std::exchange(channel.on_ready, nullptr)(); });
 }
 
-void NodeJob::set_time_left(Duration left) {
-  state_.set_time_left(left, Clock::now());
+void NodeJob::set_deadline(const proto::NodeCommand::Deadline& deadline) {
+  state_.set_time_left(Duration(deadline.time_left_ms()), Clock::now());
+  if (!deadline.suspended()) {
+    suspension_.reset();
+  } else if (!suspension_) {
+    suspension_.emplace(context_.loop, [this] { return processes(); });
+  }
   update();
 }
 
@@ -121,6 +122,7 @@ void NodeJob::signal_script(int signal) const {
 }
 
 void NodeJob::end(const proto::JobResult& result) {
+  suspension_.reset();
   state_.end(result, Clock::now());
   update();
 }
@@ -139,6 +141,13 @@ std::vector<Process> NodeJob::processes_of(pid_t keeper, const NodeStep& step) c
   // The keeper's only child is the agent, which is not the user's.
   if (step.has_agent()) std::erase_if(processes, [&](auto& each) { return each.parent == keeper; });
   return processes;
+}
+
+std::vector<Process> NodeJob::processes() const {
+  std::vector<Process> all;
+  for (const auto& [keeper, step] : steps())
+    std::ranges::move(processes_of(keeper, step), std::back_inserter(all));
+  return all;
 }
 
 // An agent's keeper is given the connection, and any other keeper a channel.
@@ -226,6 +235,7 @@ void NodeJob::kill_orphans(cgroup::KillSchedule schedule) {
 }
 
 void NodeJob::update() {
+  if (status().has_result()) suspension_.reset();
   deadline_.cancel();
   if (const auto deadline = state_.deadline()) {
     deadline_.at(*deadline, [this] {

@@ -8,6 +8,7 @@
 #include "cgroup/process_set.h"
 #include "launcher/node/job_state_machine.h"
 #include "launcher/node/resource_map.h"
+#include "launcher/node/suspension.h"
 
 namespace ramify::node {
 
@@ -34,7 +35,7 @@ class NodeJob {
   void start(proto::JobStart start);
   Status start_agent(const proto::LaunchRequest& request, const Fd& connection);
   void adopt(pid_t pid, OnAdopted on_adopted);
-  void set_time_left(Duration left);
+  void set_deadline(const proto::NodeCommand::Deadline& deadline);
   void signal_script(int signal) const;
   void end(const proto::JobResult& result);
 
@@ -53,6 +54,7 @@ class NodeJob {
   JobStateMachine::Actions actions();
   std::optional<cgroup::Cgroup> cgroup_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes_of(pid_t keeper, const NodeStep& step) const;
+  std::vector<cgroup::Process> processes() const;
   Result<pid_t> start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection = {});
   void on_keeper_exit(pid_t keeper, int wait_status, const rusage&);
   void release_step(pid_t keeper, const NodeStep& step);
@@ -71,6 +73,7 @@ class NodeJob {
   std::set<std::uint64_t> seen_requests_;
   Timer deadline_{context_.loop};
   Timer next_kill_{context_.loop};
+  std::optional<Suspension> suspension_;
 };
 
 }  // namespace ramify::node

@@ -1,9 +1,12 @@
 #include "launcher/overlay/child_state_machine.h"
 
+#include <sys/wait.h>
+
 #include <csignal>
 #include <utility>
 
 #include "base/os/spawn.h"
+#include "base/step_result.h"
 
 namespace ramify::overlay {
 
@@ -70,9 +73,11 @@ void ChildStateMachine::give_up(const Error& cause) {
   if (!tail.empty()) reason += ", saying " + tail;
   if (retry(reason)) return;
 
+  const bool is_missing = method_.remote && wait_status_ == W_EXITCODE(status::not_found, 0);
+  const ErrorCode code = is_missing ? ErrorCode::not_installed : cause.code;
   disconnect(true);
   was_linked_ ? node_.on_child_lost(id_, std::move(reason), true)
-              : node_.on_child_not_started(id_, {method_.with_tool_failure(reason), cause.code},
+              : node_.on_child_not_started(id_, {method_.with_tool_failure(reason), code},
                                            method_.advice_for(shell_.stderr_tail()));
 }
 

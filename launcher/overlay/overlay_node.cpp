@@ -121,6 +121,7 @@ void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std:
     failure.set_host(subtrees_[child].first);
     error.code == ErrorCode::timed_out ? failure.set_start_timed_out(error.message)
                                        : failure.set_unreachable(error.message);
+    failure.set_lacks_ramify(error.code == ErrorCode::not_installed);
     failure.set_advice(std::move(advice));
     report(std::move(failure));
   } else {

@@ -64,6 +64,7 @@ AllocationResult acquire_from_cluster(Provider provider, const Resources& wanted
   const std::string job = wanted.job_id.value_or(state.allocation());
   auto handle = std::make_unique<client::ClusterAllocation>(std::move(*endpoint),
                                                             !job.empty() && !wanted.job_id);
+  if (wanted.is_quiet) handle->silence_notices();
   if (wanted.busy_timeout) {
     handle->set_timeout(*wanted.busy_timeout,
                         {wanted.status_if_busy, "what it needs is busy, and it was not to wait"});

@@ -186,10 +186,9 @@ Provider choose_provider(const Resources& wanted, const InvocationContext& conte
   if (wanted.config_file || wanted.virtual_hosts) return Provider::config_file;
   const client::StateDirectory state(wanted.state_directory, context.environment);
   if (!wanted.job_id.value_or(state.allocation()).empty()) return Provider::job;
-  // What a reboot has left in the default state directory must not stop a plain launch.
-  if (wanted.state_directory || state.has_controller() ||
-      (state.was_named() && state.has_endpoint()))
-    return Provider::cluster;
+  // Work for a named cluster never runs elsewhere. But what a reboot has left in the default state
+  // directory must not stop a plain launch.
+  if (state.was_named() || state.has_controller()) return Provider::cluster;
   if (const auto job = spec::find_enclosing_job(context.environment); !job || *job)
     return Provider::enclosing_job;
   return config_file_of(wanted, context).empty() ? Provider::this_machine : Provider::config_file;

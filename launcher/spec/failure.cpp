@@ -79,7 +79,8 @@ Diagnosis diagnose_start(const proto::Failure::NotStarted& failure) {
   }
   return {reason, status::own_failure,
           fmt::format("cannot make a process for {}: {}", subject, cause),
-          "Run fewer ranks there, or raise 'ulimit -u'"};
+          fmt::format("Run fewer ranks there, or raise 'ulimit -{}'",
+                      failure.error() == ENOMEM ? 'v' : 'u')};
 }
 
 Diagnosis diagnose_oom(const proto::Failure::OutOfMemory& facts) {
@@ -172,7 +173,7 @@ StepResult describe_failure(const proto::Failure& failure, const std::string& ho
                                                        : std::nullopt,
           .signal = reason == EndReason::signaled ? WTERMSIG(failure.wait_status())
                                                   : failure.agent_signal(),
-          .error = failure.not_started().error(),
+          .error = failure.lacks_ramify() ? ENOENT : failure.not_started().error(),
           .detail = detail};
 }
 

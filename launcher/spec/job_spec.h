@@ -38,6 +38,7 @@ struct Resources {
   std::string step_name;
   bool overlaps = false;  // It shares CPUs with the job's other steps.
   bool dry_run = false;
+  bool is_quiet = false;                 // It does not say what it waits for.
   std::optional<Duration> busy_timeout;  // How long to wait for hosts that are busy.
   int status_if_busy = status::own_failure;
 };

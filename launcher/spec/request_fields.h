@@ -10,4 +10,9 @@ namespace ramify::spec {
 // can handle, and a field that is added to the schema later is not overlooked.
 bool sets_only(const proto::ResourceRequest& request, std::initializer_list<int> fields);
 
+// Clears the fields with these numbers, and then sets those that `from` has.
+void replace_fields(google::protobuf::MessageLite& message,
+                    const google::protobuf::MessageLite& from,
+                    const google::protobuf::RepeatedField<int>& fields);
+
 }  // namespace ramify::spec

@@ -155,6 +155,12 @@ def test_only_what_differs_is_shown(own_login):
     assert len(limits) == 2 and "limit on open files" in limits[1] and "300 on n3" in limits[1]
 
 
+def test_a_host_without_ramify_is_not_called_unreachable(login):
+    login.write("rsh", "#!/bin/sh\nexec ssh $1 absent/ramify\n")
+    login.variables = {"RAMIFY_SSH": f"{login.cwd}/rsh"}
+    assert doctor(login, "-H n1 --program true", status=1).startswith("n1: lacks Ramify")
+
+
 def test_an_unknown_host_does_not_stop_the_rest(login):
     report = doctor(login, "-H n1,nowhere --program true", status=1)
     assert report.startswith("nowhere: cannot be reached: ssh exited with status 255")

@@ -68,7 +68,7 @@ def test_cancelling_beats_a_script_that_requeues_itself(queue_login):
 @pytest.mark.parametrize("options, order, message", [
     ("--no-requeue", "requeue $id", "it was submitted with --no-requeue"),
     ("--hold", "requeue $id", "it is pending already"),
-    ("--hold", "update JobId=$id NumTasks=2", "update 'numtasks': only a job's Name"),
+    ("--hold", "update JobId=$id Reboot=yes", "update 'reboot': that cannot be changed"),
     ("--hold -p all", "update JobId=$id TimeLimit=2:00:00", "partition all"),
 ])
 def test_changes_that_are_refused(queue_login, options, order, message):

@@ -95,9 +95,9 @@ def test_what_cannot_be_a_job_is_refused(queue):
 
 
 def test_output_that_cannot_be_written_fails_the_job_by_name(queue):
-    job = queue.submit("-o absent/out")
+    job = queue.submit("-o /dev/null/out")
     message = queue.do(f"wait {job}", status=125).message
-    assert "could not start: cannot write 'absent/out'" in message
+    assert "could not start: cannot write '/dev/null/out' on " in message
 
 
 def test_steps_wait_for_their_jobs_cpus_or_share_them(queue):

@@ -89,7 +89,8 @@ def test_dependencies(queue):
     queue.do("wait")
     assert [queue.job(job)["state"] for job in [ok, not_ok, anyhow, chained]] == [
         "cancelled", "completed", "completed", "cancelled"]
-    assert "can never run" in queue.do(f"submit -d afterok:{first} true", status=125).message
+    late = queue.submit(f"-d afterok:{first}")
+    assert "can never run" in queue.do(f"wait {late}", status=143).message
 
 
 def test_singleton(queue):

@@ -47,7 +47,7 @@ def test_accounting_lists_the_steps(queue_login):
 def test_a_step_that_starts_no_task_is_not_recorded_as_lost(queue_login):
     lines = queue_login.text("""
         id=$(sbatch --parsable --wait -o /dev/null \\
-               --wrap 'srun --test-only true; srun -o absent/out true; mpirun -stdin 9 true; true')
+               --wrap 'srun --test-only true; srun -o . true; mpirun -stdin 9 true; true')
         sacct -j $id -nP -o jobname,state,exitcode; ramify log $id""").splitlines()
     assert [line for line in lines if line.startswith("true|")] == ["true|FAILED|125:0"] * 2
     assert not any("went away" in line for line in lines)
@@ -116,7 +116,7 @@ def test_job_names_stay_text(queue_login):
 
 def test_a_login_shell_keeps_the_compatible_commands(queue_login):
     queue_login.write("job", "#!/bin/bash -l\n#SBATCH -o out\nsrun --version; echo $LINENO\n")
-    assert queue_login.text("sbatch -Q --wait job; cut -d' ' -f1-2 out") == "srun (Ramify)\n3\n"
+    assert queue_login.text("sbatch -Q --wait job; cut -d' ' -f3 out") == "(Ramify\n3\n"
 
 
 def test_a_command_that_waits_brings_its_own_cluster(laptop):

@@ -103,7 +103,7 @@ def test_torch_preset(queue_login, launcher):
     ("--cpu-bind=rack", 1, "--cpu-bind: 'rack' is none of"),
     ("--gres=gpu:a:1,gpu:b:1", 1, "--gres: 'gpu:a:1,gpu:b:1' asks for GPUs of two types"),
     ("-n1 true : -l -n1", 1, "-l: the components of a step share it"),
-    ("-o absent/out", 1, "-o: cannot write 'absent/out'"),
+    ("-o /dev/null/out", 1, "-o: cannot write '/dev/null/out'"),
 ])
 def test_refusals_name_the_option(laptop, options, status, message):
     assert laptop.run(f"srun {options} touch ran", status).message.startswith(message)

@@ -188,8 +188,8 @@ TEST_F(Providers, RefuseToWaitWithoutAQueue) {
 TEST_F(Providers, KnowEveryMemberOfTheResources) {
   const spec::Resources wanted{.hosts = {{"n1"}}, .config_file = "a.conf"};
   [[maybe_unused]] const auto& [request, submission, counts_cpus, hosts, virtual_hosts, config_file,
-                                state_directory, job_id, step_name, overlaps, dry_run, busy_timeout,
-                                status_if_busy] = wanted;
+                                state_directory, job_id, step_name, overlaps, dry_run, is_quiet,
+                                busy_timeout, status_if_busy] = wanted;
   ASSERT_EQ(choose_provider(wanted, {}), Provider::host_list);
   EXPECT_THAT(acquire(Provider::host_list, wanted, {}).error().message,
               HasSubstr("no nodes to choose"));

@@ -6,7 +6,7 @@
 
 #include "base/size.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/job_resolve.h"
+#include "launcher/cmd/slurm/directives.h"
 #include "launcher/cmd/slurm/srun_request.h"
 #include "test/sched/clusters.h"
 

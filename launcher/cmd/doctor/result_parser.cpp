@@ -33,7 +33,11 @@ std::pair<TestResult::Kind, std::string> classify(const Marker& failure, int cod
     case EndReason::out_of_memory: return {Kind::other, "out of memory"};
     case EndReason::timed_out: return {Kind::hang, "hangs"};
     case EndReason::host_unreachable:
-      return {Kind::unreachable, "cannot be reached: " + failure.detail};
+      return {Kind::unreachable,
+              fmt::format(
+                  "{}: {}",
+                  failure.error == ENOENT ? "lacks Ramify at the same path" : "cannot be reached",
+                  failure.detail)};
     case EndReason::host_timed_out: return {Kind::hang, "hangs or is down: " + failure.detail};
     case EndReason::host_lost: return {Kind::other, "its agent was lost (" + failure.detail + ")"};
     case EndReason::agent_signaled: return {Kind::other, "its agent got " + failure.signal};

@@ -7,6 +7,7 @@
 #include "base/environment.h"
 #include "launcher/client/state_directory.h"
 #include "launcher/cmd/slurm/job_option_tables.h"
+#include "launcher/cmd/slurm/slurm_errors.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::cmd::slurm {
@@ -49,11 +50,12 @@ int run_command(const Command& command, Words arguments, const spec::InvocationC
   const bool concerns_names = arguments.size() > 1 && arguments[1].starts_with("host");
   if (command.name != "srun" && !concerns_names) exec_real_slurm(command.name, arguments, caller);
   std::signal(SIGPIPE, SIG_IGN);  // Writing to a dead controller must not kill the command.
-  if (command.run) return status_or_report(command.run(arguments, caller));
+  if (command.run)
+    return status_or_report(command.run(arguments, caller).map_error(with_slurms_phrase));
   Query query{QueryOptions(command.table), caller};
   query.options.add_variables(caller.environment);
   query.operands = query.options.add_mixed_words(arguments);
-  return status_or_report(command.answer(query));
+  return status_or_report(command.answer(query).map_error(with_slurms_phrase));
 }
 
 Result<std::filesystem::path> compat_directory() {

@@ -127,7 +127,8 @@ Result<Field> field_by_name(std::string_view name, std::string_view command) {
       names.push_back(each);
     }
   }
-  return fail("there is no field {}. The nearest is {}", quote(name), closest_name(name, names));
+  return fail("there is no field {}. The nearest is {}", quote(name),
+              suggest_spelling(name, names).value_or(""));
 }
 
 std::uint32_t width_in(std::string_view figures) {

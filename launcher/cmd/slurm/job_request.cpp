@@ -103,29 +103,6 @@ void reconcile_nodes(JobOptions& options, const JobSettings& settings, Request& 
   request.set_required_hosts(fold_hosts(hosts));
 }
 
-// Returns the GPUs, and adds the rest to the request.
-Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
-  Result<sched::Gpus> gpus = sched::Gpus{0};
-  for (std::string_view item : words(lowercase(text) == "none" ? "" : text, ",")) {
-    if (item.starts_with("gres:") || item.starts_with("gres/")) item.remove_prefix(5);
-    if (sched::is_gpu_gres(item)) {
-      if (gpus->count > 0)
-        return fail("{} asks for GPUs of two types. Choose nodes with --constraint", quote(text));
-      gpus = sched::parse_gpus(item);
-      if (!gpus) return gpus;
-      continue;
-    }
-    const auto other = sched::parse_gres(item);
-    if (!other) return fail(other.error());
-    if (other->amount == 0) continue;
-    Request::Gres& wanted = *request.add_gres();
-    wanted.set_name(other->name);
-    wanted.set_amount(other->amount);
-    request.set_exclusive(true);
-  }
-  return gpus;
-}
-
 void read_gpus(JobOptions& options, const JobSettings& settings, Request& request) {
   const auto count = [&](const std::optional<JobSetting>& setting, const auto& parser) {
     const auto gpus = options.parse(setting, parser);
@@ -304,9 +281,42 @@ proto::Submission read_submission(JobOptions& options, const JobContext& context
   metadata.set_account(options.text_or("account"));
   metadata.set_qos(options.text_or("qos"));
   metadata.set_comment(options.text_or("comment"));
+  metadata.set_wckey(options.text_or("wckey"));
+  metadata.set_extra(options.text_or("extra"));
+  metadata.set_licenses(options.text_or("licenses"));
+  metadata.set_mail_user(options.text_or("mail-user"));
+  metadata.set_mail_type(options.text_or("mail-type"));
   const std::filesystem::path here = context.caller.directory;
   metadata.set_directory(options.has("chdir") ? here / *options.text("chdir") : here);
   return submission;
+}
+
+void set_submit_line(proto::Job& job, std::string_view command, Words arguments) {
+  constexpr std::size_t max_length = 1024;  // Each task of an array has a copy.
+  job.mutable_metadata()->set_submit_line(
+      fmt::format("{} {}", command, join(arguments, " ")).substr(0, max_length));
+}
+
+Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
+  Result<sched::Gpus> gpus = sched::Gpus{0};
+  for (std::string_view item : words(lowercase(text) == "none" ? "" : text, ",")) {
+    if (item.starts_with("gres:") || item.starts_with("gres/")) item.remove_prefix(5);
+    if (sched::is_gpu_gres(item)) {
+      if (gpus->count > 0)
+        return fail("{} asks for GPUs of two types. Choose nodes with --constraint", quote(text));
+      gpus = sched::parse_gpus(item);
+      if (!gpus) return gpus;
+      continue;
+    }
+    const auto other = sched::parse_gres(item);
+    if (!other) return fail(other.error());
+    if (other->amount == 0) continue;
+    Request::Gres& wanted = *request.add_gres();
+    wanted.set_name(other->name);
+    wanted.set_amount(other->amount);
+    request.set_exclusive(true);
+  }
+  return gpus;
 }
 
 Result<int> parse_signal(std::string_view text) {

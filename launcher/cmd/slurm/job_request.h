@@ -10,6 +10,7 @@
 #include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/spec/invocation_context.h"
 #include "launcher/spec/job_spec.h"
+#include "sched/config.h"
 #include "sched/inventory.h"
 #include "sched/node_requirement.h"
 
@@ -75,6 +76,11 @@ Request for_job(Request request);
 // Reads everything that describes a new job, except its request.
 proto::Submission read_submission(JobOptions& options, const JobContext& context);
 
+// Records the command line, for sacct.
+void set_submit_line(proto::Job& job, std::string_view command, Words arguments);
+
+// Returns the GPUs that a value of --gres asks for, and adds its other resources to the request.
+Result<sched::Gpus> read_gres(std::string_view text, Request& request);
 Result<int> parse_signal(std::string_view text);
 
 // Sets SLURM_NAME for each of the words in `names`.

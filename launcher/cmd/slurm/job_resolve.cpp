@@ -8,27 +8,6 @@
 #include "launcher/spec/slurm.h"
 
 namespace ramify::cmd::slurm {
-namespace {
-
-constexpr std::string_view directive_mark = "#SBATCH";
-
-// Adds the options of one #SBATCH line to the last component, or begins the next component.
-void add_directive(HetJobOptions& job, std::string_view text, const std::string& location) {
-  JobOptions& options = job.components().back();
-  const auto line = shell_words(text);
-  if (!line) return options.fail(location + line.error().message, exit_status::bad_usage);
-  const Words rest = options.add_gnu_words(*line, location);
-  if (rest.empty()) return;
-  const std::string word = lowercase(rest.front());
-  if (rest.size() == 1 && (word == "hetjob" || word == "packjob")) return job.add_component();
-  const bool has_long_dash = rest.front().starts_with("–") || rest.front().starts_with("—");
-  options.fail(fmt::format("{}{} is not an option. {}", location, quote(rest.front()),
-                           has_long_dash ? "Its dash is a typographic one: write --"
-                                         : "A value with spaces needs quotes, and a comment '#'"),
-               exit_status::bad_usage);
-}
-
-}  // namespace
 
 Words HetJobOptions::add_line(Words environment, Words arguments) {
   std::size_t offset = 0;
@@ -73,35 +52,6 @@ std::optional<int> HetJobOptions::exit_early() {
     if (const auto status = each.exit_early()) return status;
   }
   return std::nullopt;
-}
-
-void add_directives(HetJobOptions& job, std::string_view script, std::string_view name) {
-  std::set<std::string_view> warned;
-  const bool has_directives = script.find(directive_mark) != npos;
-  std::size_t first_command = 0;
-  for (std::size_t number = 0; const std::string_view line : split(script, '\n')) {
-    const std::string location = fmt::format("{}:{}: ", name, ++number);
-    const auto skip = [&](std::string_view kind, const std::string& why) {
-      if (warned.insert(kind).second) job.first().warn(location + why);
-    };
-    const bool is_directive = line.starts_with(directive_mark);
-    if (is_directive && line.ends_with('\r'))
-      job.components().back().fail(
-          location + "it has a Windows line end (CRLF). Convert the script with dos2unix");
-    if (is_directive && first_command == 0) {
-      add_directive(job, line.substr(directive_mark.size()), location);
-    } else if (is_directive) {
-      skip("late", fmt::format("this #SBATCH is not read, since it follows the command on line {}. "
-                               "Move it up",
-                               first_command));
-    } else if (lowercase(trim(line)).starts_with("#sbatch ") && first_command == 0) {
-      skip("misspelt", "this line is not read. Write #SBATCH in capitals, at the margin");
-    } else if (line.starts_with("#PBS ") && !has_directives) {
-      skip("pbs", "#PBS lines are not read. Write their options as #SBATCH lines");
-    } else if (first_command == 0 && !trim(line).empty() && !trim(line).starts_with('#')) {
-      first_command = number;
-    }
-  }
 }
 
 JobSpec resolve_job(HetJobOptions& job, const JobContext& context) {

@@ -30,10 +30,6 @@ class HetJobOptions {
   std::vector<JobOptions> components_;
 };
 
-// Adds the options of a script's #SBATCH lines, and a warning for each kind of line that looks like
-// a directive but is not read.
-void add_directives(HetJobOptions& job, std::string_view script, std::string_view name);
-
 // Turns the options of sbatch or salloc into a JobSpec, with the job's resources and environment.
 // It does no I/O, and records errors in the options.
 JobSpec resolve_job(HetJobOptions& job, const JobContext& context);

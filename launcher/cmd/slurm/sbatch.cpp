@@ -9,7 +9,8 @@
 #include "launcher/cmd/job_start.h"
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/job_resolve.h"
+#include "launcher/cmd/slurm/directives.h"
+#include "launcher/cmd/slurm/slurm_errors.h"
 #include "launcher/controller/submission.h"
 #include "launcher/resources/provider.h"
 #include "launcher/spec/file_pattern.h"
@@ -55,6 +56,7 @@ void name_files(JobOptions& options, Submission& submission) {
   script.set_input(pattern("input", ""));
   script.set_appends(appends(options));
   proto::Job::Metadata& metadata = *submission.mutable_job()->mutable_metadata();
+  metadata.set_input(script.input());
   metadata.set_output(script.output());
   metadata.set_errors(script.errors().empty() ? script.output() : script.errors());
 }
@@ -127,7 +129,8 @@ Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   }
 
   HetJobOptions job(sbatch_table);
-  add_directives(job, typed.has("wrap") ? "" : script.text(), name);
+  add_directives(job, typed.has("wrap") ? "" : script.text(), name,
+                 typed.has("ignore-pbs") || find_variable(caller.environment, "SBATCH_IGNORE_PBS"));
   job.add_line(caller.environment, arguments);
   if (const auto status = job.exit_early()) return *status;
   JobOptions& options = job.first();
@@ -137,6 +140,10 @@ Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   caller.environment = exported(options, caller.environment, true);
   if (const auto list = options.text("export"))
     set_slurm_variables(caller.environment, "EXPORT_ENV", *list);
+  // Nearly every script for PBS begins by changing to this directory.
+  if (script.text().find("\n#PBS") != npos)
+    set_variables(caller.environment,
+                  std::array{fmt::format("PBS_O_WORKDIR={}", caller.directory)});
   propagate_limits(options, caller.attributes);
 
   proto::RpcRequest request;
@@ -147,6 +154,7 @@ Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   proto::Job& record = *submission.mutable_job();
   if (!command.empty())
     record.mutable_metadata()->set_command(std::filesystem::path(caller.directory) / name);
+  set_submit_line(record, "sbatch", arguments);
   if (record.name().empty() && command.empty() && !typed.has("wrap")) record.set_name("sbatch");
   describe_array(options, submission, caller.environment);
   name_files(options, submission);
@@ -154,7 +162,8 @@ Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   finalize_submission(submission, caller, options.text("chdir"));
 
   const auto response = call_controller(state, request);
-  if (!response) return fail(response.error());
+  if (!response)
+    return fail("Batch job submission failed: {}", with_slurms_phrase(response.error()).message);
   if (submission.dry_run()) return print_result({0, "the job could run, and was not submitted"});
   const std::string notice = fmt::format(
       "{}{}\n", options.has("parsable") ? "" : "Submitted batch job ", response->accepted());
@@ -176,6 +185,7 @@ Result<int> salloc(Words arguments, spec::InvocationContext caller) {
   if (const auto status = wanted.exit_early()) return *status;
   if (has_shell && lacks_cluster(state)) return run_in_own_cluster("salloc", arguments);
   Submission submission = describe_job(wanted, state, caller);
+  set_submit_line(*submission.mutable_job(), "salloc", arguments);
   if (submission.job().name().empty())
     submission.mutable_job()->set_name(has_shell ? "interactive" : "no-shell");
   const auto parser = [](auto text) { return parse_duration(text.empty() ? "1" : text); };
@@ -187,6 +197,7 @@ Result<int> salloc(Words arguments, spec::InvocationContext caller) {
   auto endpoint = state.endpoint();
   if (!endpoint) return fail(endpoint.error());
   client::ClusterAllocation allocation(std::move(*endpoint), !state.allocation().empty());
+  if (options.has("quiet")) allocation.silence_notices();
   if (timeout)
     allocation.set_timeout(*timeout,
                            {exit_status::failure, "the nodes are busy, and it was not to wait"});

@@ -1,5 +1,7 @@
 // The requests of scontrol that change jobs and nodes.
 
+#include "launcher/cmd/slurm/scontrol_update.h"
+
 #include "base/environment.h"
 #include "base/text.h"
 #include "launcher/cmd/cluster_command.h"
@@ -22,37 +24,6 @@ void select_jobs(proto::JobSelection& selection, Words operands, Words environme
   for (std::string& name : *selection.mutable_jobs()) {
     if (own_label && name == find_variable(environment, "RAMIFY_JOB")) name = *own_label;
   }
-}
-
-Status read_job_setting(proto::JobUpdate& update, std::string_view key, const std::string& value) {
-  if (key == "name" || key == "jobname") {
-    update.set_name(value);
-  } else if (key == "comment") {
-    update.set_comment(value);
-  } else if (key == "priority" || key == "nice") {
-    const auto number = parse_number<std::int32_t>(value);
-    if (!number || *number == INT32_MIN) return fail("{} is not a whole number", quote(value));
-    update.set_priority(key == "nice" ? -*number : *number);
-  } else if (key == "arraytaskthrottle") {
-    const auto throttle = parse_number<std::uint32_t>(value);
-    if (!throttle) return fail("{} is not a count", quote(value));
-    update.set_throttle(*throttle);
-  } else if (key == "starttime" || key == "eligibletime") {
-    return parse_datetime(value, client::wall_clock()).map([&](sched::Time time) {
-      update.set_not_before(client::store_time(time));
-    });
-  } else if (key.starts_with("timelimit")) {
-    if (key != "timelimit" || value.starts_with('+') || value.starts_with('-'))
-      return fail("give the whole new limit");
-    return sched::parse_time_limit(value).map([&](std::optional<Duration> limit) {
-      update.set_time_limit_ms(limit.value_or(Duration()).count());
-    });
-  } else if (key != "account" && key != "qos" && !key.starts_with("mail")) {
-    return fail(
-        "only a job's Name, Comment, Priority, Nice, StartTime, TimeLimit and "
-        "ArrayTaskThrottle can be changed. Submit it anew");
-  }
-  return {};
 }
 
 Result<RpcRequest> update_job(const std::string& job, const Settings& settings, Words environment) {
@@ -85,15 +56,50 @@ Result<RpcRequest> update_nodes(const std::string& nodes, Settings settings) {
   return request;
 }
 
-Result<RpcRequest> read_update(Words operands, Words environment) {
+// Any user of the cluster may use a reservation, so Users, Accounts and Flags decide nothing.
+Result<RpcRequest> create_reservation(Settings settings) {
+  const auto take = [&](std::string_view keys, const std::string& otherwise = "") {
+    std::string value = otherwise;
+    for (const std::string_view key : words(keys)) {
+      if (const auto given = settings.extract(std::string(key))) value = given.mapped();
+    }
+    return value;
+  };
+  const sched::Time now = client::wall_clock();
+  RpcRequest request;
+  proto::Reservation& wanted = *request.mutable_reserve();
+  wanted.set_name(take("reservationname reservation name"));
+  wanted.set_hosts(take("nodes"));
+  const auto start = parse_datetime(take("starttime", "now"), now);
+  const auto duration = sched::parse_time_limit(take("duration", "infinite"));
+  const std::string end_text = take("endtime");
+  const auto end = end_text.empty() ? sched::never : parse_datetime(end_text, now);
+  take("users user accounts account flags");
+  if (wanted.name().empty() || wanted.hosts().empty() || !settings.empty()) {
+    return fail(
+        "create: a reservation needs ReservationName and Nodes, and takes only StartTime, and "
+        "Duration or EndTime, beside them");
+  }
+  if (!start || !end) return fail("create: {}", (start ? end : start).error().message);
+  if (!duration) return fail("create: {}", duration.error().message);
+  wanted.set_start(client::store_time(*start));
+  wanted.set_end(client::store_time(*duration ? *start + **duration : *end));
+  return request;
+}
+
+Result<Settings> read_settings_of(std::string_view verb, Words operands) {
   Settings settings;
   while (!operands.empty()) {
     const std::string_view key = variable_name(operands.front());
     const bool is_whole = key.size() < operands.front().size();  // Otherwise as in "job 17".
-    if (!is_whole && operands.size() == 1) return fail("update: {} is not KEY=VALUE", quote(key));
+    if (!is_whole && operands.size() == 1) return fail("{}: {} is not KEY=VALUE", verb, quote(key));
     settings[lowercase(key)] = is_whole ? operands.front().substr(key.size() + 1) : operands[1];
     operands = operands.subspan(is_whole ? 1 : 2);
   }
+  return settings;
+}
+
+Result<RpcRequest> read_update(Settings settings, Words environment) {
   for (const char* key : {"jobid", "job"}) {
     if (const auto job = settings.extract(key))
       return update_job(job.mapped(), settings, environment);
@@ -104,13 +110,28 @@ Result<RpcRequest> read_update(Words operands, Words environment) {
   return fail("update: name what to change with JobId= or NodeName=");
 }
 
+Result<RpcRequest> delete_reservation(const Settings& settings) {
+  if (settings.size() != 1 || !settings.begin()->first.starts_with("res"))
+    return fail("delete: only a reservation can be deleted, as in ReservationName=NAME");
+  RpcRequest request;
+  request.set_unreserve(settings.begin()->second);
+  return request;
+}
+
 }  // namespace
 
 Result<RpcRequest> read_update_request(const Query& query) {
   const Words operands = query.operands;
   const Words environment = query.caller.environment;
   const std::string verb = operands.size() < 2 ? "" : lowercase(operands.front());
-  if (verb == "update") return read_update(operands.subspan(1), environment);
+  if (verb == "update" || verb == "create" || verb == "delete") {
+    // "scontrol create reservation" may name its subject by a word alone.
+    const bool has_subject = verb == "create" && operands[1].find('=') == npos;
+    const auto settings = read_settings_of(verb, operands.subspan(has_subject ? 2 : 1));
+    if (!settings) return fail(settings.error());
+    if (verb == "update") return read_update(*settings, environment);
+    return verb == "create" ? create_reservation(*settings) : delete_reservation(*settings);
+  }
   RpcRequest request;
   if (verb == "hold" || verb == "uhold" || verb == "release") {
     select_jobs(verb == "release" ? *request.mutable_release() : *request.mutable_hold(),
@@ -118,11 +139,13 @@ Result<RpcRequest> read_update_request(const Query& query) {
   } else if (verb == "requeue" || verb == "requeuehold") {
     select_jobs(*request.mutable_requeue()->mutable_jobs(), operands.subspan(1), environment);
     request.mutable_requeue()->mutable_requeue()->set_holds(verb == "requeuehold");
+  } else if (verb == "suspend" || verb == "resume") {
+    select_jobs(*request.mutable_update()->mutable_jobs(), operands.subspan(1), environment);
+    request.mutable_update()->set_suspended(verb == "suspend");
   } else {
     return fail(
-        "Ramify's scontrol has 'show', 'ping', 'update', 'write batch_script', and 'hold', "
-        "'release', 'requeue' and 'requeuehold' with a job. For reservations, see "
-        "'ramify reserve --help'");
+        "Ramify's scontrol has 'show', 'ping', 'update', 'create', 'delete', 'write batch_script', "
+        "and 'hold', 'release', 'suspend', 'resume', 'requeue' and 'requeuehold' with a job");
   }
   return request;
 }

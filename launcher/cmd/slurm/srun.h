@@ -25,6 +25,14 @@ using resources::Provider;
 // Who manages the job in which srun runs.
 enum class JobOwner { nobody, ramify, slurm };
 
+// The methods of --gpu-bind that depend on how many tasks and GPUs a node has.
+struct GpuSharing {
+  bool is_closest = false;
+  std::uint32_t tasks_per_gpu = 0;
+
+  void apply(std::span<const spec::Node> nodes, proto::Binding& binding) const;
+};
+
 // The part of srun's command line between two colons.
 struct Component {
   JobOptions options;
@@ -34,6 +42,7 @@ struct Component {
   // resolve_srun() fills in the rest.
   JobSettings settings;
   Request request;
+  GpuSharing gpu_sharing;
   Strings slurm_options;  // For the site's srun, if that is to size the step.
 };
 
@@ -41,6 +50,7 @@ struct SrunOptions {
   std::vector<Component> components;  // There is always one. Those with groups are in their order.
   Provider provider;
   JobOwner owner = JobOwner::nobody;
+  Strings arguments;
   std::optional<std::string> job_id;  // If it is not the caller's own job.
 
   Component& first() { return components.front(); }
@@ -48,9 +58,11 @@ struct SrunOptions {
 };
 
 // These options apply to all the components of a step.
-inline constexpr auto shared_options =
-    std::to_array<JobOption>({"output", "error", "input", "label", "cpu-bind", "gpu-bind",
-                              "mem-bind", "task-prolog", "task-epilog", "multi-prog"});
+inline constexpr auto shared_options = std::to_array<JobOption>(
+    {"output", "error", "input", "label", "task-prolog", "task-epilog", "multi-prog"});
+// So do these, unless the components run in groups. A group without its own then takes the first's.
+inline constexpr auto binding_options =
+    std::to_array<JobOption>({"cpu-bind", "gpu-bind", "mem-bind"});
 
 // `provider` is the one that the step would use without --jobid.
 SrunOptions parse_srun(Words arguments, const Strings& environment, Provider provider);
@@ -61,14 +73,6 @@ struct TaskLayout {
   proto::Binding::Order within_node = proto::Binding::BY_UNIT;
 };
 TaskLayout read_layout(Component& component, const Request& request);
-
-// The methods of --gpu-bind that depend on how many tasks and GPUs a node has.
-struct GpuSharing {
-  bool is_closest = false;
-  std::uint32_t tasks_per_gpu = 0;
-
-  void apply(std::span<const spec::Node> nodes, proto::Binding& binding) const;
-};
 
 // The questions about a site's own Slurm. Each costs a process, so few steps ask them.
 struct SiteSlurm {
@@ -86,7 +90,6 @@ struct SrunStep {
   os::ProcessAttributes attributes;         // What the tasks inherit.
 
   std::optional<MultiProg> multi_prog;
-  GpuSharing gpu_sharing;
   OpenMode open_mode = OpenMode::truncate;
 };
 
@@ -94,9 +97,10 @@ struct SrunStep {
 SrunStep resolve_srun(SrunOptions line, const JobContext& context,
                       const std::optional<SiteSlurm>& site);
 
-// Reads the options for binding, which all components share, and sets the step's `gpu_sharing`. The
-// sizes that they apply to are those of `request`.
-proto::Binding read_binding(SrunStep& step, const Request& request, proto::Binding::Order order);
+// Reads the options for binding, and sets the component's `gpu_sharing`. The sizes that they apply
+// to are those of `request`.
+proto::Binding read_binding(Component& component, const Request& request,
+                            proto::Binding::Order order);
 
 struct SrunLaunch {
   JobSpec spec;

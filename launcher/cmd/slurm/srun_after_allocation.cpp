@@ -137,6 +137,7 @@ struct StreamRouter {
         add_file(stream, option, word == "none" ? "/dev/null" : *options.text(option));
     if (!pattern) return;
     target()->set_file(*pattern);
+    wrapper.set_makes_directories(true);
     wrapper.set_appends(step.open_mode == OpenMode::append);
     if (const std::optional<spec::Label>& label = launch.spec.io.style.output_label) {
       target()->set_label_after(label->after);
@@ -177,13 +178,15 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
   const std::uint32_t task_count = count_tasks(tasks, nodes);
   set_step_variables(step.line, held, context, launch.spec);
 
-  if (tasks.options.has_binding()) step.gpu_sharing.apply(nodes, *tasks.options.mutable_binding());
-  for (spec::Program& program : tasks.programs) {
+  if (tasks.options.has_binding())
+    step.line.first().gpu_sharing.apply(nodes, *tasks.options.mutable_binding());
+  for (std::size_t i = 0; spec::Program & program : tasks.programs) {
+    const GpuSharing& sharing = step.line.components[i++].gpu_sharing;
     if (!program.options.has_binding()) continue;
     std::vector<spec::Node> own = nodes;
     const auto group = program.distribution->component;
     std::erase_if(own, [&](const spec::Node& node) { return node.component != group; });
-    step.gpu_sharing.apply(own, *program.options.mutable_binding());
+    sharing.apply(own, *program.options.mutable_binding());
   }
   if (step.multi_prog) {
     auto programs = step.multi_prog->programs(task_count, tasks.programs.front());

@@ -153,10 +153,9 @@ TaskLayout read_layout(Component& component, const Request& request) {
   return layout;
 }
 
-Binding read_binding(SrunStep& step, const Request& request, Binding::Order order) {
-  Component& first = step.line.first();
-  Binding binding = read_cpu_binding(first.options, request, order);
-  step.gpu_sharing = read_gpu_binding(first.options, first.settings, request, binding);
+Binding read_binding(Component& component, const Request& request, Binding::Order order) {
+  Binding binding = read_cpu_binding(component.options, request, order);
+  component.gpu_sharing = read_gpu_binding(component.options, component.settings, request, binding);
   return binding;
 }
 

@@ -83,7 +83,14 @@ void check_shared_options(std::span<Component> components) {
                              "the components of a step share it. Put it before the first program");
     };
     std::ranges::for_each(shared_options, check);
-    if (!later.group) check("distribution");
+    if (!later.group) {
+      check("distribution");
+      std::ranges::for_each(binding_options, check);
+    }
+    for (const JobOption option : binding_options) {
+      if (components.front().options.is_explicit(option))
+        later.options.adopt(option, components.front().options);
+    }
   }
 }
 
@@ -106,7 +113,9 @@ void choose_job(SrunOptions& line, Words environment) {
 
 SrunOptions parse_srun(Words arguments, const Strings& environment, Provider provider) {
   const std::vector<Words> pieces = between_colons(arguments);
-  SrunOptions line{read_as_typed(pieces), provider};
+  SrunOptions line{.components = read_as_typed(pieces),
+                   .provider = provider,
+                   .arguments = {arguments.begin(), arguments.end()}};
   const bool is_in_slurm = spec::is_in_real_slurm(environment);
   if (provider == Provider::job) line.owner = JobOwner::ramify;
   if (provider == Provider::enclosing_job && is_in_slurm) line.owner = JobOwner::slurm;

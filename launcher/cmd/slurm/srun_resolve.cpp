@@ -50,7 +50,9 @@ spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
   if (const auto timeout = read_seconds(options, "immediate"))
     wanted.busy_timeout = std::max<Duration>(*timeout, std::chrono::seconds(1));
 
+  wanted.is_quiet = options.has("quiet");
   wanted.submission.mutable_job()->mutable_metadata()->set_command(program);
+  set_submit_line(*wanted.submission.mutable_job(), "srun", line.arguments);
   if (line.owner == JobOwner::nobody) return wanted;
   wanted.submission.Clear();  // As in Slurm, a step ignores the options that describe a new job.
   if (options.is_explicit("job-name")) wanted.step_name = *options.text("job-name");
@@ -115,7 +117,7 @@ void add_spec_for_groups(SrunStep& step, JobSpec spec) {
     requests.emplace_back(each.request).set_component(*each.group);
     const TaskLayout layout = read_layout(each, each.request);
     program.distribution.emplace(layout.among_nodes).component = each.group;
-    *program.options.mutable_binding() = read_binding(step, each.request, layout.within_node);
+    *program.options.mutable_binding() = read_binding(each, each.request, layout.within_node);
   }
   spec.resources.request = join_components(std::move(requests));
   // A step has one time limit.
@@ -127,7 +129,8 @@ void add_merged_spec(SrunStep& step, JobSpec spec, const Request& merged, bool a
   std::vector<Component>& components = step.line.components;
   const TaskLayout layout = read_layout(step.line.first(), merged);
   spec.tasks.distribution = layout.among_nodes;
-  *spec.tasks.options.mutable_binding() = read_binding(step, merged, layout.within_node);
+  *spec.tasks.options.mutable_binding() =
+      read_binding(step.line.first(), merged, layout.within_node);
   for (std::size_t i = 0; i < components.size() && components.size() > 1; ++i) {
     spec::Program& program = spec.tasks.programs[i];
     program.ranks = tasks_of(components[i].request);
