@@ -405,7 +405,8 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 	loader does not find the right one by itself.
 
 *RAMIFY_CONFIG*, *RAMIFY_CLUSTER*
-	The default configuration file, and the cluster's state directory.
+	The default configuration file, and the cluster's state directory. If that
+	cluster is down, the step fails: it does not run here instead.
 
 *SLURM_JOB_NODELIST*, *PBS_NODEFILE*, *LSB_MCPU_HOSTS*, *LSB_DJOB_HOSTFILE*, *LSB_HOSTS*, *PE_HOSTFILE*
 	The hosts of another manager's job, in the order in which they are looked for.

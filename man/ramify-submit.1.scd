@@ -101,7 +101,8 @@ and the first nodes take the remainder. Nodes of lower weight are used first.
 	jobs of this name. *after:*_job_ waits only for its start, and with
 	*aftercorr:*_job_ each task of an array waits for that array's task of the
 	same index to succeed. With commas between them all must be met, and with *?* any
-	one. A job whose dependency can no longer be met is cancelled.
+	one. A job whose dependency can no longer be met is cancelled, even if that
+	is so already when it is submitted.
 
 *--hold*
 	Wait for *ramify release*.
@@ -201,7 +202,8 @@ names a file with a line *NAME slots=COUNT* for each node.
 # LIMITS
 
 A script has up to 16 MiB, an array 100,000 tasks, a job 10,000 dependencies and
-the queue 1,000,000 jobs. A constraint has up to 8,192 bytes, 32 levels of
+the queue 1,000,000 jobs. A job's comment, account and file names have up to
+128 KiB together. A constraint has up to 8,192 bytes, 32 levels of
 parentheses, 64 counts, and 1,024 combinations of its matching ORs.
 
 # EXAMPLES

@@ -22,6 +22,11 @@ from queue_harness import CLUSTERS  # noqa: E402
 from shell_harness import Shell  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """A worker that waits to run a test alone is idle, so those tests come last."""
+    items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
+
+
 @pytest.fixture(scope="session")
 def shared_lab():
     with open_lab(8) as lab:

@@ -40,7 +40,8 @@ def test_work_for_a_cluster_that_is_down_does_not_run_here(laptop):
 
 def test_missing_directories_for_output_are_made(queue_login):
     assert queue_login.text("""
-        sbatch -Q -W -n2 -o a/b/out --wrap 'echo script; srun -o c/%t echo own; srun -o d/all echo all'
+        sbatch -Q -W -n2 -o a/b/out --wrap 'echo script
+            srun -o c/%t echo own; srun -o d/all echo all'
         cat a/b/out c/0 c/1 d/all""").split() == ["script", "own", "own", "all", "all"]
 
 
