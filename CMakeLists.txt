@@ -58,6 +58,7 @@ if(RAMIFY_SANITIZE)
 endif()
 
 set(RAMIFY_COMPATIBLE_COMMANDS
+  sacctmgr sshare seff
   srun sbatch salloc scancel squeue sinfo sacct sstat sbcast scontrol mpirun mpiexec mpiexec.hydra)
 
 add_subdirectory(base)

@@ -2,7 +2,7 @@ ramify-squeue(1)
 
 # NAME
 
-ramify-squeue - Ramify's versions of squeue, sinfo, sacct, sstat, scancel, sbcast and scontrol
+ramify-squeue - Ramify's versions of squeue, sinfo, scancel, sbcast and scontrol
 
 # DESCRIPTION
 
@@ -34,20 +34,6 @@ SystemFailure.
 ## sinfo: Fields
 
 ; fields sinfo
-
-# SACCT
-
-*sacct* [_option_...]
-
-Lists every job that the cluster has had, with its steps. Memory and CPU time
-are not recorded, so MaxRSS and its like are empty. *sstat* is the same for
-jobs that run.
-
-; options sacct
-
-## sacct: Fields
-
-; fields sacct
 
 # SCANCEL
 
@@ -101,4 +87,4 @@ Copies a file to every node of the caller's job.
 
 # SEE ALSO
 
-*ramify-sbatch*(1), *ramify-queue*(1)
+*ramify-sacct*(1), *ramify-sbatch*(1), *ramify-queue*(1)

@@ -67,6 +67,9 @@ _contact_
 _last-setup_
 	What the cluster served when it last went down.
 
+_accounts_
+	The accounts that *sacctmgr add* has added. See *ramify-sacct*(1).
+
 _controller.pid_, _controller.log_
 	The controller's process id, and its own errors.
 

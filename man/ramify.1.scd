@@ -44,7 +44,7 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *env*
 	Print the line of shell that puts Ramify's *srun*, *mpirun* and the like first on *PATH*, for
 	*eval "$(ramify env)"*. See *ramify-srun*(1), *ramify-sbatch*(1),
-	*ramify-squeue*(1) and *ramify-mpirun*(1).
+	*ramify-squeue*(1), *ramify-sacct*(1) and *ramify-mpirun*(1).
 
 *config*
 	Check a configuration file, or detect one. See *ramify.conf*(5).

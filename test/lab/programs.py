@@ -26,7 +26,7 @@ def public_ramify() -> Path:
 
 
 def peer(name: str) -> Path:
-    """The conda environment ompi41, ompi5, mpich5, impi or pmix6."""
+    """A conda environment that './dev peers' installs, such as ompi5."""
     directory = os.environ.get("RAMIFY_PEERS")
     if not directory or not Path(directory, name).is_dir():
         raise Unavailable(f"the conda environment {name} is not in RAMIFY_PEERS")

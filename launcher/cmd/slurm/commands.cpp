@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "launcher/client/state_directory.h"
+#include "launcher/cmd/slurm/accounting_option_tables.h"
 #include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/cmd/slurm/slurm_errors.h"
 #include "launcher/spec/slurm.h"
@@ -19,11 +20,14 @@ constexpr auto compatible_commands = std::to_array<Command>({
     {"salloc", salloc_table, nullptr, salloc},
     {"squeue", squeue_table, squeue},
     {"sinfo", sinfo_table, sinfo},
-    {"sacct", sacct_table, sacct},
+    {"sacct", sacct_table, nullptr, sacct},
     {"scancel", scancel_table, scancel},
     {"sbcast", sbcast_table, sbcast},
     {"scontrol", scontrol_table, scontrol},
-    {"sstat", sacct_table, sstat},
+    {"sstat", sstat_table, nullptr, sstat},
+    {"sacctmgr", sacctmgr_table, nullptr, sacctmgr},
+    {"sshare", sshare_table, nullptr, sshare},
+    {"seff", seff_table, nullptr, seff},
 });
 
 // Without a Ramify cluster, the site's own command runs instead. It returns if there is none.

@@ -11,10 +11,13 @@ namespace ramify::cmd::slurm {
 Result<int> srun(Words arguments, spec::InvocationContext caller);
 Result<int> sbatch(Words arguments, spec::InvocationContext caller);
 Result<int> salloc(Words arguments, spec::InvocationContext caller);
+Result<int> sacct(Words arguments, spec::InvocationContext caller);
+Result<int> sstat(Words arguments, spec::InvocationContext caller);
+Result<int> sacctmgr(Words arguments, spec::InvocationContext caller);
+Result<int> sshare(Words arguments, spec::InvocationContext caller);
+Result<int> seff(Words arguments, spec::InvocationContext caller);
 Result<int> squeue(Query& query);
 Result<int> sinfo(Query& query);
-Result<int> sacct(Query& query);
-Result<int> sstat(Query& query);
 Result<int> scancel(Query& query);
 Result<int> sbcast(Query& query);
 Result<int> scontrol(Query& query);

@@ -7,7 +7,6 @@
 #include <functional>
 
 #include "base/text.h"
-#include "launcher/cmd/slurm/sacct_fields.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -151,7 +150,7 @@ std::string cell(const Column& column, std::string text) {
 
 std::span<const Field> fields_of(std::string_view command) {
   if (command == "squeue") return squeue_fields;
-  return command == "sinfo" ? std::span<const Field>(sinfo_fields) : sacct_fields;
+  return sinfo_fields;
 }
 
 Result<Columns> parse_format(std::string_view text, std::string_view command) {

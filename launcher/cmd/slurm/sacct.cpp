@@ -1,114 +1,135 @@
-#include "launcher/cmd/datetime.h"
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "launcher/cmd/slurm/accounting_query.h"
 #include "launcher/cmd/slurm/commands.h"
+#include "launcher/cmd/slurm/sacct_fields.h"
+#include "launcher/cmd/slurm/sacct_json.h"
 
 namespace ramify::cmd::slurm {
 namespace {
 
-using proto::JobStep;
+using AccountedJobs = std::vector<AccountedJob>;
 
-void add_rows(const Entry& entry, bool with_steps, std::vector<FieldValues>& rows) {
-  const proto::Job& job = entry.job();
-  FieldValues& values = rows.emplace_back(values_of(entry, ""));
-  values["tasks"] = "";
-  if (job.nodes().empty()) values["nodes"] = "None assigned";
-  if (!with_steps || job.nodes().empty() || entry.component().offset() > 0) return;
-  if (job.is_batch()) rows.push_back(values_of_step(entry, batch_step_of(job), "batch"));
-  std::map<std::uint32_t, const JobStep*> steps;
-  for (const auto* some : {&entry.ended_steps(), &job.steps()}) {
-    for (const JobStep& step : *some) steps[step.number()] = &step;
+constexpr auto accounted_states = std::to_array<std::string_view>(
+    {"PENDING", "RUNNING", "SUSPENDED", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL",
+     "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"});
+
+TableFields<SacctLine> read_sacct_columns(AccountingOptions& options) {
+  if (options.has("brief") || options.has("long")) options.erase_inherited({"format"});
+  Strings list = items_of(options, "format");
+  if (options.has("brief")) list.emplace_back("JobID,State,ExitCode");
+  if (options.has("long")) {
+    list.push_back(fmt::format(
+        "JobID,JobIDRaw,JobName,Partition,{},NTasks,AllocCPUS,Elapsed,State,ExitCode,AveCPUFreq,"
+        "ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,ConsumedEnergy,{},ReqTRES,AllocTRES,{},"
+        "TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,TRESUsageOutTot",
+        memory_and_cpu_fields, disk_fields, tres_in_fields));
   }
-  for (const auto& [number, step] : steps)
-    rows.push_back(values_of_step(entry, *step, std::to_string(number)));
+  if (list.empty()) list.emplace_back("JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode");
+  const auto parse = [](std::string_view text) { return choose_fields(text, sacct_fields()); };
+  return options.parse({{"format", join(list, ",")}}, parse).value_or(TableFields<SacctLine>());
 }
 
-std::string draw_account(Columns columns, std::vector<FieldValues> rows,
-                         const QueryOptions& options) {
-  const bool is_parsable = options.has("parsable") || options.has("parsable2");
-  std::string rule;
-  for (Column& column : columns) {
-    column.suffix = is_parsable ? options.text_or("delimiter", "|") : " ";
-    if (is_parsable) column.width = 0;
-    rule += std::string(column.width, '-') + ' ';
-    for (FieldValues& row : rows) {
-      std::string& value = row[column.field->value_key];
-      if (column.width > 0 && value.size() > column.width)
-        value.replace(column.width - 1, npos, "+");
-    }
-  }
-  if (options.has("parsable2") && !columns.empty()) columns.back().suffix.clear();
-  const std::string heading = draw_rows(columns, {}, true) + (is_parsable ? "" : rule + '\n');
-  return (options.has("noheader") ? "" : heading) + draw_rows(columns, rows, false);
-}
-
-void filter_by_time(QueryOptions& options, std::vector<Entry>& jobs) {
-  const sched::Time now = client::wall_clock();
-  // A time without a date is today's.
-  const auto parse = [now](std::string_view text) {
-    const std::string today = client::format_time(now).substr(0, 11);
-    const std::string word = lowercase(text);
-    if (word == "today" || word == "midnight") return parse_datetime(today + "00:00", now);
-    return parse_datetime(text.find(':') <= 2 ? today + std::string(text) : std::string(text), now);
-  };
-  const auto from = options.read("starttime", parse);
-  const auto until = options.read("endtime", parse);
-  std::erase_if(jobs, [&](const Entry& entry) {
-    return client::load_time(entry.job().ended()) < from ||
-           client::load_time(entry.job().submitted()) > until.value_or(sched::never);
+std::optional<char> read_memory_unit(AccountingOptions& options) {
+  const auto unit = options.read("units", [](std::string_view text) -> Result<char> {
+    const auto letter = static_cast<char>(
+        text.empty() ? ' ' : std::toupper(static_cast<unsigned char>(text.front())));
+    if (std::string_view("KMGTP").find(letter) != npos) return letter;
+    return fail("{} is none of K, M, G, T and P", quote(text));
   });
+  return unit || !options.has("noconvert") ? unit : 'M';
 }
 
-// sstat has other default columns, and shows only the jobs that run.
-Result<int> show_account(Query& query, const std::string& names, bool is_sstat) {
-  QueryOptions& options = query.options;
-  const char* by_default = is_sstat ? "JobID,NTasks,NodeList,Elapsed"
-                                    : "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
-  QueryOptions::Setting format{"format", options.text_or("format", by_default)};
-  if (options.has("brief")) format.text = "JobID,State,ExitCode";
-  const auto columns =
-      options.parse(format, [](std::string_view text) { return parse_field_list(text, "sacct"); });
-  if (const auto status = options.exit_early()) return *status;
-
-  proto::JobSelection selection;
-  selection.set_with_steps(!options.has("allocations"));
-  selection.set_skips_unknown(true);
-  Strings steps;
-  for (const std::string_view name : words(names, ",")) {
-    selection.add_jobs(std::string(name.substr(0, name.find('.'))));
-    if (name.find('.') != npos) steps.emplace_back(name);
+// The controller gives all components only for the id of the first.
+Result<AccountedJobs> read_whole_jobs(const AccountingQuery& query, const AccountingFilter& filter,
+                                      bool with_steps) {
+  auto jobs = query.read_jobs(filter.jobs, with_steps);
+  if (!jobs || filter.whole_het_job != true || filter.jobs.empty()) return jobs;
+  std::vector<JobStepName> names = filter.jobs;
+  for (const AccountedJob& each : *jobs) {
+    if (each.entry.has_component())
+      names.push_back({std::to_string(each.job().id() - each.entry.component().offset())});
   }
-  selection.set_all(selection.jobs().empty());
-  auto jobs = query.list_jobs(selection);
-  if (!jobs) return fail(jobs.error());
-  filter_by_time(options, *jobs);
-  if (const auto status = options.exit_early()) return *status;
+  return query.read_jobs(names, with_steps);
+}
 
-  std::vector<FieldValues> rows;
-  for (const Entry& entry : *jobs) {
-    if (!is_sstat || entry.job().state() == proto::Job::RUNNING)
-      add_rows(entry, selection.with_steps(), rows);
+Result<AccountedJobs> select_accounted_jobs(const AccountingQuery& query,
+                                            const AccountingFilter& filter, bool with_steps) {
+  auto jobs = read_whole_jobs(query, filter, with_steps);
+  if (!jobs) return jobs;
+  std::erase_if(*jobs, [&](const AccountedJob& each) { return !filter.admits(each); });
+  if (query.options.has("truncate")) {
+    const sched::Time now = client::wall_clock();
+    for (AccountedJob& each : *jobs) truncate_to_window(each, filter.window, now);
   }
-  if (std::cmp_equal(steps.size(), selection.jobs_size()) && !steps.empty()) {
-    std::erase_if(rows, [&](const FieldValues& row) {
-      return std::ranges::count(steps, row.at("label")) + std::ranges::count(steps, row.at("id")) ==
-             0;
+  Strings named;
+  for (const JobStepName& name : filter.jobs) named.push_back(name.job);
+  if (!query.options.has("array")) fold_array_tasks(*jobs, named);
+  return jobs;
+}
+
+int print_batch_scripts(const AccountingQuery& query, const AccountedJobs& jobs) {
+  std::string text;
+  for (const AccountedJob& each : jobs) {
+    if (!query.options.has("noheader"))
+      text += fmt::format("Batch Script for {}\n{:-<80}\n", each.record.id, "");
+    proto::RpcRequest request;
+    request.set_script_of(each.record.raw_id);
+    const auto response = query.call(std::move(request));
+    text += response && !response->script().empty() ? response->script() : "NONE\n";
+  }
+  return print(text);
+}
+
+Result<int> print_accounting_json(const AccountingFilter& filter, AccountedJobs jobs,
+                                  bool with_steps) {
+  Json list = Json::array();
+  for (AccountedJob& each : jobs) {
+    std::erase_if(each.steps, [&](const AccountingRecord& step) {
+      return !with_steps || !filter.admits_line(each, step);
     });
+    list.push_back(accounting_json_of(each));
   }
-  return print(draw_account(*columns, std::move(rows), options));
+  return print_json({{"jobs", std::move(list)}}, "sacct");
 }
 
 }  // namespace
 
-Result<int> sstat(Query& query) {
-  query.options.erase_inherited({"format"});  // SACCT_FORMAT is for sacct alone.
-  const auto names = query.operands.empty() ? query.options.text("jobs") : query.operands.back();
-  if (!names) query.options.fail("name the job with --jobs");
-  return show_account(query, names.value_or(""), true);
-}
-
-Result<int> sacct(Query& query) {
+Result<int> sacct(Words arguments, spec::InvocationContext caller) {
+  AccountingQuery query(sacct_table, arguments, std::move(caller));
+  AccountingOptions& options = query.options;
   for (const std::string& operand : query.operands)
-    query.options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operand)));
-  return show_account(query, query.options.text_or("jobs"), false);
+    options.fail(fmt::format("unexpected {}. Name jobs with --jobs", quote(operand)));
+  const AccountingFilter filter = read_accounting_filter(options, client::wall_clock());
+  const auto columns = read_sacct_columns(options);
+  const auto memory_unit = read_memory_unit(options);
+  options.check("json", check_data_parser(options.text_or("json")));
+  if (options.has("batch-script") && filter.jobs.empty())
+    options.refuse("batch-script", "name the jobs with --jobs");
+  if (const auto status = options.exit_early()) return *status;
+  if (options.has("helpformat")) return print(draw_names(names_of(sacct_fields())));
+  if (options.has("helpstate")) return print(draw_names(accounted_states));
+
+  const bool shows_steps = !options.has("allocations");
+  const bool needs_steps =
+      std::ranges::count(columns, "DerivedExitCode", &TableField<SacctLine>::names) > 0;
+  auto jobs = select_accounted_jobs(query, filter, shows_steps || needs_steps);
+  if (!jobs) return fail(jobs.error());
+  if (options.has("batch-script")) return print_batch_scripts(query, *jobs);
+  if (options.has("json")) return print_accounting_json(filter, std::move(*jobs), shows_steps);
+
+  std::vector<SacctLine> lines;
+  for (const AccountedJob& each : *jobs) {
+    const auto add = [&](const AccountingRecord& record) {
+      if (!shows_steps || filter.admits_line(each, record))
+        lines.push_back({each, record, memory_unit, options.has("expand-patterns")});
+    };
+    add(each.record);
+    if (shows_steps) std::ranges::for_each(each.steps, add);
+  }
+  return print(draw_table(columns, lines, read_table_style(options)));
 }
 
 }  // namespace ramify::cmd::slurm
