@@ -93,7 +93,7 @@ A job, in *jobs* and *explain*
 
 	*state* is *pending*, *running*, *completing*, or an ending listed in
 	*ramify-submit*(1). For a pending job *reason* is *resources*, *priority*,
-	*reservation*, *unavailable_nodes*, *throttle*, *dependency*, *held*,
+	*reservation*, *unavailable_nodes*, *throttle*, *partition_down*, *dependency*, *held*,
 	*begin_time*, *configuration*, *paused* or *starting*.
 
 *explain* adds, for a job that waits for nodes

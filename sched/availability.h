@@ -21,13 +21,19 @@ class AvailabilityProfile {
     for (const NodeId node : inventory.all()) periods_.push_back({{now, inventory[node].total}});
   }
 
+  // Every node begins with `each`.
+  AvailabilityProfile(std::size_t nodes, Resources each, Time now)
+      : periods_(nodes, std::vector<Period>{{now, each}}) {}
+
   // The counts stop at zero, since a node may have been reconfigured to less than its jobs hold.
   void book(NodeId node, Resources taken, Time from, Time until) {
     std::vector<Period>& timeline = periods_[number(node)];
     split_at(timeline, until);
     for (auto period = split_at(timeline, from); period->from < until; ++period) {
       Resources& left = period->free;
-      left.cores -= std::min(left.cores, taken.cores);
+      if (!taken.shared) left.cores -= std::min(left.cores, taken.cores);
+      left.shared |= taken.shared;
+      left.gpu_ids &= ~taken.gpu_ids;
       left.gpus -= std::min(left.gpus, taken.gpus);
       left.memory -= std::min(left.memory, taken.memory);
     }
@@ -40,7 +46,8 @@ class AvailabilityProfile {
     while (lowest.cores > 0 && ++period != periods(node).end() && period->from < until) {
       lowest = {std::min(lowest.cores, period->free.cores),
                 std::min(lowest.gpus, period->free.gpus),
-                std::min(lowest.memory, period->free.memory)};
+                std::min(lowest.memory, period->free.memory), lowest.gpu_ids & period->free.gpu_ids,
+                lowest.shared || period->free.shared};
     }
     return lowest;
   }

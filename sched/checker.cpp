@@ -93,17 +93,62 @@ Status check_hosts(const Request& request, const Nodes& nodes) {
   return {};
 }
 
-Status check_assignment(const Request& request, const Node& node, const NodeAssignment& assignment,
-                        Resources free) {
+bool is_free(const Node& node, const Resources& given, const Resources& free) {
+  const bool has_cores = given.shared ? given.cores <= node.total.cores &&
+                                            (free.shared || free.cores == node.total.cores)
+                                      : given.cores <= free.cores && !free.shared;
+  return has_cores && given.gpus <= free.gpus && given.memory <= free.memory &&
+         (given.gpu_ids & ~free.gpu_ids) == 0;
+}
+
+// The solver only counts GPUs. Until they are chosen, enough of each type must be free.
+bool has_gpu_types(const Request& request, const Node& node, std::uint64_t count,
+                   const Resources& given, const Resources& free) {
+  const Resources& among = given.gpu_ids != 0 ? given : free;
+  return node.count_gpus(among, request.gpu_type()) >= count &&
+         std::ranges::all_of(request.typed_gpus(), [&](const Request::Gres& some) {
+           return node.count_gpus(among, some.name()) >= some.amount();
+         });
+}
+
+Status check_partition(const Request& request, const Partition& partition, const Node& node,
+                       const NodeAssignment& assignment) {
   const Resources& given = assignment.resources;
-  if (given.cores > free.cores || given.gpus > free.gpus || given.memory > free.memory) {
-    return fail("{} has less free than it is given", node.name);
+  const auto is_within = [&](std::uint64_t max_cpus, std::uint32_t units) {
+    return max_cpus == 0 || given.cores <= (max_cpus + node.threads - 1) / node.threads * units;
+  };
+  const Selection::Unit unit = partition.selection.unit;
+  const bool is_whole = given.cores == node.total.cores;
+  const bool may_share = partition.jobs_per_core > 1 && !request.exclusive() &&
+                         (partition.forces_sharing || request.shares());
+  const std::initializer_list<std::pair<bool, const char*>> rules{
+      {given.shared == may_share && (is_whole || !partition.exclusive), "OverSubscribe"},
+      {is_whole || unit != Selection::Unit::node, "SelectType"},
+      {is_whole || unit != Selection::Unit::socket ||
+           given.cores % std::max(node.total.cores / node.sockets, 1U) == 0,
+       "CR_Socket"},
+      {is_within(partition.max_cpus_per_node, 1), "MaxCPUsPerNode"},
+      {is_within(partition.max_cpus_per_socket, node.sockets), "MaxCPUsPerSocket"},
+      {partition.max_ranks_per_node == 0 || assignment.ranks <= partition.max_ranks_per_node,
+       "MaxTasksPerNode"}};
+  for (const auto& [is_kept, key] : rules) {
+    if (!is_kept) return fail("on {} it does not obey {}", node.name, key);
   }
+  return {};
+}
+
+Status check_assignment(const Request& request, const Partition& partition, const Node& node,
+                        const NodeAssignment& assignment, Resources free) {
+  const Resources& given = assignment.resources;
+  if (!is_free(node, given, free)) return fail("{} has less free than it is given", node.name);
+  const bool counts_memory = partition.selection.counts_memory;
+  const std::uint64_t memory = counts_memory ? given.memory : node.total.memory;
   const std::uint64_t ranks = assignment.ranks;
   const std::uint64_t cpus = std::uint64_t{given.cores} * node.threads;
   const std::uint64_t cpus_used = ranks * std::max(request.cpus_per_rank(), 1U);
-  const auto gpus_used =
-      std::max<std::uint64_t>(request.gpus_per_node(), ranks * request.gpus_per_rank());
+  const bool may_get_fewer = request.nodes_with_fewer_gpus() > 0 && request.gpus_per_node() > 1;
+  const auto gpus_used = std::max<std::uint64_t>(request.gpus_per_node() - (may_get_fewer ? 1 : 0),
+                                                 ranks * request.gpus_per_rank());
   const std::uint32_t each = request.ranks_per_node();
   const bool is_whole = given.cores == node.total.cores;
   const auto is_within = [&](std::uint64_t used, std::uint64_t units, std::uint32_t max_each) {
@@ -121,24 +166,25 @@ Status check_assignment(const Request& request, const Node& node, const NodeAssi
        "cores"},
       {is_within(ranks, node.sockets, request.ranks_per_socket()) &&
            node.sockets >= request.min_sockets() &&
-           node.total.cores >= std::uint64_t{node.sockets} * request.min_cores_per_socket(),
+           node.cores() >= std::uint64_t{node.sockets} * request.min_cores_per_socket(),
        "sockets"},
       {std::ranges::all_of(
            request.gres(),
            [&](const auto& wanted) { return node.has_gres(wanted.name(), wanted.amount()); }),
        "generic resources"},
-      {given.memory >= request.memory_per_node(), "memory"},
-      {given.memory / std::max<std::uint64_t>(std::min(cpus, cpus_used), 1) >=
+      {memory >= request.memory_per_node(), "memory"},
+      {!counts_memory ||
+           memory / std::max<std::uint64_t>(std::min(cpus, cpus_used), 1) >=
                request.memory_per_cpu() ||
            (request.oversubscribe() && is_whole),
        "memory"},
       {given.gpus >= gpus_used, "GPUs"},
-      {gpus_used == 0 || given.memory / gpus_used >= request.memory_per_gpu(), "memory"},
-      {request.gpu_type().empty() || request.gpu_type() == node.gpu_type, "GPUs"}};
+      {gpus_used == 0 || memory / gpus_used >= request.memory_per_gpu(), "memory"},
+      {has_gpu_types(request, node, gpus_used, given, free), "GPUs"}};
   for (const auto& [is_kept, what] : rules) {
     if (!is_kept) return fail("on {} it does not get the {} that it asked for", node.name, what);
   }
-  return {};
+  return check_partition(request, partition, node, assignment);
 }
 
 Status check_all(const Inventory& inventory, const Request& request, const Placement& placement,
@@ -153,12 +199,18 @@ Status check_all(const Inventory& inventory, const Request& request, const Place
     if (!free || !(*partition)->nodes.contains(assignment.node)) {
       return fail("it may not use {}", node.name);
     }
-    if (Status kept = check_assignment(request, node, assignment, *free); !kept) return kept;
+    if (Status kept = check_assignment(request, **partition, node, assignment, *free); !kept)
+      return kept;
     ranks += assignment.ranks;
   }
   if (request.ranks() > 0 && ranks != request.ranks()) {
     return fail("it has {}", count_of(ranks, "rank"));
   }
+  const auto has_fewer = [&](const NodeAssignment& each) {
+    return each.resources.gpus < request.gpus_per_node();
+  };
+  if (std::ranges::count_if(placement, has_fewer) > request.nodes_with_fewer_gpus())
+    return fail("it has too few GPUs");
   if (nodes.size() < (*partition)->min_nodes || nodes.size() > (*partition)->max_nodes) {
     return fail("its partition does not allow {}", count_of(nodes.size(), "node"));
   }

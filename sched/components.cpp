@@ -53,12 +53,17 @@ Result<ResolvedRequest> resolve_components(const Inventory& inventory, const Req
                   resolved.error().message);
     if (resolved->time_limit && (!joint.time_limit || resolved->time_limit < joint.time_limit))
       joint.time_limit = resolved->time_limit;
+    joint.is_in_down_partition |= resolved->is_in_down_partition;
     joint.min_nodes += resolved->min_nodes;
     joint.eligible |= resolved->eligible;
     joint.components.push_back(std::move(*resolved));
   }
   joint.partition = joint.components.front().partition;
-  for (ResolvedRequest& component : joint.components) component.time_limit = joint.time_limit;
+  joint.overtime = joint.partition->overtime;
+  for (ResolvedRequest& component : joint.components) {
+    component.time_limit = joint.time_limit;
+    component.overtime = joint.overtime;
+  }
   if (fits(inventory, joint, joint.eligible, idle_capacity(inventory))) return joint;
   return fail(
       ErrorCode::unsatisfiable,

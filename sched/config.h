@@ -32,21 +32,17 @@ Result<std::vector<ConfigLine>> read_config_lines(const std::filesystem::path& p
 // The contents of a cluster's configuration file.
 struct Config {
   Inventory inventory;
-  std::vector<Setting> ignored;  // The first use of each key that Ramify does not use.
-  std::vector<std::string> warnings;
+  // These two hold the first use of each key.
+  std::vector<Setting> ignored;  // Keys of Slurm's that change no allocation.
+  std::vector<Setting> unknown;
+  std::vector<std::string> warnings;  // They name each setting that matters and is not obeyed.
 };
 
-// An error has a line for each mistake, with its location.
+// Also reads a gres.conf beside the file. An error has a line for each mistake, with its location.
 Result<Config> read_config(const std::filesystem::path& path, const FileReader& read);
 
 // The line of such a file that describes a node, without its name.
 std::string describe_hardware(const Node& node);
-
-// A number of GPUs, and their type if one is named.
-struct Gpus {
-  std::uint32_t count;
-  std::string type;
-};
 
 // "4", "a100:4", "gpu", "gpu:4", "gpu:a100" or "gpu:a100:4".
 Result<Gpus> parse_gpus(std::string_view text);

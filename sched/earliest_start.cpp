@@ -99,10 +99,11 @@ class StartTimeSearch {
   // A node's room changes when the job's start, or its end, crosses a boundary.
   void add_changes(NodeId node, Time latest, std::vector<Change>& changes) {
     starts_.assign({first_});
+    const TimeLimit limit = resolved_.run_limit();
     const auto add = [&](Time boundary) {
       starts_.push_back(boundary);
-      if (resolved_.time_limit && boundary != never) {
-        starts_.push_back(boundary - *resolved_.time_limit + Duration(1));
+      if (limit && boundary != never) {
+        starts_.push_back(boundary - *limit + Duration(1));
       }
     };
     for (const AvailabilityProfile::Period& period : pass_.profile().periods(node))

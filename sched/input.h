@@ -20,6 +20,7 @@ enum class Reason {
   reservation,
   unavailable_nodes,
   throttle,
+  partition_down,
 };
 
 // The scheduler's decision on one pending job.
@@ -65,7 +66,7 @@ struct SchedulerInput {
   std::size_t backfill_depth = default_backfill_depth;
 
   // The cores that no running job holds in each socket of a node. If this is set, a job with
-  // --ntasks-per-socket starts only where NodeRequirement::choose_sockets can obey it.
+  // --ntasks-per-socket or CR_Socket starts only where NodeRequirement::choose_sockets can obey it.
   std::function<SocketCores(NodeId)> free_cores;
 };
 

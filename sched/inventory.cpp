@@ -1,6 +1,8 @@
 #include "sched/inventory.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "base/host_list.h"
 #include "base/text.h"
@@ -22,8 +24,64 @@ tl::unexpected<Error> unknown(ErrorCode code, std::string_view what, std::string
 
 }  // namespace
 
-Inventory::Inventory(std::vector<Node> nodes, std::vector<Partition> partitions)
-    : nodes_(std::move(nodes)), partitions_(std::move(partitions)), all_(nodes_.size()) {
+GpuMask mask_of(const RangeSet<GpuIndex>& gpus) {
+  GpuMask mask = 0;
+  for (const GpuIndex gpu : gpus.members()) {
+    if (number(gpu) < max_mixed_gpus) mask |= GpuMask{1} << number(gpu);
+  }
+  return mask;
+}
+
+RangeSet<GpuIndex> gpus_in(GpuMask mask) {
+  RangeSet<GpuIndex> gpus;
+  for (; mask != 0; mask &= mask - 1) gpus.insert(static_cast<GpuIndex>(std::countr_zero(mask)));
+  return gpus;
+}
+
+GpuMask Node::gpus_of_type(std::string_view type) const {
+  GpuMask mask = 0;
+  GpuMask device = 1;
+  for (const Gpus& some : gpu_types) {
+    const bool matches = type.empty() || some.type == type;
+    for (std::uint32_t i = 0; i < some.count; ++i, device <<= 1U) mask |= matches ? device : 0;
+  }
+  return mask;
+}
+
+std::uint32_t Node::count_gpus(const Resources& among, std::string_view type) const {
+  if (has_mixed_gpus()) return std::popcount(among.gpu_ids & gpus_of_type(type));
+  return type.empty() || (!gpu_types.empty() && gpu_types.front().type == type) ? among.gpus : 0;
+}
+
+std::string Node::format_gpus() const {
+  if (gpu_types.empty()) return total.gpus > 0 ? fmt::format("gpu:{}", total.gpus) : "";
+  std::vector<std::string> items;
+  for (const Gpus& some : gpu_types) {
+    std::uint32_t count = 0;
+    for (const Gpus& other : gpu_types) count += other.type == some.type ? other.count : 0;
+    const std::string item =
+        fmt::format("gpu:{}{}{}", some.type, some.type.empty() ? "" : ":", count);
+    if (std::ranges::count(items, item) == 0) items.push_back(item);
+  }
+  return join(items, ",");
+}
+
+std::string_view Partition::state_name() const {
+  return std::array{"UP", "DOWN", "DRAIN", "INACTIVE"}.at(static_cast<std::size_t>(state));
+}
+
+std::string Partition::format_oversubscribe() const {
+  if (forces_sharing) return fmt::format("FORCE:{}", jobs_per_core);
+  if (jobs_per_core > 1) return fmt::format("YES:{}", jobs_per_core);
+  return exclusive ? "EXCLUSIVE" : "NO";
+}
+
+Inventory::Inventory(std::vector<Node> nodes, std::vector<Partition> partitions,
+                     ClusterSettings settings)
+    : nodes_(std::move(nodes)),
+      partitions_(std::move(partitions)),
+      settings_(std::move(settings)),
+      all_(nodes_.size()) {
   for (std::uint32_t i = 0; i < size(); ++i) nodes_[i].position = i;
   std::ranges::sort(nodes_, {},
                     [](const Node& node) { return std::pair(node.weight, node.position); });

@@ -18,8 +18,10 @@ Pass::Pass(const SchedulerInput& input, PassMode mode)
   for (const RunningJob& job : input.running) {
     // A job that is past its limit is being killed, so its nodes will be free in a moment.
     const Time end = std::clamp<Time>(job.end, now_ + Duration(1), now_ + horizon);
-    for (const NodeAssignment& held : *job.placement)
+    for (const NodeAssignment& held : *job.placement) {
       profile_.book(held.node, held.resources, now_, end);
+      count_in_partition(held, now_, end);
+    }
     next_release_ = std::min(next_release_, end);
   }
   for (const Reservation& reservation : input.reservations) {
@@ -34,6 +36,7 @@ Pass::Pass(const SchedulerInput& input, PassMode mode)
 }
 
 Decision Pass::decide(const PendingJob& job) {
+  if (job.resolved->is_in_down_partition) return {Reason::partition_down};
   const auto throttle = throttles_.find(job.array);
   if (throttle != throttles_.end() && throttle->second == 0) return {Reason::throttle};
   if (const auto same = unplanned_.find(job.resolved); same != unplanned_.end()) {
@@ -60,19 +63,39 @@ Decision Pass::place(const ResolvedRequest& resolved, const NodeSet& nodes, Time
   NodeSet open = nodes & resolved.eligible;
   if (decision.end > blocked_from_) open -= blocked_;
   if (!input_.reservations.empty()) open -= reserved_against(resolved, start, decision.end);
-  if (open.empty()) return {};
+  if (open.empty() || resolved.is_in_down_partition) return {};
   const auto room = [&](const ResolvedRequest& each, NodeId node) {
     return capacity(each, node, start, decision.end);
   };
   if (resolved.components.empty()) {
-    auto placement = solve(inventory_, resolved,
-                           {std::move(open), [&](NodeId node) { return room(resolved, node); }});
+    auto placement = place_on(resolved, std::move(open), start, decision.end);
     if (placement) decision.placement = std::move(*placement);
   } else if (auto placements = solve_disjoint(inventory_, resolved, open, room)) {
     for (const Placement& each : decision.by_component = std::move(*placements))
       decision.placement.insert(decision.placement.end(), each.begin(), each.end());
   }
   return decision.placement.empty() ? Decision() : std::move(decision);
+}
+
+// A job that shares cores takes idle ones if it can, and otherwise the least loaded nodes.
+std::optional<Placement> Pass::place_on(const ResolvedRequest& resolved, NodeSet nodes, Time start,
+                                        Time until) const {
+  std::uint32_t jobs_per_core = 1;
+  Candidates candidates{std::move(nodes), [&](NodeId node) {
+                          return capacity(resolved, node, start, until, jobs_per_core);
+                        }};
+  const auto free_cpus = [&](NodeId node) {
+    std::uint32_t cores = profile_.free(node, start, until).cores * jobs_per_core;
+    if (resolved.per_node.shares())
+      cores -= std::min(cores, cores_used(resolved.partition, node, start, until));
+    return cores * inventory_[node].threads;
+  };
+  if (resolved.partition->selection.least_loaded) candidates.free_cpus = free_cpus;
+  auto placement = solve(inventory_, resolved, candidates);
+  if (placement || !resolved.per_node.shares()) return placement;
+  jobs_per_core = resolved.per_node.jobs_per_core();
+  candidates.free_cpus = free_cpus;
+  return solve(inventory_, resolved, candidates);
 }
 
 bool Pass::fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes) const {
@@ -117,7 +140,9 @@ bool Pass::can_keep(const ResolvedRequest& resolved, const Decision& previous,
                        reserved_against(resolved, fresh.start, fresh.end);
   const auto still_fits = [&](const ResolvedRequest& each, const Placement& placement) {
     return std::ranges::all_of(placement, [&](const NodeAssignment& assignment) {
+      const GpuMask gpus = assignment.resources.gpu_ids;
       return open.contains(assignment.node) &&
+             (gpus & ~profile_.free(assignment.node, fresh.start, fresh.end).gpu_ids) == 0 &&
              capacity(each, assignment.node, fresh.start, fresh.end) >= assignment.ranks;
     });
   };
@@ -126,7 +151,7 @@ bool Pass::can_keep(const ResolvedRequest& resolved, const Decision& previous,
              : std::ranges::equal(resolved.components, previous.by_component, still_fits);
 }
 
-void Pass::book(const PendingJob& job, const Decision& decision) {
+void Pass::book(const PendingJob& job, Decision& decision) {
   const Time end = std::min<Time>(decision.end, decision.start + horizon);
   const std::vector<ResolvedRequest>& components = job.resolved->components;
   if (components.empty()) book_nodes(*job.resolved, decision.placement, decision.start, end);
@@ -140,20 +165,40 @@ void Pass::book(const PendingJob& job, const Decision& decision) {
   }
 }
 
-void Pass::book_nodes(const ResolvedRequest& resolved, const Placement& placement, Time start,
-                      Time end) {
-  for (auto [node, ranks, resources] : placement) {
+void Pass::book_nodes(const ResolvedRequest& resolved, Placement& placement, Time start, Time end) {
+  for (NodeAssignment& assignment : placement) {
+    const NodeId node = assignment.node;
     const Node& hardware = inventory_[node];
-    if (start > now_ && needs_sockets(resolved, node)) resources.cores = hardware.total.cores;
-    profile_.book(node, resources, start, end);
+    Resources& given = assignment.resources;
+    if (hardware.has_mixed_gpus() && given.gpu_ids == 0) {
+      given.gpu_ids = resolved.per_node.choose_gpus(hardware, given.gpus,
+                                                    profile_.free(node, start, end).gpu_ids);
+    }
+    Resources booked = given;
+    if (start > now_ && needs_sockets(resolved, node)) booked.cores = hardware.total.cores;
+    profile_.book(node, booked, start, end);
+    count_in_partition(assignment, start, end);
     if (start > now_) continue;
     if (profile_.periods(node).front().free.cores == 0) available_.erase(node);
-    if (!input_.free_cores || hardware.sockets == 1) continue;
+    if (!input_.free_cores || hardware.sockets == 1 || given.shared) continue;
     SocketCores left = free_cores(node);
-    const SocketCores taken = resolved.per_node.choose_sockets(hardware, ranks, left);
+    const SocketCores taken = resolved.per_node.choose_sockets(hardware, assignment.ranks, left);
     std::ranges::transform(left, taken, left.begin(), std::minus());
     free_cores_[node] = std::move(left);
   }
+}
+
+void Pass::count_in_partition(const NodeAssignment& assignment, Time start, Time end) {
+  if (!assignment.partition || !assignment.partition->limits_cores()) return;
+  by_partition_.try_emplace(assignment.partition, inventory_.size(), Resources{UINT32_MAX}, now_)
+      .first->second.book(assignment.node, {assignment.resources.cores}, start, end);
+}
+
+std::uint32_t Pass::cores_used(const Partition* partition, NodeId node, Time start,
+                               Time until) const {
+  const auto found = by_partition_.find(partition);
+  return found == by_partition_.end() ? 0
+                                      : UINT32_MAX - found->second.free(node, start, until).cores;
 }
 
 bool Pass::needs_sockets(const ResolvedRequest& resolved, NodeId node) const {
@@ -203,20 +248,25 @@ Reason Pass::find_reason(const ResolvedRequest& resolved, const NodeSet& usable)
   return waits_for_jobs ? Reason::resources : Reason::reservation;
 }
 
-std::uint32_t Pass::capacity(const ResolvedRequest& resolved, NodeId node, Time start,
-                             Time until) const {
+std::uint32_t Pass::capacity(const ResolvedRequest& resolved, NodeId node, Time start, Time until,
+                             std::uint32_t jobs_per_core) const {
   const Node& hardware = inventory_[node];
+  const NodeRequirement& per_node = resolved.per_node;
   const Resources free = profile_.free(node, start, until);
-  if (!needs_sockets(resolved, node)) return resolved.per_node.capacity(hardware, free);
-  if (start == now_) return resolved.per_node.capacity(hardware, free, free_cores(node));
+  if (free.cores == 0) return 0;
+  const std::uint32_t used = cores_used(resolved.partition, node, start, until);
+  const std::uint32_t most =
+      used > 0 ? per_node.cores_left(hardware, used, jobs_per_core) : UINT32_MAX;
+  if (!needs_sockets(resolved, node)) return per_node.capacity(hardware, free, {}, most);
+  if (start == now_) return per_node.capacity(hardware, free, free_cores(node), most);
   // Which cores will be free later is not known, so the job is planned on idle nodes only.
-  return free.cores < hardware.total.cores ? 0 : resolved.per_node.capacity(hardware, free);
+  return free.cores < hardware.total.cores ? 0 : per_node.capacity(hardware, free, {}, most);
 }
 
 Time Pass::end_of(const ResolvedRequest& resolved, Time start) const {
   const Reservation* reservation = reservation_of(resolved);
-  return std::min(resolved.time_limit ? start + *resolved.time_limit : never,
-                  reservation ? reservation->end : never);
+  const TimeLimit limit = resolved.run_limit();
+  return std::min(limit ? start + *limit : never, reservation ? reservation->end : never);
 }
 
 const Reservation* Pass::reservation_of(const ResolvedRequest& resolved) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -37,7 +38,9 @@ class Pass {
     return place(resolved, available_, now_).start != never;
   }
   std::uint32_t capacity(const ResolvedRequest& resolved, NodeId node, Time start,
-                         Time until) const;
+                         Time until) const {
+    return capacity(resolved, node, start, until, resolved.per_node.jobs_per_core());
+  }
   Time end_of(const ResolvedRequest& resolved, Time start) const;
   const Reservation* reservation_of(const ResolvedRequest& resolved) const;
   NodeSet reserved_against(const ResolvedRequest& resolved, Time start, Time until) const;
@@ -47,13 +50,18 @@ class Pass {
   const std::vector<BackfillReservation>& backfills() const { return backfills_; }
 
  private:
+  std::uint32_t capacity(const ResolvedRequest& resolved, NodeId node, Time start, Time until,
+                         std::uint32_t jobs_per_core) const;
+  std::uint32_t cores_used(const Partition* partition, NodeId node, Time start, Time until) const;
+  std::optional<Placement> place_on(const ResolvedRequest& resolved, NodeSet nodes, Time start,
+                                    Time until) const;
   bool fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes) const;
   Decision backfill_reserve(const PendingJob& job);
   bool can_keep(const ResolvedRequest& resolved, const Decision& previous,
                 const Decision& fresh) const;
-  void book(const PendingJob& job, const Decision& decision);
-  void book_nodes(const ResolvedRequest& resolved, const Placement& placement, Time start,
-                  Time end);
+  void book(const PendingJob& job, Decision& decision);
+  void book_nodes(const ResolvedRequest& resolved, Placement& placement, Time start, Time end);
+  void count_in_partition(const NodeAssignment& assignment, Time start, Time end);
   bool needs_sockets(const ResolvedRequest& resolved, NodeId node) const;
   SocketCores free_cores(NodeId node) const;
   void block_nodes(JobId job, const ResolvedRequest& resolved, const NodeSet& usable);
@@ -64,6 +72,8 @@ class Pass {
   PassMode mode_;
   Time now_;
   AvailabilityProfile profile_;
+  // For each partition that limits its jobs' cores. Every node starts with UINT32_MAX of them.
+  std::map<const Partition*, AvailabilityProfile> by_partition_;
   NodeSet available_;  // In service, and with a core free now.
   NodeSet reserved_forever_;
   Time next_release_ = never;  // No pending job can start before this time.

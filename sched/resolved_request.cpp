@@ -85,7 +85,12 @@ class Resolver {
     const Partition& partition =
         *value_or_throw(inventory_.partition(request_.partition()), "--partition");
     resolved_.partition = &partition;
-    if (!partition.is_up) refuse("the State of partition {} is not UP", partition.name);
+    if (partition.state == Partition::State::inactive)
+      refuse("the State of partition {} is not UP", partition.name);
+    if (partition.needs_reservation && request_.reservation().empty())
+      refuse("partition {} has ReqResv=YES. Give --reservation", partition.name);
+    resolved_.is_in_down_partition = partition.state == Partition::State::down;
+    resolved_.overtime = partition.overtime;
     filter(fmt::format("in {}{}", partition.is_job ? "" : "partition ", partition.name),
            partition.nodes);
 
@@ -184,8 +189,10 @@ class Resolver {
     resolved_.wants_max_nodes =
         is_stated || (resolved_.per_node.overcommits() && resolved_.ranks > 0);
     const bool spreads = resolved_.wants_max_nodes || !resolved_.required.empty() ||
-                         request_.ranks_per_node() > 0 || request_.exclusive();
-    resolved_.fills_nodes = request_.pack() || !spreads;
+                         request_.ranks_per_node() > 0 || request_.exclusive() ||
+                         partition.selection.unit == Selection::Unit::node;
+    const bool packs = request_.pack() || (partition.selection.packs && !request_.no_pack());
+    resolved_.fills_nodes = packs || !spreads;
   }
 
   // "-N 2 -n 48" on nodes of at most 32 CPUs cannot use a node with room for under 16 ranks.
@@ -250,8 +257,11 @@ class Resolver {
     std::ranges::sort(room, std::greater());
     room.resize(std::min<std::size_t>(room.size(), resolved_.max_nodes));
     if (const std::uint64_t total = total_of(room); total < resolved_.ranks) {
-      return fmt::format("and at most {} fit, on {}. Ask for less, or use --oversubscribe", total,
-                         count_of(room.size(), "node"));
+      return fmt::format("and at most {} fit, on {}. Ask for less{}", total,
+                         count_of(room.size(), "node"),
+                         request_.oversubscribe()
+                             ? ""
+                             : ", or use --oversubscribe (--overcommit with Slurm's commands)");
     }
     for (std::size_t i = 0; i < quota_names_.size(); ++i) {
       count(quota_names_[i], resolved_.quotas[i].nodes);
@@ -299,7 +309,26 @@ std::unique_ptr<ResolvedRequest> resolve_preferred(const Inventory& inventory,
   }
 }
 
+// Alternates may name each other in a cycle.
+std::string with_alternate(const Inventory& inventory, std::string name) {
+  for (std::size_t i = 0; i < inventory.partitions().size(); ++i) {
+    const auto found = inventory.partition(name);
+    if (!found || (*found)->state < Partition::State::drain || (*found)->alternate.empty()) break;
+    name = (*found)->alternate;
+  }
+  return name;
+}
+
 }  // namespace
+
+Status check_admission(const ResolvedRequest& resolved) {
+  for (const ResolvedRequest& component : resolved.components) {
+    if (Status admitted = check_admission(component); !admitted) return admitted;
+  }
+  if (resolved.partition->state != Partition::State::drain) return {};
+  return fail("the State of partition {} is DRAIN, so it takes no new jobs",
+              resolved.partition->name);
+}
 
 Result<ResolvedRequest> resolve_request(const Inventory& inventory, const Request& request,
                                         std::span<const Reservation> reservations) {
@@ -321,11 +350,16 @@ void normalize_request(const Inventory& inventory, Request& request,
   for (Request& component : *request.mutable_components())
     normalize_request(inventory, component, reservations);
   const std::string list = request.partition();
-  if (list.find(',') == npos) return;
+  if (list.find(',') == npos) return request.set_partition(with_alternate(inventory, list));
+  std::string first_down;
   for (const std::string_view name : words(list, ",")) {
-    request.set_partition(std::string(name));
-    if (resolve_request(inventory, request, reservations)) return;
+    request.set_partition(with_alternate(inventory, std::string(name)));
+    const auto resolved = resolve_request(inventory, request, reservations);
+    if (!resolved || !check_admission(*resolved)) continue;
+    if (!resolved->is_in_down_partition) return;
+    if (first_down.empty()) first_down = request.partition();
   }
+  if (!first_down.empty()) request.set_partition(first_down);
 }
 
 std::vector<FilterStep> list_filters(const Inventory& inventory, const Request& request,

@@ -29,6 +29,8 @@ struct ResolvedRequest {
   Request request;
   const Partition* partition = nullptr;
   TimeLimit time_limit;
+  TimeLimit overtime = Duration();
+  bool is_in_down_partition = false;
 
   NodeRequirement per_node;
   std::uint32_t ranks = 0;  // The total. If it is 0, each node gets --ntasks-per-node, or one.
@@ -46,6 +48,11 @@ struct ResolvedRequest {
 
   // For a heterogeneous job the solver places these, and the fields above only summarize them.
   std::vector<ResolvedRequest> components;
+
+  // How long the job may really run, with OverTimeLimit.
+  TimeLimit run_limit() const {
+    return time_limit && overtime ? TimeLimit(*time_limit + *overtime) : std::nullopt;
+  }
 };
 
 // One requirement, and how many nodes meet both it and all earlier ones.
@@ -58,7 +65,11 @@ struct FilterStep {
 Result<ResolvedRequest> resolve_request(const Inventory& inventory, const Request& request,
                                         std::span<const Reservation> reservations = {});
 
-// Replaces a list of partitions, such as "short,long", by the first that could run the request.
+// Refuses a new job in a partition that is draining. Those already queued there may still run.
+Status check_admission(const ResolvedRequest& resolved);
+
+// Replaces a list of partitions, such as "short,long", by the first that could run the request, and
+// a partition that accepts no jobs by its Alternate.
 void normalize_request(const Inventory& inventory, Request& request,
                        std::span<const Reservation> reservations = {});
 

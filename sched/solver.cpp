@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "base/layout.h"
@@ -92,7 +93,8 @@ class Search {
   Search(const ResolvedRequest& resolved, const Candidates& candidates, NodeSet pool)
       : resolved_(resolved), candidates_(candidates), pool_(std::move(pool)) {}
 
-  std::optional<NodeSet> run(Goal goal) const {
+  // Nodes are tried in `order`, if that is given.
+  std::optional<NodeSet> run(Goal goal, std::span<const NodeId> order = {}) const {
     if (pool_.size() < resolved_.min_nodes || !(resolved_.required - pool_).empty()) {
       return std::nullopt;
     }
@@ -105,7 +107,12 @@ class Search {
         if (!(first && first->contains(node)) && !visit(node)) return;
       }
     };
-    Choice choice = choose(lightest_first);
+    const auto as_ordered = [&](const auto& visit) {
+      for (const NodeId node : order) {
+        if (pool_.contains(node) && !visit(node)) return;
+      }
+    };
+    Choice choice = order.empty() ? choose(lightest_first) : choose(as_ordered);
     return choice.others_may_do ? choose_roomiest(goal) : std::move(choice.nodes);
   }
 
@@ -195,6 +202,18 @@ class Search {
   NodeSet pool_;
 };
 
+std::vector<NodeId> least_loaded_first(const Inventory& inventory, const Candidates& candidates) {
+  if (!candidates.free_cpus) return {};
+  std::vector<std::tuple<std::uint32_t, std::int64_t, NodeId>> keyed;
+  for (const NodeId node : candidates.nodes)
+    keyed.emplace_back(inventory[node].weight, -std::int64_t{candidates.free_cpus(node)}, node);
+  std::ranges::sort(keyed);
+  std::vector<NodeId> nodes;
+  nodes.reserve(keyed.size());
+  for (const auto& [weight, load, node] : keyed) nodes.push_back(node);
+  return nodes;
+}
+
 Placement distribute_ranks(const Inventory& inventory, const ResolvedRequest& resolved,
                            const Candidates& candidates, const NodeSet& chosen) {
   const std::vector<NodeId> nodes = inventory.in_file_order(chosen);
@@ -209,8 +228,9 @@ Placement distribute_ranks(const Inventory& inventory, const ResolvedRequest& re
   }
   Placement placement;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    placement.push_back(
-        {nodes[i], more[i] + 1, resolved.per_node.cost(inventory[nodes[i]], more[i] + 1)});
+    const std::uint32_t ranks = more[i] + 1;
+    const Resources cost = resolved.per_node.cost(inventory[nodes[i]], ranks, nodes.size() - 1 - i);
+    placement.push_back({nodes[i], ranks, cost, resolved.partition});
   }
   return placement;
 }
@@ -234,8 +254,10 @@ std::optional<Placement> solve(const Inventory& inventory, const ResolvedRequest
   const Cost ideal{0, inventory[NodeId{0}].weight};
   std::optional<NodeSet> best;
   Cost best_cost;
+  const std::vector<NodeId> order = least_loaded_first(inventory, candidates);
   for (const NodeSet& pool : resolved.pools) {
-    auto chosen = Search(resolved, candidates, pool & candidates.nodes).run(Search::Goal::lightest);
+    auto chosen =
+        Search(resolved, candidates, pool & candidates.nodes).run(Search::Goal::lightest, order);
     if (!chosen) continue;
     Cost cost{resolved.wants_max_nodes ? resolved.max_nodes - chosen->size() : 0, 0};
     for (const NodeId node : *chosen) cost.second = inventory[node].weight;

@@ -14,6 +14,7 @@ struct NodeAssignment {
   NodeId node;
   std::uint32_t ranks;
   Resources resources;
+  const Partition* partition = nullptr;  // Its limits count these cores.
 
   bool operator==(const NodeAssignment&) const = default;
 };
@@ -32,6 +33,8 @@ struct Candidates {
 
   // Set when planning ahead: these are taken first, and no more nodes than are needed.
   std::optional<NodeSet> first_choice;
+  // If this is set, then of nodes with the same Weight those with the most free CPUs go first.
+  std::function<std::uint32_t(NodeId)> free_cpus;
 };
 
 // Finds a placement whenever one exists. It prefers nodes of lower Weight.

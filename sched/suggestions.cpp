@@ -21,10 +21,15 @@ constexpr double loss_of_fairness = 1.2;
 constexpr Duration resubmit_delay = 10s;
 constexpr std::uint64_t minutes_in_a_week = std::uint64_t{7} * 24 * 60;
 
-// Runs the pass as it would go if the job were withdrawn, and submitted anew with this priority.
-Pass pass_until_resubmitted(const SchedulerInput& input, std::size_t index, std::int32_t priority) {
+std::uint32_t tier_of(const PendingJob& job) { return job.resolved->partition->priority_tier; }
+
+// Runs the pass as it would go if the job were withdrawn, and submitted anew.
+Pass pass_until_resubmitted(const SchedulerInput& input, std::size_t index) {
+  const auto rank_of = [&](std::size_t i) {
+    return std::pair(tier_of(input.queue[i]), input.queue[i].priority);
+  };
   Pass pass(input, PassMode::starts_only);
-  for (std::size_t i = 0; i < input.queue.size() && input.queue[i].priority >= priority; ++i) {
+  for (std::size_t i = 0; i < input.queue.size() && rank_of(i) >= rank_of(index); ++i) {
     if (i != index) pass.decide(input.queue[i]);
   }
   return pass;
@@ -37,7 +42,7 @@ class SuggestionSearch {
       : input_(input),
         job_(input.queue[index]),
         request_(job_.resolved->request),
-        pass_(pass_until_resubmitted(input, index, job_.priority)) {}
+        pass_(pass_until_resubmitted(input, index)) {}
 
   void try_smaller() {
     const TimeLimit limit = job_.resolved->time_limit;
@@ -95,7 +100,8 @@ class SuggestionSearch {
     for (const Partition& partition : input_.inventory.partitions()) {
       Request request = request_;
       request.set_partition(partition.name);
-      if (&partition != job_.resolved->partition) {
+      if (&partition != job_.resolved->partition && partition.state == Partition::State::up &&
+          partition.priority_tier >= tier_of(job_)) {
         add_if_starts(loss_of_partition, "with -p " + partition.name, request);
       }
     }
@@ -106,6 +112,7 @@ class SuggestionSearch {
     }
     const std::int32_t highest = input_.queue.front().priority;
     if (highest < std::numeric_limits<std::int32_t>::max() &&
+        tier_of(input_.queue.front()) == tier_of(job_) &&
         Pass(input_).can_start_now(*job_.resolved)) {
       const std::int32_t top = highest + 1;
       by_loss_.emplace(loss_of_fairness,

@@ -84,8 +84,17 @@ void Job::begin_run() {
   for (const NodeAllocation& held : record_.nodes()) {
     const NodeId node = *context_.inventory.find(held.name());
     const std::uint32_t cores = divide_up(client::cpus_of(held), context_.inventory[node].threads);
-    const std::uint32_t gpus = load_ranges<GpuIndex>(held.resources().gpus()).size();
-    run.placement.push_back({node, held.ranks(), {cores, gpus, held.resources().memory()}});
+    const ResourceSet& has = held.resources();
+    const auto gpus = load_ranges<GpuIndex>(has.gpus());
+    const sched::GpuMask ids = context_.inventory[node].total.gpu_ids & sched::mask_of(gpus);
+    const auto& components = record_.request().components();
+    const auto partition = context_.inventory.partition(
+        components.empty() ? record_.partition()
+                           : components[static_cast<int>(held.component())].partition());
+    run.placement.push_back({node,
+                             held.ranks(),
+                             {cores, gpus.size(), has.memory(), ids, has.shares_cpus()},
+                             partition.value_or(nullptr)});
     run.busy_nodes.insert(node);
   }
   run.unconfirmed_nodes = run.busy_nodes;

@@ -126,8 +126,11 @@ void JobManager::cancel_unsatisfiable() {
 void JobManager::run_pass() {
   const std::size_t free_cpus = node_table_.pool().free_cpus();
   if (free_cpus == 0) return;
+  std::size_t max_starts = 0;
+  for (const sched::Partition& partition : inventory().partitions())
+    max_starts = std::max(max_starts, free_cpus * partition.jobs_per_core);
   // Once a task has been neither started nor planned, the later tasks change nothing.
-  const sched::SchedulerInput before = input(free_cpus + sched::default_backfill_depth + 1);
+  const sched::SchedulerInput before = input(max_starts + sched::default_backfill_depth + 1);
   const auto decisions = sched::schedule(before, sched::PassMode::starts_only);
   for (std::size_t i = 0; i < decisions.size(); ++i) {
     const sched::Decision& decision = decisions[i];

@@ -77,7 +77,7 @@ void add_script(proto::JobStart& start, const proto::Job& job, proto::BatchScrip
 JobResult timeout_result(const proto::Job& job) {
   const auto allowed =
       static_cast<std::uint64_t>(job.deadline() - job.started()) - job.suspended_ms();
-  return allowed == job.time_limit_ms() || job.request().reservation().empty()
+  return (job.time_limit_ms() > 0 && allowed >= job.time_limit_ms()) || job.request().reservation().empty()
              ? make_result(JobResult::TIME_LIMIT, {.limit = job.deadline() == 0 ? 0 : allowed})
              : make_result(JobResult::RESERVATION_ENDED, {.name = job.request().reservation()});
 }

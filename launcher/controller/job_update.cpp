@@ -108,10 +108,12 @@ Status Job::apply_request(proto::Job& job, const ReservationTable& reservations)
 }
 
 Status Job::set_deadline(proto::Job& job, const ReservationTable& reservations) const {
+  const auto partition = context_.inventory.partition(job.partition());
+  const sched::TimeLimit overtime = partition ? (*partition)->overtime : Duration();
   const Time end =
-      job.time_limit_ms() == 0
+      job.time_limit_ms() == 0 || !overtime
           ? never
-          : load_time(job.started()) + Duration(job.suspended_ms() + job.time_limit_ms());
+          : load_time(job.started()) + Duration(job.suspended_ms() + job.time_limit_ms()) + *overtime;
   return reservations.limit_deadline(job, run.placement, end).map([&](Time deadline) {
     if (job.time_limit_ms() > record_.time_limit_ms()) job.clear_was_warned();
     job.set_deadline(job.suspended() ? 0 : store_time(deadline));

@@ -16,7 +16,8 @@ NodeTable::NodeTable(const Inventory& inventory, std::span<const proto::NodeReco
     const sched::Node& config = inventory[node];
     (*this)[node].record.set_name(config.name);
     if (!config.out_of_service.empty()) (*this)[node].down_reason = config.out_of_service;
-    pool_.add_node(config, CpuSet({0, config.cpus()}), RangeSet<GpuIndex>({0, config.total.gpus}));
+    pool_.add_node(config, CpuSet({0, config.cpus()}) - config.reserved_cpus,
+                   RangeSet<GpuIndex>({0, config.total.gpus}));
   }
 }
 

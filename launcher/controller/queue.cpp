@@ -7,8 +7,11 @@
 namespace ramify::controller {
 namespace {
 
-std::pair<std::int64_t, JobId> order_of(const Job& job) {
-  return {-std::int64_t{job.record().priority()}, job.id()};
+// A partition's PriorityTier outranks any job's own priority.
+std::pair<std::int64_t, JobId> order_of(const Job& job, const Inventory& inventory) {
+  const auto partition = inventory.partition(job.record().partition());
+  const std::int64_t tier = partition ? (*partition)->priority_tier : 0;
+  return {-((tier << 32U) + job.record().priority()), job.id()};
 }
 
 // The fields that a user can change in one task of an array, and that can make a task wait.
@@ -28,6 +31,8 @@ Result<Jobs> Queue::validate(const proto::Submission& submission,
   sched::normalize_request(context_.inventory, *job.mutable_request(), reservations_.all());
   const auto resolved = resolve(job.request());
   if (!resolved) return fail(resolved.error());
+  if (const Status admitted = sched::check_admission(**resolved); !admitted)
+    return fail(admitted.error());
 
   // A job whose dependency is lost already is accepted, and cancelled like one that loses it later.
   // Otherwise a script's success would depend on how soon it submits.
@@ -37,6 +42,9 @@ Result<Jobs> Queue::validate(const proto::Submission& submission,
   const bool is_array = !submission.array().empty();
   const auto array = is_array ? parse_array(submission.array()) : ArraySpec{{0}};
   if (!array) return fail("--array: {}", array.error().message);
+  if (const auto size = context_.inventory.settings().max_array_size;
+      is_array && size && array->indexes.back() >= *size)
+    return fail("--array: every index must be under MaxArraySize, which is {}", *size);
   if (is_array && !(*resolved)->components.empty())
     return fail("--array: a job with components cannot be an array. Submit it once for each task");
   if (jobs_.size() + array->indexes.size() > max_live_jobs)
@@ -105,7 +113,7 @@ void Queue::modify(Job& job, const std::function<void()>& change) {
   const bool is_even = array != 0 && !uneven_arrays_.contains(array);
   const auto before = is_even ? std::optional(wait_fields(job.record())) : std::nullopt;
   dependencies_.remove(job.record());
-  unheld_.erase(order_of(job));
+  unheld_.erase(order_of(job, context_.inventory));
   running_.erase(job.id());
   change();
   if (before && *before != wait_fields(job.record())) uneven_arrays_.insert(array);
@@ -120,7 +128,7 @@ void Queue::index(Job& job) {
     if (!job.is(proto::Job::ENDED)) running_.insert(job.id());
     return;
   }
-  if (!record.held()) unheld_.emplace(order_of(job), &job);
+  if (!record.held()) unheld_.emplace(order_of(job, context_.inventory), &job);
   if (job.is_early()) begin_times_.insert(load_time(record.not_before()));
   const auto resolved = resolve(record.request());
   job.scheduling = {resolved.value_or(nullptr), resolved ? "" : resolved.error().message};

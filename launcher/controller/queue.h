@@ -50,7 +50,7 @@ class Queue {
   const ReservationTable& reservations_;
   std::uint32_t next_id_;
   std::map<JobId, Job> jobs_;
-  // The pending jobs that are not held, by negated priority and id.
+  // The pending jobs that are not held, by negated tier and priority, and then by id.
   std::map<std::pair<std::int64_t, JobId>, const Job*> unheld_;
   std::set<JobId> running_;
   std::set<Time> begin_times_;

@@ -87,6 +87,8 @@ JobStatus status_in_queue(const JobManager& manager, const proto::Job& job, Reas
       if (!found) return {"throttle", "waits for other tasks of its array"};
       return {"throttle", fmt::format("waits because only {} of its array may run at once",
                                       count_of(job.task().throttle(), "task"))};
+    case Reason::partition_down:
+      return {"partition_down", "waits because the State of its partition is DOWN"};
     case Reason::none: break;
   }
   return {"starting", "is about to start"};
@@ -369,11 +371,11 @@ proto::Listing list_nodes(const JobManager& manager) {
     entry.set_name(node.name);
     entry.set_address(node.address);
     entry.set_sockets(node.sockets);
-    entry.set_cores(node.total.cores);
+    entry.set_cores(node.cores());
     entry.set_threads(node.threads);
     entry.set_free_cores(free.cores);
     entry.set_gpus(node.total.gpus);
-    entry.set_gpu_type(node.gpu_type);
+    if (node.gpu_types.size() == 1) entry.set_gpu_type(node.gpu_types.front().type);
     entry.set_weight(node.weight);
     entry.mutable_features()->Add(node.features.begin(), node.features.end());
     if (node.total.memory == sched::unlimited_memory) continue;
@@ -386,7 +388,7 @@ proto::Listing list_nodes(const JobManager& manager) {
     for (const NodeId id : inventory.in_file_order(partition.nodes))
       entry.add_nodes(inventory[id].position);
     entry.set_is_default(partition.is_default);
-    entry.set_is_up(partition.is_up);
+    entry.set_is_up(partition.state == sched::Partition::State::up);
     entry.set_exclusive(partition.exclusive);
     entry.set_min_nodes(partition.min_nodes);
     entry.set_max_nodes(partition.max_nodes);

@@ -22,6 +22,10 @@ RangeSet<Id> lowest(const RangeSet<Id>& set, std::uint32_t count) {
   return chosen;
 }
 
+// The `count` lowest of these GPUs that have the types which `requirement` asks for.
+RangeSet<GpuIndex> choose_gpus(const sched::Node& node, const sched::NodeRequirement& requirement,
+                               std::uint32_t count, const RangeSet<GpuIndex>& among);
+
 // Tracks which CPUs and GPUs of each node are given out, by the cluster to jobs or by a job to its
 // steps. The scheduler only counts them. CPUs are numbered by socket, then core, then thread.
 class ResourcePool {
@@ -31,11 +35,13 @@ class ResourcePool {
   // Adds the next node of the inventory, which has these CPUs and GPUs of `hardware`.
   void add_node(const sched::Node& hardware, const CpuSet& cpus, const RangeSet<GpuIndex>& gpus);
 
+  // Its cores are those that no job holds. In the other two, shared cores count as free.
   sched::Resources free(NodeId node) const;
   sched::SocketCores free_cores(NodeId node) const;
   std::size_t free_cpus() const { return free_cpus_; }
 
-  // Chooses the lowest free ids, in the sockets that `requirement` allows.
+  // Chooses the lowest free ids, in the sockets that `requirement` allows. A job that shares
+  // cores gets those with the fewest jobs.
   ResourceSet choose(const NodeAssignment& wanted, const sched::NodeRequirement& requirement) const;
   CpuSet lowest_free_cpus(NodeId node, std::uint32_t count) const;
 
@@ -45,14 +51,19 @@ class ResourcePool {
  private:
   struct NodeResources {
     CpuSet cpus;
-    std::vector<CpuSet> sockets;  // The same CPUs, by socket.
-    CpuSet used_cpus;
+    std::vector<CpuSet> sockets;      // The same CPUs, by socket.
+    CpuSet used_cpus;                 // By jobs that do not share them.
+    std::vector<CpuSet> shared_cpus;  // Those of each job that does.
     RangeSet<GpuIndex> gpus;
     RangeSet<GpuIndex> used_gpus;
     std::uint64_t used_memory = 0;
 
     CpuSet cpus_free() const { return cpus - used_cpus; }
   };
+
+  CpuSet whole_cores(NodeId node, const ResourceSet& resources) const;
+  CpuSet least_shared(const NodeAssignment& wanted,
+                      const sched::NodeRequirement& requirement) const;
 
   const Inventory& inventory_;
   std::vector<NodeResources> nodes_;

@@ -20,11 +20,19 @@ Inventory inventory_of(const Inventory& cluster, const proto::Job& job) {
       {.name = "job " + label_of(job), .is_default = true, .is_job = true}};
   for (int i = 0; i < job.request().components_size(); ++i)
     partitions.push_back({.name = component_name(job, i), .is_job = true});
+  if (const auto own = cluster.partition(job.partition())) {
+    for (sched::Partition& partition : partitions)
+      partition.selection.packs = (*own)->selection.packs;
+  }
   for (const NodeAllocation& held : job.nodes()) {
     sched::Node& node = nodes.emplace_back(cluster[*cluster.find(held.name())]);
     const ResourceSet& has = held.resources();
-    node.total = {client::cpus_of(held), load_ranges<GpuIndex>(has.gpus()).size(),
-                  has.memory() > 0 ? has.memory() : node.total.memory};
+    const auto gpus = load_ranges<GpuIndex>(has.gpus());
+    node.total = {client::cpus_of(held), gpus.size(),
+                  has.memory() > 0 ? has.memory() : node.total.memory,
+                  node.total.gpu_ids & sched::mask_of(gpus)};
+    node.reserved_cores = 0;
+    node.unreserved_cores.clear();
     node.threads = node.weight = 1;
     node.sockets = std::min(node.sockets, node.total.cores);
     partitions.front().hosts.push_back(node.name);
@@ -39,7 +47,17 @@ sched::Request without_job_options(sched::Request request) {
   request.clear_reservation();
   request.clear_time_limit_ms();
   request.clear_all_memory();
+  request.clear_shares();
   return request;
+}
+
+// Whether a step asks for as many GPUs in total as its job has, and those are unevenly spread.
+bool names_all_gpus(const sched::Request& request, const proto::Job& job) {
+  const auto total_gpus = [](const sched::Request& any) {
+    return any.min_nodes() * any.gpus_per_node() - any.nodes_with_fewer_gpus();
+  };
+  return request.nodes_with_fewer_gpus() > 0 && job.request().nodes_with_fewer_gpus() > 0 &&
+         total_gpus(request) == total_gpus(job.request());
 }
 
 }  // namespace
@@ -65,6 +83,11 @@ Result<ResolvedRequest> StepScheduler::resolve(sched::Request request) const {
   const std::string name =
       request.has_component() ? component_name(job_, request.component()) : "job " + label_of(job_);
   request.set_partition(name);
+  if (names_all_gpus(request, job)) {
+    request.clear_gpus_per_node();
+    request.clear_nodes_with_fewer_gpus();
+    request.clear_memory_per_gpu();
+  }
   if (request.min_nodes() == 0 && request.required_hosts().empty()) {
     if (request.ranks() == 0 && request.ranks_per_node() == 0 && request.constraint().empty()) {
       for (const NodeAllocation& held : job.nodes())
@@ -145,11 +168,14 @@ Result<bool> StepScheduler::place_component(const sched::Request& wanted, JobSte
   const sched::Request& request = resolved->request;
   const bool names_gpus = request.gpus_per_rank() + request.gpus_per_node() > 0;
   const std::uint32_t unless_named = wanted.no_gpus() ? 0 : UINT32_MAX;
-  for (NodeAssignment assignment : *placement) {
+  for (std::size_t later_nodes = placement->size(); NodeAssignment assignment : *placement) {
+    --later_nodes;
     // Even a step that takes all the CPUs sees only as many GPUs as it names.
     std::uint32_t& gpus = assignment.resources.gpus;
-    if (request.gpus_per_node() > 0)
-      gpus = std::max(request.gpus_per_node(), assignment.ranks * request.gpus_per_rank());
+    if (request.gpus_per_node() > 0) {
+      gpus = per_node.gpus_for(assignment.ranks, later_nodes);
+      assignment.resources.gpu_ids = 0;
+    }
     NodeAllocation& node = *step.add_nodes() = job_.nodes(static_cast<int>(assignment.node));
     node.set_ranks(assignment.ranks);
     node.set_holds_gpus(step.holds_cpus() && names_gpus);
@@ -159,7 +185,9 @@ Result<bool> StepScheduler::place_component(const sched::Request& wanted, JobSte
     if (!node.holds_gpus()) {
       const std::uint32_t visible = names_gpus ? gpus : unless_named;
       own.clear_gpus();
-      store_ranges(lowest(load_ranges<GpuIndex>(of_job.gpus()), visible), *own.mutable_gpus());
+      store_ranges(choose_gpus(inventory_[assignment.node], per_node, visible,
+                               load_ranges<GpuIndex>(of_job.gpus())),
+                   *own.mutable_gpus());
     }
     if (own.memory() == 0) own.set_memory(of_job.memory());
     own.set_gpus_per_rank(request.gpus_per_rank());

@@ -13,6 +13,11 @@ namespace {
 Result<sched::Placement> place_on_idle_nodes(const sched::Inventory& inventory,
                                              const sched::ResolvedRequest& resolved,
                                              const std::string& file) {
+  if (const Status admitted = sched::check_admission(resolved); !admitted)
+    return fail(admitted.error());
+  if (resolved.is_in_down_partition)
+    return fail(ErrorCode::unsatisfiable, "the State of partition {} is not UP",
+                resolved.partition->name);
   const sched::NodeSet in_service = inventory.in_service();
   const sched::SchedulerInput idle{.inventory = inventory,
                                    .now = client::wall_clock(),
@@ -53,13 +58,13 @@ Result<HeldAllocation> acquire_from_inventory(const proto::ClusterConfig& config
   job.set_partition(resolved->partition->name);
   *job.mutable_request() = resolved->request;
   spec::Allocation allocation{.is_virtual = config.is_virtual(),
-                              .time_limit = resolved->time_limit};
-  for (const auto& [id, ranks, share] : *placement) {
+                              .time_limit = resolved->run_limit()};
+  for (const auto& [id, ranks, share, partition] : *placement) {
     const sched::Node& machine = (*inventory)[id];
     Node node{.name = machine.name,
               .slots = ranks,
               .address = machine.address,
-              .cpus = share.cores * machine.threads,
+              .cpus = resolved->per_node.usable_cpus(machine, ranks, share.cores),
               .gpus = share.gpus,
               .component = request.component()};
     if (request.memory_per_cpu() > 0 || request.memory_per_gpu() > 0)
@@ -70,7 +75,7 @@ Result<HeldAllocation> acquire_from_inventory(const proto::ClusterConfig& config
     part.set_ranks(ranks);
     store_ranges(CpuSet({0, node.cpus}), *part.mutable_resources()->mutable_cpus());
 
-    node.cpus = machine.cpus();
+    node.cpus = machine.total.cores * machine.threads;
     node.slots = std::max(node.cpus, ranks);
     allocation.spawn_nodes.push_back(std::move(node));
   }

@@ -101,7 +101,7 @@ def test_torch_preset(queue_login, launcher):
     ("--ntask-per-node=2", 255, "--ntask-per-node is no option of srun. Did you mean --ntasks-per"),
     ("--container-image=x", 1, "--container-image: Ramify starts no containers"),
     ("--cpu-bind=rack", 1, "--cpu-bind: 'rack' is none of"),
-    ("--gres=gpu:a:1,gpu:b:1", 1, "--gres: 'gpu:a:1,gpu:b:1' asks for GPUs of two types"),
+    ("--gres=gpu:a:1,gpu:b:c", 1, "--gres: 'gpu:b:c' is not a number of GPUs"),
     ("-n1 true : -l -n1", 1, "-l: the components of a step share it"),
     ("-o /dev/null/out", 1, "-o: cannot write '/dev/null/out'"),
 ])

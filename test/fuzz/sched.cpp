@@ -50,11 +50,14 @@ CorpusAction constraints(std::string_view input) {
   return CorpusAction::keep;
 }
 
-// Form feeds divide the input into files, which are named 0, 1 and so on.
+// Form feeds divide the input into files, which are named 0, 1 and so on. The last is gres.conf
+// too.
 CorpusAction configs(std::string_view input) {
   const std::vector<std::string_view> files = split(input, '\f');
   const auto read = [&](const std::filesystem::path& path) -> Result<std::string> {
-    const std::size_t index = parse_number<std::size_t>(path.native()).value_or(files.size());
+    const std::size_t index = path == "gres.conf"
+                                  ? files.size() - 1
+                                  : parse_number<std::size_t>(path.native()).value_or(files.size());
     if (index >= files.size()) return fail("there is no such file");
     return std::string(files[index]);
   };
@@ -66,7 +69,7 @@ CorpusAction configs(std::string_view input) {
     return CorpusAction::discard;  // Mutating these would take all the time.
   for (const sched::NodeId node : inventory.all()) {
     require(inventory.find(inventory[node].name) == node, "names are unique");
-    require(inventory[node].cpus() > 0, "a node has a CPU");
+    require(inventory[node].total.cores > 0, "a node has a CPU");
     require(!inventory[node].address.starts_with('-'), "ssh cannot take an address for an option");
   }
   require_sound_answer(inventory, {});

@@ -47,6 +47,7 @@ struct TestRequest {
   std::string excluded;
   bool exclusive = false;
   bool oversubscribe = false;
+  bool shares = false;
   TimeLimit time;
 
   Request request() const {
@@ -71,6 +72,7 @@ struct TestRequest {
     request.set_excluded_hosts(excluded);
     request.set_exclusive(exclusive);
     request.set_oversubscribe(oversubscribe);
+    request.set_shares(shares);
     if (time) request.set_time_limit_ms(time->count());
     return request;
   }

@@ -31,7 +31,7 @@ TEST(SiteFile, OfADepartmentLoads) {
   EXPECT_EQ(node_of(inventory, "hall9-bl0-20").cpus(), 32);
   EXPECT_EQ(node_of(inventory, "hall9-mtx-15").cpus(), 56);
   EXPECT_THAT(config->warnings, IsEmpty());
-  ASSERT_EQ(config->ignored.size(), 10);
+  ASSERT_EQ(config->ignored.size(), 8);
   EXPECT_EQ(config->ignored.front().key, "AuthType");
   EXPECT_THAT(config->ignored.front().place, testing::EndsWith("department.conf:3"));
 }

@@ -1,5 +1,6 @@
 #include <rapidcheck.h>
 
+#include <array>
 #include <bit>
 
 #include "sched/checker.h"
@@ -26,13 +27,35 @@ std::uint32_t pick(std::uint32_t least, std::uint32_t most) {
 }
 bool one_in(std::uint32_t cases) { return pick(1, cases) == cases; }
 
+// The keys that decide what a job gets. Half of all clusters have none.
+std::string random_policy() {
+  if (one_in(2)) return "";
+  constexpr std::array units{"CR_Core", "CR_Core_Memory", "CR_CPU_Memory", "CR_Socket_Memory"};
+  std::string text = one_in(8) ? "SelectType=select/linear " : "";
+  text += fmt::format("SelectTypeParameters={}", units.at(pick(0, 3)));
+  for (const char* flag : {",CR_ONE_TASK_PER_CORE", ",CR_LLN", ",CR_Pack_Nodes"})
+    text += one_in(4) ? flag : "";
+  text += "\nPartitionName=DEFAULT";
+  for (const char* key :
+       {"OverSubscribe=FORCE:", "OverSubscribe=YES:", "MaxCPUsPerNode=", "MaxCPUsPerSocket=",
+        "DefCpuPerGPU=", "DefMemPerGPU=", "MaxMemPerCPU=", "OverTimeLimit="}) {
+    if (one_in(5)) text += fmt::format(" {}{}", key, pick(2, 4));
+  }
+  return text + '\n';
+}
+
 // n0 and up, and a node in a partition of its own, which keeps every feature known.
 std::string random_config(std::uint32_t nodes) {
-  std::string text;
+  std::string text = random_policy();
   for (std::uint32_t i = 0; i < nodes; ++i) {
-    text += fmt::format("NodeName=n{} CoresPerSocket={} ThreadsPerCore={} RealMemory={} ", i,
-                        pick(1, 4), pick(1, 2), pick(4, 12));
-    text += fmt::format("Gres=gpu:{} Weight={} Features=", pick(0, 2), pick(1, 3));
+    const std::uint32_t sockets = one_in(4) ? 2 : 1;
+    const std::uint32_t cores = pick(1, 4 / sockets);
+    text +=
+        fmt::format("NodeName=n{} Sockets={} CoresPerSocket={} ThreadsPerCore={} RealMemory={} ", i,
+                    sockets, cores, pick(1, 2), pick(4, 12));
+    if (cores > 1 && one_in(6)) text += "CoreSpecCount=1 MemSpecLimit=1 ";
+    text += fmt::format("Gres=gpu:x:{},gpu:y:{} Weight={} Features=", pick(0, 2), pick(0, 1),
+                        pick(1, 3));
     for (const char* feature : {"a,", "b,", "c,"}) text += one_in(3) ? "" : feature;
     text += "\n";
   }
@@ -44,6 +67,15 @@ std::string random_config(std::uint32_t nodes) {
 
 const Node& nth_node(const Inventory& inventory, std::uint32_t place) {
   return inventory[*inventory.find(fmt::format("n{}", place))];
+}
+
+// By MaxCPUsPerNode and MaxCPUsPerSocket.
+std::uint32_t cores_allowed(const Partition& partition, const Node& node) {
+  const auto cores_of = [&](std::uint32_t cpus) {
+    return cpus == 0 ? 99 : (cpus - 1) / node.threads + 1;
+  };
+  return std::min({node.total.cores, cores_of(partition.max_cpus_per_node),
+                   cores_of(partition.max_cpus_per_socket) * node.sockets});
 }
 
 // A random request, and its meaning worked out without the parser or the solver.
@@ -58,6 +90,8 @@ class RandomRequest {
     if (one_in(5)) wanted_.cpus = pick(2, 3);
     if (one_in(3)) (one_in(2) ? wanted_.memory : wanted_.memory_per_cpu) = pick(1, 4);
     if (one_in(6)) (one_in(2) ? wanted_.gpus : wanted_.gpus_per_rank) = 1;
+    if (wanted_.gpus + wanted_.gpus_per_rank > 0 && one_in(2))
+      wanted_.gpu_type = one_in(2) ? "x" : "y";
     if (wanted_.memory + wanted_.memory_per_cpu == 0 && one_in(2))
       wanted_.memory_per_gpu = pick(1, 8);
     if (one_in(5)) wanted_.hosts = random_host(required_);
@@ -65,6 +99,7 @@ class RandomRequest {
     if (one_in(6)) wanted_.excluded = random_host(excluded_);
     if (one_in(6)) wanted_.prefer = random_term().first;
     wanted_.exclusive = one_in(5);
+    wanted_.shares = one_in(2);
     add_constraint();
   }
 
@@ -150,18 +185,55 @@ class RandomRequest {
     return counts_.size() < 2 || covers(matching);  // The last group was all of them.
   }
 
+  // The request with the partition's defaults, and with CPUs added for its memory.
+  std::pair<TestRequest, std::uint32_t> with_min_cpus(const Partition& partition) const {
+    TestRequest full = wanted_;
+    std::uint32_t min_cpus = full.cpus == 0 ? partition.cpus_per_gpu * full.gpus : 0;
+    if (full.cpus == 0) full.cpus = std::max(partition.cpus_per_gpu * full.gpus_per_rank, 1U);
+    if (full.memory + full.memory_per_cpu + full.memory_per_gpu == 0)
+      full.memory_per_gpu = partition.memory_per_gpu >> 20U;
+    if (const std::uint64_t most = partition.max_memory_per_cpu >> 20U; most > 0) {
+      const auto cpus_for = [&](std::uint64_t memory) {
+        return static_cast<std::uint32_t>((memory + most - 1) / most);
+      };
+      const std::uint32_t factor = std::max(cpus_for(full.memory_per_cpu), 1U);
+      full.memory_per_cpu = (full.memory_per_cpu + factor - 1) / factor;
+      full.cpus = std::max(full.cpus * factor, cpus_for(full.memory_per_gpu) * full.gpus_per_rank);
+      min_cpus = std::max(
+          {min_cpus * factor, cpus_for(full.memory), cpus_for(full.memory_per_gpu) * full.gpus});
+    }
+    if (!partition.selection.counts_memory) full.memory_per_cpu = 0;
+    return {full, min_cpus};
+  }
+
   std::uint32_t room_on(const Node& node, Resources free) const {
-    const auto fits = [&](std::uint32_t ranks) {
-      const std::uint32_t cores = (ranks * std::max(wanted_.cpus, 1U) - 1) / node.threads + 1;
-      const std::uint32_t gpus = std::max(wanted_.gpus, ranks * wanted_.gpus_per_rank);
-      const std::uint64_t memory = wanted_.memory + wanted_.memory_per_cpu * cores * node.threads +
-                                   wanted_.memory_per_gpu * gpus;
-      return cores <= free.cores && gpus <= free.gpus && memory << 20U <= free.memory;
-    };
-    std::uint32_t ranks = 0;
-    while (fits(ranks + 1) && (wanted_.ranks_per_node == 0 || ranks < wanted_.ranks_per_node))
-      ++ranks;
-    return wanted_.exclusive && free.cores < node.total.cores ? 0 : ranks;
+    const Partition& partition = inventory_.partitions().front();
+    const Selection& selection = partition.selection;
+    const auto [full, min_cpus] = with_min_cpus(partition);
+    const bool shares =
+        partition.jobs_per_core > 1 && !full.exclusive && (partition.forces_sharing || full.shares);
+    if (shares && free.cores < node.total.cores) return 0;
+    free.cores = std::min(free.cores, cores_allowed(partition, node));
+    if ((full.exclusive || selection.unit == Selection::Unit::node) &&
+        free.cores < node.total.cores)
+      return 0;
+    if (!selection.counts_memory) free.memory = node.total.memory;
+
+    const std::uint32_t unit =
+        selection.unit == Selection::Unit::socket ? node.total.cores / node.sockets : 1;
+    for (std::uint32_t ranks = 1;; ++ranks) {
+      std::uint32_t cores = (std::max(ranks * full.cpus, min_cpus) - 1) / node.threads + 1;
+      if (selection.one_rank_per_core) cores = std::max(cores, ranks);
+      while (cores % unit != 0 && cores < node.total.cores) ++cores;
+      const std::uint32_t gpus = std::max(full.gpus, ranks * full.gpus_per_rank);
+      const std::uint64_t memory =
+          full.memory + full.memory_per_cpu * cores * node.threads + full.memory_per_gpu * gpus;
+      if (cores > free.cores || gpus > node.count_gpus(free, full.gpu_type) ||
+          memory << 20U > free.memory ||
+          (partition.max_cpus_per_node > 0 && ranks * full.cpus > partition.max_cpus_per_node) ||
+          (full.ranks_per_node > 0 && ranks > full.ranks_per_node))
+        return ranks - 1;
+    }
   }
 
   bool has_room(Mask chosen, const std::vector<std::uint32_t>& room) const {
@@ -199,7 +271,9 @@ void compare_with_brute_force(const Inventory& inventory) {
 
   for (Resources& left : free) {
     if (!one_in(3)) continue;
-    left = {pick(0, left.cores - 1), pick(0, left.gpus), left.memory / pick(1, 3)};
+    const GpuMask ids = left.gpu_ids & pick(0, 7);
+    const std::uint32_t gpus = left.gpu_ids != 0 ? std::popcount(ids) : pick(0, left.gpus);
+    left = {pick(0, left.cores - 1), gpus, left.memory / pick(1, 3), ids};
   }
   const auto free_on = [&](NodeId node) { return free[inventory[node].position]; };
   const auto room = [&](NodeId node) {
@@ -264,13 +338,20 @@ bool holds_for_random_clusters(const Property& property) {
 // What is left of a node at a time, by plain subtraction.
 Resources left_at(const SchedulerInput& input, std::span<const Decision> decisions, NodeId node,
                   Time time) {
-  Resources left = input.inventory[node].total;
+  const Node& hardware = input.inventory[node];
+  Resources left = hardware.total;
+  std::uint32_t held = 0;
   const auto subtract = [&](const Placement& placement) {
-    for (const auto& [where, ranks, taken] : placement) {
+    for (const auto& [where, ranks, taken, partition] : placement) {
       if (where != node) continue;
       RC_ASSERT(taken.cores <= left.cores && taken.gpus <= left.gpus &&
-                taken.memory <= left.memory);
-      left = {left.cores - taken.cores, left.gpus - taken.gpus, left.memory - taken.memory};
+                taken.memory <= left.memory && (taken.gpu_ids & ~left.gpu_ids) == 0U);
+      left = {left.cores - (taken.shared ? 0 : taken.cores), left.gpus - taken.gpus,
+              left.memory - taken.memory, left.gpu_ids & ~taken.gpu_ids,
+              left.shared || taken.shared};
+      RC_ASSERT(!left.shared || left.cores == hardware.total.cores);
+      RC_ASSERT((held += taken.cores) <= cores_allowed(*partition, hardware) *
+                                             (taken.shared ? partition->jobs_per_core : 1));
     }
   };
   for (const RunningJob& job : input.running) {
@@ -317,6 +398,8 @@ TEST(SchedulerProperty, NoCpuIsGivenOutTwice) {
       };
       RC_ASSERT(error_of(check_placement(cluster.inventory, request, decision.placement,
                                          free_on)) == "no error");
+      for (const NodeAssignment& own : decision.placement)
+        left_at(input, decisions, own.node, decision.start);
     }
   }));
 }

@@ -98,11 +98,11 @@ void compare_with_config(Comparisons& all, const HostFacts& entry, const sched::
   };
   check(fact::cpus, node.cpus(), true);
   check(fact::threads, node.threads, node.threads > 1);
-  check(fact::sockets, node.sockets, node.sockets > 1 && node.sockets != node.total.cores);
+  check(fact::sockets, node.sockets, node.sockets > 1 && node.sockets != node.cores());
   check(fact::gpus, node.total.gpus, node.total.gpus > 0);
-  check(fact::memory, node.total.memory,
+  check(fact::memory, node.real_memory(),
         node.total.memory != sched::unlimited_memory &&
-            node.total.memory > entry.amount(fact::memory));
+            node.real_memory() > entry.amount(fact::memory));
 
   static const std::set<std::string_view> detectable{"x86_64", "aarch64", "intel", "amd",
                                                      "avx2",   "avx512",  "amx",   "sve"};

@@ -35,12 +35,16 @@ std::string draw_config(std::string_view path, const sched::Config& config) {
       fmt::format("{} has no errors: {} in {}.\n{}", path, count_of(inventory.size(), "node"),
                   count_of(partitions.size(), "partition"), tabulate(partitions, "  "));
   for (const std::string& warning : config.warnings) text += "Warning: " + warning + '\n';
-  if (config.ignored.empty()) return text;
-  std::vector<Row> ignored;
-  ignored.reserve(config.ignored.size());
-  for (const sched::Setting& setting : config.ignored)
-    ignored.push_back({setting.key, setting.place});
-  return text + "Ignored, since Ramify has no use for them:\n" + tabulate(ignored, "  ");
+  const auto list = [&](std::string_view heading, const std::vector<sched::Setting>& settings) {
+    std::vector<Row> rows;
+    rows.reserve(settings.size());
+    for (const sched::Setting& setting : settings)
+      rows.push_back({printable(setting.key), setting.place});
+    if (!rows.empty()) text += fmt::format("{}:\n{}", heading, tabulate(rows, "  "));
+  };
+  list("Ignored, since Ramify does not know them", config.unknown);
+  list("Ignored, since Ramify has no use for them", config.ignored);
+  return text;
 }
 
 std::string config_as_json(const Result<sched::Config>& config) {
@@ -49,15 +53,19 @@ std::string config_as_json(const Result<sched::Config>& config) {
       {"warnings", config ? config->warnings : Row()},
       {"nodes", config ? config->inventory.size() : 0},
       {"partitions", Json::array()},
-      {"ignored", Json::array()}};
+      {"ignored", Json::array()},
+      {"unknown", Json::array()}};
   if (config) {
     for (const sched::Partition& each : config->inventory.partitions()) {
       json["partitions"].push_back({{"name", each.name},
                                     {"nodes", config->inventory.fold(each.nodes)},
                                     {"default", each.is_default}});
     }
-    for (const sched::Setting& each : config->ignored)
-      json["ignored"].push_back({{"key", each.key}, {"place", each.place}});
+    for (const auto* settings : {&config->ignored, &config->unknown}) {
+      for (const sched::Setting& each : *settings)
+        json["ignored"].push_back({{"key", each.key}, {"place", each.place}});
+    }
+    for (const sched::Setting& each : config->unknown) json["unknown"].push_back(each.key);
   }
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }

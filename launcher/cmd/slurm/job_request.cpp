@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <map>
 
 #include "base/host_list.h"
 #include "base/layout.h"
@@ -103,16 +104,38 @@ void reconcile_nodes(JobOptions& options, const JobSettings& settings, Request& 
   request.set_required_hosts(fold_hosts(hosts));
 }
 
+// Adds up GPUs such as "a100:2" and "t4:1", and lists several types in the request. A count with no
+// type is the total.
+Result<sched::Gpus> read_gpu_list(const std::vector<std::string_view>& items, Request& request) {
+  std::map<std::string, std::uint32_t> by_type;
+  for (const std::string_view item : items) {
+    auto gpus = sched::parse_gpus(item);
+    if (!gpus) return gpus;
+    if (gpus->count > 0) by_type[gpus->type] = gpus->count;
+  }
+  if (by_type.size() == 1) return sched::Gpus{by_type.begin()->second, by_type.begin()->first};
+  std::uint32_t typed = 0;
+  for (const auto& [type, count] : by_type) {
+    if (type.empty()) continue;
+    Request::Gres& some = *request.add_typed_gpus();
+    some.set_name(type);
+    some.set_amount(count);
+    typed += count;
+  }
+  return sched::Gpus{std::max(typed, by_type[""])};
+}
+
 void read_gpus(JobOptions& options, const JobSettings& settings, Request& request) {
   const auto count = [&](const std::optional<JobSetting>& setting, const auto& parser) {
     const auto gpus = options.parse(setting, parser);
     if (gpus && !gpus->type.empty()) request.set_gpu_type(gpus->type);
     return gpus ? gpus->count : 0;
   };
-  request.set_gpus_per_node(
-      std::max(count(options.setting("gres"),
-                     [&](std::string_view text) { return read_gres(text, request); }),
-               count(options.setting("gpus-per-node"), sched::parse_gpus)));
+  request.set_gpus_per_node(std::max(
+      count(options.setting("gres"),
+            [&](std::string_view text) { return read_gres(text, request); }),
+      count(options.setting("gpus-per-node"),
+            [&](std::string_view text) { return read_gpu_list(split(text, ','), request); })));
   const std::uint32_t each = count(options.setting("gpus-per-socket"), sched::parse_gpus);
   if (each > 0 && request.min_sockets() == 0)
     options.refuse("gpus-per-socket", "give --sockets-per-node too");
@@ -131,8 +154,10 @@ void read_gpus(JobOptions& options, const JobSettings& settings, Request& reques
       request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
     request.set_min_nodes(std::max(request.min_nodes(), 1U));
     request.set_max_nodes(request.min_nodes());
-    request.set_gpus_per_node(
-        std::max(request.gpus_per_node(), divide_up(total, request.min_nodes())));
+    const std::uint32_t share = divide_up(total, request.min_nodes());
+    if (request.gpus_per_node() + ranks_per_gpu == 0 && share > 1)
+      request.set_nodes_with_fewer_gpus(share * request.min_nodes() - total);
+    request.set_gpus_per_node(std::max(request.gpus_per_node(), share));
   }
 
   if (ranks_per_gpu > 0 && request.gpus_per_node() == 0)
@@ -231,8 +256,11 @@ Request read_request(JobOptions& options, const JobSettings& settings, const Job
   if (request.exclusive() && options.is_explicit("exclusive") && !scope.empty())
     options.refuse("exclusive", "its value can only be user or mcs", exit_status::bad_usage);
   request.set_oversubscribe(options.has("overcommit"));
-  request.set_pack(settings.distribution &&
-                   lowercase(settings.distribution->text).ends_with(",pack"));
+  request.set_shares(options.has("oversubscribe"));
+  const std::string distribution =
+      settings.distribution ? lowercase(settings.distribution->text) : "";
+  request.set_pack(distribution.ends_with(",pack"));
+  request.set_no_pack(distribution.ends_with("nopack") || distribution.starts_with("cyclic"));
   if (const auto limit = options.read("time", sched::parse_time_limit, exit_status::bad_usage))
     request.set_time_limit_ms(limit->value_or(Duration()).count());
   read_counts(options, settings, request);
@@ -298,14 +326,11 @@ void set_submit_line(proto::Job& job, std::string_view command, Words arguments)
 }
 
 Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
-  Result<sched::Gpus> gpus = sched::Gpus{0};
+  std::vector<std::string_view> gpus;
   for (std::string_view item : words(lowercase(text) == "none" ? "" : text, ",")) {
     if (item.starts_with("gres:") || item.starts_with("gres/")) item.remove_prefix(5);
     if (sched::is_gpu_gres(item)) {
-      if (gpus->count > 0)
-        return fail("{} asks for GPUs of two types. Choose nodes with --constraint", quote(text));
-      gpus = sched::parse_gpus(item);
-      if (!gpus) return gpus;
+      gpus.push_back(item);
       continue;
     }
     const auto other = sched::parse_gres(item);
@@ -316,7 +341,7 @@ Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
     wanted.set_amount(other->amount);
     request.set_exclusive(true);
   }
-  return gpus;
+  return read_gpu_list(gpus, request);
 }
 
 Result<int> parse_signal(std::string_view text) {

@@ -63,6 +63,7 @@ std::string reason_of(const Entry& entry) {
       {"priority", "Priority"},
       {"reservation", "Reservation"},
       {"unavailable_nodes", "ReqNodeNotAvail"},
+      {"partition_down", "PartitionDown"},
       {"throttle", "JobArrayTaskLimit"},
       {"dependency", "Dependency"},
       {"held", "JobHeldUser"},

@@ -14,7 +14,7 @@ constexpr auto options_for_slurm_alone = std::to_array<JobOption>(
 constexpr auto options_of_resources = std::to_array<JobOption>(
     {"cpus-per-gpu", "mem", "mem-per-cpu", "mem-per-gpu", "constraint", "prefer", "partition",
      "reservation", "overcommit", "mincpus", "ntasks-per-socket", "spread-job", "use-min-nodes",
-     "exact", "whole"});
+     "exact", "whole", "oversubscribe"});
 constexpr auto options_of_size =
     std::to_array<JobOption>({"nodes", "ntasks", "ntasks-per-node", "distribution", "relative"});
 constexpr auto options_of_whole_step = std::to_array<JobOption>(

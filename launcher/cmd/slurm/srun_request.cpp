@@ -169,6 +169,7 @@ Result<Request> merge(std::span<const Component> components, bool are_disjoint) 
   if (std::set(named.begin(), named.end()).size() < named.size())
     return fail("--nodelist: the components of a step cannot share a node");
   all.set_required_hosts(std::string(trim(hosts)));
+  all.clear_nodes_with_fewer_gpus();
   all.set_ranks(are_disjoint ? 0 : tasks);
   all.set_ranks_per_node(are_disjoint ? max_on_a_node : 0);
   all.set_min_nodes(are_disjoint ? nodes : 0);
