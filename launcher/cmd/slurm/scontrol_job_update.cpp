@@ -104,14 +104,16 @@ Status set_throttle(JobUpdate& update, const std::string& value) {
 
 Status set_nodes(JobUpdate& update, const std::string& value) {
   return read_node_range(
-      request_fields(update, {Request::kMinNodesFieldNumber, Request::kMaxNodesFieldNumber}),
+      request_fields(update, {Request::kMinNodesFieldNumber, Request::kMaxNodesFieldNumber,
+                              Request::kNodesWithFewerGpusFieldNumber}),
       value);
 }
 
 Status set_gres(JobUpdate& update, const std::string& value) {
-  Request& request = request_fields(
-      update,
-      {Request::kGpusPerNodeFieldNumber, Request::kGpuTypeFieldNumber, Request::kGresFieldNumber});
+  Request& request =
+      request_fields(update, {Request::kGpusPerNodeFieldNumber, Request::kGpuTypeFieldNumber,
+                              Request::kGresFieldNumber, Request::kTypedGpusFieldNumber,
+                              Request::kNodesWithFewerGpusFieldNumber});
   return read_gres(value, request).map([&](const sched::Gpus& gpus) {
     request.set_gpus_per_node(gpus.count);
     request.set_gpu_type(gpus.type);
