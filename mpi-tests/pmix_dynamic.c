@@ -1,4 +1,4 @@
-/* PMIx's names, spawn, connect and groups, and requests that nobody supports.
+/* PMIx's names, spawn, connect, groups and events, and requests that nobody supports.
  *
  *   LAUNCHER -n 4 pmix_dynamic CASE */
 #include <semaphore.h>
@@ -82,6 +82,7 @@ static void connect_jobs(const char* parent_job, const char* child_job) {
     CHECK_INT(number_in(get(process(others.nspace, (pmix_rank_t)rank), "key")),
               me.spawned ? rank : -1 - rank);
   }
+  if (!me.spawned) CHECK_INT(number_in(get(process(child_job, 0), PMIX_LOCAL_RANK)), 0);
   fence_among(both, COUNT(both));
   REQUIRE(PMIx_Disconnect(both, COUNT(both), NULL, 0));
 }
@@ -212,6 +213,41 @@ static void group_info(char** args) {
   free(members);
 }
 
+static sem_t notified;
+
+static void on_event(size_t handler, pmix_status_t code, const pmix_proc_t* source,
+                     pmix_info_t* info, size_t count, pmix_info_t* results, size_t result_count,
+                     pmix_event_notification_cbfunc_fn_t done, void* context) {
+  (void)handler, (void)code, (void)results, (void)result_count;
+  const pmix_value_t* sender = NULL;
+  for (size_t i = 0; i < count; i++) {
+    if (strcmp(info[i].key, "conformance.sender") == 0) sender = &info[i].value;
+  }
+  CHECK(sender, "an event has lost its information");
+  CHECK_INT(number_in(sender), source->rank);
+  done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
+  if (source->rank != self.rank) sem_post(&notified);
+}
+
+/* Rank 0 notifies the whole job, and the last rank answers rank 0 alone. */
+static void events(char** args) {
+  (void)args;
+  pmix_status_t code = PMIX_EXTERNAL_ERR_BASE - 1;
+  sem_init(&notified, 0, 0);
+  CHECK(PMIx_Register_event_handler(&code, 1, NULL, 0, on_event, NULL, NULL) >= 0,
+        "no handler can be registered");
+  fence();
+  const pmix_proc_t first = peer(0);
+  const pmix_info_t info[] = {info_of("conformance.sender", &me.rank, PMIX_INT),
+                              info_of(PMIX_EVENT_CUSTOM_RANGE, &first, PMIX_PROC)};
+  if (me.rank == 0)
+    REQUIRE(PMIx_Notify_event(code, &self, PMIX_RANGE_NAMESPACE, info, 1, NULL, NULL));
+  sem_wait(&notified);
+  if (me.rank == me.size - 1)
+    REQUIRE(PMIx_Notify_event(code, &self, PMIX_RANGE_CUSTOM, info, 2, NULL, NULL));
+  fence();
+}
+
 /* A request that the launcher does not support must get a reply, or the caller would hang. */
 static void unsupported(char** args) {
   (void)args;
@@ -235,6 +271,7 @@ static void groups(char** args) {
 static void local_groups(char** args) { groups(args); }
 static void group_info(char** args) { groups(args); }
 static void group_fence(char** args) { groups(args); }
+static void events(char** args) { groups(args); }
 static void unsupported(char** args) { groups(args); }
 
 #endif
@@ -249,6 +286,7 @@ int main(int argc, char** argv) {
                                            {"groups-local", local_groups},
                                            {"groups-info", group_info},
                                            {"groups-fence", group_fence},
+                                           {"events", events},
                                            {"unsupported", unsupported}};
   begin();
   run_case(cases, COUNT(cases), argv);

@@ -32,6 +32,11 @@ inline std::span<char* const> until_null(char* const* strings) {
   return {strings, count};
 }
 
+// A buffer for PMIx_Data_unpack, which points into `bytes`.
+inline pmix_data_buffer_t buffer_over(std::string& bytes) {
+  return {bytes.data(), bytes.data() + bytes.size(), bytes.data(), bytes.size(), bytes.size()};
+}
+
 // An owned array of pmix_info_t, whose PMIx types follow from the C++ ones.
 class InfoArray {
  public:
@@ -65,8 +70,16 @@ class InfoArray {
     add(key, PMIX_DATA_ARRAY, &array);
   }
   void add(const char* key, InfoArray& nested) { add(key, PMIX_INFO, std::span(nested.entries_)); }
-  // Takes ownership of what the value points to.
-  void adopt(const pmix_info_t& info) { entries_.push_back(info); }
+  // Adds each entry that pack() has encoded as a PMIX_INFO.
+  void add_packed(std::string bytes) {
+    pmix_data_buffer_t buffer = buffer_over(bytes);
+    while (buffer.unpack_ptr < buffer.pack_ptr) {
+      pmix_info_t entry{};
+      std::int32_t count = 1;
+      if (libpmix().data_unpack(nullptr, &buffer, &entry, &count, PMIX_INFO) != PMIX_SUCCESS) break;
+      entries_.push_back(entry);
+    }
+  }
 
   pmix_info_t* data() { return entries_.data(); }
   std::size_t size() const { return entries_.size(); }
@@ -90,11 +103,6 @@ pmix_status_t pack(std::string& out, Value value, pmix_data_type_t type) {
   out.append(buffer.base_ptr, buffer.base_ptr + buffer.bytes_used);
   std::free(buffer.base_ptr);
   return status;
-}
-
-// A buffer for PMIx_Data_unpack, which points into `bytes`.
-inline pmix_data_buffer_t buffer_over(std::string& bytes) {
-  return {bytes.data(), bytes.data() + bytes.size(), bytes.data(), bytes.size(), bytes.size()};
 }
 
 }  // namespace ramify::pmi::pmix

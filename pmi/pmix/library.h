@@ -28,6 +28,7 @@ struct Library : SharedLibrary {
   RAMIFY_IMPORT(data_pack, PMIx_Data_pack);
   RAMIFY_IMPORT(data_unpack, PMIx_Data_unpack);
   RAMIFY_IMPORT(register_event_handler, PMIx_Register_event_handler);
+  RAMIFY_IMPORT(notify_event, PMIx_Notify_event);
   RAMIFY_IMPORT(compute_distances, PMIx_Compute_distances);
 
   RAMIFY_IMPORT(server_init, PMIx_server_init);

@@ -44,17 +44,10 @@ std::string pack_member_info(std::span<const pmix_info_t> directives) {
 }
 
 void add_member_info(InfoArray& results, const Bytes& all) {
-  if (!host_packs_member_info()) {
-    if (!all.empty()) results.add(PMIX_GROUP_ENDPT_DATA, all);
-    return;
-  }
-  std::string bytes(all.view());
-  pmix_data_buffer_t buffer = buffer_over(bytes);
-  while (buffer.unpack_ptr < buffer.pack_ptr) {
-    pmix_info_t entry{};
-    std::int32_t count = 1;
-    if (libpmix().data_unpack(nullptr, &buffer, &entry, &count, PMIX_INFO) != PMIX_SUCCESS) break;
-    results.adopt(entry);
+  if (host_packs_member_info()) {
+    results.add_packed(std::string(all.view()));
+  } else if (!all.empty()) {
+    results.add(PMIX_GROUP_ENDPT_DATA, all);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "pmi/pmix/server/direct_modex.h"
 
+#include <utility>
+
 #include "pmi/messages.pb.h"
 #include "pmi/pmix/server/modex.h"
 
@@ -24,12 +26,10 @@ void DirectModex::fetch(const World& world, Rank owner, const std::string& key,
   request.set_key(key);
   request.set_timeout_ms(static_cast<std::uint32_t>(timeout.value_or(default_timeout).count()));
   fetches_.emplace(RequestId{host, message.id()}, std::move(reply));
-  send_message_(host, serialize(message));
+  send_message_(host, std::move(message));
 }
 
-void DirectModex::on_message(HostId from, std::string_view bytes) {
-  proto::DirectModexMessage message;
-  if (!deserialize(bytes, message)) return;
+void DirectModex::on_message(HostId from, const proto::DirectModexMessage& message) {
   if (message.has_request()) {
     const RequestId id{from, message.id()};
     const proto::DirectModexMessage::Request& request = message.request();
@@ -84,7 +84,7 @@ void DirectModex::answer(RequestId id, int status, std::string_view data) {
   message.set_id(id.number);
   message.mutable_reply()->set_status(status);
   message.mutable_reply()->set_data(data.data(), data.size());
-  send_message_(id.host, serialize(message));
+  send_message_(id.host, std::move(message));
 }
 
 }  // namespace ramify::pmi::pmix::server

@@ -17,13 +17,13 @@ class DirectModex {
  public:
   // Asks our libpmix for a local rank's data. It holds the request until the rank has committed.
   using RequestData = std::function<void(Rank, OnData)>;
-  using SendMessage = std::function<void(HostId, Bytes)>;
+  using SendMessage = std::function<void(HostId, proto::DirectModexMessage)>;
 
   DirectModex(EventLoop& loop, RequestData request_data, SendMessage send_message);
 
   void fetch(const World& world, Rank owner, const std::string& key,
              std::optional<Duration> timeout, OnData reply);
-  void on_message(HostId from, std::string_view bytes);
+  void on_message(HostId from, const proto::DirectModexMessage& message);
   void on_rank_exit(Rank rank);
   // For hosts whose agents have exited.
   void fail_requests_to(Range hosts);

@@ -63,6 +63,9 @@ void add_namespaces(const Query& query) {
 void add_group_names(const Query& query) {
   query.answer(join(std::views::keys(upcall_context->groups), ","));
 }
+void add_spawn_support(const Query& query) {
+  query.answer(fmt::format("{},{},{}", PMIX_HOST, PMIX_WDIR, PMIX_SET_ENVAR));
+}
 void add_supported_keys(const Query& query);
 
 // A handler adds nothing if there is no answer. Ramify defines no process sets, and MPI adds its
@@ -71,6 +74,7 @@ using QueryHandler = std::pair<std::string_view, void (*)(const Query&)>;
 constexpr auto query_handlers = std::to_array<QueryHandler>({
     {PMIX_QUERY_SUPPORTED_KEYS, add_supported_keys},
     {PMIX_QUERY_NAMESPACES, add_namespaces},
+    {PMIX_QUERY_SPAWN_SUPPORT, add_spawn_support},
     {PMIX_QUERY_PROC_TABLE,
      [](const Query& query) { add_process_table(query, upcall_context->world.all_ranks()); }},
     {PMIX_QUERY_LOCAL_PROC_TABLE,
@@ -91,12 +95,15 @@ void add_supported_keys(const Query& query) {
 
 void answer_queries(std::vector<Query> queries, pmix_info_cbfunc_t done, void* context) {
   auto results = std::make_unique<InfoArray>();
+  pmix_status_t status = PMIX_ERR_NOT_SUPPORTED;
   for (Query& query : queries) {
     query.results = results.get();
     const auto* handler = std::ranges::find(query_handlers, query.key, &QueryHandler::first);
-    if (handler != query_handlers.end()) handler->second(query);
+    if (handler == query_handlers.end()) continue;
+    handler->second(query);
+    status = PMIX_ERR_NOT_FOUND;
   }
-  const pmix_status_t status = results->size() > 0 ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND;
+  if (results->size() > 0) status = PMIX_SUCCESS;
   workarounds::on_library_thread(
       [=, held = results.release()] { reply_with_info(status, held, done, context); });
 }

@@ -85,12 +85,21 @@ void describe_host(InfoArray& info, const World& world, HostId host) {
   info.add(PMIX_NODE_INFO_ARRAY, node);
 }
 
-void describe_rank(InfoArray& process, const World& world, Rank rank) {
+std::uint16_t count_local_rank(const World& world, Rank rank) {
+  const RankSet peers = world.layout.ranks_on(world.layout.host_of(rank));
+  return static_cast<std::uint16_t>((peers & RankSet({0, number(rank) + 1})).size() - 1);
+}
+
+void describe_rank(InfoArray& process, const World& world, Rank rank, std::uint16_t local_rank) {
   const HostId host = world.layout.host_of(rank);
   process.add(PMIX_RANK, rank);  // Must come first.
   process.add(PMIX_NODEID, number(world.in_step(host)));
   process.add(PMIX_HOSTNAME, world.host_names[number(host)]);
   process.add(PMIX_APPNUM, world.program_of(rank));
+  process.add(PMIX_GLOBAL_RANK, world.in_step(rank));
+  process.add(PMIX_APP_RANK,
+              Rank{number(rank) - number(first_rank_of(world, world.program_of(rank)))});
+  process.add(PMIX_LOCAL_RANK, local_rank);
 }
 
 class PmixCpuset {
@@ -145,10 +154,7 @@ void describe_device_distances(InfoArray& process, const CpuSet& cpus, hwloc_top
 void describe_local_rank(InfoArray& process, const LocalWorld& world, const Settings& settings,
                          const RegistrationOptions& options, Rank rank) {
   const auto local_rank = static_cast<std::uint16_t>(world.local_rank_of(rank));
-  process.add(PMIX_GLOBAL_RANK, world.in_step(rank));
-  process.add(PMIX_APP_RANK,
-              Rank{number(rank) - number(first_rank_of(world, world.program_of(rank)))});
-  process.add(PMIX_LOCAL_RANK, local_rank);
+  describe_rank(process, world, rank, local_rank);
   process.add(PMIX_NODE_RANK, local_rank);
   const CpuSet& cpus = settings.cpus[local_rank];
   describe_locality(process, cpus);
@@ -185,9 +191,11 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
     describe_host(info, world, host);
   for (const Rank rank : ranks_to_describe(world, world.layout.ranks_on(world.host)).members()) {
     InfoArray process;
-    describe_rank(process, world, rank);
-    if (world.layout.host_of(rank) == world.host)
+    if (world.layout.host_of(rank) == world.host) {
       describe_local_rank(process, world, settings, options, rank);
+    } else {
+      describe_rank(process, world, rank, count_local_rank(world, rank));
+    }
     info.add(PMIX_PROC_DATA, process);
   }
 
@@ -214,7 +222,7 @@ Status register_remote_world(const World& world) {
   describe_world(info, world, {});
   for (const Rank rank : ranks_to_describe(world, {}).members()) {
     InfoArray process;
-    describe_rank(process, world, rank);
+    describe_rank(process, world, rank, count_local_rank(world, rank));
     info.add(PMIX_PROC_DATA, process);
   }
   return register_namespace(world, 0, info);

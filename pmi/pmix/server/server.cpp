@@ -13,6 +13,7 @@
 #include "pmi/pmix/info.h"
 #include "pmi/pmix/server/collectives.h"
 #include "pmi/pmix/server/direct_modex.h"
+#include "pmi/pmix/server/events.h"
 #include "pmi/pmix/server/upcalls.h"
 #include "pmi/pmix/workarounds/listener_proxy.h"
 #include "pmi/pmix/workarounds/relay.h"
@@ -42,13 +43,12 @@ class ServerImpl final : public Server {
         collectives_(context_.loop, world, worlds_, modex_,
                      std::bind_front(&ServerImpl::request_data, this), context_.on_error),
         direct_modex_(context_.loop, std::bind_front(&ServerImpl::serve_peer, this),
-                      context_.send_message),
+                      std::bind_front(&ServerImpl::send_direct_modex, this)),
+        events_(context_.loop, world, worlds_, std::bind_front(&ServerImpl::send_event, this)),
         nodes_(world) {}
 
   std::vector<std::string> environment_for(Rank rank) const override;
-  void on_message(HostId from, std::string_view message) override {
-    direct_modex_.on_message(from, message);
-  }
+  void on_message(HostId from, std::string_view bytes) override;
   void on_rank_start(Rank rank, pid_t pid) override { running_[rank] = pid; }
   void on_rank_exit(Rank rank) override {
     running_.erase(rank);
@@ -81,6 +81,8 @@ class ServerImpl final : public Server {
                       pmix_event_notification_cbfunc_fn_t done, void* context);
   static void post(Callback task) { instance->context_.loop.post(std::move(task)); }
 
+  void send_direct_modex(HostId to, proto::DirectModexMessage body) const;
+  void send_event(HostId to, const proto::PmixEvent& event) const;
   void fetch(const pmix_proc_t& owner, const Directives& directives, OnData reply);
   void request_data(Rank owner, OnData reply);
   void serve_peer(Rank owner, OnData reply);
@@ -96,6 +98,7 @@ class ServerImpl final : public Server {
   Modex modex_;
   Collectives collectives_;
   DirectModex direct_modex_;
+  Events events_;
   workarounds::NodeResolver nodes_;
   std::list<std::optional<workarounds::Relay>> relays_;
   std::map<Rank, pid_t> running_;
@@ -126,6 +129,7 @@ void ServerImpl::install(pmix_server_module_t& callbacks) {
   callbacks.abort = on_abort;
   callbacks.direct_modex = on_direct_modex;
   collectives_.install(callbacks);
+  events_.install(callbacks);
   upcall_context.emplace(UpcallContext{context_.loop, world_, settings_, context_.rpc,
                                        context_.events, worlds_, collectives_.groups(), running_});
   install_log(callbacks);
@@ -304,6 +308,25 @@ pmix_status_t ServerImpl::on_direct_modex(const pmix_proc_t* owner, const pmix_i
                               [=] { instance->fetch(process, directives, reply); });
   });
   return PMIX_SUCCESS;
+}
+
+void ServerImpl::on_message(HostId from, std::string_view bytes) {
+  proto::PmixMessage message;
+  if (!deserialize(bytes, message)) return;
+  if (message.has_direct_modex()) direct_modex_.on_message(from, message.direct_modex());
+  if (message.has_event() && proxy_.ensure_library()) Events::deliver(message.event());
+}
+
+void ServerImpl::send_direct_modex(HostId to, proto::DirectModexMessage body) const {
+  proto::PmixMessage message;
+  *message.mutable_direct_modex() = std::move(body);
+  context_.send_message(to, serialize(message));
+}
+
+void ServerImpl::send_event(HostId to, const proto::PmixEvent& event) const {
+  proto::PmixMessage message;
+  *message.mutable_event() = event;
+  context_.send_message(to, serialize(message));
 }
 
 void ServerImpl::fetch(const pmix_proc_t& owner, const Directives& directives, OnData reply) {
