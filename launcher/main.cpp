@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "launcher/agent/keeper.h"
+#include "launcher/agent/singleton_proxy.h"
 #include "launcher/agent/wrapper/rank_wrapper.h"
 #include "launcher/cmd/doctor/doctor_command.h"
 #include "launcher/cmd/doctor/probes/probes.h"
@@ -104,6 +105,7 @@ constexpr auto commands = std::to_array<Command>({
     {"pbs-relay", resources::run_pbs_relay, false},
     {"pbs-task", resources::run_pbs_task, false},
     {"rank-wrapper", agent::wrapper::run_rank_wrapper, false},
+    {"singleton-proxy", agent::run_singleton_proxy, false},
     {"trace", stacks::run_tracer, false},
 });
 

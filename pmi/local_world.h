@@ -18,6 +18,7 @@ struct LocalWorld : World {
   HostId host{};
   std::vector<Rank> local_ranks;  // Ascending.
   std::optional<proto::SpawnParent> parent;
+  bool hides_universe_size = false;  // From PMI-1 and PMI-2. PMIx has no way to say "none".
 
   FenceKey fence_key_for(std::string_view kind) const {
     return {fmt::format("{} {}", kind, number(first_rank)), in_step(all_hosts()),
@@ -34,7 +35,7 @@ struct RankEvents {
   // A rank that runs several programs in turn may initialize and finalize several times.
   std::function<void(Rank)> on_init = [](Rank) {};
   std::function<void(Rank)> on_finalize = [](Rank) {};
-  // The client exited without finalizing. Only PMIx reports this, about a second late.
+  // The client exited without finalizing. PMIx reports this about a second late.
   std::function<void(Rank)> on_disconnect = [](Rank) {};
   std::function<void(Rank, int code, std::string message)> on_abort;
   // A request got an error reply. `what` is for printing after the rank's name: "was refused ...".

@@ -16,6 +16,7 @@ HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step, std::optional<Lo
   world.host = world.in_world(host);
   world.local_ranks = world.layout.ranks_on(world.host).members();
   if (launch.has_parent()) world.parent = launch.parent();
+  world.hides_universe_size = options().universe_size().is_for_pmix_only();
 
   if (!local && has_resources_from_manager(launch, host))
     local = LocalResources{.has_own_gpu_lists = true};

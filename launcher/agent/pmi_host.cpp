@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/environment.h"
+#include "base/text.h"
+#include "tree/net/tcp.h"
 
 namespace ramify::agent {
 
@@ -58,19 +60,60 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
       .map([&](auto server) { pmix_ = std::move(server); });
 }
 
-Fd PmiHost::open_socket(Rank rank) {
-  SocketPair pair = make_socket_pair();
+Status PmiHost::listen() {
+  if (!plan_.options().uses_pmi_port()) return {};
+  Fd listener = tree::net::listen_on_loopback();
+  if (!listener)
+    return fail("cannot listen for -pmi-port: {}. It needs a loopback interface", errno_text());
+  const auto on_refused = [this](const Error& why) {
+    reporter_.warn(std::nullopt, fmt::format("refused a connection to PMI_PORT: {}", why.message));
+  };
+  port_.emplace(loop_, std::move(listener),
+                PmiPort::Events{std::bind_front(&PmiHost::on_port_client, this), on_refused});
+  return {};
+}
+
+PmiHost::Access PmiHost::admit(Rank rank) {
+  Access access{pmix_->environment_for(rank)};
   Client& client = clients_[rank];
   client.connection.emplace(pmi::wire::Client{rank, wire_server_, events_,
                                               std::bind_front(&PmiHost::send_reply, this, rank)});
+  if (port_) {
+    access.variables.push_back(fmt::format("PMI_PORT={}", port_->address()));
+    access.socket = open_null();
+    return access;
+  }
+  SocketPair pair = make_socket_pair();
   client.socket.emplace(loop_, std::move(pair.ours));
   client.socket->when_readable([this, rank] { read_requests(rank); });
-  return std::move(pair.theirs);
+  access.socket = std::move(pair.theirs);
+  return access;
+}
+
+// A rank may run several programs in turn, each with a connection of its own.
+Status PmiHost::on_port_client(Fd socket, const pmi::wire::PortHandshake& handshake) {
+  const Rank rank{*handshake.id()};
+  const auto found = clients_.find(rank);
+  if (found == clients_.end() || found->second.has_exited)
+    return fail("its PMI_ID, {}, is not that of a rank which runs on this host", number(rank));
+  Client& client = found->second;
+  if (client.socket) read_requests(rank);  // The previous program may have just died.
+  if (client.socket && fence_monitor_.is_in_mpi(plan_.world.in_step(rank)))
+    return fail("another program of rank {} has yet to call MPI_Finalize", number(rank));
+
+  client.socket.reset();
+  client.unsent.clear();
+  client.connection->restart();
+  serve(rank, {handshake.answered()});  // With no socket, the reply is not sent a second time.
+  client.socket.emplace(loop_, std::move(socket));
+  serve(rank, {handshake.unanswered()});
+  return {};
 }
 
 void PmiHost::on_rank_exit(Rank rank) {
   if (clients_[rank].socket) read_requests(rank);
   clients_[rank].socket.reset();
+  clients_[rank].has_exited = true;
   pmix_->on_rank_exit(rank);
 }
 
@@ -96,19 +139,22 @@ std::vector<PendingCollective> PmiHost::pending_collectives() const {
   return pending;
 }
 
-void PmiHost::read_requests(Rank rank) {
-  auto& [socket, connection, unsent] = clients_[rank];
-  const ReadResult result = read_some(socket->fd());
-  const Status served = connection->receive(result.data);
+void PmiHost::read_requests(Rank rank) { serve(rank, read_some(clients_[rank].socket->fd())); }
+
+void PmiHost::serve(Rank rank, const ReadResult& input) {
+  Client& client = clients_[rank];
+  const Status served = client.connection->receive(input.data);
   if (!served) {
     proto::Failure failure;
     failure.set_unreadable_request(served.error().message);
     reporter_.fail(plan_.world.in_step(rank), std::move(failure));
   }
-  if (!served || result.ended) {
-    socket.reset();
-  } else if (unsent.empty()) {
-    socket->when_readable([this, rank] { read_requests(rank); });
+  // Only the MPI program holds a connection to the port, whereas a script shares an inherited one.
+  if (input.ended && port_) events_.on_disconnect(rank);
+  if (!served || input.ended) {
+    client.socket.reset();
+  } else if (client.socket && client.unsent.empty()) {
+    client.socket->when_readable([this, rank] { read_requests(rank); });
   }
 }
 

@@ -4,8 +4,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "launcher/agent/fence_monitor.h"
+#include "launcher/agent/pmi_port.h"
 #include "launcher/agent/rank_bindings.h"
 #include "launcher/agent/rank_environment.h"
 #include "launcher/agent/rank_io.h"
@@ -27,8 +29,14 @@ class PmiHost {
   // Whether the rank has used PMI-1 or PMI-2.
   bool speaks_pmi(Rank rank) const { return answered_.contains(rank); }
 
-  // Returns the rank's end of its socket for PMI-1 or PMI-2.
-  Fd open_socket(Rank rank);
+  // Opens PMI_PORT, if the step uses it.
+  Status listen();
+  // How a rank reaches the servers.
+  struct Access {
+    std::vector<std::string> variables;
+    Fd socket;  // The rank's end, for PMI-1 or PMI-2. With PMI_PORT it is /dev/null.
+  };
+  Access admit(Rank rank);
   // Serves what the rank sent just before it exited, which may be an abort.
   void on_rank_exit(Rank rank);
   void on_command(const proto::AgentCommand& command);
@@ -39,11 +47,14 @@ class PmiHost {
     std::optional<FdWatcher> socket;
     std::optional<pmi::wire::Connection> connection;
     std::string unsent;
+    bool has_exited = false;
   };
 
   pmi::RankEvents rank_events(RankIo& io);
   std::vector<PendingCollective> pending_collectives() const;
+  Status on_port_client(Fd socket, const pmi::wire::PortHandshake& handshake);
   void read_requests(Rank rank);
+  void serve(Rank rank, const ReadResult& input);
   void send_reply(Rank rank, std::string_view reply);
   void flush(Rank rank);
 
@@ -55,6 +66,7 @@ class PmiHost {
   pmi::LauncherRpc launcher_rpc_;
   pmi::wire::Server wire_server_;
   std::unique_ptr<pmi::pmix::server::Server> pmix_;
+  std::optional<PmiPort> port_;
   std::map<Rank, Client> clients_;
   RankSet answered_;
 };

@@ -34,7 +34,8 @@ Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank
       entry("RAMIFY_HOSTFILE", host.hostfile),
       entry("RAMIFY_JOB", plan.job_id()),
       entry("RAMIFY_STEP", plan.launch.credential().step()),
-      entry("PMI_FD", os::extra_descriptor),
+      plan.options().uses_pmi_port() ? entry("PMI_ID", number(rank))
+                                     : entry("PMI_FD", os::extra_descriptor),
       entry("PMI_RANK", number(rank)),
       entry("PMI_SIZE", world.size()),
       entry("PMI_JOBID", world.id),
@@ -127,6 +128,8 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   }
 
   std::unordered_set<std::string_view> taken;
+  // Clients prefer PMI_FD, which an enclosing step may have set.
+  if (plan.options().uses_pmi_port()) taken.insert("PMI_FD");
   std::vector<const char*> overriding;
   const auto override_with = [&](const std::string& text) {
     if (taken.insert(variable_name(text)).second) overriding.push_back(text.c_str());

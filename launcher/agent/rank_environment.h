@@ -28,7 +28,7 @@ std::vector<std::string> mpi_settings(const HostInfo& host, bool keep_to_loopbac
 // made, and over all of these the rank's identity. It refers to the plan, and copies none of it.
 class RankEnvironment {
  public:
-  // `own` are the rank's variables for PMIx and GPUs.
+  // `own` are the rank's variables for PMI_PORT, PMIx and GPUs.
   RankEnvironment(const HostPlan& plan, const HostInfo& host, Rank rank,
                   std::vector<std::string> own);
   RankEnvironment(const RankEnvironment&) = delete;

@@ -55,7 +55,9 @@ Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t 
     const std::uint32_t program = world.program_of(rank);
     if (ready && !commands_.contains(program)) ready = prepare_command(program);
   }
-  return ready.and_then([&] { return pmi_.start_pmix(host_, *bindings_, limit - needed); });
+  return ready.and_then([&] { return pmi_.listen(); }).and_then([&] {
+    return pmi_.start_pmix(host_, *bindings_, limit - needed);
+  });
 }
 
 // The rank wrapper, if the program needs it, reads its options from a file.
@@ -73,11 +75,10 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
   const proto::LaunchPlan::Program& program = plan_.program_of(rank);
   const std::vector<std::string>& command = commands_.at(plan_.world.program_of(rank));
   const auto& binding = bindings_->of(plan_.world.local_rank_of(rank));
-  std::vector<std::string> variables = pmi_.pmix().environment_for(rank);
+  auto [variables, pmi_socket] = pmi_.admit(rank);
   std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));
   RankEnvironment environment(plan_, host_, rank, std::move(variables));
   const std::array<Fd, 3> streams = io_.open_streams(rank);
-  const Fd pmi_socket = pmi_.open_socket(rank);
 
   // No heartbeat is sent during a spawn, so it must fail before the host counts as lost.
   const Duration timeout(plan_.launch.tree().link_timeout_ms() * 3 / 4);

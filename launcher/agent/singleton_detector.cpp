@@ -47,15 +47,16 @@ std::optional<std::string> explain_singleton(const HostPlan& plan, std::string_v
   const auto environment = split(variables, '\0');
   const auto name_space = find_variable(environment, "PMIX_NAMESPACE");
   const auto descriptor = find_variable(environment, "PMI_FD");
+  const auto port = find_variable(environment, "PMI_PORT");
   const bool has_other_launcher =
       (name_space && name_space != plan.world.name_space) ||
       (descriptor && descriptor != std::to_string(os::extra_descriptor)) ||
-      find_variable(environment, "PMI_PORT") ||
+      (port && !plan.options().uses_pmi_port()) ||
       find_variable(environment, "PALS_APINFO");  // Cray's PMI.
   if (has_other_launcher) return std::nullopt;
   if (plan.options().withholds_pmi())
     return "--mpi=none hides the launcher from it. Leave that out";
-  if (!name_space || !descriptor) {
+  if (!name_space || (!descriptor && !port)) {
     return "a wrapper, such as a container, sudo or 'env -i', has dropped the PMI_* or PMIX_* "
            "variables. Have it pass them on, and descriptor PMI_FD too";
   }

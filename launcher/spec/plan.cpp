@@ -126,24 +126,40 @@ void add_hosts(LaunchPlan& plan, const Allocation& allocation, const pmi::World&
   plan.clear_hosts();
 }
 
-// A host that states no slots counts as one, unless it is this machine and there is no other.
-std::uint32_t universe_size(const Allocation& allocation, const InvocationContext& context) {
+// A host that states no slots counts as one.
+std::uint32_t stated_slots(const Allocation& allocation) {
+  std::uint64_t slots = 0;
+  for (const Node& node : allocation.nodes_for_spawns()) slots += node.slots.value_or(1);
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(slots, max_ranks));
+}
+
+// This machine, if there is no other, has a slot for each CPU unless it states a count.
+std::uint32_t universe_slots(const Allocation& allocation, const InvocationContext& context) {
   const std::vector<Node>& nodes = allocation.nodes_for_spawns();
   if (nodes.size() == 1 && names_this_machine(nodes.front().name, context.host_name))
     return nodes.front().slots.value_or(current_cpus().size());
-  std::uint64_t slots = 0;
-  for (const Node& node : nodes) slots += node.slots.value_or(1);
-  return static_cast<std::uint32_t>(std::min<std::uint64_t>(slots, max_ranks));
+  return stated_slots(allocation);
+}
+
+std::uint32_t universe_size(const proto::UniverseSize& wanted, const Allocation& allocation,
+                            std::uint32_t ranks, const InvocationContext& context) {
+  switch (wanted.rule()) {
+    case proto::UniverseSize::SLOTS: return std::max(universe_slots(allocation, context), 1U);
+    case proto::UniverseSize::STATED_SLOTS: return std::max(stated_slots(allocation), 1U);
+    case proto::UniverseSize::RANKS: return ranks;
+    case proto::UniverseSize::FIXED: return wanted.count();
+    default: return std::max(universe_slots(allocation, context), ranks);
+  }
 }
 
 }  // namespace
 
 pmi::World make_world(const Allocation& allocation, const Placement& placement,
-                      const InvocationContext& context) {
+                      const InvocationContext& context, const proto::UniverseSize& universe) {
   return {.id = std::to_string(std::stoul(random_hex(4), nullptr, 16) / 2),
           .layout = placement.layout,
           .program_ends = placement.program_ends(),
-          .universe_size = std::max(universe_size(allocation, context), placement.layout.size()),
+          .universe_size = universe_size(universe, allocation, placement.layout.size(), context),
           .name_space = "ramify-" + random_hex(16),
           .host_names = placement.hosts};
 }

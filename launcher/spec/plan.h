@@ -21,7 +21,7 @@ inline constexpr std::string_view defaults_variable = "RAMIFY_DEFAULTS";
 
 // The world that a step starts with. Its ids are random.
 pmi::World make_world(const Allocation& allocation, const Placement& placement,
-                      const InvocationContext& context);
+                      const InvocationContext& context, const proto::UniverseSize& universe = {});
 
 // A pure function of its arguments. The world's hosts are nodes of the allocation, in its order.
 LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation, const pmi::World& world,

@@ -164,6 +164,7 @@ Status Spawner::start(Request& request, const spec::Placement& placement) {
   if (!parent) return fail("its own world has ended");
   const pmi::World& world = worlds_.add({.layout = placement.layout,
                                          .program_ends = placement.program_ends(),
+                                         .universe_size = universe_size_for(placement),
                                          .host_names = placement.hosts});
 
   proto::LaunchPlan plan = spec::make_plan(request.job_spec, slots_->allocation(), world, context_);
@@ -179,6 +180,15 @@ Status Spawner::start(Request& request, const spec::Placement& placement) {
   active_worlds_[worlds_.count() - 1] = {std::move(request.job_spec.tasks.programs)};
   actions_.add_world(plan);
   return {};
+}
+
+std::uint32_t Spawner::universe_size_for(const spec::Placement& placement) const {
+  const std::uint32_t inherited = worlds_.first().universe_size;
+  switch (step_.tasks.options.universe_size().rule()) {
+    case proto::UniverseSize::RANKS: return placement.layout.size();
+    case proto::UniverseSize::SLOTS_OR_RANKS: return std::max(inherited, placement.layout.size());
+    default: return inherited;
+  }
 }
 
 // A spawn's spec is the step's, without the settings that apply only to the first world.

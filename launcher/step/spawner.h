@@ -67,6 +67,7 @@ class Spawner {
   bool may_get_slots(const Request& request) const;
   Status start(Request& request, const spec::Placement& placement);
   std::optional<std::size_t> parent_of(const proto::LauncherRequest& rpc) const;
+  std::uint32_t universe_size_for(const spec::Placement& placement) const;
   Result<spec::JobSpec> spec_for(const proto::LauncherRequest& rpc) const;
 
   const spec::JobSpec& step_;

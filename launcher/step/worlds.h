@@ -24,7 +24,6 @@ class Worlds {
   const pmi::World& add(pmi::World spawned) {
     spawned.id = fmt::format("{}_{}", first().id, count());
     spawned.name_space = fmt::format("{}@{}", first().name_space, count());
-    spawned.universe_size = std::max(first().universe_size, spawned.size());
     spawned.first_rank = Rank{rank_count()};
     spawned.first_host = HostId{static_cast<std::uint32_t>(host_names_.size())};
     std::ranges::copy(spawned.host_names, std::back_inserter(host_names_));

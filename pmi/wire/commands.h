@@ -54,6 +54,11 @@ Result<std::size_t> serve_next(Client& client, std::string_view input);
 std::string encode(const Fields& fields);
 }  // namespace v1
 namespace v2 {
+// The reply to the init, in PMI-1's syntax, with which a client asks for PMI-2.
+inline constexpr std::string_view init_reply =
+    "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n";
+// The fields of the first request in `input`, or nothing if it is not complete.
+Result<std::optional<std::string_view>> next_body(std::string_view input);
 Result<std::size_t> serve_next(Client& client, std::string_view input);
 std::string encode(const Fields& fields);
 }  // namespace v2

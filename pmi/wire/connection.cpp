@@ -20,4 +20,10 @@ Status Connection::receive(std::string_view bytes) {
   return {};
 }
 
+void Connection::restart() {
+  buffer_.clear();
+  client_.version = Version::pmi1;
+  client_.partial_spawn = {};
+}
+
 }  // namespace ramify::pmi::wire

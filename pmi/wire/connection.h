@@ -31,6 +31,8 @@ class Connection {
 
   // After an error the caller must close the connection.
   Status receive(std::string_view bytes);
+  // Forgets what the rank's previous program left unfinished.
+  void restart();
 
  private:
   Client client_;

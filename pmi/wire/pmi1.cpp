@@ -42,7 +42,7 @@ Result<Request> parse(std::string_view line) {
 
 Status init(Client& client, const Request& request, const Reply& reply) {
   if (request["pmi_version"] == "2") {
-    client.send("cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n");
+    client.send(v2::init_reply);
     client.version = Version::pmi2;
   } else if (request["pmi_version"] == "1") {
     reply.send_ok({{"pmi_version", "1"}, {"pmi_subversion", "1"}});
@@ -50,6 +50,13 @@ Status init(Client& client, const Request& request, const Reply& reply) {
     return fail("pmi_version must be 1 or 2");
   }
   client.events.on_init(client.rank);
+  return {};
+}
+
+// A client of PMI_PORT opens with this. The reply is four messages.
+Status init_from_port(Client& client, const Request&, const Reply&) {
+  client.send(fmt::format("cmd=initack\ncmd=set size={}\ncmd=set rank={}\ncmd=set debug=0\n",
+                          client.server.world().size(), number(client.rank)));
   return {};
 }
 
@@ -71,7 +78,7 @@ Status get_my_kvsname(Client& client, const Request&, const Reply& reply) {
 }
 
 Status get_universe_size(Client& client, const Request&, const Reply& reply) {
-  reply.send_ok({{"size", std::to_string(client.server.world().universe_size)}});
+  reply.send_ok({{"size", client.server.universe_size()}});
   return {};
 }
 
@@ -101,6 +108,7 @@ constexpr std::array commands{
     Command{"get", "get_result", get},
     Command{"barrier_in", "barrier_out", fence},
     Command{"init", "response_to_init", init},
+    Command{"initack", "initack", init_from_port},
     Command{"get_maxes", "maxes", get_maxes},
     Command{"get_appnum", "appnum", get_appnum},
     Command{"get_my_kvsname", "my_kvsname", get_my_kvsname},

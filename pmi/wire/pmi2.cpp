@@ -159,19 +159,26 @@ std::string encode(const Fields& fields) {
   return fmt::format("{:<{}}{}", body.size(), length_width, body);
 }
 
-Result<std::size_t> serve_next(Client& client, std::string_view input) {
-  if (input.size() < length_width) return 0;
+Result<std::optional<std::string_view>> next_body(std::string_view input) {
+  if (input.size() < length_width) return std::optional<std::string_view>();
   const auto length = parse_number<std::size_t>(trim(input.substr(0, length_width)));
   if (!length) return fail("the PMI-2 request {} does not begin with its length", quote(input));
   if (*length > max_request_size) {
     return fail("the PMI-2 request {} is over {} bytes long", quote(input), max_request_size);
   }
-  if (input.size() < length_width + *length) return 0;
+  if (input.size() < length_width + *length) return std::optional<std::string_view>();
+  return std::optional(input.substr(length_width, *length));
+}
+
+Result<std::size_t> serve_next(Client& client, std::string_view input) {
+  const auto body = next_body(input);
+  if (!body) return fail(body.error());
+  if (!*body) return 0;
 
   std::string storage;
-  return parse(input.substr(length_width, *length), storage).map([&](const Request& request) {
+  return parse(**body, storage).map([&](const Request& request) {
     serve(client, request);
-    return length_width + *length;
+    return length_width + (*body)->size();
   });
 }
 

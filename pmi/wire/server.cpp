@@ -26,7 +26,7 @@ Server::Server(const LocalWorld& world, Collective& collective, LauncherRpc& rpc
     : world_(world),
       rpc_(rpc),
       process_mapping_(process_mapping(world.layout)),
-      universe_size_(std::to_string(world.universe_size)),
+      universe_size_(world.hides_universe_size ? "-1" : std::to_string(world.universe_size)),
       kvs_{{collective, world.fence_key_for("pmi"), world.in_step(world.host)}},
       ring_{{collective, world.fence_key_for("ring"), world.in_step(world.host)}} {}
 

@@ -29,6 +29,7 @@ class Server {
   // Fails if the id is that of another world of the step. Any other id means the client's own.
   Status check_own_world(std::string_view world_id) const;
   Value job_attribute(std::string_view key) const;
+  const std::string& universe_size() const { return universe_size_; }  // -1 if there is none.
   Status fence(Rank rank, std::function<void(Status)> done) {
     return enter(kvs_, rank, std::move(done));
   }

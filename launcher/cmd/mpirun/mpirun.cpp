@@ -4,6 +4,7 @@
 #include "launcher/cmd/mpirun/commands.h"
 #include "launcher/cmd/mpirun/endings.h"
 #include "launcher/cmd/mpirun/placing.h"
+#include "launcher/cmd/mpirun/singleton.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/placement.h"
 
@@ -38,7 +39,9 @@ Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_nam
   auto held = resources::acquire(is_in_job ? Provider::job : Provider::enclosing_job,
                                  spec.resources, caller);
   if (!held) return fail("{}", held.error().message);
-  const auto placement = place_programs(line, mapping, by_name, *held, spec, caller);
+  auto placement = place_programs(line, mapping, by_name, *held, spec, caller);
+  if (placement && all.has("pmi_args"))
+    placement = place_beside_singleton(spec, held->allocation, caller);
   if (!placement) return fail(placement.error());
   const std::uint32_t ranks = placement->layout.size();
   if (spec.tasks.options.input_rank() >= ranks)
@@ -57,7 +60,10 @@ int mpirun(Words arguments, const InvocationContext& caller) {
   return status_or_report(run_mpirun(arguments, caller, Dialect::open_mpi));
 }
 int mpiexec(Words arguments, const InvocationContext& caller) {
-  return status_or_report(run_mpirun(arguments, caller, Dialect::hydra));
+  const auto run = [&](Words line) {
+    return status_or_report(run_mpirun(line, caller, Dialect::hydra));
+  };
+  return is_singletons_line(arguments) ? serve_singleton(arguments, caller, run) : run(arguments);
 }
 
 }  // namespace ramify::cmd::mpirun

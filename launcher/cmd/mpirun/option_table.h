@@ -203,8 +203,14 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"ilp64", "", works, "Preload Intel MPI's library for integers of 8 bytes"},
     {"check-mpi check_mpi check", "", works, "Preload Intel's library that checks MPI calls"},
     {"trace", "", works, "Preload Intel's library that traces MPI calls"},
-    {"usize", "SYSTEM|INFINITE|COUNT", works, "The value of MPI_UNIVERSE_SIZE"},
-    {"pmi-port pmi_port", "", works, "Offer PMI on a port, for wrappers that close descriptors"},
+    {"usize", "SYSTEM|INFINITE|COUNT", works,
+     "The value of MPI_UNIVERSE_SIZE. SYSTEM is the hosts' slots. INFINITE, the default, leaves it "
+     "unset for MPICH and Intel MPI, and gives Open MPI the slots",
+     "MPIEXEC_UNIVERSE_SIZE"},
+    {"pmi-port pmi_port", "", works,
+     "Offer PMI on a loopback port, in PMI_PORT and PMI_ID, for wrappers that close PMI_FD"},
+    {"pmi_args", "PORT INTERFACE KEY PID", works,
+     "How a program that has no launcher starts mpiexec, in order to spawn. Not for typing"},
     // Output and reports.
     {"prepend-rank l", "", works, "Begin each line with the rank"},
     {"prepend-timestamp", "", works, "Begin each line with the time"},

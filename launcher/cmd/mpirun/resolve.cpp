@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "launcher/cmd/mpirun/command_line.h"
+#include "launcher/cmd/mpirun/pmi_options.h"
 #include "launcher/spec/file_pattern.h"
 #include "launcher/spec/plan.h"
 
@@ -180,6 +181,7 @@ JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const Invocatio
     spec::Program& program = spec.tasks.programs.emplace_back(read_program(line, segment, caller));
     if (wrapper.has_output() || wrapper.has_errors()) *program.options.mutable_wrapper() = wrapper;
   }
+  read_pmi_options(all, mapping.oversubscribes, spec.tasks);
   return spec;
 }
 

@@ -85,6 +85,7 @@ spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContex
   tasks.options.set_searches_directory(true);
   tasks.options.mutable_tolerated_exits()->set_codes(true);
   tasks.options.mutable_tolerated_exits()->set_signals(true);
+  tasks.options.mutable_universe_size()->set_rule(proto::UniverseSize::RANKS);
   tasks.options.set_withholds_pmi((options.is_explicit("mpi") && mpi == "none") ||
                                   (is_through_slurm && leaves_pmi_to_slurm(options)));
   for (const Component& each : line.components) {
