@@ -1,5 +1,7 @@
 #include "base/host_list.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdint>
@@ -86,6 +88,7 @@ struct Pattern {
 
 Result<Pattern> parse_pattern(std::string_view text) {
   if (text.starts_with('-')) return fail("a host name cannot begin with '-'");
+  if (is_ipv6_address(text)) return Pattern{.literals = {std::string(text)}};
   Pattern pattern;
   std::size_t max_length = 0;
   while (!text.empty()) {
@@ -145,6 +148,17 @@ struct NameGroup {
 
 }  // namespace
 
+bool is_ipv6_address(std::string_view name) {
+  if (name.find(':') == npos || name.size() > max_host_name_length) return false;
+  const std::string_view user = name.substr(0, name.find('@') + 1);
+  name.remove_prefix(user.size());
+  const std::string address(name.substr(0, name.find('%')));
+  const std::string_view zone = name.substr(std::min(address.size() + 1, name.size()));
+  in6_addr parsed{};
+  return address.find('\0') == npos && inet_pton(AF_INET6, address.c_str(), &parsed) == 1 &&
+         check_literal(user) && check_literal(zone);
+}
+
 std::vector<std::string_view> split_host_list(std::string_view list) {
   std::vector<std::string_view> entries;
   bool in_brackets = false;
@@ -183,7 +197,7 @@ std::string fold_hosts(std::span<const std::string> hosts) {
     const std::string_view prefix = host.substr(0, host.find_last_not_of(digits) + 1);
     const std::string_view suffix = host.substr(prefix.size());
     const auto value = parse_index(suffix);
-    if (!value) {
+    if (!value || is_ipv6_address(host)) {
       groups.push_back({host, {}});
       continue;
     }

@@ -13,6 +13,9 @@ namespace ramify {
 
 inline constexpr std::size_t max_host_name_length = 255;
 
+// Such as "fd00::3", "fe80::3%eth0" or "ada@fd00::3". No other name of a host holds a colon.
+bool is_ipv6_address(std::string_view name);
+
 // Splits a list at the commas and spaces that are outside brackets.
 std::vector<std::string_view> split_host_list(std::string_view list);
 

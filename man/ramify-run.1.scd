@@ -250,18 +250,39 @@ of a host do not all fit, none is pinned, and a warning says why.
 # HOSTS
 
 A host list holds names separated by commas or spaces. Brackets expand:
-*r[1-2]n[08-10,12]*. A name or a pattern may end in *:*_slots_.
+*r[1-2]n[08-10,12]*. A name or a pattern may end in *:*_slots_, and begin
+with _user_*@*. An IPv6 address needs brackets before its slots: *[fd00::3]:4*.
+A last entry *port=*_number_ gives the port of ssh on the hosts of that list.
 
-A hostfile holds one such entry a line, in any of these spellings. *#* begins a
-comment. The key *user* names the login; *ifhn* and *binding* are ignored,
-and *max_slots* counts only where *slots* is missing.
+A hostfile holds one such entry a line, in any of these spellings. Comments
+begin with *#* or *//*, or lie between */\** and *\*/*.
 
 ```
 n1 slots=4 max_slots=8    # Open MPI
 n2:4                      # Hydra
 n3                        # PBS: once for each slot
 n3
+^n4                       # Takes no ranks, as with slots=0
 ```
+
+*slots*, *cpu*, *count*
+	The number of slots. With *\** or *auto* the host has no count.
+
+*max_slots*
+	Counts only where *slots* is missing.
+
+*user*, *username*, *port*
+	The login and the port for ssh.
+
+*ifhn*
+	The host's name on MPICH's network. Its ranks get it in
+	*MPICH_INTERFACE_HOSTNAME*.
+
+*binding*
+	The host's own *-bind-to*. Only *ramify-mpirun*(1) reads it.
+
+*boards*, *sockets*, *cores*
+	Ignored, since each host counts its own.
 
 Slots are filled in the order of the list. A host named twice has two slots. A
 host named once with no count has one slot, or as many as are needed: such hosts

@@ -45,7 +45,13 @@ LaunchMethod daemon_method(const proto::StepCredential& credential,
   return method;
 }
 
-LaunchMethod remote_method(const spec::RemoteCommand& remote) {
+LaunchMethod remote_method(spec::RemoteCommand remote) {
+  if (remote.port != 0 && !spec::starts_tasks(remote.kind())) {
+    // ssh heeds the first port that it is given. A wrapper's own words must stay together.
+    const bool is_ssh = remote.kind() == spec::ShellKind::ssh;
+    remote.shell.insert(is_ssh ? remote.shell.begin() + 1 : remote.shell.end(),
+                        {"-p", std::to_string(remote.port)});
+  }
   return {.command = remote.arguments(),
           .name = std::filesystem::path(remote.shell.front()).filename(),
           .remote = remote};
@@ -112,18 +118,19 @@ LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::stri
             .is_keeper = true,
             .stays_in_session = spec::starts_tasks(tree) && !has_terminal()};
   }
-  return ssh_method(tree, host.address().empty() ? host_name : host.address(), "agent",
-                    by_launcher);
+  return ssh_method(tree, host.address().empty() ? host_name : host.address(), "agent", by_launcher,
+                    static_cast<std::uint16_t>(host.ssh_port()));
 }
 
 LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& address,
-                        std::string_view role, bool may_leave_master) {
+                        std::string_view role, bool may_leave_master, std::uint16_t port) {
   return remote_method({.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
                         .host = address,
                         .executable = tree.executable(),
                         .role = std::string(role),
                         .may_leave_master = may_leave_master,
-                        .falls_back_to_ssh = tree.falls_back_to_ssh()});
+                        .falls_back_to_ssh = tree.falls_back_to_ssh(),
+                        .port = port});
 }
 
 std::string tail_lines(std::string_view text) {

@@ -51,7 +51,7 @@ LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::stri
 
 // Runs "ramify ROLE" on another host.
 LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& address,
-                        std::string_view role, bool may_leave_master);
+                        std::string_view role, bool may_leave_master, std::uint16_t port = 0);
 
 // Quotes the last few lines that a launch command printed, on one line.
 std::string tail_lines(std::string_view text);

@@ -82,6 +82,8 @@ Result<HeldAllocation> from_host_list(const Resources& wanted, const InvocationC
   HeldAllocation held =
       whole_of(spec::find_enclosing_job(context.environment).value_or(std::nullopt));
   use_hosts(held, wanted.hosts, wanted.virtual_hosts);
+  std::erase_if(held.allocation.nodes, [](const Node& node) { return node.slots == 0U; });
+  if (held.allocation.nodes.empty()) return fail("none of the hosts has a slot");
   return take_slots(std::move(held), wanted);
 }
 

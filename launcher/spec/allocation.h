@@ -27,6 +27,11 @@ struct Node {
 
   std::optional<proto::NodeEndpoint> endpoint;  // Its node daemon or Slurm proxy.
   bool is_this_machine = false;
+
+  // A hostfile or a rankfile may give these.
+  std::uint16_t ssh_port = 0;
+  std::vector<std::string> variables;     // NAME=VALUE, for the ranks on this host.
+  std::optional<proto::Binding> binding;  // For the ranks that the step starts with.
 };
 
 // The hosts that a provider has given a step, and the way onto them.

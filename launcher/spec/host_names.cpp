@@ -26,7 +26,8 @@ bool is_same_host(std::string_view one, std::string_view other) {
 }
 
 bool names_this_machine(std::string_view host, std::string_view own_name) {
-  return canonical_name(host) == "localhost" || host == "127.0.0.1" || is_same_host(host, own_name);
+  return canonical_name(host) == "localhost" || host == "127.0.0.1" || host == "::1" ||
+         is_same_host(host, own_name);
 }
 
 std::vector<bool> find_this_machine(std::span<const std::string> hosts, std::string_view own_name,

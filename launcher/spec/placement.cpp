@@ -144,8 +144,9 @@ class RankMapper {
                          const Distribution& distribution) const {
     const std::string slots = count_of(total_of(room.free), "slot");
     if (!is_spawn_) {
-      return fail("{} do not fit in {} on {}. Add hosts or slots, or use --oversubscribe",
-                  count_of(ranks, "rank"), slots, count_of(room.nodes.size(), "host"));
+      return fail("{} {} not fit in {} on {}. Add hosts or slots, or use --oversubscribe",
+                  count_of(ranks, "rank"), ranks == 1 ? "does" : "do", slots,
+                  count_of(room.nodes.size(), "host"));
     }
     return fail(
         "{} to spawn, but {} free{}. Start the step with more slots than ranks, or with "

@@ -115,6 +115,9 @@ void add_hosts(LaunchPlan& plan, const Allocation& allocation, const pmi::World&
     *entry.mutable_resources() = node->resources;
     entry.set_cpus(node->cpus);
     entry.set_gpus(node->gpus);
+    entry.set_ssh_port(node->ssh_port);
+    entry.mutable_variables()->Add(node->variables.begin(), node->variables.end());
+    if (node->binding) *entry.mutable_binding() = *node->binding;
   }
   store_ranges(local, *plan.mutable_tree()->mutable_launcher_hosts());
   plan.set_first_listed_host(world.hosts_in_step().first);
@@ -192,7 +195,8 @@ bool needs_controllers(const JobSpec& spec, const Allocation& allocation) {
     return false;
   const proto::Binding& binding = options.binding();
   return binding.unit() > proto::Binding::NONE || binding.cpus_per_rank() > 0 ||
-         !binding.lists().empty() || allocation.nodes.front().resources.memory() > 0;
+         !binding.lists().empty() || allocation.nodes.front().binding ||
+         allocation.nodes.front().resources.memory() > 0;
 }
 
 const LaunchPlan::Host& host_in(const LaunchPlan& plan, HostId host) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,6 +35,7 @@ struct RemoteCommand {
   std::string role;
   bool may_leave_master = false;  // For ssh's connection sharing.
   bool falls_back_to_ssh = false;
+  std::uint16_t port = 0;  // Of the host's ssh server, if a hostfile names it.
 
   ShellKind kind() const { return kind_of_shell(shell.front()); }
   bool needs_relay() const { return kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh; }

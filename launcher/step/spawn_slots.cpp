@@ -88,14 +88,15 @@ Result<spec::Distribution> SpawnSlots::distribution_for(std::string_view hosts) 
   if (const Status added = table.add_list(hosts); !added)
     return fail("the info key 'host': {}", added.error().message);
   spec::Distribution distribution{.method = spec::Distribution::Method::cycle};
-  for (const auto& [entry, slots] : table.mentions()) {
-    const std::string& name = table.hosts()[entry].name;
+  for (const spec::HostTable::Mention& mention : table.mentions()) {
+    const std::string& name = table.hosts()[mention.host].name;
+    if (mention.slots == 0U) return fail("the info key 'host' gives {} no slot", quote(name));
     const auto node = find(name);
     if (!node) {
       return fail("{} is not among the step's hosts, {}. Give it to the launcher too", quote(name),
                   fold_hosts(spec::names_of(allocation_.nodes)));
     }
-    distribution.hosts.push_back({allocation_.nodes[*node].name, slots.value_or(1)});
+    distribution.hosts.push_back({allocation_.nodes[*node].name, mention.slots.value_or(1)});
   }
   return distribution;
 }

@@ -19,7 +19,8 @@ void check_table(const spec::HostTable& table) {
     const auto& slots = host.slots;
     require(!name.empty() && name.size() <= max_host_name_length, "a name is within the limits");
     require(!name.starts_with('-'), "ssh cannot take a name for an option");
-    require(!slots || (*slots >= 1 && *slots <= max_ranks), "slots are within the limits");
+    require(expand_hosts(name) == std::vector{name}, "agents can read the name back");
+    require(slots.value_or(0) <= max_ranks, "slots are within the limits");
   }
 }
 

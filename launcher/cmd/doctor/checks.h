@@ -15,6 +15,7 @@ struct Target {
   std::optional<std::uint32_t> slots;  // If unset, it gets a rank for each CPU.
   std::optional<sched::Node> configured;
   std::optional<std::string> down_reason;  // According to a cluster's controller.
+  std::uint16_t ssh_port = 0;
 };
 
 struct DoctorConfig {

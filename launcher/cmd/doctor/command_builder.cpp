@@ -12,17 +12,25 @@ void append(Command& command, const Command& more) {
   command.insert(command.end(), more.begin(), more.end());
 }
 
-// Adds an option such as "-H n[1-3]:8" for each run of hosts with equally many ranks.
+// Adds an option such as "-H n[1-3]:8" for each run of hosts with equally many ranks and one port.
 void append_hosts(Command& command, const TestRun& test, const CommandBuilder& commands) {
+  const auto port_of = [&](const std::string& host) {
+    return commands.ssh_ports.contains(host) ? commands.ssh_ports.at(host) : 0;
+  };
   std::vector<std::string> alike;
   for (std::size_t i = 0; i < test.host_ranks.size(); ++i) {
     const auto& [host, ranks] = test.host_ranks[i];
     alike.push_back(commands.addresses.contains(host) ? commands.addresses.at(host) : host);
-    if (i + 1 < test.host_ranks.size() && test.host_ranks[i + 1].ranks == ranks) continue;
+    if (i + 1 < test.host_ranks.size()) {
+      const auto& [next, next_ranks] = test.host_ranks[i + 1];
+      if (next_ranks == ranks && port_of(next) == port_of(host)) continue;
+    }
     const std::string folded = fold_hosts(std::exchange(alike, {}));
     std::vector<std::string> entries;
     for (const std::string_view entry : split_host_list(folded))
-      entries.push_back(fmt::format("{}:{}", entry, ranks));
+      entries.push_back(is_ipv6_address(entry) ? fmt::format("[{}]:{}", entry, ranks)
+                                               : fmt::format("{}:{}", entry, ranks));
+    if (port_of(host) != 0) entries.push_back(fmt::format("port={}", port_of(host)));
     append(command, {"-H", join(entries, ",")});
   }
 }

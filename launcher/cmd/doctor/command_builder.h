@@ -20,6 +20,7 @@ struct CommandBuilder {
   bool program_is_hello = false;                 // It needs no directory, and may go by stdin.
   std::map<std::string, std::string> addresses;  // Where ssh needs another name than the node's.
   bool hosts_are_virtual = false;
+  std::map<std::string, std::uint16_t> ssh_ports;
 
   // `options` are added to those of 'ramify run'.
   Command command(const TestRun& test, const Command& options) const;

@@ -130,6 +130,7 @@ int run_doctor(DoctorConfig config, const Command& program, const Command& compi
                           .hosts_are_virtual = config.hosts_are_virtual};
   for (const Target& target : config.targets) {
     if (target.configured) commands.addresses[target.name] = target.configured->address;
+    if (target.ssh_port != 0) commands.ssh_ports[target.name] = target.ssh_port;
   }
   ProcessPool pool(caller);
   SubprocessRunner runner(commands, pool);

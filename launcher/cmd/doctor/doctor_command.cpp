@@ -109,13 +109,20 @@ Result<std::string> add_cluster_nodes(DoctorConfig& config,
 Result<std::string> add_hosts(DoctorConfig& config, const DoctorOptions& options,
                               const InvocationContext& caller) {
   const auto add = [&](std::span<const spec::Node> hosts) {
-    for (const spec::Node& host : hosts) config.targets.push_back({host.name, host.slots});
+    for (const spec::Node& host : hosts) {
+      if (host.slots != 0U)
+        config.targets.push_back(
+            {.name = host.name, .slots = host.slots, .ssh_port = host.ssh_port});
+    }
     const auto default_file = find_variable(caller.environment, client::config_variable);
     return options.source.config_file.value_or(std::string(default_file.value_or("")));
   };
   std::vector<spec::Node> named = options.table.hosts();
   for (std::uint32_t i = 1; i <= options.virtual_count; ++i)
     named.push_back({fmt::format("v{}", i)});
+  if (!named.empty() &&
+      std::ranges::all_of(named, [](const auto& host) { return host.slots == 0U; }))
+    return fail("none of the hosts has a slot");
   switch (named.empty() ? resources::choose_provider(options.source, caller)
                         : Provider::host_list) {
     case Provider::job:
