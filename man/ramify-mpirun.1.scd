@@ -39,6 +39,72 @@ of these rules that applies decides:
 In both, ranks get the caller's whole environment, nothing is pinned unless the
 line asks, and this machine takes any number of ranks.
 
+Intel MPI's launcher is a Hydra that fills the cores of a host with no count
+before it goes on to the next, unless the hosts are a *-machinefile*. A line
+that is not Open MPI's is Intel's if it has an option of Intel's alone or sets
+an *I_MPI\_* variable, or if the caller has *I_MPI_ROOT* or an *I_MPI_HYDRA\_*
+variable.
+
+# HOSTS
+
+Lists and hostfiles are those of *ramify-run*(1). Repeated options add up. These
+entries are taken as well:
+
+_host_*:\**, _host_*:auto*
+	One slot for each core.
+
+*+n*_index_
+	That host of the job, counted from 0. Outside a job, that of the hostfile.
+
+*+e*[*:*_count_]
+	All of those hosts, or so many, on which earlier programs have no rank.
+
+*^*_host_, *!^*_list_
+	Not these. With no other entry, all the others of the job or the hostfile.
+
+A program after *:* may have hosts, mapping and binding of its own. One that has
+none takes the first program's. In Open MPI's dialect, *--npernode* and *ppr*
+count the ranks of each program apart.
+
+*--do-not-launch* contacts no host, and takes each to have this one's cores.
+
+# MAPPING AND BINDING
+
+A _unit_ is *hwthread*, *core*, *l1cache*, *l2cache*, *l3cache*, *numa*,
+*socket* or *package*. Qualifiers follow after colons. Words may be in any case,
+and shortened as long as they differ.
+
+*--map-by* *slot*|*node*|_unit_|*ppr:*_count_*:*_unit_
+	Fill each host, or go round the hosts, or round each host's units. The
+	qualifiers are *PE=*_count_, *SPAN*, *OVERSUBSCRIBE*, *NOOVERSUBSCRIBE*,
+	*NOLOCAL*, *HWTCPUS* and *CORECPUS*. *INHERIT* and *NOINHERIT* change nothing:
+	spawned ranks fill the free slots, and are not pinned.
+
+*--map-by pe-list=*_cores_[*:ordered*]
+	Pin a host's ranks to all of these cores, or one rank to each.
+
+*--map-by seq*[*:file=*_file_]
+	One rank for each line of the hostfile, or of a file of _host_ [_cores_].
+
+*--map-by rankfile:file=*_file_
+	Each line is *rank* _number_*=*_host_ *slot=*_cores_.
+
+*--rank-by* *slot*|*node*|_unit_|*fill*|*span*
+	Number the ranks host by host, round the hosts, round a host's units, unit by
+	unit, or round the units of all the hosts.
+
+*--bind-to* *none*|_unit_[*:*_count_]|*rr*|*user:*_cpus_*,*_cpus_...
+	Ranks that outnumber the CPUs are left unpinned, with a warning. With the
+	qualifier *OVERLOAD-ALLOWED*, and in Hydra's dialect, they share CPUs. With
+	*NO-OVERLOAD* the step fails. In a list, *+* joins one rank's CPUs.
+
+_cores_ are counted from 0 among those that the ranks may use: *0-3,8*, or
+*1:0-2* for those of socket 1, or *1:\** or *S1* for all of them. *;* joins
+several lists. With *HWTCPUS* the numbers count hardware threads.
+
+Placing by a device (*dist*, *gpu*, *ib*) is refused, and so are Intel's
+*offset*, and its domains *omp* and *auto* and those that are masks.
+
 # OPTIONS
 
 ; options mpirun

@@ -32,7 +32,9 @@ Result<BindingMap> bind_cpus(const Binding& binding, const BindingInput& input) 
   const auto cpus = is_listed ? listed_cpus(binding, input.machine, input.allowed, input.ranks)
                               : choose_cpus(binding, input.machine.within(input.allowed),
                                             input.taken, input.slice);
-  if (!cpus && is_listed && !binding.lists_may_not_fit()) return fail(cpus.error());
+  const bool must_fit =
+      is_listed ? !binding.lists_may_not_fit() : binding.overload() == Binding::FAILS;
+  if (!cpus && must_fit) return fail(cpus.error());
   if (!cpus) {
     map.why_unpinned = cpus.error();
     return map;
@@ -44,7 +46,38 @@ Result<BindingMap> bind_cpus(const Binding& binding, const BindingInput& input) 
   return map;
 }
 
+// Each program avoids the cores to which the earlier ones are pinned.
+Result<BindingMap> bind_programs(const BindingInput& input) {
+  BindingMap map;
+  BindingInput part = input;
+  for (const auto [binding, ranks] : input.programs) {
+    part.ranks = input.ranks.subspan(map.ranks.size(), ranks);
+    part.slice = HostSlice::whole(ranks);
+    Result<BindingMap> own = bind_cpus(*binding, part);
+    if (!own) return own;
+    if (own->why_unpinned) {
+      own->ranks.resize(input.ranks.size());
+      return own;
+    }
+    if (!is_wider_than_core(binding->unit())) part.taken |= own->pinned;
+    for (RankBinding& rank : own->ranks) {
+      if (rank.cpus.empty()) rank.cpus = input.allowed;
+      map.pinned |= map.ranks.emplace_back(std::move(rank)).cpus;
+    }
+  }
+  return map;
+}
+
 }  // namespace
+
+Binding with_cpus_of(const Binding& binding, Binding other) {
+  other.set_memory(binding.memory());
+  other.set_gpus_per_rank(binding.gpus_per_rank());
+  other.set_uses_granted_gpus(binding.uses_granted_gpus());
+  *other.mutable_gpu_lists() = binding.gpu_lists();
+  other.set_show(binding.show());
+  return other;
+}
 
 void apply_binding(const RankBinding& binding) noexcept {
   if (!binding.cpus.empty()) set_affinity(binding.cpus);
@@ -65,7 +98,8 @@ Status check_memory_policies() {
 }
 
 Result<BindingMap> compute_bindings(const Binding& binding, const BindingInput& input) {
-  Result<BindingMap> map = bind_cpus(binding, input);
+  Result<BindingMap> map =
+      input.programs.empty() ? bind_cpus(binding, input) : bind_programs(input);
   if (!map) return map;
 
   std::vector<CpuSet> rank_cpus;

@@ -14,6 +14,10 @@ namespace ramify::cgroup::affinity {
 using Binding = proto::Binding;
 
 bool asks_for_pinning(const Binding& binding);
+// Whether the unit may hold several cores.
+bool is_wider_than_core(Binding::Unit unit);
+// Returns `binding` with another's choice of CPUs. It keeps its memory policy and its GPUs.
+Binding with_cpus_of(const Binding& binding, Binding other);
 
 // Gives each rank the CPUs that the binding lists for it.
 Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& machine,
@@ -38,6 +42,12 @@ void apply_binding(const RankBinding& binding) noexcept;
 // The child cannot report that the kernel refuses memory policies, so this checks beforehand.
 Status check_memory_policies();
 
+// Consecutive ranks of a host that run one program.
+struct ProgramBinding {
+  const Binding* binding;
+  std::uint32_t ranks;
+};
+
 // A host's hardware and ranks, from which their bindings are computed.
 struct BindingInput {
   Machine machine;
@@ -46,6 +56,7 @@ struct BindingInput {
   std::vector<GpuGroup> gpu_groups;  // Needed only for GPUs.
   std::span<const Rank> ranks;
   HostSlice slice;
+  std::vector<ProgramBinding> programs;  // Empty unless they choose their CPUs differently.
 };
 
 // The bindings of all of a host's ranks.

@@ -4,8 +4,9 @@
 #include "cgroup/affinity/binding_map.h"
 
 // The cores are grouped into domains: the binding's units if those are wider than a core, and
-// otherwise the sockets. Each domain is cut into slots with room for one rank, and the ranks take
-// the slots in the order asked for. With a wide unit, each slot is then widened to its domain.
+// otherwise those that it names, or the sockets. Each domain is cut into slots with room for one
+// rank, and the ranks take the slots in the order asked for. With a wide unit, each slot is then
+// widened to its domain.
 
 namespace ramify::cgroup::affinity {
 namespace {
@@ -13,10 +14,7 @@ namespace {
 using Domain = std::vector<Core>;
 using Slots = std::vector<CpuSet>;
 
-bool is_wide(const Binding& binding) {
-  return binding.unit() == Binding::L3 || binding.unit() == Binding::NUMA ||
-         binding.unit() == Binding::SOCKET;
-}
+bool is_wide(const Binding& binding) { return is_wider_than_core(binding.unit()); }
 
 bool is_spread(const Binding& binding) {
   return binding.order() == Binding::BY_UNIT ? is_wide(binding)
@@ -38,21 +36,29 @@ std::vector<T> merge_rows(const std::vector<std::vector<T>>& rows, bool interlea
   return merged;
 }
 
-std::uint32_t domain_number(const Binding& binding, const Core& core) {
-  if (binding.unit() == Binding::L3) return core.l3;
-  return binding.unit() == Binding::NUMA ? number(core.numa) : core.socket;
+std::uint32_t domain_number(Binding::Unit unit, const Core& core, std::uint32_t position) {
+  switch (unit) {
+    case Binding::CORE: return position;
+    case Binding::L2: return core.l2;
+    case Binding::L3: return core.l3;
+    case Binding::NUMA: return number(core.numa);
+    default: return core.socket;
+  }
 }
 
 std::vector<Domain> domains_of(const Binding& binding, std::span<const Core> cores) {
+  const Binding::Unit unit = is_wide(binding) ? binding.unit() : binding.domain();
+  const std::uint32_t units = std::max(binding.units_per_rank(), 1U);
   std::map<std::uint32_t, Domain> domains;
-  for (const Core& core : cores) domains[domain_number(binding, core)].push_back(core);
+  for (std::uint32_t position = 0; const Core& core : cores)
+    domains[domain_number(unit, core, position++) / units].push_back(core);
   std::vector<std::vector<Domain>> by_socket;
   for (auto& [key, domain] : domains) {
     const std::size_t socket = domain.front().socket;
     by_socket.resize(std::max(by_socket.size(), socket + 1));
     by_socket[socket].push_back(std::move(domain));
   }
-  return merge_rows(by_socket, is_spread(binding));
+  return merge_rows(by_socket, is_spread(binding) && binding.domain() == Binding::UNSPECIFIED);
 }
 
 // The smallest pieces that a rank can get for itself: whole cores, or else hardware threads.
@@ -127,20 +133,38 @@ void widen(Slots& slots, std::span<const Domain> domains) {
   }
 }
 
-Result<CpuSet> cpus_of_list(const Binding::CpuList& list, std::vector<Core> cores) {
+Result<CpuSet> cpus_of_list(const Binding::CpuList& list, const std::vector<Core>& allowed) {
+  CpuSet cpus;
+  for (const Binding::CpuList& part : list.parts()) {
+    auto more = cpus_of_list(part, allowed);
+    if (!more) return more;
+    cpus |= *more;
+  }
+  if (!list.parts().empty()) return cpus;
+
   auto named = load_ranges<Cpu>(list.bounds());
   if (!list.counts_cores()) return named;
+  std::vector<Core> cores = allowed;
   std::erase_if(
       cores, [&](const Core& core) { return list.has_socket() && core.socket != list.socket(); });
-  if (named.empty() && !cores.empty()) return cpus_of(cores);
-  if (named.empty() || named.ranges().back().end > cores.size()) {
-    return fail("core {}{}, where it may use {}. Choose among those", named.to_string(),
+  if (cores.empty()) return fail("socket {}, where it may use no core", list.socket());
+  if (named.empty()) return cpus_of(cores);
+  const std::vector<CpuSet> units = units_of(cores, list.counts_threads());
+  if (named.ranges().back().end > units.size()) {
+    const char* noun = list.counts_threads() ? "thread" : "core";
+    return fail("{} {}{}, where it may use {}. Choose among those", noun, named.to_string(),
                 list.has_socket() ? fmt::format(" of socket {}", list.socket()) : "",
-                count_of(cores.size(), "core"));
+                count_of(units.size(), noun));
   }
-  CpuSet cpus;
-  for (const Cpu index : named.members()) cpus |= cores[number(index)].cpus;
+  for (const Cpu index : named.members()) cpus |= units[number(index)];
   return cpus;
+}
+
+// Takes every `stride`th slot, and then those that follow each of them.
+Slots with_stride(const Slots& slots, std::uint32_t stride) {
+  std::vector<Slots> by_offset(stride);
+  for (std::size_t i = 0; i < slots.size(); ++i) by_offset[i % stride].push_back(slots[i]);
+  return merge_rows(by_offset, false);
 }
 
 // Returns slots for as many of the ranks as there is room for.
@@ -149,12 +173,32 @@ Slots assign_slots(const Binding& binding, std::span<const Core> cores, std::siz
   Slots slots = slots_in(binding, domains, binding.unit() == Binding::THREAD);
   // Ranks that share a wide unit need no core to themselves.
   if (is_wide(binding) && slots.size() < ranks) slots = slots_in(binding, domains, true);
+  if (binding.stride() > 1) slots = with_stride(slots, binding.stride());
   slots.resize(std::min(slots.size(), ranks));
+  if (binding.numbers_in_order()) {
+    std::ranges::stable_sort(slots, {}, [&](const CpuSet& slot) {
+      return std::ranges::find_if(cores,
+                                  [&](const Core& any) { return any.cpus.intersects(slot); });
+    });
+  }
   if (is_wide(binding)) widen(slots, domains);
   return slots;
 }
 
+// This host's ranks go round the slots, however many ranks share each.
+Slots share_slots(const Slots& slots, HostSlice slice) {
+  Slots shared;
+  for (std::uint32_t i = 0; i < slice.own; ++i)
+    shared.push_back(slots[(slice.before + i) % slots.size()]);
+  return shared;
+}
+
 }  // namespace
+
+bool is_wider_than_core(Binding::Unit unit) {
+  return unit == Binding::L2 || unit == Binding::L3 || unit == Binding::NUMA ||
+         unit == Binding::SOCKET;
+}
 
 bool asks_for_pinning(const Binding& binding) {
   if (!binding.lists().empty()) return true;
@@ -168,11 +212,11 @@ Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& m
     return fail("it has {}, but the CPUs are listed for only {}. Give one list for each rank there",
                 count_of(ranks.size(), "rank"), binding.lists_size());
   }
+  const std::vector<Core> cores = machine.within(allowed).cores;
   Slots slots;
   for (const Rank rank : ranks) {
-    const std::size_t index = binding.lists_are_by_rank() ? number(rank) : slots.size();
-    const auto cpus = cpus_of_list(binding.lists(static_cast<int>(index % binding.lists_size())),
-                                   machine.within(allowed).cores);
+    const auto cpus =
+        cpus_of_list(binding.lists(static_cast<int>(slots.size() % binding.lists_size())), cores);
     if (!cpus) return fail("rank {} is to run on {}", number(rank), cpus.error().message);
     const CpuSet outside = slots.emplace_back(*cpus) - allowed;
     if (!outside.empty()) {
@@ -187,10 +231,12 @@ Result<std::vector<CpuSet>> listed_cpus(const Binding& binding, const Machine& m
 Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& allowed,
                                         const CpuSet& taken, HostSlice slice) {
   const CpuSet all = cpus_of(allowed.cores);
-  const std::size_t room = assign_slots(binding, allowed.cores, slice.total).size();
-  if (room < slice.total) {
+  const Slots room = assign_slots(binding, allowed.cores, slice.total);
+  const bool may_share = binding.overload() == Binding::SHARES && !room.empty();
+  if (room.size() < slice.total) {
+    if (may_share) return share_slots(room, slice);
     return fail("the allowed CPUs, {}, have room for {}. Ask for fewer ranks or CPUs",
-                all.to_string(), count_of(room, "such rank"));
+                all.to_string(), count_of(room.size(), "such rank"));
   }
 
   // A wide unit takes every free core in it, which would leave nothing for the next virtual host.
@@ -198,6 +244,7 @@ Result<std::vector<CpuSet>> choose_cpus(const Binding& binding, const Machine& a
   std::erase_if(cores, [&](const Core& core) { return core.cpus.intersects(taken); });
   Slots slots = assign_slots(binding, cores, slice.own);
   if (slots.size() == slice.own) return slots;
+  if (may_share) return share_slots(room, slice);
   if (taken.empty()) return fail("the virtual hosts would share a core. Ask for fewer of them");
   return fail("other ranks hold too many of the cores. Wait for them, or list the CPUs to share");
 }

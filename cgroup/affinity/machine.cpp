@@ -78,13 +78,15 @@ std::vector<Core> find_cores(const Topology& topology) {
       return hwloc_get_ancestor_obj_by_type(topology.get(), type, thread);
     };
     hwloc_obj_t core = above(HWLOC_OBJ_CORE);
+    hwloc_obj_t l2 = above(HWLOC_OBJ_L2CACHE);
     hwloc_obj_t l3 = above(HWLOC_OBJ_L3CACHE);
     hwloc_obj_t package = above(HWLOC_OBJ_PACKAGE);
     const std::uint32_t socket = package ? package->logical_index : 0;
     cores.push_back({.cpus = cpus_below(core ? core : thread),
                      .socket = socket,
                      .l3 = l3 ? l3->logical_index : socket,
-                     .numa = nearest_numa_node(topology, thread)});
+                     .numa = nearest_numa_node(topology, thread),
+                     .l2 = l2 ? l2->logical_index : static_cast<std::uint32_t>(cores.size())});
   }
   return cores;
 }

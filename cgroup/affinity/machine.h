@@ -47,6 +47,7 @@ struct Core {
   std::uint32_t socket = 0;
   std::uint32_t l3 = 0;  // On a machine with no such cache, the socket.
   NumaNode numa{};       // The nearest.
+  std::uint32_t l2 = 0;  // On a machine with no such cache, each core has its own.
 };
 
 struct Gpu {

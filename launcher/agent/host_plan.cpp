@@ -28,10 +28,17 @@ HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step, std::optional<Lo
     if (!local->slurm_tasks.empty())
       spec::apply_task_changes(launch, local->exported_digests, local->slurm_tasks);
   }
+  set_variables(
+      *launch.mutable_environment(),
+      std::vector<std::string>(granted().variables().begin(), granted().variables().end()));
 
   proto::Binding& binding = *launch.mutable_options()->mutable_binding();
   if (const auto& own = program_of(world.local_ranks.front()).options(); own.has_binding())
     binding = own.binding();
+  if (granted().has_binding() && !world.parent) {
+    binding = affinity::with_cpus_of(binding, granted().binding());
+    for (auto& program : *launch.mutable_programs()) program.mutable_options()->clear_binding();
+  }
   if (local && local->has_virtual_cpus && !binding.lists().empty())
     binding.set_lists_may_not_fit(true);
   if (binding.uses_granted_gpus() && binding.gpus_per_rank() == 0 && binding.gpu_lists().empty())
@@ -84,6 +91,23 @@ affinity::VariableLookup HostPlan::variables_of(Rank rank) const {
     const auto own = find_variable(std::views::reverse(variables), name);
     return own ? own : find_variable(launch.environment(), name);
   };
+}
+
+std::vector<affinity::ProgramBinding> HostPlan::program_bindings() const {
+  std::vector<affinity::ProgramBinding> programs;
+  if (launch.programs_size() == 1) return programs;
+  bool is_any_pinned = false;
+  for (const Rank rank : world.local_ranks) {
+    const proto::ProgramOptions& own = program_of(rank).options();
+    const proto::Binding& binding = own.has_binding() ? own.binding() : options().binding();
+    is_any_pinned = is_any_pinned || affinity::asks_for_pinning(binding);
+    if (programs.empty() ||
+        programs.back().binding->SerializeAsString() != binding.SerializeAsString())
+      programs.push_back({&binding, 0});
+    ++programs.back().ranks;
+  }
+  if (programs.size() == 1 || !is_any_pinned) programs.clear();
+  return programs;
 }
 
 std::vector<affinity::GpuGroup> HostPlan::gpu_groups() const {

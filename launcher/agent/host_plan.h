@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "cgroup/affinity/gpu_binding.h"
+#include "cgroup/affinity/binding_map.h"
 #include "launcher/spec/messages.pb.h"
 #include "launcher/spec/site_slurm_environment.h"
 #include "pmi/local_world.h"
@@ -58,6 +58,8 @@ struct HostPlan {
   affinity::HostSlice slice_of(const RankSet& members) const;
   // The variables as a rank will see them. The agent's own environment may be that of ssh.
   affinity::VariableLookup variables_of(Rank rank) const;
+  // Returns nothing unless this host's programs choose their CPUs differently.
+  std::vector<affinity::ProgramBinding> program_bindings() const;
   // This host's ranks, grouped by the GPUs that their programs' variables leave visible.
   std::vector<affinity::GpuGroup> gpu_groups() const;
 

@@ -8,7 +8,8 @@ Status RankBindings::compute(const HostPlan& plan, const Reporter& reporter) {
   const affinity::Binding& binding = plan.options().binding();
   const std::vector<Rank>& ranks = plan.world.local_ranks;
   map_.ranks.resize(ranks.size());
-  if (binding.ByteSizeLong() == 0) return {};
+  std::vector<affinity::ProgramBinding> programs = plan.program_bindings();
+  if (binding.ByteSizeLong() == 0 && programs.empty()) return {};
 
   std::vector<affinity::GpuGroup> gpu_groups = plan.gpu_groups();
   const affinity::VariableLookup lookup = plan.variables_of(ranks.front());
@@ -22,7 +23,8 @@ Status RankBindings::compute(const HostPlan& plan, const Reporter& reporter) {
   affinity::BindingInput input{.machine = affinity::Machine::of(*topology_),
                                .gpu_groups = std::move(gpu_groups),
                                .ranks = ranks,
-                               .slice = plan.slice_of(plan.world.all_ranks())};
+                               .slice = plan.slice_of(plan.world.all_ranks()),
+                               .programs = std::move(programs)};
   if (Status bound = bind(binding, input); !bound) return bound;
 
   const std::string drawing = binding.show() ? draw_bindings(input, map_) : "";
@@ -50,7 +52,8 @@ Status RankBindings::bind(const affinity::Binding& binding, affinity::BindingInp
 
   // Virtual hosts whose ranks cannot fit need not queue for the claims to find that out.
   const bool may_fit = !binding.lists().empty() || input.slice.total <= input.allowed.size();
-  if (affinity::asks_for_pinning(binding) && may_fit && !is_synthetic) {
+  const bool pins = affinity::asks_for_pinning(binding) || !input.programs.empty();
+  if (pins && may_fit && !is_synthetic) {
     auto claims = affinity::CpuClaims::claim_free(input.allowed);
     if (!claims) return fail(claims.error());
     claims_ = std::move(*claims);

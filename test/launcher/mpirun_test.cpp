@@ -2,32 +2,12 @@
 
 #include <gmock/gmock.h>
 
-#include "launcher/cmd/mpirun/host_map.h"
-#include "launcher/spec/placement.h"
+#include "test/launcher/mpirun_placement.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
 
 using testing::ElementsAre;
-
-// Returns each rank's host, or else the error.
-std::string hosts_of_ranks(std::string_view text, Dialect by_name = Dialect::open_mpi,
-                           const Strings& environment = {}) {
-  MpirunLine line = read_mpirun_line(*shell_words(text), environment);
-  const Mapping mapping = read_mapping(line.all);
-  std::vector<slurm::SharedFile> files;
-  spec::JobSpec spec = resolve_mpirun(line, mapping, {}, files);
-  if (line.all.error()) return line.all.error()->message;
-  const HostList hosts =
-      read_hosts(line, std::vector<spec::Node>{{"j", 2}, {"k", 1}}, "here").value();
-  const spec::Allocation allocation{HostMap(line, mapping, hosts, by_name).distribute(spec)};
-  const auto placement = spec::place_ranks(spec, allocation);
-  if (!placement) return placement.error().message;
-  std::string names;
-  for (std::uint32_t rank = 0; rank < placement->layout.size(); ++rank)
-    names += placement->hosts[number(placement->layout.host_of(Rank{rank}))];
-  return names;
-}
 
 TEST(Mpirun, TheSpellingChoosesTheDialect) {
   EXPECT_EQ(hosts_of_ranks("-hosts a,b -n 3 app"), "aba");
@@ -42,19 +22,6 @@ TEST(Mpirun, OlderOptionsMeanWhatTheNewerOnesDo) {
   EXPECT_EQ(hosts_of_ranks("-H a:2,b:2 --bynode app"), "abab");
   EXPECT_EQ(hosts_of_ranks("-H a:2,b:2 --pernode app"), "ab");
   EXPECT_EQ(hosts_of_ranks("-host a:2,b:2 -rr -n 3 app"), "aba");
-}
-
-TEST(Mpirun, CountsTheUnitThatThePolicyNames) {
-  MpirunLine line = read_mpirun_line(*shell_words("-H a --npersocket 2 --mem-bind local app"), {});
-  const Mapping mapping = read_mapping(line.all);
-  const HostList hosts = read_hosts(line, {}, "here").value();
-  HostMap map(line, mapping, hosts, Dialect::open_mpi);
-  ASSERT_TRUE(map.needs_topology({}));
-  TopologyCounts counts{};
-  counts[Binding::SOCKET] = 3;
-  map.set_topology({counts});
-  EXPECT_EQ(map.entries_of(hosts.shared).at(0).slots, 6U);
-  EXPECT_EQ(mapping.binding.memory(), Binding::LOCAL);
 }
 
 TEST(Mpirun, AnOptionOverridesAParameterWhichOverridesAVariable) {

@@ -1,149 +1,321 @@
 #include "launcher/cmd/mpirun/host_map.h"
 
+#include <algorithm>
+#include <set>
+
+#include "base/choice.h"
+#include "launcher/cmd/mpirun/dialect.h"
+#include "launcher/cmd/mpirun/host_bindings.h"
+#include "launcher/cmd/mpirun/rankfile.h"
+#include "launcher/spec/host_names.h"
+#include "launcher/spec/placement.h"
+
 namespace ramify::cmd::mpirun {
 namespace {
 
-using Mentions = HostList::Mentions;
+using MentionKind = Mention::Kind;
 
-Mentions mentions_since(const spec::HostTable& table, std::size_t first) {
-  return {table.mentions().begin() + static_cast<std::ptrdiff_t>(first), table.mentions().end()};
+bool has_line_for_each_rank(const Mapping& mapping) {
+  return mapping.is_sequential || mapping.has_rankfile;
 }
 
-// Beside a hostfile, --host chooses among its hosts.
-Result<Mentions> add_named_hosts(const MpirunOptions& options, spec::HostTable& table) {
-  std::size_t first = table.mentions().size();
-  for (const auto& file : options.all("hostfile")) {
-    if (const Status added = table.add_file(file.values.front()); !added)
-      return fail("{}: {}", file.source, added.error().message);
-  }
-  if (!options.has("host")) return mentions_since(table, first);
-  first = table.mentions().size();
-  for (const auto& list : options.all("host")) {
-    if (const Status added = table.add_list(list.values.front()); !added)
-      return fail("{}: {}", list.source, added.error().message);
-  }
-  Mentions listed = mentions_since(table, first);
-  for (spec::HostTable::Mention& mention : listed) mention.slots = mention.slots.value_or(1);
-  return listed;
+bool wants_empty_hosts(const Mentions& mentions) {
+  return std::ranges::count(mentions, MentionKind::empty, &Mention::kind) > 0;
 }
 
-std::optional<Dialect> implied_dialect(const MpirunOptions& all, const Mapping& mapping,
-                                       const spec::HostTable& table) {
-  const auto uses = [&](std::span<const Option> options) {
-    return std::ranges::any_of(options,
-                               [&](const Option& option) { return all.has(MpirunOption(option)); });
-  };
-  const bool maps_as_open_mpi = mapping.spreads || all.text_or("map-by").starts_with("ppr");
-  if (all.has("rank-by") || mapping.forbids_oversubscribe) return Dialect::open_mpi;
-  if (all.has("ppn") || all.has("rr") || mapping.is_sequential) return Dialect::hydra;
-  if (uses(open_mpi_options) || all.spelling("host").ends_with("-H") || table.has_slots_key() ||
-      maps_as_open_mpi)
-    return Dialect::open_mpi;
-  if (uses(hydra_options) || all.spelling("host").ends_with("-hosts") ||
-      all.spelling("hostfile").ends_with("-f") || table.has_colon_in_file())
-    return Dialect::hydra;
-  return std::nullopt;
+// The hosts of the entries, each once.
+std::vector<std::uint32_t> distinct_hosts(std::span<const Layout::Block> entries) {
+  std::vector<std::uint32_t> hosts;
+  std::set<std::uint32_t> seen;
+  for (const Layout::Block& entry : entries) {
+    if (seen.insert(entry.host).second) hosts.push_back(entry.host);
+  }
+  return hosts;
+}
+
+// A program with no count gets the lines that the earlier ones have left.
+Status count_ranks_of_rankfile(const Mapping& mapping, std::size_t lines, spec::Tasks& tasks) {
+  std::size_t ranks = 0;
+  for (spec::Program& program : tasks.programs) {
+    const auto rest = static_cast<std::uint32_t>(lines - std::min(lines, ranks));
+    ranks += *(program.ranks = program.ranks.value_or(std::max(rest, 1U)));
+  }
+  if (ranks > lines) return fail("{} has no line for rank {}", *mapping.file, lines);
+  return {};
 }
 
 }  // namespace
 
-Result<HostList> read_hosts(const MpirunLine& line, std::span<const spec::Node> job_nodes,
-                            const std::string& host_name) {
-  HostList hosts;
-  auto shared = add_named_hosts(line.first, hosts.table);
-  if (!shared) return fail(shared.error());
-  hosts.shared = std::move(*shared);
-  for (const Segment& segment : line.segments) {
-    // The options of the first program are those of `line.first`, unless a file holds the programs.
-    const bool is_shared = hosts.own.empty() && !line.has_file;
-    hosts.own.emplace_back();
-    if (is_shared || (!segment.options.has("host") && !segment.options.has("hostfile"))) continue;
-    auto named = add_named_hosts(segment.options, hosts.table);
-    if (!named) return fail(named.error());
-    hosts.own.back() = std::move(*named);
+Result<HostMap> HostMap::make(const MpirunLine& line, NamedHosts hosts, Dialect by_name,
+                              const InvocationContext& caller) {
+  HostMap map(line, std::move(hosts));
+  std::vector<const MpirunOptions*> programs;
+  for (const Segment& segment : line.segments) programs.push_back(&segment.options);
+  for (std::size_t i = 0; i < programs.size(); ++i) {
+    MpirunOptions options = placing_options_of(line.all, programs, i);
+    const Mapping& mapping = map.mappings_.emplace_back(read_mapping(options));
+    if (options.error()) return fail("{}", options.error()->message);
+    if (mapping.file != map.mappings_.front().file)
+      return fail("one rankfile or sequence file places all the programs. Name it once");
   }
-  const auto has_own = [](const std::optional<Mentions>& own) { return own.has_value(); };
-  if (!hosts.shared.empty() || std::ranges::all_of(hosts.own, has_own)) return hosts;
-
-  const std::size_t first = hosts.table.mentions().size();
-  hosts.is_this_machine = job_nodes.empty();
-  if (job_nodes.empty()) std::ignore = hosts.table.add_list(spec::usable_host_name(host_name));
-  for (const spec::Node& node : job_nodes) {
-    const Status added = hosts.table.add_list(fmt::format("{}:{}", node.name, *node.slots));
-    if (!added) return fail(added.error());
-  }
-  hosts.shared = mentions_since(hosts.table, first);
-  return hosts;
+  map.implied_ = implied_dialect(line, map.hosts_.table);
+  map.is_intel_ = map.implied_ != Dialect::open_mpi && is_for_intel(line, caller.environment);
+  if (map.is_intel_) map.implied_ = Dialect::hydra;
+  map.dialect_ = map.implied_.value_or(by_name);
+  map.host_name_ = caller.host_name;
+  map.topology_.resize(map.hosts_.table.hosts().size());
+  return map;
 }
 
-HostMap::HostMap(const MpirunLine& line, const Mapping& mapping, const HostList& hosts,
-                 Dialect by_name)
-    : line_(line),
-      mapping_(mapping),
-      hosts_(hosts),
-      implied_(implied_dialect(line.all, mapping, hosts.table)),
-      dialect_(implied_.value_or(by_name)) {}
-
-bool HostMap::needs_topology(std::span<const spec::Program> programs) const {
-  if (mapping_.ranks_per_unit > 0) return mapping_.unit != Binding::NONE;
-  const auto has_slots = [](const spec::Node& host) { return host.slots.has_value(); };
-  const bool lacks_slots = !std::ranges::all_of(hosts_.table.hosts(), has_slots) &&
-                           (line_.all.has("hostfile") || hosts_.is_this_machine);
-  const bool has_counts = std::ranges::all_of(
-      programs, [](const spec::Program& each) { return each.ranks.has_value(); });
-  const bool takes_any_number =
-      hosts_.is_this_machine && has_counts && !mapping_.forbids_oversubscribe;
-  return dialect_ == Dialect::open_mpi && lacks_slots && !takes_any_number;
+const Mentions& HostMap::mentions_of(std::size_t program) const {
+  return hosts_.own[program] ? *hosts_.own[program] : hosts_.shared;
 }
 
-std::vector<spec::Distribution::Entry> HostMap::entries_of(const Mentions& mentions) const {
-  const std::vector<spec::Node>& nodes = hosts_.table.hosts();
-  const auto core = mapping_.counts_threads ? Binding::THREAD : Binding::CORE;
-  std::vector<spec::Distribution::Entry> entries;
-  std::vector<bool> seen(nodes.size());
-  for (const auto& [host, stated] : mentions) {
-    std::uint32_t slots = mapping_.is_sequential ? 1 : stated.value_or(1);
-    if (mapping_.ranks_per_unit > 0) {
-      // A host that is listed once for each of its cores still takes only this many.
-      const std::uint32_t units = topology_.empty() ? 1 : topology_[host].at(mapping_.unit);
-      slots = seen[host] ? 0 : mapping_.ranks_per_unit * units;
-    } else if (dialect_ == Dialect::open_mpi && !nodes[host].slots && !topology_.empty()) {
-      slots = std::max(topology_[host].at(core) / std::max(mapping_.cores_per_rank, 1U), 1U);
+// Which mentions have a slot for each core. Open MPI counts the cores of a host that a hostfile
+// names once, and Intel's launcher those of every host, unless the file is a -machinefile.
+std::vector<bool> HostMap::find_counted(const Mentions& mentions, const Mapping& mapping) const {
+  std::vector<bool> is_counted(mentions.size());
+  if (has_line_for_each_rank(mapping) || mapping.ranks_per_unit > 0) return is_counted;
+  Counts repeats(topology_.size());
+  for (const Mention& mention : mentions) ++repeats[mention.host];
+  const bool is_machinefile = line_->all.spelling("hostfile").find("-machine") != npos;
+  for (std::size_t i = 0; const Mention& mention : mentions) {
+    const bool by_default = is_intel_ ? !(mention.is_in_file && is_machinefile)
+                                      : dialect_ == Dialect::open_mpi && mention.is_in_file &&
+                                            repeats[mention.host] == 1;
+    is_counted[i++] = mention.kind == MentionKind::all_cores || (!mention.slots && by_default);
+  }
+  return is_counted;
+}
+
+// Whether a given number of ranks goes to the same host however many cores that has.
+bool HostMap::takes_any_number(std::size_t program) const {
+  const Mentions& mentions = mentions_of(program);
+  return mentions.size() == 1 && !wants_empty_hosts(mentions) &&
+         !mappings_[program].forbids_oversubscribe &&
+         (is_intel_ || (hosts_.is_this_machine && !hosts_.own[program]));
+}
+
+std::vector<spec::Node> HostMap::hosts_to_count(std::span<const spec::Program> programs) {
+  std::set<std::size_t> hosts;
+  for (std::size_t program = 0; program < programs.size(); ++program) {
+    const Mapping& mapping = mappings_[program];
+    const bool counts_units =
+        mapping.ranks_by_unit || (mapping.ranks_per_unit > 0 && mapping.unit != Binding::NONE);
+    if (!counts_units && programs[program].ranks && takes_any_number(program)) continue;
+    Mentions mentions = mentions_of(program);
+    if (std::erase_if(mentions, [](const Mention& any) { return any.kind == MentionKind::empty; }))
+      mentions.insert(mentions.end(), hosts_.pool.begin(), hosts_.pool.end());
+    const std::vector<bool> is_counted = find_counted(mentions, mapping);
+    for (std::size_t i = 0; i < mentions.size(); ++i) {
+      if ((is_counted[i] && mapping.default_slots == 0) ||
+          (counts_units && mentions[i].slots != 0U))
+        hosts.insert(mentions[i].host);
     }
-    seen[host] = true;
-    entries.push_back({nodes[host].name, slots});
+  }
+  counted_.assign(hosts.begin(), hosts.end());
+  std::vector<spec::Node> nodes;
+  for (const std::size_t host : counted_) nodes.push_back(hosts_.table.hosts()[host]);
+  return nodes;
+}
+
+void HostMap::set_topology(std::span<const TopologyCounts> topology) {
+  for (std::size_t i = 0; i < counted_.size(); ++i) topology_[counted_[i]] = topology[i];
+}
+
+std::uint32_t HostMap::count_of_unit(std::size_t host, Binding::Unit unit) const {
+  return topology_[host] ? topology_[host]->at(unit) : 1;
+}
+
+std::uint32_t HostMap::default_slots_of(std::size_t host, const Mapping& mapping) const {
+  if (mapping.default_slots > 0) return mapping.default_slots;
+  if (mapping.slot_unit) return count_of_unit(host, *mapping.slot_unit);
+  const auto cpu = mapping.counts_threads ? Binding::THREAD : Binding::CORE;
+  return std::max(count_of_unit(host, cpu) / std::max(mapping.cores_per_rank, 1U), 1U);
+}
+
+// It leaves out the hosts that take no ranks.
+HostMap::Entries HostMap::entries_of(const Mentions& mentions, const Mapping& mapping) const {
+  const std::vector<bool> is_counted = find_counted(mentions, mapping);
+  const Binding& binding = mapping.binding;
+  Entries entries;
+  std::vector<bool> is_seen(topology_.size());
+  for (std::size_t i = 0; i < mentions.size(); ++i) {
+    const auto host = static_cast<std::uint32_t>(mentions[i].host);
+    std::uint32_t slots = has_line_for_each_rank(mapping) ? 1 : mentions[i].slots.value_or(1);
+    const bool is_avoided = mapping.avoids_this_host && !mapping.file &&
+                            spec::names_this_machine(hosts_.table.hosts()[host].name, host_name_);
+    // A host that is listed once for each of its cores is still counted only once.
+    const bool is_whole_host = mapping.ranks_per_unit > 0 || is_counted[i];
+    if (slots == 0 || is_avoided || (is_whole_host && is_seen[host])) continue;
+    is_seen[host] = true;
+    if (mapping.ranks_per_unit > 0) {
+      slots = mapping.ranks_per_unit * count_of_unit(host, mapping.unit);
+    } else if (is_counted[i]) {
+      slots = default_slots_of(host, mapping);
+    }
+    if (!binding.lists().empty() && !binding.lists_repeat())
+      slots = std::min(slots, static_cast<std::uint32_t>(binding.lists_size()));
+    entries.push_back({host, slots});
   }
   return entries;
 }
 
-std::vector<spec::Node> HostMap::distribute(JobSpec& spec) {
-  std::vector<spec::Node> nodes = hosts_.table.hosts();
-  Counts slots(nodes.size());
-  for (std::size_t i = 0; const auto& entry : entries_of(hosts_.shared))
-    slots[hosts_.shared[i++].host] += entry.slots;
-  if (!hosts_.is_this_machine || !topology_.empty()) {
-    for (std::size_t host = 0; host < nodes.size(); ++host) nodes[host].slots = slots[host];
+// Applies -order-nodes, --max-vm-size and -rankmap.
+Result<HostMap::Entries> HostMap::rearrange(Entries entries) const {
+  const MpirunOptions& all = line_->all;
+  if (const auto order = all.text("order-nodes")) {
+    const auto sign = parse_choice<int>(*order, {{"ascending", 1}, {"descending", -1}});
+    if (!sign) return fail("{}: {}", all.spelling("order-nodes"), sign.error().message);
+    std::ranges::stable_sort(
+        entries, {}, [&](const Layout::Block& entry) { return *sign * std::int64_t{entry.width}; });
   }
+  if (const auto text = all.text("max-vm-size")) {
+    const auto most = parse_count(*text, max_hosts);
+    if (!most) return fail("{}: {}", all.spelling("max-vm-size"), most.error().message);
+    std::set<std::uint32_t> kept;
+    for (const Layout::Block& entry : entries) {
+      if (kept.size() < *most) kept.insert(entry.host);
+    }
+    std::erase_if(entries, [&](const Layout::Block& entry) { return !kept.contains(entry.host); });
+  }
+  if (!all.has("rankmap")) return entries;
+  const std::vector<std::uint32_t> hosts = distinct_hosts(entries);
+  auto blocks = parse_rankmap(*all.text("rankmap"), hosts.size());
+  if (!blocks) return fail("{}: {}", all.spelling("rankmap"), blocks.error().message);
+  for (Layout::Block& block : *blocks) block.host = hosts[block.host];
+  return blocks;
+}
 
-  // A line that either launcher could have run gets Hydra's map where Open MPI would refuse it.
-  std::uint64_t asked = 0;
-  for (const spec::Program& program : spec.tasks.programs) asked += program.ranks.value_or(0);
-  if (!implied_ && asked > total_of(slots)) dialect_ = Dialect::hydra;
-  const bool by_default = !mapping_.forbids_oversubscribe && (hosts_.is_this_machine || !implied_);
-  spec.resources.request.set_oversubscribe(mapping_.oversubscribes || by_default ||
-                                           dialect_ == Dialect::hydra);
+// Replaces each +e by hosts of the pool that the earlier programs leave without ranks, and that
+// this program does not name.
+Result<Mentions> HostMap::choose_empty_hosts(std::size_t program, const JobSpec& spec) const {
+  const Mentions& mentions = mentions_of(program);
+  if (!wants_empty_hosts(mentions)) return mentions;
+  const std::vector<spec::Node>& nodes = hosts_.table.hosts();
+  std::set<std::string> taken;
+  if (program > 0) {
+    JobSpec earlier = spec;
+    earlier.tasks.programs.resize(program);
+    const auto placement = spec::place_ranks(earlier, {.nodes = nodes});
+    if (!placement) return fail(placement.error());
+    taken.insert(placement->hosts.begin(), placement->hosts.end());
+  }
+  for (const Mention& mention : mentions) {
+    if (mention.kind != MentionKind::empty) taken.insert(nodes[mention.host].name);
+  }
+  Mentions chosen;
+  for (const Mention& mention : mentions) {
+    if (mention.kind != MentionKind::empty) {
+      chosen.push_back(mention);
+      continue;
+    }
+    std::size_t found = 0;
+    for (Mention host : hosts_.pool) {
+      if (found > 0 && found == mention.host) break;
+      if (host.slots == 0U || !taken.insert(nodes[host.host].name).second) continue;
+      if (mention.slots) host.slots = mention.slots;
+      chosen.push_back(host);
+      ++found;
+    }
+    if (found < std::max<std::size_t>(mention.host, 1))
+      return fail("+e: the job or the hostfile has only {} without ranks", count_of(found, "host"));
+  }
+  return chosen;
+}
 
-  // Hydra takes the entries as they are written. Open MPI adds up each host's slots.
+// Hydra takes the entries as they are written. Open MPI adds up each host's slots.
+spec::Distribution HostMap::distribution_of(std::size_t program, const Entries& entries) const {
   using Method = spec::Distribution::Method;
-  spec::Distribution method{Method::sequence};
-  if (dialect_ == Dialect::open_mpi)
-    method = {mapping_.spreads ? Method::spread : Method::fill,
-              mapping_.ranks_by_node ? 1 : max_ranks};
-  for (std::size_t i = 0; i < hosts_.own.size(); ++i) {
-    spec::Distribution& own = spec.tasks.programs[i].distribution.emplace(method);
-    own.hosts = entries_of(hosts_.own[i].value_or(hosts_.shared));
-    own.has_own_slots = hosts_.own[i].has_value();
+  const Mapping& mapping = mappings_[program];
+  spec::Distribution distribution{Method::sequence};
+  if (dialect_ == Dialect::open_mpi && !has_line_for_each_rank(mapping)) {
+    distribution.method = mapping.spreads ? Method::spread : Method::fill;
+    if (mapping.ranks_by_node) distribution.block_size = 1;
+    if (mapping.ranks_by_unit)
+      distribution.block_size = count_of_unit(entries.front().host, mapping.unit);
   }
+  for (const auto [host, slots] : entries)
+    distribution.hosts.push_back({hosts_.table.hosts()[host].name, slots});
+  // Open MPI's count for each host is one program's. Hydra's programs take turns with the same
+  // count.
+  const bool has_own_count = dialect_ == Dialect::open_mpi
+                                 ? mapping.ranks_per_unit > 0
+                                 : mapping.ranks_per_unit != mappings_.front().ranks_per_unit;
+  distribution.has_own_slots = hosts_.own[program] || has_own_count;
+  return distribution;
+}
+
+// A host's slots are the most that any list gives it. Spawned ranks take those that stay free.
+std::vector<spec::Node> HostMap::nodes_of(std::vector<Entries> lists) const {
+  if (!line_->all.has("max-vm-size") && !wants_empty_hosts(hosts_.shared)) {
+    Mapping as_stated = mappings_.front();
+    if (dialect_ == Dialect::open_mpi) as_stated.ranks_per_unit = 0;
+    lists.insert(lists.begin(), entries_of(hosts_.shared, as_stated));
+    if (!wants_empty_hosts(hosts_.spare)) {
+      for (auto& entry : lists.emplace_back(entries_of(hosts_.spare, as_stated))) entry.width = 0;
+    }
+  }
+  Counts slots(topology_.size());
+  Entries all;
+  for (const Entries& entries : lists) {
+    Counts sums(slots.size());
+    for (const auto [host, width] : entries) {
+      sums[host] = std::min(sums[host] + width, max_ranks);
+      slots[host] = std::max(slots[host], sums[host]);
+    }
+    all.insert(all.end(), entries.begin(), entries.end());
+  }
+  std::vector<spec::Node> nodes;
+  for (const std::uint32_t host : distinct_hosts(all)) {
+    const bool takes_any = hosts_.is_this_machine && host == hosts_.pool.front().host &&
+                           !topology_[host] && mappings_.front().default_slots == 0;
+    nodes.emplace_back(hosts_.table.hosts()[host]).slots =
+        takes_any ? std::nullopt : std::optional(slots[host]);
+  }
+  return nodes;
+}
+
+Result<std::vector<spec::Node>> HostMap::distribute(JobSpec& spec) {
+  std::vector<spec::Program>& programs = spec.tasks.programs;
+  const auto any_program = [&](bool Mapping::* flag) {
+    return std::ranges::any_of(mappings_, flag);
+  };
+  // A line that either launcher could have run gets Hydra's map where Open MPI would refuse it.
+  if (!implied_ && !wants_empty_hosts(hosts_.shared)) {
+    std::uint64_t asked = 0;
+    for (const spec::Program& program : programs) asked += program.ranks.value_or(0);
+    std::uint64_t slots = 0;
+    for (const auto entry : entries_of(hosts_.shared, mappings_.front())) slots += entry.width;
+    if (asked > slots) dialect_ = Dialect::hydra;
+  }
+  const bool by_default =
+      !any_program(&Mapping::forbids_oversubscribe) && (hosts_.is_this_machine || !implied_);
+  spec.resources.request.set_oversubscribe(any_program(&Mapping::oversubscribes) || by_default ||
+                                           dialect_ == Dialect::hydra ||
+                                           any_program(&Mapping::is_sequential));
+
+  if (mappings_.front().has_rankfile) {
+    const Status counted =
+        count_ranks_of_rankfile(mappings_.front(), hosts_.shared.size(), spec.tasks);
+    if (!counted) return fail(counted.error());
+  }
+  std::vector<Entries> lists;
+  for (std::size_t i = 0; i < programs.size(); ++i) {
+    auto entries = choose_empty_hosts(i, spec).and_then(
+        [&](const Mentions& mentions) { return rearrange(entries_of(mentions, mappings_[i])); });
+    if (!entries) return fail(entries.error());
+    if (entries->empty()) {
+      return fail("no host has a slot for {}{}", quote(programs[i].command.front()),
+                  mappings_[i].avoids_this_host
+                      ? ", since this host is left out. Name others with -H"
+                      : "");
+    }
+    programs[i].distribution = distribution_of(i, lists.emplace_back(std::move(*entries)));
+  }
+  std::vector<spec::Node> nodes = nodes_of(std::move(lists));
+  const Status bound = bind_ranks(hosts_, mappings_, implied_ == Dialect::hydra, spec.tasks, nodes);
+  if (!bound) return fail(bound.error());
   return nodes;
 }
 

@@ -3,52 +3,57 @@
 #include <array>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "launcher/cmd/mpirun/command_line.h"
-#include "launcher/spec/hostfile.h"
+#include "launcher/cmd/mpirun/named_hosts.h"
 
 namespace ramify::cmd::mpirun {
 
 // How many of each Binding::Unit a host has, among the CPUs that ranks may use there.
 using TopologyCounts = std::array<std::uint32_t, Binding::Unit_ARRAYSIZE>;
 
-// The hosts that mpirun's line names, or else those of its job.
-struct HostList {
-  using Mentions = std::vector<spec::HostTable::Mention>;
-
-  spec::HostTable table;
-  Mentions shared;                           // For the programs that name no hosts.
-  std::vector<std::optional<Mentions>> own;  // By segment.
-  bool is_this_machine = false;              // There is no job, and the line names no hosts.
-};
-
-// Reads the line's hostfiles.
-Result<HostList> read_hosts(const MpirunLine& line, std::span<const spec::Node> job_nodes,
-                            const std::string& host_name);
-
 // Counts the slots of each host as the line's dialect would, and says how ranks are dealt to them.
 // It does no I/O.
 class HostMap {
  public:
   // `by_name` is the dialect of the name by which the command was called.
-  HostMap(const MpirunLine& line, const Mapping& mapping, const HostList& hosts, Dialect by_name);
+  static Result<HostMap> make(const MpirunLine& line, NamedHosts hosts, Dialect by_name,
+                              const InvocationContext& caller);
 
-  // Whether the slots depend on the hosts' sockets or cores.
-  bool needs_topology(std::span<const spec::Program> programs) const;
-  void set_topology(std::vector<TopologyCounts> topology) { topology_ = std::move(topology); }
+  // The hosts whose slots depend on their sockets or cores. set_topology() takes their counts.
+  std::vector<spec::Node> hosts_to_count(std::span<const spec::Program> programs);
+  void set_topology(std::span<const TopologyCounts> topology);
 
-  // Gives each program its distribution, and returns the hosts with their slots.
-  std::vector<spec::Node> distribute(JobSpec& spec);
-  std::vector<spec::Distribution::Entry> entries_of(const HostList::Mentions& mentions) const;
+  // Gives each program its distribution and its binding, and returns the hosts with their slots.
+  Result<std::vector<spec::Node>> distribute(JobSpec& spec);
 
  private:
-  const MpirunLine& line_;
-  const Mapping& mapping_;
-  const HostList& hosts_;
+  // A host of the table, and its slots.
+  using Entries = std::vector<Layout::Block>;
+
+  HostMap(const MpirunLine& line, NamedHosts hosts) : line_(&line), hosts_(std::move(hosts)) {}
+
+  const Mentions& mentions_of(std::size_t program) const;
+  std::vector<bool> find_counted(const Mentions& mentions, const Mapping& mapping) const;
+  bool takes_any_number(std::size_t program) const;
+  std::uint32_t count_of_unit(std::size_t host, Binding::Unit unit) const;
+  std::uint32_t default_slots_of(std::size_t host, const Mapping& mapping) const;
+  Entries entries_of(const Mentions& mentions, const Mapping& mapping) const;
+  Result<Entries> rearrange(Entries entries) const;
+  Result<Mentions> choose_empty_hosts(std::size_t program, const JobSpec& spec) const;
+  spec::Distribution distribution_of(std::size_t program, const Entries& entries) const;
+  std::vector<spec::Node> nodes_of(std::vector<Entries> lists) const;
+
+  const MpirunLine* line_;
+  NamedHosts hosts_;
+  std::vector<Mapping> mappings_;   // By segment.
   std::optional<Dialect> implied_;  // By the options and the hostfiles.
-  Dialect dialect_;
-  std::vector<TopologyCounts> topology_;  // By host, if it is needed.
+  Dialect dialect_ = Dialect::open_mpi;
+  bool is_intel_ = false;
+  std::string host_name_;
+  std::vector<std::size_t> counted_;                     // Those of hosts_to_count().
+  std::vector<std::optional<TopologyCounts>> topology_;  // By host.
 };
 
 }  // namespace ramify::cmd::mpirun

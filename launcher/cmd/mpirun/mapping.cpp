@@ -1,30 +1,17 @@
 #include "launcher/cmd/mpirun/mapping.h"
 
-#include <map>
+#include <algorithm>
+#include <array>
 
-#include "base/file.h"
-#include "base/size.h"
 #include "launcher/cmd/binding_options.h"
+#include "launcher/cmd/mpirun/bind_to.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
 
-using Setting = MpirunOptions::Setting;
+using cgroup::affinity::is_wider_than_core;
 
-const std::map<std::string_view, Binding::Unit> units_by_name{
-    {"node", Binding::NONE},       {"board", Binding::NONE},    {"none", Binding::NONE},
-    {"slot", Binding::CORE},       {"core", Binding::CORE},     {"l1cache", Binding::CORE},
-    {"l2cache", Binding::CORE},    {"depth", Binding::THREAD},  {"thread", Binding::THREAD},
-    {"hwthread", Binding::THREAD}, {"l3cache", Binding::L3},    {"numa", Binding::NUMA},
-    {"socket", Binding::SOCKET},   {"package", Binding::SOCKET}};
-
-Result<Binding::Unit> parse_unit(std::string_view word) {
-  if (units_by_name.contains(word)) return units_by_name.at(word);
-  return fail("{} is none of slot, hwthread, core, l3cache, numa, socket, package and node",
-              quote(word));
-}
-
-// An older option that means one value of a newer one.
+// An older option that means a value of a newer one. "{}" stands for its own value.
 struct Synonym {
   MpirunOption older;
   MpirunOption newer;
@@ -33,185 +20,292 @@ struct Synonym {
 constexpr auto synonyms = std::to_array<Synonym>({{"bynode", "map-by", "node"},
                                                   {"byslot", "map-by", "slot"},
                                                   {"bysocket", "map-by", "socket"},
+                                                  {"ppr", "map-by", "ppr:{}"},
+                                                  {"npersocket", "map-by", "ppr:{}:socket"},
                                                   {"pernode", "npernode", "1"},
                                                   {"rr", "ppn", "1"},
+                                                  {"binding", "bind-to", "{}"},
                                                   {"bind-to-core", "bind-to", "core"},
                                                   {"bind-to-socket", "bind-to", "socket"},
                                                   {"bind-to-none", "bind-to", "none"}});
 
-std::optional<Setting> setting_of(const MpirunOptions& options, MpirunOption option) {
-  auto setting = options.setting(option);
-  for (const Synonym& each : synonyms) {
-    if (each.newer == option && options.has(each.older)) setting = {each.older, each.value};
+// Splits a value of --map-by at colons, and at commas except within a list of cores or a path.
+std::vector<std::string_view> policy_words(std::string_view text) {
+  std::vector<std::string_view> all;
+  for (const std::string_view piece : words(text, ":")) {
+    const std::string lower = lowercase(piece);
+    const bool is_whole = lower.starts_with("pe-l") || lower.starts_with("file=");
+    for (const std::string_view word : words(piece, is_whole ? "" : ",")) all.push_back(word);
   }
-  return setting;
+  return all;
 }
 
-Status read_modifier(std::string_view word, Mapping& mapping) {
-  if (word.starts_with("pe="))
-    return parse_count(word.substr(3), max_cpus).map([&](std::uint32_t count) {
-      mapping.cores_per_rank = count;
-    });
-  if (word == "span") {
-    mapping.spreads = true;
-  } else if (word == "oversubscribe" || word == "nooversubscribe") {
-    mapping.oversubscribes = word == "oversubscribe";
-    mapping.forbids_oversubscribe = word == "nooversubscribe";
-  } else if (word == "hwtcpus" || word == "corecpus") {
-    mapping.counts_threads = word == "hwtcpus";
-  } else if (const auto count = parse_number<std::uint32_t>(word)) {
-    mapping.cores_per_rank = *count;  // Hydra's core:4.
-  } else {
-    return fail("{} is none of PE=N, SPAN, OVERSUBSCRIBE and HWTCPUS", quote(word));
-  }
-  return {};
-}
+// The options modify each other, so this reads them in a fixed order and then joins what they say.
+class MappingReader {
+ public:
+  explicit MappingReader(MpirunOptions& options) : options_(options) {}
 
-Status read_policy(std::string_view text, Mapping& mapping) {
-  const std::string lower = lowercase(text);
-  std::vector<std::string_view> all = words(lower, ":,");
-  if (lower.starts_with(':') || all.empty()) all.insert(all.begin(), "slot");
-  std::span rest(all);
-  if (rest.front() == "ppr") {
-    const auto count = rest.size() > 2 ? parse_count(rest[1], max_ranks_per_host)
-                                       : fail("write it as ppr:COUNT:UNIT");
-    if (!count) return fail(count.error());
-    mapping.ranks_per_unit = *count;
-    rest = rest.subspan(2);
+  Mapping read() {
+    mapping_ = {.has_rankfile = options_.has("rankfile"),
+                .file = options_.text("rankfile"),
+                .oversubscribes = options_.has("oversubscribe"),
+                .forbids_oversubscribe = options_.has("nooversubscribe"),
+                .avoids_this_host = options_.has("nolocal"),
+                .counts_threads = options_.has("use-hwthread-cpus"),
+                .cores_per_rank = options_.count("cpus-per-proc", max_cpus)};
+    cores_ = options_.setting("cpu-set");
+    if (const auto policy = setting_of("map-by")) options_.check(policy->id, read_policy(*policy));
+    if (mapping_.has_rankfile && !mapping_.file)
+      options_.refuse("map-by", "name the file, as in rankfile:file=ranks");
+    read_binding();
+    read_ranks_per_node();
+    if (mapping_.file) mapping_.ranks_per_unit = 0;  // The file places every rank.
+    if (options_.has("rank-by"))
+      options_.check("rank-by", read_ranking(lowercase(*options_.text("rank-by"))));
+    if (options_.has("default-slots"))
+      options_.check("default-slots", read_default_slots(*options_.text("default-slots")));
+    read_memory_policy();
+    return mapping_;
   }
-  mapping.is_sequential = rest.front() == "seq";
-  const auto unit = parse_unit(mapping.is_sequential ? "slot" : rest.front());
-  if (!unit) return fail(unit.error());
-  mapping.unit = *unit;
-  mapping.spreads = mapping.ranks_by_node = rest.front() == "node" && mapping.ranks_per_unit == 0;
-  if (mapping.unit >= Binding::L3) {
-    mapping.binding.set_unit(mapping.unit);
-    mapping.binding.set_order(Binding::SPREAD);
-  }
-  for (const std::string_view word : rest.subspan(1)) {
-    if (Status read = read_modifier(word, mapping); !read) return read;
-  }
-  return {};
-}
 
-Status read_bound_unit(std::string_view text, Mapping& mapping) {
-  Binding& binding = mapping.binding;
-  std::string lower = lowercase(text);
-  for (const std::string_view verbose : {"verbose,", ",verbose"}) {
-    if (const std::size_t at = lower.find(verbose); at != npos)
-      binding.set_show(!lower.erase(at, verbose.size()).empty());
-  }
-  if (lower.starts_with("list:") || lower.starts_with("user:")) {
-    // Cray's launcher separates the ranks by colons, and Hydra by commas.
-    for (const std::string_view part :
-         split(std::string_view(lower).substr(5), lower.starts_with("list") ? ':' : ',')) {
-      std::string list(part);
-      std::ranges::replace(list, '+', ',');
-      const auto cpus = parse_cpu_list(list);
-      if (!cpus) return fail(cpus.error());
-      store_ranges(*cpus, *binding.add_lists()->mutable_bounds());
+ private:
+  using Setting = MpirunOptions::Setting;
+
+  std::optional<Setting> setting_of(MpirunOption option) const {
+    auto setting = options_.setting(option);
+    for (const Synonym& each : synonyms) {
+      if (each.newer != option || !options_.has(each.older)) continue;
+      const Strings& values = options_.all(each.older).back().values;
+      setting = {each.older, fmt::format(fmt::runtime(each.value), join(values, ""))};
     }
-    binding.set_lists_repeat(true);
+    return setting;
+  }
+
+  Status read_policy(const Setting& policy) {
+    const std::vector<std::string_view> all = policy_words(policy.text);
+    std::span rest(all);
+    if (!rest.empty() && lowercase(rest.front()) == "ppr") {
+      const auto count = rest.size() > 2 ? parse_count(rest[1], max_ranks_per_host)
+                                         : fail("write it as ppr:COUNT:UNIT");
+      if (!count) return fail(count.error());
+      mapping_.ranks_per_unit = *count;
+      rest = rest.subspan(2);
+    }
+    if (!rest.empty() && !policy.text.starts_with(':') && rest.front().find('=') == npos) {
+      if (Status read = read_directive(lowercase(rest.front())); !read) return read;
+      rest = rest.subspan(1);
+    }
+    for (const std::string_view word : rest) {
+      if (Status read = read_qualifier(word); !read) return read;
+    }
+    if (mapping_.file && !mapping_.has_rankfile && !mapping_.is_sequential)
+      return fail("FILE= belongs to seq or rankfile");
     return {};
   }
-  const auto parts = split(lower, ':');
-  if (const auto count = parse_number<std::uint32_t>(parts.back())) mapping.cores_per_rank = *count;
-  return parse_unit(parts.front()).map([&](Binding::Unit unit) { binding.set_unit(unit); });
-}
 
-// Reads "0-3", "1:0,2" for a socket's cores, or "1:*".
-Status read_slot(std::string_view text, Binding::CpuList& list) {
-  list.set_counts_cores(true);
-  if (const std::size_t colon = text.find(':'); colon != npos) {
-    const auto socket = parse_number<std::uint32_t>(text.substr(0, colon));
-    if (!socket) return fail("{} is not a socket's number", quote(text.substr(0, colon)));
-    list.set_socket(*socket);
-    text.remove_prefix(colon + 1);
+  Status read_directive(const std::string& word) {
+    const auto other = word.size() > 1 ? complete_word(word, "seq rankfile") : std::nullopt;
+    if (other) {
+      (other == "seq" ? mapping_.is_sequential : mapping_.has_rankfile) = true;
+      return {};
+    }
+    const auto unit = parse_unit(word);
+    if (!unit) return fail(unit.error());
+    mapping_.unit = *unit;
+    if (!word.starts_with("sl")) mapped_unit_ = *unit;
+    mapping_.spreads = mapping_.ranks_by_node =
+        word.starts_with("nod") && mapping_.ranks_per_unit == 0;
+    if (*unit == Binding::THREAD) mapping_.counts_threads = true;
+    return {};
   }
-  if (text == "*") return {};
-  return parse_cpu_list(text).map(
-      [&](const CpuSet& cores) { store_ranges(cores, *list.mutable_bounds()); });
-}
 
-void read_binding(MpirunOptions& options, Mapping& mapping) {
-  Binding& binding = mapping.binding;
-  if (mapping.cores_per_rank > 0)
-    binding.set_unit(mapping.counts_threads ? Binding::THREAD : Binding::CORE);
-  for (const auto& unit : {setting_of(options, "bind-to"), options.setting("cpu-bind")}) {
-    if (unit) options.check(unit->id, read_bound_unit(unit->text, mapping));
+  Status read_qualifier(std::string_view word) {
+    if (const auto count = parse_count(word, max_cpus)) {
+      mapped_units_ = *count;
+      return {};
+    }
+    const std::size_t equals = word.find('=');
+    const std::string_view value = word.substr(equals + 1);
+    const auto name = complete_word(word.substr(0, equals),
+                                    equals != npos ? "pe pe-list file"
+                                                   : "span oversubscribe nooversubscribe nolocal "
+                                                     "hwtcpus corecpus ordered inherit noinherit");
+    if (!name) {
+      return fail(
+          "{} is none of PE=N, PE-LIST=CORES, FILE=PATH, SPAN, OVERSUBSCRIBE, NOOVERSUBSCRIBE, "
+          "NOLOCAL, HWTCPUS, CORECPUS and ORDERED",
+          quote(word));
+    }
+    if (name == "pe") {
+      return parse_count(value, max_cpus).map([&](std::uint32_t count) {
+        mapping_.cores_per_rank = count;
+      });
+    }
+    if (name == "pe-list") cores_ = {"map-by", std::string(value)};
+    if (name == "file") mapping_.file = value;
+    if (name == "span") mapping_.spreads = true;
+    if (name == "nolocal") mapping_.avoids_this_host = true;
+    if (name == "ordered") is_ordered_ = true;
+    if (name->ends_with("cpus")) mapping_.counts_threads = name == "hwtcpus";
+    if (name->ends_with("oversubscribe")) {
+      mapping_.oversubscribes = name == "oversubscribe";
+      mapping_.forbids_oversubscribe = !mapping_.oversubscribes;
+    }
+    return {};
   }
-  binding.set_cpus_per_rank(options.has("depth") ? options.count("depth", max_cpus)
-                                                 : mapping.cores_per_rank);
-  binding.set_counts_cores(mapping.cores_per_rank > 0 && binding.unit() != Binding::THREAD);
-  // The ranks of a socket get consecutive numbers.
-  if (mapping.ranks_per_unit > 1 && binding.order() == Binding::SPREAD)
-    binding.set_block_size(mapping.ranks_per_unit);
-  if (options.has("report-bindings")) binding.set_show(true);
 
-  const std::string policy = lowercase(options.text_or("mem-bind", "none"));
-  if (policy == "local" || policy == "interleave") {
-    binding.set_memory(policy == "local" ? Binding::LOCAL : Binding::INTERLEAVED);
-  } else if (policy != "none" && policy != "firsttouch") {
-    options.refuse("mem-bind", quote(policy) +
-                                   " is none of none, local and interleave. For a "
-                                   "list, put numactl before the program");
+  void read_binding() {
+    Binding& binding = mapping_.binding;
+    const auto cpu = mapping_.counts_threads ? Binding::THREAD : Binding::CORE;
+    if (is_wider_than_core(mapped_unit_)) binding.set_unit(mapped_unit_);
+    if (mapping_.cores_per_rank > 0 || (mapped_units_ > 0 && !is_wider_than_core(mapped_unit_)))
+      binding.set_unit(cpu);
+    const auto bind_to = setting_of("bind-to");
+    for (const auto& policy : {bind_to, options_.setting("cpu-bind")}) {
+      if (policy) options_.check(policy->id, read_bind_to(policy->text, mapping_));
+    }
+    if (bind_to && binding.unit() == Binding::THREAD) mapping_.counts_threads = true;
+    if (mapped_units_ > 0) apply_mapped_units(bind_to.has_value());
+    if (options_.has("depth") || mapping_.cores_per_rank > 0) {
+      binding.set_cpus_per_rank(options_.has("depth") ? options_.count("depth", max_cpus)
+                                                      : mapping_.cores_per_rank);
+    }
+    binding.set_counts_cores(mapping_.cores_per_rank > 0 && binding.unit() != Binding::THREAD);
+    apply_mapped_unit();
+    if (cores_) read_cores(bind_to && lowercase(bind_to->text).find("ordered") != npos);
+    if (options_.has("report-bindings")) binding.set_show(true);
+  }
+
+  // Hydra's "-map-by core:4" puts ranks four cores apart. Alone, it also pins each to all four.
+  void apply_mapped_units(bool has_bind_to) {
+    Binding& binding = mapping_.binding;
+    if (binding.unit() != mapped_unit_) return;
+    if (is_wider_than_core(mapped_unit_)) {
+      if (!has_bind_to) binding.set_units_per_rank(mapped_units_);
+    } else if (has_bind_to) {
+      binding.set_stride(mapped_units_ / std::max(mapping_.cores_per_rank, 1U));
+    } else {
+      mapping_.cores_per_rank = mapped_units_;
+    }
+  }
+
+  // Ranks go round the units that they are mapped by, whatever they are then pinned to.
+  void apply_mapped_unit() {
+    Binding& binding = mapping_.binding;
+    const bool is_pinned_widely = is_wider_than_core(binding.unit());
+    if (is_wider_than_core(mapped_unit_)) {
+      binding.set_order(Binding::SPREAD);
+      if (!is_pinned_widely || binding.unit() == mapped_unit_) binding.set_domain(mapped_unit_);
+      // The ranks of a unit get consecutive numbers.
+      if (mapping_.ranks_per_unit > 1) binding.set_block_size(mapping_.ranks_per_unit);
+    } else if (mapped_unit_ != Binding::NONE && is_pinned_widely) {
+      binding.set_order(Binding::PACKED);
+    } else if (mapped_unit_ == Binding::CORE && binding.unit() == Binding::THREAD &&
+               binding.cpus_per_rank() == 0) {
+      binding.set_order(Binding::SPREAD);
+      binding.set_domain(Binding::CORE);
+      binding.set_block_size(mapping_.ranks_per_unit);
+    }
+  }
+
+  void read_cores(bool is_ordered_by_binding) {
+    // Beside "--bind-to cpu-list:ordered", Open MPI 4 takes the cores by their numbers.
+    if (const auto sorted = parse_cpu_list(cores_->text); sorted && is_ordered_by_binding)
+      cores_->text = sorted->to_string();
+    options_.check(cores_->id,
+                   bind_to_cores(cores_->text, is_ordered_ || is_ordered_by_binding, mapping_));
+  }
+
+  void read_ranks_per_node() {
+    for (const auto& per_node : {setting_of("npernode"), setting_of("ppn")}) {
+      if (!per_node) continue;
+      const bool is_all = per_node->text == "all" || per_node->text == "allcores";
+      const auto each = per_node->text == "all" ? Binding::THREAD : Binding::CORE;
+      mapping_.ranks_per_unit = is_all ? 1 : options_.count_in(per_node, max_ranks_per_host);
+      mapping_.unit = is_all ? each : Binding::NONE;
+    }
+  }
+
+  // Open MPI 4 writes "socket:span", and Open MPI 5 only "span".
+  Status read_ranking(std::string_view text) {
+    std::optional<std::string_view> method;
+    Binding::Unit unit = mapped_unit_;
+    for (const std::string_view word : words(text, ":,")) {
+      if (const auto named = word.size() > 1 ? complete_word(word, "span fill") : std::nullopt) {
+        method = named;
+        continue;
+      }
+      const auto named = parse_unit(word);
+      if (!named) return fail(named.error());
+      unit = *named;
+    }
+    mapping_.ranks_by_node = unit == Binding::NONE && method != "fill";
+    mapping_.ranks_by_unit = method == "span" && is_wider_than_core(unit) && unit == mapping_.unit;
+    if (!is_wider_than_core(mapped_unit_) || mapping_.ranks_by_node) return {};
+    if (method != "fill" && is_wider_than_core(unit)) {
+      mapping_.binding.clear_block_size();
+    } else {
+      mapping_.binding.set_numbers_in_order(true);
+    }
+    return {};
+  }
+
+  Status read_default_slots(std::string_view text) {
+    mapping_.default_slots = parse_count(text, max_ranks_per_host).value_or(0);
+    if (mapping_.default_slots > 0) return {};
+    if (text.ends_with('s')) text.remove_suffix(1);
+    return parse_unit(text).map([&](Binding::Unit unit) { mapping_.slot_unit = unit; });
+  }
+
+  void read_memory_policy() {
+    const std::string policy = lowercase(options_.text_or("mem-bind", "none"));
+    if (policy == "local" || policy == "interleave") {
+      mapping_.binding.set_memory(policy == "local" ? Binding::LOCAL : Binding::INTERLEAVED);
+    } else if (policy != "none" && policy != "firsttouch") {
+      options_.refuse("mem-bind", quote(policy) +
+                                      " is none of none, local and interleave. For a "
+                                      "list, put numactl before the program");
+    }
+  }
+
+  MpirunOptions& options_;
+  Mapping mapping_;
+  Binding::Unit mapped_unit_ = Binding::NONE;  // That of --map-by, unless it maps by slot or node.
+  std::uint32_t mapped_units_ = 0;             // The number in Hydra's core:4.
+  std::optional<Setting> cores_;               // Of --cpu-set or PE-LIST.
+  bool is_ordered_ = false;
+};
+
+// The options of a group replace each other.
+void use_own_group(MpirunOptions& all, std::span<const MpirunOptions* const> programs,
+                   std::size_t program, std::initializer_list<MpirunOption> group) {
+  const auto has_any = [&](const MpirunOptions* options) {
+    return std::ranges::any_of(group, [&](MpirunOption id) { return options->is_explicit(id); });
+  };
+  if (std::ranges::count_if(programs, has_any) < 2) return;
+  const MpirunOptions* own = has_any(programs[program]) ? programs[program] : programs.front();
+  for (const MpirunOption id : group) {
+    if (all.is_explicit(id)) all.erase({id});
+    all.adopt(id, *own);
   }
 }
 
 }  // namespace
 
-Mapping read_mapping(MpirunOptions& options) {
-  Mapping mapping{.oversubscribes = options.has("oversubscribe"),
-                  .forbids_oversubscribe = options.has("nooversubscribe"),
-                  .counts_threads = options.has("use-hwthread-cpus"),
-                  .cores_per_rank = options.count("cpus-per-proc", max_cpus)};
-  auto policy = setting_of(options, "map-by");
-  if (const std::uint32_t ranks = options.count("npersocket", max_ranks_per_host); ranks > 0)
-    policy = {"npersocket", fmt::format("ppr:{}:socket", ranks)};
-  if (policy) options.check(policy->id, read_policy(policy->text, mapping));
-  for (const auto& per_node : {setting_of(options, "npernode"), setting_of(options, "ppn")}) {
-    if (!per_node) continue;
-    const bool is_all = per_node->text == "all" || per_node->text == "allcores";
-    const auto each = per_node->text == "all" ? Binding::THREAD : Binding::CORE;
-    mapping.ranks_per_unit = is_all ? 1 : options.count_in(per_node, max_ranks_per_host);
-    mapping.unit = is_all ? each : Binding::NONE;
-  }
-  if (options.has("rank-by")) {
-    const std::string unit = lowercase(split(*options.text("rank-by"), ':').front());
-    if (unit != "fill" && unit != "span") options.parse(Setting{"rank-by", unit}, parse_unit);
-    mapping.ranks_by_node = unit == "node";
-  }
-  read_binding(options, mapping);
-  return mapping;
-}
+Mapping read_mapping(MpirunOptions& options) { return MappingReader(options).read(); }
 
-Status read_rankfile(const std::string& path, Strings& hosts, Binding& binding) {
-  const auto lines = read_lines(path, 256 * mebibyte);
-  if (!lines) return fail(lines.error());
-  std::map<std::uint32_t, std::pair<std::string, Binding::CpuList>> entries;
-  for (std::size_t number = 0; const std::string_view line : *lines) {
-    ++number;
-    const auto fields = words(line.substr(0, line.find('#')), " \t=");
-    if (fields.empty()) continue;
-    const bool is_well_formed = fields.size() == 5 && lowercase(fields[0]) == "rank" &&
-                                lowercase(fields[3]).starts_with("slot");
-    const auto rank = is_well_formed ? parse_number<std::uint32_t>(fields[1]) : std::nullopt;
-    if (!rank) return fail("{}:{}: write a line as 'rank 0=HOST slot=0-3'", path, number);
-    if (entries.contains(*rank))
-      return fail("{}:{}: rank {} has a line already", path, number, *rank);
-    entries[*rank].first = fields[2];
-    if (const Status read = read_slot(fields[4], entries[*rank].second); !read)
-      return fail("{}:{}: {}", path, number, read.error().message);
-  }
-  binding.set_lists_are_by_rank(true);
-  for (auto& [rank, entry] : entries) {
-    if (rank != hosts.size()) break;
-    hosts.push_back(std::move(entry.first));
-    *binding.add_lists() = std::move(entry.second);
-  }
-  if (hosts.size() < std::max<std::size_t>(entries.size(), 1))
-    return fail("{} has no line for rank {}", path, hosts.size());
-  return {};
+MpirunOptions placing_options_of(MpirunOptions all, std::span<const MpirunOptions* const> programs,
+                                 std::size_t program) {
+  use_own_group(all, programs, program,
+                {"map-by", "bynode", "byslot", "bysocket", "ppr", "npersocket", "npernode",
+                 "pernode", "ppn", "rr"});
+  use_own_group(
+      all, programs, program,
+      {"bind-to", "binding", "bind-to-core", "bind-to-socket", "bind-to-none", "cpu-bind"});
+  for (const auto id :
+       std::to_array<MpirunOption>({"rank-by", "cpus-per-proc", "cpu-set", "depth", "rankfile"}))
+    use_own_group(all, programs, program, {id});
+  return all;
 }
 
 }  // namespace ramify::cmd::mpirun

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 
 #include "launcher/cmd/mpirun/option_table.h"
@@ -17,18 +19,30 @@ enum class Dialect { open_mpi, hydra };
 struct Mapping {
   bool spreads = false;        // Ranks go round the hosts, instead of filling each.
   bool ranks_by_node = false;  // Their numbers go round the hosts.
-  bool is_sequential = false;
+  bool ranks_by_unit = false;  // Their numbers go round the units of all the hosts.
+  bool is_sequential = false;  // Each entry of the list of hosts takes one rank.
+  bool has_rankfile = false;
+  std::optional<std::string> file;  // The rankfile, or the sequence.
   bool oversubscribes = false;
   bool forbids_oversubscribe = false;
+  bool avoids_this_host = false;
   bool counts_threads = false;
+  // A host with no count has this many slots, or else one for each such unit, or else for each
+  // core.
+  std::uint32_t default_slots = 0;
+  std::optional<Binding::Unit> slot_unit;
   std::uint32_t ranks_per_unit = 0;
   Binding::Unit unit = Binding::NONE;  // NONE stands for a whole node.
   std::uint32_t cores_per_rank = 0;
   Binding binding;
 };
+
+// Records errors in `options`.
 Mapping read_mapping(MpirunOptions& options);
 
-// Reads the host and the cores of each rank.
-Status read_rankfile(const std::string& path, Strings& hosts, Binding& binding);
+// Returns the line's options, with one program's own placing options wherever several programs have
+// such options. A program that has none takes the first program's.
+MpirunOptions placing_options_of(MpirunOptions all, std::span<const MpirunOptions* const> programs,
+                                 std::size_t program);
 
 }  // namespace ramify::cmd::mpirun

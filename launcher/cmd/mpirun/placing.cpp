@@ -29,7 +29,8 @@ Result<TopologyCounts> count_local_topology() {
                         static_cast<std::uint32_t>(machine.cores.size()),
                         distinct(&Core::l3),
                         distinct(&Core::numa),
-                        distinct(&Core::socket)};
+                        distinct(&Core::socket),
+                        distinct(&Core::l2)};
 }
 
 // Runs a step of one rank on each host to count, unless the only host is this machine.
@@ -51,49 +52,13 @@ Result<std::vector<TopologyCounts>> count_topology(HeldAllocation& held,
   return all;
 }
 
-Status follow_rankfile(const MpirunOptions& options, HeldAllocation& held, spec::Tasks& tasks) {
-  const std::string path = *options.text("rankfile");
-  Strings hosts;
-  if (Status read = read_rankfile(path, hosts, *tasks.options.mutable_binding()); !read)
-    return read;
-  std::size_t ranks = 0;
-  for (spec::Program& program : tasks.programs) {
-    const auto rest = static_cast<std::uint32_t>(hosts.size() - std::min(hosts.size(), ranks));
-    ranks += *(program.ranks = program.ranks.value_or(std::max(rest, 1U)));
-  }
-  if (ranks > hosts.size()) return fail("{} has no line for rank {}", path, hosts.size());
-
-  const std::vector<spec::Node>& job_nodes = held.allocation.nodes;
-  spec::HostTable table;
-  tasks.distribution.method = spec::Distribution::Method::sequence;
-  for (const std::string& name : std::span(hosts).first(ranks)) {
-    // "+n2" is the third host of the job.
-    const auto index =
-        name.starts_with("+n") ? parse_number<std::size_t>(name.substr(2)) : std::nullopt;
-    const std::string& host = index && *index < job_nodes.size() ? job_nodes[*index].name : name;
-    if (Status added = table.add_list(host); !added) return added;
-    tasks.distribution.hosts.push_back({table.hosts()[table.mentions().back().host].name});
-  }
-  resources::use_hosts(held, table.hosts(), options.text("launcher") == "fork");
-  return {};
-}
-
-Status map_to_hosts(const MpirunLine& line, const Mapping& mapping, Dialect by_name,
-                    HeldAllocation& held, JobSpec& spec, const InvocationContext& caller) {
-  const auto hosts = read_hosts(line, held.allocation.nodes_for_spawns(), caller.host_name);
-  if (!hosts) return fail(hosts.error());
-  HostMap map(line, mapping, *hosts, by_name);
-  if (map.needs_topology(spec.tasks.programs)) {
-    auto topology = count_topology(held, hosts->table.hosts(), caller);
-    if (!topology) return fail(topology.error());
-    map.set_topology(std::move(*topology));
-  }
-  resources::use_hosts(held, map.distribute(spec),
-                       line.all.text("launcher") == "fork" && !hosts->is_this_machine);
-  if (!line.all.has("display-allocation")) return {};
-  for (const auto& [host, slots] : map.entries_of(hosts->shared))
-    print(fmt::format("{}: {}\n", host, count_of(slots, "slot")));
-  return {};
+// A step that is not launched asks no other host, and takes them all to be like this one.
+Result<std::vector<TopologyCounts>> assume_topology(const std::vector<spec::Node>& hosts,
+                                                    const InvocationContext& caller) {
+  if (hosts.size() > 1 || !spec::names_this_machine(hosts.front().name, caller.host_name))
+    print_error({"nothing is launched, so the hosts are taken to have this one's cores"});
+  return count_local_topology().map(
+      [&](TopologyCounts counts) { return std::vector(hosts.size(), counts); });
 }
 
 }  // namespace
@@ -101,10 +66,27 @@ Status map_to_hosts(const MpirunLine& line, const Mapping& mapping, Dialect by_n
 Result<spec::Placement> place_programs(const MpirunLine& line, const Mapping& mapping,
                                        Dialect by_name, HeldAllocation& held, JobSpec& spec,
                                        const InvocationContext& caller) {
-  const Status mapped = line.all.has("rankfile")
-                            ? follow_rankfile(line.all, held, spec.tasks)
-                            : map_to_hosts(line, mapping, by_name, held, spec, caller);
-  return mapped.and_then([&] { return spec::place_ranks(spec, held.allocation); });
+  auto hosts = read_hosts(line, mapping, held.allocation.nodes_for_spawns(), caller.host_name);
+  if (!hosts) return fail(hosts.error());
+  const bool are_virtual = line.all.text("launcher") == "fork" && !hosts->is_this_machine;
+  auto map = HostMap::make(line, std::move(*hosts), by_name, caller);
+  if (!map) return fail(map.error());
+
+  if (const auto unknown = map->hosts_to_count(spec.tasks.programs); !unknown.empty()) {
+    held.allocation.is_virtual = are_virtual;
+    const auto topology = line.all.has("do-not-launch") ? assume_topology(unknown, caller)
+                                                        : count_topology(held, unknown, caller);
+    if (!topology) return fail(topology.error());
+    map->set_topology(*topology);
+  }
+  auto nodes = map->distribute(spec);
+  if (!nodes) return fail(nodes.error());
+  resources::use_hosts(held, std::move(*nodes), are_virtual);
+  if (line.all.has("display-allocation")) {
+    for (const spec::Node& node : held.allocation.nodes)
+      print(fmt::format("{}: {}\n", node.name, count_of(node.slots.value_or(1), "slot")));
+  }
+  return spec::place_ranks(spec, held.allocation);
 }
 
 int topology_command(Words) {
