@@ -20,14 +20,14 @@ Suspension::Suspension(EventLoop& loop, FindProcesses find_processes)
 Suspension::~Suspension() {
   std::vector<cgroup::Process> processes = users_processes();
   std::ranges::reverse(processes);
-  signal_all(processes, {SIGCONT});
+  signal_all(processes, SIGCONT);
 }
 
 // Later rounds catch a process that was being forked, and the ranks of a step that was starting.
 void Suspension::stop_all() {
   std::vector<cgroup::Process> running = users_processes();
   std::erase_if(running, [](const cgroup::Process& each) { return each.state == 'T'; });
-  signal_all(running, {SIGSTOP});
+  signal_all(running, SIGSTOP);
   next_round_.after(Duration(running.empty() ? 1000 : 50), [this] { stop_all(); });
 }
 
