@@ -82,7 +82,9 @@ static void connect_jobs(const char* parent_job, const char* child_job) {
     CHECK_INT(number_in(get(process(others.nspace, (pmix_rank_t)rank), "key")),
               me.spawned ? rank : -1 - rank);
   }
-  if (!me.spawned) CHECK_INT(number_in(get(process(child_job, 0), PMIX_LOCAL_RANK)), 0);
+  /* libpmix 4.2 describes the new ranks only to the rank that spawned them. */
+  if (!me.spawned && me.rank == 0)
+    CHECK_INT(number_in(get(process(child_job, 0), PMIX_LOCAL_RANK)), 0);
   fence_among(both, COUNT(both));
   REQUIRE(PMIx_Disconnect(both, COUNT(both), NULL, 0));
 }

@@ -31,7 +31,8 @@ pmi = listener.accept()[0].makefile("rw")
 if pmi.readline() != "cmd=singinit authtype=none\\n":
     sys.exit(9)
 for request in ["cmd=singinit pmi_version=1 pmi_subversion=1 stdio=yes authtype=none",
-                f"mcmd=spawn\\nnprocs=1\\nexecname={sys.argv[1]}\\nendcmd"]:
+                f"mcmd=spawn\\nnprocs=1\\nexecname={sys.argv[1]}\\n"
+                "preput_key_0=PARENT_ROOT_PORT_NAME\\npreput_val_0=port\\nendcmd"]:
     print(request, file=pmi, flush=True)
     pmi.readline()
 signal.pause()
