@@ -1,5 +1,5 @@
-// A filter that the build runs on each man page. It replaces the lines "; options COMMAND" and
-// "; fields COMMAND" with the tables by which that command parses its options and formats.
+// A filter that the build runs on each man page. It replaces the lines "; options COMMAND",
+// "; parameters mpirun" and "; fields COMMAND" with the tables by which that command reads them.
 
 #include <algorithm>
 #include <iostream>
@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "launcher/cmd/mpirun/option_table.h"
+#include "launcher/cmd/mpirun/parameters.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/fields.h"
 
@@ -39,6 +40,32 @@ std::string manual_of(const OptionTable& table) {
   return text;
 }
 
+std::string describe(const mpirun::Parameter& parameter) {
+  if (parameter.option) {
+    const bool is_switch = parameter.option_value != "{}";
+    const std::string_view value = is_switch ? parameter.option_value : "";
+    return fmt::format("{} --{}{}{}.", is_switch ? "If on, as" : "As", parameter.option->name(),
+                       value.empty() ? "" : " ", value);
+  }
+  if (parameter.defaults.empty()) return fmt::format("{}.", parameter.text);
+  return fmt::format("{}. It may be {}.", parameter.text, join(words(parameter.defaults), " or "));
+}
+
+std::string manual_of_parameters() {
+  std::string text;
+  for (const auto& [support, heading] :
+       {std::pair(Support::works, "Obeyed"), std::pair(Support::ignored, "Ignored"),
+        std::pair(Support::refused, "Refused")}) {
+    text += fmt::format("## Parameters: {}\n\n", heading);
+    for (const mpirun::Parameter& parameter : mpirun::parameter_table()) {
+      if (parameter.support != support) continue;
+      text += fmt::format("*{}*\n\t{}\n\n", escape_markup(join(words(parameter.names), ", ")),
+                          escape_markup(describe(parameter)));
+    }
+  }
+  return text;
+}
+
 std::string manual_of_fields(std::string_view command) {
   std::vector<std::string> entries;
   for (const slurm::Field& field : slurm::fields_of(command)) {
@@ -51,6 +78,7 @@ std::string manual_of_fields(std::string_view command) {
 std::string expand(const std::string& line) {
   const auto words = ramify::words(line);
   if (words.size() != 3 || words[0] != ";") return line + '\n';
+  if (words[1] == "parameters") return manual_of_parameters();
   if (words[2] == "mpirun") return manual_of(mpirun::mpirun_table);
   const auto* command = slurm::find_command(words[2]);
   if (!command) return line + '\n';

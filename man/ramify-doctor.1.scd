@@ -43,6 +43,9 @@ with whatever runs there.
 	Compare the hosts with _file_. Without *-H*, check its nodes that are in
 	service. The default is the cluster's file, or *RAMIFY_CONFIG*.
 
+*--ssh-args* _arguments_
+	Give these to ssh on the way to each host, as *ramify-run*(1) does.
+
 *--state* _dir_
 	Check the nodes of the cluster in _dir_. One that answers while the cluster has
 	it as down is a problem.

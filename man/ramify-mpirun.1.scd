@@ -109,15 +109,59 @@ Placing by a device (*dist*, *gpu*, *ib*) is refused, and so are Intel's
 
 ; options mpirun
 
+# SETTINGS
+
+A parameter, a variable or a file of defaults that would steer the other
+launcher steers this one, as the option that it stands for. One that cannot be
+obeyed is an error that names the variable, or the file and line, unless its
+value is the default or off. What is meant for the MPI library reaches the ranks
+unchanged. An option overrides every setting but those of the override file.
+
+## Open MPI
+
+The first of these that sets a parameter counts:
+
+. _openmpi-mca-params-override.conf_ and _prte-mca-params-override.conf_ of the installation.
+. *--prtemca*, and then *--mca*.
+. *PRTE_MCA\_* variables, and then *OMPI_MCA\_* variables.
+. The files of *--tune*, and then those of *--am*. The first in a list counts.
+. _~/.prte/mca-params.conf_, and then the installation's _prte-mca-params.conf_. If the installation is Open MPI 5, these come before the *OMPI_MCA\_* variables, as they do there.
+. _~/.openmpi/mca-params.conf_, and then the installation's _openmpi-mca-params.conf_.
+. The installation's default hostfile, if it names a host.
+
+The installation is that of *--prefix* or *OPAL_PREFIX*, or else that of the
+first *ompi_info* on *PATH*. Its files are in *OPAL_SYSCONFDIR*, its own _etc_,
+or _/etc/openmpi_ on Debian. A file has lines such as _name_ *=* _value_,
+*--mca* _name_ _value_ and *-x* _name_*=*_value_, and at most 64 MiB. Default
+hosts serve the programs that name none, and a job's nodes come before a default
+hostfile. A name may begin with *orte\_* or *prte\_* alike, and with
+*plm_rsh\_* or *plm_ssh\_*.
+
+## Hydra and Intel MPI
+
+Files of default options override variables, and *-noconf* skips them all. In
+order, they are:
+
+. The first that exists of *HYDRA_CONFIG_FILE*, _~/.mpiexec.hydra.conf_ and the installation's _etc/mpiexec.hydra.conf_, unless the line has *-configfile*. If the line names no program, this file may.
+. _./mpiexec.conf_ if the caller owns it, _~/.mpiexec.conf_, and _etc/mpiexec.conf_ or _intel64/etc/mpiexec.conf_ in *I_MPI_ROOT*.
+
+## Whose settings count
+
+A line with options that only one launcher has gets that launcher's settings.
+Of the other's, only the variables for a hostfile, the remote shell and the
+timeout count, and they come last.
+
+A line that either could run gets the variables of both, and the files of the
+one that is first on *PATH*. If they share a directory, or neither is there,
+*mpirun* reads Open MPI's files and *mpiexec* reads Hydra's.
+
+; parameters mpirun
+
 # ENVIRONMENT
 
 Ranks get the variables of *ramify-run*(1), *OMPI_COMM_WORLD_RANK*, *\_SIZE*,
 *\_LOCAL_RANK*, *\_LOCAL_SIZE* and *\_NODE_RANK*, *OMPI_UNIVERSE_SIZE*,
 *MPI_LOCALRANKID* and *MPI_LOCALNRANKS*.
-
-An *OMPI_MCA\_* variable that is listed with an option can also be given as a
-parameter with *--mca*. The option overrides the parameter, and the parameter
-overrides the variable.
 
 # EXIT STATUS
 

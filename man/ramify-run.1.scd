@@ -218,6 +218,11 @@ of a host do not all fit, none is pinned, and a warning says why.
 	How many agents the launcher, and each agent, starts. The default is 16.
 	Through the tool of PBS, LSF or Grid Engine, the launcher starts them all.
 
+*--ssh-args* _arguments_
+	Give these to ssh at every level of the tree, as in *--ssh-args '-p 2222'*.
+	They are split as by a shell, and come before *RAMIFY_SSH_ARGS*. The option
+	may be repeated.
+
 *--transport* *tcp*|*pipe*|*ofi*
 	With *tcp*, the default, a parent dials its child, and uses ssh's own pipe
 	only if no address answers within half a second. With *pipe* it never dials.
@@ -405,6 +410,10 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 	*SessionType*, *StdinNull*, *ForkAfterAuthentication*, *LocalCommand* and
 	*ExitOnForwardFailure*. The login shell may be like sh, csh or fish.
 	_/usr/bin/ssh_ runs without *LD_LIBRARY_PATH*, unless *LD_PRELOAD* is set.
+
+*RAMIFY_SSH_ARGS*
+	More arguments for the remote shell, split as by a shell. Every command obeys
+	it. A manager's tool does not get them, but the ssh that is tried after it does.
 
 *RAMIFY_TRANSPORT*, *RAMIFY_PMIX_DATA*
 	The defaults of *--transport* and *--pmix-data*. *srun* and *mpirun* obey them too.

@@ -48,6 +48,9 @@ the last one again.
 	Run every daemon on this machine: one for each node of the file or, with
 	_count_, that many copies of this machine, named *v1*, *v2* and so on.
 
+*--ssh-args* _arguments_
+	Give these to ssh on the way to each node, as *ramify-run*(1) does.
+
 *--state* _dir_
 	The state directory. The default is *$RAMIFY_CLUSTER*, or else
 	_/var/tmp/ramify-UID_, with _-job-ID_ after it in another manager's job. It must

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/host_list.h"
+#include "base/shell_words.h"
 #include "launcher/client/controller_client.h"
 
 namespace ramify::cmd {
@@ -19,6 +20,17 @@ void name_jobs(proto::JobSelection& selection, Words operands) {
 void declare_state_option(Parser& parser, std::optional<std::string>& state) {
   parser.option("--state", "DIR", read_text(state),
                 "The cluster's state directory (default: $RAMIFY_CLUSTER)");
+}
+
+void declare_ssh_option(Parser& parser, std::string& arguments) {
+  parser.option(
+      "--ssh-args", "ARGUMENTS",
+      [&](const std::string& text) {
+        return shell_words(text).map([&](const std::vector<std::string>& added) {
+          for (const std::string& word : added) arguments += shell_quote(word) + ' ';
+        });
+      },
+      "Give ssh these, such as '-p 2222 -i KEY'");
 }
 
 ClusterCommand::ClusterCommand(const std::string& name, const std::string& purpose,

@@ -50,5 +50,7 @@ class ClusterCommand {
 // Adds job ids and lists of them, such as "17,18" and "17_[3-5]".
 void name_jobs(proto::JobSelection& selection, Words operands);
 void declare_state_option(Parser& parser, std::optional<std::string>& state);
+// `arguments` gets the text for spec::add_ssh_arguments.
+void declare_ssh_option(Parser& parser, std::string& arguments);
 
 }  // namespace ramify::cmd

@@ -183,27 +183,6 @@ std::optional<int> OptionParser::exit_early() {
   return error_ ? std::optional(print_result(*error_)) : std::nullopt;
 }
 
-Result<Strings> shell_words(std::string_view line) {
-  Strings all;
-  char open_quote = 0;
-  bool is_between = true;
-  for (std::size_t i = 0; i < line.size() && (open_quote != 0 || line[i] != '#'); ++i) {
-    if (open_quote == 0 && whitespace.find(line[i]) != npos) {
-      is_between = true;
-      continue;
-    }
-    if (std::exchange(is_between, false)) all.emplace_back();
-    if (line[i] == open_quote || (open_quote == 0 && (line[i] == '"' || line[i] == '\''))) {
-      open_quote = open_quote == 0 ? line[i] : '\0';
-    } else {
-      if (line[i] == '\\' && open_quote != '\'' && i + 1 < line.size()) ++i;
-      all.back() += line[i];
-    }
-  }
-  if (open_quote != 0) return fail("a {} is never closed", open_quote);
-  return all;
-}
-
 std::vector<Words> between_colons(Words arguments) {
   std::vector<Words> pieces;
   for (;;) {

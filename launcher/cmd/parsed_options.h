@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/shell_words.h"
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/cmd/option_table.h"
@@ -134,6 +135,11 @@ class ParsedOptions : public OptionParser {
     if (!from.has(id) || is_explicit(id)) return;
     occurrences_[id.name()].emplace_back(from.last(id)).layer = layer_;
   }
+  // Adds a default, which every occurrence so far overrides.
+  void inherit(Id id, Strings values, std::string source) {
+    std::vector<Occurrence>& list = occurrences_[id.name()];
+    list.insert(list.begin(), Occurrence{std::move(values), std::move(source), 0, true});
+  }
   void erase(std::initializer_list<Id> ids) {
     for (const Id id : ids) occurrences_.erase(id.name());
   }
@@ -154,8 +160,6 @@ class ParsedOptions : public OptionParser {
   const Occurrence& last(Id id) const { return occurrences_.at(id.name()).back(); }
 };
 
-// Splits a line into words, with quotes and backslashes as in a shell. An unquoted '#' ends it.
-Result<Strings> shell_words(std::string_view line);
 // Splits a command line at each word that is a colon. There is always a first piece.
 std::vector<Words> between_colons(Words arguments);
 

@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "base/environment.h"
 #include "base/file.h"
+#include "base/shell_words.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "launcher/spec/enclosing_job.h"
@@ -14,6 +17,8 @@
 
 namespace ramify::spec {
 namespace {
+
+constexpr std::string_view ssh_arguments_variable = "RAMIFY_SSH_ARGS";
 
 // As in PBS's own commands, a variable overrides the line in pbs.conf.
 std::string pbs_setting(Environment environment, std::string_view name) {
@@ -96,10 +101,8 @@ Result<std::vector<std::string>> as_nodes_of_job(std::span<const std::string> ad
   return renamed;
 }
 
-}  // namespace
-
-ShellChoice choose_remote_shell(std::span<const std::string> addresses,
-                                const InvocationContext& context) {
+ShellChoice choose_program(std::span<const std::string> addresses,
+                           const InvocationContext& context) {
   const Environment environment = context.environment;
   const std::vector<std::string> users = shell_of_user(environment);
   ShellChoice choice{.addresses = {addresses.begin(), addresses.end()}};
@@ -118,6 +121,38 @@ ShellChoice choose_remote_shell(std::span<const std::string> addresses,
       "{}, so ssh starts the ranks, outside the job's limits and accounting. Set RAMIFY_SSH=ssh if "
       "that is intended",
       (nodes ? command.error() : nodes.error()).message);
+  return choice;
+}
+
+// If a quote is never closed, ssh gets it as it is, and its error then shows the whole command.
+std::vector<std::string> ssh_arguments_in(Environment environment) {
+  const std::string text = value_in(environment, ssh_arguments_variable);
+  const auto plain = words(text);
+  return shell_words(text).value_or(std::vector<std::string>(plain.begin(), plain.end()));
+}
+
+}  // namespace
+
+Status add_ssh_arguments(std::vector<std::string>& environment, std::string_view text) {
+  const auto added = shell_words(text);
+  if (!added) return fail(added.error());
+  if (added->empty()) return {};
+  std::vector<std::string> all = ssh_arguments_in(environment);
+  // Of two values for one setting, ssh takes the first.
+  all.insert(all.begin(), added->begin(), added->end());
+  std::ranges::transform(all, all.begin(), shell_quote);
+  set_variables(environment,
+                std::array{fmt::format("{}={}", ssh_arguments_variable, fmt::join(all, " "))});
+  return {};
+}
+
+ShellChoice choose_remote_shell(std::span<const std::string> addresses,
+                                const InvocationContext& context) {
+  ShellChoice choice = choose_program(addresses, context);
+  RemoteShell& shell = choice.shell;
+  const std::vector<std::string> arguments = ssh_arguments_in(context.environment);
+  if (!starts_tasks(kind_of_shell(shell.command.front())))
+    shell.command.insert(shell.command.end(), arguments.begin(), arguments.end());
   return choice;
 }
 

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "launcher/spec/invocation_context.h"
@@ -17,7 +18,11 @@ struct ShellChoice {
   std::string warning;                 // Why it is ssh, although the caller is in a job.
 };
 
+// Adds the words of `text`, which may have a shell's quotes, to RAMIFY_SSH_ARGS.
+Status add_ssh_arguments(std::vector<std::string>& environment, std::string_view text);
+
 // The user's RAMIFY_SSH, or else the manager's tool if it can reach all these hosts, or else ssh.
+// Any but a manager's tool gets RAMIFY_SSH_ARGS.
 ShellChoice choose_remote_shell(std::span<const std::string> addresses,
                                 const InvocationContext& context);
 

@@ -9,6 +9,7 @@
 #include "launcher/cmd/doctor/doctor.h"
 #include "launcher/resources/provider.h"
 #include "launcher/spec/hostfile.h"
+#include "launcher/spec/manager_tools.h"
 
 namespace ramify::cmd::doctor {
 namespace {
@@ -21,6 +22,7 @@ struct DoctorOptions {
   std::optional<std::uint32_t> virtual_count;
   spec::Resources source;  // Only its fields that choose where the hosts come from are set.
   std::optional<std::uint32_t> slots;  // For every host.
+  std::string ssh_arguments;
   Command program;
   Command compiler;
   std::optional<Duration> timeout;
@@ -43,6 +45,7 @@ void declare_doctor_options(Parser& parser, DoctorOptions& options) {
   parser.option("--config", "FILE", read_text(options.source.config_file),
                 "Compare with a slurm.conf, and check its nodes");
   declare_state_option(parser, options.source.state_directory);
+  declare_ssh_option(parser, options.ssh_arguments);
   parser.count_or_flag(
       "--virtual-hosts", spec::max_virtual_hosts,
       [&](std::optional<std::uint32_t> count) {
@@ -162,7 +165,10 @@ Status apply_config_file(DoctorConfig& config, const std::string& path) {
   return {};
 }
 
-Result<int> run_with(const DoctorOptions& options, const InvocationContext& caller) {
+Result<int> run_with(const DoctorOptions& options, InvocationContext caller) {
+  if (const Status added = spec::add_ssh_arguments(caller.environment, options.ssh_arguments);
+      !added)
+    return fail(added.error());
   DoctorConfig config{.hosts_are_virtual = options.source.virtual_hosts,
                       .timeout = options.timeout,
                       .environment = caller.environment};

@@ -29,8 +29,10 @@ struct MpirunLine {
   bool has_file = false;  // The programs come from --app or -configfile.
 };
 
-// Also reads the files of --app, -configfile and --tune, which continue the line.
-MpirunLine read_mpirun_line(Words arguments, Words environment);
+// Also reads the files of --app and -configfile, which continue the line, and adds the options that
+// the caller's settings stand for. `by_name` is the dialect of the command's name.
+MpirunLine read_mpirun_line(Words arguments, Words environment,
+                            Dialect by_name = Dialect::open_mpi);
 
 // Fills in all of the spec but the distribution, which depends on the hosts. It does no I/O: it
 // adds the files to be opened to `files`, and records errors in `line.all`.

@@ -1,28 +1,19 @@
 // The I/O of mpirun and mpiexec. It reads the line, places the ranks and launches the step.
 
-#include "base/environment.h"
 #include "launcher/cmd/mpirun/commands.h"
 #include "launcher/cmd/mpirun/endings.h"
 #include "launcher/cmd/mpirun/placing.h"
 #include "launcher/cmd/mpirun/singleton.h"
+#include "launcher/cmd/mpirun/remote_shell_options.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/placement.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
 
-void choose_remote_shell(const MpirunOptions& options, Strings& environment) {
-  const auto use = [&](std::string_view shell) {
-    set_variables(environment, std::array{fmt::format("RAMIFY_SSH={}", shell)});
-  };
-  if (const auto shell = options.text("launcher-exec")) use(trim(split(*shell, ':').front()));
-  const bool wants_ssh = options.text("launcher") == "ssh" || options.text("launcher") == "rsh";
-  if (wants_ssh && trim(find_variable(environment, "RAMIFY_SSH").value_or("")).empty()) use("ssh");
-}
-
 Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_name) {
   using resources::Provider;
-  MpirunLine line = read_mpirun_line(arguments, caller.environment);
+  MpirunLine line = read_mpirun_line(arguments, caller.environment, by_name);
   MpirunOptions& all = line.all;
   if (all.has("help") || all.has("version")) return *all.exit_early();
   const Mapping mapping = read_mapping(all);
@@ -32,7 +23,8 @@ Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_nam
   if (all.error()) return fail("{}", all.error()->message);
   if (const Status opened = open_shared_files(files, spec.io.style); !opened)
     return fail(opened.error());
-  choose_remote_shell(all, caller.environment);
+  if (const Status chosen = choose_remote_shell(all, caller.environment); !chosen)
+    return fail(chosen.error());
 
   // mpirun uses the job in which it runs, but never waits in a queue for a new one.
   const bool is_in_job = resources::choose_provider(spec.resources, caller) == Provider::job;

@@ -2,6 +2,7 @@
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/ramify/run_options.h"
 #include "launcher/resources/launch.h"
+#include "launcher/spec/manager_tools.h"
 
 namespace ramify::cmd::native {
 namespace {
@@ -19,12 +20,15 @@ Result<int> run_step(const spec::JobSpec& job_spec, const spec::InvocationContex
 }  // namespace
 
 int run_command(Words arguments) {
-  const auto context = spec::InvocationContext::capture();
+  auto context = spec::InvocationContext::capture();
   if (!context) return print_error(context.error());
   const auto options = parse_run_options(arguments, *context);
   if (!options) return print_error(options.error());
   if (!options->help.empty()) return print(options->help);
-  const Result<int> status = run_step(options->spec, *context);
+  const Result<int> status =
+      spec::add_ssh_arguments(context->environment, options->ssh_arguments).and_then([&] {
+        return run_step(options->spec, *context);
+      });
   return status ? *status : print_error(status.error());
 }
 

@@ -239,6 +239,7 @@ Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& c
   proto::Binding& binding = *job_spec.tasks.options.mutable_binding();
   Program first;
   HostOptions hosts;
+  std::string ssh_arguments;
   bool literal = false;
 
   Parser parser = make_parser();
@@ -246,6 +247,7 @@ Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& c
   declare_host_options(parser, job_spec, hosts);
   declare_binding_options(parser, binding);
   declare_step_options(parser, job_spec, literal);
+  declare_ssh_option(parser, ssh_arguments);
   const auto rest = parse_options(parser, arguments, "See 'ramify run --help'");
   if (!parser.help().empty()) return RunOptions{.help = parser.help()};
 
@@ -256,7 +258,7 @@ Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& c
       .map([&] { complete(job_spec, context); })
       .and_then([&] { return hosts.apply(job_spec.resources); })
       .and_then([&] { return complete_binding(binding, job_spec.resources.request); })
-      .map([&] { return RunOptions{std::move(job_spec)}; });
+      .map([&] { return RunOptions{std::move(job_spec), ssh_arguments}; });
 }
 
 }  // namespace ramify::cmd::native

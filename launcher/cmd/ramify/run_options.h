@@ -12,6 +12,7 @@ namespace ramify::cmd::native {
 // What the command line of 'ramify run' asks for.
 struct RunOptions {
   spec::JobSpec spec;
+  std::string ssh_arguments;
   std::string help;  // If set, help was asked for and there is no spec.
 };
 

@@ -192,10 +192,15 @@ int up_command(Words arguments) {
         config.set_virtual_count(count.value_or(0));
       },
       "Serve the file's nodes here, or this many copies");
+  std::string ssh_arguments;
+  declare_ssh_option(up.parser(), ssh_arguments);
 
   cgroup::Delegation delegation;
   delegation.begin_for_daemons();
   const int status = up.run_with_program(arguments, [&](const auto& command) -> Result<int> {
+    if (const Status added = spec::add_ssh_arguments(up.caller().environment, ssh_arguments);
+        !added)
+      return fail(added.error());
     const bool has_file =
         !config.file().empty() || find_variable(up.caller().environment, client::config_variable);
     if (config.virtual_count() > 0 && !config.file().empty())
