@@ -22,8 +22,7 @@ def output_of(*command):
 
 
 def orte_parameters(program):
-    found = re.findall(r"^mca:(\w+):\w+:param:(\w+):", output_of(program, "--all", "--parsable"),
-                       re.MULTILINE)
+    found = re.findall(r"mca:(\w+):\w+:param:(\w+):", output_of(program, "--all", "--parsable"))
     return {name for framework, name in found
             if framework in ORTE_FRAMEWORKS or re.match(FILES_AND_VARIABLES, name)}
 

@@ -83,7 +83,7 @@ TEST_F(MpirunSettings, EachSpellingGivesItsOption) {
            {"OMPI_MCA_mca_base_env_list_delimiter=, mpirun --mca mca_base_env_list 'A=1;2,B=3'",
             "x A=1;2, x B=3"},
            {"mpirun --mca orte_abort_on_non_zero_status 0",
-            "runtime-options error-nonzero-status=false"},
+            "allow-nonzero-status"},
            {"mpirun --prtemca state_base_error_non_zero_exit true", ""},
            {"mpirun --mca ess_base_stream_buffering 0", "stream-buffering 0"},
            {"PBS_JOBID=1 mpirun --mca plm ^tm", "launcher ssh"},
@@ -93,6 +93,12 @@ TEST_F(MpirunSettings, EachSpellingGivesItsOption) {
            {"HYDRA_ENV=none HYDRA_BINDING=core mpiexec", "bind-to core, genvnone"},
            {"HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher mpiexec", ""},
            {"HYDRA_LAUNCHER=ssh HYDRA_BOOTSTRAP=slurm mpiexec", "launcher ssh"},
+           {"I_MPI_PIN_DOMAIN=omp:compact OMP_NUM_THREADS=4 mpiexec", "binding domain=4:compact"},
+           {"I_MPI_PIN_DOMAIN=[3,0x1C] mpiexec", "binding map=0+1,2+3+4"},
+           {"I_MPI_PIN_DOMAIN=auto I_MPI_PIN=on mpiexec", ""},
+           {"I_MPI_PIN=0 mpiexec -genv I_MPI_PIN_DOMAIN socket", "binding pin=0;domain=socket"},
+           {"I_MPI_PIN_PROCESSOR_LIST=7,0-2 mpiexec", "binding map=7,0,1,2"},
+           {"I_MPI_PIN_PROCS=allcores:map=scatter mpiexec", "binding cell=core;map=scatter"},
            {"I_MPI_HYDRA_BRANCH_COUNT=0 I_MPI_JOB_TIMEOUT=5 mpiexec",
             "timeout 5, tree-width 4096"}})
     EXPECT_EQ(inherited(line), options) << line;

@@ -1,8 +1,10 @@
 #include "launcher/cmd/mpirun/command_line.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/size.h"
 #include "launcher/cmd/mpirun/setting_sources.h"
@@ -33,6 +35,17 @@ Status for_each_line(const std::string& path,
   return {};
 }
 
+// Intel's launcher obeys its variables also when -genv sets them, and sizes domains by OpenMP's.
+Strings launchers_variables(const MpirunOptions& options, Words environment) {
+  Strings variables(environment.begin(), environment.end());
+  for (const auto& each : options.all("genv")) {
+    const std::string entry = join(each.values, "=");
+    if (entry.starts_with("I_MPI_") || entry.starts_with("OMP_"))
+      set_variables(variables, std::array{entry});
+  }
+  return variables;
+}
+
 }  // namespace
 
 MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name) {
@@ -58,8 +71,9 @@ MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name)
   if (line.segments.empty() || std::ranges::any_of(line.segments, lacks_program))
     line.all.fail("no program was named. Try 'mpirun -n 2 hostname', or --help");
 
-  if (!line.all.error())
-    apply_settings(line, read_setting_sources(line.all, environment, by_name), environment);
+  if (line.all.error()) return line;
+  const Strings variables = launchers_variables(line.all, environment);
+  apply_settings(line, read_setting_sources(line.all, variables, by_name), variables);
   return line;
 }
 

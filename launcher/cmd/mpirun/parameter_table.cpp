@@ -63,13 +63,14 @@ constexpr auto table = std::to_array<Parameter>({
 
     // Hosts.
     gives("orte_default_dash_host", "host", "none"),
-    gives("I_MPI_HYDRA_HOSTS_GROUP", "hosts-group"),
+    gives("I_MPI_HYDRA_HOSTS_GROUP", "host"),
     gives("orte_default_hostfile", "default-hostfile", "none"),
     gives("HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE", "hostfile"),
     special("ras", meaning::allocator,
             "If it leaves out the resource manager's component, the only host is this one"),
     special("orte_allocation_required", meaning::allocation_required,
             "Start nothing outside a job"),
+    gives("orte_set_default_slots", "default-slots", "cores"),
     gives("orte_max_vm_size", "max-vm-size", "-1"),
     turns_on("rmaps_base_no_schedule_local", "nolocal"),
 
@@ -94,6 +95,12 @@ constexpr auto table = std::to_array<Parameter>({
     gives("rmaps_base_cpus_per_proc rmaps_base_cpus_per_rank", "cpus-per-proc"),
     gives("hwloc_base_binding_policy hwloc_default_binding_policy bindto bind_to", "bind-to"),
     gives("HYDRA_BINDING", "bind-to"),
+    special("I_MPI_PIN_DOMAIN I_MPI_PIN_DOM", meaning::intel_domain,
+            "Pin each rank to a unit, a number of CPUs, omp or its mask. With auto, pin nothing"),
+    special("I_MPI_PIN_PROCESSOR_LIST I_MPI_PIN_PROCS", meaning::intel_processor_list,
+            "Pin each rank to one CPU of a list, of all or of allcores"),
+    {"I_MPI_PIN I_MPI_PIN_CELL I_MPI_PIN_ORDER", works,
+     "Beside those two, as the keys pin, cell and order of --binding"},
     turns_on("hwloc_base_bind_to_core", "bind-to", "core"),
     turns_on("hwloc_base_bind_to_socket hwloc_base_bind_to_package", "bind-to", "socket"),
     gives("hwloc_base_cpu_list hwloc_base_cpu_set hwloc_base_slot_list hwloc_default_cpu_list",
@@ -110,7 +117,6 @@ constexpr auto table = std::to_array<Parameter>({
     special("HYDRA_IFACE I_MPI_HYDRA_IFACE", meaning::network_interface,
             "As --iface, unless FI_TCP_IFACE is set"),
     gives("orte_fork_agent odls_base_exec_agent", "exec-agent"),
-    gives("orte_tmpdir_base", "tmpdir"),
     gives("ess_base_forward_signals ess_hnp_forward_signals", "forward-signals", "all"),
 
     // Output and reports.
@@ -134,7 +140,7 @@ constexpr auto table = std::to_array<Parameter>({
     // How the step runs and ends.
     gives("rtos runtime_options", "runtime-options"),
     special("orte_abort_on_non_zero_status state_base_error_non_zero_exit",
-            meaning::failure_ends_step, "As --runtime-options error-nonzero-status"),
+            meaning::failure_ends_step, "If off, as --allow-nonzero-status"),
     turns_on("orte_allowed_exit_without_sync", "allow-missing-finalize"),
     turns_on("orte_do_not_launch", "do-not-launch"),
     gives("I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT", "timeout", "-1"),
@@ -157,14 +163,14 @@ constexpr auto table = std::to_array<Parameter>({
             "Ranks are ended by SIGTERM and then SIGKILL. Have the program catch SIGTERM", "9 15"),
     refuses("odls_base_signal_direct_children_only",
             "What a rank has started ends with it. Use 'ramify submit' for what must outlive it"),
-    refuses("orte_set_default_slots",
-            "A host with no count gets a slot for each core. Write slots=N in the hostfile",
-            "cores"),
     refuses("prte_set_default_slots_override",
             "A host has the slots that are stated. Change them, or use --oversubscribe"),
     refuses("orte_soft_locations", "Ranks run on the hosts that are named. Name only usable ones"),
     refuses("rmaps_base_inherit rmaps_default_inherit",
             "Spawned ranks take the free slots. Name their hosts in the spawn's info"),
+    refuses("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST", "List the CPUs to use, or run mpiexec under taskset"),
+    refuses("I_MPI_PIN_GRAIN I_MPI_PIN_SHIFT I_MPI_PIN_OFFSET",
+            "List the CPUs in I_MPI_PIN_PROCESSOR_LIST"),
     refuses("rmaps_rank_file_physical",
             "A rankfile counts cores as hwloc does. Convert the numbers with hwloc-calc"),
     refuses("hwloc_base_topo_file hwloc_base_use_topo_file hwloc_use_topo_file rmaps_base_topology",
@@ -204,7 +210,8 @@ constexpr auto table = std::to_array<Parameter>({
              "HYDRA_BSTRAP_SSH_LIMIT*",
              "A login that a busy server drops is tried again. --tree-width bounds how many there "
              "are at once"),
-    harmless("orte_local_tmpdir_base orte_remote_tmpdir_base orte_top_session_dir "
+    harmless("orte_tmpdir_base orte_local_tmpdir_base "
+ "orte_remote_tmpdir_base orte_top_session_dir "
              "orte_jobfam_session_dir orte_no_session_dirs orte_create_session_dirs "
              "prte_add_pid_to_session_dirname I_MPI_TMPDIR",
              "Each step has a directory of its own, which Ramify removes"),
@@ -239,7 +246,8 @@ constexpr auto table = std::to_array<Parameter>({
     harmless("orte_base_user_debugger orte_debugger_* rmaps_dist_device ras_simulator_* "
              "I_MPI_HYDRA_GDB_* I_MPI_GTOOL_ATTACH_ARGS I_MPI_JOB_CHECK_LIBS I_MPI_JOB_TRACE_LIBS",
              "They only adjust another option, which has a verdict of its own"),
-    harmless("I_MPI_PIN* I_MPI_OFFLOAD* I_MPI_BIND_* I_MPI_ASYNC_PROGRESS* I_MPI_HBW_POLICY "
+    harmless("I_MPI_PIN_*", "Intel's launcher sets them for its library, or they refine its default pinning"),
+    harmless("I_MPI_OFFLOAD* I_MPI_BIND_* I_MPI_ASYNC_PROGRESS* I_MPI_HBW_POLICY "
              "I_MPI_HBM_POLICY I_MPI_USER_MEM_POLICY I_MPI_INTERNAL_MEM_POLICY I_MPI_RETURN_* "
              "I_MPI_HAS_NUMA_CPU I_MPI_RUNTIME_CHECK_SHM_ENABLED I_MPI_OFI_ZERO_OP_FLAGS "
              "I_MPI_TUNING_BIN I_MPI_DEBUG I_MPI_GPU I_MPI_ROOT",

@@ -145,8 +145,7 @@ Meaning meaning::environment_list(const ParameterValue& value) {
 
 Meaning meaning::failure_ends_step(const ParameterValue& value) {
   return parse_switch(value.text).and_then([&](bool ends_step) {
-    return option_if(!value.text.empty() && !ends_step, "runtime-options",
-                     "error-nonzero-status=false");
+    return option_if(!value.text.empty() && !ends_step, "allow-nonzero-status");
   });
 }
 

@@ -65,6 +65,8 @@ Meaning environment_list(const ParameterValue& value);
 Meaning failure_ends_step(const ParameterValue& value);
 Meaning hydra_environment(const ParameterValue& value);
 Meaning hydra_shell_arguments(const ParameterValue& value);
+Meaning intel_domain(const ParameterValue& value);
+Meaning intel_processor_list(const ParameterValue& value);
 Meaning launch_component(const ParameterValue& value);
 Meaning mapper(const ParameterValue& value);
 Meaning mapping_policy(const ParameterValue& value);

@@ -25,7 +25,7 @@ bool has_one_of(const MpirunOptions& options, const OptionList& list) {
 }
 
 OptionList options_naming_hosts() {
-  return {"host", "hostfile", "default-hostfile", "hosts-group"};
+  return {"host", "hostfile", "default-hostfile"};
 }
 
 // Every occurrence of these counts, and not only the last.
