@@ -78,6 +78,7 @@ std::optional<LaunchMethod> LaunchMethod::fallback(std::string failure) const {
   if (!remote || !remote->falls_back_to_ssh) return std::nullopt;
   spec::RemoteCommand ssh = *remote;
   ssh.shell = {"ssh"};
+  ssh.shell.insert(ssh.shell.end(), ssh.fallback_arguments.begin(), ssh.fallback_arguments.end());
   ssh.falls_back_to_ssh = false;
   LaunchMethod method = remote_method(ssh);
   method.tool_failure = std::move(failure);
@@ -124,13 +125,15 @@ LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::stri
 
 LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& address,
                         std::string_view role, bool may_leave_master, std::uint16_t port) {
-  return remote_method({.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
-                        .host = address,
-                        .executable = tree.executable(),
-                        .role = std::string(role),
-                        .may_leave_master = may_leave_master,
-                        .falls_back_to_ssh = tree.falls_back_to_ssh(),
-                        .port = port});
+  return remote_method(
+      {.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
+       .host = address,
+       .executable = tree.executable(),
+       .role = std::string(role),
+       .may_leave_master = may_leave_master,
+       .falls_back_to_ssh = tree.falls_back_to_ssh(),
+       .port = port,
+       .fallback_arguments = {tree.fallback_arguments().begin(), tree.fallback_arguments().end()}});
 }
 
 std::string tail_lines(std::string_view text) {

@@ -151,6 +151,7 @@ ShellChoice choose_remote_shell(std::span<const std::string> addresses,
   ShellChoice choice = choose_program(addresses, context);
   RemoteShell& shell = choice.shell;
   const std::vector<std::string> arguments = ssh_arguments_in(context.environment);
+  if (shell.falls_back_to_ssh) shell.fallback_arguments = arguments;
   if (!starts_tasks(kind_of_shell(shell.command.front())))
     shell.command.insert(shell.command.end(), arguments.begin(), arguments.end());
   return choice;

@@ -259,6 +259,8 @@ os::ProcessAttributes decode(const LaunchPlan::ProcessAttributes& message) {
 void set_remote_shell(LaunchPlan::Tree& tree, const RemoteShell& shell, Environment environment) {
   tree.mutable_remote_shell()->Add(shell.command.begin(), shell.command.end());
   tree.set_falls_back_to_ssh(shell.falls_back_to_ssh);
+  tree.mutable_fallback_arguments()->Add(shell.fallback_arguments.begin(),
+                                         shell.fallback_arguments.end());
   tree.set_search_path(std::string(search_path_of(environment)));
 }
 

@@ -25,6 +25,7 @@ struct RemoteShell {
   std::vector<std::string> command{"ssh"};
   // A manager's tool that Ramify chose may refuse where ssh works, so ssh is tried after it.
   bool falls_back_to_ssh = false;
+  std::vector<std::string> fallback_arguments;  // The user's arguments for that ssh.
 };
 
 // Runs "EXECUTABLE ROLE" on a host, with standard input and output connected to the caller's.
@@ -36,6 +37,7 @@ struct RemoteCommand {
   bool may_leave_master = false;  // For ssh's connection sharing.
   bool falls_back_to_ssh = false;
   std::uint16_t port = 0;  // Of the host's ssh server, if a hostfile names it.
+  std::vector<std::string> fallback_arguments;
 
   ShellKind kind() const { return kind_of_shell(shell.front()); }
   bool needs_relay() const { return kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh; }

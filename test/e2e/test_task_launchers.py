@@ -128,6 +128,15 @@ def test_ssh_stands_in_for_a_failing_tool_that_the_user_did_not_name(job_of, too
     assert "tried ssh" not in job.run(f"RAMIFY_SSH={tool} ramify run -H n2 true", 125).message
 
 
+def test_arguments_for_ssh_pass_over_the_tool_and_reach_the_ssh_after_it(job_of):
+    job = job_of("blaunch")
+    job.write("the manager/barred/ssh", '#!/bin/sh\necho "got $1 $2" >&2; exit 255\n')
+    assert job.run(f"ramify run --ssh-args '-p 2345' -H n2 {WHERE}").lines == ["n2"]
+    (job.folder / "n2.down").touch()
+    message = job.run("ramify run --ssh-args '-p 2345' -H n2 true", 125).message
+    assert message.endswith("saying 'got -p 2345'")
+
+
 def test_a_silent_tool_times_out(job):
     job.tool.unlink()
     job.write(job.tool, "#!/bin/sh\nexec sleep 1000\n")

@@ -79,11 +79,10 @@ TEST_F(MpirunSettings, EachSpellingGivesItsOption) {
            {"OMPI_MCA_rmaps_base_oversubscribe=off mpirun", ""},
            {"PRTE_MCA_mapby=node:OVERSUBSCRIBE mpirun", "map-by node, oversubscribe"},
            {"OMPI_MCA_hwloc_base_binding_policy=none mpirun", "bind-to none"},
-           {"mpirun --mca mca_base_env_list 'A=1;B'", "x A=1, x B"},
+           {"mpirun --mca mca_base_env_list 'A=1;B'", "set-env A=1, set-env B"},
            {"OMPI_MCA_mca_base_env_list_delimiter=, mpirun --mca mca_base_env_list 'A=1;2,B=3'",
-            "x A=1;2, x B=3"},
-           {"mpirun --mca orte_abort_on_non_zero_status 0",
-            "allow-nonzero-status"},
+            "set-env A=1;2, set-env B=3"},
+           {"mpirun --mca orte_abort_on_non_zero_status 0", "allow-nonzero-status"},
            {"mpirun --prtemca state_base_error_non_zero_exit true", ""},
            {"mpirun --mca ess_base_stream_buffering 0", "stream-buffering 0"},
            {"PBS_JOBID=1 mpirun --mca plm ^tm", "launcher ssh"},
@@ -110,8 +109,9 @@ TEST_F(MpirunSettings, AnOptionDisplacesTheSettingsThatRivalIt) {
   EXPECT_EQ(inherited("OMPI_MCA_orte_rankfile=r mpirun --map-by node"), "");
   EXPECT_EQ(inherited("OMPI_MCA_orte_default_dash_host=a mpirun --hostfile h"), "");
   EXPECT_EQ(inherited("OMPI_MCA_orte_default_hostfile=h OMPI_MCA_orte_default_dash_host=a mpirun"),
-            "host a");
+            "default-hostfile h, host a");
   EXPECT_EQ(inherited("HYDRA_HOST_FILE=h mpiexec other : -host b"), "hostfile h");
+  EXPECT_EQ(inherited("HYDRA_HOST_FILE=h mpiexec other : -hosts b"), "");
   EXPECT_EQ(inherited("HYDRA_ENV=none mpiexec -genvall"), "");
 }
 
@@ -159,16 +159,16 @@ TEST_F(MpirunSettings, AFileReadsAsPeopleSaveIt) {
       ".openmpi/mca-params.conf",
       "\xEF\xBB\xBF# Mine\r\n\r\n\tPLM_RSH_ARGS\t= \"-o A=b\"  # why\r\n/* orte_xterm = 1\r\n*/\r\n"
       "// orte_xterm = 1\r\nrmaps_base_n_pernode=2 # each\r\n-x A=1\r\nbtl = ^uct");
-  EXPECT_EQ(inherited("mpirun"), "bootstrap-exec-args -o A=b, npernode 2, x A=1");
+  EXPECT_EQ(inherited("mpirun"), "bootstrap-exec-args -o A=b, npernode 2, set-env A=1");
   EXPECT_THAT(read("mpirun").all.warnings(), testing::IsEmpty());
 }
 
 TEST_F(MpirunSettings, OnlyATuningFileIsPassedToTheRanks) {
   write("t", "--mca btl self -x A=file\npml = ob1\n");
-  EXPECT_EQ(inherited("mpirun --tune @/t"), "mca btl=self, mca pml=ob1, x A=file");
+  EXPECT_EQ(inherited("mpirun --tune @/t"), "mca btl=self, mca pml=ob1, set-env A=file");
   const MpirunLine line = read("mpirun -x A=typed --mca btl tcp --tune @/t");
   EXPECT_EQ(line.all.all("mca").back().values.back(), "tcp");
-  EXPECT_EQ(line.first.text("x"), "A=typed");
+  EXPECT_EQ(line.first.text("set-env"), "A=typed");
   write("intel.dat", std::string("\1\0\2", 3));
   EXPECT_EQ(inherited("mpiexec -tune @/intel.dat"), "genv I_MPI_TUNING_BIN=@/intel.dat");
 }

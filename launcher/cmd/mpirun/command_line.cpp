@@ -28,6 +28,7 @@ Status for_each_line(const std::string& path,
   if (!lines) return fail(lines.error());
   for (std::size_t number = 0; const std::string_view each : *lines) {
     const std::string location = fmt::format("{}:{}: ", path, ++number);
+    if (trim(each).starts_with("//")) continue;  // A comment to Open MPI 4.
     const auto arguments = shell_words(each);
     if (!arguments) return fail("{}{}", location, arguments.error().message);
     if (!arguments->empty()) take(*arguments, location);

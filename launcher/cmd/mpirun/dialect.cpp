@@ -21,20 +21,24 @@ bool has_policy_of_open_mpi(const MpirunOptions& all) {
 
 }  // namespace
 
+bool has_spelling_of(const MpirunOptions& options, Dialect dialect) {
+  const auto is_spelled = [&](MpirunOption option, std::string_view name) {
+    return options.has(option) && options.spelling(option).ends_with(name);
+  };
+  if (dialect == Dialect::open_mpi)
+    return uses_any_of(options, open_mpi_options) || is_spelled("host", "-H");
+  return uses_any_of(options, hydra_options) || is_spelled("host", "-hosts") ||
+         is_spelled("host", "-hosts-group") || is_spelled("hostfile", "-f");
+}
+
 std::optional<Dialect> implied_dialect(const MpirunLine& line, const spec::HostTable& table) {
   const MpirunOptions& all = line.all;
-  const auto is_spelled = [&](MpirunOption option, std::string_view name) {
-    return all.has(option) && all.spelling(option).ends_with(name);
-  };
   if (all.has("rank-by") || all.has("nooversubscribe")) return Dialect::open_mpi;
   if (all.has("ppn") || all.has("rr")) return Dialect::hydra;
-  if (uses_any_of(all, open_mpi_options) || is_spelled("host", "-H") || table.has_slots_key() ||
+  if (has_spelling_of(all, Dialect::open_mpi) || table.has_slots_key() ||
       all.has("oversubscribe") || has_policy_of_open_mpi(all))
     return Dialect::open_mpi;
-  if (uses_any_of(all, hydra_options) || is_spelled("host", "-hosts") ||
-      is_spelled("host", "-hosts-group") || is_spelled("hostfile", "-f") ||
-      table.has_colon_in_file())
-    return Dialect::hydra;
+  if (has_spelling_of(all, Dialect::hydra) || table.has_colon_in_file()) return Dialect::hydra;
   return std::nullopt;
 }
 

@@ -8,6 +8,9 @@
 // Tells for which launcher a command line was written. It does no I/O.
 namespace ramify::cmd::mpirun {
 
+// Whether there is an option, or a spelling of one, that only this launcher takes.
+bool has_spelling_of(const MpirunOptions& options, Dialect dialect);
+
 // What the options say, and the hostfiles that have been read into `table`.
 std::optional<Dialect> implied_dialect(const MpirunLine& line, const spec::HostTable& table = {});
 

@@ -114,6 +114,8 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"runtime-options rtos", "LIST", works,
      "Any of error-nonzero-status, donotlaunch, exec-agent, timeout, spawn-timeout, "
      "get-stack-traces and report-state-on-timeout, each with =VALUE if it has one"},
+    {"allow-nonzero-status", "", works,
+     "As error-nonzero-status=false: outside MPI, any status counts as 0"},
     {"do-not-launch", "", works, "Print the layout, and start nothing"},
     {"spawn-timeout", "SECONDS", works, "Give up on a host that has not started by then"},
     {"get-stack-traces", "", works, "Print the ranks' stacks when the timeout passes"},

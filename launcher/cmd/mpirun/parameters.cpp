@@ -138,7 +138,7 @@ Meaning meaning::environment_list(const ParameterValue& value) {
   }
   ImpliedOptions options;
   for (const std::string_view entry : words(value.text, value.list_delimiter)) {
-    if (!trim(entry).empty()) options.push_back({"x", std::string(trim(entry))});
+    if (!trim(entry).empty()) options.push_back({"set-env", std::string(trim(entry))});
   }
   return options;
 }

@@ -14,6 +14,7 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/size.h"
+#include "launcher/cmd/mpirun/dialect.h"
 #include "launcher/cmd/mpirun/parameters.h"
 
 namespace ramify::cmd::mpirun {
@@ -276,16 +277,6 @@ Sources read_users_open_mpi_files(Words environment) {
                                     parse_parameter_file, SourceKind::unread));
   }
   return sources;
-}
-
-bool has_spelling_of(const MpirunOptions& typed, Dialect dialect) {
-  using Section = std::span<const Option>;
-  const bool is_hydra = dialect == Dialect::hydra;
-  const auto is_typed = [&](const Option& option) { return typed.has(MpirunOption(option)); };
-  return std::ranges::any_of(is_hydra ? Section(hydra_options) : Section(open_mpi_options),
-                             is_typed) ||
-         typed.spelling("host").ends_with(is_hydra ? "-hosts" : "-H") ||
-         (is_hydra && typed.spelling("hostfile").ends_with("-f"));
 }
 
 }  // namespace

@@ -24,13 +24,11 @@ bool has_one_of(const MpirunOptions& options, const OptionList& list) {
   return std::ranges::any_of(list, [&](MpirunOption each) { return options.has(each); });
 }
 
-OptionList options_naming_hosts() {
-  return {"host", "hostfile", "default-hostfile"};
-}
+OptionList options_naming_hosts() { return {"host", "hostfile", "default-hostfile"}; }
 
 // Every occurrence of these counts, and not only the last.
 bool accumulates(MpirunOption option) {
-  return is_one_of(option, {"x", "env", "genv", "runtime-options"});
+  return is_one_of(option, {"set-env", "env", "genv", "runtime-options"});
 }
 
 // A setting gives way if the line has one of these already. They include the option itself.
@@ -55,12 +53,15 @@ OptionList rivals_of(MpirunOption option) {
 
 bool is_decided(const MpirunLine& line, MpirunOption option) {
   if (accumulates(option)) return false;
+  // Relative hosts, such as +n1, refer to this file, so read_hosts decides when it is replaced.
+  if (option == MpirunOption("default-hostfile")) return line.all.has(option);
   const OptionList rivals = rivals_of(option);
   if (!is_one_of(option, options_naming_hosts())) return has_one_of(line.all, rivals);
-  // Default hosts serve any program that names none.
-  return has_one_of(line.first, rivals) ||
-         std::ranges::all_of(line.segments,
-                             [&](const Segment& each) { return has_one_of(each.options, rivals); });
+  // Default hosts serve any program that names none, but Hydra's -f and -hosts hold for all.
+  const auto names_hosts = [&](const Segment& each) { return has_one_of(each.options, rivals); };
+  return has_one_of(line.first, rivals) || std::ranges::all_of(line.segments, names_hosts) ||
+         line.all.spelling("hostfile").ends_with("-f") ||
+         line.all.spelling("host").ends_with("-hosts");
 }
 
 // A setting acts like an option before the first program.
@@ -95,7 +96,7 @@ void take_option(MpirunLine& line, SettingSource::Kind kind, const ImpliedOption
                  const std::string& origin) {
   using enum SettingSource::Kind;
   if (kind == unread) {
-    if (is_one_of(implied.option, options_naming_hosts()) && !is_decided(line, implied.option)) {
+    if (is_one_of(implied.option, options_naming_hosts()) && !is_decided(line, "host")) {
       line.all.warn(fmt::format(
           "{} is not obeyed, since mpiexec stands for Hydra here. Use mpirun if it should be",
           origin));
