@@ -29,8 +29,8 @@ delimiter of *-p* or *-P* becomes *\_*. *--json* gives the text unchanged.
 *sacct* [_option_...]
 
 Lists jobs, each with its batch step and the steps that it started. The tasks of
-an array that have not started share a line, such as *17\_[4-9]*. A job that a user
-cancelled is *CANCELLED by* _uid_. A job is *RUNNING* until its nodes are clear.
+an array that have not started share a line, such as *17\_[4-9]*. *CANCELLED* is never
+followed by a uid, which Snakemake would not understand. A job is *RUNNING* until its nodes are clear.
 A requeued job shows its latest run, and counts the others in Restarts. Without
 *--jobs*, the latest 100,000 jobs are searched, and all that have not ended.
 

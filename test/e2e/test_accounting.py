@@ -76,7 +76,7 @@ def test_which_lines_are_shown(history, options, ids):
     ("-j 1 -o reqmem -o alloctres,timelimit", "1.50G|billing=1,cpu=1,mem=1.50G,node=1|00:05:00"),
     ("-j 1 -o reqmem,maxrss,totalcpu --noconvert", "1536M||00:00:00"),
     ("-j 2 -o jobname,exitcode,derivedexitcode", "a_b c|2:0|3:0"),
-    ("-j 8 -o state,start,alloccpus,nodelist", f"CANCELLED by {os.getuid()}|None|0|None assigned"),
+    ("-j 8 -o state,start,alloccpus,nodelist", "CANCELLED|None|0|None assigned"),
 ])
 def test_values(history, options, line):
     assert history.text(f"sacct -nXP {options}") == line + "\n"

@@ -62,7 +62,7 @@ def test_cancelling_beats_a_script_that_requeues_itself(queue_login):
         """)
     assert queue_login.text(f"""
         id=$(sbatch --parsable job); {until('[ -e began ]')}
-        scancel $id; ramify wait $id; sacct -nXP -j $id -o state""") == "CANCELLED by 0\n"
+        scancel $id; ramify wait $id; sacct -nXP -j $id -o state""") == "CANCELLED\n"
 
 
 @pytest.mark.parametrize("options, order, message", [

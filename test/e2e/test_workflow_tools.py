@@ -51,19 +51,14 @@ def test_batchtools(shell):
 
 @pytest.mark.more_workflows
 def test_snakemake_with_an_account_that_no_job_has_used(shell):
+    """This takes a minute or more, since Snakemake 7 asks about one job every 33 seconds."""
     shutil.copy(WORKFLOWS / "Snakefile", shell.cwd)
-    snakemake = (f"{installed('/usr/bin/snakemake', 'snakemake')} --slurm --jobs 4 --keep-going "
-                 "--max-status-checks-per-second 5 "
-                 "--default-resources slurm_account=physics runtime=5 mem_mb=500 --")
-    shell.run("sacctmgr -i add account physics")
-    errors = shell.run(f"{snakemake} square.2 square.3 fail", status=1).stderr
-    assert "SLURM status is: 'FAILED'" in errors
-    assert shell.text("cat square.2 square.3") == "4\n9\n"
-
-    # With job control, a background command does not ignore SIGINT.
-    assert shell.text(f"""
-        set -m; {snakemake} sleep &
-        until [ -e sleeping ]; do sleep 0.05; done
-        kill -INT $!; wait; ramify wait 4
-        sacct -nXP -o Account,State | sort""").splitlines() == [
-        "physics|CANCELLED by 0", "physics|COMPLETED", "physics|COMPLETED", "physics|FAILED"]
+    errors = shell.run(f"""
+        sacctmgr -i add account physics
+        {installed('/usr/bin/snakemake', 'snakemake')} --slurm --jobs 3 --keep-going \\
+          --default-resources slurm_account=physics runtime=5 mem_mb=500 -- square.2 fail sleep &
+        until [ -s sleeping ]; do sleep 0.05; done
+        scancel $(<sleeping); wait $!""", status=1).stderr
+    assert all(f"SLURM status is: '{state}'" in errors for state in ["FAILED", "CANCELLED"])
+    assert shell.text("cat square.2; sacct -nXP -S now-1hour -o Account,State | sort").split() == [
+        "4", "physics|CANCELLED", "physics|COMPLETED", "physics|FAILED"]

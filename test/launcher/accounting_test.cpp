@@ -101,8 +101,8 @@ TEST_F(Accounting, EachEndingHasSlurmsStatesAndExitCodes) {
             "OUT_OF_MEMORY|0:125|\nOUT_OF_MEMORY|0:125|\n");
   EXPECT_THAT(after(client::make_result(R::NODE_LOST, {.name = "n1"})),
               testing::StartsWith("NODE_FAIL|1:0|n1\n"));
-  EXPECT_THAT(after(client::make_result(R::CANCELLED_BY_USER, {.user = "ann@login"})),
-              testing::MatchesRegex("CANCELLED by [0-9]+.0:0.\nCANCELLED.0:15.\n"));
+  EXPECT_EQ(after(client::make_result(R::CANCELLED_BY_USER, {.user = "ann@login"})),
+            "CANCELLED|0:0|\nCANCELLED|0:15|\n");
   job_.set_state(proto::Job::ENDING);
   job_.clear_ended();
   EXPECT_EQ(after(job_.result()), "RUNNING|0:0|\nRUNNING|0:0|\n");

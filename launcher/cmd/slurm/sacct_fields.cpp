@@ -60,11 +60,9 @@ std::string start_text(Line line) {
   return format_timestamp(line.record.started, line.record.ended == 0 ? "Unknown" : "None");
 }
 
-// A cluster has one user, so whoever cancelled a job has the caller's uid.
-std::string state_text(Line line) {
-  if (!line.record.step.empty() || line.job.canceller().empty()) return line.record.state;
-  return fmt::format("{} by {}", line.record.state, getuid());
-}
+// Slurm may add " by UID" to CANCELLED. That says nothing where there is one user, and Snakemake
+// takes it for a state that is not final, and waits for ever.
+std::string state_text(Line line) { return line.record.state; }
 
 std::string time_limit_text(Line line, bool in_minutes) {
   const proto::Job& job = line.job.job();

@@ -18,4 +18,4 @@ if __name__ == "__main__":
             (job,) = (worker.job_id for worker in cluster.workers.values())
     subprocess.run(["ramify", "wait", job], stderr=subprocess.DEVNULL)
     state = subprocess.check_output(["sacct", "-nXP", "-j", job, "-o", "State"], text=True)
-    print("cancel:", state.split()[0])
+    print("cancel:", state.strip())
