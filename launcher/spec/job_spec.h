@@ -64,6 +64,7 @@ struct Distribution {
   // Which of the allocation's nodes it uses. By default those are all, with their own slots.
   std::vector<Entry> hosts;                // A host may have several entries.
   bool has_own_slots = false;              // Earlier programs have used none of those entries.
+  bool prefers_free_slots = false;         // That holds only if they have left too few.
   std::optional<std::uint32_t> component;  // The nodes of this component of a heterogeneous job.
   std::uint32_t exclusive_nodes = 0;  // This many that no other program uses, `hosts` among them.
 };

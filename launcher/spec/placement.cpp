@@ -64,7 +64,11 @@ class RankMapper {
 
   Result<Blocks> add(std::optional<std::uint64_t> wanted, const Distribution& distribution,
                      std::uint32_t cpus_per_rank) {
-    Result<Room> room = room_for(distribution);
+    Result<Room> room = room_for(distribution, distribution.has_own_slots);
+    if (distribution.prefers_free_slots && wanted) {
+      Result<Room> left = room_for(distribution, false);
+      if (left && total_of(left->free) >= *wanted) room = std::move(left);
+    }
     if (!room) return fail(room.error());
     const std::uint64_t slots = ranks_in(room->entries);
     if (slots == 0 && !is_spawn_)
@@ -115,7 +119,7 @@ class RankMapper {
     return entries;
   }
 
-  Result<Room> room_for(const Distribution& distribution) {
+  Result<Room> room_for(const Distribution& distribution, bool ignores_load) {
     auto listed = listed_nodes(distribution);
     if (!listed) return fail(listed.error());
     const bool has_node_slots = distribution.method == Method::cycle ||
@@ -133,7 +137,7 @@ class RankMapper {
       if (!has_node_slots) room.free[node] += slots;
     }
     if (oversubscribes_ && total_of(room.extra) == 0) std::ranges::fill(room.extra, max_ranks);
-    for (std::size_t i = 0; i < room.nodes.size() && !distribution.has_own_slots; ++i) {
+    for (std::size_t i = 0; i < room.nodes.size() && !ignores_load; ++i) {
       room.free[i] -= std::min(room.free[i], load_[room.nodes[i]]);
       if (is_spawn_ && load_[room.nodes[i]] >= max_ranks_per_host) room.extra[i] = 0;
     }

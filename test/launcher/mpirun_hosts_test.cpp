@@ -122,6 +122,8 @@ TEST_F(MpirunHosts, RelativeHostsAreTheJobs) {
                job);
   EXPECT_THAT(hosts("-H +n3 x", job), HasSubstr("-H: +n3 counts from 0"));
   EXPECT_THAT(hosts("-H +e:4 x", job), HasSubstr("has only 3 hosts without ranks"));
+  EXPECT_THAT(hosts("-H a x : -H +e y"), HasSubstr("has only 0 hosts without ranks"));
+  EXPECT_EQ(hosts("--default-hostfile <a slots=1|b slots=1> -H a x : -H +e y"), "ab");
   EXPECT_THAT(hosts("-H +x x", job), HasSubstr("write a relative one as"));
 }
 
@@ -132,6 +134,8 @@ TEST_F(MpirunHosts, PlacingOptionsHoldForEachProgram) {
                 {"-H a:3,b:3 --map-by node -n 2 x : --map-by slot -n 2 y", "abaa"},
                 {"-H a:2,b:2 -n 1 x : -H c -n 1 y : -n 3 z", "acabb"},
                 {"-n 1 -H a x : -n 1 -H a y", "aa"},
+                {"-n 1 -H a:2,b:2 x : -n 3 -H a:2,b:2 y", "aabb"},
+                {"-n 2 -H a,b x : -n 2 -H a,b y", "abab"},
                 {"-hosts a,b -ppn 2 -n 3 x : -n 3 y", "aabbaa"},
                 {"-hosts a,b -n 3 x : -ppn 2 -n 3 y", "aabbaa"},
                 {"-hosts a,b -ppn 1 x : -ppn 2 y", "abaabb"},
@@ -164,6 +168,7 @@ TEST_F(MpirunHosts, OnlyHostsWhoseCoresMatterAreAsked) {
 TEST_F(MpirunHosts, MappingPoliciesMayBeShortened) {
   expect_hosts({{"-H a:2,b:2 --map-by NOD x", "abab"},
                 {"-H a,b --map-by :OVERSUB -n 3 x", "aab"},
+                {"--hostfile <a|b> --map-by :oversubscribe -n 10 x", "aaaaabbbbb"},
                 {"-H a:4,b:4 --map-by package --rank-by span x", "aabbaabb"},
                 {"-H a:4,b:4 --map-by pe-list=0-1:ordered x", "aabb"},
                 {"--hostfile <b|b|a slots=4|b> --map-by seq x", "bbab"},

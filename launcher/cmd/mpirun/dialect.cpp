@@ -16,7 +16,8 @@ bool has_policy_of_open_mpi(const MpirunOptions& all) {
   const std::string mapping = lowercase(all.text_or("map-by"));
   const std::string both = fmt::format("{} {}", mapping, lowercase(all.text_or("bind-to")));
   const auto is_used = [&](std::string_view word) { return both.find(word) != npos; };
-  return std::ranges::any_of(words("ppr node seq rankfile pe-list span noover overload"), is_used);
+  return std::ranges::any_of(
+      words("ppr node seq rankfile pe= pe-list span oversub nolocal hwtcpus overload"), is_used);
 }
 
 }  // namespace

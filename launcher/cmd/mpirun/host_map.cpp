@@ -243,6 +243,7 @@ spec::Distribution HostMap::distribution_of(std::size_t program, const Entries& 
                                  ? mapping.ranks_per_unit > 0
                                  : mapping.ranks_per_unit != mappings_.front().ranks_per_unit;
   distribution.has_own_slots = hosts_.own[program] || has_own_count;
+  distribution.prefers_free_slots = hosts_.own[program] && !has_own_count;
   return distribution;
 }
 
@@ -278,6 +279,7 @@ std::vector<spec::Node> HostMap::nodes_of(std::vector<Entries> lists) const {
 
 Result<std::vector<spec::Node>> HostMap::distribute(JobSpec& spec) {
   std::vector<spec::Program>& programs = spec.tasks.programs;
+  const bool shares_cpus = dialect_ == Dialect::hydra;
   const auto any_program = [&](bool Mapping::* flag) {
     return std::ranges::any_of(mappings_, flag);
   };
@@ -314,7 +316,7 @@ Result<std::vector<spec::Node>> HostMap::distribute(JobSpec& spec) {
     programs[i].distribution = distribution_of(i, lists.emplace_back(std::move(*entries)));
   }
   std::vector<spec::Node> nodes = nodes_of(std::move(lists));
-  const Status bound = bind_ranks(hosts_, mappings_, implied_ == Dialect::hydra, spec.tasks, nodes);
+  const Status bound = bind_ranks(hosts_, mappings_, shares_cpus, spec.tasks, nodes);
   if (!bound) return fail(bound.error());
   return nodes;
 }

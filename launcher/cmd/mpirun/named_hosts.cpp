@@ -75,7 +75,7 @@ class HostReader {
                       .and_then([&] { return read_shared(shared); });
     for (const Segment& segment : line_.segments) {
       const HostSources sources = sources_in(segment.options);
-      // A later program that repeats the first one's -H gets those slots anew.
+      // A later program that repeats the first one's -H counts as naming hosts of its own.
       const bool is_shared =
           sources == shared && (hosts_.own.empty() || sources_in(line_.first).empty());
       auto& own = hosts_.own.emplace_back();
@@ -116,7 +116,7 @@ class HostReader {
       return !source.is_file && source.value.find_first_of("+^") != npos;
     };
     const bool is_replaced =
-        has_job_ || (!others.empty() && std::ranges::none_of(others, is_relative));
+        has_job_ || (!others.empty() && std::ranges::none_of(sources_in(line_.all), is_relative));
     if (is_replaced || path == "none" || path.empty()) return {};
     Mentions listed;
     Status added = add({line_.all.spelling("default-hostfile"), path, true}, listed);
@@ -156,13 +156,15 @@ class HostReader {
       if (mentions.size() == earlier) return fail("{}: the hostfile names no host", source.value);
     }
     chosen = remove_excluded(listed.empty() ? in_files : listed);
-    if (listed.empty() && &chosen == &hosts_.shared) use_as_pool(chosen);
+    // With no job and no file, this machine is not among the hosts that a later +e may take.
+    if (&chosen == &hosts_.shared && (listed.empty() || !has_named_pool_)) use_as_pool(chosen);
     return {};
   }
 
   void use_as_pool(const Mentions& mentions) {
     if (has_job_ || std::ranges::count(mentions, Kind::empty, &Mention::kind) > 0) return;
     hosts_.pool = merge_repeats(mentions);
+    has_named_pool_ = true;
   }
 
   Status add(const HostSource& source, Mentions& mentions) {
@@ -228,6 +230,7 @@ class HostReader {
   const Mapping& mapping_;
   NamedHosts hosts_;
   bool has_job_ = false;
+  bool has_named_pool_ = false;
 };
 
 }  // namespace
