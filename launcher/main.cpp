@@ -158,7 +158,9 @@ int run_as(std::string_view name, Words arguments) {
   const bool is_mpiexec = name == "mpiexec" || name == "mpiexec.hydra";
   if (!slurm_command && !is_mpiexec && name != "mpirun") return dispatch(arguments);
 
-  const auto caller = spec::InvocationContext::capture();
+  const auto caller = slurm_command && !slurm_command->needs_directory
+                          ? spec::InvocationContext::capture_without_directory()
+                          : spec::InvocationContext::capture();
   if (!caller) return cmd::report_failure(caller.error());
   if (slurm_command) return cmd::slurm::run_command(*slurm_command, arguments, *caller);
   std::signal(SIGPIPE, SIG_IGN);  // A controller that dies must not take us along.

@@ -10,7 +10,8 @@
 #include "launcher/cmd/mpirun/option_table.h"
 #include "launcher/cmd/mpirun/parameters.h"
 #include "launcher/cmd/slurm/commands.h"
-#include "launcher/cmd/slurm/fields.h"
+#include "launcher/cmd/slurm/job_fields.h"
+#include "launcher/cmd/slurm/node_fields.h"
 
 namespace ramify::cmd {
 namespace {
@@ -66,9 +67,17 @@ std::string manual_of_parameters() {
   return text;
 }
 
-std::string manual_of_fields(std::string_view command) {
+slurm::FieldNames fields_of(std::string_view subject) {
+  if (subject == "sinfo") return slurm::names_of(slurm::node_fields());
+  if (subject == "squeue") return slurm::names_of(slurm::job_fields());
+  const auto of_steps = slurm::step_fields();
+  return slurm::names_of(of_steps.first(of_steps.size() - slurm::job_fields().size()));
+}
+
+std::string manual_of_fields(std::string_view subject) {
   std::vector<std::string> entries;
-  for (const slurm::Field& field : slurm::fields_of(command)) {
+  for (const slurm::FieldName& field : fields_of(subject)) {
+    if (field.names.empty()) continue;
     const std::string name = escape_markup(join(words(field.names), ", "));
     entries.push_back(field.letter == ' ' ? name : fmt::format("{} (%{})", name, field.letter));
   }
@@ -80,9 +89,9 @@ std::string expand(const std::string& line) {
   if (words.size() != 3 || words[0] != ";") return line + '\n';
   if (words[1] == "parameters") return manual_of_parameters();
   if (words[2] == "mpirun") return manual_of(mpirun::mpirun_table);
+  if (words[1] == "fields") return manual_of_fields(words[2]);
   const auto* command = slurm::find_command(words[2]);
-  if (!command) return line + '\n';
-  return words[1] == "fields" ? manual_of_fields(command->name) : manual_of(command->table);
+  return command ? manual_of(command->table) : line + '\n';
 }
 
 }  // namespace

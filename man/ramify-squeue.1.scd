@@ -6,18 +6,46 @@ ramify-squeue - Ramify's versions of squeue, sinfo, scancel, sbcast and scontrol
 
 # DESCRIPTION
 
-These show and control a Ramify cluster with Slurm's options and output. Each
-exits with 1 when it fails. The commands of *ramify-queue*(1) show more detail,
-and can print JSON.
-Where no cluster is up and Slurm is configured, each runs the site's own command.
+These show and control a Ramify cluster with the options and the output of
+Slurm 24.11, so that tools which parse Slurm's output can parse theirs. The
+commands of *ramify-queue*(1) explain more. Where no cluster is up and Slurm is
+configured, each runs the site's own command.
+
+Each exits with 1 when it fails. An error holds the phrase that tools look for,
+such as *Invalid job id specified* or *Unable to contact slurm controller*, and
+then says what to do.
+
+Every field and every state of Slurm's is accepted. A field for something that
+Ramify lacks, such as a federation, has Slurm's value for "not set". Of a filter
+that is given twice, the last counts.
+
+Control characters in names, comments and reasons are printed as spaces. Where a
+format has a bar, a comma, a semicolon or a caret between its columns, that character is printed
+as *\_* within such text. *--json* gives the text exactly.
+
+*SLURM\_TIME\_FORMAT* chooses how times are printed: *standard*
+(2030-01-31T18:00:00), *relative*, or a format for *strftime*(3).
 
 # SQUEUE
 
 *squeue* [_option_...]
 
-A waiting job's reason is one of Resources, Priority, Dependency, JobHeldUser,
-BeginTime, JobArrayTaskLimit, Reservation, ReqNodeNotAvail, BadConstraints and
-SystemFailure.
+Lists the jobs that have not ended. With *--states* it also lists those that
+ended within the last *MinJobAge* seconds, by default 300; *sacct* has the rest.
+A job that is unknown, or that ended before that, is an error if it is the only
+one named.
+
+A job's state is PENDING, RUNNING, SUSPENDED or COMPLETING, and in the end
+COMPLETED, FAILED, CANCELLED, TIMEOUT, OUT\_OF\_MEMORY or NODE\_FAIL. A waiting
+job's reason is Resources, Priority, Dependency, JobHeldUser, BeginTime,
+JobArrayTaskLimit, Reservation, ReqNodeNotAvail, PartitionDown, BadConstraints or
+SystemFailure. The priority is 0 for a job that is held, and otherwise at least 1.
+
+In *--format*, *%10j* is a column of 10 characters, *%.10j* is aligned to the
+right, and *%#j* is as wide as its widest value. *%all* gives every letter. In
+*--Format*, the same are *name:10* and *name:.10*; the default width is 20, and
+text after the width follows the column. Unlike in Slurm, an unknown field is an
+error.
 
 ; options squeue
 
@@ -25,9 +53,22 @@ SystemFailure.
 
 ; fields squeue
 
+## squeue: Fields of steps
+
+With *--steps*, these come before the fields of the step's job.
+
+; fields steps
+
 # SINFO
 
 *sinfo* [_option_...]
+
+A node is idle, mixed, allocated, reserved, draining, drained or down. A star
+marks one whose daemon is lost. As in Slurm, *--states=idle* also takes idle
+nodes that are drained, and *--states=alloc* takes mixed ones.
+
+The load, an average over five minutes, and the free memory are at most a minute
+old. *--long* has the column RESERVATION only while the cluster has reservations.
 
 ; options sinfo
 
@@ -39,7 +80,9 @@ SystemFailure.
 
 *scancel* [_option_...] [_job_...]
 
-A job is such as *17*, *17\_3* for a task of an array, or *17.0* for a step.
+A job is such as *17*, *17\_3* or *17\_[3-5]* for tasks of an array, or *17.0* for
+a step. It is no error to cancel a job that has ended or is unknown, but it is one
+to signal it.
 
 ; options scancel
 
@@ -53,15 +96,31 @@ Copies a file to every node of the caller's job.
 
 # SCONTROL
 
-*scontrol show* *hostnames*|*hostlist*|*hostlistsorted* [_list_]
+The words after *show* may be in any case and cut short, and a name may follow
+*=*, as in *scontrol show JobId=17*. There is no interactive mode.
+
+*scontrol show* *hostnames*|*hostlist*|*hostlistsorted* [_list_|_/file_]
 	Expand or fold a host list, by default the job's. These need no cluster.
 
-*scontrol show* *job*|*node*|*partition* [_name_]
-	For a waiting job, *Explanation=* gives the scheduler's own reason.
+*scontrol show job* [_job_]
+	Show the jobs that *squeue -t all* lists, or one of any age. The last line,
+	*Explanation=*, is Ramify's own, and gives the scheduler's reason in words.
 
-*scontrol show config*, *scontrol ping*
-	Show the cluster's name and the limits of its queue, or whether its
-	controller answers.
+*scontrol show* *step*|*node*|*partition*|*reservation* [_name_]
+	Show one, or all. Only the steps that run are shown.
+
+*scontrol show config*
+	Show the settings that hold for the whole cluster, such as *MinJobAge*,
+	*MaxArraySize* and *SelectTypeParameters*.
+
+*scontrol show* *licenses*|*federation*|*topology*|*burstbuffer*
+	Answer as a Slurm does that has none.
+
+*scontrol* *ping*|*version*|*completing*
+	Tell whether the controller answers, the version, or which jobs are ending.
+
+*scontrol wait\_job* _job_
+	Succeed if the job runs. Its nodes are then ready.
 
 *scontrol* *hold*|*release* _job_...
 	Keep jobs from starting, or let them start again.

@@ -127,8 +127,12 @@ Status Controller::on_request(ClientId client, std::string_view bytes) {
   RpcRequest request;
   // An unreadable request gets an error. If the link were closed, the client would send it again.
   if (!deserialize(bytes, request)) request.Clear();
-  request_cycle();
   const std::optional<NodeId> node = node_manager_.node_of(client);
+  if (request.has_host_status()) {  // Nothing is decided by it, so it needs no cycle.
+    if (node) node_manager_.on_host_status(*node, request.host_status());
+    return {};
+  }
+  request_cycle();
   switch (request.kind_case()) {
     case RpcRequest::kRegistration: {
       net::MessageLink& link = links_.at(client);

@@ -17,6 +17,9 @@ class DependencyTracker {
   void add_failures(const RangeSet<JobId>& jobs) { failed_ |= jobs; }
 
   bool are_met(const proto::Job& job) const;
+  bool is_open(const proto::Job& job, const Dependency& dependency) const {
+    return evaluate(job, dependency) == State::open;
+  }
   // What the job still waits for, as "job 17 (afterok)".
   std::vector<std::string> list_open(const proto::Job& job) const;
   // A dependency that can no longer be met, if that means that the job can never run.

@@ -84,6 +84,7 @@ void JobManager::on_stale_status(NodeId node, const proto::NodeJobStatus& report
 
 void JobManager::on_node_down(NodeId node, const std::string& reason) {
   node_table_.mark_down(node, reason);
+  node_table_[node].record.set_reason_time(store_time(now()));
   for (const JobId id : std::set(node_table_[node].jobs)) lose_node(queue_.at(id), node);
   needs_pass_ = true;
 }

@@ -103,7 +103,10 @@ void JobManager::signal(JobId id, const proto::JobSignal& signal) {
 }
 
 void JobManager::drain(const NodeSet& nodes, const std::string& reason) {
-  for (const NodeId node : nodes) node_table_.drain(node, reason);
+  for (const NodeId node : nodes) {
+    node_table_.drain(node, reason);
+    node_table_[node].record.set_reason_time(store_time(now()));
+  }
   needs_pass_ = true;
 }
 

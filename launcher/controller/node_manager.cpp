@@ -43,6 +43,7 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
   connection.address = is_loopback ? "" : route.daemon;
   connection.port = registration.port();
   connection.machine = registration.machine();
+  connection.host = registration.host();
   if (!connection.address.empty()) own_address_ = route.controller;
 
   RpcResponse welcome;

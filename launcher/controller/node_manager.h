@@ -32,6 +32,9 @@ class NodeManager {
   // Whether the daemons start as tasks of another resource manager.
   bool daemons_are_tasks() const;
   std::optional<NodeId> node_of(ClientId client) const;
+  void on_host_status(NodeId node, const proto::HostStatus& status) {
+    connections_[number(node)].host = status;
+  }
   void on_start_result(Helper helper, const proto::DaemonStartResult& result);
   void on_disconnect(ClientId client, const std::string& reason);
 
@@ -46,6 +49,9 @@ class NodeManager {
   void send_command(NodeId node, const proto::NodeCommand& command) const;
   proto::NodeEndpoint endpoint_of(NodeId node) const;
   const std::string& machine_of(NodeId node) const { return connections_[number(node)].machine; }
+  const proto::HostStatus& host_status_of(NodeId node) const {
+    return connections_[number(node)].host;
+  }
   const proto::ControllerEndpoint& endpoint() const { return daemon_template_.controller(); }
 
   void stop_daemons();
@@ -57,6 +63,7 @@ class NodeManager {
     std::string address;  // Empty on the controller's machine.
     std::uint32_t port = 0;
     std::string machine;
+    proto::HostStatus host;
     std::uint32_t cpu_offset = 0;
   };
 

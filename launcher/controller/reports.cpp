@@ -241,6 +241,23 @@ Json nodes_json(const JobManager& manager) {
   return list;
 }
 
+// Slurm shows a partition's default memory as if the job had asked for it.
+void add_default_memory(const Inventory& inventory, proto::Job& job) {
+  sched::Request& request = *job.mutable_request();
+  const auto partition = inventory.partition(job.partition());
+  if (!partition || request.all_memory() ||
+      request.memory_per_node() + request.memory_per_cpu() + request.memory_per_gpu() > 0)
+    return;
+  const sched::Partition& defaults = **partition;
+  if (defaults.memory_per_gpu > 0 && request.gpus_per_node() + request.gpus_per_rank() > 0) {
+    request.set_memory_per_gpu(defaults.memory_per_gpu);
+  } else if (defaults.memory_per_node > 0) {
+    request.set_memory_per_node(defaults.memory_per_node);
+  } else {
+    request.set_memory_per_cpu(defaults.memory_per_cpu);
+  }
+}
+
 // Naming the jobs in the way takes a pass for each job, so it is done only if `in_detail`.
 proto::Listing::Entry entry_of(const JobManager& manager, DryRunPass& pass, const proto::Job& job,
                                bool in_detail) {
@@ -253,7 +270,16 @@ proto::Listing::Entry entry_of(const JobManager& manager, DryRunPass& pass, cons
   entry.set_reason(reason);
   entry.set_why(why);
   if (decision) entry.set_expected_start(if_foreseeable(manager, decision->start));
+  if (decision && decision->start != never) {
+    const Inventory& inventory = manager.inventory();
+    entry.set_expected_nodes(inventory.fold(nodes_of(inventory, decision->placement)));
+  }
+  entry.mutable_job()->clear_dependencies();
   if (!is_pending(job)) return entry;
+  for (const Dependency& each : job.dependencies()) {
+    if (manager.queue().dependencies().is_open(job, each))
+      *entry.mutable_job()->add_dependencies() = each;
+  }
   const auto& request = manager.queue().find(JobId{job.id()})->scheduling.request;
   entry.set_min_nodes(request ? request->min_nodes : 1);
   return entry;
@@ -357,44 +383,8 @@ proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> 
       entry.mutable_component()->set_count(job.request().components_size());
     }
   }
-  return listing;
-}
-
-proto::Listing list_nodes(const JobManager& manager) {
-  const Inventory& inventory = manager.inventory();
-  proto::Listing listing;
-  for (const NodeId id : inventory.in_file_order(inventory.all())) {
-    const sched::Node& node = inventory[id];
-    const sched::Resources free = manager.node_table().pool().free(id);
-    proto::Listing::Node& entry = *listing.add_nodes();
-    std::tie(*entry.mutable_state(), *entry.mutable_reason()) = node_status(manager, id);
-    entry.set_name(node.name);
-    entry.set_address(node.address);
-    entry.set_sockets(node.sockets);
-    entry.set_cores(node.cores());
-    entry.set_threads(node.threads);
-    entry.set_free_cores(free.cores);
-    entry.set_gpus(node.total.gpus);
-    if (node.gpu_types.size() == 1) entry.set_gpu_type(node.gpu_types.front().type);
-    entry.set_weight(node.weight);
-    entry.mutable_features()->Add(node.features.begin(), node.features.end());
-    if (node.total.memory == sched::unlimited_memory) continue;
-    entry.set_memory(node.total.memory);
-    entry.set_free_memory(free.memory);
-  }
-  for (const sched::Partition& partition : inventory.partitions()) {
-    proto::Listing::Partition& entry = *listing.add_partitions();
-    entry.set_name(partition.name);
-    for (const NodeId id : inventory.in_file_order(partition.nodes))
-      entry.add_nodes(inventory[id].position);
-    entry.set_is_default(partition.is_default);
-    entry.set_is_up(partition.state == sched::Partition::State::up);
-    entry.set_exclusive(partition.exclusive);
-    entry.set_min_nodes(partition.min_nodes);
-    entry.set_max_nodes(partition.max_nodes);
-    entry.set_max_time_ms(partition.max_time.value_or(Duration()).count());
-    entry.set_default_time_ms(partition.default_time.value_or(Duration()).count());
-  }
+  for (proto::Listing::Entry& entry : *listing.mutable_jobs())
+    add_default_memory(manager.inventory(), *entry.mutable_job());
   return listing;
 }
 

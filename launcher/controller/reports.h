@@ -20,8 +20,6 @@ std::string report_log(std::span<const proto::Job> jobs, Database& database);
 // Each component of a job has an entry, unless the selection names only others of them.
 proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> jobs,
                          const JobSelection& selection);
-// The nodes in the order of the configuration file, and the partitions.
-proto::Listing list_nodes(const JobManager& manager);
 
 // "job 42 waits for job 41, on nodes that it needs".
 std::string describe_wait(const JobManager& manager, const proto::Job& job);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "launcher/controller/node_listing.h"
 
 namespace ramify::controller {
 
@@ -46,7 +47,7 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
     case RpcRequest::kScriptOf: return send_script(client, rpc.script_of());
     case RpcRequest::kListJobs: return send_jobs(client, rpc.list_jobs());
     case RpcRequest::kListNodes:
-      *responses_.add(client).mutable_listing() = list_nodes(manager_);
+      *responses_.add(client).mutable_listing() = list_nodes(manager_, node_manager_);
       break;
     case RpcRequest::kNodes: send_json(report_nodes(manager_)); break;
     case RpcRequest::kReservations: send_json(report_reservations(manager_)); break;
@@ -110,8 +111,17 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
 }
 
 Status RpcHandler::send_jobs(ClientId client, const JobSelection& selection) {
-  const auto jobs = finder_.select(finder_.with_whole_jobs(selection));
+  auto jobs = finder_.select(finder_.with_whole_jobs(selection));
   if (!jobs) return fail(jobs.error());
+  const std::chrono::seconds age = manager_.inventory().settings().min_job_age;
+  std::erase_if(*jobs, [&](const proto::Job& job) {
+    return selection.only_recent() && age.count() > 0 && has_ended(job) &&
+           load_time(job.ended()) < manager_.now() - age;
+  });
+  if (jobs->empty() && !selection.jobs().empty() && !selection.skips_unknown()) {
+    return fail(ErrorCode::unknown_job, "job {0} ended over {1} ago. 'sacct -j {0}' shows it",
+                selection.jobs(0), format_duration(age));
+  }
   proto::Listing& listing = *responses_.add(client).mutable_listing();
   listing = list_jobs(manager_, *jobs, selection);
   for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
@@ -212,7 +222,7 @@ Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
     if (const JobId id{job.id()}; manager_.queue().find(id)) {
       rpc.cancel().has_signal() ? manager_.signal(id, rpc.cancel().signal())
                                 : manager_.cancel(id, rpc.caller());
-    } else if (jobs->size() == 1) {
+    } else if (jobs->size() == 1 && !rpc.cancel().skips_unknown()) {
       responses_.add(client).set_notice(
           fmt::format("job {} has ended already: {}", label_of(job), state_of(job)));
     }
@@ -230,11 +240,11 @@ Status RpcHandler::cancel_step(std::string_view name, const RpcRequest& rpc) {
   const auto record = finder_.find_one(name.substr(0, dot));
   if (!record) return fail(record.error());
   const JobId id{record->id()};
-  if (!manager_.queue().find(id)) return fail("step {} is not running: its job has ended", name);
+  if (!manager_.queue().find(id)) return fail(ErrorCode::unknown_job, "step {} is not running: its job has ended", name);
   Job& job = manager_.job_for_steps(id);
   const auto step = std::ranges::find(record->steps(), *wanted, &JobStep::number);
   if (step == record->steps().end()) {
-    return fail("step {} is not running. 'ramify log {}' tells of its job's steps", name,
+    return fail(ErrorCode::unknown_job, "step {} is not running. 'ramify log {}' tells of its job's steps", name,
                 label_of(*record));
   }
   if (!rpc.cancel().has_signal()) return allocations_.cancel_step(job, *step, rpc.caller());

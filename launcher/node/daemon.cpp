@@ -16,6 +16,7 @@
 #include "launcher/client/connection.h"
 #include "launcher/client/job_result.h"
 #include "launcher/node/daemon_starter.h"
+#include "launcher/node/host_status.h"
 #include "launcher/node/launch_listener.h"
 #include "launcher/node/node_cgroup.h"
 #include "launcher/node/node_job.h"
@@ -64,7 +65,16 @@ class Daemon {
     for (const auto& [job, node_job] : jobs_) {
       if (job != system_job) *registration.add_jobs() = node_job.status();
     }
+    *registration.mutable_host() = read_host_status(started_);
     controller_.send(message);
+    host_status_timer_.after(host_status_interval, [this] { report_host_status(); });
+  }
+
+  void report_host_status() {
+    proto::RpcRequest message;
+    *message.mutable_host_status() = read_host_status(started_);
+    controller_.send(message);
+    host_status_timer_.after(host_status_interval, [this] { report_host_status(); });
   }
 
   void on_response(const proto::RpcResponse& response) {
@@ -182,8 +192,10 @@ class Daemon {
   const NodeCgroup& node_cgroup_;
   Callback ready_;  // It is set until the controller has first answered.
   const std::string incarnation_ = random_hex(8);
+  const sched::Time started_ = client::wall_clock();
   const ResourceMap resource_map_{config_};
   EventLoop loop_;
+  Timer host_status_timer_{loop_};
   os::Signals signals_{loop_, daemon_signals, std::bind_front(&Daemon::on_signal, this)};
   LaunchListener launch_listener_;
   client::Connection controller_{loop_,

@@ -34,12 +34,15 @@ std::string value_in(Environment environment, std::string_view name) {
   return std::string(find_variable(environment, name).value_or(""));
 }
 
-Result<InvocationContext> InvocationContext::capture() {
-  InvocationContext context{.environment = current_environment(),
-                            .executable = std::filesystem::read_symlink("/proc/self/exe"),
-                            .host_name = local_host_name(),
-                            .attributes = os::ProcessAttributes::capture()};
+InvocationContext InvocationContext::capture_without_directory() {
+  return {.environment = current_environment(),
+          .executable = std::filesystem::read_symlink("/proc/self/exe"),
+          .host_name = local_host_name(),
+          .attributes = os::ProcessAttributes::capture()};
+}
 
+Result<InvocationContext> InvocationContext::capture() {
+  InvocationContext context = capture_without_directory();
   // This keeps the symbolic links in $PWD, through which other hosts may know the directory.
   const std::unique_ptr<char, decltype(&std::free)> directory(get_current_dir_name(), std::free);
   if (!directory) {

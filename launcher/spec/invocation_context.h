@@ -28,6 +28,8 @@ struct InvocationContext {
   os::ProcessAttributes attributes;
 
   static Result<InvocationContext> capture();
+  // For a command that starts nothing, and so works even in a directory that has been deleted.
+  static InvocationContext capture_without_directory();
 };
 
 }  // namespace ramify::spec

@@ -59,7 +59,7 @@ def test_each_node_has_its_own_variables(gpus, line, seen):
 def test_memory_is_charged_for_each_gpu(gpus):
     shown = gpus.text("""salloc -Q -w g1 -n1 -c3 --gpus-per-task=2 --mem-per-gpu=1000 \\
                            sh -c 'scontrol show node g1; scontrol show job $SLURM_JOB_ID'""")
-    assert {"AllocMem=2000", "MemPerTres=gres:gpu:1000"} <= set(shown.split())
+    assert {"AllocMem=2000", "MemPerTres=gres/gpu:1000"} <= set(shown.split())
 
 
 def test_srun_alone_spreads_its_gpus(gpus):

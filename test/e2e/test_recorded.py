@@ -1,12 +1,16 @@
-"""Lines whose output and status were recorded from Slurm 22.05, on the cluster of nodes.conf."""
+"""Lines whose output and status were recorded from Slurm, on the cluster of nodes.conf.
+
+Those of slurm-cases.jsonl are from Slurm 22.05.
+"""
 
 import json
 from pathlib import Path
 
 import pytest
 
-with Path(__file__).with_name("slurm-cases.jsonl").open() as lines:
-    CASES = {case["name"]: case for case in map(json.loads, lines)}
+CASES = {case["name"]: case
+         for file in ("slurm-cases.jsonl", "slurm-24.11-cases.jsonl")
+         for case in map(json.loads, Path(__file__).with_name(file).read_text().splitlines())}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -101,7 +101,7 @@ Result<std::string> add_cluster_nodes(DoctorConfig& config,
     if (request.has_list_jobs()) return endpoint->cluster().file();
     for (const auto& node : response.listing().nodes()) {
       Target& target = config.targets.emplace_back(Target{node.name()});
-      if (node.state() == "down") target.down_reason = node.reason();
+      if (node.is_down()) target.down_reason = node.reason();
     }
     return endpoint->cluster().file();
   });

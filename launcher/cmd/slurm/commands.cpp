@@ -15,14 +15,14 @@ namespace ramify::cmd::slurm {
 namespace {
 
 constexpr auto compatible_commands = std::to_array<Command>({
-    {"srun", srun_table, nullptr, srun},
-    {"sbatch", sbatch_table, nullptr, sbatch},
-    {"salloc", salloc_table, nullptr, salloc},
+    {"srun", srun_table, nullptr, srun, true},
+    {"sbatch", sbatch_table, nullptr, sbatch, true},
+    {"salloc", salloc_table, nullptr, salloc, true},
     {"squeue", squeue_table, squeue},
     {"sinfo", sinfo_table, sinfo},
     {"sacct", sacct_table, nullptr, sacct},
     {"scancel", scancel_table, scancel},
-    {"sbcast", sbcast_table, sbcast},
+    {"sbcast", sbcast_table, sbcast, nullptr, true},
     {"scontrol", scontrol_table, scontrol},
     {"sstat", sstat_table, nullptr, sstat},
     {"sacctmgr", sacctmgr_table, nullptr, sacctmgr},

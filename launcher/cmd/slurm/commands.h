@@ -28,6 +28,7 @@ struct Command {
   const OptionTable& table;
   Result<int> (*answer)(Query&);
   Result<int> (*run)(Words, spec::InvocationContext);
+  bool needs_directory = false;  // The others work even in one that has been deleted.
 };
 
 // Returns null if Slurm has no command of that name.

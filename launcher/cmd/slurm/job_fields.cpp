@@ -1,238 +1,261 @@
-#include <fmt/format.h>
-#include <grp.h>
+#include "launcher/cmd/slurm/job_fields.h"
+
 #include <unistd.h>
 
-#include <csignal>
-#include <ctime>
-#include <functional>
+#include <algorithm>
+#include <array>
+#include <vector>
 
-#include "base/host_list.h"
-#include "base/size.h"
-#include "launcher/client/slurm_variables.h"
-#include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/slurm/identity.h"
-#include "launcher/cmd/slurm/query.h"
+#include "launcher/cmd/slurm/time_format.h"
 #include "launcher/cmd/slurm/tres.h"
-#include "launcher/controller/job_start.h"
-#include "launcher/controller/submission.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::cmd::slurm {
 namespace {
 
-using proto::Job;
-using proto::JobResult;
+using J = const JobRow&;
+constexpr FieldKind typed_by_user = FieldKind::users_text;
 
-std::uint32_t sum_over(const NodeAllocations& nodes, const auto& count) {
-  std::uint32_t total = 0;
-  for (const proto::NodeAllocation& node : nodes) total += std::invoke(count, node);
-  return total;
+std::string or_na(std::string_view text) { return or_null(text, "N/A"); }
+
+std::string count_or(std::uint32_t count, std::string_view absent) {
+  return count > 0 ? std::to_string(count) : std::string(absent);
 }
 
-// Adds the size and the times of a job or a step, and returns how long it has run.
-Duration add_usage(FieldValues& values, const auto& record, std::uint32_t nodes,
-                   std::uint32_t tasks, std::uint32_t cpus) {
-  values["node_count"] = std::to_string(nodes);
-  values["tasks"] = std::to_string(tasks);
-  values["cpus"] = std::to_string(cpus);
-  values["resources"] = fmt::format("cpu={},node={}", cpus, nodes);
-  const std::int64_t until =
-      record.ended() != 0 ? record.ended() : client::store_time(client::wall_clock());
-  const auto used = std::chrono::floor<std::chrono::seconds>(
-      Duration(record.started() != 0 ? std::max<std::int64_t>(until - record.started(), 0) : 0));
-  values["used"] = format_briefly(used);
-  values["elapsed"] = sched::format_time_limit(used);
-  values["elapsed_seconds"] = std::to_string(used.count());
-  values["cpu_time"] = sched::format_time_limit(used * cpus);
-  values["cpu_seconds"] = std::to_string(used.count() * cpus);
-  values["started"] = format_timestamp(record.started(), "Unknown");
-  values["ended"] = format_timestamp(record.ended(), "Unknown");
-  return used;
+Cell duration_cell(sched::TimeLimit time) {
+  return time ? whole(Cell(format_briefly(*time), time->count())) : Cell("UNLIMITED", INT64_MAX);
 }
 
-void add_size(FieldValues& values, const Entry& entry, const std::string& absent) {
-  const Job& job = entry.job();
-  const sched::Request& request = job.request();
-  const bool is_placed = !job.nodes().empty();
-  const std::uint32_t nodes =
-      is_placed ? job.nodes_size() : std::max({entry.min_nodes(), request.min_nodes(), 1U});
-  const std::uint32_t asked =
-      request.ranks() > 0 ? request.ranks() : nodes * std::max(request.ranks_per_node(), 1U);
-  const std::uint32_t tasks =
-      is_placed ? sum_over(job.nodes(), &proto::NodeAllocation::ranks) : asked;
-  const std::uint32_t each = std::max(request.cpus_per_rank(), 1U);
-  const std::uint32_t cpus = is_placed ? sum_over(job.nodes(), client::cpus_of) : tasks * each;
-  values["cpus_per_task"] = std::to_string(each);
-  values["min_cpus"] =
-      std::to_string(std::max(each * std::max(request.ranks_per_node(), 1U), request.min_cpus()));
-  values["memory"] = format_size_option(request.memory_per_node() + request.memory_per_cpu() +
-                                        request.memory_per_gpu());
-  values["gres"] =
-      request.gpus_per_node() > 0 ? fmt::format("gres:gpu:{}", request.gpus_per_node()) : "N/A";
-  values["features"] = request.constraint().empty() ? absent : request.constraint();
-
-  const Duration used = add_usage(values, job, nodes, tasks, cpus);
-  const Duration limit(job.time_limit_ms());
-  values["limit"] = values["left"] = values["long_limit"] = values["limit_minutes"] = "UNLIMITED";
-  if (limit <= Duration::zero()) return;
-  values["limit"] = format_briefly(limit);
-  values["left"] = format_briefly(std::max(limit - used, Duration()));
-  values["long_limit"] = sched::format_time_limit(limit);
-  values["limit_minutes"] = std::to_string(std::chrono::ceil<std::chrono::minutes>(limit).count());
+Cell memory_cell(J row) {
+  const std::optional<char> unit = row.converts_units ? std::nullopt : std::optional('M');
+  return Cell(format_memory(row.min_memory(), unit), static_cast<std::int64_t>(row.min_memory()));
 }
 
-void add_component(FieldValues& values, const Entry& entry) {
-  values["het_job"] = values["het_offset"] = values["het_ids"] = "N/A";
-  if (!entry.has_component()) return;
-  const std::uint32_t first = entry.job().id() - entry.component().offset();
-  values["label"] = fmt::format("{}+{}", first, entry.component().offset());
-  values["het_job"] = std::to_string(first);
-  values["het_offset"] = std::to_string(entry.component().offset());
-  values["het_ids"] = fmt::format("{}-{}", first, first + entry.component().count() - 1);
+Cell end_time_cell(J row) {
+  const bool is_endless = row.job().state() == proto::Job::RUNNING;
+  return timestamp_cell(row.end_time(), is_endless ? "NONE" : "N/A");
 }
+
+Cell nodes_or_reason(J row) {
+  const std::string state = slurm_state_of(row.job());
+  if (row.is_pending() || state == "FAILED" || state == "TIMEOUT" || state == "OUT_OF_MEMORY")
+    return Cell(fmt::format("({})", reason_of(*row.entry)));
+  return whole(Cell(row.nodes()));
+}
+
+// Priorities below 1 are all shown as 1, but are sorted as the scheduler sorts them.
+Cell priority_cell(J row, std::string_view text) {
+  return Cell(text, row.job().held() ? INT64_MIN : row.job().priority());
+}
+
+Cell scaled_priority(J row) {
+  return priority_cell(row, fmt::format("{:.14f}", row.priority() / double{UINT32_MAX}));
+}
+
+std::int64_t seconds_pending(J row) {
+  return (row.last_evaluation() - row.job().submitted()) / 1000;
+}
+
+std::string requested_shape(J row) {
+  return fmt::format("{}:{}:{}", count_or(row.request().min_sockets(), "*"),
+                     count_or(row.request().min_cores_per_socket(), "*"),
+                     count_or(row.request().threads_per_core(), "*"));
+}
+
+std::uint64_t most_nodes(J row) {
+  return std::max<std::uint64_t>(row.is_pending() ? row.request().max_nodes() : 0,
+                                 tres_of(*row.entry).nodes);
+}
+
+std::string het_offset(J row) {
+  return row.het_job_id() != 0 ? std::to_string(row.entry->component().offset()) : "N/A";
+}
+
+std::uint32_t array_job_id(J row) {
+  return row.job().has_task() ? row.job().task().first_job() : row.job().id();
+}
+
+std::string executing_host(J row) {
+  return or_null(row.job().is_batch() ? row.batch_host() : row.submit_host(), "n/a");
+}
+
+std::string exit_code_text(J row) { return to_string(exit_code_of(row.job())); }
+
+constexpr auto fields_of_jobs = std::to_array<Field<JobRow>>({
+    // What the job is, and whose.
+    {'i', "JobArrayID", "JOBID", [](J j) { return Cell(j.label(), array_job_id(j)); }},
+    {'A', "JobID", "JOBID", [](J j) { return j.job().id(); }},
+    {'F', "ArrayJobID", "ARRAY_JOB_ID", [](J j) { return array_job_id(j); }},
+    {'K', "ArrayTaskID", "ARRAY_TASK_ID", [](J j) { return or_na(j.task_indexes()); }},
+    {' ', "HetJobID PackJobID", "HET_JOB_ID", [](J j) { return count_or(j.het_job_id(), "N/A"); }},
+    {' ', "HetJobOffset PackJobOffset", "HET_JOB_OFFSET", [](J j) { return het_offset(j); }},
+    {' ', "HetJobIDSet PackJobIDSet", "HET_JOB_ID_SET", [](J j) { return or_na(j.het_job_ids()); }},
+    {'j', "Name", "NAME", [](J j) { return j.job().name(); }, typed_by_user},
+    {'u', "UserName", "USER", [](J j) { return client::user_of(j.job()); }},
+    {'U', "UserID", "UID", [](J) { return getuid(); }},
+    {'g', "GroupName", "GROUP", [](J) { return own_group_name(); }},
+    {'G', "GroupID", "GROUP", [](J) { return getgid(); }},
+    {' ', "Cluster", "CLUSTER", [](J) { return spec::ramify_cluster_name; }},
+    {'a', "Account", "ACCOUNT", [](J j) { return or_null(j.metadata().account()); }, typed_by_user},
+    {'q', "QOS", "QOS", [](J j) { return or_null(j.metadata().qos()); }, typed_by_user},
+    {'w', "WCKey", "WCKEY", [](J j) { return or_null(j.metadata().wckey()); }, typed_by_user},
+    {'k', "Comment", "COMMENT", [](J j) { return or_null(j.metadata().comment()); }, typed_by_user},
+    {' ', "admin_comment", "ADMIN_COMMENT",
+     [](J j) { return or_null(j.metadata().admin_comment()); }, typed_by_user},
+    {' ', "BatchFlag", "BATCH_FLAG", [](J j) { return j.job().is_batch(); }},
+    {'o', "Command", "COMMAND", [](J j) { return or_null(j.metadata().command()); }, typed_by_user},
+    {'Z', "WorkDir", "WORK_DIR", [](J j) { return j.metadata().directory(); }, typed_by_user},
+    {' ', "StdIn", "STDIN", [](J j) { return or_null(j.input_path()); }, typed_by_user},
+    {' ', "StdOut", "STDOUT", [](J j) { return or_null(j.output_path()); }, typed_by_user},
+    {' ', "StdErr", "STDERR", [](J j) { return or_null(j.error_path()); }, typed_by_user},
+
+    // Where it stands.
+    {'t', "StateCompact", "ST", [](J j) { return state_code(slurm_state_of(j.job())); }},
+    {'T', "State", "STATE", [](J j) { return slurm_state_of(j.job()); }},
+    {'r', "Reason", "REASON", [](J j) { return reason_of(*j.entry); }},
+    {'R', "ReasonList", "NODELIST(REASON)", [](J j) { return nodes_or_reason(j); }},
+    {'E', "Dependency", "DEPENDENCY", [](J j) { return or_null(j.dependency()); }},
+    {'p', "Priority", "PRIORITY", [](J j) { return scaled_priority(j); }},
+    {'Q', "PriorityLong", "PRIORITY",
+     [](J j) { return priority_cell(j, std::to_string(j.priority())); }},
+    {'y', "Nice", "NICE", [](J j) { return -j.job().priority(); }},
+    {' ', "Requeue", "REQUEUE", [](J j) { return j.may_requeue(); }},
+    {' ', "RestartCnt", "RESTART_COUNT", [](J j) { return j.job().restarts(); }},
+    {' ', "exit_code", "EXIT_CODE", [](J j) { return exit_code_text(j); }},
+    {' ', "DerivedEC", "DERIVED_EC",
+     [](J j) { return to_string(exit_code_of(j.job().step_failure())); }},
+
+    // Its times.
+    {'V', "SubmitTime", "SUBMIT_TIME", [](J j) { return timestamp_cell(j.job().submitted()); }},
+    {' ', "EligibleTime", "ELIGIBLE_TIME",
+     [](J j) { return timestamp_cell(eligible_time_of(*j.entry)); }},
+    {' ', "AccrueTime", "ACCRUE_TIME",
+     [](J j) { return timestamp_cell(eligible_time_of(*j.entry)); }},
+    {' ', "LastSchedEval", "LAST_SCHED_EVAL",
+     [](J j) { return timestamp_cell(j.last_evaluation()); }},
+    {'S', "StartTime", "START_TIME", [](J j) { return timestamp_cell(j.start_time()); }},
+    {'e', "EndTime", "END_TIME", [](J j) { return end_time_cell(j); }},
+    {' ', "PendingTime", "PENDING_TIME", [](J j) { return seconds_pending(j); }},
+    {'M', "TimeUsed", "TIME", [](J j) { return duration_cell(j.run_time()); }},
+    {'l', "TimeLimit", "TIME_LIMIT", [](J j) { return duration_cell(j.time_limit()); }},
+    {'L', "TimeLeft", "TIME_LEFT", [](J j) { return duration_cell(j.time_left()); }},
+
+    // Where it runs.
+    {'P', "Partition", "PARTITION", [](J j) { return j.job().partition(); }},
+    {'v', "Reservation", "RESERVATION", [](J j) { return or_null(j.request().reservation()); }},
+    {'N', "NodeList", "NODELIST", [](J j) { return whole(Cell(j.nodes())); }},
+    {'Y', "SchedNodes", "SCHEDNODES",
+     [](J j) { return whole(Cell(or_null(j.entry->expected_nodes()))); }},
+    {'B', "BatchHost", "EXEC_HOST", [](J j) { return executing_host(j); }},
+    {' ', "AllocNodes", "ALLOC_NODES", [](J j) { return j.submit_host(); }},
+    {'n', "ReqNodes", "REQ_NODES", [](J j) { return whole(Cell(j.request().required_hosts())); }},
+    {'x', "ExcNodes", "EXC_NODES", [](J j) { return whole(Cell(j.request().excluded_hosts())); }},
+    {'f', "Feature", "FEATURES", [](J j) { return or_null(j.request().constraint()); },
+     typed_by_user},
+    {' ', "Prefer", "PREFER", [](J j) { return or_null(j.request().prefer()); }, typed_by_user},
+    {'h', "OverSubscribe Shared", "OVER_SUBSCRIBE", [](J j) { return j.oversubscribe(); }},
+
+    // Its size.
+    {'D', "NumNodes", "NODES", [](J j) { return tres_of(*j.entry).nodes; }},
+    {' ', "MaxNodes", "MAX_NODES", [](J j) { return most_nodes(j); }},
+    {'C', "NumCPUs", "CPUS", [](J j) { return tres_of(*j.entry).cpus; }},
+    {' ', "MaxCPUs", "MAX_CPUS", [](J j) { return tres_of(*j.entry).cpus; }},
+    {'c', "MinCPUs", "MIN_CPUS", [](J j) { return j.min_cpus(); }},
+    {' ', "CPUsPerTask cpus-per-task", "CPUS_PER_TASK", [](J j) { return j.cpus_per_task(); }},
+    {' ', "NumTasks", "TASKS", [](J j) { return tasks_of(*j.entry); }},
+    {' ', "NTPerNode", "NTASKS_PER_NODE", [](J j) { return j.request().ranks_per_node(); }},
+    {' ', "NTPerSocket", "NTASKS_PER_SOCKET",
+     [](J j) { return count_or(j.request().ranks_per_socket(), "N/A"); }},
+    {' ', "NTPerCore", "NTASKS_PER_CORE",
+     [](J j) { return count_or(j.request().ranks_per_core(), "N/A"); }},
+    {'H', "Sockets", "SOCKETS_PER_NODE",
+     [](J j) { return count_or(j.request().min_sockets(), "*"); }},
+    {'I', "Cores", "CORES_PER_SOCKET",
+     [](J j) { return count_or(j.request().min_cores_per_socket(), "*"); }},
+    {'J', "Threads", "THREADS_PER_CORE",
+     [](J j) { return count_or(j.request().threads_per_core(), "*"); }},
+    {'z', "SCT", "S:C:T", [](J j) { return requested_shape(j); }},
+    {'m', "MinMemory", "MIN_MEMORY", [](J j) { return memory_cell(j); }},
+    {'W', "Licenses", "LICENSES", [](J j) { return or_null(j.metadata().licenses()); },
+     typed_by_user},
+    {' ', "tres-alloc tres", "TRES_ALLOC",
+     [](J j) { return format_tres(tres_of(*j.entry), TresStyle::job); }},
+    {'b', "tres-per-node gres", "TRES_PER_NODE", [](J j) { return or_na(j.tres_per_node()); }},
+    {' ', "tres-per-task", "TRES_PER_TASK", [](J j) { return or_na(j.tres_per_task()); }},
+    {' ', "mem-per-tres", "MEM_PER_TRES", [](J j) { return or_na(j.memory_per_tres()); }},
+
+    // What Ramify has no use for, or does not keep. These have Slurm's values for "not set".
+    {' ', "AllocSID", "ALLOC_SID", "0"},
+    {' ', "AssocID", "ASSOC_ID", "0"},
+    {' ', "BoardsPerNode", "BOARDS_PER_NODE", "0"},
+    {' ', "BurstBuffer", "BURST_BUFFER", "(null)"},
+    {' ', "BurstBufferState", "BURST_BUFFER_STATE", "(null)"},
+    {' ', "ClusterFeature", "CLUSTER_FEATURES", "(null)"},
+    {' ', "Container", "CONTAINER", "(null)"},
+    {' ', "ContainerID", "CONTAINERID", "(null)"},
+    {'O', "Contiguous", "CONTIGUOUS", "0"},
+    {'X', "CoreSpec", "CORE_SPEC", "N/A"},
+    {' ', "cpus-per-tres", "CPUS_PER_TRES", "N/A"},
+    {' ', "Deadline", "DEADLINE", "N/A"},
+    {' ', "DelayBoot", "DELAY_BOOT", "0:00"},
+    {' ', "MCSLabel", "MCSLABEL", "(null)"},
+    {' ', "MinTime", "TIME_MIN", "0:00"},
+    {'d', "MinTmpDisk", "MIN_TMP_DISK", "0"},
+    {' ', "Network", "NETWORK", "(null)"},
+    {' ', "NTPerBoard", "NTASKS_PER_BOARD", "0"},
+    {' ', "Origin", "ORIGIN", "NA"},
+    {' ', "OriginRaw", "ORIGIN_RAW", "NA"},
+    {' ', "PreemptTime", "PREEMPT_TIME", "N/A"},
+    {' ', "Profile", "PROFILE", "NotSet"},
+    {' ', "Reboot", "REBOOT", "0"},
+    {' ', "ReqSwitch", "REQ_SWITCH", "0"},
+    {' ', "ResizeTime", "RESIZE_TIME", "N/A"},
+    {' ', "SiblingsActive", "ACTIVE_SIBLINGS", "NA"},
+    {' ', "SiblingsActiveRaw", "ACTIVE_SIBLINGS_RAW", "NA"},
+    {' ', "SiblingsViable", "VIABLE_SIBLINGS", "NA"},
+    {' ', "SiblingsViableRaw", "VIALBLE_SIBLINGS_RAW", "NA"},  // Slurm's spelling.
+    {' ', "SPerBoard", "SOCKETS_PER_BOARD", "0"},
+    {' ', "system_comment", "SYSTEM_COMMENT", "(null)"},
+    {' ', "tres-bind", "TRES_BIND", "N/A"},
+    {' ', "tres-freq", "TRES_FREQ", "N/A"},
+    {' ', "tres-per-job", "TRES_PER_JOB", "N/A"},
+    {' ', "tres-per-socket", "TRES_PER_SOCKET", "N/A"},
+    {' ', "Wait4Switch", "WAIT4SWITCH", "0:00"},
+});
+
+const proto::JobStep& step_in(J row) { return row.step.value().record; }
+
+constexpr auto fields_of_steps = std::to_array<Field<JobRow>>({
+    {'i', "StepID JobArrayID", "STEPID", [](J j) { return Cell(j.step_label(), j.job().id()); }},
+    {' ', "JobID", "JOB_ID", [](J j) { return j.job().id(); }},
+    {'j', "StepName Name", "NAME", [](J j) { return step_in(j).name(); }, typed_by_user},
+    {' ', "StepState", "STATE", "RUNNING"},
+    {'S', "StartTime", "START_TIME", [](J j) { return timestamp_cell(step_in(j).started()); }},
+    {'M', "TimeUsed", "TIME", [](J j) { return duration_cell(run_time_of(step_in(j), j.now)); }},
+    {'l', "TimeLimit", "TIME_LIMIT", "UNLIMITED"},
+    {'N', "Nodes NodeList", "NODELIST",
+     [](J j) { return whole(Cell(client::hosts_of(step_in(j).nodes()))); }},
+    {'D', "NumNodes", "NODES", [](J j) { return step_in(j).nodes_size(); }},
+    {'C', "NumCPUs", "NUM_CPUS", [](J j) { return allocated_tres(step_in(j).nodes()).cpus; }},
+    {'A', "NumTasks", "TASKS", [](J j) { return tasks_of(step_in(j).nodes()); }},
+    {' ', "CPUFreq", "CPU_FREQ", "Unknown-Unknown:Unknown"},
+    {' ', "ResvPorts", "RESERVED_PORTS", "(null)"},
+    {' ', "tres-per-step tres-per-job", "TRES_PER_STEP", "(null)"},
+});
 
 }  // namespace
 
-FieldValues values_of(const Entry& entry, const std::string& absent) {
-  const Job& job = entry.job();
-  const auto or_absent = [&](const std::string& text) { return text.empty() ? absent : text; };
-  const std::filesystem::path directory = job.metadata().directory();
-  const auto file = [&](const std::string& pattern) -> std::string {
-    if (pattern.empty()) return absent;
-    return directory / spec::expand_pattern(pattern, controller::pattern_fields_of(job));
-  };
-  Strings dependencies;
-  std::ranges::transform(job.dependencies(), std::back_inserter(dependencies),
-                         controller::format_dependency);
-  const std::string nodes = client::hosts_of(job.nodes());
+std::span<const Field<JobRow>> job_fields() { return fields_of_jobs; }
 
-  FieldValues values{
-      {"label", client::label_of(job)},
-      {"id", std::to_string(job.id())},
-      {"array", std::to_string(job.has_task() ? job.task().first_job() : job.id())},
-      {"task", job.has_task() ? std::to_string(job.task().index()) : "N/A"},
-      {"name", job.name()},
-      {"partition", job.partition()},
-      {"user", client::user_of(job)},
-      {"uid", std::to_string(getuid())},
-      {"gid", std::to_string(getgid())},
-      {"group", own_group_name()},
-      {"nice", std::to_string(-job.priority())},
-      {"cluster", std::string(spec::ramify_cluster_name)},
-      {"account", or_absent(job.metadata().account())},
-      {"qos", or_absent(job.metadata().qos())},
-      {"comment", or_absent(job.metadata().comment())},
-      {"state", slurm_state_of(job)},
-      {"short_state", std::string(state_code(slurm_state_of(job)))},
-      {"reason", reason_of(entry)},
-      {"why", entry.why()},
-      {"nodes", nodes},
-      {"nodes_or_reason", job.state() == Job::PENDING ? '(' + reason_of(entry) + ')' : nodes},
-      {"nothing", absent},
-      {"first_node", job.nodes().empty() ? "n/a" : job.nodes(0).name()},
-      {"required", job.request().required_hosts()},
-      {"excluded", job.request().excluded_hosts()},
-      {"reservation", or_absent(job.request().reservation())},
-      {"dependency", or_absent(join(dependencies, job.needs_one_dependency() ? "?" : ","))},
-      {"priority", std::to_string(job.priority())},
-      {"submitted", format_timestamp(job.submitted(), "")},
-      {"start",
-       format_timestamp(job.started() != 0 ? job.started() : entry.expected_start(), "N/A")},
-      {"end", format_timestamp(job.ended() != 0 ? job.ended() : job.deadline(), "N/A")},
-      {"command", or_absent(job.metadata().command())},
-      {"directory", job.metadata().directory()},
-      {"output", file(job.metadata().output())},
-      {"errors", file(job.metadata().errors())},
-      {"exit_code", to_string(exit_code_of(job))},
-      {"is_batch", job.is_batch() ? "1" : "0"}};
-  values["restarts"] = std::to_string(job.restarts());
-  values["may_requeue"] = job.is_batch() && !job.forbids_requeue() ? "1" : "0";
-  add_component(values, entry);
-  add_size(values, entry, absent);
-  return values;
-}
-
-FieldValues values_of_step(const Entry& entry, const proto::JobStep& step,
-                           const std::string& name) {
-  const FieldValues of_job = values_of(entry, "");
-  FieldValues values{
-      {"label", of_job.at("label") + '.' + name},
-      {"id", of_job.at("id") + '.' + name},
-      {"name", step.name()},
-      {"account", of_job.at("account")},
-      {"cluster", of_job.at("cluster")},
-      {"state", step.ended() != 0 ? JobResult::Kind_Name(step.result().kind()) : "RUNNING"},
-      {"exit_code", to_string(exit_code_of(step.result()))},
-      {"nodes", client::hosts_of(step.nodes())},
-      {"submitted", format_timestamp(step.started(), "")}};
-  add_usage(values, step, step.nodes_size(), sum_over(step.nodes(), &proto::NodeAllocation::ranks),
-            sum_over(step.nodes(), client::cpus_of));
-  return values;
-}
-
-Result<proto::RpcResponse> Query::call(proto::RpcRequest request) const {
-  return call_controller({std::nullopt, caller.environment}, std::move(request));
-}
-
-Result<proto::Listing> Query::list_nodes() const {
-  proto::RpcRequest request;
-  request.mutable_list_nodes();
-  return call(request).map([](const proto::RpcResponse& response) { return response.listing(); });
-}
-
-Result<std::vector<Entry>> Query::list_jobs(const proto::JobSelection& selection) {
-  proto::RpcRequest request;
-  *request.mutable_list_jobs() = selection;
-  const auto response = call(request);
-  if (!response) return fail(response.error());
-  std::vector<Entry> jobs(response->listing().jobs().begin(), response->listing().jobs().end());
-  const auto keep = [&](QueryOption option, const Strings& wanted, const auto& value_of) {
-    std::erase_if(jobs, [&](const Entry& entry) {
-      return options.has(option) && std::ranges::count(wanted, value_of(entry.job())) == 0;
-    });
-  };
-  keep("name", options.list("name"), [](const Job& job) { return job.name(); });
-  keep("partition", options.list("partition"), [](const Job& job) { return job.partition(); });
-  keep("account", options.list("account"), [](const Job& job) { return job.metadata().account(); });
-  keep("qos", options.list("qos"), [](const Job& job) { return job.metadata().qos(); });
-  if (options.text("user") != std::to_string(getuid()))
-    keep("user", options.list("user"), client::user_of);
-
-  const QueryOption option = options.has("states") ? QueryOption("states") : QueryOption("state");
-  const JobStates known = options.read(option, parse_job_states).value_or(JobStates());
-  const Strings states(known.begin(), known.end());
-  keep(option, states, slurm_state_of);
-
-  if (const auto hosts = options.read("nodelist", expand_hosts)) {
-    std::erase_if(jobs, [&](const Entry& entry) {
-      return std::ranges::none_of(entry.job().nodes(), [&](const auto& node) {
-        return std::ranges::count(*hosts, node.name()) > 0;
-      });
-    });
-  }
-  if (options.error()) return fail("{}", options.error()->message);
-  return jobs;
-}
-
-Columns Query::read_columns(std::string_view command, const std::string& by_default) {
-  const bool is_list = options.overrides("Format", "format");
-  const auto parser = [&](std::string_view text) {
-    return (is_list ? parse_field_list : parse_format)(text, command);
-  };
-  if (!is_list && !options.has("format")) return parser(by_default).value();
-  return options.read(is_list ? QueryOption("Format") : QueryOption("format"), parser)
-      .value_or(Columns());
-}
-
-Result<int> Query::print_rows(std::string_view command, const Columns& columns,
-                              std::vector<FieldValues> rows,
-                              const std::string& default_keys) const {
-  const Status sorted = sort_rows(rows, options.text_or("sort", default_keys), command);
-  if (!sorted) return fail("{}: {}", options.spelling("sort"), sorted.error().message);
-  const std::time_t now = std::time(nullptr);
-  const bool has_heading = !options.has("noheader");
-  return print((options.has("long") && has_heading ? std::ctime(&now) : "") +
-               draw_rows(columns, rows, has_heading));
+std::span<const Field<JobRow>> step_fields() {
+  static const auto fields = [] {
+    std::vector all(fields_of_steps.begin(), fields_of_steps.end());
+    all.reserve(all.size() + fields_of_jobs.size());
+    for (const Field<JobRow>& field : fields_of_jobs) all.push_back(field);
+    return all;
+  }();
+  return fields;
 }
 
 }  // namespace ramify::cmd::slurm

@@ -37,6 +37,14 @@ Json json_number(std::optional<std::int64_t> number) {
 
 Json json_infinite() { return {{"set", false}, {"infinite", true}, {"number", 0}}; }
 
+Json json_if_set(std::uint64_t number) {
+  return number > 0 ? json_number(number) : json_number({});
+}
+
+Json json_ceiling(std::uint64_t number) {
+  return number > 0 ? json_number(number) : json_infinite();
+}
+
 Json json_time(std::int64_t stored) { return json_number(stored / 1000); }
 
 Json json_limit(std::uint64_t milliseconds) {
@@ -56,6 +64,14 @@ Json json_exit_code(ExitCode exit) {
   return {{"status", Json::array({exit.code == 0 ? "SUCCESS" : "ERROR"})},
           {"return_code", json_number(exit.code)},
           {"signal", {{"id", json_number(std::nullopt)}, {"name", ""}}}};
+}
+
+void set_keys(Json& object, std::string_view keys, const Json& value) {
+  for (const std::string_view key : words(keys)) object[std::string(key)] = value;
+}
+
+Json json_list(const char* key, Json items, sched::Time now) {
+  return {{key, std::move(items)}, {"last_update", json_time(client::store_time(now))}};
 }
 
 Status check_data_parser(std::string_view name) {

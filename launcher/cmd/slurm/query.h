@@ -1,27 +1,19 @@
 #pragma once
 
-#include "launcher/client/job_record.h"
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "launcher/cmd/slurm/fields.h"
 #include "launcher/cmd/slurm/job_state.h"
 #include "launcher/cmd/slurm/query_option_tables.h"
-#include "launcher/cmd/slurm/time_format.h"
 #include "launcher/spec/invocation_context.h"
 
-// What squeue, sinfo and the other commands about the queue share: the call of the controller, and
-// its jobs, steps, nodes and partitions as the values of Slurm's output fields.
+// What squeue, sinfo and the other commands about the queue share: their calls of the controller,
+// and the options that shape their output.
 namespace ramify::cmd::slurm {
-
-using ListedNode = proto::Listing::Node;
-
-// `absent` is the value of a field that was never set.
-FieldValues values_of(const Entry& entry, const std::string& absent = "(null)");
-// Returns the values in which a step differs from its job.
-FieldValues values_of_step(const Entry& entry, const proto::JobStep& step, const std::string& name);
-
-FieldValues values_of(const ListedNode& node);
-FieldValues values_of(const proto::Listing::Partition& partition);
-// Returns the values that are sums over several nodes.
-FieldValues totals_of(std::span<const ListedNode* const> nodes);
 
 // One call of a command that shows or changes the queue, such as squeue or scancel.
 struct Query {
@@ -30,15 +22,18 @@ struct Query {
   Strings operands;
 
   Result<proto::RpcResponse> call(proto::RpcRequest request) const;
+  // The nodes, partitions, reservations and settings.
   Result<proto::Listing> list_nodes() const;
-  // Applies the options that filter by name, partition, state, user, account, QOS and node.
-  Result<std::vector<Entry>> list_jobs(const proto::JobSelection& selection);
+  // Each job comes once, however often it is named, and in the order of the ids.
+  Result<std::vector<Entry>> list_jobs(const proto::JobSelection& selection) const;
 
-  // Reads the columns of squeue or sinfo from --Format, from --format, or else from `by_default`.
-  Columns read_columns(std::string_view command, const std::string& by_default);
-  // Sorts the rows by --sort, or else by `default_keys`, and prints them.
-  Result<int> print_rows(std::string_view command, const Columns& columns,
-                         std::vector<FieldValues> rows, const std::string& default_keys) const;
+  // Reads --format or --Format, --sort and --noheader.
+  TableLayout read_layout(FieldNames fields, std::string_view default_format,
+                          std::string_view default_keys);
+  // Answers --helpformat, --helpFormat and --helpstate, and returns the exit status.
+  std::optional<int> print_lists(const FieldNames& fields, std::string_view states) const;
+  // Calls `print_once` once, or with --iterate until it fails. The date precedes a long listing.
+  Result<int> repeat(const std::function<Result<int>()>& print_once);
 };
 
 // Reads what scontrol is to change from operands such as "requeue 17" or "update JobId=17 Name=x".

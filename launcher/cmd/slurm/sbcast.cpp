@@ -6,7 +6,8 @@ namespace ramify::cmd::slurm {
 Result<int> sbcast(Query& query) {
   auto& [options, caller, paths] = query;
   const client::StateDirectory state(std::nullopt, caller.environment);
-  const std::string job = options.text_or("jobid", state.allocation());
+  const std::string named = options.text_or("jobid", state.allocation());
+  const std::string job = named.substr(0, named.find('.'));  // A step has only its job's nodes.
   if (paths.size() != 2) options.fail("write 'sbcast SOURCE TARGET'");
   if (job.empty())
     options.fail(
