@@ -163,6 +163,20 @@ Ranks get the variables of *ramify-run*(1), *OMPI_COMM_WORLD_RANK*, *\_SIZE*,
 *\_LOCAL_RANK*, *\_LOCAL_SIZE* and *\_NODE_RANK*, *OMPI_UNIVERSE_SIZE*,
 *MPI_LOCALRANKID* and *MPI_LOCALNRANKS*.
 
+# ENDINGS
+
+A rank of MPICH or Intel MPI that fails after *MPI_Finalize* ends no other. In
+Hydra's dialect, nor does any rank that exits with a code outside MPI. The step
+then has the highest of the ranks' statuses.
+
+Each rank's standard output is a pty, so that its last lines arrive if it
+crashes. It is a pipe if the line has an option of Hydra's alone.
+
+SIGUSR1, SIGUSR2, SIGABRT, SIGALRM, SIGCONT, SIGURG, SIGXCPU, SIGSYS, SIGVTALRM,
+SIGPROF and SIGPWR are forwarded to the ranks, and in Hydra's dialect SIGQUIT
+too. *--forward-signals* adds to these, unless it is *none*. SIGTSTP stops the
+ranks and the launcher.
+
 # EXIT STATUS
 
 As for *ramify-run*(1), but 1 when Ramify itself fails or is used wrongly.

@@ -19,7 +19,7 @@ daemon, no configuration and no privilege.
 The *ramify* that you type is the launcher. On each host it has an agent, which
 starts the ranks and more agents, and above that a keeper, which supervises the
 agent and cleans up after it. They appear in *ps*(1) as *ramify-agent* and
-*ramify-keeper*. A rank with files, a terminal or a prolog of its own runs below
+*ramify-keeper*. A rank with files or a prolog of its own runs below
 a *ramify-wrapper*.
 
 A cluster, which is optional, adds a queue. Its controller and node daemons

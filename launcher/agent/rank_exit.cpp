@@ -65,8 +65,8 @@ ExitClass classify_exit(const HostPlan& plan, const RankExit& rank) {
     }
     if (rank.speaks_pmi && rank.wait_status == W_EXITCODE(status::killed_by(SIGPIPE), 0)) {
       failure.set_advice(
-          "If it ran a second MPI program, then the first had shut down PMI_FD, as MPICH 4.0 does. "
-          "Launch each by itself, or use mpiexec -pmi-port");
+          "If it ran a second MPI program, then the first had shut down PMI_FD, as MPICH 4.0 and "
+          "libpmi2 do. Launch each by itself, or use mpiexec -pmi-port");
     }
   } else if (rank.is_in_mpi && !allows_missing_finalize(plan)) {
     failure.mutable_not_finalized();

@@ -1,5 +1,7 @@
 #include "launcher/agent/rank_output.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -29,8 +31,9 @@ RankOutput::RankOutput(EventLoop& loop, const Reporter& reporter, tree::net::Str
       }) {}
 
 void RankOutput::add_source(Fd reader, const LineSplitter& splitter) {
+  const bool is_pty = isatty(reader.get());
   const auto source = sources_.insert(
-      sources_.end(), {FdWatcher(loop_, std::move(reader)), splitter, Timer(loop_)});
+      sources_.end(), {FdWatcher(loop_, std::move(reader)), splitter, Timer(loop_), is_pty});
   source->pipe.when_readable([this, source] { read_or_queue(source); });
 }
 
@@ -89,9 +92,23 @@ void RankOutput::resume() {
   }
 }
 
+// A pty gives at most 4 KiB to a read, and a flood in fragments so small would be slow.
+ReadResult RankOutput::read_block(const Source& source) {
+  constexpr std::size_t min_flood_read = 1024;
+  ReadResult result = read_some(source.pipe.fd(), read_size);
+  if (!source.is_pty || result.data.size() < min_flood_read) return result;
+  joined_reads_.clear();
+  while (!result.data.empty()) {
+    joined_reads_ += result.data;
+    if (joined_reads_.size() == read_size) break;
+    result = read_some(source.pipe.fd(), read_size - joined_reads_.size());
+  }
+  return {.data = joined_reads_};
+}
+
 // A read that finds nothing was made because a timer expired.
 void RankOutput::read(Sources::iterator source) {
-  const ReadResult result = read_some(source->pipe.fd(), read_size);
+  const ReadResult result = read_block(*source);
   if (!result.data.empty()) {
     feed(*source, result.data);
   } else if (!result.ended) {

@@ -31,6 +31,7 @@ class RankOutput {
     FdWatcher pipe;
     LineSplitter splitter;
     Timer timer;
+    bool is_pty;
     bool stalled = false;
     std::size_t read_after_linger = 0;
   };
@@ -39,6 +40,7 @@ class RankOutput {
 
   void read_or_queue(Sources::iterator source);
   void read(Sources::iterator source);
+  ReadResult read_block(const Source& source);
   void feed(Source& source, std::string_view data);
   void close(Sources::iterator source);
   void resume();
@@ -53,6 +55,7 @@ class RankOutput {
   Sources sources_;
   std::deque<Sources::iterator> stalled_;
   std::map<Rank, std::string> tail_;
+  std::string joined_reads_;
   std::size_t injected_without_credit_ = 0;
   bool warns_of_truncation_ = true;
   Stage stage_ = Stage::running;

@@ -52,6 +52,13 @@ class PmiConnectionTest : public testing::Test {
   std::array<std::string, 2> replies;
 };
 
+TEST_F(PmiConnectionTest, ARanksNextProgramBeginsInPmi1Again) {
+  switch_to_pmi2();
+  EXPECT_EQ(ask("cmd=init pmi_version=1 pmi_subversion=1\n"),
+            "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1\n");
+  EXPECT_EQ(ask("cmd=get_appnum\n"), "cmd=appnum rc=0 appnum=0\n");
+}
+
 TEST_F(PmiConnectionTest, Pmi1DescribesTheJob) {
   EXPECT_EQ(ask("cmd=init pmi_version=1 pmi_subversion=1\n"),
             "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1\n");
