@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cgroup/process_set.h"
 #include "launcher/spec/host_names.h"
+#include "launcher/spec/interactive.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/transport_options.h"
 #include "pmi/pmix/release.h"
@@ -52,8 +53,16 @@ void add_programs(LaunchPlan& plan, const Tasks& tasks, const InvocationContext&
 }
 
 // The spec's options as they are, with defaults from the caller's variables.
+bool runs_programs_in_turn(const Program& program) {
+  return is_interactive_shell(program.command) ||
+         (!program.command.empty() && is_debugger_or_terminal(program.command.front()));
+}
+
 void add_options(LaunchPlan& plan, const JobSpec& spec, const InvocationContext& context) {
   proto::RankOptions& options = *plan.mutable_options() = spec.tasks.options;
+  // Some clients shut down PMI_FD as they finalize, which would leave the next program none.
+  if (std::ranges::any_of(spec.tasks.programs, runs_programs_in_turn))
+    options.set_uses_pmi_port(true);
   if (!options.has_debug_log())
     options.set_debug_log(value_in(context.environment, "RAMIFY_DEBUG_LOG"));
   if (!options.debug_log().empty())

@@ -49,7 +49,7 @@ def test_a_host_without_a_free_pty_says_so(login):
     ("mpirun", "late-signal", 137, "was killed by SIGKILL"),
     ("mpiexec", "late-code", 3, "exited with status 3"),
 ])
-def test_mpich_ranks_finish_saving_after_another_has_failed(laptop, launcher, ending, status, cause):
+def test_mpich_finishes_saving_after_a_rank_has_failed(laptop, launcher, ending, status, cause):
     os.mkfifo(laptop.cwd / "gate")
     step = laptop.start(f"{launcher} -n 2 {mpi_program('last_words', 'mpich4')} {ending} <gate")
     with open(laptop.cwd / "gate", "w"):

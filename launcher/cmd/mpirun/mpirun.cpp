@@ -1,6 +1,7 @@
 // The I/O of mpirun and mpiexec. It reads the line, places the ranks and launches the step.
 
 #include "launcher/cmd/mpirun/commands.h"
+#include "launcher/cmd/mpirun/dialect.h"
 #include "launcher/cmd/mpirun/endings.h"
 #include "launcher/cmd/mpirun/placing.h"
 #include "launcher/cmd/mpirun/singleton.h"
@@ -19,7 +20,7 @@ Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_nam
   const Mapping mapping = read_mapping(all);
   std::vector<SharedFile> files;
   JobSpec spec = all.error() ? JobSpec() : resolve_mpirun(line, mapping, caller, files);
-  read_endings(all, std::nullopt, by_name, spec);
+  read_endings(all, implied_dialect(line), by_name, spec);
   if (all.error()) return fail("{}", all.error()->message);
   if (const Status opened = open_shared_files(files, spec.io.style); !opened)
     return fail(opened.error());
