@@ -117,9 +117,9 @@ bool set_gpu_types(Node& node, const std::vector<Gpus>& devices) {
       node.gpu_types.push_back({0, some.type});
     node.gpu_types.back().count += some.count;
   }
-  const bool is_too_many = node.has_mixed_gpus() && node.total.gpus > max_mixed_gpus;
+  const bool is_too_many = node.gpu_types.size() > 1 && node.total.gpus > max_mixed_gpus;
   if (is_too_many) node.gpu_types.clear();
-  node.total.gpu_ids = node.has_mixed_gpus() ? node.gpus_of_type("") : 0;
+  node.total.gpu_ids = node.gpu_types.size() > 1 ? node.gpus_of_type("") : 0;
   return !is_too_many;
 }
 

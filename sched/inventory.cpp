@@ -48,11 +48,6 @@ GpuMask Node::gpus_of_type(std::string_view type) const {
   return mask;
 }
 
-std::uint32_t Node::count_gpus(const Resources& among, std::string_view type) const {
-  if (has_mixed_gpus()) return std::popcount(among.gpu_ids & gpus_of_type(type));
-  return type.empty() || (!gpu_types.empty() && gpu_types.front().type == type) ? among.gpus : 0;
-}
-
 std::string Node::format_gpus() const {
   if (gpu_types.empty()) return total.gpus > 0 ? fmt::format("gpu:{}", total.gpus) : "";
   std::vector<std::string> items;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <chrono>
 #include <cstdint>
 #include <map>
@@ -81,10 +82,13 @@ struct Node {
   bool has_gres(const std::string& kind, std::uint64_t amount) const {
     return gres.contains(kind) && gres.at(kind) >= amount;
   }
-  bool has_mixed_gpus() const { return gpu_types.size() > 1; }
+  bool has_mixed_gpus() const { return total.gpu_ids != 0; }
   // In these two, an empty type stands for any.
   GpuMask gpus_of_type(std::string_view type) const;
-  std::uint32_t count_gpus(const Resources& among, std::string_view type) const;
+  std::uint32_t count_gpus(const Resources& among, std::string_view type) const {
+    if (has_mixed_gpus()) return std::popcount(among.gpu_ids & gpus_of_type(type));
+    return type.empty() || (!gpu_types.empty() && gpu_types.front().type == type) ? among.gpus : 0;
+  }
   std::string format_gpus() const;  // "gpu:a100:2,gpu:t4:1", or "" if there are none.
 };
 

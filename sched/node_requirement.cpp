@@ -41,37 +41,44 @@ std::vector<NodeRequirement::Condition> NodeRequirement::conditions() const {
   const auto gpus =
       std::max<std::uint64_t>(ranks * wanted_.gpus_per_rank(), wanted_.gpus_per_node());
   std::vector<Condition> all;
-  const auto add = [&](std::string_view what, std::function<bool(const Node&)> holds) {
-    all.push_back({fmt::format("with {}", what), std::move(holds)});
+  // Each condition is tried on every node, so one that the request does not state is left out.
+  const auto add = [&](bool is_stated, std::string_view what,
+                       std::function<bool(const Node&)> holds) {
+    if (is_stated) all.push_back({fmt::format("with {}", what), std::move(holds)});
   };
-  add(count_of(cpus, "CPU"), [this, cpus](const Node& node) {
-    return overcommit_ || std::uint64_t{node.total.cores} * node.threads >= cpus;
-  });
-  add("its CPUs within MaxCPUsPerNode and MaxCPUsPerSocket", [this, cpus](const Node& node) {
-    const std::uint64_t cores = cores_left(node, 0, 1);
-    if (wanted_.exclusive()) return cores == node.total.cores;
-    return cores * node.threads >= cpus && (max_cpus_per_node_ == 0 || cpus <= max_cpus_per_node_);
-  });
-  add("the sockets and cores asked for", [this](const Node& node) {
-    return node.sockets >= wanted_.min_sockets() &&
-           node.cores() / node.sockets >= wanted_.min_cores_per_socket();
-  });
+  add(cpus > 1 && !overcommit_, count_of(cpus, "CPU"),
+      [cpus](const Node& node) { return std::uint64_t{node.total.cores} * node.threads >= cpus; });
+  add(limits_cpus(), "its CPUs within MaxCPUsPerNode and MaxCPUsPerSocket",
+      [this, cpus](const Node& node) {
+        const std::uint64_t cores = cores_left(node, 0, 1);
+        if (wanted_.exclusive()) return cores == node.total.cores;
+        return cores * node.threads >= cpus &&
+               (max_cpus_per_node_ == 0 || cpus <= max_cpus_per_node_);
+      });
+  add(wanted_.min_sockets() > 0 || wanted_.min_cores_per_socket() > 0,
+      "the sockets and cores asked for", [this](const Node& node) {
+        return node.sockets >= wanted_.min_sockets() &&
+               node.cores() / node.sockets >= wanted_.min_cores_per_socket();
+      });
   for (const auto& gres : wanted_.gres()) {
-    add(fmt::format("{}:{}", gres.name(), gres.amount()),
+    add(true, fmt::format("{}:{}", gres.name(), gres.amount()),
         [&gres](const Node& node) { return node.has_gres(gres.name(), gres.amount()); });
   }
-  add("cores enough, at so few threads or ranks for each", [this, ranks](const Node& node) {
-    return overcommit_ ||
-           std::min(ranks_in(node, node.total.cores),
-                    std::uint64_t{node.sockets} * wanted_.ranks_per_socket()) >= ranks;
-  });
-  add(count_of(gpus, "GPU"), [gpus](const Node& node) { return node.total.gpus >= gpus; });
-  add("GPUs of the type " + quote(wanted_.gpu_type()), [this, gpus](const Node& node) {
-    return node.count_gpus(node.total, wanted_.gpu_type()) >= gpus;
-  });
-  add("that many GPUs of each type",
+  add(!overcommit_, "cores enough, at so few threads or ranks for each",
+      [this, ranks](const Node& node) {
+        return std::min(ranks_in(node, node.total.cores),
+                        std::uint64_t{node.sockets} * wanted_.ranks_per_socket()) >= ranks;
+      });
+  add(gpus > 0, count_of(gpus, "GPU"),
+      [gpus](const Node& node) { return node.total.gpus >= gpus; });
+  add(!wanted_.gpu_type().empty(), fmt::format("GPUs of the type {}", quote(wanted_.gpu_type())),
+      [this, gpus](const Node& node) {
+        return node.count_gpus(node.total, wanted_.gpu_type()) >= gpus;
+      });
+  add(!wanted_.typed_gpus().empty(), "that many GPUs of each type",
       [this](const Node& node) { return has_typed_gpus(node, node.total); });
-  add(fmt::format("{} of memory{}{}",
+  add(true,
+      fmt::format("{} of memory{}{}",
                   format_size(wanted_.memory_per_node() + wanted_.memory_per_cpu() +
                               wanted_.memory_per_gpu()),
                   wanted_.memory_per_cpu() > 0 ? " for each CPU" : "",
@@ -96,17 +103,19 @@ bool NodeRequirement::has_typed_gpus(const Node& node, const Resources& free) co
   });
 }
 
-std::uint32_t NodeRequirement::capacity_by_count(const Node& node, Resources free,
+std::uint32_t NodeRequirement::capacity_by_count(const Node& node, const Resources& free,
                                                  std::uint32_t max_cores) const {
   if (shares() ? free.cores < node.total.cores : free.shared) return 0;
-  std::uint64_t cores = std::min({free.cores, max_cores, cores_left(node, 0, 1)});
+  std::uint64_t cores = std::min(free.cores, max_cores);
+  if (limits_cpus()) cores = std::min<std::uint64_t>(cores, cores_left(node, 0, 1));
   if (wanted_.exclusive() && (cores < node.total.cores || free.gpus < node.total.gpus)) return 0;
-  if (!selection_.counts_memory) free.memory = node.total.memory;
-  if (wanted_.all_memory() && free.memory < node.total.memory) return 0;
-  if (free.memory < wanted_.memory_per_node() || !has_typed_gpus(node, free)) return 0;
+  const std::uint64_t free_memory = selection_.counts_memory ? free.memory : node.total.memory;
+  if (wanted_.all_memory() && free_memory < node.total.memory) return 0;
+  if (free_memory < wanted_.memory_per_node()) return 0;
+  if (!wanted_.typed_gpus().empty() && !has_typed_gpus(node, free)) return 0;
 
   // A CPU is a hardware thread, but only whole cores are given, and charged with their memory.
-  const std::uint64_t memory = std::min(free.memory, max_memory_);
+  const std::uint64_t memory = std::min(free_memory, max_memory_);
   std::uint64_t gpus = node.count_gpus(free, wanted_.gpu_type());
   if (const auto each = wanted_.memory_per_cpu())
     cores = std::min(cores, memory / each / node.threads);
@@ -116,7 +125,7 @@ std::uint32_t NodeRequirement::capacity_by_count(const Node& node, Resources fre
 
   const std::uint32_t per_socket = wanted_.ranks_per_socket();
   std::uint64_t ranks = ranks_in(node, cores);
-  if (limits_ranks(node)) {  // Ranks of two sockets cannot share a core.
+  if (has_ranks_per_socket() && limits_ranks(node)) {  // Ranks of two sockets cannot share a core.
     const std::uint32_t group = cores_for(node, per_socket);
     ranks = cores / group * per_socket + ranks_in(node, cores % group);
   }
@@ -181,8 +190,7 @@ Resources NodeRequirement::cost(const Node& node, std::uint32_t ranks,
 // A limit that no socket has the cores to exceed restricts nothing. For a step, the node is its
 // job's share, whose sockets may be uneven, so the free cores count too.
 bool NodeRequirement::limits_ranks(const Node& node, const SocketCores& free_cores) const {
-  if (wanted_.ranks_per_socket() >= max_ranks_per_host || node.sockets == 1 || overcommit_)
-    return false;
+  if (!has_ranks_per_socket() || node.sockets == 1 || overcommit_) return false;
   std::uint32_t largest = node.total.cores / node.sockets;
   for (const std::uint32_t cores : free_cores) largest = std::max(largest, cores);
   for (const std::uint32_t cores : node.unreserved_cores) largest = std::max(largest, cores);
@@ -190,9 +198,9 @@ bool NodeRequirement::limits_ranks(const Node& node, const SocketCores& free_cor
 }
 
 // The ranks go in groups of --ntasks-per-socket, a group to a socket. The last may be smaller.
-std::uint32_t NodeRequirement::capacity(const Node& node, Resources free,
-                                        const SocketCores& free_cores,
-                                        std::uint32_t max_cores) const {
+std::uint32_t NodeRequirement::capacity_by_socket(const Node& node, const Resources& free,
+                                                  const SocketCores& free_cores,
+                                                  std::uint32_t max_cores) const {
   const SocketCores& by_socket = free_cores.empty() ? node.unreserved_cores : free_cores;
   if (by_socket.empty()) return capacity_by_count(node, free, max_cores);
   if (takes_sockets(node) && total_of(by_socket) < node.total.cores) {

@@ -43,8 +43,13 @@ class NodeRequirement {
 
   // How many ranks fit in `free`, and in `max_cores`. Without `free_cores`, it is supposed that the
   // free cores lie in the right sockets.
-  std::uint32_t capacity(const Node& node, Resources free, const SocketCores& free_cores = {},
-                         std::uint32_t max_cores = UINT32_MAX) const;
+  std::uint32_t capacity(const Node& node, const Resources& free,
+                         const SocketCores& free_cores = {},
+                         std::uint32_t max_cores = UINT32_MAX) const {
+    return has_ranks_per_socket() || takes_sockets(node)
+               ? capacity_by_socket(node, free, free_cores, max_cores)
+               : capacity_by_count(node, free, max_cores);
+  }
   // In these two, `later_nodes` is how many of the job's nodes come after this one.
   Resources cost(const Node& node, std::uint32_t ranks, std::size_t later_nodes = max_hosts) const;
   std::uint32_t gpus_for(std::uint32_t ranks, std::size_t later_nodes = max_hosts) const;
@@ -55,7 +60,7 @@ class NodeRequirement {
 
   // Whether it matters in which sockets of the node the free cores are.
   bool limits_sockets(const Node& node, const SocketCores& free_cores = {}) const {
-    return limits_ranks(node, free_cores) || takes_sockets(node);
+    return (has_ranks_per_socket() && limits_ranks(node, free_cores)) || takes_sockets(node);
   }
   // Divides the cores that `ranks` cost among the sockets. Lower sockets are used first, except
   // where --ntasks-per-socket, CR_Socket or MaxCPUsPerSocket forbids it. There must be that many
@@ -68,11 +73,16 @@ class NodeRequirement {
   void apply_default_memory(const Partition& partition);
   void add_cpus_for_memory(std::uint64_t max_per_cpu);
 
+  bool limits_cpus() const { return max_cpus_per_node_ > 0 || max_cpus_per_socket_ > 0; }
+  bool has_ranks_per_socket() const { return wanted_.ranks_per_socket() < max_ranks_per_host; }
   bool limits_ranks(const Node& node, const SocketCores& free_cores = {}) const;
   bool takes_sockets(const Node& node) const {
     return selection_.unit == Selection::Unit::socket && node.sockets > 1 && !wanted_.exclusive();
   }
-  std::uint32_t capacity_by_count(const Node& node, Resources free, std::uint32_t max_cores) const;
+  std::uint32_t capacity_by_count(const Node& node, const Resources& free,
+                                  std::uint32_t max_cores) const;
+  std::uint32_t capacity_by_socket(const Node& node, const Resources& free,
+                                   const SocketCores& free_cores, std::uint32_t max_cores) const;
   bool has_typed_gpus(const Node& node, const Resources& free) const;
 
   // These round a number of cores to whole sockets, if those are what is allocated.

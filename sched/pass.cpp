@@ -254,7 +254,8 @@ std::uint32_t Pass::capacity(const ResolvedRequest& resolved, NodeId node, Time 
   const NodeRequirement& per_node = resolved.per_node;
   const Resources free = profile_.free(node, start, until);
   if (free.cores == 0) return 0;
-  const std::uint32_t used = cores_used(resolved.partition, node, start, until);
+  const std::uint32_t used =
+      by_partition_.empty() ? 0 : cores_used(resolved.partition, node, start, until);
   const std::uint32_t most =
       used > 0 ? per_node.cores_left(hardware, used, jobs_per_core) : UINT32_MAX;
   if (!needs_sockets(resolved, node)) return per_node.capacity(hardware, free, {}, most);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/size.h"
+#include "base/text.h"
 #include "sched/checker.h"
 #include "test/sched/clusters.h"
 
