@@ -58,8 +58,9 @@ if(RAMIFY_SANITIZE)
 endif()
 
 set(RAMIFY_COMPATIBLE_COMMANDS
-  sacctmgr sshare seff
-  srun sbatch salloc scancel squeue sinfo sacct sstat sbcast scontrol mpirun mpiexec mpiexec.hydra)
+  srun sbatch salloc scancel squeue sinfo sacct sstat sbcast scontrol sacctmgr sshare seff
+  mpirun mpiexec mpiexec.hydra mpirun.openmpi mpiexec.openmpi mpirun.mpich mpiexec.mpich
+  oshrun shmemrun orterun prterun)
 
 add_subdirectory(base)
 add_subdirectory(tree)

@@ -155,8 +155,8 @@ int dispatch(Words arguments) {
 // The name under which the executable was started chooses the front end.
 int run_as(std::string_view name, Words arguments) {
   const auto* slurm_command = cmd::slurm::find_command(name);
-  const bool is_mpiexec = name == "mpiexec" || name == "mpiexec.hydra";
-  if (!slurm_command && !is_mpiexec && name != "mpirun") return dispatch(arguments);
+  const auto* mpirun_command = cmd::mpirun::find_command(name);
+  if (!slurm_command && !mpirun_command) return dispatch(arguments);
 
   const auto caller = slurm_command && !slurm_command->needs_directory
                           ? spec::InvocationContext::capture_without_directory()
@@ -164,7 +164,7 @@ int run_as(std::string_view name, Words arguments) {
   if (!caller) return cmd::report_failure(caller.error());
   if (slurm_command) return cmd::slurm::run_command(*slurm_command, arguments, *caller);
   std::signal(SIGPIPE, SIG_IGN);  // A controller that dies must not take us along.
-  return (is_mpiexec ? cmd::mpirun::mpiexec : cmd::mpirun::mpirun)(arguments, *caller);
+  return cmd::mpirun::run_command(*mpirun_command, arguments, *caller);
 }
 
 }  // namespace

@@ -118,7 +118,7 @@ Across hosts, beside the MPI's own launcher:
 ```
 mpi-tests/run --mpicc mpicc.mpich --junit results.xml \\
     --launcher 'ramify run -H n1:3,n2:3,n3:3' \\
-    --reference 'mpiexec.mpich -hosts n1:3,n2:3,n3:3'
+    --reference '/usr/bin/mpiexec.mpich -hosts n1:3,n2:3,n3:3'
 ```
 
 Slurm's PMI-2 server:

@@ -19,7 +19,12 @@ and starts a program of any MPI library.
 The hosts are those that the line names, or else those of the caller's job in
 Ramify, Slurm, PBS, LSF or Grid Engine, or else this machine. It never waits in
 a queue. Named hosts that the job lacks are reached by ssh, with a warning.
-*mpiexec.hydra* is another name for *mpiexec*.
+
+*mpiexec.hydra* is another name for *mpiexec*. *mpirun.openmpi*,
+*mpiexec.openmpi*, *orterun*, *prterun*, *oshrun* and *shmemrun* always speak
+Open MPI's dialect, and *mpirun.mpich* and *mpiexec.mpich* always Hydra's.
+*--version* names Ramify, and the launcher that the name belongs to, since tools
+choose their options by that.
 
 # DIALECTS
 
@@ -107,6 +112,18 @@ Placing by a device (*dist*, *gpu*, *ib*) is refused, and so are Intel's
 
 # OPTIONS
 
+A name with two dashes may be shortened as long as it differs from the others.
+*-s* is *-stdin* before a list of ranks, *all* or *none*, and *-d* is *-depth*
+before a number. Otherwise they are Open MPI's *--preload-binary* and
+*--debug-devel*.
+
+*-n*, *-wdir*, *-path*, *-env*, *-envall*, *-envnone*, *-envlist*, *-envexcl*,
+*--pset* and *--set-cwd-to-session-dir* hold for the program that they precede.
+So do *-x*, *--unset-env*, *--prepend-env*, *--append-env*, *--prefix* and
+*--app-pmix-prefix*, except that before the first program they hold for all. On
+a line of Intel's, that is also true of *-wdir*. Only an option that names *PATH*
+keeps it from the ranks.
+
 ; options mpirun
 
 # SETTINGS
@@ -160,8 +177,22 @@ one that is first on *PATH*. If they share a directory, or neither is there,
 # ENVIRONMENT
 
 Ranks get the variables of *ramify-run*(1), *OMPI_COMM_WORLD_RANK*, *\_SIZE*,
-*\_LOCAL_RANK*, *\_LOCAL_SIZE* and *\_NODE_RANK*, *OMPI_UNIVERSE_SIZE*,
-*MPI_LOCALRANKID* and *MPI_LOCALNRANKS*.
+*\_LOCAL_RANK*, *\_LOCAL_SIZE* and *\_NODE_RANK*, *OMPI_WORLD_SIZE*,
+*OMPI_WORLD_LOCAL_SIZE*, *OMPI_UNIVERSE_SIZE*, *MPI_LOCALRANKID* and
+*MPI_LOCALNRANKS*, and these:
+
+*OMPI_NUM_APP_CTX*, *OMPI_APP_CTX_NUM_PROCS*, *OMPI_FIRST_RANKS*
+	The number of programs, and the size and the first rank of each.
+
+*OMPI_COMMAND*, *OMPI_ARGV*
+	The name of the rank's program, and its arguments. A list of over 32 KiB,
+	here or above, is left empty.
+
+*OMPI_FILE_LOCATION*
+	The step's temporary directory on the rank's host.
+
+*GFORTRAN_UNBUFFERED_PRECONNECTED*
+	Is *y* in Hydra's dialect, unless the caller has set it.
 
 # ENDINGS
 

@@ -31,7 +31,7 @@ def own_launcher(mpi: str, hosts: str = HOSTS) -> list[str]:
     """The launcher that comes with an MPI, set up for a lab."""
     if mpi in ("mpich5", "impi"):
         return [str(peer(mpi) / "bin/mpiexec.hydra"), "-launcher", "ssh", "-hosts", hosts]
-    mpirun = "mpirun.openmpi" if mpi == "ompi4" else str(peer(mpi) / "bin/mpirun")
+    mpirun = "/usr/bin/mpirun.openmpi" if mpi == "ompi4" else str(peer(mpi) / "bin/mpirun")
     # The hosts share this machine's cores, which mpirun cannot know.
     return [mpirun, "--allow-run-as-root", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1",
             "-H", hosts]

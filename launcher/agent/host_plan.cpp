@@ -54,6 +54,8 @@ std::string HostPlan::job_id() const {
 }
 
 bool HostPlan::reads_input(Rank rank) const {
+  if (options().input() == proto::RankOptions::ALL_RANKS && !options().input_ranks().empty())
+    return load_ranges<Rank>(options().input_ranks()).contains(rank);
   return options().input() == proto::RankOptions::ALL_RANKS ||
          (options().input() == proto::RankOptions::ONE_RANK &&
           rank == Rank{options().input_rank()});

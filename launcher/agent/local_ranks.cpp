@@ -160,6 +160,7 @@ void LocalRanks::on_exit(Rank rank, int wait_status, const rusage& used) {
   const Rank in_step = plan_.world.in_step(rank);
   os::debug("rank {} {}", number(in_step), os::describe_wait_status(wait_status));
   if (singleton_detector_) singleton_detector_->on_exited(in_step);
+  reporter_.note_exit(in_step, wait_status);
   usage_monitor_->on_rank_exit(in_step, wait_status, used);
 
   FenceMonitor& fence_monitor = pmi_.fence_monitor();

@@ -49,8 +49,9 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
       .policy = static_cast<pmi::ModexPolicy>(launch.options().pmix_data()),
       .spare_descriptors = spare_descriptors};
   for (const proto::LaunchPlan::Program& program : launch.programs())
-    settings.programs.push_back(
-        {{program.command().begin(), program.command().end()}, program.directory()});
+    settings.programs.push_back({{program.command().begin(), program.command().end()},
+                                 program.directory(),
+                                 program.options().process_set()});
   return pmi::pmix::server::Server::start(
              plan_.world, std::move(settings),
              {loop_, fence_monitor_.fences(), launcher_rpc_, events_,

@@ -1,6 +1,7 @@
 #include "launcher/agent/rank_environment.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <span>
 #include <unordered_set>
 
@@ -45,7 +46,25 @@ Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank
   return entries;
 }
 
-std::string value_of(RankVariable::Fact fact, const HostPlan& plan, Rank rank) {
+// The kernel refuses to start a program that has a variable of 128 KiB, so a long list stays empty.
+std::string list_unless_long(const auto& items) {
+  constexpr std::size_t max_size = std::size_t{32} * 1024;
+  const std::string list = join(items, " ");
+  return list.size() > max_size ? "" : list;
+}
+
+std::string list_programs(RankVariable::Fact fact, const pmi::World& world) {
+  std::vector<std::uint32_t> numbers;
+  for (std::uint32_t first = 0; const std::uint32_t end : world.program_ends) {
+    numbers.push_back(fact == RankVariable::FIRST_RANKS ? first : end - first);
+    first = end;
+  }
+  return list_unless_long(numbers);
+}
+
+std::string value_of(RankVariable::Fact fact, const HostPlan& plan, const HostInfo& host,
+                     Rank rank) {
+  const auto& command = plan.program_of(rank).command();
   const pmi::LocalWorld& world = plan.world;
   switch (fact) {
     case RankVariable::RANK: return std::to_string(number(rank));
@@ -57,6 +76,13 @@ std::string value_of(RankVariable::Fact fact, const HostPlan& plan, Rank rank) {
     case RankVariable::HOST_CPUS: return std::to_string(plan.granted().cpus());
     case RankVariable::HOST_GPUS: return std::to_string(plan.granted().gpus());
     case RankVariable::PID: return {std::string(os::max_pid_digits, '\0')};
+    case RankVariable::PROGRAM_COUNT: return std::to_string(world.program_ends.size());
+    case RankVariable::PROGRAM_SIZES:
+    case RankVariable::FIRST_RANKS: return list_programs(fact, world);
+    case RankVariable::PROGRAM_NAME: return std::filesystem::path(command[0]).filename();
+    case RankVariable::ARGUMENTS:
+      return list_unless_long(Entries(command.begin() + 1, command.end()));
+    case RankVariable::STEP_DIRECTORY: return host.directory;
     default: break;  // LOCAL_RANKS.
   }
   std::vector<std::uint32_t> ranks(world.local_ranks.size());
@@ -123,7 +149,7 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   for (const RankVariable& variable : plan.options().variables()) {
     const auto fact = variable.fact();
     if (fact == RankVariable::HOST_GPUS && plan.granted().gpus() == 0) continue;
-    std::string& text = own_.emplace_back(entry(variable.name(), value_of(fact, plan, rank)));
+    std::string& text = own_.emplace_back(entry(variable.name(), value_of(fact, plan, host, rank)));
     if (fact == RankVariable::PID) pid_digits_ = std::span(text).last(os::max_pid_digits);
   }
 
@@ -141,6 +167,8 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
     variable_name(change) == change ? void(taken.insert(change)) : override_with(change);
   }
 
+  const auto& withheld = plan.program_of(rank).options().withheld_variables();
+  taken.insert(withheld.begin(), withheld.end());
   for (const std::string& text : launch.environment()) {
     if (!taken.contains(variable_name(text))) entries_.push_back(text.c_str());
   }

@@ -74,6 +74,8 @@ Status RankSpawner::prepare_command(std::uint32_t program) {
 std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
   const proto::LaunchPlan::Program& program = plan_.program_of(rank);
   const std::vector<std::string>& command = commands_.at(plan_.world.program_of(rank));
+  const std::string& directory =
+      program.options().starts_in_step_directory() ? host_.directory : program.directory();
   const auto& binding = bindings_->of(plan_.world.local_rank_of(rank));
   auto [variables, pmi_socket] = pmi_.admit(rank);
   std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));
@@ -89,7 +91,7 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
                  .pid_digits = environment.pid_digits(),
                  .standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()},
                  .extra = pmi_socket.get(),
-                 .directory = program.directory().c_str(),
+                 .directory = directory.c_str(),
                  .attributes = attributes_,
                  .isolation = plan_.has_terminal(rank) ? os::SpawnRequest::Isolation::terminal
                                                        : os::SpawnRequest::Isolation::group,
@@ -101,6 +103,7 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
                  .timeout = timeout});
   if (pid) {
     os::debug("started rank {} as process {}", number(plan_.world.in_step(rank)), *pid);
+    reporter_.note_start(plan_.world.in_step(rank), *pid);
     pmi_.pmix().on_rank_start(rank, *pid);
     return *pid;
   }
@@ -108,7 +111,7 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
   const bool is_directory = pid.error().stage == os::SpawnFailure::Stage::directory;
   failure.mutable_not_started()->set_stage(number(pid.error().stage));
   failure.mutable_not_started()->set_error(pid.error().error);
-  failure.mutable_not_started()->set_subject(is_directory ? program.directory() : command.front());
+  failure.mutable_not_started()->set_subject(is_directory ? directory : command.front());
   reporter_.fail(plan_.world.in_step(rank), std::move(failure));
   return std::nullopt;
 }

@@ -47,6 +47,23 @@ void Reporter::note_if_verbose(std::string what) const {
   if (plan_.launch.report_containers()) note(std::move(what));
 }
 
+void Reporter::note_start(Rank rank, pid_t pid) const {
+  if (!plan_.options().reports_processes()) return;
+  proto::AgentReport report;
+  report.mutable_process()->set_rank(number(rank));
+  report.mutable_process()->set_pid(pid);
+  report.mutable_process()->set_program(plan_.program_of(plan_.world.in_world(rank)).command(0));
+  overlay_.report(report);
+}
+
+void Reporter::note_exit(Rank rank, int wait_status) const {
+  if (!plan_.options().reports_processes()) return;
+  proto::AgentReport report;
+  report.mutable_process()->set_rank(number(rank));
+  report.mutable_process()->set_wait_status(wait_status);
+  overlay_.report(report);
+}
+
 void Reporter::reach(eventlog::HostStage stage) {
   if (!plan_.launch.report_stages() || !reached_.insert(stage).second) return;
   proto::AgentReport report;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <set>
 #include <string>
@@ -28,6 +30,9 @@ class Reporter {
   // The launcher prints a note for each host.
   void note(std::string what) const;
   void note_if_verbose(std::string what) const;
+  // These two send a report only if the user has asked for the ranks' processes.
+  void note_start(Rank rank, pid_t pid) const;
+  void note_exit(Rank rank, int wait_status) const;
   // Reports a stage for the event log, the first time that the host reaches it.
   void reach(eventlog::HostStage stage);
 

@@ -142,27 +142,6 @@ Words OptionParser::add_gnu_words(Words arguments, std::string_view location) {
   return arguments;
 }
 
-Words OptionParser::add_mpirun_words(Words arguments, std::string_view location) {
-  while (!error_ && !arguments.empty() && arguments.front().starts_with('-')) {
-    const std::string_view word = arguments.front();
-    arguments = arguments.subspan(1);
-    if (word == "--") break;
-    // Hydra also takes -np4, and Open MPI --np=4.
-    const bool has_digits =
-        word.starts_with("-n") &&
-        word.substr(word.starts_with("-np") ? 3 : 2).find_first_not_of(digits) == npos;
-    const std::size_t end = has_digits ? word.find_first_of(digits) : word.find('=');
-    const std::string source = fmt::format("{}{}", location, word.substr(0, end));
-    if (const Option* option =
-            find(word.substr(0, end).substr(word.starts_with("--") ? 2 : 1), source, false)) {
-      take(*option, source,
-           end == npos ? std::nullopt : std::optional(word.substr(end + (has_digits ? 0 : 1))),
-           arguments);
-    }
-  }
-  return arguments;
-}
-
 Strings OptionParser::add_mixed_words(Words arguments) {
   Strings operands;
   for (Words rest = add_gnu_words(arguments); !rest.empty(); rest = add_gnu_words(rest.subspan(1)))

@@ -31,10 +31,9 @@ class OptionParser {
   explicit OptionParser(const OptionTable& table) : table_(&table) {}
 
   void add_variables(Words environment);
-  // These two take options up to the first operand, and return the remaining words. `location` is
-  // such as "job.sh:3: ". The first accepts bundles, '=' and abbreviations, as getopt_long does.
+  // Takes options up to the first operand, and returns the remaining words. `location` is such as
+  // "job.sh:3: ". It accepts bundles, '=' and abbreviations, as getopt_long does.
   Words add_gnu_words(Words arguments, std::string_view location = "");
-  Words add_mpirun_words(Words arguments, std::string_view location = "");
   // Takes options from among the operands, and returns the operands.
   Strings add_mixed_words(Words arguments);
 
@@ -54,14 +53,15 @@ class OptionParser {
     bool is_inherited = false;
   };
 
+  const Option* find(std::string_view name, const std::string& source, bool allows_prefix);
+  void take(const Option& option, const std::string& source,
+            std::optional<std::string_view> attached, Words& rest);
+
   std::map<std::string_view, std::vector<Occurrence>> occurrences_;  // By main name.
   int layer_ = 0;
 
  private:
-  const Option* find(std::string_view name, const std::string& source, bool allows_prefix);
   void record(const Option& option, Occurrence occurrence);
-  void take(const Option& option, const std::string& source,
-            std::optional<std::string_view> attached, Words& rest);
 
   const OptionTable* table_;
   std::optional<StepResult> error_;

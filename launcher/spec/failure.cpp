@@ -29,17 +29,17 @@ Diagnosis diagnose_abort(const proto::Failure::Abort& abort) {
   return {EndReason::aborted, code == 0 && abort.code() != 0 ? 1 : code, detail};
 }
 
-std::string advice_for_missing(const std::string& program) {
+std::string advice_for_missing(const std::string& program, const OptionNames& names) {
   if (program.find(' ') != npos) return "Pass each word by itself, or run it with sh -c";
-  if (program.find('=') != npos) return "To set a variable, use --env";
+  if (program.find('=') != npos) return fmt::format("To set a variable, use {}", names.variable);
   if (program.starts_with('/')) return "Install it on that host";
   if (program.find('/') != npos) return "The path is taken from the rank's working directory";
   return "It is not on PATH there: install it, or give its path, such as " + quote("./" + program);
 }
 
-std::string advice_for_program(const std::string& program, int error) {
+std::string advice_for_program(const std::string& program, int error, const OptionNames& names) {
   switch (error) {
-    case ENOENT: return advice_for_missing(program);
+    case ENOENT: return advice_for_missing(program, names);
     case EACCES: return "Check that it is a file with execute permission";
     case ENOEXEC: return "Check that it was built for that host";
     case E2BIG: return "Shorten the arguments or the environment, or raise 'ulimit -s'";
@@ -47,7 +47,7 @@ std::string advice_for_program(const std::string& program, int error) {
   }
 }
 
-Diagnosis diagnose_start(const proto::Failure::NotStarted& failure) {
+Diagnosis diagnose_start(const proto::Failure::NotStarted& failure, const OptionNames& names) {
   using Stage = os::SpawnFailure::Stage;
   constexpr EndReason reason = EndReason::not_started;
   const std::string subject = quote(failure.subject());
@@ -56,7 +56,7 @@ Diagnosis diagnose_start(const proto::Failure::NotStarted& failure) {
   switch (static_cast<Stage>(failure.stage())) {
     case Stage::program:
       return {reason, failure.error() == ENOENT ? status::not_found : status::cannot_run,
-              cannot_start + cause, advice_for_program(failure.subject(), failure.error())};
+              cannot_start + cause, advice_for_program(failure.subject(), failure.error(), names)};
     case Stage::interpreter:
       return {reason, status::not_found, cannot_start + "its interpreter was not found",
               "Check its #! line, which must not end in CRLF"};
@@ -65,16 +65,17 @@ Diagnosis diagnose_start(const proto::Failure::NotStarted& failure) {
               cannot_start + "the dynamic loader that it names was not found",
               "See which with 'readelf -l', or build it for that host"};
     case Stage::hung:
-      return {reason, status::cannot_run, cannot_start + "the kernel hung while loading it",
-              "Check the file systems of the program and its directory on that host, or raise "
-              "--link-timeout"};
+      return {
+          reason, status::cannot_run, cannot_start + "the kernel hung while loading it",
+          fmt::format("Check the file systems of the program and its directory on that host{}{}",
+                      names.link_timeout.empty() ? "" : ", or raise ", names.link_timeout)};
     case Stage::directory:
       return {reason, status::own_failure,
               fmt::format("cannot enter the directory {}: {}", subject, cause),
-              "Create it on that host, or choose another with --chdir"};
+              fmt::format("Create it on that host, or choose another with {}", names.directory)};
     case Stage::cgroup:
       return {reason, status::own_failure, "cannot enter the step's cgroup: " + cause,
-              "Try --cgroup none"};
+              names.cgroup.empty() ? "" : fmt::format("Try {} none", names.cgroup)};
     case Stage::process: break;
   }
   return {reason, status::own_failure,
@@ -96,7 +97,7 @@ Diagnosis diagnose_oom(const proto::Failure::OutOfMemory& facts) {
   return oom;
 }
 
-Diagnosis diagnose(const proto::Failure& failure) {
+Diagnosis diagnose(const proto::Failure& failure, const OptionNames& names) {
   using Failure = proto::Failure;
   using enum EndReason;
   switch (failure.cause_case()) {
@@ -105,7 +106,7 @@ Diagnosis diagnose(const proto::Failure& failure) {
               os::status_of(failure.wait_status()), os::describe_wait_status(failure.wait_status()),
               failure.advice()};
     case Failure::kAbort: return diagnose_abort(failure.abort());
-    case Failure::kNotStarted: return diagnose_start(failure.not_started());
+    case Failure::kNotStarted: return diagnose_start(failure.not_started(), names);
     case Failure::kOutOfMemory: return diagnose_oom(failure.out_of_memory());
     case Failure::kNotFinalized:
       return {not_finalized, 1, "exited without calling MPI_Finalize, or its PMI's like",
@@ -135,7 +136,7 @@ Diagnosis diagnose(const proto::Failure& failure) {
       return {host_unreachable, status::own_failure, failure.unreachable(), failure.advice()};
     case Failure::kStartTimedOut:
       return {host_timed_out, status::own_failure, failure.start_timed_out(), failure.advice(),
-              " (--start-timeout)"};
+              fmt::format(" ({})", names.start_timeout)};
     case Failure::kLost: return {host_lost, status::own_failure, failure.lost()};
     case Failure::kAgentSignal:
       return {agent_signaled, status::killed_by(failure.agent_signal()),
@@ -162,8 +163,8 @@ std::string subject_of(EndReason reason, const std::string& host, const std::str
 }  // namespace
 
 StepResult describe_failure(const proto::Failure& failure, const std::string& host_name,
-                            const std::string& rank) {
-  const auto [reason, code, detail, advice, particulars] = diagnose(failure);
+                            const std::string& rank, const OptionNames& names) {
+  const auto [reason, code, detail, advice, particulars] = diagnose(failure, names);
   return {.status = code,
           .message = fmt::format("{} {}{}{}{}", subject_of(reason, host_name, rank), detail,
                                  particulars, advice.empty() ? "" : ". ", advice),

@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/duration.h"
@@ -17,6 +18,7 @@
 #include "base/step_result.h"
 #include "launcher/spec/allocation.h"
 #include "launcher/spec/job.pb.h"
+#include "launcher/spec/label.h"
 
 namespace ramify::spec {
 
@@ -91,18 +93,6 @@ struct Tasks {
   proto::RankOptions options;  // The launch plan carries these to the agents as they are.
 };
 
-// The prefix of each line of a rank's output: its number, between two texts.
-struct Label {
-  std::string before;
-  std::string after = ": ";
-  std::uint32_t width = 0;  // Of the number, which spaces pad.
-
-  std::string of(Rank rank) const {
-    return fmt::format("{}{:>{}}{}", before, number(rank), width, after);
-  }
-  bool operator==(const Label&) const = default;
-};
-
 // How the ranks' output looks, and where it goes. Ramify's own messages go to standard error.
 struct OutputStyle {
   int output_fd = 1;
@@ -113,12 +103,26 @@ struct OutputStyle {
   bool ends_last_line = false;
 };
 
+// How the typed command spells the options that messages advise. One that it lacks is empty.
+struct OptionNames {
+  std::string_view directory = "--chdir";
+  std::string_view variable = "--env";
+  std::string_view start_timeout = "--start-timeout";
+  std::string_view link_timeout = "--link-timeout";
+  std::string_view cgroup = "--cgroup";
+};
+
 // What the launcher writes.
 struct Io {
   OutputStyle style;
   bool verbose = false;
   bool summary = false;
   std::optional<std::string> events_path;
+  // These three need RankOptions::reports_processes.
+  bool lists_processes = false;  // As they start.
+  bool lists_states_on_timeout = false;
+  bool lists_exits = false;  // When the step has ended.
+  OptionNames option_names;
 };
 
 // What follows the exits that RankOptions tolerates. The worst of them gives the step its status,

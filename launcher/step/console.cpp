@@ -16,16 +16,23 @@ bool is_same_file(int first, int second) {
          a.st_ino == b.st_ino;
 }
 
+void add_own_lines(OutputWriter& writer, std::string_view text) {
+  const overlay::OutputFragment lines{LineMerger::own_messages,
+                                      overlay::OutputFragment::Form::lines};
+  writer.add({lines.encode(text)}, 0);
+}
+
 }  // namespace
 
 Console::Console(EventLoop& loop, const spec::OutputStyle& style,
-                 const OutputWriter::Events& events)
+                 const LineMerger::OriginOf& origin_of, const OutputWriter::Events& events)
     : errors_mark_(style.errors_label == style.output_label ? 0 : LineMerger::errors_mark) {
   const auto writer_for = [&](int fd, std::string_view stream) {
     const auto found = std::ranges::find_if(
         writers_, [&](const OutputWriter& other) { return is_same_file(other.fd(), fd); });
-    return found != writers_.end() ? &*found
-                                   : &writers_.emplace_back(loop, fd, stream, style, events);
+    return found != writers_.end()
+               ? &*found
+               : &writers_.emplace_back(loop, fd, stream, LineMerger(style, origin_of), events);
   };
   output_ = writer_for(style.output_fd, "standard output");
   errors_ = writer_for(style.errors_fd, "standard error");
@@ -44,9 +51,11 @@ void Console::end(tree::net::Stream stream) {
 }
 
 void Console::print(std::string_view message) {
-  const overlay::OutputFragment line{LineMerger::own_messages,
-                                     overlay::OutputFragment::Form::lines};
-  messages_->add({line.encode(format_message(message))}, 0);
+  add_own_lines(*messages_, format_message(message));
+}
+
+void Console::print_to_output(std::string_view line) {
+  add_own_lines(*output_, fmt::format("{}\n", line));
 }
 
 bool Console::is_terminal() { return isatty(STDERR_FILENO) && getenv_or("TERM", "") != "dumb"; }

@@ -13,12 +13,15 @@ namespace ramify::step {
 // messages.
 class Console {
  public:
-  Console(EventLoop& loop, const spec::OutputStyle& style, const OutputWriter::Events& events);
+  Console(EventLoop& loop, const spec::OutputStyle& style, const LineMerger::OriginOf& origin_of,
+          const OutputWriter::Events& events);
 
   void add(tree::net::Stream stream, tree::net::CreditedMessage fragment);
   // No rank will write to this stream any more.
   void end(tree::net::Stream stream);
   void print(std::string_view message);
+  // Writes a line that the user asked for among the ranks' output.
+  void print_to_output(std::string_view line);
 
   // Whether standard error is a terminal that can redraw a line.
   static bool is_terminal();

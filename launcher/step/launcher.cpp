@@ -1,5 +1,7 @@
 #include "launcher/step/launcher.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <iterator>
@@ -13,6 +15,7 @@
 #include "launcher/step/input_source.h"
 #include "launcher/step/inspect_server.h"
 #include "launcher/step/mpir.h"
+#include "launcher/step/process_table.h"
 #include "launcher/step/spawner.h"
 #include "launcher/step/step_logger.h"
 #include "launcher/step/step_root.h"
@@ -60,7 +63,7 @@ class Launcher final : public StepRoot::Shell {
         signals_(loop_, signals_to_handle(job_spec, caller.attributes),
                  std::bind_front(&Launcher::on_signal, this)),
         root_(*this, worlds_, root_options(), node_actions(), Clock::now()),
-        console_(loop_, job_spec.io.style,
+        console_(loop_, job_spec.io.style, std::bind_front(&Launcher::origin_of, this),
                  {.on_written = [this] { on_written(); },
                   .on_failed = std::bind_front(&StepRoot::fail, &root_)}),
         logger_(loop_, job_spec, worlds_, console_, std::move(events_file),
@@ -81,6 +84,9 @@ class Launcher final : public StepRoot::Shell {
     root_.start(std::move(plan));
     loop_.run();
     terminal_.reset();
+    if (job_spec_.io.lists_exits)
+      write_all(STDOUT_FILENO, fmt::format("[mpiexec@{}] Exit codes: {}\n", caller.host_name,
+                                           processes_.wait_statuses()));
     return root_.result();
   }
 
@@ -93,6 +99,7 @@ class Launcher final : public StepRoot::Shell {
       timeout = std::min(timeout.value_or(*limit), *limit);
     StepRoot::Options options{{timeout, job_spec_.policy.grace}, job_spec_.policy.exit};
     options.forwarded_signals = job_spec_.policy.forwarded_signals;
+    options.option_names = job_spec_.io.option_names;
     if (job_spec_.policy.stacks_on_timeout) options.limits.extra_diagnosis_time = stacks_timeout;
     if (Console::is_terminal())
       options.show_progress = std::bind_front(&Console::show_progress, &console_);
@@ -128,13 +135,27 @@ class Launcher final : public StepRoot::Shell {
     return {console_.is_idle(), console_.errors_ended(), console_.streams_ended()};
   }
   void notice(const std::string& message) override { logger_.notice(message); }
-  void log_report(const proto::AgentReport& report) override { logger_.on_report(report); }
 
   void suspend() override {
     terminal_.reset();
     raise(SIGSTOP);
     if (job_spec_.tasks.options.has_terminal()) terminal_.emplace();
     send_window_size();
+  }
+
+  void log_report(const proto::AgentReport& report) override {
+    logger_.on_report(report);
+    if (!report.has_process()) return;
+    processes_.add(report.process());
+    if (job_spec_.io.lists_processes && !report.process().has_wait_status())
+      console_.print_to_output(processes_.describe(Rank{report.process().rank()}));
+  }
+
+  spec::LineOrigin origin_of(Rank rank) const {
+    spec::LineOrigin origin = processes_.origin_of(rank);
+    origin.time = std::chrono::system_clock::now();
+    origin.elapsed = std::chrono::floor<std::chrono::seconds>(now() - start_);
+    return origin;
   }
 
   void on_command(const proto::AgentCommand& command) override {
@@ -155,6 +176,8 @@ class Launcher final : public StepRoot::Shell {
   }
 
   void print_stacks(const Callback& done) override {
+    if (job_spec_.io.lists_states_on_timeout)
+      console_.print(fmt::format("the ranks at the timeout:\n{}", processes_.states()));
     if (!job_spec_.policy.stacks_on_timeout) {
       done();
       return;
@@ -283,6 +306,8 @@ class Launcher final : public StepRoot::Shell {
   const spec::Allocation& allocation_;
   AllocationHandle* handle_;  // Unset if the step has no controller.
   Worlds worlds_;
+  ProcessTable processes_{worlds_};
+  TimePoint start_ = Clock::now();
   EventLoop& loop_;
   os::Signals signals_;
   StepRoot root_;

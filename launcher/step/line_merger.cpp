@@ -102,7 +102,7 @@ void LineMerger::write(const overlay::OutputFragment& fragment, TimePoint now) {
   if (!form || fragment.rank == own_messages) {
     output_ += fragment.text;
   } else {
-    const std::string label = form->of(Rank{number(fragment.rank) & ~errors_mark});
+    const std::string label = form->of(origin_of_(Rank{number(fragment.rank) & ~errors_mark}));
     for (std::string_view rest = fragment.text; !rest.empty();) {
       if (!continues || rest.size() < fragment.text.size()) output_ += label;
       const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);

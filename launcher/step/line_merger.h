@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <list>
 #include <map>
 #include <optional>
@@ -23,7 +24,11 @@ class LineMerger {
   static constexpr std::uint32_t errors_mark = std::uint32_t{1} << 31U;
   static constexpr Rank own_messages{max_ranks};  // The rank of Ramify's own lines.
 
-  explicit LineMerger(spec::OutputStyle style) : style_(std::move(style)) {}
+  // Gives the facts for a label of the line that the rank has just written.
+  using OriginOf = std::function<spec::LineOrigin(Rank)>;
+
+  LineMerger(spec::OutputStyle style, OriginOf origin_of)
+      : style_(std::move(style)), origin_of_(std::move(origin_of)) {}
 
   void add(const overlay::OutputFragment& fragment, TimePoint now);
 
@@ -62,6 +67,7 @@ class LineMerger {
   void close_line_before(const overlay::OutputFragment& next);
 
   spec::OutputStyle style_;
+  OriginOf origin_of_;
   std::string output_;
   std::optional<OpenLine> open_;
   TimePoint last_write_;

@@ -12,12 +12,12 @@ constexpr int wide_pipe_size = 1024 * 1024;
 
 }  // namespace
 
-OutputWriter::OutputWriter(EventLoop& loop, int fd, std::string_view name, spec::OutputStyle style,
+OutputWriter::OutputWriter(EventLoop& loop, int fd, std::string_view name, LineMerger merger,
                            Events events)
     : fd_(fd),
       name_(name),
       events_(std::move(events)),
-      merger_(std::move(style)),
+      merger_(std::move(merger)),
       worker_(loop),
       timer_(loop) {}
 

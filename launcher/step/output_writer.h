@@ -21,8 +21,7 @@ class OutputWriter {
   };
 
   // `name` is for messages, and must outlive the writer.
-  OutputWriter(EventLoop& loop, int fd, std::string_view name, spec::OutputStyle style,
-               Events events);
+  OutputWriter(EventLoop& loop, int fd, std::string_view name, LineMerger merger, Events events);
 
   // `mark` is 0 or LineMerger::errors_mark.
   void add(tree::net::CreditedMessage fragment, std::uint32_t mark);

@@ -15,6 +15,7 @@ StepRoot::StepRoot(Shell& shell, const Worlds& worlds, const Options& options,
                    overlay::OverlayNode::Actions actions, TimePoint now)
     : shell_(shell),
       worlds_(worlds),
+      option_names_(options.option_names),
       forwarded_signals_(options.forwarded_signals),
       node_(std::nullopt, worlds.first().hosts_in_step(), node_actions(std::move(actions))),
       state_machine_(options.limits, now, state_machine_actions()),
@@ -164,7 +165,7 @@ void StepRoot::on_report(const proto::AgentReport& report) {
 
 StepResult StepRoot::result_of(const proto::Failure& failure) const {
   return spec::describe_failure(failure, worlds_.host_names().at(failure.host()),
-                                worlds_.describe(Rank{failure.rank()}));
+                                worlds_.describe(Rank{failure.rank()}), option_names_);
 }
 
 void StepRoot::update() {

@@ -19,6 +19,7 @@ class StepRoot {
     StepStateMachine::Limits limits;
     spec::ExitPolicy exit_policy;
     std::function<void(std::string line)> show_progress;  // Unset if there is no terminal.
+    spec::OptionNames option_names;
     std::set<int> forwarded_signals;
   };
 
@@ -84,6 +85,7 @@ class StepRoot {
 
   Shell& shell_;
   const Worlds& worlds_;
+  spec::OptionNames option_names_;
   std::set<int> forwarded_signals_;
   overlay::OverlayNode node_;
   StepStateMachine state_machine_;

@@ -46,9 +46,10 @@ class Worlds {
   }
 
   const std::vector<std::string>& host_names() const { return host_names_; }
-  const std::string& host_of(Rank rank) const {
+  const std::string& host_of(Rank rank) const { return host_names_[number(host_number_of(rank))]; }
+  HostId host_number_of(Rank rank) const {
     const pmi::World& world = worlds_[spawn_of(rank)];
-    return world.host_names[number(world.layout.host_of(world.in_world(rank)))];
+    return world.in_step(world.layout.host_of(world.in_world(rank)));
   }
 
   // "rank 5 on n2", or "rank 5 on n2 (rank 1 of spawn 1)".

@@ -101,14 +101,15 @@ def test_a_reference_that_starts_nothing_excuses_nothing(laptop):
 def test_an_mpi_that_cannot_spawn_is_excused(laptop):
     """Debian's MPICH gives up before it asks any launcher."""
     text = laptop.text(f"{SUITE} -n 2 --mpicc mpicc.mpich --launcher 'ramify run' "
-                       "--reference mpiexec.mpich spawn-plain")
+                       "--reference /usr/bin/mpiexec.mpich spawn-plain")
     result, reference, _, note = rows(text)["mpi/spawn-plain"]
     assert (result, reference) == ("excused", "failed") and note.startswith(EXCUSE)
 
 
 def test_another_mpis_launcher_gives_singletons(laptop):
-    text = laptop.text(f"{SUITE} -n 2 --mpicc mpicc.mpich --reference mpiexec.mpich hello "
-                       "--launcher 'mpirun.openmpi --allow-run-as-root --oversubscribe'", status=1)
+    text = laptop.text(f"{SUITE} -n 2 --mpicc mpicc.mpich --reference /usr/bin/mpiexec.mpich hello "
+                       "--launcher '/usr/bin/mpirun.openmpi --allow-run-as-root '"
+                       "'--oversubscribe'", status=1)
     assert rows(text) == {
         "mpi/hello": ("FAILED", "passed", "-", "started as singletons, each rank 0 of 1")}
 

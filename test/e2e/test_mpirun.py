@@ -5,7 +5,7 @@ import pytest
 from harness import assert_hello
 from lab.programs import TOP, mpi_program
 
-OPEN_MPI = "mpirun.openmpi --allow-run-as-root --mca plm_rsh_no_tree_spawn 1"
+OPEN_MPI = "/usr/bin/mpirun.openmpi --allow-run-as-root --mca plm_rsh_no_tree_spawn 1"
 HYDRA = "/usr/bin/mpiexec.hydra"
 
 OPEN_MPI_LINES = [

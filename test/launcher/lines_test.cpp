@@ -12,7 +12,8 @@ using namespace std::string_literals;
 class Screen {
  public:
   explicit Screen(bool label = false)
-      : merger_({.output_label = label ? std::optional(spec::Label()) : std::nullopt}) {}
+      : merger_({.output_label = label ? std::optional(spec::Label()) : std::nullopt},
+                [](Rank rank) { return spec::LineOrigin{rank}; }) {}
 
   void write(int rank, std::string_view bytes) { cutters_[rank].feed(bytes, emit_); }
   void close(int rank) { cutters_[rank].finish(emit_); }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <functional>
 #include <list>
 #include <thread>
 
@@ -32,7 +33,7 @@ class StreamCopier {
  public:
   struct Sink {
     int fd;
-    std::string label;  // Begins each line.
+    std::function<std::string()> label;  // If set, it gives the beginning of each line.
   };
 
   StreamCopier(Fd source, std::vector<Sink> sinks)
@@ -62,15 +63,16 @@ class StreamCopier {
       if (is_stopped) after_stop += block.data.size();
     }
     for (const auto& [fd, label] : sinks_) {
-      if (is_mid_line_ && !label.empty()) write_all(fd, "\n");
+      if (is_mid_line_ && label) write_all(fd, "\n");
     }
   }
 
   void write_to_sinks(std::string_view block) {
     for (const auto& [fd, label] : sinks_) {
+      const std::string start = label ? label() : "";
       std::string text;
       for (std::string_view rest = block; !rest.empty();) {
-        if (!is_mid_line_ || rest.size() < block.size()) text += label;
+        if (!is_mid_line_ || rest.size() < block.size()) text += start;
         const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
         text += line;
         rest.remove_prefix(line.size());
@@ -99,6 +101,7 @@ class RankWrapper {
   std::string variable(std::string_view name) const {
     return std::string(find_variable(context_.environment, name).value_or(""));
   }
+  spec::LineOrigin origin() const;
   Status open_input();
   Result<int> open_file(const std::string& pattern);
   Status route(const Stream& stream, int fd);
@@ -110,6 +113,7 @@ class RankWrapper {
   spec::InvocationContext context_;
   Rank rank_;
   spec::PatternFields fields_;
+  TimePoint start_ = Clock::now();
   std::array<int, 3> streams_{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
   std::vector<Fd> owned_;
   std::list<StreamCopier> copiers_;
@@ -145,6 +149,16 @@ Result<int> RankWrapper::serve(Words command) {
                   errno_text(error));
   }
   return status;
+}
+
+// The agent knows the rank by the wrapper's process id.
+spec::LineOrigin RankWrapper::origin() const {
+  return {rank_,
+          fields_.at('N'),
+          HostId{parse_number<std::uint32_t>(fields_.at('n')).value_or(0)},
+          getpid(),
+          std::chrono::system_clock::now(),
+          std::chrono::floor<std::chrono::seconds>(Clock::now() - start_)};
 }
 
 Status RankWrapper::open_input() {
@@ -187,14 +201,15 @@ Status RankWrapper::route(const Stream& stream, int fd) {
   if (!stream.file().empty()) {
     const Result<int> file = open_file(stream.file());
     if (!file) return fail(file.error());
-    const spec::Label label{stream.label_before(), stream.label_after(), stream.label_width()};
-    sinks.push_back({*file, stream.has_label_after() ? label.of(rank_) : ""});
+    sinks.push_back({*file});
+    if (const spec::Label label{stream.label(), stream.label_width()}; !label.pattern.empty())
+      sinks.back().label = [this, label] { return label.of(origin()); };
   }
 
   // If the agent gave the rank a pty to keep it from buffering, its files need one too.
   const bool unbuffers = !stream.file().empty() && fd == STDOUT_FILENO && isatty(fd);
   streams_[fd] = sinks.front().fd;
-  if (sinks.size() == 1 && sinks.front().label.empty() && !unbuffers) return {};
+  if (sinks.size() == 1 && !sinks.front().label && !unbuffers) return {};
   // If no pty is left, a pipe serves, and the output is merely buffered.
   Pipe pipe = unbuffers ? os::open_raw_pty().value_or(make_pipe()) : make_pipe();
   streams_[fd] = owned_.emplace_back(std::move(pipe.writer)).get();

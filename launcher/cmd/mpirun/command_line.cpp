@@ -49,8 +49,8 @@ Strings launchers_variables(const MpirunOptions& options, Words environment) {
 
 }  // namespace
 
-MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name) {
-  MpirunLine line{MpirunOptions(mpirun_table), MpirunOptions(mpirun_table)};
+MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name, const OptionTable& table) {
+  MpirunLine line{MpirunOptions(table), MpirunOptions(mpirun_table)};
   add_segments(line, arguments, "");
   line.first = line.segments.front().options;
   const auto lacks_program = [](const Segment& each) { return each.command.empty(); };
@@ -70,7 +70,7 @@ MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name)
     return segment.command.empty() && !segment.options.has("np");
   });
   if (line.segments.empty() || std::ranges::any_of(line.segments, lacks_program))
-    line.all.fail("no program was named. Try 'mpirun -n 2 hostname', or --help");
+    line.all.fail(fmt::format("no program was named. Try '{} -n 2 hostname', or --help", table.command));
 
   if (line.all.error()) return line;
   const Strings variables = launchers_variables(line.all, environment);

@@ -33,6 +33,7 @@ bool has_spelling_of(const MpirunOptions& options, Dialect dialect) {
 }
 
 std::optional<Dialect> implied_dialect(const MpirunLine& line, const spec::HostTable& table) {
+  if (line.certain_dialect) return line.certain_dialect;
   const MpirunOptions& all = line.all;
   if (all.has("rank-by") || all.has("nooversubscribe")) return Dialect::open_mpi;
   if (all.has("ppn") || all.has("rr")) return Dialect::hydra;

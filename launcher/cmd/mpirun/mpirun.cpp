@@ -1,27 +1,54 @@
 // The I/O of mpirun and mpiexec. It reads the line, places the ranks and launches the step.
 
+#include <unistd.h>
+
+#include "base/file.h"
 #include "launcher/cmd/mpirun/commands.h"
 #include "launcher/cmd/mpirun/dialect.h"
+#include "launcher/cmd/mpirun/directives.h"
 #include "launcher/cmd/mpirun/endings.h"
 #include "launcher/cmd/mpirun/placing.h"
 #include "launcher/cmd/mpirun/singleton.h"
 #include "launcher/cmd/mpirun/remote_shell_options.h"
+#include "launcher/cmd/mpirun/variables.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/placement.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
 
-Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_name) {
+Status report_pid(const MpirunOptions& options) {
+  const auto target = options.text("report-pid");
+  if (!target) return {};
+  const bool is_stream = target == "-" || target == "+";
+  const int stream = target == "-" ? STDOUT_FILENO : STDERR_FILENO;
+  const Fd file = is_stream ? duplicate(stream) : open_output(*target, OpenMode::truncate);
+  const int error = file ? write_all(file.get(), fmt::format("{}\n", getpid())) : errno;
+  if (error == 0) return {};
+  return fail("{}: cannot write {}: {}", options.spelling("report-pid"), quote(*target),
+              errno_text(error));
+}
+
+Result<int> run_mpirun(const Command& command, Words arguments, InvocationContext caller) {
   using resources::Provider;
-  MpirunLine line = read_mpirun_line(arguments, caller.environment, by_name);
+  const Dialect by_name = command.dialect;
+  OptionTable table = mpirun_table;
+  table.command = command.name;
+  MpirunLine line = read_mpirun_line(arguments, caller.environment, by_name, table);
+  if (command.is_certain) line.certain_dialect = by_name;
   MpirunOptions& all = line.all;
-  if (all.has("help") || all.has("version")) return *all.exit_early();
+  if (all.has("help")) return print(help_of(table));
+  if (all.has("version")) return print(version_of(command));
+  if (all.has("info")) return print(hydra_build_details());
+  expand_directives(all);
   const Mapping mapping = read_mapping(all);
   std::vector<SharedFile> files;
   JobSpec spec = all.error() ? JobSpec() : resolve_mpirun(line, mapping, caller, files);
+  if (dialect_of(line, by_name) == Dialect::hydra) unbuffer_fortran(caller, spec.tasks);
   read_endings(all, implied_dialect(line), by_name, spec);
   if (all.error()) return fail("{}", all.error()->message);
+  for (const std::string& warning : all.warnings()) print_error({warning});
+  if (const Status reported = report_pid(all); !reported) return fail(reported.error());
   if (const Status opened = open_shared_files(files, spec.io.style); !opened)
     return fail(opened.error());
   if (const Status chosen = choose_remote_shell(all, caller.environment); !chosen)
@@ -36,9 +63,8 @@ Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_nam
   if (placement && all.has("pmi_args"))
     placement = place_beside_singleton(spec, held->allocation, caller);
   if (!placement) return fail(placement.error());
-  const std::uint32_t ranks = placement->layout.size();
-  if (spec.tasks.options.input_rank() >= ranks)
-    return fail("{}: there are only {}", all.spelling("stdin"), count_of(ranks, "rank"));
+  resolve_after_placement(line, placement->layout, spec);
+  if (all.error()) return fail("{}", all.error()->message);
 
   if (all.has("display-map") || all.has("print-rank-map") || all.has("do-not-launch"))
     print(spec::describe(*placement, spec));
@@ -49,14 +75,10 @@ Result<int> run_mpirun(Words arguments, InvocationContext caller, Dialect by_nam
 
 }  // namespace
 
-int mpirun(Words arguments, const InvocationContext& caller) {
-  return status_or_report(run_mpirun(arguments, caller, Dialect::open_mpi));
-}
-int mpiexec(Words arguments, const InvocationContext& caller) {
-  const auto run = [&](Words line) {
-    return status_or_report(run_mpirun(line, caller, Dialect::hydra));
-  };
-  return is_singletons_line(arguments) ? serve_singleton(arguments, caller, run) : run(arguments);
+int run_command(const Command& command, Words arguments, const InvocationContext& caller) {
+  const auto run = [&](Words line) { return status_or_report(run_mpirun(command, line, caller)); };
+  const bool is_singletons = command.dialect == Dialect::hydra && is_singletons_line(arguments);
+  return is_singletons ? serve_singleton(arguments, caller, run) : run(arguments);
 }
 
 }  // namespace ramify::cmd::mpirun

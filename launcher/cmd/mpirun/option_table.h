@@ -27,9 +27,10 @@ inline constexpr auto options_of_both = std::to_array<Option>({
     // What the ranks get.
     {"wdir wd", "DIRECTORY", works, "Start the program there"},
     {"path", "DIRECTORIES", works, "Look there first for the program"},
-    {"stdin s", "RANK|all|none", works, "Who reads standard input. The default is rank 0"},
-    {"memory-alloc-kinds", "KINDS", works, "Ask the MPI library to support these kinds of memory"},
-    {"tmpdir", "DIRECTORY", works, "Where the MPI library keeps its temporary files"},
+    {"stdin s", "RANKS|all|none", works,
+     "Who reads standard input, such as 1,4-6. The default is rank 0"},
+    {"memory-alloc-kinds", "KINDS", works,
+     "Ask Open MPI to support these kinds of memory. MPICH keeps to its default ones"},
     {"preset", "torch", works, "Set the variables of torch.distributed"},
     // The launcher itself.
     {"timeout", "SECONDS", works, "End the step after this time"},
@@ -38,6 +39,8 @@ inline constexpr auto options_of_both = std::to_array<Option>({
     {"verbose v debug", "", works, "Say how each host was started"},
     {"help h", "", works, "List the options"},
     {"version V", "", works, "Print the version"},
+    {"tmpdir", "DIRECTORY", ignored,
+     "A step keeps its temporary files in /dev/shm, and removes them"},
     {"tv tva idb debugger", "", refused,
      "No debugger is attached to the launcher. Put one before the program, or use 'ramify stacks'"},
     {"soft arch file", "VALUE", refused,
@@ -77,7 +80,8 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"tune", "FILES", works, "Files of parameters and -x options, or Intel MPI's tuning data"},
     // What the ranks get.
     {"app", "FILE", works, "Each line holds a program and its options"},
-    {"x set-env", "NAME[=VALUE]", works, "Set a variable. Before the first program, for all"},
+    {"x set-env", "NAME[=VALUE]", works,
+     "Set a variable, or pass it on. Before the first program, for all"},
     {"unset-env", "NAME", works, "Remove a variable. A * at the end stands for any letters"},
     {"prepend-env", "NAME[:] VALUE", works,
      "Put the value before the variable's own, with the separator in brackets"},
@@ -91,7 +95,9 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     // Output.
     {"output", "LIST", works,
      "Any of tag, tag-detailed, tag-fullname, rank, timestamp, merge-stderr-to-stdout, "
-     "dir=DIRECTORY and file=NAME, with :nocopy or :raw"},
+     "dir=DIRECTORY and file=NAME, with :nocopy or :raw. The files are DIRECTORY/1/rank.N/stdout "
+     "and "
+     "stderr, or NAME.1.N.out and .err"},
     {"tag-output", "", works, "Begin each line with the rank and the stream"},
     {"timestamp-output", "", works, "Begin each line with the time and the stream"},
     {"output-filename", "DIRECTORY", works,
@@ -100,13 +106,15 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"merge-stderr-to-stdout", "", works, "Send standard error with the output"},
     {"stream-buffering", "0|1|2", works, "Buffer the ranks' output: not, by lines, or fully"},
     // Reports.
-    {"display", "LIST", works, "Any of allocation, bind, map, map-devel, cpus and topo"},
+    {"display", "LIST", works,
+     "Any of allocation, map and bind. For cpus and topo, it draws the bindings"},
     {"report-bindings", "", works, "Draw where the ranks run"},
     {"display-map display-devel-map display-diffable-map display-topo", "", works,
      "Print the layout first"},
     {"display-allocation display-devel-allocation", "", works, "Print the hosts first"},
     {"display-comm", "", works, "Make Open MPI print its transports in MPI_Init"},
     {"display-comm-finalize", "", works, "Make it print them in MPI_Finalize"},
+    {"output-proctable", "[=-]", works, "Print each rank's host and process id as it starts"},
     {"report-pid", "-|+|FILE", works,
      "Write the launcher's process id to standard output, standard error or a file"},
     {"debug-daemons debug-daemons-file debug-devel", "", works, "As --verbose"},
@@ -119,7 +127,7 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"do-not-launch", "", works, "Print the layout, and start nothing"},
     {"spawn-timeout", "SECONDS", works, "Give up on a host that has not started by then"},
     {"get-stack-traces", "", works, "Print the ranks' stacks when the timeout passes"},
-    {"report-state-on-timeout", "", works, "Say which ranks still run when the timeout passes"},
+    {"report-state-on-timeout", "", works, "List the ranks' states when the timeout passes"},
     {"forward-signals", "LIST", works, "The signals that are passed on to the ranks, or none"},
 
     {"allow-run-as-root", "", ignored, "Root is never refused"},
@@ -128,7 +136,9 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"noprefix no-app-prefix", "", ignored, "No prefix is added unless it is asked for"},
     {"fwd-environment", "[=BOOLEAN]", ignored, "All variables are passed on anyway"},
     {"disable-recovery", "", ignored, "No rank is ever restarted"},
-    {"launch-agent pmix-prefix personality test-suicide", "VALUE", ignored,
+    {"launch-agent", "orted|prted", ignored,
+     "Open MPI's daemon is not started. Any other command is refused: see --exec-agent"},
+    {"pmix-prefix personality test-suicide", "VALUE", ignored,
      "They concern Open MPI's own daemons, which are not started"},
     {"leave-session-attached novm fwd-mpirun-port use-regexp do-not-resolve hetero-nodes set-sid "
      "enable-instant-on-support",
@@ -146,7 +156,6 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"xterm", "RANKS", refused, "Make xterm the program"},
     {"index-argv-by-rank", "", refused,
      "A program keeps its name. Each rank has its number in OMPI_COMM_WORLD_RANK"},
-    {"output-proctable", "[=FILE]", refused, "Use 'ramify ps' while the step runs"},
     {"stop-on-exec stop-in-init stop-in-app", "", refused,
      "Ranks are not held for a debugger. Put one before the program"},
     {"preload-binary", "", refused, "The program is not copied. Use 'ramify bcast'"},
@@ -179,7 +188,6 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"bootstrap-exec-args", "ARGUMENTS", works, "The arguments of the remote shell"},
     {"noconf", "", works, "Read no file of default options"},
     {"enable-x", "", works, "Have ssh forward X11"},
-    {"localhost", "NAME", works, "The name by which the other hosts reach this one"},
     {"tree-width branch-count", "COUNT", works, "How many hosts each host starts"},
     // What the ranks get.
     {"configfile", "FILE", works, "Each line holds a program and its options"},
@@ -192,15 +200,16 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"envall", "", works, "As -genvall, for this program"},
     {"envnone", "", works, "As -genvnone, for this program"},
     {"envlist", "NAMES", works, "As -genvlist, for this program"},
-    {"envexcl env-excl", "NAMES", works, "As -genvexcl, for this program"},
+    {"envexcl", "NAMES", works, "As -genvexcl, for this program"},
     {"gwdir", "DIRECTORY", works, "Start every program there"},
     {"gpath", "DIRECTORIES", works, "Look there first for every program"},
     {"gpus-per-proc g", "COUNT", works, "Show each rank this many of its host's GPUs"},
     {"iface", "NAME", works, "The network interface for MPI"},
     {"PSM2 psm2", "", works, "Use libfabric's psm2 provider"},
     {"ilp64", "", works, "Preload Intel MPI's library for integers of 8 bytes"},
-    {"check-mpi check_mpi check", "", works, "Preload Intel's library that checks MPI calls"},
-    {"trace", "", works, "Preload Intel's library that traces MPI calls"},
+    {"check-mpi check_mpi check", "[=LIBRARY]", works,
+     "Preload Intel's library that checks MPI calls"},
+    {"trace", "[=LIBRARY]", works, "Preload Intel's library that traces MPI calls"},
     {"usize", "SYSTEM|INFINITE|COUNT", works,
      "The value of MPI_UNIVERSE_SIZE. SYSTEM is the hosts' slots. INFINITE, the default, leaves it "
      "unset for MPICH and Intel MPI, and gives Open MPI the slots"},
@@ -218,10 +227,11 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"errfile-pattern errfile", "PATTERN", works, "Where errors go"},
     {"output-from", "RANK", works, "Show the output of this rank alone"},
     {"print-rank-map", "", works, "Print the layout first"},
-    {"print-all-exitcodes", "", works, "Print the status of each rank at the end"},
+    {"print-all-exitcodes", "", works, "Print the wait status of each rank at the end"},
     {"info", "", works, "Print the version, as Hydra's details of its build"},
 
     {"rmk", "NAME", ignored, "Ramify finds the resource manager itself"},
+    {"localhost", "NAME", ignored, "This host connects to the others, so they need no name for it"},
     {"ordered-output", "", ignored, "Lines are always kept whole"},
     {"enable-auto-cleanup cleanup", "", ignored, "Ramify always cleans up after a step"},
     {"disable-x", "", ignored, "Ramify does not ask ssh to forward X11 unless it is told to"},
@@ -229,7 +239,7 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"nometa disable-hostname-propagation enable-hostname-propagation hybrid-hosts pmi-aggregate "
      "pmi-noaggregate prefork v6",
      "", ignored, "They concern Hydra's own workings"},
-    {"demux topolib pmi-connect use-app-topology env-prop", "VALUE", ignored,
+    {"demux topolib pmi-connect use-app-topology", "VALUE", ignored,
      "They also concern its workings"},
 
     {"disable-auto-cleanup dac", "", refused,
@@ -251,6 +261,14 @@ inline constexpr OptionTable mpirun_table{"mpirun",
                                           true};
 
 using MpirunOption = OptionId<options_of_both, open_mpi_options, hydra_options>;
-using MpirunOptions = ParsedOptions<MpirunOption>;
+
+class MpirunOptions : public ParsedOptions<MpirunOption> {
+ public:
+  using ParsedOptions::ParsedOptions;
+
+  // Takes options up to the program, and returns the remaining words. `location` is such as
+  // "appfile:3: ".
+  Words add_mpirun_words(Words arguments, std::string_view location = "");
+};
 
 }  // namespace ramify::cmd::mpirun

@@ -140,7 +140,7 @@ struct StreamRouter {
     wrapper.set_makes_directories(true);
     wrapper.set_appends(step.open_mode == OpenMode::append);
     if (const std::optional<spec::Label>& label = launch.spec.io.style.output_label) {
-      target()->set_label_after(label->after);
+      target()->set_label(label->pattern);
       target()->set_label_width(label->width);
     }
   }

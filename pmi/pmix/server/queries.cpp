@@ -2,6 +2,7 @@
 
 #include <array>
 #include <ranges>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,7 @@ constexpr std::uint32_t max_table_rows = 16384;
 struct Query {
   std::string key;
   std::string name_space;  // These two are qualifiers, and may be empty.
-  std::string group;
+  std::string group;       // Or a process set.
   InfoArray* results = nullptr;
 
   void answer(const auto& value) const { results->add(key.c_str(), value); }
@@ -57,6 +58,25 @@ void add_group_members(const Query& query) {
   query.results->add(query.key.c_str(), PMIX_PROC, std::span(members));
 }
 
+std::set<std::string_view> process_set_names() {
+  std::set<std::string_view> names;
+  for (const Settings::Program& program : upcall_context->settings.programs) {
+    if (!program.process_set.empty()) names.insert(program.process_set);
+  }
+  return names;
+}
+
+void add_process_set_members(const Query& query) {
+  if (!process_set_names().contains(query.group)) return;
+  const LocalWorld& world = upcall_context->world;
+  std::vector<pmix_proc_t> members;
+  for (const Rank rank : world.all_ranks().members()) {
+    if (upcall_context->settings.programs[world.program_of(rank)].process_set == query.group)
+      members.push_back(pmix_process(world.name_space, rank));
+  }
+  query.results->add(query.key.c_str(), PMIX_PROC, std::span(members));
+}
+
 void add_namespaces(const Query& query) {
   query.answer(join(upcall_context->worlds.name_spaces(), ","));
 }
@@ -68,8 +88,7 @@ void add_spawn_support(const Query& query) {
 }
 void add_supported_keys(const Query& query);
 
-// A handler adds nothing if there is no answer. Ramify defines no process sets, and MPI adds its
-// own two to the empty list.
+// A handler adds nothing if there is no answer. MPI adds its own two process sets to the list.
 using QueryHandler = std::pair<std::string_view, void (*)(const Query&)>;
 constexpr auto query_handlers = std::to_array<QueryHandler>({
     {PMIX_QUERY_SUPPORTED_KEYS, add_supported_keys},
@@ -81,8 +100,10 @@ constexpr auto query_handlers = std::to_array<QueryHandler>({
      [](const Query& query) {
        add_process_table(query, upcall_context->world.layout.ranks_on(upcall_context->world.host));
      }},
-    {PMIX_QUERY_NUM_PSETS, [](const Query& query) { query.answer(std::size_t{0}); }},
-    {PMIX_QUERY_PSET_NAMES, [](const Query& query) { query.answer(std::string()); }},
+    {PMIX_QUERY_NUM_PSETS, [](const Query& query) { query.answer(process_set_names().size()); }},
+    {PMIX_QUERY_PSET_NAMES,
+     [](const Query& query) { query.answer(join(process_set_names(), ",")); }},
+    {PMIX_QUERY_PSET_MEMBERSHIP, add_process_set_members},
     {PMIX_QUERY_NUM_GROUPS,
      [](const Query& query) { query.answer(upcall_context->groups.size()); }},
     {PMIX_QUERY_GROUP_NAMES, add_group_names},
@@ -116,7 +137,8 @@ pmix_status_t on_query(pmix_proc_t*, pmix_query_t* requests, std::size_t count,
     for (const auto& [key, flags, value] : std::span(request.qualifiers, request.nqual)) {
       if (value.type != PMIX_STRING || !value.data.string) continue;
       if (std::string_view(key) == PMIX_NSPACE) query.name_space = value.data.string;
-      if (std::string_view(key) == PMIX_GROUP_ID) query.group = value.data.string;
+      if (std::string_view(key) == PMIX_GROUP_ID || std::string_view(key) == PMIX_PSET_NAME)
+        query.group = value.data.string;
     }
     for (const char* key : until_null(request.keys)) queries.emplace_back(query).key = key;
   }

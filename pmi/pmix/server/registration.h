@@ -18,6 +18,7 @@ struct Settings {
   struct Program {
     std::vector<std::string> command;
     std::string directory;
+    std::string process_set;  // The name of a set that holds its ranks, or empty.
   };
 
   std::string library;    // The path of libpmix, if the user chose one.
