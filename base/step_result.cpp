@@ -47,8 +47,11 @@ std::optional<EndReason> parse_end_reason(std::string_view name) {
 }
 
 StepResult to_result(const Error& error) {
-  return {status::own_failure, error.message,
-          error.code == ErrorCode::unsatisfiable ? EndReason::unsatisfiable : EndReason::other};
+  return {.status = status::own_failure,
+          .message = error.message,
+          .reason =
+              error.code == ErrorCode::unsatisfiable ? EndReason::unsatisfiable : EndReason::other,
+          .code = error.code};
 }
 
 StepResult write_failure(std::string_view stream, int error) {

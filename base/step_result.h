@@ -63,6 +63,7 @@ struct StepResult {
   int error = 0;       // An errno.
   std::string detail;  // The cause alone, without rank, host or advice.
   TimePoint time;
+  ErrorCode code = ErrorCode::other;  // Of the error that it was made from.
 };
 
 StepResult to_result(const Error& error);

@@ -108,7 +108,7 @@ Result<std::vector<std::string_view>> split_lines(std::string_view file) {
 std::optional<std::string_view> suggest_spelling(std::string_view word,
                                                  std::span<const std::string_view> names) {
   const std::string typed = lowercase(word.substr(0, max_compared_length));
-  const std::size_t max_edits = typed.size() < 9 ? 1 : 2;
+  const std::size_t max_edits = std::min<std::size_t>(typed.size() / 2, typed.size() < 9 ? 1 : 2);
   const auto distance = [&](std::string_view name) {
     const std::string lower = lowercase(name.substr(0, max_compared_length));
     const std::size_t edits = edit_distance(typed, lower);

@@ -13,6 +13,9 @@
 // its parser, its --help and its man page.
 namespace ramify::cmd {
 
+// The release of Slurm whose commands are imitated.
+inline constexpr std::string_view imitated_release = "24.11.0";
+
 enum class Support { works, ignored, refused };
 
 struct Option {

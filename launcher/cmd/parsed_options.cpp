@@ -158,7 +158,7 @@ std::optional<int> OptionParser::exit_early() {
   if (occurrences_.contains("help")) return print(help_of(*table_));
   // Tools choose their options by the first two words, so those name the release that is imitated.
   if (occurrences_.contains("version"))
-    return print(fmt::format("slurm 24.11.0 (Ramify {})\n", version()));
+    return print(fmt::format("slurm {} (Ramify {})\n", imitated_release, version()));
   return error_ ? std::optional(print_result(*error_)) : std::nullopt;
 }
 

@@ -3,10 +3,8 @@
 #include <string>
 #include <string_view>
 
-// Who owns the jobs that Slurm's commands show, and which Slurm those commands follow.
+// Who owns the jobs that Slurm's commands show.
 namespace ramify::cmd::slurm {
-
-inline constexpr std::string_view imitated_release = "24.11.0";
 
 // A cluster has one user, who is also the caller.
 const std::string& own_user_name();

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/version.h"
+#include "launcher/cmd/option_table.h"
 #include "launcher/cmd/parser.h"
 #include "launcher/cmd/slurm/identity.h"
 #include "launcher/spec/slurm.h"

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "launcher/cmd/option_table.h"
 #include "launcher/cmd/slurm/identity.h"
 #include "launcher/cmd/slurm/time_format.h"
 

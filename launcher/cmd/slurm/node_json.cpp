@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "launcher/cmd/option_table.h"
 #include "launcher/cmd/slurm/identity.h"
 
 namespace ramify::cmd::slurm {

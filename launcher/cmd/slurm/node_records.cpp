@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "launcher/cmd/option_table.h"
 #include "launcher/cmd/slurm/fields.h"
 #include "launcher/cmd/slurm/identity.h"
 #include "launcher/cmd/slurm/records.h"

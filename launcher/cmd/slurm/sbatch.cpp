@@ -202,7 +202,7 @@ Result<int> salloc(Words arguments, spec::InvocationContext caller) {
     allocation.set_timeout(*timeout,
                            {exit_status::failure, "the nodes are busy, and it was not to wait"});
   const auto job = allocation.acquire_job(submission);
-  if (!job) return fail("{}", job.error().message);
+  if (!job) return fail(job.error().code, "{}", job.error().message);
   if (!options.has("quiet"))
     write_all(STDERR_FILENO, fmt::format("salloc: Granted job allocation {}\n", job->id()));
   if (!has_shell) return 0;

@@ -12,6 +12,7 @@
 #include "base/host_list.h"
 #include "base/size.h"
 #include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/option_table.h"
 #include "launcher/cmd/slurm/identity.h"
 #include "launcher/cmd/slurm/job_json.h"
 #include "launcher/cmd/slurm/node_json.h"

@@ -11,6 +11,7 @@
 #include "base/environment.h"
 #include "base/os/spawn.h"
 #include "launcher/cmd/slurm/commands.h"
+#include "launcher/cmd/slurm/slurm_errors.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/failure.h"
 #include "launcher/spec/plan.h"
@@ -122,7 +123,10 @@ Result<int> srun(Words arguments, spec::InvocationContext caller) {
   while (!held && held.error().reason == EndReason::unsatisfiable && spec + 1 != step.specs.cend())
     held = resources::acquire(step.line.provider, (++spec)->resources, caller);
   const spec::ExitStatuses& statuses = spec->policy.statuses;
-  if (!held) return print_result({spec::status_of(held.error(), statuses), held.error().message});
+  if (!held) {
+    return print_result({spec::status_of(held.error(), statuses),
+                         with_slurms_phrase({held.error().message, held.error().code}).message});
+  }
 
   const Result<int> status = launch_step(step, *spec, *held, context);
   return status ? *status : print_result({statuses.own_failure, status.error().message});
