@@ -164,8 +164,8 @@ order, they are:
 
 ## Whose settings count
 
-A line with options that only one launcher has gets that launcher's settings.
-Of the other's, only the variables for a hostfile, the remote shell and the
+A line with a name or options that only one launcher has gets that launcher's
+settings. Of the other's, only the variables for a hostfile, the remote shell and the
 timeout count, and they come last.
 
 A line that either could run gets the variables of both, and the files of the

@@ -40,7 +40,8 @@ class MpirunSettings : public testing::Test {
     const auto command =
         std::ranges::find_if(all, [](const auto& word) { return word.starts_with("mpi"); });
     return read_mpirun_line({command + 1, all.end()}, {all.begin(), command},
-                            *command == "mpirun" ? Dialect::open_mpi : Dialect::hydra);
+                            *command == "mpirun" ? Dialect::open_mpi : Dialect::hydra, mpirun_table,
+                            *command == "mpiexec.hydra");
   }
 
   // Gives the options that settings have added, sorted, or else the error.
@@ -182,6 +183,7 @@ TEST_F(MpirunSettings, EachLauncherIsSteeredByItsOwnFiles) {
   EXPECT_EQ(inherited("PATH=@/ompi4/bin:@/mpich/bin mpiexec"), "default-hostfile h");
   EXPECT_EQ(inherited("HYDRA_HOST_FILE=f mpiexec"), "host a, prepend-rank");
   EXPECT_EQ(inherited("PATH=@/mpich/bin:@/ompi4/bin mpirun"), "host a, prepend-rank");
+  EXPECT_EQ(inherited("PATH=@/ompi4/bin mpiexec.hydra"), "host a, prepend-rank");
   EXPECT_EQ(inherited("mpirun -noconf"), "");
 }
 

@@ -49,8 +49,10 @@ Strings launchers_variables(const MpirunOptions& options, Words environment) {
 
 }  // namespace
 
-MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name, const OptionTable& table) {
+MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name,
+                            const OptionTable& table, bool is_name_certain) {
   MpirunLine line{MpirunOptions(table), MpirunOptions(mpirun_table)};
+  if (is_name_certain) line.certain_dialect = by_name;
   add_segments(line, arguments, "");
   line.first = line.segments.front().options;
   const auto lacks_program = [](const Segment& each) { return each.command.empty(); };
@@ -70,11 +72,12 @@ MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name,
     return segment.command.empty() && !segment.options.has("np");
   });
   if (line.segments.empty() || std::ranges::any_of(line.segments, lacks_program))
-    line.all.fail(fmt::format("no program was named. Try '{} -n 2 hostname', or --help", table.command));
+    line.all.fail(
+        fmt::format("no program was named. Try '{} -n 2 hostname', or --help", table.command));
 
   if (line.all.error()) return line;
   const Strings variables = launchers_variables(line.all, environment);
-  apply_settings(line, read_setting_sources(line.all, variables, by_name), variables);
+  apply_settings(line, read_setting_sources(line, variables, by_name), variables);
   return line;
 }
 

@@ -27,15 +27,15 @@ struct MpirunLine {
   MpirunOptions all;    // The options of every segment. Some of them concern the whole step.
   MpirunOptions first;  // The options before the first program.
   std::vector<Segment> segments;
-  bool has_file = false;  // The programs come from --app or -configfile.
+  bool has_file = false;                   // The programs come from --app or -configfile.
   std::optional<Dialect> certain_dialect;  // If the command's name leaves no doubt.
 };
 
 // Also reads the files of --app and -configfile, which continue the line, and adds the options that
 // the caller's settings stand for. `by_name` is the dialect of the command's name, and `table` has
 // that name for messages.
-MpirunLine read_mpirun_line(Words arguments, Words environment,
-                            Dialect by_name = Dialect::open_mpi, const OptionTable& table = mpirun_table);
+MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name = Dialect::open_mpi,
+                            const OptionTable& table = mpirun_table, bool is_name_certain = false);
 
 // Fills in all of the spec but the distribution, which depends on the hosts. It does no I/O: it
 // adds the files to be opened to `files`, and records errors in `line.all`.

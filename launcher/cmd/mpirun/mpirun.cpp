@@ -8,8 +8,8 @@
 #include "launcher/cmd/mpirun/directives.h"
 #include "launcher/cmd/mpirun/endings.h"
 #include "launcher/cmd/mpirun/placing.h"
-#include "launcher/cmd/mpirun/singleton.h"
 #include "launcher/cmd/mpirun/remote_shell_options.h"
+#include "launcher/cmd/mpirun/singleton.h"
 #include "launcher/cmd/mpirun/variables.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/placement.h"
@@ -34,8 +34,8 @@ Result<int> run_mpirun(const Command& command, Words arguments, InvocationContex
   const Dialect by_name = command.dialect;
   OptionTable table = mpirun_table;
   table.command = command.name;
-  MpirunLine line = read_mpirun_line(arguments, caller.environment, by_name, table);
-  if (command.is_certain) line.certain_dialect = by_name;
+  MpirunLine line =
+      read_mpirun_line(arguments, caller.environment, by_name, table, command.is_certain);
   MpirunOptions& all = line.all;
   if (all.has("help")) return print(help_of(table));
   if (all.has("version")) return print(version_of(command));

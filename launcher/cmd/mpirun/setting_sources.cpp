@@ -291,10 +291,12 @@ std::string find_hydra_file(Words environment) {
   return "";
 }
 
-Sources read_setting_sources(MpirunOptions& typed, Words environment, Dialect by_name) {
+Sources read_setting_sources(MpirunLine& line, Words environment, Dialect by_name) {
+  MpirunOptions& typed = line.all;
   const Installations installed = find_installations(environment);
-  bool is_open_mpis = has_spelling_of(typed, Dialect::open_mpi);
-  bool is_hydras = has_spelling_of(typed, Dialect::hydra);
+  bool is_open_mpis =
+      line.certain_dialect == Dialect::open_mpi || has_spelling_of(typed, Dialect::open_mpi);
+  bool is_hydras = line.certain_dialect == Dialect::hydra || has_spelling_of(typed, Dialect::hydra);
   const bool fits_both = !is_open_mpis && !is_hydras;
   if (fits_both) {
     is_open_mpis = installed.first_on_path.value_or(by_name) == Dialect::open_mpi;

@@ -10,9 +10,9 @@
 
 namespace ramify::cmd::mpirun {
 
-// Gives the sources for a line with these options, in order of precedence. `by_name` is the
-// launcher that the command's name suggests. Errors go to `typed`.
-std::vector<SettingSource> read_setting_sources(MpirunOptions& typed, Words environment,
+// Gives the sources for the line, in order of precedence. `by_name` is the
+// launcher that the command's name suggests. Errors go to `line.all`.
+std::vector<SettingSource> read_setting_sources(MpirunLine& line, Words environment,
                                                 Dialect by_name);
 
 // The one file of defaults that Hydra reads, which may also hold the programs, or else "".
