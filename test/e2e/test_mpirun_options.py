@@ -43,7 +43,8 @@ def open_mpi_5_options():
     # A long name continues in the table's next row.
     usage = re.sub(r"- +\|.*\n\| (?=\w+[\w-]*\")", "-", usage)
     topics = set(re.findall(r"^\[([\w-]+)\]$", text, re.MULTILINE))
-    others = {name for name in topics if name.startswith("placement")} | {"usage", "stream"}
+    others = {name for name in topics if name.startswith("placement")} | {
+        "usage", "stream", "multiple-default-hostfiles"}
     return headings(r'^\| ("-[^|]*(?:\| "-[^|]*)?)', usage) | (topics - others)
 
 
