@@ -196,6 +196,9 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
     } else {
       describe_rank(process, world, rank, count_local_rank(world, rank));
     }
+    // Open MPI 5 finds the members of a process set by asking for this of each rank.
+    const std::string& process_set = settings.programs[world.program_of(rank)].process_set;
+    if (!process_set.empty()) process.add(PMIX_PSET_NAME, process_set);
     info.add(PMIX_PROC_DATA, process);
   }
 
