@@ -89,9 +89,10 @@ Times are seconds since 1970, sizes are bytes, and what does not apply is null.
 A job, in *jobs* and *explain*
 	*id*, *label*, *name*, *state*, *status*, *why*, *reason*, *nodes*,
 	*partition*, *priority*, *time_limit*, *submitted*, *started*, *ended*,
-	*expected_start*, *expected_end*, *expected_nodes*, *array*, *task*, *restarts*.
+	*expected_start*, *expected_end*, *expected_nodes*, *array*, *task*, *restarts*,
+	*time_suspended*.
 
-	*state* is *pending*, *running*, *completing*, or an ending listed in
+	*state* is *pending*, *running*, *suspended*, *completing*, or an ending listed in
 	*ramify-submit*(1). For a pending job *reason* is *resources*, *priority*,
 	*reservation*, *unavailable_nodes*, *throttle*, *partition_down*, *dependency*, *held*,
 	*begin_time*, *configuration*, *paused* or *starting*.

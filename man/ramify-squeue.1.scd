@@ -131,18 +131,71 @@ The words after *show* may be in any case and cut short, and a name may follow
 	brought SIGTERM, but not after *scancel*. Its output files are emptied unless it
 	has *--open-mode=append*. A job that has ended cannot be requeued.
 
+*scontrol* *suspend*|*resume* _job_...
+	Stop a running job's processes and its time limit, or let them go on. Unlike in
+	Slurm, the job keeps its CPUs. A new step of it waits.
+
 *scontrol update* *JobId=*_job_ _key_*=*_value_...
-	Change *Name*, *Comment*, *Priority*, *Nice*, *StartTime*, *ArrayTaskThrottle*
-	or *TimeLimit*. A running job's limit can be raised, up to its partition's
-	limit and the start of any other reservation.
+	Change a job, by the keys below. If one change is refused, none is made.
 
 *scontrol update* *NodeName=*_hosts_ *State=DRAIN* *Reason=*_text_ | *State=RESUME*
 	As *ramify drain* and *ramify resume*.
+
+*scontrol create reservation* *ReservationName=*_name_ *Nodes=*_hosts_ [_key_*=*_value_...]
+	As *ramify reserve*. It lasts from *StartTime*, by default now, for *Duration* or
+	until *EndTime*, by default for ever. *Users*, *Accounts* and *Flags* are ignored.
+
+*scontrol delete* *ReservationName=*_name_
+	Delete a reservation.
 
 *scontrol write batch_script* _job_ [_file_|*-*]
 	Copy the script of a job that has not ended, by default to _slurm-JOB.sh_.
 
 ; options scontrol
+
+## scontrol: Keys of a job
+
+A key may be in any case, and cut short while it stays clear. These change any
+job that has not ended:
+
+*TimeLimit*, *EndTime*
+	*TimeLimit=+10* and *TimeLimit-=10* change the limit by that much. A running
+	job's limit can be raised, up to its partition's limit and the start of any
+	other reservation. Only a running job takes *EndTime*.
+
+*Priority*, *Nice*
+	*Priority=0* holds a pending job, and takes no other key beside it.
+
+*Name* (or *JobName*), *Requeue*, *ArrayTaskThrottle*
+	*Requeue* is 0 or 1. The throttle holds for the whole array.
+
+*Comment*, *AdminComment*, *Account*, *QOS*, *WCKey*, *Extra*, *Licenses*, *MailUser*, *MailType*
+	These are only shown.
+
+These change only a pending job. An empty value clears the dependencies, or a list
+of nodes or features.
+
+*StartTime* (or *EligibleTime*), *Dependency*
+	A dependency that would make a job wait for itself is refused.
+
+*StdIn*, *StdOut*, *StdErr*, *WorkDir*
+	Standard error follows *StdOut*, unless it has a file of its own.
+
+*Partition*, *ReservationName*, *Features*, *Prefer*, *ReqNodeList*, *ExcNodeList*
+	Where the job may run.
+
+*NumNodes* (or *ReqNodes*), *NumTasks* (or *ReqProcs*), *TasksPerNode*, *CPUsPerTask*, *MinCPUsNode*
+	Its size. There is no *NumCPUs*: change the tasks, or the CPUs of each.
+
+*MinMemoryNode*, *MinMemoryCPU*, *Gres* (or *TresPerNode*), *ReqSockets*, *ReqCores*, *ReqThreads*, *OverSubscribe* (or *Shared*)
+	What it needs of each node. One kind of memory replaces the other.
+
+The last three groups are checked as in a new job, against the partition's
+limits. A heterogeneous job takes none of them.
+
+*Clusters*, *ClusterFeatures*, *Contiguous*, *CoreSpec*, *ThreadSpec*, *Deadline*,
+*DelayBoot*, *MinTmpDiskNode*, *TimeMin*, *Switches*, *wait-for-switch*,
+*SiteFactor* and *UserID* are accepted and ignored.
 
 # SEE ALSO
 

@@ -107,8 +107,12 @@ std::optional<std::uint32_t> ConfigEntry::number(std::string_view key, std::uint
                                                  std::uint32_t max) {
   const Setting setting = take(key);
   if (is_absent(setting)) return std::nullopt;
-  const auto value = parse_number<std::uint32_t>(setting.value);
-  if (value >= min && value <= max) return value;
+  // As in Slurm, "MaxArraySize=4k" means 4096.
+  const bool has_k = setting.value.ends_with('k') || setting.value.ends_with('K');
+  const auto typed =
+      parse_number<std::uint32_t>(setting.value.substr(0, setting.value.size() - (has_k ? 1 : 0)));
+  const std::uint64_t value = std::uint64_t{typed.value_or(0)} * (has_k ? 1024 : 1);
+  if (typed && value >= min && value <= max) return static_cast<std::uint32_t>(value);
   error(key, fmt::format("it must be a number from {} to {}", min, max));
   return std::nullopt;
 }

@@ -65,8 +65,8 @@ struct Node {
   std::uint32_t position = 0;                 // Its index in the file, set by Inventory.
   std::map<std::string, std::uint64_t> gres;  // Generic resources other than GPUs.
   std::uint32_t boards = 1;
-  std::uint32_t hardware_threads =
-      0;  // ThreadsPerCore, if a core counts as one CPU in spite of it.
+  // ThreadsPerCore, if a core counts as one CPU in spite of it.
+  std::uint32_t hardware_threads = 0;
 
   // What is reserved for the system, and so given to no job.
   std::uint32_t reserved_cores = 0;

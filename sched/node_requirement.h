@@ -13,6 +13,9 @@ namespace ramify::sched {
 
 using Request = proto::ResourceRequest;
 
+// Gives a request that asks for no memory the default of its partition.
+void apply_default_memory(Request& request, const Partition& partition);
+
 // What a job needs of each of its nodes. This class alone turns the sizes in a request into cores,
 // GPUs and bytes. The rest of the scheduler asks it how many ranks fit, and what they cost.
 class NodeRequirement {
@@ -70,7 +73,6 @@ class NodeRequirement {
  private:
   explicit NodeRequirement(Request request);
 
-  void apply_default_memory(const Partition& partition);
   void add_cpus_for_memory(std::uint64_t max_per_cpu);
 
   bool limits_cpus() const { return max_cpus_per_node_ > 0 || max_cpus_per_socket_ > 0; }

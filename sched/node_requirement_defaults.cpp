@@ -9,6 +9,21 @@
 
 namespace ramify::sched {
 
+void apply_default_memory(Request& request, const Partition& partition) {
+  const bool has_gpus = request.gpus_per_node() > 0 || request.gpus_per_rank() > 0;
+  if (!has_gpus) request.clear_memory_per_gpu();
+  if (request.memory_per_node() > 0 || request.memory_per_cpu() > 0 ||
+      request.memory_per_gpu() > 0 || request.all_memory())
+    return;
+  if (has_gpus && partition.memory_per_gpu > 0) {
+    request.set_memory_per_gpu(partition.memory_per_gpu);
+  } else if (partition.memory_per_node > 0) {
+    request.set_memory_per_node(partition.memory_per_node);
+  } else {
+    request.set_memory_per_cpu(partition.memory_per_cpu);
+  }
+}
+
 Result<NodeRequirement> NodeRequirement::make(const Request& request, const Partition& partition,
                                               bool overcommit) {
   NodeRequirement made(request);
@@ -44,28 +59,13 @@ Result<NodeRequirement> NodeRequirement::make(const Request& request, const Part
     wanted.set_min_cpus(each * wanted.gpus_per_node());
     wanted.set_cpus_per_rank(std::max(each * wanted.gpus_per_rank(), 1U));
   }
-  made.apply_default_memory(partition);
+  apply_default_memory(wanted, partition);
   if (partition.max_memory_per_cpu > 0) made.add_cpus_for_memory(partition.max_memory_per_cpu);
   // Where memory is not counted, Slurm compares only a job's memory for each node with the node's.
   if (!partition.selection.counts_memory) wanted.clear_memory_per_cpu();
   wanted.set_exclusive(wanted.exclusive() || partition.exclusive || overcommit ||
                        partition.selection.unit == Selection::Unit::node);
   return made;
-}
-
-void NodeRequirement::apply_default_memory(const Partition& partition) {
-  const bool has_gpus = wanted_.gpus_per_node() > 0 || wanted_.gpus_per_rank() > 0;
-  if (!has_gpus) wanted_.clear_memory_per_gpu();
-  if (wanted_.memory_per_node() > 0 || wanted_.memory_per_cpu() > 0 ||
-      wanted_.memory_per_gpu() > 0 || wanted_.all_memory())
-    return;
-  if (has_gpus && partition.memory_per_gpu > 0) {
-    wanted_.set_memory_per_gpu(partition.memory_per_gpu);
-  } else if (partition.memory_per_node > 0) {
-    wanted_.set_memory_per_node(partition.memory_per_node);
-  } else {
-    wanted_.set_memory_per_cpu(partition.memory_per_cpu);
-  }
 }
 
 // As in Slurm, a job that wants more memory than its CPUs may have gets more CPUs.

@@ -141,8 +141,10 @@ bool Pass::can_keep(const ResolvedRequest& resolved, const Decision& previous,
   const auto still_fits = [&](const ResolvedRequest& each, const Placement& placement) {
     return std::ranges::all_of(placement, [&](const NodeAssignment& assignment) {
       const GpuMask gpus = assignment.resources.gpu_ids;
-      return open.contains(assignment.node) &&
-             (gpus & ~profile_.free(assignment.node, fresh.start, fresh.end).gpu_ids) == 0 &&
+      const bool has_gpus =
+          gpus == 0 ||
+          (gpus & ~profile_.free(assignment.node, fresh.start, fresh.end).gpu_ids) == 0;
+      return has_gpus && open.contains(assignment.node) &&
              capacity(each, assignment.node, fresh.start, fresh.end) >= assignment.ranks;
     });
   };

@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 
+#include <algorithm>
 #include <ctime>
 
 #include "base/cpu_set.h"
@@ -26,9 +27,15 @@ std::string label_of(const proto::Job& job) {
 
 std::string state_of(const proto::Job& job) {
   if (job.state() == proto::Job::ENDING) return "completing";
+  if (job.suspended()) return "suspended";
   return lowercase(job.state() == proto::Job::ENDED
                        ? proto::JobResult::Kind_Name(job.result().kind())
                        : proto::Job::State_Name(job.state()));
+}
+
+Duration time_suspended(const proto::Job& job, Time now) {
+  const Duration current(job.suspended() ? store_time(now) - job.suspend_time() : 0);
+  return Duration(job.suspended_ms()) + std::max(current, Duration());
 }
 
 std::uint32_t id_after(const proto::Job& job) {

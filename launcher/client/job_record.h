@@ -27,8 +27,10 @@ std::string format_time(Time time);
 // "17", or "17_3" for a task of an array.
 std::string label_of(const proto::Job& job);
 
-// "pending", "running", "completing", or the kind of its result.
+// "pending", "running", "suspended", "completing", or the kind of its result.
 std::string state_of(const proto::Job& job);
+// The sum of its suspensions, with one that has not ended.
+Duration time_suspended(const proto::Job& job, Time now);
 
 // The first id that the job does not use. Its components have consecutive ids.
 std::uint32_t id_after(const proto::Job& job);

@@ -1,7 +1,9 @@
 #include "launcher/controller/job_start.h"
 
 #include <algorithm>
-#include <map>
+#include <array>
+#include <string>
+#include <vector>
 
 #include "base/environment.h"
 #include "base/size.h"
@@ -9,6 +11,32 @@
 
 namespace ramify::controller {
 namespace {
+
+// A step inherits these variables, so a stale one would ask for what the job no longer has.
+void update_variables(std::vector<std::string>& environment, const proto::Job& job) {
+  const auto has = [&](std::string_view name) {
+    return find_variable(environment, name).has_value();
+  };
+  const auto set = [&](std::string_view name, const auto& value) {
+    set_variables(environment, std::array{fmt::format("{}={}", name, value)});
+  };
+  const auto set_memory = [&](std::string_view name, std::uint64_t bytes) {
+    std::erase_if(environment,
+                  [](std::string_view entry) { return entry.starts_with("SLURM_MEM_PER_"); });
+    set(name, bytes / mebibyte);
+  };
+  const sched::Request& request = job.request();
+  if (request.memory_per_node() > 0 || request.all_memory())
+    set_memory("SLURM_MEM_PER_NODE", request.memory_per_node());
+  if (request.memory_per_cpu() > 0) set_memory("SLURM_MEM_PER_CPU", request.memory_per_cpu());
+  // A count that only follows from --cpus-per-gpu is not exported.
+  if (request.cpus_per_rank() > 0 && (has("SLURM_CPUS_PER_TASK") || !has("SLURM_CPUS_PER_GPU")))
+    set("SLURM_CPUS_PER_TASK", request.cpus_per_rank());
+  if (request.ranks_per_node() > 0 && has("SLURM_NTASKS_PER_NODE"))
+    set("SLURM_NTASKS_PER_NODE", request.ranks_per_node());
+  if (!job.metadata().account().empty()) set("SLURM_JOB_ACCOUNT", job.metadata().account());
+  if (!job.metadata().qos().empty()) set("SLURM_JOB_QOS", job.metadata().qos());
+}
 
 // The script was stored at submission, and the record has what a user has changed since.
 void take_updates(proto::BatchScript& script, const proto::Job& job) {
@@ -19,20 +47,9 @@ void take_updates(proto::BatchScript& script, const proto::Job& job) {
   if (!metadata.errors().empty()) script.set_errors(metadata.errors());
   if (!job.has_slurm_variables() || job.request().components_size() > 0) return;
 
-  const sched::Request& request = job.request();
-  const auto text = [](std::uint64_t value) { return value == 0 ? "" : std::to_string(value); };
-  const std::map<std::string_view, std::string> values{
-      {"SLURM_CPUS_PER_TASK", text(request.cpus_per_rank())},
-      {"SLURM_MEM_PER_NODE", text(request.memory_per_node() / mebibyte)},
-      {"SLURM_MEM_PER_CPU", text(request.memory_per_cpu() / mebibyte)},
-      {"SLURM_JOB_ACCOUNT", metadata.account()},
-      {"SLURM_JOB_QOS", metadata.qos()}};
-  for (const auto& [name, value] : values) {
-    if (value.empty()) continue;
-    auto& environment = *script.mutable_environment();
-    const auto given = std::ranges::find(environment, name, variable_name);
-    (given == environment.end() ? *environment.Add() : *given) = fmt::format("{}={}", name, value);
-  }
+  std::vector<std::string> environment(script.environment().begin(), script.environment().end());
+  update_variables(environment, job);
+  script.mutable_environment()->Assign(environment.begin(), environment.end());
 }
 
 }  // namespace
@@ -77,7 +94,8 @@ void add_script(proto::JobStart& start, const proto::Job& job, proto::BatchScrip
 JobResult timeout_result(const proto::Job& job) {
   const auto allowed =
       static_cast<std::uint64_t>(job.deadline() - job.started()) - job.suspended_ms();
-  return (job.time_limit_ms() > 0 && allowed >= job.time_limit_ms()) || job.request().reservation().empty()
+  return (job.time_limit_ms() > 0 && allowed >= job.time_limit_ms()) ||
+                 job.request().reservation().empty()
              ? make_result(JobResult::TIME_LIMIT, {.limit = job.deadline() == 0 ? 0 : allowed})
              : make_result(JobResult::RESERVATION_ENDED, {.name = job.request().reservation()});
 }

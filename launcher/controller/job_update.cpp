@@ -98,10 +98,14 @@ Status Job::update(const proto::JobUpdate& change, const ReservationTable& reser
 
 // Sets what follows from the request in `job`, which is a changed copy of the record.
 Status Job::apply_request(proto::Job& job, const ReservationTable& reservations) const {
-  sched::normalize_request(context_.inventory, *job.mutable_request(), reservations.all());
+  // A job that is in a draining partition may stay there, but no other may enter it.
+  const bool moves = job.request().partition() != record_.request().partition();
+  if (moves)
+    sched::normalize_request(context_.inventory, *job.mutable_request(), reservations.all());
   const auto resolved =
       sched::resolve_request(context_.inventory, job.request(), reservations.all());
   if (!resolved) return fail(resolved.error());
+  if (Status admitted = sched::check_admission(*resolved); moves && !admitted) return admitted;
   if (is(proto::Job::PENDING)) job.set_partition(resolved->partition->name);
   job.set_time_limit_ms(resolved->time_limit.value_or(Duration()).count());
   return is(proto::Job::RUNNING) ? set_deadline(job, reservations) : Status();
@@ -110,10 +114,10 @@ Status Job::apply_request(proto::Job& job, const ReservationTable& reservations)
 Status Job::set_deadline(proto::Job& job, const ReservationTable& reservations) const {
   const auto partition = context_.inventory.partition(job.partition());
   const sched::TimeLimit overtime = partition ? (*partition)->overtime : Duration();
-  const Time end =
-      job.time_limit_ms() == 0 || !overtime
-          ? never
-          : load_time(job.started()) + Duration(job.suspended_ms() + job.time_limit_ms()) + *overtime;
+  const Time end = job.time_limit_ms() == 0 || !overtime
+                       ? never
+                       : load_time(job.started()) +
+                             Duration(job.suspended_ms() + job.time_limit_ms()) + *overtime;
   return reservations.limit_deadline(job, run.placement, end).map([&](Time deadline) {
     if (job.time_limit_ms() > record_.time_limit_ms()) job.clear_was_warned();
     job.set_deadline(job.suspended() ? 0 : store_time(deadline));
@@ -137,7 +141,7 @@ Status Job::set_suspended(bool suspended, const ReservationTable& reservations) 
 }
 
 void Job::end_suspension(proto::Job& job) const {
-  job.set_suspended_ms(job.suspended_ms() + store_time(context_.now) - job.suspend_time());
+  job.set_suspended_ms(client::time_suspended(job, context_.now).count());
   job.set_suspend_time(store_time(context_.now));
   job.clear_suspended();
 }

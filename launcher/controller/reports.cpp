@@ -97,6 +97,7 @@ JobStatus status_in_queue(const JobManager& manager, const proto::Job& job, Reas
 JobStatus status_of(const JobManager& manager, const proto::Job& job, const Decision* decision,
                     const Explanation* found = nullptr) {
   if (job.has_result()) return {"", format_result(label_of(job), job.result())};
+  if (job.suspended()) return {"", fmt::format("waits for 'scontrol resume {}'", label_of(job))};
   if (!is_pending(job)) return {"", "runs on " + client::hosts_of(job.nodes())};
   if (decision) return status_in_queue(manager, job, decision->reason, found);
   const Job& live = *manager.queue().find(JobId{job.id()});
@@ -158,7 +159,8 @@ Json job_json(const JobManager& manager, const proto::Job& job, const Decision* 
             {"expected_nodes", nullptr},
             {"array", job.has_task() ? Json(job.task().first_job()) : Json()},
             {"task", job.has_task() ? Json(job.task().index()) : Json()},
-            {"restarts", job.restarts()}};
+            {"restarts", job.restarts()},
+            {"time_suspended", seconds(client::time_suspended(job, manager.now()).count())}};
   if (!decision || decision->start == never) return json;
   json["expected_start"] = seconds(if_foreseeable(manager, decision->start));
   json["expected_end"] = seconds(if_foreseeable(manager, decision->end));
@@ -239,23 +241,6 @@ Json nodes_json(const JobManager& manager) {
                     {"jobs", labels_of(manager, manager.node_table()[id].jobs)}});
   }
   return list;
-}
-
-// Slurm shows a partition's default memory as if the job had asked for it.
-void add_default_memory(const Inventory& inventory, proto::Job& job) {
-  sched::Request& request = *job.mutable_request();
-  const auto partition = inventory.partition(job.partition());
-  if (!partition || request.all_memory() ||
-      request.memory_per_node() + request.memory_per_cpu() + request.memory_per_gpu() > 0)
-    return;
-  const sched::Partition& defaults = **partition;
-  if (defaults.memory_per_gpu > 0 && request.gpus_per_node() + request.gpus_per_rank() > 0) {
-    request.set_memory_per_gpu(defaults.memory_per_gpu);
-  } else if (defaults.memory_per_node > 0) {
-    request.set_memory_per_node(defaults.memory_per_node);
-  } else {
-    request.set_memory_per_cpu(defaults.memory_per_cpu);
-  }
 }
 
 // Naming the jobs in the way takes a pass for each job, so it is done only if `in_detail`.
@@ -383,8 +368,11 @@ proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> 
       entry.mutable_component()->set_count(job.request().components_size());
     }
   }
-  for (proto::Listing::Entry& entry : *listing.mutable_jobs())
-    add_default_memory(manager.inventory(), *entry.mutable_job());
+  // Slurm shows a partition's default memory as if the job had asked for it.
+  for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
+    if (const auto partition = manager.inventory().partition(entry.job().partition()))
+      sched::apply_default_memory(*entry.mutable_job()->mutable_request(), **partition);
+  }
   return listing;
 }
 

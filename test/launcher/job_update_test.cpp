@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "launcher/cmd/slurm/scontrol_update.h"
+#include "launcher/controller/job_start.h"
 #include "test/launcher/controller_fixture.h"
 
 namespace ramify::controller {
@@ -57,6 +58,23 @@ TEST_F(JobUpdateTest, APendingJobStartsWithItsNewRequest) {
   EXPECT_THAT(update("3", "NumTasks=1"), HasSubstr("has started already"));
 }
 
+TEST_F(JobUpdateTest, AScriptGetsTheVariablesOfItsNewRequest) {
+  submit(batch_job(8));
+  submit(batch_job(8));
+  submit(batch_job(2));
+  EXPECT_EQ(update("3", "MinMemoryCPU=10 TasksPerNode=2"), "");
+  proto::Job job = stored(3);
+  job.set_has_slurm_variables(true);
+  job.add_nodes()->set_name("n1");
+  proto::BatchScript script;
+  script.add_environment("SLURM_MEM_PER_NODE=99");
+  script.add_environment("SLURM_NTASKS_PER_NODE=1");
+  proto::JobStart start;
+  add_script(start, job, script);
+  EXPECT_THAT(start.script().environment(),
+              testing::UnorderedElementsAre("SLURM_MEM_PER_CPU=10", "SLURM_NTASKS_PER_NODE=2"));
+}
+
 TEST_F(JobUpdateTest, KeysMayBeShortened) {
   submit(batch_job(1));
   EXPECT_EQ(update("1", "acc=lab TimeL=5"), "");
@@ -104,6 +122,8 @@ TEST_F(JobUpdateTest, ASuspendedJobUsesNoneOfItsTimeAndStartsNoStep) {
   const ClientId launcher{7};
   EXPECT_FALSE(request_step(launcher, 1, 1).has_grant());
   run(1h);
+  EXPECT_THAT(states(1, 1), ElementsAre("suspended"));
+  EXPECT_EQ(client::time_suspended(stored(1), now), 1h);
   EXPECT_EQ(suspend("1", false), "");
   EXPECT_TRUE(take_response(launcher).has_grant());
   run(5min);

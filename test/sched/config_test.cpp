@@ -69,6 +69,12 @@ TEST(SiteFile, ReadsAlikeHoweverItWasSaved) {
   }
 }
 
+TEST(SiteFile, CountsInThousandsAsSlurmDoes) {
+  const auto config = config_of_files({{"etc/site.conf", "MaxArraySize=4k\nNodeName=n1\n"}});
+  ASSERT_TRUE(config) << error_of(config);
+  EXPECT_EQ(config->inventory.settings().max_array_size, 4096U);
+}
+
 TEST(SiteFile, DescribesNodes) {
   const Inventory inventory = inventory_of(
       "NodeName=g[1-2] NodeHostname=host[1-2] NodeAddr=10.0.0.[8-9] Weight=7 RealMemory=2048 \\\n"

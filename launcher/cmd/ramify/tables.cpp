@@ -55,7 +55,10 @@ std::vector<Row> group_nodes(const Json& nodes, const std::function<Row(const Js
 }
 
 Row row_of_job(const Json& job) {
-  const Time end = job["ended"].is_null() ? client::wall_clock() : time_of(job["ended"]);
+  Time end = job["ended"].is_null() ? client::wall_clock() : time_of(job["ended"]);
+  // An older controller does not send this field.
+  if (const Json suspended = job.value("time_suspended", Json()); !suspended.is_null())
+    end -= duration_of(suspended);
   const bool says_more = job["state"] != "running" && job["state"] != "completed";
   return {
       job["label"],
@@ -262,7 +265,7 @@ std::string draw_schedule(std::string_view json) {
     add(ChartBar::reserved, each["name"], each["nodes"], each["start"], each["end"]);
   Row unplanned;
   for (const Json& job : plan["jobs"]) {
-    if (job["state"] == "running") {
+    if (job["state"] == "running" || job["state"] == "suspended") {
       add(ChartBar::running, job["label"], job["nodes"], job["started"], job["expected_end"]);
     } else if (!job["expected_start"].is_null()) {
       add(ChartBar::planned, job["label"], job["expected_nodes"], job["expected_start"],

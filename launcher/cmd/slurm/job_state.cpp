@@ -21,11 +21,6 @@ Duration time_between(std::int64_t start, std::int64_t end, sched::Time now) {
   return std::max(Duration((end != 0 ? end : client::store_time(now)) - start), Duration());
 }
 
-Duration time_suspended(const Job& job, sched::Time now) {
-  return Duration(job.suspended_ms()) +
-         time_between(job.suspended() ? job.suspend_time() : 0, job.ended(), now);
-}
-
 }  // namespace
 
 std::string slurm_state_of(const Job& job) {
@@ -59,16 +54,11 @@ Result<JobStates> parse_job_states(std::string_view list) {
 
 std::string reason_of(const Entry& entry) {
   static const std::map<std::string, std::string> of_waiting{
-      {"resources", "Resources"},
-      {"priority", "Priority"},
-      {"reservation", "Reservation"},
-      {"unavailable_nodes", "ReqNodeNotAvail"},
-      {"partition_down", "PartitionDown"},
-      {"throttle", "JobArrayTaskLimit"},
-      {"dependency", "Dependency"},
-      {"held", "JobHeldUser"},
-      {"begin_time", "BeginTime"},
-      {"configuration", "BadConstraints"},
+      {"resources", "Resources"},          {"priority", "Priority"},
+      {"reservation", "Reservation"},      {"unavailable_nodes", "ReqNodeNotAvail"},
+      {"partition_down", "PartitionDown"}, {"throttle", "JobArrayTaskLimit"},
+      {"dependency", "Dependency"},        {"held", "JobHeldUser"},
+      {"begin_time", "BeginTime"},         {"configuration", "BadConstraints"},
       {"paused", "SystemFailure"}};
   const JobResult& result = entry.job().result();
   if (result.reason() == JobResult::DEPENDENCY_BROKEN) return "DependencyNeverSatisfied";
@@ -97,7 +87,8 @@ ExitCode exit_code_of(const Job& job) {
 std::string to_string(ExitCode exit) { return fmt::format("{}:{}", exit.code, exit.signal); }
 
 std::chrono::seconds run_time_of(const Job& job, sched::Time now) {
-  const Duration time = time_between(job.started(), job.ended(), now) - time_suspended(job, now);
+  const Duration time =
+      time_between(job.started(), job.ended(), now) - client::time_suspended(job, now);
   return std::chrono::floor<std::chrono::seconds>(std::max(time, Duration()));
 }
 
@@ -106,7 +97,7 @@ std::chrono::seconds run_time_of(const proto::JobStep& step, sched::Time now) {
 }
 
 std::chrono::seconds suspended_time_of(const Job& job, sched::Time now) {
-  return std::chrono::floor<std::chrono::seconds>(time_suspended(job, now));
+  return std::chrono::floor<std::chrono::seconds>(client::time_suspended(job, now));
 }
 
 std::int64_t eligible_time_of(const Entry& entry) {

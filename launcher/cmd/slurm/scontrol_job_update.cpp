@@ -117,6 +117,14 @@ Status set_gres(JobUpdate& update, const std::string& value) {
   return read_gres(value, request).map([&](const sched::Gpus& gpus) {
     request.set_gpus_per_node(gpus.count);
     request.set_gpu_type(gpus.type);
+    // Any other resource is given by taking whole nodes.
+    if (request.exclusive()) update.add_request_fields(Request::kExclusiveFieldNumber);
+  });
+}
+
+Status set_oversubscribe(JobUpdate& update, const std::string& value) {
+  return parse_switch(value).map([&](bool shares) {
+    request_fields(update, {Request::kSharesFieldNumber}).set_shares(shares);
   });
 }
 
@@ -159,6 +167,7 @@ const std::vector<std::pair<std::string_view, Setter>>& setters() {
       {"Requeue", set_requeue},
       {"NumNodes ReqNodes", set_nodes},
       {"Gres TresPerNode", set_gres},
+      {"OverSubscribe Shared", set_oversubscribe},
       {"MinMemoryNode", memory(&R::set_memory_per_node)},
       {"MinMemoryCPU", memory(&R::set_memory_per_cpu)},
       {"Partition", request_text(R::kPartitionFieldNumber, &R::mutable_partition)},
