@@ -61,13 +61,13 @@ bool HostPlan::reads_input(Rank rank) const {
           rank == Rank{options().input_rank()});
 }
 
-// A rank takes two pipes for output, a PMI socket and a PMIx connection.
 bool HostPlan::is_interactive(Rank rank) const {
   const auto& command = program_of(rank).command();
   return has_terminal(rank) ||
          spec::is_interactive_shell(std::vector<std::string>(command.begin(), command.end()));
 }
 
+// A rank takes two pipes for output, a PMI socket and a PMIx connection.
 std::size_t HostPlan::descriptors_needed(std::size_t children) const {
   const auto readers =
       std::ranges::count_if(world.local_ranks, [&](Rank rank) { return reads_input(rank); });

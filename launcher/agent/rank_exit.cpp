@@ -34,18 +34,16 @@ bool leaves_parent_waiting(const HostPlan& plan, const RankExit& rank) {
   return plan.parent_awaits_mpi() && !rank.has_called_mpi;
 }
 
-// Unless the user asks for it, an exit for which other ranks would wait for ever is not tolerated.
+// An exit for which other ranks would wait for ever is never tolerated.
 bool is_tolerated_exit(const HostPlan& plan, const RankExit& rank) {
   const proto::ToleratedExits& tolerated = plan.options().tolerated_exits();
-  if ((rank.is_in_mpi && !tolerated.within_mpi()) || leaves_parent_waiting(plan, rank))
-    return false;
-  if (tolerated.after_pmi_finalize() && rank.speaks_pmi && !rank.is_in_mpi) return true;
+  if (rank.is_in_mpi || leaves_parent_waiting(plan, rank)) return false;
+  if (tolerated.after_pmi_finalize() && rank.speaks_pmi) return true;
   return WIFSIGNALED(rank.wait_status) ? tolerated.signals() : tolerated.codes();
 }
 
 bool allows_missing_finalize(const HostPlan& plan) {
-  const proto::ToleratedExits& tolerated = plan.options().tolerated_exits();
-  return tolerated.missing_finalize() || tolerated.within_mpi();
+  return plan.options().tolerated_exits().missing_finalize();
 }
 
 }  // namespace

@@ -52,12 +52,12 @@ void add_programs(LaunchPlan& plan, const Tasks& tasks, const InvocationContext&
   }
 }
 
-// The spec's options as they are, with defaults from the caller's variables.
 bool runs_programs_in_turn(const Program& program) {
   return is_interactive_shell(program.command) ||
          (!program.command.empty() && is_debugger_or_terminal(program.command.front()));
 }
 
+// The spec's options as they are, with defaults from the caller's variables.
 void add_options(LaunchPlan& plan, const JobSpec& spec, const InvocationContext& context) {
   proto::RankOptions& options = *plan.mutable_options() = spec.tasks.options;
   // Some clients shut down PMI_FD as they finalize, which would leave the next program none.

@@ -79,8 +79,8 @@ TEST_F(EndingsTest, SettingsCanAllowMore) {
   EXPECT_EQ(effect_of({.is_in_mpi = true}), "none");
   EXPECT_EQ(effect_of({.wait_status = code_3, .is_in_mpi = true}), "ends");
   tolerated().set_signals(true);
-  tolerated().set_within_mpi(true);
-  EXPECT_EQ(effect_of({.wait_status = SIGKILL, .is_in_mpi = true}), "others run on");
+  EXPECT_EQ(effect_of({.wait_status = SIGKILL}), "others run on");
+  EXPECT_EQ(effect_of({.wait_status = SIGKILL, .is_in_mpi = true}), "ends");
 }
 
 TEST_F(EndingsTest, AProgramThatDiesEndsTheStepOnlyIfOthersWouldWaitUnwatched) {

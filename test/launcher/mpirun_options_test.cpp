@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "launcher/cmd/mpirun/command_line.h"
 #include "launcher/cmd/mpirun/commands.h"
+#include "launcher/cmd/mpirun/dialect.h"
 #include "launcher/cmd/mpirun/directives.h"
 #include "launcher/cmd/mpirun/output.h"
 #include "launcher/spec/plan.h"
@@ -92,7 +93,8 @@ TEST(MpirunOptions, FilesAreNamedAsOpenMpiNamesThem) {
 TEST(MpirunOptions, DirectivesStandForOlderOptions) {
   const Resolved run(
       "--display MAP,bind,alloc --runtime-options donotlaunch,timeout=1:05,get-stack=1 "
-      "--rtos 'donotlaunch=false,exec-agent=nice -n 1,error-nonzero-status=0,max-restarts=0' app x");
+      "--rtos 'donotlaunch=false,exec-agent=nice -n 1,error-nonzero-status=0,max-restarts=0' app "
+      "x");
   EXPECT_EQ(run.error(), "");
   for (const auto option :
        std::to_array<MpirunOption>({"display-map", "report-bindings", "display-allocation"}))
@@ -105,7 +107,8 @@ TEST(MpirunOptions, DirectivesStandForOlderOptions) {
 }
 
 TEST(MpirunOptions, EachProgramGetsItsOwnVariables) {
-  const Resolved hydra("-genvlist A -genv D 4 a : -envlist C b : -envall -envexcl A c : -envnone d");
+  const Resolved hydra(
+      "-genvlist A -genv D 4 a : -envlist C b : -envall -envexcl A c : -envnone d");
   EXPECT_EQ(hydra.environment_of(0), "A=1 D=4 PATH=/p");
   EXPECT_EQ(hydra.environment_of(1), "C=3 D=4 PATH=/p");
   EXPECT_EQ(hydra.environment_of(2), "AB=2 C=3 D=4 PATH=/p");
@@ -119,10 +122,24 @@ TEST(MpirunOptions, EachProgramGetsItsOwnVariables) {
   EXPECT_EQ(open_mpi.environment_of(1), "C=x;3:y LD_LIBRARY_PATH=/o/lib PATH=/q:/o/bin:/p");
 }
 
+TEST(MpirunOptions, FirstOptionsWithNoProgramHoldForAll) {
+  const Resolved run("-envnone -env D 4 : -x E=5 a : -env D 6 b");
+  EXPECT_EQ(run.environment_of(0), "D=4 E=5 PATH=/p");
+  EXPECT_EQ(run.environment_of(1), "D=6 PATH=/p");
+}
+
+TEST(MpirunOptions, TheVariablesThatSlurmSetsDoNotMakeALineIntels) {
+  const Resolved run("app");
+  EXPECT_FALSE(
+      is_for_intel(run.line, Strings{"I_MPI_HYDRA_BOOTSTRAP=slurm",
+                                     "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher"}));
+  EXPECT_TRUE(is_for_intel(run.line, Strings{"I_MPI_HYDRA_BOOTSTRAP=ssh"}));
+}
+
 TEST(MpirunOptions, SomeOnlySetALibrarysVariable) {
-  EXPECT_THAT(Resolved("--memory-alloc-kinds system --display-comm app").spec.tasks.variables,
-              ElementsAre("OMPI_MCA_mpi_memory_alloc_kinds=system",
-                          "OMPI_MCA_ompi_display_comm=mpi_init"));
+  EXPECT_THAT(
+      Resolved("--memory-alloc-kinds system --display-comm app").spec.tasks.variables,
+      ElementsAre("OMPI_MCA_mpi_memory_alloc_kinds=system", "OMPI_MCA_ompi_display_comm=mpi_init"));
   EXPECT_THAT(Resolved("-check_mpi app").spec.tasks.variables,
               ElementsAre("LD_PRELOAD=libVTmc.so"));
   EXPECT_THAT(Resolved("-trace libVTfs.so app").spec.tasks.variables,

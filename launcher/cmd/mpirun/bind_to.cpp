@@ -93,6 +93,7 @@ Status read_intel_domain(std::string_view value, Binding& binding) {
                                                         {"cache", Binding::L3},
                                                         {"numa", Binding::NUMA},
                                                         {"socket", Binding::SOCKET},
+                                                        {"sock", Binding::SOCKET},
                                                         {"node", Binding::NONE}});
   if (!unit) return fail("{}. Or give each rank's number of CPUs", unit.error().message);
   binding.set_unit(*unit);

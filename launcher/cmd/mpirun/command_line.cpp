@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <ranges>
 
 #include "base/environment.h"
 #include "base/file.h"
@@ -47,6 +48,17 @@ Strings launchers_variables(const MpirunOptions& options, Words environment) {
   return variables;
 }
 
+// Makes the options that otherwise hold for one program the defaults of all.
+void share_first_options(MpirunLine& line) {
+  for (const auto option : std::to_array<MpirunOption>(
+           {"env", "envnone", "envlist", "envexcl", "pset", "set-cwd-to-session-dir"})) {
+    for (const auto& each : line.first.all(option) | std::views::reverse) {
+      for (Segment& segment : line.segments)
+        segment.options.inherit(option, each.values, each.source);
+    }
+  }
+}
+
 }  // namespace
 
 MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name,
@@ -63,14 +75,15 @@ MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name,
   }
   for (const MpirunOption option : std::to_array<MpirunOption>({"app", "configfile"})) {
     if (!line.all.has(option)) continue;
-    line.has_file = true;
     line.all.check(option, for_each_line(*line.all.text(option),
                                          std::bind_front(add_segments, std::ref(line))));
   }
   // A segment with options but no program applies to all the programs.
-  std::erase_if(line.segments, [](const Segment& segment) {
-    return segment.command.empty() && !segment.options.has("np");
-  });
+  const auto is_shared = [](const Segment& each) {
+    return each.command.empty() && !each.options.has("np");
+  };
+  line.is_first_shared = is_shared(line.segments.front());
+  std::erase_if(line.segments, is_shared);
   if (line.segments.empty() || std::ranges::any_of(line.segments, lacks_program))
     line.all.fail(
         fmt::format("no program was named. Try '{} -n 2 hostname', or --help", table.command));
@@ -78,6 +91,7 @@ MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name,
   if (line.all.error()) return line;
   const Strings variables = launchers_variables(line.all, environment);
   apply_settings(line, read_setting_sources(line, variables, by_name), variables);
+  if (line.is_first_shared) share_first_options(line);
   return line;
 }
 

@@ -27,7 +27,7 @@ struct MpirunLine {
   MpirunOptions all;    // The options of every segment. Some of them concern the whole step.
   MpirunOptions first;  // The options before the first program.
   std::vector<Segment> segments;
-  bool has_file = false;                   // The programs come from --app or -configfile.
+  bool is_first_shared = false;  // `first` belongs to no program, as before --app or -configfile.
   std::optional<Dialect> certain_dialect;  // If the command's name leaves no doubt.
 };
 

@@ -20,6 +20,14 @@ bool has_policy_of_open_mpi(const MpirunOptions& all) {
       words("ppr node seq rankfile pe= pe-list span oversub nolocal hwtcpus overload"), is_used);
 }
 
+// Since 23.11, Slurm sets two of Intel's variables in every job, whichever MPI the job uses.
+bool sets_up_intel(std::string_view entry) {
+  if (entry == "I_MPI_HYDRA_BOOTSTRAP=slurm" ||
+      entry == "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher")
+    return false;
+  return entry.starts_with("I_MPI_ROOT=") || entry.starts_with("I_MPI_HYDRA_");
+}
+
 }  // namespace
 
 bool has_spelling_of(const MpirunOptions& options, Dialect dialect) {
@@ -51,9 +59,6 @@ bool is_for_intel(const MpirunLine& line, Words environment) {
        "trace", "bootstrap-exec-args", "noconf"});
   const auto sets_intel_variable = [](const auto& each) {
     return each.values.front().starts_with("I_MPI_");
-  };
-  const auto sets_up_intel = [](std::string_view entry) {
-    return entry.starts_with("I_MPI_ROOT=") || entry.starts_with("I_MPI_HYDRA_");
   };
   return std::ranges::any_of(intel_options,
                              [&](MpirunOption each) { return all.is_explicit(each); }) ||

@@ -14,11 +14,6 @@ bool has_spelling_of(const MpirunOptions& options, Dialect dialect);
 // What the options say, and the hostfiles that have been read into `table`.
 std::optional<Dialect> implied_dialect(const MpirunLine& line, const spec::HostTable& table = {});
 
-// From the options alone, or else `by_name`, the dialect of the command's name.
-inline Dialect dialect_of(const MpirunLine& line, Dialect by_name) {
-  return implied_dialect(line).value_or(by_name);
-}
-
 // Whether the line has an option that only Intel's Hydra takes, or the caller has set up Intel MPI.
 // It matters only for a line that is not Open MPI's.
 bool is_for_intel(const MpirunLine& line, Words environment);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <string_view>
 
 #include "launcher/cmd/slurm/job_request.h"
 
@@ -31,6 +32,25 @@ void read_stream_buffering(MpirunOptions& options, spec::Tasks& tasks) {
     tasks.variables.push_back(fmt::format("OMPI_MCA_{}={}", parameter, *mode));
 }
 
+// Takes a list of names or numbers, "all" or "none".
+Status add_forwarded_signals(std::string_view list, spec::Policy& policy) {
+  for (const std::string_view name : words(list, ", \t")) {
+    if (lowercase(name) == "none") {
+      policy.forwarded_signals.clear();
+    } else if (lowercase(name) == "all") {
+      policy.forwarded_signals.insert(signals_of_peers.begin(), signals_of_peers.end());
+    } else if (const Result<int> signal = slurm::parse_signal(name); !signal) {
+      return fail(signal.error());
+    } else if (std::ranges::count(unforwardable_signals, *signal) > 0) {
+      return fail("{} cannot be forwarded, since it acts on the launcher itself. Leave it out",
+                  signal_name(*signal));
+    } else {
+      policy.forwarded_signals.insert(*signal);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 void read_endings(MpirunOptions& options, std::optional<Dialect> implied, Dialect by_name,
@@ -51,24 +71,6 @@ void read_endings(MpirunOptions& options, std::optional<Dialect> implied, Dialec
   if (is_hydra) spec.policy.forwarded_signals.insert(SIGQUIT);
   const Status added = add_forwarded_signals(options.text_or("forward-signals"), spec.policy);
   if (!added) options.refuse("forward-signals", added.error().message);
-}
-
-Status add_forwarded_signals(std::string_view list, spec::Policy& policy) {
-  for (const std::string_view name : words(list, ", \t")) {
-    if (lowercase(name) == "none") {
-      policy.forwarded_signals.clear();
-    } else if (lowercase(name) == "all") {
-      policy.forwarded_signals.insert(signals_of_peers.begin(), signals_of_peers.end());
-    } else if (const Result<int> signal = slurm::parse_signal(name); !signal) {
-      return fail(signal.error());
-    } else if (std::ranges::count(unforwardable_signals, *signal) > 0) {
-      return fail("{} cannot be forwarded, since it acts on the launcher itself. Leave it out",
-                  signal_name(*signal));
-    } else {
-      policy.forwarded_signals.insert(*signal);
-    }
-  }
-  return {};
 }
 
 }  // namespace ramify::cmd::mpirun

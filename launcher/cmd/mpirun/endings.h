@@ -4,7 +4,6 @@
 // output does, and which signals reach the ranks.
 
 #include <optional>
-#include <string_view>
 
 #include "launcher/cmd/mpirun/mapping.h"
 #include "launcher/cmd/mpirun/option_table.h"
@@ -13,11 +12,8 @@
 namespace ramify::cmd::mpirun {
 
 // Sets the peer's defaults, and reads --forward-signals and --stream-buffering. `implied` is the
-// dialect that the options show, if they do, and `by_name` that of the command's name.
+// dialect that the line shows, if it does, and `by_name` that of the command's name.
 void read_endings(MpirunOptions& options, std::optional<Dialect> implied, Dialect by_name,
                   spec::JobSpec& spec);
-
-// Takes a list of names or numbers, "all" or "none".
-Status add_forwarded_signals(std::string_view list, spec::Policy& policy);
 
 }  // namespace ramify::cmd::mpirun

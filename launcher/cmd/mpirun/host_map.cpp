@@ -52,6 +52,11 @@ Result<HostMap> HostMap::make(const MpirunLine& line, NamedHosts hosts, Dialect 
   std::vector<const MpirunOptions*> programs;
   for (const Segment& segment : line.segments) programs.push_back(&segment.options);
   for (std::size_t i = 0; i < programs.size(); ++i) {
+    // A file may hold thousands of programs, and reading one mapping copies the options of all.
+    if (i > 0 && !has_placing_options(*programs[i])) {
+      map.mappings_.push_back(map.mappings_.front());
+      continue;
+    }
     MpirunOptions options = placing_options_of(line.all, programs, i);
     const Mapping& mapping = map.mappings_.emplace_back(read_mapping(options));
     if (options.error()) return fail("{}", options.error()->message);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "launcher/cmd/binding_options.h"
 #include "launcher/cmd/mpirun/bind_to.h"
@@ -276,35 +277,44 @@ class MappingReader {
   bool is_ordered_ = false;
 };
 
+using OptionGroup = std::vector<MpirunOption>;
+
 // The options of a group replace each other.
-void use_own_group(MpirunOptions& all, std::span<const MpirunOptions* const> programs,
-                   std::size_t program, std::initializer_list<MpirunOption> group) {
-  const auto has_any = [&](const MpirunOptions* options) {
-    return std::ranges::any_of(group, [&](MpirunOption id) { return options->is_explicit(id); });
-  };
-  if (std::ranges::count_if(programs, has_any) < 2) return;
-  const MpirunOptions* own = has_any(programs[program]) ? programs[program] : programs.front();
-  for (const MpirunOption id : group) {
-    if (all.is_explicit(id)) all.erase({id});
-    all.adopt(id, *own);
-  }
+std::vector<OptionGroup> placing_groups() {
+  return {{"map-by", "bynode", "byslot", "bysocket", "ppr", "npersocket", "npernode", "pernode",
+           "ppn", "rr"},
+          {"bind-to", "binding", "bind-to-core", "bind-to-socket", "bind-to-none", "cpu-bind"},
+          {"rank-by"},
+          {"cpus-per-proc"},
+          {"cpu-set"},
+          {"depth"},
+          {"rankfile"}};
+}
+
+bool uses_group(const MpirunOptions& options, const OptionGroup& group) {
+  return std::ranges::any_of(group, [&](MpirunOption id) { return options.is_explicit(id); });
 }
 
 }  // namespace
 
 Mapping read_mapping(MpirunOptions& options) { return MappingReader(options).read(); }
 
+bool has_placing_options(const MpirunOptions& own) {
+  return std::ranges::any_of(placing_groups(),
+                             [&](const OptionGroup& group) { return uses_group(own, group); });
+}
+
 MpirunOptions placing_options_of(MpirunOptions all, std::span<const MpirunOptions* const> programs,
                                  std::size_t program) {
-  use_own_group(all, programs, program,
-                {"map-by", "bynode", "byslot", "bysocket", "ppr", "npersocket", "npernode",
-                 "pernode", "ppn", "rr"});
-  use_own_group(
-      all, programs, program,
-      {"bind-to", "binding", "bind-to-core", "bind-to-socket", "bind-to-none", "cpu-bind"});
-  for (const auto id :
-       std::to_array<MpirunOption>({"rank-by", "cpus-per-proc", "cpu-set", "depth", "rankfile"}))
-    use_own_group(all, programs, program, {id});
+  for (const OptionGroup& group : placing_groups()) {
+    const auto uses_it = [&](const MpirunOptions* options) { return uses_group(*options, group); };
+    if (std::ranges::count_if(programs, uses_it) < 2) continue;
+    const MpirunOptions* own = uses_it(programs[program]) ? programs[program] : programs.front();
+    for (const MpirunOption id : group) {
+      if (all.is_explicit(id)) all.erase({id});
+      all.adopt(id, *own);
+    }
+  }
   return all;
 }
 

@@ -40,6 +40,9 @@ struct Mapping {
 // Records errors in `options`.
 Mapping read_mapping(MpirunOptions& options);
 
+// Whether one program's options say how to map, rank or bind.
+bool has_placing_options(const MpirunOptions& own);
+
 // Returns the line's options, with one program's own placing options wherever several programs have
 // such options. A program that has none takes the first program's.
 MpirunOptions placing_options_of(MpirunOptions all, std::span<const MpirunOptions* const> programs,

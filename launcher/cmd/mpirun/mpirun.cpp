@@ -44,8 +44,6 @@ Result<int> run_mpirun(const Command& command, Words arguments, InvocationContex
   const Mapping mapping = read_mapping(all);
   std::vector<SharedFile> files;
   JobSpec spec = all.error() ? JobSpec() : resolve_mpirun(line, mapping, caller, files);
-  if (dialect_of(line, by_name) == Dialect::hydra) unbuffer_fortran(caller, spec.tasks);
-  read_endings(all, implied_dialect(line), by_name, spec);
   if (all.error()) return fail("{}", all.error()->message);
   for (const std::string& warning : all.warnings()) print_error({warning});
   if (const Status reported = report_pid(all); !reported) return fail(reported.error());
@@ -59,7 +57,14 @@ Result<int> run_mpirun(const Command& command, Words arguments, InvocationContex
   auto held = resources::acquire(is_in_job ? Provider::job : Provider::enclosing_job,
                                  spec.resources, caller);
   if (!held) return fail("{}", held.error().message);
-  auto placement = place_programs(line, mapping, by_name, *held, spec, caller);
+  auto hosts = read_hosts(line, mapping, held->allocation.nodes_for_spawns(), caller.host_name);
+  if (!hosts) return fail(hosts.error());
+  // A hostfile's spelling may be all that shows the dialect.
+  const std::optional<Dialect> implied = implied_dialect(line, hosts->table);
+  if (implied.value_or(by_name) == Dialect::hydra) unbuffer_fortran(caller, spec.tasks);
+  read_endings(all, implied, by_name, spec);
+
+  auto placement = place_programs(line, std::move(*hosts), by_name, *held, spec, caller);
   if (placement && all.has("pmi_args"))
     placement = place_beside_singleton(spec, held->allocation, caller);
   if (!placement) return fail(placement.error());

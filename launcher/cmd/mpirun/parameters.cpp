@@ -3,6 +3,7 @@
 #include "launcher/cmd/mpirun/parameters.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <utility>
 
@@ -25,6 +26,14 @@ Result<bool> parse_switch(std::string_view value) {
   if (turns_off(value)) return false;
   if (parse_number<int>(value) || is_among(value, "true t yes y on enable enabled")) return true;
   return fail("{} is neither on nor off. Write 1 or 0", quote(value));
+}
+
+// To these options "0", "f" or "false" is a value like any other, and does not mean off.
+bool takes_any_value(std::optional<MpirunOption> option) {
+  constexpr auto options =
+      std::to_array<MpirunOption>({"host", "hostfile", "default-hostfile", "rankfile", "cpu-set",
+                                   "launcher-exec", "exec-agent", "grace"});
+  return option && std::ranges::count(options, *option) > 0;
 }
 
 Meaning option_if(bool condition, MpirunOption option, std::string_view value = "") {
@@ -77,7 +86,9 @@ const Parameter* find_parameter(std::string_view name) {
 
 Meaning meaning_of(const Parameter& parameter, const ParameterValue& value) {
   if (parameter.read) return parameter.read(value);
-  if (turns_off(value.text) || is_among(value.text, parameter.defaults)) return {};
+  const bool is_off =
+      takes_any_value(parameter.option) ? value.text.empty() : turns_off(value.text);
+  if (is_off || is_among(value.text, parameter.defaults)) return {};
   if (parameter.support == Support::refused) return fail("{}", parameter.text);
   if (!parameter.option) return {};
   if (parameter.option_value.find("{}") != npos) {
@@ -117,11 +128,13 @@ Meaning meaning::branch_count(const ParameterValue& value) {
 
 // Another command usually enters a container, and the ranks would silently run outside it.
 Meaning meaning::daemon(const ParameterValue& value) {
-  const bool is_plain =
-      words(value.text).size() == 1 &&
-      is_among(std::filesystem::path(value.text).filename().native(), "orted prted");
-  if (value.text.empty() || is_plain) return {};
-  return fail("Open MPI's daemon is not started. Put the wrapper before the program");
+  const auto command = words(value.text);
+  if (command.empty() ||
+      is_among(std::filesystem::path(command.front()).filename().native(), "orted prted"))
+    return {};
+  return fail(
+      "Open MPI's daemon is not started, and so neither is a command around it. To run one around "
+      "each rank, use --exec-agent");
 }
 
 Meaning meaning::disable_qrsh(const ParameterValue& value) {

@@ -63,13 +63,11 @@ Result<std::vector<TopologyCounts>> assume_topology(const std::vector<spec::Node
 
 }  // namespace
 
-Result<spec::Placement> place_programs(const MpirunLine& line, const Mapping& mapping,
-                                       Dialect by_name, HeldAllocation& held, JobSpec& spec,
+Result<spec::Placement> place_programs(const MpirunLine& line, NamedHosts hosts, Dialect by_name,
+                                       HeldAllocation& held, JobSpec& spec,
                                        const InvocationContext& caller) {
-  auto hosts = read_hosts(line, mapping, held.allocation.nodes_for_spawns(), caller.host_name);
-  if (!hosts) return fail(hosts.error());
-  const bool are_virtual = line.all.text("launcher") == "fork" && !hosts->is_this_machine;
-  auto map = HostMap::make(line, std::move(*hosts), by_name, caller);
+  const bool are_virtual = line.all.text("launcher") == "fork" && !hosts.is_this_machine;
+  auto map = HostMap::make(line, std::move(hosts), by_name, caller);
   if (!map) return fail(map.error());
 
   if (const auto unknown = map->hosts_to_count(spec.tasks.programs); !unknown.empty()) {

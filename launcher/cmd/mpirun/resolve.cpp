@@ -6,6 +6,7 @@
 #include "launcher/cmd/mpirun/command_line.h"
 #include "launcher/cmd/mpirun/dialect.h"
 #include "launcher/cmd/mpirun/output.h"
+#include "launcher/cmd/mpirun/parameters.h"
 #include "launcher/cmd/mpirun/pmi_options.h"
 #include "launcher/cmd/mpirun/variables.h"
 
@@ -40,25 +41,14 @@ void read_input(MpirunOptions& options, proto::RankOptions& ranks) {
   store_ranges(*readers, *ranks.mutable_input_ranks());
 }
 
-// Any other command may enter a container or load modules, which the ranks would then lack.
-void check_launch_agent(MpirunOptions& options) {
-  const std::string command = options.text_or("launch-agent", "orted");
-  const auto parts = words(command);
-  const std::string name = std::filesystem::path(parts.empty() ? "" : parts.front()).filename();
-  if (name == "orted" || name == "prted") return;
-  options.refuse("launch-agent",
-                 "Open MPI's daemon is not started, and so neither is a command around it. To run "
-                 "one around each rank, use --exec-agent");
-}
-
 spec::Policy read_policy_options(MpirunOptions& options) {
   spec::Policy policy{.statuses = {.own_failure = exit_status::failure},
                       .timeout = options.read("timeout", parse_duration),
                       .stacks_on_timeout = options.has("get-stack-traces")};
   if (policy.timeout == Duration::zero()) policy.timeout.reset();
   policy.grace = options.read("grace", parse_duration).value_or(policy.grace);
-  policy.start_timeout =
-      options.read("spawn-timeout", parse_duration).value_or(policy.start_timeout);
+  if (const auto limit = options.read("spawn-timeout", parse_duration); limit > Duration::zero())
+    policy.start_timeout = *limit;
   if (options.has("tree-width")) policy.fanout = options.count("tree-width");
   return policy;
 }
@@ -84,8 +74,9 @@ spec::Program read_program(MpirunLine& line, Segment& segment, const InvocationC
                         .directory = own.has("wdir") ? own.text("wdir") : line.all.text("gwdir")};
   // Intel's launcher starts every program in the first one's directory.
   const bool shares_directory =
-      line.has_file || (line.first.has("wdir") && implied_dialect(line) != Dialect::open_mpi &&
-                        is_for_intel(line, caller.environment));
+      line.is_first_shared ||
+      (line.first.has("wdir") && implied_dialect(line) != Dialect::open_mpi &&
+       is_for_intel(line, caller.environment));
   if (!program.directory && shares_directory) program.directory = line.first.text("wdir");
   if (own.has("np")) program.ranks = own.count("np");
   if (own.error()) line.all.fail(own.error()->message);
@@ -126,7 +117,7 @@ JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const Invocatio
       .policy = read_policy_options(all)};
   if (all.has("preset") && all.text("preset") != "torch")
     all.refuse("preset", "the only one is torch");
-  check_launch_agent(all);
+  all.read("launch-agent", [](std::string_view command) { return meaning::daemon({command}); });
 
   proto::RankOptions& ranks = spec.tasks.options;
   *ranks.mutable_binding() = mapping.binding;
@@ -152,7 +143,8 @@ void resolve_after_placement(MpirunLine& line, const Layout& layout, JobSpec& sp
   proto::RankOptions& ranks = spec.tasks.options;
   const std::string only = fmt::format("the last rank is {}", layout.size() - 1);
   const auto& readers = ranks.input_ranks();
-  if (ranks.input_rank() >= layout.size() || (!readers.empty() && *readers.rbegin() > layout.size()))
+  if (ranks.input_rank() >= layout.size() ||
+      (!readers.empty() && *readers.rbegin() > layout.size()))
     all.refuse("stdin", only);
   if (spec.tasks.programs.front().options.wrapper().output().only_rank() >= layout.size())
     all.refuse("output-from", only);

@@ -70,8 +70,7 @@ void offer_option(MpirunLine& line, MpirunOption option, const Strings& values,
   if (is_decided(line, option)) return;
   line.all.inherit(option, values, origin);
   line.first.inherit(option, values, origin);
-  if (!line.has_file && !accumulates(option))
-    line.segments.front().options.inherit(option, values, origin);
+  if (!line.is_first_shared) line.segments.front().options.inherit(option, values, origin);
 }
 
 void drop_rivals(MpirunLine& line, MpirunOption option, const std::string& origin) {

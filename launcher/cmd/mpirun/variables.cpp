@@ -114,7 +114,8 @@ void add_shared_variables(const MpirunLine& line, VariableList& list) {
   list.set_from(all, "genv");
   add_open_mpi_variables(line.first, list);
   if (all.has("gpath")) list.prepend("PATH", *all.text("gpath"));
-  if (line.has_file && line.first.has("path")) list.prepend("PATH", *line.first.text("path"));
+  if (line.is_first_shared && line.first.has("path"))
+    list.prepend("PATH", *line.first.text("path"));
   for (const auto& [option, library] : preloading_options) {
     if (const auto given = all.text(option))
       list.prepend("LD_PRELOAD", given->empty() ? library : *given);
@@ -131,19 +132,23 @@ bool lists_name(const MpirunOptions& options, MpirunOption option, std::string_v
   });
 }
 
-// Whether a program gets one of the caller's variables. Its own choice overrides the step's. PATH
-// is left out only by name, since the program is looked for there.
+// PATH is left out only by name, since the program is looked for there.
+bool is_passed_on_unnamed(const MpirunOptions& all, const MpirunOptions& own,
+                          std::string_view name) {
+  if (lists_name(all, "genvexcl", name)) return false;
+  if (name == "PATH") return true;
+  if (own.has("envnone") || own.has("envlist")) return false;
+  return (!all.has("genvnone") && !all.has("genvlist")) || lists_name(all, "genvlist", name);
+}
+
+// Whether a program gets one of the caller's variables. Its own choice overrides the step's.
 bool is_passed_on(const MpirunLine& line, const MpirunOptions& own, std::string_view name) {
   const MpirunOptions& all = line.all;
   if (lists_name(own, "unset-env", name) || lists_name(line.first, "unset-env", name) ||
       lists_name(own, "envexcl", name))
     return false;
-  if (own.has("envall") || lists_name(own, "envlist", name) || lists_name(all, "set-env", name))
-    return true;
-  if (lists_name(all, "genvexcl", name)) return false;
-  if (own.has("envnone") || own.has("envlist")) return name == "PATH";
-  if (!all.has("genvnone") && !all.has("genvlist")) return true;
-  return name == "PATH" || lists_name(all, "genvlist", name);
+  return own.has("envall") || lists_name(own, "envlist", name) ||
+         is_passed_on_unnamed(all, own, name) || lists_name(all, "set-env", name);
 }
 
 // The programs share every variable that any of them gets. Those that do not get it name it.
@@ -174,29 +179,28 @@ void read_variables(MpirunLine& line, const InvocationContext& caller, spec::Tas
   for (std::size_t i = 0; i < line.segments.size(); ++i) {
     const MpirunOptions& options = line.segments[i].options;
     VariableList own(tasks.programs[i].variables, below);
-    // The first program's options are those of `line.first`, unless a file holds the programs.
-    if (i > 0 || line.has_file) add_open_mpi_variables(options, own);
+    // Those of `line.first` are among the shared variables already.
+    if (i > 0 || line.is_first_shared) add_open_mpi_variables(options, own);
     own.set_from(options, "env");
     if (options.has("path")) own.prepend("PATH", *options.text("path"));
   }
 
   using proto::RankVariable;
-  spec::add_rank_variables(tasks.options,
-                           {{"OMPI_COMM_WORLD_RANK", RankVariable::RANK},
-                            {"OMPI_COMM_WORLD_SIZE", RankVariable::SIZE},
-                            {"OMPI_COMM_WORLD_LOCAL_RANK", RankVariable::LOCAL_RANK},
-                            {"OMPI_COMM_WORLD_NODE_RANK", RankVariable::LOCAL_RANK},
-                            {"OMPI_COMM_WORLD_LOCAL_SIZE", RankVariable::LOCAL_SIZE},
-                            {"OMPI_WORLD_SIZE", RankVariable::SIZE},
-                            {"OMPI_WORLD_LOCAL_SIZE", RankVariable::LOCAL_SIZE},
-                            {"OMPI_NUM_APP_CTX", RankVariable::PROGRAM_COUNT},
-                            {"OMPI_APP_CTX_NUM_PROCS", RankVariable::PROGRAM_SIZES},
-                            {"OMPI_FIRST_RANKS", RankVariable::FIRST_RANKS},
-                            {"OMPI_COMMAND", RankVariable::PROGRAM_NAME},
-                            {"OMPI_ARGV", RankVariable::ARGUMENTS},
-                            {"OMPI_FILE_LOCATION", RankVariable::STEP_DIRECTORY},
-                            {"MPI_LOCALRANKID", RankVariable::LOCAL_RANK},
-                            {"MPI_LOCALNRANKS", RankVariable::LOCAL_SIZE}});
+  spec::add_rank_variables(tasks.options, {{"OMPI_COMM_WORLD_RANK", RankVariable::RANK},
+                                           {"OMPI_COMM_WORLD_SIZE", RankVariable::SIZE},
+                                           {"OMPI_COMM_WORLD_LOCAL_RANK", RankVariable::LOCAL_RANK},
+                                           {"OMPI_COMM_WORLD_NODE_RANK", RankVariable::LOCAL_RANK},
+                                           {"OMPI_COMM_WORLD_LOCAL_SIZE", RankVariable::LOCAL_SIZE},
+                                           {"OMPI_WORLD_SIZE", RankVariable::SIZE},
+                                           {"OMPI_WORLD_LOCAL_SIZE", RankVariable::LOCAL_SIZE},
+                                           {"OMPI_NUM_APP_CTX", RankVariable::PROGRAM_COUNT},
+                                           {"OMPI_APP_CTX_NUM_PROCS", RankVariable::PROGRAM_SIZES},
+                                           {"OMPI_FIRST_RANKS", RankVariable::FIRST_RANKS},
+                                           {"OMPI_COMMAND", RankVariable::PROGRAM_NAME},
+                                           {"OMPI_ARGV", RankVariable::ARGUMENTS},
+                                           {"OMPI_FILE_LOCATION", RankVariable::STEP_DIRECTORY},
+                                           {"MPI_LOCALRANKID", RankVariable::LOCAL_RANK},
+                                           {"MPI_LOCALNRANKS", RankVariable::LOCAL_SIZE}});
 }
 
 void unbuffer_fortran(const InvocationContext& caller, spec::Tasks& tasks) {
