@@ -36,19 +36,19 @@ and begins again at the end.
 A command line is read as the launcher that accepts it would read it. The first
 of these rules that applies decides:
 
-. *-ppn* makes it Hydra's, except beside *--rank-by* or *--nooversubscribe*.
+. *-ppn* or *-rr* makes it Hydra's, except beside *--rank-by* or *--nooversubscribe*.
 . Any option of Open MPI's alone, *-H*, or *slots=* in a hostfile makes it Open MPI's.
 . Any option of Hydra's alone, *-hosts*, *-f*, or _host_*:*_count_ in a hostfile makes it Hydra's.
 . If both could run it, *mpirun* is Open MPI's and *mpiexec* is Hydra's. More ranks than slots make it Hydra's.
 
-In both, ranks get the caller's whole environment, nothing is pinned unless the
-line asks, and this machine takes any number of ranks.
+In both, ranks get the caller's whole environment, nothing is pinned unless an
+option or a setting asks, and this machine takes any number of ranks.
 
 Intel MPI's launcher is a Hydra that fills the cores of a host with no count
 before it goes on to the next, unless the hosts are a *-machinefile*. A line
 that is not Open MPI's is Intel's if it has an option of Intel's alone or sets
 an *I_MPI\_* variable, or if the caller has *I_MPI_ROOT* or an *I_MPI_HYDRA\_*
-variable.
+variable other than the two that Slurm sets in every job.
 
 # HOSTS
 
@@ -107,8 +107,8 @@ _cores_ are counted from 0 among those that the ranks may use: *0-3,8*, or
 *1:0-2* for those of socket 1, or *1:\** or *S1* for all of them. *;* joins
 several lists. With *HWTCPUS* the numbers count hardware threads.
 
-Placing by a device (*dist*, *gpu*, *ib*) is refused, and so are Intel's
-*offset*, and its domains *omp* and *auto* and those that are masks.
+Placing by a device (*dist*, *gpu*, *ib*) is refused, and so is Intel's *offset*.
+Its domains *omp* and *auto*, and masks, are taken only from *I_MPI_PIN_DOMAIN*.
 
 # OPTIONS
 
@@ -121,8 +121,9 @@ before a number. Otherwise they are Open MPI's *--preload-binary* and
 *--pset* and *--set-cwd-to-session-dir* hold for the program that they precede.
 So do *-x*, *--unset-env*, *--prepend-env*, *--append-env*, *--prefix* and
 *--app-pmix-prefix*, except that before the first program they hold for all. On
-a line of Intel's, that is also true of *-wdir*. Only an option that names *PATH*
-keeps it from the ranks.
+a line of Intel's, that is also true of *-wdir*. Before *--app*, *-configfile* or
+a first *:* with no program, all but *-n* hold for every program. Only an option
+that names *PATH* keeps it from the ranks.
 
 ; options mpirun
 
@@ -196,12 +197,13 @@ Ranks get the variables of *ramify-run*(1), *OMPI_COMM_WORLD_RANK*, *\_SIZE*,
 
 # ENDINGS
 
+A rank that fails ends the step, with two exceptions.
 A rank of MPICH or Intel MPI that fails after *MPI_Finalize* ends no other. In
 Hydra's dialect, nor does any rank that exits with a code outside MPI. The step
 then has the highest of the ranks' statuses.
 
 Each rank's standard output is a pty, so that its last lines arrive if it
-crashes. It is a pipe if the line has an option of Hydra's alone.
+crashes. It is a pipe if the line could only be Hydra's.
 
 SIGUSR1, SIGUSR2, SIGABRT, SIGALRM, SIGCONT, SIGURG, SIGXCPU, SIGSYS, SIGVTALRM,
 SIGPROF and SIGPWR are forwarded to the ranks, and in Hydra's dialect SIGQUIT
