@@ -13,7 +13,8 @@ void BlobExchange::fence(const FenceKey& key, std::string blob, Done done) {
   History& history = histories_[key.name];
   if (key.hosts.size() > 1 && !blob.empty()) {
     history.own.empty() ? send(key, blob) : send(key, make_patch(history.own, blob));
-    history.own = blob.size() < min_patch_base ? "" : std::move(blob);
+    if (blob.size() < min_patch_base) blob.clear();
+    history.own = std::move(blob);
   }
   collective_.enter(key, [&history, done = std::move(done)](std::vector<Contribution> chunks) {
     done(assemble(history, std::move(chunks)));
