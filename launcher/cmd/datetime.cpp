@@ -118,7 +118,7 @@ class DatetimeReader {
     // "0131-18:00" also has a dash after four digits.
     const bool is_iso = rest_.find('-') == 4 && rest_.find('-', 5) <= 7;
     const std::string_view separators = is_iso ? "-" : "./";
-    std::optional<int> year = is_iso ? read_number(4, 4) : std::nullopt;
+    int year = is_iso ? read_number(4, 4).value_or(0) : 0;
     if (is_iso && (year < 1970 || !skip("-"))) return false;
     const auto month = read_number(1, 2);
     skip_any(separators);
@@ -128,8 +128,8 @@ class DatetimeReader {
       skip_any(separators);
       if (const auto in_century = read_number(2, 2)) year = 2000 + *in_century;
     }
-    lacks_year_ = !year;
-    date_ = (year ? std::chrono::year(*year) : today_.year()) / *month / *day;
+    lacks_year_ = year == 0;
+    date_ = (lacks_year_ ? today_.year() : std::chrono::year(year)) / *month / *day;
     return true;
   }
 

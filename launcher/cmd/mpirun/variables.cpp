@@ -30,7 +30,11 @@ constexpr auto library_options = std::to_array<LibraryOption>({
 });
 
 // Intel's options that preload a library, unless they name another.
-constexpr auto preloading_options = std::to_array<std::pair<MpirunOption, const char*>>(
+struct Preload {
+  MpirunOption option;
+  const char* library;
+};
+constexpr auto preloading_options = std::to_array<Preload>(
     {{"ilp64", "libmpi_ilp64.so"}, {"check-mpi", "libVTmc.so"}, {"trace", "libVT.so"}});
 
 // Adds NAME=VALUE entries to a list, on top of the variables that its ranks have already.
