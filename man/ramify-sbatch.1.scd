@@ -39,7 +39,7 @@ The script gets *PBS\_O\_WORKDIR*, and otherwise only Slurm's variables.
 
 *#BSUB*
 	The options -cwd, -e, -H, -i, -J, -m, -M, -n, -nnodes, -o, -P, -q, -W, -x and
-	a -R of span[ptile=N].
+	-R with span[ptile=N] or span[hosts=1]. Other parts of -R get a warning.
 
 # HETEROGENEOUS JOBS
 

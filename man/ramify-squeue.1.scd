@@ -181,11 +181,12 @@ of nodes or features.
 *StdIn*, *StdOut*, *StdErr*, *WorkDir*
 	Standard error follows *StdOut*, unless it has a file of its own.
 
-*Partition*, *ReservationName*, *Features*, *Prefer*, *ReqNodeList*, *ExcNodeList*
+*Partition*, *ReservationName*, *Features*, *Prefer*, *ReqNodeList* (or *NodeList*), *ExcNodeList*
 	Where the job may run.
 
-*NumNodes* (or *ReqNodes*), *NumTasks* (or *ReqProcs*), *TasksPerNode*, *CPUsPerTask*, *MinCPUsNode*
-	Its size. There is no *NumCPUs*: change the tasks, or the CPUs of each.
+*NumNodes* (or *ReqNodes*), *NumTasks* (or *ReqProcs*), *TasksPerNode*, *CPUsPerTask*, *NumCPUs*, *MinCPUsNode*
+	Its size. *NumCPUs* sets the CPUs of each task, so it must be a multiple of
+	the tasks.
 
 *MinMemoryNode*, *MinMemoryCPU*, *Gres* (or *TresPerNode*), *ReqSockets*, *ReqCores*, *ReqThreads*, *OverSubscribe* (or *Shared*)
 	What it needs of each node. One kind of memory replaces the other.

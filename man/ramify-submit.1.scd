@@ -203,7 +203,8 @@ names a file with a line *NAME slots=COUNT* for each node.
 
 A script has up to 16 MiB, an array 100,000 tasks, a job 10,000 dependencies and
 the queue 1,000,000 jobs. A job's comment, account and file names have up to
-128 KiB together. A constraint has up to 8,192 bytes, 32 levels of
+128 KiB together, and an array's comments 4 KiB.
+A constraint has up to 8,192 bytes, 32 levels of
 parentheses, 64 counts, and 1,024 combinations of its matching ORs.
 
 # EXAMPLES

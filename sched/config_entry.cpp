@@ -83,8 +83,8 @@ std::string ConfigEntry::choice(std::string_view key,
 }
 
 bool ConfigEntry::yes(std::string_view key) {
-  const std::string value = choice(key, {"yes", "no", "true", "false", "1", "0"});
-  return value == "yes" || value == "true" || value == "1";
+  const std::string value = choice(key, {"yes", "no", "true", "false", "up", "down", "1", "0"});
+  return value == "yes" || value == "true" || value == "up" || value == "1";
 }
 
 TimeLimit ConfigEntry::time_limit(std::string_view key) {

@@ -163,7 +163,7 @@ Partition read_cluster_partition(ConfigEntry& globals) {
     globals.take("SchedulerParameters");
     globals.warn("SchedulerParameters", fmt::format("it is not obeyed: Ramify has no {}", word));
   }
-  cluster.max_ranks_per_node = globals.number("MaxTasksPerNode", 1, max_slurm_count).value_or(0);
+  cluster.max_ranks_per_node = globals.number("MaxTasksPerNode", 1, UINT16_MAX).value_or(0);
   return cluster;
 }
 

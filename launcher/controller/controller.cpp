@@ -16,6 +16,7 @@
 #include "launcher/spec/job_spec.h"
 #include "launcher/spec/manager_tools.h"
 #include "launcher/spec/plan.h"
+#include "sched/node_requirement.h"
 #include "tree/net/listener.h"
 #include "tree/net/message_link.h"
 #include "tree/net/tcp.h"
@@ -99,7 +100,10 @@ Controller::Controller(const ControllerConfig& config, Database& database,
 }
 
 JobManager::Actions Controller::manager_actions() {
-  const auto start_script = [this](NodeId node, proto::NodeCommand command, const proto::Job& job) {
+  const auto start_script = [this](NodeId node, proto::NodeCommand command, proto::Job job) {
+    // As in Slurm, the script's variables state the memory that it got by default.
+    if (const auto partition = manager_.inventory().partition(job.partition()))
+      sched::apply_default_memory(*job.mutable_request(), **partition);
     add_script(*command.mutable_start(), job, database_.script_of(job));
     node_manager_.send_command(node, command);
   };

@@ -50,8 +50,16 @@ void update_metadata(Metadata& metadata, const proto::JobUpdate& change) {
 
 Status check_texts(const proto::Job& job) {
   constexpr std::size_t max_metadata = 128 * 1024;
+  constexpr std::size_t max_task_comments = 4096;
   if (job.name().size() > max_job_name) return fail("a name has at most {} bytes", max_job_name);
-  if (job.metadata().ByteSizeLong() <= max_metadata) return {};
+  const Metadata& metadata = job.metadata();
+  const std::size_t comments =
+      metadata.comment().size() + metadata.admin_comment().size() + metadata.extra().size();
+  if (job.has_task() && comments > max_task_comments) {
+    return fail("an array's comments have at most {} bytes, since each task has a copy",
+                max_task_comments);
+  }
+  if (metadata.ByteSizeLong() <= max_metadata) return {};
   return fail("a job's comment, account and file names have at most {} bytes together",
               max_metadata);
 }

@@ -63,6 +63,8 @@ Result<Jobs> Queue::validate(const proto::Submission& submission,
   job.mutable_task()->set_first_job(next_id_);
   job.mutable_task()->set_end_job(next_id_ + static_cast<std::uint32_t>(array->indexes.size()));
   job.mutable_task()->set_throttle(array->throttle);
+  // A task's limits are lower than another job's.
+  if (const Status checked = check_texts(job); !checked) return fail(checked.error());
   Jobs tasks;
   for (const std::uint32_t task_index : array->indexes) {
     job.mutable_task()->set_index(task_index);

@@ -28,6 +28,7 @@ TEST(Directives, PbsOptionsBecomeThoseOfSbatch) {
            {"-o login:/logs/ -e err -j oe -V", "--output=/logs/%x.o%j --error=err"},
            {"-J 1-9:2 -h -r n", "--array=1-9:2 --hold --no-requeue"},
            {"-W depend=afterok:7 -v A=1,B", "--dependency=afterok:7 --export=ALL,A=1,B"},
+           {"-l walltime=1:02:00:00,mem=4gb,pmem=1gb", "--time=1-02:00:00 --mem=4gb"},
            {"-a 203001311800", "--begin=2030-01-31T18:00"},
            {"-X", "the #PBS option -X is not known"},
            {"-N", "'-N' must be followed by a value"}})
@@ -38,6 +39,7 @@ TEST(Directives, LsfOptionsBecomeThoseOfSbatch) {
   EXPECT_EQ(translated(translate_bsub, "-n 2,4 -W 1:30 -J 'a[1-3]%2' -oo %J.%I -R span[ptile=2]"),
             "--ntasks=4 --time=1:30:00 --job-name=a --array=[1-3]%2 --output=%A.%a "
             "--ntasks-per-node=2");
+  EXPECT_EQ(translated(translate_bsub, "-R 'rusage[mem=4] span[hosts=1]'"), "--nodes=1");
 }
 
 TEST(Directives, SbatchLinesOverrideTheOthers) {

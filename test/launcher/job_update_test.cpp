@@ -75,6 +75,24 @@ TEST_F(JobUpdateTest, AScriptGetsTheVariablesOfItsNewRequest) {
               testing::UnorderedElementsAre("SLURM_MEM_PER_CPU=10", "SLURM_NTASKS_PER_NODE=2"));
 }
 
+TEST_F(JobUpdateTest, NumCpusIsDividedAmongTheTasks) {
+  proto::ResourceRequest request;
+  request.set_ranks(4);
+  proto::JobUpdate change;
+  EXPECT_FALSE(cmd::slurm::read_cpu_total(change, request, "6"));
+  ASSERT_TRUE(cmd::slurm::read_job_setting(change, "NumTasks", "2"));
+  ASSERT_TRUE(cmd::slurm::read_cpu_total(change, request, "6"));
+  EXPECT_EQ(change.request().cpus_per_rank(), 3U);
+}
+
+TEST_F(JobUpdateTest, AnArraysCommentIsShort) {
+  proto::RpcRequest rpc = batch_job(1, "1-2");
+  rpc.mutable_submit()->mutable_job()->mutable_metadata()->set_comment(std::string(5000, 'x'));
+  EXPECT_THAT(call(rpc).error(), HasSubstr("each task has a copy"));
+  submit(batch_job(1, "1-2"));
+  EXPECT_THAT(update("1", fmt::format("Comment={:x<5000}", "")), HasSubstr("each task has a copy"));
+}
+
 TEST_F(JobUpdateTest, KeysMayBeShortened) {
   submit(batch_job(1));
   EXPECT_EQ(update("1", "acc=lab TimeL=5"), "");

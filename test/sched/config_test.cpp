@@ -36,6 +36,14 @@ TEST(SiteFile, OfADepartmentLoads) {
   EXPECT_THAT(config->ignored.front().place, testing::EndsWith("department.conf:3"));
 }
 
+TEST(SiteFile, MayUseSlurmsRarerValues) {
+  const auto config = config_of_files({{"etc/site.conf",
+                                        "MaxTasksPerNode=65535\nNodeName=n1\n"
+                                        "PartitionName=p Nodes=n1 Default=UP Hidden=DOWN\n"}});
+  ASSERT_TRUE(config) << error_of(config);
+  EXPECT_FALSE(config->inventory.partition("").value()->is_hidden);
+}
+
 TEST(SiteFile, WithLeafSwitchesLoads) {
   const auto config = saved_config("leaves.conf");
   ASSERT_TRUE(config) << error_of(config);

@@ -109,7 +109,10 @@ Status add_pbs_resource(Translation& line, std::string_view entry) {
   const std::string_view value = value_after_name(entry);
   if (name == "nodes") return add_torque_nodes(line, value);
   if (name == "select") return add_chunks(line, value);
-  if (name == "place") {
+  if (name == "walltime" && std::ranges::count(value, ':') == 3) {  // It begins with days.
+    const std::size_t colon = value.find(':');
+    add_option(line, "time", fmt::format("{}-{}", value.substr(0, colon), value.substr(colon + 1)));
+  } else if (name == "place") {
     if (value.find("excl") != npos) line.options.emplace_back("--exclusive");
   } else if (name == "accelerator") {
     if (lowercase(value) == "true") add_option(line, "gpus-per-node", 1);
@@ -166,6 +169,31 @@ Status add_pbs_option(Translation& line, std::string_view name, std::string_view
   return {};
 }
 
+// Torque takes both mem and pmem, of which sbatch takes one.
+Translation drop_memory_per_cpu(Translation line) {
+  const auto begins = [](std::string_view start) {
+    return [start](const std::string& option) { return option.starts_with(start); };
+  };
+  if (std::ranges::any_of(line.options, begins("--mem=")))
+    std::erase_if(line.options, begins("--mem-per-cpu="));
+  return line;
+}
+
+// Of LSF's requirements, such as "span[hosts=1] rusage[mem=4]", only the span has one meaning at
+// all sites.
+void add_lsf_requirements(Translation& line, std::string_view text) {
+  for (const std::string_view each : words(text)) {
+    const auto parts = words(each, "=]");
+    if (each == "span[hosts=1]") {
+      add_option(line, "nodes", 1);
+    } else if (parts.size() == 2 && parts.front() == "span[ptile") {
+      add_option(line, "ntasks-per-node", parts.back());
+    } else {
+      line.left_out.emplace_back(each);
+    }
+  }
+}
+
 // LSF's "name[1-10]%2" is an array.
 void add_lsf_name(Translation& line, std::string_view text) {
   const std::size_t bracket = text.find('[');
@@ -200,8 +228,8 @@ Status add_bsub_option(Translation& line, std::string_view name, std::string_vie
     add_option(line, name.front() == 'o' ? "output" : "error", from_lsf_pattern(value));
   } else if (name == "x" || name == "H") {
     line.options.emplace_back(name == "x" ? "--exclusive" : "--hold");
-  } else if (name == "R" && value.starts_with("span[ptile=") && value.ends_with(']')) {
-    add_option(line, "ntasks-per-node", words(value, "=]").at(1));
+  } else if (name == "R") {
+    add_lsf_requirements(line, value);
   } else if (counterparts.contains(name)) {
     add_option(line, counterparts.at(name), value);
   } else {
@@ -236,7 +264,7 @@ Result<Translation> translate(Words arguments, const Grammar& grammar) {
 }  // namespace
 
 Result<Translation> translate_pbs(Words line) {
-  return translate(line, {"fhInVXxz", true, add_pbs_option});
+  return translate(line, {"fhInVXxz", true, add_pbs_option}).map(drop_memory_per_cpu);
 }
 
 Result<Translation> translate_bsub(Words line) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <tuple>
 
 #include "base/ids.h"
 #include "base/range_set.h"
@@ -21,12 +22,18 @@ std::string path_of(const JobRow& row, const std::string& pattern) {
   return directory / spec::expand_pattern(pattern, controller::pattern_fields_of(row.job()));
 }
 
+// The fields that a user can change in one task of an array.
+auto changeable_fields(const proto::Job& task) {
+  return std::tuple(task.name(), task.partition(), task.time_limit_ms(), task.priority(),
+                    task.request().SerializeAsString(), task.metadata().SerializeAsString());
+}
+
 bool shares_row(const Entry& first, const Entry& other) {
   const proto::Job& job = other.job();
   return job.has_task() && job.state() == proto::Job::PENDING &&
          job.task().first_job() == first.job().task().first_job() &&
-         other.reason() == first.reason() && job.name() == first.job().name() &&
-         job.partition() == first.job().partition();
+         other.reason() == first.reason() &&
+         changeable_fields(job) == changeable_fields(first.job());
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Reads the KEY=VALUE settings of "scontrol update JobId=...".
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -10,6 +11,7 @@
 #include "launcher/cmd/job_options.h"
 #include "launcher/cmd/slurm/job_request.h"
 #include "launcher/cmd/slurm/scontrol_update.h"
+#include "launcher/spec/request_fields.h"
 #include "sched/config.h"
 
 namespace ramify::cmd::slurm {
@@ -174,7 +176,8 @@ const std::vector<std::pair<std::string_view, Setter>>& setters() {
       {"ReservationName", request_text(R::kReservationFieldNumber, &R::mutable_reservation)},
       {"Features", request_text(R::kConstraintFieldNumber, &R::mutable_constraint)},
       {"Prefer", request_text(R::kPreferFieldNumber, &R::mutable_prefer)},
-      {"ReqNodeList", request_text(R::kRequiredHostsFieldNumber, &R::mutable_required_hosts)},
+      {"ReqNodeList NodeList",
+       request_text(R::kRequiredHostsFieldNumber, &R::mutable_required_hosts)},
       {"ExcNodeList", request_text(R::kExcludedHostsFieldNumber, &R::mutable_excluded_hosts)},
       {"NumTasks ReqProcs", request_count(R::kRanksFieldNumber, &R::set_ranks, max_ranks)},
       {"TasksPerNode",
@@ -225,6 +228,22 @@ Status read_job_setting(JobUpdate& update, std::string_view key, std::string val
   if (completions.size() == 1) return (*completions.begin()->first)(update, value);
   if (const auto meant = suggest_spelling(key, names)) return fail("did you mean {}?", *meant);
   return fail("that cannot be changed. 'man ramify-squeue' lists what can. Submit the job anew");
+}
+
+Status read_cpu_total(JobUpdate& update, Request request, const std::string& value) {
+  const auto cpus = parse_count(value, max_ranks);
+  if (!cpus) return fail(cpus.error());
+  spec::replace_fields(request, update.request(), update.request_fields());
+  const std::uint64_t on_all_nodes =
+      std::uint64_t{std::max(request.min_nodes(), 1U)} * std::max(request.ranks_per_node(), 1U);
+  const std::uint64_t tasks = request.ranks() > 0 ? request.ranks() : on_all_nodes;
+  const std::uint32_t stated = update.request().cpus_per_rank();
+  const std::uint64_t each = stated > 0 ? stated : *cpus / tasks;
+  if (each * tasks != *cpus) {
+    return fail("{} is not the job's {} times the CPUs of each. Set NumTasks and CPUsPerTask",
+                *cpus, count_of(tasks, "task"));
+  }
+  return read_job_setting(update, "CPUsPerTask", std::to_string(each));
 }
 
 }  // namespace ramify::cmd::slurm

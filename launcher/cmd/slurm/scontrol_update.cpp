@@ -26,7 +26,16 @@ void select_jobs(proto::JobSelection& selection, Words operands, Words environme
   }
 }
 
-Result<RpcRequest> update_job(const std::string& job, const Settings& settings, Words environment) {
+// NumCPUs is the one key whose meaning depends on what the job has asked for.
+Status add_cpu_total(proto::JobUpdate& update, const std::string& value, const Query& query) {
+  const auto jobs = query.list_jobs(update.jobs());
+  if (!jobs) return fail(jobs.error());
+  if (jobs->empty()) return fail("there is no such job");
+  return read_cpu_total(update, jobs->front().job().request(), value);
+}
+
+Result<RpcRequest> update_job(const std::string& job, Settings settings, const Query& query) {
+  const Words environment = query.caller.environment;
   if (settings.empty() || job.empty())
     return fail("update: name a job and a change, as in JobId=17 Name=x");
   RpcRequest request;
@@ -37,10 +46,14 @@ Result<RpcRequest> update_job(const std::string& job, const Settings& settings, 
     return request;
   }
   select_jobs(*request.mutable_update()->mutable_jobs(), {&job, 1}, environment);
+  const auto cpus = settings.extract("numcpus");
   for (const auto& [key, value] : settings) {
     if (const Status taken = read_job_setting(*request.mutable_update(), key, value); !taken)
       return fail("update {}: {}", quote(key), taken.error().message);
   }
+  if (!cpus) return request;
+  if (const Status taken = add_cpu_total(*request.mutable_update(), cpus.mapped(), query); !taken)
+    return fail("update NumCPUs: {}", taken.error().message);
   return request;
 }
 
@@ -99,10 +112,9 @@ Result<Settings> read_settings_of(std::string_view verb, Words operands) {
   return settings;
 }
 
-Result<RpcRequest> read_update(Settings settings, Words environment) {
+Result<RpcRequest> read_update(Settings settings, const Query& query) {
   for (const char* key : {"jobid", "job"}) {
-    if (const auto job = settings.extract(key))
-      return update_job(job.mapped(), settings, environment);
+    if (const auto job = settings.extract(key)) return update_job(job.mapped(), settings, query);
   }
   for (const char* key : {"nodename", "node"}) {
     if (const auto nodes = settings.extract(key)) return update_nodes(nodes.mapped(), settings);
@@ -129,7 +141,7 @@ Result<RpcRequest> read_update_request(const Query& query) {
     const bool has_subject = verb == "create" && operands[1].find('=') == npos;
     const auto settings = read_settings_of(verb, operands.subspan(has_subject ? 2 : 1));
     if (!settings) return fail(settings.error());
-    if (verb == "update") return read_update(*settings, environment);
+    if (verb == "update") return read_update(*settings, query);
     return verb == "create" ? create_reservation(*settings) : delete_reservation(*settings);
   }
   RpcRequest request;
