@@ -101,6 +101,9 @@ TEST_F(MpirunSettings, EachSpellingGivesItsOption) {
            {"I_MPI_PIN_DOMAIN=[3,0x1C] mpiexec", "binding map=0+1,2+3+4"},
            {"I_MPI_PIN_DOMAIN=auto I_MPI_PIN=on mpiexec", ""},
            {"I_MPI_PIN=0 mpiexec -genv I_MPI_PIN_DOMAIN socket", "binding pin=0;domain=socket"},
+           {"mpiexec -env OMP_NUM_THREADS 2 -env I_MPI_PIN_DOMAIN omp", "binding domain=2"},
+           {"mpiexec -env I_MPI_PIN_DOMAIN core other :", ""},
+           {"OMPI_MCA_rmaps_base_inherit=1 mpirun", ""},
            {"I_MPI_PIN_PROCESSOR_LIST=7,0-2 mpiexec", "binding map=7,0,1,2"},
            {"I_MPI_PIN_PROCS=allcores:map=scatter mpiexec", "binding cell=core;map=scatter"},
            {"I_MPI_HYDRA_BRANCH_COUNT=0 I_MPI_JOB_TIMEOUT=5 mpiexec",
@@ -244,6 +247,12 @@ TEST_F(MpirunSettings, TheRemoteShellIsTheFirstInstalledWithAllItsArguments) {
   EXPECT_EQ(command_for("mpirun --mca plm_rsh_agent missing:sh"), "sh|-q");
   EXPECT_EQ(command_for("mpiexec -enable-x -bootstrap-exec-args \"-o 'A=b c'\""),
             "ssh|-X|-o|A=b c|-q");
+  EXPECT_EQ(command_for("mpiexec -bootstrap slurm -bootstrap-exec srun"), "ssh|-q");
+  EXPECT_EQ(command_for("HYDRA_LAUNCHER=slurm HYDRA_LAUNCHER_EXTRA_ARGS=--overlap mpiexec"),
+            "ssh|-q");
+  EXPECT_EQ(command_for("HYDRA_BOOTSTRAP=slurm HYDRA_LAUNCHER_EXTRA_ARGS=-4 mpiexec -launcher ssh"),
+            "ssh|-4|-q");
+  EXPECT_EQ(command_for("HYDRA_BOOTSTRAP=slurm mpirun --mca plm_rsh_args -4"), "ssh|-4|-q");
 }
 
 }  // namespace

@@ -79,22 +79,23 @@ Status read_intel_order(std::string_view value, Binding& binding) {
 }
 
 Status read_intel_domain(std::string_view value, Binding& binding) {
+  // Only a size has a layout. As in Intel's launcher, one after a unit is passed over.
   const auto parts = split(value, ':');
   if (const auto cpus = parse_count(parts.front(), max_cpus)) {
     binding.set_unit(Binding::THREAD);
     binding.set_cpus_per_rank(*cpus);
     return parts.size() > 1 ? read_intel_order(parts[1], binding) : Status();
   }
-  const auto unit = parse_choice<Binding::Unit>(value, {{"cell", binding.unit()},
-                                                        {"core", Binding::CORE},
-                                                        {"cache1", Binding::CORE},
-                                                        {"cache2", Binding::L2},
-                                                        {"cache3", Binding::L3},
-                                                        {"cache", Binding::L3},
-                                                        {"numa", Binding::NUMA},
-                                                        {"socket", Binding::SOCKET},
-                                                        {"sock", Binding::SOCKET},
-                                                        {"node", Binding::NONE}});
+  const auto unit = parse_choice<Binding::Unit>(parts.front(), {{"cell", binding.unit()},
+                                                                {"core", Binding::CORE},
+                                                                {"cache1", Binding::CORE},
+                                                                {"cache2", Binding::L2},
+                                                                {"cache3", Binding::L3},
+                                                                {"cache", Binding::L3},
+                                                                {"numa", Binding::NUMA},
+                                                                {"socket", Binding::SOCKET},
+                                                                {"sock", Binding::SOCKET},
+                                                                {"node", Binding::NONE}});
   if (!unit) return fail("{}. Or give each rank's number of CPUs", unit.error().message);
   binding.set_unit(*unit);
   return {};

@@ -38,11 +38,18 @@ Status for_each_line(const std::string& path,
 }
 
 // Intel's launcher obeys its variables also when -genv sets them, and sizes domains by OpenMP's.
-Strings launchers_variables(const MpirunOptions& options, Words environment) {
+Strings launchers_variables(const MpirunLine& line, Words environment) {
   Strings variables(environment.begin(), environment.end());
-  for (const auto& each : options.all("genv")) {
+  for (const auto& each : line.all.all("genv")) {
     const std::string entry = join(each.values, "=");
     if (entry.starts_with("I_MPI_") || entry.starts_with("OMP_"))
+      set_variables(variables, std::array{entry});
+  }
+  // One pinning holds for all the programs, so -env can choose it only if there is one.
+  if (line.segments.size() > 1) return variables;
+  for (const auto& each : line.all.all("env")) {
+    const std::string entry = join(each.values, "=");
+    if (entry.starts_with("I_MPI_PIN") || entry.starts_with("OMP_"))
       set_variables(variables, std::array{entry});
   }
   return variables;
@@ -89,7 +96,7 @@ MpirunLine read_mpirun_line(Words arguments, Words environment, Dialect by_name,
         fmt::format("no program was named. Try '{} -n 2 hostname', or --help", table.command));
 
   if (line.all.error()) return line;
-  const Strings variables = launchers_variables(line.all, environment);
+  const Strings variables = launchers_variables(line, environment);
   apply_settings(line, read_setting_sources(line, variables, by_name), variables);
   if (line.is_first_shared) share_first_options(line);
   return line;

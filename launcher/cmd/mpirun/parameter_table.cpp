@@ -166,9 +166,8 @@ constexpr auto table = std::to_array<Parameter>({
     refuses("prte_set_default_slots_override",
             "A host has the slots that are stated. Change them, or use --oversubscribe"),
     refuses("orte_soft_locations", "Ranks run on the hosts that are named. Name only usable ones"),
-    refuses("rmaps_base_inherit rmaps_default_inherit",
-            "Spawned ranks take the free slots. Name their hosts in the spawn's info"),
-    refuses("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST", "List the CPUs to use, or run mpiexec under taskset"),
+    refuses("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST",
+            "List the CPUs to use, or run mpiexec under taskset"),
     refuses("I_MPI_PIN_GRAIN I_MPI_PIN_SHIFT I_MPI_PIN_OFFSET",
             "List the CPUs in I_MPI_PIN_PROCESSOR_LIST"),
     refuses("rmaps_rank_file_physical",
@@ -211,7 +210,7 @@ constexpr auto table = std::to_array<Parameter>({
              "A login that a busy server drops is tried again. --tree-width bounds how many there "
              "are at once"),
     harmless("orte_tmpdir_base orte_local_tmpdir_base "
- "orte_remote_tmpdir_base orte_top_session_dir "
+             "orte_remote_tmpdir_base orte_top_session_dir "
              "orte_jobfam_session_dir orte_no_session_dirs orte_create_session_dirs "
              "prte_add_pid_to_session_dirname I_MPI_TMPDIR",
              "Each step has a directory of its own, which Ramify removes"),
@@ -239,6 +238,8 @@ constexpr auto table = std::to_array<Parameter>({
              "I_MPI_HYDRA_TOPOLIB I_MPI_HYDRA_TREE_LEVEL I_MPI_HYDRA_UNIQUE_PROXIES "
              "I_MPI_HYDRA_UUID I_MPI_MPIRUN I_MPI_PROXY_PROC_COUNT I_MPI_INFO_*",
              "They concern Hydra's own proxies, which are not started"),
+    harmless("rmaps_base_inherit rmaps_default_inherit",
+             "Spawned ranks take the step's free slots, and may oversubscribe if the step may"),
     harmless("prte_fwd_environment I_MPI_HYDRA_ENV", "All variables are passed on anyway"),
     harmless("orte_timeout_for_stack_trace hwloc_base_mem_bind_failure_action "
              "hwloc_default_mem_bind_failure_action",
@@ -246,7 +247,8 @@ constexpr auto table = std::to_array<Parameter>({
     harmless("orte_base_user_debugger orte_debugger_* rmaps_dist_device ras_simulator_* "
              "I_MPI_HYDRA_GDB_* I_MPI_GTOOL_ATTACH_ARGS I_MPI_JOB_CHECK_LIBS I_MPI_JOB_TRACE_LIBS",
              "They only adjust another option, which has a verdict of its own"),
-    harmless("I_MPI_PIN_*", "Intel's launcher sets them for its library, or they refine its default pinning"),
+    harmless("I_MPI_PIN_*",
+             "Intel's launcher sets them for its library, or they refine its default pinning"),
     harmless("I_MPI_OFFLOAD* I_MPI_BIND_* I_MPI_ASYNC_PROGRESS* I_MPI_HBW_POLICY "
              "I_MPI_HBM_POLICY I_MPI_USER_MEM_POLICY I_MPI_INTERNAL_MEM_POLICY I_MPI_RETURN_* "
              "I_MPI_HAS_NUMA_CPU I_MPI_RUNTIME_CHECK_SHM_ENABLED I_MPI_OFI_ZERO_OP_FLAGS "

@@ -29,19 +29,32 @@ std::string first_installed_shell(const std::string& list, Words environment) {
   return shells.empty() ? "" : shells.front();
 }
 
+// Under Hydra's launcher "slurm", the program and its arguments are srun's. Neither suits ssh.
+bool is_meant_for_srun(const MpirunOptions& options, MpirunOption option, Words environment) {
+  if (options.is_explicit("launcher")) return options.text("launcher") == "slurm";
+  const std::string source = options.spelling(option);
+  if (source.starts_with("I_MPI_"))
+    return spec::value_in(environment, "I_MPI_HYDRA_BOOTSTRAP") == "slurm";
+  return source.starts_with("HYDRA_") && options.text("launcher") == "slurm";
+}
+
 }  // namespace
 
 Status choose_remote_shell(const MpirunOptions& options, Strings& environment) {
   const auto use = [&](std::string_view shell) {
     set_variables(environment, std::array{fmt::format("RAMIFY_SSH={}", shell)});
   };
-  if (const auto list = options.text("launcher-exec"))
-    use(first_installed_shell(*list, environment));
+  const auto for_ssh = [&](MpirunOption option) {
+    return is_meant_for_srun(options, option, environment) ? std::string()
+                                                           : options.text_or(option);
+  };
+  if (const std::string list = for_ssh("launcher-exec"); !list.empty())
+    use(first_installed_shell(list, environment));
   const bool wants_ssh = options.text("launcher") == "ssh" || options.text("launcher") == "rsh";
   if (wants_ssh && trim(find_variable(environment, "RAMIFY_SSH").value_or("")).empty()) use("ssh");
 
-  const std::string arguments = fmt::format("{}{}", options.has("enable-x") ? "-X " : "",
-                                            options.text_or("bootstrap-exec-args"));
+  const std::string arguments =
+      fmt::format("{}{}", options.has("enable-x") ? "-X " : "", for_ssh("bootstrap-exec-args"));
   return spec::add_ssh_arguments(environment, arguments).map_error([&](const Error& error) {
     return Error{fmt::format("{}: {}", options.spelling("bootstrap-exec-args"), error.message)};
   });
