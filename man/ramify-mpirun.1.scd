@@ -171,7 +171,7 @@ timeout count, and they come last.
 
 A line that either could run gets the variables of both, and the files of the
 one that is first on *PATH*. If they share a directory, or neither is there,
-*mpirun* reads Open MPI's files and *mpiexec* reads Hydra's.
+*mpirun* reads Open MPI's files, and *mpiexec* reads Hydra's and then Open MPI's.
 
 ; parameters mpirun
 

@@ -188,7 +188,8 @@ TEST_F(MpirunSettings, EachLauncherIsSteeredByItsOwnFiles) {
   EXPECT_EQ(inherited("mpirun"), "default-hostfile h");
   EXPECT_EQ(inherited("mpiexec --oversubscribe"), "default-hostfile h");
   EXPECT_EQ(inherited("PATH=@/ompi4/bin:@/mpich/bin mpiexec"), "default-hostfile h");
-  EXPECT_EQ(inherited("HYDRA_HOST_FILE=f mpiexec"), "host a, prepend-rank");
+  EXPECT_EQ(inherited("HYDRA_HOST_FILE=f mpiexec"), "default-hostfile h, host a, prepend-rank");
+  EXPECT_EQ(inherited("mpiexec -ppn 1"), "host a, prepend-rank");
   EXPECT_EQ(inherited("PATH=@/mpich/bin:@/ompi4/bin mpirun"), "host a, prepend-rank");
   EXPECT_EQ(inherited("PATH=@/ompi4/bin mpiexec.hydra"), "host a, prepend-rank");
   EXPECT_EQ(inherited("mpirun -noconf"), "");
@@ -220,8 +221,8 @@ TEST_F(MpirunSettings, ErrorsAndWarningsSayWhereASettingCameFrom) {
             "@/.openmpi/mca-params.conf:2: orte_xterm: Make xterm the program");
   EXPECT_THAT(read("mpirun --mca orte_xterm ''").all.warnings(),
               ElementsAre(HasSubstr("conf:3: this line is skipped")));
-  EXPECT_THAT(read("mpiexec").all.warnings(),
-              ElementsAre(HasSubstr("conf:1: orte_default_hostfile is not obeyed")));
+  EXPECT_THAT(inherited("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0 mpiexec -l"), HasSubstr("taskset"));
+  EXPECT_EQ(inherited("I_MPI_PIN=off I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=1 mpiexec -l"), "");
 }
 
 TEST(MpirunParameters, NoRowHidesAnotherOrGivesAnOptionThatDoesNotWork) {

@@ -1,6 +1,7 @@
 // Turns Intel MPI's I_MPI_PIN variables into its -binding option. Its library pins nothing under
 // another launcher.
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -18,7 +19,8 @@ Result<std::string> keys_of_masks(std::string_view text) {
     if (mask.starts_with("0x")) mask.remove_prefix(2);
     std::vector<std::size_t> cpus;
     for (std::size_t place = 0; place < mask.size(); ++place) {
-      const std::size_t digit = std::string_view("0123456789abcdef").find(mask[mask.size() - 1 - place]);
+      const std::size_t digit =
+          std::string_view("0123456789abcdef").find(mask[mask.size() - 1 - place]);
       if (digit == npos) return fail("{} is not a hexadecimal mask", quote(mask));
       for (std::size_t bit = 0; bit < 4; ++bit) {
         if ((digit >> bit & 1) != 0) cpus.push_back(4 * place + bit);
@@ -50,7 +52,8 @@ Result<std::string> keys_of_processor_list(std::string_view text) {
       } else if (part.starts_with("map=")) {
         keys.emplace_back(part);
       } else {
-        return fail("{} is none of all, allcores and map=ORDER. List the CPUs instead", quote(part));
+        return fail("{} is none of all, allcores and map=ORDER. List the CPUs instead",
+                    quote(part));
       }
     }
     return join(keys, ";");
@@ -69,12 +72,18 @@ std::string pinning_variable(Words environment, std::string_view name) {
   return lowercase(trim(spec::value_in(environment, name)));
 }
 
+bool is_pinning_off(Words environment) {
+  return std::ranges::count(words("0 off no disable"), pinning_variable(environment, "I_MPI_PIN")) >
+         0;
+}
+
 // Adds what the other variables say of every kind of pinning.
 Meaning binding_with_keys(const std::string& keys, Words environment) {
   if (keys.empty()) return {};
   Strings all;
-  for (const auto& [key, variable] : {std::pair("pin", "I_MPI_PIN"), std::pair("cell", "I_MPI_PIN_CELL"),
-                                      std::pair("order", "I_MPI_PIN_ORDER")}) {
+  for (const auto& [key, variable] :
+       {std::pair("pin", "I_MPI_PIN"), std::pair("cell", "I_MPI_PIN_CELL"),
+        std::pair("order", "I_MPI_PIN_ORDER")}) {
     if (const std::string value = pinning_variable(environment, variable); !value.empty())
       all.push_back(fmt::format("{}={}", key, value));
   }
@@ -85,12 +94,20 @@ Meaning binding_with_keys(const std::string& keys, Words environment) {
 }  // namespace
 
 Meaning meaning::intel_domain(const ParameterValue& value) {
-  return keys_of_domain(lowercase(value.text), value.environment).and_then([&](const std::string& keys) {
-    return binding_with_keys(keys, value.environment);
-  });
+  return keys_of_domain(lowercase(value.text), value.environment)
+      .and_then(
+          [&](const std::string& keys) { return binding_with_keys(keys, value.environment); });
+}
+
+// Here 0 does not turn the parameter off: it is a CPU.
+Meaning meaning::intel_excluded_processors(const ParameterValue& value) {
+  if (value.text.empty() || is_pinning_off(value.environment)) return {};
+  return fail(
+      "no CPU can be left out this way. List the CPUs to use, or run mpiexec under taskset");
 }
 
 Meaning meaning::intel_processor_list(const ParameterValue& value) {
+  if (is_pinning_off(value.environment)) return {};
   return keys_of_processor_list(lowercase(value.text)).and_then([&](const std::string& keys) {
     return binding_with_keys(keys, value.environment);
   });

@@ -66,6 +66,7 @@ Meaning failure_ends_step(const ParameterValue& value);
 Meaning hydra_environment(const ParameterValue& value);
 Meaning hydra_shell_arguments(const ParameterValue& value);
 Meaning intel_domain(const ParameterValue& value);
+Meaning intel_excluded_processors(const ParameterValue& value);
 Meaning intel_processor_list(const ParameterValue& value);
 Meaning launch_component(const ParameterValue& value);
 Meaning mapper(const ParameterValue& value);

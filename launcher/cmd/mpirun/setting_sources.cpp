@@ -270,15 +270,6 @@ Sources read_hydra_files(const MpirunOptions& typed, Words environment) {
   return sources;
 }
 
-Sources read_users_open_mpi_files(Words environment) {
-  Sources sources;
-  for (const std::string_view name : {".prte/mca-params.conf", ".openmpi/mca-params.conf"}) {
-    append(sources, read_if_present(path_in(value_in(environment, "HOME"), name),
-                                    parse_parameter_file, SourceKind::unread));
-  }
-  return sources;
-}
-
 }  // namespace
 
 std::string find_hydra_file(Words environment) {
@@ -310,10 +301,13 @@ Sources read_setting_sources(MpirunLine& line, Words environment, Dialect by_nam
   if (is_hydras) append(sources, read_hydra_files(typed, environment));
   sources.push_back(hydra_variables(environment, is_hydras ? SourceKind::ordinary : others));
   if (is_open_mpis) return sources;
-  append(sources, {mca_variables(environment, "PRTE_MCA_", others),
-                   mca_variables(environment, "OMPI_MCA_", others)});
-  if (fits_both && !installed.first_on_path)
-    append(sources, read_users_open_mpi_files(environment));
+  if (fits_both && !installed.first_on_path) {
+    // Open MPI has an mpiexec too, and nothing shows that the caller does not mean that one.
+    append(sources, OpenMpiSources(typed, environment, installed.open_mpi).read());
+  } else {
+    append(sources, {mca_variables(environment, "PRTE_MCA_", others),
+                     mca_variables(environment, "OMPI_MCA_", others)});
+  }
   return sources;
 }
 

@@ -94,21 +94,13 @@ bool counts_for_any_launcher(MpirunOption option) {
 void take_option(MpirunLine& line, SettingSource::Kind kind, const ImpliedOption& implied,
                  const std::string& origin) {
   using enum SettingSource::Kind;
-  if (kind == unread) {
-    if (is_one_of(implied.option, options_naming_hosts()) && !is_decided(line, "host")) {
-      line.all.warn(fmt::format(
-          "{} is not obeyed, since mpiexec stands for Hydra here. Use mpirun if it should be",
-          origin));
-    }
-    return;
-  }
   if (kind == foreign && !counts_for_any_launcher(implied.option)) return;
   if (kind == overriding) drop_rivals(line, implied.option, origin);
   offer_option(line, implied.option, {implied.value}, origin);
 }
 
 bool is_read_by_launcher(const SettingSource& source) {
-  return source.kind != SettingSource::Kind::foreign && source.kind != SettingSource::Kind::unread;
+  return source.kind != SettingSource::Kind::foreign;
 }
 
 // Open MPI ignores a name that it does not know, so a stale or mistyped one must not stop a launch.

@@ -26,7 +26,6 @@ struct SettingSource {
     tuning,      // The MPI library does not read this file, so ranks get it as variables.
     overriding,  // It overrides even the line's options.
     foreign,     // The variables of another launcher than the line's. Few of them count.
-    unread,      // A file of such a launcher. It is only a cause for a warning.
   };
 
   Kind kind = Kind::ordinary;
