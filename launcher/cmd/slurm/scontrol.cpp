@@ -1,8 +1,10 @@
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <string>
 #include <string_view>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/json.h"
@@ -96,6 +98,9 @@ Result<int> scontrol(Query& query) {
     return write_script(query, operands.subspan(2));
   const auto request = read_update_request(query);
   if (!request) return fail(request.error());
+  // A job that requeues itself gets SIGTERM at once, and submitit and Lightning check our status.
+  if (request->has_requeue() && find_variable(query.caller.environment, "RAMIFY_JOB"))
+    std::signal(SIGTERM, SIG_IGN);
   return query.call(*request).map([](const auto&) { return 0; });
 }
 
