@@ -108,12 +108,13 @@ Result<std::vector<std::string_view>> split_lines(std::string_view file) {
 std::optional<std::string_view> suggest_spelling(std::string_view word,
                                                  std::span<const std::string_view> names) {
   const std::string typed = lowercase(word.substr(0, max_compared_length));
-  const std::size_t max_edits = std::min<std::size_t>(typed.size() / 2, typed.size() < 9 ? 1 : 2);
+  const std::size_t max_edits = std::min<std::size_t>(typed.size() / 2, typed.size() < 7 ? 1 : 2);
   const auto distance = [&](std::string_view name) {
     const std::string lower = lowercase(name.substr(0, max_compared_length));
     const std::size_t edits = edit_distance(typed, lower);
-    // "cuda" may be meant for "cuda=12.4".
-    return typed.size() >= 4 && lower.starts_with(typed) ? std::min(edits, max_edits) : edits;
+    // "cuda" may be meant for "cuda=12.4", but "profile" is not meant for "errfile".
+    if (typed.size() >= 4 && lower.starts_with(typed)) return std::min(edits, max_edits);
+    return edits > 1 && !lower.starts_with(typed.substr(0, 1)) ? edits + 1 : edits;
   };
   const auto nearest = std::ranges::min_element(names, {}, distance);
   if (nearest == names.end() || distance(*nearest) > max_edits) return std::nullopt;

@@ -48,7 +48,8 @@ Intel MPI's launcher is a Hydra that fills the cores of a host with no count
 before it goes on to the next, unless the hosts are a *-machinefile*. A line
 that is not Open MPI's is Intel's if it has an option of Intel's alone or sets
 an *I_MPI\_* variable, or if the caller has *I_MPI_ROOT* or an *I_MPI_HYDRA\_*
-variable other than the two that Slurm sets in every job.
+variable other than the two that Slurm sets in every job, and Open MPI is not
+the first MPI on *PATH*.
 
 # HOSTS
 

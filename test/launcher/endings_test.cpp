@@ -33,6 +33,7 @@ class EndingsTest : public testing::Test {
 
   agent::HostPlan plan() {
     *launch.mutable_options() = job_spec.tasks.options;
+    if (launch.programs().empty()) launch.add_programs();
     *launch.mutable_world() =
         pmi::World{.layout = block_layout({2}), .program_ends = {2}, .host_names = {"n1"}}.encode();
     return {launch, HostId{0}};

@@ -62,8 +62,9 @@ TEST_F(JobUpdateTest, AScriptGetsTheVariablesOfItsNewRequest) {
   submit(batch_job(8));
   submit(batch_job(8));
   submit(batch_job(2));
-  EXPECT_EQ(update("3", "MinMemoryCPU=10 TasksPerNode=2"), "");
+  EXPECT_EQ(update("3", "TasksPerNode=2"), "");
   proto::Job job = stored(3);
+  job.mutable_request()->set_memory_per_cpu(10U << 20U);  // These nodes have no memory to give.
   job.set_has_slurm_variables(true);
   job.add_nodes()->set_name("n1");
   proto::BatchScript script;

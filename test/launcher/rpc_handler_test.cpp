@@ -154,11 +154,12 @@ TEST_F(RpcHandlerTest, ARequeuedJobKeepsNothingOfItsRun) {
 TEST_F(RpcHandlerTest, DependenciesRememberFailuresAcrossARestart) {
   submit(batch_job(1, "1-2"));
   end_script(1, W_EXITCODE(1, 0));
-  EXPECT_EQ(submit_after("afterok:1"), 0U);
   EXPECT_EQ(submit_after("afternotok:1"), 3U);
   EXPECT_EQ(submit_after("aftercorr:1", "1-2"), 4U);
   EXPECT_EQ(ending_of(4),
             "job 4_1 can never run: job 1_1 ended in a way that rules out aftercorr:1_1");
+  EXPECT_EQ(ending_of(submit_after("afterok:1")),
+            "job 6 can never run: job 1 ended in a way that rules out afterok:1");
   restart();
   EXPECT_THAT(states(3, 3), ElementsAre("pending", "cancelled", "pending"));
   end_script(2, 0);

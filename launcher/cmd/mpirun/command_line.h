@@ -29,6 +29,7 @@ struct MpirunLine {
   std::vector<Segment> segments;
   bool is_first_shared = false;  // `first` belongs to no program, as before --app or -configfile.
   std::optional<Dialect> certain_dialect;  // If the command's name leaves no doubt.
+  std::optional<Dialect> first_on_path;    // Of the MPI that the caller has loaded.
 };
 
 // Also reads the files of --app and -configfile, which continue the line, and adds the options that

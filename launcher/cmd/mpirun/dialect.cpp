@@ -66,7 +66,8 @@ bool is_for_intel(const MpirunLine& line, Words environment) {
          all.text_or("binding").find('=') != npos ||
          std::ranges::any_of(all.all("genv"), sets_intel_variable) ||
          std::ranges::any_of(all.all("env"), sets_intel_variable) ||
-         std::ranges::any_of(environment, sets_up_intel);
+         (line.first_on_path != Dialect::open_mpi &&
+          std::ranges::any_of(environment, sets_up_intel));
 }
 
 }  // namespace ramify::cmd::mpirun

@@ -285,6 +285,7 @@ std::string find_hydra_file(Words environment) {
 Sources read_setting_sources(MpirunLine& line, Words environment, Dialect by_name) {
   MpirunOptions& typed = line.all;
   const Installations installed = find_installations(environment);
+  line.first_on_path = installed.first_on_path;
   bool is_open_mpis =
       line.certain_dialect == Dialect::open_mpi || has_spelling_of(typed, Dialect::open_mpi);
   bool is_hydras = line.certain_dialect == Dialect::hydra || has_spelling_of(typed, Dialect::hydra);

@@ -345,6 +345,7 @@ Result<sched::Gpus> read_gres(std::string_view text, Request& request) {
 }
 
 Result<int> parse_signal(std::string_view text) {
+  if (lowercase(text) == "io" || lowercase(text) == "sigio") return SIGIO;  // It is SIGPOLL too.
   for (int signal = 1; signal < NSIG; ++signal) {
     const std::string name = lowercase(signal_name(signal));
     if (text == std::to_string(signal) || lowercase(text) == name ||
