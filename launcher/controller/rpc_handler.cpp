@@ -240,11 +240,13 @@ Status RpcHandler::cancel_step(std::string_view name, const RpcRequest& rpc) {
   const auto record = finder_.find_one(name.substr(0, dot));
   if (!record) return fail(record.error());
   const JobId id{record->id()};
-  if (!manager_.queue().find(id)) return fail(ErrorCode::unknown_job, "step {} is not running: its job has ended", name);
+  if (!manager_.queue().find(id))
+    return fail(ErrorCode::unknown_job, "step {} is not running: its job has ended", name);
   Job& job = manager_.job_for_steps(id);
   const auto step = std::ranges::find(record->steps(), *wanted, &JobStep::number);
   if (step == record->steps().end()) {
-    return fail(ErrorCode::unknown_job, "step {} is not running. 'ramify log {}' tells of its job's steps", name,
+    return fail(ErrorCode::unknown_job,
+                "step {} is not running. 'ramify log {}' tells of its job's steps", name,
                 label_of(*record));
   }
   if (!rpc.cancel().has_signal()) return allocations_.cancel_step(job, *step, rpc.caller());

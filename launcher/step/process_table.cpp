@@ -46,7 +46,8 @@ std::string ProcessTable::wait_statuses() const {
   std::vector<std::string> hosts;
   hosts.reserve(by_host.size());
   for (const auto& [host, statuses] : by_host)
-    hosts.push_back(fmt::format("[{}] {}", worlds_.host_names()[number(host)], join(statuses, ",")));
+    hosts.push_back(
+        fmt::format("[{}] {}", worlds_.host_names()[number(host)], join(statuses, ",")));
   return join(hosts, " ");
 }
 

@@ -35,7 +35,8 @@ Tres requested_tres(const proto::Listing::Entry& entry) {
   const std::uint64_t cpus =
       std::max(tasks * std::max(request.cpus_per_rank(), 1U), nodes * request.min_cpus());
   const std::uint64_t gpus =
-      std::max(nodes * request.gpus_per_node() - request.nodes_with_fewer_gpus(), tasks * request.gpus_per_rank());
+      std::max(nodes * request.gpus_per_node() - request.nodes_with_fewer_gpus(),
+               tasks * request.gpus_per_rank());
   const std::uint64_t memory = nodes * request.memory_per_node() + cpus * request.memory_per_cpu() +
                                gpus * request.memory_per_gpu();
   return {cpus, memory > 0 ? memory : allocated_tres(entry.job().nodes()).memory, nodes, gpus};
