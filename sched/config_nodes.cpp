@@ -204,6 +204,14 @@ void apply_gres_conf(Node& node, std::vector<GresDevices> listed, Diagnostics& d
                                printable(node.format_gpus())));
 }
 
+void warn_once_of_affinity(ConfigEntry& entry, Diagnostics& diagnostics) {
+  for (const std::string_view key : {"Cores", "CPUs", "Links"}) {
+    if (!entry.text(key).empty() && diagnostics.seen.insert("gres.conf").second)
+      diagnostics.warn(entry.peek(key),
+                       "it is not obeyed: a job gets the lowest free cores and GPUs");
+  }
+}
+
 }  // namespace
 
 Node read_node(ConfigEntry& entry, const Selection& selection) {
@@ -246,11 +254,7 @@ void read_gres_conf(const std::filesystem::path& path, const FileReader& read,
     }
     for (const std::string& name : names.value_or(std::vector<std::string>()))
       std::ranges::copy(devices, std::back_inserter(by_node[name]));
-    for (const std::string_view key : {"Cores", "CPUs", "Links"}) {
-      if (!entry.text(key).empty() && diagnostics.seen.insert("gres.conf").second)
-        diagnostics.warn(entry.peek(key),
-                         "it is not obeyed: a job gets the lowest free cores and GPUs");
-    }
+    warn_once_of_affinity(entry, diagnostics);
   }
   for (Node& node : nodes) {
     if (node.total.gpus == 0) continue;

@@ -60,6 +60,16 @@ bool names_all_gpus(const sched::Request& request, const proto::Job& job) {
          total_gpus(request) == total_gpus(job.request());
 }
 
+// A step that names no nodes may use any number of its job's, and by default has all of its ranks.
+void size_by_job(sched::Request& request, const proto::Job& job) {
+  if (request.ranks() == 0 && request.ranks_per_node() == 0 && request.constraint().empty()) {
+    for (const NodeAllocation& held : job.nodes())
+      request.set_ranks(request.ranks() + held.ranks());
+  }
+  request.set_min_nodes(1);
+  request.set_max_nodes(job.nodes_size());
+}
+
 }  // namespace
 
 StepScheduler::StepScheduler(const Inventory& cluster, const proto::Job& job)
@@ -88,14 +98,7 @@ Result<ResolvedRequest> StepScheduler::resolve(sched::Request request) const {
     request.clear_nodes_with_fewer_gpus();
     request.clear_memory_per_gpu();
   }
-  if (request.min_nodes() == 0 && request.required_hosts().empty()) {
-    if (request.ranks() == 0 && request.ranks_per_node() == 0 && request.constraint().empty()) {
-      for (const NodeAllocation& held : job.nodes())
-        request.set_ranks(request.ranks() + held.ranks());
-    }
-    request.set_min_nodes(1);
-    request.set_max_nodes(job.nodes_size());
-  }
+  if (request.min_nodes() == 0 && request.required_hosts().empty()) size_by_job(request, job);
   const auto inherit_if_it_fits = [&](auto set, std::uint32_t count) {
     sched::Request alike = request;
     (alike.*set)(count);

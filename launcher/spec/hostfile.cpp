@@ -101,6 +101,8 @@ struct HostTable::Settings {
   std::optional<std::string_view> interface_name;
   std::optional<std::string_view> binding;
 
+  std::optional<std::string_view> stated_slots() const { return slots ? slots : max_slots; }
+
   // `line` holds the words, which commas or spaces separate.
   Status read(std::span<const std::string_view> all, std::string_view line) {
     bool is_in_binding = false;
@@ -236,14 +238,13 @@ Status HostTable::add_entry(std::string_view entry, const Settings& settings) {
   has_colon_in_file_ |= after_colon && settings.is_in_file && !name.starts_with('+');
 
   Mention mention{.is_in_file = settings.is_in_file};
-  auto slots = after_colon ? after_colon : settings.slots;
-  if (!slots) slots = settings.max_slots;
+  const auto slots = after_colon ? after_colon : settings.stated_slots();
   if (slots && means_all_cores(*slots)) {
     mention.kind = Kind::all_cores;
   } else if (slots) {
     const auto count = parse_slots(*slots);
-    if (!count && after_colon) return fail("bad host {}: {}", quote(entry), count.error().message);
-    if (!count) return fail(count.error());
+    const std::string subject = after_colon ? fmt::format("bad host {}: ", quote(entry)) : "";
+    if (!count) return fail("{}{}", subject, count.error().message);
     mention.slots = *count;
   }
   if (entry.starts_with('+')) return add_relative(name, mention);

@@ -45,7 +45,7 @@ def exporting(variables):
     "ramify run -H login,n1", "mpirun -H login,n1", "mpirun -H login,n1 --output-filename out",
     "ramify run -H login,n1 --transport ofi"])
 def test_only_the_ranks_get_the_libraries(login, module, launch):
-    show = "sh -c 'echo \"$LD_LIBRARY_PATH $LD_PRELOAD\"; env | grep -c RAMIFY_HIDDEN; true'"
+    show = "sh -c 'echo \"$LD_LIBRARY_PATH $LD_PRELOAD\"; env | grep -c ^RAMIFY_HIDDEN; true'"
     seen = login.text(f"{exporting(module)}; {launch} {show}").splitlines()
     assert sorted(seen) == sorted([" ".join(module.values()), "0"] * 2)
     programs = programs_that_loaded_it(login.cwd)

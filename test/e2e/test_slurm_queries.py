@@ -43,7 +43,7 @@ def test_reservations_are_shown(queue_login):
 
 
 def test_iterate_repeats_until_its_reader_has_gone(queue_login):
-    assert queue_login.text("sinfo -h -i 1 -p all -o %D 2>/dev/null | head -1", 1) == "8\n"
+    assert queue_login.text("sinfo -h -i 1 -p all -o %D 2>/dev/null | head -1", 125) == "8\n"
 
 
 def test_json_holds_any_name_and_prints_only_ascii(queue_login):

@@ -50,6 +50,7 @@ Result<HostMap> HostMap::make(const MpirunLine& line, NamedHosts hosts, Dialect 
                               const InvocationContext& caller) {
   HostMap map(line, std::move(hosts));
   std::vector<const MpirunOptions*> programs;
+  programs.reserve(line.segments.size());
   for (const Segment& segment : line.segments) programs.push_back(&segment.options);
   for (std::size_t i = 0; i < programs.size(); ++i) {
     // A file may hold thousands of programs, and reading one mapping copies the options of all.
@@ -120,6 +121,7 @@ std::vector<spec::Node> HostMap::hosts_to_count(std::span<const spec::Program> p
   }
   counted_.assign(hosts.begin(), hosts.end());
   std::vector<spec::Node> nodes;
+  nodes.reserve(counted_.size());
   for (const std::size_t host : counted_) nodes.push_back(hosts_.table.hosts()[host]);
   return nodes;
 }

@@ -145,6 +145,7 @@ constexpr auto table = std::to_array<Parameter>({
     turns_on("orte_do_not_launch", "do-not-launch"),
     gives("I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT", "timeout", "-1"),
     gives("MPIEXEC_TIMEOUT", "timeout", "-1"),
+    gives("MPIEXEC_UNIVERSE_SIZE", "usize"),
     gives("orte_startup_timeout", "spawn-timeout"),
     gives("I_MPI_JOB_STARTUP_TIMEOUT", "spawn-timeout", "-1"),
     gives("odls_base_sigkill_timeout", "grace"),

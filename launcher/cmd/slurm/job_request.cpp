@@ -125,6 +125,20 @@ Result<sched::Gpus> read_gpu_list(const std::vector<std::string_view>& items, Re
   return sched::Gpus{std::max(typed, by_type[""])};
 }
 
+// Turns the `total` of --gpus into a number of nodes, and a number of GPUs for each.
+void divide_among_nodes(std::uint32_t total, std::uint32_t ranks_per_gpu, Request& request) {
+  if (request.min_nodes() == 0 && request.gpus_per_node() > 0)
+    request.set_min_nodes(divide_up(total, request.gpus_per_node()));
+  if (request.min_nodes() == 0 && request.ranks() > 0 && request.ranks_per_node() > 0)
+    request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
+  request.set_min_nodes(std::max(request.min_nodes(), 1U));
+  request.set_max_nodes(request.min_nodes());
+  const std::uint32_t share = divide_up(total, request.min_nodes());
+  if (request.gpus_per_node() + ranks_per_gpu == 0 && share > 1)
+    request.set_nodes_with_fewer_gpus(share * request.min_nodes() - total);
+  request.set_gpus_per_node(std::max(request.gpus_per_node(), share));
+}
+
 void read_gpus(JobOptions& options, const JobSettings& settings, Request& request) {
   const auto count = [&](const std::optional<JobSetting>& setting, const auto& parser) {
     const auto gpus = options.parse(setting, parser);
@@ -148,16 +162,7 @@ void read_gpus(JobOptions& options, const JobSettings& settings, Request& reques
   if (total > 0 && request.gpus_per_rank() > 0) {
     if (request.ranks() == 0) request.set_ranks(divide_up(total, request.gpus_per_rank()));
   } else if (total > 0) {
-    if (request.min_nodes() == 0 && request.gpus_per_node() > 0)
-      request.set_min_nodes(divide_up(total, request.gpus_per_node()));
-    if (request.min_nodes() == 0 && request.ranks() > 0 && request.ranks_per_node() > 0)
-      request.set_min_nodes(divide_up(request.ranks(), request.ranks_per_node()));
-    request.set_min_nodes(std::max(request.min_nodes(), 1U));
-    request.set_max_nodes(request.min_nodes());
-    const std::uint32_t share = divide_up(total, request.min_nodes());
-    if (request.gpus_per_node() + ranks_per_gpu == 0 && share > 1)
-      request.set_nodes_with_fewer_gpus(share * request.min_nodes() - total);
-    request.set_gpus_per_node(std::max(request.gpus_per_node(), share));
+    divide_among_nodes(total, ranks_per_gpu, request);
   }
 
   if (ranks_per_gpu > 0 && request.gpus_per_node() == 0)

@@ -77,10 +77,10 @@ Result<int> Query::repeat(const std::function<Result<int>()>& print_once) {
   for (;; std::this_thread::sleep_for(interval)) {
     const sched::Time now = client::wall_clock();
     if (shows_date && print(format_timestamp(now, "%a %b %d %T %Y\n", now)) != 0)
-      return exit_status::failure;
-    Result<int> status = print_once();
-    if (!status || *status != 0 || !options.has("iterate")) return status;
-    if (print("\n") != 0) return exit_status::failure;
+      return status::own_failure;
+    Result<int> printed = print_once();
+    if (!printed || *printed != 0 || !options.has("iterate")) return printed;
+    if (print("\n") != 0) return status::own_failure;
   }
 }
 

@@ -85,6 +85,7 @@ std::vector<SacctmgrLine> account_lines(const KnownAccounts& known, const std::s
 
 std::vector<SacctmgrLine> qos_lines(const KnownAccounts& known) {
   std::vector<SacctmgrLine> lines;
+  lines.reserve(known.qos.size());
   for (const std::string& name : known.qos) {
     lines.push_back({.name = name,
                      .qos = name,
