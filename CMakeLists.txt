@@ -4,6 +4,9 @@ project(ramify VERSION 0.2.0 LANGUAGES C CXX)
 option(RAMIFY_TESTS "Build the unit tests" OFF)
 option(RAMIFY_FUZZ "Build the fuzzers, which needs Clang" OFF)
 option(RAMIFY_WERROR "Treat compiler warnings as errors" OFF)
+# The compiler and clang-tidy spend their time in library headers, so they read many sources at once.
+option(CMAKE_UNITY_BUILD "Compile a folder's sources together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 35 CACHE STRING "The most sources that are compiled together")
 set(RAMIFY_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 set(RAMIFY_SANITIZER_REPORTS "" CACHE PATH "A folder for their reports, in place of standard error")
 

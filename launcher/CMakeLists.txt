@@ -5,7 +5,8 @@ target_link_libraries(ramify_controller PRIVATE PkgConfig::sqlite)
 target_link_libraries(ramify_cmd PRIVATE CLI11::CLI11)
 # libdw is loaded only to read a stack, so the build takes nothing but its header.
 target_include_directories(ramify_stacks SYSTEM PRIVATE "${LIBDW_INCLUDE_DIR}")
-set_source_files_properties(step/mpir.cpp PROPERTIES COMPILE_OPTIONS -g2 SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(step/mpir.cpp PROPERTIES
+  COMPILE_OPTIONS -g2 SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
 # The doctor holds its hello's source, so that a lone copy of the executable can build it.
 set(hello "${PROJECT_SOURCE_DIR}/mpi-tests/hello.c")

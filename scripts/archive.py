@@ -97,7 +97,7 @@ def build(toolchain: Toolchain, folder: Path, root: Path) -> None:
         f"-DCMAKE_C_COMPILER={toolchain.tool('gcc')}",
         f"-DCMAKE_CXX_COMPILER={toolchain.tool('g++')}",
         f"-DCMAKE_PREFIX_PATH={toolchain.prefix}", "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--as-needed",
-        "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=35", "-DRAMIFY_STATIC=OFF",
+        "-DRAMIFY_STATIC=OFF",
         PKG_CONFIG_LIBDIR=f"{toolchain.prefix}/lib/pkgconfig")
     run("cmake", "--build", folder, "--parallel", output_of("nproc"))
     run("cmake", "--install", folder, "--strip", "--prefix", root)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "launcher/resources/launch.h"
 
 namespace ramify::cmd {

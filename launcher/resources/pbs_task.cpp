@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/os/signals.h"
 #include "base/os/spawn.h"
+#include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/resources/pbs_link.h"
 #include "launcher/resources/pbs_relay.h"

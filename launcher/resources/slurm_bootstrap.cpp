@@ -9,6 +9,7 @@
 
 #include "base/environment.h"
 #include "base/os/spawn.h"
+#include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/node/slurm_proxy.h"
 #include "launcher/overlay/launch_method.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cpu_set.h"
 #include "base/host_list.h"
 #include "base/text.h"
 #include "launcher/spec/host_names.h"
