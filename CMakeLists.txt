@@ -66,6 +66,7 @@ set(RAMIFY_COMPATIBLE_COMMANDS
   mpirun mpiexec mpiexec.hydra mpirun.openmpi mpiexec.openmpi mpirun.mpich mpiexec.mpich
   oshrun shmemrun orterun prterun)
 
+precompile_library_headers(ramify_library_headers)
 add_subdirectory(base)
 add_subdirectory(tree)
 add_subdirectory(pmi)

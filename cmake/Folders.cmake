@@ -25,16 +25,20 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GRE
   target_compile_options(ramify_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
 endif()
 
-# Reading the libraries' headers is most of the work of compiling a small source.
-file(CONFIGURE OUTPUT library_headers.cc CONTENT "")
-add_library(ramify_library_headers OBJECT "${PROJECT_BINARY_DIR}/library_headers.cc")
-target_link_libraries(ramify_library_headers PRIVATE
-  ramify_settings fmt::fmt tl::expected Threads::Threads protobuf::libprotobuf-lite)
-target_precompile_headers(ramify_library_headers PRIVATE
-  <algorithm> <chrono> <deque> <filesystem> <functional> <map> <memory> <ranges> <set> <span>
-  <unordered_map> <variant> <fmt/format.h> <fmt/ranges.h> <tl/expected.hpp>
-  <google/protobuf/extension_set.h> <google/protobuf/generated_message_util.h> <google/protobuf/map.h>)
-set_target_properties(ramify_library_headers PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+# Reading the libraries' headers is most of the work of compiling a small source. So this precompiles
+# them for the folders that are added later, whose compiler options must be the same.
+function(precompile_library_headers target)
+  file(CONFIGURE OUTPUT library_headers.cc CONTENT "")
+  add_library(${target} OBJECT "${CMAKE_CURRENT_BINARY_DIR}/library_headers.cc")
+  target_link_libraries(${target} PRIVATE
+    ramify_settings fmt::fmt tl::expected Threads::Threads protobuf::libprotobuf-lite)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <chrono> <deque> <filesystem> <functional> <map> <memory> <ranges> <set> <span>
+    <unordered_map> <variant> <fmt/format.h> <fmt/ranges.h> <tl/expected.hpp>
+    <google/protobuf/extension_set.h> <google/protobuf/generated_message_util.h> <google/protobuf/map.h>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+  set(library_headers ${target} PARENT_SCOPE)
+endfunction()
 
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/generated")
 add_custom_target(ramify_protos)
@@ -72,7 +76,7 @@ function(add_folders top)
       "${PROJECT_SOURCE_DIR}/${folder}/*.proto")
     add_library(${target} STATIC ${sources})
     target_link_libraries(${target} PUBLIC ramify_settings ${uses})
-    target_precompile_headers(${target} REUSE_FROM ramify_library_headers)
+    target_precompile_headers(${target} REUSE_FROM ${library_headers})
     add_dependencies(${target} ramify_protos)
     if(schemas)
       add_schemas(${target} ${schemas})

@@ -1,5 +1,6 @@
 # These folders spend their time in system calls, and -O2 would only add a third to the build's.
 add_compile_options($<$<CONFIG:RelWithDebInfo>:-O1>)
+precompile_library_headers(ramify_launcher_headers)
 add_folders(launcher ramify::tree ramify::pmi ramify::sched ramify::cgroup nlohmann_json::nlohmann_json)
 target_link_libraries(ramify_controller PRIVATE PkgConfig::sqlite)
 target_link_libraries(ramify_cmd PRIVATE CLI11::CLI11)
