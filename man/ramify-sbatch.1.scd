@@ -38,8 +38,8 @@ The script gets *PBS\_O\_WORKDIR*, and otherwise only Slurm's variables.
 	like. A select may have one kind of chunk, and each chunk gets a node.
 
 *#BSUB*
-	The options -cwd, -e, -H, -i, -J, -m, -M, -n, -nnodes, -o, -P, -q, -W, -x and
-	-R with span[ptile=N] or span[hosts=1]. Other parts of -R get a warning.
+	The options -cwd, -e, -H, -i, -J, -m, -M, -n, -nnodes, -o, -P, -q, -W, -x
+	and -R with span[ptile=N] or span[hosts=1]. Other parts of -R get a warning.
 
 # HETEROGENEOUS JOBS
 
