@@ -30,6 +30,7 @@ enum class ErrorCode : std::uint8_t {
   job_started,  // Only a pending job allows what was asked.
   job_ended,
   not_installed,  // A remote shell has not found Ramify.
+  refused,        // The peer's host answers, but nothing listens on the port.
 };
 
 struct Error {

@@ -32,6 +32,13 @@ class ConfigReader {
     settings_.max_array_size = globals.number("MaxArraySize", 0);
     if (const auto age = globals.number("MinJobAge", 0))
       settings_.min_job_age = std::chrono::seconds(*age);
+    // In Slurm 0 stands for never. A year is as good, and needs no case of its own.
+    if (const auto timeout = globals.number("SlurmdTimeout", 0, UINT16_MAX))
+      settings_.slurmd_timeout =
+          *timeout > 0 ? std::chrono::seconds(*timeout) : std::chrono::years(1);
+    settings_.job_requeue = globals.number("JobRequeue", 0, 1) == 1U;
+    settings_.max_batch_requeue =
+        globals.number("MaxBatchRequeue", 0).value_or(settings_.max_batch_requeue);
     settings_.stated = globals.obeyed();
     globals.classify_other_keys();
     for (const ConfigLine& line : lines) add(line);

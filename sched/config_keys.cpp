@@ -39,8 +39,8 @@ constexpr std::string_view harmless_keys =
     "InteractiveStepOptions KillWait Launch* Mpi* ProctrackType Propagate* SallocDefaultCommand "
     "Switch* TaskPlugin TmpFS UsePAM X11Parameters "
     // Details of features that have a warning of their own below.
-    "BurstBufferParameters CliFilterParameters GraceTime JobRequeue LicenseParameters "
-    "MaxBatchRequeue PreemptExemptTime PreemptParameters TopologyParam";
+    "BurstBufferParameters CliFilterParameters GraceTime LicenseParameters "
+    "PreemptExemptTime PreemptParameters TopologyParam";
 
 // Keys that matter, unless their value asks for nothing. They take precedence over the list above.
 struct UnobeyedKeys {
@@ -73,7 +73,7 @@ constexpr auto unobeyed_keys = std::to_array<UnobeyedKeys>({
     {"CpuBind TaskPluginParam", "ranks are pinned only by --cpu-bind"},
     {"CpuFreqDef GpuFreqDef", "frequencies are left as they are"},
     {"FrontendName", "a batch script runs on its job's first node"},
-    {"RequeueExit RequeueExitHold", "a job is requeued only by 'scontrol requeue'"},
+    {"RequeueExit RequeueExitHold", "a job is never requeued because of its exit status"},
     {"ResvOverRun", "a job ends when its reservation does"},
     {"VSizeFactor", "virtual memory is not limited"},
     {"JobFileAppend KillOnBadExit WaitTime",
@@ -87,7 +87,7 @@ constexpr std::string_view usual_keys =
     "PartitionName Nodes Default MaxTime DefaultTime MinNodes MaxNodes DefMemPerCPU DefMemPerNode "
     "DefMemPerGPU DefCpuPerGPU MaxMemPerCPU MaxMemPerNode MaxCPUsPerNode MaxCPUsPerSocket "
     "OverSubscribe Exclusive PriorityTier OverTimeLimit SelectType SelectTypeParameters "
-    "MaxArraySize MaxTasksPerNode";
+    "MaxArraySize MaxTasksPerNode SlurmdTimeout JobRequeue MaxBatchRequeue";
 
 bool is_among(std::string_view lowercase_key, std::string_view patterns) {
   const std::string list = lowercase(patterns);

@@ -157,6 +157,10 @@ struct Partition {
 struct ClusterSettings {
   std::optional<std::uint32_t> max_array_size;  // Every index of an array is below this.
   std::chrono::seconds min_job_age{300};      // How long squeue shows an ended job. 0 is for ever.
+  std::chrono::seconds slurmd_timeout{300};   // How long a silent node keeps its jobs.
+  bool job_requeue = false;                   // A batch job has --requeue unless it says otherwise.
+  std::uint32_t max_batch_requeue = 5;        // How often a job runs again after losing a node.
+  std::optional<Duration> purge_job_after;    // How long the history keeps an ended job.
   std::map<std::string, std::string> stated;  // The global keys that are obeyed, with their values.
 };
 

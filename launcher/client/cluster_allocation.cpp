@@ -159,8 +159,8 @@ void ClusterAllocation::complete(const JobResult& job_failure) {
   auto response = controller_.call(rpc);
   while (response && !response->has_done() && !response->has_waited())
     response = controller_.next();
-  if (!response && !was_revoked_ && !controller_.is_connected())
-    retry_completion_in_background(controller_.endpoint(), rpc);
+  // A link still seems open for the first seconds of an outage.
+  if (!response && !was_revoked_) retry_completion_in_background(controller_.endpoint(), rpc);
 }
 
 }  // namespace ramify::client

@@ -12,10 +12,12 @@ constexpr Duration min_backoff{10};
 constexpr Duration max_backoff{250};
 
 Connection::Connection(EventLoop& loop, proto::ControllerEndpoint endpoint,
-                       net::MessageLink::StoppedPeer stopped, Events events)
+                       net::MessageLink::StoppedPeer stopped, Duration silence_timeout,
+                       Events events)
     : loop_(loop),
       endpoint_(std::move(endpoint)),
       stopped_(stopped),
+      silence_timeout_(silence_timeout),
       events_(std::move(events)),
       redial_(loop) {
   redial_.soon([this] { dial(); });
@@ -36,6 +38,7 @@ void Connection::dial() {
     const auto attempt = attempts_.emplace(attempts_.end());
     attempt->emplace(
         loop_, std::move(socket), net::to_secret(endpoint_.secret()), net::Credentials::Side::child,
+        silence_timeout_,
         net::MessageLink::Events{
             .on_open = [this, attempt] { on_open(attempt); },
             .on_message = [this](std::string_view bytes) -> Status {
@@ -46,7 +49,9 @@ void Connection::dial() {
             },
             .on_close = [this, attempt](const Error& error) { on_close(attempt, error); }});
   }
-  if (attempts_.empty()) retry_later({errno_text()});
+  if (attempts_.empty())
+    retry_later(
+        {errno_text(), errno == ECONNREFUSED ? ErrorCode::refused : ErrorCode::unreachable});
 }
 
 void Connection::on_open(Attempts::iterator attempt) {
@@ -55,13 +60,15 @@ void Connection::on_open(Attempts::iterator attempt) {
   open_ = &**attempt;
   open_->set_stopped(stopped_);
   backoff_ = {};
+  refusal_.reset();
   events_.opened();
 }
 
 void Connection::on_close(Attempts::iterator attempt, const Error& error) {
   open_ = nullptr;
   attempts_.erase(attempt);
-  if (attempts_.empty()) retry_later(error);
+  if (error.code == ErrorCode::refused) refusal_ = error;
+  if (attempts_.empty()) retry_later(std::exchange(refusal_, {}).value_or(error));
 }
 
 void Connection::retry_later(const Error& error) {

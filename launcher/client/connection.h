@@ -17,7 +17,7 @@ class Connection {
   };
 
   Connection(EventLoop& loop, proto::ControllerEndpoint endpoint,
-             tree::net::MessageLink::StoppedPeer stopped, Events events);
+             tree::net::MessageLink::StoppedPeer stopped, Duration silence_timeout, Events events);
 
   bool is_open() const { return open_ != nullptr; }
   const proto::ControllerEndpoint& endpoint() const { return endpoint_; }
@@ -35,11 +35,13 @@ class Connection {
   EventLoop& loop_;
   proto::ControllerEndpoint endpoint_;
   tree::net::MessageLink::StoppedPeer stopped_;
+  Duration silence_timeout_;
   Events events_;
   Attempts attempts_;
   tree::net::MessageLink* open_ = nullptr;
   Timer redial_;
   Duration backoff_{};
+  std::optional<Error> refusal_;  // Of the current attempts. It says more than another's timeout.
 };
 
 // Identifies this machine and its pid namespace: where it is equal, a pid means the same process.

@@ -17,6 +17,7 @@ ControllerClient::ControllerClient(proto::ControllerEndpoint endpoint, RetryPoli
     : retry_policy_(retry_policy),
       connection_(loop_, std::move(endpoint),
                   retry_policy == RetryPolicy::brief ? StoppedPeer::is_lost : StoppedPeer::is_alive,
+                  tree::net::MessageLink::long_timeout,
                   {.opened = [this] { on_open(); },
                    .received = std::bind_front(&ControllerClient::on_response, this),
                    .failed = [this](const Error& error) { on_failure(error); }}) {}
@@ -74,10 +75,10 @@ void ControllerClient::on_open() {
 }
 
 void ControllerClient::on_response(proto::RpcResponse response) {
-  if (listener_) {
-    listener_(response);
-  } else if (response.has_notice()) {
+  if (response.has_notice()) {
     if (prints_notices_) write_all(STDERR_FILENO, format_message(response.notice()));
+  } else if (listener_) {
+    listener_(response);
   } else {
     responses_.emplace_back(std::move(response));
     if (is_waiting_) loop_.stop();

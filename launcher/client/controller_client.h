@@ -29,7 +29,7 @@ class ControllerClient {
   // Prints the controller's notices, and returns its next other response.
   Result<proto::RpcResponse> next();
 
-  // Passes responses to `listener` while the caller runs the loop.
+  // Passes responses other than notices to `listener` while the caller runs the loop.
   void listen(std::function<void(const proto::RpcResponse&)> listener);
   void set_retry_policy(RetryPolicy retry_policy) { retry_policy_ = retry_policy; }
   void silence_notices() { prints_notices_ = false; }

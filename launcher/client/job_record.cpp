@@ -38,8 +38,18 @@ Duration time_suspended(const proto::Job& job, Time now) {
   return Duration(job.suspended_ms()) + std::max(current, Duration());
 }
 
+proto::Job tasks_of(proto::Job job, std::uint32_t offset, std::uint32_t count) {
+  if (!job.has_task()) return job;
+  job.set_id(job.id() + offset);
+  proto::Job::ArrayTask& task = *job.mutable_task();
+  task.set_index(task.index() + offset * task.stride());
+  task.set_following(count - 1);
+  if (count == 1) task.clear_stride();
+  return job;
+}
+
 std::uint32_t id_after(const proto::Job& job) {
-  return job.id() + std::max(job.request().components_size(), 1);
+  return job.id() + std::max<std::uint32_t>(job.request().components_size(), task_count(job));
 }
 
 std::optional<std::uint32_t> id_of_component(std::string_view name) {
@@ -84,8 +94,8 @@ std::vector<std::string> variables_of(const proto::Job& job) {
   std::vector<std::string> variables{
       fmt::format("RAMIFY_JOB={}", job.id()), "RAMIFY_ALLOCATION=" + label_of(job),
       "RAMIFY_JOB_NAME=" + job.name(), "RAMIFY_JOB_NODES=" + hosts_of(job.nodes())};
-  if (job.restarts() > 0)
-    variables.push_back(fmt::format("RAMIFY_JOB_RESTARTS={}", job.restarts()));
+  if (restart_count(job) > 0)
+    variables.push_back(fmt::format("RAMIFY_JOB_RESTARTS={}", restart_count(job)));
   if (job.has_task()) {
     variables.push_back(fmt::format("RAMIFY_ARRAY_JOB={}", job.task().first_job()));
     variables.push_back(fmt::format("RAMIFY_ARRAY_TASK={}", job.task().index()));

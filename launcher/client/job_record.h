@@ -32,7 +32,17 @@ std::string state_of(const proto::Job& job);
 // The sum of its suspensions, with one that has not ended.
 Duration time_suspended(const proto::Job& job, Time now);
 
-// The first id that the job does not use. Its components have consecutive ids.
+// How often the job has been requeued, as its script and its user see it.
+inline std::uint32_t restart_count(const proto::Job& job) {
+  return job.restarts() - job.unstarted_runs();
+}
+
+// How many jobs the record stands for. Only a record of an array's tasks has more than one.
+inline std::uint32_t task_count(const proto::Job& job) { return job.task().following() + 1; }
+// The record of `count` of those tasks, from the one at `offset` on.
+proto::Job tasks_of(proto::Job job, std::uint32_t offset, std::uint32_t count = 1);
+
+// The first id that the record does not use. Its components or tasks have consecutive ids.
 std::uint32_t id_after(const proto::Job& job);
 // The id that "18" or "17+1" stands for.
 std::optional<std::uint32_t> id_of_component(std::string_view name);

@@ -27,6 +27,7 @@ const std::map<R::Reason, std::pair<Outcome, const char*>>& reasons() {
   constexpr Outcome cancelled{R::CANCELLED, status::killed_by(SIGTERM)};
   constexpr Outcome out_of_memory{R::OUT_OF_MEMORY, status::killed_by(SIGKILL)};
   constexpr Outcome overdue{R::TIMEOUT, status::timed_out};
+  constexpr Outcome lost{R::NODE_FAIL, status::own_failure};
   static const std::map<R::Reason, std::pair<Outcome, const char*>> table{
       {R::SUCCEEDED, {{R::COMPLETED, 0}, "completed"}},
       {R::ERROR, {failed, "failed: {detail}"}},
@@ -52,7 +53,8 @@ const std::map<R::Reason, std::pair<Outcome, const char*>>& reasons() {
        {cancelled, "can never run: reservation {name} was deleted by {user}"}},
       {R::CLIENT_LOST, {cancelled, "was given up: {detail}"}},
       {R::JOB_ENDED, {cancelled, "was ended with its job"}},
-      {R::NODE_LOST, {{R::NODE_FAIL, status::own_failure}, "lost node {name}: {detail}"}}};
+      {R::NODE_LOST, {lost, "lost node {name}: {detail}"}},
+      {R::NEVER_STARTED, {lost, "never started, since it lost node {name}: {detail}"}}};
   return table;
 }
 
@@ -88,8 +90,9 @@ R script_result(int wait_status) {
 std::string format_result(std::string_view job, const R& result) {
   const auto known = reasons().find(result.reason());
   if (known == reasons().end()) return result.why();
+  const std::string doubt = result.is_uncertain() ? ". How its script ended is unknown" : "";
   return fmt::format(
-      fmt::runtime(known->second.second),
+      fmt::runtime(known->second.second + doubt),
       fmt::arg("step", fmt::format("{}.{}", job, result.step())), fmt::arg("user", result.user()),
       fmt::arg("name", result.name()), fmt::arg("detail", result.detail()),
       fmt::arg("exit", format_exit(result)), fmt::arg("limit", format_size(result.limit())),

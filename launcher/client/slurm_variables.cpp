@@ -58,8 +58,8 @@ std::vector<std::string> slurm_variables_of(const proto::Job& job) {
         fmt::format("SLURM_JOB_END_TIME={}",
                     (job.deadline() == 0 ? job.started() + year_ms : job.deadline()) / 1000));
   }
-  if (job.restarts() > 0)
-    variables.push_back(fmt::format("SLURM_RESTART_COUNT={}", job.restarts()));
+  if (restart_count(job) > 0)
+    variables.push_back(fmt::format("SLURM_RESTART_COUNT={}", restart_count(job)));
   if (components.size() == 1) return variables;
   variables.push_back(fmt::format("SLURM_HET_SIZE={}", components.size()));
   variables.push_back(fmt::format("SLURM_PACK_SIZE={}", components.size()));

@@ -1,8 +1,22 @@
 #include "launcher/controller/allocation_manager.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace ramify::controller {
+
+// After the controller's restart, or a node's return, clients have this long to come back.
+constexpr std::chrono::seconds reclaim_timeout{20};
+
+AllocationManager::AllocationManager(JobManager& manager, const NodeManager& node_manager,
+                                     ResponseQueue& responses)
+    : manager_(manager), node_manager_(node_manager), responses_(responses) {
+  for (const auto& [id, job] : manager_.queue().jobs()) {
+    if (!job.record().is_batch() || !job.record().steps().empty())
+      orphans_due_[id] = manager_.now() + reclaim_timeout;
+  }
+}
 
 void AllocationManager::attach(ClientId client, const proto::Job& job,
                                const std::optional<proto::StepRequest>& step) {
@@ -58,6 +72,7 @@ void AllocationManager::send_grant(ClientId client, const proto::Job& job, const
   *grant.mutable_job() = job;
   grant.mutable_job()->clear_steps();
   grant.set_is_virtual(node_manager_.endpoint().cluster().is_virtual());
+  grant.set_slurmd_timeout_ms(Duration(manager_.inventory().settings().slurmd_timeout).count());
   proto::StepCredential& credential = *grant.mutable_credential();
   credential.set_job(job.id());
   credential.set_step(step.number());
@@ -95,18 +110,18 @@ void AllocationManager::end_step(JobId job, std::string_view token, const JobRes
   changed_jobs_.insert(job);
 }
 
-std::optional<ClientId> AllocationManager::launcher_of(JobId job, const JobStep& step) const {
+std::optional<ClientId> AllocationManager::launcher_of(JobId job, std::string_view token) const {
   if (!by_job_.contains(job)) return std::nullopt;
   for (const ClientId client : by_job_.at(job)) {
     const std::optional<proto::StepRequest>& request = clients_.at(client).step;
-    if (request && request->token() == step.token()) return client;
+    if (request && request->token() == token) return client;
   }
   return std::nullopt;
 }
 
 void AllocationManager::signal_steps(Job& job, int signal, std::optional<std::uint32_t> only) {
   for (const JobStep& step : job.record().steps()) {
-    const auto launcher = launcher_of(job.id(), step);
+    const auto launcher = launcher_of(job.id(), step.token());
     if (!launcher || only.value_or(step.number()) != step.number()) continue;
     job.log(std::to_string(step.number()), "gets " + signal_name(signal));
     responses_.add(*launcher).set_signal(signal);
@@ -115,7 +130,7 @@ void AllocationManager::signal_steps(Job& job, int signal, std::optional<std::ui
 
 Status AllocationManager::cancel_step(Job& job, const JobStep& step, const std::string& user) {
   proto::JobEnd end = end_of(job.record());
-  const auto launcher = launcher_of(job.id(), step);
+  const auto launcher = launcher_of(job.id(), step.token());
   if (!launcher) {
     return fail("the launcher of step {}.{} has yet to report to this controller. Try again",
                 end.job(), step.number());
@@ -127,16 +142,27 @@ Status AllocationManager::cancel_step(Job& job, const JobStep& step, const std::
   return {};
 }
 
-void AllocationManager::on_disconnect(ClientId client) {
+bool AllocationManager::has_holder(JobId job) const {
+  const auto holds_job = [&](ClientId client) { return clients_.at(client).holds_job; };
+  return by_job_.contains(job) && std::ranges::any_of(by_job_.at(job), holds_job);
+}
+
+// The client may be back on a new connection before its old one is seen to close.
+void AllocationManager::on_disconnect(ClientId client, const Error& error) {
   if (!clients_.contains(client)) return;
   const ClientState state = clients_[client];
   detach(client);
-  if (state.step) {
+  if (error.code != ErrorCode::other) {
+    orphans_due_[state.job] =
+        manager_.now() + std::max(manager_.inventory().settings().slurmd_timeout, reclaim_timeout);
+    return;
+  }
+  if (state.step && !launcher_of(state.job, state.step->token())) {
     end_step(state.job, state.step->token(),
              make_result(JobResult::LAUNCHER_LOST, {.detail = "its launcher went away"}));
   }
   const bool outlives_client = manager_.queue().find(state.job)->record().outlives_client();
-  if (state.holds_job && !(outlives_client && state.knows_of_start)) {
+  if (state.holds_job && !(outlives_client && state.knows_of_start) && !has_holder(state.job)) {
     manager_.end(state.job, make_result(JobResult::CLIENT_LOST,
                                         {.detail = "the command that held it went away"}));
   }
@@ -145,7 +171,12 @@ void AllocationManager::on_disconnect(ClientId client) {
 void AllocationManager::on_job_change(const Job& job) {
   if (!by_job_.contains(job.id())) return;
   changed_jobs_.insert(job.id());
-  if (job.record().state() < proto::Job::ENDING) return;
+  if (job.record().state() < proto::Job::ENDING) {
+    const auto silence = manager_.describe_silence(job);
+    for (const ClientId client : silence ? by_job_[job.id()] : std::set<ClientId>())
+      responses_.add(client).set_notice(*silence);
+    return;
+  }
   for (const ClientId client : std::set(by_job_[job.id()])) {
     *responses_.add(client).mutable_revoked() = end_of(job.record());
     detach(client);
@@ -153,33 +184,37 @@ void AllocationManager::on_job_change(const Job& job) {
 }
 
 Time AllocationManager::process_timers() {
-  if (orphans_due_ <= manager_.now()) end_orphans();
+  Time due = never;
+  for (auto next = orphans_due_.begin(); next != orphans_due_.end();) {
+    auto& [id, time] = *next;
+    const Job* job = manager_.queue().find(id);
+    // A launcher may be on a node that is cut off.
+    if (job && job->is(proto::Job::RUNNING) && manager_.describe_silence(*job))
+      time = std::max(time, manager_.now() + reclaim_timeout);
+    if (job && time <= manager_.now()) end_orphans(*job);
+    const bool is_over = !job || time <= manager_.now();
+    if (!is_over) due = std::min(due, time);
+    next = is_over ? orphans_due_.erase(next) : std::next(next);
+  }
   for (const JobId id : std::exchange(changed_jobs_, {})) {
     if (!by_job_.contains(id) || !manager_.queue().find(id)->is_ready()) continue;
     for (const ClientId client : by_job_[id]) serve(client, manager_.job_for_steps(id));
   }
-  return orphans_due_;
+  return due;
 }
 
-void AllocationManager::end_orphans() {
-  orphans_due_ = never;
+void AllocationManager::end_orphans(const Job& job) {
   const auto lost = [](JobResult::Reason reason, const std::string& who) {
-    return make_result(reason, {.detail = who + " did not return after the controller's restart"});
+    return make_result(reason, {.detail = who + " lost the controller, and did not return"});
   };
-  std::set<JobId> held_jobs;
-  for (const auto& [client, state] : clients_) {
-    if (state.holds_job) held_jobs.insert(state.job);
+  const proto::Job& record = job.record();
+  for (const JobStep& step : std::vector(record.steps().begin(), record.steps().end())) {
+    if (!launcher_of(job.id(), step.token()))
+      end_step(job.id(), step.token(), lost(JobResult::LAUNCHER_LOST, "its launcher"));
   }
-  for (const auto& [id, job] : manager_.queue().jobs()) {
-    const proto::Job& record = job.record();
-    for (const JobStep& step : std::vector(record.steps().begin(), record.steps().end())) {
-      if (!launcher_of(id, step))
-        end_step(id, step.token(), lost(JobResult::LAUNCHER_LOST, "its launcher"));
-    }
-    const bool needs_no_client = record.outlives_client() && job.is(proto::Job::RUNNING);
-    if (!record.is_batch() && !needs_no_client && !held_jobs.contains(id))
-      manager_.end(id, lost(JobResult::CLIENT_LOST, "the command that held it"));
-  }
+  const bool needs_no_client = record.outlives_client() && job.is(proto::Job::RUNNING);
+  if (!record.is_batch() && !needs_no_client && !has_holder(job.id()))
+    manager_.end(job.id(), lost(JobResult::CLIENT_LOST, "the command that held it"));
 }
 
 }  // namespace ramify::controller

@@ -8,8 +8,7 @@ namespace ramify::controller {
 // connected. It grants steps, and ends what a lost client held. It does no I/O and reads no clock.
 class AllocationManager {
  public:
-  AllocationManager(JobManager& manager, const NodeManager& node_manager, ResponseQueue& responses)
-      : manager_(manager), node_manager_(node_manager), responses_(responses) {}
+  AllocationManager(JobManager& manager, const NodeManager& node_manager, ResponseQueue& responses);
 
   // The client is told when the job starts or, with `step`, when that step of it is granted.
   void attach(ClientId client, const proto::Job& job,
@@ -19,7 +18,8 @@ class AllocationManager {
   void on_completion(ClientId client, const proto::Completion& completion);
   void signal_steps(Job& job, int signal, std::optional<std::uint32_t> only = {});
   Status cancel_step(Job& job, const JobStep& step, const std::string& user);
-  void on_disconnect(ClientId client);
+  // A client that has only fallen silent keeps what it holds until SlurmdTimeout.
+  void on_disconnect(ClientId client, const Error& error);
   void on_job_change(const Job& job);
 
   // Grants what has become possible. Returns when it is next due.
@@ -29,9 +29,6 @@ class AllocationManager {
   std::optional<JobId> awaited_job(ClientId client) const;
 
  private:
-  // After the controller's restart, clients have this long to claim their jobs and steps again.
-  static constexpr std::chrono::seconds reclaim_timeout{20};
-
   struct ClientState {
     JobId job{};
     bool holds_job = false;
@@ -44,9 +41,10 @@ class AllocationManager {
   void detach(ClientId client);
   void serve(ClientId client, Job& job);
   void send_grant(ClientId client, const proto::Job& job, const JobStep& step);
-  std::optional<ClientId> launcher_of(JobId job, const JobStep& step) const;
+  std::optional<ClientId> launcher_of(JobId job, std::string_view token) const;
   void end_step(JobId job, std::string_view token, const JobResult& result);
-  void end_orphans();
+  bool has_holder(JobId job) const;
+  void end_orphans(const Job& job);
 
   JobManager& manager_;
   const NodeManager& node_manager_;
@@ -54,7 +52,8 @@ class AllocationManager {
   std::map<ClientId, ClientState> clients_;
   std::map<JobId, std::set<ClientId>> by_job_;
   std::set<JobId> changed_jobs_;  // Their clients are served again by the next process_timers().
-  Time orphans_due_ = manager_.now() + reclaim_timeout;
+  // When to end the steps of a job that have no launcher, and the job if no client holds it.
+  std::map<JobId, Time> orphans_due_;
 };
 
 }  // namespace ramify::controller

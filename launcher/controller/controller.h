@@ -1,22 +1,72 @@
 #pragma once
 
-#include "launcher/client/state_directory.h"
-#include "launcher/spec/invocation_context.h"
-#include "sched/inventory.h"
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "launcher/controller/rpc_handler.h"
 
 namespace ramify::controller {
 
-// The arguments of a controller, the daemon that owns a cluster's queue.
-struct ControllerConfig {
-  client::StateDirectory directory;
-  proto::ClusterConfig cluster_config;
-  sched::Inventory inventory;
-  spec::InvocationContext caller;
-  bool ends_with_parent = false;
-  bool shutdown_only = false;  // It is started only to take the cluster down, and starts no job.
-};
+// All that a controller decides: requests and reports go in, and responses and commands come out.
+// Its only I/O is the database, and it reads no clock. server.cpp is its shell, and the simulator
+// is another.
+//
+// The shell calls advance_to() before each event, and run_cycle() after each burst of events and
+// whenever that is due. Events that arrive together thus share one pass and one transaction.
+class Controller {
+ public:
+  struct Setup {
+    const Inventory& inventory;
+    proto::DaemonConfig daemon_template;  // What every daemon is told.
+    NodeSet local;                        // The nodes on this machine.
+    bool shutdown_only = false;  // It was started only to take the cluster down, and starts no job.
+  };
 
-// Returns once the controller accepts requests. SIGTERM ends it, and its jobs run on.
-Status start_controller(const ControllerConfig& config);
+  // None of these may call back into the Controller.
+  struct Actions {
+    NodeManager::Actions nodes;  // Its `send` serves the other clients too.
+    std::function<void(const std::string&)> log;
+    std::function<void()>
+        stop;  // The cluster is down. The responses of this cycle are still to be sent.
+  };
+
+  Controller(Setup setup, Database& database, Time now, Actions actions);
+
+  void advance_to(Time now) { manager_.advance_to(now); }
+  // `route` matters only for a daemon's registration.
+  void on_request(ClientId client, const RpcRequest& request, const NodeManager::Route& route = {});
+  void on_disconnect(ClientId client, const Error& error);
+  void shut_down(const std::string& caller);
+  // Returns when it is next due.
+  Time run_cycle();
+
+  JobManager& jobs() { return manager_; }
+  NodeManager& nodes() { return node_manager_; }
+
+ private:
+  JobManager::Actions manager_actions();
+  void on_report(NodeId node, const RpcRequest& report);
+  Time decide();
+  Time commit();
+  Time report_start();
+  void finish_shutdown();
+
+  Database& database_;
+  Actions actions_;
+  bool shutdown_only_;
+  ResponseQueue responses_;
+  JobManager manager_;
+  NodeManager node_manager_;
+  RpcHandler rpc_handler_{manager_, database_, node_manager_, responses_};
+
+  std::optional<Time> commit_due_;  // Set while a cycle waits for the answers to its offers.
+  // Queued jobs should get the best nodes, and not those that happen to come up first.
+  Time startup_wait_end_;
+  std::map<ClientId, Time> up_clients_;  // Each 'ramify up', and when to tell it of a delay.
+  std::vector<ClientId> down_clients_;
+  bool is_shutting_down_ = false;
+  std::optional<std::string> shutdown_caller_;  // Set until the jobs have been cancelled.
+};
 
 }  // namespace ramify::controller

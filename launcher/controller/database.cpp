@@ -183,6 +183,9 @@ void Database::prepare_file() {
 void Database::migrate() {
   if (query("PRAGMA user_version").only_number() == 1) execute("PRAGMA user_version = 2");
   execute("CREATE TABLE IF NOT EXISTS responses (token BLOB PRIMARY KEY, record BLOB)");
+  execute(
+      "CREATE TABLE IF NOT EXISTS runs (job INTEGER, run INTEGER, record BLOB, PRIMARY KEY (job, "
+      "run))");
 }
 
 void Database::put(proto::Job job) {
@@ -192,12 +195,6 @@ void Database::put(proto::Job job) {
       "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET ended = ?4, "
       "record = ?5",
       job.id(), script_id(job), job.token(), has_ended(job), job.SerializeAsString());
-  // A script holds its submitter's environment, so it is deleted once no task needs it.
-  if (!has_ended(job)) return;
-  execute(
-      "DELETE FROM scripts WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE script = ?1 AND "
-      "NOT ended)",
-      script_id(job));
 }
 
 Status Database::submit(std::span<const proto::Job> jobs, const proto::BatchScript& script) {
@@ -226,6 +223,12 @@ Status Database::save(const Records& records) {
       execute("DELETE FROM responses WHERE rowid <= last_insert_rowid() - ?", max_responses_kept);
     }
     for (const proto::Job& job : records.jobs) put(job);
+    for (const proto::Job& run : records.ended_runs) {
+      run.result().has_requeue()
+          ? execute("REPLACE INTO runs VALUES (?, ?, ?)", run.id(), run.restarts(),
+                    run.SerializeAsString())
+          : execute("DELETE FROM runs WHERE job = ? AND run = ?", run.id(), run.restarts());
+    }
     for (const LogEntry& event : records.events) {
       execute("INSERT INTO events VALUES (?, ?, ?, ?)", number(event.job), store_time(event.time),
               event.step, event.text);
@@ -281,6 +284,14 @@ proto::BatchScript Database::script_of(const proto::Job& job) {
   auto found = read<proto::BatchScript>("SELECT record FROM scripts WHERE id = ?", script_id(job));
   if (found.empty() || found[0].command().empty()) fail_as_damaged("a job's script is missing");
   return std::move(found[0]);
+}
+
+bool Database::has_script(const proto::Job& job) {
+  return query("SELECT 1 FROM scripts WHERE id = ?", script_id(job)).next();
+}
+
+Jobs Database::earlier_runs_of(JobId job) {
+  return read<proto::Job>("SELECT record FROM runs WHERE job = ? ORDER BY run", number(job));
 }
 
 std::vector<JobStep> Database::ended_steps_of(JobId job) {

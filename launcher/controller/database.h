@@ -38,6 +38,8 @@ class Database {
   std::optional<JobId> find_submission(const std::string& token);
   Jobs jobs(std::uint32_t first, std::uint32_t end);
   proto::BatchScript script_of(const proto::Job& job);
+  bool has_script(const proto::Job& job);
+  Jobs earlier_runs_of(JobId job);
   std::vector<JobStep> ended_steps_of(JobId job);
   std::vector<LogEntry> events_of(JobId job);
 

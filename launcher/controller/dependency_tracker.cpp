@@ -19,6 +19,7 @@ std::array<Range, 2> ranges_of(const proto::Job& job) {
 void DependencyTracker::add(const proto::Job& job) {
   const JobId id{job.id()};
   is_pending(job) && job.restarts() == 0 ? unstarted_.insert(id) : unstarted_.erase(id);
+  if (!has_failed(job)) failed_.erase(id);
   if (has_ended(job)) {
     record_end(job);
     return;
@@ -31,6 +32,12 @@ void DependencyTracker::add(const proto::Job& job) {
       awaited_.emplace(each.first_job(), each.end_job());
   }
   needs_check |= is_pending(job) && find_broken(job) != nullptr;
+}
+
+void DependencyTracker::await(const proto::Job& job) {
+  for (const Range range : ranges_of(job)) {
+    if (range.first < range.end) awaited_.emplace(range.first, range.end);
+  }
 }
 
 void DependencyTracker::remove(const proto::Job& job) {

@@ -15,6 +15,8 @@ class DependencyTracker {
   void remove(const proto::Job& job);
   // Failures that happened before the jobs which depend on them were added.
   void add_failures(const RangeSet<JobId>& jobs) { failed_ |= jobs; }
+  // Keeps the next ending of a job that has ended before, since some job may still depend on it.
+  void await(const proto::Job& job);
 
   bool are_met(const proto::Job& job) const;
   bool is_open(const proto::Job& job, const Dependency& dependency) const {

@@ -1,6 +1,7 @@
 #include "launcher/controller/job.h"
 
 #include "base/layout.h"
+#include "base/step_result.h"
 #include "base/text.h"
 
 namespace ramify::controller {
@@ -8,6 +9,9 @@ namespace {
 
 // This keeps a script that always requeues itself from spinning.
 constexpr std::chrono::seconds requeue_delay{1};
+// By then a node that was cut off has killed the last run. Its count of the silence may have begun
+// a heartbeat later than the controller's.
+constexpr std::chrono::seconds lost_node_delay = default_grace + std::chrono::seconds(3);
 
 // A job that fails with the status of its last failed step is taken to have failed because of it.
 JobResult with_step_failure(const JobResult& result, JobResult of_step) {
@@ -19,8 +23,9 @@ JobResult with_step_failure(const JobResult& result, JobResult of_step) {
 }  // namespace
 
 Job::Job(proto::Job record, JobContext& context) : record_(std::move(record)), context_(context) {
+  if (is(proto::Job::PENDING) || is(proto::Job::ENDED)) return;
   begin_run();
-  run.is_dispatched = !is(proto::Job::PENDING);
+  run.is_dispatched = true;
 }
 
 proto::Job& Job::edit() {
@@ -34,27 +39,72 @@ void Job::log(std::string step, std::string text) {
 
 void Job::transition(const Event& event) {
   using std::get_if;
-  if (const auto* start = get_if<Start>(&event); start && is(proto::Job::PENDING)) {
+  if (const auto* start = get_if<Start>(&event); start && run.offer) {
     edit().set_state(proto::Job::RUNNING);
     record_.set_started(store_time(context_.now));
     record_.set_deadline(store_time(start->deadline));
-    *record_.mutable_nodes() = start->nodes;
-    begin_run();
+    record_.set_first_daemon(start->first_daemon);
+    record_.set_is_starting(true);
+    *record_.mutable_nodes() = std::move(run.offer->nodes);
+    run.offer.reset();
+    run.unconfirmed_nodes = run.busy_nodes;
   } else if (get_if<UndoStart>(&event) && has_unsaved_start()) {
     return_to_pending();
   } else if (const auto* end = get_if<End>(&event); end && record_.state() < proto::Job::ENDING) {
     begin_ending(end->result);
   } else if (const auto* change = get_if<ChangeResult>(&event); change && is(proto::Job::ENDING)) {
-    *edit().mutable_result() = change->result;
+    set_result(change->result);
   } else if (get_if<NodesCleared>(&event) && is(proto::Job::ENDING)) {
     record_.result().has_requeue() ? requeue() : finish();
+  } else if (const auto* again = get_if<Requeue>(&event); again && is(proto::Job::ENDED)) {
+    *edit().mutable_result()->mutable_requeue() = again->terms;
+    requeue();
   }
+}
+
+void Job::make_offer(Offer offer) {
+  run.offer = std::move(offer);
+  begin_run();
+}
+
+void Job::confirm_start(bool has_started) {
+  edit().clear_is_starting();
+  if (!has_started) return;
+  const Time time = load_time(record_.started());
+  std::vector<LogEntry>& events = context_.unsaved.events;
+  events.push_back({id(), time, "", "started on " + client::hosts_of(record_.nodes())});
+  events.push_back({id(), time, "extern", "is open to adopted processes"});
+  if (record_.is_batch())
+    events.push_back({id(), time, "batch", "started on " + record_.nodes(0).name()});
+}
+
+bool Job::would_be_requeued() const {
+  const sched::ClusterSettings& settings = context_.inventory.settings();
+  const bool wants =
+      record_.wants_requeue() || (settings.job_requeue && !record_.forbids_requeue());
+  return wants && record_.is_batch() && record_.node_losses() < settings.max_batch_requeue;
+}
+
+// A requeue that a user has asked for stays. Any other follows from the result.
+void Job::set_result(JobResult result) {
+  if (result.requeue().token().empty()) result.clear_requeue();
+  const bool runs_again = result.reason() == JobResult::NEVER_STARTED ||
+                          (result.kind() == JobResult::NODE_FAIL && would_be_requeued());
+  if (runs_again) result.mutable_requeue();
+  *edit().mutable_result() = std::move(result);
+}
+
+proto::Job Job::ended_run() const {
+  proto::Job ended = record_;
+  ended.set_state(proto::Job::ENDED);
+  if (ended.ended() == 0) ended.set_ended(store_time(context_.now));
+  return ended;
 }
 
 void Job::begin_ending(const JobResult& result) {
   edit().set_state(proto::Job::ENDING);
   if (record_.suspended()) end_suspension(record_);
-  *record_.mutable_result() = with_step_failure(result, record_.step_failure());
+  set_result(with_step_failure(result, record_.step_failure()));
   // The log has a line already for a script or a step that ended by itself.
   if (result.kind() > JobResult::FAILED || run.placement.empty())
     log("", format_result(label_of(record_), result));
@@ -72,16 +122,23 @@ void Job::finish() {
 }
 
 void Job::requeue() {
+  const JobResult::Requeue terms = record_.result().requeue();
+  const bool has_run =
+      record_.started() != 0 && record_.result().reason() != JobResult::NEVER_STARTED;
+  if (has_run) context_.unsaved.ended_runs.push_back(ended_run());
+  if (!has_run) record_.set_unstarted_runs(record_.unstarted_runs() + 1);
+  if (has_run && terms.token().empty()) record_.set_node_losses(record_.node_losses() + 1);
   record_.set_restarts(record_.restarts() + 1);
-  record_.set_requeue_token(record_.result().requeue().token());
-  record_.set_held(record_.result().requeue().holds());
-  record_.set_not_before(store_time(context_.now + requeue_delay));
+  if (!terms.token().empty()) record_.set_requeue_token(terms.token());
+  record_.set_held(terms.holds());
+  record_.set_not_before(
+      store_time(context_.now + (has_run && run.lost_a_node ? lost_node_delay : requeue_delay)));
   return_to_pending();
   log("", record_.held() ? "is back in the queue, and held" : "is back in the queue");
 }
 
 void Job::begin_run() {
-  for (const NodeAllocation& held : record_.nodes()) {
+  for (const NodeAllocation& held : nodes()) {
     const NodeId node = *context_.inventory.find(held.name());
     const std::uint32_t cores = divide_up(client::cpus_of(held), context_.inventory[node].threads);
     const ResourceSet& has = held.resources();
@@ -105,6 +162,9 @@ void Job::return_to_pending() {
   edit().set_state(proto::Job::PENDING);
   record_.clear_started();
   record_.clear_deadline();
+  record_.clear_ended();
+  record_.clear_first_daemon();
+  record_.clear_is_starting();
   record_.clear_was_warned();
   record_.clear_suspend_time();
   record_.clear_suspended_ms();

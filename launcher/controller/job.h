@@ -21,7 +21,7 @@ struct JobContext {
   const Inventory& inventory;
   Time now;
   std::set<JobId> changed_jobs;
-  Records unsaved;  // Only the events and the ended steps.
+  Records unsaved;  // Only the events, and the runs and steps that have ended.
 };
 
 // The state machine of one job. Only this class changes a job's record, and only transition()
@@ -30,22 +30,27 @@ struct JobContext {
 //   PENDING --Start--> RUNNING --End--> ENDING --NodesCleared--> ENDED
 //
 // End also leads from PENDING to ENDING. UndoStart leads from RUNNING back to PENDING, and so does
-// NodesCleared from ENDING, if the result asks for a requeue.
+// NodesCleared from ENDING, if the result asks for a requeue. Requeue leads there from ENDED.
 class Job {
  public:
-  struct Start {
-    google::protobuf::RepeatedPtrField<NodeAllocation> nodes;
+  using Nodes = google::protobuf::RepeatedPtrField<NodeAllocation>;
+
+  struct Start {  // On the nodes of its offer.
     Time deadline;
+    std::string first_daemon;
   };
   struct UndoStart {};  // The start could not be saved, and no node has been told of it.
   struct End {
     JobResult result;
   };
-  struct ChangeResult {  // A user adds or calls off a requeue, while the job is ENDING.
+  struct ChangeResult {  // A user or a node knows better, while the job is ENDING.
     JobResult result;
   };
   struct NodesCleared {};
-  using Event = std::variant<Start, UndoStart, End, ChangeResult, NodesCleared>;
+  struct Requeue {
+    JobResult::Requeue terms;
+  };
+  using Event = std::variant<Start, UndoStart, End, ChangeResult, NodesCleared, Requeue>;
 
   // What the scheduler needs of a pending job. It is not stored.
   struct Scheduling {
@@ -53,12 +58,22 @@ class Job {
     std::string unschedulable_reason;     // Why there is no `request`.
     std::optional<sched::Decision> plan;  // From the latest pass.
   };
-  // What is known of the nodes of a job that has started. It is not stored.
+  // The scheduler's choice for a pending job, until each of the nodes has accepted it.
+  struct Offer {
+    std::uint64_t number;
+    Nodes nodes;
+    Time made;
+    Time deadline;  // If the job had started then.
+  };
+  // What is known of the nodes of a job that is offered or has started. It is not stored.
   struct Run {
     sched::Placement placement;
-    bool is_dispatched = false;  // The start is saved, so the nodes may be told of it.
-    std::set<NodeId> unconfirmed_nodes;
+    std::optional<Offer> offer;
+    bool is_dispatched = false;          // The start is saved, so the nodes may be told of it.
+    std::set<NodeId> unconfirmed_nodes;  // They have not answered yet, or are silent again.
     std::set<NodeId> busy_nodes;
+    bool has_script_result = false;  // The script's node has said how the script ended.
+    bool lost_a_node = false;
   };
 
   Job(proto::Job record, JobContext& context);
@@ -69,10 +84,19 @@ class Job {
   bool is_early() const { return store_time(context_.now) < record_.not_before(); }
   bool has_unsaved_start() const { return is(proto::Job::RUNNING) && !run.is_dispatched; }
   bool is_ready() const { return is(proto::Job::RUNNING) && run.unconfirmed_nodes.empty(); }
+  const Nodes& nodes() const { return run.offer ? run.offer->nodes : record_.nodes(); }
   int index_of(NodeId node) const;
+  bool has_script_on(NodeId node) const { return record_.is_batch() && index_of(node) == 0; }
+  // Whether this run would be followed by another if it lost a node.
+  bool would_be_requeued() const;
+  proto::Job ended_run() const;  // The record as it would be if the job ended now.
 
   // An event that does not apply in the current state changes nothing. So the first End decides.
   void transition(const Event& event);
+  void make_offer(Offer offer);
+  void withdraw_offer() { run = {}; }
+  // The first node has said whether it has the job.
+  void confirm_start(bool has_started);
   Status update(const proto::JobUpdate& change, const ReservationTable& reservations);
   Status set_suspended(bool suspended, const ReservationTable& reservations);
   void set_dependencies(const DependencySpec& depends_on) { depends_on.apply_to(edit()); }
@@ -95,6 +119,7 @@ class Job {
  private:
   proto::Job& edit();
   void begin_ending(const JobResult& result);
+  void set_result(JobResult result);
   void finish();
   void requeue();
   void begin_run();

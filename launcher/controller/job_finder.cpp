@@ -113,6 +113,17 @@ JobSelection JobFinder::with_whole_jobs(JobSelection selection) const {
   return selection;
 }
 
+RangeSet<JobId> JobFinder::failures_among(
+    const google::protobuf::RepeatedPtrField<Dependency>& dependencies) const {
+  RangeSet<JobId> failed;
+  for (const Dependency& each : dependencies) {
+    for (const proto::Job& job : read(each.first_job(), each.end_job())) {
+      if (has_failed(job)) failed.insert(JobId{job.id()});
+    }
+  }
+  return failed;
+}
+
 Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) const {
   auto parsed = parse_dependencies(text);
   if (!parsed) return parsed;

@@ -19,6 +19,8 @@ class JobFinder {
   // Adds to the selection each job of which it names a component.
   JobSelection with_whole_jobs(JobSelection selection) const;
   Result<DependencySpec> resolve_dependencies(std::string_view text) const;
+  RangeSet<JobId> failures_among(
+      const google::protobuf::RepeatedPtrField<Dependency>& dependencies) const;
 
  private:
   Jobs read(std::uint32_t first, std::uint32_t end) const;

@@ -1,8 +1,6 @@
 #include "launcher/controller/job_manager.h"
 
 #include "launcher/controller/job_start.h"
-#include "sched/checker.h"
-#include "sched/pass.h"
 
 namespace ramify::controller {
 namespace {
@@ -12,16 +10,6 @@ Time warning_time(const proto::Job& job) {
   if (!job.has_warning() || job.was_warned() || job.deadline() == 0) return never;
   return std::max(load_time(job.deadline()) - Duration(job.warning_lead_ms()),
                   load_time(job.started()) + std::chrono::seconds(1));
-}
-
-// A start may be undone, so its lines are made only as it is saved.
-void log_start(const Job& job, std::vector<LogEntry>& events) {
-  const proto::Job& record = job.record();
-  const Time time = load_time(record.started());
-  events.push_back({job.id(), time, "", "started on " + client::hosts_of(record.nodes())});
-  events.push_back({job.id(), time, "extern", "is open to adopted processes"});
-  if (record.is_batch())
-    events.push_back({job.id(), time, "batch", "started on " + record.nodes(0).name()});
 }
 
 }  // namespace
@@ -77,6 +65,8 @@ sched::SchedulerInput JobManager::input(std::size_t max_tasks) const {
 }
 
 Time JobManager::process_timers(bool may_start) {
+  awaited_offers_.clear();
+  if (!may_start) withdraw_offers(queue_.offered());
   end_overdue();
   if (std::exchange(queue_.dependencies().needs_check, false)) cancel_unsatisfiable();
   if (now() >= next_boundary_) needs_pass_ = true;
@@ -123,73 +113,13 @@ void JobManager::cancel_unsatisfiable() {
   }
 }
 
-void JobManager::run_pass() {
-  const std::size_t free_cpus = node_table_.pool().free_cpus();
-  if (free_cpus == 0) return;
-  std::size_t max_starts = 0;
-  for (const sched::Partition& partition : inventory().partitions())
-    max_starts = std::max(max_starts, free_cpus * partition.jobs_per_core);
-  // Once a task has been neither started nor planned, the later tasks change nothing.
-  const sched::SchedulerInput before = input(max_starts + sched::default_backfill_depth + 1);
-  const auto decisions = sched::schedule(before, sched::PassMode::starts_only);
-  for (std::size_t i = 0; i < decisions.size(); ++i) {
-    const sched::Decision& decision = decisions[i];
-    Job& job = queue_.at(before.queue[i].id);
-    if (decision.reason != sched::Reason::none) {
-      job.scheduling.plan = decision.start == never ? std::nullopt : std::optional(decision);
-    } else if (const auto start = allocate(job, decision)) {
-      transition(job, *start);
-      node_table_.occupy(job);
-      needs_pass_ |= queue_.dependencies().has_dependents(job.record());
-    } else {
-      end(job.id(), make_result(JobResult::ERROR, {.detail = start.error().message}));
-    }
-  }
-}
-
-// Checks the scheduler's placement against the tables, and chooses the ids of CPUs and GPUs.
-Result<Job::Start> JobManager::allocate(const Job& job, const sched::Decision& decision) const {
-  const ResolvedRequest& whole = *job.scheduling.request;
-  const Jobs components = client::components_of(job.record());
-  NodeSet taken = inventory().none();
-  const auto free_on = [&](NodeId node) {
-    const bool is_usable = !taken.contains(node) && !node_table_.outage(node) &&
-                           reservations_.allows(job.record(), node, now(), decision.end);
-    return is_usable ? std::optional(node_table_.pool().free(node)) : std::nullopt;
-  };
-  Job::Start start{.deadline = decision.end};
-  for (std::uint32_t i = 0; i < components.size(); ++i) {
-    const bool is_whole = whole.components.empty();
-    const sched::Placement& placement = is_whole ? decision.placement : decision.by_component[i];
-    const Status checked =
-        sched::check_placement(inventory(), components[i].request(), placement, free_on);
-    if (!checked) return fail(checked.error());
-    for (const NodeAssignment& assignment : placement) {
-      taken.insert(assignment.node);
-      NodeAllocation& node = *start.nodes.Add();
-      node.set_name(inventory()[assignment.node].name);
-      node.set_ranks(assignment.ranks);
-      node.set_component(i);
-      *node.mutable_resources() =
-          node_table_.pool().choose(assignment, (is_whole ? whole : whole.components[i]).per_node);
-    }
-  }
-  return start;
-}
-
 void JobManager::end(JobId id, const JobResult& result) {
   Job& job = queue_.at(id);
   if (job.record().state() >= proto::Job::ENDING) return;
+  withdraw_offer(job);
   transition(job, Job::End{result});
   for (const NodeId node : job.run.busy_nodes) send_end(node, id, job.record().restarts());
   if (job.run.busy_nodes.empty()) finalize(job);
-}
-
-void JobManager::lose_node(Job& job, NodeId node) {
-  const NodeTable::Entry& entry = node_table_[node];
-  const client::ResultFacts facts{.name = entry.record.name(), .detail = entry.down_reason};
-  end(job.id(), make_result(JobResult::NODE_LOST, facts));
-  release_node(job, node);
 }
 
 void JobManager::release_node(Job& job, NodeId node) {
@@ -200,6 +130,11 @@ void JobManager::release_node(Job& job, NodeId node) {
 
 void JobManager::finalize(Job& job) {
   node_table_.release(job);
+  if (job.record().result().is_uncertain() && !job.run.placement.empty()) {
+    const NodeId first = job.run.placement.front().node;
+    if (node_table_[first].state != NodeState::up)
+      *node_table_.edit(first).add_uncertain_runs() = job.ended_run();
+  }
   for (const NodeAssignment& held : job.run.placement)
     forget_after_save(held.node, job.id(), job.record().restarts());
   transition(job, Job::NodesCleared{});
@@ -210,11 +145,7 @@ Records JobManager::unsaved() const {
   Records records = context_.unsaved;
   records.nodes = node_table_.unsaved();
   records.reservations = reservations_.unsaved();
-  for (const JobId id : context_.changed_jobs) {
-    const Job& job = queue_.jobs().at(id);
-    records.jobs.push_back(job.record());
-    if (job.has_unsaved_start()) log_start(job, records.events);
-  }
+  for (const JobId id : context_.changed_jobs) records.jobs.push_back(queue_.find(id)->record());
   return records;
 }
 

@@ -10,6 +10,9 @@ namespace ramify::controller {
 // Decides when jobs start and end. It turns requests, reports from nodes and the passing of time
 // into transitions of jobs, and into commands to nodes. It does no I/O and reads no clock.
 //
+// A job is first offered to its nodes, and stays pending until all have accepted. So one that was
+// meant for a dead node has certainly not started, and goes elsewhere.
+//
 // A node is told of a start only once that is saved, and forgets a job only once its end is saved.
 // So whenever the controller dies, the next one finds each job either unstarted or on its nodes.
 class JobManager {
@@ -19,7 +22,8 @@ class JobManager {
     std::function<void(NodeId, const proto::NodeCommand&)> command;
     // Like `command`, but the receiver must first add the job's batch script to the start.
     std::function<void(NodeId, proto::NodeCommand, const proto::Job&)> start_script;
-    std::function<void(const Job&)> on_change;  // The job is ready, resumed, ENDING or ENDED.
+    // The job is ready, resumed, ENDING or ENDED, or one of its nodes has fallen silent.
+    std::function<void(const Job&)> on_change;
     std::function<void(Job&, int signal)> signal_steps;
   };
 
@@ -38,6 +42,9 @@ class JobManager {
   void end(JobId id, const JobResult& result);
   void cancel(JobId id, const std::string& user);  // It also calls off a requeue.
   Status requeue(JobId id, const JobResult::Requeue& terms, const std::string& user);
+  // For a job that has left the queue. `failed_jobs` are those among the jobs that it depends on.
+  Status requeue_ended(proto::Job record, const RangeSet<JobId>& failed_jobs,
+                       const JobResult::Requeue& terms, const std::string& user);
   // `depends_on` is used if the change has dependencies.
   Status update(JobId id, const proto::JobUpdate& change, std::string_view user,
                 const DependencySpec& depends_on = {});
@@ -53,11 +60,20 @@ class JobManager {
 
   // Reports from nodes.
   void on_registration(NodeId node, const proto::NodeRegistration& registration);
+  void on_offer_accepted(NodeId node, const proto::JobOffer& offer);
   void on_job_status(NodeId node, const proto::NodeJobStatus& report);
+  void on_not_responding(NodeId node, const std::string& reason);
   void on_node_down(NodeId node, const std::string& reason);
+  // Like on_node_down(), but the daemon has reported all that had happened until now.
+  void on_node_shutdown(NodeId node, const std::string& reason);
 
-  // Ends what is overdue and, if `may_start`, starts what fits. Returns when it is next due.
+  // Ends what is overdue and, if `may_start`, offers what fits. Returns when it is next due.
   Time process_timers(bool may_start);
+  // Whether an offer of the latest process_timers() lacks an answer.
+  bool awaits_answers() const { return !awaited_offers_.empty(); }
+  // Starts the jobs that all of their nodes have accepted, and returns whether there were any. The
+  // caller must try to save before it passes on another event.
+  bool start_accepted();
 
   // The caller tries to save these records, and then says whether it could.
   Records unsaved() const;
@@ -70,20 +86,38 @@ class JobManager {
   const NodeTable& node_table() const { return node_table_; }
   const ReservationTable& reservations() const { return reservations_; }
   Time now() const { return context_.now; }
+  // "n2 is not responding, ...", or nothing if all of the job's nodes are.
+  std::optional<std::string> describe_silence(const Job& job) const;
   sched::SchedulerInput input(std::size_t max_tasks = max_live_jobs) const;
 
  private:
   void restore(Job& job);
   void transition(Job& job, const Job::Event& event);
   Status set_suspended(JobId id, bool suspended, std::string_view user);
-  void run_pass();
-  Result<Job::Start> allocate(const Job& job, const sched::Decision& decision) const;
-  void lose_node(Job& job, NodeId node);
   void release_node(Job& job, NodeId node);
   void finalize(Job& job);
   void end_overdue();
   void cancel_unsatisfiable();
 
+  // job_manager_offers.cpp
+  void run_pass();
+  Result<Job::Nodes> allocate(const Job& job, const sched::Decision& decision) const;
+  void make_offer(Job& job, Job::Nodes nodes, Time deadline);
+  void withdraw_offer(Job& job);
+  void withdraw_offers(const std::set<JobId>& jobs);
+
+  // job_manager_outages.cpp
+  void lose_node(Job& job, NodeId node);
+  bool is_first_daemon(const Job& job, NodeId node) const;
+  void change_result(Job& job, JobResult result);
+  void take_script_result(Job& job, const JobResult& result);
+  void on_start_lost(Job& job);
+  void review_uncertain_runs(NodeId node, const proto::NodeRegistration& registration);
+  void settle_uncertain_run(NodeId node, const proto::NodeJobStatus& report);
+  void correct(proto::Job run, JobResult truth);
+
+  // job_manager_nodes.cpp
+  void resume_job(Job& job, NodeId node, bool is_listed);
   void on_stale_status(NodeId node, const proto::NodeJobStatus& report);
   void send_start(const Job& job, int node_index) const;
   void send_deadline(NodeId node, const Job& job) const;
@@ -98,6 +132,8 @@ class JobManager {
   Queue queue_;
   std::vector<std::pair<NodeId, proto::NodeCommand>> deferred_;  // Until the next save.
   std::string save_error_;
+  std::uint64_t offers_made_ = 0;
+  std::set<JobId> awaited_offers_;  // Of the latest process_timers(), until they are accepted.
   bool needs_pass_ = true;
   Time next_boundary_ = never;  // Of a reservation, or of a job's --begin.
 };

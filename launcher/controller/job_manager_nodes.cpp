@@ -13,40 +13,57 @@ std::uint64_t milliseconds_left(const proto::Job& job, Time now) {
   return job.deadline() == 0 ? 0 : std::max(load_time(job.deadline()) - now, Duration(1)).count();
 }
 
+std::uint64_t max_silence_ms(const Job& job, const Inventory& inventory) {
+  return job.would_be_requeued() ? Duration(inventory.settings().slurmd_timeout).count() : 0;
+}
+
 }  // namespace
 
 void JobManager::on_registration(NodeId node, const proto::NodeRegistration& registration) {
   const NodeTable::Entry& entry = node_table_[node];
   if (entry.record.incarnation() != registration.incarnation())
     on_node_down(node, "its daemon was started anew");
+  withdraw_offers(entry.jobs);  // They may have been lost with the last connection.
   node_table_.mark_up(node, registration.incarnation());
-  std::set<JobId> unreported = entry.jobs;
-  for (const proto::NodeJobStatus& report : registration.jobs()) {
-    const Job* job = queue_.find(JobId{report.job()});
-    if (job && job->record().restarts() == report.restarts()) unreported.erase(job->id());
-    on_job_status(node, report);
-  }
+  review_uncertain_runs(node, registration);
+  std::set<std::pair<JobId, std::uint32_t>> listed;
+  for (const proto::NodeJobStatus& report : registration.jobs())
+    listed.emplace(JobId{report.job()}, report.restarts());
   for (const JobId id : entry.jobs) {
-    const Job& job = queue_.at(id);
-    if (job.is(proto::Job::ENDING)) send_end(node, id, job.record().restarts());
-    if (!job.is(proto::Job::RUNNING) || !job.run.is_dispatched) continue;
-    // A daemon keeps each job until it is told to forget it. If it does not list one, the start was
-    // lost. It may also have missed a suspension, or a change of the time limit.
-    if (unreported.contains(id)) send_start(job, job.index_of(node));
-    send_deadline(node, job);
+    Job& job = queue_.at(id);
+    resume_job(job, node, listed.contains({id, job.record().restarts()}));
   }
+  for (const proto::NodeJobStatus& report : registration.jobs()) on_job_status(node, report);
   needs_pass_ = true;
+}
+
+// Repeats the commands that a node may have missed. A daemon keeps each job until it is told to
+// forget it, so if it does not list one, the start was lost.
+void JobManager::resume_job(Job& job, NodeId node, bool is_listed) {
+  if (is_listed) job.run.busy_nodes.insert(node);  // The node may have been given up.
+  if (job.is(proto::Job::RUNNING)) {
+    if (!is_listed) send_start(job, job.index_of(node));
+    send_deadline(node, job);
+    return;
+  }
+  if (!is_listed && job.record().is_starting() && is_first_daemon(job, node)) on_start_lost(job);
+  if (job.run.busy_nodes.contains(node)) send_end(node, job.id(), job.record().restarts());
 }
 
 void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) {
   const JobId id{report.job()};
   const Job* known = queue_.find(id);
-  const bool is_current_run = known && known->record().restarts() == report.restarts();
+  const bool is_current_run =
+      known && known->record().restarts() == report.restarts() && known->run.is_dispatched;
   if (!is_current_run || !known->run.busy_nodes.contains(node)) {
     on_stale_status(node, report);
     return;
   }
   Job& job = queue_.at(id);
+  if (is_first_daemon(job, node)) {
+    if (job.record().is_starting()) job.confirm_start(true);
+    if (job.record().is_batch() && report.has_result()) take_script_result(job, report.result());
+  }
   const int count = report.events_size();
   for (int i = count > 0 ? job.take_node_events(node, count) : 0; i < count; ++i) {
     const proto::JobEvent& event = report.events(i);
@@ -78,15 +95,10 @@ void JobManager::on_stale_status(NodeId node, const proto::NodeJobStatus& report
     }
     needs_pass_ = true;
   }
-  if (const Job* job = queue_.find(id); !job || report.restarts() < job->record().restarts())
+  if (const Job* job = queue_.find(id);
+      !job || job->is(proto::Job::ENDED) || report.restarts() < job->record().restarts())
     forget_after_save(node, id, report.restarts());
-}
-
-void JobManager::on_node_down(NodeId node, const std::string& reason) {
-  node_table_.mark_down(node, reason);
-  node_table_[node].record.set_reason_time(store_time(now()));
-  for (const JobId id : std::set(node_table_[node].jobs)) lose_node(queue_.at(id), node);
-  needs_pass_ = true;
+  settle_uncertain_run(node, report);
 }
 
 void JobManager::send_start(const Job& job, int node_index) const {
@@ -98,6 +110,7 @@ void JobManager::send_start(const Job& job, int node_index) const {
   start.set_label(label_of(job.record()));
   *start.mutable_resources() = job.record().nodes(node_index).resources();
   start.set_time_left_ms(milliseconds_left(job.record(), now()));
+  start.set_max_silence_ms(max_silence_ms(job, inventory()));
   job.record().is_batch() && node_index == 0 ? actions_.start_script(node, command, job.record())
                                              : actions_.command(node, command);
 }
@@ -107,6 +120,7 @@ void JobManager::send_deadline(NodeId node, const Job& job) const {
   command.mutable_deadline()->set_job(job.record().id());
   command.mutable_deadline()->set_suspended(job.record().suspended());
   command.mutable_deadline()->set_time_left_ms(milliseconds_left(job.record(), now()));
+  command.mutable_deadline()->set_max_silence_ms(max_silence_ms(job, inventory()));
   actions_.command(node, command);
 }
 
@@ -116,7 +130,7 @@ void JobManager::send_end(NodeId node, JobId id, std::uint32_t run) const {
   command.set_restarts(run);
   command.mutable_end()->set_job(number(id));
   *command.mutable_end()->mutable_result() =
-      job && job->record().restarts() == run
+      job && job->record().restarts() == run && job->record().has_result()
           ? job->record().result()
           : make_result(JobResult::NODE_LOST, {.name = inventory()[node].name,
                                                .detail = "it was cut off from the controller"});
@@ -132,7 +146,8 @@ void JobManager::forget_after_save(NodeId node, JobId id, std::uint32_t run) {
 // A signal is sent even if the disk is full, but waits for a daemon that has yet to reconnect.
 void JobManager::send_deferred(bool is_saved) {
   for (auto& [node, command] : std::exchange(deferred_, {})) {
-    if (command.has_signal() ? node_table_[node].state != NodeState::expected : is_saved) {
+    const NodeState state = node_table_[node].state;
+    if (command.has_signal() ? state == NodeState::up || state == NodeState::down : is_saved) {
       actions_.command(node, command);
     } else {
       deferred_.emplace_back(node, std::move(command));

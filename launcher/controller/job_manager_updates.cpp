@@ -4,6 +4,22 @@
 #include "launcher/controller/job_manager.h"
 
 namespace ramify::controller {
+namespace {
+
+Status check_requeue(const proto::Job& job) {
+  const auto refusal = [&](std::string_view reason) {
+    return fail("job {} cannot be requeued: {}", label_of(job), reason);
+  };
+  if (!job.is_batch()) return refusal("it has no script to run again");
+  if (job.forbids_requeue()) return refusal("it was submitted with --no-requeue");
+  if (is_pending(job)) return refusal("it is pending already");
+  // Otherwise nothing could stop a script that requeues itself on SIGTERM.
+  if (!has_ended(job) && job.result().kind() == JobResult::CANCELLED && !job.result().has_requeue())
+    return refusal("it " + format_result(label_of(job), job.result()));
+  return {};
+}
+
+}  // namespace
 
 void JobManager::cancel(JobId id, const std::string& user) {
   Job& job = queue_.at(id);
@@ -20,16 +36,7 @@ Status JobManager::requeue(JobId id, const JobResult::Requeue& terms, const std:
   Job& job = queue_.at(id);
   const proto::Job& record = job.record();
   if (record.requeue_token() == terms.token()) return {};
-  const auto refusal = [&](std::string_view reason) {
-    return fail("job {} cannot be requeued: {}", label_of(record), reason);
-  };
-  if (!record.is_batch()) return refusal("it has no script to run again");
-  if (record.forbids_requeue()) return refusal("it was submitted with --no-requeue");
-  if (job.is(proto::Job::PENDING)) return refusal("it is pending already");
-  // Otherwise nothing could stop a script that requeues itself on SIGTERM.
-  if (record.result().kind() == JobResult::CANCELLED && !record.result().has_requeue())
-    return refusal("it " + format_result(label_of(record), record.result()));
-
+  if (Status allowed = check_requeue(record); !allowed) return allowed;
   const JobResult requeued = make_result(JobResult::REQUEUED, {.user = user});
   JobResult result = record.has_result() ? record.result() : requeued;
   *result.mutable_requeue() = terms;
@@ -42,12 +49,34 @@ Status JobManager::requeue(JobId id, const JobResult::Requeue& terms, const std:
   return {};
 }
 
+Status JobManager::requeue_ended(proto::Job record, const RangeSet<JobId>& failed_jobs,
+                                 const JobResult::Requeue& terms, const std::string& user) {
+  if (Status allowed = check_requeue(record); !allowed) return allowed;
+  if (const auto first =
+          record.nodes().empty() ? std::nullopt : inventory().find(record.nodes(0).name())) {
+    // If the node returns, it speaks of a run that is no longer the job's last.
+    for (proto::Job& run : *node_table_.edit(*first).mutable_uncertain_runs()) {
+      if (run.id() == record.id() && run.restarts() == record.restarts())
+        *run.mutable_result()->mutable_requeue() = terms;
+    }
+  }
+  queue_.dependencies().add_failures(failed_jobs);
+  Job& job = queue_.add_again(std::move(record));
+  queue_.dependencies().await(job.record());  // Adding it as ended has used up the first call.
+  job.log("",
+          format_result(label_of(job.record()), make_result(JobResult::REQUEUED, {.user = user})));
+  transition(job, Job::Requeue{terms});
+  needs_pass_ = true;
+  return {};
+}
+
 Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_view user,
                           const DependencySpec& depends_on) {
   if (change.has_suspended()) return set_suspended(id, change.suspended(), user);
   Job& job = queue_.at(id);
   const proto::Job::ArrayTask task = job.record().task();
   const std::int64_t deadline = job.record().deadline();
+  withdraw_offers(queue_.offered());  // Those of other tasks too, which a throttle may rule out.
   Status updated = queue_.check_for_cycle(job, depends_on);
   queue_.dependencies().add_failures(depends_on.failed_jobs);
   queue_.modify(job, [&] {
@@ -63,7 +92,7 @@ Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_
     for (auto each = queue_.jobs().lower_bound(JobId{task.first_job()}); each != last; ++each)
       std::ignore = each->second.update(throttle, reservations_);
   }
-  if (job.record().deadline() != deadline) {
+  if (job.record().deadline() != deadline || change.has_forbids_requeue()) {
     for (const NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
   }
   job.log("", fmt::format("was updated by {}", user));
@@ -84,6 +113,7 @@ Status JobManager::set_suspended(JobId id, bool suspended, std::string_view user
 void JobManager::set_held(JobId id, bool held, std::string_view user) {
   Job& job = queue_.at(id);
   if (job.record().held() == held) return;
+  withdraw_offer(job);
   queue_.modify(job, [&] { job.set_held(held); });
   job.log("", fmt::format("was {} by {}", held ? "held" : "released", user));
   needs_pass_ = true;
@@ -97,6 +127,7 @@ void JobManager::signal(JobId id, const proto::JobSignal& signal) {
   if (!signal.to_script() || !job.record().is_batch()) return;
   job.log("batch", "gets " + signal_name(signal.number()));
   proto::NodeCommand command;
+  command.set_restarts(job.record().restarts());
   command.mutable_signal()->set_job(number(id));
   command.mutable_signal()->set_number(signal.number());
   deferred_.emplace_back(job.run.placement.front().node, std::move(command));
@@ -104,6 +135,7 @@ void JobManager::signal(JobId id, const proto::JobSignal& signal) {
 
 void JobManager::drain(const NodeSet& nodes, const std::string& reason) {
   for (const NodeId node : nodes) {
+    withdraw_offers(node_table_[node].jobs);
     node_table_.drain(node, reason);
     node_table_[node].record.set_reason_time(store_time(now()));
   }
@@ -111,6 +143,7 @@ void JobManager::drain(const NodeSet& nodes, const std::string& reason) {
 }
 
 Status JobManager::reserve(const proto::Reservation& wanted) {
+  withdraw_offers(queue_.offered());
   needs_pass_ = true;
   return reservations_.add(wanted, now());
 }

@@ -99,7 +99,10 @@ Status Job::update(const proto::JobUpdate& change, const ReservationTable& reser
   if (change.has_name()) changed.set_name(change.name());
   if (change.has_priority()) changed.set_priority(change.priority());
   if (change.has_not_before()) changed.set_not_before(change.not_before());
-  if (change.has_forbids_requeue()) changed.set_forbids_requeue(change.forbids_requeue());
+  if (change.has_forbids_requeue()) {
+    changed.set_forbids_requeue(change.forbids_requeue());
+    changed.set_wants_requeue(!change.forbids_requeue());
+  }
   update_metadata(*changed.mutable_metadata(), change);
   return check_texts(changed).map([&] { store(std::move(changed)); });
 }

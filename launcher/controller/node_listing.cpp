@@ -87,8 +87,10 @@ void add_service_state(proto::Listing::Node& entry, const JobManager& manager, N
     entry.set_reason(outage->reason);
     entry.set_reason_time(node.record.reason_time());
   }
-  entry.set_is_down(node.state != NodeState::up || !node.stale_jobs.empty());
-  entry.set_is_lost(node.state != NodeState::up && manager.inventory()[id].out_of_service.empty());
+  const bool is_down = node.state == NodeState::down;
+  entry.set_is_down(is_down || !node.stale_jobs.empty());
+  entry.set_is_lost(node.state == NodeState::not_responding ||
+                    (is_down && manager.inventory()[id].out_of_service.empty()));
   entry.set_is_drained(!node.record.drain_reason().empty());
   for (const sched::Reservation& each : manager.reservations().all()) {
     if (each.nodes.contains(id) && each.start <= manager.now()) entry.set_reservation(each.name);
@@ -146,6 +148,9 @@ void add_settings(proto::Listing& listing, const JobManager& manager) {
   }
   const auto has_gpus = [](const proto::Listing::Node& node) { return node.gpus() > 0; };
   settings["GresTypes"] = std::ranges::any_of(listing.nodes(), has_gpus) ? "gpu" : "(null)";
+  settings["JobRequeue"] = cluster.job_requeue ? "1" : "0";
+  settings["MaxBatchRequeue"] = std::to_string(cluster.max_batch_requeue);
+  settings["SlurmdTimeout"] = fmt::format("{} sec", cluster.slurmd_timeout.count());
   settings["MaxNodeCount"] = std::to_string(manager.inventory().size());
   settings["MinJobAge"] = fmt::format("{} sec", cluster.min_job_age.count());
   settings["NEXT_JOB_ID"] = std::to_string(manager.queue().next_id());

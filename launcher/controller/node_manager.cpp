@@ -1,5 +1,7 @@
 #include "launcher/controller/node_manager.h"
 
+#include <algorithm>
+
 #include "launcher/overlay/launch_method.h"
 #include "launcher/spec/plan.h"
 
@@ -8,7 +10,8 @@ namespace ramify::controller {
 constexpr std::chrono::seconds restart_interval{15};
 // These count from the controller's restart. A living daemon reconnects within the first.
 constexpr std::chrono::seconds reconnect_timeout{1};
-constexpr std::chrono::seconds registration_timeout{20};
+constexpr std::chrono::seconds registration_timeout{5};
+constexpr Duration silence_tick{1000};
 
 NodeManager::NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, NodeSet local,
                          Actions actions)
@@ -20,7 +23,7 @@ NodeManager::NodeManager(JobManager& manager, proto::DaemonConfig daemon_templat
       planner_(std::bind_front(&NodeManager::start_daemon, this)),
       connections_(inventory_.size()),
       restart_expected_at_(manager.now() + reconnect_timeout),
-      give_up_expected_at_(manager.now() + registration_timeout) {
+      stop_expecting_at_(manager.now() + registration_timeout) {
   for (const NodeId node : inventory_.in_file_order(local_)) {
     connections_[number(node)].cpu_offset = local_cpus_;
     local_cpus_ += inventory_[node].cpus();
@@ -35,10 +38,16 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
     return;
   }
   NodeConnection& connection = connections_[number(*node)];
+  // This registration was delayed, on a connection that the daemon has left since.
+  if (client < connection.latest_client) return actions_.disconnect(client);
   // The daemon may have noticed a broken connection before the controller has.
-  if (connection.client) nodes_.erase(*connection.client);
+  if (connection.client && connection.client != client) {
+    nodes_.erase(*connection.client);
+    actions_.disconnect(*connection.client);
+  }
   nodes_[client] = *node;
-  connection.client = client;
+  connection.client = connection.latest_client = client;
+  silent_for_.erase(*node);
   const bool is_loopback = route.daemon.starts_with("127.") || route.daemon == "::1";
   connection.address = is_loopback ? "" : route.daemon;
   connection.port = registration.port();
@@ -70,15 +79,52 @@ void NodeManager::on_start_result(Helper helper, const proto::DaemonStartResult&
     manager_.on_node_down(*node, result.error());
 }
 
-void NodeManager::on_disconnect(ClientId client, const std::string& reason) {
+// A daemon closes its connection when it dies, but also when it no longer hears the controller.
+void NodeManager::on_disconnect(ClientId client, const Error& error) {
   const auto node = node_of(client);
   if (!node) return;
   nodes_.erase(client);
   connections_[number(*node)].client.reset();
   planner_.remove_helper(*node);
-  const auto why = is_stopping_ ? "the cluster went down" : "its daemon is gone: " + reason;
-  if (manager_.node_table()[*node].state == NodeState::up) manager_.on_node_down(*node, why);
   next_restart_ = std::max(next_restart_, manager_.now() + restart_interval / 3);
+  if (manager_.node_table()[*node].state != NodeState::up) return;
+  if (is_stopping_) return manager_.on_node_down(*node, "the cluster went down");
+  on_silent(*node, error.message);
+  if (error.code == ErrorCode::other) actions_.probe(*node, endpoint_of(*node));
+}
+
+void NodeManager::on_silent(NodeId node, const std::string& reason) {
+  if (silent_for_.empty()) last_tick_ = manager_.now();
+  silent_for_[node] = last_tick_ - manager_.now();
+  manager_.on_not_responding(node, reason);
+}
+
+void NodeManager::on_probe_refused(NodeId node, std::uint32_t port) {
+  if (connections_[number(node)].port == port && silent_for_.erase(node) > 0)
+    manager_.on_node_down(node, "its daemon is gone: " + manager_.node_table()[node].reason);
+}
+
+void NodeManager::count_silence() {
+  const Duration passed = manager_.now() - last_tick_;
+  if (passed >= Duration::zero() && passed < silence_tick) return;
+  last_tick_ = manager_.now();
+  const Duration timeout = inventory_.settings().slurmd_timeout;
+  for (auto next = silent_for_.begin(); next != silent_for_.end();) {
+    auto& [node, silence] = *next;
+    silence += std::clamp(passed, Duration::zero(), 2 * silence_tick);
+    if (silence < timeout) {
+      ++next;
+      continue;
+    }
+    manager_.on_node_down(
+        node, fmt::format("it did not respond for {} (SlurmdTimeout)", format_duration(timeout)));
+    next = silent_for_.erase(next);
+  }
+}
+
+void NodeManager::give_up_silent_nodes(const std::string& reason) {
+  for (const auto& [node, silence] : std::exchange(silent_for_, {}))
+    manager_.on_node_down(node, reason);
 }
 
 NodeSet NodeManager::nodes_in_state(NodeState state) const {
@@ -88,8 +134,10 @@ NodeSet NodeManager::nodes_in_state(NodeState state) const {
 
 void NodeManager::restart_daemons(const NodeSet& nodes) {
   if (is_stopping_) return;
-  const NodeSet down = nodes & nodes_in_state(NodeState::down);
-  for (const NodeId node : down) planner_.want(node, local_.contains(node));
+  // A silent node may have been rebooted. If it has not, its daemon keeps a second from starting.
+  const NodeSet absent =
+      nodes_in_state(NodeState::down) | nodes_in_state(NodeState::not_responding);
+  for (const NodeId node : nodes& absent) planner_.want(node, local_.contains(node));
 }
 
 Time NodeManager::process_timers() {
@@ -103,15 +151,14 @@ Time NodeManager::process_timers() {
     for (const NodeId node : nodes_in_state(NodeState::expected))
       planner_.want(node, local_.contains(node));
   }
-  if (give_up_expected_at_ <= now) {
-    give_up_expected_at_ = never;
-    const auto reason =
-        fmt::format("its daemon did not report within {} of the controller's restart",
-                    format_duration(registration_timeout));
+  if (stop_expecting_at_ <= now) {
+    stop_expecting_at_ = never;
     for (const NodeId node : nodes_in_state(NodeState::expected))
-      manager_.on_node_down(node, reason);
+      on_silent(node, "it has not reported since the controller's restart");
   }
-  return std::min({next_restart_, restart_expected_at_, give_up_expected_at_});
+  count_silence();
+  return std::min({next_restart_, restart_expected_at_, stop_expecting_at_,
+                   silent_for_.empty() ? never : last_tick_ + silence_tick});
 }
 
 NodeSet NodeManager::awaited() const {

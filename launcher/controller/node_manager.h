@@ -6,15 +6,18 @@
 
 namespace ramify::controller {
 
-// Starts node daemons, restarts those that are lost, and knows how to reach each. It does no I/O
-// and reads no clock.
+// Starts node daemons, knows how to reach each, and decides when a silent one is lost. It does no
+// I/O and reads no clock.
 class NodeManager {
  public:
   using Helper = BootstrapPlanner::Helper;
 
   struct Actions {
     std::function<void(ClientId, const RpcResponse&)> send;
+    std::function<void(ClientId)> disconnect;
     std::function<void(const proto::DaemonConfig&)> start_daemon;
+    // Calls on_probe_refused() later, if the daemon's host says that nothing listens there.
+    std::function<void(NodeId, const proto::NodeEndpoint&)> probe;
   };
 
   // The two ends of a daemon's connection.
@@ -36,9 +39,10 @@ class NodeManager {
     connections_[number(node)].host = status;
   }
   void on_start_result(Helper helper, const proto::DaemonStartResult& result);
-  void on_disconnect(ClientId client, const std::string& reason);
+  void on_disconnect(ClientId client, const Error& error);
+  void on_probe_refused(NodeId node, std::uint32_t port);
 
-  // Starts a daemon for each of these nodes that is down.
+  // Starts a daemon for each of these nodes that is down or not responding.
   void restart_daemons(const NodeSet& nodes);
   // Returns when it is next due.
   Time process_timers();
@@ -54,12 +58,14 @@ class NodeManager {
   }
   const proto::ControllerEndpoint& endpoint() const { return daemon_template_.controller(); }
 
+  void give_up_silent_nodes(const std::string& reason);
   void stop_daemons();
   bool is_empty() const { return nodes_.empty(); }
 
  private:
   struct NodeConnection {
     std::optional<ClientId> client;
+    ClientId latest_client{};
     std::string address;  // Empty on the controller's machine.
     std::uint32_t port = 0;
     std::string machine;
@@ -67,6 +73,8 @@ class NodeManager {
     std::uint32_t cpu_offset = 0;
   };
 
+  void on_silent(NodeId node, const std::string& reason);
+  void count_silence();
   void start_daemon(Helper helper, NodeId node) const;
   void send(ClientId client, const proto::NodeCommand& command) const;
   void stop_daemon(ClientId client) const;
@@ -84,7 +92,11 @@ class NodeManager {
 
   Time next_restart_ = manager_.now();
   Time restart_expected_at_;
-  Time give_up_expected_at_;
+  Time stop_expecting_at_;
+  // Silence is counted in ticks, so that a controller which was stopped, or whose clock was set,
+  // does not give up a node before the node could answer.
+  std::map<NodeId, Duration> silent_for_;
+  Time last_tick_;
   bool is_stopping_ = false;
 };
 

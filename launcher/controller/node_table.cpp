@@ -15,43 +15,52 @@ NodeTable::NodeTable(const Inventory& inventory, std::span<const proto::NodeReco
   for (const NodeId node : inventory.all()) {
     const sched::Node& config = inventory[node];
     (*this)[node].record.set_name(config.name);
-    if (!config.out_of_service.empty()) (*this)[node].down_reason = config.out_of_service;
+    if (!config.out_of_service.empty()) (*this)[node].reason = config.out_of_service;
     pool_.add_node(config, CpuSet({0, config.cpus()}) - config.reserved_cpus,
                    RangeSet<GpuIndex>({0, config.total.gpus}));
   }
 }
 
+proto::NodeRecord& NodeTable::edit(NodeId node) {
+  unsaved_.insert(node);
+  return (*this)[node].record;
+}
+
 void NodeTable::mark_up(NodeId node, std::string incarnation) {
   (*this)[node].state = NodeState::up;
   expected_.erase(node);
-  (*this)[node].record.set_incarnation(std::move(incarnation));
-  unsaved_.insert(node);
+  edit(node).set_incarnation(std::move(incarnation));
 }
 
-void NodeTable::mark_down(NodeId node, std::string reason) {
-  (*this)[node].state = NodeState::down;
+void NodeTable::mark_not_responding(NodeId node, std::string reason, Time now) {
+  Entry& entry = (*this)[node];
+  entry.state = NodeState::not_responding;
+  entry.reason = std::move(reason);
+  entry.stale_jobs.clear();
   expected_.erase(node);
-  (*this)[node].down_reason = std::move(reason);
-  (*this)[node].record.clear_incarnation();
-  (*this)[node].stale_jobs.clear();
-  unsaved_.insert(node);
+  edit(node).set_reason_time(store_time(now));
+}
+
+void NodeTable::mark_down(NodeId node, std::string reason, Time now) {
+  mark_not_responding(node, std::move(reason), now);
+  (*this)[node].state = NodeState::down;
+  edit(node).clear_incarnation();
 }
 
 void NodeTable::drain(NodeId node, std::string reason) {
-  (*this)[node].record.set_drain_reason(std::move(reason));
-  unsaved_.insert(node);
+  edit(node).set_drain_reason(std::move(reason));
 }
 
 void NodeTable::occupy(const Job& job) {
   for (int i = 0; const NodeAssignment& held : job.run.placement) {
-    pool_.take(held.node, job.record().nodes(i++).resources());
+    pool_.take(held.node, job.nodes()[i++].resources());
     (*this)[held.node].jobs.insert(job.id());
   }
 }
 
 void NodeTable::release(const Job& job) {
   for (int i = 0; const NodeAssignment& held : job.run.placement) {
-    pool_.release(held.node, job.record().nodes(i++).resources());
+    pool_.release(held.node, job.nodes()[i++].resources());
     (*this)[held.node].jobs.erase(job.id());
   }
 }
@@ -63,8 +72,10 @@ NodeSet NodeTable::unavailable() const {
 std::optional<NodeTable::Outage> NodeTable::outage(NodeId node) const {
   const Entry& entry = (*this)[node];
   const std::string& drained = entry.record.drain_reason();
-  if (entry.state == NodeState::down)
-    return Outage{"down", entry.down_reason + (drained.empty() ? "" : "; drained: " + drained)};
+  if (entry.state == NodeState::down || entry.state == NodeState::not_responding) {
+    return Outage{entry.state == NodeState::down ? "down" : "not_responding",
+                  entry.reason + (drained.empty() ? "" : "; drained: " + drained)};
+  }
   if (entry.state == NodeState::expected)
     return Outage{"returning", "it has not yet reported to this controller"};
   if (!entry.stale_jobs.empty())

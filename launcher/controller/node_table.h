@@ -12,7 +12,8 @@ namespace ramify::controller {
 
 enum class NodeState {
   down,
-  expected,  // The node was up under the last controller, and may still be running jobs.
+  expected,        // The node was up under the last controller, and may still be running jobs.
+  not_responding,  // It takes no jobs, and keeps those that it has until SlurmdTimeout.
   up,
 };
 
@@ -22,14 +23,14 @@ class NodeTable {
   struct Entry {
     proto::NodeRecord record;
     NodeState state = NodeState::down;
-    std::string down_reason = "its daemon has not been started";
-    std::set<JobId> jobs;
+    std::string reason = "its daemon has not been started";  // Why it is down or not responding.
+    std::set<JobId> jobs;                                    // With those that it has been offered.
     std::set<JobId> stale_jobs;  // They failed while the node was lost, and it is now ending them.
   };
 
   // Why a node takes no jobs, as 'ramify nodes' shows it.
   struct Outage {
-    std::string state;  // "down", "returning" or "drained".
+    std::string state;  // "down", "not_responding", "returning" or "drained".
     std::string reason;
   };
 
@@ -40,7 +41,9 @@ class NodeTable {
   const ResourcePool& pool() const { return pool_; }
 
   void mark_up(NodeId node, std::string incarnation);
-  void mark_down(NodeId node, std::string reason);
+  void mark_not_responding(NodeId node, std::string reason, Time now);
+  void mark_down(NodeId node, std::string reason, Time now);
+  proto::NodeRecord& edit(NodeId node);
   void drain(NodeId node, std::string reason);  // An empty reason resumes the node.
   void occupy(const Job& job);
   void release(const Job& job);

@@ -87,6 +87,16 @@ Job& Queue::add(proto::Job record) {
   return job;
 }
 
+Job& Queue::add_again(proto::Job record) {
+  const JobId id{record.id()};
+  if (const Job* old = find(id)) unindex(*old);
+  jobs_.erase(id);
+  if (record.has_task()) uneven_arrays_.insert(record.task().first_job());
+  context_.changed_jobs.insert(id);
+  dependencies_.await(record);
+  return add(std::move(record));
+}
+
 // Searches the jobs that `depends_on` names, and those that they wait for in turn.
 Status Queue::check_for_cycle(const Job& job, const DependencySpec& depends_on) const {
   proto::Job changed;
@@ -114,12 +124,17 @@ void Queue::modify(Job& job, const std::function<void()>& change) {
   const std::uint32_t array = job.record().task().first_job();
   const bool is_even = array != 0 && !uneven_arrays_.contains(array);
   const auto before = is_even ? std::optional(wait_fields(job.record())) : std::nullopt;
-  dependencies_.remove(job.record());
-  unheld_.erase(order_of(job, context_.inventory));
-  running_.erase(job.id());
+  unindex(job);
   change();
   if (before && *before != wait_fields(job.record())) uneven_arrays_.insert(array);
   index(job);
+}
+
+void Queue::unindex(const Job& job) {
+  dependencies_.remove(job.record());
+  unheld_.erase(order_of(job, context_.inventory));
+  offered_.erase(job.id());
+  running_.erase(job.id());
 }
 
 void Queue::index(Job& job) {
@@ -128,6 +143,10 @@ void Queue::index(Job& job) {
   if (!job.is(proto::Job::PENDING)) {
     job.scheduling = {};
     if (!job.is(proto::Job::ENDED)) running_.insert(job.id());
+    return;
+  }
+  if (job.run.offer) {
+    offered_.insert(job.id());
     return;
   }
   if (!record.held()) unheld_.emplace(order_of(job, context_.inventory), &job);
@@ -166,14 +185,17 @@ void Queue::describe(sched::SchedulerInput& input, std::size_t max_tasks) const 
   const auto room_in = [&](const proto::Job::ArrayTask& task) -> std::uint32_t& {
     return input.throttles.try_emplace(JobId{task.first_job()}, task.throttle()).first->second;
   };
-  for (const JobId id : running_) {
-    const Job& job = jobs_.at(id);
-    const Time end = job.is(proto::Job::ENDING) ? input.now : load_time(job.record().deadline());
-    input.running.push_back({id, &job.run.placement, end});
+  const auto add_running = [&](const Job& job, Time end) {
+    input.running.push_back({job.id(), &job.run.placement, end});
     // After an update, more tasks may be running than the throttle allows.
     const proto::Job::ArrayTask& task = job.record().task();
     if (task.throttle() > 0 && room_in(task) > 0) --room_in(task);
+  };
+  for (const JobId id : running_) {
+    const Job& job = jobs_.at(id);
+    add_running(job, job.is(proto::Job::ENDING) ? input.now : load_time(job.record().deadline()));
   }
+  for (const JobId id : offered_) add_running(jobs_.at(id), jobs_.at(id).run.offer->deadline);
   for (auto next = unheld_.begin(); next != unheld_.end();) {
     const auto& [order, first] = *next;
     const proto::Job::ArrayTask& task = first->record().task();

@@ -46,13 +46,18 @@ struct LogEntry {
 // The contents of one transaction, or what a new controller starts from.
 struct Records {
   Jobs jobs;
+  // The runs after which a job was requeued, each as an ENDED job. One whose result has no requeue
+  // has turned out to be the job's last run after all, and is deleted.
+  Jobs ended_runs;
   std::vector<LogEntry> events;
   std::vector<std::pair<JobId, JobStep>> ended_steps;
   std::vector<proto::NodeRecord> nodes;
   std::optional<std::vector<proto::Reservation>> reservations;  // All of them, if any changed.
   RangeSet<JobId> failed_jobs;  // Only loaded: the failures among those that `jobs` depend on.
 
-  bool empty() const { return jobs.empty() && events.empty() && nodes.empty() && !reservations; }
+  bool empty() const {
+    return jobs.empty() && ended_runs.empty() && events.empty() && nodes.empty() && !reservations;
+  }
 };
 
 inline bool is_pending(const proto::Job& job) { return job.state() == proto::Job::PENDING; }

@@ -98,9 +98,15 @@ JobStatus status_of(const JobManager& manager, const proto::Job& job, const Deci
                     const Explanation* found = nullptr) {
   if (job.has_result()) return {"", format_result(label_of(job), job.result())};
   if (job.suspended()) return {"", fmt::format("waits for 'scontrol resume {}'", label_of(job))};
-  if (!is_pending(job)) return {"", "runs on " + client::hosts_of(job.nodes())};
-  if (decision) return status_in_queue(manager, job, decision->reason, found);
   const Job& live = *manager.queue().find(JobId{job.id()});
+  if (!is_pending(job)) {
+    const auto silence = manager.describe_silence(live);
+    return {"", fmt::format("runs on {}{}", client::hosts_of(job.nodes()),
+                            silence ? ", but " + *silence : "")};
+  }
+  if (decision) return status_in_queue(manager, job, decision->reason, found);
+  if (live.run.offer)
+    return {"starting", fmt::format("waits for {} to accept it", client::hosts_of(live.nodes()))};
   if (const auto& [request, error, plan] = live.scheduling; !request)
     return {"configuration", "no longer fits the configuration: " + error};
   if (job.held()) return {"held", "is held"};
@@ -147,6 +153,7 @@ Json job_json(const JobManager& manager, const proto::Job& job, const Decision* 
             {"reason", unless_empty(reason)},
             {"why", why},
             {"status", has_ended(job) ? Json(job.result().status()) : Json()},
+            {"uncertain", job.result().is_uncertain()},
             {"nodes", unless_empty(client::hosts_of(job.nodes()))},
             {"partition", job.partition()},
             {"priority", job.priority()},
@@ -159,7 +166,7 @@ Json job_json(const JobManager& manager, const proto::Job& job, const Decision* 
             {"expected_nodes", nullptr},
             {"array", job.has_task() ? Json(job.task().first_job()) : Json()},
             {"task", job.has_task() ? Json(job.task().index()) : Json()},
-            {"restarts", job.restarts()},
+            {"restarts", client::restart_count(job)},
             {"time_suspended", seconds(client::time_suspended(job, manager.now()).count())}};
   if (!decision || decision->start == never) return json;
   json["expected_start"] = seconds(if_foreseeable(manager, decision->start));

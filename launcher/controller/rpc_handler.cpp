@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "launcher/controller/node_listing.h"
+#include "launcher/controller/reports.h"
 
 namespace ramify::controller {
 
@@ -17,9 +17,10 @@ void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
 Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
   if (rpc.token().empty())
     return fail("the controller cannot read that request. Use the Ramify that started it");
-  const auto send_json = [&](std::string json) {
-    responses_.add(client).set_json(std::move(json));
-  };
+  if (auto answered = queries_.answer(rpc)) {
+    return std::move(*answered).map(
+        [&](RpcResponse response) { responses_.add(client) = std::move(response); });
+  }
   switch (rpc.kind_case()) {
     case RpcRequest::kSubmit: return submit(client, rpc);
     case RpcRequest::kStep:
@@ -44,26 +45,6 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
     }
     case RpcRequest::kWait: return wait(client, rpc.wait());
     case RpcRequest::kAdopt: return adopt(client, rpc.adopt());
-    case RpcRequest::kScriptOf: return send_script(client, rpc.script_of());
-    case RpcRequest::kListJobs: return send_jobs(client, rpc.list_jobs());
-    case RpcRequest::kListNodes:
-      *responses_.add(client).mutable_listing() = list_nodes(manager_, node_manager_);
-      break;
-    case RpcRequest::kNodes: send_json(report_nodes(manager_)); break;
-    case RpcRequest::kReservations: send_json(report_reservations(manager_)); break;
-    case RpcRequest::kPlan: send_json(report_plan(manager_)); break;
-    case RpcRequest::kJobs:
-      return finder_.select(rpc.jobs()).map([&](const Jobs& jobs) {
-        send_json(report_jobs(manager_, jobs, rpc.jobs().folds()));
-      });
-    case RpcRequest::kExplain:  // An array is explained by its first pending task.
-      return finder_.find(rpc.explain()).map([&](const Jobs& jobs) {
-        const auto waiting = std::ranges::find_if(jobs, is_pending);
-        send_json(report_explanation(manager_, waiting == jobs.end() ? jobs.front() : *waiting));
-      });
-    case RpcRequest::kLog:
-      return finder_.find(rpc.log()).map(
-          [&](const auto& jobs) { send_json(report_log(jobs, database_)); });
     default: change_once(client, rpc);
   }
   return {};
@@ -84,16 +65,11 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
     case RpcRequest::kCancel: return cancel(client, rpc);
     case RpcRequest::kHold: return set_held(rpc.hold(), true, rpc.caller());
     case RpcRequest::kRelease: return set_held(rpc.release(), false, rpc.caller());
-    case RpcRequest::kRequeue: {
-      JobResult::Requeue terms = rpc.requeue().requeue();
-      terms.set_token(rpc.token());
-      return change_each(rpc.requeue().jobs(), "requeued",
-                         [&](JobId id) { return manager_.requeue(id, terms, rpc.caller()); });
-    }
+    case RpcRequest::kRequeue: return requeue(rpc);
     case RpcRequest::kUpdate: {
       const auto depends_on = finder_.resolve_dependencies(rpc.update().dependencies());
       if (!depends_on) return fail(depends_on.error());
-      return change_each(rpc.update().jobs(), "changed", [&](JobId id) {
+      return change_each(rpc.update().jobs(), [&](JobId id) {
         return manager_.update(id, rpc.update(), rpc.caller(), *depends_on);
       });
     }
@@ -108,42 +84,6 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
                                             {.user = rpc.caller(), .name = rpc.unreserve()}));
     default: return fail("this controller does not know that call. Restart it with this Ramify");
   }
-}
-
-Status RpcHandler::send_jobs(ClientId client, const JobSelection& selection) {
-  auto jobs = finder_.select(finder_.with_whole_jobs(selection));
-  if (!jobs) return fail(jobs.error());
-  const std::chrono::seconds age = manager_.inventory().settings().min_job_age;
-  std::erase_if(*jobs, [&](const proto::Job& job) {
-    return selection.only_recent() && age.count() > 0 && has_ended(job) &&
-           load_time(job.ended()) < manager_.now() - age;
-  });
-  if (jobs->empty() && !selection.jobs().empty() && !selection.skips_unknown()) {
-    return fail(ErrorCode::unknown_job, "job {0} ended over {1} ago. 'sacct -j {0}' shows it",
-                selection.jobs(0), format_duration(age));
-  }
-  proto::Listing& listing = *responses_.add(client).mutable_listing();
-  listing = list_jobs(manager_, *jobs, selection);
-  for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
-    if (!selection.with_steps() || entry.job().next_step() == 0) continue;
-    const JobId id{entry.job().id() - entry.component().offset()};
-    for (JobStep& step : database_.ended_steps_of(id)) {
-      const bool is_of_this_run = step.number() < entry.job().next_step();
-      if (is_of_this_run) *entry.add_ended_steps() = std::move(step);
-    }
-  }
-  return {};
-}
-
-Status RpcHandler::send_script(ClientId client, std::string_view name) {
-  const auto jobs = finder_.find(name);
-  if (!jobs) return fail(jobs.error());
-  for (const proto::Job& job : *jobs) {
-    if (!job.is_batch() || has_ended(job)) continue;
-    responses_.add(client).set_script(database_.script_of(job).text());
-    return {};
-  }
-  return fail("job {} has no script. Only a batch job has, until it ends", name);
 }
 
 // A submission has a transaction of its own, so that it can be refused if the disk is full.
@@ -254,13 +194,42 @@ Status RpcHandler::cancel_step(std::string_view name, const RpcRequest& rpc) {
   return {};
 }
 
-Status RpcHandler::change_each(const JobSelection& selection, std::string_view participle,
+// The tasks of an array that have ended run again only if all of its tasks have, or by their names.
+Status RpcHandler::requeue(const RpcRequest& rpc) {
+  JobResult::Requeue terms = rpc.requeue().requeue();
+  terms.set_token(rpc.token());
+  const auto requeue_job = [&](const proto::Job& job) -> Status {
+    const Job* live = manager_.queue().find(JobId{job.id()});
+    if (live && !live->is(proto::Job::ENDED))
+      return manager_.requeue(live->id(), terms, rpc.caller());
+    if (job.is_batch() && !database_.has_script(job)) {
+      return fail(ErrorCode::job_ended,
+                  "job {} has ended, and its script is no longer kept. Submit it anew",
+                  label_of(job));
+    }
+    return manager_.requeue_ended(job, finder_.failures_among(job.dependencies()), terms,
+                                  rpc.caller());
+  };
+  if (const auto all = finder_.select(rpc.requeue().jobs()); !all) return fail(all.error());
+  Status first_error;
+  for (const std::string& name : rpc.requeue().jobs().jobs()) {
+    const Jobs jobs = finder_.find(name).value_or(Jobs());
+    const bool is_over = std::ranges::all_of(jobs, has_ended);
+    for (const proto::Job& job : jobs) {
+      const Status requeued = is_over || !has_ended(job) ? requeue_job(job) : Status();
+      if (first_error) first_error = requeued;
+    }
+  }
+  return first_error;
+}
+
+Status RpcHandler::change_each(const JobSelection& selection,
                                const std::function<Status(JobId)>& action) {
   const auto jobs = finder_.select(selection);
   if (!jobs) return fail(jobs.error());
   if (!jobs->empty() && std::ranges::all_of(*jobs, has_ended)) {
-    return fail(ErrorCode::job_ended, "job {} has ended, and cannot be {}. Submit it anew",
-                label_of(jobs->front()), participle);
+    return fail(ErrorCode::job_ended, "job {} has ended, and cannot be changed. Submit it anew",
+                label_of(jobs->front()));
   }
   Status first_error;
   for (const proto::Job& job : *jobs) {
@@ -309,8 +278,8 @@ void RpcHandler::on_adopted(const proto::Adoption& adoption) {
     responses_.add(client, adoption.error().empty() ? Status() : fail("{}", adoption.error()));
 }
 
-void RpcHandler::on_disconnect(ClientId client) {
-  allocations_.on_disconnect(client);
+void RpcHandler::on_disconnect(ClientId client, const Error& error) {
+  allocations_.on_disconnect(client, error);
   waiters_.erase(client);
   adopters_.erase(client);
 }
@@ -347,6 +316,8 @@ void RpcHandler::explain_wait(ClientId client) {
   if (job->is(proto::Job::PENDING)) {
     const std::string advice = allocation ? fmt::format(". See 'ramify explain {}'", label) : "";
     responses_.add(client).set_notice(describe_wait(manager_, job->record()) + advice);
+  } else if (const auto silence = manager_.describe_silence(*job)) {
+    responses_.add(client).set_notice(*silence);
   } else if (allocation && job->record().suspended()) {
     responses_.add(client).set_notice(
         fmt::format("the step waits for 'scontrol resume {0}', since job {0} is suspended", label));

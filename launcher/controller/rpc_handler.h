@@ -1,8 +1,7 @@
 #pragma once
 
 #include "launcher/controller/allocation_manager.h"
-#include "launcher/controller/job_finder.h"
-#include "launcher/controller/reports.h"
+#include "launcher/controller/query_handler.h"
 
 namespace ramify::controller {
 
@@ -19,7 +18,7 @@ class RpcHandler {
 
   void on_request(ClientId client, const RpcRequest& rpc);
   void on_adopted(const proto::Adoption& adoption);
-  void on_disconnect(ClientId client);
+  void on_disconnect(ClientId client, const Error& error);
   void on_job_change(const Job& job);
   void signal_steps(Job& job, int signal) { allocations_.signal_steps(job, signal); }
   // Returns when it is next due.
@@ -42,16 +41,14 @@ class RpcHandler {
   Status submit(ClientId client, const RpcRequest& rpc);
   Status wait(ClientId client, const JobSelection& selection);
   Status adopt(ClientId client, const proto::AdoptionRequest& request);
-  Status send_jobs(ClientId client, const JobSelection& selection);
-  Status send_script(ClientId client, std::string_view name);
 
   void change_once(ClientId client, const RpcRequest& rpc);
   Status change(ClientId client, const RpcRequest& rpc);
   Status cancel(ClientId client, const RpcRequest& rpc);
   Status cancel_step(std::string_view name, const RpcRequest& rpc);
+  Status requeue(const RpcRequest& rpc);
   // Goes on past a job for which `action` fails, and returns the first error.
-  Status change_each(const JobSelection& selection, std::string_view participle,
-                     const std::function<Status(JobId)>& action);
+  Status change_each(const JobSelection& selection, const std::function<Status(JobId)>& action);
   Status set_held(const JobSelection& selection, bool held, std::string_view user);
   void add_waiter(ClientId client, std::span<const proto::Job> jobs);
   void update_waiter(ClientId client, std::span<const proto::Job> jobs);
@@ -62,6 +59,7 @@ class RpcHandler {
   NodeManager& node_manager_;
   ResponseQueue& responses_;
   JobFinder finder_{manager_.queue(), database_};
+  QueryHandler queries_{manager_, node_manager_, database_, finder_};
   AllocationManager allocations_{manager_, node_manager_, responses_};
   std::map<ClientId, Waiter> waiters_;
   std::multimap<Time, ClientId> explanations_due_;  // A client that still waits is then told why.

@@ -14,8 +14,8 @@
 #include "cgroup/affinity/cpu_claims.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/connection.h"
-#include "launcher/client/job_result.h"
 #include "launcher/node/daemon_starter.h"
+#include "launcher/node/daemon_state_machine.h"
 #include "launcher/node/host_status.h"
 #include "launcher/node/launch_listener.h"
 #include "launcher/node/node_cgroup.h"
@@ -29,11 +29,8 @@ namespace {
 // A keeper inherits these blocked, so that none is lost before it waits for them.
 constexpr std::array daemon_signals{SIGTERM, SIGINT, SIGHUP, agent::end_signal,
                                     agent::relay_signal};
-constexpr std::chrono::hours idle_timeout{1};  // Without a controller and without jobs.
-constexpr std::uint32_t system_job = 0;        // Holds steps outside any job, such as bcast's.
 
-// Runs this node's part of jobs. They go on without a controller, and the next one gets the whole
-// status of each.
+// The I/O shell of DaemonStateMachine. It runs this node's part of jobs.
 class Daemon {
  public:
   Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Fd listener,
@@ -46,27 +43,32 @@ class Daemon {
                          std::bind_front(&Daemon::on_launch_request, this)) {}
 
   Status run() {
-    jobs_.try_emplace(system_job, context_, system_job, 0);
+    jobs_.try_emplace(DaemonStateMachine::system_job, context_, DaemonStateMachine::system_job, 0);
     loop_.run();
     return result_;
   }
 
  private:
-  void on_signal(int signal) { shut_down("its daemon got " + signal_name(signal)); }
+  DaemonStateMachine::Actions actions() {
+    return {.send = [this](const auto& message) { controller_.send(message); },
+            .add = [this](auto job, auto run) { jobs_.try_emplace(job, context_, job, run); },
+            .start = [this](const auto& start) { jobs_.at(start.job()).start(start); },
+            .set_deadline = [this](const auto& due) { jobs_.at(due.job()).set_deadline(due); },
+            .signal_script = [this](auto job, int signal) { jobs_.at(job).signal_script(signal); },
+            .end = [this](auto job, const auto& result) { jobs_.at(job).end(result); },
+            .remove = [this](auto job) { jobs_.erase(job); },
+            .exit = [this] { loop_.stop(); }};
+  }
+
+  void on_signal(int signal) { state_.shut_down("its daemon got " + signal_name(signal)); }
 
   void register_node() {
-    if (is_shutting_down_) return;
-    proto::RpcRequest message;
-    proto::NodeRegistration& registration = *message.mutable_registration();
-    registration.set_node(config_.node());
+    proto::NodeRegistration registration;
     registration.set_incarnation(incarnation_);
     registration.set_machine(client::machine_id());
     registration.set_port(launch_listener_.port());
-    for (const auto& [job, node_job] : jobs_) {
-      if (job != system_job) *registration.add_jobs() = node_job.status();
-    }
     *registration.mutable_host() = read_host_status(started_);
-    controller_.send(message);
+    state_.on_connected(std::move(registration));
     host_status_timer_.after(host_status_interval, [this] { report_host_status(); });
   }
 
@@ -78,39 +80,11 @@ class Daemon {
   }
 
   void on_response(const proto::RpcResponse& response) {
-    disconnected_since_.reset();
     if (ready_) std::exchange(ready_, nullptr)();
-    if (response.has_command() && !is_shutting_down_) on_command(response.command());
-  }
-
-  void on_command(const proto::NodeCommand& command) {
-    const std::uint32_t run = command.restarts();
-    const auto find_or_add = [&](std::uint32_t job) {
-      forget(job, run);
-      return jobs_.try_emplace(job, context_, job, run);
-    };
-    switch (command.kind_case()) {
-      case proto::NodeCommand::kStart:
-        if (const auto [job, is_new] = find_or_add(command.start().job()); is_new)
-          job->second.start(command.start());
-        break;
-      case proto::NodeCommand::kEnd:
-        find_or_add(command.end().job()).first->second.end(command.end().result());
-        break;
-      case proto::NodeCommand::kForget: forget(command.forget(), run + 1); break;
-      case proto::NodeCommand::kDeadline:
-        if (const auto found = jobs_.find(command.deadline().job()); found != jobs_.end())
-          found->second.set_deadline(command.deadline());
-        break;
-      case proto::NodeCommand::kSignal:
-        if (const auto found = jobs_.find(command.signal().job()); found != jobs_.end())
-          found->second.signal_script(command.signal().number());
-        break;
-      case proto::NodeCommand::kAdopt: adopt(command.adopt()); break;
-      case proto::NodeCommand::kStartDaemon: starter_.start(command.start_daemon()); break;
-      case proto::NodeCommand::kShutDown: shut_down("the cluster went down"); break;
-      case proto::NodeCommand::KIND_NOT_SET: break;
-    }
+    state_.on_response(response);
+    if (state_.is_shutting_down()) return;
+    if (response.command().has_adopt()) adopt(response.command().adopt());
+    if (response.command().has_start_daemon()) starter_.start(response.command().start_daemon());
   }
 
   void adopt(const proto::Adoption& request) {
@@ -137,10 +111,17 @@ class Daemon {
                      config_.controller().port(), error.message);
       loop_.stop();
     }
-    const auto has_steps = [](const auto& entry) { return !entry.second.steps().empty(); };
-    if (std::ranges::any_of(jobs_, has_steps) || !disconnected_since_)
-      disconnected_since_ = Clock::now();
-    if (Clock::now() > *disconnected_since_ + idle_timeout) shut_down("it had no controller");
+    state_.on_disconnect(error, Clock::now());
+    watch_deadline();
+  }
+
+  void watch_deadline() {
+    const auto deadline = state_.deadline();
+    if (!deadline) return;
+    deadline_.at(*deadline, [this] {
+      state_.on_deadline(Clock::now());
+      watch_deadline();
+    });
   }
 
   Status on_launch_request(const proto::LaunchRequest& request, const Fd& connection) {
@@ -148,24 +129,6 @@ class Daemon {
     if (request.node() != config_.node()) return fail("this is {}", config_.node());
     if (found == jobs_.end()) return fail("job {} has ended", request.job());
     return found->second.start_agent(request, connection);
-  }
-
-  // Drops the job if it is clean, and belongs to one of its first `runs` runs.
-  void forget(std::uint32_t job, std::uint32_t runs) {
-    const auto found = jobs_.find(job);
-    if (found != jobs_.end() && found->second.status().clean() &&
-        found->second.status().restarts() < runs)
-      jobs_.erase(found);
-  }
-
-  void on_job_status(const proto::NodeJobStatus& node_job) {
-    if (node_job.job() != system_job && !is_shutting_down_) {
-      proto::RpcRequest message;
-      *message.mutable_job_status() = node_job;
-      controller_.send(message);
-    }
-    const auto is_clean = [](const auto& entry) { return entry.second.status().clean(); };
-    if (is_shutting_down_ && std::ranges::all_of(jobs_, is_clean)) loop_.stop();
   }
 
   std::vector<cgroup::Process> orphans() const {
@@ -177,17 +140,6 @@ class Daemon {
     return cgroup::ProcessTable().descendants_of(getpid(), excluded);
   }
 
-  void shut_down(const std::string& why) {
-    // The controller is told first, so that it schedules nothing here while the jobs are ending.
-    proto::RpcRequest message;
-    message.set_shutting_down(why);
-    controller_.send(message);
-    is_shutting_down_ = true;
-    const proto::JobResult result =
-        client::make_result(proto::JobResult::NODE_LOST, {.name = config_.node(), .detail = why});
-    for (auto& [job, node_job] : jobs_) node_job.end(result);
-  }
-
   const proto::DaemonConfig& config_;
   const NodeCgroup& node_cgroup_;
   Callback ready_;  // It is set until the controller has first answered.
@@ -196,27 +148,29 @@ class Daemon {
   const ResourceMap resource_map_{config_};
   EventLoop loop_;
   Timer host_status_timer_{loop_};
+  Timer deadline_{loop_};
+  DaemonStateMachine state_{config_.node(), actions()};
   os::Signals signals_{loop_, daemon_signals, std::bind_front(&Daemon::on_signal, this)};
   LaunchListener launch_listener_;
   client::Connection controller_{loop_,
                                  config_.controller(),
                                  tree::net::MessageLink::StoppedPeer::is_alive,
+                                 tree::net::MessageLink::short_timeout,
                                  {.opened = [this] { register_node(); },
                                   .received = std::bind_front(&Daemon::on_response, this),
                                   .failed = std::bind_front(&Daemon::on_disconnect, this)}};
   DaemonStarter starter_{loop_, signals_, std::bind_front(&Daemon::on_daemon_started, this)};
-  NodeJob::Context context_{.loop = loop_,
-                            .signals = signals_,
-                            .resource_map = resource_map_,
-                            .node_cgroup = node_cgroup_.get(),
-                            .node = config_.node(),
-                            .on_status = std::bind_front(&Daemon::on_job_status, this),
-                            .orphans = [this] { return orphans(); },
-                            .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }};
+  NodeJob::Context context_{
+      .loop = loop_,
+      .signals = signals_,
+      .resource_map = resource_map_,
+      .node_cgroup = node_cgroup_.get(),
+      .node = config_.node(),
+      .on_status = std::bind_front(&DaemonStateMachine::on_job_status, &state_),
+      .orphans = [this] { return orphans(); },
+      .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }};
   std::map<std::uint32_t, NodeJob> jobs_;
   std::set<pid_t> ignored_{node_cgroup_.session_holder()};  // These are never killed as orphans.
-  std::optional<TimePoint> disconnected_since_;
-  bool is_shutting_down_ = false;
   Status result_;
 };
 

@@ -39,6 +39,9 @@ HeldAllocation allocation_of(const proto::StepGrant& grant) {
                       .job = grant.job(),
                       .credential = grant.credential(),
                       .job_is_virtual = grant.is_virtual()};
+  // A step sits out any outage that its job does.
+  Duration& link_timeout = held.allocation.link_timeout;
+  link_timeout = std::max(link_timeout, Duration(grant.slurmd_timeout_ms()));
   for (int i = 0; i < grant.nodes_size(); ++i)
     held.allocation.nodes.push_back(node_of(grant.nodes(i), grant.endpoints(i)));
   const Counts slots = client::slots_of(grant.job());

@@ -40,6 +40,7 @@ struct Allocation {
   std::vector<Node> spawn_nodes;       // Where spawned ranks may run, if that differs from `nodes`.
   bool is_virtual = false;             // This machine plays them all.
   std::optional<Duration> time_limit;  // For the launcher to enforce, where no node daemon does.
+  Duration link_timeout = std::chrono::seconds(20);  // For a step that sets none.
   std::vector<std::string> variables;  // NAME=VALUE, which describe the allocation to its ranks.
 
   // With a credential, agents start through the nodes' endpoints. Otherwise the shell starts them.

@@ -156,7 +156,7 @@ struct Policy {
   std::uint32_t fanout = 16;
   std::optional<Transport> transport;  // If unset, RAMIFY_TRANSPORT decides.
   Duration start_timeout = std::chrono::seconds(20);
-  Duration link_timeout = std::chrono::seconds(20);
+  std::optional<Duration> link_timeout;  // By default, the allocation's.
 };
 
 struct JobSpec {

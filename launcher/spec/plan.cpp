@@ -105,7 +105,7 @@ void add_tree(LaunchPlan& plan, const JobSpec& spec, const Allocation& allocatio
   tree.mutable_fabric_settings()->Add(fabric.begin(), fabric.end());
   tree.set_executable(context.executable);
   tree.set_start_timeout_ms(policy.start_timeout.count());
-  tree.set_link_timeout_ms(policy.link_timeout.count());
+  tree.set_link_timeout_ms(policy.link_timeout.value_or(allocation.link_timeout).count());
   tree.set_report_links(spec.io.verbose || spec.io.events_path);
   set_remote_shell(tree, allocation.remote_shell, context.environment);
   tree.set_fanout(starts_tasks(tree) ? std::max(policy.fanout, hosts) : policy.fanout);

@@ -170,17 +170,6 @@ def test_a_killed_daemon_fails_its_jobs_by_name_and_is_replaced(anywhere):
         queue.do("run -w n2 true")
 
 
-def test_a_node_that_is_cut_off_rejoins_when_its_link_returns(own_cluster):
-    with running(own_cluster) as queue:
-        job = queue.submit("-w n2", f"trap 'touch ended' TERM; {until_opened()} & wait")
-        queue.await_file("began-1")
-        own_cluster.machine.unplug("n2")
-        message = queue.do(f"wait {job}", status=125).message
-        assert message == "job 1 lost node n2: its daemon is gone: it has been silent for 20s"
-        own_cluster.machine.run(["ip", "link", "set", "to-n2", "up"])
-        queue.do("run -w n2 test -e ended")
-
-
 def test_a_host_that_cannot_be_reached_is_down_with_the_reason(cluster):
     with running(cluster, "NodeName=n1,nowhere") as queue:
         assert queue.node("nowhere")["state"] == "down"

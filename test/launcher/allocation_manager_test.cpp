@@ -51,7 +51,7 @@ TEST_F(AllocationManagerTest, ADryRunNeitherWaitsNorLeavesAStep) {
   submit(batch_job(2));
   request_step(first, 1, 2);
   EXPECT_TRUE(request_step(second, 1, 2, [](auto& step) { step.set_dry_run(true); }).has_grant());
-  handler->on_disconnect(second);
+  controller->on_disconnect(second, {});
   run();
   EXPECT_EQ(stored(1).next_step(), 1U);
   EXPECT_FALSE(stored(1).has_step_failure());
@@ -101,8 +101,8 @@ TEST_F(AllocationManagerTest, WhatALostClientHeldEnds) {
   EXPECT_TRUE(call(rpc, first).has_started());
   request_step(second, 1, 1);
   request_step(third, 1, 1);
-  handler->on_disconnect(second);
-  handler->on_disconnect(first);
+  controller->on_disconnect(second, {});
+  controller->on_disconnect(first, {});
   run();
   EXPECT_EQ(client::describe(take_response(third).revoked()),
             "job 1 was given up: the command that held it went away");
@@ -126,6 +126,35 @@ TEST_F(AllocationManagerTest, AfterARestartOnlyClientsThatReturnKeepWhatTheyHeld
   EXPECT_THAT(states(1, 2), ElementsAre("running", "cancelled"));
   ASSERT_EQ(stored(1).steps_size(), 1);
   EXPECT_EQ(stored(1).steps(0).number(), 1U);
+}
+
+TEST_F(AllocationManagerTest, AClientThatIsCutOffKeepsWhatItHeldUntilSlurmdTimeout) {
+  proto::RpcRequest returning = allocation(2);
+  proto::RpcRequest lost = allocation(1);
+  call(returning, first);
+  call(lost, second);
+  for (const ClientId client : {first, second})
+    controller->on_disconnect(client, {"it was silent", ErrorCode::timed_out});
+  run(299s);
+  EXPECT_THAT(states(1, 2), ElementsAre("running", "running"));
+  EXPECT_TRUE(call(returning, third).has_started());
+  run(1s);
+  EXPECT_THAT(states(1, 2), ElementsAre("running", "cancelled"));
+}
+
+TEST_F(AllocationManagerTest, ALauncherIsToldOfASilentNodeAndANewStepWaitsForIt) {
+  submit(batch_job(2));
+  request_step(first, 1, 1);
+  cut_off(n1);
+  run();
+  const std::string notice = "no answer comes from n1, and job 1 is given up if that lasts 5m";
+  EXPECT_EQ(take_response(first).notice(), notice);
+  EXPECT_FALSE(request_step(second, 1, 1).has_grant());
+  run(1s);
+  EXPECT_EQ(take_response(second).notice(), notice);
+  register_daemon(n1);
+  run();
+  EXPECT_TRUE(take_response(second).has_grant());
 }
 
 TEST_F(AllocationManagerTest, SignalsAndCancellationsReachOnlyTheStepNamed) {

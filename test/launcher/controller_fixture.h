@@ -6,82 +6,94 @@
 #include <filesystem>
 
 #include "base/random.h"
-#include "launcher/controller/rpc_handler.h"
+#include "launcher/controller/controller.h"
+#include "test/launcher/fake_daemon.h"
 
 namespace ramify::controller {
 
 // A controller without sockets or a clock, on a real database. Its nodes are n1 and n2, each with
-// two sockets of four CPUs. Their daemons confirm every start, and end a job when told to.
+// two sockets of four CPUs.
 class ControllerFixture : public testing::Test {
  protected:
   static constexpr ClientId user{100};
+  static constexpr NodeId n1{0}, n2{1};
 
   ControllerFixture() {
     std::filesystem::create_directory(directory);
+    for (const NodeId node : inventory.all()) daemons.try_emplace(node, inventory[node].name);
     restart();
   }
   ~ControllerFixture() override { std::filesystem::remove_all(directory); }
 
   // Whatever has not been saved is lost, and so are the responses that have not been read.
   void restart(bool daemons_return = true) {
-    handler.reset();
-    responses = {};
+    controller.reset();
+    responses.clear();
+    commands_.clear();
     database.reset();
     database.emplace(Database::open(directory / "queue.db").value());
-    const auto command = [this](NodeId node, const proto::NodeCommand& sent, auto&&...) {
-      nodes->send_command(node, sent);
-    };
-    manager.emplace(inventory, database->load(), database->next_job_id(), now,
-                    JobManager::Actions{
-                        command, command, [this](const Job& job) { handler->on_job_change(job); },
-                        [this](Job& job, int signal) { handler->signal_steps(job, signal); }});
-    nodes.emplace(*manager, proto::DaemonConfig(), inventory.all(),
-                  NodeManager::Actions{
-                      [this](ClientId daemon, const proto::RpcResponse& response) {
-                        if (response.has_command())
-                          commands_.emplace_back(daemon, response.command());
-                      },
-                      [this](const auto& config) { started_daemons.push_back(config.node()); }});
-    handler.emplace(*manager, *database, *nodes, responses);
+    const NodeManager::Actions to_nodes{
+        .send = std::bind_front(&ControllerFixture::on_send, this),
+        .disconnect = [](ClientId) {},
+        .start_daemon = [this](const auto& config) { started_daemons.push_back(config.node()); },
+        .probe = [this](NodeId node, const auto&) { probed_nodes.push_back(node); }};
+    controller.emplace(Controller::Setup{inventory, {}, inventory.all()}, *database, now,
+                       Controller::Actions{to_nodes, [](const auto&) {}, [] {}});
+    manager = &controller->jobs();
+    nodes = &controller->nodes();
+    for (auto& [node, daemon] : daemons) daemon.link.reset();
     if (!daemons_return) return;
     for (const NodeId node : inventory.all()) register_daemon(node);
     run();
   }
 
-  // The daemon's ClientId is its node's number.
-  void register_daemon(NodeId node, const std::string& incarnation = "first") {
+  // The daemon connects anew.
+  void register_daemon(NodeId node) {
+    FakeDaemon& daemon = daemons.at(node);
+    daemon.link = ClientId{++last_link_};
+    daemon.is_cut_off = false;
+    daemon.outbox.clear();
     proto::NodeRegistration registration;
-    registration.set_node(inventory[node].name);
-    registration.set_incarnation(incarnation);
-    for (const auto& [id, report] : node_jobs[node]) *registration.add_jobs() = report;
-    nodes->on_registration(ClientId{number(node)}, registration, {"127.0.0.1", "127.0.0.1"});
+    registration.set_incarnation(daemon.incarnation);
+    daemon.state.on_connected(registration);
+    deliver_reports(daemon);
+  }
+  void replace_daemon(NodeId node) {
+    daemons.erase(node);
+    daemons.try_emplace(node, inventory[node].name, random_hex(4));
+    register_daemon(node);
+  }
+  // Both ends notice that the node's link has fallen silent.
+  void cut_off(NodeId node) {
+    const Error silence{"it was silent", ErrorCode::timed_out};
+    daemons.at(node).is_cut_off = true;
+    daemons.at(node).state.on_disconnect(silence, daemons_now());
+    controller->on_disconnect(daemons.at(node).link.value(), silence);
   }
 
-  // Runs the controller's cycle until the daemons have nothing more to report.
+  // Lets the time pass, and runs the controller's cycles until no message is under way.
   void run(Duration later = {}) {
-    manager->advance_to(now += later);
-    do {
-      for (; !commands_.empty(); commands_.pop_front()) obey(commands_.front());
-      nodes->process_timers();
-      handler->process_timers();
-      manager->process_timers(true);
-      ASSERT_TRUE(database->save(manager->unsaved()));
-      manager->on_saved();
-    } while (!commands_.empty());
+    for (const Time end = now + later;; now = std::min(end, std::max(due_, now + Duration(1)))) {
+      controller->advance_to(now);
+      for (auto& [node, daemon] : daemons) daemon.state.on_deadline(daemons_now());
+      while (deliver_messages() || (due_ = controller->run_cycle()) <= now || !commands_.empty()) {
+      }
+      if (now == end) return;
+    }
   }
 
   // Returns the last response to the client, or an empty one.
   proto::RpcResponse call(proto::RpcRequest& rpc, ClientId client = user) {
     if (rpc.token().empty()) rpc.set_token(random_hex(8));
     rpc.set_caller("alice@login");
-    handler->on_request(client, rpc);
+    controller->on_request(client, rpc);
     run();
     return take_response(client);
   }
 
   proto::RpcResponse take_response(ClientId client) {
     proto::RpcResponse last;
-    std::erase_if(responses.entries, [&](const auto& entry) {
+    std::erase_if(responses, [&](const auto& entry) {
       if (entry.first == client) last = entry.second;
       return entry.first == client;
     });
@@ -121,7 +133,7 @@ class ControllerFixture : public testing::Test {
 
   void end_script(std::uint32_t job, int wait_status) {
     const NodeId node = *inventory.find(stored(job).nodes(0).name());
-    end_on_node(node, node_jobs[node].at(job), client::script_result(wait_status));
+    daemons.at(node).end(job, client::script_result(wait_status));
     run();
   }
 
@@ -139,44 +151,49 @@ class ControllerFixture : public testing::Test {
 
   const std::filesystem::path directory =
       std::filesystem::temp_directory_path() / ("ramify-test-" + random_hex(8));
-  const sched::Inventory inventory{{{.name = "n1", .total = {.cores = 8}, .sockets = 2},
-                                    {.name = "n2", .total = {.cores = 8}, .sockets = 2}}};
+  sched::Inventory inventory{{{.name = "n1", .total = {.cores = 8}, .sockets = 2},
+                              {.name = "n2", .total = {.cores = 8}, .sockets = 2}}};
   Time now{std::chrono::hours(1)};
-  ResponseQueue responses;
+  std::vector<std::pair<ClientId, proto::RpcResponse>> responses;
   std::optional<Database> database;
-  std::optional<JobManager> manager;
-  std::optional<NodeManager> nodes;
-  std::optional<RpcHandler> handler;
+  std::optional<Controller> controller;
+  JobManager* manager = nullptr;
+  NodeManager* nodes = nullptr;
 
-  std::map<NodeId, std::map<std::uint32_t, proto::NodeJobStatus>> node_jobs;
+  std::map<NodeId, FakeDaemon> daemons;
   std::vector<std::string> started_daemons;
-  std::vector<ClientId> stopped_daemons;
-  std::vector<int> script_signals;
+  std::vector<NodeId> probed_nodes;
 
  private:
-  void obey(const std::pair<ClientId, proto::NodeCommand>& sent) {
-    const auto& [daemon, command] = sent;
-    const NodeId node{static_cast<std::uint32_t>(daemon)};
-    if (command.has_shut_down()) stopped_daemons.push_back(daemon);
-    if (command.has_signal()) script_signals.push_back(command.signal().number());
-    if (command.has_forget()) node_jobs[node].erase(command.forget());
-    if (command.has_end())
-      end_on_node(node, node_jobs[node].at(command.end().job()), command.end().result());
-    if (!command.has_start()) return;
-    proto::NodeJobStatus& report = node_jobs[node][command.start().job()];
-    report.set_job(command.start().job());
-    report.set_restarts(command.restarts());
-    manager->on_job_status(node, report);
+  TimePoint daemons_now() const { return TimePoint(now.time_since_epoch()); }
+
+  void on_send(ClientId client, const proto::RpcResponse& response) {
+    for (const auto& [node, daemon] : daemons) {
+      if (daemon.link == client) return commands_.push_back({node, response});
+    }
+    responses.emplace_back(client, response);
   }
 
-  void end_on_node(NodeId node, proto::NodeJobStatus& report, const JobResult& result) {
-    if (report.clean()) return;
-    *report.mutable_result() = result;
-    report.set_clean(true);
-    manager->on_job_status(node, report);
+  void deliver_reports(FakeDaemon& daemon) {
+    for (const RpcRequest& report : std::exchange(daemon.outbox, {})) {
+      if (daemon.link && !daemon.is_cut_off)
+        controller->on_request(*daemon.link, report, {"127.0.0.1", "127.0.0.1"});
+    }
   }
 
-  std::deque<std::pair<ClientId, proto::NodeCommand>> commands_;
+  // Returns whether there were any commands.
+  bool deliver_messages() {
+    const auto commands = std::exchange(commands_, {});
+    for (const auto& [node, command] : commands) {
+      if (!daemons.at(node).is_cut_off) daemons.at(node).state.on_response(command);
+    }
+    for (auto& [node, daemon] : daemons) deliver_reports(daemon);
+    return !commands.empty();
+  }
+
+  std::deque<std::pair<NodeId, proto::RpcResponse>> commands_;
+  std::uint64_t last_link_ = 1000;
+  Time due_;
 };
 
 }  // namespace ramify::controller

@@ -22,7 +22,7 @@ class DatabaseTest : public ControllerFixture {
   }
 };
 
-TEST_F(DatabaseTest, LoadsOnlyLiveJobsAndKeepsAScriptUntilItsLastTaskEnds) {
+TEST_F(DatabaseTest, LoadsOnlyLiveJobsAndKeepsTheScriptOfOneThatHasEnded) {
   submit(batch_job(1, "1-2"));
   end_script(1, 0);
   const Records loaded = database->load();
@@ -31,7 +31,7 @@ TEST_F(DatabaseTest, LoadsOnlyLiveJobsAndKeepsAScriptUntilItsLastTaskEnds) {
   EXPECT_EQ(database->next_job_id(), 3U);
   EXPECT_EQ(database->script_of(loaded.jobs[0]).command(0), "job.sh");
   end_script(2, 0);
-  EXPECT_THROW(database->script_of(loaded.jobs[0]), std::runtime_error);
+  EXPECT_TRUE(database->has_script(loaded.jobs[0]));
   EXPECT_EQ(database->events_of(JobId{2}).back().text, "ended: completed, status 0");
 }
 

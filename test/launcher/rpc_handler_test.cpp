@@ -36,7 +36,8 @@ TEST_F(RpcHandlerTest, ARepeatedSubmissionMakesOneJob) {
 }
 
 TEST_F(RpcHandlerTest, ARequestWithoutATokenIsRefused) {
-  handler->on_request(user, batch_job(1));
+  controller->on_request(user, batch_job(1));
+  run();
   EXPECT_TRUE(take_response(user).has_error());
   EXPECT_EQ(database->next_job_id(), 1U);
 }
@@ -67,14 +68,14 @@ TEST_F(RpcHandlerTest, ASignalIsSentOnceWheneverTheControllerDies) {
   rpc.mutable_cancel()->add_jobs("1");
   rpc.mutable_cancel()->mutable_signal()->set_number(SIGUSR1);
   rpc.mutable_cancel()->mutable_signal()->set_to_script(true);
-  handler->on_request(user, rpc);
+  controller->on_request(user, rpc);
   restart(false);  // Nothing was saved, and the request returns sooner than the daemon.
   EXPECT_TRUE(call(rpc).has_done());
   register_daemon(NodeId{0});
   run();
   restart();
   EXPECT_TRUE(call(rpc).has_done());
-  EXPECT_THAT(script_signals, ElementsAre(SIGUSR1));
+  EXPECT_THAT(daemons.at(n1).script_signals, ElementsAre(SIGUSR1));
 }
 
 TEST_F(RpcHandlerTest, ALoweredThrottleStartsNothingUntilFewerRun) {

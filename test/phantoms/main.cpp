@@ -122,7 +122,7 @@ void play(const std::vector<std::string>& words) {
   const std::uint32_t hosts = parse_number<std::uint32_t>(words.at(1)).value();
   const std::uint32_t width = parse_number<std::uint32_t>(words.at(2)).value();
   spec::JobSpec step{.tasks = {.programs = {{.command = {words.begin() + 3, words.end()}}}},
-                     .policy = {.link_timeout = {}}};
+                     .policy = {.link_timeout = Duration()}};
   step.tasks.options.set_input(proto::RankOptions::NO_RANK);
   spec::Allocation allocation;
   for (std::uint32_t host = 0; host < hosts; ++host)

@@ -7,9 +7,12 @@ namespace {
 
 // Frames are taken from the Mux a little at a time, so that a control message can still overtake.
 constexpr std::size_t write_batch = std::size_t{128} * 1024;
-// Silence is measured in heartbeats that we send, which leaves out time when we were busy or
-// stopped.
-constexpr int beats_per_timeout = 10;
+
+ErrorCode code_of(int error) {
+  if (error == ECONNREFUSED) return ErrorCode::refused;
+  if (error == ETIMEDOUT) return ErrorCode::timed_out;
+  return error == EHOSTUNREACH || error == ENETUNREACH ? ErrorCode::unreachable : ErrorCode::other;
+}
 
 }  // namespace
 
@@ -40,14 +43,14 @@ void Link::start_heartbeats(Heartbeat heartbeat) {
 }
 
 void Link::send_heartbeat() {
-  if (++silent_beats_ > beats_per_timeout && heartbeat_.is_lost(stream_->peer_is_reachable())) {
+  if (++silent_beats_ > heartbeat_.beats && heartbeat_.is_lost(stream_->peer_is_reachable())) {
     on_error(
         {fmt::format("it has been silent for {} (--link-timeout). Check that host and its network",
                      format_duration(heartbeat_.timeout))});
     return;
   }
   mux_->send_heartbeat();
-  next_beat_.after(std::max(heartbeat_.timeout / beats_per_timeout, Duration(1)),
+  next_beat_.after(std::max(heartbeat_.timeout / heartbeat_.beats, Duration(1)),
                    [this] { send_heartbeat(); });
 }
 
@@ -62,7 +65,8 @@ void Link::close() {
 void Link::read() {
   const ReadResult result = stream_->read();
   if (result.ended) {
-    on_error({result.error ? errno_text(result.error) : "the link closed"});
+    on_error({result.error ? errno_text(result.error) : "the link closed",
+              code_of(write_error_ ? write_error_ : result.error)});
     return;
   }
   if (!result.data.empty()) silent_beats_ = 0;
@@ -119,6 +123,7 @@ void Link::write() {
 
   // A write error is ignored here. read() reports it after delivering what the peer had sent.
   const auto written = stream_->write(channel_.outgoing());
+  if (!written && write_error_ == 0) write_error_ = errno;
   channel_.mark_sent(written.value_or(channel_.outgoing().size()));
   if (!channel_.outgoing().empty()) {
     stream_->when_writable([this] { write(); });

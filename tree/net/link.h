@@ -37,6 +37,9 @@ class Link {
     Duration timeout;  // Zero turns heartbeats off.
     // Called after the timeout, with the result of ByteStream::peer_is_reachable.
     std::function<bool(std::optional<bool> is_reachable)> is_lost;
+    // Silence is measured in heartbeats that we send, which leaves out time when we were busy or
+    // stopped. This many are sent within the timeout.
+    int beats = 10;
   };
 
   Link(EventLoop& loop, std::unique_ptr<ByteStream> stream, const Credentials& credentials,
@@ -70,6 +73,7 @@ class Link {
   SecureChannel channel_;
   Handshake handshake_;
   Error handshake_error_;
+  int write_error_ = 0;  // The kernel reports a socket's error only once, and maybe to a write.
   std::optional<Frame> first_frame_;
   Mux* mux_ = nullptr;
   Handlers handlers_;

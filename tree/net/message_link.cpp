@@ -4,25 +4,26 @@ namespace ramify::tree::net {
 namespace {
 
 constexpr std::chrono::seconds handshake_timeout{15};
-constexpr std::chrono::seconds silence_timeout{20};
+constexpr std::chrono::seconds heartbeat_interval{2};
 
 }  // namespace
 
 MessageLink::MessageLink(EventLoop& loop, Fd socket, const Secret& secret, Credentials::Side side,
-                         Events events)
+                         Duration silence_timeout, Events events)
     : events_(std::move(events)),
       socket_(socket.get()),
       link_(loop, make_byte_stream(loop, {std::move(socket)}), {secret, HostId{}, side},
             {.ends_at = Link::HandshakeEnd::authenticated,
-             .on_success = [this] { open(); },
-             .on_failure = [this] { close({"it refused the connection"}); }}),
+             .on_success = [this, silence_timeout] { open(silence_timeout); },
+             .on_failure =
+                 [this] { close({"it refused the connection", link_.handshake_error().code}); }}),
       timer_(loop) {
   timer_.after_running(handshake_timeout, [this] {
-    close({"it gave no answer in " + format_duration(handshake_timeout)});
+    close({"it gave no answer in " + format_duration(handshake_timeout), ErrorCode::timed_out});
   });
 }
 
-void MessageLink::open() {
+void MessageLink::open(Duration silence_timeout) {
   is_open_ = true;
   timer_.cancel();
   link_.attach(mux_, {.on_message =
@@ -31,12 +32,13 @@ void MessageLink::open() {
                           },
                       .on_frames_taken = [] {},
                       .on_lost = [this](const Error& error) { close(error); }});
-  link_.start_heartbeats({silence_timeout, [this](std::optional<bool> is_reachable) {
-                            if (stopped_ == StoppedPeer::is_lost || !is_reachable.value_or(false)) {
-                              close({"it has been silent for " + format_duration(silence_timeout)});
-                            }
-                            return false;
-                          }});
+  const auto on_silence = [this, silence_timeout](std::optional<bool> is_reachable) {
+    if (stopped_ == StoppedPeer::is_lost || !is_reachable.value_or(false))
+      close({"it has been silent for " + format_duration(silence_timeout), ErrorCode::timed_out});
+    return false;
+  };
+  link_.start_heartbeats(
+      {silence_timeout, on_silence, static_cast<int>(silence_timeout / heartbeat_interval)});
   events_.on_open();
 }
 

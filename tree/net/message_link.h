@@ -8,10 +8,15 @@ namespace ramify::tree::net {
 // cluster's controller uses it with its clients and node daemons.
 class MessageLink {
  public:
+  // How long the peer may be silent. The controller and the daemons use the short one, so that the
+  // controller never takes a link that a command has given up on for that command's exit.
+  static constexpr std::chrono::seconds short_timeout{6}, long_timeout{20};
+
   // How to treat a peer that is silent although its kernel still answers, as after SIGSTOP.
   enum class StoppedPeer { is_lost, is_alive };
 
-  // The link may be destroyed from on_close, and from no other callback.
+  // The link may be destroyed from on_close, and from no other callback. The error's code is
+  // `other` if the peer has closed the link.
   struct Events {
     Callback on_open;
     std::function<Status(std::string_view)> on_message;
@@ -19,11 +24,12 @@ class MessageLink {
   };
 
   MessageLink(EventLoop& loop, Fd socket, const Secret& secret, Credentials::Side side,
-              Events events);
+              Duration silence_timeout, Events events);
 
   bool is_open() const { return is_open_; }
   int socket() const { return socket_; }
   void set_stopped(StoppedPeer stopped) { stopped_ = stopped; }
+  void close(const Error& error);  // It calls on_close later.
 
   template <class Message>
   void send(const Message& message) {
@@ -31,8 +37,7 @@ class MessageLink {
   }
 
  private:
-  void open();
-  void close(const Error& error);
+  void open(Duration silence_timeout);
 
   Events events_;
   int socket_;

@@ -190,7 +190,7 @@ void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal
   parser.option("--start-timeout", "TIME", read_duration(policy.start_timeout),
                 "How long a host may take (default: 20s)");
   parser.option("--link-timeout", "TIME", read_duration(policy.link_timeout),
-                "How long a host may be silent (default: 20s)");
+                "How long a host may be silent (default: 20s, or SlurmdTimeout)");
 }
 
 // `words` begin with the first program's name. Each later program starts from its settings.

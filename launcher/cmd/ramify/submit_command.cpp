@@ -34,6 +34,9 @@ int submit_command(Words arguments) {
   parser.option("-e,--error", "FILE", read_text(*script.mutable_errors()),
                 "For its errors (default: the same)");
   parser.option("-D,--chdir", "DIR", read_text(directory), "Start in this directory");
+  parser.flag(
+      "--requeue", [&] { submission.mutable_job()->set_wants_requeue(true); },
+      "Run it again if it loses a node");
   declare_job(parser, wanted);
   parser.option("-a,--array", "LIST[%MOST]", read_text(*submission.mutable_array()),
                 "A task for each index, such as 1-100%5");

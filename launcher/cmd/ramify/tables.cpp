@@ -173,6 +173,10 @@ Row draw_lanes(const std::vector<ChartBar>& bars, Time now, Duration span) {
   return lanes;
 }
 
+bool responds(const Json& node) {
+  return node["state"] != "down" && node["state"] != "not_responding";
+}
+
 }  // namespace
 
 std::string tabulate(const std::vector<Row>& rows, std::string_view indent) {
@@ -278,7 +282,7 @@ std::string draw_schedule(std::string_view json) {
   const Duration span = span_of(bars, now);
   const std::vector<Row> groups = group_nodes(plan["nodes"], [&](const Json& node) {
     Row lanes = draw_lanes(by_node[node["name"].get<std::string>()], now, span);
-    if (node["state"] == "down" || node["state"] == "drained")
+    if (!responds(node) || node["state"] == "drained")
       lanes.front() += fmt::format(" {}: {}", text_of(node["state"]), text_of(node["reason"]));
     return lanes;
   });
@@ -296,9 +300,9 @@ std::string draw_schedule(std::string_view json) {
 NodeSummary summarize_nodes(std::string_view json) {
   const Json nodes = Json::parse(json);
   NodeSummary summary{.up = static_cast<std::size_t>(std::ranges::count_if(
-                          nodes, [](const Json& node) { return node["state"] != "down"; }))};
+                          nodes, [](const Json& node) { return responds(node); }))};
   const auto why_down = [](const Json& node) {
-    return node["state"] == "down" ? Row{text_of(node["reason"])} : Row();
+    return responds(node) ? Row() : Row{text_of(node["reason"])};
   };
   constexpr std::size_t max_reasons = 10;
   for (const Row& group : group_nodes(nodes, why_down)) {

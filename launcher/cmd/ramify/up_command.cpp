@@ -8,8 +8,8 @@
 #include "launcher/cmd/foreground_command.h"
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/ramify/tables.h"
-#include "launcher/controller/controller.h"
 #include "launcher/controller/database.h"
+#include "launcher/controller/server.h"
 #include "launcher/spec/enclosing_job.h"
 #include "launcher/spec/manager_tools.h"
 

@@ -121,7 +121,7 @@ constexpr auto fields_of_jobs = std::to_array<Field<JobRow>>({
      [](J j) { return priority_cell(j, std::to_string(j.priority())); }},
     {'y', "Nice", "NICE", [](J j) { return -j.job().priority(); }},
     {' ', "Requeue", "REQUEUE", [](J j) { return j.may_requeue(); }},
-    {' ', "RestartCnt", "RESTART_COUNT", [](J j) { return j.job().restarts(); }},
+    {' ', "RestartCnt", "RESTART_COUNT", [](J j) { return client::restart_count(j.job()); }},
     {' ', "exit_code", "EXIT_CODE", [](J j) { return exit_code_text(j); }},
     {' ', "DerivedEC", "DERIVED_EC",
      [](J j) { return to_string(exit_code_of(j.job().step_failure())); }},

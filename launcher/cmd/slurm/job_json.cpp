@@ -87,7 +87,7 @@ Json job_progress_json(const JobRow& row) {
           {"priority", json_number(row.priority())},
           {"nice", -job.priority()},
           {"requeue", row.may_requeue()},
-          {"restart_cnt", job.restarts()},
+          {"restart_cnt", client::restart_count(job)},
           {"exit_code", json_exit_code(exit_code_of(job))},
           {"derived_exit_code", json_exit_code(exit_code_of(job.step_failure()))},
           {"failed_node", lost_node ? job.result().name() : ""},

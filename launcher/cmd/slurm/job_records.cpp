@@ -42,7 +42,7 @@ void add_state(Record& record, const JobRow& row, bool with_details) {
   record.add("JobState={} Reason={} Dependency={}", slurm_state_of(job), reason_of(*row.entry),
              or_null(row.dependency()));
   record.add("Requeue={:d} Restarts={} BatchFlag={:d} Reboot=0 ExitCode={}", row.may_requeue(),
-             job.restarts(), job.is_batch(), to_string(exit_code_of(job)));
+             client::restart_count(job), job.is_batch(), to_string(exit_code_of(job)));
   if (with_details) record.add("DerivedExitCode={}", to_string(exit_code_of(job.step_failure())));
 }
 

@@ -302,6 +302,7 @@ proto::Submission read_submission(JobOptions& options, const JobContext& context
   job.set_name(options.text_or("job-name"));
   job.set_held(options.has("hold"));
   job.set_forbids_requeue(options.overrides("no-requeue", "requeue"));
+  job.set_wants_requeue(options.overrides("requeue", "no-requeue"));
   job.set_outlives_client(options.has("no-shell"));
   job.set_priority(
       read("priority", parse_priority).value_or(-read("nice", parse_priority).value_or(0)));

@@ -167,7 +167,7 @@ constexpr auto all_fields = std::to_array<TableField<SacctLine>>({
      [](Line l) { return of_job(l, l.job.job().request().reservation()); }},
     {"ReservationId", 8},
     {"Restarts", 8, number,
-     [](Line l) { return of_job(l, std::to_string(l.job.job().restarts())); }},
+     [](Line l) { return of_job(l, std::to_string(client::restart_count(l.job.job()))); }},
     {"SLUID", 14},
     {"Start", 19, timestamp, start_text},
     {"State", 10, word, state_text},

@@ -155,7 +155,7 @@ Json accounting_json_of(const AccountedJob& accounted) {
             {"kill_request_user", accounted.canceller()},
             {"hold", job.held()},
             {"priority", json_number(job.priority())},
-            {"restart_cnt", job.restarts()},
+            {"restart_cnt", client::restart_count(job)},
             {"time", accounted_times_json(accounted)},
             {"flags", Json::array()},
             {"mcs", {{"label", ""}}},

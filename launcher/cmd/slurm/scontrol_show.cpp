@@ -143,7 +143,6 @@ class Show {
             {"AccountingStoreFlags", "job_comment"},
             {"ClusterName", std::string(spec::ramify_cluster_name)},
             {"FirstJobId", "1"},
-            {"JobRequeue", "1"},
             {"KillWait", fmt::format("{} sec", grace.count())},
             {"Licenses", "(null)"},
             {"MaxArraySize", std::to_string(controller::max_array_tasks)},
