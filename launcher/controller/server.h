@@ -1,22 +1,17 @@
 #pragma once
 
-#include "launcher/client/state_directory.h"
-#include "launcher/spec/invocation_context.h"
-#include "sched/inventory.h"
+#include <csignal>
 
+#include "launcher/controller/controller.h"
+#include "launcher/controller/startup.h"
+
+// The controller's I/O shell. It connects the sockets, the signals and the clock to the Controller.
 namespace ramify::controller {
 
-// The arguments of a controller, the daemon that owns a cluster's queue.
-struct ControllerConfig {
-  client::StateDirectory directory;
-  proto::ClusterConfig cluster_config;
-  sched::Inventory inventory;
-  spec::InvocationContext caller;
-  bool ends_with_parent = false;
-  bool shutdown_only = false;  // It is started only to take the cluster down, and starts no job.
-};
+inline constexpr int shutdown_signal = SIGUSR1;
 
-// Returns once the controller accepts requests. SIGTERM ends it, and its jobs run on.
-Status start_controller(const ControllerConfig& config);
+// Calls `ready`, and serves until the cluster is down or a signal ends the controller.
+void run_server(const ControllerConfig& config, Database& database, Controller::Setup setup,
+                Fd listener, const Callback& ready);
 
 }  // namespace ramify::controller

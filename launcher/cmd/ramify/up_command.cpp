@@ -9,7 +9,7 @@
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/ramify/tables.h"
 #include "launcher/controller/database.h"
-#include "launcher/controller/server.h"
+#include "launcher/controller/startup.h"
 #include "launcher/spec/enclosing_job.h"
 #include "launcher/spec/manager_tools.h"
 
