@@ -195,6 +195,17 @@ void Database::put(proto::Job job) {
       "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET ended = ?4, "
       "record = ?5",
       job.id(), script_id(job), job.token(), has_ended(job), job.SerializeAsString());
+  if (client::task_count(job) > 1)
+    execute("DELETE FROM jobs WHERE id > ? AND id < ?", job.id(), ids_of(job).end);
+}
+
+// If this id is amid the tasks of a row, it and the later ones get a row of their own.
+void Database::split_at(std::uint32_t id) {
+  const Jobs row =
+      read<proto::Job>("SELECT record FROM jobs WHERE id <= ? ORDER BY id DESC LIMIT 1", id);
+  if (row.empty() || row[0].id() == id || ids_of(row[0]).end <= id) return;
+  put(narrowed_to(row[0], {row[0].id(), id}));
+  put(narrowed_to(row[0], {id, ids_of(row[0]).end}));
 }
 
 Status Database::submit(std::span<const proto::Job> jobs, const proto::BatchScript& script) {
@@ -221,6 +232,14 @@ Status Database::save(const Records& records) {
     for (const auto& [token, response] : unsaved_responses_) {
       execute("REPLACE INTO responses VALUES (?, ?)", token, response.SerializeAsString());
       execute("DELETE FROM responses WHERE rowid <= last_insert_rowid() - ?", max_responses_kept);
+    }
+    RangeSet<JobId> tasks;
+    for (const proto::Job& job : records.jobs) {
+      if (job.has_task()) tasks.insert(ids_of(job));
+    }
+    for (const Range range : tasks.ranges()) {
+      split_at(range.first);
+      split_at(range.end);
     }
     for (const proto::Job& job : records.jobs) put(job);
     for (const proto::Job& run : records.ended_runs) {
@@ -259,7 +278,7 @@ Records Database::load() {
   }
   for (const auto& [first, end] : awaited) {
     for (const proto::Job& job : jobs(first, end)) {
-      if (has_failed(job)) records.failed_jobs.insert(JobId{job.id()});
+      if (has_failed(job)) records.failed_jobs.insert(ids_of(job));
     }
   }
   return records;
@@ -276,8 +295,15 @@ std::optional<JobId> Database::find_submission(const std::string& token) {
 }
 
 Jobs Database::jobs(std::uint32_t first, std::uint32_t end) {
-  return read<proto::Job>("SELECT record FROM jobs WHERE id >= ? AND id < ? ORDER BY id", first,
-                          end);
+  Jobs found = read<proto::Job>(
+      "SELECT record FROM jobs WHERE id >= ifnull((SELECT max(id) FROM jobs WHERE id <= ?1), 0) "
+      "AND id < ?2 ORDER BY id",
+      first, end);
+  std::erase_if(found, [&](const auto& job) { return first >= end || ids_of(job).end <= first; });
+  for (proto::Job& job : found) {
+    if (client::task_count(job) > 1) job = narrowed_to(job, {first, end});
+  }
+  return found;
 }
 
 proto::BatchScript Database::script_of(const proto::Job& job) {

@@ -36,6 +36,7 @@ class Database {
   Records load();
   std::uint32_t next_job_id();
   std::optional<JobId> find_submission(const std::string& token);
+  // A record of many tasks is narrowed to those that are in the range.
   Jobs jobs(std::uint32_t first, std::uint32_t end);
   proto::BatchScript script_of(const proto::Job& job);
   bool has_script(const proto::Job& job);
@@ -51,6 +52,7 @@ class Database {
   void prepare_file();
   void migrate();
   void put(proto::Job job);
+  void split_at(std::uint32_t id);
   Status transact(const std::function<void()>& writes);
   template <class... Values>
   Rows query(const char* sql, const Values&... values);

@@ -21,12 +21,21 @@ bool names_job(const JobSelection& selection, std::uint32_t id) {
 
 // The queue's record of a job is newer than the stored one.
 Jobs JobFinder::read(std::uint32_t first, std::uint32_t end) const {
-  if (const Job* live = queue_.find(JobId{first}); live && end == first + 1)
-    return {live->record()};
-  Jobs found = database_.jobs(first, end);
-  for (proto::Job& job : found) {
-    if (const Job* live = queue_.find(JobId{job.id()})) job = live->record();
+  Jobs found;
+  std::uint32_t next = first;
+  const auto add_stored = [&](std::uint32_t until) {
+    if (next < until) std::ranges::move(database_.jobs(next, until), std::back_inserter(found));
+  };
+  auto live = queue_.jobs().upper_bound(JobId{first});
+  if (live != queue_.jobs().begin()) --live;
+  for (; live != queue_.jobs().end() && number(live->first) < end && next < end; ++live) {
+    const proto::Job& record = live->second.record();
+    if (ids_of(record).end <= first) continue;
+    add_stored(record.id());
+    found.push_back(narrowed_to(record, {first, end}));
+    next = ids_of(record).end;
   }
+  add_stored(end);
   return found;
 }
 
@@ -76,7 +85,7 @@ Result<Jobs> JobFinder::find(std::string_view name) const {
 Result<proto::Job> JobFinder::find_one(std::string_view name) const {
   const auto jobs = find(name);
   if (!jobs) return fail(jobs.error());
-  if (jobs->size() == 1) return jobs->front();
+  if (jobs->size() == 1 && client::task_count(jobs->front()) == 1) return jobs->front();
   return fail("job {} is an array. Name one of its tasks, such as {}", name, label_of(jobs->at(0)));
 }
 
@@ -85,7 +94,7 @@ Result<Jobs> JobFinder::select(const JobSelection& selection) const {
   if (selection.all()) {
     const std::uint32_t first = queue_.next_id() - std::min(queue_.next_id(), max_ended_listed);
     for (const auto& [id, job] : queue_.jobs()) {
-      if (number(id) < first) jobs.push_back(job.record());
+      if (number(id) < first) jobs.push_back(narrowed_to(job.record(), {0, first}));
     }
     std::ranges::move(read(first, queue_.next_id()), std::back_inserter(jobs));
     return jobs;
@@ -118,7 +127,7 @@ RangeSet<JobId> JobFinder::failures_among(
   RangeSet<JobId> failed;
   for (const Dependency& each : dependencies) {
     for (const proto::Job& job : read(each.first_job(), each.end_job())) {
-      if (has_failed(job)) failed.insert(JobId{job.id()});
+      if (has_failed(job)) failed.insert(ids_of(job));
     }
   }
   return failed;
@@ -133,9 +142,9 @@ Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) co
     const auto named = find(owner ? std::to_string(*owner) : dependency.name());
     if (!named) return fail(ErrorCode::bad_dependency, "--dependency: {}", named.error().message);
     dependency.set_first_job(named->front().id());
-    dependency.set_end_job(named->back().id() + 1);
+    dependency.set_end_job(ids_of(named->back()).end);
     for (const proto::Job& job : *named) {
-      if (has_failed(job)) parsed->failed_jobs.insert(JobId{job.id()});
+      if (has_failed(job)) parsed->failed_jobs.insert(ids_of(job));
       if (dependency.kind() != Dependency::AFTER_SAME_TASK || !job.has_task()) continue;
       auto& on_task = parsed->on_tasks[{dependency.name(), job.task().index()}] = dependency;
       on_task.set_first_job(job.id());

@@ -11,7 +11,8 @@ class JobFinder {
  public:
   JobFinder(const Queue& queue, Database& database) : queue_(queue), database_(database) {}
 
-  // "17" names a job or a whole array, and "17_3" a task. They may have ended.
+  // "17" names a job or a whole array, and "17_3" a task. They may have ended. A record may
+  // stand for many tasks, but only for those that the name means.
   Result<Jobs> find(std::string_view name) const;
   Result<proto::Job> find_one(std::string_view name) const;
   // With no names, this gives all jobs that have not ended, except the caller's own.

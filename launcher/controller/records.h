@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -59,6 +60,16 @@ struct Records {
     return jobs.empty() && ended_runs.empty() && events.empty() && nodes.empty() && !reservations;
   }
 };
+
+// The ids of the job, or of the tasks that the record stands for. Those of components are left out.
+inline Range ids_of(const proto::Job& job) {
+  return {job.id(), job.id() + client::task_count(job)};
+}
+// The record of those of its tasks that are among `ids`. There must be one.
+inline proto::Job narrowed_to(const proto::Job& job, Range ids) {
+  const std::uint32_t first = std::max(ids.first, job.id());
+  return client::tasks_of(job, first - job.id(), std::min(ids.end, ids_of(job).end) - first);
+}
 
 inline bool is_pending(const proto::Job& job) { return job.state() == proto::Job::PENDING; }
 inline bool has_ended(const proto::Job& job) { return job.state() == proto::Job::ENDED; }
