@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/node/daemon_starter.h"
 #include "tree/net/listener.h"

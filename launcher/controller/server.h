@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/event_loop.h"
 #include "launcher/controller/controller.h"
 #include "launcher/controller/startup.h"
 

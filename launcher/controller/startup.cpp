@@ -10,6 +10,7 @@
 #include "base/os/daemonize.h"
 #include "cgroup/process_table.h"
 #include "launcher/controller/server.h"
+#include "launcher/spec/host_names.h"
 #include "launcher/spec/job_spec.h"
 #include "launcher/spec/manager_tools.h"
 #include "launcher/spec/plan.h"
