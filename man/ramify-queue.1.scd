@@ -87,7 +87,7 @@ one, for up to 10 seconds. A request that is sent twice is carried out once.
 Times are seconds since 1970, sizes are bytes, and what does not apply is null.
 
 A job, in *jobs* and *explain*
-	*id*, *label*, *name*, *state*, *status*, *why*, *reason*, *nodes*,
+	*id*, *label*, *name*, *state*, *status*, *uncertain*, *why*, *reason*, *nodes*,
 	*partition*, *priority*, *time_limit*, *submitted*, *started*, *ended*,
 	*expected_start*, *expected_end*, *expected_nodes*, *array*, *task*, *restarts*,
 	*time_suspended*.
@@ -107,7 +107,7 @@ A node
 	*gpus*, *free_gpus*, *weight*, *features*, *partitions*, *jobs*.
 
 	*state* is *idle*, *mixed*, *allocated*, *reserved*, *draining*, *drained*,
-	*down* or *returning*.
+	*not_responding*, *down* or *returning*.
 
 A reservation
 	*name*, *nodes*, *start*, *end*.

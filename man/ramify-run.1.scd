@@ -249,8 +249,8 @@ of a host do not all fit, none is pinned, and a warning says why.
 
 *--link-timeout* _time_
 	How long a host may be silent before it counts as lost. The default is 20
-	seconds, and 0 means for ever. Loading a rank's program may take three
-	quarters of it.
+	seconds, or in a cluster its *SlurmdTimeout* if that is longer. 0 means for ever.
+	Loading a rank's program may take three quarters of it.
 
 # HOSTS
 

@@ -129,7 +129,9 @@ The words after *show* may be in any case and cut short, and a name may follow
 	End a batch job's run as *scancel* would, and queue it again under the same id,
 	held or not. A script may do so for itself, even once its time limit has
 	brought SIGTERM, but not after *scancel*. Its output files are emptied unless it
-	has *--open-mode=append*. A job that has ended cannot be requeued.
+	has *--open-mode=append*. A job that has ended can be requeued for as long as
+	its script is kept. The id of an array stands for the tasks that have not ended,
+	or for all of them once all have.
 
 *scontrol* *suspend*|*resume* _job_...
 	Stop a running job's processes and its time limit, or let them go on. Unlike in
@@ -167,7 +169,7 @@ job that has not ended:
 	*Priority=0* holds a pending job, and takes no other key beside it.
 
 *Name* (or *JobName*), *Requeue*, *ArrayTaskThrottle*
-	*Requeue* is 0 or 1. The throttle holds for the whole array.
+	*Requeue* is 0 for *--no-requeue*, or 1 for *--requeue*. The throttle holds for the whole array.
 
 *Comment*, *AdminComment*, *Account*, *QOS*, *WCKey*, *Extra*, *Licenses*, *MailUser*, *MailType*
 	These are only shown.

@@ -126,6 +126,10 @@ and the first nodes take the remainder. Nodes of lower weight are used first.
 *-D*, *--chdir* _directory_
 	Start the script there.
 
+*--requeue*
+	Run the job again if it loses a node, up to *MaxBatchRequeue* times, which is 5
+	by default.
+
 # CONSTRAINTS
 
 *a&b*, *a,b*, *a|b*, *(a|b)&c*
@@ -188,7 +192,7 @@ These are set in a job and in its steps:
 	Its id, its name, and its nodes as a host list.
 
 *RAMIFY_JOB_RESTARTS*
-	How often *scontrol requeue* has run it anew, if it has.
+	How often it has been requeued, if it has.
 
 *RAMIFY_ARRAY_JOB*, *RAMIFY_ARRAY_TASK*
 	For a task, the array's id and the index.

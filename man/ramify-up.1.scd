@@ -83,8 +83,8 @@ _controller.pid_, _controller.log_
 # LIMITS
 
 One machine plays up to 1,024 virtual hosts. A host has 20 seconds to start its
-daemon, and is lost after 20 seconds of silence. A daemon that has no controller
-and nothing running exits after an hour.
+daemon. A daemon that has no controller and nothing running exits after an hour, or
+after 30 days if it has the ends of jobs to report.
 
 # EXAMPLES
 

@@ -73,6 +73,15 @@ These keys may stand anywhere in the file, and several may share a line.
 	The most ranks that a job has on a node, and the bound on an array's indexes.
 	Unlike in Slurm, they have no defaults.
 
+*SlurmdTimeout*
+	For how many seconds a node that does not respond keeps its jobs. The default is
+	300, and 0 stands for a year.
+
+*JobRequeue*, *MaxBatchRequeue*
+	With *JobRequeue=1*, a batch job has *--requeue* unless it says otherwise. Unlike
+	in Slurm, the default is 0. Such a job runs again after at most *MaxBatchRequeue*
+	losses of a node, by default 5.
+
 *MinJobAge*
 	For how many seconds *squeue* can show a job that has ended. The default is 300.
 
