@@ -52,12 +52,14 @@ struct Records {
   Jobs ended_runs;
   std::vector<LogEntry> events;
   std::vector<std::pair<JobId, JobStep>> ended_steps;
+  std::vector<proto::StepReport> step_reports;
   std::vector<proto::NodeRecord> nodes;
   std::optional<std::vector<proto::Reservation>> reservations;  // All of them, if any changed.
   RangeSet<JobId> failed_jobs;  // Only loaded: the failures among those that `jobs` depend on.
 
   bool empty() const {
-    return jobs.empty() && ended_runs.empty() && events.empty() && nodes.empty() && !reservations;
+    return jobs.empty() && ended_runs.empty() && events.empty() && nodes.empty() && !reservations &&
+           step_reports.empty();
   }
 };
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "launcher/client/job_record.h"
+
+// What a run of a job was given and what it has used, as its record tells.
+namespace ramify::client {
+
+// The amounts are sums over the run's nodes, and sizes are bytes.
+struct RunUsage {
+  std::uint64_t cpus = 0;
+  std::uint64_t gpus = 0;
+  std::uint64_t memory = 0;  // 0 if it is not counted.
+  // These two are unset if nothing was measured, as for a job that never started.
+  std::optional<std::chrono::microseconds> cpu_time;
+  std::optional<std::uint64_t> peak_memory;
+  bool is_partial = false;  // The run goes on, or lost a node, and may have used more.
+};
+
+RunUsage usage_of(const proto::Job& job);
+
+inline std::chrono::microseconds cpu_time_of(const proto::Usage& usage) {
+  return std::chrono::microseconds(usage.user_us() + usage.system_us());
+}
+
+// Adds the usage of other tasks. Of equal extremes, the one in `total` stays.
+void add_usage(proto::Usage& total, const proto::Usage& part);
+
+// Fills in the usage of the entry's steps, running and ended, from the reports of its run. It also
+// corrects a result that was only presumed. Of two reports with one key, the later counts.
+void add_reports(proto::Listing::Entry& entry, std::span<const proto::StepReport> reports);
+
+}  // namespace ramify::client
