@@ -1,19 +1,42 @@
 #include "launcher/controller/allocation_manager.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "base/text.h"
 
 namespace ramify::controller {
+namespace {
 
 // After the controller's restart, or a node's return, clients have this long to come back.
 constexpr std::chrono::seconds reclaim_timeout{20};
+
+bool takes_cpus(const proto::StepRequest& step) { return !step.overlaps() && !step.dry_run(); }
+
+// Steps with the same demand fit in the same places.
+std::string demand_of(const proto::StepRequest& step) {
+  return fmt::format("{:d}{}", takes_cpus(step), step.request().SerializeAsString());
+}
+
+}  // namespace
+
+std::string name_steps_with_cpus(const Job& job) {
+  constexpr std::size_t max_named = 5;
+  std::vector<std::string> names;
+  for (const auto& [step_number, step] : job.steps()) {
+    if (!step.holds_cpus()) continue;
+    if (names.size() == max_named) return join(names, ", ") + " and others";
+    names.push_back(fmt::format("{}.{}", label_of(job.record()), step_number));
+  }
+  return list_of(std::move(names));
+}
 
 AllocationManager::AllocationManager(JobManager& manager, const NodeManager& node_manager,
                                      ResponseQueue& responses)
     : manager_(manager), node_manager_(node_manager), responses_(responses) {
   for (const auto& [id, job] : manager_.queue().jobs()) {
-    if (!job.record().is_batch() || !job.record().steps().empty())
+    if (!job.record().is_batch() || !job.steps().empty())
       orphans_due_[id] = manager_.now() + reclaim_timeout;
   }
 }
@@ -24,26 +47,77 @@ void AllocationManager::attach(ClientId client, const proto::Job& job,
     *responses_.add(client).mutable_revoked() = end_of(job);
     return;
   }
-  ClientState& state = clients_[client];
-  state.job = JobId{job.id()};
-  state.holds_job |= !step;
-  if (step) state.step = step;
-  by_job_[state.job].insert(client);
-  changed_jobs_.insert(state.job);
+  const JobId id{job.id()};
+  ClientState& state = clients_.try_emplace(client, ClientState{.job = id}).first->second;
+  if (state.job != id || (step && state.step && state.step->token() != step->token())) {
+    orphans_due_.try_emplace(id, manager_.now() + reclaim_timeout);
+    responses_.add(client, fail("one connection can hold only one job, and one step of it"));
+    return;
+  }
+  JobClients& clients = by_job_[id];
+  clients.all.insert(client);
+  clients.unserved.insert(client);
+  changed_jobs_.insert(id);
+  if (!step) {
+    state.holds_job = true;
+    clients.holders.insert(client);
+    return;
+  }
+  // The launcher may be back on a new connection before its old one is seen to close.
+  if (const auto earlier = launcher_of(id, step->token())) {
+    if (*earlier >= client) return;
+    drop_step(*earlier);
+  }
+  state.step = step;
+  clients.launchers[step->token()] = client;
 }
 
-void AllocationManager::detach(ClientId client) {
-  const auto gone = clients_.extract(client);
-  if (!gone) return;
-  const JobId job = gone.mapped().job;
-  by_job_[job].erase(client);
-  if (by_job_[job].empty()) by_job_.erase(job);
+std::optional<AllocationManager::ClientState> AllocationManager::detach(ClientId client) {
+  if (!clients_.contains(client)) return std::nullopt;
+  ClientState state = clients_.at(client);
+  drop_step(client);
+  clients_.erase(client);
+  JobClients& clients = by_job_.at(state.job);
+  clients.all.erase(client);
+  clients.holders.erase(client);
+  clients.unserved.erase(client);
+  if (clients.all.empty()) by_job_.erase(state.job);
+  return state;
+}
+
+// The client is no longer the launcher of a step, whether that step runs or not.
+void AllocationManager::drop_step(ClientId client) {
+  stop_waiting(client);
+  ClientState& state = clients_.at(client);
+  if (state.step) by_job_.at(state.job).launchers.erase(state.step->token());
+  state.step.reset();
+  state.step_is_granted = false;
+}
+
+void AllocationManager::stop_waiting(ClientId client) {
+  const ClientState& state = clients_.at(client);
+  if (!state.step) return;
+  auto& waiting = by_job_.at(state.job).waiting;
+  const auto alike = waiting.find(demand_of(*state.step));
+  if (alike != waiting.end() && alike->second.erase(client) > 0 && alike->second.empty())
+    waiting.erase(alike);
+}
+
+void AllocationManager::set_away(ClientId client, bool is_away) {
+  if (!clients_.contains(client)) return;
+  ClientState& state = clients_.at(client);
+  state.is_away = is_away;
+  state.left_with_nothing = is_away && !state.knows_of_start && !state.step_is_granted;
+  if (is_away) return stop_waiting(client);
+  by_job_.at(state.job).unserved.insert(client);
+  changed_jobs_.insert(state.job);
 }
 
 std::optional<JobId> AllocationManager::awaited_job(ClientId client) const {
   if (!clients_.contains(client)) return std::nullopt;
   const ClientState& state = clients_.at(client);
-  const bool is_served = state.step ? state.step_is_granted : state.knows_of_start;
+  const bool is_served =
+      state.step ? state.step_is_granted : state.knows_of_start || !state.holds_job;
   return is_served ? std::nullopt : std::optional(state.job);
 }
 
@@ -70,7 +144,6 @@ void AllocationManager::send_grant(ClientId client, const proto::Job& job, const
   proto::StepGrant& grant = *responses_.add(client).mutable_grant();
   *grant.mutable_nodes() = step.nodes();
   *grant.mutable_job() = job;
-  grant.mutable_job()->clear_steps();
   grant.set_is_virtual(node_manager_.endpoint().cluster().is_virtual());
   grant.set_slurmd_timeout_ms(Duration(manager_.inventory().settings().slurmd_timeout).count());
   proto::StepCredential& credential = *grant.mutable_credential();
@@ -85,45 +158,76 @@ void AllocationManager::serve(ClientId client, Job& job) {
   ClientState& state = clients_[client];
   if (state.holds_job && !std::exchange(state.knows_of_start, true))
     *responses_.add(client).mutable_started() = job.record();
-  if (!state.step || state.step_is_granted) return;
-  if (std::exchange(state.step_was_tried, true) && !job.has_free_cpus()) return;
-  const auto started = job.start_step(*state.step);
-  if (!started) {
-    responses_.add(client, fail(started.error()));
-    state.step.reset();
-  } else if (*started) {
-    state.step_is_granted = true;
-    send_grant(client, job.record(), **started);
+  if (state.step && !state.step_is_granted && !try_step(client, job) && !state.is_away)
+    by_job_.at(job.id()).waiting[demand_of(*state.step)].insert(client);
+}
+
+// The steps are tried in the order in which they came.
+void AllocationManager::retry_steps(Job& job) {
+  const auto& waiting = by_job_.at(job.id()).waiting;
+  std::set<ClientId> firsts;
+  for (const auto& [demand, alike] : waiting) firsts.insert(*alike.begin());
+  while (!firsts.empty()) {
+    const ClientId client = firsts.extract(firsts.begin()).value();
+    const proto::StepRequest& step = *clients_.at(client).step;
+    if (takes_cpus(step) && !job.has_free_cpus()) continue;
+    const std::string demand = demand_of(step);
+    if (try_step(client, job) && waiting.contains(demand))
+      firsts.insert(*waiting.at(demand).begin());
   }
 }
 
+// Returns whether the client has been answered.
+bool AllocationManager::try_step(ClientId client, Job& job) {
+  ClientState& state = clients_.at(client);
+  const auto started = job.start_step(*state.step);
+  if (!started) {
+    responses_.add(client, fail(started.error()));
+    drop_step(client);
+  } else if (*started) {
+    stop_waiting(client);
+    state.step_is_granted = true;
+    send_grant(client, job.record(), **started);
+  }
+  return !started || *started;
+}
+
 void AllocationManager::on_completion(ClientId client, const proto::Completion& completion) {
-  detach(client);
-  const JobId job{completion.job()};
-  if (!manager_.queue().find(job)) return;
-  end_step(job, completion.step_token(), completion.step_result());
-  if (completion.has_job_result()) manager_.end(job, completion.job_result());
+  const std::optional<ClientState> state = detach(client);
+  if (const JobId job{completion.job()}; manager_.queue().find(job)) {
+    end_step(job, completion.step_token(), completion.step_result());
+    // Only its script's node knows how a batch job ends.
+    if (completion.has_job_result() && !manager_.queue().find(job)->record().is_batch())
+      manager_.end(job, completion.job_result());
+  }
+  if (state) release(*state);
 }
 
 void AllocationManager::end_step(JobId job, std::string_view token, const JobResult& result) {
   manager_.job_for_steps(job).end_step(token, result);
+  note_room(job);
+}
+
+void AllocationManager::note_room(JobId job) {
+  if (!by_job_.contains(job)) return;
+  by_job_.at(job).may_have_room = true;
   changed_jobs_.insert(job);
 }
 
 std::optional<ClientId> AllocationManager::launcher_of(JobId job, std::string_view token) const {
   if (!by_job_.contains(job)) return std::nullopt;
-  for (const ClientId client : by_job_.at(job)) {
-    const std::optional<proto::StepRequest>& request = clients_.at(client).step;
-    if (request && request->token() == token) return client;
-  }
-  return std::nullopt;
+  const auto& launchers = by_job_.at(job).launchers;
+  const auto found = launchers.find(token);
+  return found == launchers.end() ? std::nullopt : std::optional(found->second);
 }
 
 void AllocationManager::signal_steps(Job& job, int signal, std::optional<std::uint32_t> only) {
-  for (const JobStep& step : job.record().steps()) {
-    const auto launcher = launcher_of(job.id(), step.token());
-    if (!launcher || only.value_or(step.number()) != step.number()) continue;
-    job.log(std::to_string(step.number()), "gets " + signal_name(signal));
+  const auto [first, last] =
+      only ? job.steps().equal_range(*only) : std::pair(job.steps().begin(), job.steps().end());
+  for (auto step = first; step != last; ++step) {
+    const auto launcher = launcher_of(job.id(), step->second.token());
+    if (!launcher) continue;
+    job.log(std::to_string(step->first), "gets " + signal_name(signal));
     responses_.add(*launcher).set_signal(signal);
   }
 }
@@ -143,41 +247,40 @@ Status AllocationManager::cancel_step(Job& job, const JobStep& step, const std::
 }
 
 bool AllocationManager::has_holder(JobId job) const {
-  const auto holds_job = [&](ClientId client) { return clients_.at(client).holds_job; };
-  return by_job_.contains(job) && std::ranges::any_of(by_job_.at(job), holds_job);
+  return by_job_.contains(job) && !by_job_.at(job).holders.empty();
 }
 
-// The client may be back on a new connection before its old one is seen to close.
 void AllocationManager::on_disconnect(ClientId client, const Error& error) {
-  if (!clients_.contains(client)) return;
-  const ClientState state = clients_[client];
-  detach(client);
-  if (error.code != ErrorCode::other) {
-    orphans_due_[state.job] =
-        manager_.now() + std::max(manager_.inventory().settings().slurmd_timeout, reclaim_timeout);
-    return;
-  }
-  if (state.step && !launcher_of(state.job, state.step->token())) {
-    end_step(state.job, state.step->token(),
+  const std::optional<ClientState> state = detach(client);
+  if (!state) return;
+  if (error.code == ErrorCode::other || state->left_with_nothing) return release(*state);
+  orphans_due_[state->job] =
+      manager_.now() + std::max(manager_.inventory().settings().slurmd_timeout, reclaim_timeout);
+}
+
+// Ends what a client still held when it was detached.
+void AllocationManager::release(const ClientState& gone) {
+  if (gone.step) {
+    end_step(gone.job, gone.step->token(),
              make_result(JobResult::LAUNCHER_LOST, {.detail = "its launcher went away"}));
   }
-  const bool outlives_client = manager_.queue().find(state.job)->record().outlives_client();
-  if (state.holds_job && !(outlives_client && state.knows_of_start) && !has_holder(state.job)) {
-    manager_.end(state.job, make_result(JobResult::CLIENT_LOST,
-                                        {.detail = "the command that held it went away"}));
+  const bool outlives_client = manager_.queue().find(gone.job)->record().outlives_client();
+  if (gone.holds_job && !(outlives_client && gone.knows_of_start) && !has_holder(gone.job)) {
+    manager_.end(gone.job, make_result(JobResult::CLIENT_LOST,
+                                       {.detail = "the command that held it went away"}));
   }
 }
 
 void AllocationManager::on_job_change(const Job& job) {
   if (!by_job_.contains(job.id())) return;
-  changed_jobs_.insert(job.id());
+  note_room(job.id());
   if (job.record().state() < proto::Job::ENDING) {
     const auto silence = manager_.describe_silence(job);
-    for (const ClientId client : silence ? by_job_[job.id()] : std::set<ClientId>())
+    for (const ClientId client : silence ? by_job_.at(job.id()).all : std::set<ClientId>())
       responses_.add(client).set_notice(*silence);
     return;
   }
-  for (const ClientId client : std::set(by_job_[job.id()])) {
+  for (const ClientId client : std::set(by_job_.at(job.id()).all)) {
     *responses_.add(client).mutable_revoked() = end_of(job.record());
     detach(client);
   }
@@ -198,7 +301,10 @@ Time AllocationManager::process_timers() {
   }
   for (const JobId id : std::exchange(changed_jobs_, {})) {
     if (!by_job_.contains(id) || !manager_.queue().find(id)->is_ready()) continue;
-    for (const ClientId client : by_job_[id]) serve(client, manager_.job_for_steps(id));
+    Job& job = manager_.job_for_steps(id);
+    JobClients& clients = by_job_.at(id);
+    if (std::exchange(clients.may_have_room, false)) retry_steps(job);
+    for (const ClientId client : std::exchange(clients.unserved, {})) serve(client, job);
   }
   return due;
 }
@@ -208,7 +314,7 @@ void AllocationManager::end_orphans(const Job& job) {
     return make_result(reason, {.detail = who + " lost the controller, and did not return"});
   };
   const proto::Job& record = job.record();
-  for (const JobStep& step : std::vector(record.steps().begin(), record.steps().end())) {
+  for (const auto& [step_number, step] : RunningSteps(job.steps())) {
     if (!launcher_of(job.id(), step.token()))
       end_step(job.id(), step.token(), lost(JobResult::LAUNCHER_LOST, "its launcher"));
   }

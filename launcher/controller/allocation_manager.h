@@ -1,5 +1,10 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
 #include "launcher/controller/node_manager.h"
 
 namespace ramify::controller {
@@ -20,6 +25,8 @@ class AllocationManager {
   Status cancel_step(Job& job, const JobStep& step, const std::string& user);
   // A client that has only fallen silent keeps what it holds until SlurmdTimeout.
   void on_disconnect(ClientId client, const Error& error);
+  // A client that has been told to come back later has its step tried only when it comes.
+  void set_away(ClientId client, bool is_away);
   void on_job_change(const Job& job);
 
   // Grants what has become possible. Returns when it is next due.
@@ -34,12 +41,29 @@ class AllocationManager {
     bool holds_job = false;
     bool knows_of_start = false;
     std::optional<proto::StepRequest> step;
-    bool step_was_tried = false;
     bool step_is_granted = false;
+    bool is_away = false;
+    bool left_with_nothing = false;  // It is away, and had been given neither its job nor a step.
+  };
+  // The clients of one job, indexed so that no event has to visit them all.
+  struct JobClients {
+    std::set<ClientId> all;
+    std::set<ClientId> holders;
+    std::map<std::string, ClientId, std::less<>> launchers;  // By the token of the step.
+    std::set<ClientId> unserved;  // They have come, or come back, since the job was last served.
+    // Those whose steps did not fit, by what they ask for. If the first does not fit, none does.
+    std::map<std::string, std::set<ClientId>> waiting;
+    bool may_have_room = false;
   };
 
-  void detach(ClientId client);
+  std::optional<ClientState> detach(ClientId client);
+  void release(const ClientState& gone);
+  void drop_step(ClientId client);
+  void stop_waiting(ClientId client);
+  void note_room(JobId job);
   void serve(ClientId client, Job& job);
+  void retry_steps(Job& job);
+  bool try_step(ClientId client, Job& job);
   void send_grant(ClientId client, const proto::Job& job, const JobStep& step);
   std::optional<ClientId> launcher_of(JobId job, std::string_view token) const;
   void end_step(JobId job, std::string_view token, const JobResult& result);
@@ -50,10 +74,13 @@ class AllocationManager {
   const NodeManager& node_manager_;
   ResponseQueue& responses_;
   std::map<ClientId, ClientState> clients_;
-  std::map<JobId, std::set<ClientId>> by_job_;
+  std::map<JobId, JobClients> by_job_;
   std::set<JobId> changed_jobs_;  // Their clients are served again by the next process_timers().
   // When to end the steps of a job that have no launcher, and the job if no client holds it.
   std::map<JobId, Time> orphans_due_;
 };
+
+// "17.0, 17.1 and 17.4", or the first few "and others". Empty if no step holds CPUs.
+std::string name_steps_with_cpus(const Job& job);
 
 }  // namespace ramify::controller

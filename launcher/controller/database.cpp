@@ -186,6 +186,9 @@ void Database::migrate() {
   execute(
       "CREATE TABLE IF NOT EXISTS runs (job INTEGER, run INTEGER, record BLOB, PRIMARY KEY (job, "
       "run))");
+  execute(
+      "CREATE TABLE IF NOT EXISTS running_steps (job INTEGER, number INTEGER, record BLOB, "
+      "PRIMARY KEY (job, number)) WITHOUT ROWID");
 }
 
 void Database::put(proto::Job job) {
@@ -252,7 +255,12 @@ Status Database::save(const Records& records) {
       execute("INSERT INTO events VALUES (?, ?, ?, ?)", number(event.job), store_time(event.time),
               event.step, event.text);
     }
+    for (const auto& [job, step] : records.running_steps) {
+      execute("REPLACE INTO running_steps VALUES (?, ?, ?)", number(job), step.number(),
+              step.SerializeAsString());
+    }
     for (const auto& [job, step] : records.ended_steps) {
+      execute("DELETE FROM running_steps WHERE job = ? AND number = ?", number(job), step.number());
       execute("REPLACE INTO steps VALUES (?, ?, ?)", number(job), step.number(),
               step.SerializeAsString());
     }
@@ -270,6 +278,14 @@ Status Database::save(const Records& records) {
 Records Database::load() {
   Records records;
   records.jobs = read<proto::Job>("SELECT record FROM jobs WHERE NOT ended ORDER BY script, id");
+  // A file is loaded once before it is migrated, and an older one lacks this table.
+  if (query("SELECT 1 FROM sqlite_master WHERE name = 'running_steps'").next()) {
+    for (Rows rows = query("SELECT job, record FROM running_steps"); rows.next();) {
+      JobStep step;
+      if (!deserialize(rows.bytes(1), step)) fail_as_damaged("a record cannot be read");
+      records.running_steps.emplace_back(static_cast<JobId>(rows.number(0)), std::move(step));
+    }
+  }
   records.nodes = read<proto::NodeRecord>("SELECT record FROM nodes");
   records.reservations = read<proto::Reservation>("SELECT record FROM reservations");
   std::set<std::pair<std::uint32_t, std::uint32_t>> awaited;

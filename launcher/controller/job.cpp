@@ -26,6 +26,12 @@ Job::Job(proto::Job record, JobContext& context) : record_(std::move(record)), c
   if (is(proto::Job::PENDING) || is(proto::Job::ENDED)) return;
   begin_run();
   run.is_dispatched = true;
+  // Formats 1 and 2 have the running steps in the record.
+  if (record_.steps().empty()) return;
+  for (JobStep& step : std::exchange(*edit().mutable_steps(), {})) {
+    context_.unsaved.running_steps.emplace_back(id(), step);
+    restore_step(std::move(step));
+  }
 }
 
 proto::Job& Job::edit() {
@@ -108,11 +114,12 @@ void Job::begin_ending(const JobResult& result) {
   // The log has a line already for a script or a step that ended by itself.
   if (result.kind() > JobResult::FAILED || run.placement.empty())
     log("", format_result(label_of(record_), result));
-  for (JobStep& step : std::exchange(*record_.mutable_steps(), {})) {
-    log(std::to_string(step.number()), "gets SIGTERM");
+  for (auto& [step_number, step] : std::exchange(steps_, {})) {
+    log(std::to_string(step_number), "gets SIGTERM");
     archive_step(std::move(step), make_result(JobResult::JOB_ENDED));
   }
-  steps_.reset();
+  step_numbers_.clear();
+  step_scheduler_.reset();
 }
 
 void Job::finish() {
@@ -186,16 +193,31 @@ int Job::take_node_events(NodeId node, int count) {
   return logged;
 }
 
-StepScheduler& Job::steps() {
-  if (!steps_) steps_ = std::make_unique<StepScheduler>(context_.inventory, record_);
-  return *steps_;
+StepScheduler& Job::step_scheduler() {
+  if (!step_scheduler_)
+    step_scheduler_ = std::make_unique<StepScheduler>(context_.inventory, record_, steps_);
+  return *step_scheduler_;
+}
+
+void Job::add_steps_to(proto::Job& copy) const {
+  for (const auto& [step_number, step] : steps_) *copy.add_steps() = step;
+}
+
+void Job::restore_step(JobStep step) {
+  const std::uint32_t step_number = step.number();
+  step_numbers_[step.token()] = step_number;
+  steps_[step_number] = std::move(step);
+}
+
+JobStep* Job::find_step(std::string_view token) {
+  const auto found = step_numbers_.find(token);
+  return found == step_numbers_.end() ? nullptr : &steps_.at(found->second);
 }
 
 Result<std::optional<JobStep>> Job::start_step(const proto::StepRequest& request) {
-  const auto running = std::ranges::find(record_.steps(), request.token(), &JobStep::token);
-  if (running != record_.steps().end()) return *running;
+  if (const JobStep* running = find_step(request.token())) return *running;
   if (record_.suspended()) return std::nullopt;
-  auto placed = steps().place(request);
+  auto placed = step_scheduler().place(request);
   if (!placed || !*placed) return placed;
   JobStep& step = **placed;
   step.set_number(record_.next_step());
@@ -204,33 +226,35 @@ Result<std::optional<JobStep>> Job::start_step(const proto::StepRequest& request
   step.set_name(request.program());
   step.set_started(store_time(context_.now));
   edit().set_next_step(step.number() + 1);
-  steps().take(*record_.add_steps() = step);
+  step_scheduler().take(step);
+  restore_step(step);
+  context_.unsaved.running_steps.emplace_back(id(), step);
   log(std::to_string(step.number()),
       fmt::format("started {} on {}", quote(step.name()), client::hosts_of(step.nodes())));
   return placed;
 }
 
 JobStep Job::grow_step(const proto::GrowRequest& request) {
-  auto& running = *edit().mutable_steps();
-  const auto step = std::ranges::find(running, request.step_token(), &JobStep::token);
+  JobStep* step = find_step(request.step_token());
   JobStep held;
   for (const auto& [name, cpus] : request.cpus()) {
     NodeAllocation& node = *held.add_nodes();
     node.set_name(name);
-    if (step != running.end()) *node.mutable_resources() = steps().grow(*step, name, cpus);
+    if (step) *node.mutable_resources() = step_scheduler().grow(*step, name, cpus);
   }
+  if (step) context_.unsaved.running_steps.emplace_back(id(), *step);
   return held;
 }
 
 void Job::end_step(std::string_view token, JobResult result) {
-  const auto step = std::ranges::find(record_.steps(), token, &JobStep::token);
-  if (step == record_.steps().end()) return;
+  const JobStep* step = find_step(token);
+  if (!step) return;
   result.set_step(std::to_string(step->number()));
   log(result.step(), client::format_step_result(label_of(record_), result));
-  if (result.status() != 0) *record_.mutable_step_failure() = result;
-  steps().release(*step);
+  if (result.status() != 0) *edit().mutable_step_failure() = result;
+  step_scheduler().release(*step);
   archive_step(*step, std::move(result));
-  edit().mutable_steps()->erase(step);
+  steps_.erase(step_numbers_.extract(step->token()).mapped());
 }
 
 void Job::archive_step(JobStep step, JobResult result) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -21,7 +22,7 @@ struct JobContext {
   const Inventory& inventory;
   Time now;
   std::set<JobId> changed_jobs;
-  Records unsaved;  // Only the events, and the runs and steps that have ended.
+  Records unsaved;  // Only the events, the steps, and the runs that have ended.
 };
 
 // The state machine of one job. Only this class changes a job's record, and only transition()
@@ -106,7 +107,12 @@ class Job {
   // A node always sends all of its events. This returns the index of the first that is new.
   int take_node_events(NodeId node, int count);
 
-  bool has_free_cpus() const { return !steps_ || steps_->has_free_cpus(); }
+  // The running steps are kept and stored apart from the record, so that a change to one costs the
+  // same however many there are.
+  const RunningSteps& steps() const { return steps_; }
+  void add_steps_to(proto::Job& copy) const;
+  void restore_step(JobStep step);
+  bool has_free_cpus() const { return !step_scheduler_ || step_scheduler_->has_free_cpus(); }
   // Returns nothing if the step must wait for others, and an error if it could never start.
   Result<std::optional<JobStep>> start_step(const proto::StepRequest& request);
   // Returns what the step then holds of each node in the request.
@@ -128,12 +134,15 @@ class Job {
   Status apply_request(proto::Job& job, const ReservationTable& reservations) const;
   Status set_deadline(proto::Job& job, const ReservationTable& reservations) const;
   void end_suspension(proto::Job& job) const;
-  StepScheduler& steps();
+  StepScheduler& step_scheduler();
+  JobStep* find_step(std::string_view token);
   void archive_step(JobStep step, JobResult result);
 
   proto::Job record_;
   JobContext& context_;
-  std::unique_ptr<StepScheduler> steps_;  // Made when the first step needs it.
+  RunningSteps steps_;
+  std::map<std::string, std::uint32_t, std::less<>> step_numbers_;  // By token.
+  std::unique_ptr<StepScheduler> step_scheduler_;  // Made when the first step needs it.
 };
 
 }  // namespace ramify::controller

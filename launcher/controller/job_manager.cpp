@@ -32,6 +32,9 @@ JobManager::JobManager(const Inventory& inventory, const Records& saved, std::ui
     }
     node_table_.occupy(queue_.add(std::move(record)));
   }
+  for (const auto& [id, step] : saved.running_steps) {
+    if (queue_.running().contains(id)) queue_.at(id).restore_step(step);
+  }
   for (const auto& [id, node] : removed_nodes) {
     end(id, make_result(JobResult::NODE_LOST,
                         {.name = node, .detail = "it is no longer in the configuration"}));

@@ -66,7 +66,7 @@ Status check_texts(const proto::Job& job) {
 
 // The step scheduler points into the record.
 void Job::store(proto::Job changed) {
-  steps_.reset();
+  step_scheduler_.reset();
   edit() = std::move(changed);
 }
 

@@ -61,8 +61,9 @@ Result<proto::Listing> QueryHandler::list(const JobSelection& selection) const {
   }
   proto::Listing listing = list_jobs(manager_, *jobs, selection);
   for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
-    if (!selection.with_steps() || entry.job().next_step() == 0) continue;
     const JobId id{entry.job().id() - entry.component().offset()};
+    if (const Job* live = manager_.queue().find(id)) live->add_steps_to(*entry.mutable_job());
+    if (!selection.with_steps() || entry.job().next_step() == 0) continue;
     for (JobStep& step : database_.ended_steps_of(id)) {
       const bool is_of_this_run = step.number() < entry.job().next_step();
       if (is_of_this_run) *entry.add_ended_steps() = std::move(step);

@@ -51,6 +51,8 @@ struct Records {
   // has turned out to be the job's last run after all, and is deleted.
   Jobs ended_runs;
   std::vector<LogEntry> events;
+  // To be saved, the steps that have started or grown. When loaded, all that are running.
+  std::vector<std::pair<JobId, JobStep>> running_steps;
   std::vector<std::pair<JobId, JobStep>> ended_steps;
   std::vector<proto::StepReport> step_reports;
   std::vector<proto::NodeRecord> nodes;
@@ -59,7 +61,7 @@ struct Records {
 
   bool empty() const {
     return jobs.empty() && ended_runs.empty() && events.empty() && nodes.empty() && !reservations &&
-           step_reports.empty();
+           step_reports.empty() && running_steps.empty();
   }
 };
 

@@ -183,13 +183,13 @@ Status RpcHandler::cancel_step(std::string_view name, const RpcRequest& rpc) {
   if (!manager_.queue().find(id))
     return fail(ErrorCode::unknown_job, "step {} is not running: its job has ended", name);
   Job& job = manager_.job_for_steps(id);
-  const auto step = std::ranges::find(record->steps(), *wanted, &JobStep::number);
-  if (step == record->steps().end()) {
+  const auto step = job.steps().find(*wanted);
+  if (step == job.steps().end()) {
     return fail(ErrorCode::unknown_job,
                 "step {} is not running. 'ramify log {}' tells of its job's steps", name,
                 label_of(*record));
   }
-  if (!rpc.cancel().has_signal()) return allocations_.cancel_step(job, *step, rpc.caller());
+  if (!rpc.cancel().has_signal()) return allocations_.cancel_step(job, step->second, rpc.caller());
   allocations_.signal_steps(job, rpc.cancel().signal().number(), wanted);
   return {};
 }
@@ -309,10 +309,7 @@ void RpcHandler::explain_wait(ClientId client) {
   const Job* job = manager_.queue().find(allocation ? *allocation : *waiters_[client].jobs.begin());
   if (!job) return;
   const std::string label = label_of(job->record());
-  std::vector<std::string> others;
-  for (const JobStep& step : job->record().steps()) {
-    if (step.holds_cpus()) others.push_back(fmt::format("{}.{}", label, step.number()));
-  }
+  const std::string others = name_steps_with_cpus(*job);
   if (job->is(proto::Job::PENDING)) {
     const std::string advice = allocation ? fmt::format(". See 'ramify explain {}'", label) : "";
     responses_.add(client).set_notice(describe_wait(manager_, job->record()) + advice);
@@ -324,7 +321,7 @@ void RpcHandler::explain_wait(ClientId client) {
   } else if (allocation && job->is_ready() && !others.empty()) {
     responses_.add(client).set_notice(fmt::format(
         "the step waits for its job's CPUs or GPUs, held by {}. To share them, use --overlap",
-        list_of(std::move(others))));
+        others));
   }
 }
 

@@ -19,6 +19,7 @@ class RpcHandler {
   void on_request(ClientId client, const RpcRequest& rpc);
   void on_adopted(const proto::Adoption& adoption);
   void on_disconnect(ClientId client, const Error& error);
+  void set_away(ClientId client, bool is_away) { allocations_.set_away(client, is_away); }
   void on_job_change(const Job& job);
   void signal_steps(Job& job, int signal) { allocations_.signal_steps(job, signal); }
   // Returns when it is next due.

@@ -41,6 +41,14 @@ Inventory inventory_of(const Inventory& cluster, const proto::Job& job) {
   return Inventory(std::move(nodes), std::move(partitions));
 }
 
+// A step's share of a node starts as a copy of its job's.
+NodeAllocation without_usage(NodeAllocation node) {
+  node.clear_usage();
+  node.clear_batch_usage();
+  node.clear_extern_usage();
+  return node;
+}
+
 // These options were applied when the job started.
 sched::Request without_job_options(sched::Request request) {
   request.clear_partition();
@@ -72,13 +80,15 @@ void size_by_job(sched::Request& request, const proto::Job& job) {
 
 }  // namespace
 
-StepScheduler::StepScheduler(const Inventory& cluster, const proto::Job& job)
+StepScheduler::StepScheduler(const Inventory& cluster, const proto::Job& job,
+                             const RunningSteps& steps)
     : job_(job), inventory_(inventory_of(cluster, job)), pool_(inventory_) {
   for (const NodeAllocation& held : job.nodes()) {
     pool_.add_node(cluster[*cluster.find(held.name())], load_ranges<Cpu>(held.resources().cpus()),
                    load_ranges<GpuIndex>(held.resources().gpus()));
   }
-  for (const JobStep& step : job.steps()) take(step);
+  all_cpus_ = pool_.free_cpus();
+  for (const auto& [step_number, step] : steps) take(step);
 }
 
 // What the step does not state is taken from the job.
@@ -119,19 +129,16 @@ Result<ResolvedRequest> StepScheduler::resolve(sched::Request request) const {
   return sched::resolve_request(inventory_, request);
 }
 
-bool StepScheduler::is_idle() const {
-  return std::ranges::none_of(job_.steps(), &JobStep::holds_cpus);
-}
-
 Result<std::optional<JobStep>> StepScheduler::place(const proto::StepRequest& request) const {
   JobStep step;
   step.set_holds_cpus(!request.overlaps() && !request.dry_run());
   const sched::Request wanted = without_job_options(request.request());
   if (spec::sets_only(wanted, {})) {
     if (step.holds_cpus() && !is_idle()) return std::nullopt;
-    *step.mutable_nodes() = job_.nodes();
-    for (NodeAllocation& node : *step.mutable_nodes())
+    for (const NodeAllocation& held : job_.nodes()) {
+      NodeAllocation& node = *step.add_nodes() = without_usage(held);
       node.mutable_resources()->set_gpus_per_rank(job_.request().gpus_per_rank());
+    }
     return step;
   }
   bool all_fit = true;
@@ -179,7 +186,8 @@ Result<bool> StepScheduler::place_component(const sched::Request& wanted, JobSte
       gpus = per_node.gpus_for(assignment.ranks, later_nodes);
       assignment.resources.gpu_ids = 0;
     }
-    NodeAllocation& node = *step.add_nodes() = job_.nodes(static_cast<int>(assignment.node));
+    NodeAllocation& node = *step.add_nodes() =
+        without_usage(job_.nodes(static_cast<int>(assignment.node)));
     node.set_ranks(assignment.ranks);
     node.set_holds_gpus(step.holds_cpus() && names_gpus);
     ResourceSet own = pool_.choose(assignment, per_node);
@@ -202,7 +210,7 @@ Result<bool> StepScheduler::place_component(const sched::Request& wanted, JobSte
 ResourceSet StepScheduler::grow(JobStep& step, const std::string& node_name, std::uint32_t cpus) {
   const auto id = inventory_.find(node_name);
   if (!id) return {};
-  NodeAllocation node = job_.nodes(static_cast<int>(*id));
+  NodeAllocation node = without_usage(job_.nodes(static_cast<int>(*id)));
   if (!step.holds_cpus()) return node.resources();
   const auto own = std::ranges::find(*step.mutable_nodes(), node.name(), &NodeAllocation::name);
   const bool is_new = own == step.mutable_nodes()->end();

@@ -1,16 +1,19 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "launcher/controller/resource_pool.h"
 
 namespace ramify::controller {
 
+using RunningSteps = std::map<std::uint32_t, JobStep>;  // By number.
+
 // Shares a running job's CPUs and GPUs among its steps. To the scheduler the job is a small cluster
 // of its own, whose cores are the job's hardware threads. Its memory is common to all the steps.
 class StepScheduler {
  public:
-  StepScheduler(const Inventory& cluster, const proto::Job& job);
+  StepScheduler(const Inventory& cluster, const proto::Job& job, const RunningSteps& steps);
   StepScheduler(const StepScheduler&) = delete;
   StepScheduler& operator=(const StepScheduler&) = delete;
 
@@ -26,12 +29,13 @@ class StepScheduler {
  private:
   Result<ResolvedRequest> resolve(sched::Request request) const;
   Result<bool> place_component(const sched::Request& wanted, JobStep& step) const;
-  bool is_idle() const;
+  bool is_idle() const { return pool_.free_cpus() == all_cpus_; }
   void account(const JobStep& step, void (ResourcePool::*operation)(NodeId, const ResourceSet&));
 
   const proto::Job& job_;
   Inventory inventory_;  // Its ids are the indexes of the job's nodes.
   ResourcePool pool_;
+  std::size_t all_cpus_ = 0;
 };
 
 }  // namespace ramify::controller

@@ -124,8 +124,9 @@ TEST_F(AllocationManagerTest, AfterARestartOnlyClientsThatReturnKeepWhatTheyHeld
   EXPECT_EQ(request_step(second, 1, 1).grant().credential().step(), 1U);
   run(20s);
   EXPECT_THAT(states(1, 2), ElementsAre("running", "cancelled"));
-  ASSERT_EQ(stored(1).steps_size(), 1);
-  EXPECT_EQ(stored(1).steps(0).number(), 1U);
+  const auto running = database->load().running_steps;
+  ASSERT_EQ(running.size(), 1U);
+  EXPECT_EQ(running[0].second.number(), 1U);
 }
 
 TEST_F(AllocationManagerTest, AClientThatIsCutOffKeepsWhatItHeldUntilSlurmdTimeout) {
@@ -155,6 +156,76 @@ TEST_F(AllocationManagerTest, ALauncherIsToldOfASilentNodeAndANewStepWaitsForIt)
   register_daemon(n1);
   run();
   EXPECT_TRUE(take_response(second).has_grant());
+}
+
+TEST_F(AllocationManagerTest, WaitingStepsStartInOrderAndASmallOnePassesALargeOne) {
+  submit(batch_job(2));
+  request_step(first, 1, 1);
+  request_step(second, 1, 1);
+  const std::array waiting{ClientId{20}, ClientId{21}, ClientId{22}};
+  for (const ClientId client : waiting) request_step(client, 1, client == waiting[0] ? 2 : 1);
+  const auto granted_after = [&](ClientId ended) {
+    complete_step(ended, 1, make_result(JobResult::SUCCEEDED));
+    std::vector<ClientId> granted;
+    for (const ClientId client : waiting) {
+      if (take_response(client).has_grant()) granted.push_back(client);
+    }
+    return granted;
+  };
+  EXPECT_THAT(granted_after(first), ElementsAre(waiting[1]));
+  EXPECT_THAT(granted_after(second), ElementsAre(waiting[2]));
+  EXPECT_THAT(granted_after(waiting[1]), ElementsAre());
+  EXPECT_THAT(granted_after(waiting[2]), ElementsAre(waiting[0]));
+}
+
+TEST_F(AllocationManagerTest, AWaitingStepIsToldOfOnlyAFewOthers) {
+  submit(batch_job(7));
+  for (std::uint64_t i = 20; i < 27; ++i) request_step(ClientId{i}, 1, 1);
+  request_step(first, 1, 1);
+  run(1s);
+  EXPECT_THAT(take_response(first).notice(), HasSubstr("by 1.0, 1.1, 1.2, 1.3, 1.4 and others."));
+}
+
+TEST_F(AllocationManagerTest, RunningStepsAreStoredApartButListedWithTheirJob) {
+  submit(batch_job(2));
+  request_step(first, 1, 1);
+  request_step(second, 1, 1);
+  restart();
+  EXPECT_EQ(stored(1).steps_size(), 0);
+  proto::RpcRequest list;
+  list.mutable_list_jobs();
+  EXPECT_EQ(call(list).listing().jobs(0).job().steps_size(), 2);
+  end_script(1, 0);
+  EXPECT_TRUE(database->load().running_steps.empty());
+}
+
+TEST_F(AllocationManagerTest, TheStepsInARecordOfAnOlderFormatGoOn) {
+  submit(batch_job(2));
+  proto::Job old = stored(1);
+  JobStep& step = *old.add_steps();
+  step.set_token(std::to_string(number(first)));
+  step.set_holds_cpus(true);
+  *step.mutable_nodes() = old.nodes();
+  old.set_next_step(1);
+  ASSERT_TRUE(database->save({.jobs = {old}}));
+  restart();
+  restart();
+  EXPECT_EQ(stored(1).steps_size(), 0);
+  EXPECT_FALSE(request_step(second, 1, 1).has_grant());
+  complete_step(first, 1, make_result(JobResult::SUCCEEDED));
+  EXPECT_EQ(take_response(second).grant().credential().step(), 1U);
+}
+
+TEST_F(AllocationManagerTest, ALaunchersNewConnectionReplacesItsOldOne) {
+  submit(batch_job(1));
+  request_step(first, 1, 1);
+  request_step(second, 1, 1);
+  request_step(third, 1, 1, [](auto& step) { step.set_token(std::to_string(number(second))); });
+  complete_step(first, 1, make_result(JobResult::SUCCEEDED));
+  EXPECT_TRUE(take_response(third).has_grant());
+  controller->on_disconnect(second, {});
+  run();
+  EXPECT_EQ(database->load().running_steps.size(), 1U);
 }
 
 TEST_F(AllocationManagerTest, SignalsAndCancellationsReachOnlyTheStepNamed) {
