@@ -57,6 +57,9 @@ Its queue
   wait, cancel      Wait for jobs; end them
   hold, release     Keep jobs from starting; let them
   bcast, adopt      Copy a file to the nodes; put a process into a job
+Its history
+  usage             Sum up what jobs were given and used
+  prune             Forget old jobs
 
 Try:   ramify run -n 4 ./hello
        ramify run -H n1:2,n2:2 ./hello
@@ -94,6 +97,8 @@ constexpr auto commands = std::to_array<Command>({
     {"release", cmd::native::release_command},
     {"bcast", cmd::native::bcast_command},
     {"adopt", cmd::native::adopt_command},
+    {"usage", cmd::native::usage_command},
+    {"prune", cmd::native::prune_command},
     {"agent", [](Words) { return agent::run_keeper(); }, false},  // It forks the agent.
     {"node", [](Words) { return node::run_node_daemon(); }, false},
     {"receive", cmd::native::receive_command, false},

@@ -17,12 +17,14 @@ ramify-queue - the commands that show and control a cluster's jobs and nodes
 *ramify resume* _hosts_...++
 *ramify reserve* [_name_ _hosts_... [_option_...] | *--delete* _name_]++
 *ramify bcast* [*--job* _job_] _source_ _target_++
-*ramify adopt* _job_ [_pid_]
+*ramify adopt* _job_ [_pid_]++
+*ramify usage* [*--since* _when_] [*--until* _when_] [*--by* *name*|*partition*|*account*]++
+*ramify prune* *--older-than* _age_ | *--before* _when_ [*--dry-run*]
 
 # DESCRIPTION
 
-Each takes *--state* _dir_, as in *ramify-up*(1). The first four, and *reserve*,
-take *--json*. A _job_ is an id such as *17*, which for an array means all of its
+Each takes *--state* _dir_, as in *ramify-up*(1). The first four, *reserve* and
+*usage* take *--json*. A _job_ is an id such as *17*, which for an array means all of its
 tasks, or a task such as *17_3*. Several may be written as *17,18* or *17_[3-5]*.
 Among _hosts_, *ALL* stands for every node.
 
@@ -34,8 +36,7 @@ one, for up to 10 seconds. A request that is sent twice is carried out once.
 
 *jobs*
 	List the jobs that have not ended, or those named, and what each waits for.
-	*--all* adds those that have ended among the latest 100,000. *--plan* draws the
-	nodes against time.
+	*--all* adds those that have ended. *--plan* draws the nodes against time.
 
 *nodes*
 	List the nodes, what is free on them, and why any takes no jobs.
@@ -82,6 +83,27 @@ one, for up to 10 seconds. A request that is sent twice is carried out once.
 	it. Where no cgroup is writable, a child that is orphaned within a quarter of a
 	second of its birth escapes.
 
+*usage*
+	Sum up a period, by default the last 30 days: the jobs, the CPU hours that they
+	were given and used, their GPU hours, and the most memory that one run was given
+	and used. Every run counts, earlier and running ones too, for the part of it that
+	is within the period. A run of which nothing was measured is left out of what was
+	used, and of the efficiency. _when_ is a time as in *sacct*, or an _age_ before now.
+
+	It then lists jobs that had at least three times the CPUs, memory or time that
+	they used, and what would have been enough: the CPUs that were busy on average,
+	a quarter more than the peak memory of a node, or half again as much time. Ended
+	runs of one name and size are judged together, by the one that used the most,
+	and only if one of them completed.
+
+*prune*
+	Forget the jobs that ended before a time, or at least an _age_ ago, such as *12h*,
+	*90d* or *6months*, and give their disk space back. Their runs, steps, logs and
+	scripts go with them. An array goes whole, by the end of its last task. A job
+	stays while one in the queue depends on it. Ids are never used again.
+	*--dry-run* only says what would go. The cluster works on meanwhile, and an
+	interrupted *prune* can be repeated. See also *PurgeJobAfter* in *ramify.conf*(5).
+
 # JSON
 
 Times are seconds since 1970, sizes are bytes, and what does not apply is null.
@@ -117,6 +139,12 @@ A line of *log*
 
 *jobs --plan*
 	*now*, *jobs*, *nodes*, *reservations*.
+
+*usage*
+	*since*, *until*, *groups*, *total*, *excesses*. The total has *jobs*, *runs*,
+	*cpu_hours*, *cpu_hours_used*, *cpu_efficiency*, *gpu_hours*, *memory* and
+	*peak_memory*, and a group also its *name*, *partition* or *account*. An excess has
+	*job*, *name*, *runs*, *resource* (*cpus*, *memory* or *time*), *given*, *used* and *enough*.
 
 # EXIT STATUS
 

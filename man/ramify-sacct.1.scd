@@ -31,8 +31,9 @@ delimiter of *-p* or *-P* becomes *\_*. *--json* gives the text unchanged.
 Lists jobs, each with its batch step and the steps that it started. The tasks of
 an array that have not started share a line, such as *17\_[4-9]*. *CANCELLED* is never
 followed by a uid, which Snakemake would not understand. A job is *RUNNING* until its nodes are clear.
-A requeued job shows its latest run, and counts the others in Restarts. Without
-*--jobs*, the latest 100,000 jobs are searched, and all that have not ended.
+A requeued job shows the latest of its runs that the options admit, and with *-D*
+all of them. An earlier run is *NODE_FAIL* if it lost a node, and otherwise
+*REQUEUED*. The whole history is searched, but for what *ramify prune* has removed.
 
 ## The time window
 

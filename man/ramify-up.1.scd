@@ -61,8 +61,8 @@ the last one again.
 In the state directory:
 
 _queue.db_
-	The queue and its history, in SQLite, with format version 2. A file of version
-	1 is converted. One that is damaged or newer is refused and left as it is.
+	The queue and its history, in SQLite, with format version 3. A file of version
+	1 or 2 is converted. One that is damaged or newer is refused and left as it is.
 
 _contact_
 	The controller's addresses and the cluster's secret, while it is up.

@@ -85,6 +85,11 @@ These keys may stand anywhere in the file, and several may share a line.
 *MinJobAge*
 	For how many seconds *squeue* can show a job that has ended. The default is 300.
 
+*PurgeJobAfter*
+	Forget each job so long after its end, as *ramify prune* does. As in
+	_slurmdbd.conf_, it is *12hours*, *90days* or *6months*, and a bare number counts
+	months. It is applied every hour. By default, or with *NONE* or 0, jobs are kept.
+
 # NODES
 
 *NodeName*

@@ -9,6 +9,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "sched/config_entry.h"
+#include "sched/retention.h"
 
 namespace ramify::sched {
 namespace {
@@ -20,6 +21,15 @@ struct NodeReference {
   Setting hosts;
   std::string detail;
 };
+
+// NONE and 0 keep every job.
+std::optional<Duration> read_retention(ConfigEntry& globals) {
+  const std::string text = globals.text("PurgeJobAfter", "none");
+  const auto age = parse_retention(text);
+  if (!age && lowercase(text) != "none")
+    globals.error("PurgeJobAfter", "write a time like 12hours, 90days or 6months");
+  return age == Duration() ? std::nullopt : age;
+}
 
 // Builds the nodes and partitions from the file's lines.
 class ConfigReader {
@@ -39,6 +49,7 @@ class ConfigReader {
     settings_.job_requeue = globals.number("JobRequeue", 0, 1) == 1U;
     settings_.max_batch_requeue =
         globals.number("MaxBatchRequeue", 0).value_or(settings_.max_batch_requeue);
+    settings_.purge_job_after = read_retention(globals);
     settings_.stated = globals.obeyed();
     globals.classify_other_keys();
     for (const ConfigLine& line : lines) add(line);

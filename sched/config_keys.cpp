@@ -87,7 +87,7 @@ constexpr std::string_view usual_keys =
     "PartitionName Nodes Default MaxTime DefaultTime MinNodes MaxNodes DefMemPerCPU DefMemPerNode "
     "DefMemPerGPU DefCpuPerGPU MaxMemPerCPU MaxMemPerNode MaxCPUsPerNode MaxCPUsPerSocket "
     "OverSubscribe Exclusive PriorityTier OverTimeLimit SelectType SelectTypeParameters "
-    "MaxArraySize MaxTasksPerNode SlurmdTimeout JobRequeue MaxBatchRequeue";
+    "MaxArraySize MaxTasksPerNode SlurmdTimeout JobRequeue MaxBatchRequeue PurgeJobAfter";
 
 bool is_among(std::string_view lowercase_key, std::string_view patterns) {
   const std::string list = lowercase(patterns);

@@ -33,6 +33,11 @@ std::string state_of(const proto::Job& job) {
                        : proto::Job::State_Name(job.state()));
 }
 
+std::string state_of_run(const proto::Job& job) {
+  const bool lost_a_node = job.result().kind() == proto::JobResult::NODE_FAIL;
+  return is_earlier_run(job) && !lost_a_node ? "requeued" : state_of(job);
+}
+
 Duration time_suspended(const proto::Job& job, Time now) {
   const Duration current(job.suspended() ? store_time(now) - job.suspend_time() : 0);
   return Duration(job.suspended_ms()) + std::max(current, Duration());

@@ -29,6 +29,12 @@ std::string label_of(const proto::Job& job);
 
 // "pending", "running", "suspended", "completing", or the kind of its result.
 std::string state_of(const proto::Job& job);
+// A run after which the job returned to the queue.
+inline bool is_earlier_run(const proto::Job& job) {
+  return job.state() == proto::Job::ENDED && job.result().has_requeue();
+}
+// Like state_of(), but an earlier run is "requeued" unless it lost a node.
+std::string state_of_run(const proto::Job& job);
 // The sum of its suspensions, with one that has not ended.
 Duration time_suspended(const proto::Job& job, Time now);
 

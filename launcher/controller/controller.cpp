@@ -50,6 +50,8 @@ void Controller::on_request(ClientId client, const RpcRequest& request,
   } else if (request.has_down()) {
     down_clients_.push_back(client);
     shut_down(request.caller());
+  } else if (request.has_prune()) {
+    pruner_.on_request(client, request);
   } else {
     rpc_handler_.on_request(client, request);
   }
@@ -123,6 +125,7 @@ Time Controller::commit() {
     if (was_saving) actions_.log(saved.error().message);
     due = std::min(due, manager_.now() + save_retry_interval);
   }
+  due = std::min(due, pruner_.run_slice());
   if (is_shutting_down_ && !shutdown_caller_) finish_shutdown();
 
   for (auto& [client, response] : std::exchange(responses_.entries, {})) {

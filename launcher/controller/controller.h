@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "launcher/controller/pruner.h"
 #include "launcher/controller/rpc_handler.h"
 
 namespace ramify::controller {
@@ -59,6 +60,7 @@ class Controller {
   JobManager manager_;
   NodeManager node_manager_;
   RpcHandler rpc_handler_{manager_, database_, node_manager_, responses_};
+  Pruner pruner_{manager_, database_, responses_, actions_.log};
 
   std::optional<Time> commit_due_;  // Set while a cycle waits for the answers to its offers.
   // Queued jobs should get the best nodes, and not those that happen to come up first.

@@ -260,7 +260,7 @@ void Job::end_step(std::string_view token, JobResult result) {
 void Job::archive_step(JobStep step, JobResult result) {
   step.set_ended(store_time(context_.now));
   *step.mutable_result() = std::move(result);
-  context_.unsaved.ended_steps.emplace_back(id(), std::move(step));
+  context_.unsaved.ended_steps.push_back({id(), record_.restarts(), std::move(step)});
 }
 
 }  // namespace ramify::controller

@@ -1,15 +1,15 @@
 #include "launcher/controller/job_finder.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "base/text.h"
+#include "launcher/controller/history.h"
 #include "sched/components.h"
 
 namespace ramify::controller {
 namespace {
-
-constexpr std::uint32_t max_ended_listed = 100'000;
 
 bool names_job(const JobSelection& selection, std::uint32_t id) {
   const std::string plain = std::to_string(id);
@@ -19,35 +19,55 @@ bool names_job(const JobSelection& selection, std::uint32_t id) {
 
 }  // namespace
 
+const proto::Job* JobFinder::first_live_in(Range ids) const {
+  auto live = queue_.jobs().upper_bound(JobId{ids.first});
+  if (live != queue_.jobs().begin() && ids_of(std::prev(live)->second.record()).end > ids.first)
+    --live;
+  const bool is_found =
+      !ids.empty() && live != queue_.jobs().end() && number(live->first) < ids.end;
+  return is_found ? &live->second.record() : nullptr;
+}
+
 // The queue's record of a job is newer than the stored one.
-Jobs JobFinder::read(std::uint32_t first, std::uint32_t end) const {
+Jobs JobFinder::read(std::uint32_t first, std::uint32_t end, std::size_t max_records) const {
   Jobs found;
-  std::uint32_t next = first;
-  const auto add_stored = [&](std::uint32_t until) {
-    if (next < until) std::ranges::move(database_.jobs(next, until), std::back_inserter(found));
-  };
-  auto live = queue_.jobs().upper_bound(JobId{first});
-  if (live != queue_.jobs().begin()) --live;
-  for (; live != queue_.jobs().end() && number(live->first) < end && next < end; ++live) {
-    const proto::Job& record = live->second.record();
-    if (ids_of(record).end <= first) continue;
-    add_stored(record.id());
-    found.push_back(narrowed_to(record, {first, end}));
-    next = ids_of(record).end;
+  while (first < end && found.size() < max_records) {
+    const proto::Job* live = first_live_in({first, end});
+    if (const std::uint32_t until = live ? live->id() : end; first < until) {
+      std::ranges::move(database_.jobs(first, until, max_records - found.size()),
+                        std::back_inserter(found));
+    }
+    if (!live || found.size() == max_records) break;
+    found.push_back(narrowed_to(*live, {first, end}));
+    first = ids_of(*live).end;
   }
-  add_stored(end);
   return found;
 }
 
-// Indexes rise with ids, and a large array would take long to read whole.
-Jobs JobFinder::read_task(std::uint32_t first, std::uint32_t end, std::uint32_t index) const {
-  while (first < end) {
-    const std::uint32_t middle = std::midpoint(first, end);
-    Jobs task = read(middle, middle + 1);
-    if (task.empty() || task.front().task().index() == index) return task;
-    task.front().task().index() < index ? first = middle + 1 : end = middle;
+std::optional<proto::Job> JobFinder::first_in(Range ids) const {
+  Jobs found = read(ids.first, ids.end, 1);
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+// Each id raises the index by at least one. So the first task sets a bound, at which the wanted one
+// is if the indexes have no gaps. Otherwise this is a binary search.
+std::optional<std::uint32_t> JobFinder::find_task(Range ids, std::uint32_t index) const {
+  for (int probes = 0; !ids.empty(); ++probes) {
+    std::uint32_t probe = probes == 0 ? ids.first : ids.end - 1;
+    if (probes > 1) probe = std::midpoint(ids.first, ids.end);
+    const auto job = first_in({probe, ids.end});
+    if (!job || job->task().index() > index) {
+      ids.end = probe;
+      continue;
+    }
+    const std::uint32_t distance = index - job->task().index();
+    const std::uint32_t stride = std::max(job->task().stride(), 1U);
+    if (distance % stride == 0 && distance / stride < client::task_count(*job))
+      return job->id() + distance / stride;
+    ids.first = ids_of(*job).end;
+    if (distance < ids.end - job->id()) ids.end = job->id() + distance + 1;
   }
-  return {};
+  return std::nullopt;
 }
 
 std::optional<std::uint32_t> JobFinder::owner_of(std::string_view name) const {
@@ -58,7 +78,7 @@ std::optional<std::uint32_t> JobFinder::owner_of(std::string_view name) const {
   return before.back().id();
 }
 
-Result<Jobs> JobFinder::find(std::string_view name) const {
+Result<Range> JobFinder::ids_named(std::string_view name) const {
   if (const auto owner = owner_of(name)) {
     return fail("{} is a component of job {}, and those go only together. Name the whole job", name,
                 *owner);
@@ -70,48 +90,64 @@ Result<Jobs> JobFinder::find(std::string_view name) const {
   if (!id || (bar != npos && !index))
     return fail(ErrorCode::unknown_job, "{} is not a job's id, such as 17 or 17_3", quote(name));
 
-  Jobs found = read(*id, *id + 1);
-  if (!found.empty() && found.front().task().first_job() == *id) {
-    const std::uint32_t end = found.front().task().end_job();
-    found = index ? read_task(*id, end, *index) : read(*id, end);
-  } else if (index) {
-    found.clear();
-  }
-  if (found.empty())
-    return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them", name);
-  return found;
+  // An array is pruned from its first task on, and may have some left.
+  const auto first = first_in({*id, queue_.next_id()});
+  const bool is_array = first && first->has_task() && first->task().first_job() == *id;
+  const bool has_record = first && first->id() == *id;
+  if (is_array && !index) return Range{first->id(), first->task().end_job()};
+  if (has_record && !index) return Range{*id, *id + 1};
+  if (const auto task = is_array ? find_task({*id, first->task().end_job()}, *index) : std::nullopt)
+    return Range{*task, *task + 1};
+  const bool was_given_out = *id > 0 && *id < queue_.next_id();
+  if (was_given_out && !has_record && (!is_array || *index < first->task().index()))
+    return fail(ErrorCode::unknown_job, "job {} has been pruned from the history", name);
+  return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them", name);
 }
 
-Result<proto::Job> JobFinder::find_one(std::string_view name) const {
-  const auto jobs = find(name);
-  if (!jobs) return fail(jobs.error());
-  if (jobs->size() == 1 && client::task_count(jobs->front()) == 1) return jobs->front();
-  return fail("job {} is an array. Name one of its tasks, such as {}", name, label_of(jobs->at(0)));
-}
-
-Result<Jobs> JobFinder::select(const JobSelection& selection) const {
-  Jobs jobs;
-  if (selection.all()) {
-    const std::uint32_t first = queue_.next_id() - std::min(queue_.next_id(), max_ended_listed);
-    for (const auto& [id, job] : queue_.jobs()) {
-      if (number(id) < first) jobs.push_back(narrowed_to(job.record(), {0, first}));
-    }
-    std::ranges::move(read(first, queue_.next_id()), std::back_inserter(jobs));
-    return jobs;
-  }
+Result<std::vector<Range>> JobFinder::ranges_named(const JobSelection& selection) const {
+  std::vector<Range> ranges;
   for (const std::string& name : selection.jobs()) {
-    auto named = find(name);
+    const auto named = ids_named(name);
     // A component's id is not unknown, and does no harm beside the id of its job.
     const auto owner = named ? std::nullopt : owner_of(name);
     if (owner ? names_job(selection, *owner) : !named && selection.skips_unknown()) continue;
-    if (!named) return named;
-    std::ranges::move(*named, std::back_inserter(jobs));
+    if (!named) return fail(named.error());
+    ranges.push_back(*named);
   }
-  if (!selection.jobs().empty()) return jobs;
+  return ranges;
+}
+
+Result<RangeSet<JobId>> JobFinder::ids_named(const JobSelection& selection) const {
+  const auto ranges = ranges_named(selection);
+  if (!ranges) return fail(ranges.error());
+  RangeSet<JobId> ids;
+  for (const Range range : *ranges) ids.insert(range);
+  if (!selection.jobs().empty()) return ids;
   for (const auto& [id, job] : queue_.jobs()) {
-    if (label_of(job.record()) != selection.own_job()) jobs.push_back(job.record());
+    if (label_of(job.record()) != selection.own_job()) ids.insert(ids_of(job.record()));
   }
-  return jobs;
+  return ids;
+}
+
+Result<Jobs> JobFinder::find(std::string_view name) const {
+  return ids_named(name).map([&](Range ids) { return read(ids.first, ids.end); });
+}
+
+Result<proto::Job> JobFinder::find_one(std::string_view name) const {
+  const auto ids = ids_named(name);
+  if (!ids) return fail(ids.error());
+  proto::Job first = first_in(*ids).value();
+  if (ids->size() == 1) return first;
+  return fail("job {} is an array. Name one of its tasks, such as {}", name, label_of(first));
+}
+
+Result<Jobs> JobFinder::select(const JobSelection& selection) const {
+  return ids_named(selection).map([&](const RangeSet<JobId>& ids) {
+    Jobs jobs;
+    for (const auto [first, end] : ids.ranges())
+      std::ranges::move(read(first, end), std::back_inserter(jobs));
+    return jobs;
+  });
 }
 
 JobSelection JobFinder::with_whole_jobs(JobSelection selection) const {
@@ -122,14 +158,21 @@ JobSelection JobFinder::with_whole_jobs(JobSelection selection) const {
   return selection;
 }
 
+RangeSet<JobId> JobFinder::failures_among(Range ids) const {
+  RangeSet<JobId> failed = stored_failures(database_.sql(), ids);
+  while (const proto::Job* live = first_live_in(ids)) {
+    const Range its{std::max(live->id(), ids.first), std::min(ids_of(*live).end, ids.end)};
+    has_failed(*live) ? failed.insert(its) : failed.erase(its);
+    ids.first = its.end;
+  }
+  return failed;
+}
+
 RangeSet<JobId> JobFinder::failures_among(
     const google::protobuf::RepeatedPtrField<Dependency>& dependencies) const {
   RangeSet<JobId> failed;
-  for (const Dependency& each : dependencies) {
-    for (const proto::Job& job : read(each.first_job(), each.end_job())) {
-      if (has_failed(job)) failed.insert(ids_of(job));
-    }
-  }
+  for (const Dependency& each : dependencies)
+    failed |= failures_among(Range{each.first_job(), each.end_job()});
   return failed;
 }
 

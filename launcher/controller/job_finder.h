@@ -1,5 +1,10 @@
 #pragma once
 
+#include <limits>
+#include <optional>
+#include <string_view>
+#include <vector>
+
 #include "launcher/controller/database.h"
 #include "launcher/controller/queue.h"
 
@@ -11,8 +16,21 @@ class JobFinder {
  public:
   JobFinder(const Queue& queue, Database& database) : queue_(queue), database_(database) {}
 
-  // "17" names a job or a whole array, and "17_3" a task. They may have ended. A record may
-  // stand for many tasks, but only for those that the name means.
+  // "17" names a job or a whole array, and "17_3" a task. They may have ended. This reads only a
+  // few rows, however large the array is, and at least one of the ids has a record.
+  Result<Range> ids_named(std::string_view name) const;
+  // The ids of each name in turn.
+  Result<std::vector<Range>> ranges_named(const JobSelection& selection) const;
+  // With no names, this gives all jobs that have not ended, except the caller's own.
+  Result<RangeSet<JobId>> ids_named(const JobSelection& selection) const;
+
+  // A record may stand for many tasks, but only for those that were asked for.
+  Jobs read(std::uint32_t first, std::uint32_t end,
+            std::size_t max_records = std::numeric_limits<std::size_t>::max()) const;
+  std::optional<proto::Job> first_in(Range ids) const;
+  // Unlike the others, this gives the queue's record as it is.
+  const proto::Job* first_live_in(Range ids) const;
+
   Result<Jobs> find(std::string_view name) const;
   Result<proto::Job> find_one(std::string_view name) const;
   // With no names, this gives all jobs that have not ended, except the caller's own.
@@ -20,12 +38,12 @@ class JobFinder {
   // Adds to the selection each job of which it names a component.
   JobSelection with_whole_jobs(JobSelection selection) const;
   Result<DependencySpec> resolve_dependencies(std::string_view text) const;
+  RangeSet<JobId> failures_among(Range ids) const;
   RangeSet<JobId> failures_among(
       const google::protobuf::RepeatedPtrField<Dependency>& dependencies) const;
 
  private:
-  Jobs read(std::uint32_t first, std::uint32_t end) const;
-  Jobs read_task(std::uint32_t first, std::uint32_t end, std::uint32_t index) const;
+  std::optional<std::uint32_t> find_task(Range ids, std::uint32_t index) const;
   // The job that has "18" or "17+1" as a component other than its first.
   std::optional<std::uint32_t> owner_of(std::string_view name) const;
 

@@ -1,7 +1,8 @@
 #include "launcher/controller/query_handler.h"
 
-#include <algorithm>
+#include <utility>
 
+#include "launcher/controller/job_page.h"
 #include "launcher/controller/node_listing.h"
 #include "launcher/controller/reports.h"
 
@@ -22,67 +23,64 @@ RpcResponse listing_response(proto::Listing listing) {
 
 }  // namespace
 
+// A large file is not checked at the start, so a query may be the first to meet its damage.
 std::optional<Result<RpcResponse>> QueryHandler::answer(const RpcRequest& rpc) const {
+  return reading_database([&] { return dispatch(rpc); });
+}
+
+std::optional<Result<RpcResponse>> QueryHandler::dispatch(const RpcRequest& rpc) const {
+  const auto page = [&] { return JobPage(manager_, database_, finder_, rpc); };
   switch (rpc.kind_case()) {
     case RpcRequest::kScriptOf: return script_of(rpc.script_of());
-    case RpcRequest::kListJobs: return list(rpc.list_jobs()).map(listing_response);
+    case RpcRequest::kListJobs:
+      if (rpc.list_jobs().only_accounts()) return listing_response(list_accounts());
+      return page().listing(rpc.list_jobs());
     case RpcRequest::kListNodes: return listing_response(list_nodes(manager_, node_manager_));
     case RpcRequest::kNodes: return json_response(report_nodes(manager_));
     case RpcRequest::kReservations: return json_response(report_reservations(manager_));
     case RpcRequest::kPlan: return json_response(report_plan(manager_));
-    case RpcRequest::kJobs:
-      return finder_.select(rpc.jobs()).map([&](const Jobs& jobs) {
-        return json_response(report_jobs(manager_, jobs, rpc.jobs().folds()));
-      });
-    case RpcRequest::kExplain:  // An array is explained by its first pending task.
-      return finder_.find(rpc.explain()).map([&](const Jobs& jobs) {
-        const auto waiting = std::ranges::find_if(jobs, is_pending);
-        return json_response(
-            report_explanation(manager_, waiting == jobs.end() ? jobs.front() : *waiting));
-      });
-    case RpcRequest::kLog:
-      return finder_.find(rpc.log()).map(
-          [&](const Jobs& jobs) { return json_response(report_log(jobs, database_)); });
+    case RpcRequest::kJobs: return page().report(rpc.jobs());
+    case RpcRequest::kExplain: return explain(rpc.explain());
+    case RpcRequest::kLog: return page().log(rpc.log());
     default: return std::nullopt;
   }
 }
 
-Result<proto::Listing> QueryHandler::list(const JobSelection& selection) const {
-  auto jobs = finder_.select(finder_.with_whole_jobs(selection));
-  if (!jobs) return fail(jobs.error());
-  const std::chrono::seconds age = manager_.inventory().settings().min_job_age;
-  std::erase_if(*jobs, [&](const proto::Job& job) {
-    return selection.only_recent() && age.count() > 0 && has_ended(job) &&
-           load_time(job.ended()) < manager_.now() - age;
+// An array is explained by its first pending task.
+Result<RpcResponse> QueryHandler::explain(std::string_view name) const {
+  return finder_.ids_named(name).map([&](Range ids) {
+    const proto::Job* live = finder_.first_live_in(ids);
+    while (live && !is_pending(*live)) live = finder_.first_live_in({ids_of(*live).end, ids.end});
+    const proto::Job job = live ? narrowed_to(*live, ids) : finder_.first_in(ids).value();
+    return json_response(report_explanation(manager_, client::tasks_of(job, 0)));
   });
-  if (jobs->empty() && !selection.jobs().empty() && !selection.skips_unknown()) {
-    return fail(ErrorCode::unknown_job, "job {0} ended over {1} ago. 'sacct -j {0}' shows it",
-                selection.jobs(0), format_duration(age));
+}
+
+proto::Listing QueryHandler::list_accounts() const {
+  TextSet accounts;
+  TextSet qos;
+  add_stored_accounts(database_.sql(), accounts, qos);
+  for (const auto& [id, job] : manager_.queue().jobs()) {
+    accounts.insert(job.record().metadata().account());
+    qos.insert(job.record().metadata().qos());
   }
-  proto::Listing listing = list_jobs(manager_, *jobs, selection);
-  for (proto::Listing::Entry& entry : *listing.mutable_jobs()) {
-    const JobId id{entry.job().id() - entry.component().offset()};
-    if (const Job* live = manager_.queue().find(id)) live->add_steps_to(*entry.mutable_job());
-    if (!selection.with_steps() || entry.job().next_step() == 0) continue;
-    for (JobStep& step : database_.ended_steps_of(id)) {
-      const bool is_of_this_run = step.number() < entry.job().next_step();
-      if (is_of_this_run) *entry.add_ended_steps() = std::move(step);
-    }
-  }
+  proto::Listing listing;
+  listing.mutable_accounts()->Add(accounts.begin(), accounts.end());
+  listing.mutable_qos()->Add(qos.begin(), qos.end());
   return listing;
 }
 
 Result<RpcResponse> QueryHandler::script_of(std::string_view name) const {
-  const auto jobs = finder_.find(name);
-  if (!jobs) return fail(jobs.error());
-  for (const proto::Job& job : *jobs) {
-    if (!job.is_batch() || !database_.has_script(job)) continue;
-    RpcResponse response;
-    response.set_script(database_.script_of(job).text());
-    return response;
+  const auto ids = finder_.ids_named(name);
+  if (!ids) return fail(ids.error());
+  const proto::Job job = finder_.first_in(*ids).value();
+  if (!job.is_batch() || !database_.has_script(job)) {
+    return fail("job {} has no script. Only a batch job has, and only until a week after its end",
+                name);
   }
-  return fail("job {} has no script. Only a batch job has, and only for some time after its end",
-              name);
+  RpcResponse response;
+  response.set_script(database_.script_of(job).text());
+  return response;
 }
 
 }  // namespace ramify::controller

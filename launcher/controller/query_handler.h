@@ -18,7 +18,9 @@ class QueryHandler {
   std::optional<Result<RpcResponse>> answer(const RpcRequest& rpc) const;
 
  private:
-  Result<proto::Listing> list(const JobSelection& selection) const;
+  std::optional<Result<RpcResponse>> dispatch(const RpcRequest& rpc) const;
+  Result<RpcResponse> explain(std::string_view name) const;
+  proto::Listing list_accounts() const;
   Result<RpcResponse> script_of(std::string_view name) const;
 
   const JobManager& manager_;

@@ -42,6 +42,13 @@ struct LogEntry {
   Time time;
   std::string step;  // "batch", "extern" or a number. Empty for the job itself.
   std::string text;
+  std::uint32_t tasks = 1;  // It concerns so many tasks of an array, from `job` on.
+};
+
+struct EndedStep {
+  JobId job;
+  std::uint32_t run;  // Each run numbers its steps from 0.
+  JobStep step;
 };
 
 // The contents of one transaction, or what a new controller starts from.
@@ -53,7 +60,7 @@ struct Records {
   std::vector<LogEntry> events;
   // To be saved, the steps that have started or grown. When loaded, all that are running.
   std::vector<std::pair<JobId, JobStep>> running_steps;
-  std::vector<std::pair<JobId, JobStep>> ended_steps;
+  std::vector<EndedStep> ended_steps;
   std::vector<proto::StepReport> step_reports;
   std::vector<proto::NodeRecord> nodes;
   std::optional<std::vector<proto::Reservation>> reservations;  // All of them, if any changed.
@@ -68,6 +75,11 @@ struct Records {
 // The ids of the job, or of the tasks that the record stands for. Those of components are left out.
 inline Range ids_of(const proto::Job& job) {
   return {job.id(), job.id() + client::task_count(job)};
+}
+// The ids that were given out with the job's: those of its array, or of its components.
+inline Range submission_ids_of(const proto::Job& job) {
+  return job.has_task() ? Range{job.task().first_job(), job.task().end_job()}
+                        : Range{job.id(), client::id_after(job)};
 }
 // The record of those of its tasks that are among `ids`. There must be one.
 inline proto::Job narrowed_to(const proto::Job& job, Range ids) {

@@ -330,23 +330,6 @@ std::string report_explanation(const JobManager& manager, const proto::Job& job)
   return dump(json);
 }
 
-std::string report_log(std::span<const proto::Job> jobs, Database& database) {
-  Json list = Json::array();
-  for (const proto::Job& job : jobs) {
-    std::string opening =
-        fmt::format("was submitted by {} as {}", job.submitter(), quote(job.name()));
-    for (const Dependency& each : job.dependencies()) opening += ", " + format_dependency(each);
-    std::vector<LogEntry> events = database.events_of(JobId{job.id()});
-    events.insert(events.begin(), {.time = load_time(job.submitted()), .text = opening});
-    for (const auto& [id, time, step, text] : events) {
-      list.push_back({{"time", seconds(store_time(time))},
-                      {"subject", label_of(job) + (step.empty() ? "" : "." + step)},
-                      {"text", text}});
-    }
-  }
-  return dump(list);
-}
-
 std::string describe_wait(const JobManager& manager, const proto::Job& job) {
   DryRunPass pass(manager);
   return fmt::format("job {} {}", label_of(job), entry_of(manager, pass, job, true).why());

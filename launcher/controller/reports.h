@@ -3,7 +3,6 @@
 #include <span>
 #include <string>
 
-#include "launcher/controller/database.h"
 #include "launcher/controller/job_manager.h"
 
 // The responses to queries: JSON for Ramify's own commands, and listings for Slurm's.
@@ -15,7 +14,6 @@ std::string report_explanation(const JobManager& manager, const proto::Job& job)
 std::string report_nodes(const JobManager& manager);
 std::string report_reservations(const JobManager& manager);
 std::string report_plan(const JobManager& manager);
-std::string report_log(std::span<const proto::Job> jobs, Database& database);
 
 // Each component of a job has an entry, unless the selection names only others of them.
 proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> jobs,

@@ -224,7 +224,7 @@ def scribble(path):
 
 
 @pytest.mark.parametrize("spoil, cause", [
-    (make_newer, "has format version 99, and this Ramify knows only up to 2"),
+    (make_newer, "has format version 99, and this Ramify knows only up to 3"),
     (scribble, "is damaged"),
     (lambda path: path.write_bytes(path.read_bytes()[:6000]), "is damaged"),
     (lambda path: path.write_text("notes\n" * 100), "is damaged"),
@@ -275,4 +275,4 @@ def test_a_queue_of_format_1_opens_whole(local):
         queue.do("wait 4", status=7)
         assert [job["nodes"] for job in queue.json("jobs 2 4")] == ["n2", "n2", "n1"]
     with closing(sqlite3.connect(queue.state / "queue.db")) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        assert database.execute("PRAGMA user_version").fetchone() == (3,)

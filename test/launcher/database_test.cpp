@@ -35,14 +35,6 @@ TEST_F(DatabaseTest, LoadsOnlyLiveJobsAndKeepsTheScriptOfOneThatHasEnded) {
   EXPECT_EQ(database->events_of(JobId{2}).back().text, "ended: completed, status 0");
 }
 
-TEST_F(DatabaseTest, StoresAResultInWordsTooForAnOlderRamify) {
-  submit(batch_job(1));
-  manager->cancel(JobId{1}, "bob@login");
-  run();
-  EXPECT_EQ(stored(1).result().reason(), JobResult::CANCELLED_BY_USER);
-  EXPECT_EQ(stored(1).result().why(), "was cancelled by bob@login");
-}
-
 TEST_F(DatabaseTest, AFailedSaveChangesNothingAndLosesNoResponse) {
   submit(batch_job(1));
   proto::Job renamed = stored(1);
@@ -71,9 +63,9 @@ TEST_F(DatabaseTest, KeepsOnlyTheLatestResponses) {
 }
 
 TEST_F(DatabaseTest, RefusesANewerOrAForeignFileAndLeavesIt) {
-  execute("PRAGMA user_version = 3");
+  execute("PRAGMA user_version = 4");
   EXPECT_THAT(Database::open(directory / "queue.db").error().message,
-              HasSubstr("has format version 3"));
+              HasSubstr("has format version 4"));
   const std::string text(4096, 'x');
   std::ofstream(directory / "other.db") << text;
   EXPECT_THAT(Database::open(directory / "other.db").error().message, HasSubstr("is damaged"));
@@ -96,6 +88,11 @@ TEST_F(DatabaseTest, UsesNoSyntaxOfRecentSqliteReleases) {
   sqlite3_reset_auto_extension();
   submit(batch_job(1));
   end_script(1, 0);
+  RpcRequest rpc;
+  rpc.mutable_list_jobs()->set_all(true);
+  call(rpc);
+  rpc.mutable_prune()->set_ended_by(store_time(now));
+  call(rpc);
   EXPECT_THAT(executed, HasSubstr("INSERT INTO jobs"));
   EXPECT_THAT(executed, testing::Not(ContainsRegex("ON CONFLICT DO|RETURNING|sqlite_schema")));
 }

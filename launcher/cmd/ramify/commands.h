@@ -21,6 +21,8 @@ int jobs_command(Words arguments);
 int nodes_command(Words arguments);
 int explain_command(Words arguments);
 int log_command(Words arguments);
+int usage_command(Words arguments);
+int prune_command(Words arguments);
 
 int cancel_command(Words arguments);
 int wait_command(Words arguments);

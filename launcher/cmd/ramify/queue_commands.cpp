@@ -5,6 +5,7 @@
 #include "launcher/client/job_result.h"
 #include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/datetime.h"
+#include "launcher/cmd/paged_call.h"
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/ramify/tables.h"
 
@@ -28,6 +29,25 @@ class Query : public ClusterCommand {
   Result<int> show(const RpcRequest& request, std::string (*draw)(std::string_view)) const {
     return call(request).map([&](const RpcResponse& response) {
       return print(as_json_ ? response.json() + '\n' : draw(response.json()));
+    });
+  }
+  // For a list that comes in pages, each of which is a JSON array. They are printed as they arrive.
+  Result<int> show_pages(const RpcRequest& request, std::string (*draw)(std::string_view)) const {
+    const std::string heading = draw("[]");
+    bool is_empty = true;
+    return for_each_page(directory(), request, [&](const RpcResponse& page) {
+      const std::string_view json = page.json();
+      std::string text;
+      if (json.size() > 2 && as_json_) {
+        text = fmt::format("{}{}", is_empty ? '[' : ',', json.substr(1, json.size() - 2));
+      } else if (json.size() > 2) {
+        text = draw(json);
+        if (!is_empty && !heading.empty()) text.erase(0, text.find('\n') + 1);
+      }
+      is_empty &= text.empty();
+      if (!page.has_next_page() && is_empty) text = as_json_ ? std::string("[") : heading;
+      if (!page.has_next_page() && as_json_) text += "]\n";
+      return print(text);
     });
   }
   bool is_for_people() const { return !as_json_; }
@@ -63,7 +83,7 @@ int jobs_command(Words arguments) {
     request.mutable_jobs()->set_all(all && names.empty());
     request.mutable_jobs()->set_folds(jobs.is_for_people());
     if (as_plan) request.mutable_plan();
-    return jobs.show(request, as_plan ? draw_schedule : draw_jobs);
+    return as_plan ? jobs.show(request, draw_schedule) : jobs.show_pages(request, draw_jobs);
   });
 }
 
@@ -88,7 +108,7 @@ int log_command(Words arguments) {
   return log.run(arguments, 1, 1, [&](const Operands& job) {
     RpcRequest request;
     request.set_log(job.front().substr(0, job.front().find('.')));
-    return log.show(request, draw_event_log);
+    return log.show_pages(request, draw_event_log);
   });
 }
 

@@ -93,6 +93,24 @@ bool is_in_window(const AccountingFilter& filter, const AccountingRecord& job) {
          (job.ended == 0 || second_of(job.ended) >= filter.window.start);
 }
 
+// All jobs have the caller's uid and group.
+bool wants_any_user(const AccountingFilter& filter) {
+  return filter.users.empty() || is_wanted(filter.users, std::to_string(getuid()));
+}
+
+bool wants_own_group(const AccountingFilter& filter) {
+  return filter.groups.empty() || is_wanted(filter.groups, own_group_name()) ||
+         is_wanted(filter.groups, std::to_string(getgid()));
+}
+
+proto::HistoryFilter::Bounds history_bounds_of(Bounds bounds) {
+  constexpr std::uint64_t highest = std::numeric_limits<std::int64_t>::max();
+  proto::HistoryFilter::Bounds stored;
+  stored.set_min(static_cast<std::int64_t>(std::min(bounds.min, highest)));
+  stored.set_max(static_cast<std::int64_t>(std::min(bounds.max, highest)));
+  return stored;
+}
+
 bool has_wanted_names(const AccountingFilter& filter, const AccountedJob& accounted) {
   const proto::Job& job = accounted.job();
   const auto asks_for = [&](const std::string& feature) {
@@ -102,11 +120,8 @@ bool has_wanted_names(const AccountingFilter& filter, const AccountedJob& accoun
          is_wanted(filter.accounts, job.metadata().account()) &&
          is_wanted(filter.wckeys, job.metadata().wckey()) &&
          is_wanted(filter.qos, accounted.qos()) && is_wanted(filter.reasons, accounted.reason()) &&
-         (is_wanted(filter.users, client::user_of(job)) ||
-          is_wanted(filter.users, std::to_string(getuid()))) &&
-         (is_wanted(filter.groups, own_group_name()) ||
-          is_wanted(filter.groups, std::to_string(getgid()))) &&
-         std::ranges::all_of(filter.features, asks_for);
+         (wants_any_user(filter) || is_wanted(filter.users, client::user_of(job))) &&
+         wants_own_group(filter) && std::ranges::all_of(filter.features, asks_for);
 }
 
 bool has_wanted_size(const AccountingFilter& filter, const AccountedJob& accounted) {
@@ -156,6 +171,34 @@ bool AccountingFilter::admits(const AccountedJob& accounted) const {
     return false;
   return is_in_window(*this, accounted.record) && has_wanted_names(*this, accounted) &&
          has_wanted_size(*this, accounted);
+}
+
+proto::HistoryFilter AccountingFilter::for_history() const {
+  proto::HistoryFilter history;
+  const auto add_all = [](auto* field, const auto& texts) {
+    field->Add(texts.begin(), texts.end());
+  };
+  history.mutable_times()->set_min(window.start * 1000);
+  if (window.end != TimeWindow().end) history.mutable_times()->set_max((window.end + 1) * 1000);
+  if (!is_wanted(reasons, "None") || !wants_own_group(*this)) {
+    history.add_states("PENDING");  // No job that has ended is wanted.
+  } else if (!states.contains("PENDING") && !states.contains("RUNNING") &&
+             !states.contains("SUSPENDED")) {  // A job may have had these before it ended.
+    add_all(history.mutable_states(), states);
+  }
+  add_all(history.mutable_names(), names);
+  add_all(history.mutable_accounts(), accounts);
+  add_all(history.mutable_qos(), qos);
+  if (!qos.empty() && is_wanted(qos, default_qos)) history.add_qos("");
+  add_all(history.mutable_wckeys(), wckeys);
+  if (!wants_any_user(*this)) add_all(history.mutable_users(), users);
+  add_all(history.mutable_partitions(), partitions);
+  add_all(history.mutable_hosts(), hosts);
+  *history.mutable_nodes() = history_bounds_of(nodes);
+  *history.mutable_cpus() = history_bounds_of(cpus);
+  *history.mutable_time_limit_ms() = history_bounds_of(time_limit_ms.value_or(Bounds()));
+  if (!features.empty()) history.set_feature(features.front());
+  return history;
 }
 
 bool AccountingFilter::admits_line(const AccountedJob& accounted,

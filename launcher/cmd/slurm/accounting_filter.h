@@ -48,6 +48,8 @@ struct AccountingFilter {
   std::optional<Bounds> time_limit_ms;
 
   bool admits(const AccountedJob& accounted) const;
+  // What the controller can test in SQL. It lets through every job that this filter admits.
+  proto::HistoryFilter for_history() const;
   // Whether --jobs asks for this line of the job: its own, or one of its steps'.
   bool admits_line(const AccountedJob& accounted, const AccountingRecord& record) const;
 };

@@ -1,10 +1,10 @@
 #include "launcher/cmd/slurm/accounting_query.h"
 
-#include <map>
 #include <set>
 #include <utility>
 
 #include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/paged_call.h"
 
 namespace ramify::cmd::slurm {
 
@@ -16,13 +16,24 @@ AccountingQuery::AccountingQuery(const OptionTable& table, Words arguments,
 }
 
 Result<proto::RpcResponse> AccountingQuery::call(proto::RpcRequest request) const {
-  return call_controller({std::nullopt, caller.environment}, std::move(request));
+  return call_controller(directory(), std::move(request));
 }
 
 Result<std::vector<AccountedJob>> AccountingQuery::read_jobs(const std::vector<JobStepName>& names,
                                                              bool with_ended_steps) const {
-  proto::RpcRequest request;
-  proto::JobSelection& selection = *request.mutable_list_jobs();
+  std::vector<AccountedJob> jobs;
+  const auto add = [&](JobBatch batch) {
+    const sched::Time now = client::wall_clock();
+    for (Entry& entry : batch.entries) jobs.push_back(account_for(std::move(entry), now));
+    return 0;
+  };
+  const auto read = for_each_job_batch(directory(), selection_of(names, with_ended_steps), add);
+  if (!read) return fail(read.error());
+  return jobs;
+}
+
+proto::JobSelection selection_of(const std::vector<JobStepName>& names, bool with_ended_steps) {
+  proto::JobSelection selection;
   std::set<std::string> distinct;
   for (const JobStepName& name : names) {
     if (distinct.insert(name.job).second) selection.add_jobs(name.job);
@@ -30,17 +41,7 @@ Result<std::vector<AccountedJob>> AccountingQuery::read_jobs(const std::vector<J
   selection.set_all(names.empty());
   selection.set_skips_unknown(true);
   selection.set_with_steps(with_ended_steps);
-  auto response = call(std::move(request));
-  if (!response) return fail(response.error());
-
-  std::map<std::uint32_t, Entry*> entries;
-  for (Entry& entry : *response->mutable_listing()->mutable_jobs())
-    entries[entry.job().id()] = &entry;
-  const sched::Time now = client::wall_clock();
-  std::vector<AccountedJob> jobs;
-  jobs.reserve(entries.size());
-  for (const auto& [id, entry] : entries) jobs.push_back(account_for(std::move(*entry), now));
-  return jobs;
+  return selection;
 }
 
 }  // namespace ramify::cmd::slurm

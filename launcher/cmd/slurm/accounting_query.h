@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "launcher/client/state_directory.h"
 #include "launcher/cmd/slurm/accounting_filter.h"
 #include "launcher/spec/invocation_context.h"
 
@@ -12,9 +13,11 @@ class AccountingQuery {
  public:
   AccountingQuery(const OptionTable& table, Words arguments, spec::InvocationContext context);
 
+  client::StateDirectory directory() const { return {std::nullopt, caller.environment}; }
   Result<proto::RpcResponse> call(proto::RpcRequest request) const;
-  // Reads the named jobs, or all if there is no name. Each comes once, in the order of the ids.
-  // Without `with_ended_steps`, the steps that have ended may be missing.
+  // Reads the latest runs of the named jobs, in the order of the ids. One record may stand for
+  // several tasks that have not started. Without `with_ended_steps`, the steps that have ended may
+  // be missing.
   Result<std::vector<AccountedJob>> read_jobs(const std::vector<JobStepName>& names,
                                               bool with_ended_steps) const;
 
@@ -22,5 +25,8 @@ class AccountingQuery {
   AccountingOptions options;
   Strings operands;
 };
+
+// Selects the named jobs, or all if there is no name. An unknown job is left out.
+proto::JobSelection selection_of(const std::vector<JobStepName>& names, bool with_ended_steps);
 
 }  // namespace ramify::cmd::slurm

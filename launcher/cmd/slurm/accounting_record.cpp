@@ -24,6 +24,7 @@ std::vector<std::string> host_names_of(const NodeAllocations& nodes) {
 
 // A job keeps its state until its nodes are clear, since it may yet return to the queue.
 std::string accounted_state_of(const proto::Job& job) {
+  if (client::state_of_run(job) == "requeued") return "REQUEUED";
   if (job.state() != proto::Job::ENDING) return slurm_state_of(job);
   return job.nodes().empty() ? "PENDING" : "RUNNING";
 }
@@ -167,16 +168,21 @@ void fold_array_tasks(std::vector<AccountedJob>& jobs, const std::vector<std::st
   std::vector<AccountedJob> folded;
   for (AccountedJob& each : jobs) {
     const proto::Job& job = each.job();
-    if (!job.has_task() || !job.nodes().empty() || job.restarts() > 0 ||
-        apart.contains(each.record.id)) {
+    const bool is_apart = job.restarts() > 0 || apart.contains(each.record.id);
+    if (!job.has_task() || !job.nodes().empty() || (is_apart && client::task_count(job) == 1)) {
       folded.push_back(std::move(each));
       continue;
     }
-    const std::uint32_t index = job.task().index();
+    std::vector<std::uint32_t> indexes = std::exchange(each.indexes, {});
+    if (indexes.empty()) {
+      for (std::uint32_t offset = 0; offset < client::task_count(job); ++offset)
+        indexes.push_back(job.task().index() + offset * job.task().stride());
+    }
     const auto [range, is_new] =
         ranges.try_emplace({job.task().first_job(), each.record.state, job.ended()}, folded.size());
     if (is_new) folded.push_back(std::move(each));
-    folded[range->second].indexes.push_back(index);
+    std::vector<std::uint32_t>& all = folded[range->second].indexes;
+    all.insert(all.end(), indexes.begin(), indexes.end());
   }
   for (const auto& [key, position] : ranges) {
     AccountedJob& range = folded[position];

@@ -58,7 +58,7 @@ struct AccountedJob {
 AccountedJob account_for(Entry entry, sched::Time now);
 
 // Joins the tasks of an array that have not started, and are in one state, into one record. A task
-// whose id is in `kept_apart` keeps its own.
+// whose id is in `kept_apart` keeps its own. A record that is folded already may gain more tasks.
 void fold_array_tasks(std::vector<AccountedJob>& jobs, const std::vector<std::string>& kept_apart);
 
 }  // namespace ramify::cmd::slurm

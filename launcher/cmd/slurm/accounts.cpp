@@ -26,8 +26,11 @@ std::filesystem::path accounts_file(const AccountingQuery& query) {
 }
 
 Result<KnownAccounts> read_known_accounts(const AccountingQuery& query) {
-  const auto jobs = query.read_jobs({}, false);
-  if (!jobs) return fail(jobs.error());
+  proto::RpcRequest request;
+  request.mutable_list_jobs()->set_all(true);
+  request.mutable_list_jobs()->set_only_accounts(true);
+  const auto response = query.call(request);
+  if (!response) return fail(response.error());
   const auto added = read_added_accounts(query);
   if (!added) return fail(added.error());
 
@@ -37,11 +40,15 @@ Result<KnownAccounts> read_known_accounts(const AccountingQuery& query) {
   for (const std::string& line : *added) known.accounts.emplace(trim(line));
   for (const char* variable : {"SBATCH_ACCOUNT", "SALLOC_ACCOUNT", "SLURM_ACCOUNT"})
     known.accounts.insert(spec::value_in(query.caller.environment, variable));
-  for (const AccountedJob& job : *jobs) {
-    known.accounts.insert(job.metadata().account());
-    known.qos.insert(job.qos());
+  const proto::Listing& listing = response->listing();
+  known.accounts.insert(listing.accounts().begin(), listing.accounts().end());
+  known.qos.insert(listing.qos().begin(), listing.qos().end());
+  for (const Entry& entry : listing.jobs()) {  // The controller of release 0.1.0 sends these.
+    known.accounts.insert(entry.job().metadata().account());
+    known.qos.insert(entry.job().metadata().qos());
   }
   known.accounts.erase("");
+  known.qos.erase("");
   return known;
 }
 

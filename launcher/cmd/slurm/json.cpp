@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <string>
+#include <utility>
 
 #include "base/text.h"
 #include "base/version.h"
@@ -83,12 +84,20 @@ Status check_data_parser(std::string_view name) {
   return fail("Ramify writes {}, and not {}. Leave out the value", data_parser_name, quote(name));
 }
 
-Result<int> print_json(Json body, std::string_view command) {
+Json with_meta(Json body, std::string_view command) {
   body["meta"] = json_meta(command);
   body["errors"] = Json::array();
   body["warnings"] = Json::array();
-  // Only ASCII is written, so that no character of a user's text can control a terminal.
-  return print(body.dump(2, ' ', true, Json::error_handler_t::replace) + '\n');
+  return body;
+}
+
+// Only ASCII is written, so that no character of a user's text can control a terminal.
+std::string format_json(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace);
+}
+
+Result<int> print_json(Json body, std::string_view command) {
+  return print(format_json(with_meta(std::move(body), command)) + '\n');
 }
 
 }  // namespace ramify::cmd::slurm

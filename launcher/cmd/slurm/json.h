@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/error.h"
@@ -31,7 +32,10 @@ Json json_list(const char* key, Json items, sched::Time now);
 // Checks the value of --json, which may name a version of the format.
 Status check_data_parser(std::string_view name);
 
-// Adds "meta", "errors" and "warnings" to `body`, prints it, and returns the exit status.
+// Adds "meta", "errors" and "warnings" to `body`.
+Json with_meta(Json body, std::string_view command);
+std::string format_json(const Json& json);
+// Prints `body` with those three, and returns the exit status.
 Result<int> print_json(Json body, std::string_view command);
 
 }  // namespace ramify::cmd::slurm

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/paged_call.h"
 #include "launcher/cmd/slurm/json.h"
 #include "launcher/cmd/slurm/slurm_errors.h"
 #include "launcher/cmd/slurm/time_format.h"
@@ -31,18 +32,14 @@ Result<proto::Listing> Query::list_nodes() const {
 }
 
 Result<std::vector<Entry>> Query::list_jobs(const proto::JobSelection& selection) const {
-  proto::RpcRequest request;
-  *request.mutable_list_jobs() = selection;
-  auto response = call(request);
+  std::vector<Entry> jobs;
+  const auto read =
+      for_each_job_batch({std::nullopt, caller.environment}, selection, [&](JobBatch batch) {
+        std::ranges::move(batch.entries, std::back_inserter(jobs));
+        return 0;
+      });
   // Some pollers match the name of Slurm's function too.
-  if (!response)
-    return fail("slurm_load_jobs error: {}", with_slurms_phrase(response.error()).message);
-  auto& listed = *response->mutable_listing()->mutable_jobs();
-  std::vector<Entry> jobs(std::make_move_iterator(listed.begin()),
-                          std::make_move_iterator(listed.end()));
-  const auto id_of = [](const Entry& entry) { return entry.job().id(); };
-  std::ranges::sort(jobs, {}, id_of);
-  jobs.erase(std::ranges::unique(jobs, {}, id_of).begin(), jobs.end());
+  if (!read) return fail("slurm_load_jobs error: {}", with_slurms_phrase(read.error()).message);
   return jobs;
 }
 

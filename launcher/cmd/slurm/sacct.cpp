@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iterator>
+#include <utility>
 
+#include "launcher/cmd/paged_call.h"
 #include "launcher/cmd/slurm/accounting_query.h"
 #include "launcher/cmd/slurm/commands.h"
+#include "launcher/cmd/slurm/json.h"
 #include "launcher/cmd/slurm/sacct_fields.h"
-#include "launcher/cmd/slurm/sacct_json.h"
+#include "launcher/cmd/slurm/sacct_printer.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -43,56 +47,68 @@ std::optional<char> read_memory_unit(AccountingOptions& options) {
 }
 
 // The controller gives all components only for the id of the first.
-Result<AccountedJobs> read_whole_jobs(const AccountingQuery& query, const AccountingFilter& filter,
-                                      bool with_steps) {
-  auto jobs = query.read_jobs(filter.jobs, with_steps);
-  if (!jobs || filter.whole_het_job != true || filter.jobs.empty()) return jobs;
-  std::vector<JobStepName> names = filter.jobs;
-  for (const AccountedJob& each : *jobs) {
-    if (each.entry.has_component())
-      names.push_back({std::to_string(each.job().id() - each.entry.component().offset())});
-  }
-  return query.read_jobs(names, with_steps);
+Result<std::vector<JobStepName>> with_whole_jobs(const AccountingQuery& query,
+                                                 const AccountingFilter& filter) {
+  if (filter.whole_het_job != true || filter.jobs.empty()) return filter.jobs;
+  return query.read_jobs(filter.jobs, false).map([&](const AccountedJobs& jobs) {
+    std::vector<JobStepName> names = filter.jobs;
+    for (const AccountedJob& each : jobs) {
+      if (each.entry.has_component())
+        names.push_back({std::to_string(each.job().id() - each.entry.component().offset())});
+    }
+    return names;
+  });
 }
 
-Result<AccountedJobs> select_accounted_jobs(const AccountingQuery& query,
-                                            const AccountingFilter& filter, bool with_steps) {
-  auto jobs = read_whole_jobs(query, filter, with_steps);
-  if (!jobs) return jobs;
-  std::erase_if(*jobs, [&](const AccountedJob& each) { return !filter.admits(each); });
-  if (query.options.has("truncate")) {
-    const sched::Time now = client::wall_clock();
-    for (AccountedJob& each : *jobs) truncate_to_window(each, filter.window, now);
+// As in Slurm, a job is shown by the latest of its runs that the filter admits, or with
+// --duplicates by all of them.
+void add_admitted(AccountedJobs& jobs, std::vector<Entry> entries, const AccountingFilter& filter,
+                  const AccountingOptions& options) {
+  const sched::Time now = client::wall_clock();
+  const bool shows_all_runs = options.has("duplicates");
+  const bool truncates = options.has("truncate");
+  for (Entry& entry : entries) {
+    AccountedJob run = account_for(std::move(entry), now);
+    if (!filter.admits(run)) continue;
+    if (truncates) truncate_to_window(run, filter.window, now);
+    if (!shows_all_runs && !jobs.empty() && jobs.back().job().id() == run.job().id())
+      jobs.pop_back();
+    jobs.push_back(std::move(run));
   }
+}
+
+// Removes and returns the folded records that tasks of a later batch may still join.
+AccountedJobs take_open_ranges(AccountedJobs& jobs, std::uint32_t next_job) {
+  const auto open = std::ranges::stable_partition(jobs, [&](const AccountedJob& each) {
+    return each.indexes.empty() || each.job().task().end_job() <= next_job;
+  });
+  AccountedJobs taken(std::make_move_iterator(open.begin()), std::make_move_iterator(open.end()));
+  jobs.erase(open.begin(), open.end());
+  return taken;
+}
+
+Result<int> print_accounted_jobs(const AccountingQuery& query, const AccountingFilter& filter,
+                                 bool with_steps, SacctPrinter printer) {
+  const AccountingOptions& options = query.options;
+  const auto names = with_whole_jobs(query, filter);
+  if (!names) return fail(names.error());
+  proto::JobSelection selection = selection_of(*names, with_steps);
+  *selection.mutable_filter() = filter.for_history();
+  // A job that is named is shown by its latest run, unless the window may leave that out.
+  selection.set_with_earlier_runs(options.has("duplicates") || names->empty() ||
+                                  options.has("state") || options.has("endtime"));
   Strings named;
   for (const JobStepName& name : filter.jobs) named.push_back(name.job);
-  if (!query.options.has("array")) fold_array_tasks(*jobs, named);
-  return jobs;
-}
 
-int print_batch_scripts(const AccountingQuery& query, const AccountedJobs& jobs) {
-  std::string text;
-  for (const AccountedJob& each : jobs) {
-    if (!query.options.has("noheader"))
-      text += fmt::format("Batch Script for {}\n{:-<80}\n", each.record.id, "");
-    proto::RpcRequest request;
-    request.set_script_of(each.record.raw_id);
-    const auto response = query.call(std::move(request));
-    text += response && !response->script().empty() ? response->script() : "NONE\n";
-  }
-  return print(text);
-}
-
-Result<int> print_accounting_json(const AccountingFilter& filter, AccountedJobs jobs,
-                                  bool with_steps) {
-  Json list = Json::array();
-  for (AccountedJob& each : jobs) {
-    std::erase_if(each.steps, [&](const AccountingRecord& step) {
-      return !with_steps || !filter.admits_line(each, step);
-    });
-    list.push_back(accounting_json_of(each));
-  }
-  return print_json({{"jobs", std::move(list)}}, "sacct");
+  AccountedJobs open_ranges;
+  const auto status = for_each_job_batch(query.directory(), selection, [&](JobBatch batch) {
+    AccountedJobs jobs = std::exchange(open_ranges, {});
+    add_admitted(jobs, std::move(batch.entries), filter, options);
+    if (!options.has("array")) fold_array_tasks(jobs, named);
+    if (batch.next_job) open_ranges = take_open_ranges(jobs, *batch.next_job);
+    return printer.add(std::move(jobs));
+  });
+  return status == 0 ? printer.finish() : status;
 }
 
 }  // namespace
@@ -112,24 +128,10 @@ Result<int> sacct(Words arguments, spec::InvocationContext caller) {
   if (options.has("helpformat")) return print(draw_names(names_of(sacct_fields())));
   if (options.has("helpstate")) return print(draw_names(accounted_states));
 
-  const bool shows_steps = !options.has("allocations");
   const bool needs_steps =
+      !options.has("allocations") ||
       std::ranges::count(columns, "DerivedExitCode", &TableField<SacctLine>::names) > 0;
-  auto jobs = select_accounted_jobs(query, filter, shows_steps || needs_steps);
-  if (!jobs) return fail(jobs.error());
-  if (options.has("batch-script")) return print_batch_scripts(query, *jobs);
-  if (options.has("json")) return print_accounting_json(filter, std::move(*jobs), shows_steps);
-
-  std::vector<SacctLine> lines;
-  for (const AccountedJob& each : *jobs) {
-    const auto add = [&](const AccountingRecord& record) {
-      if (!shows_steps || filter.admits_line(each, record))
-        lines.push_back({each, record, memory_unit, options.has("expand-patterns")});
-    };
-    add(each.record);
-    if (shows_steps) std::ranges::for_each(each.steps, add);
-  }
-  return print(draw_table(columns, lines, read_table_style(options)));
+  return print_accounted_jobs(query, filter, needs_steps, {query, filter, columns, memory_unit});
 }
 
 }  // namespace ramify::cmd::slurm

@@ -7,6 +7,7 @@
 #include "launcher/client/slurm_variables.h"
 #include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/job_start.h"
+#include "launcher/cmd/paged_call.h"
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/directives.h"
@@ -80,21 +81,20 @@ void restore_path_in_login_shell(std::string& text) {
 // Returns the highest exit status among the job, or the tasks of its array.
 Result<int> wait_for_job(const client::StateDirectory& state, std::uint32_t job) {
   proto::RpcRequest wait;
-  proto::RpcRequest list;
   wait.mutable_wait()->add_jobs(std::to_string(job));
-  *list.mutable_list_jobs() = wait.wait();
   const auto ended = call_controller(state, wait);
   if (!ended) return fail(ended.error());
   if (ended->waited().result().status() != 0) print_error({client::describe(ended->waited())});
-  const auto listed = call_controller(state, list);
-  if (!listed) return fail(listed.error());
   int highest = 0;
-  for (const auto& entry : listed->listing().jobs()) {
-    const proto::JobResult& result = entry.job().result();
-    const bool has_code = result.is_exit_code() || result.kind() == proto::JobResult::COMPLETED;
-    highest = std::max(highest, has_code ? result.status() : exit_status::failure);
-  }
-  return highest;
+  const auto listed = for_each_job_batch(state, wait.wait(), [&](const JobBatch& batch) {
+    for (const auto& entry : batch.entries) {
+      const proto::JobResult& result = entry.job().result();
+      const bool has_code = result.is_exit_code() || result.kind() == proto::JobResult::COMPLETED;
+      highest = std::max(highest, has_code ? result.status() : exit_status::failure);
+    }
+    return 0;
+  });
+  return listed.map([&](int) { return highest; });
 }
 
 bool lacks_cluster(const client::StateDirectory& state) {
