@@ -23,8 +23,9 @@
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/timeline/timeline_command.h"
-#include "launcher/node/daemon.h"
+#include "launcher/node/daemon_command.h"
 #include "launcher/node/slurm_proxy.h"
+#include "launcher/node/step_keeper.h"
 #include "launcher/resources/pbs_relay.h"
 #include "launcher/resources/torch.h"
 #include "launcher/stacks/tracer.h"
@@ -101,6 +102,7 @@ constexpr auto commands = std::to_array<Command>({
     {"prune", cmd::native::prune_command},
     {"agent", [](Words) { return agent::run_keeper(); }, false},  // It forks the agent.
     {"node", [](Words) { return node::run_node_daemon(); }, false},
+    {"keeper", [](Words) { return node::resume_step_keeper(); }, false},
     {"receive", cmd::native::receive_command, false},
     {"detect-hardware", cmd::native::detect_command, false},
     {"probe", cmd::doctor::probes::probe_command, false},

@@ -201,7 +201,11 @@ These are set in a job and in its steps:
 	How Ramify's commands find the cluster, and the job that they run in.
 
 A script also gets *RAMIFY_STEP=batch*, *RAMIFY_HOST*, and *RAMIFY_HOSTFILE*, which
-names a file with a line *NAME slots=COUNT* for each node.
+names a file with a line *NAME slots=COUNT* for each node. By *RAMIFY_DAEMON_ID*,
+a node's next daemon finds the processes that a dead one has left.
+
+If the job's *PATH* names a directory of Ramify's commands that has been removed,
+or that holds release 0.1.0, the installed commands are added to it.
 
 # LIMITS
 

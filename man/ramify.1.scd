@@ -66,7 +66,9 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 _/dev/shm/ramify.XXXXXX_
 	A step's private directory on one host. It holds the hostfile, the topology
 	and MPI's shared memory, and is removed when the step ends. Where _/dev/shm_
-	cannot be written, it is made in *$TMPDIR* or _/tmp_.
+	cannot be written, it is made in *$TMPDIR* or _/tmp_. In a cluster's job, the
+	name also has the node's *RAMIFY_DAEMON_ID* and the process id of the step's
+	keeper.
 
 # EXIT STATUS
 

@@ -24,16 +24,6 @@ sigset_t keeper_signals() {
   return signals;
 }
 
-void become_keeper() {
-  const sigset_t signals = keeper_signals();
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGCHLD, SIG_DFL);
-  cgroup::declare_role(cgroup::Role::keeper);
-  prctl(PR_SET_NAME, "ramify-keeper");
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  umask(S_IRWXG | S_IRWXO);
-}
-
 // Returns the agent's wait status, and when its processes first got SIGKILL.
 std::pair<int, TimePoint> wait_for_agent(pid_t agent) {
   AgentWatchdog watchdog;
@@ -61,17 +51,28 @@ std::pair<int, TimePoint> wait_for_agent(pid_t agent) {
 
 // Standard input and output may become the link, which the parent must see close when the agent
 // dies. So the keeper keeps no copy of them.
-pid_t fork_agent(const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
-                 const ResourceResolver& resolve) {
+Result<pid_t> fork_agent(const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
+                         const ResourceResolver& resolve) {
   tree::net::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(open_null().get(), fd);
-  const pid_t pid = checked(fork(), "cannot fork the agent");
+  const pid_t pid = fork();
+  if (pid < 0) return fail("cannot fork the agent: {}. Raise 'ulimit -u'", errno_text());
   if (pid != 0) return pid;
   cgroup::declare_role(cgroup::Role::none);
   run_agent(std::move(pipe), bootstrap, sandbox, resolve);
 }
 
 }  // namespace
+
+void become_keeper() {
+  const sigset_t signals = keeper_signals();
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGCHLD, SIG_DFL);
+  cgroup::declare_role(cgroup::Role::keeper);
+  prctl(PR_SET_NAME, "ramify-keeper");
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  umask(S_IRWXG | S_IRWXO);
+}
 
 int wait_for_signal(std::optional<Duration> timeout, siginfo_t* details) {
   const sigset_t signals = keeper_signals();
@@ -124,7 +125,12 @@ int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const Resource
   os::ignore_stray_signals();
   auto sandbox = StepSandbox::make(step_cgroup);
   if (!sandbox) return print_error(sandbox.error());
-  const auto [status, killing_began] = wait_for_agent(fork_agent(bootstrap, *sandbox, resolve));
+  const auto agent = fork_agent(bootstrap, *sandbox, resolve);
+  if (!agent) {
+    sandbox->remove();
+    return print_error(agent.error());
+  }
+  const auto [status, killing_began] = wait_for_agent(*agent);
   if (WIFSIGNALED(status)) print_error({"the agent " + os::describe_wait_status(status)});
 
   const bool all_gone = clean_up(*sandbox, killing_began);

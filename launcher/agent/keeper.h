@@ -41,8 +41,9 @@ class AgentWatchdog {
 
 // "ramify agent", which a launch method runs. Returns the agent's status.
 int run_keeper();
-// Runs `body` in a new keeper with this standard input and output, which gets SIGTERM if we die.
 // A keeper is a subreaper that blocks its signals, so that only SIGKILL ends it.
+void become_keeper();
+// Runs `body` in a new keeper with this standard input and output, which gets SIGTERM if we die.
 Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body);
 // The body of a keeper whose standard input and output lead to the parent in the tree.
 int supervise_agent(const tree::net::BootstrapRequest& bootstrap,

@@ -4,6 +4,8 @@
 #include <array>
 #include <tuple>
 
+#include "base/os/executable.h"
+
 namespace ramify::agent {
 namespace {
 
@@ -18,12 +20,6 @@ Role role_of(std::string_view executable) {
   if (name == "ramify") return Role::ramify;
   if (std::ranges::count(wrappers, name) > 0) return Role::wrapper;
   return std::ranges::count(utilities, name) > 0 ? Role::utility : Role::program;
-}
-
-// Returns an empty path on failure. Unlike the arguments, it can be read even of a stuck process.
-std::string executable_of(pid_t pid) {
-  std::error_code gone;
-  return std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", gone);
 }
 
 }  // namespace
@@ -91,7 +87,7 @@ QueryHandler::Processes QueryHandler::find_programs() const {
   for (const auto& [rank, members] :
        tracker_->processes_by_rank(tracker_->process_set().processes())) {
     proto::RankProcess& process = processes[rank];
-    const cgroup::Process& program = choose_program(members, process.pid(), executable_of);
+    const cgroup::Process& program = choose_program(members, process.pid(), os::executable_of);
     if (program.pid != process.pid()) process.set_wrapper_pid(process.pid());
     process.set_pid(program.pid);
     process.set_state(static_cast<unsigned char>(program.state));
@@ -108,14 +104,14 @@ void QueryHandler::answer_pids() {
   Processes processes = list_ranks();
   Processes programs;
   for (auto& [rank, process] : processes) {
-    process.set_executable(executable_of(process.pid()));
+    process.set_executable(os::executable_of(process.pid()));
     const Role role = role_of(process.executable());
     if (role != Role::ramify && role != Role::wrapper) continue;
     process.set_is_wrapper(!fence_monitor_.is_in_mpi(rank));
     if (process.is_wrapper()) continue;
     if (programs.empty()) programs = find_programs();
     process.set_pid(programs[rank].pid());
-    process.set_executable(executable_of(process.pid()));
+    process.set_executable(os::executable_of(process.pid()));
   }
   answer(processes);
 }

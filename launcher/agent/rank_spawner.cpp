@@ -60,14 +60,15 @@ Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t 
   });
 }
 
-// The rank wrapper, if the program needs it, reads its options from a file.
+// The rank wrapper, if the program needs it, reads its options from a file. It is the agent's own
+// executable, even if another version has been installed since.
 Status RankSpawner::prepare_command(std::uint32_t program) {
   const proto::LaunchPlan::Program& planned = plan_.launch.programs(static_cast<int>(program));
   std::vector<std::string>& command = commands_[program];
   command.assign(planned.command().begin(), planned.command().end());
   if (!planned.options().has_wrapper()) return {};
   const std::string path = fmt::format("{}/wrapper-{}", host_.directory, program);
-  command.insert(command.begin(), {plan_.launch.tree().executable(), "rank-wrapper", path});
+  command.insert(command.begin(), {"/proc/self/exe", "rank-wrapper", path});
   return write_step_file(path, planned.options().wrapper().SerializeAsString());
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/os/daemonize.h"
 #include "base/random.h"
+#include "launcher/client/first_release.h"
 #include "launcher/client/job_result.h"
 #include "launcher/client/state_directory.h"
 
@@ -72,6 +73,8 @@ Granted<RpcResponse> ClusterAllocation::await(proto::RpcRequest rpc, RpcResponse
       must_complete_ = false;
       return tl::unexpected(revocation_of(response->revoked()));
     }
+    if (response->has_needs_first_release())
+      return tl::unexpected(to_result(rerun_with_first_release()));
     if (response->kind_case() == wanted) return std::move(*response);
   }
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "launcher/controller/first_release_adapter.h"
 
 namespace ramify::controller {
 namespace {
@@ -180,6 +181,11 @@ void AllocationManager::retry_steps(Job& job) {
 // Returns whether the client has been answered.
 bool AllocationManager::try_step(ClientId client, Job& job) {
   ClientState& state = clients_.at(client);
+  if (auto refusal = check_launcher(*state.step, job, manager_.node_table())) {
+    responses_.add(client) = std::move(*refusal);
+    drop_step(client);
+    return true;
+  }
   const auto started = job.start_step(*state.step);
   if (!started) {
     responses_.add(client, fail(started.error()));

@@ -21,7 +21,7 @@ Controller::Controller(Setup setup, Database& database, Time now, Actions action
       shutdown_only_(setup.shutdown_only),
       manager_(setup.inventory, database.load(), database.next_job_id(), now, manager_actions()),
       node_manager_(manager_, std::move(setup.daemon_template), std::move(setup.local),
-                    actions_.nodes),
+                    node_actions()),
       startup_wait_end_(now + startup_wait) {}
 
 JobManager::Actions Controller::manager_actions() {
@@ -38,8 +38,29 @@ JobManager::Actions Controller::manager_actions() {
           .signal_steps = std::bind_front(&RpcHandler::signal_steps, &rpc_handler_)};
 }
 
+NodeManager::Actions Controller::node_actions() {
+  NodeManager::Actions actions = actions_.nodes;
+  actions.send = std::bind_front(&Controller::send, this);
+  return actions;
+}
+
+void Controller::send(ClientId client, const RpcResponse& response) const {
+  const auto adapted = adapter_.adapt(client, response);
+  actions_.nodes.send(client, adapted ? *adapted : response);
+}
+
 void Controller::on_request(ClientId client, const RpcRequest& request,
                             const NodeManager::Route& route) {
+  const auto adapted = adapter_.adapt(client, request, manager_.now());
+  if (adapted && !*adapted) {
+    responses_.add(client, fail(adapted->error()));
+  } else {
+    dispatch(client, adapted ? **adapted : request, route);
+  }
+}
+
+void Controller::dispatch(ClientId client, const RpcRequest& request,
+                          const NodeManager::Route& route) {
   if (request.has_registration()) {
     node_manager_.on_registration(client, request.registration(), route);
   } else if (const std::optional<NodeId> node = node_manager_.node_of(client)) {
@@ -68,6 +89,9 @@ void Controller::on_report(NodeId node, const RpcRequest& report) {
       node_manager_.on_start_result(node, report.daemon_started());
       break;
     case RpcRequest::kShuttingDown: manager_.on_node_shutdown(node, report.shutting_down()); break;
+    case RpcRequest::kReplacementFailed:
+      node_manager_.on_replacement_failed(node, report.replacement_failed());
+      break;
     case RpcRequest::kAdopted: rpc_handler_.on_adopted(report.adopted()); break;
     default: break;
   }
@@ -75,6 +99,7 @@ void Controller::on_report(NodeId node, const RpcRequest& report) {
 
 void Controller::on_disconnect(ClientId client, const Error& error) {
   up_clients_.erase(client);
+  adapter_.on_disconnect(client);
   node_manager_.on_disconnect(client, error);
   rpc_handler_.on_disconnect(client, error);
 }
@@ -96,13 +121,13 @@ Time Controller::run_cycle() {
 }
 
 Time Controller::decide() {
-  Time due = node_manager_.process_timers();
+  node_manager_.process_timers();
   // A job may have ended while there was no controller, so none is cancelled until nodes report.
   if (shutdown_caller_ && !manager_.node_table().awaits_any())
     rpc_handler_.close(*std::exchange(shutdown_caller_, {}));
   if (is_shutting_down_ && !shutdown_caller_)
     node_manager_.give_up_silent_nodes("it was not responding when the cluster went down");
-  due = std::min(due, rpc_handler_.process_timers());
+  Time due = rpc_handler_.process_timers();
   if (startup_wait_end_ != never &&
       (startup_wait_end_ <= manager_.now() || node_manager_.awaited().empty()))
     startup_wait_end_ = never;
@@ -119,6 +144,7 @@ Time Controller::commit() {
   const Status saved = database_.save(manager_.unsaved());
   if (saved) {
     manager_.on_saved();
+    if (!is_shutting_down_) node_manager_.on_saved();
     if (!was_saving) due = manager_.now();
   } else {
     manager_.on_save_failed(saved.error());
@@ -131,9 +157,9 @@ Time Controller::commit() {
   for (auto& [client, response] : std::exchange(responses_.entries, {})) {
     if (response.has_done() && !saved)
       response.set_error("that is done, but not yet saved: " + saved.error().message);
-    actions_.nodes.send(client, response);
+    send(client, response);
   }
-  return due;
+  return std::min(due, node_manager_.next_deadline());
 }
 
 Time Controller::report_start() {
@@ -158,8 +184,11 @@ void Controller::finish_shutdown() {
   node_manager_.stop_daemons();
   if (!node_manager_.is_empty() || manager_.node_table().awaits_any()) return;
   rpc_handler_.reject_waiters();
-  for (const ClientId client : std::exchange(down_clients_, {}))
+  for (const ClientId client : std::exchange(down_clients_, {})) {
+    for (const std::string& message : node_manager_.describe_unclean())
+      responses_.add(client).set_notice(message);
     responses_.add(client).mutable_done();
+  }
   actions_.stop();
 }
 

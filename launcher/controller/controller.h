@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "launcher/controller/first_release_adapter.h"
 #include "launcher/controller/pruner.h"
 #include "launcher/controller/rpc_handler.h"
 
@@ -47,6 +48,9 @@ class Controller {
 
  private:
   JobManager::Actions manager_actions();
+  NodeManager::Actions node_actions();
+  void send(ClientId client, const RpcResponse& response) const;
+  void dispatch(ClientId client, const RpcRequest& request, const NodeManager::Route& route);
   void on_report(NodeId node, const RpcRequest& report);
   Time decide();
   Time commit();
@@ -56,6 +60,7 @@ class Controller {
   Database& database_;
   Actions actions_;
   bool shutdown_only_;
+  FirstReleaseAdapter adapter_;
   ResponseQueue responses_;
   JobManager manager_;
   NodeManager node_manager_;

@@ -62,6 +62,7 @@ class JobManager {
   void on_registration(NodeId node, const proto::NodeRegistration& registration);
   void on_offer_accepted(NodeId node, const proto::JobOffer& offer);
   void on_job_status(NodeId node, const proto::NodeJobStatus& report);
+  void set_software(NodeId node, NodeTable::Software software);
   void on_not_responding(NodeId node, const std::string& reason);
   void on_node_down(NodeId node, const std::string& reason);
   // Like on_node_down(), but the daemon has reported all that had happened until now.

@@ -37,6 +37,11 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
   needs_pass_ = true;
 }
 
+void JobManager::set_software(NodeId node, NodeTable::Software software) {
+  needs_pass_ |= software != node_table_[node].software;
+  node_table_[node].software = std::move(software);
+}
+
 // Repeats the commands that a node may have missed. A daemon keeps each job until it is told to
 // forget it, so if it does not list one, the start was lost.
 void JobManager::resume_job(Job& job, NodeId node, bool is_listed) {

@@ -1,6 +1,7 @@
 // The part of JobManager that carries out users' changes to jobs, nodes and reservations.
 
 #include "base/text.h"
+#include "launcher/controller/first_release_adapter.h"
 #include "launcher/controller/job_manager.h"
 
 namespace ramify::controller {
@@ -102,6 +103,8 @@ Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_
 
 Status JobManager::set_suspended(JobId id, bool suspended, std::string_view user) {
   Job& job = queue_.at(id);
+  if (suspended && runs_on_first_release(job, node_table_))
+    return fail("job {} began before the upgrade, and cannot be suspended", label_of(job.record()));
   return job.set_suspended(suspended, reservations_).map([&] {
     for (const NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
     job.log("", fmt::format("was {} by {}", suspended ? "suspended" : "resumed", user));

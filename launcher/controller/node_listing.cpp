@@ -83,15 +83,20 @@ proto::Listing::Node listed_hardware(const sched::Node& node, const HeldOnNode& 
 
 void add_service_state(proto::Listing::Node& entry, const JobManager& manager, NodeId id) {
   const NodeTable::Entry& node = manager.node_table()[id];
-  if (const auto outage = manager.node_table().outage(id)) {
+  const auto outage = manager.node_table().outage(id);
+  if (outage) {
     entry.set_reason(outage->reason);
     entry.set_reason_time(node.record.reason_time());
   }
-  const bool is_down = node.state == NodeState::down;
+  const bool is_down =
+      node.state == NodeState::down && node.software.upgrade != NodeTable::Upgrade::under_way;
   entry.set_is_down(is_down || !node.stale_jobs.empty());
   entry.set_is_lost(node.state == NodeState::not_responding ||
                     (is_down && manager.inventory()[id].out_of_service.empty()));
-  entry.set_is_drained(!node.record.drain_reason().empty());
+  // Slurm has no state of its own for a node that is kept back because of its version.
+  entry.set_is_drained(
+      !node.record.drain_reason().empty() ||
+      (outage && (outage->state == "upgrading" || outage->state == "incompatible")));
   for (const sched::Reservation& each : manager.reservations().all()) {
     if (each.nodes.contains(id) && each.start <= manager.now()) entry.set_reservation(each.name);
   }

@@ -12,6 +12,8 @@ constexpr std::chrono::seconds restart_interval{15};
 constexpr std::chrono::seconds reconnect_timeout{1};
 constexpr std::chrono::seconds registration_timeout{5};
 constexpr Duration silence_tick{1000};
+// A cluster that is going down waits so long for the next node to be cleaned.
+constexpr std::chrono::seconds cleaning_timeout{10};
 
 NodeManager::NodeManager(JobManager& manager, proto::DaemonConfig daemon_template, NodeSet local,
                          Actions actions)
@@ -45,6 +47,7 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
     nodes_.erase(*connection.client);
     actions_.disconnect(*connection.client);
   }
+  const bool is_first_report = connection.latest_client == ClientId{};
   nodes_[client] = *node;
   connection.client = connection.latest_client = client;
   silent_for_.erase(*node);
@@ -53,14 +56,22 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
   connection.port = registration.port();
   connection.machine = registration.machine();
   connection.host = registration.host();
+  connection.is_too_old = registration.protocol() == 0;
   if (!connection.address.empty()) own_address_ = route.controller;
 
   RpcResponse welcome;
   welcome.mutable_done();
   actions_.send(client, welcome);
+  proto::NodeCommand configuration;
+  *configuration.mutable_configure() = config_of(*node);
+  if (!connection.is_too_old) send(client, configuration);
   manager_.on_registration(*node, registration);
+  review_version(*node, is_first_report);
   planner_.remove_helper(*node);
-  if (!local_.contains(*node) && !daemons_are_tasks()) planner_.add_helper(*node);
+  if (!local_.contains(*node) && !daemons_are_tasks() && !outdated_.contains(*node))
+    planner_.add_helper(*node);
+  to_clean_.erase(*node);
+  unclean_.erase(*node);
   if (is_stopping_) stop_daemon(client);
 }
 
@@ -75,8 +86,10 @@ std::optional<NodeId> NodeManager::node_of(ClientId client) const {
 void NodeManager::on_start_result(Helper helper, const proto::DaemonStartResult& result) {
   const auto node = inventory_.find(result.node());
   if (!node || !planner_.on_result(helper, *node, result.error().empty())) return;
-  if (!result.error().empty() && manager_.node_table()[*node].state == NodeState::down)
-    manager_.on_node_down(*node, result.error());
+  if (to_clean_.contains(*node)) on_cleaning_result(*node, result.error());
+  if (result.error().empty() || manager_.node_table()[*node].state != NodeState::down) return;
+  set_upgrade(*node, NodeTable::Upgrade::none, "");
+  manager_.on_node_down(*node, result.error());
 }
 
 // A daemon closes its connection when it dies, but also when it no longer hears the controller.
@@ -87,7 +100,11 @@ void NodeManager::on_disconnect(ClientId client, const Error& error) {
   connections_[number(*node)].client.reset();
   planner_.remove_helper(*node);
   next_restart_ = std::max(next_restart_, manager_.now() + restart_interval / 3);
-  if (manager_.node_table()[*node].state != NodeState::up) return;
+  const NodeTable::Entry& entry = manager_.node_table()[*node];
+  const bool is_replaced = entry.software.upgrade == NodeTable::Upgrade::under_way;
+  if (is_stopping_ && (is_replaced || error.code == ErrorCode::timed_out)) clean(*node);
+  if (is_replaced) return on_left_for_upgrade(*node);
+  if (entry.state != NodeState::up) return;
   if (is_stopping_) return manager_.on_node_down(*node, "the cluster went down");
   on_silent(*node, error.message);
   if (error.code == ErrorCode::other) actions_.probe(*node, endpoint_of(*node));
@@ -137,10 +154,12 @@ void NodeManager::restart_daemons(const NodeSet& nodes) {
   // A silent node may have been rebooted. If it has not, its daemon keeps a second from starting.
   const NodeSet absent =
       nodes_in_state(NodeState::down) | nodes_in_state(NodeState::not_responding);
-  for (const NodeId node : nodes& absent) planner_.want(node, local_.contains(node));
+  for (const NodeId node : nodes& absent) {
+    if (!replacements_due_.contains(node)) planner_.want(node, local_.contains(node));
+  }
 }
 
-Time NodeManager::process_timers() {
+void NodeManager::process_timers() {
   const Time now = manager_.now();
   if (next_restart_ <= now) {
     next_restart_ = now + restart_interval;
@@ -157,26 +176,48 @@ Time NodeManager::process_timers() {
       on_silent(node, "it has not reported since the controller's restart");
   }
   count_silence();
-  return std::min({next_restart_, restart_expected_at_, stop_expecting_at_,
-                   silent_for_.empty() ? never : last_tick_ + silence_tick});
+  end_overdue_replacements();
+  if (cleaning_due_ <= now) {
+    cleaning_due_ = never;
+    for (const NodeId node : std::exchange(to_clean_, {}))
+      unclean_[node] = "no answer came in " + format_duration(cleaning_timeout);
+  }
+}
+
+Time NodeManager::next_deadline() const {
+  Time due = std::min({next_restart_, restart_expected_at_, stop_expecting_at_, cleaning_due_,
+                       silent_for_.empty() ? never : last_tick_ + silence_tick});
+  for (const auto& [node, time] : replacements_due_) due = std::min(due, time);
+  return due;
 }
 
 NodeSet NodeManager::awaited() const {
   NodeSet nodes = nodes_in_state(NodeState::expected);
   for (const NodeId node : planner_.wanted()) nodes.insert(node);
+  for (const auto& [node, due] : replacements_due_) nodes.insert(node);
+  for (const NodeId node : outdated_) {
+    if (is_idle(node) && manager_.save_error().empty()) nodes.insert(node);
+  }
   return nodes;
 }
 
-void NodeManager::start_daemon(Helper helper, NodeId node) const {
+proto::DaemonConfig NodeManager::config_of(NodeId node) const {
   const sched::Node& config = inventory_[node];
-  proto::NodeCommand command;
-  proto::DaemonConfig& daemon = *command.mutable_start_daemon() = daemon_template_;
+  proto::DaemonConfig daemon = daemon_template_;
   daemon.set_node(config.name);
   if (!local_.contains(node)) daemon.set_address(config.address);
   daemon.set_cpu_offset(connections_[number(node)].cpu_offset);
   daemon.set_total_cpus(local_.contains(node) ? local_cpus_ : config.cpus());
   daemon.set_threads(config.threads);
   daemon.set_has_gpus(config.total.gpus > 0);
+  return daemon;
+}
+
+void NodeManager::start_daemon(Helper helper, NodeId node) {
+  proto::NodeCommand command;
+  proto::DaemonConfig& daemon = *command.mutable_start_daemon() = config_of(node);
+  daemon.set_cleans_only(is_stopping_);
+  connections_[number(node)].is_being_cleaned = is_stopping_;
   helper ? send_command(*helper, command) : actions_.start_daemon(daemon);
 }
 
@@ -207,6 +248,45 @@ void NodeManager::stop_daemon(ClientId client) const {
 void NodeManager::stop_daemons() {
   if (std::exchange(is_stopping_, true)) return;
   for (const auto& [client, node] : nodes_) stop_daemon(client);
+  for (const NodeId node : inventory_.in_service()) {
+    if (!connections_[number(node)].client && manager_.node_table()[node].record.has_been_up())
+      clean(node);
+  }
+}
+
+void NodeManager::clean(NodeId node) {
+  to_clean_.insert(node);
+  cleaning_due_ = manager_.now() + cleaning_timeout;
+  planner_.want(node, true);  // The other daemons are leaving, and cannot help.
+}
+
+void NodeManager::on_cleaning_result(NodeId node, const std::string& error) {
+  // That start was under way before the cluster began to go down.
+  if (!connections_[number(node)].is_being_cleaned) return planner_.want(node, true);
+  to_clean_.erase(node);
+  if (error.empty()) {
+    cleaning_due_ = manager_.now() + cleaning_timeout;
+  } else {
+    unclean_[node] = error;
+  }
+}
+
+// Causes often name their host, so only the first few get messages of their own.
+std::vector<std::string> NodeManager::describe_unclean() const {
+  constexpr std::size_t max_causes = 10;
+  std::map<std::string, NodeSet> by_cause;
+  for (const auto& [node, cause] : unclean_) {
+    const bool has_room = by_cause.size() < max_causes || by_cause.contains(cause);
+    by_cause.try_emplace(has_room ? cause : "there are other causes", inventory_.none())
+        .first->second.insert(node);
+  }
+  std::vector<std::string> messages;
+  messages.reserve(by_cause.size());
+  for (const auto& [cause, nodes] : by_cause) {
+    messages.push_back(fmt::format("jobs may be left on {} until the next 'ramify up': {}",
+                                   inventory_.fold(nodes), cause));
+  }
+  return messages;
 }
 
 }  // namespace ramify::controller

@@ -10,6 +10,7 @@ NodeTable::NodeTable(const Inventory& inventory, std::span<const proto::NodeReco
     (*this)[*node].record = record;
     if (record.incarnation().empty()) continue;
     (*this)[*node].state = NodeState::expected;
+    (*this)[*node].record.set_has_been_up(true);
     expected_.insert(*node);
   }
   for (const NodeId node : inventory.all()) {
@@ -30,6 +31,7 @@ void NodeTable::mark_up(NodeId node, std::string incarnation) {
   (*this)[node].state = NodeState::up;
   expected_.erase(node);
   edit(node).set_incarnation(std::move(incarnation));
+  edit(node).set_has_been_up(true);
 }
 
 void NodeTable::mark_not_responding(NodeId node, std::string reason, Time now) {
@@ -72,6 +74,8 @@ NodeSet NodeTable::unavailable() const {
 std::optional<NodeTable::Outage> NodeTable::outage(NodeId node) const {
   const Entry& entry = (*this)[node];
   const std::string& drained = entry.record.drain_reason();
+  const Upgrade upgrade = entry.software.upgrade;
+  if (upgrade == Upgrade::under_way) return Outage{"upgrading", entry.software.reason};
   if (entry.state == NodeState::down || entry.state == NodeState::not_responding) {
     return Outage{entry.state == NodeState::down ? "down" : "not_responding",
                   entry.reason + (drained.empty() ? "" : "; drained: " + drained)};
@@ -80,7 +84,11 @@ std::optional<NodeTable::Outage> NodeTable::outage(NodeId node) const {
     return Outage{"returning", "it has not yet reported to this controller"};
   if (!entry.stale_jobs.empty())
     return Outage{"returning", "it is ending the jobs that it had when it was lost"};
-  return drained.empty() ? std::nullopt : std::optional(Outage{"drained", drained});
+  if (!drained.empty()) return Outage{"drained", drained};
+  if (upgrade == Upgrade::none || (upgrade == Upgrade::when_idle && !entry.jobs.empty()))
+    return std::nullopt;
+  return Outage{upgrade == Upgrade::impossible ? "incompatible" : "upgrading",
+                entry.software.reason};
 }
 
 std::vector<proto::NodeRecord> NodeTable::unsaved() const {

@@ -20,17 +20,35 @@ enum class NodeState {
 // The state of each node: whether it can take jobs, which it has, and what is free. It does no I/O.
 class NodeTable {
  public:
+  // Whether a node's daemon must move to the installed version.
+  enum class Upgrade {
+    none,
+    when_idle,        // While it has jobs, it takes more.
+    before_next_job,  // It is too old to take any.
+    under_way,
+    impossible,  // Its host has another version installed than the controller.
+  };
+  struct Software {
+    std::string version;  // Of its daemon. Empty if that is not known.
+    Upgrade upgrade = Upgrade::none;
+    std::string reason;  // Why it takes no jobs, if it does not.
+
+    bool operator==(const Software&) const = default;
+  };
+
   struct Entry {
     proto::NodeRecord record;
     NodeState state = NodeState::down;
     std::string reason = "its daemon has not been started";  // Why it is down or not responding.
     std::set<JobId> jobs;                                    // With those that it has been offered.
     std::set<JobId> stale_jobs;  // They failed while the node was lost, and it is now ending them.
+    Software software;
   };
 
   // Why a node takes no jobs, as 'ramify nodes' shows it.
   struct Outage {
-    std::string state;  // "down", "not_responding", "returning" or "drained".
+    // "down", "not_responding", "returning", "drained", "upgrading" or "incompatible".
+    std::string state;
     std::string reason;
   };
 

@@ -245,6 +245,7 @@ Json nodes_json(const JobManager& manager) {
                     {"weight", node.weight},
                     {"features", node.features},
                     {"partitions", partitions},
+                    {"version", unless_empty(manager.node_table()[id].software.version)},
                     {"jobs", labels_of(manager, manager.node_table()[id].jobs)}});
   }
   return list;

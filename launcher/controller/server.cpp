@@ -66,7 +66,9 @@ Server::Server(const ControllerConfig& config, Database& database, Controller::S
 
 Controller::Actions Server::actions() {
   const auto send = [this](ClientId client, const RpcResponse& response) {
-    if (const auto found = links_.find(client); found != links_.end()) found->second.send(response);
+    if (const auto found = links_.find(client); found != links_.end())
+      found->second.send(response.has_verbatim() ? Bytes(response.verbatim())
+                                                 : serialize(response));
   };
   const auto disconnect = [this](ClientId client) {
     if (const auto found = links_.find(client); found != links_.end())

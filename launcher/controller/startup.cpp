@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "base/os/daemonize.h"
+#include "base/version.h"
 #include "cgroup/process_table.h"
 #include "launcher/controller/server.h"
 #include "launcher/spec/host_names.h"
@@ -63,6 +64,7 @@ Status serve(const ControllerConfig& config, const Callback& ready) {
   if (!database) return fail(database.error());
 
   proto::DaemonConfig daemon_template;
+  daemon_template.set_controller_host(config.caller.host_name);
   proto::LaunchPlan::Tree& settings = *daemon_template.mutable_tree();
   settings.set_executable(config.caller.executable);
   settings.set_start_timeout_ms(spec::Policy().start_timeout.count());
@@ -75,6 +77,7 @@ Status serve(const ControllerConfig& config, const Callback& ready) {
       config.directory.find_endpoint().value_or(std::nullopt).value_or(proto::ControllerEndpoint());
   auto listener = listen_for_requests(endpoint, is_all_local);
   if (!listener) return fail(listener.error());
+  endpoint.set_version(std::string(version()));
   endpoint.set_directory(config.directory.path());
   *endpoint.mutable_cluster() = config.cluster_config;
   endpoint.clear_addresses();

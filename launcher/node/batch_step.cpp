@@ -20,6 +20,7 @@
 #include "launcher/agent/keeper.h"
 #include "launcher/client/job_record.h"
 #include "launcher/client/job_result.h"
+#include "launcher/spec/installation.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
 
@@ -77,7 +78,9 @@ Result<std::vector<std::string>> write_files(const proto::JobStart& start,
   Status written = replace_file(directory / "hosts", start.hostfile(), S_IRUSR);
   if (written && script.has_text()) {
     command.front() = directory / "script";
-    written = replace_file(command.front(), script.text(), S_IRWXU);
+    const std::string text =
+        spec::with_installed_commands(script.text(), search_path_of(script.environment()));
+    written = replace_file(command.front(), text, S_IRWXU);
     const std::vector<std::string> interpreter = interpreter_of(script.text());
     command.insert(command.begin(), interpreter.begin(), interpreter.end());
   }
@@ -95,6 +98,8 @@ std::vector<std::string> environment_of(const proto::JobStart& start, const std:
   own.insert(own.end(), {"RAMIFY_STEP=batch", "RAMIFY_HOST=" + node, "PWD=" + script.directory(),
                          "RAMIFY_HOSTFILE=" + (directory / "hosts").native()});
   std::vector<std::string> all(script.environment().begin(), script.environment().end());
+  if (const auto path = find_variable(all, "PATH"))
+    own.push_back(fmt::format("PATH={}", spec::with_installed_commands(*path)));
   if (local.has_own_gpu_lists) spec::apply_node_variables(all);
   set_variables(all, own);
   if (!start.is_slurm_job()) return all;

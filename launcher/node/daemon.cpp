@@ -1,26 +1,22 @@
 #include "launcher/node/daemon.h"
 
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/os/daemonize.h"
-#include "base/os/process_attributes.h"
+#include <deque>
+#include <list>
+#include <map>
+#include <set>
+
 #include "base/random.h"
-#include "base/size.h"
-#include "base/step_result.h"
 #include "base/text.h"
-#include "cgroup/affinity/cpu_claims.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/connection.h"
+#include "launcher/node/daemon_executable.h"
 #include "launcher/node/daemon_starter.h"
 #include "launcher/node/daemon_state_machine.h"
 #include "launcher/node/host_status.h"
 #include "launcher/node/launch_listener.h"
-#include "launcher/node/node_cgroup.h"
 #include "launcher/node/node_job.h"
-#include "launcher/spec/plan.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::node {
@@ -33,17 +29,16 @@ constexpr std::array daemon_signals{SIGTERM, SIGINT, SIGHUP, agent::end_signal,
 // The I/O shell of DaemonStateMachine. It runs this node's part of jobs.
 class Daemon {
  public:
-  Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Fd listener,
-         Callback ready)
-      : config_(config),
-        node_cgroup_(node_cgroup),
-        ready_(std::move(ready)),
-        launch_listener_(loop_, std::move(listener),
-                         tree::net::to_secret(config.controller().secret()),
-                         std::bind_front(&Daemon::on_launch_request, this)) {}
+  Daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup, Callback ready)
+      : config_(config), node_cgroup_(node_cgroup), ready_(std::move(ready)) {
+    const auto& inherited = config.predecessors().ignored_pids();
+    ignored_.insert(inherited.begin(), inherited.end());
+    add_context();
+  }
 
   Status run() {
-    jobs_.try_emplace(DaemonStateMachine::system_job, context_, DaemonStateMachine::system_job, 0);
+    if (Status listening = listen(); !listening) return listening;
+    add_job(DaemonStateMachine::system_job, 0);
     loop_.run();
     return result_;
   }
@@ -51,7 +46,7 @@ class Daemon {
  private:
   DaemonStateMachine::Actions actions() {
     return {.send = [this](const auto& message) { controller_.send(message); },
-            .add = [this](auto job, auto run) { jobs_.try_emplace(job, context_, job, run); },
+            .add = std::bind_front(&Daemon::add_job, this),
             .start = [this](const auto& start) { jobs_.at(start.job()).start(start); },
             .set_deadline = [this](const auto& due) { jobs_.at(due.job()).set_deadline(due); },
             .signal_script = [this](auto job, int signal) { jobs_.at(job).signal_script(signal); },
@@ -60,21 +55,70 @@ class Daemon {
             .exit = [this] { loop_.stop(); }};
   }
 
+  void add_job(std::uint32_t job, std::uint32_t run) {
+    jobs_.try_emplace(job, contexts_.back(), job, run);
+  }
+
+  void add_context() {
+    contexts_.push_back({.loop = loop_,
+                         .signals = signals_,
+                         .resource_map = resource_maps_.emplace_back(config_),
+                         .node_cgroup = node_cgroup_.get(),
+                         .node = config_.node(),
+                         .on_status = std::bind_front(&DaemonStateMachine::on_job_status, &state_),
+                         .orphans = [this] { return orphans(); },
+                         .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }});
+  }
+
+  Status listen() {
+    is_on_network_ = !config_.controller().addresses().empty();
+    Fd socket =
+        is_on_network_ ? tree::net::listen_on_all_addresses() : tree::net::listen_on_loopback();
+    if (!socket) return fail("cannot listen on a port: {}", errno_text());
+    launch_listeners_.emplace_back(loop_, std::move(socket),
+                                   tree::net::to_secret(config_.controller().secret()),
+                                   std::bind_front(&Daemon::on_launch_request, this));
+    return {};
+  }
+
+  void configure(proto::DaemonConfig config) {
+    if (config_.has_predecessors()) *config.mutable_predecessors() = config_.predecessors();
+    if (config.SerializeAsString() == config_.SerializeAsString()) return;
+    config_ = std::move(config);
+    add_context();
+    // The cluster has gained its first node on another machine.
+    if (!is_on_network_ && !config_.controller().addresses().empty() && listen()) register_node();
+  }
+
+  // A step outside any job, or the start of another daemon, must end first.
+  void replace_if_wanted() {
+    if (!state_.wants_replacement()) return;
+    if (!jobs_.at(DaemonStateMachine::system_job).steps().empty() || !starter_.pids().empty())
+      return replacement_.after(Duration(100), [this] { replace_if_wanted(); });
+    state_.on_replacement_failed(DaemonExecutable::replace(config_, ignored_).message);
+  }
+
+  proto::HostStatus host_status() const {
+    proto::HostStatus status = read_host_status(started_);
+    *status.mutable_executable() = executable_.status();
+    return status;
+  }
+
   void on_signal(int signal) { state_.shut_down("its daemon got " + signal_name(signal)); }
 
   void register_node() {
     proto::NodeRegistration registration;
     registration.set_incarnation(incarnation_);
     registration.set_machine(client::machine_id());
-    registration.set_port(launch_listener_.port());
-    *registration.mutable_host() = read_host_status(started_);
+    registration.set_port(launch_listeners_.back().port());
+    *registration.mutable_host() = host_status();
     state_.on_connected(std::move(registration));
     host_status_timer_.after(host_status_interval, [this] { report_host_status(); });
   }
 
   void report_host_status() {
     proto::RpcRequest message;
-    *message.mutable_host_status() = read_host_status(started_);
+    *message.mutable_host_status() = host_status();
     controller_.send(message);
     host_status_timer_.after(host_status_interval, [this] { report_host_status(); });
   }
@@ -85,6 +129,8 @@ class Daemon {
     if (state_.is_shutting_down()) return;
     if (response.command().has_adopt()) adopt(response.command().adopt());
     if (response.command().has_start_daemon()) starter_.start(response.command().start_daemon());
+    if (response.command().has_configure()) configure(response.command().configure());
+    replace_if_wanted();
   }
 
   void adopt(const proto::Adoption& request) {
@@ -140,18 +186,20 @@ class Daemon {
     return cgroup::ProcessTable().descendants_of(getpid(), excluded);
   }
 
-  const proto::DaemonConfig& config_;
+  proto::DaemonConfig config_;
   const NodeCgroup& node_cgroup_;
   Callback ready_;  // It is set until the controller has first answered.
   const std::string incarnation_ = random_hex(8);
   const sched::Time started_ = client::wall_clock();
-  const ResourceMap resource_map_{config_};
+  const DaemonExecutable executable_{config_.tree().executable()};
   EventLoop loop_;
   Timer host_status_timer_{loop_};
   Timer deadline_{loop_};
+  Timer replacement_{loop_};
   DaemonStateMachine state_{config_.node(), actions()};
   os::Signals signals_{loop_, daemon_signals, std::bind_front(&Daemon::on_signal, this)};
-  LaunchListener launch_listener_;
+  std::list<LaunchListener> launch_listeners_;  // Running steps may still know an earlier one.
+  bool is_on_network_ = false;
   client::Connection controller_{loop_,
                                  config_.controller(),
                                  tree::net::MessageLink::StoppedPeer::is_alive,
@@ -160,52 +208,19 @@ class Daemon {
                                   .received = std::bind_front(&Daemon::on_response, this),
                                   .failed = std::bind_front(&Daemon::on_disconnect, this)}};
   DaemonStarter starter_{loop_, signals_, std::bind_front(&Daemon::on_daemon_started, this)};
-  NodeJob::Context context_{
-      .loop = loop_,
-      .signals = signals_,
-      .resource_map = resource_map_,
-      .node_cgroup = node_cgroup_.get(),
-      .node = config_.node(),
-      .on_status = std::bind_front(&DaemonStateMachine::on_job_status, &state_),
-      .orphans = [this] { return orphans(); },
-      .give_up_on = [this](pid_t pid) { ignored_.insert(pid); }};
+  // One of each for every configuration so far. A job keeps the CPUs with which it began.
+  std::deque<ResourceMap> resource_maps_;
+  std::deque<NodeJob::Context> contexts_;
   std::map<std::uint32_t, NodeJob> jobs_;
   std::set<pid_t> ignored_{node_cgroup_.session_holder()};  // These are never killed as orphans.
   Status result_;
 };
 
-Status serve_node(const proto::DaemonConfig& config, const Callback& ready) {
-  prctl(PR_SET_NAME, "ramify-node");
-  cgroup::declare_role(cgroup::Role::daemon);
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  os::raise_descriptor_limit();
-  os::ignore_stray_signals();
-  const std::string name = fmt::format(
-      "ramify.node-{:x}", tree::net::digest(config.controller().secret() + config.node()));
-  const Fd claim = cgroup::affinity::claim_name(name);
-  if (!claim) return fail("its daemon is running, but is stopped or cannot reach the controller");
-  Fd listener = config.controller().addresses().empty() ? tree::net::listen_on_loopback()
-                                                        : tree::net::listen_on_all_addresses();
-  if (!listener) return fail("cannot listen on a port: {}", errno_text());
-  const NodeCgroup node_cgroup(name);
-  return Daemon(config, node_cgroup, std::move(listener), ready).run();
-}
-
 }  // namespace
 
-int run_node_daemon() {
-  proto::DaemonConfig config;
-  const auto bytes = isatty(STDIN_FILENO) ? "" : read_to_end(STDIN_FILENO, mebibyte).value_or("");
-  if (!deserialize(bytes, config) || config.node().empty())
-    return print_error({"'ramify node' is for Ramify's own use. Did you mean 'ramify nodes'?"});
-  const Status started =
-      os::daemonize([&](const Callback& ready) { return serve_node(config, ready); });
-  if (!started) return print_error(started.error());
-  // A resource manager would end the daemon with this task.
-  if (!config.controller().cluster().srun().empty() ||
-      (!config.address().empty() && spec::starts_tasks(config.tree())))
-    wait(nullptr);
-  return 0;
+Status run_daemon(const proto::DaemonConfig& config, const NodeCgroup& node_cgroup,
+                  Callback ready) {
+  return Daemon(config, node_cgroup, std::move(ready)).run();
 }
 
 }  // namespace ramify::node

@@ -93,7 +93,7 @@ void DaemonStarter::on_exit(pid_t pid, int wait_status) {
   const auto entry = attempts_.extract(pid);
   const auto& [daemon, method, output, timeout, failure] = entry.mapped();
   // pbsdsh succeeds whatever becomes of its task.
-  if (wait_status == 0 && !is_managers_task(method)) {
+  if (wait_status == 0 && (daemon.cleans_only() || !is_managers_task(method))) {
     method.warn_of_fallback();
     return report(daemon.node(), "");
   }

@@ -12,6 +12,7 @@ namespace {
 // A daemon that has lost its controller exits at last, but waits longer if it has results to tell.
 constexpr std::chrono::hours idle_timeout{1};
 constexpr std::chrono::days idle_timeout_with_results{30};
+constexpr std::uint32_t daemon_protocol = 1;
 
 }  // namespace
 
@@ -20,7 +21,9 @@ DaemonStateMachine::DaemonStateMachine(std::string node, Actions actions)
 
 void DaemonStateMachine::on_connected(proto::NodeRegistration registration) {
   if (is_shutting_down_) return;
+  wants_replacement_ = false;  // The controller decides anew.
   registration.set_node(node_);
+  registration.set_protocol(daemon_protocol);
   for (const auto& [id, job] : jobs_) {
     if (id != system_job) *registration.add_jobs() = job.status;
   }
@@ -66,6 +69,7 @@ void DaemonStateMachine::on_command(const proto::NodeCommand& command) {
           job != jobs_.end() && job->second.status.restarts() == run)
         actions_.signal_script(job->first, command.signal().number());
       break;
+    case proto::NodeCommand::kReplace: wants_replacement_ = true; break;
     case proto::NodeCommand::kShutDown: shut_down("the cluster went down"); break;
     default: break;
   }
@@ -140,6 +144,13 @@ void DaemonStateMachine::on_job_status(const proto::NodeJobStatus& status) {
   }
   const auto is_clean = [](const auto& entry) { return entry.second.status.clean(); };
   if (is_shutting_down_ && std::ranges::all_of(jobs_, is_clean)) actions_.exit();
+}
+
+void DaemonStateMachine::on_replacement_failed(const std::string& why) {
+  wants_replacement_ = false;
+  proto::RpcRequest message;
+  message.set_replacement_failed(why);
+  actions_.send(message);
 }
 
 // The controller is told first, so that it schedules nothing here while the jobs are ending.

@@ -38,16 +38,20 @@ class DaemonStateMachine {
 
   // The connection is open. This adds the jobs to the registration, and sends it.
   void on_connected(proto::NodeRegistration registration);
-  // The shell carries out adoptions and the starts of other daemons itself.
+  // The shell itself carries out adoptions, new configurations and the starts of other daemons.
   void on_response(const proto::RpcResponse& response);
   // For the loss of the connection, and for each failed attempt at another.
   void on_disconnect(const Error& error, TimePoint now);
   void on_job_status(const proto::NodeJobStatus& status);
   void on_deadline(TimePoint now);
+  void on_replacement_failed(const std::string& why);
   void shut_down(const std::string& why);
 
   std::optional<TimePoint> deadline() const;
   bool is_shutting_down() const { return is_shutting_down_; }
+  // Whether the shell is to start the installed executable in this daemon's place. The controller
+  // asks for that only when it has saved the end of every job here, and offers no more meanwhile.
+  bool wants_replacement() const { return wants_replacement_ && !is_shutting_down_; }
 
  private:
   struct Job {
@@ -68,6 +72,7 @@ class DaemonStateMachine {
   std::optional<TimePoint> last_heard_;  // Unset while it has a controller.
   std::optional<TimePoint> idle_since_;  // Since then it has had no controller, and no running job.
   bool is_shutting_down_ = false;
+  bool wants_replacement_ = false;
 };
 
 }  // namespace ramify::node

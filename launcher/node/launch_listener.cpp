@@ -17,11 +17,10 @@ std::size_t request_size(std::string_view received) {
 }  // namespace
 
 // A bootstrap request holds its step's own secret, so no two are alike.
-Result<tree::net::BootstrapRequest> admit(const proto::LaunchRequest& request,
-                                          std::set<std::uint64_t>& seen) {
+Status admit(const proto::LaunchRequest& request, std::set<std::uint64_t>& seen) {
   if (!seen.insert(tree::net::digest(request.bootstrap())).second)
     return fail("that agent has been started");
-  return tree::net::decode_bootstrap_request(request.bootstrap());
+  return {};
 }
 
 LaunchListener::LaunchListener(EventLoop& loop, Fd listener, const tree::net::Secret& secret,

@@ -10,9 +10,8 @@
 
 namespace ramify::node {
 
-// Decodes the request's bootstrap, unless `seen` shows that it is a replay.
-Result<tree::net::BootstrapRequest> admit(const proto::LaunchRequest& request,
-                                          std::set<std::uint64_t>& seen);
+// Fails if `seen` shows that the request is a replay.
+Status admit(const proto::LaunchRequest& request, std::set<std::uint64_t>& seen);
 
 // The port on which a node daemon or a Slurm proxy receives launch requests. With one, a member of
 // a step's tree asks for an agent on this host.

@@ -8,6 +8,7 @@
 #include "launcher/node/batch_step.h"
 #include "launcher/node/extern_step.h"
 #include "launcher/node/launch_listener.h"
+#include "launcher/node/step_keeper.h"
 
 namespace ramify::node {
 
@@ -69,11 +70,9 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
   check_oom_kills();  // An earlier kill must be judged without this step.
   update();
   if (status().has_result()) return fail("{}", client::describe(start_.label(), status().result()));
-  const auto bootstrap = admit(request, seen_requests_);
-  if (!bootstrap) return fail(bootstrap.error());
-  const auto resolve = std::bind_front(&ResourceMap::resolve, &context_.resource_map);
+  if (Status admitted = admit(request, seen_requests_); !admitted) return admitted;
   const auto supervise = [&](const auto& step_cgroup) {
-    return agent::supervise_agent(*bootstrap, resolve, step_cgroup);
+    return run_step_keeper(request, context_.resource_map, step_cgroup);
   };
   return start_keeper({std::to_string(request.step())}, supervise, connection).map([](pid_t) {});
 }
@@ -230,6 +229,7 @@ void NodeJob::kill_orphans(cgroup::KillSchedule schedule) {
     state_.log_event("", ProcessTable().describe_survivor(orphans.front()), true);
   for (const Process& orphan : orphans) context_.give_up_on(orphan.pid);
   for (const cgroup::Cgroup& orphaned : std::exchange(orphaned_cgroups_, {})) orphaned.destroy();
+  agent::StepSandbox::remove_abandoned();
   state_.on_orphans_gone();
   update();
 }

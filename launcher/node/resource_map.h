@@ -12,6 +12,7 @@ class ResourceMap {
  public:
   explicit ResourceMap(const proto::DaemonConfig& config);
 
+  const proto::DaemonConfig& config() const { return config_; }
   // Empty if the machine is smaller than the configuration says. Nothing is pinned then.
   CpuSet cpus(const proto::ResourceSet& resources) const;
   // Also copies the controller's endpoint into the step's directory, for commands within the step.
@@ -19,7 +20,7 @@ class ResourceMap {
                                 const std::filesystem::path& directory) const;
 
  private:
-  const proto::DaemonConfig& config_;
+  proto::DaemonConfig config_;
   cgroup::affinity::Machine machine_;
   std::vector<CpuSet> cpu_map_;  // For each CPU of the configuration.
 };

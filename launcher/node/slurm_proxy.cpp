@@ -114,7 +114,8 @@ int serve_launch_requests(const ProxyInput& input, const TaskChanges& tasks) {
   };
   std::set<std::uint64_t> seen;
   const auto on_request = [&](const proto::LaunchRequest& request, const Fd& connection) -> Status {
-    const auto bootstrap = admit(request, seen);
+    if (Status admitted = admit(request, seen); !admitted) return admitted;
+    const auto bootstrap = tree::net::decode_bootstrap_request(request.bootstrap());
     if (!bootstrap) return fail(bootstrap.error());
     const auto supervise = [&] { return agent::supervise_agent(*bootstrap, resolve); };
     return agent::fork_keeper(connection, connection, supervise).map([&](pid_t keeper) {

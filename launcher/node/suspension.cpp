@@ -1,12 +1,11 @@
 #include "launcher/node/suspension.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <utility>
 
+#include "base/os/executable.h"
 #include "cgroup/process_set.h"
 
 namespace ramify::node {
@@ -33,10 +32,9 @@ void Suspension::stop_all() {
 
 std::vector<cgroup::Process> Suspension::users_processes() const {
   std::vector<cgroup::Process> processes = find_processes_();
-  std::erase_if(processes, [](const cgroup::Process& each) {
-    std::error_code gone;
-    return std::filesystem::equivalent(fmt::format("/proc/{}/exe", each.pid), "/proc/self/exe",
-                                       gone);
+  // After an upgrade, Ramify's processes do not all run the same file.
+  std::erase_if(processes, [own = os::own_executable().filename()](const cgroup::Process& each) {
+    return os::executable_of(each.pid).filename() == own;
   });
   return processes;
 }

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/step_result.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "launcher/spec/plan.h"
 #include "tree/shape.h"
 
@@ -24,9 +25,9 @@ bool is_on_launchers_host(const proto::LaunchPlan::Tree& tree, Range subtree) {
 bool has_terminal() { return bool(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC))); }
 
 // Unless a fabric is asked for, the connection becomes the link.
-LaunchMethod daemon_method(const proto::StepCredential& credential,
-                           const proto::NodeEndpoint& endpoint,
+LaunchMethod daemon_method(const proto::LaunchPlan& plan, const proto::NodeEndpoint& endpoint,
                            const tree::net::BootstrapRequest& bootstrap) {
+  const proto::StepCredential& credential = plan.credential();
   LaunchMethod method{.name = credential.via_slurm_proxy() ? "its Slurm proxy" : "its node daemon",
                       .advice = credential.via_slurm_proxy()
                                     ? "Check that the job's nodes reach each other over TCP"
@@ -38,6 +39,8 @@ LaunchMethod daemon_method(const proto::StepCredential& credential,
   launch_request.set_job(credential.job());
   launch_request.set_step(credential.step());
   launch_request.set_bootstrap(tree::net::encode(bootstrap));
+  launch_request.set_version(std::string(version()));
+  launch_request.set_executable(plan.tree().executable());
   const std::string encrypted = tree::net::encrypt_message(
       tree::net::to_secret(credential.secret()), launch_request.SerializeAsString());
   append_integer(method.launch_request, static_cast<std::uint16_t>(encrypted.size()));
@@ -112,7 +115,7 @@ LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::stri
                                   const tree::net::BootstrapRequest& bootstrap, bool by_launcher) {
   const proto::LaunchPlan::Tree& tree = plan.tree();
   const proto::LaunchPlan::Host& host = spec::host_in(plan, tree::root_of(bootstrap.subtree));
-  if (plan.has_credential()) return daemon_method(plan.credential(), host.endpoint(), bootstrap);
+  if (plan.has_credential()) return daemon_method(plan, host.endpoint(), bootstrap);
   if (tree.virtual_hosts() || is_on_launchers_host(tree, bootstrap.subtree)) {
     return {.command = {tree.executable(), "agent"},
             .name = "its keeper",

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "launcher/client/first_release.h"
 #include "launcher/client/slurm_variables.h"
 #include "launcher/client/state_directory.h"
 #include "launcher/resources/provider.h"
@@ -63,6 +64,8 @@ AllocationResult acquire_from_cluster(Provider provider, const Resources& wanted
   if (is_new_job && wanted.dry_run)
     return acquire_from_inventory(endpoint->cluster(), wanted).map_error(to_result);
 
+  // This version has been installed, but the controller or this node's daemon is still the old one.
+  if (endpoint->version().empty()) std::ignore = client::rerun_with_first_release();
   std::signal(SIGPIPE, SIG_IGN);
   const std::string job = wanted.job_id.value_or(state.allocation());
   auto handle = std::make_unique<client::ClusterAllocation>(std::move(*endpoint),

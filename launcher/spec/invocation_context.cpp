@@ -5,11 +5,11 @@
 
 #include <array>
 #include <climits>
-#include <filesystem>
 #include <memory>
 
 #include "base/environment.h"
 #include "base/host_list.h"
+#include "base/os/executable.h"
 
 namespace ramify::spec {
 
@@ -36,7 +36,7 @@ std::string value_in(Environment environment, std::string_view name) {
 
 InvocationContext InvocationContext::capture_without_directory() {
   return {.environment = current_environment(),
-          .executable = std::filesystem::read_symlink("/proc/self/exe"),
+          .executable = os::own_executable(),
           .host_name = local_host_name(),
           .attributes = os::ProcessAttributes::capture()};
 }

@@ -33,8 +33,9 @@ class MessageLink {
 
   template <class Message>
   void send(const Message& message) {
-    mux_.send(Stream::control, {serialize(message)});
+    send(serialize(message));
   }
+  void send(Bytes message) { mux_.send(Stream::control, {std::move(message)}); }
 
  private:
   void open(Duration silence_timeout);

@@ -216,10 +216,11 @@ std::string draw_nodes(std::string_view json) {
             node["gpus"] == 0 ? "-" : share("gpus"),
             join_all(node["partitions"], ","),
             node["features"].empty() ? "-" : join_all(node["features"], ","),
+            text_of(node.value("version", Json()), "-"),
             text_of(node["reason"])};
   });
   rows.insert(rows.begin(), {"NODES", "STATE", "FREE CPUS", "FREE MEMORY", "FREE GPUS",
-                             "PARTITIONS", "FEATURES", "WHY"});
+                             "PARTITIONS", "FEATURES", "VERSION", "WHY"});
   return tabulate(rows);
 }
 
@@ -302,7 +303,7 @@ NodeSummary summarize_nodes(std::string_view json) {
   NodeSummary summary{.up = static_cast<std::size_t>(std::ranges::count_if(
                           nodes, [](const Json& node) { return responds(node); }))};
   const auto why_down = [](const Json& node) {
-    return responds(node) ? Row() : Row{text_of(node["reason"])};
+    return responds(node) && node["state"] != "incompatible" ? Row() : Row{text_of(node["reason"])};
   };
   constexpr std::size_t max_reasons = 10;
   for (const Row& group : group_nodes(nodes, why_down)) {

@@ -9,6 +9,7 @@
 #include "launcher/cmd/slurm/accounting_option_tables.h"
 #include "launcher/cmd/slurm/job_option_tables.h"
 #include "launcher/cmd/slurm/slurm_errors.h"
+#include "launcher/spec/installation.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::cmd::slurm {
@@ -62,29 +63,13 @@ int run_command(const Command& command, Words arguments, const spec::InvocationC
   return status_or_report(command.answer(query).map_error(with_slurms_phrase));
 }
 
-Result<std::filesystem::path> compat_directory() {
-  const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  for (const char* place : {"../compat", RAMIFY_COMPAT_FROM_BIN}) {
-    std::filesystem::path directory = (bin / place).lexically_normal();
-    if (std::error_code absent; exists(directory / "srun", absent)) return directory;
-  }
-  return fail("there is no {}. Install Ramify whole, with 'cmake --install'",
-              (bin / RAMIFY_COMPAT_FROM_BIN).lexically_normal().native());
-}
-
-Result<std::string> path_export_line() {
-  return compat_directory().map([](const std::filesystem::path& directory) {
-    return fmt::format("export PATH={}:\"$PATH\"", shell_quote(directory.native()));
-  });
-}
-
 int env_command(Words arguments) {
   if (!arguments.empty()) {
     return print(
         "Usage: eval \"$(ramify env)\"\n\nPuts Ramify's srun, sbatch, mpirun and their like first "
         "on PATH.\n");
   }
-  const auto line = path_export_line();
+  const auto line = spec::compat_directory().map(spec::path_export_line);
   return line ? print(*line + '\n') : print_error(line.error());
 }
 

@@ -36,10 +36,7 @@ const Command* find_command(std::string_view name);
 // Runs the command, or the site's own if the command asks about a queue and Ramify has none.
 int run_command(const Command& command, Words arguments, const spec::InvocationContext& caller);
 
-// Finds the directory of the compatible commands.
-Result<std::filesystem::path> compat_directory();
-// Returns the line of shell that puts that directory first on PATH. "ramify env" prints it.
-Result<std::string> path_export_line();
+// "ramify env", which prints the line of shell that puts the compatible commands first on PATH.
 int env_command(Words arguments);
 
 }  // namespace ramify::cmd::slurm

@@ -48,8 +48,10 @@ void add_node_hardware(Record& record, const ListedNode& node, bool with_details
     record.add("GresDrain=N/A");
     record.add_if_set("GresUsed", node.gres_used());
   }
-  record.add("NodeAddr={} NodeHostName={} Version={}", node.address(), node.name(),
-             imitated_release);
+  // Tools read Slurm's version here, which may have a suffix.
+  const std::string& own = node.host().executable().version();
+  record.add("NodeAddr={} NodeHostName={} Version={}{}{}", node.address(), node.name(),
+             imitated_release, own.empty() ? "" : "-ramify-", own);
   record.add_if_set("OS", node.host().system());
   const auto free = free_megabytes_on(node);
   record.add("RealMemory={} AllocMem={} FreeMem={} Sockets={} Boards={}", megabytes_in(node),

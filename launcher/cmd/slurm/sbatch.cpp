@@ -15,6 +15,7 @@
 #include "launcher/controller/submission.h"
 #include "launcher/resources/provider.h"
 #include "launcher/spec/file_pattern.h"
+#include "launcher/spec/installation.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -72,7 +73,7 @@ void restore_path_in_login_shell(std::string& text) {
     return word == "--login" ||
            (word.starts_with('-') && !word.starts_with("--") && word.find('l') != npos);
   };
-  const auto line = path_export_line();
+  const auto line = spec::compat_directory().map(spec::path_export_line);
   const bool is_shell = std::ranges::find_first_of(shebang, shells) != shebang.end();
   if (line && end != npos && is_shell && std::ranges::any_of(shebang, is_login))
     text.insert(end + 1, *line + "; ");
@@ -103,7 +104,7 @@ bool lacks_cluster(const client::StateDirectory& state) {
 
 // Runs the command again, within a cluster that lasts as long as its job.
 Result<int> run_in_own_cluster(std::string_view name, Words arguments) {
-  return compat_directory().map([&](const std::filesystem::path& directory) {
+  return spec::compat_directory().map([&](const std::filesystem::path& directory) {
     Strings line{"--", directory / name};
     line.insert(line.end(), arguments.begin(), arguments.end());
     return native::up_command(line);
