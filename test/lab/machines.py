@@ -1,6 +1,7 @@
 """Where a launcher runs: this machine, or the login host of a throw-away cluster."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,10 @@ PASSED_VARIABLES = {name: os.environ[name]
                     if name in os.environ}
 
 TRANSPORT = PASSED_VARIABLES.get("RAMIFY_TRANSPORT", "tcp")
+
+# The files that Open MPI, UCX, MPICH and Intel MPI make in /dev/shm during MPI_Init, and then
+# unlink. A rank that is killed in between leaves one, and no launcher can tell whose it is.
+MPI_INIT_FILE = re.compile(r"open_mpi\.\d+|(ucx_shm_posix_|mpich_|Intel_MPI_)\w+")
 
 
 class Machine:
@@ -81,7 +86,8 @@ class Lab(Machine):
     def temporary_files(self) -> set[Path]:
         return {path for host in ["login", *self.hosts]
                 for directory in ["/dev/shm", "/run/lab/tmp"]
-                for path in self.path(directory, host).iterdir()}
+                for path in self.path(directory, host).iterdir()
+                if not MPI_INIT_FILE.fullmatch(path.name)}
 
     def unplug(self, host: str) -> None:
         """Takes a host's link down at the switch. Neither end of a connection is told."""

@@ -81,13 +81,16 @@ class Descendants:
         return max(process.peak_megabytes() for process in self.named(name))
 
     def kill(self) -> None:
-        processes = list(self)
-        for process in processes:
-            with suppress(ProcessLookupError):
-                os.kill(process.pid, signal.SIGKILL)
-        for process in processes:
-            with suppress(ChildProcessError):
-                os.waitpid(process.pid, 0)
+        """Goes on until it finds no new process, since one may fork before it is killed."""
+        killed: set[int] = set()
+        while pids := [process.pid for process in self if process.pid not in killed]:
+            for pid in pids:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            for pid in pids:
+                with suppress(ChildProcessError):
+                    os.waitpid(pid, 0)
+            killed.update(pids)
 
 
 @contextmanager
