@@ -58,7 +58,8 @@ def test_srun_alone_takes_components_from_different_nodes(queue_login):
 
 def test_a_job_waits_until_all_its_components_fit(queue_login):
     assert queue_login.text("""
-        first=$(sbatch --parsable -w n2 --exclusive --wrap 'sleep 1000')
+        first=$(sbatch --parsable -w n2 --exclusive --wrap 'touch began; sleep 1000')
+        until [ -e began ]; do sleep 0.02; done
         id=$(sbatch --parsable -w n1 : -w n2 -o out --wrap 'srun hostname : hostname')
         squeue -h -j $id -o '%t %r'; ramify explain $id | grep "job $first" >why &&
         scancel $first; ramify wait $id; sort out""") == "PD Resources\n" * 2 + "n1\nn2\n"

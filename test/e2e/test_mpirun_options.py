@@ -103,7 +103,7 @@ def test_processes_are_reported(laptop):
         f"(rank, host, exe, pid) = (0, host, sh, {pid.split()[1]})"]
     own, reported = laptop.text("echo $$; exec mpirun --report-pid - -n 1 true").split()
     assert own == reported
-    late = laptop.run("mpirun --report-state-on-timeout --timeout 300ms -n 1 sleep 100", 124)
+    late = laptop.run("mpirun --report-state-on-timeout --timeout 3s -n 1 sleep 100", 124)
     assert re.search(r"rank 0 on \S+, process \d+, still runs", late.stderr)
 
 

@@ -28,7 +28,8 @@ def slurm_lab():
 
 @pytest.fixture
 def slurm(slurm_lab, tmp_path):
-    return Shell(slurm_lab, tmp_path, SLURM_ENVIRONMENT)
+    yield Shell(slurm_lab, tmp_path, SLURM_ENVIRONMENT)
+    slurm_lab.await_idle_slurm()
 
 
 @pytest.mark.parametrize("launcher", ["mpirun", "srun", "ramify run"])

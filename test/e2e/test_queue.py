@@ -59,7 +59,7 @@ def test_a_job_that_can_never_use_a_reserved_node_does_not_hold_it(queue):
 
 
 def test_a_reservation_begins_and_ends_by_itself(queue):
-    queue.do("reserve soon n1 --start +300ms --duration 1s")
+    queue.do("reserve soon n1 --start +300ms --duration 4s")
     [reservation] = queue.json("reserve")
     job = queue.submit("-w n1")
     queue.do(f"wait {job}")
@@ -106,6 +106,8 @@ def test_an_array_keeps_to_its_throttle(queue):
     script = "echo $RAMIFY_ARRAY_TASK; ramify run true; until [ -e gate ]; do sleep 0.02; done"
     array = queue.submit("--array 1-9:2%2", script)
     after = queue.submit(f"-d afterany:{array}")
+    for index in [1, 3]:
+        queue.await_file(f"ramify-1_{index}.out")
     assert [job["reason"] for job in queue.json(f"jobs {array}")] == [None] * 2 + ["throttle"] * 3
     assert "1_[5,7,9]" in queue.text("jobs")
     queue.do(f"cancel {array}_7")

@@ -71,6 +71,7 @@ def states_of(site, *jobs):
     submit = "sbatch --parsable -n8 -o /dev/null --wrap 'sleep 600'"
     first, *ids = site.text("; ".join(f"{submit} {job}" for job in ("-p low", *jobs))).split()
     states = site.text(f"""scancel {first}; ramify wait {first} 2>/dev/null
+                           while ramify jobs --json | grep -q '"starting"'; do sleep 0.02; done
                            squeue -h -S i -o %t -j {','.join(ids)}""")
     site.run(f"scancel {' '.join(ids)}; ramify wait {' '.join(ids)} 2>/dev/null; true")
     return states.split()

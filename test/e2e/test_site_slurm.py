@@ -50,7 +50,8 @@ def slurm(site_lab, tmp_path):
     shell = Shell(site_lab, tmp_path,
                   {**SLURM_ENVIRONMENT, "SITE_PATH": "/mine", "SITE_BANNED": "1", "SITE_EVEN": "1"})
     shell.write("show", SHOW)
-    return shell
+    yield shell
+    site_lab.await_idle_slurm()
 
 
 def assert_as_real(slurm, job, steps, variables=""):

@@ -24,7 +24,7 @@ def test_arrays_and_dependencies(queue_login):
 
 def test_a_waiting_job_has_slurms_word_and_our_explanation(queue_login):
     lines = queue_login.text(f"""
-        sbatch -Q -w n1 --exclusive --wrap '{GATE}'
+        sbatch -Q -w n1 --exclusive --wrap '{GATE}'; {BEGUN}
         id=$(sbatch --parsable -w n1 --wrap true)
         squeue -h -j $id -o '%t %R'
         scontrol hold $id; squeue -h -j $id -o %r
@@ -58,7 +58,7 @@ def test_signals_reach_the_script(queue_login):
     assert queue_login.text(f"""
         id=$(sbatch --parsable -o out job); {BEGUN}
         scancel -b -s USR1 $id; ramify wait $id
-        sbatch -Q --wait -t 1 --signal=B:USR1@58 -o out --open-mode=append job
+        sbatch -Q --wait -t 1 --signal=B:USR1@55 -o out --open-mode=append job
         cat out""") == "warned\nwarned\n"
 
 

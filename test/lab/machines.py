@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import Unavailable
+from .processes import wait_until
 
 Command = Sequence[str | Path]
 
@@ -96,6 +97,11 @@ class Lab(Machine):
     def use_openssh(self) -> None:
         """Replaces the mock ssh with real clients and servers."""
         self.run([HERE / "start-openssh"])
+
+    def await_idle_slurm(self) -> None:
+        """Slurm's salloc returns while its job is completing, and still holds its nodes."""
+        squeue = ["env", f"SLURM_CONF={SLURM_ENVIRONMENT['SLURM_CONF']}", "/usr/bin/squeue", "-h"]
+        wait_until(lambda: not self.run(squeue))
 
     def firewall(self, rule: str) -> None:
         """Applies an nftables rule, on every host, to new connections from another."""
