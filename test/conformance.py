@@ -10,6 +10,7 @@ import json
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,10 @@ def environment(mpi: str) -> dict[str, str]:
     return mpi_environment(mpi) | ({"UCX_TLS": "tcp,self"} if mpi == "mpich5" else {})
 
 
-def suite_command(mpi: str, launcher: list[str], report: Path) -> list[str]:
-    return [str(SUITE), "--ranks", str(RANKS), "--json", str(report),
-            "--mpicc", shlex.join(mpi_compiler(mpi)), "--launcher", shlex.join(launcher)]
+def suite_command(mpi: str, launcher: list[str], report: Path,
+                  objects: Sequence[str] = ()) -> list[str]:
+    return [str(SUITE), "--ranks", str(RANKS), "--json", str(report), "--launcher",
+            shlex.join(launcher), "--mpicc", shlex.join([*mpi_compiler(mpi), *objects])]
 
 
 def run_suite(mpi: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from lab.machines import Command
-from lab.programs import kvs_client, mpi_program
+from lab.programs import kvs_client, timed_mpi_program
 
 from .launchers import Launcher, Shape, bare_relays, bare_server, hydra, mpirun, srun
 
@@ -36,7 +36,7 @@ def true(ranks: int) -> Work:
 def hello(ranks: int) -> Work:
     # Both sides yield, and skip the fabrics that take long to find absent.
     settings = {"OMPI_MCA_mpi_yield_when_idle": "1", "OMPI_MCA_mtl": "^ofi,psm,psm2"}
-    return Work([mpi_program("hello", "ompi4")],
+    return Work([timed_mpi_program("hello", "ompi4")],
                 lambda output: output.count(b" of %d, " % ranks) == ranks, env=settings)
 
 

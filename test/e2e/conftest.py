@@ -22,9 +22,18 @@ from queue_harness import CLUSTERS  # noqa: E402
 from shell_harness import Shell  # noqa: E402
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """A worker that waits to run a test alone is idle, so those tests come last."""
-    items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
+    """Orders the tests so that the workers finish together.
+
+    A worker is handed many consecutive tests at a time, so the slow ones are spread among the first
+    half of the others. A worker that waits to run a test alone is idle, so those tests come last.
+    """
+    def spread(tests, width):
+        return {test: width * index / len(tests) for index, test in enumerate(tests)}
+
+    places = spread(items, 1) | spread([i for i in items if i.get_closest_marker("slow")], 0.5)
+    items.sort(key=lambda item: 1 if item.get_closest_marker("alone") else places[item])
 
 
 @pytest.fixture(scope="session")

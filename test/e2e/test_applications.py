@@ -11,7 +11,7 @@ from lab.programs import installed, mpi4py_python, mpi_environment, peer
 HOSTS = "n1:2,n2:1"  # Both shared memory and the network carry messages.
 
 # The hosts share this machine's cores, which no launcher can know.
-YIELD = {"OMPI_MCA_mpi_yield_when_idle": "1", "I_MPI_THREAD_YIELD": "1"}
+YIELD = {"OMPI_MCA_mpi_yield_when_idle": "1", "I_MPI_THREAD_YIELD": "3", "I_MPI_SPIN_COUNT": "1"}
 
 
 @pytest.fixture
@@ -70,7 +70,6 @@ def test_lammps_gives_the_energies_that_it_does_under_mpirun(own_cluster):
 
 
 @pytest.mark.skipif("RAMIFY_PEERS" not in os.environ, reason="RAMIFY_PEERS is not set")
-@pytest.mark.alone
 @pytest.mark.parametrize("program", ["IMB-MPI1", "IMB-NBC", "IMB-RMA"])
 def test_intel_mpi_benchmarks(cluster, program):
     command = [peer("impi") / "bin" / program, "-npmin", "3", "-msglog", "10:10", "-iter", "3"]

@@ -7,7 +7,9 @@ import pytest
 from conformance import environment, ramify_launcher, suite_command
 from harness import Step
 from lab.cgroups import ParentCgroups
-from lab.programs import LIBPMIX_RELEASES, libpmix
+from lab.programs import LIBPMIX_RELEASES, libpmix, sleep_when_idle
+
+pytestmark = pytest.mark.slow
 
 DYNAMIC = ["mpi/spawn", "mpi/connect", "mpi/names", "mpi/sessions"]
 MPI_PARTS = {
@@ -21,12 +23,14 @@ def results(report):
     return {test["name"]: test["result"] for test in json.loads(report.read_text())["tests"]}
 
 
-def assert_passes(cluster, tests, skipped=(), options=(), mpi="ompi4", server=None):
+def assert_passes(cluster, tests, skipped=(), options=(), mpi="ompi4", server=None, env={}):
     report = cluster.cwd / "report.json"
-    command = suite_command(mpi, [*ramify_launcher(), *options], report)
+    command = suite_command(mpi, [*ramify_launcher(), *options], report, [sleep_when_idle()])
+    if server:
+        env = env | {"RAMIFY_LIBPMIX": str(libpmix(server))}
     # The table goes to standard error, where a failed test shows it.
     Step(cluster.machine, ["sh", "-c", '"$@" >&2', "-", *command, *tests], ParentCgroups(),
-         cwd=cluster.cwd, env={"RAMIFY_LIBPMIX": str(libpmix(server))} if server else {}).finish()
+         cwd=cluster.cwd, env=env).finish()
     assert {name: result for name, result in results(report).items() if result != "passed"} == {
         name: "skipped" for name in skipped}
     assert all(len(test["hosts"]) != 1 for test in json.loads(report.read_text())["tests"])
@@ -58,7 +62,9 @@ def test_pmix_between_any_two_releases(cluster, server, client):
 @pytest.mark.parametrize("mpi", ["ompi41", "ompi4", "ompi5"])  # Clients of PMIx 3.2, 4.2 and 5.0.
 def test_open_mpi_with_any_release_as_its_server(cluster, server, mpi):
     tests = ["mpi/node-split", "mpi/programs-appnum", "mpi/spawn-merge", "mpi/connect-siblings"]
-    assert_passes(cluster, tests + ["mpi/sessions"] * (mpi == "ompi5"), mpi=mpi, server=server)
+    # Open MPI takes a second to find the fabrics absent. The other tests leave it that search.
+    assert_passes(cluster, tests + ["mpi/sessions"] * (mpi == "ompi5"), mpi=mpi, server=server,
+                  env={"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^ofi,openib,uct"})
 
 
 def test_pmix_with_its_data_in_our_store(cluster):
@@ -72,8 +78,8 @@ def test_pmix_with_its_data_in_our_store(cluster):
 def test_other_mpi(own_cluster, mpi, part):
     """Every test passes, even one that fails under the MPI's own launcher."""
     report = own_cluster.cwd / "report.json"
-    runner = own_cluster.machine.start(
-        [*suite_command(mpi, ramify_launcher(), report), *MPI_PARTS[part]], stdin=DEVNULL,
-        cwd=own_cluster.cwd, env=environment(mpi))
+    command = suite_command(mpi, ramify_launcher(), report, [sleep_when_idle()])
+    runner = own_cluster.machine.start([*command, *MPI_PARTS[part]], stdin=DEVNULL,
+                                       cwd=own_cluster.cwd, env=environment(mpi))
     assert runner.wait() == 0
     assert set(results(report).values()) == {"passed"}

@@ -92,6 +92,7 @@ def test_a_missing_library_and_one_that_differs(own_login):
     assert [value["hosts"] for value in difference["values"]] == [["n1"], ["n3"]]
 
 
+@pytest.mark.slow
 def test_hosts_that_hang(login):
     """One hangs in ssh and one in the program. They run in parallel, since both must time out."""
     login.write("remote", '#!/bin/sh\n[ $1 = n3 ] && exec sleep 1000\nexec ssh "$@"')
@@ -120,6 +121,7 @@ def test_a_pair_that_cannot_reach_each_other(own_login, route):
         assert "cannot connect to rank 1 (n3)" in own_login.text(command_in(report), status=1)
 
 
+@pytest.mark.slow
 def test_a_pair_that_loses_large_packets(own_login):
     own_login.machine.run(["nft", """table inet mtu { chain input {
         type filter hook input priority 0; ip saddr 10.77.0.3 ip length gt 1000 drop

@@ -115,21 +115,22 @@ def test_mpi_abort(site):
 # Ranks that hang
 
 def test_timeout_names_the_ranks_missing_from_the_fence(site):
-    output = site.run(f"{chain(site)} --timeout 4s", [
+    output = site.run(f"{chain(site)} --timeout 8s", [
         *sh(f'[ $RAMIFY_NODE_RANK = 1 ] && {WAIT}; exec "$0"'), faulty_open_mpi_program(),
     ], status=124)
-    assert output.message == (f"the step timed out after 4s; ranks 2-3 on {site.host(2)} had not "
+    assert output.message == (f"the step timed out after 8s; ranks 2-3 on {site.host(2)} had not "
                               "entered the fence that the others wait in")
 
 
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_timeout_names_the_rank_missing_from_a_pmi_fence(local, version):
-    output = local.run(f"{chain(local)} --timeout 2s", rank_3_runs(WAIT, [*PMI_RANK, version]),
+    output = local.run(f"{chain(local)} --timeout 5s", rank_3_runs(WAIT, [*PMI_RANK, version]),
                        status=124)
-    assert output.message == ("the step timed out after 2s; rank 3 on v2 had not entered the "
+    assert output.message == ("the step timed out after 5s; rank 3 on v2 had not entered the "
                               "fence that the others wait in")
 
 
+@pytest.mark.slow
 def test_long_wait_in_a_fence_is_noticed_and_may_still_end_well(local):
     with taking(at_least=10):
         step = local.start(chain(local), rank_3_runs("read go", [*PMI_RANK, "1"]))
@@ -214,6 +215,7 @@ def test_host_that_falls_silent_is_blamed_alone(local):
         "the step was ended by SIGTERM"]
 
 
+@pytest.mark.slow
 def test_link_goes_down(own_site, user):
     """Root waits for the default --link-timeout. That takes too long to do twice."""
     options = "" if user.uid == 0 else "--link-timeout 2s"

@@ -245,6 +245,7 @@ def test_stopped_launcher_is_reported(local):
     end(step)
 
 
+@pytest.mark.slow
 def test_silent_host_is_named_and_the_others_are_shown(local):
     step = local.start("--virtual-hosts 3 --fanout 1 --link-timeout 0",
                        sh(f'echo "$RAMIFY_RANK $PPID"; {WAIT}'))

@@ -181,6 +181,7 @@ def test_an_unusable_library_is_refused(local):
     assert "is libpmix 3.2.3" in refusal(with_version("3.2.3", local.cwd))
 
 
+@pytest.mark.slow
 def test_a_library_that_never_accepts_is_named(local):
     """Ramify takes the listener that was opened last for the library's."""
     env = altered_libpmix(local.cwd, """

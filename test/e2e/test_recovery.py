@@ -52,7 +52,7 @@ def test_jobs_and_steps_run_on_through_a_restart(anywhere):
 
 
 def test_a_time_limit_holds_with_no_controller(queue):
-    job = queue.submit("-t 1s", f"trap 'touch stopped' TERM; {until_opened()} & wait")
+    job = queue.submit("-t 4s", f"trap 'touch stopped' TERM; {until_opened()} & wait")
     queue.await_file("began-1")
     queue.kill_controller(signal.SIGTERM)
     queue.await_file("stopped")
@@ -178,6 +178,7 @@ def test_a_host_that_cannot_be_reached_is_down_with_the_reason(cluster):
     assert queue.do("up --config none.conf", status=125).messages[-1] == "no node came up"
 
 
+@pytest.mark.slow
 def test_a_node_with_an_unkillable_process_is_drained(queue):
     script = "mkfifo never; printf stuck >/proc/$$/comm; touch named; read x <never"
     job = queue.submit("-w n2", script)

@@ -29,12 +29,14 @@ def run_workflow(shell, environment, program, script):
                       f"{peer(environment)}/bin/{program} {WORKFLOWS / script}")
 
 
+@pytest.mark.slow
 def test_submitit(shell):
     assert run_workflow(shell, "workflows", "python", "with_submitit.py") == (
         OUTCOMES + "requeue: 7\n")
     assert shell.text("sacct -nXP -j 1 -o Account,Restarts") == "physics|1\n"
 
 
+@pytest.mark.slow
 def test_parsl(shell):
     assert run_workflow(shell, "workflows", "python", "with_parsl.py") == OUTCOMES
 

@@ -55,12 +55,21 @@ def descendants() -> list[Process]:
     children = defaultdict(list)
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(FileNotFoundError, ProcessLookupError):
-            head, _, tail = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")
-            children[int(tail.split()[1])].append(Process(int(pid), head.partition("(")[2]))
+            head, _, tail = _read_stat(pid).rpartition(")")
+            children[int(tail.split(maxsplit=2)[1])].append((int(pid), head.partition("(")[2]))
     found = children[os.getpid()]
-    for process in found:
-        found += children[process.pid]
-    return found
+    for parent, _ in found:
+        found += children[parent]
+    return [Process(*each) for each in found]
+
+
+def _read_stat(pid: str) -> str:
+    """Every test reads them all several times, and Python's file objects would triple the cost."""
+    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096).decode(errors="replace")
+    finally:
+        os.close(descriptor)
 
 
 class Descendants:

@@ -61,8 +61,20 @@ def mpi_compiler(mpi: str) -> list[str]:
 
 
 @cache
+def sleep_when_idle() -> str:
+    """The object file that makes an MPI program sleep between its polls."""
+    return str(_compile("sleep_when_idle", "objects", ["-c"], directory="test/lab"))
+
+
+@cache
 def mpi_program(name: str, mpi: str) -> Path:
-    return _compile(name, mpi, [], mpi_compiler(mpi))
+    return _compile(name, mpi, [sleep_when_idle()], mpi_compiler(mpi))
+
+
+@cache
+def timed_mpi_program(name: str, mpi: str) -> Path:
+    """One for a benchmark, which polls as a user's program does."""
+    return _compile(name, f"timed-{mpi}", [], mpi_compiler(mpi))
 
 
 def mpi_environment(mpi: str) -> dict[str, str]:
@@ -92,7 +104,7 @@ def pmi_floor() -> Path:
 @cache
 def faulty_open_mpi_program() -> Path:
     flags = [*_pkg_config("ompi-c"), *_pkg_config("pmix", "--cflags"), "-rdynamic"]
-    return _compile("faults", "ompi4", flags)
+    return _compile("faults", "ompi4", [sleep_when_idle(), *flags])
 
 
 @cache
