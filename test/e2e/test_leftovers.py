@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE
 
-from lab.processes import wait_until
+from lab.processes import Descendants, wait_until
 from lab.programs import public_ramify
 from lab.users import User
 from queue_harness import Queue, finish, running
@@ -15,16 +15,16 @@ ONE_NODE = "NodeName=n1 CPUs=2"
 
 def start_job(queue):
     """Returns a job's directory, and its processes that would outlive their keeper."""
-    older = queue.processes.named("sleep")
+    started = Descendants()
     queue.submit("", """
         setsid sleep 1000 &
         sh -c 'env -i sleep 1000; true' &
         dirname $RAMIFY_HOSTFILE >new; mv new directory; wait""")
     queue.await_file("directory")
-    wait_until(lambda: len(queue.processes.named("sleep")) == len(older) + 2)
+    wait_until(lambda: len(started.named("sleep")) == 2)
     directory = Path((queue.cwd / "directory").read_text().strip())
     (queue.cwd / "directory").unlink()
-    return directory, [each for each in queue.processes.named("sleep") if each not in older]
+    return directory, started.named("sleep")
 
 
 def kill_together(processes):
