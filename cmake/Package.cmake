@@ -1,4 +1,8 @@
-# The Debian package that './dev package' builds.
+# The systemd units, and the Debian package that './dev package' builds.
+
+# systemd looks in lib/, whatever the directory of the libraries is called.
+install(FILES "${PROJECT_SOURCE_DIR}/scripts/systemd/ramify@.service" DESTINATION lib/systemd/system)
+install(FILES "${PROJECT_SOURCE_DIR}/scripts/systemd/ramify.service" DESTINATION lib/systemd/user)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The Ramify maintainers")

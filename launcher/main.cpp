@@ -23,6 +23,8 @@
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/timeline/timeline_command.h"
+#include "launcher/controller/reloader.h"
+#include "launcher/controller/startup.h"
 #include "launcher/node/daemon_command.h"
 #include "launcher/node/slurm_proxy.h"
 #include "launcher/node/step_keeper.h"
@@ -48,6 +50,7 @@ Launching
 A cluster
   config            Check a configuration file, or detect one
   up, down          Start and end a cluster
+  reload, backup    Move it to a changed file or a new Ramify; copy its queue
   nodes             List its nodes
   drain, resume     Take nodes out of service, and put them back
   reserve           Keep nodes for some jobs
@@ -83,6 +86,8 @@ constexpr auto commands = std::to_array<Command>({
     {"config", cmd::native::config_command},
     {"up", cmd::native::up_command},
     {"down", cmd::native::down_command},
+    {"reload", cmd::native::reload_command},
+    {"backup", cmd::native::backup_command},
     {"nodes", cmd::native::nodes_command},
     {"drain", cmd::native::drain_command},
     {"resume", cmd::native::resume_command},
@@ -103,6 +108,8 @@ constexpr auto commands = std::to_array<Command>({
     {"agent", [](Words) { return agent::run_keeper(); }, false},  // It forks the agent.
     {"node", [](Words) { return node::run_node_daemon(); }, false},
     {"keeper", [](Words) { return node::resume_step_keeper(); }, false},
+    {"check-reload", [](Words) { return controller::run_reload_check(); }, false},
+    {"controller", controller::run_reloaded_controller, false},
     {"receive", cmd::native::receive_command, false},
     {"detect-hardware", cmd::native::detect_command, false},
     {"probe", cmd::doctor::probes::probe_command, false},

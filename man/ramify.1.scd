@@ -49,8 +49,8 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *config*
 	Check a configuration file, or detect one. See *ramify.conf*(5).
 
-*up*, *down*
-	Start and end a cluster. See *ramify-up*(1).
+*up*, *reload*, *backup*, *down*
+	Start, change, back up and end a cluster. See *ramify-up*(1).
 
 *submit*, *alloc*
 	Ask it for a job. See *ramify-submit*(1).

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "base/step_result.h"
+#include "launcher/client/state_directory.h"
 #include "launcher/spec/invocation_context.h"
 
 namespace ramify::client {
@@ -11,12 +12,15 @@ namespace ramify::client {
 using StoppedPeer = tree::net::MessageLink::StoppedPeer;
 
 constexpr std::chrono::seconds restart_timeout{10};
+constexpr std::chrono::minutes max_start_time{5};  // It may have a long history to migrate.
 constexpr std::chrono::seconds notice_delay{2};
 
 ControllerClient::ControllerClient(proto::ControllerEndpoint endpoint, RetryPolicy retry_policy)
     : retry_policy_(retry_policy),
       connection_(loop_, std::move(endpoint),
-                  retry_policy == RetryPolicy::brief ? StoppedPeer::is_lost : StoppedPeer::is_alive,
+                  retry_policy == RetryPolicy::brief || retry_policy == RetryPolicy::while_starting
+                      ? StoppedPeer::is_lost
+                      : StoppedPeer::is_alive,
                   tree::net::MessageLink::long_timeout,
                   {.opened = [this] { on_open(); },
                    .received = std::bind_front(&ControllerClient::on_response, this),
@@ -85,6 +89,12 @@ void ControllerClient::on_response(proto::RpcResponse response) {
   }
 }
 
+// A controller that is silent is stopped or stuck. One that starts refuses or closes connections.
+bool ControllerClient::is_starting(const Error& error) const {
+  return retry_policy_ != RetryPolicy::none && error.code != ErrorCode::timed_out &&
+         StateDirectory(endpoint().directory(), {}).is_held_for(endpoint());
+}
+
 void ControllerClient::on_failure(const Error& error) {
   if (!lost_at_) lost_at_ = Clock::now();
   if (!is_waiting_) return;
@@ -94,8 +104,12 @@ void ControllerClient::on_failure(const Error& error) {
       "cannot reach the controller of {}: {}. If it has died, 'ramify up' starts "
       "another, which keeps the jobs",
       endpoint().directory(), error.message);
-  if (retry_policy_ == RetryPolicy::none ||
-      (!was_reached_ && retry_policy_ != RetryPolicy::endless)) {
+  if (absence < max_start_time && is_starting(error)) {
+    if (absence >= notice_delay && prints_notices_ && !std::exchange(absence_reported_, true))
+      print_error(
+          {fmt::format("waiting for the controller of {} to start", endpoint().directory())});
+  } else if (retry_policy_ == RetryPolicy::none || retry_policy_ == RetryPolicy::while_starting ||
+             (!was_reached_ && retry_policy_ != RetryPolicy::endless)) {
     responses_.emplace_back(fail(ErrorCode::unreachable, "{}", message));
   } else if (retry_policy_ == RetryPolicy::brief && absence >= restart_timeout) {
     responses_.emplace_back(fail(ErrorCode::unreachable,

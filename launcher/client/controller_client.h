@@ -10,9 +10,11 @@ namespace ramify::client {
 // a token, by which the next controller knows one that has been carried out.
 class ControllerClient {
  public:
-  // How long the client waits for a controller that cannot be reached.
+  // How long the client waits for a controller that cannot be reached. With all but `none`, it also
+  // waits for one that is starting or reloading on this machine.
   enum class RetryPolicy {
     none,
+    while_starting,
     brief,
     once_reached,  // For ever, but only if the first connection succeeds.
     endless,
@@ -47,6 +49,7 @@ class ControllerClient {
   void on_open();
   void on_response(proto::RpcResponse response);
   void on_failure(const Error& error);
+  bool is_starting(const Error& error) const;
 
   RetryPolicy retry_policy_;
   EventLoop loop_;

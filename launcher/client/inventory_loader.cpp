@@ -48,9 +48,12 @@ void add_gpus(sched::Node& node, std::span<const affinity::Gpu> gpus) {
 
 }  // namespace
 
+Result<std::string> read_config_file(const std::filesystem::path& path) {
+  return read_file(path, max_config_size);
+}
+
 Result<sched::Config> load_config(const std::filesystem::path& path) {
-  return sched::read_config(path,
-                            [](const auto& each) { return read_file(each, max_config_size); });
+  return sched::read_config(path, read_config_file);
 }
 
 Result<sched::Node> detect_this_node(const std::string& name) {
@@ -78,9 +81,10 @@ Result<sched::Node> detect_this_node(const std::string& name) {
 }
 
 Result<sched::Inventory> load_inventory(const proto::ClusterConfig& config,
-                                        const std::function<void(const std::string&)>& warn) {
+                                        const std::function<void(const std::string&)>& warn,
+                                        const sched::FileReader& read) {
   if (!config.file().empty()) {
-    return load_config(config.file()).map([&](sched::Config file) {
+    return sched::read_config(config.file(), read).map([&](sched::Config file) {
       if (warn) std::ranges::for_each(file.warnings, warn);
       return std::move(file.inventory);
     });

@@ -9,6 +9,7 @@ namespace ramify::client {
 
 inline constexpr std::string_view config_variable = "RAMIFY_CONFIG";
 
+Result<std::string> read_config_file(const std::filesystem::path& path);
 Result<sched::Config> load_config(const std::filesystem::path& path);
 
 // Describes the hardware that this process may use.
@@ -16,7 +17,8 @@ Result<sched::Node> detect_this_node(const std::string& name);
 
 // With neither a file nor hosts, the nodes are this machine or virtual copies of it.
 Result<sched::Inventory> load_inventory(const proto::ClusterConfig& config,
-                                        const std::function<void(const std::string&)>& warn = {});
+                                        const std::function<void(const std::string&)>& warn = {},
+                                        const sched::FileReader& read = read_config_file);
 
 // Makes the hosts of another resource manager's job the nodes of a cluster.
 void add_hosts(const spec::EnclosingJob& job, proto::ClusterConfig& config);

@@ -1,24 +1,27 @@
 #include "launcher/client/state_directory.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "base/abstract_socket.h"
 #include "base/bytes.h"
+#include "base/duration.h"
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/size.h"
 #include "launcher/spec/slurm.h"
+#include "tree/net/crypto.h"
 
 namespace ramify::client {
 namespace {
 
 constexpr const char* endpoint_name = "contact";
-constexpr const char* lock_name = "controller.pid";
 constexpr const char* last_config_name = "last-setup";
-constexpr struct flock whole_file{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+constexpr Duration publication_timeout = std::chrono::seconds(15);
 
 std::filesystem::path normalize(std::string_view path) {
   return (std::filesystem::absolute(path) / "").lexically_normal().parent_path();
@@ -55,6 +58,15 @@ StateDirectory::StateDirectory(const std::optional<std::string>& option,
 }
 
 Result<std::optional<proto::ControllerEndpoint>> StateDirectory::find_endpoint() const {
+  if (auto found = read_endpoint(); !found || *found) return found;
+  const Fd holder = connect_to_holder();
+  if (!holder) return std::nullopt;
+  pollfd hangup{.fd = holder.get(), .events = POLLIN};
+  poll(&hangup, 1, static_cast<int>(publication_timeout.count()));
+  return read_endpoint();
+}
+
+Result<std::optional<proto::ControllerEndpoint>> StateDirectory::read_endpoint() const {
   proto::ControllerEndpoint endpoint;
   const auto copy = read_file(endpoint_copy_, mebibyte);
   if (copy && deserialize(*copy, endpoint) && endpoint.directory() == path_) return endpoint;
@@ -87,11 +99,42 @@ Result<proto::ControllerEndpoint> StateDirectory::endpoint() const {
 }
 
 bool StateDirectory::has_controller() const {
-  const Fd file(open((path_ / lock_name).c_str(), O_RDONLY | O_CLOEXEC));
-  flock held = whole_file;
+  const Fd file(open(pid_file().c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock held{.l_type = F_WRLCK, .l_whence = SEEK_SET};
   struct stat info{};
-  return file && fstat(file.get(), &info) == 0 && info.st_uid == getuid() &&
-         fcntl(file.get(), F_OFD_GETLK, &held) == 0 && held.l_type != F_UNLCK;
+  const bool is_locked = file && fstat(file.get(), &info) == 0 && info.st_uid == getuid() &&
+                         fcntl(file.get(), F_OFD_GETLK, &held) == 0 && held.l_type != F_UNLCK;
+  return is_locked || connect_to_holder();
+}
+
+bool StateDirectory::is_held_for(const proto::ControllerEndpoint& endpoint) const {
+  // A controller accepts nothing while it starts, so its backlog may be full.
+  if (const Fd holder = connect_to_holder(); !holder && errno != EAGAIN) return false;
+  const auto published = read_endpoint().value_or(std::nullopt);
+  return published && published->secret() == endpoint.secret();
+}
+
+// Containers may share the socket names of their host, and have different directories at one path.
+std::string StateDirectory::socket_name() const {
+  std::error_code unreadable;
+  const std::filesystem::path resolved = std::filesystem::weakly_canonical(path_, unreadable);
+  struct stat info{};
+  stat(nearest_existing(path_).c_str(), &info);
+  return fmt::format("ramify/controller/{}/{:x}/{:x}", getuid(), info.st_dev,
+                     tree::net::digest((unreadable ? path_ : resolved).native()));
+}
+
+Fd StateDirectory::connect_to_holder() const {
+  const AbstractAddress address(socket_name());
+  Fd socket = open_local_socket();
+  if (!address.connect_socket(socket)) return {};
+  ucred holder{};
+  socklen_t size = sizeof holder;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &holder, &size) == 0 &&
+      holder.uid == getuid())
+    return socket;
+  errno = EACCES;
+  return {};
 }
 
 Status StateDirectory::create() const {
@@ -108,17 +151,6 @@ Status StateDirectory::create() const {
         path_.native());
   }
   return {};
-}
-
-Result<Fd> StateDirectory::lock() const {
-  const std::filesystem::path path = path_ / lock_name;
-  Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  if (!file) return fail("cannot write {}: {}. Check that directory", path.native(), errno_text());
-  if (fcntl(file.get(), F_OFD_SETLK, &whole_file) != 0)
-    return fail("another controller has just taken {}", path_.native());
-  // The pid is only for people, so a full disk is left for the database to report.
-  if (ftruncate(file.get(), 0) == 0) write_all(file.get(), fmt::format("{}\n", getpid()));
-  return file;
 }
 
 Status StateDirectory::publish(const proto::ControllerEndpoint& endpoint) const {
@@ -139,7 +171,13 @@ proto::ClusterConfig StateDirectory::last_config() const {
 void StateDirectory::unpublish(const proto::ClusterConfig& config) const {
   std::ignore =
       replace_file(path_ / last_config_name, config.SerializeAsString(), S_IRUSR | S_IWUSR);
-  for (const char* name : {endpoint_name, lock_name}) unlink((path_ / name).c_str());
+  unlink((path_ / endpoint_name).c_str());
+  unlink(pid_file().c_str());
+}
+
+std::filesystem::path nearest_existing(std::filesystem::path path) {
+  while (access(path.c_str(), F_OK) != 0 && path.has_relative_path()) path = path.parent_path();
+  return path;
 }
 
 }  // namespace ramify::client

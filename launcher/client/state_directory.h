@@ -28,24 +28,37 @@ class StateDirectory {
   // The job of this cluster that the caller runs in, as "17" or "17_3". Empty if there is none.
   const std::string& allocation() const { return allocation_; }
 
-  // Returns nothing if no cluster was started here, or if it was taken down.
+  // Returns nothing if no cluster was started here, or if it was taken down. If the file is missing
+  // although a controller holds the directory, this waits until the controller has written it.
   Result<std::optional<proto::ControllerEndpoint>> find_endpoint() const;
+  // Like find_endpoint(), but it never waits.
+  Result<std::optional<proto::ControllerEndpoint>> read_endpoint() const;
   // Like find_endpoint(), but a missing endpoint is an error.
   Result<proto::ControllerEndpoint> endpoint() const;
   bool has_endpoint() const {
     return find_endpoint().map([](const auto& found) { return found.has_value(); }).value_or(true);
   }
   bool has_controller() const;
+  // Whether a controller on this machine holds the directory, and answers at `endpoint` or soon
+  // will.
+  bool is_held_for(const proto::ControllerEndpoint& endpoint) const;
   // What the cluster served before it last went down.
   proto::ClusterConfig last_config() const;
 
-  // Only the controller calls these four.
+  // The controller listens on this abstract Unix socket, which no cleaner of files can remove. For
+  // each connection it puts back the files that are missing, and then hangs up.
+  std::string socket_name() const;
+  // The result is unset, with errno set, unless a process of this user listens there.
+  Fd connect_to_holder() const;
+
+  // Only the controller calls these three.
   Status create() const;
-  Result<Fd> lock() const;
   Status publish(const proto::ControllerEndpoint& endpoint) const;
   void unpublish(const proto::ClusterConfig& config) const;
   std::filesystem::path database() const { return path_ / "queue.db"; }
   std::filesystem::path log() const { return path_ / "controller.log"; }
+  std::filesystem::path pid_file() const { return path_ / "controller.pid"; }
+  std::filesystem::path next_job_file() const { return path_ / "next-job"; }
 
  private:
   std::filesystem::path path_;
@@ -54,5 +67,8 @@ class StateDirectory {
   std::string allocation_;
   std::string endpoint_copy_;
 };
+
+// The path itself if it exists, or else the nearest directory above it that does.
+std::filesystem::path nearest_existing(std::filesystem::path path);
 
 }  // namespace ramify::client

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "launcher/controller/job_start.h"
-#include "launcher/controller/reports.h"
 #include "sched/node_requirement.h"
 
 namespace ramify::controller {
@@ -19,10 +18,61 @@ Controller::Controller(Setup setup, Database& database, Time now, Actions action
     : database_(database),
       actions_(std::move(actions)),
       shutdown_only_(setup.shutdown_only),
-      manager_(setup.inventory, database.load(), database.next_job_id(), now, manager_actions()),
+      manager_(setup.inventory, database.load(),
+               std::max(database.next_job_id(), setup.lowest_job_id), now, manager_actions()),
       node_manager_(manager_, std::move(setup.daemon_template), std::move(setup.local),
                     node_actions()),
-      startup_wait_end_(now + startup_wait) {}
+      startup_wait_end_(setup.reload ? never : now + startup_wait) {
+  if (setup.reload) {
+    resume_after_reload(*setup.reload);
+  } else if (setup.has_predecessor && !manager_.node_table().awaits_any()) {
+    // The database knows of no daemon, but it may be a new one. They must be heard before others
+    // are started, or the cluster goes down. If the file is lost too, no name ends the wait early.
+    for (const NodeId node : setup.inventory.all())
+      reconnect_wait_.expect_node(setup.inventory[node].name);
+    if (setup.inventory.size() == 0) reconnect_wait_.expect_node("");
+  }
+  reconnect_wait_.begin(now);
+  if (setup.keeps_trying_nodes) node_wait_.keep_trying(actions_.log);
+}
+
+// The result is saved, so that a request which comes again is not carried out again.
+void Controller::resume_after_reload(const proto::ReloadState& state) {
+  RpcResponse response;
+  *response.mutable_reloaded() = state.result();
+  for (const std::string& token : state.tokens()) database_.add_response(token, response);
+  if (state.repeats()) reloads_.on_request(std::nullopt, {});
+
+  for (const std::string& name : state.nodes_up()) reconnect_wait_.expect_node(name);
+  for (const JobId id : manager_.queue().running()) {
+    for (const auto& [step_number, step] : manager_.queue().find(id)->steps())
+      reconnect_wait_.expect_step(step.token());
+  }
+  for (const std::string& name : state.nodes_absent()) {
+    const auto node = manager_.inventory().find(name);
+    if (!node) continue;
+    node_wait_.set_known_absent(*node);
+    // No job would start for as long as the node was expected.
+    if (manager_.node_table()[*node].state == NodeState::expected)
+      node_manager_.on_silent(*node, "it has not responded since before the reload");
+  }
+}
+
+ReloadManager::Actions Controller::reload_actions() {
+  const auto replace = [this](proto::ReloadState state) {
+    for (const NodeId node : manager_.inventory().all()) {
+      const NodeState node_state = manager_.node_table()[node].state;
+      const std::string& name = manager_.inventory()[node].name;
+      if (node_state == NodeState::up) {
+        state.add_nodes_up(name);
+      } else if (node_state != NodeState::expected) {
+        state.add_nodes_absent(name);
+      }
+    }
+    actions_.replace(std::move(state));
+  };
+  return {.check = actions_.check_reload, .replace = replace, .log = actions_.log};
+}
 
 JobManager::Actions Controller::manager_actions() {
   const auto start_script = [this](NodeId node, proto::NodeCommand command, proto::Job job) {
@@ -63,11 +113,24 @@ void Controller::dispatch(ClientId client, const RpcRequest& request,
                           const NodeManager::Route& route) {
   if (request.has_registration()) {
     node_manager_.on_registration(client, request.registration(), route);
+    reconnect_wait_.on_registration(request.registration().node());
   } else if (const std::optional<NodeId> node = node_manager_.node_of(client)) {
     on_report(*node, request);
-  } else if (request.has_up()) {
-    node_manager_.restart_daemons(manager_.inventory().in_service());
-    up_clients_[client] = manager_.now() + startup_wait;
+  } else if (reconnect_wait_.is_active()) {
+    reconnect_wait_.hold(client, request);
+  } else {
+    on_command(client, request);
+  }
+}
+
+void Controller::on_command(ClientId client, const RpcRequest& request) {
+  if (request.has_up()) {
+    // While the cluster goes down, 'ramify up' waits for this process to exit, and starts another.
+    if (!is_shutting_down_) return node_wait_.add_up(client);
+    responses_.add(client).set_notice("waiting for the cluster to go down first");
+  } else if (request.has_reload()) {
+    const auto done = database_.find_response(request.token());
+    done ? node_wait_.add_reload(client, done->reloaded()) : reloads_.on_request(client, request);
   } else if (request.has_down()) {
     down_clients_.push_back(client);
     shut_down(request.caller());
@@ -98,8 +161,10 @@ void Controller::on_report(NodeId node, const RpcRequest& report) {
 }
 
 void Controller::on_disconnect(ClientId client, const Error& error) {
-  up_clients_.erase(client);
   adapter_.on_disconnect(client);
+  node_wait_.on_disconnect(client);
+  reloads_.on_disconnect(client);
+  reconnect_wait_.on_disconnect(client);
   node_manager_.on_disconnect(client, error);
   rpc_handler_.on_disconnect(client, error);
 }
@@ -110,6 +175,12 @@ void Controller::shut_down(const std::string& caller) {
 
 Time Controller::run_cycle() {
   const Time now = manager_.now();
+  // Whatever happens from now on is left unsaved and unanswered, as at a crash.
+  if (reloads_.is_replacing()) return now + save_retry_interval;
+  if (reconnect_wait_.is_active()) {
+    if (!reconnect_wait_.is_over(now)) return reconnect_wait_.end();
+    for (const auto& [client, request] : reconnect_wait_.release()) on_command(client, request);
+  }
   // Events that came while it waited need a cycle of their own.
   const Time due = commit_due_ ? now : decide();
   if (!commit_due_) commit_due_ = now + answer_wait;
@@ -132,9 +203,9 @@ Time Controller::decide() {
       (startup_wait_end_ <= manager_.now() || node_manager_.awaited().empty()))
     startup_wait_end_ = never;
   const bool may_start = startup_wait_end_ == never && !is_shutting_down_ && !shutdown_only_ &&
-                         manager_.save_error().empty();
+                         manager_.save_error().empty() && !reloads_.is_active();
   due = std::min({due, startup_wait_end_, manager_.process_timers(may_start)});
-  return std::min(due, report_start());
+  return std::min(due, node_wait_.process_timers());
 }
 
 // Saves the changes, and only then sends the starts and the responses.
@@ -152,6 +223,7 @@ Time Controller::commit() {
     due = std::min(due, manager_.now() + save_retry_interval);
   }
   due = std::min(due, pruner_.run_slice());
+  if (reloads_.advance(check_reload_is_possible())) due = manager_.now();
   if (is_shutting_down_ && !shutdown_caller_) finish_shutdown();
 
   for (auto& [client, response] : std::exchange(responses_.entries, {})) {
@@ -162,21 +234,11 @@ Time Controller::commit() {
   return std::min(due, node_manager_.next_deadline());
 }
 
-Time Controller::report_start() {
-  if (up_clients_.empty()) return never;
-  const NodeSet awaited = node_manager_.awaited();
-  Time due = never;
-  for (auto& [client, notice_due] : up_clients_) {
-    if (awaited.empty()) {
-      responses_.add(client).set_json(report_nodes(manager_));
-    } else if (notice_due <= manager_.now()) {
-      notice_due = never;
-      responses_.add(client).set_notice("still waiting for " + manager_.inventory().fold(awaited));
-    }
-    due = std::min(due, notice_due);
-  }
-  if (awaited.empty()) up_clients_.clear();
-  return due;
+// The next controller would know only what has been saved.
+Status Controller::check_reload_is_possible() const {
+  if (is_shutting_down_ || shutdown_only_) return fail("the cluster is going down");
+  if (!manager_.save_error().empty()) return fail("the controller {}", manager_.save_error());
+  return {};
 }
 
 void Controller::finish_shutdown() {

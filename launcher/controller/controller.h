@@ -1,11 +1,13 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <vector>
 
 #include "launcher/controller/first_release_adapter.h"
+#include "launcher/controller/node_wait.h"
 #include "launcher/controller/pruner.h"
+#include "launcher/controller/reconnect_wait.h"
+#include "launcher/controller/reload_manager.h"
 #include "launcher/controller/rpc_handler.h"
 
 namespace ramify::controller {
@@ -23,6 +25,10 @@ class Controller {
     proto::DaemonConfig daemon_template;  // What every daemon is told.
     NodeSet local;                        // The nodes on this machine.
     bool shutdown_only = false;  // It was started only to take the cluster down, and starts no job.
+    bool keeps_trying_nodes = false;  // As NodeWait::keep_trying() says.
+    bool has_predecessor = false;     // The cluster is not down, so daemons may be running.
+    std::uint32_t lowest_job_id = 1;  // The database may have been lost, or be an older copy.
+    std::optional<proto::ReloadState> reload;
   };
 
   // None of these may call back into the Controller.
@@ -31,6 +37,9 @@ class Controller {
     std::function<void(const std::string&)> log;
     std::function<void()>
         stop;  // The cluster is down. The responses of this cycle are still to be sent.
+    // These two are as in ReloadManager::Actions.
+    std::function<void(const proto::ReloadRequest&)> check_reload;
+    std::function<void(proto::ReloadState)> replace;
   };
 
   Controller(Setup setup, Database& database, Time now, Actions actions);
@@ -45,16 +54,21 @@ class Controller {
 
   JobManager& jobs() { return manager_; }
   NodeManager& nodes() { return node_manager_; }
+  ReloadManager& reloads() { return reloads_; }
+  bool is_shutting_down() const { return is_shutting_down_; }
 
  private:
   JobManager::Actions manager_actions();
   NodeManager::Actions node_actions();
   void send(ClientId client, const RpcResponse& response) const;
   void dispatch(ClientId client, const RpcRequest& request, const NodeManager::Route& route);
+  ReloadManager::Actions reload_actions();
+  void resume_after_reload(const proto::ReloadState& state);
+  void on_command(ClientId client, const RpcRequest& request);
   void on_report(NodeId node, const RpcRequest& report);
   Time decide();
   Time commit();
-  Time report_start();
+  Status check_reload_is_possible() const;
   void finish_shutdown();
 
   Database& database_;
@@ -66,11 +80,13 @@ class Controller {
   NodeManager node_manager_;
   RpcHandler rpc_handler_{manager_, database_, node_manager_, responses_};
   Pruner pruner_{manager_, database_, responses_, actions_.log};
+  NodeWait node_wait_{manager_, node_manager_, responses_};
+  ReloadManager reloads_{responses_, reload_actions()};
+  ReconnectWait reconnect_wait_;
 
   std::optional<Time> commit_due_;  // Set while a cycle waits for the answers to its offers.
   // Queued jobs should get the best nodes, and not those that happen to come up first.
   Time startup_wait_end_;
-  std::map<ClientId, Time> up_clients_;  // Each 'ramify up', and when to tell it of a delay.
   std::vector<ClientId> down_clients_;
   bool is_shutting_down_ = false;
   std::optional<std::string> shutdown_caller_;  // Set until the jobs have been cancelled.

@@ -4,8 +4,10 @@
 
 #include <csignal>
 
-#include "base/step_result.h"
 #include "base/text.h"
+#include "launcher/controller/reloader.h"
+#include "launcher/controller/service_manager.h"
+#include "launcher/controller/state_monitor.h"
 #include "launcher/node/daemon_starter.h"
 #include "tree/net/listener.h"
 #include "tree/net/message_link.h"
@@ -16,14 +18,13 @@ namespace {
 
 namespace net = tree::net;
 
-constexpr std::array controller_signals{SIGTERM, SIGINT, SIGHUP, shutdown_signal};
 constexpr std::size_t max_unauthenticated = 1024;
 
 // The I/O shell. It connects the sockets, the signals and the clock to the Controller.
 class Server {
  public:
-  Server(const ControllerConfig& config, Database& database, Controller::Setup setup, Fd listener);
-  void run() { loop_.run(); }
+  Server(ServerContext context, Controller::Setup setup);
+  void run();
 
  private:
   Controller::Actions actions();
@@ -32,13 +33,17 @@ class Server {
   Status on_request(ClientId client, std::string_view bytes);
   void on_disconnect(ClientId client, const Error& error);
   void probe(NodeId node, const proto::NodeEndpoint& endpoint);
+  void replace(proto::ReloadState state);
   void stop();
+  void after_sending(Callback task);
 
   // Every event goes through this, which sets the time and asks for a cycle.
   Controller& for_event();
   void run_cycle();
 
   const ControllerConfig& config_;
+  const StateLock& lock_;
+  const int listening_socket_;
   EventLoop loop_;
   os::Signals signals_;
   net::Listener listener_;
@@ -48,20 +53,36 @@ class Server {
   std::map<NodeId, FdWatcher> probes_;
   Controller controller_;
   node::DaemonStarter daemon_starter_;
+  StateMonitor state_monitor_;
+  Reloader reloader_;
+  bool is_reloading_ = false;  // As systemd has last been told.
   Timer next_cycle_{loop_};
   bool cycle_requested_ = false;
 };
 
-Server::Server(const ControllerConfig& config, Database& database, Controller::Setup setup,
-               Fd listener)
-    : config_(config),
+Server::Server(ServerContext context, Controller::Setup setup)
+    : config_(context.config),
+      lock_(context.lock),
+      listening_socket_(context.listener.get()),
       signals_(loop_, controller_signals, std::bind_front(&Server::on_signal, this)),
-      listener_(loop_, std::move(listener), [this](Fd socket) { on_accept(std::move(socket)); }),
-      controller_(std::move(setup), database, client::wall_clock(), actions()),
-      daemon_starter_(loop_, signals_, [this](const proto::DaemonStartResult& start_result) {
-        for_event().nodes().on_start_result(std::nullopt, start_result);
+      listener_(loop_, std::move(context.listener),
+                [this](Fd socket) { on_accept(std::move(socket)); }),
+      controller_(std::move(setup), context.database, client::wall_clock(), actions()),
+      daemon_starter_(loop_, signals_,
+                      [this](const proto::DaemonStartResult& start_result) {
+                        for_event().nodes().on_start_result(std::nullopt, start_result);
+                      }),
+      state_monitor_(loop_, config_, context.lock, context.database,
+                     controller_.nodes().endpoint()),
+      reloader_(loop_, signals_, config_, [this](proto::ReloadResult result) {
+        for_event().reloads().on_checked(std::move(result));
       }) {
   for_event();
+}
+
+void Server::run() {
+  loop_.run();
+  state_monitor_.restore();
 }
 
 Controller::Actions Server::actions() {
@@ -74,19 +95,25 @@ Controller::Actions Server::actions() {
     if (const auto found = links_.find(client); found != links_.end())
       found->second.close({"the controller closed the link"});
   };
-  const auto log = [](const std::string& text) {
-    print_error({fmt::format("{}: {}", client::format_time(client::wall_clock()), text)});
+  const auto check_reload = [this](const proto::ReloadRequest& request) {
+    state_monitor_.restore();
+    reloader_.check(request);
   };
   return {.nodes = {.send = send,
                     .disconnect = disconnect,
                     .start_daemon = [this](const auto& daemon) { daemon_starter_.start(daemon); },
                     .probe = std::bind_front(&Server::probe, this)},
-          .log = log,
-          .stop = [this] { stop(); }};
+          .log = write_log,
+          .stop = [this] { stop(); },
+          .check_reload = check_reload,
+          .replace = std::bind_front(&Server::replace, this)};
 }
 
 void Server::on_signal(int signal) {
-  signal == shutdown_signal ? for_event().shut_down("the end of 'ramify up'") : loop_.stop();
+  if (signal == shutdown_signal) return for_event().shut_down("the end of 'ramify up'");
+  if (signal == SIGHUP) return for_event().reloads().on_request(std::nullopt, {});
+  write_log(fmt::format("the controller ends on {}, and the jobs run on", signal_name(signal)));
+  loop_.stop();
 }
 
 void Server::on_accept(Fd socket) {
@@ -142,11 +169,23 @@ void Server::probe(NodeId node, const proto::NodeEndpoint& endpoint) {
   watcher.when_readable([judge, fd = watcher.fd()] { judge(net::connection_error(fd)); });
 }
 
+void Server::replace(proto::ReloadState state) {
+  after_sending([this, state = std::move(state)] {
+    if (controller_.is_shutting_down()) return for_event().reloads().on_checked({});
+    state_monitor_.restore();
+    reloader_.replace(controller_.nodes().endpoint(), lock_, listening_socket_, state);
+  });
+}
+
 void Server::stop() {
   daemon_starter_.cancel_tasks();
-  config_.directory.unpublish(config_.cluster_config);
-  // Sending takes a turn of the loop.
-  loop_.post([this] { loop_.post([this] { loop_.stop(); }); });
+  state_monitor_.unpublish();
+  after_sending([this] { loop_.stop(); });
+}
+
+// Sending takes a turn of the loop.
+void Server::after_sending(Callback task) {
+  loop_.post([this, task = std::move(task)] { loop_.post(task); });
 }
 
 Controller& Server::for_event() {
@@ -159,15 +198,20 @@ void Server::run_cycle() {
   cycle_requested_ = false;
   controller_.advance_to(client::wall_clock());
   const Time due = controller_.run_cycle();
+  state_monitor_.set_next_job(controller_.jobs().queue().next_id());
+  if (const bool reloads = controller_.reloads().is_active();
+      reloads != std::exchange(is_reloading_, reloads)) {
+    notify_service_manager(config_.caller.environment,
+                           reloads ? ServiceState::reloading : ServiceState::ready);
+  }
   next_cycle_.after(std::max(due - client::wall_clock(), Duration(1)), [this] { run_cycle(); });
 }
 
 }  // namespace
 
-void run_server(const ControllerConfig& config, Database& database, Controller::Setup setup,
-                Fd listener, const Callback& ready) {
+void run_server(ServerContext context, Controller::Setup setup, const Callback& ready) {
   // It is never destroyed: 'ramify down' must see its connection close only with the process.
-  static auto* const server = new Server(config, database, std::move(setup), std::move(listener));
+  static auto* const server = new Server(std::move(context), std::move(setup));
   ready();
   server->run();
 }

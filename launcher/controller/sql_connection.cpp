@@ -1,10 +1,14 @@
 #include "launcher/controller/sql_connection.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "base/fd.h"
 #include "base/text.h"
 
 namespace ramify::controller {
@@ -99,6 +103,23 @@ void SqlConnection::checkpoint() {
   sqlite3_wal_checkpoint_v2(connection_.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr,
                             nullptr);
   sqlite3_busy_timeout(connection_.get(), busy_timeout_ms);
+}
+
+Status SqlConnection::copy_to(const std::filesystem::path& file) const {
+  unlink(file.c_str());
+  if (!Fd(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR)))
+    return fail("cannot write {}: {}", file.native(), errno_text());
+  sqlite3* opened = nullptr;
+  int code = sqlite3_open(file.c_str(), &opened);
+  const std::unique_ptr<sqlite3, int (*)(sqlite3*)> copy(opened, sqlite3_close_v2);
+  if (code == SQLITE_OK) {
+    sqlite3_backup* backup = sqlite3_backup_init(opened, "main", connection_.get(), "main");
+    code = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(opened);
+    sqlite3_backup_finish(backup);
+  }
+  if (code == SQLITE_DONE) return {};
+  unlink(file.c_str());
+  return fail("cannot copy {} to {}: {}", path_.native(), file.native(), sqlite3_errstr(code));
 }
 
 sqlite3_stmt* SqlConnection::prepare(std::string_view sql) {

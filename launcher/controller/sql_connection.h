@@ -88,6 +88,9 @@ class SqlConnection {
   Status transact(const std::function<void()>& writes);
   // Moves the write-ahead log into the file and empties it, unless another program is reading.
   void checkpoint();
+  // Writes the database, as of one moment, to a new file that only its owner can read. It works
+  // even if the database's own files have been removed, and reports a failure by its result.
+  Status copy_to(const std::filesystem::path& file) const;
 
   const std::filesystem::path& path() const { return path_; }
   [[noreturn]] void fail_as_damaged(std::string_view detail) const;

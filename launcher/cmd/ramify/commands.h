@@ -12,6 +12,8 @@ int config_command(Words arguments);
 
 int up_command(Words arguments);
 int down_command(Words arguments);
+int reload_command(Words arguments);
+int backup_command(Words arguments);
 
 int submit_command(Words arguments);
 int alloc_command(Words arguments);

@@ -25,8 +25,7 @@ Result<proto::Listing> Query::list_nodes() const {
   if (!response) return fail(response.error());
   if (response->listing().settings().empty()) {
     return fail(
-        "the controller is an older Ramify's. Use that version's commands, or restart the cluster "
-        "with this one");
+        "the controller is an older Ramify's. 'ramify reload' moves the cluster to this one");
   }
   return std::move(*response->mutable_listing());
 }

@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "base/file.h"
+#include "launcher/cmd/ramify/reload.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/json.h"
 #include "launcher/cmd/slurm/scontrol_show.h"
@@ -47,6 +48,13 @@ Result<int> ping_controller(const Query& query) {
                                                spec::ramify_cluster_name, verdict));
   if (!listing) return fail(listing.error());
   return status;
+}
+
+Result<int> reconfigure(const Query& query) {
+  if (query.operands.size() > 1)
+    return fail("reconfigure takes no arguments. For another file, use 'ramify reload --config'");
+  return native::reload_cluster({std::nullopt, query.caller.environment}, {}, query.caller)
+      .map([](const auto&) { return 0; });
 }
 
 Result<int> list_completing(const Query& query) {
@@ -92,6 +100,7 @@ Result<int> scontrol(Query& query) {
   if (const auto status = options.exit_early()) return *status;
   if (is("show", 3)) return scontrol_show(query, operands.subspan(1));
   if (is("ping", 3)) return ping_controller(query);
+  if (is("reconfigure", 3)) return reconfigure(query);
   if (is("completing", 2)) return list_completing(query);
   if (is("wait_job", 2) && operands.size() == 2) return check_job_is_ready(query, operands[1]);
   if (verb == "write" && operands.size() > 2 && lowercase(operands[1]) == "batch_script")

@@ -156,7 +156,8 @@ Result<RpcRequest> read_update_request(const Query& query) {
     request.mutable_update()->set_suspended(verb == "suspend");
   } else {
     return fail(
-        "Ramify's scontrol has 'show', 'ping', 'update', 'create', 'delete', 'write batch_script', "
+        "Ramify's scontrol has 'show', 'ping', 'reconfigure', 'update', 'create', 'delete', 'write "
+        "batch_script', "
         "and 'hold', 'release', 'suspend', 'resume', 'requeue' and 'requeuehold' with a job");
   }
   return request;
