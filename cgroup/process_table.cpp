@@ -21,6 +21,10 @@ enum StatField {
   state = 3,
   ppid = 4,
   pgrp = 5,
+  utime = 14,
+  stime,
+  cutime,
+  cstime,
   num_threads = 20,
   rss = 24,
   sigignore = 33,
@@ -65,6 +69,7 @@ std::optional<Process> ProcessTable::find(pid_t pid) const {
   // A process whose first thread alone has ended shows as a zombie too.
   const char letter = fields.front().front();
   if ((letter == 'Z' || letter == 'X') && value(num_threads) <= 1) return std::nullopt;
+  static const std::uint64_t us_per_tick = 1'000'000 / sysconf(_SC_CLK_TCK);
   return Process{.pid = pid,
                  .parent = static_cast<pid_t>(value(ppid)),
                  .group = static_cast<pid_t>(value(pgrp)),
@@ -72,7 +77,9 @@ std::optional<Process> ProcessTable::find(pid_t pid) const {
                  .state = letter,
                  .resident_bytes = value(rss) * getpagesize(),
                  .ignored_signals = value(sigignore),
-                 .caught_signals = value(sigcatch)};
+                 .caught_signals = value(sigcatch),
+                 .cpu_time = {(value(utime) + value(cutime)) * us_per_tick,
+                              (value(stime) + value(cstime)) * us_per_tick}};
 }
 
 std::vector<Process> ProcessTable::all() const {
@@ -117,6 +124,10 @@ std::vector<Process> ProcessTable::tree_of(pid_t root) const {
   std::vector<Process> tree = descendants_of(root);
   tree.insert(tree.begin(), *process);
   return tree;
+}
+
+std::uint64_t ProcessTable::peak_bytes(pid_t pid) const {
+  return value_of("VmHWM:", read(pid, "status")).value_or(0) * kibibyte;
 }
 
 std::uint64_t ProcessTable::own_bytes(const Process& process) const {

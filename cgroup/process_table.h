@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "cgroup/cpu_time.h"
+
 namespace ramify::cgroup {
 
 // What /proc/PID/stat says of a process or a thread.
@@ -21,6 +23,7 @@ struct Process {
   std::uint64_t resident_bytes;
   std::uint64_t ignored_signals;  // Bit n - 1 stands for signal n.
   std::uint64_t caught_signals;
+  CpuTime cpu_time{};  // With that of the children that it has waited for.
 
   bool ignores(int signal) const { return (ignored_signals >> (signal - 1)) & 1U; }
   bool catches(int signal) const { return (caught_signals >> (signal - 1)) & 1U; }
@@ -46,6 +49,8 @@ class ProcessTable {
   // Whether the signal has been sent to the process, and not yet delivered.
   bool has_pending(pid_t pid, int signal) const;
 
+  // The most that has been resident since the process began its program.
+  std::uint64_t peak_bytes(pid_t pid) const;
   // The memory that the kernel could not simply drop, with shared pages divided among their users.
   // This is slow, since the kernel walks the page tables.
   std::uint64_t own_bytes(const Process& process) const;

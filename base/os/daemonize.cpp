@@ -1,5 +1,6 @@
 #include "base/os/daemonize.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,14 +18,18 @@ constexpr std::string_view ready_message = "\n";
 
 }  // namespace
 
-Result<pid_t> fork_session(std::span<const int, 3> streams, const std::function<int()>& body) {
+Result<pid_t> fork_session(std::span<const int> descriptors, const std::function<int()>& body) {
   const pid_t pid = fork();
   if (pid < 0) return fail("cannot make a process: {}. Raise 'ulimit -u'", errno_text());
   if (pid > 0) return pid;
 
   setsid();
-  for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
-  close_from(3);
+  int next = 0;
+  for (const int fd : descriptors) {
+    dup2(fd, next);
+    fcntl(next++, F_SETFD, 0);  // dup2 leaves close-on-exec set if the two are the same.
+  }
+  close_from(next);
   try {
     _exit(body());  // The destructors up the stack are for the parent to run.
   } catch (const std::exception& error) {

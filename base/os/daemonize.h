@@ -11,8 +11,8 @@
 namespace ramify::os {
 
 // Forks a child that runs `body` and exits with its result. This process must have no threads. The
-// child has a session of its own, and no descriptors but `streams` as 0, 1 and 2.
-Result<pid_t> fork_session(std::span<const int, 3> streams, const std::function<int()>& body);
+// child has a session of its own, and no descriptors but `descriptors`, as 0, 1, 2 and so on.
+Result<pid_t> fork_session(std::span<const int> descriptors, const std::function<int()>& body);
 
 // Starts a daemon, and waits until it calls `ready`. Returns its error if it ends before that.
 Status daemonize(const std::function<Status(Callback ready)>& serve);

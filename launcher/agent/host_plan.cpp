@@ -21,6 +21,7 @@ HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step, std::optional<Lo
   if (!local && has_resources_from_manager(launch, host))
     local = LocalResources{.has_own_gpu_lists = true};
   if (local) {
+    has_usage_file = local->has_usage_file;
     launch.mutable_attributes()->clear_cpus();
     store_ranges(local->cpus, *launch.mutable_attributes()->mutable_cpus());
     if (local->has_own_gpu_lists) spec::apply_node_variables(*launch.mutable_environment());

@@ -22,6 +22,7 @@ struct LocalResources {
   // In a step of a site's Slurm, the arguments of spec::apply_task_changes.
   std::vector<std::string> exported_digests;
   std::vector<spec::EnvironmentChanges> slurm_tasks;
+  bool has_usage_file = false;  // A node daemon has given the keeper one.
 };
 
 // The launch plan as it applies to one host, and the decisions that follow from it. It does no I/O.
@@ -66,6 +67,7 @@ struct HostPlan {
   proto::LaunchPlan launch;
   HostId host;
   pmi::LocalWorld world;
+  bool has_usage_file = false;
 };
 
 bool is_on_launchers_machine(const proto::LaunchPlan& plan, HostId host);

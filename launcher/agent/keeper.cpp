@@ -111,9 +111,11 @@ int run_keeper() {
   return supervise_agent(*bootstrap);
 }
 
-Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body) {
+Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body,
+                          const Fd& usage_file) {
   const pid_t parent = getpid();
-  return os::fork_session(std::array{in.get(), out.get(), STDERR_FILENO}, [&] {
+  const std::array descriptors{in.get(), out.get(), STDERR_FILENO, usage_file.get()};
+  return os::fork_session(std::span(descriptors).first(usage_file ? 4 : 3), [&] {
     become_keeper();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     return getppid() == parent ? body() : 0;

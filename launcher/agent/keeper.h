@@ -44,7 +44,9 @@ int run_keeper();
 // A keeper is a subreaper that blocks its signals, so that only SIGKILL ends it.
 void become_keeper();
 // Runs `body` in a new keeper with this standard input and output, which gets SIGTERM if we die.
-Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body);
+// It gets `usage_file`, if that is set, as descriptor 3: see shared_usage.h.
+Result<pid_t> fork_keeper(const Fd& in, const Fd& out, const std::function<int()>& body,
+                          const Fd& usage_file = {});
 // The body of a keeper whose standard input and output lead to the parent in the tree.
 int supervise_agent(const tree::net::BootstrapRequest& bootstrap,
                     const ResourceResolver& resolve = {},

@@ -55,6 +55,7 @@ void LocalRanks::forward(int signal) {
 void LocalRanks::end(int signal) {
   next_batch_.cancel();
   if (tracker_) {
+    if (signal == SIGKILL) usage_monitor_->before_kill();
     tracker_->end(signal);
   } else {
     on_all_ended();
@@ -90,7 +91,10 @@ Status LocalRanks::make_tracker() {
   auto processes = context_.sandbox.make_process_set(
       static_cast<cgroup::Backend>(plan_.options().cgroup_backend()), outsiders);
   if (!processes) return fail(processes.error());
-  const auto on_clean = [this] { reporter_.overlay().reach(overlay::SubtreeState::clean); };
+  const auto on_clean = [this] {
+    usage_monitor_->on_clean();
+    reporter_.overlay().reach(overlay::SubtreeState::clean);
+  };
   const auto on_survivors = [this](std::string what) {
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) io_.stream(fd).expect_truncation();
     reporter_.warn(std::nullopt, std::move(what), true);
@@ -101,7 +105,7 @@ Status LocalRanks::make_tracker() {
   if (const auto& own = tracker_->process_set().cgroup())
     own->limit_cpus(pinned.empty() && plan_.launch.has_credential() ? current_cpus() : pinned);
   const std::uint64_t memory = plan_.granted().resources().memory();
-  usage_monitor_.emplace(loop_, *tracker_, reporter_, memory);
+  usage_monitor_.emplace(loop_, plan_, *tracker_, reporter_);
   signals_.on_orphan_exit(std::bind_front(&UsageMonitor::on_orphan_exit, &*usage_monitor_));
 
   const char* enforcement = usage_monitor_->kernel_enforces() ? "; the kernel enforces --mem"
@@ -123,6 +127,7 @@ void LocalRanks::start_batch() {
       return;
     }
     tracker_->add(*pid, plan_.world.in_step(rank));
+    usage_monitor_->on_rank_start(plan_.world.in_step(rank));
     // The exit queues behind any abort or finalize that libpmix's thread has posted for the rank.
     signals_.on_exit(*pid, [this, rank, exited = *pid](int status, const rusage& used) {
       loop_.post([=, this] {
@@ -137,6 +142,7 @@ void LocalRanks::start_batch() {
 void LocalRanks::on_all_started() {
   reporter_.reach(eventlog::HostStage::spawned);
   query_handler_.on_ranks_started();
+  usage_monitor_->on_all_started();
   tracker_->no_more_ranks();
 
   // The first host alone warns of ranks that never contact their PMI server.

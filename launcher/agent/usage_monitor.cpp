@@ -3,71 +3,92 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <set>
 
 #include "base/os/debug_log.h"
 #include "base/size.h"
 #include "base/step_result.h"
-#include "launcher/overlay/reductions.h"
 
 namespace ramify::agent {
-namespace {
 
-std::uint64_t microseconds_in(const timeval& time) {
-  return time.tv_sec * 1'000'000 + time.tv_usec;
-}
-
-// The kernel counts a child's peak from before its exec, when it shared our memory.
-std::uint64_t least_measurable_bytes() {
-  rusage own{};
-  getrusage(RUSAGE_SELF, &own);
-  return own.ru_maxrss * kibibyte;
-}
-
-}  // namespace
-
-UsageMonitor::UsageMonitor(EventLoop& loop, ProcessTracker& tracker, Reporter& reporter,
-                           std::uint64_t limit)
+UsageMonitor::UsageMonitor(EventLoop& loop, const HostPlan& plan, ProcessTracker& tracker,
+                           Reporter& reporter)
     : tracker_(tracker),
       reporter_(reporter),
       cgroup_(tracker.process_set().cgroup()),
-      limit_(loop, cgroup_, limit,
+      limit_(loop, cgroup_, plan.granted().resources().memory(),
              {.interval = Duration(100),
               .find_processes = [this] { return tracker_.process_set().processes(); },
-              .on_sample = std::bind_front(&UsageMonitor::on_sample, this)}) {}
+              .on_sample = std::bind_front(&UsageMonitor::on_sample, this)}),
+      first_rank_(plan.world.in_step(plan.world.local_ranks.front())),
+      meter_(plan.has_usage_file ? std::optional(SharedUsage::inherited()) : std::nullopt),
+      next_sample_(loop) {
+  if (meter_.wants_samples()) schedule_sample();
+}
 
-void UsageMonitor::count(std::optional<Rank> rank, const rusage& used) {
-  proto::ResourceUsage usage;
-  usage.set_microseconds(microseconds_in(used.ru_utime) + microseconds_in(used.ru_stime));
-  if (rank) {
-    const std::uint64_t peak = used.ru_maxrss * kibibyte;
-    usage.mutable_rank_bytes()->set_amount(peak);
-    usage.mutable_rank_bytes()->set_owner(number(*rank));
-    usage.mutable_rank_bytes()->set_is_upper_bound(peak <= least_measurable_bytes());
-    usage.mutable_rank_microseconds()->set_amount(microseconds_[*rank] += usage.microseconds());
-    usage.mutable_rank_microseconds()->set_owner(number(*rank));
+void UsageMonitor::schedule_sample() {
+  next_sample_.at(meter_.next_sample(), [this] {
+    meter_.sample([this] { return find_processes(); });
+    schedule_sample();
+  });
+}
+
+// A process that has left both its parent and its rank's group counts for the host's first rank.
+Rank UsageMonitor::rank_of_orphan(pid_t group) const {
+  const auto leader = tracker_.leaders().find(group);
+  return leader == tracker_.leaders().end() ? first_rank_ : leader->second;
+}
+
+UsageMeter::ProcessesByTask UsageMonitor::find_processes() const {
+  const std::vector<cgroup::Process> all = tracker_.process_set().processes();
+  UsageMeter::ProcessesByTask found = tracker_.processes_by_rank(all);
+  std::set<pid_t> placed;
+  for (const auto& [rank, own] : found) {
+    for (const cgroup::Process& process : own) placed.insert(process.pid);
   }
-  overlay::merge(usage_, usage);
+  for (const cgroup::Process& process : all) {
+    if (!placed.contains(process.pid)) found[rank_of_orphan(process.group)].push_back(process);
+  }
+  return found;
+}
+
+void UsageMonitor::before_kill() {
+  if (!tracker_.ranks().empty())
+    meter_.sample([this] { return find_processes(); }, UsageMeter::Depth::quick);
+}
+
+void UsageMonitor::on_clean() {
+  next_sample_.cancel();
+  meter_.on_all_gone();
 }
 
 void UsageMonitor::on_rank_exit(Rank rank, int wait_status, const rusage& used) {
-  count(rank, used);
+  meter_.on_exit(rank, used);
   const std::uint64_t peak = used.ru_maxrss * kibibyte;
   // A shell passes its child's SIGKILL on as a status.
   const bool died_of_sigkill = os::status_of(wait_status) == status::killed_by(SIGKILL);
   if (limit_.bytes() > 0 || died_of_sigkill) {
-    if (auto oom = judge_exit(cgroup_, limit_.bytes(), peak > least_measurable_bytes() ? peak : 0))
+    const bool is_own_peak = peak <= meter_.tasks().measured_peak(rank);
+    if (auto oom = judge_exit(cgroup_, limit_.bytes(), is_own_peak ? peak : 0))
       report_oom(attribution_.blame_for_exit(rank, died_of_sigkill, peak), *oom);
   }
   attribution_.rank_exited(rank);
 }
 
 void UsageMonitor::on_orphan_exit(pid_t group, const rusage& used) {
-  const auto leader = tracker_.leaders().find(group);
-  count(leader == tracker_.leaders().end() ? std::nullopt : std::optional(leader->second), used);
+  meter_.on_exit(rank_of_orphan(group), used);
 }
 
 proto::ResourceUsage UsageMonitor::usage() const {
-  proto::ResourceUsage usage = usage_;
+  const proto::Usage total = meter_.tasks().total();
+  proto::ResourceUsage usage;
+  usage.set_microseconds(total.user_us() + total.system_us());
+  usage.mutable_rank_bytes()->set_amount(total.max_memory().amount());
+  usage.mutable_rank_bytes()->set_owner(total.max_memory().task());
+  usage.mutable_rank_bytes()->set_is_upper_bound(
+      meter_.tasks().measured_peak(Rank{total.max_memory().task()}) == 0);
+  usage.mutable_rank_microseconds()->set_amount(total.max_cpu_us().amount());
+  usage.mutable_rank_microseconds()->set_owner(total.max_cpu_us().task());
   usage.mutable_host_bytes()->set_amount(cgroup_ ? cgroup_->peak_memory() : 0);
   usage.mutable_host_bytes()->set_owner(number(reporter_.host()));
   return usage;

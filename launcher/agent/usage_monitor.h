@@ -7,6 +7,7 @@
 #include "cgroup/memory_limit.h"
 #include "launcher/agent/process_tracker.h"
 #include "launcher/agent/reporter.h"
+#include "launcher/agent/usage_meter.h"
 
 namespace ramify::agent {
 
@@ -56,17 +57,23 @@ class OomAttribution {
 // memory.
 class UsageMonitor {
  public:
-  // A limit of 0 is none.
-  UsageMonitor(EventLoop& loop, ProcessTracker& tracker, Reporter& reporter, std::uint64_t limit);
+  UsageMonitor(EventLoop& loop, const HostPlan& plan, ProcessTracker& tracker, Reporter& reporter);
 
   bool kernel_enforces() const { return limit_.kernel_enforces(); }
+  void on_rank_start(Rank rank) { meter_.on_start(rank); }
+  void on_all_started() { meter_.publish(); }
   // Reports the rank's failure, if lack of memory explains it.
   void on_rank_exit(Rank rank, int wait_status, const rusage& used);
   void on_orphan_exit(pid_t group, const rusage& used);
+  // The agent may exit without waiting for the ranks that it is about to kill.
+  void before_kill();
+  void on_clean();
   proto::ResourceUsage usage() const;
 
  private:
-  void count(std::optional<Rank> rank, const rusage& used);
+  Rank rank_of_orphan(pid_t group) const;
+  UsageMeter::ProcessesByTask find_processes() const;
+  void schedule_sample();
   void on_sample(const std::vector<cgroup::Process>& processes,
                  std::optional<cgroup::OutOfMemory> excess);
   void report_oom(Rank rank, const cgroup::OutOfMemory& oom) const;
@@ -76,8 +83,9 @@ class UsageMonitor {
   const std::optional<cgroup::Cgroup>& cgroup_;
   cgroup::MemoryLimit limit_;
   OomAttribution attribution_;
-  proto::ResourceUsage usage_;
-  std::map<Rank, std::uint64_t> microseconds_;
+  const Rank first_rank_;
+  UsageMeter meter_;
+  Timer next_sample_;
 };
 
 }  // namespace ramify::agent

@@ -1,14 +1,11 @@
 #include "launcher/client/cluster_allocation.h"
 
-#include <sys/prctl.h>
+#include <utility>
 
-#include <thread>
-
-#include "base/os/daemonize.h"
 #include "base/random.h"
+#include "launcher/client/completion_handover.h"
 #include "launcher/client/first_release.h"
 #include "launcher/client/job_result.h"
-#include "launcher/client/state_directory.h"
 
 namespace ramify::client {
 namespace {
@@ -19,27 +16,11 @@ using RetryPolicy = ControllerClient::RetryPolicy;
 
 // This is long enough for a job's nodes to kill what is left of it.
 constexpr std::chrono::seconds completion_timeout{15};
+// After these a Completion goes to a node daemon. A link still seems open for the first seconds of
+// an outage. Whoever holds a job waits longer, since the next command may ask for the job's state.
 constexpr std::chrono::seconds reconnect_timeout{1};
-
-// The command need not wait for a controller that is away. Without this report, the next controller
-// would record a step that ended well as having lost its launcher.
-void retry_completion_in_background(const proto::ControllerEndpoint& endpoint,
-                                    const proto::RpcRequest& rpc) {
-  constexpr std::chrono::hours timeout{1};
-  constexpr Duration pause{250};
-  std::ignore = os::daemonize([&](const Callback& ready) -> Status {
-    prctl(PR_SET_NAME, "ramify-report");
-    ready();
-    const StateDirectory directory(endpoint.directory(), {});
-    const bool sees_directory = directory.has_endpoint();
-    for (const TimePoint end = Clock::now() + timeout;
-         Clock::now() < end && directory.has_endpoint() == sees_directory;) {
-      if (ControllerClient(endpoint, RetryPolicy::none).call(rpc)) break;
-      std::this_thread::sleep_for(pause);
-    }
-    return {};
-  });
-}
+constexpr std::chrono::seconds step_answer_timeout{2};
+constexpr std::chrono::seconds job_answer_timeout{5};
 
 StepResult revocation_of(const proto::JobEnd& end) {
   return {end.result().status() == 0 ? status::own_failure : end.result().status(), describe(end),
@@ -83,7 +64,7 @@ Granted<proto::Job> ClusterAllocation::acquire_job(proto::Submission submission)
   proto::RpcRequest rpc;
   *rpc.mutable_submit() = std::move(submission);
   return await(std::move(rpc), RpcResponse::kStarted).map([&](const RpcResponse& response) {
-    completion_.set_job(response.started().id());
+    set_job(response.started(), response.first_node());
     must_complete_ = holds_job_ = !response.started().outlives_client();
     return response.started();
   });
@@ -96,10 +77,19 @@ Granted<proto::StepGrant> ClusterAllocation::acquire_step(proto::StepRequest req
   proto::RpcRequest rpc;
   *rpc.mutable_step() = request;
   return await(std::move(rpc), RpcResponse::kGrant).map([&](const RpcResponse& response) {
-    completion_.set_job(response.grant().job().id());
+    const proto::StepGrant& grant = response.grant();
+    if (!grant.job_endpoints().empty()) set_job(grant.job(), grant.job_endpoints(0));
+    completion_.set_step(grant.credential().step());
     must_complete_ = holds_job_ || (!request.job().empty() && !request.dry_run());
-    return response.grant();
+    return grant;
   });
+}
+
+void ClusterAllocation::set_job(const proto::Job& job, const proto::NodeEndpoint& first_node) {
+  completion_.set_job(job.id());
+  completion_.set_restarts(job.restarts());
+  first_node_ = first_node;
+  if (!job.nodes().empty()) first_node_.set_node(job.nodes(0).name());
 }
 
 void ClusterAllocation::listen(Events events) {
@@ -155,15 +145,27 @@ void ClusterAllocation::complete(const JobResult& job_failure) {
     *completion_.mutable_job_result() =
         job_failure.status() == 0 ? make_result(JobResult::SUCCEEDED) : job_failure;
   }
+  const TimePoint ended = Clock::now();
   proto::RpcRequest rpc;
   *rpc.mutable_completion() = completion_;
   if (!was_revoked_) controller_.set_retry_policy(RetryPolicy::brief);
-  controller_.set_timeout(controller_.is_connected() ? completion_timeout : reconnect_timeout);
+  const auto answer_timeout = holds_job_ ? job_answer_timeout : step_answer_timeout;
+  controller_.set_timeout(controller_.is_connected() ? answer_timeout : reconnect_timeout);
+  const auto is_last = [](const RpcResponse& answer) {
+    return answer.has_done() || answer.has_waited();
+  };
   auto response = controller_.call(rpc);
-  while (response && !response->has_done() && !response->has_waited())
+  while (response && !is_last(*response) && !response->has_accepted())
     response = controller_.next();
-  // A link still seems open for the first seconds of an outage.
-  if (!response && !was_revoked_) retry_completion_in_background(controller_.endpoint(), rpc);
+  if (response && is_last(*response)) return;
+  if (!response && !was_revoked_) {
+    completion_.set_age_ms(static_cast<std::uint32_t>((Clock::now() - ended) / Duration(1)));
+    if (hand_over(completion_, first_node_, controller_.endpoint())) return;
+  }
+  if (!controller_.is_connected()) return;
+  controller_.set_timeout(completion_timeout);
+  do response = controller_.next();
+  while (response && !is_last(*response));
 }
 
 }  // namespace ramify::client

@@ -10,7 +10,8 @@ template <class T>
 using Granted = tl::expected<T, StepResult>;
 
 // A job of a cluster, a step of a job, or both, held by this process. Whatever was granted is
-// reported to the controller as ended exactly once, at the latest by the destructor.
+// reported as ended exactly once, at the latest by the destructor: to the controller, or while that
+// is away to the job's first node.
 class ClusterAllocation final : public step::AllocationHandle {
  public:
   // Within a job, the client waits for a controller that is away.
@@ -35,12 +36,14 @@ class ClusterAllocation final : public step::AllocationHandle {
 
  private:
   Granted<proto::RpcResponse> await(proto::RpcRequest rpc, proto::RpcResponse::KindCase wanted);
+  void set_job(const proto::Job& job, const proto::NodeEndpoint& first_node);
   // A `job_failure` with status 0 stands for success.
   void complete(const proto::JobResult& job_failure);
 
   ControllerClient controller_;
   StepResult timeout_result_;
   proto::Completion completion_;
+  proto::NodeEndpoint first_node_;
   std::function<void(step::HeldResources)> on_grown_;
   bool holds_job_ = false;
   bool must_complete_ = false;

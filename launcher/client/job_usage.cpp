@@ -8,6 +8,7 @@
 
 #include "base/ids.h"
 #include "base/range_set.h"
+#include "launcher/spec/usage.h"
 
 namespace ramify::client {
 namespace {
@@ -16,11 +17,11 @@ namespace {
 using ReportsOfStep =
     std::map<std::pair<std::string_view, std::uint32_t>, const proto::StepReport*>;
 
+// Meanwhile the controller may have taken the launcher for lost, or ended the step with its job.
 void correct_result(proto::JobStep& step, const proto::StepReport& report, const proto::Job& job) {
-  const proto::JobResult::Reason reason = step.result().reason();
-  if (reason != proto::JobResult::LAUNCHER_LOST && reason != proto::JobResult::JOB_ENDED) return;
+  if (step.ended() == 0) return;
   *step.mutable_result() = report.result();
-  const std::int64_t ended = job.started() + static_cast<std::int64_t>(report.ended_after_ms());
+  const std::int64_t ended = time_in_run(job, report.ended_after_ms(), step.ended());
   step.set_ended(std::max(step.started(), ended));
 }
 
@@ -31,7 +32,7 @@ void add_reports_of_step(proto::JobStep& step, const ReportsOfStep& reports,
   for (const auto& [key, report] : reports) {
     if (report->has_result()) correct_result(step, *report, job);
     if (report->has_usage() && nodes.contains(report->node()))
-      add_usage(*nodes[report->node()]->mutable_usage(), report->usage());
+      spec::add_usage(*nodes[report->node()]->mutable_usage(), report->usage());
   }
 }
 
@@ -45,31 +46,25 @@ RunUsage usage_of(const proto::Job& job) {
     run.gpus += load_ranges<GpuIndex>(node.resources().gpus()).size();
     run.memory += node.resources().memory();
     run.is_partial |= !node.has_usage() || node.usage().is_partial();
-    if (node.has_usage()) add_usage(used ? *used : used.emplace(), node.usage());
+    if (node.has_usage()) spec::add_usage(used ? *used : used.emplace(), node.usage());
   }
   // Without the lost node, the idle ones would make it seem that the job had used nothing.
   if (!used || (run.is_partial && used->memory() == 0)) return run;
-  run.cpu_time = cpu_time_of(*used);
+  run.cpu_time = spec::cpu_time_of(*used);
   run.peak_memory = used->memory();
   return run;
 }
 
-void add_usage(proto::Usage& total, const proto::Usage& part) {
-  total.set_user_us(total.user_us() + part.user_us());
-  total.set_system_us(total.system_us() + part.system_us());
-  total.set_memory(total.memory() + part.memory());
-  total.set_is_partial(total.is_partial() || part.is_partial());
-  if (part.tasks() == 0) return;
-  const bool is_first = total.tasks() == 0;
-  total.set_tasks(total.tasks() + part.tasks());
-  if (is_first || part.max_memory().amount() > total.max_memory().amount())
-    *total.mutable_max_memory() = part.max_memory();
-  if (is_first || part.min_memory().amount() < total.min_memory().amount())
-    *total.mutable_min_memory() = part.min_memory();
-  if (is_first || part.max_cpu_us().amount() > total.max_cpu_us().amount())
-    *total.mutable_max_cpu_us() = part.max_cpu_us();
-  if (is_first || part.min_cpu_us().amount() < total.min_cpu_us().amount())
-    *total.mutable_min_cpu_us() = part.min_cpu_us();
+void set_usage(proto::NodeAllocation& node, const proto::NodeJobStatus& report) {
+  if (report.has_usage()) *node.mutable_usage() = report.usage();
+  if (report.has_batch_usage()) *node.mutable_batch_usage() = report.batch_usage();
+  if (report.has_extern_usage()) *node.mutable_extern_usage() = report.extern_usage();
+}
+
+std::int64_t time_in_run(const proto::Job& job, std::uint64_t after_ms, std::int64_t latest) {
+  const std::int64_t until_latest = latest - job.started();
+  if (until_latest < 0 || after_ms > static_cast<std::uint64_t>(until_latest)) return latest;
+  return job.started() + static_cast<std::int64_t>(after_ms);
 }
 
 void add_reports(proto::Listing::Entry& entry, std::span<const proto::StepReport> reports) {

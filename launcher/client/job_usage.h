@@ -23,15 +23,14 @@ struct RunUsage {
 
 RunUsage usage_of(const proto::Job& job);
 
-inline std::chrono::microseconds cpu_time_of(const proto::Usage& usage) {
-  return std::chrono::microseconds(usage.user_us() + usage.system_us());
-}
+// Copies what a node has reported into its part of the job's record.
+void set_usage(proto::NodeAllocation& node, const proto::NodeJobStatus& report);
+// Nodes count from the start of the run, since their clocks may differ from the controller's. This
+// returns the stored time for such a count, but none after `latest`.
+std::int64_t time_in_run(const proto::Job& job, std::uint64_t after_ms, std::int64_t latest);
 
-// Adds the usage of other tasks. Of equal extremes, the one in `total` stays.
-void add_usage(proto::Usage& total, const proto::Usage& part);
-
-// Fills in the usage of the entry's steps, running and ended, from the reports of its run. It also
-// corrects a result that was only presumed. Of two reports with one key, the later counts.
+// Fills in the usage of the entry's steps, running and ended, from the reports of its run. A
+// result in a report replaces the step's. Of two reports with one key, the later counts.
 void add_reports(proto::Listing::Entry& entry, std::span<const proto::StepReport> reports);
 
 }  // namespace ramify::client

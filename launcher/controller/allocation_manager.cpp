@@ -157,8 +157,11 @@ void AllocationManager::send_grant(ClientId client, const proto::Job& job, const
 
 void AllocationManager::serve(ClientId client, Job& job) {
   ClientState& state = clients_[client];
-  if (state.holds_job && !std::exchange(state.knows_of_start, true))
-    *responses_.add(client).mutable_started() = job.record();
+  if (state.holds_job && !std::exchange(state.knows_of_start, true)) {
+    RpcResponse& response = responses_.add(client);
+    *response.mutable_started() = job.record();
+    *response.mutable_first_node() = node_manager_.endpoint_of(job.run.placement.front().node);
+  }
   if (state.step && !state.step_is_granted && !try_step(client, job) && !state.is_away)
     by_job_.at(job.id()).waiting[demand_of(*state.step)].insert(client);
 }

@@ -3,6 +3,7 @@
 #include "base/layout.h"
 #include "base/step_result.h"
 #include "base/text.h"
+#include "launcher/client/job_usage.h"
 
 namespace ramify::controller {
 namespace {
@@ -103,8 +104,15 @@ void Job::set_result(JobResult result) {
 proto::Job Job::ended_run() const {
   proto::Job ended = record_;
   ended.set_state(proto::Job::ENDED);
-  if (ended.ended() == 0) ended.set_ended(store_time(context_.now));
+  if (ended.ended() == 0) ended.set_ended(store_time(end_time()));
   return ended;
+}
+
+// After an outage, the first node says when the job was over. A node's count misses the time that
+// messages take, so it is believed only where it makes a difference.
+Time Job::end_time() const {
+  const Time cleared = run.first_node_cleared.value_or(context_.now);
+  return context_.now - cleared > std::chrono::seconds(1) ? cleared : context_.now;
 }
 
 void Job::begin_ending(const JobResult& result) {
@@ -124,7 +132,7 @@ void Job::begin_ending(const JobResult& result) {
 
 void Job::finish() {
   edit().set_state(proto::Job::ENDED);
-  record_.set_ended(store_time(context_.now));
+  record_.set_ended(store_time(end_time()));
   log("", fmt::format("ended: {}, status {}", state_of(record_), record_.result().status()));
 }
 
@@ -191,6 +199,13 @@ int Job::take_node_events(NodeId node, int count) {
   const int logged = static_cast<int>(record_.nodes(index_of(node)).events_logged());
   if (count > logged) edit().mutable_nodes(index_of(node))->set_events_logged(count);
   return logged;
+}
+
+void Job::take_usage(NodeId node, const proto::NodeJobStatus& report) {
+  client::set_usage(*record_.mutable_nodes(index_of(node)), report);
+  if (index_of(node) != 0 || !report.has_clean_after_ms()) return;
+  run.first_node_cleared =
+      load_time(client::time_in_run(record_, report.clean_after_ms(), store_time(context_.now)));
 }
 
 StepScheduler& Job::step_scheduler() {

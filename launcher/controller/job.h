@@ -75,6 +75,8 @@ class Job {
     std::set<NodeId> busy_nodes;
     bool has_script_result = false;  // The script's node has said how the script ended.
     bool lost_a_node = false;
+    std::optional<Time> first_node_cleared;
+    std::map<NodeId, std::vector<proto::StepReport>> step_reports;  // Of the steps that run there.
   };
 
   Job(proto::Job record, JobContext& context);
@@ -106,6 +108,8 @@ class Job {
   void log(std::string step, std::string text);
   // A node always sends all of its events. This returns the index of the first that is new.
   int take_node_events(NodeId node, int count);
+  // This change alone is not worth a save, since a node tells all of it to the next controller.
+  void take_usage(NodeId node, const proto::NodeJobStatus& report);
 
   // The running steps are kept and stored apart from the record, so that a change to one costs the
   // same however many there are.
@@ -126,6 +130,7 @@ class Job {
   proto::Job& edit();
   void begin_ending(const JobResult& result);
   void set_result(JobResult result);
+  Time end_time() const;
   void finish();
   void requeue();
   void begin_run();

@@ -126,6 +126,12 @@ class JobManager {
   void forget_after_save(NodeId node, JobId id, std::uint32_t run);
   void send_deferred(bool is_saved);
 
+  // job_manager_usage.cpp
+  void save_ended_steps(NodeId node, const proto::NodeJobStatus& report);
+  void take_usage(Job& job, NodeId node, const proto::NodeJobStatus& report) const;
+  void take_completions(Job& job, const proto::NodeJobStatus& report);
+  void save_running_steps(Job& job, NodeId node);
+
   JobContext context_;
   Actions actions_;
   ReservationTable reservations_;

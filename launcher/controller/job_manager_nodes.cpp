@@ -56,6 +56,7 @@ void JobManager::resume_job(Job& job, NodeId node, bool is_listed) {
 }
 
 void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) {
+  save_ended_steps(node, report);
   const JobId id{report.job()};
   const Job* known = queue_.find(id);
   const bool is_current_run =
@@ -69,6 +70,8 @@ void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) 
     if (job.record().is_starting()) job.confirm_start(true);
     if (job.record().is_batch() && report.has_result()) take_script_result(job, report.result());
   }
+  take_usage(job, node, report);
+  take_completions(job, report);
   const int count = report.events_size();
   for (int i = count > 0 ? job.take_node_events(node, count) : 0; i < count; ++i) {
     const proto::JobEvent& event = report.events(i);
@@ -115,6 +118,7 @@ void JobManager::send_start(const Job& job, int node_index) const {
   start.set_label(label_of(job.record()));
   *start.mutable_resources() = job.record().nodes(node_index).resources();
   start.set_time_left_ms(milliseconds_left(job.record(), now()));
+  start.set_elapsed_ms(std::max(now() - load_time(job.record().started()), Duration()).count());
   start.set_max_silence_ms(max_silence_ms(job, inventory()));
   job.record().is_batch() && node_index == 0 ? actions_.start_script(node, command, job.record())
                                              : actions_.command(node, command);

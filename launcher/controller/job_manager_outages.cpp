@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "launcher/client/job_usage.h"
 #include "launcher/controller/job_manager.h"
 
 namespace ramify::controller {
@@ -74,6 +75,7 @@ void JobManager::on_node_shutdown(NodeId node, const std::string& reason) {
 void JobManager::lose_node(Job& job, NodeId node) {
   if (!job.run.busy_nodes.contains(node)) return;
   job.run.lost_a_node = true;
+  save_running_steps(job, node);
   const bool has_script = job.has_script_on(node);
   JobResult loss = make_result(
       JobResult::NODE_LOST, {.name = inventory()[node].name, .detail = node_table_[node].reason});
@@ -145,7 +147,11 @@ void JobManager::settle_uncertain_run(NodeId node, const proto::NodeJobStatus& r
   const auto& runs = node_table_[node].record.uncertain_runs();
   const auto run = std::ranges::find_if(runs, [&](auto& each) { return is_run_of(each, report); });
   if (run == runs.end()) return;
-  correct(*run, report.result());
+  proto::Job ended = *run;
+  client::set_usage(*ended.mutable_nodes(0), report);
+  if (report.has_clean_after_ms())
+    ended.set_ended(client::time_in_run(ended, report.clean_after_ms(), store_time(now())));
+  correct(std::move(ended), report.result());
   node_table_.edit(node).mutable_uncertain_runs()->erase(run);
 }
 

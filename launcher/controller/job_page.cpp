@@ -146,7 +146,12 @@ void JobPage::add_steps(proto::Listing::Entry& entry) const {
     return step.number() < numbers.first || step.number() >= numbers.end;
   };
   running.erase(std::remove_if(running.begin(), running.end(), is_on_other_page), running.end());
-  client::add_reports(entry, database_.step_reports_of(id, entry.job().restarts(), numbers));
+  auto reports = database_.step_reports_of(id, entry.job().restarts(), numbers);
+  if (live && !has_ended(entry.job())) {
+    for (const auto& [node, latest] : live->run.step_reports)
+      reports.insert(reports.end(), latest.begin(), latest.end());
+  }
+  client::add_reports(entry, reports);
 }
 
 Result<RpcResponse> JobPage::report(const JobSelection& selection) {

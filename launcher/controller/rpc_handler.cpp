@@ -37,6 +37,7 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
       allocations_.on_completion(client, rpc.completion());
       const Job* job = manager_.queue().find(JobId{rpc.completion().job()});
       if (job && rpc.completion().has_job_result()) {
+        responses_.add(client).set_accepted(rpc.completion().job());
         add_waiter(client, {&job->record(), 1});
       } else {
         responses_.add(client).mutable_done();

@@ -18,6 +18,7 @@
 #include "cgroup/memory_limit.h"
 #include "cgroup/termination.h"
 #include "launcher/agent/keeper.h"
+#include "launcher/agent/usage_meter.h"
 #include "launcher/client/job_record.h"
 #include "launcher/client/job_result.h"
 #include "launcher/spec/installation.h"
@@ -28,6 +29,8 @@ namespace ramify::node {
 namespace {
 
 using proto::JobResult;
+
+constexpr Rank script_task{0};
 
 JobResult start_failure(std::string why, int exit_status = status::own_failure) {
   return client::make_result(JobResult::START_FAILED,
@@ -115,10 +118,22 @@ std::vector<std::string> environment_of(const proto::JobStart& start, const std:
   return all;
 }
 
+// Takes the keeper's next signal, or returns a negative number once it has sampled the script.
+int sample_or_take_signal(agent::UsageMeter& meter, const cgroup::ProcessSet& processes,
+                          siginfo_t& details) {
+  if (const Clock::duration left = meter.next_sample() - Clock::now(); left.count() > 0)
+    return agent::wait_for_signal(std::chrono::ceil<Duration>(left), &details);
+  meter.count_children(script_task);
+  meter.sample(
+      [&] { return agent::UsageMeter::ProcessesByTask{{script_task, processes.processes()}}; });
+  return -1;
+}
+
 // Once the job is ending, all that the script has started is due the grace period, even if the
 // script itself dies at once. Messages go to `errors`, the job's standard error.
 JobResult wait_for_script(pid_t script, const proto::JobStart& start,
-                          const cgroup::ProcessSet& processes, const Fd& errors) {
+                          const cgroup::ProcessSet& processes, const Fd& errors,
+                          agent::UsageMeter& meter) {
   const auto print = [&](std::string_view text) { write_all(errors.get(), format_message(text)); };
   std::optional<JobResult> result;
   const auto on_exit = [&](int wait_status, const rusage& used) {
@@ -129,10 +144,12 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start,
                  : client::make_result(JobResult::MEMORY_LIMIT,
                                        {.step = "batch", .limit = limit, .peak = oom->peak});
   };
+  meter.on_start(script_task);
+  meter.publish();
   bool is_ending = false;
   while (agent::reap_children(script, on_exit) && (!result || is_ending)) {
     siginfo_t details{};
-    const int signal = agent::wait_for_signal(std::nullopt, &details);
+    const int signal = sample_or_take_signal(meter, processes, details);
     if (signal == SIGTERM) break;
     if (signal == agent::relay_signal && details.si_code == SI_QUEUE && !result)
       kill(script, details.si_value.sival_int);
@@ -154,7 +171,8 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start,
 }
 
 JobResult run_script(const proto::JobStart& start, const std::string& node,
-                     const ResourceMap& resource_map, const agent::StepSandbox& sandbox) {
+                     const ResourceMap& resource_map, const agent::StepSandbox& sandbox,
+                     agent::UsageMeter& meter) {
   const auto processes = sandbox.make_process_set(cgroup::Backend::none, nullptr);
   const auto local = resource_map.resolve(start.resources(), sandbox.directory());
   const auto streams =
@@ -176,7 +194,7 @@ JobResult run_script(const proto::JobStart& start, const std::string& node,
                               .isolation = os::SpawnRequest::Isolation::group,
                               .parent_death_signal = SIGKILL,
                               .cgroup = processes->attach_fds()});
-  if (pid) return wait_for_script(*pid, start, *processes, errors);
+  if (pid) return wait_for_script(*pid, start, *processes, errors, meter);
   const int error = pid.error().error;
   JobResult result = start_failure(
       fmt::format("cannot run {} on {}: {}", quote(command->front()), node, errno_text(error)),
@@ -205,11 +223,15 @@ std::string end_notice(const proto::JobStart& start, const std::string& node,
 int run_batch_step(const proto::JobStart& start, const std::string& node,
                    const ResourceMap& resource_map,
                    const std::optional<cgroup::Cgroup>& step_cgroup) {
+  agent::UsageMeter meter(agent::SharedUsage::inherited());
   auto sandbox = agent::StepSandbox::make(step_cgroup);
-  const auto result = sandbox ? run_script(start, node, resource_map, *sandbox)
+  const auto result = sandbox ? run_script(start, node, resource_map, *sandbox, meter)
                               : start_failure(sandbox.error().message);
   write_all(STDOUT_FILENO, result.SerializeAsString());
-  return !sandbox || agent::clean_up(*sandbox) ? 0 : status::own_failure;
+  const bool is_clean = !sandbox || agent::clean_up(*sandbox);
+  meter.count_children(script_task);
+  meter.on_all_gone();
+  return is_clean ? 0 : status::own_failure;
 }
 
 }  // namespace ramify::node

@@ -129,6 +129,8 @@ class Daemon {
     if (state_.is_shutting_down()) return;
     if (response.command().has_adopt()) adopt(response.command().adopt());
     if (response.command().has_start_daemon()) starter_.start(response.command().start_daemon());
+    if (const auto job = jobs_.find(response.command().saved_reports().job()); job != jobs_.end())
+      job->second.on_reports_saved(response.command());
     if (response.command().has_configure()) configure(response.command().configure());
     replace_if_wanted();
   }
@@ -174,6 +176,8 @@ class Daemon {
     const auto found = jobs_.find(request.job());
     if (request.node() != config_.node()) return fail("this is {}", config_.node());
     if (found == jobs_.end()) return fail("job {} has ended", request.job());
+    if (!request.completion().empty())
+      return found->second.take_completion(request.completion(), connection);
     return found->second.start_agent(request, connection);
   }
 

@@ -9,6 +9,7 @@
 #include "base/cpu_set.h"
 #include "cgroup/termination.h"
 #include "launcher/agent/keeper.h"
+#include "launcher/agent/usage_meter.h"
 
 namespace ramify::node {
 
@@ -55,12 +56,19 @@ int run_extern_step(pid_t pid, const CpuSet& cpus,
       if (!cpus.empty()) set_affinity(cpus, thread.pid);
     }
   }
+  agent::UsageMeter meter(agent::SharedUsage::inherited());
+  meter.adopt(processes);
+  const auto one_task = [&] { return agent::UsageMeter::ProcessesByTask{{Rank{0}, processes}}; };
+  meter.sample(one_task, agent::UsageMeter::Depth::quick);
   write_all(STDIN_FILENO, "!");
 
   std::optional<cgroup::KillSchedule> killing;
   for (Duration pause{250}; !processes.empty();) {
     const int signal = agent::wait_for_signal(pause);
     processes = find_adopted(processes, step_cgroup);
+    // Nothing is known of these processes once they have exited, so each round counts their time.
+    using enum agent::UsageMeter::Depth;
+    meter.sample(one_task, Clock::now() < meter.next_sample() ? quick : full);
     if (signal == agent::end_signal) cgroup::terminate_all(processes);
     if (signal == agent::end_signal || signal == SIGTERM) pause = cgroup::kill_interval;
     if (signal == SIGTERM && !killing) killing.emplace(Duration::zero());

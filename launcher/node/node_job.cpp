@@ -1,10 +1,13 @@
 #include "launcher/node/node_job.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/os/spawn.h"
+#include "base/size.h"
 #include "launcher/agent/keeper.h"
+#include "launcher/client/completion_handover.h"
 #include "launcher/node/batch_step.h"
 #include "launcher/node/extern_step.h"
 #include "launcher/node/launch_listener.h"
@@ -41,6 +44,8 @@ JobStateMachine::Actions NodeJob::actions() {
 
 void NodeJob::start(proto::JobStart start) {
   start_ = std::move(start);
+  accounting_.on_job_started(Clock::now(), Duration(start_.elapsed_ms()));
+  next_poll_.after(JobAccounting::poll_interval, [this] { poll_usage(); });
   if (context_.node_cgroup) {
     cgroup_ = context_.node_cgroup->child(fmt::format("{}{}", cgroup::job_prefix, start_.job()));
     if (!cgroup_->create()) cgroup_.reset();
@@ -126,6 +131,23 @@ void NodeJob::end(const proto::JobResult& result) {
   update();
 }
 
+Status NodeJob::take_completion(std::string_view bytes, const Fd& connection) {
+  proto::Completion completion;
+  if (!deserialize(bytes, completion) || completion.restarts() != status().restarts())
+    return fail("that run of job {} has ended", status().job());
+  if (seen_requests_.insert(tree::net::digest(bytes)).second) {
+    accounting_.on_completion(completion, status().has_result(), Clock::now());
+    if (completion.has_job_result()) end(completion.job_result());
+    report();
+  }
+  write_some(connection.get(), client::completion_taken);
+  return {};
+}
+
+void NodeJob::on_reports_saved(const proto::NodeCommand& command) {
+  if (command.restarts() == status().restarts()) accounting_.on_saved(command.saved_reports());
+}
+
 // The name has the keeper's pid because a step that spawns may have several agents on a node.
 std::optional<cgroup::Cgroup> NodeJob::cgroup_of(pid_t keeper, const NodeStep& step) const {
   if (!cgroup_) return std::nullopt;
@@ -151,21 +173,26 @@ std::vector<Process> NodeJob::processes() const {
 
 // An agent's keeper is given the connection, and any other keeper a channel.
 Result<pid_t> NodeJob::start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection) {
+  const Fd usage_file = agent::SharedUsage::make_file();
   const auto run = [&] { return body(cgroup_of(getpid(), step)); };
   SocketPair socket = connection ? SocketPair() : make_socket_pair();
   Fd result = connection ? Fd() : make_memory_file();
-  const auto keeper = connection ? agent::fork_keeper(connection, connection, run)
-                                 : agent::fork_keeper(socket.theirs, result, run);
+  const auto keeper = connection ? agent::fork_keeper(connection, connection, run, usage_file)
+                                 : agent::fork_keeper(socket.theirs, result, run, usage_file);
   if (!keeper) return keeper;
   if (!connection)
     channels_.emplace(*keeper, Channel{{context_.loop, std::move(socket.ours)}, std::move(result)});
+  shared_usage_.try_emplace(*keeper, usage_file);
+  accounting_.on_step_started(*keeper, step, Clock::now());
   state_.on_step_started(*keeper, std::move(step));
   context_.signals.on_exit(*keeper, std::bind_front(&NodeJob::on_keeper_exit, this, *keeper));
   return keeper;
 }
 
-void NodeJob::on_keeper_exit(pid_t keeper, int wait_status, const rusage&) {
+void NodeJob::on_keeper_exit(pid_t keeper, int wait_status, const rusage& used) {
   const NodeStep step = steps().at(keeper);
+  if (WIFEXITED(wait_status))
+    end_accounting(keeper, {{cgroup::CpuTime::of(used), used.ru_maxrss * kibibyte}});
   const std::string output = step.has_agent() ? "" : read_memory_file(channels_.at(keeper).result);
   if (step.name != "batch") check_oom_kills();  // The kernel's record goes with the step's cgroup.
   release_step(keeper, step);
@@ -184,7 +211,25 @@ void NodeJob::on_keeper_exit(pid_t keeper, int wait_status, const rusage&) {
   update();
 }
 
+void NodeJob::end_accounting(pid_t keeper, const std::optional<JobAccounting::KeeperUsage>& usage) {
+  const auto shared = shared_usage_.extract(keeper);
+  if (!shared) return;
+  if (auto sample = shared.mapped().read()) accounting_.on_sample(keeper, std::move(*sample));
+  accounting_.on_step_ended(keeper, usage);
+}
+
+void NodeJob::poll_usage() {
+  if (status().clean()) return;
+  for (const auto& [keeper, shared] : shared_usage_) {
+    if (auto sample = shared.read()) accounting_.on_sample(keeper, std::move(*sample));
+  }
+  accounting_.on_all_sampled();
+  next_poll_.after(JobAccounting::poll_interval, [this] { poll_usage(); });
+  if (accounting_.is_report_due(Clock::now())) report();
+}
+
 void NodeJob::release_step(pid_t keeper, const NodeStep& step) {
+  end_accounting(keeper, std::nullopt);
   context_.signals.forget(keeper);
   if (auto channel = channels_.extract(keeper); channel && channel.mapped().on_ready)
     channel.mapped().on_ready();
@@ -243,7 +288,9 @@ void NodeJob::update() {
       update();
     });
   }
-  if (state_.take_change()) context_.on_status(status());
+  if (state_.take_change() || accounting_.is_report_due(Clock::now())) report();
 }
+
+void NodeJob::report() { context_.on_status(accounting_.report(status(), Clock::now())); }
 
 }  // namespace ramify::node

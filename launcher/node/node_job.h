@@ -6,6 +6,8 @@
 #include "base/os/signals.h"
 #include "cgroup/memory_limit.h"
 #include "cgroup/process_set.h"
+#include "launcher/agent/shared_usage.h"
+#include "launcher/node/job_accounting.h"
 #include "launcher/node/job_state_machine.h"
 #include "launcher/node/resource_map.h"
 #include "launcher/node/suspension.h"
@@ -13,7 +15,7 @@
 namespace ramify::node {
 
 // One job on this node: its cgroup, and a keeper and a child cgroup for each of its steps. This is
-// the shell of JobStateMachine. It never waits for another process.
+// the shell of JobStateMachine and JobAccounting. It never waits for another process.
 class NodeJob {
  public:
   struct Context {
@@ -38,6 +40,9 @@ class NodeJob {
   void set_deadline(const proto::NodeCommand::Deadline& deadline);
   void signal_script(int signal) const;
   void end(const proto::JobResult& result);
+  // Takes a serialized Completion from a command that cannot reach the controller, and answers it.
+  Status take_completion(std::string_view bytes, const Fd& connection);
+  void on_reports_saved(const proto::NodeCommand& command);
 
   const proto::NodeJobStatus& status() const { return state_.status(); }
   const std::map<pid_t, NodeStep>& steps() const { return state_.steps(); }
@@ -56,22 +61,28 @@ class NodeJob {
   std::vector<cgroup::Process> processes_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes() const;
   Result<pid_t> start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection = {});
-  void on_keeper_exit(pid_t keeper, int wait_status, const rusage&);
+  void on_keeper_exit(pid_t keeper, int wait_status, const rusage& used);
+  void end_accounting(pid_t keeper, const std::optional<JobAccounting::KeeperUsage>& usage);
+  void poll_usage();
   void release_step(pid_t keeper, const NodeStep& step);
   void on_memory_sample(std::optional<cgroup::OutOfMemory> excess);
   void check_oom_kills();
   void kill_orphans(cgroup::KillSchedule schedule);
   void update();
+  void report();
 
   const Context& context_;
   proto::JobStart start_;
   JobStateMachine state_;
+  JobAccounting accounting_;
+  std::map<pid_t, agent::SharedUsage> shared_usage_;  // By keeper.
   std::optional<cgroup::Cgroup> cgroup_;
   std::optional<cgroup::MemoryLimit> memory_limit_;
   std::map<pid_t, Channel> channels_;
   std::vector<cgroup::Cgroup> orphaned_cgroups_;  // Of steps whose keepers are gone.
   std::set<std::uint64_t> seen_requests_;
   Timer deadline_{context_.loop};
+  Timer next_poll_{context_.loop};
   Timer next_kill_{context_.loop};
   std::optional<Suspension> suspension_;
 };

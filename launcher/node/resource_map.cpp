@@ -50,6 +50,7 @@ agent::LocalResources ResourceMap::resolve(const proto::ResourceSet& resources,
       !controller.addresses().empty() && controller.cluster().srun().empty() &&
       (!controller.cluster().hosts().empty() || spec::starts_tasks(config_.tree()));
   agent::LocalResources local{cpus(resources), cpu_map_.empty(), has_own_gpu_lists};
+  local.has_usage_file = true;
   if (config_.has_gpus()) {
     const std::vector<std::string> own = current_environment();
     const auto lookup = [&](std::string_view name) { return find_variable(own, name); };

@@ -41,10 +41,7 @@ LaunchMethod daemon_method(const proto::LaunchPlan& plan, const proto::NodeEndpo
   launch_request.set_bootstrap(tree::net::encode(bootstrap));
   launch_request.set_version(std::string(version()));
   launch_request.set_executable(plan.tree().executable());
-  const std::string encrypted = tree::net::encrypt_message(
-      tree::net::to_secret(credential.secret()), launch_request.SerializeAsString());
-  append_integer(method.launch_request, static_cast<std::uint16_t>(encrypted.size()));
-  method.launch_request += encrypted;
+  method.launch_request = encode_launch_request(launch_request, credential.secret());
   return method;
 }
 
@@ -61,6 +58,14 @@ LaunchMethod remote_method(spec::RemoteCommand remote) {
 }
 
 }  // namespace
+
+std::string encode_launch_request(const proto::LaunchRequest& request, std::string_view secret) {
+  const std::string encrypted =
+      tree::net::encrypt_message(tree::net::to_secret(secret), request.SerializeAsString());
+  std::string bytes;
+  append_integer(bytes, static_cast<std::uint16_t>(encrypted.size()));
+  return bytes + encrypted;
+}
 
 std::string LaunchMethod::with_tool_failure(const std::string& failure) const {
   if (tool_failure.empty()) return failure;

@@ -56,4 +56,7 @@ LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& 
 // Quotes the last few lines that a launch command printed, on one line.
 std::string tail_lines(std::string_view text);
 
+// The bytes that a node daemon or a Slurm proxy reads from a new connection.
+std::string encode_launch_request(const proto::LaunchRequest& request, std::string_view secret);
+
 }  // namespace ramify::overlay
