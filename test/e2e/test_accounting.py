@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 
 import pytest
 from lab.machines import Machine
@@ -74,7 +75,7 @@ def test_which_lines_are_shown(history, options, ids):
 @pytest.mark.parametrize("options, line", [
     ("-j 1 --format JobIDRaw,State,ExitCode -S 1970-01-01", "1|COMPLETED|0:0"),
     ("-j 1 -o reqmem -o alloctres,timelimit", "1.50G|billing=1,cpu=1,mem=1.50G,node=1|00:05:00"),
-    ("-j 1 -o reqmem,maxrss,totalcpu --noconvert", "1536M||00:00:00"),
+    ("-j 1 -o reqmem,maxrss --noconvert", "1536M|"),
     ("-j 2 -o jobname,exitcode,derivedexitcode", "a_b c|2:0|3:0"),
     ("-j 8 -o state,start,alloccpus,nodelist", "CANCELLED|None|0|None assigned"),
 ])
@@ -98,17 +99,16 @@ def test_json_scripts_and_patterns(history):
     assert failed["stdout_expanded"] == str(history.cwd / "out-2")
     assert array["array"]["task"] == "0x2A"
     assert "echo task" in history.text("sacct -B -j 3")
-    assert history.text("sacct -B -j 1") == f"Batch Script for 1\n{'-' * 80}\nNONE\n"
+    assert history.text("sacct -B -j 1") == f"Batch Script for 1\n{'-' * 80}\n#!/bin/sh\ntrue\n"
 
 
 def test_sstat_and_seff(history):
-    assert history.text("sstat -nP -o jobid,ntasks,maxrss 9; sstat -anP -o jobid -j 9") == (
-        "9.0|1|\n9.batch\n9.0\n")
+    assert history.text("sstat -nP -o jobid,ntasks 9; sstat -anP -o jobid -j 9") == (
+        "9.0|1\n9.batch\n9.0\n")
     assert "No steps running for job 1" in history.run("sstat -j 1").stderr
     report = history.text("seff 1").splitlines()
     assert "State: COMPLETED (exit code 0)" in report
-    assert "Memory Efficiency: 0.00% of 1.50 GB (1.50 GB/node)" in report
-    assert "does not record" in report[-1]
+    assert re.fullmatch(r"Memory Efficiency: [\d.]+% of 1.50 GB \(1.50 GB/node\)", report[-1])
     history.run("seff 99", status=2)
 
 

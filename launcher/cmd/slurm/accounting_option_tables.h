@@ -54,7 +54,7 @@ inline constexpr auto sacct_options = std::to_array<Option>({
     {"b brief", "", works, "Add JobID, State and ExitCode to the columns"},
     {"l long", "", works, "Add Slurm's long list of fields to the columns"},
     {"units", "K|M|G|T|P", works, "Show memory in this unit"},
-    {"noconvert", "", works, "Show memory in M"},
+    {"noconvert", "", works, "Show the memory that was given in M, and what was used in bytes"},
     {"expand-patterns", "", works, "Replace %j and its like in StdIn, StdOut and StdErr"},
     {"json", "[=PARSER]", works, "Print the jobs as JSON"},
     {"B batch-script", "", works,
@@ -78,7 +78,7 @@ inline constexpr auto sacct_options = std::to_array<Option>({
 inline constexpr auto sstat_options = std::to_array<Option>({
     {"j jobs job", "LIST", works, "These jobs or steps, such as 17, 17.0 or 17.batch"},
     {"a allsteps", "", works, "Every step that runs, and not only the first"},
-    {"noconvert", "", ignored, "No usage is measured"},
+    {"noconvert", "", works, "Give memory in bytes"},
     {"i pidformat", "", refused, "Use 'ramify ps', which lists the processes of a step"},
 });
 

@@ -52,7 +52,8 @@ AccountingRecord record_of_job(const Entry& entry, sched::Time now) {
           .suspended = suspended_time_of(job, now),
           .requested = requested_tres(entry),
           .allocated = allocated_tres(job.nodes()),
-          .hosts = host_names_of(job.nodes())};
+          .hosts = host_names_of(job.nodes()),
+          .usage = account_usage(job.nodes())};
 }
 
 AccountingRecord record_of_step(const AccountingRecord& job, const proto::JobStep& step,
@@ -70,8 +71,9 @@ AccountingRecord record_of_step(const AccountingRecord& job, const proto::JobSte
                           .requested = allocated_tres(step.nodes()),
                           .allocated = allocated_tres(step.nodes()),
                           .tasks = tasks_of(step.nodes()),
-                          .hosts = host_names_of(step.nodes())};
-  if (name == "batch")
+                          .hosts = host_names_of(step.nodes()),
+                          .usage = account_usage(step.nodes())};
+  if (name == "batch" || name == "extern")
     std::tie(record.elapsed, record.suspended) = std::tie(job.elapsed, job.suspended);
   if (step.ended() == 0) return record;
   const JobResult::Kind kind = step.result().kind();
@@ -83,12 +85,29 @@ AccountingRecord record_of_step(const AccountingRecord& job, const proto::JobSte
   return record;
 }
 
+// It is on those of the job's nodes that have adopted a process, and each such is one of its tasks.
+proto::JobStep extern_step_of(const proto::Job& job) {
+  proto::JobStep step;
+  step.set_name("extern");
+  step.set_started(job.started());
+  step.set_ended(job.ended());
+  for (const proto::NodeAllocation& node : job.nodes()) {
+    if (!node.has_extern_usage()) continue;
+    proto::NodeAllocation& own = *step.add_nodes() = node;
+    own.set_ranks(node.extern_usage().tasks());
+    *own.mutable_usage() = node.extern_usage();
+  }
+  return step;
+}
+
 std::vector<AccountingRecord> records_of_steps(const Entry& entry, const AccountingRecord& job,
                                                sched::Time now) {
   std::vector<AccountingRecord> records;
   if (job.hosts.empty()) return records;
   if (entry.job().is_batch() && entry.component().offset() == 0)
     records.push_back(record_of_step(job, batch_step_of(entry.job()), "batch", now));
+  if (const proto::JobStep step = extern_step_of(entry.job()); !step.nodes().empty())
+    records.push_back(record_of_step(job, step, "extern", now));
 
   std::map<std::uint32_t, proto::JobStep> steps;
   for (const auto* some : {&entry.ended_steps(), &entry.job().steps()}) {
@@ -98,6 +117,9 @@ std::vector<AccountingRecord> records_of_steps(const Entry& entry, const Account
   const std::set<std::string> own_hosts(job.hosts.begin(), job.hosts.end());
   const auto is_foreign = [&](const auto& node) { return !own_hosts.contains(node.name()); };
   for (auto& [number, step] : steps) {
+    // After an outage, the controller ends a step when it hears that the job ended earlier.
+    if (job.ended != 0 && step.ended() > job.ended)
+      step.set_ended(std::max(job.ended, step.started()));
     NodeAllocations& nodes = *step.mutable_nodes();
     nodes.erase(std::remove_if(nodes.begin(), nodes.end(), is_foreign), nodes.end());
     if (!nodes.empty()) records.push_back(record_of_step(job, step, std::to_string(number), now));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/cmd/slurm/accounted_usage.h"
 #include "launcher/cmd/slurm/job_state.h"
 #include "launcher/cmd/slurm/tres.h"
 
@@ -18,7 +19,7 @@ inline constexpr std::string_view default_qos = "normal";
 struct AccountingRecord {
   std::string id;      // "17", "17_3", "17_[4-9]" or "17+1", and for a step ".0" or ".batch".
   std::string raw_id;  // The same, with the job as a plain number.
-  std::string step;    // "0" or "batch", or empty for a job.
+  std::string step;    // "0", "batch" or "extern", or empty for a job.
   std::string name;
   std::string state;
   ExitCode exit_code;
@@ -32,12 +33,13 @@ struct AccountingRecord {
   Tres allocated;
   std::uint64_t tasks = 0;
   std::vector<std::string> hosts;
+  std::optional<AccountedUsage> usage;
 };
 
 struct AccountedJob {
   Entry entry;
   AccountingRecord record;
-  std::vector<AccountingRecord> steps;  // The batch step is first.
+  std::vector<AccountingRecord> steps;  // The batch and extern steps are first.
   std::vector<std::uint32_t> indexes;   // Of the array's tasks, if the record stands for a range.
   std::chrono::seconds planned{};       // For how long it waited once it was eligible.
 

@@ -126,7 +126,10 @@ proto::JobStep batch_step_of(const Job& job) {
   step.set_ended(job.ended());
   const bool timed_out = job.result().kind() == JobResult::TIMEOUT;
   *step.mutable_result() = timed_out ? client::make_result(JobResult::JOB_ENDED) : job.result();
-  (*step.add_nodes() = job.nodes(0)).set_ranks(1);
+  proto::NodeAllocation& node = *step.add_nodes() = job.nodes(0);
+  node.set_ranks(1);
+  node.clear_usage();
+  if (node.has_batch_usage()) *node.mutable_usage() = node.batch_usage();
   return step;
 }
 

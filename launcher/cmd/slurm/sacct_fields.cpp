@@ -8,6 +8,7 @@
 #include "base/host_list.h"
 #include "launcher/cmd/slurm/identity.h"
 #include "launcher/cmd/slurm/time_format.h"
+#include "launcher/cmd/slurm/usage_values.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::cmd::slurm {
@@ -25,8 +26,7 @@ std::string of_step(Line line, const std::string& value) {
   return line.record.step.empty() ? "" : value;
 }
 
-// These three are what Slurm prints where it gathers no such figures.
-std::string no_cpu_time(Line /*line*/) { return "00:00:00"; }
+// These two are what Slurm prints where it gathers no such figures.
 std::string no_energy(Line /*line*/) { return "0"; }
 std::string no_frequency(Line line) { return line.record.step == "batch" ? "0" : "Unknown"; }
 
@@ -82,12 +82,12 @@ constexpr auto all_fields = std::to_array<TableField<SacctLine>>({
     {"AllocNodes", 10, word, [](Line l) { return std::to_string(l.record.allocated.nodes); }},
     {"AllocTRES", 10, word, allocated_tres_text},
     {"AssocID", 7},
-    {"AveCPU", 10},
+    {"AveCPU", 10, word, [](Line l) { return cpu_text(l, Part::average); }},
     {"AveCPUFreq", 10},
     {"AveDiskRead", 14},
     {"AveDiskWrite", 14},
     {"AvePages", 10},
-    {"AveRSS", 10},
+    {"AveRSS", 10, word, [](Line l) { return memory_text(l, Part::average); }},
     {"AveVMSize", 10},
     {"BlockID", 16},
     {"Cluster", 10, word, [](Line) { return std::string(spec::ramify_cluster_name); }},
@@ -127,16 +127,16 @@ constexpr auto all_fields = std::to_array<TableField<SacctLine>>({
     {"MaxPages", 8},
     {"MaxPagesNode", 12},
     {"MaxPagesTask", 14},
-    {"MaxRSS", 10},
-    {"MaxRSSNode", 10},
-    {"MaxRSSTask", 10},
+    {"MaxRSS", 10, word, [](Line l) { return memory_text(l, Part::max); }},
+    {"MaxRSSNode", 10, word, [](Line l) { return memory_text(l, Part::max_node); }},
+    {"MaxRSSTask", 10, word, [](Line l) { return memory_text(l, Part::max_task); }},
     {"MaxVMSize", 10},
     {"MaxVMSizeNode", 14},
     {"MaxVMSizeTask", 14},
     {"McsLabel", 12},
-    {"MinCPU", 10},
-    {"MinCPUNode", 10},
-    {"MinCPUTask", 10},
+    {"MinCPU", 10, word, [](Line l) { return cpu_text(l, Part::min); }},
+    {"MinCPUNode", 10, word, [](Line l) { return cpu_text(l, Part::min_node); }},
+    {"MinCPUTask", 10, word, [](Line l) { return cpu_text(l, Part::min_task); }},
     {"NCPUS", 10, number, [](Line l) { return std::to_string(l.record.allocated.cpus); }},
     {"NNodes", 8, number, node_count_text},
     {"NodeList", 15, word, node_list_text},
@@ -182,18 +182,18 @@ constexpr auto all_fields = std::to_array<TableField<SacctLine>>({
     {"SubmitLine", 20, user_text, [](Line l) { return of_job(l, l.job.metadata().submit_line()); }},
     {"Suspended", 10, number, [](Line l) { return sched::format_time_limit(l.record.suspended); }},
     {"SystemComment", 15},
-    {"SystemCPU", 10, word, no_cpu_time},
+    {"SystemCPU", 10, word, system_time_text},
     {"Timelimit", 10, word, [](Line l) { return of_job(l, time_limit_text(l, false)); }},
     {"TimelimitRaw", 10, word, [](Line l) { return of_job(l, time_limit_text(l, true)); }},
-    {"TotalCPU", 10, word, no_cpu_time},
-    {"TRESUsageInAve", 14},
-    {"TRESUsageInMax", 14},
-    {"TRESUsageInMaxNode", 18},
-    {"TRESUsageInMaxTask", 18},
-    {"TRESUsageInMin", 14},
-    {"TRESUsageInMinNode", 18},
-    {"TRESUsageInMinTask", 18},
-    {"TRESUsageInTot", 14},
+    {"TotalCPU", 10, word, total_time_text},
+    {"TRESUsageInAve", 14, word, [](Line l) { return tres_usage_text(l, Part::average); }},
+    {"TRESUsageInMax", 14, word, [](Line l) { return tres_usage_text(l, Part::max); }},
+    {"TRESUsageInMaxNode", 18, word, [](Line l) { return tres_usage_text(l, Part::max_node); }},
+    {"TRESUsageInMaxTask", 18, word, [](Line l) { return tres_usage_text(l, Part::max_task); }},
+    {"TRESUsageInMin", 14, word, [](Line l) { return tres_usage_text(l, Part::min); }},
+    {"TRESUsageInMinNode", 18, word, [](Line l) { return tres_usage_text(l, Part::min_node); }},
+    {"TRESUsageInMinTask", 18, word, [](Line l) { return tres_usage_text(l, Part::min_task); }},
+    {"TRESUsageInTot", 14, word, [](Line l) { return tres_usage_text(l, Part::total); }},
     {"TRESUsageOutAve", 15},
     {"TRESUsageOutMax", 15},
     {"TRESUsageOutMaxNode", 19},
@@ -204,7 +204,7 @@ constexpr auto all_fields = std::to_array<TableField<SacctLine>>({
     {"TRESUsageOutTot", 15},
     {"UID", 6, number, [](Line l) { return of_job(l, std::to_string(getuid())); }},
     {"User", 9, user_text, [](Line l) { return of_job(l, client::user_of(l.job.job())); }},
-    {"UserCPU", 10, word, no_cpu_time},
+    {"UserCPU", 10, word, user_time_text},
     {"WCKey", 10, user_text, [](Line l) { return of_job(l, l.job.metadata().wckey()); }},
     {"WCKeyID", 10, number, [](Line l) { return of_job(l, "0"); }},
     {"WorkDir", 20, user_text, [](Line l) { return of_job(l, l.job.metadata().directory()); }},

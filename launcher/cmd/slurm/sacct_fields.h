@@ -13,6 +13,7 @@ struct SacctLine {
   const AccountingRecord& record;  // The job's own, or one of its steps'.
   std::optional<char> memory_unit;
   bool expands_patterns = false;
+  bool shows_bytes = false;  // For the memory that was used, in place of `memory_unit`.
 };
 
 // Both are in the order of --helpformat, which also decides what an abbreviation stands for.

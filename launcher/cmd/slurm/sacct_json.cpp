@@ -15,7 +15,37 @@ Json number_if(bool is_set, std::uint64_t number) {
   return json_number(is_set ? std::optional(static_cast<std::int64_t>(number)) : std::nullopt);
 }
 
-Json unmeasured_cpu_time() { return {{"seconds", 0}, {"microseconds", 0}}; }
+Json cpu_time_json(std::chrono::microseconds time) {
+  constexpr std::chrono::seconds second{1};
+  return {{"seconds", time / second}, {"microseconds", (time % second).count()}};
+}
+
+Json with_cpu_times(Json times, const AccountingRecord& record) {
+  const AccountedUsage usage = record.usage.value_or(AccountedUsage());
+  times["system"] = cpu_time_json(usage.system_time);
+  times["total"] = cpu_time_json(usage.total_time());
+  times["user"] = cpu_time_json(usage.user_time);
+  return times;
+}
+
+// CPU time is in milliseconds here, and memory in bytes.
+Json tres_usage_json(const AccountedUsage& usage) {
+  const Json none = Json::array();
+  Json lists{{"max", none}, {"min", none}, {"average", none}, {"total", none}};
+  const auto add = [&](const char* type, int id, const Statistic& statistic, std::uint64_t unit) {
+    const auto item = [&](const char* list, std::uint64_t amount) -> Json& {
+      lists[list].push_back({{"type", type}, {"name", ""}, {"id", id}, {"count", amount / unit}});
+      return lists[list].back();
+    };
+    for (const auto& [list, extreme] : {std::pair("max", statistic.max), {"min", statistic.min}})
+      item(list, extreme.amount).update({{"task", extreme.task}, {"node", extreme.node}});
+    item("average", statistic.average);
+    item("total", statistic.total);
+  };
+  if (usage.cpu) add("cpu", 1, *usage.cpu, 1000);
+  if (usage.memory) add("mem", 2, *usage.memory, 1);
+  return lists;
+}
 
 Json accounted_tres_json(const Tres& tres, bool with_billing) {
   Json list = Json::array();
@@ -40,17 +70,12 @@ std::string index_mask(const std::vector<std::uint32_t>& indexes) {
 }
 
 Json accounted_step_json(const AccountingRecord& step) {
-  const Json none = Json::array();
-  const Json unmeasured{{"max", none}, {"min", none}, {"average", none}, {"total", none}};
   const Json frequencies{{"min", number_if(false, 0)}, {"max", number_if(false, 0)}};
-  return {{"time",
-           {{"elapsed", step.elapsed.count()},
-            {"end", json_time(step.ended)},
-            {"start", json_time(step.started)},
-            {"suspended", step.suspended.count()},
-            {"system", unmeasured_cpu_time()},
-            {"total", unmeasured_cpu_time()},
-            {"user", unmeasured_cpu_time()}}},
+  const Json times{{"elapsed", step.elapsed.count()},
+                   {"end", json_time(step.ended)},
+                   {"start", json_time(step.started)},
+                   {"suspended", step.suspended.count()}};
+  return {{"time", with_cpu_times(times, step)},
           {"exit_code", json_exit_code(step.exit_code)},
           {"nodes",
            {{"count", step.hosts.size()}, {"range", fold_hosts(step.hosts)}, {"list", step.hosts}}},
@@ -64,24 +89,22 @@ Json accounted_step_json(const AccountingRecord& step) {
           {"step", {{"id", step.raw_id}, {"name", step.name}}},
           {"task", {{"distribution", "Unknown"}}},
           {"tres",
-           {{"requested", unmeasured},
-            {"consumed", unmeasured},
+           {{"requested", tres_usage_json(step.usage.value_or(AccountedUsage()))},
+            {"consumed", tres_usage_json({})},
             {"allocated", accounted_tres_json(step.allocated, false)}}}};
 }
 
 Json accounted_times_json(const AccountedJob& accounted) {
   const AccountingRecord& record = accounted.record;
-  return {{"elapsed", record.elapsed.count()},
-          {"eligible", record.eligible / 1000},
-          {"end", record.ended / 1000},
-          {"planned", json_number(accounted.planned.count())},
-          {"start", record.started / 1000},
-          {"submission", record.submitted / 1000},
-          {"suspended", record.suspended.count()},
-          {"system", unmeasured_cpu_time()},
-          {"limit", json_limit(accounted.job().time_limit_ms())},
-          {"total", unmeasured_cpu_time()},
-          {"user", unmeasured_cpu_time()}};
+  const Json times{{"elapsed", record.elapsed.count()},
+                   {"eligible", record.eligible / 1000},
+                   {"end", record.ended / 1000},
+                   {"planned", json_number(accounted.planned.count())},
+                   {"start", record.started / 1000},
+                   {"submission", record.submitted / 1000},
+                   {"suspended", record.suspended.count()},
+                   {"limit", json_limit(accounted.job().time_limit_ms())}};
+  return with_cpu_times(times, record);
 }
 
 void add_accounted_resources(Json& json, const AccountedJob& accounted) {

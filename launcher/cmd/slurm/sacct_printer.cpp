@@ -76,7 +76,7 @@ void SacctPrinter::append_lines(const AccountedJob& job) {
   std::vector<SacctLine> lines;
   const auto add_line = [&](const AccountingRecord& record) {
     if (!shows_steps_ || filter_.admits_line(job, record))
-      lines.push_back({job, record, memory_unit_, expands_patterns_});
+      lines.push_back({job, record, memory_unit_, expands_patterns_, shows_bytes_});
   };
   add_line(job.record);
   if (shows_steps_) std::ranges::for_each(job.steps, add_line);

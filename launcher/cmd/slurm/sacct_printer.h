@@ -36,6 +36,7 @@ class SacctPrinter {
   bool is_json_ = query_.options.has("json") && !shows_scripts_;
   bool shows_steps_ = !query_.options.has("allocations");
   bool expands_patterns_ = query_.options.has("expand-patterns");
+  bool shows_bytes_ = query_.options.has("noconvert") && !query_.options.has("units");
   bool has_jobs_ = false;
   std::string text_;  // It is not yet written.
   std::string closing_;

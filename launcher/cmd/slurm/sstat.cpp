@@ -27,8 +27,9 @@ TableFields<SacctLine> read_sstat_columns(AccountingOptions& options) {
 void add_running_steps(std::vector<SacctLine>& lines, const AccountedJob& job,
                        const std::string& step_name, bool takes_all) {
   for (const AccountingRecord& step : job.steps) {
-    const bool is_meant =
-        step_name.empty() ? takes_all || step.step != "batch" : step.step == step_name;
+    const bool is_meant = step_name.empty()
+                              ? takes_all || (step.step != "batch" && step.step != "extern")
+                              : step.step == step_name;
     if (step.ended != 0 || !is_meant) continue;
     lines.push_back({job, step});
     if (!takes_all) return;
@@ -51,7 +52,7 @@ Result<int> sstat(Words arguments, spec::InvocationContext caller) {
   if (const auto status = options.exit_early()) return *status;
   if (options.has("helpformat")) return print(draw_names(names_of(sstat_fields())));
 
-  const auto jobs = query.read_jobs(*names, false);
+  const auto jobs = query.read_jobs(*names, true);
   if (!jobs) return fail(jobs.error());
   std::vector<SacctLine> lines;
   for (const JobStepName& name : *names) {
@@ -64,6 +65,7 @@ Result<int> sstat(Words arguments, spec::InvocationContext caller) {
     // As in Slurm, this is no failure: a job may end at any moment between two polls.
     if (!is_running) print_error({fmt::format("No steps running for job {}", name.job)});
   }
+  for (SacctLine& line : lines) line.shows_bytes = options.has("noconvert");
   return print(draw_table(columns, lines, read_table_style(options)));
 }
 
