@@ -25,7 +25,9 @@ ramify-queue - the commands that show and control a cluster's jobs and nodes
 
 Each takes *--state* _dir_, as in *ramify-up*(1). The first four, *reserve* and
 *usage* take *--json*. A _job_ is an id such as *17*, which for an array means all of its
-tasks, or a task such as *17_3*. Several may be written as *17,18* or *17_[3-5]*.
+tasks, or a task such as *17_3*. Several may be written as *17,18*, *17_[3-5]* or
+*17_[0-900000:2]*. A list with a stride, or of over 1,000 tasks, may include indexes that
+the array lacks.
 Among _hosts_, *ALL* stands for every node.
 
 Within a job, a command waits for a controller that is away. Elsewhere it fails
@@ -118,6 +120,9 @@ A job, in *jobs* and *explain*
 	*ramify-submit*(1). For a pending job *reason* is *resources*, *priority*,
 	*reservation*, *unavailable_nodes*, *throttle*, *partition_down*, *dependency*, *held*,
 	*begin_time*, *configuration*, *paused* or *starting*.
+
+*jobs --plan* lists the 10,000 waiting jobs that are nearest to a start, and counts
+the rest in *jobs_left_out*. Beyond 10,000 entries, a range of tasks takes one.
 
 *explain* adds, for a job that waits for nodes
 	*needs*, *requirements* (each with *requirement*, *removed* and *left*),

@@ -35,6 +35,9 @@ ended within the last *MinJobAge* seconds, by default 300; *sacct* has the rest.
 A job that is unknown, or that ended before that, is an error if it is the only
 one named.
 
+Tasks of an array that wait for the same thing, or that were cancelled together
+before they ran, share a line unless *--array* is given.
+
 A job's state is PENDING, RUNNING, SUSPENDED or COMPLETING, and in the end
 COMPLETED, FAILED, CANCELLED, TIMEOUT, OUT\_OF\_MEMORY or NODE\_FAIL. A waiting
 job's reason is Resources, Priority, Dependency, JobHeldUser, BeginTime,

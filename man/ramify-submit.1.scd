@@ -209,9 +209,15 @@ or that holds release 0.1.0, the installed commands are added to it.
 
 # LIMITS
 
-A script has up to 16 MiB, an array 100,000 tasks, a job 10,000 dependencies and
-the queue 1,000,000 jobs. A job's comment, account and file names have up to
-128 KiB together, and an array's comments 4 KiB.
+A script has up to 16 MiB, and a job 10,000 dependencies. A job's comment, account
+and file names have up to 128 KiB together, and an array's comments 4 KiB.
+
+An array has up to 4,000,001 tasks, in up to 100,000 ranges of evenly rising
+indexes. Each task that runs keeps a copy of the job's options. The copies may take
+256 MiB at a time, and 8 GiB in all.
+
+The queue holds up to 1,000,000 jobs, whose options take up to 256 MiB. A range of
+waiting tasks counts as one job. Every task has an id, and ids end at 4,000,000,000.
 A constraint has up to 8,192 bytes, 32 levels of
 parentheses, 64 counts, and 1,024 combinations of its matching ORs.
 

@@ -13,8 +13,7 @@ Pass::Pass(const SchedulerInput& input, PassMode mode)
       now_(input.now),
       profile_(inventory_, now_),
       reserved_forever_(inventory_.none()),
-      blocked_(inventory_.none()),
-      throttles_(input.throttles) {
+      blocked_(inventory_.none()) {
   for (const RunningJob& job : input.running) {
     // A job that is past its limit is being killed, so its nodes will be free in a moment.
     const Time end = std::clamp<Time>(job.end, now_ + Duration(1), now_ + horizon);
@@ -35,14 +34,36 @@ Pass::Pass(const SchedulerInput& input, PassMode mode)
   });
 }
 
-Decision Pass::decide(const PendingJob& job) {
-  if (job.resolved->is_in_down_partition) return {Reason::partition_down};
-  const auto throttle = throttles_.find(job.array);
-  if (throttle != throttles_.end() && throttle->second == 0) return {Reason::throttle};
-  if (const auto same = unplanned_.find(job.resolved); same != unplanned_.end()) {
-    return {same->second};
+std::optional<Reason> Pass::known_reason(const PendingJob& job) const {
+  if (job.resolved->is_in_down_partition) return Reason::partition_down;
+  if (const auto throttle = input_.throttles.find(job.array); throttle != input_.throttles.end()) {
+    const auto booked = booked_tasks_.find(job.array);
+    if (throttle->second == (booked == booked_tasks_.end() ? 0 : booked->second))
+      return Reason::throttle;
   }
+  const auto same = unplanned_.find(job.resolved);
+  return same == unplanned_.end() ? std::nullopt : std::optional(same->second);
+}
 
+bool Pass::may_start_now(const ResolvedRequest& smallest, const ResolvedRequest& shortest) const {
+  return place(smallest, available_, now_, end_of(shortest, now_)).start != never;
+}
+
+bool Pass::can_leave_out(const ResolvedRequest& smallest, const ResolvedRequest& shortest) const {
+  NodeSet usable = smallest.eligible - input_.unavailable;
+  if (!reservation_of(smallest)) usable -= reserved_forever_;
+  return smallest.is_in_down_partition || !fits_when_idle(smallest, usable) ||
+         (has_blocked_all(shortest, usable) && !may_start_now(smallest, shortest));
+}
+
+// Whether the job is beyond the backfill depth, and all the nodes that it could use are blocked.
+bool Pass::has_blocked_all(const ResolvedRequest& resolved, const NodeSet& usable) const {
+  return planned_ == input_.backfill_depth && next_release_ >= blocked_from_ &&
+         (usable - blocked_ - reserved_against(resolved, now_, end_of(resolved, now_))).empty();
+}
+
+Decision Pass::decide(const PendingJob& job) {
+  if (const auto reason = known_reason(job)) return {*reason};
   Decision decision = place(*job.resolved, available_, now_);
   if (decision.start == never) decision = backfill_reserve(job);
   if (decision.start == never) {
@@ -53,13 +74,14 @@ Decision Pass::decide(const PendingJob& job) {
       decision.by_component = job.previous->by_component;
     }
     book(job, decision);
-    if (throttle != throttles_.end()) --throttle->second;
+    if (input_.throttles.contains(job.array)) ++booked_tasks_[job.array];
   }
   return decision;
 }
 
-Decision Pass::place(const ResolvedRequest& resolved, const NodeSet& nodes, Time start) const {
-  Decision decision{.start = start, .end = end_of(resolved, start)};
+Decision Pass::place(const ResolvedRequest& resolved, const NodeSet& nodes, Time start,
+                     Time end) const {
+  Decision decision{.start = start, .end = end};
   NodeSet open = nodes & resolved.eligible;
   if (decision.end > blocked_from_) open -= blocked_;
   if (!input_.reservations.empty()) open -= reserved_against(resolved, start, decision.end);
@@ -107,11 +129,8 @@ bool Pass::fits_when_idle(const ResolvedRequest& resolved, const NodeSet& nodes)
 Decision Pass::backfill_reserve(const PendingJob& job) {
   const ResolvedRequest& resolved = *job.resolved;
   NodeSet usable = resolved.eligible - input_.unavailable;
-  if (mode_ == PassMode::starts_only && planned_ == input_.backfill_depth &&
-      next_release_ >= blocked_from_ &&
-      (usable - blocked_ - reserved_against(resolved, now_, end_of(resolved, now_))).empty()) {
-    return {Reason::priority};  // All the nodes that it could use are blocked already.
-  }
+  if (mode_ == PassMode::starts_only && has_blocked_all(resolved, usable))
+    return {Reason::priority};
   if (!fits_when_idle(resolved, usable)) return {Reason::unavailable_nodes};
   if (!reservation_of(resolved) && !(usable & reserved_forever_).empty()) {
     usable -= reserved_forever_;

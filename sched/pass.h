@@ -30,10 +30,21 @@ class Pass {
   Decision decide(const PendingJob& job);
 
   bool has_free_cores() const { return !available_.empty(); }
+  Time next_release() const { return next_release_; }
+
+  // These three let a caller leave out jobs whose decisions would change nothing. A job that has a
+  // known reason waits, and so does each later one with its request and its throttle.
+  std::optional<Reason> known_reason(const PendingJob& job) const;
+  // The other two answer for all requests that differ only in memory and time limit, of which these
+  // ask for the least. They can be left out until next_release() changes.
+  bool may_start_now(const ResolvedRequest& smallest, const ResolvedRequest& shortest) const;
+  bool can_leave_out(const ResolvedRequest& smallest, const ResolvedRequest& shortest) const;
 
   // These queries answer for a job that would come next in the queue. If the job does not fit,
   // place() gives it the start `never`.
-  Decision place(const ResolvedRequest& resolved, const NodeSet& nodes, Time start) const;
+  Decision place(const ResolvedRequest& resolved, const NodeSet& nodes, Time start) const {
+    return place(resolved, nodes, start, end_of(resolved, start));
+  }
   bool can_start_now(const ResolvedRequest& resolved) const {
     return place(resolved, available_, now_).start != never;
   }
@@ -50,6 +61,8 @@ class Pass {
   const std::vector<BackfillReservation>& backfills() const { return backfills_; }
 
  private:
+  Decision place(const ResolvedRequest& resolved, const NodeSet& nodes, Time start, Time end) const;
+  bool has_blocked_all(const ResolvedRequest& resolved, const NodeSet& usable) const;
   std::uint32_t capacity(const ResolvedRequest& resolved, NodeId node, Time start, Time until,
                          std::uint32_t jobs_per_core) const;
   std::uint32_t cores_used(const Partition* partition, NodeId node, Time start, Time until) const;
@@ -84,7 +97,7 @@ class Pass {
   NodeSet blocked_;  // Kept from blocked_from_ on, for the jobs beyond the backfill depth.
   Time blocked_from_ = never;
 
-  std::map<JobId, std::uint32_t> throttles_;
+  std::map<JobId, std::uint32_t> booked_tasks_;         // Of each array that has a throttle.
   std::unordered_map<NodeId, SocketCores> free_cores_;  // Of nodes where this pass started a job.
 
   // Requests that got no start time in this pass. Later identical requests are skipped.

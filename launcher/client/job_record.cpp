@@ -50,6 +50,12 @@ proto::Job tasks_of(proto::Job job, std::uint32_t offset, std::uint32_t count) {
   task.set_index(task.index() + offset * task.stride());
   task.set_following(count - 1);
   if (count == 1) task.clear_stride();
+  for (proto::Dependency& each : *job.mutable_dependencies()) {
+    if (each.id_stride() == 0) continue;
+    each.set_first_job(each.first_job() + offset * each.id_stride());
+    each.set_end_job(each.first_job() + (count - 1) * each.id_stride() + 1);
+    each.set_name(fmt::format("{}_{}", each.name().substr(0, each.name().find('_')), task.index()));
+  }
   return job;
 }
 

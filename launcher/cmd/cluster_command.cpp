@@ -4,16 +4,35 @@
 
 #include "base/host_list.h"
 #include "base/shell_words.h"
+#include "base/text.h"
 #include "launcher/client/controller_client.h"
+#include "launcher/controller/submission.h"
 
 namespace ramify::cmd {
 
+namespace {
+
+// Lists of jobs have the syntax of lists of hosts. The controller can say which of a few tasks is
+// unknown, but many stay one name, such as "17_[5-900000]".
+std::vector<std::string> expand_jobs(std::string_view item) {
+  constexpr std::uint32_t max_expanded_tasks = 1000;
+  const std::size_t list = item.find("_[");
+  if (list != npos && item.ends_with(']')) {
+    const auto tasks = controller::parse_array(item.substr(list + 1));
+    if (tasks && tasks->indexes.size() > max_expanded_tasks) return {std::string(item)};
+  }
+  return expand_hosts(item).value_or(std::vector{std::string(item)});
+}
+
+}  // namespace
+
 void name_jobs(proto::JobSelection& selection, Words operands) {
   for (const std::string& operand : operands) {
-    // Lists of jobs have the syntax of lists of hosts.
-    std::vector<std::string> names = expand_hosts(operand).value_or(std::vector<std::string>());
-    if (names.empty()) names = {operand};
-    selection.mutable_jobs()->Add(names.begin(), names.end());
+    const std::vector<std::string_view> items = split_host_list(operand);
+    if (items.empty()) selection.add_jobs(operand);
+    for (const std::string_view item : items) {
+      for (std::string& name : expand_jobs(item)) selection.add_jobs(std::move(name));
+    }
   }
 }
 

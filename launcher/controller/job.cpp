@@ -41,7 +41,8 @@ proto::Job& Job::edit() {
 }
 
 void Job::log(std::string step, std::string text) {
-  context_.unsaved.events.push_back({id(), context_.now, std::move(step), std::move(text)});
+  context_.unsaved.events.push_back(
+      {id(), context_.now, std::move(step), std::move(text), client::task_count(record_)});
 }
 
 void Job::transition(const Event& event) {

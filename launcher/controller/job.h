@@ -53,11 +53,14 @@ class Job {
   };
   using Event = std::variant<Start, UndoStart, End, ChangeResult, NodesCleared, Requeue>;
 
-  // What the scheduler needs of a pending job. It is not stored.
+  // What Queue keeps of the job for its indexes and for the scheduler. It is not stored.
   struct Scheduling {
     std::shared_ptr<const ResolvedRequest> request;
-    std::string unschedulable_reason;     // Why there is no `request`.
-    std::optional<sched::Decision> plan;  // From the latest pass.
+    std::string unschedulable_reason;  // Why a pending job has no `request`.
+    bool waits_for_nodes = false;      // And for nothing else.
+    Time end = never;                  // When it is to free its nodes.
+    Time due = never;                  // Its warning or its deadline.
+    std::size_t bytes = 0;
   };
   // The scheduler's choice for a pending job, until each of the nodes has accepted it.
   struct Offer {
@@ -103,6 +106,8 @@ class Job {
   Status update(const proto::JobUpdate& change, const ReservationTable& reservations);
   Status set_suspended(bool suspended, const ReservationTable& reservations);
   void set_dependencies(const DependencySpec& depends_on) { depends_on.apply_to(edit()); }
+  // Takes the same record with more or fewer of the following tasks.
+  void set_tasks(proto::Job record) { edit() = std::move(record); }
   void set_held(bool held) { edit().set_held(held); }
   void mark_warned() { edit().set_was_warned(true); }
   void log(std::string step, std::string text);
@@ -124,6 +129,7 @@ class Job {
   void end_step(std::string_view token, JobResult result);
 
   Scheduling scheduling;
+  bool stays_apart = false;  // A client refers to this task, so it never shares a record again.
   Run run;
 
  private:

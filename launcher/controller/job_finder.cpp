@@ -104,22 +104,60 @@ Result<Range> JobFinder::ids_named(std::string_view name) const {
   return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them", name);
 }
 
+// Only if the indexes have gaps must all rows be read.
+client::TaskIndexes JobFinder::indexes_in(Range tasks) const {
+  constexpr std::size_t records_at_once = 1000;
+  const std::uint32_t lowest = first_in(tasks).value().task().index();
+  const auto last = first_in({tasks.end - 1, tasks.end});
+  if (last && last->task().index() - lowest == tasks.size() - 1)
+    return client::TaskIndexes({lowest, tasks.size()});
+  client::TaskIndexes indexes;
+  for (Jobs some; !(some = read(tasks.first, tasks.end, records_at_once)).empty();) {
+    for (const proto::Job& job : some) indexes.add(client::indexes_of(job));
+    tasks.first = ids_of(some.back()).end;
+  }
+  return indexes;
+}
+
+Result<std::vector<Range>> JobFinder::ranges_named(std::string_view name) const {
+  const std::size_t list = name.find("_[");
+  const auto ids = ids_named(name.substr(0, list));
+  if (!ids) return fail(ids.error());
+  if (list == npos) return std::vector{*ids};
+  const auto wanted = parse_array(name.substr(list + 1));
+  if (!wanted) return fail("job {}: {}", quote(name), wanted.error().message);
+  const bool is_array = name.find('_') == list && first_in(*ids).value().has_task();
+  std::vector<Range> ranges;
+  if (is_array) ranges = indexes_in(*ids).positions_of(wanted->indexes);
+  if (ranges.empty())
+    return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them", printable(name));
+  if (ranges.size() > max_task_ranges) {
+    return fail("{} scatters the tasks, and a name may mean at most {} ranges of neighbours. Name fewer at a time", quote(name), max_task_ranges);
+  }
+  for (Range& range : ranges) range = {ids->first + range.first, ids->first + range.end};
+  return ranges;
+}
+
 Result<std::vector<Range>> JobFinder::ranges_named(const JobSelection& selection) const {
   std::vector<Range> ranges;
   for (const std::string& name : selection.jobs()) {
-    const auto named = ids_named(name);
+    const auto named = ranges_named(name);
     // A component's id is not unknown, and does no harm beside the id of its job.
     const auto owner = named ? std::nullopt : owner_of(name);
-    if (owner ? names_job(selection, *owner) : !named && selection.skips_unknown()) continue;
+    const bool is_unknown = !named && named.error().code == ErrorCode::unknown_job;
+    if (owner ? names_job(selection, *owner) : is_unknown && selection.skips_unknown()) continue;
     if (!named) return fail(named.error());
-    ranges.push_back(*named);
+    ranges.insert(ranges.end(), named->begin(), named->end());
+    if (ranges.size() > max_live_jobs)
+      return fail("the names mean over {} ranges of jobs. Name fewer at a time", max_live_jobs);
   }
   return ranges;
 }
 
 Result<RangeSet<JobId>> JobFinder::ids_named(const JobSelection& selection) const {
-  const auto ranges = ranges_named(selection);
+  auto ranges = ranges_named(selection);
   if (!ranges) return fail(ranges.error());
+  std::ranges::sort(*ranges, {}, &Range::first);
   RangeSet<JobId> ids;
   for (const Range range : *ranges) ids.insert(range);
   if (!selection.jobs().empty()) return ids;
@@ -129,25 +167,12 @@ Result<RangeSet<JobId>> JobFinder::ids_named(const JobSelection& selection) cons
   return ids;
 }
 
-Result<Jobs> JobFinder::find(std::string_view name) const {
-  return ids_named(name).map([&](Range ids) { return read(ids.first, ids.end); });
-}
-
 Result<proto::Job> JobFinder::find_one(std::string_view name) const {
   const auto ids = ids_named(name);
   if (!ids) return fail(ids.error());
   proto::Job first = first_in(*ids).value();
   if (ids->size() == 1) return first;
   return fail("job {} is an array. Name one of its tasks, such as {}", name, label_of(first));
-}
-
-Result<Jobs> JobFinder::select(const JobSelection& selection) const {
-  return ids_named(selection).map([&](const RangeSet<JobId>& ids) {
-    Jobs jobs;
-    for (const auto [first, end] : ids.ranges())
-      std::ranges::move(read(first, end), std::back_inserter(jobs));
-    return jobs;
-  });
 }
 
 JobSelection JobFinder::with_whole_jobs(JobSelection selection) const {
@@ -168,32 +193,20 @@ RangeSet<JobId> JobFinder::failures_among(Range ids) const {
   return failed;
 }
 
-RangeSet<JobId> JobFinder::failures_among(
-    const google::protobuf::RepeatedPtrField<Dependency>& dependencies) const {
-  RangeSet<JobId> failed;
-  for (const Dependency& each : dependencies)
-    failed |= failures_among(Range{each.first_job(), each.end_job()});
-  return failed;
-}
-
 Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) const {
   auto parsed = parse_dependencies(text);
   if (!parsed) return parsed;
   for (Dependency& dependency : parsed->list) {
     if (dependency.kind() == Dependency::SINGLETON) continue;
     const auto owner = owner_of(dependency.name());
-    const auto named = find(owner ? std::to_string(*owner) : dependency.name());
-    if (!named) return fail(ErrorCode::bad_dependency, "--dependency: {}", named.error().message);
-    dependency.set_first_job(named->front().id());
-    dependency.set_end_job(ids_of(named->back()).end);
-    for (const proto::Job& job : *named) {
-      if (has_failed(job)) parsed->failed_jobs.insert(ids_of(job));
-      if (dependency.kind() != Dependency::AFTER_SAME_TASK || !job.has_task()) continue;
-      auto& on_task = parsed->on_tasks[{dependency.name(), job.task().index()}] = dependency;
-      on_task.set_first_job(job.id());
-      on_task.set_end_job(job.id() + 1);
-      on_task.set_name(label_of(job));
-    }
+    const auto ids = ids_named(owner ? std::to_string(*owner) : dependency.name());
+    if (!ids) return fail(ErrorCode::bad_dependency, "--dependency: {}", ids.error().message);
+    dependency.set_first_job(ids->first);
+    dependency.set_end_job(ids->end);
+    parsed->failed_jobs |= failures_among(*ids);
+    const bool is_by_task = dependency.kind() == Dependency::AFTER_SAME_TASK &&
+                            dependency.name().find('_') == npos && first_in(*ids).value().has_task();
+    if (is_by_task) parsed->arrays[dependency.name()] = indexes_in(*ids);
   }
   return parsed;
 }

@@ -19,7 +19,7 @@ class JobFinder {
   // "17" names a job or a whole array, and "17_3" a task. They may have ended. This reads only a
   // few rows, however large the array is, and at least one of the ids has a record.
   Result<Range> ids_named(std::string_view name) const;
-  // The ids of each name in turn.
+  // The ids of each name in turn. A name may also list tasks, as "17_[5-900000:2]" does.
   Result<std::vector<Range>> ranges_named(const JobSelection& selection) const;
   // With no names, this gives all jobs that have not ended, except the caller's own.
   Result<RangeSet<JobId>> ids_named(const JobSelection& selection) const;
@@ -31,18 +31,15 @@ class JobFinder {
   // Unlike the others, this gives the queue's record as it is.
   const proto::Job* first_live_in(Range ids) const;
 
-  Result<Jobs> find(std::string_view name) const;
   Result<proto::Job> find_one(std::string_view name) const;
-  // With no names, this gives all jobs that have not ended, except the caller's own.
-  Result<Jobs> select(const JobSelection& selection) const;
   // Adds to the selection each job of which it names a component.
   JobSelection with_whole_jobs(JobSelection selection) const;
   Result<DependencySpec> resolve_dependencies(std::string_view text) const;
   RangeSet<JobId> failures_among(Range ids) const;
-  RangeSet<JobId> failures_among(
-      const google::protobuf::RepeatedPtrField<Dependency>& dependencies) const;
 
  private:
+  Result<std::vector<Range>> ranges_named(std::string_view name) const;
+  client::TaskIndexes indexes_in(Range tasks) const;
   std::optional<std::uint32_t> find_task(Range ids, std::uint32_t index) const;
   // The job that has "18" or "17+1" as a component other than its first.
   std::optional<std::uint32_t> owner_of(std::string_view name) const;

@@ -5,11 +5,16 @@
 namespace ramify::controller {
 namespace {
 
-// The warning never comes at once, since the script would not yet have set its trap.
-Time warning_time(const proto::Job& job) {
-  if (!job.has_warning() || job.was_warned() || job.deadline() == 0) return never;
-  return std::max(load_time(job.deadline()) - Duration(job.warning_lead_ms()),
-                  load_time(job.started()) + std::chrono::seconds(1));
+// Tasks that share a record have each waited for a task of their own.
+JobResult broken_result(const proto::Job& job, Dependency broken) {
+  std::string name = broken.name();
+  if (broken.id_stride() > 0 && client::task_count(job) > 1) {
+    broken.set_name(name.substr(0, name.find('_')));
+    name = fmt::format("{}_[{}]", broken.name(),
+                       client::TaskIndexes(client::indexes_of(job)).to_string());
+  }
+  return make_result(JobResult::DEPENDENCY_BROKEN,
+                     {.name = name, .detail = format_dependency(broken)});
 }
 
 }  // namespace
@@ -52,7 +57,10 @@ void JobManager::restore(Job& job) {
 
 void JobManager::enqueue(Jobs jobs) {
   for (proto::Job& job : jobs) queue_.add(std::move(job));
-  needs_pass_ = true;
+}
+
+void JobManager::keep_apart(JobId task) {
+  if (queue_.record_with(task)) queue_.split_off(task).stays_apart = true;
 }
 
 void JobManager::transition(Job& job, const Job::Event& event) {
@@ -60,10 +68,10 @@ void JobManager::transition(Job& job, const Job::Event& event) {
   if (job.record().state() >= proto::Job::ENDING) actions_.on_change(job);
 }
 
-sched::SchedulerInput JobManager::input(std::size_t max_tasks) const {
+sched::SchedulerInput JobManager::input() const {
   sched::SchedulerInput input{inventory(), now(), node_table_.unavailable(), reservations_.all()};
   input.free_cores = [this](NodeId node) { return node_table_.pool().free_cores(node); };
-  queue_.describe(input, max_tasks);
+  queue_.describe(input);
   return input;
 }
 
@@ -71,48 +79,38 @@ Time JobManager::process_timers(bool may_start) {
   awaited_offers_.clear();
   if (!may_start) withdraw_offers(queue_.offered());
   end_overdue();
-  if (std::exchange(queue_.dependencies().needs_check, false)) cancel_unsatisfiable();
+  review_queue();
   if (now() >= next_boundary_) needs_pass_ = true;
-  while (may_start && !node_table_.awaits_any() && std::exchange(needs_pass_, false)) run_pass();
-
-  next_boundary_ = std::min(queue_.next_begin_time(), reservations_.next_boundary(now()));
-  Time due = queue_.dependencies().needs_check ? now() : next_boundary_;
-  for (const JobId id : queue_.running()) {
-    const Job& job = queue_.at(id);
-    if (job.is_ready())
-      due = std::min({due, load_time(job.record().deadline()), warning_time(job.record())});
+  while (may_start && !node_table_.awaits_any() && std::exchange(needs_pass_, false)) {
+    run_pass();
+    review_queue();
   }
-  return due;
+  next_boundary_ = reservations_.next_boundary(now());
+  return std::min(next_boundary_, queue_.next_due());
+}
+
+void JobManager::review_queue() {
+  while (const Job* job = queue_.review()) {
+    const proto::Job& record = job->record();
+    end(job->id(), broken_result(record, *queue_.dependencies().find_broken(record)));
+  }
+  needs_pass_ |= queue_.take_has_new_ready();
 }
 
 // Until its nodes have reported, a job that seems overdue may in fact have ended in time.
 void JobManager::end_overdue() {
-  std::vector<JobId> overdue;
-  for (const JobId id : queue_.running()) {
+  for (const JobId id : queue_.overdue()) {
     Job& job = queue_.at(id);
     if (!job.is_ready()) continue;
     if (warning_time(job.record()) <= now()) {
       signal(id, job.record().warning());
-      job.mark_warned();
+      queue_.modify(job, [&] { job.mark_warned(); });
     }
-    if (load_time(job.record().deadline()) <= now()) overdue.push_back(id);
+    if (load_time(job.record().deadline()) <= now()) end(id, timeout_result(job.record()));
   }
-  for (const JobId id : overdue) end(id, timeout_result(queue_.at(id).record()));
   for (const sched::Reservation& each : std::vector(reservations_.all())) {
     if (each.end <= now())
       std::ignore = unreserve(make_result(JobResult::RESERVATION_MISSED, {.name = each.name}));
-  }
-}
-
-// One walk follows a whole chain of jobs that depend on older ones. Any other link asks for
-// another.
-void JobManager::cancel_unsatisfiable() {
-  for (const auto& [id, job] : queue_.jobs()) {
-    if (!job.is(proto::Job::PENDING)) continue;
-    if (const Dependency* broken = queue_.dependencies().find_broken(job.record())) {
-      end(id, make_result(JobResult::DEPENDENCY_BROKEN,
-                          {.name = broken->name(), .detail = format_dependency(*broken)}));
-    }
   }
 }
 

@@ -34,7 +34,15 @@ class JobManager {
   // The caller sets the time before each of the other calls.
   void advance_to(Time now) { context_.now = now; }
 
-  // Requests from users. A JobId must be that of a job in the queue.
+  // Requests from users. A JobId must be that of a record in the queue, and stands for all of its
+  // tasks. split_off() gives such ids, which hold until the next review_queue() or
+  // process_timers().
+  Result<std::vector<JobId>> split_off(const RangeSet<JobId>& ids,
+                                       const DependencySpec& depends_on = {}) {
+    return queue_.split_off(ids, depends_on);
+  }
+  // Gives a task that is in the queue a record of its own for good.
+  void keep_apart(JobId task);
   Result<Jobs> validate(const proto::Submission& submission, const DependencySpec& depends_on) {
     return queue_.validate(submission, depends_on);
   }
@@ -68,6 +76,8 @@ class JobManager {
   // Like on_node_down(), but the daemon has reported all that had happened until now.
   void on_node_shutdown(NodeId node, const std::string& reason);
 
+  // Cancels the jobs whose dependencies are broken, and finds those that now wait only for nodes.
+  void review_queue();
   // Ends what is overdue and, if `may_start`, offers what fits. Returns when it is next due.
   Time process_timers(bool may_start);
   // Whether an offer of the latest process_timers() lacks an answer.
@@ -89,7 +99,7 @@ class JobManager {
   Time now() const { return context_.now; }
   // "n2 is not responding, ...", or nothing if all of the job's nodes are.
   std::optional<std::string> describe_silence(const Job& job) const;
-  sched::SchedulerInput input(std::size_t max_tasks = max_live_jobs) const;
+  sched::SchedulerInput input() const;  // With no pending jobs: QueuePass gives those.
 
  private:
   void restore(Job& job);
@@ -98,7 +108,6 @@ class JobManager {
   void release_node(Job& job, NodeId node);
   void finalize(Job& job);
   void end_overdue();
-  void cancel_unsatisfiable();
 
   // job_manager_offers.cpp
   void run_pass();
@@ -142,7 +151,7 @@ class JobManager {
   std::uint64_t offers_made_ = 0;
   std::set<JobId> awaited_offers_;  // Of the latest process_timers(), until they are accepted.
   bool needs_pass_ = true;
-  Time next_boundary_ = never;  // Of a reservation, or of a job's --begin.
+  Time next_boundary_ = never;  // Of a reservation.
 };
 
 }  // namespace ramify::controller

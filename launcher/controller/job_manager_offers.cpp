@@ -1,29 +1,33 @@
 // The part of JobManager that runs the scheduler, offers jobs to nodes, and starts those accepted.
 
-#include <algorithm>
+#include <bit>
+#include <utility>
 #include <vector>
 
 #include "launcher/controller/job_manager.h"
+#include "launcher/controller/queue_pass.h"
 #include "sched/checker.h"
-#include "sched/pass.h"
 
 namespace ramify::controller {
 
 void JobManager::run_pass() {
-  const std::size_t free_cpus = node_table_.pool().free_cpus();
-  if (free_cpus == 0) return;
-  std::size_t max_starts = 0;
-  for (const sched::Partition& partition : inventory().partitions())
-    max_starts = std::max(max_starts, free_cpus * partition.jobs_per_core);
-  // Once a task has been neither started nor planned, the later tasks change nothing.
-  const sched::SchedulerInput before = input(max_starts + sched::default_backfill_depth + 1);
-  const auto decisions = sched::schedule(before, sched::PassMode::starts_only);
-  for (std::size_t i = 0; i < decisions.size(); ++i) {
-    const sched::Decision& decision = decisions[i];
-    Job& job = queue_.at(before.queue[i].id);
-    if (decision.reason != sched::Reason::none) {
-      job.scheduling.plan = decision.start == never ? std::nullopt : std::optional(decision);
-    } else if (auto nodes = allocate(job, decision)) {
+  if (node_table_.pool().free_cpus() == 0 || queue_.ready().groups().empty()) return;
+  std::vector<std::pair<JobId, sched::Decision>> starts;
+  QueuePass pass(queue_, input(), sched::PassMode::starts_only);
+  std::size_t waiting = 0;
+  for (auto task = pass.next(); task && pass.has_free_cores(); task = pass.next()) {
+    sched::Decision decision = pass.decide(*task);
+    if (decision.reason == sched::Reason::none) {
+      starts.emplace_back(task->id, std::move(decision));
+      continue;
+    }
+    queue_.set_plan(task->id, std::move(decision));
+    // Plans are costly, and matter only to a later job that starts. This test is not free either.
+    if (std::has_single_bit(++waiting) && !pass.may_start_any()) break;
+  }
+  for (const auto& [id, decision] : starts) {
+    Job& job = queue_.split_off(id);
+    if (auto nodes = allocate(job, decision)) {
       make_offer(job, std::move(*nodes), decision.end);
     } else {
       end(job.id(), make_result(JobResult::ERROR, {.detail = nodes.error().message}));
@@ -109,7 +113,6 @@ bool JobManager::start_accepted() {
         reservations_.limit_deadline(job.record(), job.run.placement, end).value_or(offer.deadline);
     const NodeId first = job.run.placement.front().node;
     transition(job, Job::Start{deadline, node_table_[first].record.incarnation()});
-    needs_pass_ |= queue_.dependencies().has_dependents(job.record());
   }
   return has_any;
 }

@@ -52,6 +52,7 @@ Status JobManager::requeue(JobId id, const JobResult::Requeue& terms, const std:
 
 Status JobManager::requeue_ended(proto::Job record, const RangeSet<JobId>& failed_jobs,
                                  const JobResult::Requeue& terms, const std::string& user) {
+  queue_.dependencies().add_failures(failed_jobs);
   if (Status allowed = check_requeue(record); !allowed) return allowed;
   if (const auto first =
           record.nodes().empty() ? std::nullopt : inventory().find(record.nodes(0).name())) {
@@ -61,9 +62,7 @@ Status JobManager::requeue_ended(proto::Job record, const RangeSet<JobId>& faile
         *run.mutable_result()->mutable_requeue() = terms;
     }
   }
-  queue_.dependencies().add_failures(failed_jobs);
   Job& job = queue_.add_again(std::move(record));
-  queue_.dependencies().await(job.record());  // Adding it as ended has used up the first call.
   job.log("",
           format_result(label_of(job.record()), make_result(JobResult::REQUEUED, {.user = user})));
   transition(job, Job::Requeue{terms});
@@ -78,7 +77,11 @@ Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_
   const proto::Job::ArrayTask task = job.record().task();
   const std::int64_t deadline = job.record().deadline();
   withdraw_offers(queue_.offered());  // Those of other tasks too, which a throttle may rule out.
-  Status updated = queue_.check_for_cycle(job, depends_on);
+  const std::size_t new_bytes =
+      change.comment().size() + change.metadata().ByteSizeLong() + change.dependencies().size();
+  Status updated = queue_.check_room(0, new_bytes).and_then([&] {
+    return queue_.check_for_cycle(job, depends_on);
+  });
   queue_.dependencies().add_failures(depends_on.failed_jobs);
   queue_.modify(job, [&] {
     if (updated) updated = job.update(change, reservations_);
@@ -89,9 +92,11 @@ Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_
   if (change.has_throttle() && change.throttle() != task.throttle()) {
     proto::JobUpdate throttle;
     throttle.set_throttle(change.throttle());
-    const auto last = queue_.jobs().lower_bound(JobId{task.end_job()});
-    for (auto each = queue_.jobs().lower_bound(JobId{task.first_job()}); each != last; ++each)
-      std::ignore = each->second.update(throttle, reservations_);
+    const RangeSet<JobId> array({task.first_job(), task.end_job()});
+    for (const Job* record : queue_.records_with(array)) {
+      Job& other = queue_.at(record->id());
+      queue_.modify(other, [&] { std::ignore = other.update(throttle, reservations_); });
+    }
   }
   if (job.record().deadline() != deadline || change.has_forbids_requeue()) {
     for (const NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
@@ -105,7 +110,9 @@ Status JobManager::set_suspended(JobId id, bool suspended, std::string_view user
   Job& job = queue_.at(id);
   if (suspended && runs_on_first_release(job, node_table_))
     return fail("job {} began before the upgrade, and cannot be suspended", label_of(job.record()));
-  return job.set_suspended(suspended, reservations_).map([&] {
+  Status changed;
+  queue_.modify(job, [&] { changed = job.set_suspended(suspended, reservations_); });
+  return changed.map([&] {
     for (const NodeAssignment& held : job.run.placement) send_deadline(held.node, job);
     job.log("", fmt::format("was {} by {}", suspended ? "suspended" : "resumed", user));
     actions_.on_change(job);

@@ -4,8 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "launcher/controller/dry_run_pass.h"
+#include "launcher/controller/ready_jobs.h"
 #include "sched/explanation.h"
-#include "sched/pass.h"
 
 namespace ramify::controller {
 namespace {
@@ -15,6 +16,9 @@ using Names = std::vector<std::string>;
 using sched::Decision;
 using sched::Explanation;
 using sched::Reason;
+
+// A plan lists so many waiting records, and folds the tasks of any beyond so many entries.
+constexpr std::ptrdiff_t max_in_plan = 10'000;
 
 std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -34,8 +38,10 @@ template <class Ids>
 Names labels_of(const JobManager& manager, const Ids& ids, const std::string& prefix = "") {
   Names labels;
   labels.reserve(ids.size());
-  for (const JobId id : ids)
-    labels.push_back(prefix + label_of(manager.queue().find(id)->record()));
+  for (const JobId id : ids) {
+    const proto::Job& record = manager.queue().record_with(id)->record();
+    labels.push_back(prefix + label_of(narrowed_to(record, {number(id), number(id) + 1})));
+  }
   return labels;
 }
 
@@ -98,7 +104,7 @@ JobStatus status_of(const JobManager& manager, const proto::Job& job, const Deci
                     const Explanation* found = nullptr) {
   if (job.has_result()) return {"", format_result(label_of(job), job.result())};
   if (job.suspended()) return {"", fmt::format("waits for 'scontrol resume {}'", label_of(job))};
-  const Job& live = *manager.queue().find(JobId{job.id()});
+  const Job& live = *manager.queue().record_with(JobId{job.id()});
   if (!is_pending(job)) {
     const auto silence = manager.describe_silence(live);
     return {"", fmt::format("runs on {}{}", client::hosts_of(job.nodes()),
@@ -107,41 +113,19 @@ JobStatus status_of(const JobManager& manager, const proto::Job& job, const Deci
   if (decision) return status_in_queue(manager, job, decision->reason, found);
   if (live.run.offer)
     return {"starting", fmt::format("waits for {} to accept it", client::hosts_of(live.nodes()))};
-  if (const auto& [request, error, plan] = live.scheduling; !request)
-    return {"configuration", "no longer fits the configuration: " + error};
+  if (!live.scheduling.request) {
+    return {"configuration",
+            "no longer fits the configuration: " + live.scheduling.unschedulable_reason};
+  }
   if (job.held()) return {"held", "is held"};
   const Time begin = load_time(job.not_before());
   if (live.is_early())
     return {"begin_time", "is not to begin before " + client::format_time(begin)};
   const Names open = manager.queue().dependencies().list_open(job);
+  if (open.empty()) return {"starting", "is about to start"};
   const char* choice = job.needs_one_dependency() && open.size() > 1 ? "any one of " : "";
   return {"dependency", fmt::format("waits for a dependency: {}{}", choice, list_of(open))};
 }
-
-// A pass over the whole queue, which starts nothing.
-class DryRunPass {
- public:
-  explicit DryRunPass(const JobManager& manager) : input_(manager.input()) {
-    for (std::size_t i = 0; i < input_.queue.size(); ++i) places_[input_.queue[i].id] = i;
-  }
-
-  const sched::SchedulerInput& input() const { return input_; }
-  // These give nothing for a job that does not wait for nodes.
-  std::optional<std::size_t> place_of(const proto::Job& job) const {
-    const auto found = places_.find(JobId{job.id()});
-    return found == places_.end() ? std::nullopt : std::optional(found->second);
-  }
-  const Decision* decision_on(const proto::Job& job) {
-    if (!place_of(job)) return nullptr;
-    if (decisions_.empty()) decisions_ = sched::schedule(input_, sched::PassMode::with_reasons);
-    return &decisions_[*place_of(job)];
-  }
-
- private:
-  sched::SchedulerInput input_;
-  std::map<JobId, std::size_t> places_;
-  std::vector<Decision> decisions_;
-};
 
 Json job_json(const JobManager& manager, const proto::Job& job, const Decision* decision,
               const Explanation* found = nullptr) {
@@ -176,25 +160,62 @@ Json job_json(const JobManager& manager, const proto::Job& job, const Decision* 
   return json;
 }
 
+void add_each_task(Json& list, const JobManager& manager, const proto::Job& part,
+                   const Decision* decision) {
+  for (std::uint32_t offset = 0; offset < client::task_count(part); ++offset)
+    list.push_back(job_json(manager, client::tasks_of(part, offset), decision));
+}
+
+void set_folded_label(Json& json, const proto::Job& job, const client::TaskIndexes& tasks) {
+  if (tasks.size() > 1)
+    json["label"] = fmt::format("{}_[{}]", job.task().first_job(), tasks.to_string());
+}
+
 Json jobs_json(const JobManager& manager, std::span<const proto::Job> jobs, bool folds) {
-  DryRunPass pass(manager);
+  const DryRunPass pass(manager, jobs);
+  Jobs parts;
+  for (const proto::Job& job : jobs) std::ranges::move(pass.divide(job), std::back_inserter(parts));
   const auto wait_key = [&](const proto::Job& job) {
     const Decision* decision = pass.decision_on(job);
     return std::tuple(job.state(), job.task().first_job(), job.held(),
                       decision ? std::optional(decision->reason) : std::nullopt);
   };
   Json list = Json::array();
-  for (auto next = jobs.begin(); next != jobs.end();) {
+  for (auto next = parts.begin(); next != parts.end();) {
     const proto::Job& first = *next++;
+    if (!folds) {
+      add_each_task(list, manager, first, pass.decision_on(first));
+      continue;
+    }
+    client::TaskIndexes tasks(client::indexes_of(first));
+    for (; is_pending(first) && next != parts.end() && wait_key(*next) == wait_key(first) &&
+           next->task().index() > tasks.back();
+         ++next)
+      tasks.add(client::indexes_of(*next));
     list.push_back(job_json(manager, first, pass.decision_on(first)));
-    if (!folds || !first.has_task() || !is_pending(first)) continue;
-    RangeSet<JobId> tasks;
-    for (--next; next != jobs.end() && wait_key(*next) == wait_key(first); ++next)
-      tasks.insert(JobId{next->task().index()});
-    if (tasks.size() > 1)
-      list.back()["label"] = fmt::format("{}_[{}]", first.task().first_job(), tasks.to_string());
+    set_folded_label(list.back(), first, tasks);
   }
   return list;
+}
+
+// The jobs that hold nodes, and of the others those that are nearest to a start.
+Jobs jobs_in_plan(const JobManager& manager) {
+  Jobs jobs;
+  std::vector<std::tuple<bool, QueueOrder, const Job*>> waiting;
+  for (const auto& [id, job] : manager.queue().jobs()) {
+    if (job.run.placement.empty()) {
+      waiting.emplace_back(!job.scheduling.waits_for_nodes,
+                           order_of(job.record(), manager.inventory()), &job);
+    } else {
+      jobs.push_back(job.record());
+    }
+  }
+  const auto shown = waiting.begin() + std::min(std::ssize(waiting), max_in_plan);
+  std::ranges::nth_element(waiting, shown);
+  for (const auto& [is_blocked, order, job] : std::span(waiting.begin(), shown))
+    jobs.push_back(job->record());
+  std::ranges::sort(jobs, {}, &proto::Job::id);
+  return jobs;
 }
 
 Json reservations_json(const JobManager& manager, std::span<const sched::Reservation> some) {
@@ -251,13 +272,9 @@ Json nodes_json(const JobManager& manager) {
   return list;
 }
 
-// Naming the jobs in the way takes a pass for each job, so it is done only if `in_detail`.
-proto::Listing::Entry entry_of(const JobManager& manager, DryRunPass& pass, const proto::Job& job,
-                               bool in_detail) {
-  std::optional<Explanation> found;
-  if (in_detail && pass.place_of(job)) found = sched::explain(pass.input(), *pass.place_of(job));
-  const Decision* decision = found ? &found->decision : pass.decision_on(job);
-  const auto [reason, why] = status_of(manager, job, decision, found ? &*found : nullptr);
+proto::Listing::Entry entry_of(const JobManager& manager, const proto::Job& job,
+                               const Decision* decision, const Explanation* found = nullptr) {
+  const auto [reason, why] = status_of(manager, job, decision, found);
   proto::Listing::Entry entry;
   *entry.mutable_job() = job;
   entry.set_reason(reason);
@@ -273,9 +290,30 @@ proto::Listing::Entry entry_of(const JobManager& manager, DryRunPass& pass, cons
     if (manager.queue().dependencies().is_open(job, each))
       *entry.mutable_job()->add_dependencies() = each;
   }
-  const auto& request = manager.queue().find(JobId{job.id()})->scheduling.request;
+  const auto& request = manager.queue().record_with(JobId{job.id()})->scheduling.request;
   entry.set_min_nodes(request ? request->min_nodes : 1);
   return entry;
+}
+
+// Naming the jobs in the way takes a pass for each job, so it is done only for one.
+proto::Listing::Entry entry_in_detail(const JobManager& manager, const proto::Job& job) {
+  const auto around = queue_around(manager, job);
+  if (!around) return entry_of(manager, job, nullptr);
+  const Explanation found = sched::explain(around->input, around->place);
+  return entry_of(manager, job, &found.decision, &found);
+}
+
+std::vector<proto::Listing::Entry> entries_of(const JobManager& manager,
+                                              std::span<const proto::Job> jobs) {
+  if (jobs.size() == 1 && client::task_count(jobs.front()) == 1)
+    return {entry_in_detail(manager, jobs.front())};
+  const DryRunPass pass(manager, jobs);
+  std::vector<proto::Listing::Entry> entries;
+  for (const proto::Job& job : jobs) {
+    for (const proto::Job& part : pass.divide(job))
+      entries.push_back(entry_of(manager, part, pass.decision_on(part)));
+  }
+  return entries;
 }
 
 }  // namespace
@@ -291,25 +329,36 @@ std::string report_reservations(const JobManager& manager) {
 }
 
 std::string report_plan(const JobManager& manager) {
-  Jobs live;
-  for (const auto& [id, job] : manager.queue().jobs()) live.push_back(job.record());
+  const Jobs jobs = jobs_in_plan(manager);
+  const DryRunPass pass(manager, jobs);
+  Json list = Json::array();
+  for (const proto::Job& job : jobs) {
+    for (const proto::Job& part : pass.divide(job)) {
+      if (std::ssize(list) + client::task_count(part) <= max_in_plan) {
+        add_each_task(list, manager, part, pass.decision_on(part));
+        continue;
+      }
+      list.push_back(job_json(manager, part, pass.decision_on(part)));
+      set_folded_label(list.back(), part, client::TaskIndexes(client::indexes_of(part)));
+    }
+  }
   return dump({{"now", seconds(store_time(manager.now()))},
-               {"jobs", jobs_json(manager, live, false)},
+               {"jobs", std::move(list)},
+               {"jobs_left_out", manager.queue().jobs().size() - jobs.size()},
                {"nodes", nodes_json(manager)},
                {"reservations", reservations_json(manager, manager.reservations().all())}});
 }
 
 std::string report_explanation(const JobManager& manager, const proto::Job& job) {
-  const DryRunPass pass(manager);
-  const auto place = pass.place_of(job);
-  if (!place) {
+  const auto around = queue_around(manager, job);
+  if (!around) {
     Json json = job_json(manager, job, nullptr);
     if (is_pending(job) && job.held())
       json["advice"] = fmt::format("Release it with 'ramify release {}'", label_of(job));
     return dump(json);
   }
-  const Explanation found = sched::explain(pass.input(), *place);
-  const ResolvedRequest& request = *pass.input().queue[*place].resolved;
+  const Explanation found = sched::explain(around->input, around->place);
+  const ResolvedRequest& request = *around->input.queue[around->place].resolved;
   Json json = job_json(manager, job, &found.decision, &found);
   json["needs"] = sched::describe_need(request);
   for (std::size_t before = manager.inventory().size(); const auto& [text, left] : found.filters) {
@@ -325,25 +374,23 @@ std::string report_explanation(const JobManager& manager, const proto::Job& job)
         {{"nodes", manager.inventory().fold(nodes)}, {"why", outage}});
   if (json["reason"] != "paused" && json["reason"] != "throttle" && request.components.empty()) {
     json["suggestions"] = Json::array();
-    for (const auto& each : sched::suggest(pass.input(), *place))
+    for (const auto& each : sched::suggest(around->input, around->place))
       json["suggestions"].push_back(each.change);
   }
   return dump(json);
 }
 
 std::string describe_wait(const JobManager& manager, const proto::Job& job) {
-  DryRunPass pass(manager);
-  return fmt::format("job {} {}", label_of(job), entry_of(manager, pass, job, true).why());
+  return fmt::format("job {} {}", label_of(job), entry_in_detail(manager, job).why());
 }
 
 proto::Listing list_jobs(const JobManager& manager, std::span<const proto::Job> jobs,
                          const JobSelection& selection) {
-  DryRunPass pass(manager);
   proto::Listing listing;
-  for (const proto::Job& job : jobs) {
-    const proto::Listing::Entry whole = entry_of(manager, pass, job, jobs.size() == 1);
+  for (proto::Listing::Entry& whole : entries_of(manager, jobs)) {
+    const proto::Job& job = whole.job();
     if (job.request().components().empty()) {
-      *listing.add_jobs() = whole;
+      *listing.add_jobs() = std::move(whole);
       continue;
     }
     for (const proto::Job& component : client::components_of(job)) {

@@ -9,6 +9,15 @@ namespace ramify::controller {
 
 constexpr Duration allocation_explanation_delay{500};
 constexpr std::chrono::seconds wait_explanation_delay{3};
+constexpr std::size_t max_requeued_records = 100'000;
+
+namespace {
+
+void keep_first_error(Status& first, Status next) {
+  if (first) first = std::move(next);
+}
+
+}  // namespace
 
 void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
   if (const Status handled = dispatch(client, rpc); !handled) responses_.add(client, handled);
@@ -17,6 +26,7 @@ void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
 Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
   if (rpc.token().empty())
     return fail("the controller cannot read that request. Use the Ramify that started it");
+  manager_.review_queue();  // An earlier event of this cycle may have changed why jobs wait.
   if (auto answered = queries_.answer(rpc)) {
     return std::move(*answered).map(
         [&](RpcResponse response) { responses_.add(client) = std::move(response); });
@@ -27,6 +37,7 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
       if (rpc.step().job().empty()) return allocations_.grant_system_step(client);
       explanations_due_.emplace(manager_.now() + allocation_explanation_delay, client);
       return finder_.find_one(rpc.step().job()).map([&](const proto::Job& job) {
+        manager_.keep_apart(JobId{job.id()});
         allocations_.attach(client, job, rpc.step());
       });
     case RpcRequest::kGrow:  // If the job is gone, the client is told that instead.
@@ -38,7 +49,7 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
       const Job* job = manager_.queue().find(JobId{rpc.completion().job()});
       if (job && rpc.completion().has_job_result()) {
         responses_.add(client).set_accepted(rpc.completion().job());
-        add_waiter(client, {&job->record(), 1});
+        add_waiter(client, RangeSet<JobId>(ids_of(job->record())));
       } else {
         responses_.add(client).mutable_done();
       }
@@ -67,13 +78,7 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
     case RpcRequest::kHold: return set_held(rpc.hold(), true, rpc.caller());
     case RpcRequest::kRelease: return set_held(rpc.release(), false, rpc.caller());
     case RpcRequest::kRequeue: return requeue(rpc);
-    case RpcRequest::kUpdate: {
-      const auto depends_on = finder_.resolve_dependencies(rpc.update().dependencies());
-      if (!depends_on) return fail(depends_on.error());
-      return change_each(rpc.update().jobs(), [&](JobId id) {
-        return manager_.update(id, rpc.update(), rpc.caller(), *depends_on);
-      });
-    }
+    case RpcRequest::kUpdate: return update(rpc.update(), rpc.caller());
     case RpcRequest::kDrain:
       return manager_.inventory().named_or_all(rpc.drain().hosts()).map([&](const auto& nodes) {
         manager_.drain(nodes, rpc.drain().reason());
@@ -118,32 +123,37 @@ Status RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
 }
 
 Status RpcHandler::wait(ClientId client, const JobSelection& selection) {
-  const auto jobs = finder_.select(selection);
-  if (!jobs) return fail(jobs.error());
-  if (std::ranges::count(*jobs, selection.own_job(), label_of) > 0)
-    return fail("job {} cannot wait for itself", selection.own_job());
-  add_waiter(client, *jobs);
+  const auto ids = finder_.ids_named(selection);
+  if (!ids) return fail(ids.error());
+  for (const Job* job : manager_.queue().records_with(*ids)) {
+    if (label_of(job->record()) == selection.own_job() && ids->contains(job->id()))
+      return fail("job {} cannot wait for itself", selection.own_job());
+  }
+  add_waiter(client, *ids);
   explanations_due_.emplace(manager_.now() + wait_explanation_delay, client);
   return {};
 }
 
-void RpcHandler::add_waiter(ClientId client, std::span<const proto::Job> jobs) {
-  Waiter& waiter = waiters_[client];
-  for (const proto::Job& job : jobs) waiter.jobs.insert(JobId{job.id()});
-  update_waiter(client, jobs);
+void RpcHandler::add_waiter(ClientId client, const RangeSet<JobId>& ids) {
+  RangeSet<JobId> unended;
+  RangeSet<JobId> failures;
+  for (const Range range : ids.ranges()) {
+    std::uint32_t ended = range.size();
+    for (const Job* job : manager_.queue().records_with(RangeSet<JobId>(range))) {
+      if (job->is(proto::Job::ENDED)) continue;
+      const Range its = ids_of(job->record());
+      const Range both{std::max(its.first, range.first), std::min(its.end, range.end)};
+      unended.insert(both);
+      ended -= both.size();
+    }
+    if (ended > 0 && failures.empty()) failures = finder_.failures_among(range);
+  }
+  waiters_.add(client, unended,
+               failures.empty() ? std::nullopt : std::optional(first_of(failures)));
 }
 
-// Takes note of those of `jobs` that have ended. After the last, it responds and drops the waiter.
-void RpcHandler::update_waiter(ClientId client, std::span<const proto::Job> jobs) {
-  Waiter& waiter = waiters_.at(client);
-  for (const proto::Job& job : jobs) {
-    const bool was_awaited = has_ended(job) && waiter.jobs.erase(JobId{job.id()}) > 0;
-    if (!was_awaited || !has_failed(job) || waiter.failed_job < job.id()) continue;
-    waiter.failed_job = job.id();
-    waiter.failure = end_of(job);
-  }
-  if (waiter.jobs.empty())
-    *responses_.add(client).mutable_waited() = waiters_.extract(client).mapped().failure;
+proto::Job RpcHandler::first_of(const RangeSet<JobId>& ids) const {
+  return finder_.first_in(ids.ranges().front()).value();
 }
 
 Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
@@ -155,18 +165,19 @@ Status RpcHandler::cancel(ClientId client, const RpcRequest& rpc) {
     dot == npos || name.ends_with(".batch") ? whole_jobs.add_jobs(name.substr(0, dot))
                                             : steps.push_back(name);
   }
-  const auto jobs =
-      whole_jobs.jobs().empty() && !steps.empty() ? Jobs() : finder_.select(whole_jobs);
+  const auto ids = whole_jobs.jobs().empty() && !steps.empty() ? RangeSet<JobId>()
+                                                               : finder_.ids_named(whole_jobs);
+  const auto live = ids.and_then([&](const auto& named) { return manager_.split_off(named); });
   const char* consequence = rpc.cancel().jobs_size() > 1 ? ". Nothing was cancelled" : "";
-  if (!jobs) return fail(jobs.error().code, "{}{}", jobs.error().message, consequence);
-  for (const proto::Job& job : *jobs) {
-    if (const JobId id{job.id()}; manager_.queue().find(id)) {
-      rpc.cancel().has_signal() ? manager_.signal(id, rpc.cancel().signal())
-                                : manager_.cancel(id, rpc.caller());
-    } else if (jobs->size() == 1 && !rpc.cancel().skips_unknown()) {
-      responses_.add(client).set_notice(
-          fmt::format("job {} has ended already: {}", label_of(job), state_of(job)));
-    }
+  if (!live) return fail(live.error().code, "{}{}", live.error().message, consequence);
+  for (const JobId id : *live) {
+    rpc.cancel().has_signal() ? manager_.signal(id, rpc.cancel().signal())
+                              : manager_.cancel(id, rpc.caller());
+  }
+  if (live->empty() && ids->size() == 1 && !rpc.cancel().skips_unknown()) {
+    const proto::Job job = first_of(*ids);
+    responses_.add(client).set_notice(
+        fmt::format("job {} has ended already: {}", label_of(job), state_of(job)));
   }
   for (const std::string& name : steps) {
     if (Status cancelled = cancel_step(name, rpc); !cancelled) return cancelled;
@@ -199,57 +210,87 @@ Status RpcHandler::cancel_step(std::string_view name, const RpcRequest& rpc) {
 Status RpcHandler::requeue(const RpcRequest& rpc) {
   JobResult::Requeue terms = rpc.requeue().requeue();
   terms.set_token(rpc.token());
-  const auto requeue_job = [&](const proto::Job& job) -> Status {
-    const Job* live = manager_.queue().find(JobId{job.id()});
-    if (live && !live->is(proto::Job::ENDED))
-      return manager_.requeue(live->id(), terms, rpc.caller());
-    if (job.is_batch() && !database_.has_script(job)) {
-      return fail(ErrorCode::job_ended,
-                  "job {} has ended, and its script is no longer kept. Submit it anew",
-                  label_of(job));
-    }
-    return manager_.requeue_ended(job, finder_.failures_among(job.dependencies()), terms,
-                                  rpc.caller());
-  };
-  if (const auto all = finder_.select(rpc.requeue().jobs()); !all) return fail(all.error());
+  if (const auto all = finder_.ids_named(rpc.requeue().jobs()); !all) return fail(all.error());
   Status first_error;
   for (const std::string& name : rpc.requeue().jobs().jobs()) {
-    const Jobs jobs = finder_.find(name).value_or(Jobs());
-    const bool is_over = std::ranges::all_of(jobs, has_ended);
-    for (const proto::Job& job : jobs) {
-      const Status requeued = is_over || !has_ended(job) ? requeue_job(job) : Status();
-      if (first_error) first_error = requeued;
-    }
+    JobSelection one;
+    one.add_jobs(name);
+    const RangeSet<JobId> ids = finder_.ids_named(one).value_or(RangeSet<JobId>());
+    auto live = manager_.split_off(ids);
+    if (!live) return fail(live.error());
+    std::erase_if(*live,
+                  [&](JobId id) { return manager_.queue().find(id)->is(proto::Job::ENDED); });
+    for (const JobId id : *live)
+      keep_first_error(first_error, manager_.requeue(id, terms, rpc.caller()));
+    if (live->empty()) keep_first_error(first_error, requeue_ended(ids, terms, rpc.caller()));
   }
   return first_error;
 }
 
-Status RpcHandler::change_each(const JobSelection& selection,
-                               const std::function<Status(JobId)>& action) {
-  const auto jobs = finder_.select(selection);
-  if (!jobs) return fail(jobs.error());
-  if (!jobs->empty() && std::ranges::all_of(*jobs, has_ended)) {
-    return fail(ErrorCode::job_ended, "job {} has ended, and cannot be changed. Submit it anew",
-                label_of(jobs->front()));
+Status RpcHandler::requeue_ended(const RangeSet<JobId>& ids, const JobResult::Requeue& terms,
+                                 const std::string& user) {
+  Jobs jobs;
+  std::uint64_t bytes = 0;
+  for (Range rest : ids.ranges()) {
+    for (; auto job = finder_.first_in(rest); rest.first = ids_of(jobs.back()).end) {
+      bytes += jobs.emplace_back(std::move(*job)).ByteSizeLong();
+      if (Status fits = manager_.queue().check_room(jobs.size(), bytes); !fits) return fits;
+      if (jobs.size() <= max_requeued_records) continue;
+      return fail(
+          "at most {} tasks that have run can be requeued at once. Name fewer, as in 17_[0-9]",
+          max_requeued_records);
+    }
+  }
+  if (!jobs.empty() && jobs.front().is_batch() && !database_.has_script(jobs.front())) {
+    return fail(ErrorCode::job_ended,
+                "job {} has ended, and its script is no longer kept. Submit it anew",
+                label_of(jobs.front()));
   }
   Status first_error;
-  for (const proto::Job& job : *jobs) {
-    const Status changed = has_ended(job) ? Status() : action(JobId{job.id()});
-    if (first_error) first_error = changed;
+  std::set<std::pair<std::uint32_t, std::uint32_t>> known;  // Tasks mostly share dependencies.
+  for (proto::Job& job : jobs) {
+    RangeSet<JobId> failed;
+    for (const Dependency& each : job.dependencies()) {
+      if (known.emplace(each.first_job(), each.end_job()).second)
+        failed |= finder_.failures_among(Range{each.first_job(), each.end_job()});
+    }
+    keep_first_error(first_error, manager_.requeue_ended(std::move(job), failed, terms, user));
   }
+  return first_error;
+}
+
+// It goes on past a job that cannot be changed, and returns the first error.
+Status RpcHandler::update(const proto::JobUpdate& update, const std::string& user) {
+  const auto depends_on = finder_.resolve_dependencies(update.dependencies());
+  if (!depends_on) return fail(depends_on.error());
+  const auto ids = finder_.ids_named(update.jobs());
+  if (!ids) return fail(ids.error());
+  auto live = manager_.split_off(*ids, *depends_on);
+  if (!live) return fail(live.error());
+  std::erase_if(*live, [&](JobId id) { return manager_.queue().find(id)->is(proto::Job::ENDED); });
+  if (live->empty() && !ids->empty()) {
+    return fail(ErrorCode::job_ended, "job {} has ended, and cannot be changed. Submit it anew",
+                label_of(first_of(*ids)));
+  }
+  Status first_error;
+  for (const JobId id : *live)
+    keep_first_error(first_error, manager_.update(id, update, user, *depends_on));
   return first_error;
 }
 
 Status RpcHandler::set_held(const JobSelection& selection, bool held, std::string_view user) {
-  const auto jobs = finder_.select(selection);
-  if (!jobs) return fail(jobs.error());
-  for (const proto::Job& job : *jobs) {
-    if (is_pending(job)) manager_.set_held(JobId{job.id()}, held, user);
-  }
-  if (jobs->empty() || std::ranges::any_of(*jobs, is_pending)) return {};
-  return fail(has_ended(jobs->front()) ? ErrorCode::job_ended : ErrorCode::job_started,
-              "job {} is {}, and only a pending job can be {}", label_of(jobs->front()),
-              state_of(jobs->front()), held ? "held" : "released");
+  const auto ids = finder_.ids_named(selection);
+  if (!ids) return fail(ids.error());
+  auto live = manager_.split_off(*ids);
+  if (!live) return fail(live.error());
+  std::erase_if(*live,
+                [&](JobId id) { return !manager_.queue().find(id)->is(proto::Job::PENDING); });
+  for (const JobId id : *live) manager_.set_held(id, held, user);
+  if (ids->empty() || !live->empty()) return {};
+  const proto::Job job = first_of(*ids);
+  return fail(has_ended(job) ? ErrorCode::job_ended : ErrorCode::job_started,
+              "job {} is {}, and only a pending job can be {}", label_of(job), state_of(job),
+              held ? "held" : "released");
 }
 
 Status RpcHandler::adopt(ClientId client, const proto::AdoptionRequest& request) {
@@ -281,15 +322,13 @@ void RpcHandler::on_adopted(const proto::Adoption& adoption) {
 
 void RpcHandler::on_disconnect(ClientId client, const Error& error) {
   allocations_.on_disconnect(client, error);
-  waiters_.erase(client);
+  waiters_.remove(client);
   adopters_.erase(client);
 }
 
 void RpcHandler::on_job_change(const Job& job) {
   allocations_.on_job_change(job);
-  if (!job.is(proto::Job::ENDED)) return;
-  for (auto next = waiters_.begin(); next != waiters_.end();)
-    update_waiter((next++)->first, {&job.record(), 1});
+  if (job.is(proto::Job::ENDED)) waiters_.on_job_end(job.record());
 }
 
 Time RpcHandler::process_timers() {
@@ -305,15 +344,17 @@ Time RpcHandler::process_timers() {
 }
 
 void RpcHandler::explain_wait(ClientId client) {
+  manager_.review_queue();
   const auto allocation = allocations_.awaited_job(client);
-  if (!allocation && !waiters_.contains(client)) return;
-  const Job* job = manager_.queue().find(allocation ? *allocation : *waiters_[client].jobs.begin());
+  const auto id = allocation ? allocation : waiters_.awaited_job(client);
+  const Job* job = id ? manager_.queue().record_with(*id) : nullptr;
   if (!job) return;
   const std::string label = label_of(job->record());
   const std::string others = name_steps_with_cpus(*job);
   if (job->is(proto::Job::PENDING)) {
     const std::string advice = allocation ? fmt::format(". See 'ramify explain {}'", label) : "";
-    responses_.add(client).set_notice(describe_wait(manager_, job->record()) + advice);
+    const proto::Job task = narrowed_to(job->record(), {number(*id), number(*id) + 1});
+    responses_.add(client).set_notice(describe_wait(manager_, task) + advice);
   } else if (const auto silence = manager_.describe_silence(*job)) {
     responses_.add(client).set_notice(*silence);
   } else if (allocation && job->record().suspended()) {
@@ -335,8 +376,8 @@ void RpcHandler::close(const std::string& user) {
 }
 
 void RpcHandler::reject_waiters() {
-  const Error error{"the cluster has gone down. Pending jobs stay queued for the next 'ramify up'"};
-  for (const auto& waiter : std::exchange(waiters_, {})) responses_.add(waiter.first, fail(error));
+  waiters_.reject_all(
+      {"the cluster has gone down. Pending jobs stay queued for the next 'ramify up'"});
 }
 
 }  // namespace ramify::controller

@@ -2,6 +2,7 @@
 
 #include "launcher/controller/allocation_manager.h"
 #include "launcher/controller/query_handler.h"
+#include "launcher/controller/waiters.h"
 
 namespace ramify::controller {
 
@@ -30,13 +31,6 @@ class RpcHandler {
   void reject_waiters();
 
  private:
-  // A client that waits for jobs to end. It is told of the failure with the lowest id, if any.
-  struct Waiter {
-    std::set<JobId> jobs;
-    std::uint32_t failed_job = UINT32_MAX;
-    proto::JobEnd failure;
-  };
-
   // The caller responds with an error. On success these queue the response, or arrange for it.
   Status dispatch(ClientId client, const RpcRequest& rpc);
   Status submit(ClientId client, const RpcRequest& rpc);
@@ -48,11 +42,12 @@ class RpcHandler {
   Status cancel(ClientId client, const RpcRequest& rpc);
   Status cancel_step(std::string_view name, const RpcRequest& rpc);
   Status requeue(const RpcRequest& rpc);
-  // Goes on past a job for which `action` fails, and returns the first error.
-  Status change_each(const JobSelection& selection, const std::function<Status(JobId)>& action);
+  Status requeue_ended(const RangeSet<JobId>& ids, const JobResult::Requeue& terms,
+                       const std::string& user);
+  Status update(const proto::JobUpdate& update, const std::string& user);
   Status set_held(const JobSelection& selection, bool held, std::string_view user);
-  void add_waiter(ClientId client, std::span<const proto::Job> jobs);
-  void update_waiter(ClientId client, std::span<const proto::Job> jobs);
+  void add_waiter(ClientId client, const RangeSet<JobId>& ids);
+  proto::Job first_of(const RangeSet<JobId>& ids) const;
   void explain_wait(ClientId client);
 
   JobManager& manager_;
@@ -62,7 +57,7 @@ class RpcHandler {
   JobFinder finder_{manager_.queue(), database_};
   QueryHandler queries_{manager_, node_manager_, database_, finder_};
   AllocationManager allocations_{manager_, node_manager_, responses_};
-  std::map<ClientId, Waiter> waiters_;
+  Waiters waiters_{responses_};
   std::multimap<Time, ClientId> explanations_due_;  // A client that still waits is then told why.
   std::map<ClientId, NodeId> adopters_;
   bool is_closed_ = false;

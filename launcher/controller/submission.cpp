@@ -1,7 +1,8 @@
 #include "launcher/controller/submission.h"
 
 #include <algorithm>
-#include <set>
+#include <queue>
+#include <utility>
 
 #include "base/text.h"
 
@@ -16,6 +17,28 @@ std::optional<std::uint32_t> take_suffix(std::string_view& text, char separator,
   return parse_number<std::uint32_t>(trim(std::exchange(text, text.substr(0, at)).substr(at + 1)));
 }
 
+// The ranges may come in any order, and may overlap.
+Result<client::TaskIndexes> unite(std::vector<client::IndexRange> ranges) {
+  const auto is_later = [](const auto& one, const auto& other) { return one.first > other.first; };
+  std::priority_queue lowest(is_later, std::move(ranges));
+  client::TaskIndexes all;
+  while (!lowest.empty()) {
+    client::IndexRange range = lowest.top();
+    lowest.pop();
+    const std::uint32_t repeated = all.empty() ? 0 : range.count_up_to(all.back());
+    if (repeated > 0) {
+      range.take(repeated);
+    } else {
+      const bool goes_whole = lowest.empty() || range.stride == 1;
+      all.add(range.take(goes_whole ? range.count : range.count_up_to(lowest.top().first)));
+    }
+    if (range.count > 0) lowest.push(range);
+    if (all.ranges().size() > max_task_ranges)
+      return fail("the indexes may form at most {} evenly rising ranges", max_task_ranges);
+  }
+  return all;
+}
+
 }  // namespace
 
 Result<ArraySpec> parse_array(std::string_view text) {
@@ -27,7 +50,7 @@ Result<ArraySpec> parse_array(std::string_view text) {
   const auto throttle = take_suffix(text, '%', 0);
   if (!throttle) return fail(malformed);
 
-  std::set<std::uint32_t> indexes;
+  std::vector<client::IndexRange> ranges;
   std::size_t named = 0;
   for (std::string_view range : split(text, ',')) {
     const auto stride = take_suffix(range, ':', 1);
@@ -36,10 +59,11 @@ Result<ArraySpec> parse_array(std::string_view text) {
     if (!first || last < first || stride < 1U) return fail(malformed);
     named += std::size_t{1} + (*last - *first) / *stride;
     if (named > max_array_tasks) return fail("an array has at most {} tasks", max_array_tasks);
-    for (std::uint64_t index = *first; index <= *last; index += *stride)
-      indexes.insert(static_cast<std::uint32_t>(index));
+    ranges.push_back({*first, (*last - *first) / *stride + 1, *stride});
   }
-  return ArraySpec{{indexes.begin(), indexes.end()}, *throttle};
+  return unite(std::move(ranges)).map([&](client::TaskIndexes indexes) {
+    return ArraySpec{std::move(indexes), *throttle};
+  });
 }
 
 Result<DependencySpec> parse_dependencies(std::string_view text) {
@@ -71,15 +95,38 @@ Result<DependencySpec> parse_dependencies(std::string_view text) {
   return all;
 }
 
+Result<std::vector<client::IndexRange>> DependencySpec::divide(
+    const client::TaskIndexes& tasks) const {
+  std::vector<client::IndexRange> parts;
+  for (client::IndexRange rest : tasks.ranges()) {
+    while (rest.count > 0) {
+      std::uint32_t count = rest.count;
+      for (const auto& [name, other] : arrays) count = std::min(count, other.match(rest).count);
+      parts.push_back(rest.take(count));
+      if (parts.size() <= max_task_ranges) continue;
+      return fail(
+          "--dependency: aftercorr would divide the array into over {} ranges of tasks. Give both "
+          "arrays the same indexes",
+          max_task_ranges);
+    }
+  }
+  return parts;
+}
+
 // As in Slurm, a task whose index the other array lacks waits for the whole of that array.
 void DependencySpec::apply_to(proto::Job& job) const {
   job.set_needs_one_dependency(one_is_enough);
-  job.clear_dependencies();
-  for (const Dependency& each : list) {
-    const bool is_by_task = each.kind() == Dependency::AFTER_SAME_TASK && job.has_task();
-    const auto on_task =
-        is_by_task ? on_tasks.find({each.name(), job.task().index()}) : on_tasks.end();
-    *job.add_dependencies() = on_task == on_tasks.end() ? each : on_task->second;
+  job.mutable_dependencies()->Assign(list.begin(), list.end());
+  for (Dependency& each : *job.mutable_dependencies()) {
+    const auto other = arrays.find(each.name());
+    if (each.kind() != Dependency::AFTER_SAME_TASK || !job.has_task() || other == arrays.end())
+      continue;
+    const auto [count, position, step] = other->second.match(client::indexes_of(job));
+    if (!position) continue;
+    each.set_name(fmt::format("{}_{}", each.name(), job.task().index()));
+    each.set_first_job(each.first_job() + *position);
+    each.set_end_job(each.first_job() + (count - 1) * step + 1);
+    each.set_id_stride(step);
   }
 }
 

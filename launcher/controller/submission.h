@@ -5,12 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "launcher/client/task_indexes.h"
 #include "launcher/controller/records.h"
 
 // Parsers for the values of --array and --dependency.
 namespace ramify::controller {
 
-inline constexpr std::size_t max_array_tasks = 100'000;
+inline constexpr std::size_t max_array_tasks = 4'000'001;  // As in Slurm.
+// A range of tasks has evenly rising indexes, and takes one record.
+inline constexpr std::size_t max_task_ranges = 100'000;
 inline constexpr std::size_t max_dependencies = 10'000;
 
 // In the order of Dependency::Kind.
@@ -18,7 +21,7 @@ inline constexpr std::array<std::string_view, 6> dependency_kinds{
     "afterany", "afterok", "afternotok", "singleton", "after", "aftercorr"};
 
 struct ArraySpec {
-  std::vector<std::uint32_t> indexes;  // Ascending, each once.
+  client::TaskIndexes indexes;
   std::uint32_t throttle = 0;
 };
 
@@ -30,10 +33,11 @@ struct DependencySpec {
   std::vector<Dependency> list;
   bool one_is_enough = false;
   RangeSet<JobId> failed_jobs;
-  // For aftercorr: the dependency on each task of an array, by the array's name and the index.
-  std::map<std::pair<std::string, std::uint32_t>, Dependency> on_tasks;
+  std::map<std::string, client::TaskIndexes> arrays;  // Those that aftercorr names.
 
-  // Replaces the dependencies of a job, or of one task of an array.
+  // Divides the tasks of an array into ranges whose dependencies one record can hold.
+  Result<std::vector<client::IndexRange>> divide(const client::TaskIndexes& tasks) const;
+  // Replaces the dependencies of a job, or of the tasks of one such range.
   void apply_to(proto::Job& job) const;
 };
 

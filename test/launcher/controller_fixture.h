@@ -142,7 +142,7 @@ class ControllerFixture : public testing::Test {
   std::vector<std::string> states(std::uint32_t first, std::uint32_t count) {
     std::vector<std::string> all;
     for (const proto::Job& job : database->jobs(first, first + count))
-      all.push_back(client::state_of(job));
+      all.insert(all.end(), client::task_count(job), client::state_of(job));
     return all;
   }
   static std::string cpus_of(const proto::NodeAllocation& node) {

@@ -30,7 +30,7 @@ TEST(BootstrapPlanner, SpreadsTheWorkOverDaemonsAndTakesBackWhatTheyCannotDo) {
 }
 
 TEST(Submission, Arrays) {
-  EXPECT_THAT(controller::parse_array("3,1,8-20:4,1%2")->indexes, ElementsAre(1, 3, 8, 12, 16, 20));
+  EXPECT_EQ(controller::parse_array("3,1,8-20:4,1%2")->indexes.to_string(), "1,3,8,12,16,20");
   EXPECT_EQ(controller::parse_array("0-9%2")->throttle, 2U);
   for (const char* text : {"", "a", "5-1", "1-", "1-5:0", "1,,2", "1%x", "-1", "0-4294967295"}) {
     EXPECT_FALSE(controller::parse_array(text)) << text;

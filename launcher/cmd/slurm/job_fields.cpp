@@ -85,7 +85,7 @@ std::string exit_code_text(J row) { return to_string(exit_code_of(row.job())); }
 constexpr auto fields_of_jobs = std::to_array<Field<JobRow>>({
     // What the job is, and whose.
     {'i', "JobArrayID", "JOBID", [](J j) { return Cell(j.label(), array_job_id(j)); }},
-    {'A', "JobID", "JOBID", [](J j) { return j.job().id(); }},
+    {'A', "JobID", "JOBID", [](J j) { return j.id(); }},
     {'F', "ArrayJobID", "ARRAY_JOB_ID", [](J j) { return array_job_id(j); }},
     {'K', "ArrayTaskID", "ARRAY_TASK_ID", [](J j) { return or_na(j.task_indexes()); }},
     {' ', "HetJobID PackJobID", "HET_JOB_ID", [](J j) { return count_or(j.het_job_id(), "N/A"); }},

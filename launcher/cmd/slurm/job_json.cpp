@@ -41,11 +41,11 @@ Json unset_job_keys() {
 Json job_identity_json(const JobRow& row) {
   const proto::Job& job = row.job();
   const bool is_one_task = job.has_task() && row.folded_tasks.empty();
-  return {{"job_id", job.id()},
+  return {{"job_id", row.id()},
           {"name", job.name()},
           {"cluster", spec::ramify_cluster_name},
           {"array_job_id", json_number(job.task().first_job())},
-          {"array_task_id", is_one_task ? json_number(job.task().index()) : json_number({})},
+          {"array_task_id", is_one_task ? json_number(row.task_index()) : json_number({})},
           {"array_task_string", is_one_task ? "" : row.task_indexes()},
           {"array_max_tasks", json_number(job.task().throttle())},
           {"het_job_id", json_number(row.het_job_id())},

@@ -18,7 +18,7 @@ std::string count_or_star(std::uint32_t count) { return count > 0 ? std::to_stri
 
 void add_identity(Record& record, const JobRow& row) {
   const proto::Job& job = row.job();
-  std::string ids = fmt::format("JobId={}", job.id());
+  std::string ids = fmt::format("JobId={}", row.id());
   if (job.has_task()) {
     ids += fmt::format(" ArrayJobId={} ArrayTaskId={}", job.task().first_job(), row.task_indexes());
     if (job.task().throttle() > 0)

@@ -19,7 +19,8 @@ std::string path_of(const JobRow& row, const std::string& pattern) {
   if (pattern.empty()) return "";
   const std::filesystem::path directory = row.metadata().directory();
   if (!row.expands_patterns) return directory / pattern;
-  return directory / spec::expand_pattern(pattern, controller::pattern_fields_of(row.job()));
+  const proto::Job task = client::tasks_of(row.job(), row.offset);
+  return directory / spec::expand_pattern(pattern, controller::pattern_fields_of(task));
 }
 
 // The fields that a user can change in one task of an array.
@@ -42,14 +43,15 @@ std::string JobRow::label() const {
   if (!folded_tasks.empty())
     return fmt::format("{}_[{}]", job().task().first_job(), task_indexes());
   if (het_job_id() != 0) return fmt::format("{}+{}", het_job_id(), entry->component().offset());
-  return client::label_of(job());
+  return job().has_task() ? fmt::format("{}_{}", job().task().first_job(), task_index())
+                          : client::label_of(job());
 }
 
 std::string JobRow::step_label() const { return fmt::format("{}.{}", label(), step.value().id); }
 
 std::string JobRow::task_indexes() const {
   if (!folded_tasks.empty()) return format_task_indexes(folded_tasks, job().task().throttle());
-  return job().has_task() ? std::to_string(job().task().index()) : "";
+  return job().has_task() ? std::to_string(task_index()) : "";
 }
 
 std::uint32_t JobRow::het_job_id() const {
@@ -71,7 +73,8 @@ std::string JobRow::submit_host() const {
 
 std::string JobRow::dependency() const {
   std::vector<std::string> items;
-  for (const proto::Dependency& each : job().dependencies()) {
+  const proto::Job task = client::tasks_of(job(), offset);
+  for (const proto::Dependency& each : task.dependencies()) {
     const bool is_on_array = each.end_job() > each.first_job() + 1;
     items.push_back(fmt::format("{}{}(unfulfilled)", controller::format_dependency(each),
                                 is_on_array ? "_*" : ""));
@@ -166,21 +169,27 @@ std::string JobRow::error_path() const { return path_of(*this, metadata().errors
 std::vector<JobRow> rows_of_jobs(std::span<const Entry> jobs, bool folds, sched::Time now) {
   std::vector<JobRow> rows;
   for (const Entry& entry : jobs) {
-    if (!folds || rows.empty() || !rows.back().is_pending() ||
-        !shares_row(*rows.back().entry, entry)) {
+    const client::IndexRange indexes = client::indexes_of(entry.job());
+    if (!folds) {
+      for (std::uint32_t offset = 0; offset < indexes.count; ++offset)
+        rows.push_back({&entry, now, offset});
+    } else if (!rows.empty() && rows.back().is_pending() && shares_row(*rows.back().entry, entry)) {
+      JobRow& row = rows.back();
+      if (row.folded_tasks.empty()) row.folded_tasks.add({row.task_index()});
+      row.folded_tasks.add(indexes);
+    } else {
       rows.push_back({&entry, now});
-      continue;
+      if (indexes.count > 1) rows.back().folded_tasks.add(indexes);
     }
-    JobRow& row = rows.back();
-    if (row.folded_tasks.empty()) row.folded_tasks.push_back(row.job().task().index());
-    row.folded_tasks.push_back(entry.job().task().index());
   }
   return rows;
 }
 
 std::vector<JobRow> rows_of_steps(std::span<const Entry> jobs, std::span<const std::string> names,
                                   sched::Time now) {
-  const std::set wanted(names.begin(), names.end());
+  std::set<std::string> wanted;
+  // The controller has listed only those of the array's tasks that are in the brackets.
+  for (const std::string& name : names) wanted.insert(name.substr(0, name.find("_[")));
   std::vector<JobRow> rows;
   for (const Entry& entry : jobs) {
     const proto::Job& job = entry.job();

@@ -12,8 +12,8 @@
 // One line of squeue, or one record of scontrol or of --json, with the values that those share.
 namespace ramify::cmd::slurm {
 
-// A job, several pending tasks of an array, or a step. It refers to an entry that must outlive it.
-// A text that does not apply is empty, and such a time is 0.
+// A job, several tasks of an array that have not run, or a step. It refers to an entry that must
+// outlive it. A text that does not apply is empty, and such a time is 0.
 struct JobRow {
   struct Step {
     std::string id;  // "0" or "batch".
@@ -22,12 +22,16 @@ struct JobRow {
 
   const Entry* entry;
   sched::Time now;
-  std::vector<std::uint32_t> folded_tasks;  // The indexes, if the row stands for several tasks.
+  std::uint32_t offset = 0;          // Of the row's task, among those of the entry.
+  client::TaskIndexes folded_tasks;  // If the row stands for several tasks.
   std::optional<Step> step;
   bool expands_patterns = true;  // In the names of its files.
   bool converts_units = true;    // So 2048M is shown as 2G.
 
+  // The record may stand for more tasks than the row, so its id and its index may be another's.
   const proto::Job& job() const { return entry->job(); }
+  std::uint32_t id() const { return job().id() + offset; }
+  std::uint32_t task_index() const { return job().task().index() + offset * job().task().stride(); }
   const sched::Request& request() const { return job().request(); }
   const proto::Job::Metadata& metadata() const { return job().metadata(); }
   bool is_pending() const { return job().state() == proto::Job::PENDING; }

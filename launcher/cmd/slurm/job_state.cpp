@@ -4,7 +4,6 @@
 #include <csignal>
 #include <map>
 
-#include "base/range_set.h"
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/client/job_result.h"
@@ -106,17 +105,14 @@ std::int64_t eligible_time_of(const Entry& entry) {
   return std::max(job.submitted(), job.not_before());
 }
 
+std::string format_task_indexes(const client::TaskIndexes& indexes, std::uint32_t throttle) {
+  return indexes.to_string() + (throttle > 0 ? fmt::format("%{}", throttle) : "");
+}
+
 std::string format_task_indexes(std::span<const std::uint32_t> indexes, std::uint32_t throttle) {
-  constexpr std::size_t max_listed_with_stride = 10;
-  const std::string suffix = throttle > 0 ? fmt::format("%{}", throttle) : "";
-  const std::uint32_t stride =
-      indexes.size() > max_listed_with_stride ? indexes[1] - indexes[0] : 1;
-  const auto breaks_stride = [stride](std::uint32_t a, std::uint32_t b) { return b - a != stride; };
-  if (stride > 1 && std::ranges::adjacent_find(indexes, breaks_stride) == indexes.end())
-    return fmt::format("{}-{}:{}{}", indexes.front(), indexes.back(), stride, suffix);
-  RangeSet<sched::JobId> set;
-  for (const std::uint32_t index : indexes) set.insert(sched::JobId{index});
-  return set.to_string() + suffix;
+  client::TaskIndexes ranges;
+  for (const std::uint32_t index : indexes) ranges.add({index});
+  return format_task_indexes(ranges, throttle);
 }
 
 proto::JobStep batch_step_of(const Job& job) {

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "launcher/client/job_record.h"
+#include "launcher/client/task_indexes.h"
 
 // Where a job stands, in Slurm's terms: its state, its reason, its exit code and its times.
 namespace ramify::cmd::slurm {
@@ -60,6 +61,7 @@ std::chrono::seconds suspended_time_of(const proto::Job& job, sched::Time now);
 std::int64_t eligible_time_of(const Entry& entry);
 
 // Writes ascending indexes of an array's tasks as "1,3-5" or "0-90:3", and a throttle as "%2".
+std::string format_task_indexes(const client::TaskIndexes& indexes, std::uint32_t throttle);
 std::string format_task_indexes(std::span<const std::uint32_t> indexes, std::uint32_t throttle);
 
 // Describes the script of a job that has started as a step.

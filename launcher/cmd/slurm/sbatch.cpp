@@ -38,12 +38,12 @@ void describe_array(JobOptions& options, Submission& submission, Strings& enviro
   const auto array = options.read("array", controller::parse_array);
   if (!array) return;
   submission.set_array(*options.text("array"));
-  const std::vector<std::uint32_t>& indexes = array->indexes;
+  const client::TaskIndexes& indexes = array->indexes;
   const bool has_stride = submission.array().find(':') != npos && indexes.size() > 1;
   set_slurm_variables(environment, "ARRAY_TASK_COUNT", indexes.size());
   set_slurm_variables(environment, "ARRAY_TASK_MIN", indexes.front());
   set_slurm_variables(environment, "ARRAY_TASK_MAX", indexes.back());
-  set_slurm_variables(environment, "ARRAY_TASK_STEP", has_stride ? indexes[1] - indexes[0] : 1);
+  set_slurm_variables(environment, "ARRAY_TASK_STEP", has_stride ? indexes.ranges()[0].stride : 1);
 }
 
 void name_files(JobOptions& options, Submission& submission) {

@@ -12,6 +12,7 @@
 #include "launcher/cmd/slurm/job_filter.h"
 #include "launcher/cmd/slurm/job_request.h"
 #include "launcher/cmd/slurm/job_row.h"
+#include "launcher/controller/submission.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -27,22 +28,21 @@ class CancelTargets {
   }
 
   void add_all() {
-    for (const Entry& entry : jobs_) add_if_wanted(entry, client::label_of(entry.job()));
+    for (const Entry& entry : jobs_) add_if_wanted(entry, "");
   }
 
   void add(const std::string& name) {
     const std::size_t dot = std::min(name.find('.'), name.size());
-    std::vector<const Entry*> live = by_id_[name.substr(0, dot)];
+    std::vector<Entry> live = find(name.substr(0, dot));
     const bool is_known = !live.empty();
     std::erase_if(live,
-                  [](const Entry* entry) { return entry->job().state() == proto::Job::ENDED; });
+                  [](const Entry& entry) { return entry.job().state() == proto::Job::ENDED; });
     if (live.empty()) {
       report_absent(name, is_known);
     } else if (filter_.is_empty() && !options_.has("interactive")) {
       names_.push_back(name);
     } else {
-      for (const Entry* entry : live)
-        add_if_wanted(*entry, client::label_of(entry->job()) + name.substr(dot));
+      for (const Entry& entry : live) add_if_wanted(entry, name.substr(dot));
     }
   }
 
@@ -50,7 +50,41 @@ class CancelTargets {
   int status() const { return status_; }
 
  private:
-  void add_if_wanted(const Entry& entry, const std::string& name) {
+  // An entry may stand for more tasks than the name means.
+  std::vector<Entry> find(const std::string& name) {
+    std::vector<Entry> found;
+    const auto add_tasks = [&](const Entry& entry, Range offsets) {
+      *found.emplace_back(entry).mutable_job() =
+          client::tasks_of(entry.job(), offsets.first, offsets.size());
+    };
+    const std::size_t bar = name.find('_');
+    if (bar != npos) {
+      const auto wanted = controller::parse_array(name.substr(bar + 1));
+      for (const Entry* entry : by_id_[name.substr(0, bar)]) {
+        if (!wanted || !entry->job().has_task()) break;
+        const client::TaskIndexes tasks(client::indexes_of(entry->job()));
+        for (const Range offsets : tasks.positions_of(wanted->indexes)) add_tasks(*entry, offsets);
+      }
+      return found;
+    }
+    const std::uint32_t id = parse_number<std::uint32_t>(name).value_or(0);
+    const auto later = std::ranges::upper_bound(
+        jobs_, id, {}, [](const Entry& entry) { return entry.job().id(); });
+    const proto::Job* job = later == jobs_.begin() ? nullptr : &std::prev(later)->job();
+    if (job && job->has_task() && id != job->task().first_job() && id < client::id_after(*job)) {
+      add_tasks(*std::prev(later), {id - job->id(), id - job->id() + 1});
+    } else {
+      for (const Entry* entry : by_id_[name]) found.push_back(*entry);
+    }
+    return found;
+  }
+
+  void add_if_wanted(const Entry& entry, const std::string& step) {
+    const proto::Job& job = entry.job();
+    const client::TaskIndexes tasks(client::indexes_of(job));
+    const std::string name =
+        tasks.size() > 1 ? fmt::format("{}_[{}]{}", job.task().first_job(), tasks.to_string(), step)
+                         : client::label_of(job) + step;
     // The components of a heterogeneous job go together, so one answer does for all.
     const std::uint32_t id = entry.job().id() - entry.component().offset();
     if (!filter_.matches(entry.job())) return;
