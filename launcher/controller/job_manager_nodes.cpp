@@ -39,6 +39,8 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
 
 void JobManager::set_software(NodeId node, NodeTable::Software software) {
   needs_pass_ |= software != node_table_[node].software;
+  if (!software.reason.empty() && software.reason != node_table_[node].software.reason)
+    node_table_.edit(node).set_reason_time(store_time(now()));
   node_table_[node].software = std::move(software);
 }
 

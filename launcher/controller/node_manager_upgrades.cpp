@@ -50,15 +50,16 @@ void NodeManager::review_version(NodeId node, bool is_first_report) {
 
   if (connection.is_too_old && !was_restarted) {
     set_upgrade(node, Upgrade::before_next_job,
-                "its daemon is of an older release, and is replaced when its jobs have ended");
+                "upgrade pending: its daemon is of an older release, and is replaced when its "
+                "jobs have ended");
   } else if (!connection.is_too_old &&
              (executable.path() != installed || (executable.is_replaced() && is_wanted))) {
     set_upgrade(node, Upgrade::when_idle, "its daemon is being replaced");
   } else if (connection.is_too_old || differs_from_controller(executable)) {
     set_upgrade(
         node, Upgrade::impossible,
-        fmt::format("its {} is {}, but the controller is {}. Install the same version on "
-                    "every host, and run 'ramify reload'",
+        fmt::format("wrong version: its {} is {}, but the controller is {}. Install the same "
+                    "version on every host, and run 'ramify reload'",
                     installed,
                     executable.version().empty() ? "an older release" : executable.version(),
                     version()));
@@ -106,9 +107,11 @@ void NodeManager::on_left_for_upgrade(NodeId node) {
 void NodeManager::on_replacement_failed(NodeId node, const std::string& why) {
   const proto::ExecutableStatus& executable = connections_[number(node)].host.executable();
   if (!differs_from_controller(executable)) return set_upgrade(node, Upgrade::none, "");
-  set_upgrade(node, Upgrade::impossible,
-              fmt::format("its daemon is {}, and {}. Install {} there, and run 'ramify reload'",
-                          executable.version(), why, version()));
+  set_upgrade(
+      node, Upgrade::impossible,
+      fmt::format(
+          "wrong version: its daemon is {}, and {}. Install {} there, and run 'ramify reload'",
+          executable.version(), why, version()));
 }
 
 // A daemon that is still there is finishing a step outside any job, such as a broadcast.

@@ -31,6 +31,10 @@ def install(prefix, build=RAMIFY.parents[1], version=None):
     return executable
 
 
+def reload(queue):
+    queue.do("reload")
+
+
 def restart(queue):
     queue.kill_controller(signal.SIGTERM)
     queue.do("up")
@@ -60,7 +64,7 @@ def test_steps_work_across_an_upgrade_and_daemons_move_when_they_are_idle(local,
         queue.do(f"wait {between}")
         assert versions(queue) == [own_version] * 2
 
-        restart(queue)
+        reload(queue)
         assert versions(queue) == [own_version, NEXT]
         assert queue.do("run -N 2 printenv RAMIFY_HOST").lines == ["n1", "n2"]
         whole = queue.submit("-w n1 -N 1 -n 2", "readlink /proc/$PPID/exe")
@@ -81,7 +85,7 @@ def test_a_queued_job_finds_the_commands_of_a_new_prefix(local):
             "RAMIFY_CLUSTER": str(queue.state), "PATH": f"{old}/compat:{old}/bin:/usr/bin:/bin"})
         shell.run("sbatch -H -o out --wrap 'srun true && command -v srun && command -v ramify'")
         queue.ramify = replace(local, executable=install(new))
-        restart(queue)
+        reload(queue)
         shutil.rmtree(old)
         queue.do("release 1")
         queue.do("wait 1")
@@ -92,7 +96,7 @@ def test_a_busy_daemon_takes_up_a_new_configuration(own_cluster):
     with running(own_cluster, "NodeName=login CPUs=2") as queue:
         busy = queue.occupy("")
         (queue.cwd / "nodes.conf").write_text("NodeName=login CPUs=2 Gres=gpu:1\nNodeName=n1")
-        restart(queue)
+        reload(queue)
         assert queue.do("run --gpus-per-node 1 printenv CUDA_VISIBLE_DEVICES").lines == ["0"]
         # That daemon listened only on loopback, and a launcher on n1 must now reach it.
         wide = queue.submit("-N 2", "ssh n1 RAMIFY_CLUSTER=$RAMIFY_CLUSTER RAMIFY_ALLOCATION="
@@ -111,7 +115,7 @@ def first_release():
 
 
 @pytest.mark.first_release
-@pytest.mark.parametrize("upgrade", [restart], ids=["restart"])
+@pytest.mark.parametrize("upgrade", [reload, restart])
 @pytest.mark.parametrize("new_prefix", ["prefix", "other"], ids=["in_place", "beside"])
 def test_a_cluster_of_the_first_release_loses_no_job(own_cluster, first_release, own_version,
                                                      upgrade, new_prefix):
@@ -148,7 +152,7 @@ def test_a_cluster_of_the_first_release_loses_no_job(own_cluster, first_release,
         upgrade(queue)
         assert versions(queue) == ["0.1.0", "0.1.0", own_version, own_version]
         reasons = Shell(old.machine, cwd, {"RAMIFY_CLUSTER": str(queue.state)}).text("sinfo -Rho%E")
-        assert reasons.startswith("its daemon is of an older release")
+        assert reasons.startswith("upgrade pending: its daemon is of an older release")
         assert "older release" in queue.text(f"explain {queue.submit('-w n1')}")
 
         queue.do("cancel 6")

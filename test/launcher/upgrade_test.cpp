@@ -161,7 +161,7 @@ class FirstReleaseTest : public UpgradeTest {
 TEST_F(FirstReleaseTest, ItsDaemonFinishesItsJobTakesNoOtherAndIsRestartedOnce) {
   upgrade_under_job_1();
   submit(batch_job(1));
-  EXPECT_THAT(outage(), StartsWith("upgrading: its daemon is of an older release"));
+  EXPECT_THAT(outage(), StartsWith("upgrading: upgrade pending: its daemon is of an older"));
   EXPECT_EQ(manager->node_table()[n1].software.version, "0.1.0");
   EXPECT_TRUE(send(old_daemon, script_exited_with_3).command().has_shut_down());
   EXPECT_EQ(ending_of(1), "job 1 failed: its script exited with status 3");

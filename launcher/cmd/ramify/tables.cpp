@@ -303,14 +303,15 @@ NodeSummary summarize_nodes(std::string_view json) {
   NodeSummary summary{.up = static_cast<std::size_t>(std::ranges::count_if(
                           nodes, [](const Json& node) { return responds(node); }))};
   const auto why_down = [](const Json& node) {
-    return responds(node) && node["state"] != "incompatible" ? Row() : Row{text_of(node["reason"])};
+    if (node["state"] == "incompatible") return Row{"takes no jobs", text_of(node["reason"])};
+    return responds(node) ? Row() : Row{"is down", text_of(node["reason"])};
   };
   constexpr std::size_t max_reasons = 10;
   for (const Row& group : group_nodes(nodes, why_down)) {
     if (group.size() == 1 || summary.down_reasons.size() > max_reasons) continue;
     summary.down_reasons.push_back(summary.down_reasons.size() == max_reasons
                                        ? "more are down, and 'ramify nodes' says why"
-                                       : fmt::format("{} is down: {}", group[0], group[1]));
+                                       : fmt::format("{} {}: {}", group[0], group[1], group[2]));
   }
   return summary;
 }
