@@ -46,7 +46,8 @@ Result<int> for_each_job_batch(const client::StateDirectory& directory,
   EntriesByRun entries;
   return for_each_page(directory, std::move(request), [&](proto::RpcResponse& response) {
     add_page(entries, *response.mutable_listing());
-    JobBatch batch;
+    const auto& pruned = response.listing().pruned_jobs();
+    JobBatch batch{.pruned_jobs = {pruned.begin(), pruned.end()}};
     if (response.has_next_page()) batch.next_job = response.next_page().job();
     const auto end = batch.next_job ? entries.lower_bound({*batch.next_job, 0}) : entries.end();
     while (entries.begin() != end)

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "launcher/client/state_directory.h"
@@ -18,6 +19,7 @@ Result<int> for_each_page(const client::StateDirectory& directory, proto::RpcReq
 struct JobBatch {
   std::vector<proto::Listing::Entry> entries;
   std::optional<std::uint32_t> next_job;  // No later batch has a lower id. Unset in the last.
+  std::vector<std::string> pruned_jobs;   // They were named, and have been skipped.
 };
 
 // Each run comes once, however often its job is named. There is at least one batch.

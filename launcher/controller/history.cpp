@@ -50,8 +50,23 @@ const std::array<Attribute, attribute_count> history_attributes{{
 constexpr std::size_t work_of_lookup = 8;  // Reading the next row counts as 1.
 constexpr std::int64_t no_bound = std::numeric_limits<std::int64_t>::max();
 
+// This is tested in `history` and in `block_sizes`. The size and the features of a job with
+// components are those of each component, so the command has to test them.
+constexpr std::string_view size_condition =
+    "(has_components OR nodes BETWEEN ?1 AND ?2 AND cpus BETWEEN ?3 AND ?4 AND "
+    "(length(?5) = 0 OR instr(features, ?5))) AND time_limit BETWEEN ?6 AND ?7";
+
 std::int64_t upper_bound_of(const HistoryFilter::Bounds& bounds) {
   return bounds.has_max() ? bounds.max() : no_bound;
+}
+
+// The other values follow those of size_condition, and so begin at ?8.
+template <class... Values>
+SqlConnection::Rows query_with_size(SqlConnection& sql, std::string_view query,
+                                    const HistoryFilter& filter, const Values&... values) {
+  return sql.query(query, filter.nodes().min(), upper_bound_of(filter.nodes()), filter.cpus().min(),
+                   upper_bound_of(filter.cpus()), lowercase(filter.feature()),
+                   filter.time_limit_ms().min(), upper_bound_of(filter.time_limit_ms()), values...);
 }
 
 std::int64_t first_id_of_block(std::int64_t block) { return block * ids_per_block; }
@@ -73,13 +88,17 @@ void HistoryWriter::add_row(const proto::Job& job, std::int64_t run) {
   for (std::size_t i = 0; i < attribute_count; ++i) texts[i] = history_attributes[i].text_of(job);
   std::int64_t cpus = 0;
   for (const NodeAllocation& node : job.nodes()) cpus += client::cpus_of(node);
-  const auto limit = job.time_limit_ms() > 0 ? job.time_limit_ms() : std::uint64_t{no_bound};
-  sql_.execute("REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               job.id(), run, ids_of(job).end, job.submitted(), job.ended(),
-               !job.request().components().empty(), job.nodes_size(), cpus, limit,
-               lowercase(job.request().constraint()), texts[0], texts[1], texts[2], texts[3],
-               texts[4], texts[5], texts[6], texts[7]);
-  summarize(job.id(), job.submitted(), job.ended(), texts);
+  const auto limit = static_cast<std::int64_t>(job.time_limit_ms());
+  const Size size{!job.request().components().empty(), job.nodes_size(), cpus,
+                  limit > 0 ? limit : no_bound, lowercase(job.request().constraint())};
+  const auto insert = [&](const auto&... columns) {
+    sql_.execute(
+        "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        job.id(), run, ids_of(job).end, job.submitted(), job.ended(), columns..., texts[0],
+        texts[1], texts[2], texts[3], texts[4], texts[5], texts[6], texts[7]);
+  };
+  std::apply(insert, size);
+  summarize(job.id(), job.submitted(), job.ended(), texts, size);
 }
 
 // A block's summary may go on naming what was removed. That only makes a search read the block.
@@ -109,30 +128,31 @@ void HistoryWriter::forget(const RangeSet<JobId>& jobs) {
 }
 
 void HistoryWriter::summarize_anew(std::uint32_t block) {
-  sql_.execute("DELETE FROM blocks WHERE block = ?", block);
-  sql_.execute("DELETE FROM block_values WHERE block = ?", block);
+  for (const std::string_view table : {"blocks", "block_values", "block_sizes"})
+    sql_.execute(fmt::format("DELETE FROM {} WHERE block = ?", table), block);
   auto rows = sql_.query(
-      "SELECT state, name, account, qos, wckey, user, partitions, hosts, job, submitted, ended "
-      "FROM history WHERE job >= ? AND job < ?",
+      "SELECT job, submitted, ended, has_components, nodes, cpus, time_limit, features, state, "
+      "name, account, qos, wckey, user, partitions, hosts FROM history WHERE job >= ? AND job < ?",
       first_id_of_block(block), first_id_of_block(block + 1));
   while (rows.next()) {
+    const Size size{rows.number(3) != 0, rows.number(4), rows.number(5), rows.number(6),
+                    rows.bytes(7)};
     Attributes texts;
-    int column = 0;
-    for (std::string& text : texts) text = rows.bytes(column++);
-    summarize(rows.id(column), rows.number(column + 1), rows.number(column + 2), texts);
+    for (int column = 8; std::string & text : texts) text = rows.bytes(column++);
+    summarize(rows.id(0), rows.number(1), rows.number(2), texts, size);
   }
 }
 
 void HistoryWriter::summarize(std::uint32_t id, std::int64_t submitted, std::int64_t ended,
-                              const Attributes& texts) {
+                              const Attributes& texts, const Size& size) {
   if (summary_ && summary_->block != id / ids_per_block) flush();
   if (!summary_) summary_ = Summary{id / ids_per_block, submitted, ended};
   summary_->first_submitted = std::min(summary_->first_submitted, submitted);
   summary_->last_ended = std::max(summary_->last_ended, ended);
+  summary_->sizes.insert(size);
   for (std::size_t i = 0; i < attribute_count; ++i) {
-    for (const std::string_view value : split(texts[i], ',')) {
-      if (!summary_->values[i].contains(value)) summary_->values[i].emplace(value);
-    }
+    if (summary_->values[i].contains(texts[i])) continue;
+    for (const std::string_view value : split(texts[i], ',')) summary_->values[i].emplace(value);
   }
 }
 
@@ -143,6 +163,10 @@ void HistoryWriter::flush() {
       "INSERT INTO blocks VALUES (?1, ?2, ?3) ON CONFLICT (block) DO UPDATE SET "
       "first_submitted = min(first_submitted, ?2), last_ended = max(last_ended, ?3)",
       summary.block, summary.first_submitted, summary.last_ended);
+  for (const auto& [has_components, nodes, cpus, time_limit, features] : summary.sizes) {
+    sql_.execute("INSERT OR IGNORE INTO block_sizes VALUES (?, ?, ?, ?, ?, ?)", summary.block,
+                 has_components, nodes, cpus, time_limit, features);
+  }
   for (std::size_t i = 0; i < attribute_count; ++i) {
     for (const std::string& value : summary.values[i]) {
       sql_.execute("INSERT OR IGNORE INTO block_values VALUES (?, ?, CAST(? AS TEXT))",
@@ -151,22 +175,21 @@ void HistoryWriter::flush() {
   }
 }
 
-// The first parameters are the sets of wanted texts. The sizes and the features of a job with
-// components are those of each component, so the command has to test them.
+// The sets of wanted texts are the parameters from ?8 to ?15.
 HistorySearch::HistorySearch(SqlConnection& sql, HistoryFilter filter)
     : sql_(sql),
       filter_(std::move(filter)),
-      query_(
-          "SELECT job, end_id FROM history WHERE job >= ?9 AND job < ?10 AND ended >= ?11 AND "
-          "submitted <= ?12 AND (has_components OR nodes BETWEEN ?13 AND ?14 AND cpus BETWEEN ?15 "
-          "AND ?16 AND (length(?17) = 0 OR instr(features, ?17))) AND time_limit BETWEEN ?18 AND "
-          "?19") {
+      query_(fmt::format("SELECT job, end_id FROM history WHERE job >= ?16 AND job < ?17 AND "
+                         "ended >= ?18 AND submitted <= ?19 AND {}",
+                         size_condition)),
+      size_query_(
+          fmt::format("SELECT 1 FROM block_sizes WHERE block = ?8 AND {}", size_condition)) {
   for (std::size_t i = 0; i < attribute_count; ++i) {
     const Attribute& attribute = history_attributes[i];
     for (const std::string& text : (filter_.*attribute.wanted)())
       wanted_[i].insert(lowercase(text));
     if (!wanted_[i].empty())
-      query_ += fmt::format(" AND has_any(?{}, {})", i + 1, attribute.column);
+      query_ += fmt::format(" AND has_any(?{}, {})", i + 8, attribute.column);
   }
 }
 
@@ -188,20 +211,20 @@ HistorySearch::Found HistorySearch::search_block(Range ids) {
       "SELECT block FROM blocks WHERE block BETWEEN ? AND ? AND last_ended >= ? AND "
       "first_submitted <= ? ORDER BY block",
       ids.first / ids_per_block, (ids.end - 1) / ids_per_block, since, until);
-  Found found{.end = ids.end, .work = 3 * work_of_lookup};
+  Found found{.end = ids.end, .work = 4 * work_of_lookup};
   if (!blocks.next()) return found;
 
   const std::uint32_t block = blocks.id(0);
   const std::int64_t first = std::max<std::int64_t>(ids.first, first_id_of_block(block));
   const std::int64_t end = std::min<std::int64_t>(ids.end, first_id_of_block(block + 1));
   found.end = static_cast<std::uint32_t>(end);
-  if (!has_wanted_values(block, found.work)) return found;
+  if (!has_wanted_values(block, found.work) ||
+      !query_with_size(sql_, size_query_, filter_, block).next())
+    return found;
   found.work += end - first;
-  auto rows = sql_.query(
-      query_, wanted_[0], wanted_[1], wanted_[2], wanted_[3], wanted_[4], wanted_[5], wanted_[6],
-      wanted_[7], first, end, since, until, filter_.nodes().min(), upper_bound_of(filter_.nodes()),
-      filter_.cpus().min(), upper_bound_of(filter_.cpus()), lowercase(filter_.feature()),
-      filter_.time_limit_ms().min(), upper_bound_of(filter_.time_limit_ms()));
+  auto rows =
+      query_with_size(sql_, query_, filter_, wanted_[0], wanted_[1], wanted_[2], wanted_[3],
+                      wanted_[4], wanted_[5], wanted_[6], wanted_[7], first, end, since, until);
   while (rows.next()) found.jobs.insert(Range{rows.id(0), rows.id(1)});
   return found;
 }

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 
 #include "launcher/controller/records.h"
 #include "launcher/controller/sql_connection.h"
@@ -12,8 +14,8 @@
 //
 // `history` has a narrow row for each run that has ended, with the columns that queries filter on.
 // It is searched in the order of the ids, a block of them at a time, so the work of one request is
-// bounded whatever its filter. `blocks` and `block_values` say which times and texts occur in each
-// block, so a search for something rare or recent skips nearly all of them.
+// bounded whatever its filter. `blocks`, `block_values` and `block_sizes` say which times, texts
+// and sizes occur in each block, so a search for something rare or recent skips nearly all of them.
 //
 // `submissions` has the time of the latest end of each job or whole array, for pruning.
 namespace ramify::controller {
@@ -37,17 +39,20 @@ class HistoryWriter {
 
  private:
   using Attributes = std::array<std::string, attribute_count>;
+  // The columns has_components, nodes, cpus, time_limit and features.
+  using Size = std::tuple<bool, std::int64_t, std::int64_t, std::int64_t, std::string>;
   // What has been added to one block, and is not yet written.
   struct Summary {
     std::uint32_t block = 0;
     std::int64_t first_submitted = 0;
     std::int64_t last_ended = 0;
     std::array<TextSet, attribute_count> values;
+    std::set<Size> sizes;
   };
 
   void add_row(const proto::Job& job, std::int64_t run);
   void summarize(std::uint32_t id, std::int64_t submitted, std::int64_t ended,
-                 const Attributes& texts);
+                 const Attributes& texts, const Size& size);
   void summarize_anew(std::uint32_t block);
 
   SqlConnection& sql_;
@@ -78,6 +83,7 @@ class HistorySearch {
   proto::HistoryFilter filter_;
   std::array<TextSet, attribute_count> wanted_;  // An empty set wants any text.
   std::string query_;
+  std::string size_query_;
 };
 
 // The id of the row of `jobs` that holds this id, or of the last row before it.

@@ -98,8 +98,7 @@ Result<Range> JobFinder::ids_named(std::string_view name) const {
   if (has_record && !index) return Range{*id, *id + 1};
   if (const auto task = is_array ? find_task({*id, first->task().end_job()}, *index) : std::nullopt)
     return Range{*task, *task + 1};
-  const bool was_given_out = *id > 0 && *id < queue_.next_id();
-  if (was_given_out && !has_record && (!is_array || *index < first->task().index()))
+  if (was_pruned(name))
     return fail(ErrorCode::unknown_job, "job {} has been pruned from the history", name);
   return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them", name);
 }
@@ -173,6 +172,17 @@ Result<proto::Job> JobFinder::find_one(std::string_view name) const {
   proto::Job first = first_in(*ids).value();
   if (ids->size() == 1) return first;
   return fail("job {} is an array. Name one of its tasks, such as {}", name, label_of(first));
+}
+
+// Every id below the next has been given out.
+bool JobFinder::was_pruned(std::string_view name) const {
+  const std::size_t bar = std::min(name.find('_'), name.size());
+  const std::uint32_t id = client::id_of_component(name.substr(0, bar)).value_or(0);
+  if (id == 0 || id >= queue_.next_id() || owner_of(name.substr(0, bar))) return false;
+  const auto first = first_in({id, queue_.next_id()});
+  if (first && first->id() == id) return false;
+  if (!first || first->task().first_job() != id || bar == name.size()) return true;
+  return parse_number<std::uint32_t>(name.substr(bar + 1)) < first->task().index();
 }
 
 JobSelection JobFinder::with_whole_jobs(JobSelection selection) const {

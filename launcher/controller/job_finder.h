@@ -32,6 +32,8 @@ class JobFinder {
   const proto::Job* first_live_in(Range ids) const;
 
   Result<proto::Job> find_one(std::string_view name) const;
+  // Whether the name, which must be unknown, is that of a job which has been pruned.
+  bool was_pruned(std::string_view name) const;
   // Adds to the selection each job of which it names a component.
   JobSelection with_whole_jobs(JobSelection selection) const;
   Result<DependencySpec> resolve_dependencies(std::string_view text) const;

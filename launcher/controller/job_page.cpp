@@ -91,6 +91,12 @@ Result<RpcResponse> JobPage::listing(const JobSelection& selection) {
   }
   RpcResponse response;
   *response.mutable_listing() = list_jobs(manager_, runs_, selection);
+  if (from_.job() == 0 && std::cmp_less(named->size(), selection.jobs_size())) {
+    for (const std::string& name : selection.jobs()) {
+      if (!finder_.ids_named(name) && finder_.was_pruned(name))
+        response.mutable_listing()->add_pruned_jobs(name);
+    }
+  }
   for (auto& entry : *response.mutable_listing()->mutable_jobs()) add_steps(entry);
   return finish(std::move(response));
 }

@@ -7,7 +7,7 @@
 namespace ramify::controller {
 namespace {
 
-// In rows of the history, each of which takes about 0.15 microseconds.
+// In rows of the history, each of which takes about 0.3 microseconds.
 constexpr std::size_t max_scan_work = 100'000;
 constexpr std::size_t work_of_record = 5;
 

@@ -26,7 +26,7 @@ constexpr const char* tables_of_format_1 = R"(
 )";
 
 // Format 2 only added fields to the records, though some of its files have the first three tables.
-// An event has an end_id only if it concerns several tasks. history.h explains the last four
+// An event has an end_id only if it concerns several tasks. history.h explains the last five
 // tables.
 constexpr const char* tables_of_format_3 = R"(
   CREATE TABLE IF NOT EXISTS responses (token BLOB PRIMARY KEY, record BLOB);
@@ -49,6 +49,9 @@ constexpr const char* tables_of_format_3 = R"(
   CREATE TABLE blocks (block INTEGER PRIMARY KEY, first_submitted INTEGER, last_ended INTEGER);
   CREATE TABLE block_values (block INTEGER, attribute INTEGER, value TEXT COLLATE NOCASE,
     PRIMARY KEY (block, attribute, value)) WITHOUT ROWID;
+  CREATE TABLE block_sizes (block INTEGER, has_components INTEGER, nodes INTEGER, cpus INTEGER,
+    time_limit INTEGER, features BLOB,
+    PRIMARY KEY (block, has_components, nodes, cpus, time_limit, features)) WITHOUT ROWID;
   CREATE TABLE submissions (id INTEGER PRIMARY KEY, end_id INTEGER, last_ended INTEGER);
 )";
 

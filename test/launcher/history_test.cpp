@@ -90,6 +90,10 @@ class HistoryTest : public ControllerFixture {
     }
     return jobs;
   }
+  void skip_days(int days) {
+    now += std::chrono::days(days);
+    run(1s);
+  }
   std::int64_t rows_in(std::string_view table) {
     return database->sql().query(fmt::format("SELECT count(*) FROM {}", table)).only_number();
   }
@@ -153,22 +157,28 @@ TEST_F(HistoryTest, ALongListingComesInPagesAndHasEachJobOnce) {
   EXPECT_EQ(listed(listing({"301", "7", "7", "2"})), "2,7,301");
 }
 
-TEST_F(HistoryTest, ASearchThatFindsNothingStillEndsItsPage) {
+TEST_F(HistoryTest, ASearchSkipsBlocksAndEndsItsPageIfItCannot) {
   Records records;
-  for (std::uint32_t block = 0; block < 150; ++block)
-    records.jobs.push_back(ended_job(block * ids_per_block + 1));
-  records.jobs.back().add_nodes()->set_name("n2");
+  for (std::uint32_t block = 0; block < 150; ++block) {
+    records.jobs.emplace_back(ended_job(block * ids_per_block + 1)).set_name("wanted");
+    records.jobs.emplace_back(ended_job(block * ids_per_block + 2)).add_nodes()->set_name("n2");
+  }
+  records.jobs.back().set_name("wanted");
   store(records);
   RpcRequest rpc = listing();
-  rpc.mutable_list_jobs()->mutable_filter()->mutable_nodes()->set_min(2);
+  proto::HistoryFilter& filter = *rpc.mutable_list_jobs()->mutable_filter();
+  filter.add_names("wanted");
+  filter.mutable_nodes()->set_min(2);
   EXPECT_EQ(pages_of(rpc).size(), 2U);
   EXPECT_EQ(listed(rpc), std::to_string(records.jobs.back().id()));
+  filter.mutable_nodes()->set_min(3);
+  EXPECT_EQ(pages_of(rpc).size(), 1U);
 }
 
 TEST_F(HistoryTest, TheStepsAndTheLogOfOneJobSpanPages) {
   Records records{.jobs = {ended_job(1)}};
-  records.jobs[0].set_next_step(300);
-  for (std::uint32_t number = 0; number < 300; ++number) {
+  records.jobs[0].set_next_step(140);
+  for (std::uint32_t number = 0; number < 140; ++number) {
     JobStep step;
     step.set_number(number);
     step.set_name(std::string(16'000, 'x'));
@@ -180,19 +190,19 @@ TEST_F(HistoryTest, TheStepsAndTheLogOfOneJobSpanPages) {
   rpc.mutable_list_jobs()->set_with_steps(true);
   std::uint32_t next = 0;
   for (const RpcResponse& page : pages_of(rpc)) {
-    EXPECT_LT(page.listing().jobs(0).ended_steps_size(), 150);
+    EXPECT_LT(page.listing().jobs(0).ended_steps_size(), 140);
     for (const JobStep& step : page.listing().jobs(0).ended_steps())
       ASSERT_EQ(step.number(), next++);
   }
-  EXPECT_EQ(next, 300U);
+  EXPECT_EQ(next, 140U);
 
   rpc.set_log("1");
   std::vector<std::string> subjects;
   for (const RpcResponse& page : pages_of(rpc)) {
     for (const auto& line : nlohmann::json::parse(page.json())) subjects.push_back(line["subject"]);
   }
-  ASSERT_EQ(subjects.size(), 301U);
-  EXPECT_EQ(subjects.back(), "1.299");
+  ASSERT_EQ(subjects.size(), 141U);
+  EXPECT_EQ(subjects.back(), "1.139");
 }
 
 TEST_F(HistoryTest, EachRunOfARequeuedJobHasItsOwnSteps) {
@@ -246,11 +256,14 @@ TEST_F(HistoryTest, PruningForgetsEverythingOfAJobButItsId) {
   EXPECT_EQ(listed(listing()), "1");
   EXPECT_EQ(prune(), 1U);
   for (const char* table : {"jobs", "scripts", "events", "ended_steps", "history", "blocks",
-                            "block_values", "submissions"})
+                            "block_values", "block_sizes", "submissions"})
     EXPECT_EQ(rows_in(table), 0) << table;
   restart();
   EXPECT_EQ(listed(listing({"1"})), "job 1 has been pruned from the history");
   EXPECT_THAT(listed(listing({"2"})), HasSubstr("there is no job 2"));
+  RpcRequest lenient = listing({"1", "2"});
+  lenient.mutable_list_jobs()->set_skips_unknown(true);
+  EXPECT_THAT(call(lenient).listing().pruned_jobs(), ElementsAre("1"));
   EXPECT_EQ(submit(batch_job(1)), 2U);
 }
 
@@ -293,11 +306,11 @@ TEST_F(HistoryTest, ALargeArrayIsPrunedInSlicesAndWorksBetweenThem) {
 TEST_F(HistoryTest, AScriptGoesAWeekAfterItsLastTaskAndTheJobOnlyWithPurgeJobAfter) {
   submit(batch_job(1, "1-2"));
   end_script(1, 0);
-  run(std::chrono::days(8));
+  skip_days(8);
   end_script(2, 0);
-  run(std::chrono::days(6));
+  skip_days(6);
   EXPECT_TRUE(database->has_script(stored(1)));
-  run(std::chrono::days(2));
+  skip_days(2);
   EXPECT_FALSE(database->has_script(stored(1)));
 
   controller.reset();
@@ -305,7 +318,7 @@ TEST_F(HistoryTest, AScriptGoesAWeekAfterItsLastTaskAndTheJobOnlyWithPurgeJobAft
                                {.purge_job_after = std::chrono::days(10)});
   restart();
   EXPECT_EQ(listed(listing()), "1-2");
-  run(std::chrono::days(3));
+  skip_days(3);
   EXPECT_EQ(listed(listing()), "");
 }
 

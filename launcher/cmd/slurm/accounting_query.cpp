@@ -3,8 +3,8 @@
 #include <set>
 #include <utility>
 
+#include "base/step_result.h"
 #include "launcher/cmd/cluster_command.h"
-#include "launcher/cmd/paged_call.h"
 
 namespace ramify::cmd::slurm {
 
@@ -23,6 +23,7 @@ Result<std::vector<AccountedJob>> AccountingQuery::read_jobs(const std::vector<J
                                                              bool with_ended_steps) const {
   std::vector<AccountedJob> jobs;
   const auto add = [&](JobBatch batch) {
+    warn_of_pruned_jobs(batch);
     const sched::Time now = client::wall_clock();
     for (Entry& entry : batch.entries) jobs.push_back(account_for(std::move(entry), now));
     return 0;
@@ -42,6 +43,13 @@ proto::JobSelection selection_of(const std::vector<JobStepName>& names, bool wit
   selection.set_skips_unknown(true);
   selection.set_with_steps(with_ended_steps);
   return selection;
+}
+
+void warn_of_pruned_jobs(const JobBatch& batch) {
+  if (batch.pruned_jobs.empty()) return;
+  const bool is_one = batch.pruned_jobs.size() == 1;
+  print_error({fmt::format("{} {} {} been pruned from the history", is_one ? "job" : "jobs",
+                           printable(list_of(batch.pruned_jobs)), is_one ? "has" : "have")});
 }
 
 }  // namespace ramify::cmd::slurm

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "launcher/client/state_directory.h"
+#include "launcher/cmd/paged_call.h"
 #include "launcher/cmd/slurm/accounting_filter.h"
 #include "launcher/spec/invocation_context.h"
 
@@ -28,5 +29,7 @@ class AccountingQuery {
 
 // Selects the named jobs, or all if there is no name. An unknown job is left out.
 proto::JobSelection selection_of(const std::vector<JobStepName>& names, bool with_ended_steps);
+// As in Slurm, an unknown job is no failure. But one that was pruned must not vanish in silence.
+void warn_of_pruned_jobs(const JobBatch& batch);
 
 }  // namespace ramify::cmd::slurm

@@ -102,6 +102,7 @@ Result<int> print_accounted_jobs(const AccountingQuery& query, const AccountingF
 
   AccountedJobs open_ranges;
   const auto status = for_each_job_batch(query.directory(), selection, [&](JobBatch batch) {
+    warn_of_pruned_jobs(batch);
     AccountedJobs jobs = std::exchange(open_ranges, {});
     add_admitted(jobs, std::move(batch.entries), filter, options);
     if (!options.has("array")) fold_array_tasks(jobs, named);
