@@ -317,6 +317,7 @@ TEST_F(HistoryTest, AScriptGoesAWeekAfterItsLastTaskAndTheJobOnlyWithPurgeJobAft
   inventory = sched::Inventory({inventory[n1], inventory[n2]}, {},
                                {.purge_job_after = std::chrono::days(10)});
   restart();
+  run(1s);
   EXPECT_EQ(listed(listing()), "1-2");
   skip_days(3);
   EXPECT_EQ(listed(listing()), "");
