@@ -8,6 +8,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "launcher/client/job_usage.h"
+#include "launcher/client/task_indexes.h"
 #include "launcher/controller/reports.h"
 
 namespace ramify::controller {
@@ -19,13 +20,11 @@ constexpr std::size_t only_page_budget = 10 * page_budget;
 constexpr std::size_t size_of_job_json = 512;
 constexpr std::uint32_t unlimited = std::numeric_limits<std::uint32_t>::max();
 
-// "17", "17_3", or "17_[3-9:2]" for a record of several tasks.
+// "17", "17_3", or "17_[3-9]" for a record of several tasks.
 std::string subject_of(const proto::Job& job) {
-  const proto::Job::ArrayTask& task = job.task();
-  if (task.following() == 0) return label_of(job);
-  return fmt::format("{}_[{}-{}{}]", task.first_job(), task.index(),
-                     task.index() + task.following() * task.stride(),
-                     task.stride() > 1 ? fmt::format(":{}", task.stride()) : "");
+  if (client::task_count(job) == 1) return label_of(job);
+  return fmt::format("{}_[{}]", job.task().first_job(),
+                     client::TaskIndexes(client::indexes_of(job)).to_string());
 }
 
 LogEntry submission_event_of(const proto::Job& job) {
