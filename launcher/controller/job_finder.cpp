@@ -126,14 +126,24 @@ Result<std::vector<Range>> JobFinder::ranges_named(std::string_view name) const 
   const auto wanted = parse_array(name.substr(list + 1));
   if (!wanted) return fail("job {}: {}", quote(name), wanted.error().message);
   const bool is_array = name.find('_') == list && first_in(*ids).value().has_task();
+  Range tasks = *ids;
   std::vector<Range> ranges;
-  if (is_array) ranges = indexes_in(*ids).positions_of(wanted->indexes);
-  if (ranges.empty())
-    return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them", printable(name));
-  if (ranges.size() > max_task_ranges) {
-    return fail("{} scatters the tasks, and a name may mean at most {} ranges of neighbours. Name fewer at a time", quote(name), max_task_ranges);
+  if (is_array) {
+    // scancel may give a name for each record of the array, so none may cost a read of them all.
+    tasks.first = find_task(tasks, wanted->indexes.front()).value_or(tasks.first);
+    tasks.end = find_task(tasks, wanted->indexes.back()).value_or(tasks.end - 1) + 1;
+    ranges = indexes_in(tasks).positions_of(wanted->indexes);
   }
-  for (Range& range : ranges) range = {ids->first + range.first, ids->first + range.end};
+  if (ranges.empty())
+    return fail(ErrorCode::unknown_job, "there is no job {}. 'ramify jobs --all' lists them",
+                printable(name));
+  if (ranges.size() > max_task_ranges) {
+    return fail(
+        "{} scatters the tasks, and a name may mean at most {} ranges of neighbours. Name fewer at "
+        "a time",
+        quote(name), max_task_ranges);
+  }
+  for (Range& range : ranges) range = {tasks.first + range.first, tasks.first + range.end};
   return ranges;
 }
 
@@ -215,7 +225,8 @@ Result<DependencySpec> JobFinder::resolve_dependencies(std::string_view text) co
     dependency.set_end_job(ids->end);
     parsed->failed_jobs |= failures_among(*ids);
     const bool is_by_task = dependency.kind() == Dependency::AFTER_SAME_TASK &&
-                            dependency.name().find('_') == npos && first_in(*ids).value().has_task();
+                            dependency.name().find('_') == npos &&
+                            first_in(*ids).value().has_task();
     if (is_by_task) parsed->arrays[dependency.name()] = indexes_in(*ids);
   }
   return parsed;

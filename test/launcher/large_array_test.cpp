@@ -63,6 +63,14 @@ class LargeArrayTest : public ControllerFixture {
   std::size_t live_records() { return manager->queue().jobs().size(); }
 };
 
+TEST_F(LargeArrayTest, AListFindsItsTasksAmongIndexesWithGaps) {
+  submit_array("1,2,5,9,10,20,22,40", "", true);
+  EXPECT_THAT(rows("1_[5,9]"), ElementsAre(testing::StartsWith("1_[5,9] ")));
+  EXPECT_THAT(rows("1_[3-20]"), ElementsAre(testing::StartsWith("1_[5,9-10,20] ")));
+  EXPECT_THAT(rows("1_[10,22-99]"), ElementsAre(testing::StartsWith("1_[10,22,40] ")));
+  EXPECT_THAT(cancel("1_[6-8]"), HasSubstr("there is no job"));
+}
+
 TEST_F(LargeArrayTest, TasksAreSplitOffAsTheyStartAndKeepTheirIds) {
   EXPECT_EQ(submit_array("1-1000000").accepted(), 1U);
   EXPECT_EQ(live_records(), 3U);
@@ -197,6 +205,7 @@ TEST_F(LargeArrayTest, TasksThatAnEarlierReleaseStoredOneByOneAreMerged) {
   RpcRequest rpc = batch_job(8, "0-99");
   const proto::Job whole = manager->validate(rpc.submit(), {}).value().at(0);
   Jobs tasks;
+  tasks.reserve(100);
   for (std::uint32_t i = 0; i < 100; ++i) tasks.push_back(client::tasks_of(whole, i));
   ASSERT_TRUE(database->submit(tasks, rpc.submit().script()));
   restart();
