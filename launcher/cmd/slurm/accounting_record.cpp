@@ -195,16 +195,12 @@ void fold_array_tasks(std::vector<AccountedJob>& jobs, const std::vector<std::st
       folded.push_back(std::move(each));
       continue;
     }
-    std::vector<std::uint32_t> indexes = std::exchange(each.indexes, {});
-    if (indexes.empty()) {
-      for (std::uint32_t offset = 0; offset < client::task_count(job); ++offset)
-        indexes.push_back(job.task().index() + offset * job.task().stride());
-    }
+    client::TaskIndexes indexes = std::exchange(each.indexes, {});
+    if (indexes.empty()) indexes.add(client::indexes_of(job));
     const auto [range, is_new] =
         ranges.try_emplace({job.task().first_job(), each.record.state, job.ended()}, folded.size());
     if (is_new) folded.push_back(std::move(each));
-    std::vector<std::uint32_t>& all = folded[range->second].indexes;
-    all.insert(all.end(), indexes.begin(), indexes.end());
+    for (const client::IndexRange& more : indexes.ranges()) folded[range->second].indexes.add(more);
   }
   for (const auto& [key, position] : ranges) {
     AccountedJob& range = folded[position];

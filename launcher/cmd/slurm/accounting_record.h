@@ -40,7 +40,7 @@ struct AccountedJob {
   Entry entry;
   AccountingRecord record;
   std::vector<AccountingRecord> steps;  // The batch and extern steps are first.
-  std::vector<std::uint32_t> indexes;   // Of the array's tasks, if the record stands for a range.
+  client::TaskIndexes indexes;          // Of the array's tasks, if the record stands for a range.
   std::chrono::seconds planned{};       // For how long it waited once it was eligible.
 
   const proto::Job& job() const { return entry.job(); }

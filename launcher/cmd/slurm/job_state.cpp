@@ -109,12 +109,6 @@ std::string format_task_indexes(const client::TaskIndexes& indexes, std::uint32_
   return indexes.to_string() + (throttle > 0 ? fmt::format("%{}", throttle) : "");
 }
 
-std::string format_task_indexes(std::span<const std::uint32_t> indexes, std::uint32_t throttle) {
-  client::TaskIndexes ranges;
-  for (const std::uint32_t index : indexes) ranges.add({index});
-  return format_task_indexes(ranges, throttle);
-}
-
 proto::JobStep batch_step_of(const Job& job) {
   proto::JobStep step;
   step.set_name("batch");

@@ -62,7 +62,6 @@ std::int64_t eligible_time_of(const Entry& entry);
 
 // Writes ascending indexes of an array's tasks as "1,3-5" or "0-90:3", and a throttle as "%2".
 std::string format_task_indexes(const client::TaskIndexes& indexes, std::uint32_t throttle);
-std::string format_task_indexes(std::span<const std::uint32_t> indexes, std::uint32_t throttle);
 
 // Describes the script of a job that has started as a step.
 proto::JobStep batch_step_of(const proto::Job& job);

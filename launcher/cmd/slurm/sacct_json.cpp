@@ -60,11 +60,16 @@ Json accounted_tres_json(const Tres& tres, bool with_billing) {
   return list;
 }
 
-// Gives "0x2A" for 1, 3 and 5. The indexes rise.
-std::string index_mask(const std::vector<std::uint32_t>& indexes) {
+// Gives "0x2A" for 1, 3 and 5.
+std::string index_mask(const client::TaskIndexes& indexes) {
   if (indexes.empty()) return "";
   std::vector<unsigned> figures(indexes.back() / 4 + 1);
-  for (const std::uint32_t index : indexes) figures[index / 4] |= 1U << (index % 4);
+  for (client::IndexRange rest : indexes.ranges()) {
+    while (rest.count > 0) {
+      const std::uint32_t index = rest.take(1).first;
+      figures[index / 4] |= 1U << (index % 4);
+    }
+  }
   std::ranges::reverse(figures);
   return fmt::format("0x{:X}", fmt::join(figures, ""));
 }
