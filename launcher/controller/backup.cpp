@@ -23,7 +23,8 @@ Status make_safe_to_restore(const std::filesystem::path& copy) {
   for (proto::Job& job : queue.jobs) {
     if (!is_pending(job) || !job.is_batch() || job.held()) continue;
     job.set_held(true);
-    changes.events.push_back({JobId{job.id()}, now, "", "was held in this backup of the queue"});
+    changes.events.push_back({JobId{job.id()}, now, "", "was held in this backup of the queue",
+                              client::task_count(job)});
     changes.jobs.push_back(std::move(job));
   }
   return database->save(changes);
