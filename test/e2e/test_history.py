@@ -28,8 +28,9 @@ def test_earlier_runs_are_listed_summed_and_pruned(laptop):
     laptop.write("script", """\
         set -e
         sbatch -Q -W -A lab -o /dev/null --wrap 'srun true'
-        scontrol requeue 1
+        scontrol requeuehold 1
         scontrol update job=1 starttime=now
+        scontrol release 1
         ramify wait 1
         sacct -nPD -j 1 -o jobid,state
         sacct -nPX -j 1 -o state,restarts

@@ -121,7 +121,8 @@ def test_usage_is_recorded_however_a_step_ends(queue):
 
 @each("cgroup")
 def test_a_script_has_the_memory_of_all_its_processes_and_of_those_adopted(queue):
-    holder = "dd if=/dev/zero bs=40M count=1 | sleep 1000"
+    # A small rise is reported late, so the two have well over what is awaited.
+    holder = "dd if=/dev/zero bs=44M count=1 | sleep 1000"
     queue.submit("", f"{holder} & {holder} & wait")
     await_peak(queue, "1.batch", 80)
     ramify = queue.ramify
