@@ -112,6 +112,7 @@ TEST(QueuePass, LeavingJobsOutChangesNoStartAndNoPlan) {
     }
     ASSERT_EQ(bare.queue.review(), nullptr);
     std::vector<std::pair<std::uint32_t, Duration>> busy;
+    busy.reserve(4);
     for (int node = 0; node < 4; ++node) busy.emplace_back(pick(3, 8), pick(1, 9) * 10min);
     sched::SchedulerInput input = bare.input(busy);
     input.backfill_depth = pick(0, 3);

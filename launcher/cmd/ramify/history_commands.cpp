@@ -100,7 +100,7 @@ int usage_command(Words arguments) {
       for (const proto::Listing::Entry& entry : batch.entries) summary.add(entry);
       return 0;
     });
-    if (!read) return read;
+    if (!read) return fail(read.error());
     const auto is_chosen = [&](const auto& each) { return each.second == grouping; };
     const std::string& heading = std::ranges::find_if(groupings, is_chosen)->first;
     if (as_json) return print(usage_json(summary, heading, since, until));
