@@ -169,9 +169,10 @@ def test_the_controller_puts_back_whatever_a_cleaner_removes(queue):
         if not removed:
             queue.state.rename(queue.cwd / "removed")
         last = queue.submit("--hold")
+        wait_until(lambda: all((queue.state / name).exists() for name in removed.split()))
+        # The controller answers this only when it has finished putting the files back.
         queue.do("up")
         assert queue.processes.named("ramify-control") == [controller]
-        wait_until(lambda: all((queue.state / name).exists() for name in removed.split()))
     queue.kill_controller()
     queue.do("up")
     assert [each["id"] for each in queue.json("jobs")] == list(range(job, last + 1))
