@@ -66,6 +66,8 @@ void StateMonitor::note_database_files() {
     const std::string path = config_.directory.database().native() + suffix;
     if (const auto inode = inode_of(path)) database_files_[path] = *inode;
   }
+  // A database that was removed just after it was opened must be put back too.
+  database_files_.try_emplace(config_.directory.database().native(), ino_t{0});
 }
 
 Status StateMonitor::restore_database() {

@@ -28,6 +28,8 @@ using spec::InvocationContext;
 // Another command may start or stop a controller just when this one does.
 constexpr int max_start_attempts = 5;
 constexpr std::chrono::seconds controller_exit_timeout{5};
+// A controller that exits may close its connections before it releases its locks.
+constexpr std::chrono::seconds lock_release_timeout{1};
 
 struct UpOptions {
   proto::ClusterConfig cluster;
@@ -50,20 +52,29 @@ Result<proto::RpcResponse> call_once(const StateDirectory& directory,
   });
 }
 
+bool is_up(const StateDirectory& directory) {
+  return directory.has_controller() || controller::find_controller_process(directory);
+}
+
+bool stays_up(const StateDirectory& directory) {
+  for (const TimePoint deadline = Clock::now() + lock_release_timeout; is_up(directory);
+       std::this_thread::sleep_for(Duration(5))) {
+    if (Clock::now() >= deadline) return true;
+  }
+  return false;
+}
+
 // Returns nothing if the directory has no controller, or if that has exited without an answer.
 Result<std::optional<proto::RpcResponse>> call_if_up(const StateDirectory& directory,
                                                      const proto::RpcRequest& request) {
-  const auto is_up = [&] {
-    return directory.has_controller() || controller::find_controller_process(directory);
-  };
   std::optional<TimePoint> deadline;
-  for (; is_up(); std::this_thread::sleep_for(Duration(5))) {
+  for (; is_up(directory); std::this_thread::sleep_for(Duration(5))) {
     const TimePoint start = Clock::now();
     auto response = call_once(directory, request);
     if (response) return std::move(*response);
     if (response.error().code != ErrorCode::unreachable) return fail(response.error());
     if (!deadline) deadline = start + controller_exit_timeout;
-    if (Clock::now() < *deadline || !is_up()) continue;
+    if (Clock::now() < *deadline || !stays_up(directory)) continue;
     if (const auto pid = controller::find_controller_process(directory)) {
       return fail(
           "process {} is the controller of {}, but does not answer. If it stays so, kill "
