@@ -122,6 +122,9 @@ The words after *show* may be in any case and cut short, and a name may follow
 *scontrol* *ping*|*version*|*completing*
 	Tell whether the controller answers, the version, or which jobs are ending.
 
+*scontrol reconfigure*
+	As *ramify reload*. See *ramify-up*(1).
+
 *scontrol wait\_job* _job_
 	Succeed if the job runs. Its nodes are then ready.
 

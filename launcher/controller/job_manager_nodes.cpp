@@ -105,8 +105,10 @@ void JobManager::on_stale_status(NodeId node, const proto::NodeJobStatus& report
     }
     needs_pass_ = true;
   }
-  if (const Job* job = queue_.find(id);
-      !job || job->is(proto::Job::ENDED) || report.restarts() < job->record().restarts())
+  // A node can have run a pending job only if the database is an older copy.
+  if (const Job* job = queue_.find(id); !job || job->is(proto::Job::ENDED) ||
+                                        job->is(proto::Job::PENDING) ||
+                                        report.restarts() < job->record().restarts())
     forget_after_save(node, id, report.restarts());
   settle_uncertain_run(node, report);
 }

@@ -25,7 +25,7 @@ void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
 
 Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
   if (rpc.token().empty())
-    return fail("the controller cannot read that request. Use the Ramify that started it");
+    return fail("the controller cannot read that request. Use its Ramify, or run 'ramify reload'");
   manager_.review_queue();  // An earlier event of this cycle may have changed why jobs wait.
   if (auto answered = queries_.answer(rpc)) {
     return std::move(*answered).map(
@@ -55,7 +55,7 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
       }
       break;
     }
-    case RpcRequest::kWait: return wait(client, rpc.wait());
+    case RpcRequest::kWait: return wait(client, rpc);
     case RpcRequest::kAdopt: return adopt(client, rpc.adopt());
     default: change_once(client, rpc);
   }
@@ -88,7 +88,9 @@ Status RpcHandler::change(ClientId client, const RpcRequest& rpc) {
     case RpcRequest::kUnreserve:
       return manager_.unreserve(make_result(JobResult::RESERVATION_DELETED,
                                             {.user = rpc.caller(), .name = rpc.unreserve()}));
-    default: return fail("this controller does not know that call. Restart it with this Ramify");
+    default:
+      return fail(
+          "the controller does not know that call. 'ramify reload' moves it to this Ramify");
   }
 }
 
@@ -122,9 +124,20 @@ Status RpcHandler::submit(ClientId client, const RpcRequest& rpc) {
   return {};
 }
 
-Status RpcHandler::wait(ClientId client, const JobSelection& selection) {
-  const auto ids = finder_.ids_named(selection);
+// A wait that names no job is for those that were in the queue when it first came. They are saved,
+// since it comes again after a reload, when some may have failed and others been submitted.
+Status RpcHandler::wait(ClientId client, const RpcRequest& rpc) {
+  const JobSelection& selection = rpc.wait();
+  auto ids = finder_.ids_named(selection);
   if (!ids) return fail(ids.error());
+  if (selection.jobs().empty()) {
+    if (const auto earlier = database_.find_response(rpc.token())) {
+      *ids = load_ranges<JobId>(earlier->awaited_jobs());
+    } else if (RpcResponse record; !ids->empty()) {
+      store_ranges(*ids, *record.mutable_awaited_jobs());
+      database_.add_response(rpc.token(), std::move(record));
+    }
+  }
   for (const Job* job : manager_.queue().records_with(*ids)) {
     if (label_of(job->record()) == selection.own_job() && ids->contains(job->id()))
       return fail("job {} cannot wait for itself", selection.own_job());

@@ -34,7 +34,7 @@ class RpcHandler {
   // The caller responds with an error. On success these queue the response, or arrange for it.
   Status dispatch(ClientId client, const RpcRequest& rpc);
   Status submit(ClientId client, const RpcRequest& rpc);
-  Status wait(ClientId client, const JobSelection& selection);
+  Status wait(ClientId client, const RpcRequest& rpc);
   Status adopt(ClientId client, const proto::AdoptionRequest& request);
 
   void change_once(ClientId client, const RpcRequest& rpc);

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -363,3 +364,26 @@ def test_a_daemon_in_a_login_session_gets_a_scope_from_systemd(name):
         assert_next_daemon_kills_leftovers(queue)
         queue.do("down")
         wait_until(lambda: not list(scope.parent.glob("ramify-node-*")))
+
+
+@pytest.mark.parametrize("unit", ["ramify@nobody", "ramify"])
+def test_restarting_the_service_spares_its_jobs_and_their_limits(unit):
+    with booted_systemd() as systemd, systemd.login("nobody") as (user, cwd):
+        systemd.install_units(f"RAMIFY_CLUSTER={cwd}/state RAMIFY_CONFIG={cwd}/nodes.conf")
+        systemctl = [*systemd.enter, "systemctl"]
+        if "@" not in unit:
+            subprocess.check_call([*systemd.enter, "loginctl", "enable-linger", "nobody"])
+            systemctl = [*user.become(), "systemctl", "--user"]
+        queue = Queue(Ramify(Machine(), cwd, public_ramify(), user, systemd.cgroups))
+        (cwd / "nodes.conf").write_text(ONE_NODE.replace("n1", "n1 NodeAddr=localhost"))
+        shutil.copy("/bin/dd", cwd / "ramify-x")
+        subprocess.check_call([*systemctl, "start", unit])
+        job = queue.occupy("--mem 50M")
+        daemon, = queue.processes.named("ramify-node")
+        for verb in ["restart", "reload", "stop", "start"]:
+            subprocess.check_call([*systemctl, verb, unit])
+        queue.open()
+        queue.do(f"wait {job}")
+        assert_limit_covers_all_steps(queue, by_kernel=True)
+        assert queue.processes.named("ramify-node") == [daemon]
+        queue.do("down")

@@ -32,6 +32,14 @@ def test_man_pages_hold_the_tables(moved):
     assert all(option in page for option in ["ntasks-per-node", "mail-user", "container-image"])
 
 
+def test_the_units_run_commands_that_exist(moved):
+    for unit in ["system/ramify@.service", "user/ramify.service"]:
+        assert moved.text(f"""
+            sed -En 's/^Exec(Start|Reload)=//p' 'the prefix'/lib/systemd/{unit} |
+              while read -r line; do $line --help >/dev/null && echo "$line"; done
+            """) == "ramify up --foreground\nramify reload\n"
+
+
 def test_completion(moved):
     assert moved.text("""
         . 'the prefix'/share/bash-completion/completions/ramify

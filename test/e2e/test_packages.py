@@ -117,6 +117,8 @@ def test_the_archive_holds_the_manual_and_the_suite(top):
     assert top.name + ".tar.xz" == built("ramify-*-linux-*.tar.xz").name
     assert {page.name + ".scd" for page in top.glob("share/man/man?/*")} == {
         source.name for source in TOP.glob("man/*.scd")}
+    assert {unit.name for unit in top.glob("lib/systemd/*/*")} == {
+        "ramify.service", "ramify@.service"}
     assert "--launcher" in output_of(top / "share/ramify/mpi-tests/run", "--help")
 
 

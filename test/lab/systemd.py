@@ -11,7 +11,7 @@ from pathlib import Path
 from . import Unsupported
 from .cgroups import ParentCgroups, new_parent_cgroups
 from .processes import Descendants, wait_until
-from .programs import public_ramify
+from .programs import TOP, public_ramify
 from .users import User
 
 NAMESPACES = ["--uts", "--ipc", "--net"]
@@ -41,6 +41,7 @@ After=dbus.socket
 BusName=org.freedesktop.login1
 ExecStart=/lib/systemd/systemd-logind
 END
+mount -t tmpfs -o mode=755 tmpfs /var/lib/systemd
 exec env container=lab /lib/systemd/systemd --unit=systemd-logind.service
 """
 
@@ -59,6 +60,18 @@ class LoginUser(User):
 class Systemd:
     enter: list[str]
     cgroups: ParentCgroups
+
+    def install_units(self, variables: str) -> None:
+        """Installs Ramify as its packages do, and gives its services these variables."""
+        subprocess.check_call([*self.enter, "sh", "-ec", f"""
+            mount -t tmpfs -o mode=755 tmpfs /usr/local/bin
+            ln -s {public_ramify()} /usr/local/bin/ramify
+            for unit in system/ramify@.service user/ramify.service; do
+                mkdir -p /run/systemd/$unit.d
+                cp {TOP}/scripts/systemd/${{unit#*/}} /run/systemd/$unit
+                printf '[Service]\\nEnvironment={variables}\\n' >/run/systemd/$unit.d/lab.conf
+            done
+            systemctl daemon-reload"""])
 
     @contextmanager
     def login(self, name: str) -> Iterator[tuple[User, Path]]:

@@ -1,12 +1,14 @@
 // Reloads: what a changed file does to the queue, and the order in which a controller acts.
 
 #include <gmock/gmock.h>
+#include <sys/wait.h>
 
 #include "launcher/controller/local_disk.h"
 #include "launcher/controller/reconnect_wait.h"
 #include "launcher/controller/reload_manager.h"
 #include "launcher/controller/setup_review.h"
 #include "sched/config.h"
+#include "test/launcher/controller_fixture.h"
 
 namespace ramify::controller {
 namespace {
@@ -157,6 +159,22 @@ TEST(ReconnectWait, LaunchersAreServedBeforeThoseWhoMaySignalThem) {
   EXPECT_TRUE(wait.is_over(start));
   EXPECT_THAT(wait.release(), ElementsAre(testing::Key(ClientId{3}), testing::Key(ClientId{1})));
   EXPECT_FALSE(wait.is_active());
+}
+
+using ReloadedController = ControllerFixture;
+
+TEST_F(ReloadedController, AWaitForAllJobsIsStillForThoseThatItFirstFound) {
+  submit(batch_job(1));
+  submit(batch_job(1));
+  proto::RpcRequest wait;
+  wait.mutable_wait();
+  call(wait, ClientId{10});
+  end_script(1, W_EXITCODE(3, 0));
+  submit(batch_job(1));
+  restart();
+  EXPECT_FALSE(call(wait).has_waited());
+  end_script(2, 0);
+  EXPECT_EQ(take_response(user).waited().result().status(), 3);
 }
 
 }  // namespace
