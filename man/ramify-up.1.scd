@@ -172,7 +172,8 @@ down, so keep a lasting one outside _/var/tmp_.
 # LIMITS
 
 One machine plays up to 1,024 virtual hosts. A host has 20 seconds to start its
-daemon. A daemon that has no controller and nothing running exits after an hour.
+daemon. A daemon that has no controller and nothing running exits after an hour, or
+after 30 days if it has the ends of jobs to report.
 The check of a reload may take 30 seconds.
 
 # EXAMPLES
