@@ -102,7 +102,8 @@ one, for up to 10 seconds. A request that is sent twice is carried out once.
 	Forget the jobs that ended before a time, or at least an _age_ ago, such as *12h*,
 	*90d* or *6months*, and give their disk space back. Their runs, steps, logs and
 	scripts go with them. An array goes whole, by the end of its last task. A job
-	stays while one in the queue depends on it. Ids are never used again.
+	stays while one in the queue depends on it, and an ended job cannot be requeued
+	once one that it depends on is gone. Ids are never used again.
 	*--dry-run* only says what would go. The cluster works on meanwhile, and an
 	interrupted *prune* can be repeated. See also *PurgeJobAfter* in *ramify.conf*(5).
 

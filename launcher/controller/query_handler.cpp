@@ -23,12 +23,7 @@ RpcResponse listing_response(proto::Listing listing) {
 
 }  // namespace
 
-// A large file is not checked at the start, so a query may be the first to meet its damage.
 std::optional<Result<RpcResponse>> QueryHandler::answer(const RpcRequest& rpc) const {
-  return reading_database([&] { return dispatch(rpc); });
-}
-
-std::optional<Result<RpcResponse>> QueryHandler::dispatch(const RpcRequest& rpc) const {
   const auto page = [&] { return JobPage(manager_, database_, finder_, rpc); };
   switch (rpc.kind_case()) {
     case RpcRequest::kScriptOf: return script_of(rpc.script_of());

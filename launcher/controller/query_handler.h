@@ -18,7 +18,6 @@ class QueryHandler {
   std::optional<Result<RpcResponse>> answer(const RpcRequest& rpc) const;
 
  private:
-  std::optional<Result<RpcResponse>> dispatch(const RpcRequest& rpc) const;
   Result<RpcResponse> explain(std::string_view name) const;
   proto::Listing list_accounts() const;
   Result<RpcResponse> script_of(std::string_view name) const;

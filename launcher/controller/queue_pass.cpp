@@ -55,7 +55,8 @@ void QueuePass::add_next_request(const ReadyJobs::Similar& similar) {
 void QueuePass::add_next_identical(const Candidate& candidate) {
   const std::uint32_t next_id = number(position_.id) + 1;
   if (next_id < ids_of(candidate.job->record()).end) {
-    candidates_[{position_.rank, JobId{next_id}}] = {candidate.job, candidate.identical, candidate.similar};
+    candidates_[{position_.rank, JobId{next_id}}] = {candidate.job, candidate.identical,
+                                                     candidate.similar};
   } else if (const auto later = candidate.identical->upper_bound(position_);
              later != candidate.identical->end()) {
     candidates_[later->first] = {later->second, candidate.identical, candidate.similar};

@@ -1,6 +1,7 @@
 #include "launcher/controller/rpc_handler.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "launcher/controller/reports.h"
@@ -17,10 +18,29 @@ void keep_first_error(Status& first, Status next) {
   if (first) first = std::move(next);
 }
 
+// Nothing says how a job that has been pruned ended.
+Status check_dependencies_are_kept(const Jobs& jobs, const JobFinder& finder) {
+  std::set<std::uint32_t> checked;
+  for (const proto::Job& job : jobs) {
+    for (const Dependency& each : job.dependencies()) {
+      const std::uint32_t id = each.first_job();
+      if (each.kind() == Dependency::SINGLETON || !checked.insert(id).second) continue;
+      if (finder.first_in({id, id + 1})) continue;
+      return fail(
+          ErrorCode::job_ended,
+          "job {} depends on job {}, which has been pruned from the history. Submit it anew",
+          label_of(job), each.name());
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
+// A large database is not checked at the start, so a request may be the first to meet its damage.
 void RpcHandler::on_request(ClientId client, const RpcRequest& rpc) {
-  if (const Status handled = dispatch(client, rpc); !handled) responses_.add(client, handled);
+  const Status handled = reading_database([&] { return dispatch(client, rpc); });
+  if (!handled) responses_.add(client, handled);
 }
 
 Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
@@ -259,6 +279,7 @@ Status RpcHandler::requeue_ended(const RangeSet<JobId>& ids, const JobResult::Re
                 "job {} has ended, and its script is no longer kept. Submit it anew",
                 label_of(jobs.front()));
   }
+  if (Status kept = check_dependencies_are_kept(jobs, finder_); !kept) return kept;
   Status first_error;
   std::set<std::pair<std::uint32_t, std::uint32_t>> known;  // Tasks mostly share dependencies.
   for (proto::Job& job : jobs) {

@@ -282,6 +282,33 @@ TEST_F(HistoryTest, PruningSparesWhatTheQueueNeedsAcrossARestart) {
   EXPECT_EQ(state_of(stored(5)), "running");
 }
 
+TEST_F(HistoryTest, AJobIsNotRequeuedOnceItsDependencyIsPruned) {
+  submit(batch_job(1));
+  end_script(1, 256);
+  skip_days(1);
+  RpcRequest dependent = batch_job(1);
+  dependent.mutable_submit()->set_dependencies("afterok:1");
+  EXPECT_EQ(submit(dependent), 2U);
+  RpcRequest older;
+  older.mutable_prune()->set_ended_by(store_time(now - 1h));
+  pages_of(older);
+  RpcRequest requeue;
+  requeue.mutable_requeue()->mutable_jobs()->add_jobs("2");
+  EXPECT_THAT(call(requeue).error(), HasSubstr("depends on job 1, which has been pruned"));
+  EXPECT_EQ(state_of(stored(2)), "cancelled");
+}
+
+TEST_F(HistoryTest, ADamagedRecordFailsOnlyTheRequestsThatMeetIt) {
+  submit(batch_job(1));
+  end_script(1, 0);
+  database->sql().execute("UPDATE jobs SET record = x'ff' WHERE id = 1");
+  EXPECT_THAT(listed(listing({"1"})), HasSubstr("is damaged"));
+  RpcRequest dependent = batch_job(1);
+  dependent.mutable_submit()->set_dependencies("afterok:1");
+  EXPECT_THAT(call(dependent).error(), HasSubstr("is damaged"));
+  EXPECT_EQ(submit(batch_job(1)), 2U);
+}
+
 TEST_F(HistoryTest, ALargeArrayIsPrunedInSlicesAndWorksBetweenThem) {
   Records records;
   for (std::uint32_t offset = 0; offset < 1500; ++offset)
