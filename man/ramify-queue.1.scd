@@ -135,8 +135,9 @@ A node
 	*gpus*, *free_gpus*, *weight*, *features*, *partitions*, *jobs*.
 
 	*state* is *idle*, *mixed*, *allocated*, *reserved*, *draining*, *drained*,
-	*not_responding*, *down*, *returning*, *upgrading* or *incompatible*. The last
-	means that the host has another version of Ramify installed than the
+	*not_responding*, *down*, *returning*, *full*, *upgrading* or *incompatible*.
+	*full* means that the node's daemon has no file descriptors for another job, and
+	*incompatible* that the host has another version of Ramify installed than the
 	controller. Each node is listed with its daemon's version.
 
 A reservation

@@ -210,7 +210,8 @@ or that holds release 0.1.0, the installed commands are added to it.
 # LIMITS
 
 A script has up to 16 MiB, and a job 10,000 dependencies. A job's comment, account
-and file names have up to 128 KiB together, and an array's comments 4 KiB.
+and file names have up to 128 KiB together, and an array's comments 4 KiB. Its
+environment and arguments have up to 8 MiB, and its name 1 KiB.
 
 An array has up to 4,000,001 tasks, in up to 100,000 ranges of evenly rising
 indexes. Each task that runs keeps a copy of the job's options. The copies may take

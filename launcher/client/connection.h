@@ -7,7 +7,8 @@
 
 namespace ramify::client {
 
-// An authenticated connection to the controller, which reconnects whenever it is lost.
+// An authenticated connection to the controller, which reconnects whenever it is lost. If the
+// controller defers it, it comes back when it was told to, and counts as open meanwhile.
 class Connection {
  public:
   struct Events {
@@ -19,9 +20,9 @@ class Connection {
   Connection(EventLoop& loop, proto::ControllerEndpoint endpoint,
              tree::net::MessageLink::StoppedPeer stopped, Duration silence_timeout, Events events);
 
-  bool is_open() const { return open_ != nullptr; }
+  bool is_open() const { return open_ != nullptr || is_deferred_; }
   const proto::ControllerEndpoint& endpoint() const { return endpoint_; }
-  // The request is dropped if the connection is not open.
+  // Without a link the request is dropped, and must be sent again after `opened`.
   void send(const proto::RpcRequest& request);
 
  private:
@@ -29,6 +30,7 @@ class Connection {
 
   void dial();
   void on_open(Attempts::iterator attempt);
+  void on_response(proto::RpcResponse response);
   void on_close(Attempts::iterator attempt, const Error& error);
   void retry_later(const Error& error);
 
@@ -42,6 +44,10 @@ class Connection {
   Timer redial_;
   Duration backoff_{};
   std::optional<Error> refusal_;  // Of the current attempts. It says more than another's timeout.
+  bool is_deferred_ = false;
+  bool was_deferred_ = false;
+  std::optional<Duration> return_delay_;  // Set from a deferral until its link has closed.
+  std::string ticket_;
 };
 
 // Identifies this machine and its pid namespace: where it is equal, a pid means the same process.

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "base/step_result.h"
+#include "launcher/client/request_check.h"
 #include "launcher/client/state_directory.h"
 #include "launcher/spec/invocation_context.h"
 
@@ -36,6 +37,10 @@ Result<proto::RpcResponse> ControllerClient::call(proto::RpcRequest request) {
 void ControllerClient::send(proto::RpcRequest request) {
   request.set_caller(spec::current_user_name() + '@' + spec::local_host_name());
   request.set_token(random_hex(16));
+  if (const Status checked = check_request(request); !checked) {
+    responses_.emplace_back(fail(checked.error()));
+    return;
+  }
   connection_.send(outstanding_.emplace_back(std::move(request)));
 }
 

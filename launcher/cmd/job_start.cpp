@@ -5,8 +5,8 @@
 
 #include "base/environment.h"
 #include "base/file.h"
-#include "base/size.h"
 #include "base/text.h"
+#include "launcher/client/request_check.h"
 #include "launcher/cmd/foreground_command.h"
 #include "launcher/spec/plan.h"
 
@@ -15,7 +15,7 @@ namespace {
 
 using proto::BatchScript;
 
-constexpr std::size_t max_script_size = 16 * mebibyte;
+using client::max_script_size;
 
 // A new job is no part of the job or the step from which it is asked for.
 void leave_enclosing_job(std::vector<std::string>& environment) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "launcher/client/request_check.h"
 #include "launcher/controller/job_start.h"
 #include "sched/node_requirement.h"
 
@@ -99,13 +100,14 @@ void Controller::send(ClientId client, const RpcResponse& response) const {
   actions_.nodes.send(client, adapted ? *adapted : response);
 }
 
-void Controller::on_request(ClientId client, const RpcRequest& request,
-                            const NodeManager::Route& route) {
-  const auto adapted = adapter_.adapt(client, request, manager_.now());
+void Controller::on_request(ClientId client, RpcRequest request, const NodeManager::Route& route) {
+  auto adapted = adapter_.adapt(client, request, manager_.now());
   if (adapted && !*adapted) {
     responses_.add(client, fail(adapted->error()));
   } else {
-    dispatch(client, adapted ? **adapted : request, route);
+    if (adapted) request = std::move(**adapted);
+    client::normalize_report(request);
+    dispatch(client, request, route);
   }
 }
 
@@ -116,6 +118,8 @@ void Controller::dispatch(ClientId client, const RpcRequest& request,
     reconnect_wait_.on_registration(request.registration().node());
   } else if (const std::optional<NodeId> node = node_manager_.node_of(client)) {
     on_report(*node, request);
+  } else if (const Status checked = client::check_request(request); !checked) {
+    responses_.add(client, checked);
   } else if (reconnect_wait_.is_active()) {
     reconnect_wait_.hold(client, request);
   } else {

@@ -46,8 +46,10 @@ class Controller {
 
   void advance_to(Time now) { manager_.advance_to(now); }
   // `route` matters only for a daemon's registration.
-  void on_request(ClientId client, const RpcRequest& request, const NodeManager::Route& route = {});
+  void on_request(ClientId client, RpcRequest request, const NodeManager::Route& route = {});
   void on_disconnect(ClientId client, const Error& error);
+  // The client has been told to come back later, or has come back.
+  void set_away(ClientId client, bool is_away) { rpc_handler_.set_away(client, is_away); }
   void shut_down(const std::string& caller);
   // Returns when it is next due.
   Time run_cycle();

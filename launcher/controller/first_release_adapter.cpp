@@ -68,6 +68,7 @@ Result<RpcRequest> todays_request(RpcRequest request) {
     case RpcRequest::kSubmit:
       if (!request.submit().job().token().empty())
         request.set_token(request.submit().job().token());
+      request.mutable_submit()->mutable_job()->clear_token();
       break;
     case RpcRequest::kRequeue:
       if (!request.requeue().requeue().token().empty())

@@ -99,6 +99,7 @@ void Job::set_result(JobResult result) {
   const bool runs_again = result.reason() == JobResult::NEVER_STARTED ||
                           (result.kind() == JobResult::NODE_FAIL && would_be_requeued());
   if (runs_again) result.mutable_requeue();
+  if (!record_.is_batch()) result.clear_requeue();
   *edit().mutable_result() = std::move(result);
 }
 

@@ -25,6 +25,7 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
     on_node_down(node, "its daemon was started anew");
   withdraw_offers(entry.jobs);  // They may have been lost with the last connection.
   node_table_.mark_up(node, registration.incarnation());
+  node_table_[node].max_jobs = registration.max_jobs();
   review_uncertain_runs(node, registration);
   std::set<std::pair<JobId, std::uint32_t>> listed;
   for (const proto::NodeJobStatus& report : registration.jobs())

@@ -1,5 +1,6 @@
 // The part of JobManager that runs the scheduler, offers jobs to nodes, and starts those accepted.
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 #include <vector>
@@ -25,7 +26,13 @@ void JobManager::run_pass() {
     // Plans are costly, and matter only to a later job that starts. This test is not free either.
     if (std::has_single_bit(++waiting) && !pass.may_start_any()) break;
   }
+  const auto is_on_full_node = [&](const auto& held) { return node_table_.is_full(held.node); };
   for (const auto& [id, decision] : starts) {
+    // The scheduler does not count a node's jobs, so it must decide again without that node.
+    if (std::ranges::any_of(decision.placement, is_on_full_node)) {
+      needs_pass_ = true;
+      return;
+    }
     Job& job = queue_.split_off(id);
     if (auto nodes = allocate(job, decision)) {
       make_offer(job, std::move(*nodes), decision.end);

@@ -40,8 +40,10 @@ void NodeManager::on_registration(ClientId client, const proto::NodeRegistration
     return;
   }
   NodeConnection& connection = connections_[number(*node)];
-  // This registration was delayed, on a connection that the daemon has left since.
-  if (client < connection.latest_client) return actions_.disconnect(client);
+  // This registration was delayed, on a connection that the daemon has left since, or the
+  // connection is another node's.
+  if (client < connection.latest_client || node_of(client).value_or(*node) != *node)
+    return actions_.disconnect(client);
   // The daemon may have noticed a broken connection before the controller has.
   if (connection.client && connection.client != client) {
     nodes_.erase(*connection.client);

@@ -67,6 +67,11 @@ void NodeTable::release(const Job& job) {
   }
 }
 
+bool NodeTable::is_full(NodeId node) const {
+  const Entry& entry = (*this)[node];
+  return entry.max_jobs > 0 && entry.jobs.size() >= entry.max_jobs;
+}
+
 NodeSet NodeTable::unavailable() const {
   return inventory_.all().where([&](NodeId node) { return outage(node).has_value(); });
 }
@@ -85,6 +90,11 @@ std::optional<NodeTable::Outage> NodeTable::outage(NodeId node) const {
   if (!entry.stale_jobs.empty())
     return Outage{"returning", "it is ending the jobs that it had when it was lost"};
   if (!drained.empty()) return Outage{"drained", drained};
+  if (is_full(node)) {
+    return Outage{"full", fmt::format("its daemon has file descriptors for only {} jobs at once. "
+                                      "Raise 'ulimit -Hn' there",
+                                      entry.max_jobs)};
+  }
   if (upgrade == Upgrade::none || (upgrade == Upgrade::when_idle && !entry.jobs.empty()))
     return std::nullopt;
   return Outage{upgrade == Upgrade::impossible ? "incompatible" : "upgrading",

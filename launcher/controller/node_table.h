@@ -43,11 +43,12 @@ class NodeTable {
     std::set<JobId> jobs;                                    // With those that it has been offered.
     std::set<JobId> stale_jobs;  // They failed while the node was lost, and it is now ending them.
     Software software;
+    std::uint32_t max_jobs = 0;  // Its daemon has descriptors for no more. 0 for no limit.
   };
 
   // Why a node takes no jobs, as 'ramify nodes' shows it.
   struct Outage {
-    // "down", "not_responding", "returning", "drained", "upgrading" or "incompatible".
+    // "down", "not_responding", "returning", "drained", "full", "upgrading" or "incompatible".
     std::string state;
     std::string reason;
   };
@@ -67,6 +68,7 @@ class NodeTable {
   void release(const Job& job);
 
   bool awaits_any() const { return !expected_.empty(); }
+  bool is_full(NodeId node) const;
   NodeSet unavailable() const;
   std::optional<Outage> outage(NodeId node) const;
 

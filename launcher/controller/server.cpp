@@ -5,20 +5,17 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "launcher/controller/client_links.h"
 #include "launcher/controller/reloader.h"
 #include "launcher/controller/service_manager.h"
 #include "launcher/controller/state_monitor.h"
 #include "launcher/node/daemon_starter.h"
-#include "tree/net/listener.h"
-#include "tree/net/message_link.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::controller {
 namespace {
 
 namespace net = tree::net;
-
-constexpr std::size_t max_unauthenticated = 1024;
 
 // The I/O shell. It connects the sockets, the signals and the clock to the Controller.
 class Server {
@@ -29,9 +26,8 @@ class Server {
  private:
   Controller::Actions actions();
   void on_signal(int signal);
-  void on_accept(Fd socket);
-  Status on_request(ClientId client, std::string_view bytes);
-  void on_disconnect(ClientId client, const Error& error);
+  ClientLinks::Events link_events();
+  void on_request(ClientId client, RpcRequest request, const NodeManager::Route& route);
   void probe(NodeId node, const proto::NodeEndpoint& endpoint);
   void replace(proto::ReloadState state);
   void stop();
@@ -46,10 +42,7 @@ class Server {
   const int listening_socket_;
   EventLoop loop_;
   os::Signals signals_;
-  net::Listener listener_;
-  std::map<ClientId, net::MessageLink> links_;
-  std::set<ClientId> unauthenticated_;  // They have not yet proved that they know the secret.
-  std::uint64_t connections_ = 0;
+  ClientLinks links_;
   std::map<NodeId, FdWatcher> probes_;
   Controller controller_;
   node::DaemonStarter daemon_starter_;
@@ -65,8 +58,9 @@ Server::Server(ServerContext context, Controller::Setup setup)
       lock_(context.lock),
       listening_socket_(context.listener.get()),
       signals_(loop_, controller_signals, std::bind_front(&Server::on_signal, this)),
-      listener_(loop_, std::move(context.listener),
-                [this](Fd socket) { on_accept(std::move(socket)); }),
+      links_(loop_, std::move(context.listener),
+             net::to_secret(setup.daemon_template.controller().secret()), setup.inventory.size(),
+             link_events()),
       controller_(std::move(setup), context.database, client::wall_clock(), actions()),
       daemon_starter_(loop_, signals_,
                       [this](const proto::DaemonStartResult& start_result) {
@@ -86,21 +80,12 @@ void Server::run() {
 }
 
 Controller::Actions Server::actions() {
-  const auto send = [this](ClientId client, const RpcResponse& response) {
-    if (const auto found = links_.find(client); found != links_.end())
-      found->second.send(response.has_verbatim() ? Bytes(response.verbatim())
-                                                 : serialize(response));
-  };
-  const auto disconnect = [this](ClientId client) {
-    if (const auto found = links_.find(client); found != links_.end())
-      found->second.close({"the controller closed the link"});
-  };
   const auto check_reload = [this](const proto::ReloadRequest& request) {
     state_monitor_.restore();
     reloader_.check(request);
   };
-  return {.nodes = {.send = send,
-                    .disconnect = disconnect,
+  return {.nodes = {.send = std::bind_front(&ClientLinks::send, &links_),
+                    .disconnect = std::bind_front(&ClientLinks::disconnect, &links_),
                     .start_daemon = [this](const auto& daemon) { daemon_starter_.start(daemon); },
                     .probe = std::bind_front(&Server::probe, this)},
           .log = write_log,
@@ -116,41 +101,21 @@ void Server::on_signal(int signal) {
   loop_.stop();
 }
 
-void Server::on_accept(Fd socket) {
-  if (unauthenticated_.size() == max_unauthenticated)
-    links_.erase(unauthenticated_.extract(unauthenticated_.begin()).value());
-  const ClientId client{++connections_};
-  unauthenticated_.insert(client);
-  net::MessageLink::Events events{
-      .on_open = [this, client] { unauthenticated_.erase(client); },
-      .on_message = std::bind_front(&Server::on_request, this, client),
-      .on_close = std::bind_front(&Server::on_disconnect, this, client)};
-  const auto secret = net::to_secret(controller_.nodes().endpoint().secret());
-  links_.try_emplace(client, loop_, std::move(socket), secret, net::Credentials::Side::parent,
-                     net::MessageLink::short_timeout, std::move(events));
+ClientLinks::Events Server::link_events() {
+  return {.on_request = std::bind_front(&Server::on_request, this),
+          .on_disconnect = [this](ClientId id,
+                                  const Error& error) { for_event().on_disconnect(id, error); },
+          .set_away = [this](ClientId id, bool is_away) { for_event().set_away(id, is_away); },
+          .is_daemon = [this](ClientId id) { return controller_.nodes().node_of(id).has_value(); },
+          .log = write_log};
 }
 
-Status Server::on_request(ClientId client, std::string_view bytes) {
-  RpcRequest request;
-  // An unreadable request gets an error. If the link were closed, the client would send it again.
-  if (!deserialize(bytes, request)) request.Clear();
-  if (request.has_registration()) {
-    net::MessageLink& link = links_.at(client);
-    link.set_stopped(net::MessageLink::StoppedPeer::is_lost);
-    for_event().on_request(client, request,
-                           {net::peer_address(link.socket()), net::local_address(link.socket())});
-    if (controller_.nodes().daemons_are_tasks())
-      daemon_starter_.on_registered(request.registration().node());
-  } else {
-    // Nothing is decided by a node's load, so that needs no cycle.
-    (request.has_host_status() ? controller_ : for_event()).on_request(client, request);
-  }
-  return {};
-}
-
-void Server::on_disconnect(ClientId client, const Error& error) {
-  links_.erase(client);
-  if (unauthenticated_.erase(client) == 0) for_event().on_disconnect(client, error);
+void Server::on_request(ClientId client, RpcRequest request, const NodeManager::Route& route) {
+  const std::string node = request.registration().node();
+  // Nothing is decided by a node's load, so that needs no cycle.
+  Controller& controller = request.has_host_status() ? controller_ : for_event();
+  controller.on_request(client, std::move(request), route);
+  if (!node.empty() && controller_.nodes().daemons_are_tasks()) daemon_starter_.on_registered(node);
 }
 
 // A daemon that is still dying lets the probe connect, and then resets it. One that lives closes
@@ -180,7 +145,7 @@ void Server::replace(proto::ReloadState state) {
 void Server::stop() {
   daemon_starter_.cancel_tasks();
   state_monitor_.unpublish();
-  after_sending([this] { loop_.stop(); });
+  links_.when_delivered([this] { after_sending([this] { loop_.stop(); }); });
 }
 
 // Sending takes a turn of the loop.
@@ -205,6 +170,7 @@ void Server::run_cycle() {
                            reloads ? ServiceState::reloading : ServiceState::ready);
   }
   next_cycle_.after(std::max(due - client::wall_clock(), Duration(1)), [this] { run_cycle(); });
+  links_.after_cycle();
 }
 
 }  // namespace

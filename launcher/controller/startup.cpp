@@ -18,6 +18,7 @@
 #include "base/step_result.h"
 #include "base/version.h"
 #include "cgroup/process_table.h"
+#include "launcher/controller/client_table.h"
 #include "launcher/controller/reloader.h"
 #include "launcher/controller/server.h"
 #include "launcher/controller/service_manager.h"
@@ -109,7 +110,6 @@ void prepare_process(const ControllerConfig& config) {
   cgroup::declare_role(cgroup::Role::daemon);
   if (config.mode == ControllerMode::with_parent) prctl(PR_SET_PDEATHSIG, shutdown_signal);
   umask(S_IRWXG | S_IRWXO);
-  os::raise_descriptor_limit();
   std::signal(SIGXFSZ, SIG_IGN);
   unsetenv(notify_variable);  // It is not for the daemons.
 }
@@ -117,6 +117,9 @@ void prepare_process(const ControllerConfig& config) {
 // Returns only with an error.
 Status serve(const ControllerConfig& config, StateLock& lock, Inheritance inherited,
              const Callback& ready) {
+  Status has_descriptors =
+      check_descriptors(os::raise_descriptor_limit(), config.setup.inventory.size());
+  if (!has_descriptors && config.mode != ControllerMode::shutdown_only) return has_descriptors;
   auto database = open_database(config);
   if (!database) return fail(database.error());
   Controller::Setup setup{config.setup.inventory, make_daemon_template(config), local_nodes(config),

@@ -111,6 +111,7 @@ class Daemon {
     registration.set_incarnation(incarnation_);
     registration.set_machine(client::machine_id());
     registration.set_port(launch_listeners_.back().port());
+    registration.set_max_jobs(max_jobs_for(os::raise_descriptor_limit()));
     *registration.mutable_host() = host_status();
     state_.on_connected(std::move(registration));
     host_status_timer_.after(host_status_interval, [this] { report_host_status(); });

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <system_error>
 
 #include "base/environment.h"
 #include "base/file.h"
@@ -25,7 +26,8 @@ void DaemonStarter::start(const proto::DaemonConfig& daemon) {
                          : overlay::ssh_method(daemon.tree(), daemon.address(), "node", false));
 }
 
-void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::LaunchMethod method) {
+void DaemonStarter::try_method(const proto::DaemonConfig& daemon,
+                               overlay::LaunchMethod method) try {
   const std::string& srun = daemon.controller().cluster().srun();
   std::vector<std::string> environment = current_environment();
   if (!srun.empty()) {
@@ -63,6 +65,8 @@ void DaemonStarter::try_method(const proto::DaemonConfig& daemon, overlay::Launc
     kill(-pid, kept.method.remote && kept.method.remote->needs_relay() ? SIGTERM : SIGKILL);
   });
   signals_.on_exit(*pid, [this, pid = *pid](int status, const rusage&) { on_exit(pid, status); });
+} catch (const std::system_error& error) {  // There may be no descriptor left.
+  report(daemon.node(), error.what());
 }
 
 void DaemonStarter::on_registered(const std::string& node) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "launcher/client/job_result.h"
+#include "launcher/node/command_check.h"
 #include "tree/net/message_link.h"
 
 namespace ramify::node {
@@ -35,7 +36,8 @@ void DaemonStateMachine::on_connected(proto::NodeRegistration registration) {
 void DaemonStateMachine::on_response(const proto::RpcResponse& response) {
   last_heard_.reset();
   idle_since_.reset();
-  if (response.has_command() && !is_shutting_down_) on_command(response.command());
+  if (response.has_command() && !is_shutting_down_)
+    on_command(normalize_command(response.command()));
 }
 
 void DaemonStateMachine::on_command(const proto::NodeCommand& command) {
@@ -54,8 +56,7 @@ void DaemonStateMachine::on_command(const proto::NodeCommand& command) {
       break;
     case proto::NodeCommand::kEnd:
       add(command.end().job(), run);
-      if (command.end().job() != system_job)
-        actions_.end(command.end().job(), command.end().result());
+      actions_.end(command.end().job(), command.end().result());
       break;
     case proto::NodeCommand::kForget: forget(command.forget(), run + 1); break;
     case proto::NodeCommand::kDeadline:

@@ -13,6 +13,11 @@ namespace ramify::node {
 // Fails if `seen` shows that the request is a replay.
 Status admit(const proto::LaunchRequest& request, std::set<std::uint64_t>& seen);
 
+// How many connections may wait for their requests, in a process with so many descriptors.
+std::size_t max_pending_launches(std::size_t descriptors);
+// How many jobs a daemon has descriptors for beside those, at two for each.
+std::uint32_t max_jobs_for(std::size_t descriptors);
+
 // The port on which a node daemon or a Slurm proxy receives launch requests. With one, a member of
 // a step's tree asks for an agent on this host.
 class LaunchListener {
@@ -28,11 +33,13 @@ class LaunchListener {
   struct PendingConnection {
     FdWatcher socket;
     Timer timeout;
+    TimePoint since;
     std::string received;
   };
   using Connections = std::list<PendingConnection>;
 
   void accept(Fd socket);
+  void make_room();
   void read_request(Connections::iterator client);
 
   EventLoop& loop_;
@@ -40,6 +47,7 @@ class LaunchListener {
   Handler handler_;
   tree::net::Listener listener_;
   Connections pending_;
+  Timer next_eviction_{loop_};
 };
 
 }  // namespace ramify::node

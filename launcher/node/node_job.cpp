@@ -3,11 +3,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
 #include "base/file.h"
 #include "base/os/spawn.h"
 #include "base/size.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/completion_handover.h"
+#include "launcher/client/request_check.h"
 #include "launcher/node/batch_step.h"
 #include "launcher/node/extern_step.h"
 #include "launcher/node/launch_listener.h"
@@ -72,7 +77,7 @@ void NodeJob::start(proto::JobStart start) {
 }
 
 Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& connection) {
-  check_oom_kills();  // An earlier kill must be judged without this step.
+  check_new_oom_kills();  // An earlier kill must be judged without this step.
   update();
   if (status().has_result()) return fail("{}", client::describe(start_.label(), status().result()));
   if (Status admitted = admit(request, seen_requests_); !admitted) return admitted;
@@ -137,7 +142,10 @@ Status NodeJob::take_completion(std::string_view bytes, const Fd& connection) {
     return fail("that run of job {} has ended", status().job());
   if (seen_requests_.insert(tree::net::digest(bytes)).second) {
     accounting_.on_completion(completion, status().has_result(), Clock::now());
-    if (completion.has_job_result()) end(completion.job_result());
+    if (completion.has_job_result()) {
+      client::normalize_result(*completion.mutable_job_result());
+      end(completion.job_result());
+    }
     report();
   }
   write_some(connection.get(), client::completion_taken);
@@ -172,7 +180,8 @@ std::vector<Process> NodeJob::processes() const {
 }
 
 // An agent's keeper is given the connection, and any other keeper a channel.
-Result<pid_t> NodeJob::start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection) {
+Result<pid_t> NodeJob::start_keeper(NodeStep step, const KeeperBody& body,
+                                    const Fd& connection) try {
   const Fd usage_file = agent::SharedUsage::make_file();
   const auto run = [&] { return body(cgroup_of(getpid(), step)); };
   SocketPair socket = connection ? SocketPair() : make_socket_pair();
@@ -187,6 +196,8 @@ Result<pid_t> NodeJob::start_keeper(NodeStep step, const KeeperBody& body, const
   state_.on_step_started(*keeper, std::move(step));
   context_.signals.on_exit(*keeper, std::bind_front(&NodeJob::on_keeper_exit, this, *keeper));
   return keeper;
+} catch (const std::system_error& error) {
+  return fail("the daemon of {} {}. Check 'ulimit -Hn' there", context_.node, error.what());
 }
 
 void NodeJob::on_keeper_exit(pid_t keeper, int wait_status, const rusage& used) {
@@ -194,7 +205,8 @@ void NodeJob::on_keeper_exit(pid_t keeper, int wait_status, const rusage& used) 
   if (WIFEXITED(wait_status))
     end_accounting(keeper, {{cgroup::CpuTime::of(used), used.ru_maxrss * kibibyte}});
   const std::string output = step.has_agent() ? "" : read_memory_file(channels_.at(keeper).result);
-  if (step.name != "batch") check_oom_kills();  // The kernel's record goes with the step's cgroup.
+  // The kernel's record goes with the step's cgroup.
+  if (step.name != "batch") check_new_oom_kills();
   release_step(keeper, step);
   state_.on_step_exited(keeper, wait_status != 0 || !orphaned_cgroups_.empty());
   if (step.name == "extern" && !output.empty()) state_.log_event(step.name, output, true);
@@ -258,6 +270,18 @@ void NodeJob::check_oom_kills() {
     if (const auto oom = cgroup_of(keeper, step)->oom_kill())
       state_.on_oom_kill(keeper, *oom, start_.resources().memory(), Clock::now());
   }
+}
+
+// With many steps, it is quicker to see first whether the kernel has killed anything on this host.
+void NodeJob::check_new_oom_kills() {
+  constexpr std::size_t few_steps = 16;
+  if (steps().size() > few_steps && start_.resources().memory() > 0) {
+    const std::string counts = read_file("/proc/vmstat").value_or("");
+    const std::size_t at = std::min(counts.find("oom_kill "), counts.size());
+    const std::string line = counts.substr(at, counts.find('\n', at) - at);
+    if (std::exchange(oom_count_, line) == line && !line.empty()) return;
+  }
+  check_oom_kills();
 }
 
 void NodeJob::kill_orphans(cgroup::KillSchedule schedule) {

@@ -67,6 +67,7 @@ class NodeJob {
   void release_step(pid_t keeper, const NodeStep& step);
   void on_memory_sample(std::optional<cgroup::OutOfMemory> excess);
   void check_oom_kills();
+  void check_new_oom_kills();
   void kill_orphans(cgroup::KillSchedule schedule);
   void update();
   void report();
@@ -81,6 +82,7 @@ class NodeJob {
   std::map<pid_t, Channel> channels_;
   std::vector<cgroup::Cgroup> orphaned_cgroups_;  // Of steps whose keepers are gone.
   std::set<std::uint64_t> seen_requests_;
+  std::string oom_count_;  // The kernel's, when it was last read.
   Timer deadline_{context_.loop};
   Timer next_poll_{context_.loop};
   Timer next_kill_{context_.loop};

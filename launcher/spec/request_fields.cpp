@@ -27,8 +27,8 @@ std::string encode_other_fields(const google::protobuf::MessageLite& message, co
 
 }  // namespace
 
-bool sets_only(const proto::ResourceRequest& request, std::initializer_list<int> fields) {
-  return encode_other_fields(request, fields).empty();
+bool sets_only(const google::protobuf::MessageLite& message, std::initializer_list<int> fields) {
+  return encode_other_fields(message, fields).empty();
 }
 
 void replace_fields(google::protobuf::MessageLite& message,

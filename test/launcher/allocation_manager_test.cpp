@@ -228,6 +228,30 @@ TEST_F(AllocationManagerTest, ALaunchersNewConnectionReplacesItsOldOne) {
   EXPECT_EQ(database->load().running_steps.size(), 1U);
 }
 
+TEST_F(AllocationManagerTest, AStepOfAClientThatIsAwayIsTriedOnlyWhenItComes) {
+  submit(batch_job(1));
+  request_step(first, 1, 1);
+  request_step(second, 1, 1);
+  controller->set_away(second, true);
+  complete_step(first, 1, make_result(JobResult::SUCCEEDED));
+  EXPECT_FALSE(take_response(second).has_grant());
+  controller->set_away(second, false);
+  run();
+  EXPECT_TRUE(take_response(second).has_grant());
+}
+
+TEST_F(AllocationManagerTest, AClientThatStaysAwayLosesItsWaitingJobButNotYetItsRunningOne) {
+  for (const ClientId client : {first, second, third}) {
+    proto::RpcRequest rpc = allocation(8);
+    call(rpc, client);
+    controller->set_away(client, true);
+  }
+  for (const ClientId client : {second, third})
+    controller->on_disconnect(client, {"it did not come back", ErrorCode::timed_out});
+  run();
+  EXPECT_THAT(states(1, 3), ElementsAre("running", "running", "cancelled"));
+}
+
 TEST_F(AllocationManagerTest, SignalsAndCancellationsReachOnlyTheStepNamed) {
   submit(batch_job(2));
   request_step(first, 1, 1);

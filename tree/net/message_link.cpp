@@ -24,6 +24,7 @@ MessageLink::MessageLink(EventLoop& loop, Fd socket, const Secret& secret, Crede
 }
 
 void MessageLink::open(Duration silence_timeout) {
+  if (is_closing_) return;
   is_open_ = true;
   timer_.cancel();
   link_.attach(mux_, {.on_message =
@@ -44,6 +45,7 @@ void MessageLink::open(Duration silence_timeout) {
 
 void MessageLink::close(const Error& error) {
   is_open_ = false;
+  is_closing_ = true;
   timer_.soon([this, error] {
     link_.close();
     std::exchange(events_.on_close, nullptr)(error);

@@ -29,6 +29,8 @@ class MessageLink {
   bool is_open() const { return is_open_; }
   int socket() const { return socket_; }
   void set_stopped(StoppedPeer stopped) { stopped_ = stopped; }
+  void limit_messages(std::size_t size) { mux_.limit_control_messages(size); }
+  std::size_t buffered() const { return mux_.buffered(); }
   void close(const Error& error);  // It calls on_close later.
 
   template <class Message>
@@ -46,6 +48,7 @@ class MessageLink {
   Link link_;
   Timer timer_;
   bool is_open_ = false;
+  bool is_closing_ = false;
   StoppedPeer stopped_ = StoppedPeer::is_alive;
 };
 

@@ -11,7 +11,6 @@ namespace {
 enum class Kind : std::uint8_t { last_part, part, credit, heartbeat };
 
 constexpr std::size_t credit_batch = window_size / 4;
-constexpr std::size_t max_control_message_size = std::size_t{512} * 1024 * 1024;
 constexpr std::size_t max_data_message_size = std::size_t{4} * 1024 * 1024;
 constexpr std::size_t first_credited = number(Stream::chunks);
 
@@ -99,7 +98,7 @@ Result<std::optional<Delivery>> Mux::receive_data(Stream stream, const Bytes& pa
   const bool is_credited = uses_credit(stream);
   if (is_credited && state.uncredited >= window_size) return fail("it sent data without credit");
   if (state.partial.size() + payload.size() >
-      (is_credited ? max_data_message_size : max_control_message_size)) {
+      (is_credited ? max_data_message_size : max_control_size_)) {
     return fail("it sent an oversized message");
   }
 
@@ -122,6 +121,16 @@ CreditedMessage Mux::charge(StreamState& state, Bytes message) {
   }
   state.uncredited += cost_of(message.size());
   return state.window->charge(std::move(message));
+}
+
+std::size_t Mux::buffered() const {
+  std::size_t total = 0;
+  for (const StreamState& state : streams_) {
+    for (const CreditedMessage& message : state.queue) total += message.bytes.size();
+    total += state.partial.size();
+    if (!state.queue.empty()) total -= state.sent_of_front;
+  }
+  return total;
 }
 
 void Mux::close() {

@@ -42,6 +42,11 @@ class Mux {
   // Returns a message once its last frame has arrived.
   Result<std::optional<Delivery>> receive(const Frame& frame);
 
+  // A longer message on `control` or `fence` is an error.
+  void limit_control_messages(std::size_t size) { max_control_size_ = size; }
+  // The bytes that wait to be sent, and those of messages that have arrived only in part.
+  std::size_t buffered() const;
+
   // Discards the queued messages, and all that are sent later.
   void close();
 
@@ -66,6 +71,7 @@ class Mux {
   std::function<void()> wake_;
   std::array<StreamState, stream_count> streams_;
   std::size_t turn_ = 0;  // The streams that use credit are served round robin.
+  std::size_t max_control_size_ = std::size_t{512} * 1024 * 1024;
   bool heartbeat_due_ = false;
   bool closed_ = false;
 };

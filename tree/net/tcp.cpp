@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -139,6 +140,15 @@ int connection_error(int socket) {
   int error = 0;
   socklen_t size = sizeof error;
   return getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+std::chrono::milliseconds initial_silence(int socket) {
+  int unread = 0;
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (ioctl(socket, FIONREAD, &unread) == 0 && unread == 0)
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return std::chrono::milliseconds(info.tcpi_last_data_recv);
 }
 
 std::optional<bool> peer_acknowledges(int socket) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -29,6 +30,8 @@ std::string local_address(int socket);
 std::string peer_address(int socket);
 
 Fd accept_connection(int listener);
+// How long a connection that has just been accepted has waited, if its peer has sent nothing.
+std::chrono::milliseconds initial_silence(int socket);
 Fd begin_connection(const std::string& address, std::uint16_t port);
 // The errno of begin_connection, or 0. It is valid once the socket is writable.
 int connection_error(int socket);
