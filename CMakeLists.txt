@@ -49,6 +49,9 @@ pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix>=4.2)
 
+if(RAMIFY_FUZZ)
+  set(RAMIFY_SANITIZE address,undefined,fuzzer-no-link)
+endif()
 if(RAMIFY_SANITIZE)
   add_compile_options(
     -O1 -fsanitize=${RAMIFY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -3,24 +3,13 @@
 //   RAMIFY_FUZZ_TARGET=frames build/fuzz/bin/ramify_fuzz FILE
 
 #include <cstdlib>
-#include <map>
 
 #include "test/fuzz/targets.h"
 
 namespace ramify::fuzz {
 namespace {
 
-using Target = CorpusAction (*)(std::string_view);
-
 Target chosen_target() {
-  const std::map<std::string_view, Target> targets{{"frames", frames},
-                                                   {"chunks", chunks},
-                                                   {"pmi1", pmi1},
-                                                   {"pmi2", pmi2},
-                                                   {"host_lists", host_lists},
-                                                   {"hostfiles", hostfiles},
-                                                   {"constraints", constraints},
-                                                   {"configs", configs}};
   const char* name = std::getenv("RAMIFY_FUZZ_TARGET");
   require(name && targets.contains(name), "RAMIFY_FUZZ_TARGET must name a target");
   return targets.at(name);

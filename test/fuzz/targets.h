@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <stdexcept>
 #include <string_view>
 
@@ -19,6 +20,20 @@ CorpusAction host_lists(std::string_view input);
 CorpusAction hostfiles(std::string_view input);
 CorpusAction constraints(std::string_view input);
 CorpusAction configs(std::string_view input);
+CorpusAction requests(std::string_view input);
+CorpusAction commands(std::string_view input);
+
+using Target = CorpusAction (*)(std::string_view);
+inline const std::map<std::string_view, Target> targets{{"frames", frames},
+                                                        {"chunks", chunks},
+                                                        {"pmi1", pmi1},
+                                                        {"pmi2", pmi2},
+                                                        {"host_lists", host_lists},
+                                                        {"hostfiles", hostfiles},
+                                                        {"constraints", constraints},
+                                                        {"configs", configs},
+                                                        {"requests", requests},
+                                                        {"commands", commands}};
 
 inline void require(bool holds, const char* claim) {
   if (!holds) throw std::logic_error(claim);
