@@ -14,7 +14,7 @@ from lab import Unavailable
 from lab.machines import Lab, Machine, open_lab
 from lab.programs import RAMIFY
 
-from . import measure, queues, simulated
+from . import loads, measure, queues, simulated
 from .launchers import Launcher, ramify
 from .rows import ROWS, Row
 
@@ -84,10 +84,14 @@ def main() -> int:
         **{row.name: partial(compare_launchers, row) for row in ROWS},
         **{row.name: partial(compare_queues, row) for row in queues.QUEUE_ROWS},
         "scheduler": time_scheduler, **simulated.ROWS}
+    names = [*rows, *loads.ROWS]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="ROW", help=f"any of: {', '.join(rows)}")
+    parser.add_argument("names", nargs="*", metavar="ROW", help=f"any of: {', '.join(names)}")
     parser.add_argument("--runs", type=int, help="runs of each launcher (default: 1 to 41, by row)")
+    parser.add_argument("--scale", type=float, default=1,
+                        help="multiplies the sizes of queue-million and the load-* rows")
     arguments = parser.parse_args()
+    rows |= {name: partial(row, scale=arguments.scale) for name, row in loads.ROWS.items()}
     if unknown := set(arguments.names) - set(rows):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
 
