@@ -21,6 +21,7 @@
 #include "launcher/agent/usage_meter.h"
 #include "launcher/client/job_record.h"
 #include "launcher/client/job_result.h"
+#include "launcher/node/daemon_watchdog.h"
 #include "launcher/spec/installation.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
@@ -129,9 +130,15 @@ int sample_or_take_signal(agent::UsageMeter& meter, const cgroup::ProcessSet& pr
   return -1;
 }
 
+bool has_daemon_stalled(DaemonWatchdog& watchdog) {
+  if (!watchdog.is_needed()) return false;
+  const auto daemon = cgroup::ProcessTable().find(getppid());
+  return daemon && watchdog.on_state(daemon->state, Clock::now());
+}
+
 // Once the job is ending, all that the script has started is due the grace period, even if the
 // script itself dies at once. Messages go to `errors`, the job's standard error.
-JobResult wait_for_script(pid_t script, const proto::JobStart& start,
+JobResult wait_for_script(pid_t script, const proto::JobStart& start, const std::string& node,
                           const cgroup::ProcessSet& processes, const Fd& errors,
                           agent::UsageMeter& meter) {
   const auto print = [&](std::string_view text) { write_all(errors.get(), format_message(text)); };
@@ -146,8 +153,17 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start,
   };
   meter.on_start(script_task);
   meter.publish();
+  const Duration max_silence(start.max_silence_ms());
+  DaemonWatchdog watchdog(max_silence);
   bool is_ending = false;
   while (agent::reap_children(script, on_exit) && (!result || is_ending)) {
+    if (has_daemon_stalled(watchdog)) {
+      const std::string why =
+          fmt::format("its daemon was stopped for {}", format_duration(max_silence));
+      JobResult loss = client::make_result(JobResult::NODE_LOST, {.name = node, .detail = why});
+      print(client::describe(start.label(), loss));
+      return loss;
+    }
     siginfo_t details{};
     const int signal = sample_or_take_signal(meter, processes, details);
     if (signal == SIGTERM) break;
@@ -194,7 +210,7 @@ JobResult run_script(const proto::JobStart& start, const std::string& node,
                               .isolation = os::SpawnRequest::Isolation::group,
                               .parent_death_signal = SIGKILL,
                               .cgroup = processes->attach_fds()});
-  if (pid) return wait_for_script(*pid, start, *processes, errors, meter);
+  if (pid) return wait_for_script(*pid, start, node, *processes, errors, meter);
   const int error = pid.error().error;
   JobResult result = start_failure(
       fmt::format("cannot run {} on {}: {}", quote(command->front()), node, errno_text(error)),
