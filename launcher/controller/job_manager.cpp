@@ -41,6 +41,7 @@ JobManager::JobManager(const Inventory& inventory, const Records& saved, std::ui
     if (queue_.running().contains(id)) queue_.at(id).restore_step(step);
   }
   for (const auto& [id, node] : removed_nodes) {
+    queue_.at(id).run.lost_a_node = true;  // A retry must wait until that node has ended this run.
     end(id, make_result(JobResult::NODE_LOST,
                         {.name = node, .detail = "it is no longer in the configuration"}));
   }

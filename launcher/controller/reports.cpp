@@ -102,7 +102,13 @@ JobStatus status_in_queue(const JobManager& manager, const proto::Job& job, Reas
 
 JobStatus status_of(const JobManager& manager, const proto::Job& job, const Decision* decision,
                     const Explanation* found = nullptr) {
-  if (job.has_result()) return {"", format_result(label_of(job), job.result())};
+  if (job.has_result()) {
+    const Job* ending =
+        job.state() == proto::Job::ENDING ? manager.queue().find(JobId{job.id()}) : nullptr;
+    const auto silence = ending ? manager.describe_silence(*ending) : std::nullopt;
+    return {"", fmt::format("{}{}", format_result(label_of(job), job.result()),
+                            silence ? ", but " + *silence : "")};
+  }
   if (job.suspended()) return {"", fmt::format("waits for 'scontrol resume {}'", label_of(job))};
   const Job& live = *manager.queue().record_with(JobId{job.id()});
   if (!is_pending(job)) {

@@ -303,7 +303,8 @@ NodeSummary summarize_nodes(std::string_view json) {
   NodeSummary summary{.up = static_cast<std::size_t>(std::ranges::count_if(
                           nodes, [](const Json& node) { return responds(node); }))};
   const auto why_down = [](const Json& node) {
-    if (node["state"] == "incompatible") return Row{"takes no jobs", text_of(node["reason"])};
+    if (node["state"] == "incompatible" || node["state"] == "not_responding")
+      return Row{"takes no jobs", text_of(node["reason"])};
     return responds(node) ? Row() : Row{"is down", text_of(node["reason"])};
   };
   constexpr std::size_t max_reasons = 10;
