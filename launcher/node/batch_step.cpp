@@ -158,18 +158,8 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start, const std:
   bool is_ending = false;
   while (agent::reap_children(script, on_exit) && (!result || is_ending)) {
     if (has_daemon_stalled(watchdog)) {
-<<<<<<< Updated upstream
-<<<<<<< Updated upstream
       const std::string why =
           fmt::format("its daemon was stopped for {}", format_duration(max_silence));
-=======
-      const std::string why =
-          fmt::format("its daemon was stopped for {}", format_duration(max_silence));
->>>>>>> Stashed changes
-=======
-      const std::string why =
-          fmt::format("its daemon was stopped for {}", format_duration(max_silence));
->>>>>>> Stashed changes
       JobResult loss = client::make_result(JobResult::NODE_LOST, {.name = node, .detail = why});
       print(client::describe(start.label(), loss));
       return loss;
