@@ -214,8 +214,9 @@ class RandomRequest {
         partition.jobs_per_core > 1 && !full.exclusive && (partition.forces_sharing || full.shares);
     if (shares && free.cores < node.total.cores) return 0;
     free.cores = std::min(free.cores, cores_allowed(partition, node));
-    if ((full.exclusive || selection.unit == Selection::Unit::node) &&
-        free.cores < node.total.cores)
+    const bool takes_node = full.exclusive || selection.unit == Selection::Unit::node;
+    if (takes_node && free.cores < node.total.cores) return 0;
+    if (!takes_node && partition.max_cpus_per_node > 0 && min_cpus > partition.max_cpus_per_node)
       return 0;
     if (!selection.counts_memory) free.memory = node.total.memory;
 
