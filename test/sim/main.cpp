@@ -6,15 +6,18 @@
 
 #include "base/choice.h"
 #include "test/sim/event_queue.h"
+#include "test/sim/queue/seeds.h"
 #include "test/sim/run.h"
 
 namespace ramify::sim {
 namespace {
 
 constexpr std::string_view usage = R"(Usage: ramify_sim faults FIRST_SEED COUNT
+       ramify_sim queue FIRST_SEED COUNT
        ramify_sim step NAME=NUMBER...
 
 faults  Runs each seed's step without faults, with them, and with them again.
+queue   Runs each seed's cluster, with its jobs and faults, until all of the jobs have ended.
 step    Runs one step, and prints its figures as JSON. Times are given in microseconds.
 )";
 
@@ -90,10 +93,10 @@ Status measure_step(std::span<const std::string_view> assignments) {
 }
 
 int run_command(std::span<const std::string_view> words) {
-  if (words.size() == 3 && words[0] == "faults") {
+  if (words.size() == 3 && (words[0] == "faults" || words[0] == "queue")) {
     const auto first = parse_number<std::uint64_t>(words[1]);
     const auto count = parse_number<std::uint64_t>(words[2]);
-    if (first && count) return try_seeds(*first, *count);
+    if (first && count) return (words[0] == "queue" ? queue::try_seeds : try_seeds)(*first, *count);
   } else if (!words.empty() && words[0] == "step") {
     const Status measured = measure_step(words.subspan(1));
     if (measured) return 0;
