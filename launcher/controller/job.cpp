@@ -98,7 +98,7 @@ void Job::set_result(JobResult result) {
   if (result.requeue().token().empty()) result.clear_requeue();
   const bool runs_again = result.reason() == JobResult::NEVER_STARTED ||
                           (result.kind() == JobResult::NODE_FAIL && would_be_requeued());
-  if (runs_again) result.mutable_requeue();
+  if (runs_again && !record_.was_cancelled()) result.mutable_requeue();
   if (!record_.is_batch()) result.clear_requeue();
   *edit().mutable_result() = std::move(result);
 }
@@ -183,6 +183,7 @@ void Job::return_to_pending() {
   record_.clear_first_daemon();
   record_.clear_is_starting();
   record_.clear_was_warned();
+  record_.clear_was_cancelled();
   record_.clear_suspend_time();
   record_.clear_suspended_ms();
   record_.clear_nodes();

@@ -109,6 +109,7 @@ class Job {
   // Takes the same record with more or fewer of the following tasks.
   void set_tasks(proto::Job record) { edit() = std::move(record); }
   void set_held(bool held) { edit().set_held(held); }
+  void mark_cancelled() { edit().set_was_cancelled(true); }
   void mark_warned() { edit().set_was_warned(true); }
   void log(std::string step, std::string text);
   // A node always sends all of its events. This returns the index of the first that is new.

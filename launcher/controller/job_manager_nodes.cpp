@@ -30,7 +30,7 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
   std::set<std::pair<JobId, std::uint32_t>> listed;
   for (const proto::NodeJobStatus& report : registration.jobs())
     listed.emplace(JobId{report.job()}, report.restarts());
-  for (const JobId id : entry.jobs) {
+  for (const JobId id : std::set(entry.jobs)) {
     Job& job = queue_.at(id);
     resume_job(job, node, listed.contains({id, job.record().restarts()}));
   }
@@ -54,8 +54,10 @@ void JobManager::resume_job(Job& job, NodeId node, bool is_listed) {
     send_deadline(node, job);
     return;
   }
-  if (!is_listed && job.record().is_starting() && is_first_daemon(job, node)) on_start_lost(job);
-  if (job.run.busy_nodes.contains(node)) send_end(node, job.id(), job.record().restarts());
+  if (is_listed) return send_end(node, job.id(), job.record().restarts());
+  // If it were told of the end, it would list the job, and the next controller would infer a start.
+  if (job.record().is_starting() && is_first_daemon(job, node)) on_start_lost(job);
+  release_node(job, node);
 }
 
 void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) {
@@ -69,10 +71,7 @@ void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) 
     return;
   }
   Job& job = queue_.at(id);
-  if (is_first_daemon(job, node)) {
-    if (job.record().is_starting()) job.confirm_start(true);
-    if (job.record().is_batch() && report.has_result()) take_script_result(job, report.result());
-  }
+  if (job.record().is_starting() && is_first_daemon(job, node)) job.confirm_start(true);
   take_usage(job, node, report);
   take_completions(job, report);
   const int count = report.events_size();
@@ -89,6 +88,9 @@ void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) 
     // While there was no controller, only the script's own node knew whether it ended in time.
     end(id, timeout_result(job.record()));
   }
+  // This follows the end, since the node may repeat a result that an earlier controller presumed.
+  if (report.has_result() && job.has_script_on(node) && is_first_daemon(job, node))
+    take_script_result(job, report.result());
   if (job.run.unconfirmed_nodes.erase(node) > 0 && job.is_ready()) actions_.on_change(job);
   if (report.clean()) release_node(job, node);
 }

@@ -14,7 +14,17 @@ namespace {
 
 // The controller decides these results by itself, perhaps after the script has ended.
 bool is_presumed(const JobResult& result) {
-  return result.kind() == JobResult::NODE_FAIL || result.kind() == JobResult::TIMEOUT;
+  return result.reason() == JobResult::NODE_LOST || result.kind() == JobResult::TIMEOUT;
+}
+
+// Whether the report of the script's node replaces the run's presumed result. A script that failed
+// while another node was lost is still taken to have failed because of the loss.
+bool knows_better(const proto::Job& run, const JobResult& report) {
+  const JobResult& presumed = run.result();
+  if (report.kind() == JobResult::COMPLETED || report.reason() == JobResult::NEVER_STARTED)
+    return true;
+  if (report.kind() == JobResult::NODE_FAIL || report.kind() == presumed.kind()) return false;
+  return presumed.kind() == JobResult::TIMEOUT || presumed.name() == run.nodes(0).name();
 }
 
 JobResult never_started(const JobResult& loss) {
@@ -65,9 +75,10 @@ void JobManager::on_node_shutdown(NodeId node, const std::string& reason) {
     Job& job = queue_.at(id);
     if (!job.has_script_on(node) || !is_first_daemon(job, node)) continue;
     job.run.has_script_result = true;
-    if (job.record().is_starting())
-      end(id, make_result(JobResult::NEVER_STARTED,
-                          {.name = inventory()[node].name, .detail = reason}));
+    if (!job.record().is_starting()) continue;
+    end(id,
+        make_result(JobResult::NEVER_STARTED, {.name = inventory()[node].name, .detail = reason}));
+    on_start_lost(job);  // It may have been ending already.
   }
   on_node_down(node, reason);
 }
@@ -104,15 +115,11 @@ void JobManager::change_result(Job& job, JobResult result) {
   transition(job, Job::ChangeResult{std::move(result)});
 }
 
-// A node reports the controller's result back, unless the script had ended before that arrived. A
-// script that failed while another node was lost is still taken to have failed because of the loss.
+// A node reports the controller's result back, unless the script had ended before that arrived.
 void JobManager::take_script_result(Job& job, const JobResult& result) {
   if (std::exchange(job.run.has_script_result, true) || !job.is(proto::Job::ENDING)) return;
   JobResult presumed = job.record().result();
-  const bool knows_better = presumed.kind() == JobResult::TIMEOUT
-                                ? result.kind() != JobResult::TIMEOUT
-                                : result.kind() == JobResult::COMPLETED;
-  if (is_presumed(presumed) && knows_better) {
+  if (is_presumed(presumed) && knows_better(job.record(), result)) {
     change_result(job, result);
   } else if (presumed.is_uncertain()) {
     presumed.clear_is_uncertain();
@@ -124,7 +131,7 @@ void JobManager::take_script_result(Job& job, const JobResult& result) {
 void JobManager::on_start_lost(Job& job) {
   job.confirm_start(false);
   job.run.has_script_result = true;
-  if (job.record().is_batch() && job.record().result().kind() == JobResult::NODE_FAIL)
+  if (job.record().is_batch() && job.record().result().reason() == JobResult::NODE_LOST)
     change_result(job, never_started(job.record().result()));
 }
 
@@ -158,6 +165,7 @@ void JobManager::settle_uncertain_run(NodeId node, const proto::NodeJobStatus& r
 // Jobs that were cancelled because they depended on the run stay so.
 void JobManager::correct(proto::Job run, JobResult truth) {
   const JobId id{run.id()};
+  if (truth.kind() != run.result().kind() && !knows_better(run, truth)) truth = run.result();
   const bool was_requeued = run.result().has_requeue();
   const Job* next_run = queue_.find(id);
   const bool calls_off_requeue =

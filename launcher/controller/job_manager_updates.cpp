@@ -25,6 +25,7 @@ Status check_requeue(const proto::Job& job) {
 void JobManager::cancel(JobId id, const std::string& user) {
   Job& job = queue_.at(id);
   const JobResult result = make_result(JobResult::CANCELLED_BY_USER, {.user = user});
+  if (job.is(proto::Job::ENDING)) job.mark_cancelled();
   if (job.is(proto::Job::ENDING) && job.record().result().has_requeue()) {
     transition(job, Job::ChangeResult{result});
     job.log("", format_result(label_of(job.record()), result));
@@ -43,7 +44,7 @@ Status JobManager::requeue(JobId id, const JobResult::Requeue& terms, const std:
   *result.mutable_requeue() = terms;
   if (job.is(proto::Job::RUNNING)) {
     end(id, result);
-  } else if (!record.result().has_requeue() || terms.holds()) {
+  } else if (record.result().requeue().token().empty() || terms.holds()) {
     transition(job, Job::ChangeResult{result});
     job.log("", format_result(label_of(record), requeued));
   }

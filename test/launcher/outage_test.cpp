@@ -27,8 +27,8 @@ class OutageTest : public ControllerFixture {
   }
 
   // The node accepts the job, and is cut off before the start arrives.
-  void lose_the_start() {
-    controller->on_request(user, with_token(batch_job(8)));
+  void lose_the_start(std::uint32_t node_count = 1) {
+    controller->on_request(user, with_token(job_on(node_count)));
     controller->run_cycle();
     proto::RpcRequest accepted;
     accepted.mutable_offer_accepted()->set_job(1);
@@ -48,6 +48,14 @@ class OutageTest : public ControllerFixture {
     rpc.mutable_requeue()->mutable_jobs()->add_jobs(job);
     return call(rpc);
   }
+
+  proto::RpcResponse cancel(const std::string& job) {
+    proto::RpcRequest rpc;
+    rpc.mutable_cancel()->add_jobs(job);
+    return call(rpc);
+  }
+  // It lasts until the next restart.
+  void fill_the_disk() { database->sql().execute_script("PRAGMA query_only = 1"); }
 
   std::vector<std::string> log_of(std::uint32_t job) {
     std::vector<std::string> lines;
@@ -241,6 +249,102 @@ TEST_F(OutageTest, ANodesLateReportLeavesAUsersRequeueAlone) {
   run(1s);
   register_daemon(n1);
   run();
+  EXPECT_THAT(states(1, 1), ElementsAre("running"));
+  EXPECT_THAT(earlier_runs(1), ElementsAre("completed"));
+}
+
+TEST_F(OutageTest, ALostStartDoesNotLookLikeAStartToTheNextController) {
+  lose_the_start();
+  EXPECT_TRUE(cancel("1").has_done());
+  fill_the_disk();
+  register_daemon(n1);
+  run();
+  restart();
+  EXPECT_THAT(states(1, 1), ElementsAre("cancelled"));
+  EXPECT_THAT(log_of(1), Not(Contains(StartsWith("started"))));
+}
+
+TEST_F(OutageTest, AJobThatLostANodeGoesElsewhereIfItsScriptsDaemonLeavesWithoutTheStart) {
+  lose_the_start(2);
+  replace_daemon(n2);
+  run();
+  daemons.at(n1).is_cut_off = false;
+  daemons.at(n1).state.shut_down("its daemon got SIGTERM");
+  run();
+  EXPECT_THAT(states(1, 1), ElementsAre("pending"));
+  EXPECT_EQ(client::restart_count(stored(1)), 0U);
+}
+
+TEST_F(OutageTest, TheNextControllerStillKnowsThatAJobNeverStarted) {
+  lose_the_start(2);
+  cut_off(n2);
+  daemons.at(n1).is_cut_off = false;
+  daemons.at(n1).state.shut_down("its daemon got SIGTERM");
+  run();
+  restart(false);
+  run();
+  EXPECT_EQ(ending_of(1), "job 1 never started, since it lost node n1: its daemon got SIGTERM");
+}
+
+TEST_F(OutageTest, ADoubtThatTheScriptsNodeRepeatsToTheNextControllerIsNone) {
+  submit(batch_job(1));
+  cut_off(n1);
+  fill_the_disk();
+  run(301s);
+  register_daemon(n1);
+  run();
+  restart();
+  EXPECT_THAT(states(1, 1), ElementsAre("node_fail"));
+  EXPECT_FALSE(stored(1).result().is_uncertain());
+}
+
+TEST_F(OutageTest, AScriptThatOutlivedItsLimitOnASilentNodeHasTimedOut) {
+  for (std::uint32_t job = 1; const Duration outage : {Duration(297s), Duration(1h)}) {
+    proto::RpcRequest rpc = job_to_requeue();
+    rpc.mutable_submit()->mutable_job()->mutable_request()->set_time_limit_ms(2000);
+    submit(rpc);
+    daemons.at(n1).is_cut_off = true;
+    run(3s);
+    cut_off(n1);
+    run(outage);
+    register_daemon(n1);
+    run();
+    EXPECT_THAT(ending_of(job++), testing::EndsWith("reached its time limit of 2s"));
+  }
+}
+
+TEST_F(OutageTest, AScriptsOwnFailureIsRecordedWhileAnotherNodeIsStillClearing) {
+  submit(job_on(2));
+  cut_off(n1);
+  end_script(1, W_EXITCODE(3, 0));
+  run(200s);
+  cut_off(n2);
+  run(101s);
+  register_daemon(n1);
+  register_daemon(n2);
+  run();
+  EXPECT_EQ(ending_of(1), "job 1 failed: its script exited with status 3");
+}
+
+TEST_F(OutageTest, AJobThatIsCancelledWhileItEndsDoesNotRunAgain) {
+  submit(job_to_requeue(2));
+  cut_off(n2);
+  end_script(1, W_EXITCODE(1, 0));
+  EXPECT_TRUE(cancel("1").has_done());
+  restart(false);
+  register_daemon(n1);
+  run(310s);
+  EXPECT_THAT(states(1, 1), ElementsAre("node_fail"));
+}
+
+TEST_F(OutageTest, AUsersRequeueStaysWhenThatForALostNodeIsCalledOff) {
+  submit(job_to_requeue(2));
+  cut_off(n1);
+  end_script(1, 0);
+  replace_daemon(n2);
+  EXPECT_TRUE(requeue("1").has_done());
+  register_daemon(n1);
+  run(10s);
   EXPECT_THAT(states(1, 1), ElementsAre("running"));
   EXPECT_THAT(earlier_runs(1), ElementsAre("completed"));
 }
