@@ -1,5 +1,7 @@
 // The part of JobManager that carries out users' changes to jobs, nodes and reservations.
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "launcher/controller/first_release_adapter.h"
 #include "launcher/controller/job_manager.h"
@@ -63,6 +65,11 @@ Status JobManager::requeue_ended(proto::Job record, const RangeSet<JobId>& faile
         *run.mutable_result()->mutable_requeue() = terms;
     }
   }
+  // The array's throttle may have been changed since this task ended.
+  const auto last = queue_.jobs().lower_bound(JobId{record.task().end_job()});
+  const auto live = std::find_if(queue_.jobs().lower_bound(JobId{record.task().first_job()}), last,
+                                 [](const auto& each) { return !has_ended(each.second.record()); });
+  if (live != last) record.mutable_task()->set_throttle(live->second.record().task().throttle());
   Job& job = queue_.add_again(std::move(record));
   job.log("",
           format_result(label_of(job.record()), make_result(JobResult::REQUEUED, {.user = user})));

@@ -349,5 +349,17 @@ TEST_F(OutageTest, AUsersRequeueStaysWhenThatForALostNodeIsCalledOff) {
   EXPECT_THAT(earlier_runs(1), ElementsAre("completed"));
 }
 
+TEST_F(OutageTest, AnEndedTaskThatIsRequeuedObeysTheThrottleOfToday) {
+  submit(batch_job(1, "0-1"));
+  end_script(1, 0);
+  proto::RpcRequest rpc;
+  rpc.mutable_update()->mutable_jobs()->add_jobs("1");
+  rpc.mutable_update()->set_throttle(1);
+  EXPECT_TRUE(call(rpc).has_done());
+  EXPECT_TRUE(requeue("1_0").has_done());
+  run(10s);
+  EXPECT_THAT(states(1, 2), ElementsAre("pending", "running"));
+}
+
 }  // namespace
 }  // namespace ramify::controller

@@ -36,8 +36,10 @@ sched::Time Server::wall_clock() const {
 
 void Server::start() {
   world_.trace(controller_host, "starts");
-  controller_.emplace(Controller::Setup{inventory_, {}, inventory_.none()}, disk_.database(),
-                      wall_clock(), actions());
+  controller_.emplace(
+      Controller::Setup{
+          .inventory = inventory_, .local = inventory_.none(), .has_predecessor = crashes_ > 0},
+      disk_.database(), wall_clock(), actions());
   cluster_.network.on_accept = [this](Socket& socket) { on_accept(socket); };
   for_event();
 }
