@@ -51,7 +51,7 @@ std::string describe(const proto::RpcRequest& request) {
     case Request::kDaemonStarted:
       return "start of the daemon of " + request.daemon_started().node();
     case Request::kShuttingDown: return "it is shutting down";
-    default: return request.token();  // The simulated commands choose tokens that describe them.
+    default: return request.token();  // The simulated commands choose readable tokens.
   }
 }
 

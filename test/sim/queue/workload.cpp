@@ -47,11 +47,11 @@ void Workload::submit() {
     }
     if (random_.one_in(3)) choose_dependency(facts, submission);
   }
-  facts.token =
-      fmt::format("request {}: {} -N{} --ntasks-per-node={} -t {} -a '{}' -d '{}'{}", ++requests_,
-                  facts.is_batch ? "sbatch" : "salloc", request.min_nodes(),
-                  request.ranks_per_node(), format_duration(facts.time_limit), submission.array(),
-                  submission.dependencies(), facts.wants_requeue ? " --requeue" : "");
+  facts.token = fmt::format("request {}", ++requests_);
+  world_.trace(login_host, "{} is {} -N{} --ntasks-per-node={} -t {} -a '{}' -d '{}'{}",
+               facts.token, facts.is_batch ? "sbatch" : "salloc", request.min_nodes(),
+               request.ranks_per_node(), format_duration(facts.time_limit), submission.array(),
+               submission.dependencies(), facts.wants_requeue ? " --requeue" : "");
   rpc.set_token(facts.token);
   submission.mutable_job()->set_is_batch(facts.is_batch);
   submission.mutable_job()->set_wants_requeue(facts.wants_requeue);
