@@ -1,5 +1,7 @@
 #include "launcher/controller/job.h"
 
+#include <algorithm>
+
 #include "base/layout.h"
 #include "base/step_result.h"
 #include "base/text.h"
@@ -19,6 +21,14 @@ JobResult with_step_failure(const JobResult& result, JobResult of_step) {
   if (result.kind() != JobResult::FAILED || result.status() != of_step.status()) return result;
   of_step.set_is_exit_code(result.is_exit_code());
   return of_step;
+}
+
+void insert_nodes(proto::Job& job, const std::map<int, NodeAllocation>& by_index) {
+  Job::Nodes& nodes = *job.mutable_nodes();
+  for (const auto& [index, node] : by_index) {
+    *nodes.Add() = node;
+    std::rotate(nodes.pointer_begin() + index, nodes.pointer_end() - 1, nodes.pointer_end());
+  }
 }
 
 }  // namespace
@@ -106,6 +116,7 @@ void Job::set_result(JobResult result) {
 proto::Job Job::ended_run() const {
   proto::Job ended = record_;
   ended.set_state(proto::Job::ENDED);
+  insert_nodes(ended, run.removed_nodes);
   if (ended.ended() == 0) ended.set_ended(store_time(end_time()));
   return ended;
 }
@@ -134,6 +145,7 @@ void Job::begin_ending(const JobResult& result) {
 
 void Job::finish() {
   edit().set_state(proto::Job::ENDED);
+  insert_nodes(record_, std::exchange(run.removed_nodes, {}));
   record_.set_ended(store_time(end_time()));
   log("", fmt::format("ended: {}, status {}", state_of(record_), record_.result().status()));
 }

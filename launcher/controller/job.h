@@ -78,6 +78,8 @@ class Job {
     std::set<NodeId> busy_nodes;
     bool has_script_result = false;  // The script's node has said how the script ended.
     bool lost_a_node = false;
+    // Those that have left the configuration, by their index. The record lacks them until it ends.
+    std::map<int, NodeAllocation> removed_nodes;
     std::optional<Time> first_node_cleared;
     std::map<NodeId, std::vector<proto::StepReport>> step_reports;  // Of the steps that run there.
   };

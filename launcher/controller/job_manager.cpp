@@ -17,6 +17,17 @@ JobResult broken_result(const proto::Job& job, Dependency broken) {
                      {.name = name, .detail = format_dependency(broken)});
 }
 
+// The configuration may have changed since the job started.
+std::map<int, NodeAllocation> take_removed_nodes(proto::Job& job, const Inventory& inventory) {
+  std::map<int, NodeAllocation> removed;
+  for (int i = job.nodes_size() - 1; i >= 0; --i) {
+    if (inventory.find(job.nodes(i).name())) continue;
+    removed[i] = job.nodes(i);
+    job.mutable_nodes()->DeleteSubrange(i, 1);
+  }
+  return removed;
+}
+
 }  // namespace
 
 JobManager::JobManager(const Inventory& inventory, const Records& saved, std::uint32_t next_id,
@@ -27,29 +38,26 @@ JobManager::JobManager(const Inventory& inventory, const Records& saved, std::ui
       node_table_(inventory, saved.nodes),
       queue_(context_, reservations_, next_id) {
   queue_.dependencies().add_failures(saved.failed_jobs);
-  std::map<JobId, std::string> removed_nodes;  // The configuration may have changed.
   for (proto::Job record : saved.jobs) {
-    auto& nodes = *record.mutable_nodes();
-    for (auto node = nodes.begin(); node != nodes.end();) {
-      const bool is_known = inventory.find(node->name()).has_value();
-      if (!is_known) removed_nodes[JobId{record.id()}] = node->name();
-      node = is_known ? node + 1 : nodes.erase(node);
-    }
-    node_table_.occupy(queue_.add(std::move(record)));
+    auto removed = take_removed_nodes(record, inventory);
+    Job& job = queue_.add(std::move(record));
+    job.run.removed_nodes = std::move(removed);
+    node_table_.occupy(job);
   }
   for (const auto& [id, step] : saved.running_steps) {
     if (queue_.running().contains(id)) queue_.at(id).restore_step(step);
-  }
-  for (const auto& [id, node] : removed_nodes) {
-    queue_.at(id).run.lost_a_node = true;  // A retry must wait until that node has ended this run.
-    end(id, make_result(JobResult::NODE_LOST,
-                        {.name = node, .detail = "it is no longer in the configuration"}));
   }
   for (const JobId id : std::set(queue_.running())) restore(queue_.at(id));
   actions_ = std::move(actions);
 }
 
 void JobManager::restore(Job& job) {
+  if (const auto& removed = job.run.removed_nodes; !removed.empty()) {
+    job.run.lost_a_node = true;  // A retry must wait until that node has ended this run.
+    end(job.id(),
+        make_result(JobResult::NODE_LOST, {.name = removed.rbegin()->second.name(),
+                                           .detail = "it is no longer in the configuration"}));
+  }
   for (const NodeId node : std::set(job.run.busy_nodes)) {
     if (node_table_[node].state == NodeState::down) lose_node(job, node);
   }

@@ -92,6 +92,7 @@ def test_a_bad_file_or_a_busy_node_changes_nothing(queue):
     assert messages[0] == "removing n2 ends job 1"
     assert messages[1].startswith(f"job {wide} no longer fits")
     assert queue.job(job)["state"] == "node_fail"
+    assert queue.job(job)["nodes"] == "n2"
 
 
 def test_a_cluster_of_one_machine_gains_hosts_and_loses_them(cluster):
