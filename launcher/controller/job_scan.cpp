@@ -84,7 +84,7 @@ std::vector<Range> without_overlaps(const std::vector<Range>& ranges) {
   }
   std::vector<Range> parts;
   int depth = 0;
-  for (std::uint32_t first = 0; const auto [id, change] : changes) {
+  for (std::uint32_t first = 0; const auto& [id, change] : changes) {
     if (depth > 0) parts.push_back({first, id});
     first = id;
     depth += change;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <algorithm>
 
 #include "base/duration.h"
 
@@ -18,16 +18,16 @@ class DaemonWatchdog {
   // Takes the daemon's state as ps shows it, and returns whether the script must now be killed.
   bool on_state(char state, TimePoint now) {
     if (state != 'T' && state != 't') {
-      stopped_since_.reset();
+      stopped_since_ = TimePoint::max();
       return false;
     }
-    stopped_since_ = stopped_since_.value_or(now);
-    return is_needed() && now - *stopped_since_ >= max_silence_;
+    stopped_since_ = std::min(stopped_since_, now);
+    return is_needed() && now - stopped_since_ >= max_silence_;
   }
 
  private:
   Duration max_silence_;
-  std::optional<TimePoint> stopped_since_;
+  TimePoint stopped_since_ = TimePoint::max();
 };
 
 }  // namespace ramify::node

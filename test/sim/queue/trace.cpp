@@ -15,18 +15,21 @@ std::string describe_status(const proto::NodeJobStatus& status) {
 }
 
 std::string describe_command(const proto::NodeCommand& command) {
-  using Command = proto::NodeCommand;
   const std::uint32_t run = command.restarts();
   switch (command.kind_case()) {
-    case Command::kOffer: return fmt::format("offer of job {}", command.offer().job());
-    case Command::kStart: return fmt::format("start job {} run {}", command.start().job(), run);
-    case Command::kEnd:
+    case proto::NodeCommand::kOffer: return fmt::format("offer of job {}", command.offer().job());
+    case proto::NodeCommand::kStart:
+      return fmt::format("start job {} run {}", command.start().job(), run);
+    case proto::NodeCommand::kEnd:
       return fmt::format("end job {} run {}, which {}", command.end().job(), run,
                          describe(command.end().result()));
-    case Command::kForget: return fmt::format("forget job {} run {}", command.forget(), run);
-    case Command::kDeadline: return fmt::format("deadline of job {}", command.deadline().job());
-    case Command::kSignal: return fmt::format("signal job {}", command.signal().job());
-    case Command::kStartDaemon: return "start the daemon of " + command.start_daemon().node();
+    case proto::NodeCommand::kForget:
+      return fmt::format("forget job {} run {}", command.forget(), run);
+    case proto::NodeCommand::kDeadline:
+      return fmt::format("deadline of job {}", command.deadline().job());
+    case proto::NodeCommand::kSignal: return fmt::format("signal job {}", command.signal().job());
+    case proto::NodeCommand::kStartDaemon:
+      return "start the daemon of " + command.start_daemon().node();
     default: return fmt::format("command {}", static_cast<int>(command.kind_case()));
   }
 }
