@@ -21,8 +21,8 @@ int sched_yield(void) {
 }
 
 /* MPICH never yields while it polls its sockets. */
-int epoll_wait(int set, struct epoll_event* events, int limit, int timeout) {
-  const int count = epoll_pwait(set, events, limit, timeout, NULL);
+int epoll_wait(int epfd, struct epoll_event* events, int maxevents, int timeout) {
+  const int count = epoll_pwait(epfd, events, maxevents, timeout, NULL);
   if (count == 0 && timeout == 0) sleep_briefly();
   return count;
 }
