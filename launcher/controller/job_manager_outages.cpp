@@ -8,6 +8,7 @@
 
 #include "launcher/client/job_usage.h"
 #include "launcher/controller/job_manager.h"
+#include "launcher/controller/job_start.h"
 
 namespace ramify::controller {
 namespace {
@@ -84,7 +85,8 @@ void JobManager::on_node_shutdown(NodeId node, const std::string& reason) {
 }
 
 void JobManager::lose_node(Job& job, NodeId node) {
-  if (!job.run.busy_nodes.contains(node)) return;
+  // Only the time limit clears a node of a running job. The node's next daemon must not start it.
+  if (!job.run.busy_nodes.contains(node)) return end(job.id(), timeout_result(job.record()));
   job.run.lost_a_node = true;
   save_running_steps(job, node);
   const bool has_script = job.has_script_on(node);

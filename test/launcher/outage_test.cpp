@@ -124,6 +124,19 @@ TEST_F(OutageTest, OnlyTheScriptsNodeSaysWhetherItEndedInTime) {
   EXPECT_THAT(states(1, 1), ElementsAre("completed"));
 }
 
+TEST_F(OutageTest, ANewDaemonIsNotSentAJobThatReachedItsTimeLimitUnderTheOldOne) {
+  submit(job_on(2));
+  cut_off(n1);
+  daemons.at(n2).end(1, make_result(JobResult::TIME_LIMIT));
+  run();
+  replace_daemon(n2);
+  run();
+  EXPECT_THAT(daemons.at(n2).jobs, IsEmpty());
+  register_daemon(n1);
+  run();
+  EXPECT_THAT(states(1, 1), ElementsAre("timeout"));
+}
+
 TEST_F(OutageTest, AJobThatADeadNodeWasOfferedRunsElsewhere) {
   daemons.at(n1).is_cut_off = true;
   submit(batch_job(8));
