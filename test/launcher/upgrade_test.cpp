@@ -234,6 +234,7 @@ class CleaningTest : public ControllerFixture {
 
   std::vector<std::string> answers() {
     std::vector<std::string> texts;
+    texts.reserve(responses.size());
     for (const auto& [client, response] : responses)
       texts.push_back(response.has_done() ? "done" : response.notice());
     return texts;

@@ -125,7 +125,7 @@ bool Network::hears_peer(const Socket& socket) const {
 
 void Network::refresh(Socket& socket) {
   const bool receives =
-      passes(socket.peer->host, socket.host) && !(is_stopped_ && socket.role == Role::controller);
+      passes(socket.peer->host, socket.host) && (!is_stopped_ || socket.role != Role::controller);
   while (receives && !socket.incoming.empty() && socket.incoming.front().first <= world_.now()) {
     const Task arrival = std::move(socket.incoming.front().second);
     socket.incoming.pop_front();
