@@ -108,8 +108,8 @@ def test_an_mpi_that_cannot_spawn_is_excused(laptop):
 
 def test_another_mpis_launcher_gives_singletons(laptop):
     text = laptop.text(f"{SUITE} -n 2 --mpicc mpicc.mpich --reference /usr/bin/mpiexec.mpich hello "
-                       "--launcher '/usr/bin/mpirun.openmpi --allow-run-as-root '"
-                       "'--oversubscribe'", status=1)
+                       f"--launcher 'env TMPDIR={laptop.cwd} /usr/bin/mpirun.openmpi "
+                       "--allow-run-as-root --oversubscribe'", status=1)
     assert rows(text) == {
         "mpi/hello": ("FAILED", "passed", "-", "started as singletons, each rank 0 of 1")}
 

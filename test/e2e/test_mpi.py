@@ -110,7 +110,10 @@ def test_ranks_share_the_agents_topology(local):
 @pytest.mark.parametrize("library", ["libmpi.so.40", "libmpich.so.12"])
 def test_ranks_that_each_run_alone_get_a_warning(local, library):
     step = local.start("-n 2 --input all", ["env", "-i", "PATH=/usr/bin", *python(f"""
-        import ctypes, sys
+        import ctypes, os, sys, tempfile
+        # Open MPI's singletons race to make and remove the session directory that they share.
+        os.environ["TMPDIR"] = tempfile.mkdtemp(dir=os.getcwd())
+        os.dup2(os.open("/dev/null", os.O_WRONLY), 2)  # The library may have warnings of its own.
         mpi = ctypes.CDLL("{library}", ctypes.RTLD_GLOBAL)
         mpi.MPI_Init(None, None)
         sys.stdin.read()

@@ -5,7 +5,8 @@ import pytest
 from harness import assert_hello
 from lab.programs import TOP, mpi_program
 
-OPEN_MPI = "/usr/bin/mpirun.openmpi --allow-run-as-root --mca plm_rsh_no_tree_spawn 1"
+# Open MPI's launchers race to make and remove the session directory that they share in /tmp.
+OPEN_MPI = "TMPDIR=$PWD /usr/bin/mpirun.openmpi --allow-run-as-root --mca plm_rsh_no_tree_spawn 1"
 HYDRA = "/usr/bin/mpiexec.hydra"
 
 OPEN_MPI_LINES = [

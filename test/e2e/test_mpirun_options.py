@@ -86,7 +86,7 @@ def test_output_is_the_peers(login, name, line):
         #!/bin/sh
         echo "$OMPI_NUM_APP_CTX|$OMPI_APP_CTX_NUM_PROCS|$OMPI_COMMAND|$OMPI_ARGV"
         """)
-    real = OPEN_MPI if name == "mpirun" else HYDRA
+    real = f"TMPDIR=$PWD {OPEN_MPI}" if name == "mpirun" else HYDRA
     assert login.run(f"{name} {line}").lines == login.run(f"{real} {line}").lines != []
 
 
