@@ -63,14 +63,14 @@ def compare_launchers(row: Row, runs: int | None) -> None:
         report([side.name for side in sides], turns, [*peaks, ""], row.floor is not None)
 
 
-def compare_queues(row: queues.QueueRow, runs: int | None) -> None:
-    runs = runs or row.runs
-    print(f"{row.name}: {row.title}, median of {runs}", flush=True)
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory, open_lab(queues.HOSTS) as lab:
-        env = queues.start(lab, Path(directory))
-        turns = [[queues.seconds(lab, Path(directory), env, queue, row.work)
-                  for queue in queues.QUEUES] for _ in range(runs)]
-        report([queue.name for queue in queues.QUEUES], turns, ["", ""])
+def compare_queues(row: queues.QueueRow, runs: int | None, scale: float) -> None:
+    runs, size = runs or row.runs, max(round(row.size * scale), 1)
+    print(f"{row.name}: {row.title.format(size)}, median of {runs}", flush=True)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory, open_lab(row.hosts) as lab:
+        env, sides = row.start(lab, Path(directory)), row.sides(size)
+        turns = [[queues.seconds(lab, Path(directory), env, side) for side in sides]
+                 for _ in range(runs)]
+        report([side.name for side in sides], turns, ["", ""])
 
 
 def time_scheduler(_: int | None) -> None:
@@ -82,16 +82,17 @@ def time_scheduler(_: int | None) -> None:
 def main() -> int:
     rows: dict[str, Callable[[int | None], None]] = {
         **{row.name: partial(compare_launchers, row) for row in ROWS},
-        **{row.name: partial(compare_queues, row) for row in queues.QUEUE_ROWS},
         "scheduler": time_scheduler, **simulated.ROWS}
-    names = [*rows, *loads.ROWS]
+    scaled_rows: dict[str, Callable[..., None]] = {
+        **{row.name: partial(compare_queues, row) for row in queues.QUEUE_ROWS}, **loads.ROWS}
+    names = [*rows, *scaled_rows]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="ROW", help=f"any of: {', '.join(names)}")
     parser.add_argument("--runs", type=int, help="runs of each launcher (default: 1 to 41, by row)")
     parser.add_argument("--scale", type=float, default=1,
-                        help="multiplies the sizes of queue-million and the load-* rows")
+                        help="multiplies the sizes of the queue-* and load-* rows")
     arguments = parser.parse_args()
-    rows |= {name: partial(row, scale=arguments.scale) for name, row in loads.ROWS.items()}
+    rows |= {name: partial(row, scale=arguments.scale) for name, row in scaled_rows.items()}
     if unknown := set(arguments.names) - set(rows):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
 
