@@ -14,7 +14,7 @@ from lab import Unavailable
 from lab.machines import Lab, Machine, open_lab
 from lab.programs import RAMIFY
 
-from . import loads, measure, queues, simulated
+from . import loads, measure, queues, settings, simulated
 from .launchers import Launcher, ramify
 from .rows import ROWS, Row
 
@@ -48,19 +48,42 @@ def compare_launchers(row: Row, runs: int | None) -> None:
     runs, hosts = runs or row.runs, row.shape.hosts
     place = f"{hosts} hosts" if hosts else "this machine"
     print(f"{row.name}: {row.shape.ranks} ranks on {place}, median of {runs}", flush=True)
-    with open_lab(hosts) if hosts else nullcontext(Machine()) as machine:
+    with open_lab(hosts) if hosts or row.isolated else nullcontext(Machine()) as machine:
         work = row.work(row.shape.ranks)
         launchers = [ramify(row.shape, *row.options), *available_peers(row)]
-        for launcher in launchers:
-            if launcher.start_daemons and isinstance(machine, Lab):
-                machine.run(["timeout", "-s", "KILL", "60", launcher.start_daemons])
+        if isinstance(machine, Lab):
+            start_servers(machine, row, launchers)
+        sides = [(launcher, work) for launcher in launchers]
+        if row.floor:
+            sides.append((row.floor(row.shape), (row.floor_work or row.work)(row.shape.ranks)))
+        settings.show(machine, row, sides)
 
-        sides = [*launchers, row.floor(row.shape)] if row.floor else launchers
-        turns = [[measure.seconds(machine, side, work) for side in sides] for _ in range(runs)]
-        peaks = ["peak: launcher {:.0f} MB, on a host {:.0f} MB".format(
-            *measure.peak_megabytes(machine, launcher, work)) if row.memory else ""
-            for launcher in launchers]
-        report([side.name for side in sides], turns, [*peaks, ""], row.floor is not None)
+        turns = [[measure.seconds(machine, *side) for side in sides] for _ in range(runs)]
+        report([side.name for side, _ in sides], turns, [""] * len(sides), row.floor is not None)
+        if row.memory and isinstance(machine, Lab):
+            compare_memory(machine, row, launchers)
+
+
+def start_servers(lab: Lab, row: Row, launchers: Sequence[Launcher]) -> None:
+    if row.openssh:
+        lab.use_openssh(default_key_exchange=True)
+    for launcher in launchers:
+        if launcher.start_daemons:
+            lab.run(["timeout", "-s", "KILL", "60", launcher.start_daemons])
+
+
+def compare_memory(lab: Lab, row: Row, launchers: Sequence[Launcher]) -> None:
+    peaks = [measure.peaks(lab, launcher, row.work(row.shape.ranks)) for launcher in launchers]
+    print(f"  {'peak memory':<16}{'launcher':>12}{'daemon':>12}"
+          f"  a host with its ranks (PSS, every {measure.SAMPLE_SECONDS * 1000:.0f} ms)")
+    for launcher, peak in zip(launchers, peaks):
+        print(f"  {launcher.name:<16}{peak.launcher:9.0f} MB{peak.daemon:9.0f} MB"
+              f"{peak.host:9.0f} MB")
+    if row.max_megabytes:
+        max_launcher, max_host = row.max_megabytes
+        if peaks[0].launcher >= max_launcher or max(peaks[0].host, peaks[0].daemon) >= max_host:
+            raise measure.Failed(f"Ramify's launcher must stay under {max_launcher} MB, "
+                                 f"and a host under {max_host} MB")
 
 
 def compare_queues(row: queues.QueueRow, runs: int | None, scale: float) -> None:

@@ -1,12 +1,15 @@
 """How each launcher is told to run so many ranks on so many hosts."""
 
+import os
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lab import Unavailable
 from lab.machines import SLURM_ENVIRONMENT, START_SLURM, Lab
 from lab.programs import RAMIFY, peer, pmi_floor
+
+CPUS = len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Launcher:
     daemon: str  # The name of its process on each host.
     env: dict[str, str] = field(default_factory=dict)
     start_daemons: Path | None = None  # A script to run once in the lab.
+    about: str = ""  # Printed in place of the command, where that would explain little.
 
 
 def ramify(shape: Shape, *options: str) -> Launcher:
@@ -59,13 +63,33 @@ def srun(shape: Shape) -> Launcher:
 
 def bare_server(shape: Shape) -> Launcher:
     return Launcher("the floor", [str(pmi_floor()), str(shape.hosts),
-                                  str(shape.ranks // shape.hosts)], "")
+                                  str(shape.ranks // shape.hosts)], "",
+                    about="a server that answers at once, stores nothing and has no hosts")
 
 
 def bare_relays(shape: Shape) -> Launcher:
-    """A cat in place of each host's daemon, and one in place of the launcher. No network."""
     script = f'for rank in $(seq {shape.ranks}); do "$@" | cat & done | cat'
-    return Launcher("the floor", ["sh", "-c", script, "sh"], "")
+    return Launcher("the floor", ["sh", "-c", script, "sh"], "",
+                    about="a cat in place of each daemon and of the launcher, with no network")
+
+
+def ramify_as_floor(shape: Shape) -> Launcher:
+    return replace(ramify(shape), name="the floor", about="the same launch by Ramify, of true")
+
+
+def singletons(shape: Shape) -> Launcher:
+    """What Open MPI costs whoever starts it. A launcher can spare ranks the search for hardware."""
+    script = f'for rank in $(seq {shape.ranks}); do "$@" & done; wait'
+    env = {"OMPI_MCA_ess_singleton_isolated": "1", "HWLOC_SYNTHETIC": f"pu:{CPUS}",
+           "HWLOC_PLUGINS_PATH": "/nonexistent"}
+    return Launcher("the floor", ["sh", "-c", script, "sh"], "", env,
+                    about="each rank as a world of one, with no launcher, server or peers")
+
+
+def bare_logins(shape: Shape) -> Launcher:
+    script = f'for host in $(seq {shape.hosts}); do ssh "n$host" "$@" & done; wait'
+    return Launcher("the floor", ["sh", "-c", script, "sh"], "",
+                    about="one login to each host, all at once")
 
 
 def _find(program: str) -> str:

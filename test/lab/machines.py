@@ -90,13 +90,19 @@ class Lab(Machine):
                 for path in self.path(directory, host).iterdir()
                 if not MPI_INIT_FILE.fullmatch(path.name)}
 
+    def uts_namespace(self) -> str:
+        """The login host's, as /proc names it. It tells that host's processes from the others'."""
+        return os.readlink(f"/proc/{self._init}/ns/uts")
+
     def unplug(self, host: str) -> None:
         """Takes a host's link down at the switch. Neither end of a connection is told."""
         self.run(["ip", "link", "set", f"to-{host}", "down"])
 
-    def use_openssh(self) -> None:
+    def use_openssh(self, default_key_exchange: bool = False) -> None:
         """Replaces the mock ssh with real clients and servers."""
         self.run([HERE / "start-openssh"])
+        if not default_key_exchange:  # The default takes ten times as long.
+            self.path("/run/lab/home/.ssh/config").write_text("KexAlgorithms curve25519-sha256\n")
 
     def await_idle_slurm(self) -> None:
         """Slurm's salloc returns while its job is completing, and still holds its nodes."""
