@@ -250,4 +250,17 @@ GpuBinding select_gpus(const Machine& machine, const VariableLookup& lookup,
   return {indexes.to_string(), bind_to(names, visible, lookup).variables};
 }
 
+std::uint32_t count_gpus(const Machine& machine, const VariableLookup& lookup) {
+  return static_cast<std::uint32_t>(find_visible_gpus(machine, lookup).devices.size());
+}
+
+GpuBinding join_gpus(const Machine& machine, const VariableLookup& lookup,
+                     std::span<const GpuBinding> ranks) {
+  std::vector<std::string> names;
+  for (const GpuBinding& rank : ranks) {
+    for (const std::string_view name : words(rank.names, ",")) names.emplace_back(name);
+  }
+  return bind_to(names, find_visible_gpus(machine, lookup), lookup);
+}
+
 }  // namespace ramify::cgroup::affinity

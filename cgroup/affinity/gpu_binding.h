@@ -42,4 +42,10 @@ Result<std::vector<GpuBinding>> assign_gpus(const Machine& machine,
 GpuBinding select_gpus(const Machine& machine, const VariableLookup& lookup,
                        const google::protobuf::RepeatedField<std::uint32_t>& ranges);
 
+// How many GPUs the caller sees.
+std::uint32_t count_gpus(const Machine& machine, const VariableLookup& lookup);
+// Leaves visible all the GPUs that assign_gpus has given to these ranks.
+GpuBinding join_gpus(const Machine& machine, const VariableLookup& lookup,
+                     std::span<const GpuBinding> ranks);
+
 }  // namespace ramify::cgroup::affinity

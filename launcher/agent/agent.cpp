@@ -61,7 +61,7 @@ class Agent {
   std::optional<overlay::Children> children_;
   std::optional<HostPlan> plan_;
   std::optional<Reporter> reporter_;
-  std::optional<LocalRanks> ranks_;
+  std::unique_ptr<Workload> ranks_;
   bool suspended_ = false;
   bool shutting_down_ = false;
 };
@@ -126,9 +126,10 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
   reporter_.emplace(overlay_, plan_.emplace(plan, host, std::move(local)));
   if (!plan.options().debug_log().empty()) open_debug_log();
   const std::size_t children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1);
-  ranks_.emplace(
-      loop_, signals_, *plan_, *reporter_,
-      LocalRanks::Context{sandbox_, children, [this] { return children_->launch_pids(); }});
+  const Workload::Context context{sandbox_, children, [this] { return children_->launch_pids(); }};
+  ranks_ = plan.has_farm()
+               ? make_farm_workload(loop_, signals_, *plan_, *reporter_, context)
+               : std::make_unique<LocalRanks>(loop_, signals_, *plan_, *reporter_, context);
 
   // A parent that is only stopped must not count as lost. Over a network its kernel still answers
   // for it, and on the same machine its death would close the link.

@@ -40,6 +40,11 @@ HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step, std::optional<Lo
     binding = affinity::with_cpus_of(binding, granted().binding());
     for (auto& program : *launch.mutable_programs()) program.mutable_options()->clear_binding();
   }
+  if (local && !local->rank_cpus.empty()) {
+    binding.set_lists_repeat(true);
+    for (const CpuSet& cpus : local->rank_cpus)
+      store_ranges(cpus, *binding.add_lists()->mutable_bounds());
+  }
   if (local && local->has_virtual_cpus && !binding.lists().empty())
     binding.set_lists_may_not_fit(true);
   if (binding.uses_granted_gpus() && binding.gpus_per_rank() == 0 && binding.gpu_lists().empty())

@@ -22,7 +22,8 @@ struct LocalResources {
   // In a step of a site's Slurm, the arguments of spec::apply_task_changes.
   std::vector<std::string> exported_digests;
   std::vector<spec::EnvironmentChanges> slurm_tasks;
-  bool has_usage_file = false;  // A node daemon has given the keeper one.
+  bool has_usage_file = false;    // A node daemon has given the keeper one.
+  std::vector<CpuSet> rank_cpus;  // By local rank, if a farm has claimed CPUs for them.
 };
 
 // The launch plan as it applies to one host, and the decisions that follow from it. It does no I/O.

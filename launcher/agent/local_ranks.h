@@ -6,34 +6,29 @@
 #include "launcher/agent/query_handler.h"
 #include "launcher/agent/rank_spawner.h"
 #include "launcher/agent/singleton_detector.h"
-#include "launcher/agent/step_sandbox.h"
 #include "launcher/agent/usage_monitor.h"
+#include "launcher/agent/workload.h"
 
 namespace ramify::agent {
 
 // This host's ranks from start to end. It wires together the classes that spawn, serve and track
 // them, and passes the launcher's commands and the ranks' exits to each.
-class LocalRanks {
+class LocalRanks final : public Workload {
  public:
-  struct Context {
-    const StepSandbox& sandbox;
-    std::size_t children;  // The agent's children in the tree.
-    // The processes, such as ssh, that launch those children. They are no part of the step.
-    std::function<std::set<pid_t>()> launch_pids;
-  };
-
   // Begins at the loop's next turn, so that the agent's children are under way first.
   LocalRanks(EventLoop& loop, os::Signals& signals, const HostPlan& plan, Reporter& reporter,
              Context context);
 
-  void on_command(const proto::AgentCommand& command);
+  void on_command(const proto::AgentCommand& command) override;
   // Starts no more ranks, and signals those that run.
-  void end(int signal);
+  void end(int signal) override;
   // A failure has been reported, which the launcher will answer with the command to end.
-  void expect_end();
-  void on_input(const tree::net::CreditedMessage& block) { io_.on_input(block); }
-  void on_message(HostId from, std::string_view message) { pmi_.on_message(from, message); }
-  void on_query_result(std::string_view page) { query_handler_.on_child_result(page); }
+  void expect_end() override;
+  void on_input(const tree::net::CreditedMessage& block) override { io_.on_input(block); }
+  void on_message(HostId from, std::string_view message) override {
+    pmi_.on_message(from, message);
+  }
+  void on_query_result(std::string_view page) override { query_handler_.on_child_result(page); }
 
  private:
   void begin();
