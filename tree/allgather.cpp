@@ -55,6 +55,35 @@ void Allgather::open() {
   queue_.open();
   for (const auto& [tag, members] : std::exchange(entered_before_open_, {}))
     count_own_entry(tag, members);
+  flush();
+}
+
+void Allgather::flush() {
+  queue_.flush();
+  if (!queue_.empty()) return;
+  for (const auto& retry : std::exchange(awaiting_room_, {})) retry();
+}
+
+bool Allgather::has_room(const std::function<void()>& retry) {
+  if (!queue_.empty()) awaiting_room_.push_back(retry);
+  return queue_.empty();
+}
+
+void Allgather::receive_early(const FenceKey& key, const OnChunk& take) {
+  if (is_local(key)) return;
+  Fence& fence = fences_[next_tag(key)];
+  fence.take = take;
+  for (Bytes& bundle : std::exchange(fence.bundles, {})) deliver(fence, std::move(bundle));
+}
+
+void Allgather::deliver(Fence& fence, Bytes bundle) const {
+  if (!fence.take) {
+    fence.bundles.push_back(std::move(bundle));
+    return;
+  }
+  for_each_chunk(bundle.view(), [&](const BundledChunk& chunk) {
+    if (chunk.origin != routes_.self()) fence.take(chunk.origin, chunk.index, chunk.bytes);
+  });
 }
 
 void Allgather::contribute(const FenceKey& key, Bytes chunk) {
@@ -87,8 +116,9 @@ void Allgather::flood_small_chunks(Tag tag) {
   Fence& fence = fences_[tag];
   if (fence.small_chunks.empty()) return;
   fence.small_chunks.shrink_to_fit();
-  fence.bundles.emplace_back(std::exchange(fence.small_chunks, {}));
-  flood(tag, "", fence.bundles.back());
+  const Bytes bundle(std::exchange(fence.small_chunks, {}));
+  deliver(fence, bundle);
+  flood(tag, "", bundle);
 }
 
 void Allgather::enter(const FenceKey& key, OnRelease release) {
@@ -116,7 +146,7 @@ Status Allgather::receive_chunk(Neighbour from, const net::CreditedMessage& mess
 
   Fence& fence = fences_[tag];
   ++fence.floods_seen;
-  fence.bundles.push_back(message.bytes.slice(sizeof(Tag)));
+  deliver(fence, message.bytes.slice(sizeof(Tag)));
   release_if_complete(tag);
   return {};
 }

@@ -30,10 +30,12 @@ class Allgather final : public Collective {
   // Starts sending. Call it when the tree is complete, since a link made later would miss floods.
   void open();
   // Sends the chunks that were waiting for credit.
-  void flush() { queue_.flush(); }
+  void flush();
 
   void contribute(const FenceKey& key, Bytes chunk) override;
   void enter(const FenceKey& key, OnRelease release) override;
+  void receive_early(const FenceKey& key, const OnChunk& take) override;
+  bool has_room(const std::function<void()>& retry) override;
 
   Status receive_chunk(Neighbour from, const net::CreditedMessage& message);
   Status receive_notice(Neighbour from, const Bytes& bytes);
@@ -52,6 +54,7 @@ class Allgather final : public Collective {
 
     std::uint64_t floods_seen = 0;
     std::vector<Bytes> bundles;
+    OnChunk take;  // If set, it is given the chunks, and no bundle is kept.
     std::optional<std::uint64_t> total_floods;  // Set once every member has entered.
     OnRelease release;                          // Empty if this host is not a member.
   };
@@ -61,6 +64,7 @@ class Allgather final : public Collective {
   void flood(Tag tag, const std::string& chunk_header, Bytes body);
   void add_to_bundle(Tag tag, std::string_view small_chunks);
   void flood_small_chunks(Tag tag);
+  void deliver(Fence& fence, Bytes bundle) const;
   void count_own_entry(Tag tag, const HostSet& members);
   void forward_if_complete(Tag tag);
   void announce(Tag tag, std::uint64_t total_floods);
@@ -68,6 +72,7 @@ class Allgather final : public Collective {
 
   RoutingTable& routes_;
   SendQueue queue_;
+  std::vector<std::function<void()>> awaiting_room_;
   std::map<Tag, Fence> fences_;
   std::map<std::string, std::uint64_t> fences_entered_;  // How many under each name.
   std::vector<std::pair<Tag, HostSet>> entered_before_open_;

@@ -20,6 +20,8 @@ class SendQueue {
     flush();
   }
 
+  bool empty() const { return waiting_.empty(); }
+
   void open() {
     open_ = true;
     flush();

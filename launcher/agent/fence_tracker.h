@@ -25,6 +25,10 @@ class FenceTracker final : public Collective {
     tree_.contribute(key, std::move(chunk));
   }
   void enter(const FenceKey& key, OnRelease release) override;
+  void receive_early(const FenceKey& key, const OnChunk& take) override {
+    tree_.receive_early(key, take);
+  }
+  bool has_room(const std::function<void()>& retry) override { return tree_.has_room(retry); }
 
   // Sets the fences that some local ranks have entered, but not yet all.
   void set_pending(std::vector<PendingCollective> pending) { pending_ = std::move(pending); }

@@ -76,17 +76,17 @@ Status PmiHost::listen() {
 
 PmiHost::Access PmiHost::admit(Rank rank) {
   Access access{pmix_->environment_for(rank)};
-  Client& client = clients_[rank];
-  client.connection.emplace(pmi::wire::Client{rank, wire_server_, events_,
-                                              std::bind_front(&PmiHost::send_reply, this, rank)});
+  pmi::wire::Client client{rank, wire_server_, events_,
+                           std::bind_front(&PmiHost::send_reply, this, rank)};
+  if (!port_) client.attach = std::bind_front(&PmiSockets::attach, &sockets_, rank);
+  clients_[rank].connection.emplace(std::move(client));
   if (port_) {
     access.variables.push_back(fmt::format("PMI_PORT={}", port_->address()));
     access.socket = open_null();
     return access;
   }
   SocketPair pair = make_socket_pair();
-  client.socket.emplace(loop_, std::move(pair.ours));
-  client.socket->when_readable([this, rank] { read_requests(rank); });
+  sockets_.open(rank, std::move(pair.ours));
   access.socket = std::move(pair.theirs);
   return access;
 }
@@ -97,24 +97,22 @@ Status PmiHost::on_port_client(Fd socket, const pmi::wire::PortHandshake& handsh
   const auto found = clients_.find(rank);
   if (found == clients_.end() || found->second.has_exited)
     return fail("its PMI_ID, {}, is not that of a rank which runs on this host", number(rank));
-  Client& client = found->second;
-  if (client.socket) read_requests(rank);  // The previous program may have just died.
-  if (client.socket && fence_monitor_.is_in_mpi(plan_.world.in_step(rank)))
+  sockets_.drain(rank);  // The previous program may have just died.
+  if (sockets_.is_open(rank) && fence_monitor_.is_in_mpi(plan_.world.in_step(rank)))
     return fail("another program of rank {} has yet to call MPI_Finalize", number(rank));
 
-  client.socket.reset();
-  client.unsent.clear();
-  client.connection->restart();
+  sockets_.close(rank);
+  found->second.connection->restart();
   serve(rank, {handshake.answered()});  // With no socket, the reply is not sent a second time.
-  client.socket.emplace(loop_, std::move(socket));
+  sockets_.open(rank, std::move(socket));
   serve(rank, {handshake.unanswered()});
   return {};
 }
 
 void PmiHost::on_rank_exit(Rank rank) {
-  if (clients_[rank].socket) read_requests(rank);
-  clients_[rank].socket.reset();
   clients_[rank].has_exited = true;
+  sockets_.drain(rank);
+  sockets_.close(rank);
   pmix_->on_rank_exit(rank);
 }
 
@@ -140,43 +138,26 @@ std::vector<PendingCollective> PmiHost::pending_collectives() const {
   return pending;
 }
 
-void PmiHost::read_requests(Rank rank) { serve(rank, read_some(clients_[rank].socket->fd())); }
-
 void PmiHost::serve(Rank rank, const ReadResult& input) {
-  Client& client = clients_[rank];
-  const Status served = client.connection->receive(input.data);
-  if (!served) {
+  pmi::wire::Connection& connection = *clients_[rank].connection;
+  if (const Status served = connection.receive(input.data); !served) {
     proto::Failure failure;
     failure.set_unreadable_request(served.error().message);
     reporter_.fail(plan_.world.in_step(rank), std::move(failure));
+    sockets_.close(rank);
   }
-  // Only the MPI program holds a connection to the port, whereas a script shares an inherited one.
-  if (input.ended && port_) events_.on_disconnect(rank);
-  if (!served || input.ended) {
-    client.socket.reset();
-  } else if (client.socket && client.unsent.empty()) {
-    client.socket->when_readable([this, rank] { read_requests(rank); });
+  if (!port_) {
+    if (connection.only_gets() && !clients_[rank].has_exited) sockets_.lend(rank, wire_server_);
+  } else if (input.ended) {
+    // Only the MPI program holds a connection to the port, whereas a script shares an inherited
+    // one.
+    events_.on_disconnect(rank);
   }
 }
 
 void PmiHost::send_reply(Rank rank, std::string_view reply) {
-  Client& client = clients_[rank];
   answered_.insert(rank);
-  if (!client.socket) return;
-  client.unsent += reply;
-  if (client.unsent.size() == reply.size()) flush(rank);
-}
-
-// A rank that does not read its replies has no more requests read until it does.
-void PmiHost::flush(Rank rank) {
-  Client& client = clients_[rank];
-  std::string& unsent = client.unsent;
-  unsent.erase(0, write_some(client.socket->fd(), unsent).value_or(unsent.size()));
-  if (unsent.empty()) return;
-  client.socket->when_writable([this, rank, &client] {
-    flush(rank);
-    if (client.unsent.empty()) client.socket->when_readable([this, rank] { read_requests(rank); });
-  });
+  sockets_.send(rank, reply);
 }
 
 }  // namespace ramify::agent

@@ -8,6 +8,7 @@
 
 #include "launcher/agent/fence_monitor.h"
 #include "launcher/agent/pmi_port.h"
+#include "launcher/agent/pmi_sockets.h"
 #include "launcher/agent/rank_bindings.h"
 #include "launcher/agent/rank_environment.h"
 #include "launcher/agent/rank_io.h"
@@ -44,19 +45,15 @@ class PmiHost {
 
  private:
   struct Client {
-    std::optional<FdWatcher> socket;
     std::optional<pmi::wire::Connection> connection;
-    std::string unsent;
     bool has_exited = false;
   };
 
   pmi::RankEvents rank_events(RankIo& io);
   std::vector<PendingCollective> pending_collectives() const;
   Status on_port_client(Fd socket, const pmi::wire::PortHandshake& handshake);
-  void read_requests(Rank rank);
   void serve(Rank rank, const ReadResult& input);
   void send_reply(Rank rank, std::string_view reply);
-  void flush(Rank rank);
 
   EventLoop& loop_;
   const HostPlan& plan_;
@@ -69,6 +66,7 @@ class PmiHost {
   std::optional<PmiPort> port_;
   std::map<Rank, Client> clients_;
   RankSet answered_;
+  PmiSockets sockets_{loop_, std::bind_front(&PmiHost::serve, this)};
 };
 
 }  // namespace ramify::agent

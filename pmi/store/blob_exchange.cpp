@@ -35,9 +35,11 @@ Result<std::vector<Contribution>> BlobExchange::assemble(History& history,
     const HostId origin = chunk->origin;
     Result<std::string> blob;
     for (; chunk != chunks.end() && chunk->origin == origin; ++chunk) {
-      const auto plain = unpack_chunk(std::exchange(chunk->chunk, {}));
-      if (!plain) return fail(plain.error());
-      *blob += content_of(plain->view());
+      const Bytes packed = std::exchange(chunk->chunk, {});
+      std::string buffer;
+      const auto content = unpack_chunk(packed.view(), buffer);
+      if (!content) return fail(content.error());
+      *blob += *content;
     }
     Bytes& latest = history.others[origin];
     if (!latest.empty()) blob = apply_patch(latest.view(), *blob);

@@ -45,14 +45,13 @@ std::string compress(const Compressor& context, std::string out, std::string_vie
   return out;
 }
 
-Result<std::string> decompress(const Decompressor& context, std::string out, std::string_view frame,
+Result<std::string> decompress(const Decompressor& context, std::string_view frame,
                                std::size_t limit) {
   const auto size = ZSTD_getFrameContentSize(frame.data(), frame.size());
   const std::size_t max_size = frame.size() / min_block_size * ZSTD_BLOCKSIZE_MAX;
   if (size > std::min(limit, max_size)) return fail("a compressed chunk has no valid size");
-  const std::size_t start = out.size();
-  out.resize(start + size);
-  if (ZSTD_decompressDCtx(context.get(), &out[start], size, frame.data(), frame.size()) != size) {
+  std::string out(size, '\0');
+  if (ZSTD_decompressDCtx(context.get(), out.data(), size, frame.data(), frame.size()) != size) {
     return fail("a compressed chunk is damaged");
   }
   return out;
@@ -77,12 +76,13 @@ Bytes ChunkPacker::pack(const Bytes& plain_chunk) {
   return plain_chunk;
 }
 
-Result<Bytes> unpack_chunk(const Bytes& chunk) {
-  if (chunk.view().starts_with(plain) && chunk.size() <= 1 + chunk_capacity) return chunk;
-  if (!chunk.view().starts_with(compressed)) return fail("a chunk has no known encoding");
+Result<std::string_view> unpack_chunk(std::string_view chunk, std::string& buffer) {
+  if (chunk.starts_with(plain) && chunk.size() <= 1 + chunk_capacity) return content_of(chunk);
+  if (!chunk.starts_with(compressed)) return fail("a chunk has no known encoding");
   thread_local const Decompressor context = make_decompressor();
-  return decompress(context, begin_chunk(), chunk.view().substr(1), chunk_capacity)
-      .map([](std::string content) { return Bytes(std::move(content)); });
+  return decompress(context, chunk.substr(1), chunk_capacity).map([&](std::string content) {
+    return std::string_view(buffer = std::move(content));
+  });
 }
 
 std::string make_patch(std::string_view before, std::string_view after) {
@@ -99,7 +99,7 @@ std::string make_patch(std::string_view before, std::string_view after) {
 Result<std::string> apply_patch(std::string_view before, std::string_view patch) {
   const Decompressor context = make_decompressor();
   ZSTD_DCtx_refPrefix(context.get(), before.data(), before.size());
-  return decompress(context, {}, patch, max_patched_size);
+  return decompress(context, patch, max_patched_size);
 }
 
 }  // namespace ramify::pmi::store

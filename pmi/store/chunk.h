@@ -27,8 +27,8 @@ class ChunkPacker {
   unsigned chunks_to_skip_ = 0;
 };
 
-// The inverse of ChunkPacker::pack.
-Result<Bytes> unpack_chunk(const Bytes& chunk);
+// The content of a packed chunk. It lies in `buffer` if the chunk was compressed.
+Result<std::string_view> unpack_chunk(std::string_view chunk, std::string& buffer);
 
 // Delta compression, for a large text of which both sides hold an earlier version.
 std::string make_patch(std::string_view before, std::string_view after);

@@ -1,58 +1,68 @@
 #include "pmi/store/key_index.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <utility>
+
+#include "pmi/store/record.h"
 
 namespace ramify::pmi::store {
 namespace {
 
-constexpr std::size_t min_slots = 64;
+using Slot = std::uint64_t;
 
-std::uint32_t hash_of(std::string_view key) {
-  return std::max(1U, static_cast<std::uint32_t>(std::hash<std::string_view>()(key)));
+constexpr std::uint64_t min_slots = 64;
+constexpr Slot offset_mask = (Slot{1} << STORE_OFFSET_BITS) - 1;
+
+Block block_of(const StoreTable& table) { return {table.offset, table.slot_count * sizeof(Slot)}; }
+
+Slot& slot_at(Arena& arena, const StoreTable& table, std::uint64_t position) {
+  return reinterpret_cast<Slot*>(arena.at(table.offset))[position];
+}
+
+// Returns what the slot held before.
+Slot insert(Arena& arena, const StoreTable& table, std::uint64_t offset) {
+  const StoreRecord record = store_read_record(arena.memory(), offset);
+  const std::uint64_t hash = store_hash(record.key, record.key_size);
+  const StoreSlot found = store_find(arena.memory(), table, record.key, record.key_size, hash);
+  return std::exchange(slot_at(arena, table, found.position), (hash & ~offset_mask) | offset);
 }
 
 }  // namespace
 
-std::optional<Location> KeyIndex::find(std::string_view key) const {
-  if (slots_.empty()) return std::nullopt;
-  const Slot& slot = slots_[probe(key, hash_of(key))];
-  return slot.hash ? std::optional(slot.location) : std::nullopt;
+std::optional<std::string_view> KeyIndex::find(std::string_view key) const {
+  if (empty()) return std::nullopt;
+  const std::uint64_t hash = store_hash(key.data(), key.size());
+  const StoreSlot found = store_find(arena_.memory(), table_, key.data(), key.size(), hash);
+  return found.record.key ? std::optional(value_of(found.record)) : std::nullopt;
 }
 
-std::optional<Location> KeyIndex::assign(std::string_view key, Location location) {
-  if (4 * used_ >= 3 * slots_.size()) grow();
-  const std::uint32_t hash = hash_of(key);
-  const Slot before = std::exchange(slots_[probe(key, hash)], {hash, location});
-  if (before.hash) return before.location;
+std::optional<std::uint64_t> KeyIndex::assign(std::uint64_t offset) {
+  reserve(1);
+  if (const Slot before = insert(arena_, table_, offset)) return before & offset_mask;
   ++used_;
   return std::nullopt;
 }
 
+// A table is at most three quarters full.
+void KeyIndex::reserve(std::uint64_t more) {
+  const std::uint64_t needed = ((used_ + more) * 4 + 2) / 3;
+  if (needed <= table_.slot_count) return;
+  const std::uint64_t slot_count = std::max(min_slots, std::bit_ceil(needed));
+  const Block block = arena_.allocate(slot_count * sizeof(Slot));
+  std::memset(arena_.at(block.offset), 0, block.size);
+  const StoreTable smaller = std::exchange(table_, {block.offset, slot_count});
+  for (std::uint64_t position = 0; position < smaller.slot_count; ++position) {
+    if (const Slot slot = slot_at(arena_, smaller, position))
+      insert(arena_, table_, slot & offset_mask);
+  }
+  arena_.free(block_of(smaller));
+}
+
 void KeyIndex::clear() {
-  slots_ = std::vector<Slot>();
+  arena_.free(block_of(std::exchange(table_, {})));
   used_ = 0;
-}
-
-// Returns the key's slot, or the free slot where it belongs.
-std::size_t KeyIndex::probe(std::string_view key, std::uint32_t hash) const {
-  const std::size_t mask = slots_.size() - 1;
-  for (std::size_t i = hash & mask;; i = (i + 1) & mask) {
-    const Slot& slot = slots_[i];
-    if (!slot.hash || (slot.hash == hash && key_at_(slot.location) == key)) return i;
-  }
-}
-
-void KeyIndex::grow() {
-  std::vector<Slot> larger(std::max(min_slots, 2 * slots_.size()));
-  const std::size_t mask = larger.size() - 1;
-  for (const Slot& slot : slots_) {
-    if (!slot.hash) continue;
-    std::size_t i = slot.hash & mask;
-    while (larger[i].hash) i = (i + 1) & mask;
-    larger[i] = slot;
-  }
-  slots_ = std::move(larger);
 }
 
 }  // namespace ramify::pmi::store

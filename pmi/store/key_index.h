@@ -1,43 +1,33 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string_view>
-#include <vector>
+
+#include "pmi/store/arena.h"
 
 namespace ramify::pmi::store {
 
-// The position of a record in a Store.
-struct Location {
-  std::uint32_t chunk;
-  std::uint32_t offset;
-};
-
-// An open-addressing hash table from a key to its Location. A slot takes only 12 bytes, because the
-// keys stay in their chunks.
+// Keeps a StoreTable, which leads from a key to its record in the same arena.
 class KeyIndex {
  public:
-  explicit KeyIndex(std::function<std::string_view(Location)> key_at)
-      : key_at_(std::move(key_at)) {}
+  explicit KeyIndex(Arena& arena) : arena_(arena) {}
 
-  std::optional<Location> find(std::string_view key) const;
-  // Returns the key's previous location.
-  std::optional<Location> assign(std::string_view key, Location location);
+  // The value is valid until the arena's next allocation.
+  std::optional<std::string_view> find(std::string_view key) const;
+  // Enters the record at this offset. Returns the offset of the one that it replaces.
+  std::optional<std::uint64_t> assign(std::uint64_t offset);
+  // Makes room for so many more keys, whose assignment then allocates nothing.
+  void reserve(std::uint64_t more);
   void clear();
 
+  bool empty() const { return used_ == 0; }
+  const StoreTable& table() const { return table_; }
+
  private:
-  struct Slot {
-    std::uint32_t hash = 0;  // 0 marks a free slot.
-    Location location{};
-  };
-
-  std::size_t probe(std::string_view key, std::uint32_t hash) const;
-  void grow();
-
-  std::function<std::string_view(Location)> key_at_;
-  std::vector<Slot> slots_;
-  std::size_t used_ = 0;
+  Arena& arena_;
+  StoreTable table_{};
+  std::uint64_t used_ = 0;
 };
 
 }  // namespace ramify::pmi::store

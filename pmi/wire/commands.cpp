@@ -52,10 +52,21 @@ void Reply::send(std::string_view code, const Fields& fields) const {
     refuse({"the value has a newline, which only PMI-2 can carry"});
     return;
   }
-  Fields all{{"cmd", command_}, {"rc", code}};
-  if (!thread_.empty()) all.insert(all.begin() + 1, {"thrid", thread_});
+  Fields all;
+  all.reserve(fields.size() + 3);
+  all.push_back({"cmd", command_});
+  if (!thread_.empty()) all.push_back({"thrid", thread_});
+  all.push_back({"rc", code});
   all.insert(all.end(), fields.begin(), fields.end());
   client_->send(version_ == Version::pmi1 ? v1::encode(all) : v2::encode(all));
+}
+
+bool accept_own_library(Client& client, const Request& request, Fields& fields) {
+  client.is_own_library = parse_number<int>(request["ramify"]) == STORE_VERSION;
+  if (!client.is_own_library) return false;
+  fields.push_back({"ramify", request["ramify"]});
+  if (const Fd& memory = client.server.share_dictionary()) client.attach(memory.get());
+  return true;
 }
 
 Status put(Client& client, const Request& request, const Reply& reply) {

@@ -72,7 +72,8 @@ class Reply {
         version_(client.version),
         request_(request.command),
         command_(std::move(command)),
-        thread_(version_ == Version::pmi2 ? request["thrid"] : "") {}
+        thread_(request["thrid"]),
+        pending_(client.pending_replies) {}
 
   void send_ok(const Fields& fields = {}) const { send("0", fields); }
   // For an ordinary outcome, such as a key that is not found.
@@ -88,10 +89,15 @@ class Reply {
   std::string request_;
   std::string command_;
   std::string thread_;
+  std::shared_ptr<const int> pending_;
 };
 
 // A command sends its reply, now or later, or returns an error with which it is then refused.
 using CommandHandler = Status (*)(Client&, const Request&, const Reply&);
+
+// Ramify's own libraries name their STORE_VERSION in a field that other servers ignore. If it is
+// ours, this confirms that in `fields`, and attaches the dictionary's memory to the reply.
+bool accept_own_library(Client& client, const Request& request, Fields& fields);
 
 Status put(Client& client, const Request& request, const Reply& reply);
 Status fence(Client& client, const Request& request, const Reply& reply);

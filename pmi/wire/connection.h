@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,6 +20,10 @@ struct Client {
   std::function<void(std::string_view)> send;
   Version version = Version::pmi1;               // Every connection starts in PMI-1.
   Result<proto::LauncherRequest> partial_spawn;  // PMI-1 sends each program separately.
+  // Passes a descriptor with the next reply, if the connection can.
+  std::function<void(int)> attach = [](int) {};
+  bool is_own_library = false;  // It is Ramify's libpmi or libpmi2, of this STORE_VERSION.
+  std::shared_ptr<const int> pending_replies = std::make_shared<int>();  // Each Reply has a copy.
 };
 
 // One rank's PMI-1 or PMI-2 connection, without I/O: it takes bytes, and replies through
@@ -31,12 +36,15 @@ class Connection {
 
   // After an error the caller must close the connection.
   Status receive(std::string_view bytes);
+  // Whether the client has long sent nothing but plain gets, and waits for no other reply.
+  bool only_gets() const;
   // Forgets what the rank's previous program left unfinished.
   void restart();
 
  private:
   Client client_;
   std::string buffer_;
+  std::size_t gets_in_a_row_ = 0;
 };
 
 }  // namespace ramify::pmi::wire

@@ -25,7 +25,9 @@ std::size_t end_of_value(const Request& request, std::string_view name, std::str
 }
 
 Result<Request> parse(std::string_view line) {
+  constexpr std::size_t usual_fields = 4;
   Request request;
+  request.fields.reserve(usual_fields);
   for (std::string_view rest = line; !trim(rest).empty();) {
     rest.remove_prefix(rest.find_first_not_of(whitespace));
     const std::string_view name = rest.substr(0, rest.find_first_of("= "));
@@ -60,10 +62,24 @@ Status init_from_port(Client& client, const Request&, const Reply&) {
   return {};
 }
 
-Status get_maxes(Client&, const Request&, const Reply& reply) {
-  reply.send_ok({{"kvsname_max", std::to_string(max_kvs_name_size)},
-                 {"keylen_max", std::to_string(store::max_key_size)},
-                 {"vallen_max", std::to_string(store::max_value_size)}});
+Status get_maxes(Client& client, const Request& request, const Reply& reply) {
+  const std::string name_size = std::to_string(max_kvs_name_size);
+  const std::string key_size = std::to_string(max_plain_key_size);
+  const std::string value_size = std::to_string(store::max_value_size);
+  const std::string rank = std::to_string(number(client.rank));
+  const std::string size = std::to_string(client.server.world().size());
+  Fields fields{{"kvsname_max", name_size}, {"keylen_max", key_size}, {"vallen_max", value_size}};
+  // 'srun --mpi=none' sets no PMI_RANK, and Slurm's libpmi works there.
+  if (accept_own_library(client, request, fields))
+    fields.insert(fields.end(), {{"rank", rank}, {"size", size}});
+  reply.send_ok(fields);
+  return {};
+}
+
+// Ramify's libpmi asks for this, since a large PMI_process_mapping is left out.
+Status get_clique(Client& client, const Request&, const Reply& reply) {
+  const LocalWorld& world = client.server.world();
+  reply.send_ok({{"ranks", world.layout.ranks_on(world.host).to_string()}});
   return {};
 }
 
@@ -113,6 +129,7 @@ constexpr std::array commands{
     Command{"get_appnum", "appnum", get_appnum},
     Command{"get_my_kvsname", "my_kvsname", get_my_kvsname},
     Command{"get_universe_size", "universe_size", get_universe_size},
+    Command{"get_clique", "clique", get_clique},
     Command{"finalize", "finalize_ack", finalize},
     Command{"abort", "", abort_job},
     Command{"publish_name", "publish_result", publish},

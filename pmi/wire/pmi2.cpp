@@ -44,7 +44,7 @@ void send_value(const Reply& reply, Server::Value value) {
   reply.send_ok(value ? Fields{{"found", "TRUE"}, {"value", *value}} : Fields{{"found", "FALSE"}});
 }
 
-Status full_init(Client& client, const Request&, const Reply& reply) {
+Status full_init(Client& client, const Request& request, const Reply& reply) {
   const LocalWorld& world = client.server.world();
   const std::string rank = std::to_string(number(client.rank));
   const std::string size = std::to_string(world.size());
@@ -53,6 +53,7 @@ Status full_init(Client& client, const Request&, const Reply& reply) {
                 {"size", size},         {"appnum", program},     {"debugged", "FALSE"},
                 {"pmiverbose", "FALSE"}};
   if (world.parent) fields.push_back({"spawner-jobid", world.parent->world_id()});
+  accept_own_library(client, request, fields);
   reply.send_ok(fields);
   return {};
 }

@@ -13,8 +13,8 @@ std::string ring_key(Rank receiver, char side) {
 }
 
 Status check_limits(std::string_view key, std::string_view value) {
-  if (key.size() > store::max_key_size)
-    return fail("the key is over {} bytes", store::max_key_size);
+  if (key.size() > max_plain_key_size)
+    return fail("the key is over {} bytes", max_plain_key_size);
   if (value.size() > store::max_value_size)
     return fail("the value is over {} bytes", store::max_value_size);
   return {};
@@ -27,11 +27,24 @@ Server::Server(const LocalWorld& world, Collective& collective, LauncherRpc& rpc
       rpc_(rpc),
       process_mapping_(process_mapping(world.layout)),
       universe_size_(world.hides_universe_size ? "-1" : std::to_string(world.universe_size)),
-      kvs_{{collective, world.fence_key_for("pmi"), world.in_step(world.host)}},
+      kvs_{{collective, world.fence_key_for("pmi"), world.in_step(world.host),
+            store::chunk_capacity, store::Store::Readers::ranks}},
       ring_{{collective, world.fence_key_for("ring"), world.in_step(world.host)}} {}
 
 Status Server::put(std::string_view key, std::string_view value) {
   return check_limits(key, value).map([&] { kvs_.store.put(key, value); });
+}
+
+Status Server::put_batch(std::string_view records) {
+  const auto put_record = [this](const StoreRecord& record) {
+    kvs_.store.put(store::key_of(record), store::value_of(record));
+  };
+  if (!store::for_each_record(records, put_record)) return fail("a batch of puts is damaged");
+  return {};
+}
+
+std::optional<std::size_t> Server::copy_value(std::string_view key, std::span<char> out) const {
+  return key == mapping_key ? std::nullopt : kvs_.store.copy_value(key, out);
 }
 
 Server::Value Server::get(std::string_view key) const {
@@ -92,7 +105,7 @@ Status Server::ring(Rank rank, std::string_view to_left, std::string_view to_rig
 std::vector<PendingCollective> Server::pending_collectives() const {
   std::vector<PendingCollective> all;
   for (const FencedStore* fenced : {&kvs_, &ring_}) {
-    if (fenced->waiting.empty() || fenced->waiting.size() == world_.local_ranks.size()) continue;
+    if (fenced->waiting.empty() || fenced->store.has_entered_fence()) continue;
     RankSet& entered = all.emplace_back(PendingCollective{fenced->store.fence_key()}).entered;
     for (const auto& [rank, release] : fenced->waiting) entered.insert(world_.in_step(rank));
   }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,6 +13,9 @@
 #include "pmi/store/store.h"
 
 namespace ramify::pmi::wire {
+
+// Larger keys crash MPICH. Only a batch from Ramify's libpmi may have them.
+inline constexpr std::size_t max_plain_key_size = 64;
 
 // The PMI-1 and PMI-2 server of one host, independent of the wire format. Ranks of both protocols
 // share one key-value store and one fence. An error is a short phrase that fits in a reply. A
@@ -25,7 +29,11 @@ class Server {
   const LocalWorld& world() const { return world_; }
 
   Status put(std::string_view key, std::string_view value);
+  Status put_batch(std::string_view records);
   Value get(std::string_view key) const;
+  // Like Dictionary's, it is for any thread. It finds only the keys that ranks have put.
+  std::optional<std::size_t> copy_value(std::string_view key, std::span<char> out) const;
+  const Fd& share_dictionary() { return kvs_.store.share(); }
   // Fails if the id is that of another world of the step. Any other id means the client's own.
   Status check_own_world(std::string_view world_id) const;
   Value job_attribute(std::string_view key) const;

@@ -8,9 +8,9 @@ namespace ramify::fuzz {
 namespace {
 
 void unpack(std::string_view input) {
-  const auto plain = pmi::store::unpack_chunk(Bytes(std::string(input)));
-  require(!plain || pmi::store::content_of(plain->view()).size() <= pmi::store::chunk_capacity,
-          "a chunk is within the limit");
+  std::string buffer;
+  const auto content = pmi::store::unpack_chunk(input, buffer);
+  require(!content || content->size() <= pmi::store::chunk_capacity, "a chunk is within the limit");
 }
 
 // Damages a valid patch. zstd is not instrumented, so the fuzzer could not find one by itself.

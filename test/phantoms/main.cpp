@@ -81,13 +81,15 @@ class Phantoms {
     proto::FenceNotice notice;
     notice.set_tag(entry.tag());
     tree::for_each_chunk(entry.small_chunks(), [&](const tree::BundledChunk& real) {
-      const Bytes plain = pmi::store::unpack_chunk(Bytes(std::string(real.bytes))).value();
+      std::string buffer;
+      const std::string plain =
+          pmi::store::begin_chunk().append(pmi::store::unpack_chunk(real.bytes, buffer).value());
       // In a fence that collects nothing, only the first host sends its release of libpmix.
-      if (plain.view().find(value_of(0)) == npos) return;
+      if (plain.find(value_of(0)) == npos) return;
       std::string bundle;
       for (std::uint32_t host = 1; host < hosts_; ++host) {
         if (bundle.empty()) append_integer(bundle, entry.tag());
-        const std::string chunk = chunk_of(host, plain.view());
+        const std::string chunk = chunk_of(host, plain);
         bundle += tree::BundledChunk{HostId{host}, real.index, chunk}.header() + chunk;
         if (bundle.size() < pmi::store::chunk_capacity && host + 1 < hosts_) continue;
         mux_.send(Stream::chunks, {Bytes(std::exchange(bundle, {}))});

@@ -82,7 +82,8 @@ TEST(Chunk, IsCompressedOnlyWhereThatPays) {
   for (const unsigned char byte : noise(30'000)) hex += fmt::format("{:02x}", byte);
   const Bytes packed = ChunkPacker().pack(Bytes(hex));
   EXPECT_LT(packed.size(), hex.size() * 6 / 10);
-  EXPECT_EQ(unpack_chunk(packed)->view(), hex);
+  std::string buffer;
+  EXPECT_EQ(unpack_chunk(packed.view(), buffer), content_of(hex));
 
   const Bytes random(begin_chunk() + noise(60'000));
   EXPECT_EQ(ChunkPacker().pack(random).view().data(), random.view().data());

@@ -102,11 +102,24 @@ void Host::enter(const FenceKey& key, OnRelease release) {
       key, [this, release = std::move(release)](std::vector<Contribution> chunks) {
         slow_fence_.set({}, nullptr);
         for (const auto& [origin, chunk] : chunks) add_to_digest(origin, chunk.view());
+        released_digest_ = std::exchange(digest_, 0);
         if (!keeps_index()) chunks = std::vector<Contribution>();
         const Scenario& scenario = simulation().scenario;
         work(scenario.costs.key * static_cast<std::int64_t>(scenario.key_count()),
              [release, chunks = std::move(chunks)] { release(chunks); });
       });
+}
+
+void Host::receive_early(const FenceKey& key, const OnChunk& take) {
+  node_.collective().receive_early(
+      key, [this, take](HostId origin, std::uint32_t index, std::string_view chunk) {
+        add_to_digest(origin, chunk);
+        if (keeps_index()) take(origin, index, chunk);
+      });
+}
+
+bool Host::has_room(const std::function<void()>& retry) {
+  return node_.collective().has_room(retry);
 }
 
 // Chunks are immutable and shared, so a chunk's origin, size and end are as good as all of it.
@@ -125,9 +138,9 @@ bool Host::keeps_index() const {
 void Host::verify_round() {
   const Scenario& scenario = simulation().scenario;
   RoundSeen& seen = rounds_[round_];
-  if (seen.hosts++ == 0) seen.digest = digest_;
+  if (seen.hosts++ == 0) seen.digest = released_digest_;
   seen.last_release = simulation().queue.now();
-  require(std::exchange(digest_, 0) == seen.digest,
+  require(released_digest_ == seen.digest,
           "host {} has another dictionary than the first to leave fence {}", number(self_), round_);
   if (!keeps_index()) return;
 

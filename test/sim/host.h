@@ -31,6 +31,8 @@ class Host final : public Member, private Collective {
   // Between the store and the tree, where chunks can be compared without an index.
   void contribute(const FenceKey& key, Bytes chunk) override;
   void enter(const FenceKey& key, OnRelease release) override;
+  void receive_early(const FenceKey& key, const OnChunk& take) override;
+  bool has_room(const std::function<void()>& retry) override;
   void add_to_digest(HostId origin, std::string_view chunk);
   bool keeps_index() const;
 
@@ -49,7 +51,8 @@ class Host final : public Member, private Collective {
   tree::net::CreditWindow output_window_;
   Stage stage_ = Stage::starting;
   std::uint32_t round_ = 0;
-  std::uint64_t digest_ = 0;
+  std::uint64_t digest_ = 0;  // Of the chunks since the last release.
+  std::uint64_t released_digest_ = 0;
   std::size_t unprinted_;
   SimulatedTimer slow_fence_{*this};
   bool knows_of_slow_fence_ = false;

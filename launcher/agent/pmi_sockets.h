@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/event_loop.h"
+#include "base/ids.h"
+#include "launcher/agent/get_thread.h"
+
+namespace ramify::agent {
+
+// The sockets of a host's PMI-1 and PMI-2 clients. They share an epoll set of their own, so a
+// request costs only its read and its write, and one wake-up serves every rank that has asked
+// meanwhile.
+class PmiSockets {
+ public:
+  // A socket whose input has ended is closed afterwards.
+  using OnInput = std::function<void(Rank, const ReadResult&)>;
+
+  PmiSockets(EventLoop& loop, OnInput on_input);
+  ~PmiSockets();
+
+  void open(Rank rank, Fd socket);
+  void close(Rank rank);
+  bool is_open(Rank rank) const { return sockets_.contains(rank); }
+  // Passes on all that the rank has sent. A socket that is lent can then bring no more.
+  void drain(Rank rank);
+
+  // These do nothing if the socket is closed.
+  void send(Rank rank, std::string_view reply);
+  // The descriptor goes with the next reply, if the socket is one that can carry it.
+  void attach(Rank rank, int descriptor);
+  // Leaves the rank's next gets to a thread, if the host has a CPU for another.
+  void lend(Rank rank, const pmi::wire::Server& server);
+
+ private:
+  struct Socket {
+    Fd fd;
+    std::string unsent;
+    int attached = -1;
+    std::optional<GetThread> thread;
+  };
+
+  void poll();
+  void on_ready(Rank rank);
+  bool read(Rank rank);
+  void take_back(Rank rank);
+  void watch(int operation, Rank rank, int fd, std::uint32_t events) const;
+
+  OnInput on_input_;
+  FdWatcher epoll_;
+  std::map<Rank, Socket> sockets_;
+  std::size_t threads_ = 0;
+  std::size_t max_threads_ = 0;
+};
+
+}  // namespace ramify::agent
