@@ -33,7 +33,10 @@ class Agent {
  public:
   Agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
         StepSandbox& sandbox, ResourceResolver resolve);
-  void run() { loop_.run(); }
+  void run(std::function<bool()> may_last) {
+    may_last_ = std::move(may_last);
+    loop_.run();
+  }
 
  private:
   overlay::OverlayNode::Actions overlay_actions();
@@ -51,6 +54,7 @@ class Agent {
   tree::net::BootstrapRequest bootstrap_;
   StepSandbox& sandbox_;
   ResourceResolver resolve_;
+  std::function<bool()> may_last_;
   pid_t keeper_ = getppid();
   EventLoop loop_;
   os::Signals signals_;
@@ -187,6 +191,7 @@ void Agent::shut_down(int status) {
   if (ranks_) ranks_->end(SIGKILL);
 
   const auto exit = [this, status] {
+    if (status == 0 && getppid() == keeper_ && may_last_ && may_last_()) return loop_.stop();
     os::debug("exiting with status {}", status);
     if (getppid() != keeper_) clean_up(sandbox_);
     _exit(status);  // libpmix's threads are still running.
@@ -198,17 +203,23 @@ void Agent::shut_down(int status) {
 
 void run_agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
                StepSandbox& sandbox, ResourceResolver resolve) {
+  serve_step(std::move(bootstrap_pipe), bootstrap, sandbox, std::move(resolve), nullptr);
+  _exit(status::own_failure);
+}
+
+void serve_step(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
+                StepSandbox& sandbox, ResourceResolver resolve, std::function<bool()> may_last) {
   prctl(PR_SET_NAME, "ramify-agent");
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   os::raise_descriptor_limit();
   std::optional<Agent> agent;
   try {
-    agent.emplace(std::move(bootstrap_pipe), bootstrap, sandbox, std::move(resolve)).run();
+    agent.emplace(std::move(bootstrap_pipe), bootstrap, sandbox, std::move(resolve))
+        .run(std::move(may_last));
   } catch (const std::exception& error) {
-    report_fatal(error.what());
+    _exit(report_fatal(error.what()));
   }
-  _exit(status::own_failure);
 }
 
 }  // namespace ramify::agent

@@ -17,5 +17,9 @@ using ResourceResolver =
 [[noreturn]] void run_agent(tree::net::Duplex bootstrap_pipe,
                             const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
                             ResourceResolver resolve);
+// The same, for a process that may serve another step. If `may_last` agrees once the parent has
+// hung up, this destroys all of the step's state and returns. Otherwise the process exits.
+void serve_step(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest& bootstrap,
+                StepSandbox& sandbox, ResourceResolver resolve, std::function<bool()> may_last);
 
 }  // namespace ramify::agent

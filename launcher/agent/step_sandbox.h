@@ -21,6 +21,8 @@ std::string own_daemon_id();  // Empty outside a cluster.
 class StepSandbox {
  public:
   static Result<StepSandbox> make(std::optional<cgroup::Cgroup> step_cgroup);
+  // For an agent that was forked before its keeper made the directory.
+  StepSandbox(std::filesystem::path directory, std::optional<cgroup::Cgroup> step_cgroup);
   // This user's directories that were made below a daemon with this id.
   static std::vector<std::filesystem::path> directories_of(std::string_view daemon_id);
   // For a daemon, once it has killed all orphans. It removes the directories of its dead keepers.
@@ -34,8 +36,6 @@ class StepSandbox {
   void remove();
 
  private:
-  StepSandbox(std::filesystem::path directory, std::optional<cgroup::Cgroup> step_cgroup);
-
   std::filesystem::path directory_;
   std::optional<cgroup::Cgroup> step_cgroup_;
   cgroup::Delegation delegation_;
