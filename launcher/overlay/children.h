@@ -19,6 +19,9 @@ class Children {
 
   // Later children belong to this plan's world.
   void set_plan(const proto::LaunchPlan& plan);
+  // Later children get this secret. A node daemon takes a second request with the same one for a
+  // replay.
+  void set_secret(const tree::net::Secret& secret) { secret_ = secret; }
 
   void start(tree::Neighbour id, Range subtree);
   void cancel(tree::Neighbour id);

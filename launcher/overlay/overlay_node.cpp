@@ -58,7 +58,7 @@ void OverlayNode::remove_world(Range hosts) {
 }
 
 void OverlayNode::report(const AgentReport& report) {
-  if (!filter_.should_forward(report)) return;
+  if (!(survives_losses_ && report.has_failure()) && !filter_.should_forward(report)) return;
   if (!is_root()) {
     routes_.send_up(Stream::control, {serialize(report)});
   } else if (report.has_orphan()) {
@@ -124,10 +124,11 @@ void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std:
     failure.set_lacks_ramify(error.code == ErrorCode::not_installed);
     failure.set_advice(std::move(advice));
     report(std::move(failure));
+    drop_failed_child(child);
   } else {
     report_orphan(subtrees_[child]);
+    drop_child(child);
   }
-  drop_child(child);
 }
 
 void OverlayNode::on_child_lost(Neighbour child, std::string reason, bool is_final) {
@@ -138,7 +139,7 @@ void OverlayNode::on_child_lost(Neighbour child, std::string reason, bool is_fin
   if (!is_final) return;
   *message.mutable_loss_details() = proto::Failure(message.failure());
   report(message);
-  drop_child(child);
+  drop_failed_child(child);
 }
 
 void OverlayNode::on_ack_timeout(AckedCommand acked) {
@@ -192,6 +193,9 @@ void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encod
 void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
   // Input for any host but the first is broadcast, and the other hosts drop it.
   input_for_all_ = plan.options().input() == proto::RankOptions::ALL_RANKS || plan.input_host() > 0;
+  survives_losses_ = plan.has_farm();
+  // A farm's root sends only to hosts that it has heard from, whose routes are settled.
+  if (survives_losses_) router_.open();
   start_subtrees(descendants_, plan);
 
   reach(SubtreeState::linked);
@@ -312,6 +316,16 @@ void OverlayNode::drop_child(Neighbour child) {
   routes_.remove(child);
   stop_awaiting_status(child);
   for (const SubtreeState state : all_states) mark_reached(state, child);
+}
+
+void OverlayNode::drop_failed_child(Neighbour child) {
+  HostSet cut_off = survives_losses_ ? routes_.hosts_behind(child) : HostSet();
+  cut_off.erase(tree::root_of(subtrees_[child]));
+  drop_child(child);
+  for (const Range hosts : cut_off.ranges()) {
+    for (const Range subtree : tree::divide(hosts, plan_.plan().tree().fanout()))
+      report_orphan(subtree);
+  }
 }
 
 void OverlayNode::mark_reached(SubtreeState state, Member member) {

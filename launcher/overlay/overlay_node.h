@@ -99,6 +99,7 @@ class OverlayNode {
   Status receive_control(tree::Neighbour from, const Bytes& message);
   void clear_pending_acks(tree::Neighbour child);
   void drop_child(tree::Neighbour child);
+  void drop_failed_child(tree::Neighbour child);
   void mark_reached(SubtreeState state, Member member);
   void report_state(SubtreeState state);
 
@@ -114,6 +115,9 @@ class OverlayNode {
   std::uint32_t first_listed_host_ = 0;
   bool input_for_all_ = false;
   bool ending_ = false;
+  // In a farm every failure is reported, and the launcher starts the hosts below a failed one anew.
+  // So its tree is never complete.
+  bool survives_losses_ = false;
 
   std::map<tree::Neighbour, Range> subtrees_;
   std::set<tree::Neighbour> starting_;

@@ -80,6 +80,13 @@ Status connect_hosts(HeldAllocation& held, Allocation& allocation, const Placeme
 
 Result<int> launch(HeldAllocation& held, const JobSpec& job_spec, const Placement& placement,
                    const InvocationContext& context) {
+  return prepare_launch(held, job_spec, placement, context).map([&](const Allocation& allocation) {
+    return step::launch(job_spec, allocation, placement, context, held.handle.get());
+  });
+}
+
+Result<Allocation> prepare_launch(HeldAllocation& held, const JobSpec& job_spec,
+                                  const Placement& placement, const InvocationContext& context) {
   const auto options = spec::transport_options_of(job_spec, context.environment);
   if (!options) return fail(options.error());
   const Status usable = options->transport == spec::Transport::ofi
@@ -91,7 +98,7 @@ Result<int> launch(HeldAllocation& held, const JobSpec& job_spec, const Placemen
   if (ready && job_spec.tasks.prepares_torch)
     ready = add_torch_variables(held, job_spec, allocation, placement, context);
   if (!ready) return fail(ready.error());
-  return step::launch(job_spec, allocation, placement, context, held.handle.get());
+  return allocation;
 }
 
 Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<Node> hosts,

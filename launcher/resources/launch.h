@@ -14,6 +14,9 @@ using spec::Placement;
 // Returns the step's exit status.
 Result<int> launch(HeldAllocation& held, const JobSpec& job_spec, const Placement& placement,
                    const InvocationContext& context);
+// The first half of that. It returns the allocation with the way onto its hosts.
+Result<Allocation> prepare_launch(HeldAllocation& held, const JobSpec& job_spec,
+                                  const Placement& placement, const InvocationContext& context);
 
 // Runs "ramify WORD" as a step of one rank on each host, and returns each one's line of output.
 Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<Node> hosts,
