@@ -4,7 +4,7 @@
 set(RAMIFY_FOLDERS
   base base/os
   tree/net tree
-  pmi pmi/store pmi/wire pmi/pmix pmi/pmix/workarounds pmi/pmix/server
+  pmi pmi/store pmi/client pmi/wire pmi/pmix pmi/pmix/workarounds pmi/pmix/server
   sched
   cgroup cgroup/affinity
   launcher/spec launcher/eventlog launcher/stacks launcher/overlay
@@ -67,6 +67,7 @@ endfunction()
 function(add_folders top)
   set(folders ${RAMIFY_FOLDERS})
   list(FILTER folders INCLUDE REGEX "^${top}(/|$)")
+  list(REMOVE_ITEM folders pmi/client)  # It is C, and makes shared libraries.
   set(uses ${ARGN})
   foreach(folder IN LISTS folders)
     string(REGEX REPLACE "^(launcher|base)/" "" target "${folder}")

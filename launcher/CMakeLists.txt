@@ -19,6 +19,7 @@ file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/launcher/cmd/doctor/hello
 add_executable(ramify main.cpp)
 target_link_options(ramify PRIVATE "LINKER:--export-dynamic-symbol=MPIR_*")
 target_link_libraries(ramify PRIVATE ramify::launcher)
+add_dependencies(ramify pmi pmi2)
 install(TARGETS ramify)
 
 # The compatible commands are links, and relative, so that an installed prefix can be moved.

@@ -1,7 +1,7 @@
 /* The cases of pmi_cases.h over PMI-1, as MPICH speaks it.
  *
  *   LAUNCHER -n 4 pmi1 CASE */
-#include "pmi_cases.h"
+#include "pmi_socket.h"
 
 /* Returns whether the request was granted. */
 static bool ask(const char* request, const char* answer) {

@@ -1,9 +1,10 @@
-/* The cases of pmi_cases.h over PMI-2, and those of its own.
+/* The cases of pmi2_cases.h on the socket.
  *
  *   LAUNCHER -n 4 pmi2 CASE */
 #include <strings.h>
 
-#include "pmi_cases.h"
+#include "pmi2_cases.h"
+#include "pmi_socket.h"
 
 enum { LENGTH_DIGITS = 6 };
 
@@ -63,8 +64,14 @@ static const char* job_name(void) {
   return name;
 }
 
+static const char* escaped(const char* text) {
+  const char* semicolon = strchr(text, ';');
+  if (!semicolon) return text;
+  return text_of("%.*s;;%s", (int)(semicolon - text), text, escaped(semicolon + 1));
+}
+
 static void put(const char* key, const char* value) {
-  require("kvs-put", text_of("key=%s;value=%s;", key, value));
+  require("kvs-put", text_of("key=%s;value=%s;", key, escaped(value)));
 }
 
 static void fence(void) { require("kvs-fence", ""); }
@@ -110,46 +117,18 @@ static bool spawn(const struct program* programs, int count, const char* key, co
 
 static void send_abort(void) { send_message("abort", "isworld=TRUE;msg=on purpose;"); }
 
-static void test_escapes(char** args) {
-  (void)args;
-  put(key_of(me.rank), "two words;;and=more");
-  fence();
-  CHECK_TEXT(get(key_of(next_rank())), "two words;and=more");
+static void put_node_attribute(const char* key, const char* value) {
+  require("info-putnodeattr", text_of("key=%s;value=%s;", key, value));
 }
 
 static const char* node_attribute(const char* key, bool wait) {
   return find("info-getnodeattr", text_of("key=%s;wait=%s;", key, wait ? "TRUE" : "FALSE"));
 }
 
-/* Every rank sets an attribute, which its node sees and no other. */
-static void test_node_attributes(char** args) {
-  (void)args;
-  int* nodes = node_of_each_rank();
-  require("info-putnodeattr", text_of("key=%s;value=%d;", key_of(me.rank), me.rank));
-  for (int rank = 0; rank < me.size; rank++) {
-    if (nodes[rank] == nodes[me.rank])
-      CHECK_TEXT(node_attribute(key_of(rank), true), text_of("%d", rank));
-  }
-  fence();
-  for (int rank = 0; rank < me.size; rank++) {
-    if (nodes[rank] == nodes[me.rank]) continue;
-    CHECK(!node_attribute(key_of(rank), false), "sees the attribute of rank %d on another node",
-          rank);
-  }
-  free(nodes);
-}
-
-/* The launcher chooses the order of the ring. The ranks compare their results through the KVS. */
-static void test_ring(char** args) {
-  (void)args;
-  require("ring", text_of("ring-count=1;ring-left=%d;ring-right=%d;", me.rank, me.rank));
-  const int position = atoi(field("ring-count"));
-  const int left = atoi(field("ring-left")), right = atoi(field("ring-right"));
-  CHECK(position >= 0 && position < me.size, "has the position %d", position);
-  put(key_of(position), text_of("%d", me.rank));
-  fence();
-  CHECK_TEXT(get(key_of((position + me.size - 1) % me.size)), text_of("%d", left));
-  CHECK_TEXT(get(key_of((position + 1) % me.size)), text_of("%d", right));
+static struct neighbours ring(const char* value) {
+  require("ring", text_of("ring-count=1;ring-left=%s;ring-right=%s;", value, value));
+  return (struct neighbours){atoi(field("ring-count")), atoi(field("ring-left")),
+                             atoi(field("ring-right"))};
 }
 
 static void initialize(void) {
@@ -166,10 +145,7 @@ static void initialize(void) {
 
 int main(int argc, char** argv) {
   (void)argc;
-  static const struct test_case cases[] = {SHARED_CASES,
-                                           {"escapes", test_escapes},
-                                           {"node-attributes", test_node_attributes},
-                                           {"ring", test_ring}};
+  static const struct test_case cases[] = {PMI2_CASES};
   initialize();
   run_case(cases, COUNT(cases), argv);
   require("finalize", "");

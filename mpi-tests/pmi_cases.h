@@ -1,18 +1,38 @@
-/* The cases that PMI-1 and PMI-2 share. pmi1.c and pmi2.c each define the requests below in their
- * own protocol. They use the socket directly, so they need no library. */
+/* The cases that PMI-1 and PMI-2 share. Each program that includes this defines the requests
+ * below, on the socket or through a library. */
 #ifndef PMI_CASES_H
 #define PMI_CASES_H
 
 #include "check.h"
 #include "process_mapping.h"
 
-enum { MAX_KEY = 64, MAX_VALUE = 1024, MAX_MESSAGE = 8192, MAX_FIELDS = 32, ABORT_CODE = 7 };
+enum { MAX_KEY = 64, MAX_VALUE = 1024, MAX_MESSAGE = 8192, ABORT_CODE = 7 };
 
 /* One program of a spawn: this one, with the case `child` and two more arguments. */
 struct program {
   int count;
-  const char* args[3];
+  const char* args[4]; /* The last is NULL. */
 };
+
+/* The programs of a spawn, in the arrays that both libraries take. */
+enum { MAX_PROGRAMS = 2, MAX_SPAWNED_RANKS = 3 };
+struct spawn_lists {
+  const char* paths[MAX_PROGRAMS];
+  const char** args[MAX_PROGRAMS];
+  int arg_counts[MAX_PROGRAMS];
+  int ranks[MAX_PROGRAMS];
+};
+
+static inline struct spawn_lists list_programs(const struct program* programs, int count) {
+  struct spawn_lists lists = {0};
+  for (int i = 0; i < count; i++) {
+    lists.paths[i] = own_path();
+    lists.args[i] = (const char**)programs[i].args;
+    lists.arg_counts[i] = COUNT(programs[i].args) - 1;
+    lists.ranks[i] = programs[i].count;
+  }
+  return lists;
+}
 
 static void put(const char* key, const char* value);
 static void fence(void);
@@ -26,62 +46,6 @@ static const char* lookup(const char* name); /* NULL if absent. */
 static bool unpublish(const char* name);
 static bool spawn(const struct program* programs, int count, const char* key, const char* value);
 static void send_abort(void);
-
-/* The socket, and the last reply on it. */
-static FILE* from_server;
-static struct {
-  char text[MAX_MESSAGE];
-  const char* fields[MAX_FIELDS]; /* Each is NAME=VALUE. */
-  int count;
-} reply;
-
-static inline int number_from(const char* variable) {
-  const char* text = getenv(variable);
-  CHECK(text, "%s is not set", variable);
-  return atoi(text);
-}
-
-static inline void connect_to_server(void) {
-  if (!getenv("PMI_FD")) skip("the launcher does not set PMI_FD");
-  from_server = fdopen(number_from("PMI_FD"), "r");
-  CHECK(from_server, "PMI_FD is not an open descriptor");
-}
-
-static inline void send_text(const char* text) {
-  CHECK(dprintf(fileno(from_server), "%s", text) > 0, "cannot send '%.80s'", text);
-}
-
-static inline void add_field(const char* text) {
-  CHECK(reply.count < MAX_FIELDS, "a reply has over %d fields", MAX_FIELDS);
-  reply.fields[reply.count++] = text;
-}
-
-/* Reads a reply of PMI-1, which is also how PMI-2 begins. */
-static inline void receive_line(void) {
-  CHECK(fgets(reply.text, sizeof reply.text, from_server), "the launcher closed the socket");
-  reply.count = 0;
-  for (char* word = strtok(reply.text, " \n"); word; word = strtok(NULL, " \n")) add_field(word);
-}
-
-static inline const char* optional_field(const char* name) {
-  const size_t length = strlen(name);
-  for (int i = 0; i < reply.count; i++) {
-    const char* text = reply.fields[i];
-    if (strncmp(text, name, length) == 0 && text[length] == '=') return text + length + 1;
-  }
-  return NULL;
-}
-
-static inline const char* field(const char* name) {
-  const char* value = optional_field(name);
-  CHECK(value, "no '%s' in the reply '%.80s'", name, reply.text);
-  return value;
-}
-
-static inline bool granted(void) {
-  const char* code = optional_field("rc");
-  return !code || atoi(code) == 0;
-}
 
 /* Formats a text that lasts until the program ends. */
 __attribute__((format(printf, 1, 2))) static inline char* text_of(const char* format, ...) {

@@ -8,3 +8,4 @@ target_link_libraries(ramify_pmi_table PRIVATE ramify_settings)
 set_target_properties(ramify_pmi_table PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
 target_link_libraries(ramify_pmi_store PUBLIC ramify_pmi_table)
+add_subdirectory(client)

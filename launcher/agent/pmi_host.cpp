@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "launcher/agent/pmi_libraries.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::agent {
@@ -62,6 +63,10 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
 }
 
 Status PmiHost::listen() {
+  for (const Rank rank : plan_.world.local_ranks) {
+    const auto is_wanted = wants_pmi_libraries(plan_.variables_of(rank)("RAMIFY_LIBPMI"));
+    if (!is_wanted) return fail(is_wanted.error());
+  }
   if (!plan_.options().uses_pmi_port()) return {};
   Fd listener = tree::net::listen_on_loopback();
   if (!listener)

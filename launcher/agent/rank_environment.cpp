@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
+#include "launcher/agent/pmi_libraries.h"
 #include "launcher/spec/plan.h"
 #include "launcher/spec/site_slurm_environment.h"
 #include "tree/net/crypto.h"
@@ -17,6 +18,8 @@ namespace {
 
 using Entries = std::vector<std::string>;
 using proto::RankVariable;
+
+constexpr std::string_view library_path = "LD_LIBRARY_PATH";
 
 template <class Value>
 std::string entry(std::string_view name, const Value& value) {
@@ -44,6 +47,28 @@ Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank
   };
   if (world.parent) entries.emplace_back("PMI_SPAWNED=1");
   return entries;
+}
+
+// Slurm's libpmi needs no variable of PMI's, and so works under 'srun --mpi=none'. Ours has its
+// own.
+void withhold_pmi(const HostPlan& plan, Entries& entries) {
+  std::erase_if(entries, [](std::string_view text) { return text.starts_with("PMI"); });
+  if (!plan.has_terminal() && !plan.options().uses_pmi_port())
+    entries.push_back(entry("RAMIFY_PMI_FD", os::extra_descriptor));
+}
+
+// If a site's Slurm serves PMI to the ranks, they need the libraries that go with it.
+std::optional<std::string> changed_library_path(const HostPlan& plan,
+                                                std::span<const char* const> entries,
+                                                std::optional<std::string_view> setting) {
+  const std::string& directory = pmi_library_directory();
+  if (directory.empty()) return std::nullopt;
+  const bool is_left_to_slurm =
+      plan.options().withholds_pmi() && !plan.launch.slurm_tasks().empty();
+  const std::string_view callers = find_variable(entries, library_path).value_or("");
+  std::string path = library_path_for_rank(
+      callers, directory, !is_left_to_slurm && wants_pmi_libraries(setting) == true);
+  return path == callers ? std::nullopt : std::optional(std::move(path));
 }
 
 // The kernel refuses to start a program that has a variable of 128 KiB, so a long list stays empty.
@@ -132,8 +157,7 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   const auto is_set = plan.variables_of(rank);
 
   std::ranges::move(own, std::back_inserter(own_));
-  if (plan.options().withholds_pmi())
-    std::erase_if(own_, [](std::string_view text) { return text.starts_with("PMI"); });
+  if (plan.options().withholds_pmi()) withhold_pmi(plan, own_);
   // Open MPI refuses to have both a list to include and one to exclude.
   const bool keep_to_loopback =
       launch.tree().virtual_hosts() && !is_set("OMPI_MCA_btl_tcp_if_exclude");
@@ -145,7 +169,8 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   }
   own_.push_back(entry(spec::defaults_variable, supplied));
 
-  own_.reserve(own_.size() + plan.options().variables().size());  // Keeps pid_digits_ valid.
+  // This keeps pid_digits_ and entries_ valid. The last is for the library path.
+  own_.reserve(own_.size() + plan.options().variables().size() + 1);
   for (const RankVariable& variable : plan.options().variables()) {
     const auto fact = variable.fact();
     if (fact == RankVariable::HOST_GPUS && plan.granted().gpus() == 0) continue;
@@ -173,6 +198,10 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
     if (!taken.contains(variable_name(text))) entries_.push_back(text.c_str());
   }
   entries_.insert(entries_.end(), overriding.begin(), overriding.end());
+  if (auto path = changed_library_path(plan, entries_, is_set("RAMIFY_LIBPMI"))) {
+    std::erase_if(entries_, [](const char* text) { return variable_name(text) == library_path; });
+    entries_.push_back(own_.emplace_back(entry(library_path, *path)).c_str());
+  }
   entries_.push_back(nullptr);
 }
 

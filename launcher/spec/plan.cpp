@@ -19,7 +19,8 @@ namespace {
 
 // With these variables, a rank would find the launcher of an enclosing job instead of ours.
 bool leads_to_enclosing_job(std::string_view name) {
-  constexpr std::array names{"PMI_PORT", "PMI_ID", "PMI_SPAWNED", "OMPI_PARENT_PORT"};
+  constexpr std::array names{"PMI_PORT", "PMI_ID", "PMI_SPAWNED", "OMPI_PARENT_PORT",
+                             "RAMIFY_PMI_FD"};
   return std::ranges::find(names, name) != names.end() || name.starts_with("PMIX_SERVER_URI") ||
          name.starts_with("PMIX_DSTORE_");
 }

@@ -15,6 +15,7 @@ INPUT_LINES = 2000
 class Library(Enum):
     NONE = "none"
     MPI = "MPI"
+    PMI1 = "libpmi"
     PMI2 = "libpmi2"
     PMIX = "PMIx"
 
@@ -77,17 +78,24 @@ def _mpi_tests() -> list[Test]:
     ]
 
 
-def _pmi_tests() -> list[Test]:
-    pmi1, pmi2 = Program("pmi1", Library.NONE), Program("pmi2", Library.NONE)
-    shared = "job mapping limits characters overwrite absent names"
+def _pmi_level(name: str, library: Library, own_cases: str, abort: Expectation) -> list[Test]:
+    program = Program(name, library)
+    cases = f"job mapping limits characters overwrite absent names {own_cases}"
     return [
-        *_cases("pmi1/", pmi1, shared),
-        Test("pmi1/spawn", pmi1, "spawn", all_pass(3)),
-        Test("pmi1/abort", pmi1, "abort", job_fails(ABORT_CODE)),
-        *_cases("pmi2/", pmi2, f"{shared} escapes node-attributes ring"),
-        Test("pmi2/spawn", pmi2, "spawn", all_pass(3)),
-        Test("pmi2/abort", pmi2, "abort", job_fails()),  # The request carries no code.
-        Test("pmi2/library", Program("pmi2_library", Library.PMI2)),
+        *_cases(f"{name}/", program, cases),
+        Test(f"{name}/spawn", program, "spawn", all_pass(3)),
+        Test(f"{name}/abort", program, "abort", abort),
+    ]
+
+
+def _pmi_tests() -> list[Test]:
+    of_pmi2 = "escapes node-attributes ring"
+    return [
+        *_pmi_level("pmi1", Library.NONE, "", job_fails(ABORT_CODE)),
+        *_pmi_level("pmi2", Library.NONE, of_pmi2, job_fails()),  # Its abort carries no code.
+        Test("pmi2/library", Program("libpmi2", Library.PMI2), "job"),
+        *_pmi_level("libpmi", Library.PMI1, "clique iterate create", job_fails(ABORT_CODE)),
+        *_pmi_level("libpmi2", Library.PMI2, of_pmi2, job_fails()),
     ]
 
 

@@ -39,9 +39,10 @@ class Compiler:
         if library is Library.PMIX:
             found = _run(["pkg-config", "--cflags", "--libs", "pmix"])
             return shlex.split(found.stdout) if found.returncode == 0 else None
-        if library is Library.PMI2:
-            found = _run([*self._cc, "-E", "-include", "slurm/pmi2.h", "-xc", "/dev/null"])
-            return ["-lpmi2"] if found.returncode == 0 else None
+        if library in (Library.PMI1, Library.PMI2):
+            name = library.value.removeprefix("lib")
+            found = _run([*self._cc, "-E", "-include", f"slurm/{name}.h", "-xc", "/dev/null"])
+            return [f"-l{name}"] if found.returncode == 0 else None
         return []
 
 

@@ -44,7 +44,7 @@ def test_open_mpi(cluster, part):
                   skipped=["mpi/sessions-world", "mpi/sessions-subset"] * lacks_sessions)
 
 
-@pytest.mark.parametrize("protocol", ["pmi1", "pmi2", "pmix"])
+@pytest.mark.parametrize("protocol", ["pmi1", "pmi2", "libpmi", "libpmi2", "pmix"])
 def test_protocol(cluster, protocol):
     assert_passes(cluster, [protocol])
 

@@ -12,6 +12,7 @@ from . import Unavailable
 
 TOP = Path(__file__).resolve().parents[2]
 RAMIFY = TOP / os.environ.get("RAMIFY_BUILD", "build") / "bin/ramify"
+PMI_LIBRARIES = RAMIFY.resolve().parents[1] / "lib/ramify"
 SUITE = TOP / "mpi-tests/run"
 # The releases of libpmix that are tested, and the peer that holds each. Debian 12 itself has 4.2.
 LIBPMIX_RELEASES = {"4.2": None, "5.0": "ompi5", "6.1": "pmix6"}
@@ -89,6 +90,19 @@ def kvs_client(protocol: str) -> Path:
     """The program that puts, fences and verifies a dictionary over pmi1, pmi2 or pmix."""
     flags: dict[str, list[str]] = {"pmi1": [], "pmi2": ["-lpmi2"], "pmix": _pkg_config("pmix")}
     return _compile(f"{protocol}_kvs", protocol, flags[protocol])
+
+
+@cache
+def exchange_client(protocol: str) -> Path:
+    """The program in which every rank reads every rank's keys, linked with Slurm's library."""
+    flags = {"pmi1": ["-DPMI1", "-lpmi"], "pmi2": ["-lpmi2"]}
+    return _compile("exchange_all", protocol, flags[protocol])
+
+
+@cache
+def libpmi_checks() -> Path:
+    return _compile("libpmi_checks", "pmi", [f"-I{TOP}", "-pthread", "-lpmi", "-lpmi2"],
+                    directory="test/lab")
 
 
 @cache

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+// How a rank comes to load Ramify's libpmi and libpmi2 in place of Slurm's.
+namespace ramify::agent {
+
+// Reads the value of RAMIFY_LIBPMI, which is on unless the user has turned it off.
+Result<bool> wants_pmi_libraries(std::optional<std::string_view> setting);
+
+// Where they are installed. It is empty if they are not, or if a search path cannot name the place.
+const std::string& pmi_library_directory();
+
+// The directory goes last, so every library that the caller's path finds is still found. An
+// enclosing step may have put it there already.
+std::string library_path_for_rank(std::string_view callers, std::string_view directory,
+                                  bool is_wanted);
+
+}  // namespace ramify::agent
