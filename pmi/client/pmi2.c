@@ -53,6 +53,21 @@ int PMI2_Info_GetSize(int* size) {
   return PMI2_SUCCESS;
 }
 
+/* Slurm's library takes an array. MPICH and Intel MPI give a list, which is known by its handle.
+ * Intel MPI leaves the last `next` unset, and crashes when it frees the list unless that is mended.
+ */
+static void add_infos(struct Message* request, int count, const MPID_Info* info) {
+  enum { KIND_SHIFT = 26, KIND_MASK = 0xf, KIND_INFO = 7 };
+  const bool is_list = count > 0 && ((unsigned)info->handle >> KIND_SHIFT & KIND_MASK) == KIND_INFO;
+  message_add_number(request, "infokeycount", count);
+  for (int i = 0; i < count; i++) {
+    if (i > 0) info = is_list ? info->next : info + 1;
+    message_add_item(request, "infokey", i, info->key);
+    message_add_item(request, "infoval", i, info->value);
+  }
+  if (is_list && info->next) ((MPID_Info*)info)->next = NULL;
+}
+
 int PMI2_Job_Spawn(int count, const char* programs[], int argument_counts[],
                    const char** arguments[], const int ranks[], const int info_counts[],
                    const MPID_Info* infos[], int preput_count, const MPID_Info* preputs[],
@@ -68,17 +83,12 @@ int PMI2_Job_Spawn(int count, const char* programs[], int argument_counts[],
   int all_ranks = 0;
   for (int program = 0; program < count; program++) {
     const int argument_count = argument_counts ? argument_counts[program] : 0;
-    const int info_count = info_counts ? info_counts[program] : 0;
     message_add(&message, "subcmd", programs[program]);
     message_add_number(&message, "maxprocs", ranks[program]);
     message_add_number(&message, "argc", argument_count);
     for (int i = 0; i < argument_count; i++)
       message_add_item(&message, "argv", i, arguments[program][i]);
-    message_add_number(&message, "infokeycount", info_count);
-    for (int i = 0; i < info_count; i++) {
-      message_add_item(&message, "infokey", i, infos[program][i].key);
-      message_add_item(&message, "infoval", i, infos[program][i].value);
-    }
+    add_infos(&message, info_counts ? info_counts[program] : 0, infos ? infos[program] : NULL);
     all_ranks += ranks[program];
   }
   const int status = status_of(connection_call(&message));

@@ -30,7 +30,6 @@ extern "C" {
 #define PMI2_ERR_INVALID_SIZE 13
 #define PMI2_ERR_OTHER 14
 
-/* The library uses only the key and the value. */
 typedef struct MPID_Info {
   int handle;
   int pobj_mutex;

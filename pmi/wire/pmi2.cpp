@@ -97,8 +97,17 @@ Status ring(Client& client, const Request& request, const Reply& reply) {
   return client.server.ring(client.rank, request["ring-left"], request["ring-right"], done);
 }
 
+// The request has no field for it, but MPICH and Intel MPI write "MPI_Abort(COMM, CODE)".
+std::optional<int> exit_code_in(std::string_view message) {
+  const std::size_t call = message.find("MPI_Abort(");
+  if (call == npos) return std::nullopt;
+  const std::string_view arguments = message.substr(call, message.find(')', call) - call);
+  return parse_number<int>(arguments.substr(arguments.rfind(' ') + 1));
+}
+
 Status abort_job(Client& client, const Request& request, const Reply&) {
-  client.events.on_abort(client.rank, 1, std::string(request["msg"]));
+  const std::string_view message = request["msg"];
+  client.events.on_abort(client.rank, exit_code_in(message).value_or(1), std::string(message));
   return {};
 }
 

@@ -74,12 +74,14 @@ def test_pmix_with_its_data_in_our_store(cluster):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("part", MPI_PARTS)
-@pytest.mark.parametrize("mpi", ["ompi5", "mpich5", "impi"])
-def test_other_mpi(own_cluster, mpi, part):
+@pytest.mark.parametrize("mpi, library", [
+    ("ompi5", None), ("mpich5", None), ("impi", None), ("impi", "libpmi2.so.0")])
+def test_other_mpi(own_cluster, mpi, library, part):
     """Every test passes, even one that fails under the MPI's own launcher."""
     report = own_cluster.cwd / "report.json"
     command = suite_command(mpi, ramify_launcher(), report, [sleep_when_idle()])
+    env = environment(mpi) | ({"I_MPI_PMI_LIBRARY": library} if library else {})
     runner = own_cluster.machine.start([*command, *MPI_PARTS[part]], stdin=DEVNULL,
-                                       cwd=own_cluster.cwd, env=environment(mpi))
+                                       cwd=own_cluster.cwd, env=env)
     assert runner.wait() == 0
     assert set(results(report).values()) == {"passed"}

@@ -69,8 +69,10 @@ def test_cyclic_layout(cluster, mpi):
     ]
 
 
-def test_intel_mpi_over_pmi2(cluster):
-    assert_hello(hello(cluster, "-H n1:2,n2:2", "impi", I_MPI_PMI_LIBRARY="libpmi2.so.0"), [2, 2])
+@pytest.mark.parametrize("library, is_ours", [("libpmi.so", "yes"), ("libpmi2.so.0", "no")])
+def test_intel_mpi_through_a_pmi_library(cluster, library, is_ours):
+    output = hello(cluster, "-H n1:2,n2:2", "impi", I_MPI_PMI_LIBRARY=library, RAMIFY_LIBPMI=is_ours)
+    assert_hello(output, [2, 2])
 
 
 def test_several_programs_share_one_world(local):
