@@ -99,6 +99,9 @@ std::vector<pid_t> Cgroup::pids() const {
 }
 
 std::vector<Cgroup> Cgroup::children() const {
+  // A directory has two links, and one more for each child. That is quicker than its many files.
+  if (struct stat directory{}; stat(path_.c_str(), &directory) == 0 && directory.st_nlink == 2)
+    return {};
   std::vector<Cgroup> found;
   std::error_code gone;
   for (std::filesystem::directory_iterator entry(path_, gone), end; entry != end;
@@ -117,7 +120,10 @@ std::vector<Process> Cgroup::processes() const {
 }
 
 void Cgroup::enable_controllers_for_children(bool enable) const {
-  if (is_v1_) write("memory.use_hierarchy", "1");  // Before Linux 5.11 it could be off.
+  if (is_v1_) {
+    write("memory.use_hierarchy", "1");  // Before Linux 5.11 it could be off.
+    return;
+  }
   for (const char* controller : {"memory", "cpuset"})
     write("cgroup.subtree_control", fmt::format("{}{}", enable ? '+' : '-', controller));
 }

@@ -23,7 +23,8 @@ agent and cleans up after it. They appear in *ps*(1) as *ramify-agent* and
 a *ramify-wrapper*.
 
 A cluster, which is optional, adds a queue. Its controller and node daemons
-appear as *ramify-control* and *ramify-node*.
+appear as *ramify-control* and *ramify-node*. There, a keeper or an agent waits
+a second for another step, as *ramify-idle*.
 
 Ramify's own messages go to standard error and begin with *ramify:*.
 

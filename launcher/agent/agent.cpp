@@ -124,6 +124,7 @@ void Agent::on_command(const proto::AgentCommand& command) {
 void Agent::on_plan(const proto::LaunchPlan& plan) {
   const HostId host = tree::root_of(bootstrap_.subtree);
   suspended_ = plan.holds_ranks();
+  if (plan.has_farm()) may_last_ = nullptr;  // A farm changes its agent, and is worth a new one.
   children_.emplace(loop_, signals_, overlay_, bootstrap_.secret, plan);
   std::optional<LocalResources> local;
   if (resolve_) local = resolve_(spec::host_in(plan, host).resources(), sandbox_.directory());

@@ -6,63 +6,82 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fd.h"
 #include "base/os/daemonize.h"
 #include "base/os/spawn.h"
+#include "base/size.h"
 #include "base/step_result.h"
 
 namespace ramify::agent {
 namespace {
 
+ReapedUsage reaped_usage;
+
 sigset_t keeper_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2,
-                           kill_started_signal, ack_signal, relay_signal, end_signal})
+  for (const int signal :
+       {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, kill_started_signal,
+        ack_signal, step_done_signal, relay_signal, end_signal})
     sigaddset(&signals, signal);
   return signals;
 }
 
-// Returns the agent's wait status, and when its processes first got SIGKILL.
-std::pair<int, TimePoint> wait_for_agent(pid_t agent) {
+// Standard input and output may become the link, which the parent must see close when the agent
+// dies. So the keeper keeps no copy of them.
+Result<pid_t> fork_agent_on_standard_streams(const tree::net::BootstrapRequest& bootstrap,
+                                             StepSandbox& sandbox,
+                                             const ResourceResolver& resolve) {
+  tree::net::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(open_null().get(), fd);
+  return fork_agent([&]() -> int { run_agent(std::move(pipe), bootstrap, sandbox, resolve); });
+}
+
+}  // namespace
+
+Result<pid_t> fork_agent(const std::function<int()>& body) {
+  const pid_t pid = fork();
+  if (pid < 0) return fail("cannot fork the agent: {}. Raise 'ulimit -u'", errno_text());
+  if (pid != 0) return pid;
+  cgroup::declare_role(cgroup::Role::none);
+  _exit(body());
+}
+
+std::optional<AgentExit> wait_for_agent(pid_t agent) {
   AgentWatchdog watchdog;
   std::optional<TimePoint> killing_began;
   std::optional<int> wait_status;
+  bool is_terminating = false;
   while (!wait_status) {
+    siginfo_t details{};
     const int signal = wait_for_signal(
-        watchdog.needs_ticks() ? std::optional(AgentWatchdog::tick_interval) : std::nullopt);
+        watchdog.needs_ticks() ? std::optional(AgentWatchdog::tick_interval) : std::nullopt,
+        &details);
+    // An earlier agent's last signals may still be queued.
+    if (signal >= kill_started_signal && details.si_pid != agent && details.si_pid != 0) continue;
     if (signal == kill_started_signal && !killing_began) killing_began = Clock::now();
     if (signal == ack_signal) watchdog.on_ack();
+    if (signal == step_done_signal) {
+      if (!is_terminating) return std::nullopt;
+      kill(agent, SIGKILL);  // Its next step could get the SIGTERM that was meant for this one.
+    }
     if (signal == SIGTERM) {
+      is_terminating = true;
       watchdog.on_sigterm();
       kill(agent, SIGTERM);
       kill(agent, SIGCONT);
     }
     if (signal < 0 && watchdog.tick()) {
       kill(agent, SIGKILL);
-      return {W_EXITCODE(0, SIGKILL),
-              killing_began.value_or(Clock::now() - AgentWatchdog::ack_timeout)};
+      return AgentExit{W_EXITCODE(0, SIGKILL),
+                       killing_began.value_or(Clock::now() - AgentWatchdog::ack_timeout)};
     }
     reap_children(agent, [&](int status, const rusage&) { wait_status = status; });
   }
-  return {*wait_status, killing_began.value_or(Clock::now())};
+  return AgentExit{*wait_status, killing_began.value_or(Clock::now())};
 }
-
-// Standard input and output may become the link, which the parent must see close when the agent
-// dies. So the keeper keeps no copy of them.
-Result<pid_t> fork_agent(const tree::net::BootstrapRequest& bootstrap, StepSandbox& sandbox,
-                         const ResourceResolver& resolve) {
-  tree::net::Duplex pipe{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO)};
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(open_null().get(), fd);
-  const pid_t pid = fork();
-  if (pid < 0) return fail("cannot fork the agent: {}. Raise 'ulimit -u'", errno_text());
-  if (pid != 0) return pid;
-  cgroup::declare_role(cgroup::Role::none);
-  run_agent(std::move(pipe), bootstrap, sandbox, resolve);
-}
-
-}  // namespace
 
 void become_keeper() {
   const sigset_t signals = keeper_signals();
@@ -87,9 +106,14 @@ bool reap_children(pid_t child, const os::Signals::Exited& on_exit) {
     rusage used{};
     const pid_t reaped = wait4(-1, &status, WNOHANG, &used);
     if (reaped <= 0) return reaped == 0;
+    reaped_usage.time += cgroup::CpuTime::of(used);
+    reaped_usage.peak_bytes =
+        std::max<std::uint64_t>(reaped_usage.peak_bytes, used.ru_maxrss * kibibyte);
     if (reaped == child) on_exit(status, used);
   }
 }
+
+ReapedUsage take_reaped_usage() { return std::exchange(reaped_usage, {}); }
 
 // A process that cannot be killed passes from keeper to keeper. If each waited for it anew, their
 // parents would time out and kill them before they had removed anything.
@@ -127,12 +151,12 @@ int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const Resource
   os::ignore_stray_signals();
   auto sandbox = StepSandbox::make(step_cgroup);
   if (!sandbox) return print_error(sandbox.error());
-  const auto agent = fork_agent(bootstrap, *sandbox, resolve);
+  const auto agent = fork_agent_on_standard_streams(bootstrap, *sandbox, resolve);
   if (!agent) {
     sandbox->remove();
     return print_error(agent.error());
   }
-  const auto [status, killing_began] = wait_for_agent(*agent);
+  const auto [status, killing_began] = wait_for_agent(*agent).value();
   if (WIFSIGNALED(status)) print_error({"the agent " + os::describe_wait_status(status)});
 
   const bool all_gone = clean_up(*sandbox, killing_began);

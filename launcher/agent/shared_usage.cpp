@@ -37,7 +37,12 @@ SharedUsage::SharedUsage(const Fd& file) {
   page_.reset(static_cast<Page*>(memory));
 }
 
-SharedUsage SharedUsage::inherited() { return SharedUsage(Fd(STDERR_FILENO + 1)); }
+SharedUsage SharedUsage::inherited() {
+  Fd file(STDERR_FILENO + 1);
+  SharedUsage usage(file);
+  file.release();
+  return usage;
+}
 
 void SharedUsage::write(const proto::UsageSample& sample) {
   if (!page_) return;
@@ -45,6 +50,10 @@ void SharedUsage::write(const proto::UsageSample& sample) {
   slot.size = static_cast<std::uint32_t>(sample.ByteSizeLong());
   if (sample.SerializeToArray(slot.bytes.data(), static_cast<int>(slot.bytes.size())))
     ++page_->writes;
+}
+
+void SharedUsage::clear() {
+  if (page_) page_->writes = 0;
 }
 
 std::optional<proto::UsageSample> SharedUsage::read() const {

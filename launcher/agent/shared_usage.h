@@ -17,11 +17,13 @@ class SharedUsage {
   // The file stays mapped once it is closed, but not in children. If it cannot be mapped, nothing
   // is ever read.
   explicit SharedUsage(const Fd& file);
-  // Maps and closes the file that the daemon gave to fork_keeper().
+  // Maps the file that the daemon gave to fork_keeper(). It stays open for the keeper's next step.
   static SharedUsage inherited();
 
   void write(const proto::UsageSample& sample);
   std::optional<proto::UsageSample> read() const;
+  // For the reader, between two steps.
+  void clear();
 
  private:
   struct Page;

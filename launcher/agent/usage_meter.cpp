@@ -5,6 +5,7 @@
 
 #include "base/size.h"
 #include "cgroup/memory_limit.h"
+#include "launcher/agent/keeper.h"
 
 namespace ramify::agent {
 namespace {
@@ -31,6 +32,9 @@ CpuTime cpu_time_in(std::span<const cgroup::Process> processes) {
 
 }  // namespace
 
+UsageMeter::UsageMeter(std::optional<SharedUsage> shared)
+    : shared_(std::move(shared)), earlier_steps_(rusage_of(RUSAGE_CHILDREN)) {}
+
 // The kernel's counts of pages are kept for each CPU, and so are not quite exact.
 void UsageMeter::on_start(Rank task) {
   tasks_.on_start(task, rusage_of(RUSAGE_SELF).ru_maxrss * kibibyte + mebibyte);
@@ -38,12 +42,12 @@ void UsageMeter::on_start(Rank task) {
 
 void UsageMeter::on_exit(Rank task, const rusage& used) {
   tasks_.on_exit(task, CpuTime::of(used), used.ru_maxrss * kibibyte);
+  if (are_all_gone_) publish();  // A process leaves its cgroup before it can be waited for.
 }
 
 void UsageMeter::count_children(Rank task) {
-  const rusage used = rusage_of(RUSAGE_CHILDREN);
-  tasks_.on_exit(task, CpuTime::of(used).without(counted_children_), used.ru_maxrss * kibibyte);
-  counted_children_ = CpuTime::of(used);
+  const ReapedUsage reaped = take_reaped_usage();
+  tasks_.on_exit(task, reaped.time, reaped.peak_bytes);
 }
 
 void UsageMeter::adopt(std::span<const cgroup::Process> processes) {
@@ -92,6 +96,7 @@ void UsageMeter::sample(const FindProcesses& find_processes, Depth depth) {
 }
 
 void UsageMeter::on_all_gone() {
+  are_all_gone_ = true;
   tasks_.drop_samples();
   resident_bytes_ = 0;
   publish();
@@ -104,9 +109,11 @@ void UsageMeter::publish() {
   *sample.mutable_usage() = tasks_.total();
   sample.set_taken_ms(sampled_.time_since_epoch() / Duration(1));
   sample.set_resident_bytes(resident_bytes_);
-  sample.mutable_own()->set_user_us(CpuTime::of(own).user_us);
-  sample.mutable_own()->set_system_us(CpuTime::of(own).system_us);
-  sample.mutable_own()->set_memory(own.ru_maxrss * kibibyte);
+  CpuTime own_time = CpuTime::of(own);
+  own_time += CpuTime::of(earlier_steps_);
+  sample.mutable_own()->set_user_us(own_time.user_us);
+  sample.mutable_own()->set_system_us(own_time.system_us);
+  sample.mutable_own()->set_memory(std::max(own.ru_maxrss, earlier_steps_.ru_maxrss) * kibibyte);
   shared_->write(sample);
 }
 

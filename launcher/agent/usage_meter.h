@@ -24,7 +24,7 @@ class UsageMeter {
   using FindProcesses = std::function<ProcessesByTask()>;
 
   // Without `shared`, as outside a cluster, nobody would read samples.
-  explicit UsageMeter(std::optional<SharedUsage> shared) : shared_(std::move(shared)) {}
+  explicit UsageMeter(std::optional<SharedUsage> shared);
 
   bool wants_samples() const { return shared_.has_value(); }
   // When the next full sample is due.
@@ -33,7 +33,7 @@ class UsageMeter {
 
   void on_start(Rank task);
   void on_exit(Rank task, const rusage& used);
-  // For a keeper whose children are all one task. It counts those that it has waited for.
+  // For a keeper whose children are all one task. It counts those that it has reaped.
   void count_children(Rank task);
   // The one task is adopted. Its time so far does not count, and nobody here will wait for it.
   void adopt(std::span<const cgroup::Process> processes);
@@ -57,7 +57,8 @@ class UsageMeter {
   TimePoint sampled_ = began_;
   TimePoint next_sample_ = began_ + min_interval;
   std::uint64_t resident_bytes_ = 0;
-  cgroup::CpuTime counted_children_;
+  rusage earlier_steps_;  // Of the children that this process had waited for at the start.
+  bool are_all_gone_ = false;
   std::optional<cgroup::CpuTime> before_adoption_;
 };
 

@@ -1,7 +1,6 @@
 #include "launcher/node/batch_step.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,6 +21,9 @@
 #include "launcher/client/job_record.h"
 #include "launcher/client/job_result.h"
 #include "launcher/node/daemon_watchdog.h"
+#include "launcher/node/keeper_channel.h"
+#include "launcher/node/process_baseline.h"
+#include "launcher/node/step_file.h"
 #include "launcher/spec/installation.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/plan.h"
@@ -48,6 +50,19 @@ std::vector<std::string> interpreter_of(std::string_view text) {
   return {std::string(command.substr(0, space)), std::string(trim(command.substr(space)))};
 }
 
+// Makes the file's directory if that is missing.
+Result<Fd> open_job_output(const proto::BatchScript& script, const std::string& name,
+                           const std::string& node) {
+  const OpenMode mode = script.appends() ? OpenMode::append : OpenMode::truncate;
+  if (Fd file = open_output(name, mode)) return file;
+  const std::filesystem::path path = std::filesystem::path(script.directory()) / name;
+  std::error_code no_directory;
+  create_directories(path.parent_path(), no_directory);
+  if (Fd file = open_output(path, mode)) return file;
+  return fail("cannot write {} on {}: {}. Choose another place with --output or --error",
+              quote(path.native()), node, errno_text(no_directory ? no_directory.value() : errno));
+}
+
 // Enters the script's directory and opens its standard streams.
 Result<std::array<Fd, 3>> open_streams(const proto::BatchScript& script, const std::string& node) {
   if (chdir(script.directory().c_str()) != 0) {
@@ -58,15 +73,10 @@ Result<std::array<Fd, 3>> open_streams(const proto::BatchScript& script, const s
   umask(script.attributes().umask());
   std::array<Fd, 3> streams;
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-    const std::string& name = fd == STDOUT_FILENO ? script.output() : script.errors();
-    std::error_code reported_below;
-    const std::filesystem::path path = std::filesystem::path(script.directory()) / name;
-    create_directories(path.parent_path(), reported_below);
-    streams[fd] = open_output(path, script.appends() ? OpenMode::append : OpenMode::truncate);
-    if (!streams[fd])
-      return fail("cannot write {} on {}: {}. Choose another place with --output or --error",
-                  quote(path.native()), node,
-                  errno_text(reported_below ? reported_below.value() : errno));
+    auto file =
+        open_job_output(script, fd == STDOUT_FILENO ? script.output() : script.errors(), node);
+    if (!file) return fail(file.error());
+    streams[fd] = std::move(*file);
   }
   const std::string input = script.input().empty() ? "/dev/null" : script.input();
   streams[STDIN_FILENO] = Fd(open(input.c_str(), O_RDONLY | O_CLOEXEC));
@@ -76,42 +86,53 @@ Result<std::array<Fd, 3>> open_streams(const proto::BatchScript& script, const s
 
 // Writes the hostfile and the script into the step's directory, and returns the command to run.
 Result<std::vector<std::string>> write_files(const proto::JobStart& start,
-                                             const std::filesystem::path& directory) {
+                                             const std::string& directory) {
   const proto::BatchScript& script = start.script();
   std::vector<std::string> command(script.command().begin(), script.command().end());
-  Status written = replace_file(directory / "hosts", start.hostfile(), S_IRUSR);
+  Status written = create_step_file(directory + "/hosts", start.hostfile(), S_IRUSR);
   if (written && script.has_text()) {
-    command.front() = directory / "script";
+    command.front() = directory + "/script";
     const std::string text =
         spec::with_installed_commands(script.text(), search_path_of(script.environment()));
-    written = replace_file(command.front(), text, S_IRWXU);
+    written = create_step_file(command.front(), text, S_IRWXU);
     const std::vector<std::string> interpreter = interpreter_of(script.text());
     command.insert(command.begin(), interpreter.begin(), interpreter.end());
   }
   if (written) return command;
-  return fail("cannot write in {}: {}", directory.native(), written.error().message);
+  return fail("cannot write in {}: {}", directory, written.error().message);
+}
+
+// This looks into every directory of the path, which may be on a file server. The tasks of an array
+// share their path, and an upgrade is rare, so an answer holds for a moment.
+const std::string& installed_search_path(std::string_view submitted) {
+  static struct {
+    std::string submitted, installed;
+    TimePoint expiry;
+  } last;
+  if (const TimePoint now = Clock::now(); now >= last.expiry || submitted != last.submitted)
+    last = {std::string(submitted), spec::with_installed_commands(submitted), now + Duration(100)};
+  return last.installed;
 }
 
 // For a job of sbatch, the last variable ends in room for the script's process id.
 std::vector<std::string> environment_of(const proto::JobStart& start, const std::string& node,
                                         const agent::LocalResources& local,
-                                        const std::filesystem::path& directory) {
+                                        const std::string& directory) {
   const proto::BatchScript& script = start.script();
   std::vector<std::string> own = local.variables;
   own.insert(own.end(), start.variables().begin(), start.variables().end());
   own.insert(own.end(), {"RAMIFY_STEP=batch", "RAMIFY_HOST=" + node, "PWD=" + script.directory(),
-                         "RAMIFY_HOSTFILE=" + (directory / "hosts").native()});
+                         "RAMIFY_HOSTFILE=" + directory + "/hosts"});
   std::vector<std::string> all(script.environment().begin(), script.environment().end());
   if (const auto path = find_variable(all, "PATH"))
-    own.push_back(fmt::format("PATH={}", spec::with_installed_commands(*path)));
+    own.push_back(fmt::format("PATH={}", installed_search_path(*path)));
   if (local.has_own_gpu_lists) spec::apply_node_variables(all);
   set_variables(all, own);
   if (!start.is_slurm_job()) return all;
   // As in Slurm, a TMPDIR that this node lacks is made, or else replaced.
   const std::string temporary(find_variable(all, "TMPDIR").value_or(""));
-  std::error_code unusable;
-  std::filesystem::create_directory(temporary, unusable);
-  if (access(temporary.c_str(), W_OK) != 0)
+  if (!temporary.empty()) mkdir(temporary.c_str(), ACCESSPERMS);
+  if (temporary.empty() || access(temporary.c_str(), W_OK) != 0)
     set_variables(all, std::array{std::string("TMPDIR=/tmp")});
   std::erase_if(all,
                 [](std::string_view entry) { return variable_name(entry) == "SLURM_TASK_PID"; });
@@ -145,11 +166,11 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start, const std:
   std::optional<JobResult> result;
   const auto on_exit = [&](int wait_status, const rusage& used) {
     const std::uint64_t limit = start.resources().memory();
-    const auto oom = judge_exit(processes.cgroup(), limit, used.ru_maxrss * kibibyte);
-    result = limit == 0 || !oom
-                 ? client::script_result(wait_status)
-                 : client::make_result(JobResult::MEMORY_LIMIT,
-                                       {.step = "batch", .limit = limit, .peak = oom->peak});
+    const auto oom =
+        limit > 0 ? judge_exit(processes.cgroup(), limit, used.ru_maxrss * kibibyte) : std::nullopt;
+    result = !oom ? client::script_result(wait_status)
+                  : client::make_result(JobResult::MEMORY_LIMIT,
+                                        {.step = "batch", .limit = limit, .peak = oom->peak});
   };
   meter.on_start(script_task);
   meter.publish();
@@ -170,9 +191,9 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start, const std:
     if (signal == agent::relay_signal && details.si_code == SI_QUEUE && !result)
       kill(script, details.si_value.sival_int);
     if (signal == agent::end_signal && !std::exchange(is_ending, true)) {
-      std::array<char, 1024> message{};
-      recv(STDIN_FILENO, message.data(), message.size() - 1, MSG_DONTWAIT);
-      print(message.data());
+      proto::KeeperCommand command;
+      receive_from_channel(STDIN_FILENO, command);
+      print(command.end_notice());
       cgroup::terminate_all(processes.processes());
     }
   }
@@ -186,17 +207,19 @@ JobResult wait_for_script(pid_t script, const proto::JobStart& start, const std:
   return *result;
 }
 
-JobResult run_script(const proto::JobStart& start, const std::string& node,
-                     const ResourceMap& resource_map, const agent::StepSandbox& sandbox,
-                     agent::UsageMeter& meter) {
-  const auto processes = sandbox.make_process_set(cgroup::Backend::none, nullptr);
+JobResult run_script(const proto::KeeperCommand& assignment, const ResourceMap& resource_map,
+                     const agent::StepSandbox& sandbox, agent::UsageMeter& meter) {
+  const proto::JobStart& start = assignment.script();
+  const std::string& node = resource_map.config().node();
+  const auto processes = assignment.cgroup_exists()
+                             ? cgroup::ProcessSet(step_cgroup_of(assignment), nullptr)
+                             : sandbox.make_process_set(cgroup::Backend::none, nullptr);
   const auto local = resource_map.resolve(start.resources(), sandbox.directory());
-  const auto streams =
-      processes.and_then([&](auto&) { return open_streams(start.script(), node); });
+  // The files come first, so that the script's umask does not apply to them.
   const auto command =
-      streams.and_then([&](auto&) { return write_files(start, sandbox.directory()); });
-  if (!command) return start_failure(command.error().message);
-  if (!local.cpus.empty()) set_affinity(local.cpus);
+      processes.and_then([&](auto&) { return write_files(start, sandbox.directory()); });
+  const auto streams = command.and_then([&](auto&) { return open_streams(start.script(), node); });
+  if (!streams) return start_failure(streams.error().message);
 
   auto variables = environment_of(start, node, local, sandbox.directory());
   const std::size_t pid_digits = start.is_slurm_job() ? os::max_pid_digits : 0;
@@ -219,6 +242,20 @@ JobResult run_script(const proto::JobStart& start, const std::string& node,
   return result;
 }
 
+proto::StepEnd run_batch_step(const proto::KeeperCommand& command,
+                              const ResourceMap& resource_map) {
+  agent::UsageMeter meter(agent::SharedUsage::inherited());
+  auto sandbox = agent::StepSandbox::make(step_cgroup_of(command));
+  proto::StepEnd end;
+  *end.mutable_result() = sandbox ? run_script(command, resource_map, *sandbox, meter)
+                                  : start_failure(sandbox.error().message);
+  end.set_is_clean(!sandbox || agent::clean_up(*sandbox));
+  meter.count_children(script_task);
+  meter.on_all_gone();
+  end.mutable_reaped();  // The meter has counted it all.
+  return end;
+}
+
 }  // namespace
 
 // Tools such as AiiDA look for Slurm's own line.
@@ -236,18 +273,19 @@ std::string end_notice(const proto::JobStart& start, const std::string& node,
                      start.job(), node, time, causes.at(result.kind()));
 }
 
-int run_batch_step(const proto::JobStart& start, const std::string& node,
-                   const ResourceMap& resource_map,
-                   const std::optional<cgroup::Cgroup>& step_cgroup) {
-  agent::UsageMeter meter(agent::SharedUsage::inherited());
-  auto sandbox = agent::StepSandbox::make(step_cgroup);
-  const auto result = sandbox ? run_script(start, node, resource_map, *sandbox, meter)
-                              : start_failure(sandbox.error().message);
-  write_all(STDOUT_FILENO, result.SerializeAsString());
-  const bool is_clean = !sandbox || agent::clean_up(*sandbox);
-  meter.count_children(script_task);
-  meter.on_all_gone();
-  return is_clean ? 0 : status::own_failure;
+int keep_scripts(const ResourceMap& resource_map) {
+  const ProcessBaseline baseline;
+  const CpuSet all_cpus = current_cpus();
+  for (proto::KeeperCommand command; await_command(command);) {
+    const CpuSet cpus = resource_map.cpus(command.script().resources());
+    set_affinity(cpus.empty() ? all_cpus : cpus);
+    proto::StepEnd end = run_batch_step(command, resource_map);
+    umask(S_IRWXG | S_IRWXO);
+    const bool has_left_directory = chdir("/") == 0;
+    end.set_takes_another(end.is_clean() && has_left_directory && !baseline.has_grown());
+    if (!report_step_end(std::move(end))) break;
+  }
+  return 0;
 }
 
 }  // namespace ramify::node

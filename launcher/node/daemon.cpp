@@ -60,9 +60,10 @@ class Daemon {
   }
 
   void add_context() {
+    const ResourceMap& resource_map = resource_maps_.emplace_back(config_);
     contexts_.push_back({.loop = loop_,
-                         .signals = signals_,
-                         .resource_map = resource_maps_.emplace_back(config_),
+                         .keepers = keeper_pools_.emplace_back(loop_, signals_, resource_map),
+                         .resource_map = resource_map,
                          .node_cgroup = node_cgroup_.get(),
                          .node = config_.node(),
                          .on_status = std::bind_front(&DaemonStateMachine::on_job_status, &state_),
@@ -185,9 +186,7 @@ class Daemon {
   std::vector<cgroup::Process> orphans() const {
     std::set<pid_t> excluded = starter_.pids();
     excluded.insert(ignored_.begin(), ignored_.end());
-    for (const auto& [job, node_job] : jobs_) {
-      for (const auto& [keeper, step] : node_job.steps()) excluded.insert(keeper);
-    }
+    for (const KeeperPool& pool : keeper_pools_) excluded.merge(pool.pids());
     return cgroup::ProcessTable().descendants_of(getpid(), excluded);
   }
 
@@ -215,6 +214,7 @@ class Daemon {
   DaemonStarter starter_{loop_, signals_, std::bind_front(&Daemon::on_daemon_started, this)};
   // One of each for every configuration so far. A job keeps the CPUs with which it began.
   std::deque<ResourceMap> resource_maps_;
+  std::deque<KeeperPool> keeper_pools_;
   std::deque<NodeJob::Context> contexts_;
   std::map<std::uint32_t, NodeJob> jobs_;
   std::set<pid_t> ignored_{node_cgroup_.session_holder()};  // These are never killed as orphans.

@@ -5,11 +5,14 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
+#include <utility>
 
 #include "base/cpu_set.h"
 #include "cgroup/termination.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/usage_meter.h"
+#include "launcher/node/keeper_channel.h"
 
 namespace ramify::node {
 
@@ -60,7 +63,9 @@ int run_extern_step(pid_t pid, const CpuSet& cpus,
   meter.adopt(processes);
   const auto one_task = [&] { return agent::UsageMeter::ProcessesByTask{{Rank{0}, processes}}; };
   meter.sample(one_task, agent::UsageMeter::Depth::quick);
-  write_all(STDIN_FILENO, "!");
+  proto::KeeperReport adopted;
+  adopted.set_adopted(true);
+  std::ignore = send_on_channel(STDIN_FILENO, adopted);  // A daemon that dies sends SIGTERM.
 
   std::optional<cgroup::KillSchedule> killing;
   for (Duration pause{250}; !processes.empty();) {
@@ -74,8 +79,12 @@ int run_extern_step(pid_t pid, const CpuSet& cpus,
     if (signal == SIGTERM && !killing) killing.emplace(Duration::zero());
     if (killing && !kill_round(*killing, processes)) break;
   }
+  proto::StepEnd end;
+  end.set_is_clean(true);  // The processes were never below this keeper.
+  end.mutable_reaped();
   if (!processes.empty())
-    write_all(STDOUT_FILENO, cgroup::ProcessTable().describe_survivor(processes.front()));
+    end.set_survivor(cgroup::ProcessTable().describe_survivor(processes.front()));
+  report_step_end(std::move(end));
   return 0;
 }
 

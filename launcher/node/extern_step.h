@@ -15,8 +15,8 @@ Result<cgroup::Process> find_adoptable(pid_t pid);
 std::vector<cgroup::Process> find_adopted(const std::vector<cgroup::Process>& known,
                                           const std::optional<cgroup::Cgroup>& step_cgroup);
 
-// The body of an adopted process's keeper. It writes a byte to its standard input once the process
-// is in the step, and names on its standard output any process that outlives SIGKILL.
+// The body of an adopted process's keeper. It reports on its channel when the process is in the
+// step, and when the step has ended.
 int run_extern_step(pid_t pid, const CpuSet& cpus,
                     const std::optional<cgroup::Cgroup>& step_cgroup);
 

@@ -15,7 +15,8 @@ Status admit(const proto::LaunchRequest& request, std::set<std::uint64_t>& seen)
 
 // How many connections may wait for their requests, in a process with so many descriptors.
 std::size_t max_pending_launches(std::size_t descriptors);
-// How many jobs a daemon has descriptors for beside those, at two for each.
+// How many jobs a daemon has descriptors for beside those, at two for each: the channels
+// to the keepers of its script and of one step. Further steps can do without.
 std::uint32_t max_jobs_for(std::size_t descriptors);
 
 // The port on which a node daemon or a Slurm proxy receives launch requests. With one, a member of

@@ -1,6 +1,5 @@
 #include "launcher/node/node_job.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,13 +7,12 @@
 #include <utility>
 
 #include "base/file.h"
-#include "base/os/spawn.h"
-#include "base/size.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/completion_handover.h"
 #include "launcher/client/request_check.h"
 #include "launcher/node/batch_step.h"
 #include "launcher/node/extern_step.h"
+#include "launcher/node/keeper_channel.h"
 #include "launcher/node/launch_listener.h"
 #include "launcher/node/step_keeper.h"
 
@@ -31,19 +29,22 @@ NodeJob::~NodeJob() {
 }
 
 JobStateMachine::Actions NodeJob::actions() {
-  const auto terminate = [this](pid_t keeper, const NodeStep& step) {
+  const auto terminate = [this](pid_t pid, const NodeStep& step) {
+    Keeper& keeper = *keepers_.at(pid);
     if (step.name == "batch")
-      write_some(channels_.at(keeper).socket.fd(),
-                 end_notice(start_, context_.node, status().result()));
-    kill(keeper, step.has_agent() ? SIGTERM : agent::end_signal);
+      keeper.send_end_notice(end_notice(start_, context_.node, status().result()));
+    keeper.signal(step.has_agent() ? SIGTERM : agent::end_signal);
   };
-  const auto kill_step = [](pid_t keeper, const NodeStep& step) {
+  const auto kill_step = [this](pid_t keeper, const NodeStep& step) {
     if (step.has_agent()) return signal_all(ProcessTable().descendants_of(keeper), SIGKILL);
-    kill(keeper, SIGTERM);
+    keepers_.at(keeper)->signal(SIGTERM);
+  };
+  const auto abandon = [this](pid_t keeper, const NodeStep& step) {
+    release_step(keeper, step, {});
   };
   // An agent whose keeper was killed has a second to clean up in its place.
   const cgroup::KillSchedule schedule(Duration(1000), Duration(2000));
-  return {terminate, kill_step, std::bind_front(&NodeJob::release_step, this),
+  return {terminate, kill_step, abandon,
           [this, schedule] { next_kill_.soon([this, schedule] { kill_orphans(schedule); }); }};
 }
 
@@ -51,29 +52,38 @@ void NodeJob::start(proto::JobStart start) {
   start_ = std::move(start);
   accounting_.on_job_started(Clock::now(), Duration(start_.elapsed_ms()));
   next_poll_.after(JobAccounting::poll_interval, [this] { poll_usage(); });
-  if (context_.node_cgroup) {
-    cgroup_ = context_.node_cgroup->child(fmt::format("{}{}", cgroup::job_prefix, start_.job()));
-    if (!cgroup_->create()) cgroup_.reset();
-  }
-  if (cgroup_) {
-    cgroup_->enable_controllers_for_children();
-    cgroup_->limit_cpus(context_.resource_map.cpus(start_.resources()));
-  }
+  const CpuSet cpus = context_.resource_map.cpus(start_.resources());
+  const auto keeper = start_.has_script() ? context_.keepers.take(KeeperPool::Work::scripts, cpus)
+                                          : Result<Keeper*>(nullptr);
+  const bool has_batch_cgroup = make_cgroup(keeper.value_or(nullptr));
+  if (cgroup_) cgroup_->limit_cpus(cpus);
   const auto find_processes = [this] { return processes(); };
   const auto on_sample = [this](const auto&, auto excess) { on_memory_sample(excess); };
   // One sample over the limit is tolerated, so that an agent can fail its own step first.
   memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(),
                         cgroup::MemoryLimit::Sampling{Duration(250), 1, find_processes, on_sample});
   if (start_.has_script()) {
-    const auto keeper = start_keeper({"batch"}, [&](const auto& step_cgroup) {
-      return run_batch_step(start_, context_.node, context_.resource_map, step_cgroup);
-    });
-    start_.clear_script();
-    if (!keeper)
-      end(client::make_result(proto::JobResult::START_FAILED, {.detail = keeper.error().message}));
+    proto::KeeperCommand command;
+    const std::unique_ptr<proto::BatchScript> script(start_.release_script());
+    *command.mutable_script() = start_;
+    command.mutable_script()->mutable_script()->Swap(script.get());
+    command.set_cgroup_exists(has_batch_cgroup);
+    const Status begun = keeper.and_then(
+        [&](Keeper* taken) { return begin_step(*taken, {"batch"}, std::move(command)); });
+    if (!begun)
+      end(client::make_result(proto::JobResult::START_FAILED, {.detail = begun.error().message}));
   }
   state_.set_time_left(Duration(start_.time_left_ms()), Clock::now());
   update();
+}
+
+bool NodeJob::make_cgroup(Keeper* script_keeper) {
+  if (!context_.node_cgroup) return false;
+  cgroup_ = context_.node_cgroup->child(fmt::format("{}{}", cgroup::job_prefix, start_.job()));
+  auto spare = script_keeper ? std::exchange(script_keeper->spare_cgroup, {}) : std::nullopt;
+  if (spare && start_.resources().memory() == 0 && spare->rename_to(*cgroup_)) return true;
+  cgroup_->create() ? cgroup_->enable_controllers_for_children() : cgroup_.reset();
+  return false;
 }
 
 Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& connection) {
@@ -81,10 +91,20 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
   update();
   if (status().has_result()) return fail("{}", client::describe(start_.label(), status().result()));
   if (Status admitted = admit(request, seen_requests_); !admitted) return admitted;
-  const auto supervise = [&](const auto& step_cgroup) {
-    return run_step_keeper(request, context_.resource_map, step_cgroup);
+  const NodeStep step{std::to_string(request.step())};
+  if (is_of_own_version(request) && context_.keepers.has_room_for_agent()) {
+    proto::KeeperCommand command;
+    command.set_bootstrap(request.bootstrap());
+    return context_.keepers.take(KeeperPool::Work::agents).and_then([&](Keeper* keeper) {
+      return begin_step(*keeper, step, std::move(command), connection);
+    });
+  }
+  const auto supervise = [&] {
+    return run_step_keeper(request, context_.resource_map, cgroup_of(getpid(), step));
   };
-  return start_keeper({std::to_string(request.step())}, supervise, connection).map([](pid_t) {});
+  return context_.keepers.fork(supervise, connection).map([&](Keeper* keeper) {
+    add_step(*keeper, step);
+  });
 }
 
 void NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
@@ -95,23 +115,29 @@ void NodeJob::adopt(pid_t pid, OnAdopted on_adopted) {
     return on_adopted(fail("{}", client::describe(start_.label(), status().result())));
   const auto process = find_adoptable(pid);
   if (!process) return on_adopted(fail(process.error()));
-  const auto keeper = start_keeper({"extern", pid}, [&](const auto& step_cgroup) {
-    return run_extern_step(pid, context_.resource_map.cpus(start_.resources()), step_cgroup);
+  const NodeStep step{"extern", pid};
+  const auto keeper = context_.keepers.fork([&] {
+    return run_extern_step(pid, context_.resource_map.cpus(start_.resources()),
+                           cgroup_of(getpid(), step));
   });
   if (!keeper) return on_adopted(fail(keeper.error()));
+  add_step(**keeper, step);
   // The process's memory so far stays charged to its old cgroup, and it may not be movable at all.
   if (memory_limit_) memory_limit_->enforce_by_sampling();
 
-  Channel& channel = channels_.at(*keeper);
-  channel.on_ready = [this, &channel, pid, name = process->name, done = std::move(on_adopted)] {
-    if (read_some(channel.socket.fd(), 1).data.empty())
+  adoptions_[(*keeper)->pid()] = [this, pid, name = process->name,
+                                  done = std::move(on_adopted)](bool is_adopted) {
+    if (!is_adopted)
       return done(fail("the keeper for process {} could not start on {}", pid, context_.node));
     state_.log_event("extern",
                      fmt::format("adopted process {} ({}) on {}", pid, name, context_.node));
     update();
     done({});
   };
-  channel.socket.when_readable([&channel] { std::exchange(channel.on_ready, nullptr)(); });
+}
+
+void NodeJob::finish_adoption(pid_t keeper, bool is_adopted) {
+  if (const auto adoption = adoptions_.extract(keeper)) adoption.mapped()(is_adopted);
 }
 
 void NodeJob::set_deadline(const proto::NodeCommand::Deadline& deadline) {
@@ -126,7 +152,7 @@ void NodeJob::set_deadline(const proto::NodeCommand::Deadline& deadline) {
 
 void NodeJob::signal_script(int signal) const {
   for (const auto& [keeper, step] : steps()) {
-    if (step.name == "batch") sigqueue(keeper, agent::relay_signal, {.sival_int = signal});
+    if (step.name == "batch") keepers_.at(keeper)->signal(agent::relay_signal, signal);
   }
 }
 
@@ -179,74 +205,74 @@ std::vector<Process> NodeJob::processes() const {
   return all;
 }
 
-// An agent's keeper is given the connection, and any other keeper a channel.
-Result<pid_t> NodeJob::start_keeper(NodeStep step, const KeeperBody& body,
-                                    const Fd& connection) try {
-  const Fd usage_file = agent::SharedUsage::make_file();
-  const auto run = [&] { return body(cgroup_of(getpid(), step)); };
-  SocketPair socket = connection ? SocketPair() : make_socket_pair();
-  Fd result = connection ? Fd() : make_memory_file();
-  const auto keeper = connection ? agent::fork_keeper(connection, connection, run, usage_file)
-                                 : agent::fork_keeper(socket.theirs, result, run, usage_file);
-  if (!keeper) return keeper;
-  if (!connection)
-    channels_.emplace(*keeper, Channel{{context_.loop, std::move(socket.ours)}, std::move(result)});
-  shared_usage_.try_emplace(*keeper, usage_file);
-  accounting_.on_step_started(*keeper, step, Clock::now());
-  state_.on_step_started(*keeper, std::move(step));
-  context_.signals.on_exit(*keeper, std::bind_front(&NodeJob::on_keeper_exit, this, *keeper));
-  return keeper;
-} catch (const std::system_error& error) {
-  return fail("the daemon of {} {}. Check 'ulimit -Hn' there", context_.node, error.what());
+Status NodeJob::begin_step(Keeper& keeper, NodeStep step, proto::KeeperCommand command,
+                           const Fd& connection) {
+  set_step_cgroup(command, cgroup_of(keeper.pid(), step));
+  if (const Status sent = keeper.begin_step(command, connection); !sent) {
+    context_.keepers.release(keeper, false);
+    return fail("the daemon of {} cannot reach a keeper: {}", context_.node, sent.error().message);
+  }
+  add_step(keeper, std::move(step));
+  return {};
 }
 
-void NodeJob::on_keeper_exit(pid_t keeper, int wait_status, const rusage& used) {
+void NodeJob::add_step(Keeper& keeper, NodeStep step) {
+  const pid_t pid = keeper.pid();
+  keepers_[pid] = &keeper;
+  keeper.watch({.on_adopted = [this, pid] { finish_adoption(pid, true); },
+                .on_end = std::bind_front(&NodeJob::on_step_end, this, pid)});
+  accounting_.on_step_started(pid, step, Clock::now());
+  state_.on_step_started(pid, std::move(step));
+}
+
+void NodeJob::on_step_end(pid_t keeper, const proto::StepEnd& end) {
   const NodeStep step = steps().at(keeper);
-  if (WIFEXITED(wait_status))
-    end_accounting(keeper, {{cgroup::CpuTime::of(used), used.ru_maxrss * kibibyte}});
-  const std::string output = step.has_agent() ? "" : read_memory_file(channels_.at(keeper).result);
   // The kernel's record goes with the step's cgroup.
   if (step.name != "batch") check_new_oom_kills();
-  release_step(keeper, step);
-  state_.on_step_exited(keeper, wait_status != 0 || !orphaned_cgroups_.empty());
-  if (step.name == "extern" && !output.empty()) state_.log_event(step.name, output, true);
+  release_step(keeper, step, end);
+  state_.on_step_exited(keeper, !end.is_clean() || !orphaned_cgroups_.empty());
+  if (!end.survivor().empty()) state_.log_event(step.name, end.survivor(), true);
   if (step.name == "batch") {
-    proto::JobResult result;
-    if (output.empty() || !deserialize(output, result)) {
-      result = client::make_result(
-          proto::JobResult::ERROR,
-          {.detail = "its script's keeper " + os::describe_wait_status(wait_status)});
-    }
-    state_.log_event(step.name, client::format_step_result(start_.label(), result));
-    state_.end(result, Clock::now());
+    state_.log_event(step.name, client::format_step_result(start_.label(), end.result()));
+    state_.end(end.result(), Clock::now());
   }
   update();
 }
 
-void NodeJob::end_accounting(pid_t keeper, const std::optional<JobAccounting::KeeperUsage>& usage) {
-  const auto shared = shared_usage_.extract(keeper);
-  if (!shared) return;
-  if (auto sample = shared.mapped().read()) accounting_.on_sample(keeper, std::move(*sample));
-  accounting_.on_step_ended(keeper, usage);
-}
-
 void NodeJob::poll_usage() {
   if (status().clean()) return;
-  for (const auto& [keeper, shared] : shared_usage_) {
-    if (auto sample = shared.read()) accounting_.on_sample(keeper, std::move(*sample));
+  for (const auto& [pid, keeper] : keepers_) {
+    if (auto sample = keeper->usage().read()) accounting_.on_sample(pid, std::move(*sample));
   }
   accounting_.on_all_sampled();
   next_poll_.after(JobAccounting::poll_interval, [this] { poll_usage(); });
   if (accounting_.is_report_due(Clock::now())) report();
 }
 
-void NodeJob::release_step(pid_t keeper, const NodeStep& step) {
-  end_accounting(keeper, std::nullopt);
-  context_.signals.forget(keeper);
-  if (auto channel = channels_.extract(keeper); channel && channel.mapped().on_ready)
-    channel.mapped().on_ready();
-  if (const auto step_cgroup = cgroup_of(keeper, step); step_cgroup && !step_cgroup->remove())
-    orphaned_cgroups_.push_back(*step_cgroup);
+void NodeJob::release_step(pid_t pid, const NodeStep& step, const proto::StepEnd& end) {
+  Keeper& keeper = *keepers_.extract(pid).mapped();
+  if (auto sample = keeper.usage().read()) accounting_.on_sample(pid, std::move(*sample));
+  std::optional<JobAccounting::KeeperUsage> reaped;
+  if (end.has_reaped())
+    reaped = {{end.reaped().user_us(), end.reaped().system_us()}, end.reaped().memory()};
+  accounting_.on_step_ended(pid, reaped);
+  finish_adoption(pid, false);
+
+  const auto step_cgroup = cgroup_of(pid, step);
+  const bool is_empty = !step_cgroup || leave_cgroup_to(keeper, step) || step_cgroup->remove();
+  if (!is_empty) orphaned_cgroups_.push_back(*step_cgroup);
+  context_.keepers.release(keeper, is_empty);
+}
+
+// A job whose script was its last step is over, and has no more use for its cgroup.
+bool NodeJob::leave_cgroup_to(Keeper& keeper, const NodeStep& step) {
+  if (step.name != "batch" || !keepers_.empty() || start_.resources().memory() > 0 ||
+      !keeper.takes_another_step())
+    return false;
+  keeper.spare_cgroup = cgroup::SpareCgroup::keep_parent_of(*cgroup_of(keeper.pid(), step),
+                                                            fmt::format("idle.{}", keeper.pid()));
+  if (keeper.spare_cgroup) cgroup_.reset();
+  return !cgroup_;
 }
 
 void NodeJob::on_memory_sample(std::optional<cgroup::OutOfMemory> excess) {

@@ -3,12 +3,11 @@
 #include <map>
 #include <set>
 
-#include "base/os/signals.h"
 #include "cgroup/memory_limit.h"
 #include "cgroup/process_set.h"
-#include "launcher/agent/shared_usage.h"
 #include "launcher/node/job_accounting.h"
 #include "launcher/node/job_state_machine.h"
+#include "launcher/node/keeper_pool.h"
 #include "launcher/node/resource_map.h"
 #include "launcher/node/suspension.h"
 
@@ -20,7 +19,7 @@ class NodeJob {
  public:
   struct Context {
     EventLoop& loop;
-    os::Signals& signals;
+    KeeperPool& keepers;
     const ResourceMap& resource_map;
     std::optional<cgroup::Cgroup> node_cgroup;
     std::string node;
@@ -48,23 +47,20 @@ class NodeJob {
   const std::map<pid_t, NodeStep>& steps() const { return state_.steps(); }
 
  private:
-  // The standard input and output of the keeper of a batch or extern step.
-  struct Channel {
-    FdWatcher socket;
-    Fd result;
-    Callback on_ready;
-  };
-  using KeeperBody = std::function<int(const std::optional<cgroup::Cgroup>&)>;
-
   JobStateMachine::Actions actions();
+  // Returns whether the job has taken the keeper's spare cgroup.
+  bool make_cgroup(Keeper* script_keeper);
   std::optional<cgroup::Cgroup> cgroup_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes() const;
-  Result<pid_t> start_keeper(NodeStep step, const KeeperBody& body, const Fd& connection = {});
-  void on_keeper_exit(pid_t keeper, int wait_status, const rusage& used);
-  void end_accounting(pid_t keeper, const std::optional<JobAccounting::KeeperUsage>& usage);
+  Status begin_step(Keeper& keeper, NodeStep step, proto::KeeperCommand command,
+                    const Fd& connection = {});
+  void add_step(Keeper& keeper, NodeStep step);
+  void on_step_end(pid_t keeper, const proto::StepEnd& end);
+  void finish_adoption(pid_t keeper, bool is_adopted);
   void poll_usage();
-  void release_step(pid_t keeper, const NodeStep& step);
+  void release_step(pid_t pid, const NodeStep& step, const proto::StepEnd& end);
+  bool leave_cgroup_to(Keeper& keeper, const NodeStep& step);
   void on_memory_sample(std::optional<cgroup::OutOfMemory> excess);
   void check_oom_kills();
   void check_new_oom_kills();
@@ -76,10 +72,10 @@ class NodeJob {
   proto::JobStart start_;
   JobStateMachine state_;
   JobAccounting accounting_;
-  std::map<pid_t, agent::SharedUsage> shared_usage_;  // By keeper.
+  std::map<pid_t, Keeper*> keepers_;
+  std::map<pid_t, std::function<void(bool is_adopted)>> adoptions_;  // Under way, by keeper.
   std::optional<cgroup::Cgroup> cgroup_;
   std::optional<cgroup::MemoryLimit> memory_limit_;
-  std::map<pid_t, Channel> channels_;
   std::vector<cgroup::Cgroup> orphaned_cgroups_;  // Of steps whose keepers are gone.
   std::set<std::uint64_t> seen_requests_;
   std::string oom_count_;  // The kernel's, when it was last read.

@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include "base/environment.h"
-#include "base/file.h"
 #include "cgroup/affinity/gpu_binding.h"
 #include "launcher/agent/step_sandbox.h"
 #include "launcher/client/state_directory.h"
+#include "launcher/node/step_file.h"
 #include "launcher/overlay/launch_method.h"
 #include "launcher/spec/plan.h"
 
@@ -60,9 +60,9 @@ agent::LocalResources ResourceMap::resolve(const proto::ResourceSet& resources,
       fmt::format("{}={}", client::directory_variable, controller.directory()));
   local.variables.push_back(
       fmt::format("{}={}", agent::daemon_id_variable, agent::own_daemon_id()));
-  const std::filesystem::path copy = directory / "contact";
-  if (replace_file(copy, controller.SerializeAsString(), S_IRUSR))
-    local.variables.push_back(fmt::format("{}={}", client::endpoint_variable, copy.native()));
+  const std::string copy = directory.native() + "/contact";
+  if (create_step_file(copy, controller.SerializeAsString(), S_IRUSR))
+    local.variables.push_back(fmt::format("{}={}", client::endpoint_variable, copy));
   return local;
 }
 

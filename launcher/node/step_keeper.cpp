@@ -64,9 +64,13 @@ Error execute_launchers_version(const proto::LaunchRequest& request,
 
 }  // namespace
 
+bool is_of_own_version(const proto::LaunchRequest& request) {
+  return request.version().empty() || request.version() == version();
+}
+
 int run_step_keeper(const proto::LaunchRequest& request, const ResourceMap& resource_map,
                     const std::optional<cgroup::Cgroup>& step_cgroup) {
-  if (request.version().empty() || request.version() == version())
+  if (is_of_own_version(request))
     return supervise_step(request.bootstrap(), resource_map, step_cgroup);
   return refuse_launch(execute_launchers_version(request, resource_map.config(), step_cgroup));
 }

@@ -10,7 +10,9 @@
 // stable: see "Upgrades" in docs/architecture.md.
 namespace ramify::node {
 
-// The body of the keeper that the daemon has forked for this request.
+bool is_of_own_version(const proto::LaunchRequest& request);
+
+// The body of a keeper that the daemon has forked for this request alone.
 int run_step_keeper(const proto::LaunchRequest& request, const ResourceMap& resource_map,
                     const std::optional<cgroup::Cgroup>& step_cgroup);
 

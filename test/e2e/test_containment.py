@@ -312,6 +312,93 @@ def test_adoption_knows_the_clusters_processes_from_their_namesakes(node):
     assert sum("adopted process" in line and "(ramify-node)" in line for line in log) == 1
 
 
+# Says who started it, and fails if it finds anything of its last run. Then it leaves things itself.
+LITTER = """\
+#!/bin/sh -e
+directory=${RAMIFY_HOSTFILE%/*}
+[ ! -e last ] || { read pid old <last; [ ! -e /proc/$pid/cwd ]; [ ! -e $old ]; }
+[ ! -e $directory/litter ]
+cat >/dev/null  # By the end of the input, the parent has closed what it needed for the start.
+echo $PPID $(ls /proc/$PPID/fd | wc -l) >>parents
+mkdir $directory/litter
+setsid sleep 1000 >/dev/null 2>&1 &
+echo $! $directory >last
+"""
+
+
+def write_litter(queue):
+    (queue.cwd / "litter").write_text(LITTER)
+    (queue.cwd / "litter").chmod(0o755)
+
+
+def parents_of_litter(queue):
+    return [line.split() for line in (queue.cwd / "parents").read_text().splitlines()]
+
+
+@with_and_without_cgroup
+def test_a_keeper_that_lasts_leaves_nothing_to_its_next_script(node):
+    write_litter(node)
+    large = "#" * 100_000  # It does not fit in a packet.
+    node.submit("--array 1-8%1", f"{large}\nexec ./litter")
+    node.do("wait 1")
+    keepers = [pid for pid, _ in parents_of_litter(node)]
+    assert len(set(keepers)) < len(keepers) == 8
+    wait_until(lambda: not node.processes.named("ramify-idle"))
+
+
+@with_and_without_cgroup
+def test_an_agent_that_lasts_leaves_nothing_to_its_next_step(node):
+    write_litter(node)
+    node.submit("", """set -e
+        (umask 077; ulimit -n 99; cd /; FIRST=yes ramify run --debug-log $OLDPWD/log true)
+        logged=$(cat log/*)
+        for step in $(seq 8); do
+            echo | ramify run sh -c 'echo ${FIRST-no} $(umask) $(ulimit -n) $(pwd); exec ./litter'
+        done >seen
+        [ "$(cat log/*)" = "$logged" ]
+        [ "$(uniq seen)" = "no $(umask) $(ulimit -n) $(pwd)" ]""")
+    node.do("wait 1")
+    agents, descriptors = zip(*parents_of_litter(node))
+    assert len(set(agents)) < len(agents) == 8
+    assert len(set(descriptors)) == 1
+
+
+@with_cgroup
+def test_idle_keepers_and_agents_may_be_killed(node):
+    node.submit("", """set -e
+        name() { cat /proc/$1/comm 2>/dev/null; }
+        for victim in '$PPID' '$(cut -d" " -f4 /proc/$PPID/stat)'; do
+            for signal in KILL TERM; do
+                pid=$(ramify run sh -c "echo $victim")
+                while name $pid | grep -qv ramify-idle; do sleep 0.01; done
+                kill -$signal $pid || true
+                while [ -e /proc/$pid/cwd ]; do sleep 0.01; done
+            done
+        done
+        ramify run true""")
+    node.do("wait 1")
+
+
+@with_cgroup
+def test_a_cgroup_is_kept_only_between_jobs_that_have_no_limit(node):
+    if node.hierarchy == V2:
+        raise Unsupported("only cgroup v1 can rename a cgroup")
+    show = f"""own=$(echo {node.ramify.cgroups.v1}/ramify.node-*/job_*/step_batch.$PPID)
+        job=${{own%/*}}
+        echo ${{job##*/}} $(stat -c %i $job) $(cat $own/memory.limit_in_bytes) >>cgroups"""
+    node.occupy("-n 4")
+    for options, more in [("", ""), ("", ""), ("", ""), ("--mem 100M", ""), ("", ""),
+                          ("", "echo 100M >$own/memory.limit_in_bytes"), ("", "")]:
+        node.submit(f"-n 4 {options}", f"{show}; {more}")
+    node.open()
+    node.do("wait")
+    lines = (node.cwd / "cgroups").read_text().splitlines()
+    names, inodes, limits = zip(*map(str.split, lines))
+    assert names == tuple(f"job_{job}" for job in range(2, 9))
+    assert len(set(inodes)) < len(inodes) and inodes.count(inodes[3]) == 1
+    assert len(set(limits)) == 1
+
+
 def assert_next_daemon_kills_leftovers(queue):
     job = queue.submit(
         "", f"setsid -f sh -c 'printf left >/proc/$$/comm; {until_opened()}'; {WAIT}")

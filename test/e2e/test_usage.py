@@ -62,6 +62,8 @@ def table(queue, line, fields):
 
 
 def seconds(text):
+    if text == "00:00:00":  # It is under a millisecond.
+        return 0
     minutes, rest = re.fullmatch(r"(\d\d):(\d\d\.\d{3})", text).groups()
     return 60 * int(minutes) + float(rest)
 
@@ -157,3 +159,25 @@ def test_what_ends_without_a_controller_keeps_its_result_and_usage(queue):
     assert lines["1.0"][:2] == ["COMPLETED", "0:0"] and holds(lines["1.0"][2], 50)
     step = "2.0" if "2.0" in lines else "3.0"
     assert [lines[name][:2] for name in ["2", "3", step]] == [["FAILED", "3:0"]] * 3
+
+
+def assert_only_the_first_of_each_pair_used_much(lines, names):
+    for large, small in zip(names[::2], names[1::2]):
+        assert holds(lines[large][1], 60) and seconds(lines[large][0]) >= 0.2, lines
+        assert holds(lines[small][1], 0) and seconds(lines[small][0]) < 0.1, lines
+
+
+@each("cgroup", "none")
+def test_a_keeper_or_agent_that_lasts_carries_no_usage_over(queue):
+    queue.submit("--array 1-4%1 -w n1", "[ $((RAMIFY_ARRAY_TASK % 2)) = 0 ] || ./work 60 0.2")
+    queue.do("wait")
+    assert_only_the_first_of_each_pair_used_much(
+        table(queue, "sacct", "TotalCPU,MaxRSS"), [f"1_{task}.batch" for task in range(1, 5)])
+
+    # The keeper completes the figures of an agent that is killed, from all that it ever used.
+    job = queue.submit("", """
+        ramify run ./work 60 0.2; ramify run true
+        ramify run ./work 60 0.2; ramify run sh -c 'sleep 0.3; kill -KILL $PPID'; true""")
+    queue.do(f"wait {job}")
+    assert_only_the_first_of_each_pair_used_much(
+        table(queue, f"sacct -j {job}", "TotalCPU,MaxRSS"), [f"{job}.{step}" for step in range(4)])
