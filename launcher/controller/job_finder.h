@@ -28,6 +28,10 @@ class JobFinder {
   Jobs read(std::uint32_t first, std::uint32_t end,
             std::size_t max_records = std::numeric_limits<std::size_t>::max()) const;
   std::optional<proto::Job> first_in(Range ids) const;
+  // The first of these jobs, which must have a record.
+  proto::Job first_of(const RangeSet<JobId>& ids) const {
+    return first_in(ids.ranges().front()).value();
+  }
   // Unlike the others, this gives the queue's record as it is.
   const proto::Job* first_live_in(Range ids) const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "launcher/controller/node_table.h"
 #include "launcher/controller/queue.h"
@@ -53,8 +54,9 @@ class JobManager {
   // For a job that has left the queue. `failed_jobs` are those among the jobs that it depends on.
   Status requeue_ended(proto::Job record, const RangeSet<JobId>& failed_jobs,
                        const JobResult::Requeue& terms, const std::string& user);
-  // `depends_on` is used if the change has dependencies.
-  Status update(JobId id, const proto::JobUpdate& change, std::string_view user,
+  // It goes on past a job that cannot be changed, and returns the first error. `depends_on` is used
+  // if the change has dependencies.
+  Status update(std::span<const JobId> ids, const proto::JobUpdate& change, std::string_view user,
                 const DependencySpec& depends_on = {});
   void set_held(JobId id, bool held, std::string_view user);
   void signal(JobId id, const proto::JobSignal& signal);
@@ -104,6 +106,8 @@ class JobManager {
  private:
   void restore(Job& job);
   void transition(Job& job, const Job::Event& event);
+  Status update_one(JobId id, const proto::JobUpdate& change, std::string_view user,
+                    const DependencySpec& depends_on);
   Status set_suspended(JobId id, bool suspended, std::string_view user);
   void release_node(Job& job, NodeId node);
   void finalize(Job& job);

@@ -78,13 +78,23 @@ Status JobManager::requeue_ended(proto::Job record, const RangeSet<JobId>& faile
   return {};
 }
 
-Status JobManager::update(JobId id, const proto::JobUpdate& change, std::string_view user,
-                          const DependencySpec& depends_on) {
-  if (change.has_suspended()) return set_suspended(id, change.suspended(), user);
+Status JobManager::update(std::span<const JobId> ids, const proto::JobUpdate& change,
+                          std::string_view user, const DependencySpec& depends_on) {
+  withdraw_offers(queue_.offered());  // Those of other tasks too, which a throttle may rule out.
+  Status first_error;
+  for (const JobId id : ids) {
+    Status updated = change.has_suspended() ? set_suspended(id, change.suspended(), user)
+                                            : update_one(id, change, user, depends_on);
+    if (first_error) first_error = std::move(updated);
+  }
+  return first_error;
+}
+
+Status JobManager::update_one(JobId id, const proto::JobUpdate& change, std::string_view user,
+                              const DependencySpec& depends_on) {
   Job& job = queue_.at(id);
   const proto::Job::ArrayTask task = job.record().task();
   const std::int64_t deadline = job.record().deadline();
-  withdraw_offers(queue_.offered());  // Those of other tasks too, which a throttle may rule out.
   const std::size_t new_bytes =
       change.comment().size() + change.metadata().ByteSizeLong() + change.dependencies().size();
   Status updated = queue_.check_room(0, new_bytes).and_then([&] {

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "launcher/controller/allocation_manager.h"
+#include "launcher/controller/change_handler.h"
 #include "launcher/controller/query_handler.h"
 #include "launcher/controller/waiters.h"
 
 namespace ramify::controller {
 
 // Carries out the requests of commands. It reads what a request names from the database, and leaves
-// the decisions to JobManager and AllocationManager.
+// the decisions to JobManager and AllocationManager. Queries and changes have their own handlers.
 class RpcHandler {
  public:
   RpcHandler(JobManager& manager, Database& database, NodeManager& node_manager,
@@ -37,17 +38,8 @@ class RpcHandler {
   Status wait(ClientId client, const RpcRequest& rpc);
   Status adopt(ClientId client, const proto::AdoptionRequest& request);
 
-  void change_once(ClientId client, const RpcRequest& rpc);
-  Status change(ClientId client, const RpcRequest& rpc);
-  Status cancel(ClientId client, const RpcRequest& rpc);
-  Status cancel_step(std::string_view name, const RpcRequest& rpc);
-  Status requeue(const RpcRequest& rpc);
-  Status requeue_ended(const RangeSet<JobId>& ids, const JobResult::Requeue& terms,
-                       const std::string& user);
-  Status update(const proto::JobUpdate& update, const std::string& user);
-  Status set_held(const JobSelection& selection, bool held, std::string_view user);
   void add_waiter(ClientId client, const RangeSet<JobId>& ids);
-  proto::Job first_of(const RangeSet<JobId>& ids) const;
+  std::optional<JobId> awaited_job(ClientId client) const;
   void explain_wait(ClientId client);
 
   JobManager& manager_;
@@ -57,6 +49,7 @@ class RpcHandler {
   JobFinder finder_{manager_.queue(), database_};
   QueryHandler queries_{manager_, node_manager_, database_, finder_};
   AllocationManager allocations_{manager_, node_manager_, responses_};
+  ChangeHandler changes_{manager_, node_manager_, allocations_, database_, finder_, responses_};
   Waiters waiters_{responses_};
   std::multimap<Time, ClientId> explanations_due_;  // A client that still waits is then told why.
   std::map<ClientId, NodeId> adopters_;
