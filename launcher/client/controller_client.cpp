@@ -35,7 +35,9 @@ Result<proto::RpcResponse> ControllerClient::call(proto::RpcRequest request) {
 }
 
 void ControllerClient::send(proto::RpcRequest request) {
-  request.set_caller(spec::current_user_name() + '@' + spec::local_host_name());
+  // Looking up the user may mean asking a server.
+  static const std::string caller = spec::current_user_name() + '@' + spec::local_host_name();
+  request.set_caller(caller);
   request.set_token(random_hex(16));
   if (const Status checked = check_request(request); !checked) {
     responses_.emplace_back(fail(checked.error()));

@@ -11,9 +11,6 @@ namespace ramify::controller {
 
 constexpr std::chrono::seconds save_retry_interval{1};  // While the database cannot be written.
 constexpr std::chrono::seconds startup_wait{3};
-// A healthy node answers an offer within this time. The start then shares a transaction with the
-// event that allowed it, and whoever caused that event finds the job running.
-constexpr Duration answer_wait{250};
 
 Controller::Controller(Setup setup, Database& database, Time now, Actions actions)
     : database_(database),
@@ -81,7 +78,7 @@ JobManager::Actions Controller::manager_actions() {
     if (const auto partition = manager_.inventory().partition(job.partition()))
       sched::apply_default_memory(*job.mutable_request(), **partition);
     add_script(*command.mutable_start(), job, database_.script_of(job));
-    node_manager_.send_command(node, command);
+    node_manager_.send_command(node, std::move(command));
   };
   return {.command = std::bind_front(&NodeManager::send_command, &node_manager_),
           .start_script = start_script,
@@ -141,6 +138,8 @@ void Controller::on_command(ClientId client, const RpcRequest& request) {
   } else if (request.has_prune()) {
     pruner_.on_request(client, request);
   } else {
+    // The log is read from the database.
+    if (request.has_log() && save_wait_.has_begun()) std::ignore = save();
     rpc_handler_.on_request(client, request);
   }
 }
@@ -186,13 +185,16 @@ Time Controller::run_cycle() {
     for (const auto& [client, request] : reconnect_wait_.release()) on_command(client, request);
   }
   // Events that came while it waited need a cycle of their own.
-  const Time due = commit_due_ ? now : decide();
-  if (!commit_due_) commit_due_ = now + answer_wait;
-  // The second comparison fails if the clock has been set back.
-  if (manager_.awaits_answers() && now < *commit_due_ && *commit_due_ <= now + answer_wait)
-    return *commit_due_;
-  commit_due_.reset();
-  return std::min(due, commit());
+  Time due = answer_wait_.has_begun() ? now : decide();
+  // By waiting for the answers, a start shares a transaction with the event that allowed it, and
+  // whoever caused that event finds the job running.
+  if (manager_.awaits_answers() && answer_wait_.goes_on(now)) return answer_wait_.end();
+  answer_wait_.reset();
+  // A crash in this wait loses only what nobody has been told, and nodes tell the next controller.
+  const bool postpones =
+      responses_.entries.empty() && manager_.may_postpone_save() && save_wait_.goes_on(now);
+  due = std::min(due, postpones ? save_wait_.end() : commit());
+  return std::min(due, node_manager_.next_deadline());
 }
 
 Time Controller::decide() {
@@ -214,18 +216,11 @@ Time Controller::decide() {
 
 // Saves the changes, and only then sends the starts and the responses.
 Time Controller::commit() {
-  Time due = manager_.start_accepted() ? manager_.now() : never;
+  Time due = manager_.start_accepted();
   const bool was_saving = manager_.save_error().empty();
-  const Status saved = database_.save(manager_.unsaved());
-  if (saved) {
-    manager_.on_saved();
-    if (!is_shutting_down_) node_manager_.on_saved();
-    if (!was_saving) due = manager_.now();
-  } else {
-    manager_.on_save_failed(saved.error());
-    if (was_saving) actions_.log(saved.error().message);
-    due = std::min(due, manager_.now() + save_retry_interval);
-  }
+  const Status saved = save();
+  if (saved && !was_saving) due = manager_.now();
+  if (!saved) due = std::min(due, manager_.now() + save_retry_interval);
   due = std::min(due, pruner_.run_slice());
   if (reloads_.advance(check_reload_is_possible())) due = manager_.now();
   if (is_shutting_down_ && !shutdown_caller_) finish_shutdown();
@@ -235,7 +230,20 @@ Time Controller::commit() {
       response.set_error("that is done, but not yet saved: " + saved.error().message);
     send(client, response);
   }
-  return std::min(due, node_manager_.next_deadline());
+  return due;
+}
+
+Status Controller::save() {
+  save_wait_.reset();
+  Status saved = database_.save(manager_.unsaved());
+  if (saved) {
+    manager_.on_saved();
+    if (!is_shutting_down_) node_manager_.on_saved();
+  } else {
+    if (manager_.save_error().empty()) actions_.log(saved.error().message);
+    manager_.on_save_failed(saved.error());
+  }
+  return saved;
 }
 
 // The next controller would know only what has been saved.

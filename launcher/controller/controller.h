@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "launcher/controller/bounded_wait.h"
 #include "launcher/controller/first_release_adapter.h"
 #include "launcher/controller/node_wait.h"
 #include "launcher/controller/pruner.h"
@@ -70,6 +71,7 @@ class Controller {
   void on_report(NodeId node, const RpcRequest& report);
   Time decide();
   Time commit();
+  Status save();
   Status check_reload_is_possible() const;
   void finish_shutdown();
 
@@ -86,7 +88,8 @@ class Controller {
   ReloadManager reloads_{responses_, reload_actions()};
   ReconnectWait reconnect_wait_;
 
-  std::optional<Time> commit_due_;  // Set while a cycle waits for the answers to its offers.
+  BoundedWait answer_wait_{answer_time};  // For the answers to a cycle's offers.
+  BoundedWait save_wait_{Duration(50)};   // For more changes, while nobody waits for those so far.
   // Queued jobs should get the best nodes, and not those that happen to come up first.
   Time startup_wait_end_;
   std::vector<ClientId> down_clients_;

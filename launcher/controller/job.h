@@ -73,6 +73,7 @@ class Job {
   struct Run {
     sched::Placement placement;
     std::optional<Offer> offer;
+    bool follows_short_job = false;      // So it is likely to be short too.
     bool is_dispatched = false;          // The start is saved, so the nodes may be told of it.
     std::set<NodeId> unconfirmed_nodes;  // They have not answered yet, or are silent again.
     std::set<NodeId> busy_nodes;

@@ -1,5 +1,7 @@
 #include "launcher/controller/job_manager.h"
 
+#include <algorithm>
+
 #include "launcher/controller/job_start.h"
 
 namespace ramify::controller {
@@ -94,6 +96,7 @@ Time JobManager::process_timers(bool may_start) {
     run_pass();
     review_queue();
   }
+  last_starts_.clear();
   next_boundary_ = reservations_.next_boundary(now());
   return std::min(next_boundary_, queue_.next_due());
 }
@@ -151,8 +154,19 @@ void JobManager::finalize(Job& job) {
   needs_pass_ = true;
 }
 
+bool JobManager::may_postpone_save() const {
+  const auto is_about_to_end = [this](JobId id) {
+    const Job& job = *queue_.find(id);
+    return job.is(proto::Job::RUNNING) && job.run.follows_short_job &&
+           is_recent(load_time(job.record().started()));
+  };
+  return deferred_.empty() && queue_.offered().empty() && !context_.changed_jobs.empty() &&
+         std::ranges::all_of(context_.changed_jobs, is_about_to_end);
+}
+
 Records JobManager::unsaved() const {
   Records records = context_.unsaved;
+  records.jobs.reserve(context_.changed_jobs.size());
   records.nodes = node_table_.unsaved();
   records.reservations = reservations_.unsaved();
   for (const JobId id : context_.changed_jobs) records.jobs.push_back(queue_.find(id)->record());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 
 #include "launcher/controller/node_table.h"
@@ -8,11 +9,16 @@
 
 namespace ramify::controller {
 
+// A healthy node answers an offer within this time. A job that also ends within it is called short.
+inline constexpr Duration answer_time{250};
+
 // Decides when jobs start and end. It turns requests, reports from nodes and the passing of time
 // into transitions of jobs, and into commands to nodes. It does no I/O and reads no clock.
 //
 // A job is first offered to its nodes, and stays pending until all have accepted. So one that was
-// meant for a dead node has certainly not started, and goes elsewhere.
+// meant for a dead node has certainly not started, and goes elsewhere. A node that has just
+// reported the end of a short job gets no offer, since that report proves as much as an answer
+// would.
 //
 // A node is told of a start only once that is saved, and forgets a job only once its end is saved.
 // So whenever the controller dies, the next one finds each job either unstarted or on its nodes.
@@ -20,7 +26,7 @@ class JobManager {
  public:
   // These are outputs only. None of them may call back into the JobManager to change a job.
   struct Actions {
-    std::function<void(NodeId, const proto::NodeCommand&)> command;
+    std::function<void(NodeId, proto::NodeCommand)> command;
     // Like `command`, but the receiver must first add the job's batch script to the start.
     std::function<void(NodeId, proto::NodeCommand, const proto::Job&)> start_script;
     // The job is ready, resumed, ENDING or ENDED, or one of its nodes has fallen silent.
@@ -84,9 +90,13 @@ class JobManager {
   Time process_timers(bool may_start);
   // Whether an offer of the latest process_timers() lacks an answer.
   bool awaits_answers() const { return !awaited_offers_.empty(); }
-  // Starts the jobs that all of their nodes have accepted, and returns whether there were any. The
-  // caller must try to save before it passes on another event.
-  bool start_accepted();
+  // Starts the jobs that all of their nodes have accepted, and returns when process_timers() is due
+  // because of that. The caller must try to save before it passes on another event.
+  Time start_accepted();
+
+  // Whether only jobs that are about to end have changed, and no node waits for a save. One
+  // transaction can then hold both the reports of their starts and their ends.
+  bool may_postpone_save() const;
 
   // The caller tries to save these records, and then says whether it could.
   Records unsaved() const;
@@ -112,11 +122,13 @@ class JobManager {
   void release_node(Job& job, NodeId node);
   void finalize(Job& job);
   void end_overdue();
+  bool is_recent(Time start) const { return start <= now() && now() <= start + answer_time; }
 
   // job_manager_offers.cpp
   void run_pass();
   Result<Job::Nodes> allocate(const Job& job, const sched::Decision& decision) const;
   void make_offer(Job& job, Job::Nodes nodes, Time deadline);
+  bool needs_offer(NodeId node) const;
   void withdraw_offer(Job& job);
   void withdraw_offers(const std::set<JobId>& jobs);
 
@@ -154,6 +166,8 @@ class JobManager {
   std::string save_error_;
   std::uint64_t offers_made_ = 0;
   std::set<JobId> awaited_offers_;  // Of the latest process_timers(), until they are accepted.
+  // By node, the start of the last job that it has reported as ended since process_timers().
+  std::map<NodeId, Time> last_starts_;
   bool needs_pass_ = true;
   Time next_boundary_ = never;  // Of a reservation.
 };

@@ -24,6 +24,7 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
   if (entry.record.incarnation() != registration.incarnation())
     on_node_down(node, "its daemon was started anew");
   withdraw_offers(entry.jobs);  // They may have been lost with the last connection.
+  last_starts_.erase(node);
   node_table_.mark_up(node, registration.incarnation());
   node_table_[node].max_jobs = registration.max_jobs();
   review_uncertain_runs(node, registration);
@@ -92,7 +93,9 @@ void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) 
   if (report.has_result() && job.has_script_on(node) && is_first_daemon(job, node))
     take_script_result(job, report.result());
   if (job.run.unconfirmed_nodes.erase(node) > 0 && job.is_ready()) actions_.on_change(job);
-  if (report.clean()) release_node(job, node);
+  if (!report.clean()) return;
+  last_starts_[node] = load_time(job.record().started());
+  release_node(job, node);
 }
 
 // The report is of a run that the controller no longer counts on that node.
@@ -127,8 +130,8 @@ void JobManager::send_start(const Job& job, int node_index) const {
   start.set_time_left_ms(milliseconds_left(job.record(), now()));
   start.set_elapsed_ms(std::max(now() - load_time(job.record().started()), Duration()).count());
   start.set_max_silence_ms(max_silence_ms(job, inventory()));
-  job.record().is_batch() && node_index == 0 ? actions_.start_script(node, command, job.record())
-                                             : actions_.command(node, command);
+  if (!job.record().is_batch() || node_index > 0) return actions_.command(node, std::move(command));
+  actions_.start_script(node, std::move(command), job.record());
 }
 
 void JobManager::send_deadline(NodeId node, const Job& job) const {

@@ -76,11 +76,25 @@ Result<Job::Nodes> JobManager::allocate(const Job& job, const sched::Decision& d
 void JobManager::make_offer(Job& job, Job::Nodes nodes, Time deadline) {
   queue_.modify(job, [&] { job.make_offer({++offers_made_, std::move(nodes), now(), deadline}); });
   node_table_.occupy(job);
-  awaited_offers_.insert(job.id());
   proto::NodeCommand command;
   command.mutable_offer()->set_job(job.record().id());
   command.mutable_offer()->set_number(offers_made_);
-  for (const NodeAssignment& held : job.run.placement) actions_.command(held.node, command);
+  for (const NodeAssignment& held : job.run.placement) {
+    if (needs_offer(held.node)) {
+      awaited_offers_.insert(job.id());
+      actions_.command(held.node, command);
+    } else {
+      job.run.unconfirmed_nodes.erase(held.node);
+      job.run.follows_short_job = true;
+    }
+  }
+}
+
+// A report may have been under way for any time, but is no older than its job's start. So that of a
+// short job shows what an answer would: that the daemon was there a moment ago.
+bool JobManager::needs_offer(NodeId node) const {
+  const auto last = last_starts_.find(node);
+  return last == last_starts_.end() || !is_recent(last->second);
 }
 
 void JobManager::withdraw_offer(Job& job) {
@@ -103,7 +117,7 @@ void JobManager::on_offer_accepted(NodeId node, const proto::JobOffer& offer) {
   if (run.unconfirmed_nodes.empty()) awaited_offers_.erase(id);
 }
 
-bool JobManager::start_accepted() {
+Time JobManager::start_accepted() {
   bool has_any = false;
   for (const JobId id : std::vector(queue_.offered().begin(), queue_.offered().end())) {
     Job& job = queue_.at(id);
@@ -121,7 +135,9 @@ bool JobManager::start_accepted() {
     const NodeId first = job.run.placement.front().node;
     transition(job, Job::Start{deadline, node_table_[first].record.incarnation()});
   }
-  return has_any;
+  if (!has_any) return never;
+  review_queue();  // Some job may depend on a start.
+  return needs_pass_ ? now() : queue_.next_due();
 }
 
 }  // namespace ramify::controller

@@ -223,13 +223,13 @@ void NodeManager::start_daemon(Helper helper, NodeId node) {
   helper ? send_command(*helper, command) : actions_.start_daemon(daemon);
 }
 
-void NodeManager::send_command(NodeId node, const proto::NodeCommand& command) const {
-  if (const auto client = connections_[number(node)].client) send(*client, command);
+void NodeManager::send_command(NodeId node, proto::NodeCommand command) const {
+  if (const auto client = connections_[number(node)].client) send(*client, std::move(command));
 }
 
-void NodeManager::send(ClientId client, const proto::NodeCommand& command) const {
+void NodeManager::send(ClientId client, proto::NodeCommand command) const {
   RpcResponse response;
-  *response.mutable_command() = command;
+  *response.mutable_command() = std::move(command);
   actions_.send(client, response);
 }
 

@@ -59,7 +59,7 @@ class NodeManager {
   NodeSet awaited() const;
   NodeSet nodes_in_state(NodeState state) const;
 
-  void send_command(NodeId node, const proto::NodeCommand& command) const;
+  void send_command(NodeId node, proto::NodeCommand command) const;
   proto::NodeEndpoint endpoint_of(NodeId node) const;
   const std::string& machine_of(NodeId node) const { return connections_[number(node)].machine; }
   const proto::HostStatus& host_status_of(NodeId node) const {
@@ -92,7 +92,7 @@ class NodeManager {
   void count_silence();
   proto::DaemonConfig config_of(NodeId node) const;
   void start_daemon(Helper helper, NodeId node);
-  void send(ClientId client, const proto::NodeCommand& command) const;
+  void send(ClientId client, proto::NodeCommand command) const;
   void stop_daemon(ClientId client) const;
   void clean(NodeId node);
   void on_cleaning_result(NodeId node, const std::string& error);

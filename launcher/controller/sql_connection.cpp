@@ -61,7 +61,8 @@ SqlConnection::SqlConnection(std::filesystem::path path) : path_(std::move(path)
     fail_as_damaged("it is empty");
 
   sqlite3* connection = nullptr;
-  const int code = sqlite3_open(path_.c_str(), &connection);
+  constexpr int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+  const int code = sqlite3_open_v2(path_.c_str(), &connection, flags, nullptr);
   connection_ = {connection, sqlite3_close_v2};
   check(code);
   sqlite3_busy_timeout(connection, busy_timeout_ms);

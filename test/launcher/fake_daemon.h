@@ -31,6 +31,7 @@ struct FakeDaemon {
   std::map<std::uint32_t, proto::NodeJobStatus> jobs;
   std::vector<std::uint32_t> started_scripts;
   std::vector<int> script_signals;
+  std::size_t offers = 0;
 
  private:
   node::DaemonStateMachine::Actions actions() {
@@ -42,7 +43,11 @@ struct FakeDaemon {
       if (command.has_script()) started_scripts.push_back(command.job());
       state.on_job_status(jobs[command.job()]);
     };
-    return {.send = [this](const RpcRequest& message) { outbox.push_back(message); },
+    const auto send = [this](const RpcRequest& message) {
+      if (message.has_offer_accepted()) ++offers;
+      outbox.push_back(message);
+    };
+    return {.send = send,
             .add = add,
             .start = start,
             .set_deadline = [](const auto&) {},

@@ -130,7 +130,10 @@ DaemonStateMachine::Actions Daemon::actions() {
 
 void Daemon::add_job(std::uint32_t job, std::uint32_t run) {
   jobs_[job] = &world_.make<NodeJob>(cluster_, host_, job, run, [this](const auto& status) {
-    if (is_alive()) state_.on_job_status(status);
+    if (!is_alive()) return;
+    if (status.clean() && status.job() != DaemonStateMachine::system_job)
+      cluster_.truth.on_clean(facts_, status.job(), status.restarts());
+    state_.on_job_status(status);
   });
 }
 

@@ -166,9 +166,11 @@ class Script {
       : process(cluster.world), world_(cluster.world) {
     Random& random = world_.random;
     status_ = random.one_in(5) ? 3 : 0;
-    const Duration length = world_.between(1ms, random.one_in(2) ? 80s : 5s);
-    world_.events.after(length, [this] { on_part_ended(0); });
-    const bool has_steps = host == login_host || random.one_in(4);
+    const bool is_short = world_.has_short_jobs && !random.one_in(4);
+    const Duration longest = random.one_in(2) ? 80s : 5s;
+    world_.events.after(world_.between(1ms, is_short ? 60ms : longest),
+                        [this] { on_part_ended(0); });
+    const bool has_steps = host == login_host || (!is_short && random.one_in(4));
     for (int steps = has_steps ? random.between(1, 3) : 0; steps > 0; --steps) {
       ++parts_;
       world_.events.after(world_.between(0ms, 2s), [this, &cluster, host, job] {

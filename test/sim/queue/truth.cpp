@@ -35,8 +35,11 @@ void Truth::on_dispatch(DaemonFacts& daemon, std::uint32_t run, const proto::Job
   }
   RunFacts& facts = job.runs[run];
   if (std::ranges::count(facts.daemons, &daemon) > 0) return world_.count("starts sent again");
-  require(daemon.offers.erase(id) > 0, "job {} is started on {}, which has not accepted it", id,
-          name_of(daemon.host));
+  if (daemon.offers.erase(id) == 0) {
+    require(daemon.has_ended_short_job, "job {} is started on {}, which has not accepted it", id,
+            name_of(daemon.host));
+    world_.count("runs without an offer");
+  }
   facts.daemons.push_back(&daemon);
   facts.cpus[daemon.host] = load_ranges<Cpu>(start.resources().cpus());
   if (facts.daemons.size() == 2) world_.count("runs on several nodes");
@@ -71,6 +74,12 @@ RunFacts& Truth::on_start(const DaemonFacts& daemon, std::uint32_t job, std::uin
   facts.has_started = true;
   world_.count("runs");
   return facts;
+}
+
+void Truth::on_clean(DaemonFacts& daemon, std::uint32_t job, std::uint32_t run) {
+  const auto& runs = jobs.at(job).runs;
+  if (runs.contains(run) && world_.now() - runs.at(run).dispatched <= short_job_time)
+    daemon.has_ended_short_job = true;
 }
 
 // A node ends a job when it is cut off only if it knows that the job will run again. So a run can

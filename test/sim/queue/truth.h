@@ -20,12 +20,15 @@ namespace ramify::sim::queue {
 
 // The controller may give up the job or the step of a command that it has not heard for so long.
 inline constexpr Duration client_timeout = 20s;
+// The controller's 250 ms, on a clock that counts whole milliseconds.
+inline constexpr Duration short_job_time = 251ms;
 
 struct DaemonFacts {
   Host host;
   Nanos gone_at = Nanos::max();  // When it died, or began to shut down.
   Silences silences;
   std::set<std::uint32_t> offers;  // The jobs that it was offered, and that have not started since.
+  bool has_ended_short_job = false;  // Its report of that may stand for the answer to an offer.
 };
 
 // One sbatch or salloc.
@@ -103,6 +106,7 @@ class Truth {
   // The controller sends a start, which may never arrive.
   void on_dispatch(DaemonFacts& daemon, std::uint32_t run, const proto::JobStart& start);
   RunFacts& on_start(const DaemonFacts& daemon, std::uint32_t job, std::uint32_t run);
+  void on_clean(DaemonFacts& daemon, std::uint32_t job, std::uint32_t run);
   void on_signal(std::uint32_t job);
   void on_grant(StepFacts& step, const proto::StepGrant& grant);
   void hold_cpus(StepFacts& step,

@@ -40,8 +40,8 @@ void Workload::submit() {
   request.set_time_limit_ms(facts.time_limit.count());
   if (facts.is_batch) {
     facts.wants_requeue = random_.one_in(2);
-    if (random_.one_in(4)) {
-      facts.tasks = random_.between(2U, 4U);
+    if (random_.one_in(world_.has_short_jobs ? 2 : 4)) {
+      facts.tasks = random_.between(2U, world_.has_short_jobs ? 10U : 4U);
       facts.throttle = facts.widest_throttle = random_.between(0U, 2U);
       submission.set_array(fmt::format("0-{}%{}", facts.tasks - 1, facts.throttle));
     }

@@ -39,6 +39,7 @@ inline constexpr auto situations = std::to_array<std::string_view>({
     "requests sent again",
     "starts sent again",
     "runs",
+    "runs without an offer",
     "runs on several nodes",
     "runs under a throttle",
     "runs with a dependency",
@@ -127,6 +128,7 @@ class World {
   const std::chrono::seconds slurmd_timeout{random.between(10, 25)};
   const std::uint32_t max_batch_requeue = random.between(1U, 3U);
   const Duration max_latency = random.one_in(4) ? 300ms : 3ms;
+  const bool has_short_jobs = random.one_in(4);  // Its arrays are longer, too.
 
  private:
   void print(Host host, const std::string& text) const {
