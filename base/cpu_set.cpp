@@ -15,8 +15,10 @@ CpuSet current_cpus() {
   CpuMask mask{};
   sched_getaffinity(0, sizeof mask, mask.data());
   CpuSet cpus;
-  for (std::uint32_t cpu = 0; cpu < max_cpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.insert(Cpu{cpu});
+  for (std::uint32_t cpu = 0, left = CPU_COUNT_S(sizeof mask, mask.data()); left > 0; ++cpu) {
+    if (!CPU_ISSET_S(cpu, sizeof mask, mask.data())) continue;
+    cpus.insert(Cpu{cpu});
+    --left;
   }
   return cpus;
 }

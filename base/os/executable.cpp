@@ -5,7 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
 #include <set>
 #include <utility>
@@ -31,11 +33,13 @@ Fd open_if_own_ramify(pid_t pid) {
 
 std::filesystem::path executable_of(pid_t pid) {
   constexpr std::string_view suffix = " (deleted)";
-  std::error_code gone;
   // This process's pid means another one if /proc is of another pid namespace.
   const std::string process = pid == getpid() ? "self" : std::to_string(pid);
-  std::string path = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", process), gone);
-  if (path.ends_with(suffix)) path.resize(path.size() - suffix.size());
+  std::array<char, PATH_MAX> target;
+  const ssize_t size =
+      readlink(fmt::format("/proc/{}/exe", process).c_str(), target.data(), target.size());
+  std::string_view path(target.data(), std::max<ssize_t>(size, 0));
+  if (path.ends_with(suffix)) path.remove_suffix(suffix.size());
   return path;
 }
 

@@ -60,11 +60,12 @@ void Signals::reap() {
   for (;;) {
     siginfo_t dead{};
     if (waitid(P_ALL, 0, &dead, WEXITED | WNOHANG | WNOWAIT) != 0 || dead.si_pid == 0) return;
-    const pid_t group = getpgid(dead.si_pid);  // Known only until it is reaped.
+    const auto child = children_.extract(dead.si_pid);
+    const pid_t group = child ? 0 : getpgid(dead.si_pid);  // Known only until it is reaped.
     int status = 0;
     rusage usage{};
     wait4(dead.si_pid, &status, 0, &usage);
-    if (const auto child = children_.extract(dead.si_pid)) {
+    if (child) {
       child.mapped()(status, usage);
     } else if (orphan_exited_) {
       orphan_exited_(group, usage);

@@ -116,16 +116,25 @@ Status LocalRanks::make_tracker() {
 }
 
 void LocalRanks::start_batch() {
+  if (!spawn_batch()) {
+    tracker_->no_more_ranks();
+  } else if (started_ < plan_.world.local_ranks.size()) {
+    next_batch_.soon([this] { start_batch(); });
+  } else {
+    on_all_started();
+  }
+}
+
+// Returns false if a rank cannot be started.
+bool LocalRanks::spawn_batch() {
   const std::vector<Rank>& ranks = plan_.world.local_ranks;
   const std::size_t batch_end = std::min(ranks.size(), started_ + max_batch_ranks);
   const TimePoint deadline = Clock::now() + max_batch_time;
+  os::SpawnBatch batch;
   do {
     const Rank rank = ranks[started_++];
-    const auto pid = spawner_.spawn(rank, tracker_->process_set().attach_fds());
-    if (!pid) {
-      tracker_->no_more_ranks();
-      return;
-    }
+    const auto pid = spawner_.spawn(rank, tracker_->process_set().attach_fds(), batch);
+    if (!pid) return false;
     tracker_->add(*pid, plan_.world.in_step(rank));
     usage_monitor_->on_rank_start(plan_.world.in_step(rank));
     // The exit queues behind any abort or finalize that libpmix's thread has posted for the rank.
@@ -136,7 +145,7 @@ void LocalRanks::start_batch() {
       });
     });
   } while (started_ < batch_end && Clock::now() < deadline);
-  started_ < ranks.size() ? next_batch_.soon([this] { start_batch(); }) : on_all_started();
+  return true;
 }
 
 void LocalRanks::on_all_started() {

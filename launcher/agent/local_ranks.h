@@ -34,6 +34,7 @@ class LocalRanks final : public Workload {
   void begin();
   Status make_tracker();
   void start_batch();
+  bool spawn_batch();
   void on_all_started();
   void on_exit(Rank rank, int wait_status, const rusage& used);
   void on_program_exit(Rank in_step, proto::Failure cause);

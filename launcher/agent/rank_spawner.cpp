@@ -72,7 +72,7 @@ Status RankSpawner::prepare_command(std::uint32_t program) {
   return write_step_file(path, planned.options().wrapper().SerializeAsString());
 }
 
-std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
+std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::SpawnBatch& batch) {
   const proto::LaunchPlan::Program& program = plan_.program_of(rank);
   const std::vector<std::string>& command = commands_.at(plan_.world.program_of(rank));
   const std::string& directory =
@@ -86,22 +86,22 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup) {
   // No heartbeat is sent during a spawn, so it must fail before the host counts as lost.
   const Duration timeout(plan_.launch.tree().link_timeout_ms() * 3 / 4);
   const auto pid =
-      os::spawn({.command = command,
-                 .search_path = environment.search_path(),
-                 .environment = environment.entries(),
-                 .pid_digits = environment.pid_digits(),
-                 .standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()},
-                 .extra = pmi_socket.get(),
-                 .directory = directory.c_str(),
-                 .attributes = attributes_,
-                 .isolation = plan_.has_terminal(rank) ? os::SpawnRequest::Isolation::terminal
-                                                       : os::SpawnRequest::Isolation::group,
-                 .parent_death_signal = SIGKILL,
-                 .ptracer = getpid(),
-                 .starts_stopped = plan_.launch.holds_ranks(),
-                 .cgroup = cgroup,
-                 .before_exec = [&binding] { apply_binding(binding); },
-                 .timeout = timeout});
+      batch.spawn({.command = command,
+                   .search_path = environment.search_path(),
+                   .environment = environment.entries(),
+                   .pid_digits = environment.pid_digits(),
+                   .standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()},
+                   .extra = pmi_socket.get(),
+                   .directory = directory.c_str(),
+                   .attributes = attributes_,
+                   .isolation = plan_.has_terminal(rank) ? os::SpawnRequest::Isolation::terminal
+                                                         : os::SpawnRequest::Isolation::group,
+                   .parent_death_signal = SIGKILL,
+                   .ptracer = getpid(),
+                   .starts_stopped = plan_.launch.holds_ranks(),
+                   .cgroup = cgroup,
+                   .before_exec = [&binding] { apply_binding(binding); },
+                   .timeout = timeout});
   if (pid) {
     os::debug("started rank {} as process {}", number(plan_.world.in_step(rank)), *pid);
     reporter_.note_start(plan_.world.in_step(rank), *pid);

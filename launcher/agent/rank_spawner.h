@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "base/os/spawn.h"
+#include "base/os/spawn_batch.h"
 #include "launcher/agent/pmi_host.h"
 
 namespace ramify::agent {
@@ -20,7 +20,7 @@ class RankSpawner {
   const CpuSet& pinned_cpus() const { return bindings_->pinned_cpus(); }
 
   // Reports the failure if the rank cannot be started.
-  std::optional<pid_t> spawn(Rank rank, os::CgroupFds cgroup);
+  std::optional<pid_t> spawn(Rank rank, os::CgroupFds cgroup, os::SpawnBatch& batch);
 
  private:
   Status prepare_command(std::uint32_t program);

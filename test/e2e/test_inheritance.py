@@ -96,3 +96,16 @@ def test_a_rank_holds_only_its_streams_and_its_pmi_socket(anywhere):
             for rank in step.processes.named("python3")]
     assert sorted(map(list, held)) == sorted([socket] for socket in sockets)
     step.finish()
+
+
+def test_each_rank_finds_its_program_by_its_own_path_and_directory(local):
+    for name in ["a", "b"]:
+        (local.cwd / name).mkdir()
+        (local.cwd / name / "tool").write_text(f"#!/bin/sh\necho $RAMIFY_RANK {name}\n")
+        (local.cwd / name / "tool").chmod(0o755)
+    programs = ["-n 2 -x PATH=none:b:a tool", "-n 1 -x PATH=a:none:b tool",
+                "-n 1 -x PATH=.:b tool", "-n 1 -x PATH=.:b -D a tool"]
+    assert local.run(" : ".join(programs), []).lines == ["0 b", "1 b", "2 a", "3 b", "4 a"]
+
+    output = local.run(f"{programs[0]} : -n 1 -x PATH=none tool", [], status=127)
+    assert output.message.startswith("rank 2 ")
