@@ -23,10 +23,13 @@ void ChildStateMachine::start() {
 }
 
 void ChildStateMachine::disconnect(bool is_cancelled) {
-  // A stuck agent would not see its link close, but its keeper acts on the signal.
-  if (is_cancelled || state_ != State::linked || method_.is_keeper) shell_.signal_process(SIGTERM);
+  constexpr Duration usual_exit_time{100};
+  const Callback terminate = [this] { shell_.signal_process(SIGTERM); };
+  const bool ends_by_itself = !is_cancelled && state_ == State::linked;
+  if (!ends_by_itself) terminate();
   state_ = State::closed;
-  shell_.set_timer({}, nullptr);
+  // A stuck agent would not see its link close, but its keeper acts on the signal.
+  shell_.set_timer(usual_exit_time, ends_by_itself && method_.is_keeper ? terminate : nullptr);
   shell_.close();
 }
 

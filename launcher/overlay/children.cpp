@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <utility>
 
 #include "base/environment.h"
 #include "base/host_list.h"
 #include "base/os/debug_log.h"
+#include "base/os/fork_command.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
 #include "launcher/overlay/child_state_machine.h"
@@ -44,22 +46,9 @@ class Children::Child final : public ChildStateMachine::Shell {
     stderr_tail_.clear();
     SocketPair pipe = make_socket_pair();
     Pipe errors = make_pipe();
-    const std::string& search_path = owner_.plan_.tree().search_path();
-    const auto environment =
-        method.remote ? method.remote->environment(search_path) : std::vector<std::string>();
-    // In a session of its own, ssh is spared the terminal's Ctrl-C and cannot prompt there.
     const auto started =
-        os::spawn({.command = method.command,
-                   .search_path = search_path,
-                   .environment = method.remote ? to_envp(environment).data() : environ,
-                   .standard_streams = {pipe.theirs.get(), pipe.theirs.get(), errors.writer.get()},
-                   .attributes = {},
-                   .isolation = method.stays_in_session ? os::SpawnRequest::Isolation::group
-                                                        : os::SpawnRequest::Isolation::session,
-                   .parent_death_signal = SIGTERM});
-    if (!started)
-      return fail("cannot run {}: {}", quote(method.command.front()),
-                  errno_text(started.error().error));
+        start_process(method, {pipe.theirs.get(), pipe.theirs.get(), errors.writer.get()});
+    if (!started) return fail(started.error());
     pid_ = *started;
     owner_.signals_.on_exit(*pid_, [this](int status, const rusage&) {
       pid_.reset();
@@ -70,6 +59,31 @@ class Children::Child final : public ChildStateMachine::Shell {
     stderr_->when_readable([this] { stderr_tail(); });
     dial(std::move(pipe.ours), tree::net::encode(bootstrap_));
     return {};
+  }
+
+  Result<pid_t> start_process(const LaunchMethod& method, const std::array<int, 3>& streams) const {
+    // A fabric's driver may not survive a fork.
+    if (method.is_keeper && owner_.run_keeper_ && !method.stays_in_session &&
+        !owner_.plan_.tree().over_fabric() && os::can_fork_command())
+      return os::fork_command(owner_.run_keeper_, "ramify agent", streams);
+
+    const std::string& search_path = owner_.plan_.tree().search_path();
+    const auto environment =
+        method.remote ? method.remote->environment(search_path) : std::vector<std::string>();
+    // In a session of its own, ssh is spared the terminal's Ctrl-C and cannot prompt there.
+    const auto started =
+        os::spawn({.command = method.command,
+                   .search_path = search_path,
+                   .environment = method.remote ? to_envp(environment).data() : environ,
+                   .standard_streams = streams,
+                   .attributes = {},
+                   .isolation = method.stays_in_session ? os::SpawnRequest::Isolation::group
+                                                        : os::SpawnRequest::Isolation::session,
+                   .parent_death_signal = SIGTERM});
+    if (!started)
+      return fail("cannot run {}: {}", quote(method.command.front()),
+                  errno_text(started.error().error));
+    return *started;
   }
 
   Status connect_to_daemon(const LaunchMethod& method) {

@@ -33,6 +33,9 @@ class Children {
   // The processes that launch methods have started, such as ssh.
   std::set<pid_t> launch_pids() const;
 
+  // From now on a keeper on this machine is a fork that calls `run_keeper`, where that is safe.
+  void fork_keepers(int (*run_keeper)()) { run_keeper_ = run_keeper; }
+
  private:
   class Child;
 
@@ -48,6 +51,7 @@ class Children {
   std::map<OverlayNode::AckedCommand, Timer> deadlines_;
   Timer exit_timer_{loop_};
   Callback done_;
+  int (*run_keeper_)() = nullptr;
 };
 
 }  // namespace ramify::overlay

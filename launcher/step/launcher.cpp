@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "cgroup/delegation.h"
+#include "launcher/agent/keeper.h"
 #include "launcher/overlay/children.h"
 #include "launcher/spec/failure.h"
 #include "launcher/spec/plan.h"
@@ -80,6 +81,7 @@ class Launcher final : public StepRoot::Shell {
     logger_.step_started(plan);
     inspection_.emplace(loop_, root_.node(), plan, worlds_);
     children_.emplace(loop_, signals_, root_.node(), tree::net::random_secret(), plan);
+    if (!mpir::is_being_debugged()) children_->fork_keepers(agent::run_keeper);
     if (job_spec_.tasks.options.has_terminal()) terminal_.emplace();
     root_.start(std::move(plan));
     loop_.run();

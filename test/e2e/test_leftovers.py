@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE
 
+from harness import sh
 from lab.processes import Descendants, wait_until
 from lab.programs import public_ramify
 from lab.users import User
@@ -107,3 +108,15 @@ def test_a_keeper_that_cannot_fork_its_agent_leaves_no_directory(cluster, login)
     output = finish(keeper, 125, b"\0ramify\0%c\0%b" % (len(request), request))
     assert "cannot fork the agent" in output.stderr
     assert lab.temporary_files() == before
+
+
+def test_killing_a_step_by_its_command_line_spares_the_keeper(local):
+    step = local.start("-n 1", sh("setsid sleep 1000 & echo $RAMIFY_HOSTFILE; wait # solver"))
+    directory = Path(step.read_lines(1)[0]).parent
+    processes = list(step.processes)
+    kill_together([process for process in processes
+                   if "solver" in Path(f"/proc/{process.pid}/cmdline").read_text()
+                   and process.name != "sh"])
+    assert all(process.ends_within(60) for process in processes)
+    assert not directory.exists()
+    step.finish(-signal.SIGKILL)
