@@ -1,6 +1,7 @@
 # A step runs the executable once on every host, and loading shared libraries is most of what that
 # costs. So the executable holds those that it can. libpmix and hwloc have plugins, and libgcrypt
-# must get the system's fixes, so they stay shared. The Debian package turns this off.
+# must get the system's fixes, so they stay shared. Only libgcrypt is loaded at the start. The Debian
+# package turns all this off.
 
 # Only beside the shared library, which goes with the headers.
 function(find_archive variable shared)
@@ -44,5 +45,11 @@ set_target_properties(protobuf::libprotobuf-lite PROPERTIES IMPORTED_LOCATION "$
 set_target_properties(PkgConfig::sqlite PROPERTIES INTERFACE_LINK_LIBRARIES "${SQLITE_ARCHIVE}")
 set_target_properties(PkgConfig::zstd PROPERTIES INTERFACE_LINK_LIBRARIES "${ZSTD_ARCHIVE}")
 target_link_libraries(ramify PRIVATE ramify_fmt)
+if(hwloc_VERSION VERSION_LESS 3)
+  add_library(ramify_lazy_hwloc OBJECT "${CMAKE_CURRENT_LIST_DIR}/lazy_hwloc.cc")
+  target_link_libraries(ramify_lazy_hwloc PRIVATE ramify::base PkgConfig::hwloc)
+  set_target_properties(ramify_lazy_hwloc PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(ramify PRIVATE ramify_lazy_hwloc)
+endif()
 target_link_options(ramify PRIVATE
   -static-libstdc++ -static-libgcc LINKER:--as-needed,--gc-sections)

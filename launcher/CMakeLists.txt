@@ -20,6 +20,11 @@ add_executable(ramify main.cpp)
 target_link_options(ramify PRIVATE "LINKER:--export-dynamic-symbol=MPIR_*")
 target_link_libraries(ramify PRIVATE ramify::launcher)
 add_dependencies(ramify pmi pmi2)
+# The linker's small writes leave its output in the page cache as single pages, which take a
+# millisecond longer to map than the large folios of an installed file. A copy starts as that does.
+add_custom_command(TARGET ramify POST_BUILD
+  COMMAND cp "$<TARGET_FILE:ramify>" "$<TARGET_FILE:ramify>.new"
+  COMMAND mv "$<TARGET_FILE:ramify>.new" "$<TARGET_FILE:ramify>" VERBATIM)
 install(TARGETS ramify)
 
 # The compatible commands are links, and relative, so that an installed prefix can be moved.

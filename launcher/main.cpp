@@ -181,6 +181,15 @@ int run_as(std::string_view name, Words arguments) {
   return cmd::mpirun::run_command(*mpirun_command, arguments, *caller);
 }
 
+// Static destructors would only free memory, and must first be paged in.
+int leave(int status) {
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // These report at exit.
+  std::fflush(nullptr);
+  _exit(status);
+#endif
+  return status;
+}
+
 }  // namespace
 }  // namespace ramify
 
@@ -188,7 +197,8 @@ int main(int argc, char** argv) {
   try {
     ramify::fill_standard_descriptors();
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    return ramify::run_as(std::filesystem::path(argv[0]).filename().native(), arguments);
+    return ramify::leave(
+        ramify::run_as(std::filesystem::path(argv[0]).filename().native(), arguments));
   } catch (const std::exception& error) {
     return ramify::print_error({error.what()});
   }

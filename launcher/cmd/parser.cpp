@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <utility>
 
 #include "base/fd.h"
 #include "base/step_result.h"
@@ -21,11 +22,27 @@ std::string guess_option(const CLI::App& app, std::string_view word) {
   return meant ? fmt::format("Did you mean --{}? ", *meant) : "";
 }
 
+// CLI11 compares a new option's names with those of all the others, which takes longer than the
+// rest of parsing. So the others are hidden from it.
+class App final : public CLI::App {
+ public:
+  using CLI::App::App;
+
+  static CLI::Option* declare(CLI::App& app, const auto& add) {
+    auto& options = static_cast<App&>(app).options_;
+    auto all = std::exchange(options, {});
+    CLI::Option* const added = add();
+    all.push_back(std::move(options.front()));
+    options = std::move(all);
+    return added;
+  }
+};
+
 }  // namespace
 
 Parser::Parser(const std::string& command, const std::string& purpose, std::string operands,
                const std::string& footer)
-    : app_(std::make_unique<CLI::App>(purpose, command)), operands_(std::move(operands)) {
+    : app_(std::make_unique<App>(purpose, command)), operands_(std::move(operands)) {
   app_->prefix_command();
   app_->footer(footer);
   app_->get_formatter()->column_width(32);
@@ -34,11 +51,13 @@ Parser::Parser(const std::string& command, const std::string& purpose, std::stri
 Parser::~Parser() = default;
 
 void Parser::flag(const std::string& names, bool& value, const std::string& help) {
-  app_->add_flag(names, value, help)->group(group_);
+  App::declare(*app_, [&] { return app_->add_flag(names, value, help); })->group(group_);
 }
 
 void Parser::flag(const std::string& names, std::function<void()> set, const std::string& help) {
-  app_->add_flag_callback(names, std::move(set), help)->group(group_);
+  App::declare(*app_, [&] {
+    return app_->add_flag_callback(names, std::move(set), help);
+  })->group(group_);
 }
 
 void Parser::option(const std::string& names, const std::string& type, Reader read,
@@ -53,7 +72,10 @@ void Parser::option(const std::string& names, const std::string& type, Reader re
     }
     return true;
   };
-  app_->add_option(names, read_all, help)->type_name(type)->take_all()->group(group_);
+  App::declare(*app_, [&] { return app_->add_option(names, read_all, help); })
+      ->type_name(type)
+      ->take_all()
+      ->group(group_);
 }
 
 void Parser::count_or_flag(const std::string& name, std::uint32_t max,

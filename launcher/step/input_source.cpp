@@ -1,6 +1,8 @@
 #include "launcher/step/input_source.h"
 
 #include <poll.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -27,6 +29,11 @@ ReadResult wait_for_input() {
   }
 }
 
+bool is_dev_null(int fd) {
+  struct stat info{};
+  return fstat(fd, &info) == 0 && S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3);
+}
+
 bool in_background() {
   const pid_t foreground = tcgetpgrp(STDIN_FILENO);
   return foreground >= 0 && foreground != getpgrp();
@@ -48,6 +55,10 @@ InputSource::InputSource(EventLoop& loop, OnBlock on_block, std::function<void(i
 void InputSource::read_if_wanted() {
   if (reading_ || !window_.has_room()) return;
   reading_ = true;
+  if (is_dev_null(STDIN_FILENO)) {  // It cannot block, so it is not worth a thread.
+    next_read_.soon([this] { on_read("", 0); });
+    return;
+  }
   worker_.run([this] {
     const ReadResult result = wait_for_input();
     return [this, block = std::string(result.data), error = result.error]() mutable {

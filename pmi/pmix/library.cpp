@@ -1,6 +1,7 @@
 #include "pmi/pmix/library.h"
 
 #include <dlfcn.h>
+#include <hwloc.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -52,6 +53,7 @@ std::string file_that_holds(const void* address) {
 
 Status load_libpmix(const std::string& path) {
   if (loaded_libpmix) return {};
+  hwloc_get_api_version();  // This loads Ramify's hwloc, before libpmix can bring another.
   dlerror();
   const SharedLibrary library(path.empty() ? "libpmix.so.2" : path.c_str());
   if (const char* why = dlerror()) return fail("cannot load libpmix: {}. {}", why, libpmix_advice);
