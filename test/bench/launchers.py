@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lab import Unavailable
 from lab.machines import SLURM_ENVIRONMENT, START_SLURM, Lab
-from lab.programs import RAMIFY, peer, pmi_floor
+from lab.programs import RAMIFY, peer, pmi_floor, spawn_floor
 
 CPUS = len(os.sched_getaffinity(0))
 
@@ -59,6 +59,11 @@ def srun(shape: Shape) -> Launcher:
     _find("slurmd")
     return Launcher("srun", [_find("srun"), "--mpi=pmi2", f"-N{shape.hosts}", f"-n{shape.ranks}"],
                     "slurmstepd", env=SLURM_ENVIRONMENT, start_daemons=START_SLURM)
+
+
+def bare_spawner(shape: Shape) -> Launcher:
+    return Launcher("the floor", [str(spawn_floor()), str(shape.hosts), str(shape.ranks)], "",
+                    about="a program that only starts each rank with its pipes, and waits")
 
 
 def bare_server(shape: Shape) -> Launcher:

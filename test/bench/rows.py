@@ -7,8 +7,8 @@ from lab import programs
 from lab.machines import Command
 from lab.programs import kvs_client, timed_mpi_program
 
-from .launchers import (Launcher, Shape, bare_logins, bare_relays, bare_server, hydra, mpirun,
-                        ramify_as_floor, singletons, srun)
+from .launchers import (Launcher, Shape, bare_logins, bare_relays, bare_server, bare_spawner,
+                        hydra, mpirun, ramify_as_floor, singletons, srun)
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ def hello_row(name: str, shape: Shape, runs: int, env: dict[str, str] = {},
 
 
 ROWS = [
-    Row("true-local", Shape(16), true, [hydra], runs=41),
-    Row("true-hosts", Shape(128, hosts=8), true, [hydra], runs=21),
+    Row("true-local", Shape(16), true, [hydra], runs=41, floor=bare_spawner),
+    Row("true-hosts", Shape(128, hosts=8), true, [hydra], runs=21, floor=bare_spawner),
     Row("true-openssh", Shape(128, hosts=8), true, [hydra], runs=7, floor=bare_logins,
         openssh=True),
     hello_row("hello-local", Shape(16), runs=11),

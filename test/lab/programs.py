@@ -111,6 +111,11 @@ def pmix_program(name: str) -> Path:
 
 
 @cache
+def spawn_floor() -> Path:
+    return _compile("spawn_floor", "bench", [], directory="test/bench")
+
+
+@cache
 def pmi_floor() -> Path:
     return _compile("pmi_floor", "bench", [f"-I{TOP}"], directory="test/bench")
 
