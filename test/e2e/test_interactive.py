@@ -70,8 +70,9 @@ def test_a_program_runs_alone_in_the_shell_of_several_tasks(laptop):
 def test_size_and_keys_reach_a_terminal_on_another_host(queue_login):
     with on_terminal(queue_login, f"srun -w n2 --pty {SHELL}", 0) as terminal:
         terminal.run("stty size", "30 100")
-        terminal.type("""sh -c 'trap "stty size" WINCH; echo up$((1))
-                                while :; do sleep 0.01; done'\n""")
+        # dash uses vfork, and so cannot be stopped if Ctrl-Z reaches its child before the exec.
+        terminal.type("""bash -c 'trap "stty size" WINCH; echo up$((1))
+                                  while :; do sleep 0.01; done'\n""")
         terminal.expect("up1")
         termios.tcsetwinsize(terminal.master, (41, 132))
         terminal.expect("41 132")
