@@ -47,7 +47,11 @@ class Daemon {
   DaemonStateMachine::Actions actions() {
     return {.send = [this](const auto& message) { controller_.send(message); },
             .add = std::bind_front(&Daemon::add_job, this),
-            .start = [this](const auto& start) { jobs_.at(start.job()).start(start); },
+            .start =
+                [this](proto::JobStart start) {
+                  NodeJob& job = jobs_.at(start.job());
+                  job.start(std::move(start));
+                },
             .set_deadline = [this](const auto& due) { jobs_.at(due.job()).set_deadline(due); },
             .signal_script = [this](auto job, int signal) { jobs_.at(job).signal_script(signal); },
             .end = [this](auto job, const auto& result) { jobs_.at(job).end(result); },

@@ -40,7 +40,7 @@ void DaemonStateMachine::on_response(const proto::RpcResponse& response) {
     on_command(normalize_command(response.command()));
 }
 
-void DaemonStateMachine::on_command(const proto::NodeCommand& command) {
+void DaemonStateMachine::on_command(proto::NodeCommand command) {
   const std::uint32_t run = command.restarts();
   switch (command.kind_case()) {
     case proto::NodeCommand::kOffer: {
@@ -52,7 +52,7 @@ void DaemonStateMachine::on_command(const proto::NodeCommand& command) {
     case proto::NodeCommand::kStart:
       if (!add(command.start().job(), run)) break;
       jobs_[command.start().job()].max_silence = Duration(command.start().max_silence_ms());
-      actions_.start(command.start());
+      actions_.start(std::move(*command.mutable_start()));
       break;
     case proto::NodeCommand::kEnd:
       add(command.end().job(), run);

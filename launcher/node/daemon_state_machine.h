@@ -26,7 +26,7 @@ class DaemonStateMachine {
   struct Actions {
     std::function<void(const proto::RpcRequest&)> send;  // It is dropped if there is no connection.
     std::function<void(std::uint32_t job, std::uint32_t run)> add;
-    std::function<void(const proto::JobStart&)> start;
+    std::function<void(proto::JobStart)> start;
     std::function<void(const proto::NodeCommand::Deadline&)> set_deadline;
     std::function<void(std::uint32_t job, int signal)> signal_script;
     std::function<void(std::uint32_t job, const proto::JobResult&)> end;
@@ -59,7 +59,7 @@ class DaemonStateMachine {
     Duration max_silence{};  // Zero if the job never runs again elsewhere.
   };
 
-  void on_command(const proto::NodeCommand& command);
+  void on_command(proto::NodeCommand command);
   // Returns whether the job is new. An earlier run of it must be clean to make room.
   bool add(std::uint32_t job, std::uint32_t run);
   void forget(std::uint32_t job, std::uint32_t runs);

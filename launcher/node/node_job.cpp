@@ -3,10 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 
-#include "base/file.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/completion_handover.h"
 #include "launcher/client/request_check.h"
@@ -52,38 +50,26 @@ void NodeJob::start(proto::JobStart start) {
   start_ = std::move(start);
   accounting_.on_job_started(Clock::now(), Duration(start_.elapsed_ms()));
   next_poll_.after(JobAccounting::poll_interval, [this] { poll_usage(); });
-  const CpuSet cpus = context_.resource_map.cpus(start_.resources());
-  const auto keeper = start_.has_script() ? context_.keepers.take(KeeperPool::Work::scripts, cpus)
-                                          : Result<Keeper*>(nullptr);
-  const bool has_batch_cgroup = make_cgroup(keeper.value_or(nullptr));
-  if (cgroup_) cgroup_->limit_cpus(cpus);
-  const auto find_processes = [this] { return processes(); };
-  const auto on_sample = [this](const auto&, auto excess) { on_memory_sample(excess); };
-  // One sample over the limit is tolerated, so that an agent can fail its own step first.
-  memory_limit_.emplace(context_.loop, cgroup_, start_.resources().memory(),
-                        cgroup::MemoryLimit::Sampling{Duration(250), 1, find_processes, on_sample});
-  if (start_.has_script()) {
-    proto::KeeperCommand command;
-    const std::unique_ptr<proto::BatchScript> script(start_.release_script());
-    *command.mutable_script() = start_;
-    command.mutable_script()->mutable_script()->Swap(script.get());
-    command.set_cgroup_exists(has_batch_cgroup);
-    const Status begun = keeper.and_then(
-        [&](Keeper* taken) { return begin_step(*taken, {"batch"}, std::move(command)); });
-    if (!begun)
-      end(client::make_result(proto::JobResult::START_FAILED, {.detail = begun.error().message}));
+  if (!start_.has_script()) {
+    contain(std::nullopt);
+  } else if (const Status started = start_script(); !started) {
+    end(client::make_result(proto::JobResult::START_FAILED, {.detail = started.error().message}));
   }
   state_.set_time_left(Duration(start_.time_left_ms()), Clock::now());
   update();
 }
 
-bool NodeJob::make_cgroup(Keeper* script_keeper) {
-  if (!context_.node_cgroup) return false;
-  cgroup_ = context_.node_cgroup->child(fmt::format("{}{}", cgroup::job_prefix, start_.job()));
-  auto spare = script_keeper ? std::exchange(script_keeper->spare_cgroup, {}) : std::nullopt;
-  if (spare && start_.resources().memory() == 0 && spare->rename_to(*cgroup_)) return true;
-  cgroup_->create() ? cgroup_->enable_controllers_for_children() : cgroup_.reset();
-  return false;
+Status NodeJob::start_script() {
+  proto::BatchScript script = std::move(*start_.mutable_script());
+  start_.clear_script();
+  const auto keeper = context_.keepers.take(KeeperPool::Work::scripts,
+                                            context_.resource_map.cpus(start_.resources()));
+  if (!keeper) return fail(keeper.error());
+  proto::KeeperCommand command;
+  *command.mutable_script() = start_;
+  *command.mutable_script()->mutable_script() = std::move(script);
+  command.set_cgroup_exists(contain(std::exchange((*keeper)->spare_cgroup, {})));
+  return begin_step(**keeper, {"batch"}, std::move(command));
 }
 
 Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& connection) {
@@ -182,29 +168,6 @@ void NodeJob::on_reports_saved(const proto::NodeCommand& command) {
   if (command.restarts() == status().restarts()) accounting_.on_saved(command.saved_reports());
 }
 
-// The name has the keeper's pid because a step that spawns may have several agents on a node.
-std::optional<cgroup::Cgroup> NodeJob::cgroup_of(pid_t keeper, const NodeStep& step) const {
-  if (!cgroup_) return std::nullopt;
-  return cgroup_->child(fmt::format("step_{}.{}", step.name, keeper));
-}
-
-std::vector<Process> NodeJob::processes_of(pid_t keeper, const NodeStep& step) const {
-  const auto step_cgroup = cgroup_of(keeper, step);
-  if (step.adopted) return find_adopted({{*step.adopted}}, step_cgroup);
-  if (step_cgroup) return step_cgroup->processes();
-  std::vector<Process> processes = ProcessTable().descendants_of(keeper);
-  // The keeper's only child is the agent, which is not the user's.
-  if (step.has_agent()) std::erase_if(processes, [&](auto& each) { return each.parent == keeper; });
-  return processes;
-}
-
-std::vector<Process> NodeJob::processes() const {
-  std::vector<Process> all;
-  for (const auto& [keeper, step] : steps())
-    std::ranges::move(processes_of(keeper, step), std::back_inserter(all));
-  return all;
-}
-
 Status NodeJob::begin_step(Keeper& keeper, NodeStep step, proto::KeeperCommand command,
                            const Fd& connection) {
   set_step_cgroup(command, cgroup_of(keeper.pid(), step));
@@ -262,52 +225,6 @@ void NodeJob::release_step(pid_t pid, const NodeStep& step, const proto::StepEnd
   const bool is_empty = !step_cgroup || leave_cgroup_to(keeper, step) || step_cgroup->remove();
   if (!is_empty) orphaned_cgroups_.push_back(*step_cgroup);
   context_.keepers.release(keeper, is_empty);
-}
-
-// A job whose script was its last step is over, and has no more use for its cgroup.
-bool NodeJob::leave_cgroup_to(Keeper& keeper, const NodeStep& step) {
-  if (step.name != "batch" || !keepers_.empty() || start_.resources().memory() > 0 ||
-      !keeper.takes_another_step())
-    return false;
-  keeper.spare_cgroup = cgroup::SpareCgroup::keep_parent_of(*cgroup_of(keeper.pid(), step),
-                                                            fmt::format("idle.{}", keeper.pid()));
-  if (keeper.spare_cgroup) cgroup_.reset();
-  return !cgroup_;
-}
-
-void NodeJob::on_memory_sample(std::optional<cgroup::OutOfMemory> excess) {
-  if (excess) {
-    std::pair<std::uint64_t, std::string> largest;
-    for (const auto& [keeper, step] : steps()) {
-      std::uint64_t bytes = 0;
-      for (const Process& each : processes_of(keeper, step))
-        bytes += ProcessTable().own_bytes(each);
-      largest = std::max(largest, {bytes, step.name});
-    }
-    state_.on_out_of_memory(largest.second, *excess, Clock::now());
-  }
-  check_oom_kills();
-  update();
-}
-
-void NodeJob::check_oom_kills() {
-  if (!cgroup_ || start_.resources().memory() == 0) return;
-  for (const auto& [keeper, step] : steps()) {
-    if (const auto oom = cgroup_of(keeper, step)->oom_kill())
-      state_.on_oom_kill(keeper, *oom, start_.resources().memory(), Clock::now());
-  }
-}
-
-// With many steps, it is quicker to see first whether the kernel has killed anything on this host.
-void NodeJob::check_new_oom_kills() {
-  constexpr std::size_t few_steps = 16;
-  if (steps().size() > few_steps && start_.resources().memory() > 0) {
-    const std::string counts = read_file("/proc/vmstat").value_or("");
-    const std::size_t at = std::min(counts.find("oom_kill "), counts.size());
-    const std::string line = counts.substr(at, counts.find('\n', at) - at);
-    if (std::exchange(oom_count_, line) == line && !line.empty()) return;
-  }
-  check_oom_kills();
 }
 
 void NodeJob::kill_orphans(cgroup::KillSchedule schedule) {

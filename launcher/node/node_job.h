@@ -48,8 +48,9 @@ class NodeJob {
 
  private:
   JobStateMachine::Actions actions();
-  // Returns whether the job has taken the keeper's spare cgroup.
-  bool make_cgroup(Keeper* script_keeper);
+  Status start_script();
+  // Gives the job its cgroup and its limits. Returns whether that cgroup is the spare one.
+  bool contain(std::optional<cgroup::SpareCgroup> spare);
   std::optional<cgroup::Cgroup> cgroup_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes_of(pid_t keeper, const NodeStep& step) const;
   std::vector<cgroup::Process> processes() const;
