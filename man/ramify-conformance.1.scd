@@ -14,8 +14,8 @@ Builds small C programs that check their own results, runs each under the
 launcher, and prints a table. Any MPI and any launcher will do. In Ramify's
 sources the command is *mpi-tests/run*. It needs Python 3.9 or later.
 
-The tests are named _level_/_case_. The levels are *mpi*, *pmi1*, *pmi2* and
-*pmix*. A _test_ is a word or a glob, and chooses the names that hold it as whole
+The tests are named _level_/_case_. The levels are *mpi*, *pmi1*, *pmi2*,
+*libpmi*, *libpmi2* and *pmix*. A _test_ is a word or a glob, and chooses the names that hold it as whole
 words: *pmix*, *spawn*, *mpi/ring*, *pmi?/names*. Without one, all tests run.
 
 The tests that spawn need four free slots beyond the ranks.
@@ -87,8 +87,8 @@ failure's command and last 12 lines follow the table.
 
 *skipped*
 	The library or the launcher lacks something optional, which the note names.
-	The *pmix* tests need *pkg-config* to find PMIx, and *pmi2/library* needs
-	Slurm's libpmi2.
+	The *pmix* tests need *pkg-config* to find PMIx, and the *libpmi* and *libpmi2*
+	tests need Slurm's headers and libraries to link with.
 
 # JSON
 

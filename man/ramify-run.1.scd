@@ -428,7 +428,11 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 	cannot share a step with hosts that have an earlier one.
 
 *LD_LIBRARY_PATH*, *LD_PRELOAD*, *LD_AUDIT*
-	The ranks get them as given. Ramify's own processes ignore them.
+	The ranks get them as given, except that the directory of Ramify's PMI
+	libraries ends the first. Ramify's own processes ignore them.
+
+*RAMIFY_LIBPMI*
+	With *no*, that directory is left out. See *ramify-libpmi*(7).
 
 *RAMIFY_LIBFABRIC*
 	The path of the libfabric for *--transport ofi* on every host, if the system's

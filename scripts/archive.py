@@ -135,6 +135,8 @@ def bundle(toolchain: Toolchain, root: Path) -> set[str]:
         file.write_bytes(file.read_bytes().replace(prefix, nowhere))
 
     relocate(executable, "$ORIGIN/../lib")
+    for library in root.glob("lib/ramify/*.so.0"):
+        relocate(library, "$ORIGIN")
     for name in bundled:
         relocate(root / name, "$ORIGIN/.." if name in plugins else "$ORIGIN")
     (root / "share/pmix").mkdir()

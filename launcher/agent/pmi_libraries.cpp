@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/environment.h"
 #include "base/os/executable.h"
 #include "base/text.h"
 
@@ -26,12 +27,24 @@ const std::string& pmi_library_directory() {
   return directory;
 }
 
-std::string library_path_for_rank(std::string_view callers, std::string_view directory,
-                                  bool is_wanted) {
-  auto entries = callers.empty() ? std::vector<std::string_view>() : split(callers, ':');
-  if (is_wanted && std::ranges::count(entries, directory) == 0) entries.push_back(directory);
-  if (!is_wanted && !entries.empty() && entries.back() == directory) entries.pop_back();
-  return join(entries, ":");
+std::vector<std::string> pmi_library_variables(std::span<const char* const> environment,
+                                               std::string_view directory, bool is_wanted) {
+  if (directory.empty()) return {};
+  std::vector<std::string> changes;
+  // The directory goes last, so the caller's path finds all that it did. An enclosing step may have
+  // put it there already.
+  const std::string_view callers = find_variable(environment, "LD_LIBRARY_PATH").value_or("");
+  auto path = callers.empty() ? std::vector<std::string_view>() : split(callers, ':');
+  if (is_wanted && std::ranges::count(path, directory) == 0) path.push_back(directory);
+  if (!is_wanted && !path.empty() && path.back() == directory) path.pop_back();
+  if (const std::string joined = join(path, ":"); joined != callers)
+    changes.push_back("LD_LIBRARY_PATH=" + joined);
+
+  // Sites' modules name Slurm's libpmi by its path, and that one can talk only to Slurm.
+  const std::filesystem::path intels = find_variable(environment, "I_MPI_PMI_LIBRARY").value_or("");
+  if (is_wanted && intels.is_absolute() && intels.filename().native().starts_with("libpmi.so"))
+    changes.push_back(fmt::format("I_MPI_PMI_LIBRARY={}/libpmi.so.0", directory));
+  return changes;
 }
 
 }  // namespace ramify::agent

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 
@@ -15,9 +17,8 @@ Result<bool> wants_pmi_libraries(std::optional<std::string_view> setting);
 // Where they are installed. It is empty if they are not, or if a search path cannot name the place.
 const std::string& pmi_library_directory();
 
-// The directory goes last, so every library that the caller's path finds is still found. An
-// enclosing step may have put it there already.
-std::string library_path_for_rank(std::string_view callers, std::string_view directory,
-                                  bool is_wanted);
+// The variables that must change in a rank's environment.
+std::vector<std::string> pmi_library_variables(std::span<const char* const> environment,
+                                               std::string_view directory, bool is_wanted);
 
 }  // namespace ramify::agent

@@ -19,8 +19,6 @@ namespace {
 using Entries = std::vector<std::string>;
 using proto::RankVariable;
 
-constexpr std::string_view library_path = "LD_LIBRARY_PATH";
-
 template <class Value>
 std::string entry(std::string_view name, const Value& value) {
   return fmt::format("{}={}", name, value);
@@ -58,17 +56,9 @@ void withhold_pmi(const HostPlan& plan, Entries& entries) {
 }
 
 // If a site's Slurm serves PMI to the ranks, they need the libraries that go with it.
-std::optional<std::string> changed_library_path(const HostPlan& plan,
-                                                std::span<const char* const> entries,
-                                                std::optional<std::string_view> setting) {
-  const std::string& directory = pmi_library_directory();
-  if (directory.empty()) return std::nullopt;
-  const bool is_left_to_slurm =
-      plan.options().withholds_pmi() && !plan.launch.slurm_tasks().empty();
-  const std::string_view callers = find_variable(entries, library_path).value_or("");
-  std::string path = library_path_for_rank(
-      callers, directory, !is_left_to_slurm && wants_pmi_libraries(setting) == true);
-  return path == callers ? std::nullopt : std::optional(std::move(path));
+bool gets_pmi_libraries(const HostPlan& plan, Rank rank) {
+  return (!plan.options().withholds_pmi() || plan.launch.slurm_tasks().empty()) &&
+         wants_pmi_libraries(plan.variables_of(rank)("RAMIFY_LIBPMI")) == true;
 }
 
 // The kernel refuses to start a program that has a variable of 128 KiB, so a long list stays empty.
@@ -169,8 +159,8 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   }
   own_.push_back(entry(spec::defaults_variable, supplied));
 
-  // This keeps pid_digits_ and entries_ valid. The last is for the library path.
-  own_.reserve(own_.size() + plan.options().variables().size() + 1);
+  // This keeps pid_digits_ and entries_ valid. The last two are for the PMI libraries.
+  own_.reserve(own_.size() + plan.options().variables().size() + 2);
   for (const RankVariable& variable : plan.options().variables()) {
     const auto fact = variable.fact();
     if (fact == RankVariable::HOST_GPUS && plan.granted().gpus() == 0) continue;
@@ -198,9 +188,11 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
     if (!taken.contains(variable_name(text))) entries_.push_back(text.c_str());
   }
   entries_.insert(entries_.end(), overriding.begin(), overriding.end());
-  if (auto path = changed_library_path(plan, entries_, is_set("RAMIFY_LIBPMI"))) {
-    std::erase_if(entries_, [](const char* text) { return variable_name(text) == library_path; });
-    entries_.push_back(own_.emplace_back(entry(library_path, *path)).c_str());
+  for (std::string& change :
+       pmi_library_variables(entries_, pmi_library_directory(), gets_pmi_libraries(plan, rank))) {
+    const std::string& text = own_.emplace_back(std::move(change));
+    std::erase_if(entries_, [&](auto old) { return variable_name(old) == variable_name(text); });
+    entries_.push_back(text.c_str());
   }
   entries_.push_back(nullptr);
 }

@@ -1,5 +1,5 @@
 /* PMI-1, as Ramify's libpmi.so.0 provides it. It has the binary interface of Slurm's libpmi, and
- * libpmi(3) describes it. A length counts the NUL. */
+ * ramify-libpmi(7) describes it. A length counts the NUL. */
 #ifndef RAMIFY_PMI_H
 #define RAMIFY_PMI_H
 

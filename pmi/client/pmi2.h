@@ -1,5 +1,5 @@
 /* PMI-2, as Ramify's libpmi2.so.0 provides it. It has the binary interface of Slurm's libpmi2, and
- * libpmi(3) describes it. A length counts the NUL. */
+ * ramify-libpmi(7) describes it. A length counts the NUL. */
 #ifndef RAMIFY_PMI2_H
 #define RAMIFY_PMI2_H
 

@@ -7,6 +7,7 @@ namespace ramify::pmi::store {
 namespace {
 
 constexpr std::uint64_t min_mapping_size = std::uint64_t{256} * 1024;
+constexpr std::uint64_t huge_page_size = std::uint64_t{2} * 1024 * 1024;
 constexpr std::uint64_t max_mapping_size = std::uint64_t{1} << STORE_OFFSET_BITS;
 
 std::uint64_t round_up(std::uint64_t size, std::uint64_t unit = sizeof(std::uint64_t)) {
@@ -58,7 +59,7 @@ StoreMemory Arena::memory() const {
 
 SharedMemory& Arena::mapped() {
   if (!memory_) {
-    memory_.emplace(min_mapping_size, is_shared_);
+    memory_.emplace(min_mapping_size);
     reinterpret_cast<StoreHeader*>(memory_->data())->size = min_mapping_size;
   }
   return *memory_;
@@ -68,7 +69,7 @@ Block Arena::extend(std::uint64_t size) {
   const Block block{std::exchange(end_, end_ + size), size};
   if (end_ > max_mapping_size) throw std::length_error("the PMI dictionary is over 1 TiB");
   if (end_ > mapped().size()) {
-    mapped().grow(round_up(end_ + end_ / 4, min_mapping_size));
+    mapped().grow(round_up(end_ + end_ / 4, huge_page_size));
     __atomic_store_n(&header().size, mapped().size(), __ATOMIC_RELEASE);
   }
   // Most dictionaries are small, and would not fill what they had populated.

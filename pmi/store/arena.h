@@ -20,8 +20,6 @@ struct Block {
 // at first use. Blocks keep their offsets, but an allocation may move the whole mapping.
 class Arena {
  public:
-  explicit Arena(bool is_shared) : is_shared_(is_shared) {}
-
   Block allocate(std::uint64_t size);
   void free(Block block);
   // Frees all but the first `size` bytes.
@@ -31,7 +29,7 @@ class Arena {
   char* at(std::uint64_t offset) { return mapped().data() + offset; }
   StoreHeader& header() { return *reinterpret_cast<StoreHeader*>(at(0)); }
   StoreMemory memory() const;
-  const Fd& read_only() { return mapped().read_only(); }
+  const Fd& share() { return mapped().share(end_); }
 
  private:
   SharedMemory& mapped();
@@ -39,7 +37,6 @@ class Arena {
   void add_gap(Block gap);
   void remove_gap(Block gap);
 
-  bool is_shared_;
   std::optional<SharedMemory> memory_;
   std::uint64_t end_ = sizeof(StoreHeader);  // Of the last block.
   std::uint64_t populated_ = 0;

@@ -95,7 +95,7 @@ void Dictionary::commit(std::size_t own_count) {
 
 const Fd& Dictionary::share() {
   const std::scoped_lock changing(lock_);
-  return arena_.read_only();
+  return arena_.share();
 }
 
 std::string_view Dictionary::records_of(const Chunk& chunk) const {

@@ -19,8 +19,7 @@ namespace ramify::pmi::store {
 // received, in an arena that the host's ranks may map. Only copy_value() is for other threads.
 class Dictionary {
  public:
-  Dictionary(HostId self, std::size_t chunk_size, bool is_shared)
-      : self_(self), chunk_size_(chunk_size), arena_(is_shared) {}
+  Dictionary(HostId self, std::size_t chunk_size) : self_(self), chunk_size_(chunk_size) {}
   Dictionary(const Dictionary&) = delete;
   Dictionary& operator=(const Dictionary&) = delete;
 

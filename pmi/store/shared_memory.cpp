@@ -6,11 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "base/error.h"
 
 namespace ramify::pmi::store {
 namespace {
 
+constexpr int read_write = PROT_READ | PROT_WRITE;
 // These are newer than RHEL 8's headers. A kernel that lacks one refuses it, which does no harm.
 constexpr int seal_future_write = 0x10;  // F_SEAL_FUTURE_WRITE
 constexpr int populate_write = 23;       // MADV_POPULATE_WRITE
@@ -29,13 +33,24 @@ char* checked_mapping(void* address) {
 
 }  // namespace
 
-SharedMemory::SharedMemory(std::size_t size, bool is_shared) : size_(size) {
-  if (is_shared && files_can_grow())
-    file_ = Fd(memfd_create("ramify-pmi", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  resize_file(size);
-  const int sharing = file_ ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
-  data_ = checked_mapping(mmap(nullptr, size, PROT_READ | PROT_WRITE, sharing, file_.get(), 0));
-  if (!file_) return;
+SharedMemory::SharedMemory(std::size_t size)
+    : data_(checked_mapping(mmap(nullptr, size, read_write, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+      size_(size) {}
+
+const Fd& SharedMemory::share(std::size_t used) {
+  if (file_ || !files_can_grow()) return read_only_;
+  file_ = Fd(memfd_create("ramify-pmi", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file_) return read_only_;
+  resize_file(size_);
+  char* const shared =
+      checked_mapping(mmap(nullptr, size_, read_write, MAP_SHARED, file_.get(), 0));
+  // Other hosts' chunks may have come already. Each piece is freed once it is copied.
+  constexpr std::size_t piece = std::size_t{2} * 1024 * 1024;
+  for (std::size_t offset = 0; offset < size_; offset += piece) {
+    if (offset < used) std::memcpy(shared + offset, data_ + offset, std::min(piece, used - offset));
+    munmap(data_ + offset, std::min(piece, size_ - offset));
+  }
+  data_ = shared;
 
   // The seals hold even against a reader that opens the file anew through /proc, as root can. This
   // mapping stays writable, and so does what mremap adds to it.
@@ -43,6 +58,7 @@ SharedMemory::SharedMemory(std::size_t size, bool is_shared) : size_(size) {
   fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL);
   fchmod(file_.get(), S_IRUSR);
   read_only_ = Fd(open(fmt::format("/proc/self/fd/{}", file_.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  return read_only_;
 }
 
 SharedMemory::~SharedMemory() { munmap(data_, size_); }
@@ -51,6 +67,7 @@ void SharedMemory::grow(std::size_t size) {
   resize_file(size);
   data_ = checked_mapping(mremap(data_, size_, size, MREMAP_MAYMOVE));
   size_ = size;
+  madvise(data_, size_, MADV_HUGEPAGE);
 }
 
 void SharedMemory::populate(std::size_t offset, std::size_t size) const {

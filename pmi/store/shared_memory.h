@@ -6,11 +6,11 @@
 
 namespace ramify::pmi::store {
 
-// A mapping that can grow, and that other processes can map only to read.
+// A mapping that can grow, and that other processes can map only to read. It is private until one
+// asks, since private memory costs less and can have huge pages.
 class SharedMemory {
  public:
-  // Unless `is_shared`, or if the kernel would limit its file, the memory is private.
-  SharedMemory(std::size_t size, bool is_shared);
+  explicit SharedMemory(std::size_t size);
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;
   ~SharedMemory();
@@ -21,15 +21,16 @@ class SharedMemory {
   void grow(std::size_t size);
   // Takes the pages of a range that is about to be written, at less cost than a fault for each.
   void populate(std::size_t offset, std::size_t size) const;
-  // A descriptor for readers. It is unset if the memory is private.
-  const Fd& read_only() const { return read_only_; }
+  // A descriptor for readers, or none if the kernel would limit the file. The mapping may move, and
+  // keeps only its first `used` bytes.
+  const Fd& share(std::size_t used);
 
  private:
   void resize_file(std::size_t size) const;
 
   Fd file_;
   Fd read_only_;
-  char* data_ = nullptr;
+  char* data_;
   std::size_t size_;
 };
 

@@ -4,11 +4,8 @@
 
 namespace ramify::pmi::store {
 
-Store::Store(Collective& collective, FenceKey fence, HostId self, std::size_t chunk_size,
-             Readers readers)
-    : collective_(collective),
-      key_(std::move(fence)),
-      dictionary_(self, chunk_size, readers == Readers::ranks) {
+Store::Store(Collective& collective, FenceKey fence, HostId self, std::size_t chunk_size)
+    : collective_(collective), key_(std::move(fence)), dictionary_(self, chunk_size) {
   receive_early();
 }
 

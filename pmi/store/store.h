@@ -19,10 +19,8 @@ namespace ramify::pmi::store {
 // with the highest id wins everywhere.
 class Store {
  public:
-  enum class Readers { agent, ranks };
-
   Store(Collective& collective, FenceKey fence, HostId self,
-        std::size_t chunk_size = chunk_capacity, Readers readers = Readers::agent);
+        std::size_t chunk_size = chunk_capacity);
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
 

@@ -13,8 +13,7 @@ std::string ring_key(Rank receiver, char side) {
 }
 
 Status check_limits(std::string_view key, std::string_view value) {
-  if (key.size() > max_plain_key_size)
-    return fail("the key is over {} bytes", max_plain_key_size);
+  if (key.size() > max_plain_key_size) return fail("the key is over {} bytes", max_plain_key_size);
   if (value.size() > store::max_value_size)
     return fail("the value is over {} bytes", store::max_value_size);
   return {};
@@ -27,8 +26,7 @@ Server::Server(const LocalWorld& world, Collective& collective, LauncherRpc& rpc
       rpc_(rpc),
       process_mapping_(process_mapping(world.layout)),
       universe_size_(world.hides_universe_size ? "-1" : std::to_string(world.universe_size)),
-      kvs_{{collective, world.fence_key_for("pmi"), world.in_step(world.host),
-            store::chunk_capacity, store::Store::Readers::ranks}},
+      kvs_{{collective, world.fence_key_for("pmi"), world.in_step(world.host)}},
       ring_{{collective, world.fence_key_for("ring"), world.in_step(world.host)}} {}
 
 Status Server::put(std::string_view key, std::string_view value) {

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from harness import assert_hello, sh
-from lab.programs import RAMIFY, libpmix, mpi_program, peer
+from lab.programs import PMI_LIBRARIES, RAMIFY, libpmix, mpi_program, peer
 from shell_harness import Shell
 
 # A library that logs which program it was loaded into.
@@ -47,7 +47,8 @@ def exporting(variables):
 def test_only_the_ranks_get_the_libraries(login, module, launch):
     show = "sh -c 'echo \"$LD_LIBRARY_PATH $LD_PRELOAD\"; env | grep -c ^RAMIFY_HIDDEN; true'"
     seen = login.text(f"{exporting(module)}; {launch} {show}").splitlines()
-    assert sorted(seen) == sorted([" ".join(module.values()), "0"] * 2)
+    wanted = f"{module['LD_LIBRARY_PATH']}:{PMI_LIBRARIES} {module['LD_PRELOAD']}"
+    assert sorted(seen) == sorted([wanted, "0"] * 2)
     programs = programs_that_loaded_it(login.cwd)
     assert "/usr/bin/env" in programs and str(RAMIFY) not in programs
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import Ramify, assert_hello, python
+from harness import Ramify, assert_hello, python, sh
 from lab import Unavailable
 from lab.machines import Machine
-from lab.programs import RAMIFY, TOP, mpi_environment, mpi_program
+from lab.programs import exchange_client, RAMIFY, TOP, mpi_environment, mpi_program
 from lab.users import User
 from shell_harness import Shell
 
@@ -99,7 +99,15 @@ def test_the_agent_loads_the_archives_libraries_and_the_rank_does_not(shared_lab
         mpi.MPI_Finalize()
     """)
     output = Ramify(shared_lab, tmp_path, top / "bin/ramify").run("-H n1,n2", rank)
-    assert output.lines == ["True False []"] * 2
+    assert output.lines == ["True False ['LD_LIBRARY_PATH']"] * 2
+
+
+@pytest.mark.parametrize("protocol", ["pmi1", "pmi2"])
+def test_the_archive_gives_ranks_its_pmi_libraries(shared_lab, top, tmp_path, protocol):
+    script = sh(f'ldd "$0" | grep -q "{top}/lib/ramify/libpmi" && exec "$0" 2 40')
+    output = Ramify(shared_lab, tmp_path, top / "bin/ramify").run(
+        "-H n1,n2", [*script, exchange_client(protocol)])
+    assert output.lines == ["verified 2 ranks"]
 
 
 def test_the_archives_compatible_commands_and_queue(shared_lab, top, tmp_path):
@@ -132,7 +140,8 @@ def test_the_archive_looks_for_nothing_outside_itself(top):
 def test_every_bundled_library_has_a_notice(top):
     notices = top / "share/doc/ramify/third-party"
     index = (notices / "README").read_text().split()
-    assert [file for file in binaries(top) if str(file.relative_to(top)) not in index] == []
+    bundled = [file for file in binaries(top) if file.parent.name != "ramify"]
+    assert [file for file in bundled if str(file.relative_to(top)) not in index] == []
     assert [directory for directory in notices.glob("*/") if not any(directory.iterdir())] == []
 
 
@@ -143,5 +152,6 @@ def test_the_debian_package_uses_the_systems_libraries(tmp_path):
                     "libzstd", "libfmt", "libstdc++"]:
         assert library in depends
     output_of("dpkg-deb", "--extract", package, tmp_path)
-    assert_hello(Ramify(Machine(), tmp_path, tmp_path / "usr/bin/ramify").run(
-        "-n 2", [mpi_program("hello", "ompi4")]), [2])
+    ramify = Ramify(Machine(), tmp_path, tmp_path / "usr/bin/ramify")
+    assert_hello(ramify.run("-n 2", [mpi_program("hello", "ompi4")]), [2])
+    assert ramify.run("-n 2", [exchange_client("pmi1"), "2", "40"]).lines == ["verified 2 ranks"]

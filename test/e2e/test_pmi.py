@@ -151,3 +151,20 @@ def test_malformed_message_ends_the_step_and_names_the_rank(local, protocol, dat
         job.ranks[1].write(data)
     message = job.wait_for_failure(125).message
     assert message.startswith("rank 1 on v2") and "PMI" in message
+
+
+def test_a_rank_that_makes_many_gets_can_go_on_with_any_request(local):
+    """A thread takes over its socket, and must hand back whatever else comes."""
+    talk = Conversation(local, "", [Pmi1, Pmi1])
+    reader, writer = talk.ranks
+    job = reader.ask("cmd=get_my_kvsname")["kvsname"]
+    get = f"cmd=get kvsname={job} key=k"
+    for value, last_words in enumerate([f"{get}absent\n", f"{get}\n{get}\n", get[:9]]):
+        writer.ask(f"cmd=put kvsname={job} key=k value={value}")
+        assert {reader.ask(get)["value"] for _ in range(300)} == {str(value)}
+        reader.write(last_words.encode())
+        if not last_words.endswith("\n"):
+            reader.send(get[9:])
+        for _ in range(last_words.count("cmd=")):
+            assert reader.receive().get("value") == (None if "absent" in last_words else str(value))
+    talk.finalize()

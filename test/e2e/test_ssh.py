@@ -40,7 +40,7 @@ def test_the_systems_ssh_does_not_load_a_modules_openssl(ramify):
     (ramify.cwd / "libcrypto.so.3").write_text("broken")
     env = {"RAMIFY_SSH": "/usr/bin/ssh", "LD_LIBRARY_PATH": str(ramify.cwd)}
     output = ramify.run("-H n1", ["printenv", "LD_LIBRARY_PATH"], env=env)
-    assert output.lines == [str(ramify.cwd)]
+    assert output.lines[0].split(":")[0] == str(ramify.cwd)
 
 
 def test_an_unknown_host_key_and_the_advice_on_it(ramify):

@@ -59,6 +59,23 @@ TEST_F(PmiConnectionTest, ARanksNextProgramBeginsInPmi1Again) {
   EXPECT_EQ(ask("cmd=get_appnum\n"), "cmd=appnum rc=0 appnum=0\n");
 }
 
+TEST_F(PmiConnectionTest, OnlyALibraryOfThisVersionMaySendBatches) {
+  EXPECT_THAT(ask("cmd=get_maxes ramify=999\n"), testing::Not(HasSubstr("ramify")));
+  EXPECT_THAT(ask("cmd=get_maxes ramify=1\n"), HasSubstr(" ramify=1 rank=0 size=2"));
+  const std::string_view batch("\1\5\0\1\1\0kv", 8);
+  EXPECT_EQ(ask(batch.substr(0, 4)), "");
+  EXPECT_EQ(ask(batch.substr(4)), "");
+  EXPECT_EQ(ask("cmd=get kvsname=17 key=k\n", 1), "cmd=get_result rc=0 value=v\n");
+  EXPECT_EQ(ask(std::string_view("\1\4\0\1\1\0k", 7)), "unreadable: a batch of puts is damaged");
+}
+
+TEST_F(PmiConnectionTest, Pmi2TakesAnAbortsCodeFromMpichsMessage) {
+  switch_to_pmi2();
+  ask(framed("cmd=abort;msg=called MPI_Abort(comm=0x84000000, 7) - process 2;"));
+  ask(framed("cmd=abort;msg=at MPI_Abort(;"));
+  EXPECT_THAT(reported, testing::ElementsAre(HasSubstr("abort 7 "), HasSubstr("abort 1 ")));
+}
+
 TEST_F(PmiConnectionTest, Pmi1DescribesTheJob) {
   EXPECT_EQ(ask("cmd=init pmi_version=1 pmi_subversion=1\n"),
             "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1\n");

@@ -35,7 +35,7 @@ TEST_F(StoreTest, ChunksLeaveAsTheyFillAndAreHeldOnce) {
   fence();
   for (unsigned i = 0; i < 1000; ++i) ASSERT_EQ(store.get(std::to_string(i)), noise(1000, i));
   EXPECT_EQ(store.get("1000"), std::nullopt);
-  EXPECT_LT(store.bytes_held(), 1'010'000U);
+  EXPECT_LT(store.bytes_held(), 1'030'000U);
 }
 
 TEST_F(StoreTest, ALaterFenceCarriesOnlyWhatChanged) {
@@ -69,6 +69,43 @@ TEST_F(StoreTest, APutDuringAFenceGoesWithTheNext) {
   EXPECT_EQ(tree.sent.size(), 2U);
   EXPECT_EQ(store.get("early"), "1");
   EXPECT_EQ(store.get("late"), "2");
+}
+
+TEST_F(StoreTest, AFenceIsEnteredOnlyAfterItsChunksHaveFoundRoom) {
+  tree.is_full = true;
+  for (unsigned i = 0; i < 200; ++i) store.put(std::to_string(i), noise(1000, i));
+  store.fence([](const Status&) {});
+  EXPECT_TRUE(tree.sent.empty());
+  EXPECT_FALSE(store.has_entered_fence());
+  tree.is_full = false;
+  tree.retry();
+  EXPECT_EQ(tree.sent.size(), 4U);
+  EXPECT_TRUE(store.has_entered_fence());
+}
+
+TEST_F(StoreTest, EarlyChunksCountAtTheFenceInTheOrderOfTheirPuts) {
+  tree.take(HostId{1}, 1, std::string_view("p\1\4\0klast", 9));
+  tree.take(HostId{1}, 0, std::string_view("p\1\5\0kfirst", 10));
+  EXPECT_EQ(store.get("k"), std::nullopt);
+  fence();
+  EXPECT_EQ(store.get("k"), "last");
+}
+
+TEST_F(StoreTest, KeysFromBeforeItWasSharedStay) {
+  for (unsigned i = 0; i < 3000; ++i) store.put(std::to_string(i), noise(1000, i));
+  ASSERT_TRUE(store.share());
+  for (unsigned i = 3000; i < 6000; ++i) store.put(std::to_string(i), noise(1000, i));
+  fence();
+  for (unsigned i = 0; i < 6000; ++i) ASSERT_EQ(store.get(std::to_string(i)), noise(1000, i));
+}
+
+TEST(Arena, JoinsAndReusesWhatWasFreed) {
+  Arena arena;
+  const std::array blocks{arena.allocate(800), arena.allocate(800), arena.allocate(800),
+                          arena.allocate(8)};
+  for (const int i : {0, 2, 1}) arena.free(blocks[i]);
+  EXPECT_EQ(arena.bytes_allocated(), 8U);
+  EXPECT_EQ(arena.allocate(2400).offset, blocks[0].offset);
 }
 
 TEST_F(StoreTest, DamagedChunksAreErrors) {
