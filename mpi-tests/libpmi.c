@@ -104,7 +104,7 @@ static void test_create(char** args) {
   CHECK_INT(count_pairs(kvs), 1);
   CHECK(!get("apart"), "a key of the new space is in the job's too");
   REQUIRE(PMI_KVS_Destroy(kvs));
-  CHECK(!get_from(kvs, "apart"), "found a key in a space that was destroyed");
+  CHECK_INT(PMI_KVS_Get(kvs, "apart", found, sizeof found), PMI_ERR_INVALID_KVS);
 }
 
 int main(int argc, char** argv) {

@@ -1,4 +1,4 @@
-/* libpmi: the key-value spaces. Any name but those of PMI_KVS_Create means a world's. */
+/* libpmi: the key-value spaces. They are the world's, and those of PMI_KVS_Create. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -64,15 +64,15 @@ int PMI_KVS_Commit(const char* kvs) {
 }
 
 int PMI_KVS_Get(const char* kvs, const char* key, char* value, int length) {
-  if (!world()) return PMI_FAIL;
-  if (!kvs) return PMI_ERR_INVALID_KVS;
+  const int status = check_kvs(kvs);
+  if (status != PMI_SUCCESS) return status;
   if (!key) return PMI_ERR_INVALID_KEY;
   if (!value) return PMI_ERR_INVALID_VAL;
   if (length < 1) return PMI_ERR_INVALID_LENGTH;
   const size_t capacity = (size_t)length;
-  const long size = !is_own(kvs) && local_kvs_exists(kvs)
-                        ? terminate_value(local_kvs_get(kvs, key, value, capacity), value, capacity)
-                        : world_get(kvs, key, value, capacity);
+  const long size =
+      is_own(kvs) ? world_get(kvs, key, value, capacity)
+                  : terminate_value(local_kvs_get(kvs, key, value, capacity), value, capacity);
   if (size < 0) return PMI_ERR_INVALID_KEY;
   return size < length ? PMI_SUCCESS : PMI_ERR_INVALID_LENGTH;
 }

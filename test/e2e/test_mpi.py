@@ -72,7 +72,8 @@ def test_cyclic_layout(cluster, mpi):
 @pytest.mark.parametrize("library, is_ours", [
     ("/usr/lib64/libpmi.so", "yes"), ("libpmi2.so.0", "no")])
 def test_intel_mpi_through_a_pmi_library(cluster, library, is_ours):
-    output = hello(cluster, "-H n1:2,n2:2", "impi", I_MPI_PMI_LIBRARY=library, RAMIFY_LIBPMI=is_ours)
+    output = hello(cluster, "-H n1:2,n2:2", "impi", I_MPI_PMI_LIBRARY=library,
+                   RAMIFY_LIBPMI=is_ours)
     assert_hello(output, [2, 2])
 
 

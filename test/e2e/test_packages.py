@@ -11,7 +11,7 @@ import pytest
 from harness import Ramify, assert_hello, python, sh
 from lab import Unavailable
 from lab.machines import Machine
-from lab.programs import exchange_client, RAMIFY, TOP, mpi_environment, mpi_program
+from lab.programs import RAMIFY, TOP, exchange_client, mpi_environment, mpi_program
 from lab.users import User
 from shell_harness import Shell
 

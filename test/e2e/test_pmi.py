@@ -157,7 +157,7 @@ def test_a_rank_that_makes_many_gets_can_go_on_with_any_request(local):
     """A thread takes over its socket, and must hand back whatever else comes."""
     talk = Conversation(local, "", [Pmi1, Pmi1])
     reader, writer = talk.ranks
-    job = reader.ask("cmd=get_my_kvsname")["kvsname"]
+    job = kvsname(reader)
     get = f"cmd=get kvsname={job} key=k"
     for value, last_words in enumerate([f"{get}absent\n", f"{get}\n{get}\n", get[:9]]):
         writer.ask(f"cmd=put kvsname={job} key=k value={value}")

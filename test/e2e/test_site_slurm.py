@@ -9,6 +9,7 @@ import pytest
 
 from lab import Unavailable
 from lab.machines import SLURM_ENVIRONMENT, START_SLURM, open_lab
+from lab.programs import PMI_LIBRARIES, exchange_client
 from shell_harness import Shell
 
 SALLOC = "/usr/bin/salloc --quiet"
@@ -236,3 +237,10 @@ def test_newer_options_that_cannot_be_obeyed_say_why(laptop, option, reason):
 def test_newer_options_outside_slurm(laptop):
     assert laptop.text("srun --tres-per-task=cpu=2 --segment=2 --stepmgr --oom-kill-step "
                        "printenv SLURM_CPUS_PER_TASK") == "2\n"
+
+
+@pytest.mark.parametrize("protocol", ["pmi1", "pmi2"])
+def test_our_pmi_libraries_work_under_the_real_srun(slurm, protocol):
+    line = (f"LD_LIBRARY_PATH={PMI_LIBRARIES} /usr/bin/srun --mpi=pmi2 -N2 -n4 "
+            f"{exchange_client(protocol)} 2 40")
+    assert slurm.text(line) == "verified 4 ranks\n"
