@@ -13,6 +13,13 @@ namespace {
 
 constexpr Duration sigcont_delivery_timeout{500};
 
+// A SIGSTOP may have been on its way when the process was read.
+bool is_stopped(const Process& process) {
+  const ProcessTable table;
+  return table.has_pending(process.pid, SIGSTOP) ||
+         table.find(process.pid).value_or(process).state == 'T';
+}
+
 void await_sigcont_delivery(std::span<const pid_t> pids) {
   const ProcessTable table;
   const TimePoint deadline = Clock::now() + sigcont_delivery_timeout;
@@ -45,7 +52,7 @@ void signal_and_continue(std::span<const Process> processes, const std::function
   std::vector<pid_t> catching;
   for (const Process& process : processes) {
     if (!process.catches(SIGCONT)) continue;
-    if (process.state == 'T') kill(process.pid, SIGCONT);
+    if (is_stopped(process)) kill(process.pid, SIGCONT);
     catching.push_back(process.pid);
   }
   await_sigcont_delivery(catching);

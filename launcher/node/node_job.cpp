@@ -129,8 +129,9 @@ void NodeJob::finish_adoption(pid_t keeper, bool is_adopted) {
 void NodeJob::set_deadline(const proto::NodeCommand::Deadline& deadline) {
   state_.set_time_left(Duration(deadline.time_left_ms()), Clock::now());
   if (!deadline.suspended()) {
+    if (suspension_) suspension_->continue_all();
     suspension_.reset();
-  } else if (!suspension_) {
+  } else if (!suspension_ && !status().has_result()) {
     suspension_.emplace(context_.loop, [this] { return processes(); });
   }
   update();
@@ -143,7 +144,6 @@ void NodeJob::signal_script(int signal) const {
 }
 
 void NodeJob::end(const proto::JobResult& result) {
-  suspension_.reset();
   state_.end(result, Clock::now());
   update();
 }

@@ -16,7 +16,7 @@ Suspension::Suspension(EventLoop& loop, FindProcesses find_processes)
 }
 
 // Children go on first, so that no shell finds its foreground job stopped.
-Suspension::~Suspension() {
+void Suspension::continue_all() const {
   std::vector<cgroup::Process> processes = users_processes();
   std::ranges::reverse(processes);
   signal_all(processes, SIGCONT);

@@ -8,7 +8,7 @@
 
 namespace ramify::node {
 
-// Keeps a job's processes on this node stopped for as long as it lives. Ramify's own, such as an
+// Stops a job's processes on this node for as long as it lives. Ramify's own, such as an
 // srun in the script, run on: their peers would otherwise take them for lost.
 class Suspension {
  public:
@@ -17,7 +17,10 @@ class Suspension {
   Suspension(EventLoop& loop, FindProcesses find_processes);
   Suspension(const Suspension&) = delete;
   Suspension& operator=(const Suspension&) = delete;
-  ~Suspension();
+
+  // A job that is ended does without this, since its steps continue their processes with SIGTERM. A
+  // script that went on sooner could see its srun end, and exit before its trap had run.
+  void continue_all() const;
 
  private:
   void stop_all();
