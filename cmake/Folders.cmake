@@ -9,7 +9,7 @@ set(RAMIFY_FOLDERS
   cgroup cgroup/affinity
   launcher/spec launcher/eventlog launcher/stacks launcher/overlay
   launcher/agent/wrapper launcher/agent launcher/step
-  launcher/client launcher/node launcher/controller launcher/resources
+  launcher/client launcher/node launcher/controller launcher/resources launcher/farm
   launcher/cmd launcher/cmd/ramify launcher/cmd/slurm launcher/cmd/mpirun
   launcher/cmd/doctor launcher/cmd/doctor/probes launcher/cmd/timeline)
 

@@ -25,6 +25,7 @@
 #include "launcher/cmd/timeline/timeline_command.h"
 #include "launcher/controller/reloader.h"
 #include "launcher/controller/startup.h"
+#include "launcher/farm/task_runner.h"
 #include "launcher/node/daemon_command.h"
 #include "launcher/node/slurm_proxy.h"
 #include "launcher/node/step_keeper.h"
@@ -43,6 +44,7 @@ Usage: ramify run [OPTION...] PROGRAM [ARGUMENT...]
 
 Launching
   run               Start a parallel program
+  farm              Run each line of a file as a task
   ps, stacks        List a running step's ranks; show where each is
   timeline          Draw where a launch's time went
   doctor            Find the host, and the layer, at fault
@@ -78,6 +80,7 @@ struct Command {
 
 constexpr auto commands = std::to_array<Command>({
     {"run", cmd::native::run_command},
+    {"farm", cmd::native::farm_command},
     {"ps", cmd::native::ps_command},
     {"stacks", cmd::native::stacks_command},
     {"timeline", cmd::timeline::timeline_command},
@@ -196,6 +199,7 @@ int leave(int status) {
 int main(int argc, char** argv) {
   try {
     ramify::fill_standard_descriptors();
+    ramify::agent::make_farm_workload = ramify::farm::make_task_runner;
     const std::vector<std::string> arguments(argv + 1, argv + argc);
     return ramify::leave(
         ramify::run_as(std::filesystem::path(argv[0]).filename().native(), arguments));

@@ -33,6 +33,9 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *run*
 	Start a program and wait for it. See *ramify-run*(1).
 
+*farm*
+	Run each line of a file as a task. See *ramify-farm*(1).
+
 *ps*, *stacks*
 	List a running step's ranks, or show where each is. See *ramify-ps*(1).
 

@@ -4,6 +4,13 @@
 
 namespace ramify::agent {
 
+affinity::TopologyRequest topology_request(const affinity::VariableLookup& lookup, bool with_gpus) {
+  return {.with_gpus = with_gpus,
+          .xml_file = std::string(lookup("HWLOC_XMLFILE").value_or("")),
+          .synthetic = std::string(lookup("HWLOC_SYNTHETIC").value_or("")),
+          .describes_this_host = lookup("HWLOC_THISSYSTEM") == "1"};
+}
+
 Status RankBindings::compute(const HostPlan& plan, const Reporter& reporter) {
   const affinity::Binding& binding = plan.options().binding();
   const std::vector<Rank>& ranks = plan.world.local_ranks;
@@ -13,11 +20,7 @@ Status RankBindings::compute(const HostPlan& plan, const Reporter& reporter) {
 
   std::vector<affinity::GpuGroup> gpu_groups = plan.gpu_groups();
   const affinity::VariableLookup lookup = plan.variables_of(ranks.front());
-  auto found = affinity::Topology::discover(
-      {.with_gpus = !gpu_groups.empty(),
-       .xml_file = std::string(lookup("HWLOC_XMLFILE").value_or("")),
-       .synthetic = std::string(lookup("HWLOC_SYNTHETIC").value_or("")),
-       .describes_this_host = lookup("HWLOC_THISSYSTEM") == "1"});
+  auto found = affinity::Topology::discover(topology_request(lookup, !gpu_groups.empty()));
   if (!found) return fail(found.error());
   topology_ = std::move(*found);
   affinity::BindingInput input{.machine = affinity::Machine::of(*topology_),

@@ -9,6 +9,9 @@
 
 namespace ramify::agent {
 
+// Asks for this machine, unless the ranks' variables describe another to hwloc.
+affinity::TopologyRequest topology_request(const affinity::VariableLookup& lookup, bool with_gpus);
+
 // The CPUs, memory policy and GPUs of each of this host's ranks. It holds the claims that keep
 // other jobs off their cores.
 class RankBindings {

@@ -9,8 +9,6 @@ namespace {
 
 using Request = proto::ResourceRequest;
 
-constexpr std::uint32_t max_gpus_per_rank = 1024;
-
 // A second constraint must not silently replace the first.
 Parser::Reader read_constraint(std::string& constraint) {
   return [&constraint](const std::string& text) -> Status {
@@ -121,10 +119,14 @@ void declare_ranks_option(Parser& parser, Parser::Reader read, const std::string
   parser.option("-n,--ranks,--ntasks", "COUNT", std::move(read), help);
 }
 
-void declare_resource_options(Parser& parser, spec::Resources& resources) {
-  declare_size_options(parser, resources.request);
+void declare_job_options(Parser& parser, spec::Resources& resources) {
   declare_node_options(parser, resources.request);
   declare_queue_options(parser, resources.submission);
+}
+
+void declare_resource_options(Parser& parser, spec::Resources& resources) {
+  declare_size_options(parser, resources.request);
+  declare_job_options(parser, resources);
 }
 
 }  // namespace ramify::cmd

@@ -7,6 +7,8 @@
 // JobSpec.
 namespace ramify::cmd {
 
+inline constexpr std::uint32_t max_gpus_per_rank = 1024;
+
 // A message's fields have setters, where the parser's own readers want variables.
 template <class Message, class Value, class Parse>
 Parser::Reader read_field(Message& message, void (Message::*set)(Value), Parse parse) {
@@ -29,7 +31,9 @@ Status read_node_range(proto::ResourceRequest& request, std::string_view text);
 
 // This option stands apart, since 'ramify run' takes it for each program.
 void declare_ranks_option(Parser& parser, Parser::Reader read, const std::string& help);
-// All the others: the size, which nodes will do and for how long, and the place in the queue.
+// Which nodes will do and for how long, and the place in the queue.
+void declare_job_options(Parser& parser, spec::Resources& resources);
+// Those, and the size.
 void declare_resource_options(Parser& parser, spec::Resources& resources);
 
 }  // namespace ramify::cmd

@@ -14,7 +14,7 @@ from lab import Unavailable
 from lab.machines import Lab, Machine, open_lab
 from lab.programs import RAMIFY
 
-from . import loads, measure, queues, settings, simulated
+from . import farm, loads, measure, queues, settings, simulated
 from .launchers import Launcher, ramify
 from .rows import ROWS, Row
 
@@ -107,13 +107,14 @@ def main() -> int:
         **{row.name: partial(compare_launchers, row) for row in ROWS},
         "scheduler": time_scheduler, **simulated.ROWS}
     scaled_rows: dict[str, Callable[..., None]] = {
-        **{row.name: partial(compare_queues, row) for row in queues.QUEUE_ROWS}, **loads.ROWS}
+        **{row.name: partial(compare_queues, row) for row in farm.FARM_ROWS + queues.QUEUE_ROWS},
+        **loads.ROWS}
     names = [*rows, *scaled_rows]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="ROW", help=f"any of: {', '.join(names)}")
     parser.add_argument("--runs", type=int, help="runs of each launcher (default: 1 to 41, by row)")
     parser.add_argument("--scale", type=float, default=1,
-                        help="multiplies the sizes of the queue-* and load-* rows")
+                        help="multiplies the sizes of the farm, queue-* and load-* rows")
     arguments = parser.parse_args()
     rows |= {name: partial(row, scale=arguments.scale) for name, row in scaled_rows.items()}
     if unknown := set(arguments.names) - set(rows):

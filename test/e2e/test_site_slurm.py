@@ -244,3 +244,9 @@ def test_our_pmi_libraries_work_under_the_real_srun(slurm, protocol):
     line = (f"LD_LIBRARY_PATH={PMI_LIBRARIES} /usr/bin/srun --mpi=pmi2 -N2 -n4 "
             f"{exchange_client(protocol)} 2 40")
     assert slurm.text(line) == "verified 4 ranks\n"
+
+
+def test_a_farm_uses_the_jobs_nodes_and_gpus(slurm):
+    slurm.write("tasks", "echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES\n")
+    output = slurm.run(f"{SALLOC} {GPU_EACH} ramify farm -n 4 --gpus-per-rank 1 tasks")
+    assert output.lines == ["n1 0", "n1 1", "n2 0", "n2 1"]

@@ -43,6 +43,7 @@ class TestTree {
 
   sim::Scenario scenario;
   sim::Simulation network{scenario, [this](Range subtree) -> sim::Member& {
+                            replaced_.push_back(std::move(hosts_[subtree.first]));
                             return *(hosts_[subtree.first] = std::make_unique<Node>(
                                          *this, tree::root_of(subtree), tree::below_root(subtree)));
                           }};
@@ -81,6 +82,7 @@ class TestTree {
   }
 
   void on_state(SubtreeState state) {
+    if (plan.has_farm()) return;  // Its tree is never complete.
     EXPECT_TRUE(reached.insert(state).second) << "a state was reached twice";
     if (state != SubtreeState::linked) return;
     proto::AgentCommand command;
@@ -89,6 +91,7 @@ class TestTree {
   }
 
   std::map<std::uint32_t, std::unique_ptr<Node>> hosts_;
+  std::vector<std::unique_ptr<Node>> replaced_;  // The network may still refer to them.
   Node launcher_{*this, std::nullopt, {0, host_count}};
 };
 
@@ -337,6 +340,30 @@ TEST_P(TreeTest, ALostHostIsNamedAndNotWaitedFor) {
   EXPECT_EQ(tree.reports[1].loss_details().lost(),
             "ssh exited with status 255, saying 'connection closed'");
   EXPECT_TRUE(tree.reached.contains(SubtreeState::ranks_ended));
+}
+
+TEST_P(TreeTest, AFarmReachesEveryHostButThoseThatItHasLost) {
+  tree.plan.set_farm("");
+  tree.launch();
+  const std::set<std::uint32_t> lost{GetParam(), (GetParam() + 5) % host_count};
+  for (const std::uint32_t host : lost) {
+    tree.member(host).exit();
+    tree.run();
+  }
+  std::set<std::uint32_t> reported;
+  for (const proto::AgentReport& report : tree.reports) {
+    if (report.has_failure()) reported.insert(report.failure().host());
+  }
+  EXPECT_EQ(reported, lost);
+
+  for (std::uint32_t host = 0; host < host_count; ++host)
+    tree.launcher().send_message(HostId{host}, Bytes("task"));
+  tree.run();
+  for (std::uint32_t host = 0; host < host_count; ++host) {
+    if (!lost.contains(host)) {
+      EXPECT_THAT(tree.messages[HostId{host}], ElementsAre("task")) << host;
+    }
+  }
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 namespace ramify::cmd::native {
 
 int run_command(Words arguments);
+int farm_command(Words arguments);
 int ps_command(Words arguments);
 int stacks_command(Words arguments);
 int config_command(Words arguments);

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <map>
 
-#include "base/environment.h"
 #include "base/ids.h"
 #include "base/text.h"
 #include "cgroup/process_set.h"
@@ -12,8 +11,7 @@
 #include "launcher/cmd/cluster_command.h"
 #include "launcher/cmd/job_options.h"
 #include "launcher/cmd/parser.h"
-#include "launcher/resources/provider.h"
-#include "launcher/spec/hostfile.h"
+#include "launcher/cmd/ramify/launch_options.h"
 #include "launcher/spec/transport_options.h"
 
 namespace ramify::cmd::native {
@@ -21,8 +19,6 @@ namespace {
 
 using spec::InvocationContext;
 using spec::Program;
-
-constexpr std::uint32_t max_fanout = 4096;
 
 // Recognises the options of other launchers. "-hostfile" would otherwise pass for -h.
 std::optional<Error> find_foreign_option(Words arguments) {
@@ -59,72 +55,18 @@ Result<Words> parse_options(Parser& parser, Words arguments, std::string_view hi
   });
 }
 
-Status add_variable(Program& program, const std::string& text, const InvocationContext& context) {
-  const std::string_view name = variable_name(text);
-  if (name.empty()) return fail("{} has no name. Write NAME=VALUE", quote(text));
-  if (name != text) {
-    program.variables.push_back(text);
-  } else if (!find_variable(context.environment, name)) {
-    return fail("{} is not set. Export it, or write {}=VALUE", quote(name), name);
-  }
-  return {};
-}
-
 void declare_program_options(Parser& parser, Program& program, const InvocationContext& context) {
   parser.group("For each program");
   declare_ranks_option(parser, read_count(program.ranks, max_ranks),
                        "How many ranks run it (default: one for each slot)");
-  parser.option(
-      "-x,--env", "NAME=VALUE",
-      [&](const std::string& text) { return add_variable(program, text, context); },
-      "Set a variable");
-  parser.option("-D,--chdir", "DIR", read_text(program.directory), "Start in this directory");
+  declare_environment_options(parser, program, context);
 }
 
-// Hosts come from -H, --hostfile and --virtual-hosts together.
-struct HostOptions {
-  spec::HostTable table;
-  std::optional<std::uint32_t> virtual_count;
-
-  Status apply(spec::Resources& wanted) const {
-    if (virtual_count && !table.hosts().empty()) {
-      return fail(
-          "with a number, --virtual-hosts makes its own hosts. Leave out -H and --hostfile");
-    }
-    if (virtual_count &&
-        (wanted.config_file || wanted.job_id || resources::needs_scheduler(wanted.request))) {
-      return fail(
-          "with a number, --virtual-hosts makes hosts that have no features. For those of a "
-          "--config file, leave it out");
-    }
-    wanted.hosts = table.hosts();
-    if (wanted.virtual_hosts && wanted.hosts.size() > spec::max_virtual_hosts)
-      return fail("--virtual-hosts: one machine plays at most {} hosts", spec::max_virtual_hosts);
-    for (std::uint32_t i = 1; i <= virtual_count; ++i)
-      wanted.hosts.push_back({fmt::format("v{}", i)});
-    return {};
-  }
-};
-
-void declare_host_options(Parser& parser, spec::JobSpec& job_spec, HostOptions& hosts) {
+void declare_host_options(Parser& parser, spec::JobSpec& job_spec, HostOptions& hosts,
+                          const InvocationContext& context) {
   using spec::Distribution;
   spec::Resources& wanted = job_spec.resources;
-  parser.group("Hosts");
-  parser.option(
-      "-H,--hosts", "LIST", [&](const std::string& list) { return hosts.table.add_list(list); },
-      "Such as n[01-04],big:8 (default: this machine)");
-  parser.option(
-      "--hostfile", "FILE", [&](const std::string& path) { return hosts.table.add_file(path); },
-      "In the spelling of Open MPI, Hydra or PBS");
-  parser.option("--config", "FILE", read_text(wanted.config_file),
-                "Choose among the nodes of a slurm.conf");
-  parser.count_or_flag(
-      "--virtual-hosts", spec::max_virtual_hosts,
-      [&](std::optional<std::uint32_t> count) {
-        hosts.virtual_count = count;
-        wanted.virtual_hosts = true;
-      },
-      "Play this many hosts here, or the named ones");
+  hosts.declare(parser, wanted);
   const Distribution cyclic{.method = Distribution::Method::spread, .block_size = 1};
   parser.option(
       "--layout", "block|cyclic",
@@ -132,9 +74,7 @@ void declare_host_options(Parser& parser, spec::JobSpec& job_spec, HostOptions& 
       "Number the ranks host by host, or deal them");
 
   declare_resource_options(parser, wanted);
-  declare_state_option(parser, wanted.state_directory);
-  parser.option("--job", "JOB", read_text(wanted.job_id), "Run as a step of this job");
-  parser.flag("--overlap", wanted.overlaps, "Share CPUs with the job's other steps");
+  declare_enclosing_job_options(parser, wanted, context);
 }
 
 void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal) {
@@ -178,19 +118,10 @@ void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal
       [&](const std::string& text) { return read_text(*options.mutable_debug_log())(text); },
       "Have each agent write a debug log there");
 
-  parser.group("The tree");
-  parser.option("--fanout", "COUNT", read_count(policy.fanout, max_fanout),
-                "How many agents each one starts (default: 16)");
-  parser.option("--transport", "tcp|pipe|ofi",
-                read_choice(policy.transport, spec::transport_names()),
-                "Dial the agents, use only ssh's pipe, or use libfabric");
+  declare_tree_options(parser, policy);
   parser.option("--pmix-data", "auto|whole|stored",
                 read_field(options, &RankOptions::set_pmix_data, one_of(spec::pmix_data_names())),
                 "Hand libpmix a fence's data whole, or as ranks ask");
-  parser.option("--start-timeout", "TIME", read_duration(policy.start_timeout),
-                "How long a host may take (default: 20s)");
-  parser.option("--link-timeout", "TIME", read_duration(policy.link_timeout),
-                "How long a host may be silent (default: 20s, or SlurmdTimeout)");
 }
 
 // `words` begin with the first program's name. Each later program starts from its settings.
@@ -218,7 +149,7 @@ Status read_programs(Words words, Program program, bool literal, const Invocatio
 }
 
 // Fills in what follows from several options, or from the programs.
-void complete(spec::JobSpec& job_spec, const InvocationContext& context) {
+void complete(spec::JobSpec& job_spec) {
   spec::Resources& wanted = job_spec.resources;
   const std::vector<Program>& programs = job_spec.tasks.programs;
   std::uint64_t ranks = 0;
@@ -227,8 +158,6 @@ void complete(spec::JobSpec& job_spec, const InvocationContext& context) {
   wanted.request.set_ranks(
       static_cast<std::uint32_t>(std::min<std::uint64_t>(ranks, max_ranks + 1)));
   wanted.step_name = std::filesystem::path(programs.front().command.front()).filename();
-  // A rank that launches holds the very CPUs that its launch would wait for.
-  if (find_variable(context.environment, "RAMIFY_RANK")) wanted.overlaps = true;
   if (job_spec.policy.timeout == Duration::zero()) job_spec.policy.timeout.reset();
 }
 
@@ -244,7 +173,7 @@ Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& c
 
   Parser parser = make_parser();
   declare_program_options(parser, first, context);
-  declare_host_options(parser, job_spec, hosts);
+  declare_host_options(parser, job_spec, hosts, context);
   declare_binding_options(parser, binding);
   declare_step_options(parser, job_spec, literal);
   declare_ssh_option(parser, ssh_arguments);
@@ -255,7 +184,7 @@ Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& c
       .and_then([&](Words words) {
         return read_programs(words, first, literal, context, job_spec.tasks.programs);
       })
-      .map([&] { complete(job_spec, context); })
+      .map([&] { complete(job_spec); })
       .and_then([&] { return hosts.apply(job_spec.resources); })
       .and_then([&] { return complete_binding(binding, job_spec.resources.request); })
       .map([&] { return RunOptions{std::move(job_spec), ssh_arguments}; });

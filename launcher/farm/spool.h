@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/fd.h"
+
+namespace ramify::farm {
+
+// Holds one stream of a task's output until the task has ended. All but its last few kilobytes are
+// in a temporary file that has no name.
+class Spool {
+ public:
+  Status append(std::string_view data);
+  // Blocks until all is written. Returns errno, or 0.
+  int copy_to(int fd) const;
+
+  std::uint64_t size() const { return size_; }
+  bool ends_line() const { return ends_line_; }
+
+ private:
+  Fd file_;
+  std::string tail_;
+  std::uint64_t size_ = 0;
+  bool ends_line_ = true;
+};
+
+}  // namespace ramify::farm
