@@ -93,6 +93,7 @@ void EventLog::step_ended(TimePoint time, int status) {
 }
 
 void EventLog::emit(TimePoint time, std::string_view event, const OrderedJson& fields) {
+  if (!write_) return;
   const auto elapsed =
       std::chrono::round<std::chrono::microseconds>(std::max(time, start_) - start_);
   OrderedJson line{{"version", events_version},

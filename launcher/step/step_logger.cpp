@@ -19,9 +19,8 @@ StepLogger::StepLogger(EventLoop& loop, const spec::JobSpec& job_spec, const Wor
       worlds_(worlds),
       console_(console),
       events_(Clock::now(), std::chrono::system_clock::now(),
-              [this](const std::string& line) {
-                if (events_file_) events_file_->add(line);
-              }),
+              events_file ? [this](const std::string& line) { events_file_->add(line); }
+                          : eventlog::EventLog::Write()),
       linked_at_(worlds.host_names().size()) {
   if (!events_file) return;
   events_file_.emplace(
@@ -35,6 +34,7 @@ StepLogger::StepLogger(EventLoop& loop, const spec::JobSpec& job_spec, const Wor
 
 void StepLogger::step_started(const proto::LaunchPlan& plan) {
   is_over_fabric_ = plan.tree().over_fabric();
+  if (!events_file_) return;
   eventlog::EventLog::Step step{plan.job_id(), "0", plan.world().hosts(),
                                 worlds_.first().layout.host_count(), worlds_.first().size()};
   for (const auto& program : plan.programs()) step.programs.push_back(program.command(0));
@@ -98,6 +98,7 @@ void StepLogger::failure(const StepResult& result) {
 void StepLogger::usage(const proto::ResourceUsage& usage) {
   if (usage.rank_bytes().amount() == 0) return;  // No rank ran.
   if (job_spec_.io.summary) summarize(usage);
+  if (!events_file_) return;
   events_.usage(Clock::now(), {usage.rank_bytes().amount(), usage.rank_bytes().owner(),
                                worlds_.host_of(Rank{usage.rank_bytes().owner()}),
                                std::chrono::microseconds(usage.microseconds())});

@@ -13,17 +13,6 @@ namespace {
 constexpr Duration dial_timeout{500};
 constexpr std::chrono::seconds fabric_dial_timeout{10};
 
-// A parent dials all of its children within moments, and listing the interfaces takes long.
-const std::vector<std::string>& recent_own_addresses() {
-  thread_local std::vector<std::string> addresses;
-  thread_local TimePoint expiry = TimePoint::min();
-  if (Clock::now() >= expiry) {
-    addresses = own_addresses();
-    expiry = Clock::now() + std::chrono::seconds(1);
-  }
-  return addresses;
-}
-
 }  // namespace
 
 Dialer::Dialer(EventLoop& loop, Fd bootstrap_pipe, const BootstrapRequest& request,
@@ -60,7 +49,7 @@ void Dialer::read_reply() {
 }
 
 void Dialer::dial(const BootstrapReply& reply) {
-  const auto own = reply.addresses.empty() ? std::vector<std::string>() : recent_own_addresses();
+  const auto own = reply.addresses.empty() ? std::vector<std::string>() : own_addresses();
   for (const std::string& address : addresses_to_dial(reply, own)) {
     if (!fabric_) {
       if (Fd socket = begin_connection(address, reply.port))

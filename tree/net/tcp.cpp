@@ -15,6 +15,8 @@
 #include <random>
 #include <string_view>
 
+#include "base/duration.h"
+
 namespace ramify::tree::net {
 namespace {
 
@@ -66,9 +68,12 @@ std::string address_of(int socket, decltype(&getsockname) get_name) {
   return get_name(socket, address, &size) == 0 ? numeric_address(address) : "";
 }
 
-}  // namespace
+bool is_link_local(const sockaddr* address) {
+  return address->sa_family == AF_INET6 &&
+         IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
+}
 
-std::vector<std::string> own_addresses() {
+std::vector<std::string> list_own_addresses() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) return {};
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
@@ -76,9 +81,21 @@ std::vector<std::string> own_addresses() {
   std::vector<std::string> addresses;
   for (const ifaddrs* entry = first; entry; entry = entry->ifa_next) {
     if (!entry->ifa_addr || (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) continue;
-    std::string address = numeric_address(entry->ifa_addr);
-    if (!address.empty() && address.find('%') == std::string::npos)
-      addresses.push_back(std::move(address));
+    std::string address = is_link_local(entry->ifa_addr) ? "" : numeric_address(entry->ifa_addr);
+    if (!address.empty()) addresses.push_back(std::move(address));
+  }
+  return addresses;
+}
+
+}  // namespace
+
+// A launch asks once for each child, and listing the interfaces takes long.
+std::vector<std::string> own_addresses() {
+  thread_local std::vector<std::string> addresses;
+  thread_local TimePoint expiry = TimePoint::min();
+  if (Clock::now() >= expiry) {
+    addresses = list_own_addresses();
+    expiry = Clock::now() + std::chrono::seconds(1);
   }
   return addresses;
 }
