@@ -5,6 +5,7 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "launcher/agent/pmi_libraries.h"
+#include "pmi/pmix/data_store.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::agent {
@@ -39,9 +40,11 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
                            std::size_t spare_descriptors) {
   const proto::LaunchPlan& launch = plan_.launch;
   launcher_rpc_.exclude_from_spawns(mpi_settings(host, false));
+  const auto variable = plan_.variables_of(plan_.world.local_ranks.front());
   pmi::pmix::server::Settings settings{
       .library =
           launch.libpmix().empty() ? getenv_or(pmi::pmix::libpmix_variable) : launch.libpmix(),
+      .data_stores = std::string(variable(pmi::pmix::data_store_variable).value_or("")),
       .directory = host.directory,
       .oversubscribed = host.oversubscribed,
       .topology = [&bindings] { return bindings.topology(); },

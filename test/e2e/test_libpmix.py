@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -116,6 +117,30 @@ def test_a_client_of_pmix_3_fetches_data_on_demand(local, server):
     output = local.run("--virtual-hosts 2 -n 4 --pmix-data stored", [mpi_program("ring", "ompi41")],
                        env=serving(server))
     assert len(output.lines) == 4 and output.stderr == ""
+
+
+@pytest.mark.parametrize("server, setting, files", [
+    ("4.2", "ds21", "pmix_dstor_ds21"), ("6.1", "ds21,shmem2,hash", "gds-shmem2"),
+    ("4.2", "^ds12", None), ("5.0", "ds21", None)])
+def test_ranks_map_the_shared_store_that_the_user_names(local, server, setting, files):
+    """The job is too large for a host to describe every rank by itself."""
+    program = client_that_runs(local.cwd, """
+        freopen("/proc/self/maps", "r", stdin);
+        for (int c; (c = getchar()) != EOF;) putchar(c);
+        return PMIx_Finalize(NULL, 0);""")
+    output = local.run("--virtual-hosts 3 -n 1",
+                       [*as_client(server, [program]), ":", "-n", "299", "true"],
+                       env={**serving(server), "PMIX_MCA_gds": setting})
+    mapped = re.findall("pmix_dstor_ds21|gds-shmem2", output.stdout.decode())
+    assert set(mapped) == ({files} if files else set()) and output.stderr == ""
+
+
+@SERVERS
+@pytest.mark.parametrize("client", LIBPMIX_RELEASES)
+def test_every_client_reads_what_the_agent_has_stored(local, server, client):
+    program = as_client(client, [kvs_client("pmix"), "3", "100", "2"])
+    output = local.run("--virtual-hosts 2 --pmix-data stored", program, env=serving(server))
+    assert "ok ranks=2 bytes_per_round=600" in output.lines and output.stderr == ""
 
 
 @SERVERS

@@ -62,6 +62,13 @@ def test_pmix_gets_wait_for_their_key_and_fences_keep_their_timeout(local, data)
     assert output.stderr == ""
 
 
+@pytest.mark.parametrize("data", ["whole", "stored"])
+def test_pmix_data_reaches_libpmixs_shared_store(local, data):
+    output = local.run(f"--virtual-hosts 2 -n 4 --pmix-data {data}", kvs("pmix", keys=5, rounds=3),
+                       env={"PMIX_MCA_gds": "ds21"})
+    assert "ok ranks=4 bytes_per_round=20000" in output.lines
+
+
 def test_an_agent_of_three_hundred_thousand_pmix_ranks_stays_small(tmp_path):
     """The other 6,249 hosts are phantoms, and the test fails if the agent asks any of them."""
     client = [kvs_client("pmix"), "--same-names", "1", "45"]

@@ -106,6 +106,13 @@ TEST_F(ModexTest, AnOverwrittenValueReachesALibraryThatHasTheOldOne) {
   EXPECT_EQ(fence("blob 4", {{put("a", "3") + put("b"), ""}}), "blob 4");
 }
 
+TEST_F(ModexTest, AnOverwrittenValueReachesTheLibraryOfAClientThatMayRefreshIt) {
+  fence("blob 1", {{put("a", "1"), ""}});
+  EXPECT_FALSE(receiver.find(Rank{2}, "absent"));
+  EXPECT_EQ(receiver.find(Rank{2}, "a").value().view(), put("a", "1"));
+  EXPECT_EQ(fence("blob 2", {{put("a", "2"), ""}}), "blob 2");
+}
+
 TEST_F(ModexTest, AFenceOfASubsetMakesStoredDataOutdated) {
   fence("blob", {{put("a"), ""}});
   receiver.fence_subset({"some", key.hosts}, "", [](const auto&) {});

@@ -2,6 +2,7 @@
 #include <pmix_common.h>
 #include <rapidcheck/gtest.h>
 
+#include "pmi/pmix/data_store.h"
 #include "pmi/pmix/workarounds/message_stream.h"
 #include "pmi/pmix/workarounds/translator.h"
 #include "test/support.h"
@@ -29,6 +30,17 @@ TEST(PmixRelease, SixCannotReadEarlierData) {
   EXPECT_TRUE(pmix_6.exchanges_data_with({6, 0, 0}));
   EXPECT_FALSE(pmix_6.exchanges_data_with(pmix_5));
   EXPECT_FALSE(pmix_4.exchanges_data_with(pmix_6));
+}
+
+TEST(PmixDataStore, IsTheFirstSharedOneThatTheUserNamesAndTheServerHas) {
+  EXPECT_EQ(DataStore("ds21", pmix_4).components(), "ds21,hash");
+  EXPECT_EQ(DataStore("hash, shmem2, ds12, ds21", pmix_4).name(), "ds12");
+  EXPECT_EQ(DataStore("ds21,shmem,shmem2", pmix_6).name(), "shmem2");
+  EXPECT_EQ(DataStore("ds21", pmix_5).components(), "hash");
+  for (const char* setting : {"", "hash", "^ds12", "^hash,ds21", "ds2"}) {
+    EXPECT_FALSE(DataStore::may_be_shared(setting)) << setting;
+    EXPECT_EQ(DataStore(setting, pmix_4).components(), "hash") << setting;
+  }
 }
 
 TEST(PmixWire, SpellsIntegersAsLibpmixDoes) {
@@ -119,7 +131,10 @@ class PmixTranslatorTest : public testing::Test {
 
   Translator connect(std::uint32_t rank, Release client = pmix_5, Release server = pmix_5) {
     const auto integers = client == pmix_3 ? IntegerFormat::fixed : IntegerFormat::variable;
-    return {{"job", Rank{rank}, client, integers}, {server, tracker, nodes}};
+    return {{"job", Rank{rank}, client, integers}, {server, tracker, nodes, find_stored}};
+  }
+  static std::optional<Bytes> find_stored(Rank rank, std::string_view key) {
+    return rank == Rank{3} && key != "absent" ? std::optional(Bytes("packed")) : std::nullopt;
   }
 
   std::string waiting() const {
@@ -145,6 +160,26 @@ TEST_F(PmixTranslatorTest, MpichIsNotKeptWaitingForHydrasAttributes) {
   EXPECT_EQ(reply.body, blank().one().int32(PMIX_ERR_NOT_FOUND).bytes());
   EXPECT_EQ(client.on_request(tag, get(0, "PMI_hwloc_xmlfile")).to, To::server);
   EXPECT_EQ(client.on_request(tag, get(PMIX_RANK_UNDEF, "PMI_mine")).to, To::server);
+}
+
+TEST_F(PmixTranslatorTest, APlainGetOfStoredDataNeverReachesLibpmix) {
+  Translator client = connect(0);
+  const auto get = [&](const char* name_space, const std::string& directives, const char* key) {
+    Writer message = request(Command::get);
+    message.one().string(name_space).one().uint32(3).raw(directives);
+    return client.on_request(tag, message.one().string(key).bytes());
+  };
+  const auto reply = get("job", no_directives(), "address");
+  const std::string object = blank().one().process("job", 3).raw("packed").bytes();
+  EXPECT_EQ(reply.to, To::client);
+  EXPECT_EQ(reply.body, success() + blank().one().size(object.size()).raw(object).bytes());
+
+  const std::string refresh =
+      blank().one().size(1).one().info(PMIX_GET_REFRESH_CACHE, PMIX_BOOL).byte(1).bytes();
+  EXPECT_EQ(get("job", refresh, "address").to, To::server);
+  EXPECT_EQ(get("job", no_directives(), "absent").to, To::server);
+  EXPECT_EQ(get("job", no_directives(), PMIX_HOSTNAME).to, To::server);
+  EXPECT_EQ(get("spawned", no_directives(), "address").to, To::server);
 }
 
 TEST_F(PmixTranslatorTest, EveryClientMakesAndEndsGroupsWithEveryServer) {

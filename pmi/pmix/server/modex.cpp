@@ -138,7 +138,7 @@ Result<Bytes> Modex::apply_payloads(const std::vector<Contribution>& payloads) {
   return Bytes(std::move(for_library));
 }
 
-std::optional<Bytes> Modex::fetch(Rank rank, std::string_view key) {
+std::optional<Bytes> Modex::find(Rank rank, std::string_view key) {
   const HostId host = world_.layout.host_of(rank);
   known_to_library_.insert(world_.in_step(host));
   const auto stored = stored_.find(world_.in_step(host));
@@ -150,10 +150,16 @@ std::optional<Bytes> Modex::fetch(Rank rank, std::string_view key) {
     data = take_field(fields);
     if (neighbour == rank) break;
   }
-  if (data && !data->empty() && surely_has_key(data->view(), key)) return data;
+  return data && !data->empty() && surely_has_key(data->view(), key) ? data : std::nullopt;
+}
+
+std::optional<Bytes> Modex::fetch(Rank rank, std::string_view key) {
+  const HostId host = world_.in_step(world_.layout.host_of(rank));
+  std::optional<Bytes> data = find(rank, key);
   // The owner's answer may be newer than our copy, which must not replace it later.
-  mark_outdated(HostSet({number(stored->first), number(stored->first) + 1}));
-  return std::nullopt;
+  if (!data && stored_.contains(host) && !outdated_.contains(host))
+    mark_outdated(HostSet({number(host), number(host) + 1}));
+  return data;
 }
 
 }  // namespace ramify::pmi::pmix::server

@@ -44,8 +44,9 @@ class Modex {
   void fence_subset(const FenceKey& key, std::string_view blob, Done done);
   void forget(const FenceKey& key) { blobs_.forget(key); }
 
-  // All that a remote rank had put by the last fence, if that includes `key`. Otherwise the caller
-  // must ask the rank's host.
+  // All that a remote rank had put by the last fence, if that is stored and includes `key`.
+  std::optional<Bytes> find(Rank rank, std::string_view key);
+  // The same, for a caller that will ask the rank's host if there is no result.
   std::optional<Bytes> fetch(Rank rank, std::string_view key);
   // Call this when another host has been sent data by direct modex.
   void on_data_served() { has_untracked_values_ = true; }
@@ -68,7 +69,7 @@ class Modex {
   RankData sent_ranks_;
   bool has_untracked_values_ = false;  // Some libpmix may hold values not in `sent_ranks_`.
   bool needs_blob_ = false;
-  HostSet known_to_library_;  // Hosts of which our libpmix may have cached values.
+  HostSet known_to_library_;  // Hosts of which our libpmix or its clients may have cached values.
 
   std::map<HostId, Bytes> stored_;
   HostSet outdated_;  // Hosts for which our libpmix may have newer data than `stored_`.

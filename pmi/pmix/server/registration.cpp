@@ -1,6 +1,7 @@
 #include "pmi/pmix/server/registration.h"
 
 #include <hwloc.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -23,6 +24,8 @@ Status check_registration(pmix_status_t status) {
   if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return {};
   return fail("libpmix refuses the job: {}", libpmix().error_string(status));
 }
+
+std::string job_directory(const Settings& settings) { return settings.directory + "/job"; }
 
 Rank first_rank_of(const World& world, std::uint32_t program) {
   return Rank{program == 0 ? 0 : world.program_ends[program - 1]};
@@ -66,7 +69,7 @@ void describe_local_world(InfoArray& info, const LocalWorld& world, const Settin
   info.add(PMIX_NODE_LIST, join(world.host_names, ","));
   if (const auto mapping = process_mapping(world.layout)) info.add(PMIX_ANL_MAP, *mapping);
   info.add(PMIX_TMPDIR, settings.directory);
-  info.add(PMIX_NSDIR, settings.directory + "/job");
+  info.add(PMIX_NSDIR, job_directory(settings));
   info.add(PMIX_TDIR_RMCLEAN, true);
   // Open MPI 5 takes the key's presence for true, whatever its value.
   if (settings.oversubscribed) info.add(PMIX_NODE_OVERSUBSCRIBED, true);
@@ -173,6 +176,16 @@ RankSet ranks_to_describe(const World& world, RankSet own) {
   return own;
 }
 
+// The least that libpmix takes for an entry.
+void place_ranks(InfoArray& info, const World& world, const RankSet& ranks) {
+  for (const Rank rank : ranks.members()) {
+    InfoArray process;
+    process.add(PMIX_RANK, rank);
+    process.add(PMIX_NODEID, number(world.in_step(world.layout.host_of(rank))));
+    info.add(PMIX_PROC_DATA, process);
+  }
+}
+
 Status register_namespace(const World& world, std::size_t local_ranks, InfoArray& info) {
   const pmix_proc_t process = pmix_process(world.name_space, Rank{});
   return check_registration(libpmix().register_nspace(process.nspace, static_cast<int>(local_ranks),
@@ -183,13 +196,16 @@ Status register_namespace(const World& world, std::size_t local_ranks, InfoArray
 
 Status register_local_world(const LocalWorld& world, const Settings& settings,
                             RegistrationOptions options) {
+  mkdir(job_directory(settings).c_str(), S_IRWXU);  // The store shmem2 expects to find it.
   InfoArray info;
   describe_world(info, world, settings.programs);
   describe_local_world(info, world, settings);
   const bool is_whole = options.with_all_nodes || world.size() <= max_fully_described_size;
   for (const HostId host : is_whole ? world.all_hosts().members() : std::vector{world.host})
     describe_host(info, world, host);
-  for (const Rank rank : ranks_to_describe(world, world.layout.ranks_on(world.host)).members()) {
+  const RankSet described = ranks_to_describe(world, world.layout.ranks_on(world.host));
+  if (options.with_all_ranks) place_ranks(info, world, world.all_ranks() - described);
+  for (const Rank rank : described.members()) {
     InfoArray process;
     if (world.layout.host_of(rank) == world.host) {
       describe_local_rank(process, world, settings, options, rank);
@@ -210,6 +226,19 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
         libpmix().register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr));
   }
   return status;
+}
+
+std::vector<std::string> dstore_variables(const LocalWorld& world) {
+  const pmix_proc_t process = pmix_process(world.name_space, world.local_ranks.front());
+  char** environment = nullptr;
+  libpmix().setup_fork(&process, &environment);
+  std::vector<std::string> variables;
+  for (char* const entry : until_null(environment)) {
+    if (std::string_view(entry).starts_with("PMIX_DSTORE_")) variables.emplace_back(entry);
+    std::free(entry);
+  }
+  std::free(static_cast<void*>(environment));
+  return variables;
 }
 
 Status restore_local_size(const LocalWorld& world) {

@@ -21,8 +21,9 @@ struct Settings {
     std::string process_set;  // The name of a set that holds its ranks, or empty.
   };
 
-  std::string library;    // The path of libpmix, if the user chose one.
-  std::string directory;  // Private, and removed when the step ends.
+  std::string library;      // The path of libpmix, if the user chose one.
+  std::string data_stores;  // The ranks' value of PMIX_MCA_gds.
+  std::string directory;    // Private, and removed when the step ends.
   bool oversubscribed = false;
   // libpmix shares this with the ranks, so that they need not each discover it.
   std::function<Result<hwloc_topology*>()> topology;
@@ -36,12 +37,15 @@ struct Settings {
 struct RegistrationOptions {
   hwloc_topology* topology;
   bool with_all_nodes;         // Needed if no relay answers for other nodes.
+  bool with_all_ranks;         // Needed by a dstore.
   bool with_device_distances;  // Clients of PMIx 3 cannot unpack these.
 };
 
 // Registers the namespace and this host's ranks with libpmix, which must be running.
 Status register_local_world(const LocalWorld& world, const Settings& settings,
                             RegistrationOptions options);
+// The variables by which ranks find the files of a dstore, once their world is registered.
+std::vector<std::string> dstore_variables(const LocalWorld& world);
 // libpmix counts one local rank fewer for each client that it loses, and would then never complete
 // a fence of the rank's next program. This restores the count.
 Status restore_local_size(const LocalWorld& world);

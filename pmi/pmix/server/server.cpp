@@ -10,6 +10,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "pmi/pmix/data_store.h"
 #include "pmi/pmix/info.h"
 #include "pmi/pmix/server/collectives.h"
 #include "pmi/pmix/server/direct_modex.h"
@@ -25,9 +26,14 @@ namespace {
 const std::string server_name = "ramify-agent";
 
 // The server and its clients must agree on these components of libpmix.
-constexpr const char* data_store = "hash";  // The others need an entry for every rank.
 constexpr const char* security = "native";  // Clients built without munge warn about it.
 constexpr const char* buffer_type = "PMIX_BFROP_BUFFER_NON_DESC";
+
+// The library is loaded early only if the choice depends on its release.
+DataStore choose_data_store(const Settings& settings) {
+  if (!DataStore::may_be_shared(settings.data_stores) || !load_libpmix(settings.library)) return {};
+  return {settings.data_stores, libpmix().release};
+}
 
 class ServerImpl final : public Server {
  public:
@@ -35,6 +41,7 @@ class ServerImpl final : public Server {
       : world_(world),
         settings_(std::move(settings)),
         context_(std::move(context)),
+        data_store_(choose_data_store(settings_)),
         proxy_(context_.loop, std::move(listener),
                {std::bind_front(&ServerImpl::start_library, this),
                 std::bind_front(&ServerImpl::on_client, this), context_.on_error}),
@@ -45,7 +52,9 @@ class ServerImpl final : public Server {
         direct_modex_(context_.loop, std::bind_front(&ServerImpl::serve_peer, this),
                       std::bind_front(&ServerImpl::send_direct_modex, this)),
         events_(context_.loop, world, worlds_, std::bind_front(&ServerImpl::send_event, this)),
-        nodes_(world) {}
+        nodes_(world) {
+    prepare_data_store();
+  }
 
   std::vector<std::string> environment_for(Rank rank) const override;
   void on_message(HostId from, std::string_view bytes) override;
@@ -63,6 +72,7 @@ class ServerImpl final : public Server {
   }
 
  private:
+  void prepare_data_store();
   Status start_library(const std::optional<workarounds::Handshake>& first_client);
   void install(pmix_server_module_t& callbacks);
   Status check_release(HostId host, Release release) const;
@@ -84,6 +94,7 @@ class ServerImpl final : public Server {
   void send_direct_modex(HostId to, proto::DirectModexMessage body) const;
   void send_event(HostId to, const proto::PmixEvent& event) const;
   void fetch(const pmix_proc_t& owner, const Directives& directives, OnData reply);
+  std::optional<Bytes> find_stored(Rank owner, std::string_view key);
   void request_data(Rank owner, OnData reply);
   void serve_peer(Rank owner, OnData reply);
 
@@ -92,6 +103,8 @@ class ServerImpl final : public Server {
   const LocalWorld& world_;
   const Settings settings_;
   const Context context_;
+  const DataStore data_store_;
+  std::vector<std::string> data_store_variables_;
 
   workarounds::ListenerProxy proxy_;
   WorldCache worlds_;
@@ -109,16 +122,27 @@ class ServerImpl final : public Server {
 };
 
 // Variables that an enclosing job left behind would make libpmix act as that job's client.
-void prepare_environment() {
+void prepare_environment(const DataStore& data_store) {
   unset_variables([](std::string_view name) {
     return name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_") && name != "PMIX_PREFIX";
   });
 
-  setenv("PMIX_MCA_gds", data_store, 1);
+  setenv(data_store_variable, data_store.components().c_str(), 1);
   setenv("PMIX_MCA_psec", security, 1);
   setenv("PMIX_BFROP_BUFFER_TYPE", buffer_type, 1);
   setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);  // Pass us local fences too.
   setenv("PMIX_MCA_ptl_base_max_msg_size", "2047", 0);  // In MiB. libpmix 6 would stop at 32.
+}
+
+void ServerImpl::prepare_data_store() {
+  data_store_variables_ = {"PMIX_GDS_MODULE=" + data_store_.components()};
+  if (!DataStore::may_be_shared(settings_.data_stores)) return;
+  context_.log(fmt::format("{} is {}, of which this host's libpmix uses {}", data_store_variable,
+                           quote(settings_.data_stores), data_store_.name()));
+  data_store_variables_.push_back(
+      fmt::format("{}={}", data_store_variable, data_store_.components()));
+  if (data_store_.is_dstore() && proxy_.ensure_library())
+    std::ranges::move(dstore_variables(world_), std::back_inserter(data_store_variables_));
 }
 
 // libpmix answers any other request with PMIX_ERR_NOT_SUPPORTED.
@@ -144,7 +168,7 @@ Status ServerImpl::start_library(const std::optional<workarounds::Handshake>& fi
                            libpmix().path));
   if (!relays) context_.log(relays.error().message);
   modex_.compare_releases(libpmix().release, std::bind_front(&ServerImpl::check_release, this));
-  prepare_environment();
+  prepare_environment(data_store_);
 
   const Result<hwloc_topology*> topology = settings_.topology();
   if (!topology) return fail(topology.error());
@@ -178,6 +202,7 @@ Status ServerImpl::start_library(const std::optional<workarounds::Handshake>& fi
       world_, settings_,
       {.topology = *topology,
        .with_all_nodes = !relays || (first_client && !first_client->integers),
+       .with_all_ranks = data_store_.is_dstore(),
        .with_device_distances = first_client && first_client->release.major >= 4});
 }
 
@@ -211,7 +236,8 @@ Fd ServerImpl::on_client(Fd client, const workarounds::Handshake& handshake,
   write_all(pair.ours.get(), read_some(client.get(), first_message.size()).data);
   const auto relay = relays_.emplace(relays_.end());
   relay->emplace(context_.loop, std::move(client), std::move(pair.ours), handshake,
-                 workarounds::Translator::Shared{libpmix().release, collectives_.tracker(), nodes_},
+                 workarounds::Translator::Shared{libpmix().release, collectives_.tracker(), nodes_,
+                                                 std::bind_front(&ServerImpl::find_stored, this)},
                  [this, relay] { relays_.erase(relay); });
   return std::move(pair.theirs);
 }
@@ -229,10 +255,10 @@ std::vector<std::string> ServerImpl::environment_for(Rank rank) const {
                                        "PMIX_HOSTNAME=" + world_.host_names[number(world_.host)],
                                        "PMIX_SERVER_TMPDIR=" + settings_.directory,
                                        "PMIX_SYSTEM_TMPDIR=" + settings_.directory,
-                                       fmt::format("PMIX_GDS_MODULE={}", data_store),
                                        fmt::format("PMIX_SECURITY_MODE={}", security),
                                        fmt::format("PMIX_BFROP_BUFFER_TYPE={}", buffer_type),
                                        fmt::format("PMIX_VERSION={}", release.to_string())};
+  std::ranges::copy(data_store_variables_, std::back_inserter(environment));
   for (const int generation : {2, 21, 3, 4, 41}) {
     environment.push_back(fmt::format("PMIX_SERVER_URI{}={}.{};tcp4://127.0.0.1:{}", generation,
                                       server_name, number(world_.host), proxy_.port()));
@@ -345,6 +371,12 @@ void ServerImpl::fetch(const pmix_proc_t& owner, const Directives& directives, O
     direct_modex_.fetch(*world, rank, directives.required_key, directives.timeout,
                         std::move(reply));
   }
+}
+
+// A dstore must get the data from libpmix, and then spares the host's other ranks their requests.
+std::optional<Bytes> ServerImpl::find_stored(Rank owner, std::string_view key) {
+  if (data_store_.is_dstore() || number(owner) >= world_.size()) return std::nullopt;
+  return modex_.find(owner, key);
 }
 
 void ServerImpl::serve_peer(Rank owner, OnData reply) {

@@ -127,6 +127,7 @@ Translator::Message Translator::on_get(Tag tag, std::string_view body) {
   read_command(request);
   if (auto reply = shared_.nodes.get(request, Writer(integers_)))
     return {Message::To::client, std::move(*reply)};
+  if (auto reply = get_stored(request)) return {Message::To::client, std::move(*reply)};
   if (asks_for_hydra_attribute(request, client_.rank, Writer(integers_)))
     return {Message::To::client, Writer(integers_).one().int32(PMIX_ERR_NOT_FOUND).bytes()};
   if (integers_ == IntegerFormat::fixed) {
@@ -134,6 +135,24 @@ Translator::Message Translator::on_get(Tag tag, std::string_view body) {
                   .retry = get_all_of_rank(body).value_or(std::string(body))};
   }
   return {Message::To::server, std::string(body)};
+}
+
+// Gets with directives and gets of reserved keys are left to libpmix.
+std::optional<std::string> Translator::get_stored(Reader request) const {
+  const std::string_view name_space = request.one().string();
+  const std::uint32_t rank = request.one().uint32();
+  const bool has_directives = request.one().size() > 0;
+  const std::string_view key = request.one().string();
+  if (!request.good() || integers_ != IntegerFormat::variable || name_space != client_.name_space ||
+      has_directives || key.empty() || key.starts_with("pmix"))
+    return std::nullopt;
+  const std::optional<Bytes> data = shared_.find_stored(Rank{rank}, key);
+  if (!data) return std::nullopt;
+
+  const std::string owner = Writer(integers_).one().process(name_space, rank).bytes();
+  Writer reply(integers_);
+  reply.one().int32(PMIX_SUCCESS).one().size(owner.size() + data->size());
+  return reply.raw(owner).raw(data->view()).bytes();
 }
 
 // If the server had to wait for the data, it packs the reply in its own format, which a client of

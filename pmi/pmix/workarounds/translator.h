@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/bytes.h"
 #include "pmi/pmix/workarounds/collective_tracker.h"
 #include "pmi/pmix/workarounds/node_resolver.h"
 #include "pmi/pmix/workarounds/protocol.h"
@@ -18,6 +20,7 @@ namespace ramify::pmi::pmix::workarounds {
 //   Releases                        What it does, and why
 //   All                             Feeds the CollectiveTracker, and asks the NodeResolver.
 //   All                             Answers MPICH's gets of Hydra's keys, which would wait 2 s.
+//   Clients from 4                  Answers gets from stored data, which libpmix would copy.
 //   Servers 5 and 6                 Expands a group's name to its members, or a fence would hang.
 //   Across 4.2.4 or 6.0             Converts group operations, whose format changed there.
 //   Clients from 5, servers of 4    Turns a cache refresh, which the server lacks, into a get.
@@ -30,6 +33,8 @@ class Translator {
     Release server;
     CollectiveTracker& tracker;
     NodeResolver& nodes;
+    // All that a rank of the client's world has put, as libpmix packed it, if that has the key.
+    std::function<std::optional<Bytes>(Rank, std::string_view key)> find_stored;
   };
   struct Message {
     enum class To { server, client } to;
@@ -60,6 +65,7 @@ class Translator {
 
   std::string on_collective(Tag tag, std::string_view body);
   Message on_get(Tag tag, std::string_view body);
+  std::optional<std::string> get_stored(Reader request) const;
   Message on_get_reply(Tag tag, const OpenRequest& request, std::string_view body);
   std::optional<std::string> get_all_of_rank(std::string_view request) const;
   std::string refresh_by_get(Tag tag, std::string_view body);
