@@ -84,7 +84,9 @@ def ramify_as_floor(shape: Shape) -> Launcher:
 
 def singletons(shape: Shape) -> Launcher:
     """What Open MPI costs whoever starts it. A launcher can spare ranks the search for hardware."""
-    script = f'for rank in $(seq {shape.ranks}); do "$@" & done; wait'
+    # Singletons that share a session directory remove it from under each other.
+    own_directory = "OMPI_MCA_orte_tmpdir_base=/dev/shm/rank$rank"
+    script = f'for rank in $(seq {shape.ranks}); do {own_directory} "$@" & done; wait'
     env = {"OMPI_MCA_ess_singleton_isolated": "1", "HWLOC_SYNTHETIC": f"pu:{CPUS}",
            "HWLOC_PLUGINS_PATH": "/nonexistent"}
     return Launcher("the floor", ["sh", "-c", script, "sh"], "", env,

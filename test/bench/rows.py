@@ -53,10 +53,15 @@ def hello_alone(ranks: int) -> Work:
     return replace(hello(ranks), is_done=lambda output: output.count(b" of 1, ") == ranks)
 
 
-def exchange(ranks: int) -> Work:
-    """Each rank puts 16 values of 40 bytes, and reads every rank's."""
-    return Work([programs.exchange_client("pmi2"), "16", "40"],
+def exchange(ranks: int, keys: int = 16) -> Work:
+    """Each rank puts so many values of 40 bytes, and reads every rank's."""
+    return Work([programs.exchange_client("pmi2"), str(keys), "40"],
                 lambda output: output == b"verified %d ranks\n" % ranks)
+
+
+def pmix_exchange(ranks: int) -> Work:
+    """Each rank puts one value of 45 bytes, and reads every rank's."""
+    return Work([programs.pmix_gets()], lambda output: output.startswith(b"verified %d " % ranks))
 
 
 def dictionary(protocol: str, keys: int) -> Callable[[int], Work]:
@@ -78,6 +83,11 @@ def hello_row(name: str, shape: Shape, runs: int, env: dict[str, str] = {},
                isolated=True, openssh=openssh)
 
 
+def pmix_row(name: str, env: dict[str, str] = {}) -> Row:
+    return Row(name, Shape(128, hosts=8), lambda ranks: replace(pmix_exchange(ranks), env=env),
+               [mpirun], runs=5)
+
+
 ROWS = [
     Row("true-local", Shape(16), true, [hydra], runs=41, floor=bare_spawner),
     Row("true-hosts", Shape(128, hosts=8), true, [hydra], runs=21, floor=bare_spawner),
@@ -85,7 +95,7 @@ ROWS = [
         openssh=True),
     hello_row("hello-local", Shape(16), runs=11),
     hello_row("hello-hosts", Shape(32, hosts=8), runs=7),
-    hello_row("hello-openssh", Shape(32, hosts=8), runs=5, openssh=True),
+    hello_row("hello-openssh", Shape(32, hosts=8), runs=5, env=YIELD, openssh=True),
     hello_row("hello-hosts-yield", Shape(32, hosts=8), runs=7, env=YIELD),
     hello_row("hello-local-tuned", Shape(16), runs=11, env=TUNED),
     hello_row("hello-hosts-tuned", Shape(32, hosts=8), runs=7, env=TUNED),
@@ -97,6 +107,9 @@ ROWS = [
         floor=bare_server),
     Row("pmi2-11mb", Shape(128, hosts=8), dictionary("pmi2", 89), [srun], runs=5),
     Row("pmix-11mb", Shape(128, hosts=8), dictionary("pmix", 89), [mpirun], runs=5),
+    pmix_row("pmix-gets"),
+    pmix_row("pmix-gets-hash", {"PMIX_MCA_gds": "hash"}),
+    pmix_row("pmix-gets-ds21", {"PMIX_MCA_gds": "ds21,hash"}),
     Row("output-1gb", Shape(8, hosts=8), gigabyte, [hydra, mpirun, srun], runs=3,
         floor=bare_relays),
     # These have no peer. With a fan-out of 4, three levels hold 84 hosts.

@@ -121,6 +121,12 @@ def pmi_floor() -> Path:
 
 
 @cache
+def pmix_gets() -> Path:
+    return _compile("pmix_gets", "bench", [f"-I{TOP}", *_pkg_config("pmix")],
+                    directory="test/bench")
+
+
+@cache
 def faulty_open_mpi_program() -> Path:
     flags = [*_pkg_config("ompi-c"), *_pkg_config("pmix", "--cflags"), "-rdynamic"]
     return _compile("faults", "ompi4", [sleep_when_idle(), *flags])

@@ -3,8 +3,8 @@
 //
 //   ramify_phantoms RAMIFY HOSTS RANKS_PER_HOST PROGRAM...
 //
-// The program must end in `pmix_kvs --same-names 1 45`. A mock host's data is the real host's, with
-// its own ranks' values in place.
+// The program must end in `pmix_kvs --same-names 1 45` or `pmix_gets PEERS`. A mock host's data is
+// the real host's, with its own ranks' values in place.
 
 #include <sys/wait.h>
 #include <unistd.h>

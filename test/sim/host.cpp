@@ -72,19 +72,60 @@ void Host::kill_a_rank() {
 void Host::put_and_fence() {
   const Scenario& scenario = simulation().scenario;
   const std::uint32_t keys = scenario.ranks_per_host * scenario.keys_per_rank;
-  work(scenario.costs.request * (keys + scenario.ranks_per_host), [&, keys, this] {
+  // The library only copies a put into a batch, which takes about as long as its get.
+  const Nanos put =
+      scenario.exchange == Exchange::library ? scenario.costs.library_get : scenario.costs.request;
+  work(put * keys + scenario.costs.request * scenario.ranks_per_host, [&, keys, this] {
     if (stage_ != Stage::running || dead_rank_ || rank_hangs_) return;
     const std::uint64_t first = std::uint64_t{keys} * number(self_);
     for (std::uint64_t i = first; i < first + keys; ++i)
       store_.put(Scenario::key(i), scenario.value(i, round_));
     if (scenario.rounds > 1) store_.put(contested_key, fmt::format("{} {}", number(self_), round_));
-    store_.fence([&, keys, this](const Status& status) {
+    store_.fence([&, this](const Status& status) {
       require(status.has_value(), "host {} got a damaged dictionary", number(self_));
       verify_round();
-      work(scenario.costs.request * keys * gets_per_put,
-           [&, this] { ++round_ < scenario.rounds ? put_and_fence() : print(); });
+      get_keys([&, this] {
+        rounds_[round_].last_get = simulation().queue.now();
+        ++round_ < scenario.rounds ? put_and_fence() : print();
+      });
     });
   });
+}
+
+void Host::get_keys(const EventQueue::Task& then) {
+  const Scenario& scenario = simulation().scenario;
+  const std::uint32_t ranks = scenario.ranks_per_host;
+  const auto gets = static_cast<std::int64_t>(scenario.key_count());
+  if (scenario.exchange == Exchange::none) {
+    work(scenario.costs.request * ranks * scenario.keys_per_rank * gets_per_put, then);
+  } else if (scenario.exchange == Exchange::library) {
+    const std::uint32_t running = std::min(ranks, scenario.cpus_per_host);
+    work_in_threads(running, scenario.costs.library_get * gets * ranks / running, then);
+  } else {
+    serve_gets(ranks, gets, then);
+  }
+}
+
+// An agent gives ranks a thread each, up to its CPUs less one. Its loop serves the rest, until
+// those threads are free for them. The loop also turns to its links, so no frame waits for its
+// gets.
+void Host::serve_gets(std::uint32_t ranks, std::int64_t gets, const EventQueue::Task& then) {
+  if (ranks == 0 || gets == 0) {
+    then();
+    return;
+  }
+  const Scenario& scenario = simulation().scenario;
+  const std::uint32_t threads = std::min(ranks, scenario.cpus_per_host - 1);
+  const std::uint32_t rest = ranks - threads;
+  const Nanos thread_time = scenario.costs.thread_get * gets;
+  const Nanos loop_round = scenario.costs.loop_get * rest;
+  const std::int64_t by_loop =
+      threads == 0 || loop_round * gets <= thread_time ? gets : thread_time / loop_round;
+  const auto after_both = [=, this, unfinished = std::make_shared<int>(2)] {
+    if (--*unfinished == 0) serve_gets(rest, gets - by_loop, then);
+  };
+  work_in_threads(threads, thread_time, after_both);
+  work_in_threads(1, loop_round * by_loop, after_both);
 }
 
 void Host::contribute(const FenceKey& key, Bytes chunk) {

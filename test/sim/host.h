@@ -10,6 +10,7 @@ struct RoundSeen {
   std::uint64_t digest = 0;  // Of all its chunks.
   std::uint32_t hosts = 0;
   Nanos last_release{};
+  Nanos last_get{};
 };
 
 // A model of an agent: the product's OverlayNode and Store, with simulated ranks.
@@ -41,6 +42,9 @@ class Host final : public Member, private Collective {
   void start_ranks();
   void put_and_fence();
   void verify_round();
+  void get_keys(const EventQueue::Task& then);
+  // So many ranks each have so many gets left to make on their sockets.
+  void serve_gets(std::uint32_t ranks, std::int64_t gets, const EventQueue::Task& then);
   void print();
   void end_ranks();
 

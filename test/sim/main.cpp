@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view usage = R"(Usage: ramify_sim faults FIRST_SEED COUNT
        ramify_sim queue FIRST_SEED COUNT
-       ramify_sim step NAME=NUMBER...
+       ramify_sim step [exchange=library|socket] NAME=NUMBER...
 
 faults  Runs each seed's step without faults, with them, and with them again.
 queue   Runs each seed's cluster, with its jobs and faults, until all of the jobs have ended.
@@ -53,6 +53,7 @@ Status set(Scenario& scenario, std::string_view assignment) {
   const std::map<std::string, Setter> setters{
       {"hosts", plain(scenario.hosts)},
       {"ranks_per_host", plain(scenario.ranks_per_host)},
+      {"cpus_per_host", plain(scenario.cpus_per_host)},
       {"fanout", plain(scenario.fanout)},
       {"chunk_size", plain(scenario.chunk_size)},
       {"keys_per_rank", plain(scenario.keys_per_rank)},
@@ -64,9 +65,18 @@ Status set(Scenario& scenario, std::string_view assignment) {
       {"launch", time(costs.launch)},
       {"agent", time(costs.agent)},
       {"rank", time(costs.rank)},
-      {"request", time(costs.request)}};
+      {"request", time(costs.request)},
+      {"library_get", time(costs.library_get)},
+      {"thread_get", time(costs.thread_get)},
+      {"loop_get", time(costs.loop_get)}};
+  const std::map<std::string, Exchange> exchanges{{"library", Exchange::library},
+                                                  {"socket", Exchange::socket}};
 
   const auto sides = split(assignment, '=');
+  if (sides.size() == 2 && sides.front() == "exchange")
+    return parse_choice(sides.back(), exchanges).map([&](Exchange how) {
+      scenario.exchange = how;
+    });
   const auto value = parse_number<double>(sides.back());
   if (sides.size() != 2 || !(value >= 0)) return fail("{} is not NAME=NUMBER", quote(assignment));
   return parse_choice(sides.front(), setters).map([&](const Setter& setter) { setter(*value); });
@@ -77,18 +87,18 @@ Status measure_step(std::span<const std::string_view> assignments) {
   for (const std::string_view assignment : assignments) {
     if (Status known = set(scenario, assignment); !known) return known;
   }
-  if (scenario.key_count() == 0 || scenario.fanout == 0 ||
+  if (scenario.key_count() == 0 || scenario.cpus_per_host == 0 || scenario.fanout == 0 ||
       scenario.chunk_size > pmi::store::chunk_capacity)
-    return fail("a step needs hosts, ranks, keys, a fanout, and chunks of at most {} bytes",
+    return fail("a step needs hosts, ranks, keys, CPUs, a fanout, and chunks of at most {} bytes",
                 pmi::store::chunk_capacity);
   const RunResult run_result = run(scenario);
   rusage own{};
   getrusage(RUSAGE_SELF, &own);
   fmt::print(
-      R"({{"first_fence": {}, "end": {}, "busiest_link": {}, "launcher_bytes": {}, "simulator_bytes": {}}})"
+      R"({{"first_fence": {}, "all_read": {}, "end": {}, "busiest_link": {}, "launcher_bytes": {}, "simulator_bytes": {}}})"
       "\n",
-      run_result.first_fence / 1.0s, run_result.end / 1.0s, run_result.busiest_link,
-      run_result.launcher_bytes, own.ru_maxrss * 1024);
+      run_result.first_fence / 1.0s, run_result.all_read / 1.0s, run_result.end / 1.0s,
+      run_result.busiest_link, run_result.launcher_bytes, own.ru_maxrss * 1024);
   return {};
 }
 

@@ -43,16 +43,25 @@ overlay::OverlayNode::Actions Member::with_children(overlay::OverlayNode::Action
 Nanos Member::spend(Nanos effort) {
   const Nanos now = simulation_.queue.now();
   processor_free_ = std::max(processor_free_, now) + effort;
-  if (!simulation_.cores.empty()) {
-    Nanos& core = *std::ranges::min_element(simulation_.cores);
-    core = std::max(core, now) + effort;
-    processor_free_ = std::max(processor_free_, core);
-  }
-  return processor_free_;
+  return processor_free_ = std::max(processor_free_, spend_on_shared_core(effort));
+}
+
+// Returns when the work is done, if nothing but other work on the shared cores delays it.
+Nanos Member::spend_on_shared_core(Nanos effort) {
+  const Nanos now = simulation_.queue.now();
+  if (simulation_.cores.empty()) return now + effort;
+  Nanos& core = *std::ranges::min_element(simulation_.cores);
+  return core = std::max(core, now) + effort;
 }
 
 void Member::work(Nanos effort, EventQueue::Task task) {
   after(spend(effort) - simulation_.queue.now(), std::move(task));
+}
+
+void Member::work_in_threads(std::uint32_t threads, Nanos effort, EventQueue::Task task) {
+  Nanos done = simulation_.queue.now();
+  for (std::uint32_t i = 0; i < threads; ++i) done = std::max(done, spend_on_shared_core(effort));
+  after(done - simulation_.queue.now(), std::move(task));
 }
 
 void Member::after(Nanos delay, EventQueue::Task task) {

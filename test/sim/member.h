@@ -60,8 +60,10 @@ class Member {
     processor_free_ = std::max(processor_free_, simulation_.queue.now()) + time;
   }
 
-  // Both run `task` only if this member is still alive.
+  // These run `task` only if this member is still alive.
   void work(Nanos effort, EventQueue::Task task);
+  // Each of `threads` does the work on a processor of its own, which leaves the member's free.
+  void work_in_threads(std::uint32_t threads, Nanos effort, EventQueue::Task task);
   void after(Nanos delay, EventQueue::Task task);
 
  protected:
@@ -114,6 +116,7 @@ class Member {
   };
 
   Nanos spend(Nanos effort);
+  Nanos spend_on_shared_core(Nanos effort);
   Wire& connect(tree::Neighbour out, Member& receiver, tree::Neighbour in);
   void send_next(Wire& wire);
   void receive(Wire& wire, const tree::net::Frame& frame);

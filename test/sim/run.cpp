@@ -76,9 +76,10 @@ RunResult Run::simulate() {
   for (std::size_t i = 0; i < hosts_.size(); ++i)
     require(!hosts_[i] || !hosts_[i]->is_alive(), "the agent on host {} outlived the step", i);
   root_.result().status == 0 ? check_success() : check_failure();
-  return {root_.result().status,    rounds_.front().last_release, root_.end(),
-          simulation_.busiest_link, root_.peak_bytes_held(),      simulation_.queue.events(),
-          simulation_.trace};
+  return {root_.result().status,      rounds_.front().last_release,
+          rounds_.front().last_get,   root_.end(),
+          simulation_.busiest_link,   root_.peak_bytes_held(),
+          simulation_.queue.events(), simulation_.trace};
 }
 
 void Run::check_success() const {

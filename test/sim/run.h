@@ -7,6 +7,7 @@ namespace ramify::sim {
 struct RunResult {
   int status = 0;
   Nanos first_fence{};  // When the last host left it.
+  Nanos all_read{};     // When the last rank had made its gets after that fence.
   Nanos end{};
   std::uint64_t busiest_link = 0;  // Bytes, one way.
   std::size_t launcher_bytes = 0;  // The most that it held of what it received.

@@ -28,7 +28,11 @@ struct Costs {
   Nanos frame = 10us;    // At each end.
   Nanos kilobyte = 1us;  // To encrypt it, and again to decrypt it.
   Nanos key = 100ns;     // To index it.
-  // If set, all hosts share so many processors, as a lab's do. If not, each has one.
+  // A get in an exchange, with the rank's own part of it.
+  Nanos library_get = 200ns;
+  Nanos thread_get = 10us;
+  Nanos loop_get = 10us;
+  // If set, all hosts share so many processors, as a lab's do. If not, each agent has one.
   std::uint32_t shared_cores = 0;
 };
 
@@ -40,18 +44,23 @@ struct Fault {
   std::uint64_t before_event;  // Events crowd where much happens, so this reaches every stage.
 };
 
+// How every rank reads every rank's keys after a fence, as in an MPI's start-up.
+enum class Exchange { none, library, socket };
+
 // A step whose ranks put, print, fence and get, for some rounds.
 struct Scenario {
   std::uint64_t seed = 0;
   Costs costs;
   std::uint32_t hosts = 1;
   std::uint32_t ranks_per_host = 1;
+  std::uint32_t cpus_per_host = 1;  // Only an exchange uses more than one.
   std::uint32_t fanout = 16;
   std::size_t chunk_size = pmi::store::chunk_capacity;
 
   std::uint32_t rounds = 1;
   std::uint32_t keys_per_rank = 1;
   std::uint64_t dictionary_bytes = 0;  // Of keys and values.
+  Exchange exchange = Exchange::none;  // Without one, a rank reads a few ranks' keys.
   // An index for every host would not fit. The others only compare the chunks that they are given.
   std::uint32_t max_indexing_hosts = 32;
   std::size_t output_per_host = 0;
