@@ -42,7 +42,7 @@ class Scheduler {
 
   // The host's agent is being started, and any earlier one there is gone.
   void on_host_starting(HostId host) { withdraw(host, State::starting); }
-  void on_host_ready(HostId host, std::uint32_t slots);
+  void on_host_ready(HostId id, std::uint32_t slots);
   void on_host_lost(HostId host) { withdraw(host, State::lost); }
   void on_ended(Outcome outcome);
   // The host has not started the attempt, because earlier ones take long or the farm is ending.

@@ -333,3 +333,8 @@ def test_only_a_typed_value_overrides_the_nodes_list(job_of, launcher, value):
 
 def test_with_no_manager_the_callers_gpu_list_goes_everywhere(login):
     assert login.run(f"CUDA_VISIBLE_DEVICES=1 ramify run -H n1 {GPUS}").lines == ["n1:1:none"]
+
+
+def test_a_farm_uses_the_jobs_slots(pbs):
+    pbs.write("tasks", "hostname\n")
+    assert pbs.run("ramify farm -n 4 tasks").lines == ["login", "n1", "n1", "n2"]
