@@ -147,7 +147,7 @@ def test_a_program_that_does_not_build_fails(laptop):
 
 def test_tests_are_chosen_by_word(laptop):
     assert laptop.text(f"{SUITE} --list ring 'pmi?/names' --exclude pmix").split() == [
-        "mpi/ring", "pmi1/names", "pmi2/names", "pmi2/ring"]
+        "mpi/ring", "pmi1/names", "pmi2/names", "pmi2/ring", "libpmi2/ring"]
 
 
 @pytest.mark.parametrize("arguments, error", [
