@@ -93,7 +93,8 @@ def compare_queues(row: queues.QueueRow, runs: int | None, scale: float) -> None
         env, sides = row.start(lab, Path(directory)), row.sides(size)
         turns = [[queues.seconds(lab, Path(directory), env, side) for side in sides]
                  for _ in range(runs)]
-        report([side.name for side in sides], turns, ["", ""])
+        names = [side.name for side in sides]
+        report(names, turns, [""] * len(sides), names[-1] == queues.FLOOR)
 
 
 def time_scheduler(_: int | None) -> None:

@@ -17,6 +17,7 @@ HOSTS = 8
 BATCH_JOBS = 1000
 ARRAY_TASKS, ARRAY_HOSTS, ARRAY_CPUS = 3000, 2, 2
 STEPS = 100
+FLOOR = "the floor"  # The name of a row's last side, if that is no peer.
 DEADLINE_SECONDS = 1200
 COMPAT = RAMIFY.parents[1] / "compat"
 
@@ -78,7 +79,9 @@ def steps(count: int) -> list[Side]:
         loop = f"for step in $(seq {count}); do {path}srun true; done; echo $step"
         return Side(name, f"exec {path}salloc -Q -N 1 sh -ec '{loop}'", wait,
                     b"%d\n" % count)
-    return [side("Ramify", f"{COMPAT}/", RAMIFY_WAIT), side("Slurm", "", SLURM_WAIT)]
+    floor = f"for step in $(seq {count}); do {COMPAT}/srun --version >/dev/null; /bin/true; done"
+    return [side("Ramify", f"{COMPAT}/", RAMIFY_WAIT), side("Slurm", "", SLURM_WAIT),
+            Side(FLOOR, floor, "", b"")]
 
 
 def seconds(lab: Lab, directory: Path, env: dict[str, str], side: Side) -> float:
