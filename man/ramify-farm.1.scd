@@ -15,7 +15,11 @@ for. If _tasks_ is *-*, or is left out and standard input is no terminal, the
 lines come from standard input, and start as they arrive.
 
 Blank lines and lines that begin with *#* are skipped. CRLF and a byte order
-mark are accepted. A line may hold 1.5 MiB. There may be any number of lines.
+mark are accepted. A line that ends in a backslash goes on in the next. A task
+may hold 1.5 MiB, and there may be any number. A file is copied at the start, so
+changing it has no effect on a running farm.
+
+A first line such as *#!/bin/bash* chooses another shell. *SHELL* does not.
 
 A task has the caller's directory, variables and limits, and _/dev/null_ as its
 input. Its output and its errors are printed when it ends, each in one piece.
@@ -74,7 +78,7 @@ those of the job, or else all that it has. Virtual hosts divide this machine's.
 	Use so many hosts. By default a farm uses all, and asks a cluster for every
 	node that is free when its job starts.
 
-*--ranks-per-node* _count_
+*-j*, *--ranks-per-node* _count_
 	Give each host so many slots whatever its CPUs, if its memory and GPUs allow.
 	A cluster is then asked for that much of each node, and otherwise for whole
 	nodes.
@@ -109,8 +113,8 @@ A task gets these, and *RAMIFY_HOST*, *RAMIFY_JOB*, *RAMIFY_RANK* and
 *RAMIFY_SLOT*
 	Without *-n*, its slot on its host, from 0. No two running tasks share one.
 
-The launcher keeps large output, and its index of the log, in files without a
-name in *TMPDIR*, or else in _/var/tmp_.
+The launcher keeps a large file of tasks, large output and its index of the log
+in files without a name in *TMPDIR*, or else in _/var/tmp_.
 
 # EXIT STATUS
 

@@ -93,7 +93,7 @@ class FarmRoot {
   void on_task(std::uint64_t line, std::string_view command) {
     if (state_ != State::running) return;
     ++tasks_read_;
-    Task task{line, std::string(command)};
+    Task task{line, std::string(command), reader_.shell()};
     const Result<bool> is_done = farm_.log ? farm_.log->identify(task) : false;
     if (!is_done) return stop(to_result(is_done.error()));
     *is_done ? void(++tally_.skipped) : scheduler_.add(std::move(task));

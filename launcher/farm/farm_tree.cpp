@@ -82,6 +82,7 @@ void FarmTree::start_attempt(const Attempt& attempt) {
   order.set_line(attempt.task.line);
   order.set_attempt(attempt.task.next_attempt());
   order.set_command(attempt.task.command);
+  order.set_shell(attempt.task.shell);
   for (const auto& [host, slots] : attempt.parts) {
     if (slots.empty()) continue;
     proto::FarmOrder::Part& part = *order.add_parts();

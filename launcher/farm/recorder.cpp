@@ -13,6 +13,12 @@ std::string describe_attempts(const Task& task, bool runs_again) {
   return task.next_attempt() > 1 ? fmt::format(", in attempt {}", task.next_attempt()) : "";
 }
 
+// To a POSIX shell, "a &>b" puts "a" into the background.
+std::string_view advice_on_background(const Task& task) {
+  const bool is_misread = task.shell.empty() && task.command.find("&>") != npos;
+  return is_misread ? "For '&>', begin the file with #!/bin/bash" : "End the line with 'wait'";
+}
+
 }  // namespace
 
 Status Recorder::add_output(const proto::FarmReport::Output& block) {
@@ -40,6 +46,10 @@ Printer::Entry Recorder::finish(const Attempt& attempt, const Outcome& outcome,
     entry.message =
         fmt::format("{}:{}: {} on {} {}{}", farm_.tasks.name, task.line, quote(task.command), hosts,
                     describe(outcome, farm_.settings), describe_attempts(task, runs_again));
+  } else if (is_success(outcome) && outcome.left_processes()) {
+    entry.message = fmt::format("{}:{}: {} on {} left processes running, which were killed. {}",
+                                farm_.tasks.name, task.line, quote(task.command), hosts,
+                                advice_on_background(task));
   }
   if (farm_.log)
     entry.record = format_record(attempt, outcome, hosts, std::chrono::system_clock::now());

@@ -9,7 +9,7 @@
 namespace ramify::farm {
 namespace {
 
-// How long a process that the task left behind may go on writing.
+// How long a process that the task left behind may go on.
 constexpr Duration linger_timeout{1000};
 constexpr std::size_t max_read_since_kill = std::size_t{4} * 1024 * 1024;  // More than pipes hold.
 // A task's launcher gives its ranks the grace period itself, and then waits for their hosts.
@@ -106,7 +106,14 @@ void RunningTask::on_exit(int wait_status) {
   outcome_.set_microseconds((Clock::now() - start_) / std::chrono::microseconds(1));
   read_pipes();
   if (outcome_.cause() != Outcome::EXITED) return;
-  has_open_pipe() ? deadline_.after(linger_timeout, [this] { kill(); }) : deadline_.cancel();
+  has_open_pipe() ? kill_after_lingering() : deadline_.cancel();
+}
+
+void RunningTask::kill_after_lingering() {
+  deadline_.after(linger_timeout, [this] {
+    outcome_.set_left_processes(true);
+    kill();
+  });
 }
 
 void RunningTask::read_pipes() {
@@ -150,9 +157,10 @@ void RunningTask::finish() {
   const auto look_again = [this] { next_step_.after(cgroup::kill_interval, [this] { finish(); }); };
   // A shell that dies of SIGTERM does not cut short the grace period of the program that it runs.
   const auto has_member = [](pid_t group) { return ::kill(-group, 0) == 0; };
-  if (outcome_.cause() != Outcome::EXITED && !is_killed_ &&
-      std::ranges::any_of(groups_, has_member))
+  if (!is_killed_ && std::ranges::any_of(groups_, has_member)) {
+    if (!deadline_.pending()) kill_after_lingering();
     return look_again();
+  }
   signal(SIGKILL);
   if (cgroup_) {
     const std::vector<cgroup::Process> left = cgroup_->processes();

@@ -50,6 +50,7 @@ class RunningTask {
   void read_pipes();
   void read(std::size_t stream);
   void on_exit(int wait_status);
+  void kill_after_lingering();
   bool has_open_pipe() const { return pipes_[0] || pipes_[1]; }
   void finish();
 

@@ -35,13 +35,24 @@ Status Spool::append(std::string_view data) {
     tail_ += data;
     return {};
   }
+  return write_out(data);
+}
+
+Status Spool::write_out(std::string_view data) {
   if (!file_) file_ = make_unnamed_file(spool_directory());
   int error = file_ ? write_all(file_.get(), tail_) : errno;
   if (error == 0) error = write_all(file_.get(), data);
   tail_.clear();
   if (error == 0) return {};
-  return fail("cannot keep a task's output in {}: {}. Set TMPDIR to a folder with room for it",
+  return fail("cannot keep tasks or their output in {}: {}. Set TMPDIR to a folder with room",
               quote(spool_directory()), errno_text(error));
+}
+
+Result<Fd> Spool::to_file() && {
+  Result<Fd> file =
+      !file_ ? make_memory_file(tail_) : write_out("").map([this] { return std::move(file_); });
+  if (file) lseek(file->get(), 0, SEEK_SET);
+  return file;
 }
 
 int Spool::copy_to(int fd) const {

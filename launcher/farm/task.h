@@ -26,6 +26,7 @@ struct TaskKey {
 struct Task {
   std::uint64_t line = 0;
   std::string command;
+  std::string shell;  // Empty for the default.
   TaskKey key;
   std::uint32_t failures = 0;
   std::uint32_t losses = 0;  // The attempts that lost a host. They use up no retry.

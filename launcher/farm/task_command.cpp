@@ -2,20 +2,28 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
+
 namespace ramify::farm {
 
 // Linux refuses an argument of 128 KiB. So a longer command is passed in parts, which the shell
 // joins.
-std::vector<std::string> shell_command(std::string_view command) {
+std::vector<std::string> shell_command(const proto::FarmOrder::Start& order) {
   constexpr std::size_t max_part_size = std::size_t{120} * 1024;
-  if (command.size() <= max_part_size) return {"/bin/sh", "-c", "--", std::string(command)};
-  std::vector<std::string> arguments{"/bin/sh", "-c", "", "/bin/sh"};
+  const std::string_view command = order.command();
+  const auto shell = words(order.shell().empty() ? "/bin/sh" : std::string_view(order.shell()));
+  std::vector<std::string> arguments(shell.begin(), shell.end());
+  if (command.size() <= max_part_size) {
+    arguments.insert(arguments.end(), {"-c", "--", order.command()});
+    return arguments;
+  }
+  arguments.insert(arguments.end(), {"-c", "", "sh"});
   std::string parts;
   for (std::size_t index = 0; index * max_part_size < command.size(); ++index) {
     arguments.emplace_back(command.substr(index * max_part_size, max_part_size));
     parts += fmt::format("${{{}}}", index + 1);
   }
-  arguments[2] = fmt::format(R"(eval "set --; {}")", parts);
+  arguments[shell.size() + 1] = fmt::format(R"(eval "set --; {}")", parts);
   return arguments;
 }
 

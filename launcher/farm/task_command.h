@@ -3,7 +3,6 @@
 // What a task's processes are given, whether it is a plain process or a step.
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "launcher/farm/messages.pb.h"
@@ -11,7 +10,7 @@
 namespace ramify::farm {
 
 // The arguments with which the shell runs the command.
-std::vector<std::string> shell_command(std::string_view command);
+std::vector<std::string> shell_command(const proto::FarmOrder::Start& order);
 // NAME=VALUE entries that tell a task which it is.
 std::vector<std::string> task_variables(const proto::FarmOrder::Start& order);
 

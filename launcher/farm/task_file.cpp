@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "launcher/farm/spool.h"
 
 namespace ramify::farm {
 namespace {
@@ -24,19 +25,19 @@ Result<std::string> wait_for_block(const TaskFile& file) {
   }
 }
 
-Result<std::uint64_t> count_tasks(const TaskFile& file) {
+Result<TaskFile> count_and_copy(const TaskFile& file) {
   std::uint64_t count = 0;
+  Spool copy;
   TaskParser parser(file.name, [&](std::uint64_t, std::string_view) { ++count; });
-  const off_t start = lseek(file.fd->get(), 0, SEEK_CUR);
   for (bool has_ended = false; !has_ended;) {
     const Status parsed = wait_for_block(file).and_then([&](const std::string& block) {
       has_ended = block.empty();
-      return parser.feed(block);
+      return parser.feed(block).and_then([&] { return copy.append(block); });
     });
     if (!parsed) return fail(parsed.error());
   }
-  lseek(file.fd->get(), start, SEEK_SET);
-  return count;
+  return std::move(copy).to_file().map(
+      [&](Fd fd) { return TaskFile{file.name, std::make_shared<Fd>(std::move(fd)), count}; });
 }
 
 }  // namespace
@@ -49,10 +50,7 @@ Result<TaskFile> TaskFile::open(const std::string& path) {
     return fail("cannot read the tasks in {}: {}", quote(path), errno_text());
   TaskFile file{is_input ? "standard input" : path, std::make_shared<Fd>(std::move(fd))};
   if (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)) return file;
-  return count_tasks(file).map([&](std::uint64_t count) {
-    file.count = count;
-    return file;
-  });
+  return count_and_copy(file);
 }
 
 TaskReader::TaskReader(EventLoop& loop, const TaskFile& file, Events events)

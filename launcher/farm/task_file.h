@@ -15,7 +15,8 @@ struct TaskFile {
   std::shared_ptr<Fd> fd;
   std::optional<std::uint64_t> count;  // Of its tasks, if it can be read twice.
 
-  // "-" is standard input. A regular file is checked whole, so that a bad one starts no task.
+  // "-" is standard input. A regular file is checked whole, so that a bad one starts no task. It is
+  // also copied, or rewriting it during the farm would run fragments of lines.
   static Result<TaskFile> open(const std::string& path);
 };
 
@@ -33,6 +34,7 @@ class TaskReader {
   // Does nothing while a block is being read, or after the end.
   void read_block();
   bool has_ended() const { return has_ended_; }
+  const std::string& shell() const { return parser_.shell(); }
 
  private:
   void on_read(const Result<std::string>& block);

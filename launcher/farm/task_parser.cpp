@@ -7,9 +7,21 @@
 #include "base/text.h"
 
 namespace ramify::farm {
+namespace {
+
+bool ends_in_unquoted_backslash(std::string_view text) {
+  return (text.size() - (text.find_last_not_of('\\') + 1)) % 2 == 1;
+}
+
+// The line may also name the program that reads the file, such as 'ramify farm' itself.
+bool names_shell(std::string_view interpreter) {
+  return std::ranges::any_of(words(interpreter), [](auto word) { return word.ends_with("sh"); });
+}
+
+}  // namespace
 
 Status TaskParser::feed(std::string_view block) {
-  if (block.empty()) end_line();
+  if (block.empty()) end_line(true);
   if (block.find('\0') != npos)
     return fail("{} is UTF-16 or not text at all. Save it as UTF-8", name_);
   std::string first_blocks;
@@ -25,7 +37,7 @@ Status TaskParser::feed(std::string_view block) {
                   format_size(max_command_size));
     }
     if (end == npos) return {};
-    end_line();
+    end_line(false);
     block.remove_prefix(end + 1);
   }
 }
@@ -40,16 +52,23 @@ void TaskParser::choose_separator(std::string_view block) {
   }
 }
 
-void TaskParser::end_line() {
+void TaskParser::end_line(bool is_last) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  if (partial_.ends_with('\r')) partial_.pop_back();
   std::string_view text = partial_;
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  if (text.ends_with('\r')) text.remove_suffix(1);
   // Spaces at the end stay, since a backslash may quote one.
   text.remove_prefix(std::min(text.find_first_not_of(whitespace), text.size()));
-  if (!text.empty() && !text.starts_with('#')) on_task_(line_, text);
+  if (line_ == 1 && text.starts_with("#!") && names_shell(text.substr(2))) shell_ = text.substr(2);
+  const bool is_task = !text.empty() && !text.starts_with('#');
+  if (is_task && !is_last && ends_in_unquoted_backslash(text)) {
+    partial_ += '\n';
+    ++joined_lines_;
+    return;
+  }
+  if (is_task) on_task_(line_, text);
   partial_.clear();
-  ++line_;
+  line_ += 1 + std::exchange(joined_lines_, 0);
 }
 
 }  // namespace ramify::farm

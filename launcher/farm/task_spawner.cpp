@@ -60,7 +60,7 @@ TaskSpawner::Spawned TaskSpawner::spawn_shell(const proto::FarmOrder::Start& ord
   }
   const cgroup::ProcessSet own_processes(own, nullptr);
 
-  const std::vector<std::string> command = shell_command(order.command());
+  const std::vector<std::string> command = shell_command(order);
   const std::vector<std::string> variables = task_variables(order);
   std::vector<const char*> environment = to_envp(environment_of(slot));
   for (const std::string& entry : variables)

@@ -85,7 +85,7 @@ spec::Allocation allocation_for(const agent::HostPlan& plan, const proto::FarmSe
 spec::JobSpec spec_for(const agent::HostPlan& plan, const proto::FarmSettings& settings,
                        const proto::FarmOrder::Start& order) {
   spec::JobSpec job_spec;
-  job_spec.tasks.programs = {{.command = shell_command(order.command()),
+  job_spec.tasks.programs = {{.command = shell_command(order),
                               .ranks = settings.ranks(),
                               .variables = task_variables(order)}};
   job_spec.tasks.environment.emplace();  // Each host's agent supplies its own.

@@ -7,7 +7,7 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import WAIT, Step
+from harness import WAIT, Step, sh
 from lab import Unsupported
 from lab.processes import wait_until
 from lab.programs import kvs_client, mpi_program
@@ -79,7 +79,7 @@ def test_a_task_whose_output_is_lost_has_not_succeeded(local):
         output = farm(local, "--log log", ["echo a"], status=125, stdout=full)
     assert output.messages[0].startswith("cannot write standard output: No space left")
     output = farm(local, "--log log", ["seq 100000"], status=125, env={"TMPDIR": "/absent"})
-    assert output.messages[0].startswith("cannot keep a task's output in '/absent'")
+    assert output.messages[0].startswith("cannot keep tasks or their output in '/absent'")
     assert "succeeded" not in {each["state"] for each in records(local)}
 
 
@@ -124,7 +124,22 @@ def test_a_time_limit_ends_all_of_a_task(local):
 
 def test_what_a_task_leaves_behind_is_killed(local):
     lines = ["sleep 1000 & echo a", "sleep 1000 >&- 2>&- &", "setsid sleep 1000 & echo b"]
-    assert farm(local, "--ranks-per-node 3", lines).lines == ["a", "b"]
+    output = farm(local, "-j 3", lines)
+    assert output.lines == ["a", "b"]
+    assert sorted(message[:7] for message in output.messages
+                  if "left processes running" in message) == ["tasks:1", "tasks:2", "tasks:3"]
+
+
+@pytest.mark.parametrize("options", ["", "-n 1"])
+@pytest.mark.parametrize("first", ["#!/bin/bash", "#! /usr/bin/env bash\r"])
+def test_the_first_line_chooses_the_shell(local, options, first):
+    lines = [first, "echo {1..2} &>out; cat out", f"echo {{3..4}} # {'x' * 200_000}"]
+    assert farm(local, options, lines).lines == ["1 2", "3 4"]
+
+
+def test_rewriting_the_file_does_not_change_a_running_farm(local):
+    lines = [": >tasks", *[f": {'x' * 3000}"] * 100, "echo last"]
+    assert farm(local, "-j 1", lines).lines == ["last"]
 
 
 def test_short_tasks_do_not_wait_behind_a_long_one(local):
@@ -168,6 +183,8 @@ def test_a_log_is_not_shared_or_mistaken(local):
     step.finish()
     assert "tasks:1: this is not a line" in farm(local, "--log tasks", ["true"], 125).message
     assert (local.cwd / "tasks").read_text() == "true\n"
+    both = local.run("-n 1", sh(f"{local.executable} farm --log both tasks >both"), status=125)
+    assert "the tasks' output would overwrite the log 'both'" in both.stderr
 
 
 def test_a_task_sees_only_its_gpus(local):

@@ -205,6 +205,13 @@ TEST(FarmParser, ReadsAnyLineEndingsInBlocksOfAnySize) {
   }
 }
 
+TEST(FarmParser, JoinsALineThatEndsInABackslash) {
+  for (const std::size_t size : {1, 100}) {
+    EXPECT_THAT(tasks_in("a \\\r\n b\\\r\n\r\n# c\\\r\nd\\\\\r\ne\\", size),
+                ElementsAre("1=a \\\n b\\\n", "5=d\\\\", "6=e\\"));
+  }
+}
+
 TEST(FarmParser, RefusesWhatIsNoCommand) {
   EXPECT_THAT(tasks_in(std::string_view("l\0s\0", 4), 100), ElementsAre(HasSubstr("UTF-16")));
   EXPECT_THAT(tasks_in("a\n" + std::string(max_command_size + 1, 'x'), 8192),

@@ -79,7 +79,7 @@ void declare_farm_options(Parser& parser, FarmOptions& options,
                 std::bind_front(read_node_range, std::ref(wanted.request)),
                 "Use this many hosts (default: all)");
   parser.option(
-      "--ranks-per-node,--ntasks-per-node", "COUNT",
+      "-j,--ranks-per-node,--ntasks-per-node", "COUNT",
       read_field(options.settings, &Settings::set_slots_per_host, count_up_to(max_ranks_per_host)),
       "Ranks at once on each host (default: by its slots or CPUs)");
   parser.flag(
@@ -195,7 +195,8 @@ int farm_command(Words arguments) {
   Parser parser(
       "ramify farm", "Run each line of a file as a task.", "TASKS",
       "/bin/sh runs each line of TASKS, or of standard input if that is '-'. Blank lines\n"
-      "and those that begin with '#' are skipped. See 'man ramify-farm'.");
+      "and those that begin with '#' are skipped, and #!/bin/bash in the first chooses\n"
+      "another shell. See 'man ramify-farm'.");
   declare_task_options(parser, options, *context);
   declare_farm_options(parser, options, *context);
   return parser.run(arguments, [&](const Parser::Operands& operands) {
