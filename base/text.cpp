@@ -167,6 +167,17 @@ std::string signal_name(int signal) {
   return fmt::format("SIG{}", names[signal - 1]);
 }
 
+std::optional<std::string> from_hex(std::string_view hex_digits) {
+  std::string bytes;
+  for (; hex_digits.size() >= 2; hex_digits.remove_prefix(2)) {
+    unsigned char byte = 0;
+    const char* const end = hex_digits.data() + 2;
+    if (std::from_chars(hex_digits.data(), end, byte, 16).ptr != end) return std::nullopt;
+    bytes += static_cast<char>(byte);
+  }
+  return hex_digits.empty() ? std::optional(bytes) : std::nullopt;
+}
+
 std::string to_hex(std::string_view bytes) {
   const std::span octets(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
   return fmt::format("{:02x}", fmt::join(octets, ""));

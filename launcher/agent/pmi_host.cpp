@@ -65,7 +65,7 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
       .map([&](auto server) { pmix_ = std::move(server); });
 }
 
-Status PmiHost::listen() {
+Status PmiHost::prepare() {
   for (const Rank rank : plan_.world.local_ranks) {
     const auto is_wanted = wants_pmi_libraries(plan_.variables_of(rank)("RAMIFY_LIBPMI"));
     if (!is_wanted) return fail(is_wanted.error());

@@ -30,8 +30,8 @@ class PmiHost {
   // Whether the rank has used PMI-1 or PMI-2.
   bool speaks_pmi(Rank rank) const { return answered_.contains(rank); }
 
-  // Opens PMI_PORT, if the step uses it.
-  Status listen();
+  // Checks RAMIFY_LIBPMI, and opens PMI_PORT if the step uses it.
+  Status prepare();
   // How a rank reaches the servers.
   struct Access {
     std::vector<std::string> variables;

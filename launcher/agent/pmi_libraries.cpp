@@ -31,12 +31,18 @@ std::vector<std::string> pmi_library_variables(std::span<const char* const> envi
                                                std::string_view directory, bool is_wanted) {
   if (directory.empty()) return {};
   std::vector<std::string> changes;
-  // The directory goes last, so the caller's path finds all that it did. An enclosing step may have
-  // put it there already.
+  // The directory goes last, so the caller's path finds all that it did. What an enclosing step has
+  // added is not the caller's own, and is taken out first.
+  constexpr std::string_view added_variable = "RAMIFY_LIBPMI_DIRECTORY";
+  const std::string_view added_before = find_variable(environment, added_variable).value_or("");
   const std::string_view callers = find_variable(environment, "LD_LIBRARY_PATH").value_or("");
   auto path = callers.empty() ? std::vector<std::string_view>() : split(callers, ':');
-  if (is_wanted && std::ranges::count(path, directory) == 0) path.push_back(directory);
-  if (!is_wanted && !path.empty() && path.back() == directory) path.pop_back();
+  const auto last = std::find(path.rbegin(), path.rend(), added_before);
+  if (!added_before.empty() && last != path.rend()) path.erase(std::next(last).base());
+  const bool adds = is_wanted && std::ranges::count(path, directory) == 0;
+  if (adds) path.push_back(directory);
+  if (const std::string_view added = adds ? directory : ""; added != added_before)
+    changes.push_back(fmt::format("{}={}", added_variable, added));
   if (const std::string joined = join(path, ":"); joined != callers)
     changes.push_back("LD_LIBRARY_PATH=" + joined);
 

@@ -53,7 +53,7 @@ PmiSockets::PmiSockets(EventLoop& loop, OnInput on_input)
 }
 
 PmiSockets::~PmiSockets() {
-  while (!sockets_.empty()) close(sockets_.begin()->first);
+  for (auto& [rank, socket] : sockets_) end_thread(socket);
 }
 
 void PmiSockets::open(Rank rank, Fd socket) {
@@ -66,12 +66,15 @@ void PmiSockets::close(Rank rank) {
   const auto closed = sockets_.extract(rank);
   if (!closed) return;
   Socket& socket = closed.mapped();
-  if (socket.thread) {
-    shutdown(socket.fd.get(), SHUT_RDWR);
-    socket.thread.reset();
-    --threads_;
-  }
+  end_thread(socket);
   watch(EPOLL_CTL_DEL, rank, socket.fd.get(), 0);
+}
+
+void PmiSockets::end_thread(Socket& socket) {
+  if (!socket.thread) return;
+  shutdown(socket.fd.get(), SHUT_RDWR);
+  socket.thread.reset();
+  --threads_;
 }
 
 // The limit is for a process that the rank has left behind, and that writes on.

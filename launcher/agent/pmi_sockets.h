@@ -33,7 +33,7 @@ class PmiSockets {
   void open(Rank rank, Fd socket);
   void close(Rank rank);
   bool is_open(Rank rank) const { return sockets_.contains(rank); }
-  // Passes on all that the rank has sent. A socket that is lent can then bring no more.
+  // Passes on all that the rank has sent. If a thread was serving the socket, it is shut down.
   void drain(Rank rank);
 
   // These do nothing if the socket is closed.
@@ -58,6 +58,7 @@ class PmiSockets {
   bool read(Rank rank, bool peeks = false);
   void finish_peeked();
   void take_back(Rank rank);
+  void end_thread(Socket& socket);
   void watch(int operation, Rank rank, int fd, std::uint32_t events) const;
 
   OnInput on_input_;

@@ -55,7 +55,7 @@ Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t 
     const std::uint32_t program = world.program_of(rank);
     if (ready && !commands_.contains(program)) ready = prepare_command(program);
   }
-  return ready.and_then([&] { return pmi_.listen(); }).and_then([&] {
+  return ready.and_then([&] { return pmi_.prepare(); }).and_then([&] {
     return pmi_.start_pmix(host_, *bindings_, limit - needed);
   });
 }

@@ -50,7 +50,7 @@ Result<Keeper*> KeeperPool::fork(const std::function<int()>& body, const Fd& con
   if (!pid) return fail(pid.error());
   signals_.on_exit(*pid, std::bind_front(&KeeperPool::on_exit, this, *pid));
   auto& entry = entries_[*pid];
-  entry.reset(new Entry{{loop_, *pid, std::move(channel.ours), usage_file}});
+  entry = std::make_unique<Entry>(loop_, *pid, std::move(channel.ours), usage_file);
   return &entry->keeper;
 } catch (const std::system_error& error) {
   return fail("the daemon of {} {}. Check 'ulimit -Hn' there", resource_map_.config().node(),

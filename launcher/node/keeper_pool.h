@@ -40,6 +40,9 @@ class KeeperPool {
   static constexpr Duration idle_timeout{1000};
 
   struct Entry {
+    Entry(EventLoop& loop, pid_t pid, Fd channel, const Fd& usage_file)
+        : keeper(loop, pid, std::move(channel), usage_file) {}
+
     Keeper keeper;
     Work work = Work::scripts;
     CpuSet cpus;

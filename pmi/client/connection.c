@@ -80,9 +80,10 @@ static void add_waiter(struct Waiter* waiter) {
   pthread_mutex_unlock(&waiters_lock);
 }
 
-static void remove_waiter(struct Waiter* waiter, bool awaits_reply) {
+/* One of the waiting threads reads, and hands each reply to the thread that it is for. */
+static void await_reply(const struct Waiter* waiter) {
   pthread_mutex_lock(&waiters_lock);
-  while (awaits_reply && !waiter->is_answered && !is_broken) {
+  while (!waiter->is_answered && !is_broken) {
     if (has_reader) {
       pthread_cond_wait(&waiters_changed, &waiters_lock);
       continue;
@@ -95,6 +96,11 @@ static void remove_waiter(struct Waiter* waiter, bool awaits_reply) {
     deliver(reply);
     pthread_cond_broadcast(&waiters_changed);
   }
+  pthread_mutex_unlock(&waiters_lock);
+}
+
+static void remove_waiter(const struct Waiter* waiter) {
+  pthread_mutex_lock(&waiters_lock);
   struct Waiter** link = &waiters;
   while (*link != waiter) link = &(*link)->next;
   *link = waiter->next;
@@ -142,7 +148,8 @@ bool connection_call(struct Message* message) {
   struct Message request SCOPED = *message;
   *message = (struct Message){.id = request.id};
   add_waiter(&waiter);
-  remove_waiter(&waiter, connection_send(&request));
+  if (connection_send(&request)) await_reply(&waiter);
+  remove_waiter(&waiter);
   if (!is_ramify) pthread_mutex_unlock(&single_call);
   return waiter.is_answered && message_number(message, "rc", 0) == 0;
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -14,6 +15,7 @@ enum { FIRST_MAPPING_SIZE = 1024 * 1024 };
  * The earlier ones stay, since another thread may be reading them. */
 static struct StoreMemory mappings[STORE_OFFSET_BITS];
 static atomic_int mapping_count;
+static atomic_bool is_fenced_mapped; /* The last mapping holds all that the last fence brought. */
 
 /* What a reader may rely on, provided that the generation has not changed when it is done. */
 struct Snapshot {
@@ -46,10 +48,11 @@ static bool is_unchanged(const struct Snapshot* snapshot) {
          LOAD(snapshot->header->generation) == snapshot->generation;
 }
 
-static void add_mapping(void* start, uint64_t size) {
-  if (start == MAP_FAILED) return;
+static bool add_mapping(void* start, uint64_t size) {
+  if (start == MAP_FAILED) return false;
   mappings[atomic_load(&mapping_count)] = (struct StoreMemory){start, size};
   atomic_fetch_add(&mapping_count, 1);
+  return true;
 }
 
 void shared_dictionary_open(int descriptor) {
@@ -60,13 +63,22 @@ void shared_dictionary_open(int descriptor) {
   shared_dictionary_grow();
 }
 
+/* Under 'ulimit -v' the address space is the program's, so all mappings together take at most a
+ * sixteenth of it. Gets of what lies beyond them go over the socket. */
+static bool may_map(uint64_t size) {
+  struct rlimit limit;
+  return getrlimit(RLIMIT_AS, &limit) == 0 && size <= limit.rlim_cur / 32;
+}
+
 /* With an old size of 0, mremap maps the same file again, and so no descriptor need stay open. */
 void shared_dictionary_grow(void) {
   struct Snapshot now;
-  if (!take_snapshot(&now) || now.is_whole) return;
+  if (!take_snapshot(&now)) return;
   uint64_t size = now.memory.size;
-  while (size < LOAD(now.header->size)) size *= 2;
-  add_mapping(mremap((void*)now.memory.start, 0, size, MREMAP_MAYMOVE), size);
+  while (!now.is_whole && size < LOAD(now.header->size)) size *= 2;
+  is_fenced_mapped =
+      now.is_whole || (may_map(size) &&
+                       add_mapping(mremap((void*)now.memory.start, 0, size, MREMAP_MAYMOVE), size));
 }
 
 void shared_dictionary_close(void) {
@@ -96,7 +108,8 @@ bool shared_dictionary_next(uint64_t* position, struct Pair* pair) {
   for (struct Snapshot now; take_snapshot(&now); sched_yield()) {
     struct StoreRecord record = {0};
     uint64_t next = *position;
-    const bool is_mapped = now.table.offset + now.table.slot_count * 8 <= now.memory.size;
+    const bool is_mapped =
+        is_fenced_mapped && now.table.offset + now.table.slot_count * 8 <= now.memory.size;
     while (is_mapped && !record.key && next < now.table.slot_count)
       record = store_read_slot(now.memory, now.table, next++);
     copy_terminated(pair->key, record.key, record.key_size);

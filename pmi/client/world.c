@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -174,7 +175,7 @@ long copy_value(const char* value, char* out, size_t capacity) {
   return terminate_value((long)size, out, capacity);
 }
 
-/* Only the server has the mapping, and the keys that a spawned world inherits. */
+/* Only the server has PMI_process_mapping, and the keys that a spawned world inherits. */
 static long get_without_server(const char* key, char* out, size_t capacity) {
   const size_t key_size = strlen(key);
   const uint64_t hash = store_hash(key, key_size);
@@ -184,6 +185,20 @@ static long get_without_server(const char* key, char* out, size_t capacity) {
   return size == VALUE_ABSENT && own.is_spawned ? VALUE_UNKNOWN : size;
 }
 
+/* Slurm's libpmi lets a pair hold any character, which a line of PMI-1 cannot. */
+static long get_in_hex(const char* name, const char* key, char* out, size_t capacity) {
+  char digits[2 * STORE_MAX_KEY_SIZE + 1] = "";
+  if (strlen(key) > STORE_MAX_KEY_SIZE) return VALUE_ABSENT;
+  for (size_t i = 0; key[i]; i++) snprintf(digits + 2 * i, 3, "%02x", (unsigned char)key[i]);
+  struct Message message SCOPED = request_for_key("get_hex", name, digits);
+  const char* value = connection_call(&message) ? message_field(&message, "value") : NULL;
+  if (!value) return VALUE_ABSENT;
+  const size_t size = strlen(value) / 2;
+  for (size_t i = 0; i < size && i < capacity; i++)
+    out[i] = (char)strtol((char[]){value[2 * i], value[2 * i + 1], '\0'}, NULL, 16);
+  return terminate_value((long)size, out, capacity);
+}
+
 long world_get(const char* name, const char* key, char* out, size_t capacity) {
   if (!connection_is_open())
     return terminate_value(local_kvs_get(own.name, key, out, capacity), out, capacity);
@@ -191,6 +206,7 @@ long world_get(const char* name, const char* key, char* out, size_t capacity) {
     const long size = get_without_server(key, out, capacity);
     if (size != VALUE_UNKNOWN) return terminate_value(size, out, capacity);
   }
+  if (connection_is_ramify() && !speaks_pmi2()) return get_in_hex(name, key, out, capacity);
   struct Message message SCOPED = request_for_key(speaks_pmi2() ? "kvs-get" : "get", name, key);
   if (speaks_pmi2()) message_add_number(&message, "srcid", -1);
   if (!connection_call(&message)) return VALUE_ABSENT;

@@ -18,7 +18,7 @@ struct World {
   int appnum; /* Only PMI-2 learns it at the start. */
   bool is_spawned;
   char name[MAX_WORLD_NAME_SIZE];
-  /* The limits of PMI-1, each with its NUL. */
+  /* The limits that PMI-1 reports. A key's includes its NUL. */
   int max_key_size;
   int max_value_size;
 };
@@ -37,7 +37,7 @@ long world_get(const char* name, const char* key, char* out, size_t capacity);
 /* Goes through the pairs that fences have made visible, like shared_dictionary_next(). */
 bool world_next(uint64_t* position, struct Pair* pair);
 
-/* These give the results of world_get(): for a text or NULL, and for what was copied with no NUL.
- */
+/* Copies a text, or NULL for none, and returns what world_get() would. */
 long copy_value(const char* value, char* out, size_t capacity);
+/* Does the same for a value of that size whose bytes are in `out` already. */
 long terminate_value(long size, char* out, size_t capacity);

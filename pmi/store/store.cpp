@@ -10,7 +10,8 @@ Store::Store(Collective& collective, FenceKey fence, HostId self, std::size_t ch
 }
 
 void Store::put(std::string_view key, std::string_view value) {
-  if (get(key) == value) return;
+  // An open fence may bring another value, which this put must then replace.
+  if (!fence_ && get(key) == value) return;
   dictionary_.put(key, value);
   send();
 }

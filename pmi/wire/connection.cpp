@@ -48,7 +48,7 @@ Status Connection::receive(std::string_view bytes) {
 }
 
 bool Connection::only_gets() const {
-  constexpr std::size_t min_gets = 256;  // Starting and ending a thread costs about ten.
+  constexpr std::size_t min_gets = 256;  // A thread costs as much to start as ten gets.
   return gets_in_a_row_ >= min_gets && client_.pending_replies.use_count() == 1;
 }
 

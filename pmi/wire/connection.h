@@ -23,7 +23,8 @@ struct Client {
   // Passes a descriptor with the next reply, if the connection can.
   std::function<void(int)> attach = [](int) {};
   bool is_own_library = false;  // It is Ramify's libpmi or libpmi2, of this STORE_VERSION.
-  std::shared_ptr<const int> pending_replies = std::make_shared<int>();  // Each Reply has a copy.
+  // Each Reply that is still to be sent holds a copy, so use_count() counts them.
+  std::shared_ptr<const int> pending_replies = std::make_shared<int>();
 };
 
 // One rank's PMI-1 or PMI-2 connection, without I/O: it takes bytes, and replies through

@@ -106,6 +106,16 @@ Status get(Client& client, const Request& request, const Reply& reply) {
   });
 }
 
+// Only Ramify's libpmi sends this. Its key and the reply's value are in hexadecimal.
+Status get_hex(Client& client, const Request& request, const Reply& reply) {
+  const std::optional<std::string> key = from_hex(request["key"]);
+  if (!key) return fail("the key {} is not hexadecimal", quote(request["key"]));
+  return client.server.check_own_world(request["kvsname"]).map([&] {
+    const auto value = client.server.get(*key);
+    value ? reply.send_ok({{"value", to_hex(*value)}}) : reply.send_error("key not found");
+  });
+}
+
 Status abort_job(Client& client, const Request& request, const Reply&) {
   const std::string_view message = request.find("message").value_or(request["error_msg"]);
   client.events.on_abort(client.rank, parse_number<int>(request["exitcode"]).value_or(1),
@@ -122,6 +132,7 @@ struct Command {
 constexpr std::array commands{
     Command{"put", "put_result", put},
     Command{"get", "get_result", get},
+    Command{"get_hex", "get_result", get_hex},
     Command{"barrier_in", "barrier_out", fence},
     Command{"init", "response_to_init", init},
     Command{"initack", "initack", init_from_port},

@@ -6,7 +6,7 @@ from subprocess import check_output
 import pytest
 from harness import Step, python, sh
 from lab.cgroups import ParentCgroups
-from lab.programs import PMI_LIBRARIES, exchange_client, libpmi_checks
+from lab.programs import PMI_LIBRARIES, RAMIFY, exchange_client, libpmi_checks
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["pmi1", "pmi2"])
 OURS = {"LD_LIBRARY_PATH": str(PMI_LIBRARIES)}
@@ -37,7 +37,8 @@ def test_each_has_the_functions_of_slurms_and_needs_only_libc(name):
 
 
 @pytest.mark.parametrize(
-    "case", ["no-system-calls", "own-puts", "threads", "read-only", "libpmi-limits"])
+    "case", ["no-system-calls", "own-puts", "threads", "read-only", "libpmi-limits",
+             "address-space"])
 def test_promise(local, case):
     local.run("-n 2", [libpmi_checks(), case])
 
@@ -89,11 +90,19 @@ def test_a_wrapper_that_closes_the_socket_is_explained(local):
 
 @pytest.mark.parametrize("callers, setting, ranks", [
     ("", "", "{}"), ("/a:/b", "yes", "/a:/b:{}"), ("/a:", "", "/a::{}"), ("{}:/a", "", "{}:/a"),
-    ("/a", "no", "/a"), ("/a:{}", "OFF", "/a"), ("", "0", "")])
+    ("/a", "no", "/a"), ("/a:{}", "OFF", "/a:{}"), ("", "0", "")])
 def test_they_come_last_in_the_library_path(local, callers, setting, ranks):
     variables = {"LD_LIBRARY_PATH": callers.format(PMI_LIBRARIES), "RAMIFY_LIBPMI": setting}
     output = local.run("-n 1", PRINT_PATH, env=variables)
     assert output.lines == [f"[{ranks.format(PMI_LIBRARIES)}]"]
+
+
+@pytest.mark.parametrize("setting, ranks", [("yes", "/a:/b:{}"), ("no", "/a:/b")])
+def test_a_nested_step_does_not_take_the_directory_for_the_callers(local, setting, ranks):
+    inner = f"LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/b RAMIFY_LIBPMI={setting} {RAMIFY} run -n 1"
+    script = sh(f"{inner} printenv LD_LIBRARY_PATH")
+    output = local.run("-n 1", script, env={"LD_LIBRARY_PATH": "/a"})
+    assert output.lines == [ranks.format(PMI_LIBRARIES)]
 
 
 def test_the_switch_leaves_a_program_with_slurms_library(local):

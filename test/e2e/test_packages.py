@@ -95,11 +95,11 @@ def test_the_agent_loads_the_archives_libraries_and_the_rank_does_not(shared_lab
         mpi.MPI_Init(None, None)
         ours, agents = (open(f"/proc/{{pid}}/maps").read() for pid in (os.getpid(), os.getppid()))
         print("{top}/lib/libpmix" in agents, "{top}" in ours,
-              [name for name, value in os.environ.items() if "{top}" in value])
+              sorted(name for name, value in os.environ.items() if "{top}" in value))
         mpi.MPI_Finalize()
     """)
     output = Ramify(shared_lab, tmp_path, top / "bin/ramify").run("-H n1,n2", rank)
-    assert output.lines == ["True False ['LD_LIBRARY_PATH']"] * 2
+    assert output.lines == ["True False ['LD_LIBRARY_PATH', 'RAMIFY_LIBPMI_DIRECTORY']"] * 2
 
 
 @pytest.mark.parametrize("protocol", ["pmi1", "pmi2"])

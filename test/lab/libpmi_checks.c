@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -158,6 +159,10 @@ static void test_libpmi_limits(char** args) {
   snprintf(key, sizeof key, "%0*d", key_length, me.rank);
   CHECK_INT(PMI_KVS_Put(kvs, key, ""), PMI_ERR_INVALID_KEY);
   REQUIRE(PMI_KVS_Put(kvs, key + 1, "two words\nand a line"));
+  /* Before a fence, a get goes over the socket. */
+  snprintf(value, sizeof value, "odd key\n%d", me.rank);
+  REQUIRE(PMI_KVS_Put(kvs, value, "\xff\n found=TRUE") || PMI_KVS_Get(kvs, value, key, sizeof key));
+  CHECK_TEXT(key, "\xff\n found=TRUE");
   REQUIRE(PMI_Barrier());
   snprintf(key, sizeof key, "%0*d", key_length - 1, next_rank());
   REQUIRE(PMI_KVS_Get(kvs, key, value, sizeof value));
@@ -165,6 +170,19 @@ static void test_libpmi_limits(char** args) {
   CHECK_INT(PMI_KVS_Get(kvs, key, value, 5), PMI_ERR_INVALID_LENGTH);
   CHECK_INT(PMI_KVS_Get(kvs, "absent", value, sizeof value), PMI_ERR_INVALID_KEY);
   REQUIRE(PMI_Finalize());
+}
+
+/* The dictionary has 6 MB, of which little may be mapped, so that the program can allocate. */
+static void test_address_space(char** args) {
+  (void)args;
+  const rlim_t megabyte = 1 << 20;
+  REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){32 * megabyte, 32 * megabyte}));
+  start();
+  put_keys(KEYS, 0);
+  REQUIRE(PMI2_KVS_Fence());
+  verify_keys(next_rank(), KEYS, 0);
+  CHECK(mmap(NULL, 24 * megabyte, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED,
+        "the dictionary has taken the program's address space");
 }
 
 static void test_singleton(char** args) {
@@ -183,6 +201,7 @@ int main(int argc, char** argv) {
                                            {"threads", test_threads},
                                            {"read-only", test_read_only},
                                            {"libpmi-limits", test_libpmi_limits},
+                                           {"address-space", test_address_space},
                                            {"singleton", test_singleton}};
   run_case(cases, COUNT(cases), argv);
   REQUIRE(PMI2_Finalize());

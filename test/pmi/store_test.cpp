@@ -71,6 +71,16 @@ TEST_F(StoreTest, APutDuringAFenceGoesWithTheNext) {
   EXPECT_EQ(store.get("late"), "2");
 }
 
+TEST_F(StoreTest, APutDuringAFenceReplacesWhatThatFenceBrings) {
+  store.put("k", "ours");
+  fence();
+  store.fence([](const Status&) {});
+  store.put("k", "ours");
+  tree.release({{HostId{1}, Bytes(std::string("p\1\6\0ktheirs", 11))}});
+  fence();
+  EXPECT_EQ(store.get("k"), "ours");
+}
+
 TEST_F(StoreTest, AFenceIsEnteredOnlyAfterItsChunksHaveFoundRoom) {
   tree.is_full = true;
   for (unsigned i = 0; i < 200; ++i) store.put(std::to_string(i), noise(1000, i));

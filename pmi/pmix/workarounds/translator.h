@@ -42,8 +42,10 @@ class Translator {
   };
 
   // The client's encoding must be known.
-  Translator(Handshake client, const Shared& shared)
-      : client_(std::move(client)), integers_(client_.integers.value()), shared_(shared) {}
+  Translator(Handshake client, Shared shared)
+      : client_(std::move(client)),
+        integers_(client_.integers.value()),
+        shared_(std::move(shared)) {}
   Translator(const Translator&) = delete;
   Translator& operator=(const Translator&) = delete;
   ~Translator();
