@@ -103,7 +103,7 @@ ROWS = [
         floor_work=true),
     Row("pmi1-11mb", Shape(128, hosts=8), dictionary("pmi1", 89), [hydra], runs=9,
         floor=bare_server),
-    Row("pmi1-100mb", Shape(128, hosts=8), dictionary("pmi1", 782), [hydra], runs=3, memory=True,
+    Row("pmi1-100mb", Shape(128, hosts=8), dictionary("pmi1", 782), [hydra], runs=7, memory=True,
         floor=bare_server),
     Row("pmi2-11mb", Shape(128, hosts=8), dictionary("pmi2", 89), [srun], runs=5),
     Row("pmix-11mb", Shape(128, hosts=8), dictionary("pmix", 89), [mpirun], runs=5),
