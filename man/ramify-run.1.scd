@@ -431,9 +431,10 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 	The store in which PMIx ranks find each other's data. It is *hash*, unless this
 	list names a store in shared memory that the serving libpmix has: *ds21* or
 	*ds12* in release 4.2, *shmem2* in 5 and 6. The ranks then get that name and
-	*hash*, and *-v* prints the choice. *ds21* makes gets five times as fast if every
-	rank reads every rank's data. Use it only if the ranks have libpmix 3 or 4, number
-	a few thousand at most, and put no value above 4 MiB, which crashes libpmix.
+	*hash*, and *-v* prints the choice. *ds21* more than halves a step's time if every
+	rank does little but read every rank's data. Use it only if the ranks have
+	libpmix 3 or 4, number a few thousand at most, and put no value above 4 MiB,
+	which crashes libpmix.
 
 *LD_LIBRARY_PATH*, *LD_PRELOAD*, *LD_AUDIT*
 	The ranks get them as given, except that the directory of Ramify's PMI
