@@ -9,6 +9,24 @@
 #include "base/text.h"
 
 namespace ramify {
+namespace {
+
+bool has_inode_of(int fd, const struct stat& other) {
+  struct stat own{};
+  return fstat(fd, &own) == 0 && own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
+}  // namespace
+
+bool is_same_file(int first, int second) {
+  struct stat other{};
+  return fstat(second, &other) == 0 && has_inode_of(first, other);
+}
+
+bool is_at_path(int fd, const std::filesystem::path& path) {
+  struct stat other{};
+  return stat(path.c_str(), &other) == 0 && has_inode_of(fd, other);
+}
 
 Result<std::string> read_file(const std::filesystem::path& path, std::size_t max_bytes) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));

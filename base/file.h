@@ -30,6 +30,10 @@ Result<std::vector<std::string>> read_lines(std::string_view path, std::size_t m
 enum class OpenMode { append, truncate };
 Fd open_output(const std::filesystem::path& path, OpenMode mode);
 
+// Whether both have one device and inode. It is false if either is closed or absent.
+bool is_same_file(int first, int second);
+bool is_at_path(int fd, const std::filesystem::path& path);
+
 // Writes a temporary file and renames it, so that readers never see a partial file.
 class AtomicFile {
  public:

@@ -134,13 +134,6 @@ std::optional<pid_t> find_controller_process(const client::StateDirectory& direc
   return std::nullopt;
 }
 
-bool is_at_path(int fd, const std::filesystem::path& path) {
-  struct stat held{};
-  struct stat named{};
-  return fstat(fd, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_dev == named.st_dev &&
-         held.st_ino == named.st_ino;
-}
-
 Fd inherit_descriptor(int fd) {
   return fd > 0 && fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? Fd(fd) : Fd();
 }

@@ -42,8 +42,6 @@ class StateLock {
 // Finds a controller in the background by its log, which works even if its files are gone.
 std::optional<pid_t> find_controller_process(const client::StateDirectory& directory);
 
-// Whether the path still leads to the open file.
-bool is_at_path(int fd, const std::filesystem::path& path);
 // Owns a descriptor that was inherited through exec, and makes it close-on-exec again. 0 is none.
 Fd inherit_descriptor(int fd);
 

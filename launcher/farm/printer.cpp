@@ -1,22 +1,17 @@
 #include "launcher/farm/printer.h"
 
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <optional>
 #include <utility>
 
+#include "base/file.h"
 #include "base/text.h"
 
 namespace ramify::farm {
 
-bool streams_are_one_file() {
-  struct stat output{};
-  struct stat errors{};
-  return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
-         output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
-}
+bool streams_are_one_file() { return is_same_file(STDOUT_FILENO, STDERR_FILENO); }
 
 struct Printer::Streams {
   void write(const std::vector<Entry>& entries, const std::string& progress) {

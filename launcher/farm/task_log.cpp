@@ -38,11 +38,6 @@ bool lock_log(const Fd& file) {
   return true;
 }
 
-bool is_file_of(int fd, const struct stat& file) {
-  struct stat info{};
-  return fstat(fd, &info) == 0 && info.st_dev == file.st_dev && info.st_ino == file.st_ino;
-}
-
 // The text is "DIGEST.OCCURRENCE".
 std::optional<TaskKey> parse_key(std::string_view text) {
   constexpr int hexadecimal = 16;
@@ -88,7 +83,8 @@ Result<TaskLog> TaskLog::open(const std::string& path) {
   if (!file || fstat(file.get(), &info) != 0)
     return fail("cannot write the log {}: {}", quote(path), errno_text());
   const bool is_regular = S_ISREG(info.st_mode);
-  if (is_regular && (is_file_of(STDOUT_FILENO, info) || is_file_of(STDERR_FILENO, info)))
+  if (is_regular &&
+      (is_same_file(file.get(), STDOUT_FILENO) || is_same_file(file.get(), STDERR_FILENO)))
     return fail("the tasks' output would overwrite the log {}. Name another", quote(path));
   if (is_regular && !lock_log(file))
     return fail("another farm is using the log {}. Wait for it, or name another", quote(path));

@@ -1,20 +1,13 @@
 #include "launcher/step/console.h"
 
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/environment.h"
+#include "base/file.h"
 
 namespace ramify::step {
 namespace {
-
-bool is_same_file(int first, int second) {
-  struct stat a{};
-  struct stat b{};
-  return fstat(first, &a) == 0 && fstat(second, &b) == 0 && a.st_dev == b.st_dev &&
-         a.st_ino == b.st_ino;
-}
 
 void add_own_lines(OutputWriter& writer, std::string_view text) {
   const overlay::OutputFragment lines{LineMerger::own_messages,

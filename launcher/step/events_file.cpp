@@ -1,7 +1,6 @@
 #include "launcher/step/events_file.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <climits>
@@ -18,10 +17,7 @@ constexpr std::size_t max_buffered = 16 * mebibyte;
 constexpr std::chrono::seconds flush_timeout{2};
 
 bool writes_to(int fd, const std::string& path) {
-  struct stat named{};
-  struct stat held{};
-  return stat(path.c_str(), &named) == 0 && fstat(fd, &held) == 0 && named.st_dev == held.st_dev &&
-         named.st_ino == held.st_ino && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
+  return is_at_path(fd, path) && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
 // Each write is small enough to be atomic on a pipe, which the ranks' output may share.
