@@ -43,7 +43,7 @@ std::string join(const Items& items, std::string_view separator) {
 }
 
 std::string to_hex(std::string_view bytes);
-std::optional<std::string> from_hex(std::string_view digits);
+std::optional<std::string> from_hex(std::string_view hex_digits);
 
 // Accepts LF, CRLF and CR, and skips a byte order mark. Fails on binary data and UTF-16.
 Result<std::vector<std::string_view>> split_lines(std::string_view file);

@@ -141,11 +141,8 @@ class FirstReleaseTest : public UpgradeTest {
   static constexpr std::string_view submit_allocation = "0a03614062420d0a0b1a01743206180120012801";
 
   RpcResponse send(ClientId client, std::string_view hex) {
-    std::string bytes;
-    for (; !hex.empty(); hex.remove_prefix(2))
-      bytes += static_cast<char>(std::stoi(std::string(hex.substr(0, 2)), nullptr, 16));
     RpcRequest request;
-    EXPECT_TRUE(deserialize(bytes, request));
+    EXPECT_TRUE(deserialize(from_hex(hex).value(), request));
     controller->on_request(client, request, {"127.0.0.1", "127.0.0.1"});
     run();
     return take_response(client);
