@@ -15,7 +15,7 @@ from lab.machines import Lab, Machine, open_lab
 from lab.programs import RAMIFY
 
 from . import farm, loads, measure, pmix_stores, queues, settings, simulated
-from .launchers import Launcher, ramify
+from .launchers import FLOOR, Launcher, ramify
 from .rows import ROWS, Row
 
 
@@ -31,15 +31,14 @@ def available_peers(row: Row) -> list[Launcher]:
     return peers
 
 
-def report(names: Sequence[str], turns: Sequence[Sequence[float]], notes: Sequence[str],
-           ends_with_floor: bool = False) -> None:
+def report(names: Sequence[str], turns: Sequence[Sequence[float]]) -> None:
     """Each turn has the seconds of each side. Ramify's come first."""
     columns = [[seconds * 1000 for seconds in column] for column in zip(*turns)]
-    for name, times, note in zip(names, columns, notes):
+    for name, times in zip(names, columns):
         spread = f"({min(times):.1f} to {max(times):.1f})"
-        print(f"  {name:<16}{median(times):9.1f} ms  {spread:<22}{note}".rstrip())
+        print(f"  {name:<16}{median(times):9.1f} ms  {spread}")
     ours, *theirs = [median(times) for times in columns]
-    floor = f"     the floor's: {theirs.pop() / min(theirs):.2f}" if ends_with_floor else ""
+    floor = f"     the floor's: {theirs.pop() / min(theirs):.2f}" if names[-1] == FLOOR else ""
     if theirs:
         print(f"  {'ratio':<16}{ours / min(theirs):9.2f}{floor}")
 
@@ -59,7 +58,7 @@ def compare_launchers(row: Row, runs: int | None) -> None:
         settings.show(machine, row, sides)
 
         turns = [[measure.seconds(machine, *side) for side in sides] for _ in range(runs)]
-        report([side.name for side, _ in sides], turns, [""] * len(sides), row.floor is not None)
+        report([side.name for side, _ in sides], turns)
         if row.memory and isinstance(machine, Lab):
             compare_memory(machine, row, launchers)
 
@@ -93,8 +92,7 @@ def compare_queues(row: queues.QueueRow, runs: int | None, scale: float) -> None
         env, sides = row.start(lab, Path(directory)), row.sides(size)
         turns = [[queues.seconds(lab, Path(directory), env, side) for side in sides]
                  for _ in range(runs)]
-        names = [side.name for side in sides]
-        report(names, turns, [""] * len(sides), names[-1] == queues.FLOOR)
+        report([side.name for side in sides], turns)
 
 
 def time_scheduler(_: int | None) -> None:

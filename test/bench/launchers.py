@@ -9,6 +9,7 @@ from lab import Unavailable
 from lab.machines import SLURM_ENVIRONMENT, START_SLURM, Lab
 from lab.programs import RAMIFY, peer, pmi_floor, spawn_floor
 
+FLOOR = "the floor"  # The name of a row's last side, if that is no peer.
 CPUS = len(os.sched_getaffinity(0))
 
 
@@ -62,24 +63,24 @@ def srun(shape: Shape) -> Launcher:
 
 
 def bare_spawner(shape: Shape) -> Launcher:
-    return Launcher("the floor", [str(spawn_floor()), str(shape.hosts), str(shape.ranks)], "",
+    return Launcher(FLOOR, [str(spawn_floor()), str(shape.hosts), str(shape.ranks)], "",
                     about="a program that only starts each rank with its pipes, and waits")
 
 
 def bare_server(shape: Shape) -> Launcher:
-    return Launcher("the floor", [str(pmi_floor()), str(shape.hosts),
-                                  str(shape.ranks // shape.hosts)], "",
+    return Launcher(FLOOR, [str(pmi_floor()), str(shape.hosts),
+                            str(shape.ranks // shape.hosts)], "",
                     about="a server that answers at once, stores nothing and has no hosts")
 
 
 def bare_relays(shape: Shape) -> Launcher:
     script = f'for rank in $(seq {shape.ranks}); do "$@" | cat & done | cat'
-    return Launcher("the floor", ["sh", "-c", script, "sh"], "",
+    return Launcher(FLOOR, ["sh", "-c", script, "sh"], "",
                     about="a cat in place of each daemon and of the launcher, with no network")
 
 
 def ramify_as_floor(shape: Shape) -> Launcher:
-    return replace(ramify(shape), name="the floor", about="the same launch by Ramify, of true")
+    return replace(ramify(shape), name=FLOOR, about="the same launch by Ramify, of true")
 
 
 def singletons(shape: Shape) -> Launcher:
@@ -89,13 +90,13 @@ def singletons(shape: Shape) -> Launcher:
     script = f'for rank in $(seq {shape.ranks}); do {own_directory} "$@" & done; wait'
     env = {"OMPI_MCA_ess_singleton_isolated": "1", "HWLOC_SYNTHETIC": f"pu:{CPUS}",
            "HWLOC_PLUGINS_PATH": "/nonexistent"}
-    return Launcher("the floor", ["sh", "-c", script, "sh"], "", env,
+    return Launcher(FLOOR, ["sh", "-c", script, "sh"], "", env,
                     about="each rank as a world of one, with no launcher, server or peers")
 
 
 def bare_logins(shape: Shape) -> Launcher:
     script = f'for host in $(seq {shape.hosts}); do ssh "n$host" "$@" & done; wait'
-    return Launcher("the floor", ["sh", "-c", script, "sh"], "",
+    return Launcher(FLOOR, ["sh", "-c", script, "sh"], "",
                     about="one login to each host, all at once")
 
 

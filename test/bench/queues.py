@@ -10,14 +10,13 @@ from lab.machines import Lab
 from lab.processes import bounded
 from lab.programs import RAMIFY
 
-from .launchers import Shape, srun
+from .launchers import FLOOR, Shape, srun
 from .measure import Failed
 
 HOSTS = 8
 BATCH_JOBS = 1000
 ARRAY_TASKS, ARRAY_HOSTS, ARRAY_CPUS = 3000, 2, 2
 STEPS = 100
-FLOOR = "the floor"  # The name of a row's last side, if that is no peer.
 DEADLINE_SECONDS = 1200
 COMPAT = RAMIFY.parents[1] / "compat"
 
