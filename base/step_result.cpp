@@ -30,6 +30,7 @@ constexpr std::array<std::string_view, number(EndReason::unsatisfiable) + 1> end
     "host_setup_failed",
     "agent_signaled",
     "timed_out",
+    "hung",
     "wait_expired",
     "interrupted",
     "revoked",

@@ -42,6 +42,7 @@ enum class EndReason : std::uint8_t {
   agent_signaled,
   // The step as a whole was ended or refused.
   timed_out,
+  hung,          // It made no progress. The result names a rank if one is to blame.
   wait_expired,  // Ranks ran on for too long after the first had exited.
   interrupted,   // The launcher got a signal.
   revoked,       // The controller took the allocation back.

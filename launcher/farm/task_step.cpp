@@ -156,7 +156,7 @@ Status AgentStarter::on_request(const proto::LaunchRequest& request, const Fd& c
   // The set must not grow with the tasks. An old request that is replayed can make no link.
   constexpr std::size_t max_seen = 1024;
   if (seen_.size() >= max_seen) seen_.clear();
-  if (Status admitted = node::admit(request, seen_); !admitted) return admitted;
+  if (Status admitted = overlay::admit(request, seen_); !admitted) return admitted;
   const auto bootstrap = tree::net::decode_bootstrap_request(request.bootstrap());
   if (!bootstrap) return fail(bootstrap.error());
 

@@ -9,7 +9,7 @@
 #include "base/os/signals.h"
 #include "cgroup/cgroup.h"
 #include "launcher/farm/host_slots.h"
-#include "launcher/node/launch_listener.h"
+#include "launcher/overlay/launch_listener.h"
 
 namespace ramify::farm {
 
@@ -38,7 +38,7 @@ class AgentStarter {
 
   EventLoop& loop_;
   Context context_;
-  std::optional<node::LaunchListener> listener_;
+  std::optional<overlay::LaunchListener> listener_;
   std::set<std::uint64_t> seen_;
   std::uint64_t started_ = 0;
 };

@@ -15,8 +15,8 @@
 #include "launcher/node/daemon_starter.h"
 #include "launcher/node/daemon_state_machine.h"
 #include "launcher/node/host_status.h"
-#include "launcher/node/launch_listener.h"
 #include "launcher/node/node_job.h"
+#include "launcher/overlay/launch_listener.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::node {
@@ -116,7 +116,7 @@ class Daemon {
     registration.set_incarnation(incarnation_);
     registration.set_machine(client::machine_id());
     registration.set_port(launch_listeners_.back().port());
-    registration.set_max_jobs(max_jobs_for(os::raise_descriptor_limit()));
+    registration.set_max_jobs(overlay::max_jobs_for(os::raise_descriptor_limit()));
     *registration.mutable_host() = host_status();
     state_.on_connected(std::move(registration));
     host_status_timer_.after(host_status_interval, [this] { report_host_status(); });
@@ -206,7 +206,8 @@ class Daemon {
   Timer replacement_{loop_};
   DaemonStateMachine state_{config_.node(), actions()};
   os::Signals signals_{loop_, daemon_signals, std::bind_front(&Daemon::on_signal, this)};
-  std::list<LaunchListener> launch_listeners_;  // Running steps may still know an earlier one.
+  std::list<overlay::LaunchListener>
+      launch_listeners_;  // Running steps may still know an earlier one.
   bool is_on_network_ = false;
   client::Connection controller_{loop_,
                                  config_.controller(),

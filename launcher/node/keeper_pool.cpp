@@ -10,7 +10,7 @@
 #include "launcher/node/batch_step.h"
 #include "launcher/node/keeper_channel.h"
 #include "launcher/node/lasting_agent.h"
-#include "launcher/node/launch_listener.h"
+#include "launcher/overlay/launch_listener.h"
 
 namespace ramify::node {
 
@@ -18,7 +18,7 @@ KeeperPool::KeeperPool(EventLoop& loop, os::Signals& signals, const ResourceMap&
     : loop_(loop), signals_(signals), resource_map_(resource_map) {}
 
 bool KeeperPool::has_room_for_agent() const {
-  return entries_.size() < max_jobs_for(sysconf(_SC_OPEN_MAX));
+  return entries_.size() < overlay::max_jobs_for(sysconf(_SC_OPEN_MAX));
 }
 
 Result<Keeper*> KeeperPool::take(Work work, const CpuSet& cpus) {

@@ -11,8 +11,8 @@
 #include "launcher/node/batch_step.h"
 #include "launcher/node/extern_step.h"
 #include "launcher/node/keeper_channel.h"
-#include "launcher/node/launch_listener.h"
 #include "launcher/node/step_keeper.h"
+#include "launcher/overlay/launch_listener.h"
 
 namespace ramify::node {
 
@@ -76,7 +76,7 @@ Status NodeJob::start_agent(const proto::LaunchRequest& request, const Fd& conne
   check_new_oom_kills();  // An earlier kill must be judged without this step.
   update();
   if (status().has_result()) return fail("{}", client::describe(start_.label(), status().result()));
-  if (Status admitted = admit(request, seen_requests_); !admitted) return admitted;
+  if (Status admitted = overlay::admit(request, seen_requests_); !admitted) return admitted;
   const NodeStep step{std::to_string(request.step())};
   if (is_of_own_version(request) && context_.keepers.has_room_for_agent()) {
     proto::KeeperCommand command;

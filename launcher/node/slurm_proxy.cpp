@@ -14,7 +14,7 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/agent/keeper.h"
-#include "launcher/node/launch_listener.h"
+#include "launcher/overlay/launch_listener.h"
 #include "launcher/spec/site_slurm_environment.h"
 #include "tree/net/tcp.h"
 
@@ -114,7 +114,7 @@ int serve_launch_requests(const ProxyInput& input, const TaskChanges& tasks) {
   };
   std::set<std::uint64_t> seen;
   const auto on_request = [&](const proto::LaunchRequest& request, const Fd& connection) -> Status {
-    if (Status admitted = admit(request, seen); !admitted) return admitted;
+    if (Status admitted = overlay::admit(request, seen); !admitted) return admitted;
     const auto bootstrap = tree::net::decode_bootstrap_request(request.bootstrap());
     if (!bootstrap) return fail(bootstrap.error());
     const auto supervise = [&] { return agent::supervise_agent(*bootstrap, resolve); };
@@ -123,7 +123,7 @@ int serve_launch_requests(const ProxyInput& input, const TaskChanges& tasks) {
       signals.on_exit(keeper, on_end);
     });
   };
-  const LaunchListener listener(loop, std::move(socket), input.secret, on_request);
+  const overlay::LaunchListener listener(loop, std::move(socket), input.secret, on_request);
   const ProxyInfo info{.node = getenv_or("SLURMD_NODENAME"),
                        .address = address_towards_launcher(),
                        .port = listener.port(),

@@ -38,6 +38,7 @@ struct Node {
 struct Allocation {
   std::vector<Node> nodes;             // Each is named once.
   std::vector<Node> spawn_nodes;       // Where spawned ranks may run, if that differs from `nodes`.
+  std::vector<Node> spares;            // They replace nodes that fail, and are in neither list.
   bool is_virtual = false;             // This machine plays them all.
   std::optional<Duration> time_limit;  // For the launcher to enforce, where no node daemon does.
   Duration link_timeout = std::chrono::seconds(20);  // For a step that sets none.

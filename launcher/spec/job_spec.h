@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -22,6 +23,8 @@
 
 namespace ramify::spec {
 
+struct Placement;
+
 // What the job needs of its hosts, and where to look for them. A provider sees only this part.
 struct Resources {
   // If it states no size, a step takes all of its job.
@@ -30,6 +33,7 @@ struct Resources {
   proto::Submission submission;
   // Runs the scheduler to fit the ranks to CPUs, as Slurm does, rather than only counting slots.
   bool counts_cpus = false;
+  std::uint32_t spares = 0;  // Hosts that get no ranks, beyond those that `request` asks for.
 
   std::vector<Node> hosts;     // From a host list or a hostfile.
   bool virtual_hosts = false;  // This machine plays `hosts`, or else the configuration's nodes.
@@ -89,6 +93,8 @@ struct Tasks {
   std::optional<std::vector<std::string>> environment;  // In place of the caller's.
   // NAME=VALUE, set by options for all programs. A list of GPUs here outranks each node's own.
   std::vector<std::string> variables;
+  // Gives the variables that describe where the ranks are, for an attempt on other hosts.
+  std::function<std::vector<std::string>(const Placement&)> placement_variables;
   bool prepares_torch = false;
   proto::RankOptions options;  // The launch plan carries these to the agents as they are.
 };
@@ -131,6 +137,16 @@ struct ExitPolicy {
   bool others_run_on = false;
   // How long the others may run once any rank has exited, even with status 0.
   std::optional<Duration> after_first_exit;
+  // Ranks that are killed or lost give their status even to a step that survives them.
+  bool counts_deaths = false;
+};
+
+inline constexpr std::uint32_t max_restarts = 1'000'000;
+
+// When a step that has failed starts again.
+struct RestartPolicy {
+  std::uint32_t restarts = 0;
+  std::set<int> final_statuses;  // A rank that exits with one of these ends the step for good.
 };
 
 // The command's exit statuses for the endings that no rank caused.
@@ -147,7 +163,9 @@ enum class Transport { tcp, pipe, ofi };
 struct Policy {
   ExitPolicy exit;
   ExitStatuses statuses;
-  std::optional<Duration> timeout;
+  RestartPolicy restart;
+  std::optional<Duration> timeout;  // For all attempts together.
+  std::optional<Duration> hang_timeout;
   bool stacks_on_timeout = false;
   Duration grace = default_grace;
   // The launcher passes these on to the ranks, and is not ended by them.

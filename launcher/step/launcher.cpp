@@ -13,6 +13,7 @@
 #include "launcher/spec/failure.h"
 #include "launcher/spec/plan.h"
 #include "launcher/step/console.h"
+#include "launcher/step/hang_watch.h"
 #include "launcher/step/input_source.h"
 #include "launcher/step/inspect_server.h"
 #include "launcher/step/mpir.h"
@@ -116,7 +117,11 @@ class Launcher final : public StepRoot::Shell {
         .set_deadline = [this](auto acked, auto time) { children_->set_deadline(acked, time); },
         .on_query_result = [this](std::string_view result) { inspection_->on_result(result); },
         .on_message = std::bind_front(&Launcher::on_request, this),
-        .on_output = std::bind_front(&Console::add, &console_),
+        .on_output =
+            [this](tree::net::Stream stream, tree::net::CreditedMessage fragment) {
+              if (hang_watch_) hang_watch_->on_progress();
+              console_.add(stream, std::move(fragment));
+            },
         .on_subtree_advanced = [this] { check_requests_at(now()); },
     };
   }
@@ -143,6 +148,7 @@ class Launcher final : public StepRoot::Shell {
     raise(SIGSTOP);
     if (job_spec_.tasks.options.has_terminal()) terminal_.emplace();
     send_window_size();
+    if (hang_watch_) hang_watch_->on_progress();
   }
 
   void log_report(const proto::AgentReport& report) override {
@@ -233,6 +239,12 @@ class Launcher final : public StepRoot::Shell {
     }
     logger_.events().tree_linked(now());
     inspection_->on_tree_linked();
+    if (job_spec_.policy.hang_timeout && next_request_check_) {
+      hang_watch_.emplace(loop_, *inspection_, worlds_, *job_spec_.policy.hang_timeout,
+                          HangWatch::Actions{std::bind_front(&StepRoot::fail, &root_),
+                                             std::bind_front(&Launcher::notice, this),
+                                             [this] { return !console_.is_idle(); }});
+    }
     send_window_size();  // It may have changed since the plan was made.
     if (job_spec_.tasks.options.input() == proto::RankOptions::NO_RANK) return;
     input_.emplace(loop_, std::bind_front(&OverlayNode::send_input, &root_.node()),
@@ -301,6 +313,7 @@ class Launcher final : public StepRoot::Shell {
 
   void stop_requests() {
     spawner_.stop();
+    loop_.post([this] { hang_watch_.reset(); });  // It may be the caller.
     next_request_check_.reset();
   }
 
@@ -315,6 +328,7 @@ class Launcher final : public StepRoot::Shell {
   StepRoot root_;
   std::optional<overlay::Children> children_;
   std::optional<InspectServer> inspection_;
+  std::optional<HangWatch> hang_watch_;
   Console console_;
   std::optional<UserTerminal> terminal_;
   std::optional<InputSource> input_;

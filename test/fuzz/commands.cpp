@@ -13,7 +13,7 @@
 #include "launcher/node/daemon_state_machine.h"
 #include "launcher/node/job_accounting.h"
 #include "launcher/node/job_state_machine.h"
-#include "launcher/node/launch_listener.h"
+#include "launcher/overlay/launch_listener.h"
 #include "test/fuzz/mutation.h"
 #include "test/fuzz/valid_requests.h"
 
@@ -150,7 +150,8 @@ class FuzzedDaemon {
                           mutate_encoding(valid.substr(prefix_size), input));
     mutate(request, input);
     std::set<std::uint64_t> seen;
-    require(node::admit(request, seen) && !node::admit(request, seen), "only a replay is refused");
+    require(overlay::admit(request, seen) && !node::admit(request, seen),
+            "only a replay is refused");
     std::ignore = tree::net::decode_bootstrap_request(request.bootstrap());
 
     proto::Completion completion;

@@ -9,6 +9,7 @@
 #include "cgroup/process_set.h"
 #include "launcher/cmd/binding_options.h"
 #include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/failure_options.h"
 #include "launcher/cmd/job_options.h"
 #include "launcher/cmd/parser.h"
 #include "launcher/cmd/ramify/launch_options.h"
@@ -77,6 +78,23 @@ void declare_host_options(Parser& parser, spec::JobSpec& job_spec, HostOptions& 
   declare_enclosing_job_options(parser, wanted, context);
 }
 
+void declare_failure_options(Parser& parser, spec::JobSpec& job_spec) {
+  spec::Policy& policy = job_spec.policy;
+  parser.group("Outliving failures");
+  parser.flag(
+      "--survive", [&] { job_spec.tasks.options.set_survives(true); },
+      "Go on without ranks that die and hosts that are lost");
+  parser.option("--restarts", "COUNT", read_with(policy.restart.restarts, parse_restarts),
+                "Start a failed step again, up to this many times");
+  parser.option("--no-restart-on", "STATUS,...",
+                read_with(policy.restart.final_statuses, parse_exit_statuses),
+                "But not after a rank has exited with one of these");
+  parser.option("--spares", "COUNT", read_with(job_spec.resources.spares, parse_spares),
+                "Keep this many hosts idle, to replace ones that fail");
+  parser.option("--hang-timeout", "TIME", read_duration(policy.hang_timeout),
+                "Fail when the ranks only wait for so long, and name the culprit");
+}
+
 void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal) {
   using cgroup::Backend;
   using proto::RankOptions;
@@ -118,6 +136,7 @@ void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal
       [&](const std::string& text) { return read_text(*options.mutable_debug_log())(text); },
       "Have each agent write a debug log there");
 
+  declare_failure_options(parser, job_spec);
   declare_tree_options(parser, policy);
   parser.option("--pmix-data", "auto|whole|stored",
                 read_field(options, &RankOptions::set_pmix_data, one_of(spec::pmix_data_names())),
@@ -159,6 +178,7 @@ void complete(spec::JobSpec& job_spec) {
       static_cast<std::uint32_t>(std::min<std::uint64_t>(ranks, max_ranks + 1)));
   wanted.step_name = std::filesystem::path(programs.front().command.front()).filename();
   if (job_spec.policy.timeout == Duration::zero()) job_spec.policy.timeout.reset();
+  if (job_spec.policy.hang_timeout == Duration::zero()) job_spec.policy.hang_timeout.reset();
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "tree/net/listener.h"
 #include "tree/net/secure_channel.h"
 
-namespace ramify::node {
+namespace ramify::overlay {
 
 // Fails if `seen` shows that the request is a replay.
 Status admit(const proto::LaunchRequest& request, std::set<std::uint64_t>& seen);
@@ -51,4 +51,4 @@ class LaunchListener {
   Timer next_eviction_{loop_};
 };
 
-}  // namespace ramify::node
+}  // namespace ramify::overlay

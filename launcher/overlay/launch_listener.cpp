@@ -1,4 +1,4 @@
-#include "launcher/node/launch_listener.h"
+#include "launcher/overlay/launch_listener.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "tree/net/tcp.h"
 
-namespace ramify::node {
+namespace ramify::overlay {
 namespace {
 
 constexpr std::chrono::seconds request_timeout{10};
@@ -89,4 +89,4 @@ void LaunchListener::read_request(Connections::iterator client) {
     write_some(connection.get(), admitted.error().message);
 }
 
-}  // namespace ramify::node
+}  // namespace ramify::overlay
