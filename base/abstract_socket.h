@@ -5,8 +5,10 @@
 
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "base/fd.h"
@@ -34,6 +36,16 @@ class AbstractAddress {
 
 inline Fd open_local_socket() {
   return Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+}
+
+// The process at the other end of a local socket, if it is this user's. Its pid is 0 if it lies in
+// another namespace.
+inline std::optional<pid_t> trusted_peer(const Fd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid())
+    return std::nullopt;
+  return peer.pid;
 }
 
 }  // namespace ramify

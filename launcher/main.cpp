@@ -30,7 +30,6 @@
 #include "launcher/node/slurm_proxy.h"
 #include "launcher/node/step_keeper.h"
 #include "launcher/resources/pbs_relay.h"
-#include "launcher/resources/torch.h"
 #include "launcher/stacks/tracer.h"
 
 namespace ramify {
@@ -117,7 +116,6 @@ constexpr auto commands = std::to_array<Command>({
     {"detect-hardware", cmd::native::detect_command, false},
     {"probe", cmd::doctor::probes::probe_command, false},
     {"count-topology", cmd::mpirun::topology_command, false},
-    {"free-port", [](Words) { return resources::free_port_command(); }, false},
     {"slurm-proxy", [](Words) { return node::run_slurm_proxy(); }, false},
     {"pbs-relay", resources::run_pbs_relay, false},
     {"pbs-task", resources::run_pbs_task, false},

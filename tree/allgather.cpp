@@ -19,8 +19,8 @@ bool is_bundle(std::string_view bytes) {
   return for_each_chunk(bytes, [](const BundledChunk&) {});
 }
 
-// Returns the other hosts' chunks, ordered by host and then by index.
-std::vector<Contribution> others_chunks(const std::vector<Bytes>& bundles, HostId self) {
+// Returns the chunks, ordered by host and then by index.
+std::vector<Contribution> chunks_of(const std::vector<Bytes>& bundles, const HostSet& left_out) {
   struct Found {
     std::uint64_t order;
     const Bytes* bundle;
@@ -30,7 +30,7 @@ std::vector<Contribution> others_chunks(const std::vector<Bytes>& bundles, HostI
   for (const Bytes& bundle : bundles) {
     for_each_chunk(bundle.view(), [&](const BundledChunk& chunk) {
       const std::uint64_t order = std::uint64_t{number(chunk.origin)} << 32U | chunk.index;
-      if (chunk.origin != self) found.push_back({order, &bundle, chunk.bytes});
+      if (!left_out.contains(chunk.origin)) found.push_back({order, &bundle, chunk.bytes});
     });
   }
   std::ranges::sort(found, {}, &Found::order);
@@ -53,8 +53,7 @@ Allgather::Allgather(RoutingTable& routes)
 void Allgather::open() {
   open_ = true;
   queue_.open();
-  for (const auto& [tag, members] : std::exchange(entered_before_open_, {}))
-    count_own_entry(tag, members);
+  for (const auto& [tag, key] : std::exchange(entered_before_open_, {})) count_own_entry(tag, key);
   flush();
 }
 
@@ -100,7 +99,8 @@ void Allgather::contribute(const FenceKey& key, Bytes chunk) {
 
 void Allgather::flood(Tag tag, const std::string& chunk_header, Bytes body) {
   ++fences_[tag].floods_below;
-  ++fences_[tag].floods_seen;
+  // Otherwise the flood is counted when it comes back from the root.
+  if (!routes_.heals() || routes_.is_root()) ++fences_[tag].floods_seen;
   std::string header;
   append_integer(header, number(tag));
   queue_.add(header + chunk_header, std::move(body));
@@ -130,108 +130,158 @@ void Allgather::enter(const FenceKey& key, OnRelease release) {
   ++fences_entered_[key.name];
   fences_[tag].release = std::move(release);
   if (open_) {
-    count_own_entry(tag, key.hosts);
+    count_own_entry(tag, key);
   } else {
-    entered_before_open_.emplace_back(tag, key.hosts);
+    entered_before_open_.emplace_back(tag, key);
   }
 }
 
-Status Allgather::receive_chunk(Neighbour from, const net::CreditedMessage& message) {
+Status Allgather::receive_chunk(const Sender& from, const net::CreditedMessage& message) {
   if (message.bytes.size() < sizeof(Tag)) return fail("it sent a truncated chunk");
   std::string_view rest = message.bytes.view();
   const Tag tag{take_integer<std::uint64_t>(rest)};
   if (!is_bundle(rest)) return fail("it sent a truncated chunk");
-  routes_.flood(net::Stream::chunks, message, from);
-  if (routes_.is_root()) return {};
+  if (finished_early_.contains(tag)) return {};
+  routes_.flood(net::Stream::chunks, message, from.link);
+  if (routes_.is_root() && !routes_.heals()) return {};
 
   Fence& fence = fences_[tag];
   ++fence.floods_seen;
-  deliver(fence, message.bytes.slice(sizeof(Tag)));
-  release_if_complete(tag);
+  if (routes_.is_root()) {
+    expect_floods(fence, from, -1);
+    forward_if_complete(tag);
+  } else {
+    deliver(fence, message.bytes.slice(sizeof(Tag)));
+    release_if_complete(tag);
+  }
   return {};
 }
 
-Status Allgather::receive_notice(Neighbour from, const Bytes& bytes) {
+Status Allgather::receive_notice(const Sender& from, const Bytes& bytes) {
   proto::FenceNotice notice;
   if (!deserialize(bytes.view(), notice) || !is_bundle(notice.small_chunks()))
     return fail("it sent a malformed fence notice");
   const Tag tag{notice.tag()};
-  if (from == Neighbour::parent) {
-    announce(tag, notice.floods());
+  if (from.link == Neighbour::parent) {
+    announce(tag, notice.floods(), load_ranges<HostId>(notice.excused()));
     return {};
   }
+  if (finished_early_.contains(tag)) return {};
 
-  Fence& fence = init_fence(tag, load_ranges<HostId>(notice.hosts()));
-  if (fence.missing_children.erase(from) == 0) return fail("it entered a fence out of turn");
-  fence.entered += notice.entered();
-  fence.floods_below += notice.floods();
-  add_to_bundle(tag, notice.small_chunks());
+  Fence& fence = init_fence(tag, {.hosts = load_ranges<HostId>(notice.hosts()),
+                                  .ranks = load_ranges<Rank>(notice.ranks())});
+  const HostSet senders = routes_.hosts_of(from);
+  if (fence.missing.intersects(senders)) {
+    const auto entered = load_ranges<HostId>(notice.entered());
+    // If a host below the child was lost, the root goes on waiting for it.
+    fence.missing = fence.missing - (routes_.is_root() ? entered : senders);
+    fence.entered |= entered;
+    fence.floods_below += notice.floods();
+    expect_floods(fence, from, static_cast<std::int64_t>(notice.floods()));
+    add_to_bundle(tag, notice.small_chunks());
+  } else if (!fence.excused.intersects(senders)) {
+    return fail("it entered a fence out of turn");
+  }
   forward_if_complete(tag);
   return {};
+}
+
+void Allgather::excuse(FindExcused find) {
+  find_excused_ = std::move(find);
+  for (auto next = fences_.begin(); next != fences_.end();) {
+    auto& [tag, fence] = *next++;
+    apply_excuses(fence);
+    forward_if_complete(tag);
+  }
+}
+
+// A member whose entry and floods have all arrived keeps its part, whatever has become of it since.
+void Allgather::apply_excuses(Fence& fence) const {
+  if (!find_excused_ || fence.key.hosts.empty()) return;
+  const HostSet gone = find_excused_(fence.key);
+  fence.excused |= fence.missing & gone;
+  fence.missing = fence.missing - gone;
+  std::erase_if(fence.floods_due, [&](const auto& due) {
+    if (gone.contains(due.first)) fence.excused.insert(due.first);
+    return gone.contains(due.first);
+  });
+}
+
+void Allgather::expect_floods(Fence& fence, const Sender& from, std::int64_t count) {
+  if (!from.origin || fence.excused.contains(*from.origin)) return;
+  if ((fence.floods_due[*from.origin] += count) == 0) fence.floods_due.erase(*from.origin);
 }
 
 Allgather::Tag Allgather::next_tag(const FenceKey& key) {
   return Tag{net::digest(fmt::format("{} {}", fences_entered_[key.name], key.name))};
 }
 
-// The first entry that arrives names the members, and so the children to wait for.
-Allgather::Fence& Allgather::init_fence(Tag tag, const HostSet& members) {
+// The first entry that arrives names the members, and so the hosts to wait for.
+Allgather::Fence& Allgather::init_fence(Tag tag, const FenceKey& key) {
   Fence& fence = fences_[tag];
-  if (fence.members.empty()) {
-    fence.members = members;
-    for (const Neighbour child : routes_.children_with(members))
-      fence.missing_children.insert(child);
-    fence.self_missing = !routes_.is_root() && members.contains(*routes_.self());
+  if (!fence.key.hosts.empty()) return fence;
+  fence.key = {.hosts = key.hosts, .ranks = routes_.heals() ? key.ranks : RankSet()};
+  if (routes_.is_root()) {
+    fence.missing = key.hosts;
+    apply_excuses(fence);
+    return fence;
   }
+  if (key.hosts.contains(routes_.address())) fence.missing.insert(routes_.address());
+  if (routes_.heals()) return fence;
+  for (const Neighbour child : routes_.children_with(key.hosts))
+    fence.missing |= routes_.hosts_behind(child) & key.hosts;
   return fence;
 }
 
-void Allgather::count_own_entry(Tag tag, const HostSet& members) {
-  Fence& fence = init_fence(tag, members);
-  fence.self_missing = false;
-  ++fence.entered;
+void Allgather::count_own_entry(Tag tag, const FenceKey& key) {
+  Fence& fence = init_fence(tag, key);
+  fence.missing.erase(routes_.address());
+  fence.entered.insert(routes_.address());
   forward_if_complete(tag);
 }
 
 void Allgather::forward_if_complete(Tag tag) {
   Fence& fence = fences_[tag];
-  if (fence.self_missing || !fence.missing_children.empty()) return;
+  if (fence.key.hosts.empty() || !fence.missing.empty() || !fence.floods_due.empty()) return;
   if (routes_.is_root()) {
-    // A lost host is no longer among the missing children, but the fence must not complete without
-    // its data.
-    if (fence.entered != fence.members.size()) return;
     flood_small_chunks(tag);
-    announce(tag, fence.floods_below);
+    if (!fence.excused.empty()) finished_early_.insert(tag);
+    announce(tag, routes_.heals() ? fence.floods_seen : fence.floods_below, fence.excused);
     return;
   }
   proto::FenceNotice notice;
   notice.set_tag(number(tag));
   notice.set_floods(fence.floods_below);
-  notice.set_entered(fence.entered);
   notice.set_small_chunks(std::exchange(fence.small_chunks, {}));
-  store_ranges(fence.members, *notice.mutable_hosts());
+  store_ranges(fence.key.hosts, *notice.mutable_hosts());
+  store_ranges(fence.key.ranks, *notice.mutable_ranks());
+  store_ranges(fence.entered, *notice.mutable_entered());
   routes_.send_up(net::Stream::fence, {serialize(notice)});
 }
 
-void Allgather::announce(Tag tag, std::uint64_t total_floods) {
+void Allgather::announce(Tag tag, std::uint64_t total_floods, const HostSet& excused) {
   proto::FenceNotice notice;
   notice.set_tag(number(tag));
   notice.set_floods(total_floods);
+  store_ranges(excused, *notice.mutable_excused());
   routes_.send_down(net::Stream::fence, {serialize(notice)});
   if (routes_.is_root()) {
     fences_.erase(tag);
     return;
   }
   fences_[tag].total_floods = total_floods;
+  fences_[tag].excused = excused;
   release_if_complete(tag);
 }
 
+// An excused member may have sent only some of its chunks, which would be of no use.
 void Allgather::release_if_complete(Tag tag) {
   if (const Fence& fence = fences_[tag]; fence.total_floods != fence.floods_seen) return;
   Fence fence = std::move(fences_.extract(tag).mapped());
   if (!fence.release) return;
+  fence.excused.insert(routes_.address());
   // Drop our references to the bundles, so that each is freed as soon as its chunks are.
-  auto chunks = others_chunks(std::exchange(fence.bundles, {}), *routes_.self());
+  auto chunks = chunks_of(std::exchange(fence.bundles, {}), fence.excused);
   fence.release(std::move(chunks));
 }
 

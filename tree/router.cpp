@@ -35,13 +35,13 @@ Router::Router(RoutingTable& routes, OnMessage on_message)
     : routes_(routes),
       on_message_(std::move(on_message)),
       queue_([this](net::CreditedMessage fragment) {
-        const Neighbour next = routes_.next_hop(Header::read(fragment.bytes.view()).to);
-        routes_.mux(next).send(net::Stream::routed, std::move(fragment));
+        const HostId to = Header::read(fragment.bytes.view()).to;
+        routes_.send_toward(to, net::Stream::routed, std::move(fragment));
       }) {}
 
 void Router::send(HostId to, const Bytes& message) {
   for (std::size_t offset = 0;; offset += fragment_size) {
-    const Header header{to, address(), message.size() - offset <= fragment_size};
+    const Header header{to, routes_.address(), message.size() - offset <= fragment_size};
     queue_.add(header.write(), message.slice(offset, fragment_size));
     if (header.is_last) return;
   }
@@ -50,10 +50,8 @@ void Router::send(HostId to, const Bytes& message) {
 Status Router::receive(Neighbour from, net::CreditedMessage fragment) {
   if (fragment.bytes.size() < Header::size) return fail("it sent a truncated message");
   const Header header = Header::read(fragment.bytes.view());
-  if (header.to != address()) {
-    // A fragment for a lost host is dropped, or it would bounce between two members for ever.
-    const Neighbour next = routes_.next_hop(header.to);
-    if (next != from) routes_.mux(next).send(net::Stream::routed, std::move(fragment));
+  if (header.to != routes_.address()) {
+    routes_.send_toward(header.to, net::Stream::routed, std::move(fragment), from);
     return {};
   }
 

@@ -10,9 +10,6 @@
 
 namespace ramify::tree {
 
-// The address of the launcher, which is the root of the tree and not a host.
-inline constexpr HostId root_address{max_hosts};
-
 // Point-to-point messages of any size between members of the tree. A message is split into
 // fragments, which are routed along the tree's links.
 class Router {
@@ -30,8 +27,6 @@ class Router {
   Status receive(Neighbour from, net::CreditedMessage fragment);
 
  private:
-  HostId address() const { return routes_.self().value_or(root_address); }
-
   RoutingTable& routes_;
   OnMessage on_message_;
   SendQueue queue_;

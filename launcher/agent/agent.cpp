@@ -12,9 +12,10 @@
 #include "base/version.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/local_ranks.h"
+#include "launcher/agent/parent_link.h"
+#include "launcher/agent/standby.h"
 #include "launcher/overlay/children.h"
 #include "launcher/spec/plan.h"
-#include "tree/net/acceptor.h"
 #include "tree/shape.h"
 
 namespace ramify::agent {
@@ -40,13 +41,12 @@ class Agent {
 
  private:
   overlay::OverlayNode::Actions overlay_actions();
-  void on_linked(std::unique_ptr<tree::net::Link> link);
   void on_command(const proto::AgentCommand& command);
   void on_plan(const proto::LaunchPlan& plan);
   void open_debug_log();
   void start_child(tree::Neighbour id, Range subtree);
   void on_signal(int signal);
-  void shut_down(int status);
+  void shut_down(int status, bool with_children);
   void tell_keeper(int signal) const {
     if (getppid() == keeper_) kill(keeper_, signal);
   }
@@ -59,8 +59,7 @@ class Agent {
   EventLoop loop_;
   os::Signals signals_;
   overlay::OverlayNode overlay_;
-  tree::net::Acceptor acceptor_;
-  std::unique_ptr<tree::net::Link> parent_;
+  ParentLink parent_;
 
   std::optional<overlay::Children> children_;
   std::optional<HostPlan> plan_;
@@ -77,10 +76,9 @@ Agent::Agent(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequest
       resolve_(std::move(resolve)),
       signals_(loop_, termination_signals, [this](int signal) { on_signal(signal); }),
       overlay_(tree::root_of(bootstrap.subtree), tree::below_root(bootstrap.subtree),
-               overlay_actions()),
-      acceptor_(loop_, std::move(bootstrap_pipe), bootstrap,
-                {.on_linked = [this](auto link) { on_linked(std::move(link)); },
-                 .on_abandoned = [this] { shut_down(0); }}) {}
+               overlay_actions(), bootstrap.heals),
+      parent_(loop_, overlay_, std::move(bootstrap_pipe), bootstrap,
+              std::bind_front(&Agent::shut_down, this, 0)) {}
 
 overlay::OverlayNode::Actions Agent::overlay_actions() {
   return {
@@ -92,19 +90,6 @@ overlay::OverlayNode::Actions Agent::overlay_actions() {
       .on_message = [this](HostId from, const auto& text) { ranks_->on_message(from, text); },
       .on_input = [this](const tree::net::CreditedMessage& block) { ranks_->on_input(block); },
   };
-}
-
-void Agent::on_linked(std::unique_ptr<tree::net::Link> link) {
-  parent_ = std::move(link);
-  parent_->attach(overlay_.mux(tree::Neighbour::parent),
-                  {.on_message = std::bind_front(&overlay::OverlayNode::receive, &overlay_,
-                                                 tree::Neighbour::parent),
-                   .on_frames_taken = [this] { overlay_.on_frames_sent(); },
-                   .on_lost =
-                       [this](const Error& error) {
-                         os::debug("the link to the parent has ended: {}", error.message);
-                         shut_down(0);
-                       }});
 }
 
 void Agent::on_command(const proto::AgentCommand& command) {
@@ -125,24 +110,25 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
   const HostId host = tree::root_of(bootstrap_.subtree);
   suspended_ = plan.holds_ranks();
   if (plan.has_farm()) may_last_ = nullptr;  // A farm changes its agent, and is worth a new one.
-  children_.emplace(loop_, signals_, overlay_, bootstrap_.secret, plan);
+  const bool is_local = is_on_launchers_machine(plan, host);
+  const Status watched =
+      parent_.watch(plan.tree(), [this, is_local] { return is_local || suspended_; });
+  if (!watched) _exit(report_fatal(watched.error().message));
+  children_.emplace(loop_, signals_, overlay_, bootstrap_.secret, plan)
+      .set_depth(bootstrap_.depth + 1);
   std::optional<LocalResources> local;
   if (resolve_) local = resolve_(spec::host_in(plan, host).resources(), sandbox_.directory());
   reporter_.emplace(overlay_, plan_.emplace(plan, host, std::move(local)));
   if (!plan.options().debug_log().empty()) open_debug_log();
   const std::size_t children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1);
   const Workload::Context context{sandbox_, children, [this] { return children_->launch_pids(); }};
-  ranks_ = plan.has_farm()
-               ? make_farm_workload(loop_, signals_, *plan_, *reporter_, context)
-               : std::make_unique<LocalRanks>(loop_, signals_, *plan_, *reporter_, context);
-
-  // A parent that is only stopped must not count as lost. Over a network its kernel still answers
-  // for it, and on the same machine its death would close the link.
-  const bool is_local = is_on_launchers_machine(plan, host);
-  parent_->start_heartbeats(
-      {Duration(plan.tree().link_timeout_ms()), [this, is_local](std::optional<bool> answers) {
-         return !answers.value_or(is_local || suspended_);
-       }});
+  if (plan.has_farm()) {
+    ranks_ = make_farm_workload(loop_, signals_, *plan_, *reporter_, context);
+  } else if (plan.stands_by()) {
+    ranks_ = std::make_unique<Standby>(loop_, signals_, *plan_, overlay_, parent_.local_address());
+  } else {
+    ranks_ = std::make_unique<LocalRanks>(loop_, signals_, *plan_, *reporter_, context);
+  }
 }
 
 // The warning leaves the host out of its text, so that hosts with one problem share one warning.
@@ -172,9 +158,11 @@ void Agent::on_signal(int signal) {
   tell_keeper(ack_signal);
   if (shutting_down_) return;
   if (getppid() != keeper_) {
-    shut_down(report_fatal("the agent lost its keeper"));
-  } else if (!ranks_) {
-    shut_down(report_fatal("the agent got " + signal_name(signal)));
+    shut_down(report_fatal("the agent lost its keeper"), !bootstrap_.heals);
+  } else if (!ranks_ || parent_.awaits_adoption() || plan_->launch.stands_by()) {
+    shut_down(report_fatal("the agent got " + signal_name(signal)), !bootstrap_.heals);
+  } else if (plan_->options().survives()) {
+    ranks_->abandon(signal);
   } else {
     proto::Failure failure;
     failure.set_host(bootstrap_.subtree.first);
@@ -185,19 +173,20 @@ void Agent::on_signal(int signal) {
 }
 
 // The keeper kills whatever is left of the ranks, and removes the step's cgroup and directory.
-void Agent::shut_down(int status) {
+void Agent::shut_down(int status, bool with_children) {
   if (std::exchange(shutting_down_, true)) return;
-  if (parent_) parent_->close();
+  parent_.close();
   tell_keeper(kill_started_signal);
   if (ranks_) ranks_->end(SIGKILL);
 
-  const auto exit = [this, status] {
-    if (status == 0 && getppid() == keeper_ && may_last_ && may_last_()) return loop_.stop();
+  const auto exit = [this, status, with_children] {
+    if (status == 0 && with_children && getppid() == keeper_ && may_last_ && may_last_())
+      return loop_.stop();
     os::debug("exiting with status {}", status);
-    if (getppid() != keeper_) clean_up(sandbox_);
+    if (getppid() != keeper_) clean_up(sandbox_, {.spares_keepers = bootstrap_.heals});
     _exit(status);  // libpmix's threads are still running.
   };
-  children_ ? children_->disconnect_all(exit) : exit();
+  children_&& with_children ? children_->disconnect_all(exit) : exit();
 }
 
 }  // namespace
@@ -213,6 +202,8 @@ void serve_step(tree::net::Duplex bootstrap_pipe, const tree::net::BootstrapRequ
   prctl(PR_SET_NAME, "ramify-agent");
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (bootstrap.heals && hand_over(bootstrap_pipe, bootstrap)) _exit(0);
+  if (bootstrap.only_adopts) _exit(report_fatal("its agent has ended"));
   os::raise_descriptor_limit();
   std::optional<Agent> agent;
   try {

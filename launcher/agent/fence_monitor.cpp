@@ -99,10 +99,10 @@ void FenceMonitor::poll() {
     *report.mutable_slow_fence() = std::move(fence);
     reporter_.overlay().report(report);
   }
-  if (const RankSet exited_members = fences_.missing_from() & exited_; !exited_members.empty()) {
+  for (const Rank rank : (fences_.missing_from() & exited_).members()) {
     proto::Failure failure;
     failure.mutable_left_fence_waiting();
-    reporter_.fail(Rank{exited_members.ranges().front().first}, std::move(failure));
+    reporter_.fail(rank, std::move(failure));
   }
 }
 

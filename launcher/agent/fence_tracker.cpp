@@ -47,7 +47,7 @@ RankSet FenceTracker::missing_from(std::string_view name) const {
   RankSet all;
   for (const auto& [watched_name, watched] : watched_) {
     if (!name.empty() && name != watched_name) continue;
-    RankSet missing = watched.local_members;
+    RankSet missing = watched.local_members & local_ranks_;
     for (const auto& [key, entered] : pending_) {
       if (key.name == watched_name) missing = missing - entered;
     }

@@ -36,6 +36,8 @@ class FenceTracker final : public Collective {
   std::vector<proto::FenceId> unfinished() const;
   RankSet waiting_ranks() const;
 
+  // No fence waits for these ranks any more.
+  void excuse(const RankSet& dead) { local_ranks_ = local_ranks_ - dead; }
   // Notes a fence that some host has reported as slow.
   void watch(const proto::FenceId& fence);
   // This host's ranks that have not entered the watched fence of this name, or if that is empty,

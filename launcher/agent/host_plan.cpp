@@ -54,10 +54,7 @@ HostPlan::HostPlan(proto::LaunchPlan plan, HostId host_in_step, std::optional<Lo
 
 const proto::LaunchPlan::Host& HostPlan::granted() const { return spec::host_in(launch, host); }
 
-std::string HostPlan::job_id() const {
-  const std::uint32_t queued = launch.credential().job();
-  return queued != 0 ? std::to_string(queued) : launch.job_id();
-}
+std::string HostPlan::job_id() const { return spec::job_id_of(launch); }
 
 bool HostPlan::reads_input(Rank rank) const {
   if (options().input() == proto::RankOptions::ALL_RANKS && !options().input_ranks().empty())

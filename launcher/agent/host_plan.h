@@ -33,7 +33,6 @@ struct HostPlan {
   HostPlan(proto::LaunchPlan plan, HostId host_in_step,
            std::optional<LocalResources> local = std::nullopt);
 
-  // The queue's number for the job, or outside a cluster the one that the launcher made up.
   std::string job_id() const;
   const std::string& host_name() const { return world.host_names[number(world.host)]; }
   const proto::RankOptions& options() const { return launch.options(); }
@@ -45,6 +44,10 @@ struct HostPlan {
   }
   // Whether the ranks were spawned by a parent that waits for them to call MPI_Init.
   bool parent_awaits_mpi() const { return world.parent && world.parent->awaits_mpi(); }
+
+  // Whether the ranks start only once the tree is complete. In a tree that heals, a host that the
+  // launcher has not heard from may be started anew, and its ranks must not run twice.
+  bool awaits_tree() const { return launch.tree().heals() || launch.reserves_master_port(); }
 
   bool reads_input(Rank rank) const;
   // Whether one rank of this world has the user's terminal, and whether it is this one.

@@ -29,6 +29,14 @@ sigset_t keeper_signals() {
   return signals;
 }
 
+std::set<pid_t> keepers_below(const cgroup::ProcessTable& table) {
+  std::set<pid_t> keepers;
+  for (const cgroup::Process& process : table.descendants_of(getpid())) {
+    if (table.role_of(process.pid) == cgroup::Role::keeper) keepers.insert(process.pid);
+  }
+  return keepers;
+}
+
 // Standard input and output may become the link, which the parent must see close when the agent
 // dies. So the keeper keeps no copy of them.
 Result<pid_t> fork_agent_on_standard_streams(const tree::net::BootstrapRequest& bootstrap,
@@ -117,14 +125,21 @@ ReapedUsage take_reaped_usage() { return std::exchange(reaped_usage, {}); }
 
 // A process that cannot be killed passes from keeper to keeper. If each waited for it anew, their
 // parents would time out and kill them before they had removed anything.
-bool clean_up(StepSandbox& sandbox, TimePoint killing_began) {
-  const Clock::duration left = killing_began + cgroup::kill_timeout - Clock::now();
+bool clean_up(StepSandbox& sandbox, const CleanUp& how) {
+  const Clock::duration left = how.killing_began + cgroup::kill_timeout - Clock::now();
   cgroup::KillSchedule schedule(std::chrono::seconds(2),
                                 std::max<Clock::duration>(left, Duration(200)));
-  while (reap_children() && kill_round(schedule, cgroup::ProcessTable().descendants_of(getpid())))
-    wait_for_signal(Duration(50));  // A grandchild becomes ours without a signal.
+  bool are_all_gone = true;
+  while (are_all_gone && reap_children()) {
+    const cgroup::ProcessTable table;
+    const std::set<pid_t> spared = how.spares_keepers ? keepers_below(table) : std::set<pid_t>();
+    const std::vector<cgroup::Process> processes = table.descendants_of(getpid(), spared);
+    if (processes.empty() && !spared.empty()) break;
+    are_all_gone = kill_round(schedule, processes);
+    if (are_all_gone) wait_for_signal(Duration(50));  // A grandchild becomes ours without a signal.
+  }
   sandbox.remove();
-  return !reap_children();
+  return are_all_gone || !reap_children();
 }
 
 int run_keeper() {
@@ -159,7 +174,7 @@ int supervise_agent(const tree::net::BootstrapRequest& bootstrap, const Resource
   const auto [status, killing_began] = wait_for_agent(*agent).value();
   if (WIFSIGNALED(status)) print_error({"the agent " + os::describe_wait_status(status)});
 
-  const bool all_gone = clean_up(*sandbox, killing_began);
+  const bool all_gone = clean_up(*sandbox, {killing_began, bootstrap.heals});
   return all_gone && WIFEXITED(status) ? WEXITSTATUS(status) : status::own_failure;
 }
 

@@ -76,8 +76,13 @@ struct ReapedUsage {
 };
 // What reap_children() has reaped since the last call. The kernel's own sums cannot be reset.
 ReapedUsage take_reaped_usage();
+struct CleanUp {
+  TimePoint killing_began = Clock::now();
+  // In a tree that heals, a child's keeper may be a child process too, and must outlive this one.
+  bool spares_keepers = false;
+};
 // Kills all descendants of this process, which is a keeper or its agent, and then removes the
 // sandbox. Returns whether all have died.
-bool clean_up(StepSandbox& sandbox, TimePoint killing_began = Clock::now());
+bool clean_up(StepSandbox& sandbox, const CleanUp& how = {});
 
 }  // namespace ramify::agent

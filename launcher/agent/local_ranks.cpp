@@ -7,6 +7,7 @@
 #include "base/os/debug_log.h"
 #include "launcher/agent/rank_exit.h"
 #include "launcher/spec/interactive.h"
+#include "tree/net/tcp.h"
 
 namespace ramify::agent {
 namespace {
@@ -32,6 +33,17 @@ LocalRanks::LocalRanks(EventLoop& loop, os::Signals& signals, const HostPlan& pl
       mpi_init_timer_(loop),
       query_handler_(loop, signals, reporter, pmi_.fence_monitor(), tracker_) {
   next_batch_.soon([this] { begin(); });
+  if (plan.launch.reserves_master_port() && plan.world.local_ranks.front() == Rank{0})
+    reserve_master_port();
+}
+
+void LocalRanks::reserve_master_port() {
+  master_port_ = tree::net::listen_below_ephemeral_ports(tree::net::reserve_port);
+  if (!master_port_)
+    return reporter_.fail_setup({"--preset torch has found no free port. Set MASTER_PORT"});
+  proto::AgentReport report;
+  report.set_master_port(tree::net::local_port(master_port_.get()));
+  reporter_.overlay().report(report);
 }
 
 void LocalRanks::on_command(const proto::AgentCommand& command) {
@@ -39,7 +51,27 @@ void LocalRanks::on_command(const proto::AgentCommand& command) {
   if (command.has_forward_signal()) forward(command.forward_signal());
   if (command.has_resize_terminal()) io_.resize_terminal(command.resize_terminal());
   if (command.has_query()) query_handler_.on_query(command.query());
+  if (command.has_tree_complete() && std::exchange(awaits_tree_, false)) {
+    spawner_.set_master_port(command.tree_complete().master_port());
+    if (tracker_) start_batch();
+  }
   pmi_.on_command(command);
+  if (command.has_deaths()) on_deaths(command.deaths());
+}
+
+void LocalRanks::on_deaths(const proto::AgentCommand::Deaths& deaths) {
+  if (!tracker_) return;
+  for (const auto& world : deaths.worlds()) {
+    if (world.name_space() != plan_.world.name_space) continue;
+    tracker_->kill_groups_of(plan_.world.in_step(load_ranges<Rank>(world.ranks())));
+    if (plan_.options().signals_deaths()) tracker_->signal_those_catching(SIGUSR1);
+  }
+}
+
+void LocalRanks::abandon(int signal) {
+  reporter_.warn(std::nullopt,
+                 fmt::format("its agent got {}, and ends its ranks", signal_name(signal)));
+  if (tracker_) tracker_->forward(SIGTERM);
 }
 
 // SIGSTOP and SIGCONT wait for the ranks that have yet to start, which would miss them. Other
@@ -54,6 +86,7 @@ void LocalRanks::forward(int signal) {
 
 void LocalRanks::end(int signal) {
   next_batch_.cancel();
+  awaits_tree_ = false;
   if (tracker_) {
     if (signal == SIGKILL) usage_monitor_->before_kill();
     tracker_->end(signal);
@@ -79,7 +112,7 @@ void LocalRanks::begin() {
   }
   os::debug("the ranks will be contained by {}", tracker_->process_set().description());
   reporter_.reach(eventlog::HostStage::prepared);
-  start_batch();
+  if (!awaits_tree_) start_batch();
 }
 
 Status LocalRanks::make_tracker() {

@@ -24,6 +24,7 @@ class LocalRanks final : public Workload {
   void end(int signal) override;
   // A failure has been reported, which the launcher will answer with the command to end.
   void expect_end() override;
+  void abandon(int signal) override;
   void on_input(const tree::net::CreditedMessage& block) override { io_.on_input(block); }
   void on_message(HostId from, std::string_view message) override {
     pmi_.on_message(from, message);
@@ -31,6 +32,8 @@ class LocalRanks final : public Workload {
   void on_query_result(std::string_view page) override { query_handler_.on_child_result(page); }
 
  private:
+  void reserve_master_port();
+  void on_deaths(const proto::AgentCommand::Deaths& deaths);
   void begin();
   Status make_tracker();
   void start_batch();
@@ -53,7 +56,9 @@ class LocalRanks final : public Workload {
   RankSpawner spawner_;
   Timer next_batch_;
   std::size_t started_ = 0;
+  bool awaits_tree_ = plan_.awaits_tree();
   bool has_ended_ = false;
+  Fd master_port_;
   std::optional<proto::Failure> survived_abort_;  // The latest that did not end the step.
   std::optional<ProcessTracker> tracker_;         // Unset until the host has been prepared.
   std::optional<UsageMonitor> usage_monitor_;

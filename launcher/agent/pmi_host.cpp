@@ -51,7 +51,8 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
       .cpus = bindings.cpus(),
       .pinned = host.pinned,
       .policy = static_cast<pmi::ModexPolicy>(launch.options().pmix_data()),
-      .spare_descriptors = spare_descriptors};
+      .spare_descriptors = spare_descriptors,
+      .survives = host.survives};
   for (const proto::LaunchPlan::Program& program : launch.programs())
     settings.programs.push_back({{program.command().begin(), program.command().end()},
                                  program.directory(),
@@ -62,7 +63,10 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
               std::bind_front(&overlay::OverlayNode::send_message, &reporter_.overlay()),
               std::bind_front(&Reporter::fail_setup, &reporter_),
               std::bind_front(&Reporter::note_if_verbose, &reporter_)})
-      .map([&](auto server) { pmix_ = std::move(server); });
+      .map([&](auto server) {
+        pmix_ = std::move(server);
+        for (const auto& deaths : std::exchange(early_deaths_, {})) on_deaths(deaths);
+      });
 }
 
 Status PmiHost::prepare() {
@@ -127,8 +131,22 @@ void PmiHost::on_rank_exit(Rank rank) {
 void PmiHost::on_command(const proto::AgentCommand& command) {
   if (command.has_slow_fence()) fence_monitor_.watch(command.slow_fence());
   if (command.has_status_query()) fence_monitor_.on_status_query(command.status_query());
+  if (command.has_deaths()) on_deaths(command.deaths());
   if (command.has_world_removed() && pmix_)
     pmix_->forget_world({command.world_removed().first(), command.world_removed().end()});
+}
+
+// The PMIx server starts with the host's ranks. Until then, the news is kept for it.
+void PmiHost::on_deaths(const proto::AgentCommand::Deaths& deaths) {
+  if (!pmix_) return early_deaths_.push_back(deaths);
+  pmix_->on_hosts_lost(load_ranges<HostId>(deaths.lost_hosts()));
+  for (const auto& world : deaths.worlds()) {
+    const auto ranks = load_ranges<Rank>(world.ranks());
+    pmix_->on_deaths(world.name_space(), ranks);
+    if (world.name_space() != plan_.world.name_space) continue;
+    fence_monitor_.fences().excuse(plan_.world.in_step(ranks));
+    wire_server_.on_deaths(ranks);
+  }
 }
 
 void PmiHost::on_message(HostId from, std::string_view message) {

@@ -51,6 +51,7 @@ class PmiHost {
 
   pmi::RankEvents rank_events(RankIo& io);
   std::vector<PendingCollective> pending_collectives() const;
+  void on_deaths(const proto::AgentCommand::Deaths& deaths);
   Status on_port_client(Fd socket, const pmi::wire::PortHandshake& handshake);
   void serve(Rank rank, const ReadResult& input);
   void send_reply(Rank rank, std::string_view reply);
@@ -63,6 +64,7 @@ class PmiHost {
   pmi::LauncherRpc launcher_rpc_;
   pmi::wire::Server wire_server_;
   std::unique_ptr<pmi::pmix::server::Server> pmix_;
+  std::vector<proto::AgentCommand::Deaths> early_deaths_;
   std::optional<PmiPort> port_;
   std::map<Rank, Client> clients_;
   RankSet answered_;

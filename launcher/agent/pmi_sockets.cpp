@@ -4,12 +4,12 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <cstring>
 #include <span>
 #include <utility>
 
 #include "base/cpu_set.h"
 #include "base/error.h"
+#include "base/os/descriptor_passing.h"
 
 namespace ramify::agent {
 namespace {
@@ -27,17 +27,8 @@ ReadResult receive_some(int socket, bool peeks) {
 
 // Returns how much is dealt with, which for a broken socket is everything.
 std::size_t send_some(int socket, std::string_view bytes, int descriptor = -1) {
-  iovec data{const_cast<char*>(bytes.data()), bytes.size()};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
-  msghdr message{.msg_iov = &data, .msg_iovlen = 1};
-  if (descriptor >= 0) {
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-    cmsghdr* rights = CMSG_FIRSTHDR(&message);
-    *rights = {CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
-  }
-  const ssize_t size = sendmsg(socket, &message, at_once);
+  const ssize_t size =
+      os::send_with_descriptors(socket, bytes, {&descriptor, descriptor >= 0 ? 1U : 0U});
   if (size >= 0) return size;
   // The kernel limits the descriptors that are in flight, and the rank can do without this one.
   if (descriptor >= 0) return send_some(socket, bytes);

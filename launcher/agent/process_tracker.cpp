@@ -44,6 +44,23 @@ void ProcessTracker::forward(int signal) const {
                                          : signal_ranks(signal);
 }
 
+void ProcessTracker::signal_those_catching(int signal) const {
+  for (const Process& process : process_set_.processes()) {
+    if (process.catches(signal)) kill(process.pid, signal);
+  }
+}
+
+void ProcessTracker::kill_groups_of(const RankSet& dead) const {
+  std::set<pid_t> groups;
+  for (const auto& [pid, rank] : leaders_) {
+    if (dead.contains(rank) && !ranks_.contains(pid)) groups.insert(pid);
+  }
+  if (groups.empty()) return;
+  for (const Process& process : process_set_.processes()) {
+    if (groups.contains(process.group)) kill(process.pid, SIGKILL);
+  }
+}
+
 void ProcessTracker::end(int signal) {
   os::debug("sending {} to every process of the step", signal_name(signal));
   end_signal_ = signal;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/event_loop.h"
-#include "base/ids.h"
+#include "base/range_set.h"
 #include "cgroup/process_set.h"
 
 namespace ramify::agent {
@@ -78,6 +78,10 @@ class ProcessTracker {
   void remove(pid_t pid);
 
   void forward(int signal) const;
+  // A wrapper script, or a program that has yet to install its handler, would die of the signal.
+  void signal_those_catching(int signal) const;
+  // Kills what those of these ranks that have exited left in their process groups.
+  void kill_groups_of(const RankSet& dead) const;
   // The launcher's command to end is on its way, so what the ranks left is due a grace period.
   void expect_end() { state_.expect_end(); }
   void end(int signal);

@@ -35,6 +35,7 @@ Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank
       entry("RAMIFY_HOST", plan.host_name()),
       entry("RAMIFY_HOSTFILE", host.hostfile),
       entry("RAMIFY_JOB", plan.job_id()),
+      entry("RAMIFY_RESTART", plan.launch.attempt()),
       entry("RAMIFY_STEP", plan.launch.credential().step()),
       plan.options().uses_pmi_port() ? entry("PMI_ID", number(rank))
                                      : entry("PMI_FD", os::extra_descriptor),
@@ -135,6 +136,8 @@ Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
   }
   // Otherwise Open MPI 4 may move the rank, by a policy that was meant for its own launcher.
   if (host.pinned) settings.emplace_back("OMPI_MCA_orte_bound_at_launch=1");
+  if (host.survives) settings.emplace_back("OMPI_MCA_mpi_ft_enable=1");
+  if (host.signals_deaths) settings.emplace_back("MPIR_CVAR_ENABLE_FT=1");
   if (keep_to_loopback) settings.emplace_back("OMPI_MCA_btl_tcp_if_include=lo");
   return settings;
 }

@@ -16,6 +16,8 @@ struct HostInfo {
   std::string fabric_key;
   bool oversubscribed = false;
   bool pinned = false;
+  bool survives = false;
+  bool signals_deaths = false;
 };
 
 // The job key of an Omni-Path fabric. All the worlds of a step have the same one.

@@ -73,7 +73,17 @@ ExitClass classify_exit(const HostPlan& plan, const RankExit& rank) {
   } else {
     return {};
   }
-  return {std::move(failure), indicates_signal(rank.wait_status) && !is_tolerated};
+  failure.set_is_survivable(is_survivable(plan, failure, rank.has_called_mpi));
+  const bool ends_step = !is_tolerated && !failure.is_survivable();
+  return {std::move(failure), indicates_signal(rank.wait_status) && ends_step};
+}
+
+// A rank that passes --mem may still run, and the limit is enforced by ending the step.
+bool is_survivable(const HostPlan& plan, const proto::Failure& failure, bool has_called_mpi) {
+  if (!plan.options().survives() || (plan.parent_awaits_mpi() && !has_called_mpi)) return false;
+  if (failure.has_out_of_memory()) return failure.out_of_memory().limit() == 0;
+  return failure.wait_status() != 0 || failure.has_not_finalized() ||
+         failure.has_program_vanished() || failure.has_left_fence_waiting();
 }
 
 ProgramExitAction classify_program_exit(const HostPlan& plan, const ProgramExit& program) {

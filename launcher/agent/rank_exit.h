@@ -28,6 +28,9 @@ struct ExitClass {
 // Decides what a rank's exit means for the step. It does no I/O.
 ExitClass classify_exit(const HostPlan& plan, const RankExit& rank);
 
+// Whether the step goes on without a rank that has failed in this way.
+bool is_survivable(const HostPlan& plan, const proto::Failure& failure, bool has_called_mpi);
+
 // What the agent knows when an MPI program has aborted or died, and its rank runs on.
 struct ProgramExit {
   bool is_abort = false;

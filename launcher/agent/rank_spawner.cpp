@@ -36,7 +36,9 @@ Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t 
            .hostfile = directory / "hosts",
            .fabric_key = fabric_key_of(world),
            .oversubscribed = plan_.oversubscribes(current_cpus().size()),
-           .pinned = !pinned_cpus().empty()};
+           .pinned = !pinned_cpus().empty(),
+           .survives = plan_.options().survives(),
+           .signals_deaths = plan_.options().signals_deaths()};
 
   // libpmix stops accepting clients, in silence, when descriptors run out.
   const std::size_t needed = plan_.descriptors_needed(children) + bindings_->descriptors();
@@ -80,6 +82,8 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::Spa
   const auto& binding = bindings_->of(plan_.world.local_rank_of(rank));
   auto [variables, pmi_socket] = pmi_.admit(rank);
   std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));
+  if (master_port_ != 0 && !plan_.variables_of(rank)("MASTER_PORT"))
+    variables.push_back(fmt::format("MASTER_PORT={}", master_port_));
   RankEnvironment environment(plan_, host_, rank, std::move(variables));
   const std::array<Fd, 3> streams = io_.open_streams(rank);
 

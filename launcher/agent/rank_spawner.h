@@ -18,6 +18,7 @@ class RankSpawner {
   // step's `directory` and starts the PMIx server. `children` are the agent's, in the tree.
   Status prepare(const std::filesystem::path& directory, std::size_t children);
   const CpuSet& pinned_cpus() const { return bindings_->pinned_cpus(); }
+  void set_master_port(std::uint32_t port) { master_port_ = port; }
 
   // Reports the failure if the rank cannot be started.
   std::optional<pid_t> spawn(Rank rank, os::CgroupFds cgroup, os::SpawnBatch& batch);
@@ -32,6 +33,7 @@ class RankSpawner {
   const os::ProcessAttributes attributes_;
   std::optional<RankBindings> bindings_;
   HostInfo host_;
+  std::uint32_t master_port_ = 0;
   std::map<std::uint32_t, std::vector<std::string>> commands_;  // By program.
 };
 

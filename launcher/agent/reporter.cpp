@@ -1,6 +1,7 @@
 #include "launcher/agent/reporter.h"
 
 #include "base/os/debug_log.h"
+#include "launcher/agent/rank_exit.h"
 #include "launcher/spec/failure.h"
 
 namespace ramify::agent {
@@ -8,6 +9,8 @@ namespace ramify::agent {
 void Reporter::fail(Rank rank, proto::Failure cause) const {
   cause.set_host(number(host()));
   cause.set_rank(number(rank));
+  // An exit has been judged already, by whoever knows what the rank had done.
+  if (!cause.has_wait_status()) cause.set_is_survivable(is_survivable(plan_, cause, true));
   // The message is not logged, since it may quote a variable's value or what the rank sent.
   const StepResult result = spec::describe_failure(cause, "", "");
   os::debug("reporting rank {} to the launcher: {}, status {}", number(rank),

@@ -20,7 +20,7 @@ class Reporter {
   overlay::OverlayNode& overlay() const { return overlay_; }
   HostId host() const { return plan_.host; }
 
-  // These two end the step, unless it is ending already.
+  // These two end the step, unless it is ending already or survives such a failure.
   void fail(Rank rank, proto::Failure cause) const;
   void fail_setup(const Error& error) const;
   // The launcher prints a warning once, however many hosts send it. Its text is shown after the

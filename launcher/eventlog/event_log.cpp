@@ -44,6 +44,14 @@ void EventLog::step_started(TimePoint time, const Step& step) {
         {"programs", step.programs}});
 }
 
+void EventLog::attempt_started(TimePoint time, std::uint32_t attempt, const Step& step) {
+  emit(time, "attempt_started",
+       {{"attempt", attempt},
+        {"hosts", step.hosts},
+        {"host_count", step.host_count},
+        {"ranks", step.ranks}});
+}
+
 void EventLog::host_linked(TimePoint time, std::string_view host,
                            std::optional<std::string_view> parent, std::string_view link) {
   emit(time, "host_linked", {{"host", host}, {"parent", or_null(parent)}, {"link", link}});

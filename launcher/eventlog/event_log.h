@@ -58,6 +58,7 @@ class EventLog {
   EventLog(TimePoint start, std::chrono::system_clock::time_point wall_start, Write write);
 
   void step_started(TimePoint time, const Step& step);
+  void attempt_started(TimePoint time, std::uint32_t attempt, const Step& step);
   // `parent` is unset for the launcher; `link` is "tcp", "ofi" or "pipe".
   void host_linked(TimePoint time, std::string_view host, std::optional<std::string_view> parent,
                    std::string_view link);

@@ -36,6 +36,14 @@ struct Marker {
   bool is_failure() const { return kind == Kind::failure; }
 };
 
+// One run of a step that may restart.
+struct Attempt {
+  Seconds start{};
+  std::string hosts;
+  std::uint32_t ranks = 0;
+  std::string cause;  // Of its failure, if it has one.
+};
+
 // What a file of events says about its step. All its text is UTF-8 without control characters.
 struct ParsedEvents {
   std::string job;
@@ -43,6 +51,7 @@ struct ParsedEvents {
   std::vector<std::string> programs;
   std::uint32_t ranks = 0;
   std::vector<HostEvents> hosts;  // In the step's order, those that never answered too.
+  std::vector<Attempt> attempts;  // If there are several, `hosts` describes the first.
   std::vector<Marker> markers;
   std::optional<std::uint32_t> status;  // Unset if the file ends before the step does.
   Seconds end{};                        // Of the latest event.

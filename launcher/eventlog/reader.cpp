@@ -157,7 +157,9 @@ Status Reader::read_event(Event& event) {
   events_.end = std::max(events_.end, time);
 
   if (name == "step_started") return read_start(event);
-  if (name == "host_linked") {
+  if (name == "attempt_started") {
+    events_.attempts.push_back({time, event.text("hosts"), event.count("ranks")});
+  } else if (name == "host_linked") {
     read_stage(event, "linked", time);
   } else if (name == "host_reached") {
     read_stage(event, event.text("stage"), time);
@@ -175,6 +177,8 @@ Status Reader::read_event(Event& event) {
          optional("signal"), optional("detail"),
          event.has("rank") ? std::optional(event.count("rank")) : std::nullopt,
          event.has("errno") ? event.count("errno") : 0});
+    if (name == "failure" && !events_.attempts.empty())
+      events_.attempts.back().cause = optional("cause");
   } else if (name == "step_ended") {
     events_.status = event.count("status");
   }
@@ -197,7 +201,7 @@ Status Reader::read_start(Event& event) {
 
 void Reader::read_stage(Event& event, std::string_view stage, Seconds time) {
   const auto* known = std::ranges::find(host_stage_names, stage);
-  if (known == host_stage_names.end()) return;
+  if (known == host_stage_names.end() || events_.attempts.size() > 1) return;
   auto& reached = host(event.text("host")).times.at(known - host_stage_names.begin());
   if (!reached) reached = time;
 }

@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <string>
@@ -15,6 +14,7 @@
 
 #include "base/bytes.h"
 #include "base/file.h"
+#include "base/os/descriptor_passing.h"
 #include "base/size.h"
 
 namespace ramify::node {
@@ -24,33 +24,6 @@ namespace {
 // fit in the socket's buffer. It is in a memory file, which is the packet's last descriptor.
 enum Placement : char { is_inline, is_in_file };
 constexpr std::size_t max_packet_size = 32 * kibibyte;
-
-struct Packet {
-  Packet(char* data, std::size_t size) : bytes{data, size} {}
-
-  iovec bytes;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(2 * sizeof(int))> control{};
-  msghdr header{.msg_iov = &bytes,
-                .msg_iovlen = 1,
-                .msg_control = control.data(),
-                .msg_controllen = control.size()};
-};
-
-void attach_descriptors(Packet& packet, const std::vector<int>& descriptors) {
-  const std::size_t size = descriptors.size() * sizeof(int);
-  cmsghdr* const rights = CMSG_FIRSTHDR(&packet.header);
-  *rights = {.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  std::ranges::copy(descriptors, reinterpret_cast<int*>(CMSG_DATA(rights)));
-  packet.header.msg_controllen = size > 0 ? CMSG_SPACE(size) : 0;
-}
-
-std::vector<Fd> descriptors_in(const Packet& packet) {
-  std::vector<Fd> descriptors;
-  const cmsghdr* const rights = CMSG_FIRSTHDR(&packet.header);
-  for (std::size_t i = 0; rights && CMSG_LEN((i + 1) * sizeof(int)) <= rights->cmsg_len; ++i)
-    descriptors.emplace_back(reinterpret_cast<const int*>(CMSG_DATA(rights))[i]);
-  return descriptors;
-}
 
 }  // namespace
 
@@ -73,10 +46,7 @@ Status send_on_channel(int channel, const google::protobuf::MessageLite& message
     descriptors.push_back(file.get());
     bytes.assign(1, is_in_file);
   }
-  Packet packet(bytes.data(), bytes.size());
-  attach_descriptors(packet, descriptors);
-  if (sendmsg(channel, &packet.header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
-    return fail("{}", errno_text());
+  if (os::send_with_descriptors(channel, bytes, descriptors) < 0) return fail("{}", errno_text());
   return {};
 } catch (const std::system_error& error) {
   return fail("it {}", error.what());
@@ -84,17 +54,16 @@ Status send_on_channel(int channel, const google::protobuf::MessageLite& message
 
 Receipt receive_from_channel(int channel, google::protobuf::MessageLite& message) {
   std::array<char, max_packet_size> buffer;
-  Packet packet(buffer.data(), buffer.size());
-  ssize_t size = 0;
+  os::ReceivedPacket packet{};
+  auto& [size, descriptors, has_lost_descriptors] = packet;
   // A peer that has closed its end with a packet unread causes this error, once and out of turn.
   do {
-    size = recvmsg(channel, &packet.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    packet = os::receive_with_descriptors(channel, buffer);
   } while (size < 0 && errno == ECONNRESET);
   if (size <= 0) return {size < 0 && errno == EAGAIN ? Receipt::nothing_yet : Receipt::closed};
 
-  std::vector<Fd> descriptors = descriptors_in(packet);
   std::string bytes(buffer.data() + 1, size - 1);
-  if (packet.header.msg_flags & MSG_CTRUNC) return {Receipt::closed};
+  if (has_lost_descriptors) return {Receipt::closed};
   if (buffer[0] == is_in_file) {
     bytes = read_memory_file(descriptors.back());
     descriptors.pop_back();

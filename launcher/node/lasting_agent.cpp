@@ -66,7 +66,7 @@ proto::StepEnd LastingAgent::run_step(proto::KeeperCommand& command, Fd connecti
   const auto exit = started ? agent::wait_for_agent(pid_) : std::nullopt;
   if (exit) {
     pid_ = 0;
-    end.set_is_clean(agent::clean_up(*sandbox, exit->killing_began));
+    end.set_is_clean(agent::clean_up(*sandbox, {exit->killing_began}));
   } else if (sandbox) {
     sandbox->remove();
   }

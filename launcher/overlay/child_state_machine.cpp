@@ -10,6 +10,8 @@
 
 namespace ramify::overlay {
 
+using tree::net::Farewell;
+
 void ChildStateMachine::start() {
   if (const Status launched = shell_.launch(method_); !launched) {
     shell_.set_timer({}, [this, launched] { give_up(launched.error()); });
@@ -26,11 +28,13 @@ void ChildStateMachine::disconnect(bool is_cancelled) {
   constexpr Duration usual_exit_time{100};
   const Callback terminate = [this] { shell_.signal_process(SIGTERM); };
   const bool ends_by_itself = !is_cancelled && state_ == State::linked;
-  if (!ends_by_itself) terminate();
+  // It may be this agent that has been given up, and the child may have a new parent.
+  const bool may_be_adopted = is_cancelled && was_linked_ && node_.heals() && !node_.is_root();
+  if (!ends_by_itself && !may_be_adopted) terminate();
   state_ = State::closed;
   // A stuck agent would not see its link close, but its keeper acts on the signal.
   shell_.set_timer(usual_exit_time, ends_by_itself && method_.is_keeper ? terminate : nullptr);
-  shell_.close();
+  shell_.close(is_cancelled ? Farewell::given_up : Farewell::step_ended);
 }
 
 void ChildStateMachine::on_linked(bool by_pipe) {
@@ -96,7 +100,7 @@ bool ChildStateMachine::retry(const std::string& reason) {
   if (!delay) return false;
   state_ = State::starting;
   wait_status_.reset();
-  shell_.close();
+  shell_.close(Farewell::given_up);
   shell_.set_timer(*delay, [this] { start(); });
   return true;
 }

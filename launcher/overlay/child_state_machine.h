@@ -19,8 +19,9 @@ class ChildStateMachine {
     virtual ~Shell() = default;
 
     virtual Status launch(const LaunchMethod& method) = 0;
-    // Closes the link, or whatever is open while it is being made.
-    virtual void close() = 0;
+    // Closes the link, or whatever is open while it is being made. Only a tree that heals uses the
+    // farewell.
+    virtual void close(tree::net::Farewell farewell) = 0;
     virtual void signal_process(int signal) = 0;
     // Replaces any earlier task. An empty task only cancels.
     virtual void set_timer(Duration delay, std::function<void()> task) = 0;

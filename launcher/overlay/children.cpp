@@ -12,9 +12,11 @@
 #include "base/os/fork_command.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
+#include "launcher/overlay/adoption.h"
 #include "launcher/overlay/child_state_machine.h"
 #include "tree/net/dialer.h"
 #include "tree/net/tcp.h"
+#include "tree/shape.h"
 
 namespace ramify::overlay {
 
@@ -24,11 +26,16 @@ class Children::Child final : public ChildStateMachine::Shell {
   Child(Children& owner, tree::Neighbour id, Range subtree)
       : owner_(owner),
         id_(id),
-        host_(owner.host_names_.at(subtree.first - owner.plan_.world().first_host())),
-        bootstrap_(make_bootstrap_request(owner.plan_, owner.secret_, subtree)),
+        world_(owner.world_of(subtree)),
+        host_(world_.host_names.at(subtree.first - world_.plan.world().first_host())),
+        bootstrap_(owner.request_for(subtree)),
         machine_(*this, owner.node_, id,
-                 choose_launch_method(owner.plan_, host_, bootstrap_, owner.node_.is_root()),
-                 Duration(owner.plan_.tree().start_timeout_ms())) {}
+                 choose_launch_method(world_.plan, host_, bootstrap_, owner.node_.is_root()),
+                 bootstrap_.only_adopts ? adoption_timeout(world_.plan.tree())
+                                        : Duration(world_.plan.tree().start_timeout_ms())) {}
+  ~Child() override {
+    if (pid_) owner_.signals_.forget(*pid_);
+  }
 
   ChildStateMachine& machine() { return machine_; }
   std::optional<pid_t> pid() const { return pid_; }
@@ -64,12 +71,13 @@ class Children::Child final : public ChildStateMachine::Shell {
   Result<pid_t> start_process(const LaunchMethod& method, const std::array<int, 3>& streams) const {
     // A fabric's driver may not survive a fork.
     if (method.is_keeper && owner_.run_keeper_ && !method.stays_in_session &&
-        !owner_.plan_.tree().over_fabric() && os::can_fork_command())
+        !world_.plan.tree().over_fabric() && os::can_fork_command())
       return os::fork_command(owner_.run_keeper_, "ramify agent", streams);
 
-    const std::string& search_path = owner_.plan_.tree().search_path();
+    const std::string& search_path = world_.plan.tree().search_path();
     const auto environment =
         method.remote ? method.remote->environment(search_path) : std::vector<std::string>();
+    const bool outlives_us = bootstrap_.heals && !owner_.node_.is_root();
     // In a session of its own, ssh is spared the terminal's Ctrl-C and cannot prompt there.
     const auto started =
         os::spawn({.command = method.command,
@@ -79,7 +87,7 @@ class Children::Child final : public ChildStateMachine::Shell {
                    .attributes = {},
                    .isolation = method.stays_in_session ? os::SpawnRequest::Isolation::group
                                                         : os::SpawnRequest::Isolation::session,
-                   .parent_death_signal = SIGTERM});
+                   .parent_death_signal = outlives_us ? 0 : SIGTERM});
     if (!started)
       return fail("cannot run {}: {}", quote(method.command.front()),
                   errno_text(started.error().error));
@@ -120,17 +128,19 @@ class Children::Child final : public ChildStateMachine::Shell {
                   {.on_message = std::bind_front(&OverlayNode::receive, &node, id_),
                    .on_frames_taken = [&node] { node.on_frames_sent(); },
                    .on_lost = std::bind_front(&ChildStateMachine::on_link_lost, &machine_)});
-    link_->start_heartbeats({Duration(owner_.plan_.tree().link_timeout_ms()),
-                             [](std::optional<bool>) { return true; }});
+    link_->start_heartbeats(
+        {.timeout = Duration(world_.plan.tree().link_timeout_ms()),
+         .is_lost = [](std::optional<bool>) { return true; },
+         .farewell = node.heals() ? std::optional(tree::net::Farewell::given_up) : std::nullopt});
     machine_.on_linked(medium == tree::net::Medium::pipe);
   }
 
   void log(std::string_view event) override { os::debug("the agent on {} {}", host_, event); }
 
-  void close() override {
+  void close(tree::net::Farewell farewell) override {
     daemon_socket_.reset();
     if (dialer_) dialer_->close();
-    if (link_) link_->close();
+    if (link_) bootstrap_.heals ? link_->close_with(farewell) : link_->close();
   }
 
   void set_timer(Duration delay, Callback task) override {
@@ -151,6 +161,7 @@ class Children::Child final : public ChildStateMachine::Shell {
 
   Children& owner_;
   tree::Neighbour id_;
+  const World& world_;
   std::string host_;
   tree::net::BootstrapRequest bootstrap_;
   ChildStateMachine machine_;
@@ -166,14 +177,29 @@ class Children::Child final : public ChildStateMachine::Shell {
 Children::Children(EventLoop& loop, os::Signals& signals, OverlayNode& node,
                    const tree::net::Secret& secret, const proto::LaunchPlan& plan)
     : loop_(loop), signals_(signals), node_(node), secret_(secret) {
-  set_plan(plan);
+  add_world(plan);
 }
 
 Children::~Children() = default;
 
-void Children::set_plan(const proto::LaunchPlan& plan) {
-  plan_ = plan;
-  host_names_ = expand_hosts(plan.world().hosts()).value();
+void Children::add_world(const proto::LaunchPlan& plan) {
+  World& world = worlds_[HostId{plan.world().first_host()}];
+  world = {plan, expand_hosts(plan.world().hosts()).value()};
+  proto::LaunchPlan unneeded;
+  unneeded.mutable_environment()->Swap(world.plan.mutable_environment());
+  unneeded.mutable_programs()->Swap(world.plan.mutable_programs());
+}
+
+const Children::World& Children::world_of(Range subtree) const {
+  return std::prev(worlds_.upper_bound(tree::root_of(subtree)))->second;
+}
+
+tree::net::BootstrapRequest Children::request_for(Range subtree) const {
+  auto request = make_bootstrap_request(world_of(subtree).plan, secret_, subtree);
+  request.heals = node_.heals();
+  request.depth = depth_;
+  request.only_adopts = node_.has_heard_from(tree::root_of(subtree));
+  return request;
 }
 
 void Children::start(tree::Neighbour id, Range subtree) {
@@ -215,6 +241,13 @@ void Children::finish_if_all_gone() {
   if (!done_ || !launch_pids().empty()) return;
   exit_timer_.cancel();
   std::exchange(done_, nullptr)();
+}
+
+OverlayNode::Actions actions_for(const std::function<Children&()>& children) {
+  return {.start_child = [=](tree::Neighbour id, Range subtree) { children().start(id, subtree); },
+          .cancel_child = [=](tree::Neighbour id) { children().cancel(id); },
+          .disconnect_child = [=](tree::Neighbour id) { children().disconnect(id); },
+          .set_deadline = [=](auto acked, Duration time) { children().set_deadline(acked, time); }};
 }
 
 }  // namespace ramify::overlay

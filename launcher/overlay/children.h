@@ -17,8 +17,9 @@ class Children {
            const tree::net::Secret& secret, const proto::LaunchPlan& plan);
   ~Children();
 
-  // Later children belong to this plan's world.
-  void set_plan(const proto::LaunchPlan& plan);
+  void add_world(const proto::LaunchPlan& plan);
+  // An agent sets this to the number of agents from itself up to the launcher.
+  void set_depth(std::uint32_t depth) { depth_ = depth; }
   // Later children get this secret. A node daemon takes a second request with the same one for a
   // replay.
   void set_secret(const tree::net::Secret& secret) { secret_ = secret; }
@@ -38,20 +39,30 @@ class Children {
 
  private:
   class Child;
+  struct World {
+    proto::LaunchPlan plan;  // Without what only the ranks need.
+    std::vector<std::string> host_names;
+  };
 
+  const World& world_of(Range subtree) const;
+  tree::net::BootstrapRequest request_for(Range subtree) const;
   void finish_if_all_gone();
 
   EventLoop& loop_;
   os::Signals& signals_;
   OverlayNode& node_;
   tree::net::Secret secret_;
-  proto::LaunchPlan plan_;
-  std::vector<std::string> host_names_;
+  std::map<HostId, World> worlds_;  // By first host.
+  std::uint32_t depth_ = 0;
   std::map<tree::Neighbour, std::unique_ptr<Child>> children_;
   std::map<OverlayNode::AckedCommand, Timer> deadlines_;
   Timer exit_timer_{loop_};
   Callback done_;
   int (*run_keeper_)() = nullptr;
 };
+
+// The actions by which a node runs its children. `children` is called only when they are needed, so
+// the Children may be made after their node.
+OverlayNode::Actions actions_for(const std::function<Children&()>& children);
 
 }  // namespace ramify::overlay

@@ -25,15 +25,18 @@ bool is_on_launchers_host(const proto::LaunchPlan::Tree& tree, Range subtree) {
 bool has_terminal() { return bool(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC))); }
 
 // Unless a fabric is asked for, the connection becomes the link.
-LaunchMethod daemon_method(const proto::LaunchPlan& plan, const proto::NodeEndpoint& endpoint,
+LaunchMethod daemon_method(const proto::LaunchPlan& plan, const proto::LaunchPlan::Host& host,
                            const tree::net::BootstrapRequest& bootstrap) {
   const proto::StepCredential& credential = plan.credential();
-  LaunchMethod method{.name = credential.via_slurm_proxy() ? "its Slurm proxy" : "its node daemon",
-                      .advice = credential.via_slurm_proxy()
-                                    ? "Check that the job's nodes reach each other over TCP"
-                                    : "See 'ramify nodes'",
+  const proto::NodeEndpoint& endpoint = host.has_standby() ? host.standby() : host.endpoint();
+  LaunchMethod method{.name = host.has_standby() ? "its standby agent" : "its Slurm proxy",
+                      .advice = "Check that the job's nodes reach each other over TCP",
                       .address = endpoint.address(),
                       .port = static_cast<std::uint16_t>(endpoint.port())};
+  if (plan.has_credential() && !credential.via_slurm_proxy()) {
+    method.name = "its node daemon";
+    method.advice = "See 'ramify nodes'";
+  }
   proto::LaunchRequest launch_request;
   launch_request.set_node(endpoint.node());
   launch_request.set_job(credential.job());
@@ -41,7 +44,8 @@ LaunchMethod daemon_method(const proto::LaunchPlan& plan, const proto::NodeEndpo
   launch_request.set_bootstrap(tree::net::encode(bootstrap));
   launch_request.set_version(std::string(version()));
   launch_request.set_executable(plan.tree().executable());
-  method.launch_request = encode_launch_request(launch_request, credential.secret());
+  method.launch_request = encode_launch_request(
+      launch_request, host.has_standby() ? plan.tree().standby_secret() : credential.secret());
   return method;
 }
 
@@ -106,8 +110,9 @@ tree::net::BootstrapRequest make_bootstrap_request(const proto::LaunchPlan& plan
                                                    const tree::net::Secret& secret, Range subtree) {
   const proto::LaunchPlan::Tree& tree = plan.tree();
   tree::net::BootstrapRequest bootstrap{secret, subtree, tree::net::ListenScope::pipe_only};
-  if (tree.pipe_only() || is_on_launchers_host(tree, subtree) ||
-      (plan.has_credential() && !tree.over_fabric()))
+  const bool connects =
+      plan.has_credential() || spec::host_in(plan, tree::root_of(subtree)).has_standby();
+  if (tree.pipe_only() || is_on_launchers_host(tree, subtree) || (connects && !tree.over_fabric()))
     return bootstrap;
   bootstrap.scope =
       tree.virtual_hosts() ? tree::net::ListenScope::loopback : tree::net::ListenScope::network;
@@ -120,7 +125,7 @@ LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::stri
                                   const tree::net::BootstrapRequest& bootstrap, bool by_launcher) {
   const proto::LaunchPlan::Tree& tree = plan.tree();
   const proto::LaunchPlan::Host& host = spec::host_in(plan, tree::root_of(bootstrap.subtree));
-  if (plan.has_credential()) return daemon_method(plan, host.endpoint(), bootstrap);
+  if (plan.has_credential() || host.has_standby()) return daemon_method(plan, host, bootstrap);
   if (tree.virtual_hosts() || is_on_launchers_host(tree, bootstrap.subtree)) {
     return {.command = {tree.executable(), "agent"},
             .name = "its keeper",

@@ -23,13 +23,13 @@ constexpr Duration kill_ack_timeout{4000};
 
 }  // namespace
 
-OverlayNode::OverlayNode(std::optional<HostId> self, Range descendants, Actions actions)
+OverlayNode::OverlayNode(std::optional<HostId> self, Range descendants, Actions actions, bool heals)
     : actions_(std::move(actions)),
       descendants_(descendants),
-      routes_(self),
+      routes_(self, heals),
       allgather_(routes_),
       router_(routes_, actions_.on_message) {
-  for (const SubtreeState state : all_states) pending_[state].insert(std::nullopt);
+  for (const SubtreeState state : all_states) pending_[state] = own_host();
 }
 
 void OverlayNode::send_input(tree::net::CreditedMessage input) {
@@ -37,7 +37,7 @@ void OverlayNode::send_input(tree::net::CreditedMessage input) {
   if (input_for_all_) {
     routes_.send_down(Stream::input, input);
   } else if (is_root()) {
-    mux(routes_.next_hop(HostId{0})).send(Stream::input, std::move(input));
+    routes_.send_toward(HostId{0}, Stream::input, std::move(input));
   }
 }
 
@@ -58,13 +58,24 @@ void OverlayNode::remove_world(Range hosts) {
 }
 
 void OverlayNode::report(const AgentReport& report) {
-  if (!(survives_losses_ && report.has_failure()) && !filter_.should_forward(report)) return;
+  if (!(reports_every_failure_ && report.has_failure()) && !filter_.should_forward(report)) return;
   if (!is_root()) {
-    routes_.send_up(Stream::control, {serialize(report)});
+    report_to_parent(report);
   } else if (report.has_orphan()) {
     add_child({report.orphan().first_host(), report.orphan().end_host()});
+  } else if (report.has_loss_details() && heals()) {
+    heal(report.loss_details());
   } else {
     actions_.on_report(report);
+  }
+}
+
+// The answers to queries are merged on each level, even in a tree that heals.
+void OverlayNode::report_to_parent(const AgentReport& report) {
+  if (report.has_ack() || report.has_status_reply() || report.has_query_result()) {
+    routes_.send_to_neighbour(Neighbour::parent, Stream::control, {serialize(report)});
+  } else {
+    routes_.send_up(Stream::control, {serialize(report)});
   }
 }
 
@@ -81,17 +92,21 @@ void OverlayNode::pass_output(Stream stream, tree::net::CreditedMessage output) 
 
 Status OverlayNode::receive(Neighbour from, tree::net::Delivery delivery) {
   using enum SubtreeState;
+  const auto accepted = routes_.accept(from, delivery);
+  if (!accepted || !*accepted) return accepted.map([](auto&&) {});
+  const tree::Sender& sender = **accepted;
   auto& [stream, message] = delivery;
   switch (stream) {
-    case Stream::control: return receive_control(from, message.bytes);
-    case Stream::fence: return allgather_.receive_notice(from, message.bytes);
-    case Stream::chunks: return allgather_.receive_chunk(from, message);
+    case Stream::control: return receive_control(sender, message.bytes);
+    case Stream::fence: return allgather_.receive_notice(sender, message.bytes);
+    case Stream::chunks: return allgather_.receive_chunk(sender, message);
     case Stream::routed: return router_.receive(from, std::move(message));
     case Stream::input: send_input(std::move(message)); break;
     case Stream::output:
     case Stream::errors:
       if (message.bytes.empty()) {
-        mark_reached(stream == Stream::output ? output_ended : errors_ended, from);
+        mark_reached(stream == Stream::output ? output_ended : errors_ended,
+                     routes_.hosts_of(sender));
       } else {
         pass_output(stream, std::move(message));
       }
@@ -106,7 +121,8 @@ void OverlayNode::on_frames_sent() {
 
 void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
   starting_.erase(child);
-  if (!plan_.plan().tree().report_links()) return;
+  if (!plan_.plan().tree().report_links() || has_heard_from(tree::root_of(subtrees_[child])))
+    return;
   AgentReport message;
   message.mutable_linked()->set_host(subtrees_[child].first);
   message.mutable_linked()->set_by_pipe(by_pipe);
@@ -116,14 +132,18 @@ void OverlayNode::on_child_linked(Neighbour child, bool by_pipe) {
 
 void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std::string advice) {
   starting_.erase(child);
-  if (is_root()) {
+  if (is_root() && has_heard_from(tree::root_of(subtrees_[child]))) {
+    on_child_lost(child, "its parent was lost, and it could not be adopted: " + error.message,
+                  true);
+  } else if (is_root()) {
     proto::Failure failure;
+    failure.set_subtree_end(subtrees_[child].end);
     failure.set_host(subtrees_[child].first);
     error.code == ErrorCode::timed_out ? failure.set_start_timed_out(error.message)
                                        : failure.set_unreachable(error.message);
     failure.set_lacks_ramify(error.code == ErrorCode::not_installed);
     failure.set_advice(std::move(advice));
-    report(std::move(failure));
+    heals() ? heal(failure) : report(std::move(failure));
     drop_failed_child(child);
   } else {
     report_orphan(subtrees_[child]);
@@ -134,6 +154,7 @@ void OverlayNode::on_child_not_started(Neighbour child, const Error& error, std:
 void OverlayNode::on_child_lost(Neighbour child, std::string reason, bool is_final) {
   AgentReport message;
   message.mutable_failure()->set_host(subtrees_.at(child).first);
+  message.mutable_failure()->set_subtree_end(subtrees_.at(child).end);
   message.mutable_failure()->set_lost(std::move(reason));
   report(message);  // The filter drops this if the loss has been reported.
   if (!is_final) return;
@@ -162,11 +183,7 @@ HostSet OverlayNode::hosts_below() const {
 }
 
 HostSet OverlayNode::hosts_before(SubtreeState state) const {
-  HostSet hosts;
-  for (const Member& member : pending_.at(state)) {
-    if (member) hosts |= routes_.hosts_behind(*member);
-  }
-  return hosts;
+  return pending_.at(state) - own_host();
 }
 
 void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encoded) {
@@ -183,19 +200,30 @@ void OverlayNode::execute(const proto::AgentCommand& command, const Bytes& encod
     router_.open();
   } else if (command.has_end_with_signal()) {
     ending_ = true;
-    for (const Neighbour child : std::exchange(starting_, {})) {
-      actions_.cancel_child(child);
-      drop_child(child);
-    }
+    if (heals() && !is_root()) reports_every_failure_ = false;
+    cancel_starting_children();
+  }
+}
+
+// An adoption goes on, since that subtree's ranks must hear of the end.
+void OverlayNode::cancel_starting_children() {
+  for (const Neighbour child : std::set(starting_)) {
+    if (has_heard_from(tree::root_of(subtrees_[child]))) continue;
+    starting_.erase(child);
+    actions_.cancel_child(child);
+    if (heals()) report_orphan(subtrees_[child]);  // The launcher then stops waiting for it.
+    drop_child(child);
   }
 }
 
 void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
   // Input for any host but the first is broadcast, and the other hosts drop it.
   input_for_all_ = plan.options().input() == proto::RankOptions::ALL_RANKS || plan.input_host() > 0;
-  survives_losses_ = plan.has_farm();
+  fanout_ = plan.tree().fanout();
+  is_farm_ = plan.has_farm();
+  reports_every_failure_ = is_farm_ || plan.options().survives() || (heals() && is_root());
   // A farm's root sends only to hosts that it has heard from, whose routes are settled.
-  if (survives_losses_) router_.open();
+  if (is_farm_) router_.open();
   start_subtrees(descendants_, plan);
 
   reach(SubtreeState::linked);
@@ -207,25 +235,29 @@ void OverlayNode::start_subtrees(Range hosts, const proto::LaunchPlan& plan) {
   *plan_.mutable_plan() = plan;
   host_table_.assign(plan.hosts().begin(), plan.hosts().end());
   first_listed_host_ = plan.first_listed_host();
-  const proto::LaunchPlan::Tree& tree = plan.tree();
-  const auto launcher_hosts = load_ranges<HostId>(tree.launcher_hosts());
-  for (const Range subtree : tree::divide(hosts, tree.fanout())) {
+  const auto launcher_hosts = load_ranges<HostId>(plan.tree().launcher_hosts());
+  for (const Range subtree : tree::divide(hosts, fanout_)) {
     launcher_hosts.contains(tree::root_of(subtree)) ? report_orphan(subtree) : add_child(subtree);
   }
 }
 
 void OverlayNode::add_child(Range subtree) {
-  if (ending_) return;
-  const Neighbour child = routes_.add_child(subtree);
-  subtrees_[child] = subtree;
-  starting_.insert(child);
-  for (const SubtreeState state : all_states) pending_[state].insert(child);
-  if (!host_table_.empty()) {  // A child gets only the entries of its own subtree.
+  const bool adopts = has_heard_from(tree::root_of(subtree));
+  if (ending_ && !adopts) {
+    routes_.detach(routes_.next_hop(tree::root_of(subtree)), subtree);
+    return mark_gone(HostSet(subtree));
+  }
+  if (!adopts && (is_root() || !heals())) {
+    for (const SubtreeState state : all_states) pending_[state].insert(subtree);
+  }
+  if (!adopts && !host_table_.empty()) {  // A child gets only the entries of its own subtree.
     const auto first = host_table_.begin() + (subtree.first - first_listed_host_);
     plan_.mutable_plan()->mutable_hosts()->Assign(first, first + subtree.size());
     plan_.mutable_plan()->set_first_listed_host(subtree.first);
   }
-  mux(child).send(Stream::control, {serialize(plan_)});
+  const Neighbour child = routes_.add_child(subtree, adopts ? Bytes() : serialize(plan_));
+  subtrees_[child] = subtree;
+  starting_.insert(child);
   actions_.start_child(child, subtree);
 }
 
@@ -245,9 +277,10 @@ void OverlayNode::await_acks(AckedCommand acked) {
   const bool kills = acked == AckedCommand::kill;
   std::set<Neighbour>& pending_acks = pending_acks_[acked];
   for (const auto& [child, subtree] : subtrees_) {
-    const bool is_done = kills && !pending_[SubtreeState::clean].contains(child);
-    if (!is_done && !starting_.contains(child) && !routes_.hosts_behind(child).empty())
-      pending_acks.insert(child);
+    const HostSet& hosts = routes_.hosts_behind(child);
+    const bool knows_states = is_root() || !heals();
+    const bool is_done = kills && knows_states && !pending_[SubtreeState::clean].intersects(hosts);
+    if (!is_done && !starting_.contains(child) && !hosts.empty()) pending_acks.insert(child);
   }
   if (!pending_acks.empty())
     actions_.set_deadline(acked, kills ? kill_ack_timeout : status_ack_timeout);
@@ -258,8 +291,11 @@ void OverlayNode::begin_status_query(std::uint32_t number) {
   await_acks(AckedCommand::status_query);
   status_.Clear();
   status_.set_query_number(number);
-  for (const Neighbour child : starting_)
-    merge(*status_.mutable_unstarted(), make_summary(tree::root_of(subtrees_[child]), {}));
+  for (const Neighbour child : starting_) {
+    const HostId host = tree::root_of(subtrees_[child]);
+    merge(has_heard_from(host) ? *status_.mutable_silent() : *status_.mutable_unstarted(),
+          make_summary(host, {}));
+  }
   pending_status_ = {std::nullopt};
   for (const Neighbour child : pending_acks_[AckedCommand::status_query])
     pending_status_.insert(child);
@@ -279,28 +315,34 @@ void OverlayNode::stop_awaiting_status(Member member) {
   report(message);
 }
 
-Status OverlayNode::receive_control(Neighbour from, const Bytes& message) {
-  if (from == Neighbour::parent) {
+Status OverlayNode::receive_control(const tree::Sender& from, const Bytes& message) {
+  if (from.link == Neighbour::parent) {
     proto::AgentCommand command;
     if (!deserialize(message.view(), command)) return fail("it sent a malformed command");
-    execute(command, message);
+    // A parent cannot always know that it adopts an agent which has its plan.
+    if (!command.has_plan() || fanout_ == 0) execute(command, message);
     return {};
   }
 
   AgentReport received;
   if (!deserialize(message.view(), received)) return fail("it sent a malformed report");
+  const auto reach = [&](SubtreeState state) { mark_reached(state, routes_.hosts_of(from)); };
   switch (received.kind_case()) {
-    case AgentReport::kSubtreeLinked: mark_reached(SubtreeState::linked, from); break;
-    case AgentReport::kSubtreeClean: mark_reached(SubtreeState::clean, from); break;
-    case AgentReport::kStatusReply: on_status_reply(from, received.status_reply()); break;
+    case AgentReport::kSubtreeLinked: reach(SubtreeState::linked); break;
+    case AgentReport::kSubtreeClean: reach(SubtreeState::clean); break;
+    case AgentReport::kStatusReply: on_status_reply(from.link, received.status_reply()); break;
     case AgentReport::kQueryResult: actions_.on_query_result(received.query_result()); break;
-    case AgentReport::kAck: clear_pending_acks(from); break;
+    case AgentReport::kAck: clear_pending_acks(from.link); break;
     case AgentReport::kRanksEnded:
       add_usage(received.ranks_ended());
-      mark_reached(SubtreeState::ranks_ended, from);
+      reach(SubtreeState::ranks_ended);
       break;
     case AgentReport::kOrphan:
-      routes_.detach(from, {received.orphan().first_host(), received.orphan().end_host()});
+      if (const Range orphan{received.orphan().first_host(), received.orphan().end_host()};
+          !is_root()) {
+        routes_.detach(from.link, orphan);
+        mark_gone(HostSet(orphan));
+      }
       [[fallthrough]];
     default: report(received);
   }
@@ -312,25 +354,43 @@ void OverlayNode::clear_pending_acks(Neighbour child) {
 }
 
 void OverlayNode::drop_child(Neighbour child) {
+  const HostSet hosts = routes_.hosts_behind(child);
   clear_pending_acks(child);
   routes_.remove(child);
   stop_awaiting_status(child);
-  for (const SubtreeState state : all_states) mark_reached(state, child);
+  mark_gone(hosts);
 }
 
 void OverlayNode::drop_failed_child(Neighbour child) {
-  HostSet cut_off = survives_losses_ ? routes_.hosts_behind(child) : HostSet();
+  HostSet cut_off = is_farm_ ? routes_.hosts_behind(child) : HostSet();
   cut_off.erase(tree::root_of(subtrees_[child]));
   drop_child(child);
   for (const Range hosts : cut_off.ranges()) {
-    for (const Range subtree : tree::divide(hosts, plan_.plan().tree().fanout()))
-      report_orphan(subtree);
+    for (const Range subtree : tree::divide(hosts, fanout_)) report_orphan(subtree);
   }
 }
 
-void OverlayNode::mark_reached(SubtreeState state, Member member) {
-  std::set<Member>& pending = pending_[state];
-  if (pending.erase(member) == 0) return;
+// A subtree that another link leads to has been adopted before, or the lost host could not start
+// it.
+void OverlayNode::heal(const proto::Failure& loss) {
+  const Range subtree{loss.host(), loss.subtree_end()};
+  const Neighbour link = routes_.next_hop(tree::root_of(subtree));
+  actions_.on_host_lost(loss);
+  routes_.give_up(tree::root_of(subtree));
+  for (const Range below : tree::divide(tree::below_root(subtree), fanout_)) {
+    if (routes_.hosts_behind(link).contains(tree::root_of(below))) add_child(below);
+  }
+  mark_gone(HostSet({subtree.first, subtree.first + 1}));
+}
+
+void OverlayNode::mark_gone(const HostSet& hosts) {
+  for (const SubtreeState state : all_states) mark_reached(state, hosts);
+}
+
+void OverlayNode::mark_reached(SubtreeState state, const HostSet& hosts) {
+  HostSet& pending = pending_[state];
+  if (!hosts.intersects(pending)) return;
+  for (const Range range : hosts.ranges()) pending.erase(range);
   if (pending.empty()) {
     is_root() ? actions_.on_state(state) : report_state(state);
   } else {

@@ -16,6 +16,9 @@ namespace ramify::overlay {
 
 // One node of a step's overlay tree, in the launcher or in an agent. It starts its children, passes
 // commands and input down, and merges reports and output on the way up. It does no I/O.
+//
+// In a tree that heals, only the launcher merges reports, and it adopts the children of a lost
+// host.
 class OverlayNode {
  public:
   // Commands that a child acknowledges at once. So a silent host is named by its own parent, and
@@ -42,13 +45,18 @@ class OverlayNode {
     std::function<void(SubtreeState)> on_state;
     // One subtree has reached a state that others have not.
     std::function<void()> on_subtree_advanced = [] {};
+    // In a tree that heals. It comes before the states that the tree reaches without the host.
+    std::function<void(const proto::Failure&)> on_host_lost;
   };
 
-  OverlayNode(std::optional<HostId> self, Range descendants, Actions actions);
+  OverlayNode(std::optional<HostId> self, Range descendants, Actions actions, bool heals = false);
 
   tree::net::Mux& mux(tree::Neighbour neighbour) { return routes_.mux(neighbour); }
   bool is_root() const { return routes_.is_root(); }
-  Collective& collective() { return allgather_; }
+  bool heals() const { return routes_.heals(); }
+  // Whether the host has had an agent. If so, a new link to it adopts that one, and starts none.
+  bool has_heard_from(HostId host) const { return routes_.has_heard_from(host); }
+  tree::Allgather& collective() { return allgather_; }
   void send_message(HostId to, const Bytes& payload) { router_.send(to, payload); }
 
   // From the launcher.
@@ -64,7 +72,7 @@ class OverlayNode {
   void report(const proto::AgentReport& report);
   void report(proto::Failure failure);
   void pass_output(tree::net::Stream stream, tree::net::CreditedMessage output);
-  void reach(SubtreeState state) { mark_reached(state, std::nullopt); }
+  void reach(SubtreeState state) { mark_reached(state, own_host()); }
   // This must come before ranks_ended is reached.
   void add_usage(const proto::ResourceUsage& usage) { merge(usage_, usage); }
   void answer_status_query(const proto::StatusReply& own) { on_status_reply(std::nullopt, own); }
@@ -72,6 +80,7 @@ class OverlayNode {
   // From the links.
   Status receive(tree::Neighbour from, tree::net::Delivery delivery);
   void on_frames_sent();
+  void replace_parent() { routes_.replace_parent(); }
   void on_child_linked(tree::Neighbour child, bool by_pipe);
   void on_child_not_started(tree::Neighbour child, const Error& error, std::string advice = {});
   // A loss is reported at once, before ranks that notice it can take the blame. It is reported
@@ -80,13 +89,15 @@ class OverlayNode {
   void on_ack_timeout(AckedCommand acked);
 
   HostSet hosts_below() const;
-  // The hosts that may not have reached `state`.
+  // The hosts below that may not have reached `state`.
   HostSet hosts_before(SubtreeState state) const;
   const proto::ResourceUsage& usage() const { return usage_; }
 
  private:
   using Member = std::optional<tree::Neighbour>;  // A child, or unset for this node's own host.
 
+  HostSet own_host() const { return routes_.hosts_of({.origin = routes_.address()}); }
+  void report_to_parent(const proto::AgentReport& report);
   void execute(const proto::AgentCommand& command, const Bytes& encoded);
   void apply_plan(const proto::LaunchPlan& plan);
   void start_subtrees(Range hosts, const proto::LaunchPlan& plan);
@@ -96,11 +107,14 @@ class OverlayNode {
   void begin_status_query(std::uint32_t number);
   void on_status_reply(Member from, const proto::StatusReply& reply);
   void stop_awaiting_status(Member member);
-  Status receive_control(tree::Neighbour from, const Bytes& message);
+  Status receive_control(const tree::Sender& from, const Bytes& message);
   void clear_pending_acks(tree::Neighbour child);
+  void cancel_starting_children();
   void drop_child(tree::Neighbour child);
   void drop_failed_child(tree::Neighbour child);
-  void mark_reached(SubtreeState state, Member member);
+  void heal(const proto::Failure& loss);
+  void mark_reached(SubtreeState state, const HostSet& hosts);
+  void mark_gone(const HostSet& hosts);
   void report_state(SubtreeState state);
 
   Actions actions_;
@@ -115,13 +129,14 @@ class OverlayNode {
   std::uint32_t first_listed_host_ = 0;
   bool input_for_all_ = false;
   bool ending_ = false;
-  // In a farm every failure is reported, and the launcher starts the hosts below a failed one anew.
-  // So its tree is never complete.
-  bool survives_losses_ = false;
+  std::uint32_t fanout_ = 0;
+  bool reports_every_failure_ = false;
+  // The launcher of a farm starts the hosts below a failed one anew, so its tree is never complete.
+  bool is_farm_ = false;
 
   std::map<tree::Neighbour, Range> subtrees_;
   std::set<tree::Neighbour> starting_;
-  std::map<SubtreeState, std::set<Member>> pending_;
+  std::map<SubtreeState, HostSet> pending_;  // The hosts whose reports this node still awaits.
   ReportFilter filter_;
   proto::ResourceUsage usage_;
   std::map<AckedCommand, std::set<tree::Neighbour>> pending_acks_;

@@ -26,12 +26,17 @@ std::string and_more(std::uint32_t shown, std::uint32_t all) {
 }  // namespace
 
 proto::RankSummary make_summary(HostId host, const RankSet& ranks) {
+  return make_summary(HostSet({number(host), number(host) + 1}), ranks);
+}
+
+proto::RankSummary make_summary(const HostSet& hosts, const RankSet& ranks) {
+  proto::RankSummary whole;
+  store_ranges(ranks, *whole.mutable_ranks());
+  store_ranges(hosts, *whole.mutable_hosts());
+  whole.set_rank_count(ranks.size());
+  whole.set_host_count(hosts.size());
   proto::RankSummary summary;
-  store_ranges(ranks, *summary.mutable_ranks());
-  summary.set_rank_count(ranks.size());
-  summary.add_hosts(number(host));
-  summary.add_hosts(number(host) + 1);
-  summary.set_host_count(1);
+  merge(summary, whole);
   return summary;
 }
 

@@ -23,6 +23,7 @@ enum class SubtreeState : std::uint8_t {
 };
 
 proto::RankSummary make_summary(HostId host, const RankSet& ranks);
+proto::RankSummary make_summary(const HostSet& hosts, const RankSet& ranks);
 
 void merge(proto::RankSummary& total, const proto::RankSummary& part);
 void merge(proto::StatusReply& total, const proto::StatusReply& part);

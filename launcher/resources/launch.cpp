@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "launcher/resources/torch.h"
 #include "launcher/spec/host_names.h"
 #include "launcher/spec/manager_tools.h"
 #include "launcher/spec/transport_options.h"
@@ -94,9 +93,8 @@ Result<Allocation> prepare_launch(HeldAllocation& held, const JobSpec& job_spec,
                             : Status();
   if (!usable) return fail("the transport ofi: {}", usable.error().message);
   Allocation allocation = held.allocation;
-  Status ready = connect_hosts(held, allocation, placement, job_spec.policy.start_timeout, context);
-  if (ready && job_spec.tasks.prepares_torch)
-    ready = add_torch_variables(held, job_spec, allocation, placement, context);
+  const Status ready =
+      connect_hosts(held, allocation, placement, job_spec.policy.start_timeout, context);
   if (!ready) return fail(ready.error());
   return allocation;
 }
@@ -105,9 +103,10 @@ Result<std::vector<std::string>> query_hosts(HeldAllocation& held, std::vector<N
                                              const std::string& word,
                                              const InvocationContext& context) {
   const Fd answers = make_memory_file();
-  JobSpec query{.tasks = {.programs = {{.command = {context.executable, word}, .directory = "/"}}},
-                .io = {.style = {.output_fd = answers.get()}},
-                .policy = {.transport = spec::Transport::tcp}};
+  JobSpec query;
+  query.tasks.programs = {{.command = {context.executable, word}, .directory = "/"}};
+  query.io.style.output_fd = answers.get();
+  query.policy.transport = spec::Transport::tcp;
   query.tasks.options.set_input(proto::RankOptions::NO_RANK);
   for (Node& host : hosts) host.slots = 1;
   Allocation allocation{.nodes = std::move(hosts), .is_virtual = held.allocation.is_virtual};

@@ -26,6 +26,7 @@ struct Node {
   std::uint32_t component = 0;   // Of a heterogeneous job.
 
   std::optional<proto::NodeEndpoint> endpoint;  // Its node daemon or Slurm proxy.
+  std::optional<proto::NodeEndpoint> standby;   // Its standby agent, in a step that may restart.
   bool is_this_machine = false;
 
   // A hostfile or a rankfile may give these.
@@ -47,6 +48,7 @@ struct Allocation {
   // With a credential, agents start through the nodes' endpoints. Otherwise the shell starts them.
   std::optional<proto::StepCredential> credential;
   RemoteShell remote_shell;
+  std::string standby_secret;
 
   const std::vector<Node>& nodes_for_spawns() const {
     return spawn_nodes.empty() ? nodes : spawn_nodes;

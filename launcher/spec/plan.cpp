@@ -68,11 +68,6 @@ void add_options(LaunchPlan& plan, const JobSpec& spec, const InvocationContext&
     options.set_debug_log(value_in(context.environment, "RAMIFY_DEBUG_LOG"));
   if (!options.debug_log().empty())
     options.set_debug_log(std::filesystem::path(context.directory) / options.debug_log());
-  if (!spec.tasks.prepares_torch) return;
-  add_rank_variables(options, {{"RANK", RankVariable::RANK},
-                               {"LOCAL_RANK", RankVariable::LOCAL_RANK},
-                               {"LOCAL_WORLD_SIZE", RankVariable::LOCAL_SIZE},
-                               {"GROUP_RANK", RankVariable::HOST_NUMBER}});
 }
 
 // A batch script's variables describe its own node, so a rank must not inherit them.
@@ -102,6 +97,8 @@ void add_tree(LaunchPlan& plan, const JobSpec& spec, const Allocation& allocatio
   LaunchPlan::Tree& tree = *plan.mutable_tree();
   tree.set_virtual_hosts(allocation.is_virtual);
   tree.set_pipe_only(transport == Transport::pipe);
+  tree.set_heals(heals(spec));
+  tree.set_standby_secret(allocation.standby_secret);
   tree.set_over_fabric(transport == Transport::ofi);
   tree.mutable_fabric_settings()->Add(fabric.begin(), fabric.end());
   tree.set_executable(context.executable);
@@ -122,6 +119,7 @@ void add_hosts(LaunchPlan& plan, const Allocation& allocation, const pmi::World&
     LaunchPlan::Host& entry = *plan.add_hosts();
     if (node->address != node->name) entry.set_address(node->address);
     if (node->endpoint) *entry.mutable_endpoint() = *node->endpoint;
+    if (node->standby) *entry.mutable_standby() = *node->standby;
     *entry.mutable_resources() = node->resources;
     entry.set_cpus(node->cpus);
     entry.set_gpus(node->gpus);
@@ -167,9 +165,11 @@ std::uint32_t universe_size(const proto::UniverseSize& wanted, const Allocation&
 
 }  // namespace
 
+std::string random_world_id() { return std::to_string(std::stoul(random_hex(4), nullptr, 16) / 2); }
+
 pmi::World make_world(const Allocation& allocation, const Placement& placement,
                       const InvocationContext& context, const proto::UniverseSize& universe) {
-  return {.id = std::to_string(std::stoul(random_hex(4), nullptr, 16) / 2),
+  return {.id = random_world_id(),
           .layout = placement.layout,
           .program_ends = placement.program_ends(),
           .universe_size = universe_size(universe, allocation, placement.layout.size(), context),
@@ -197,6 +197,16 @@ LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation, const pm
   add_tree(plan, spec, allocation, world.layout.host_count(), context);
   add_hosts(plan, allocation, world);
   return plan;
+}
+
+// A restart must know that the ranks below a lost host have ended, so it needs to reach them too.
+bool heals(const JobSpec& spec) {
+  return spec.tasks.options.survives() || spec.policy.restart.restarts > 0;
+}
+
+std::string job_id_of(const LaunchPlan& plan) {
+  const std::uint32_t queued = plan.credential().job();
+  return queued != 0 ? std::to_string(queued) : plan.job_id();
 }
 
 bool needs_controllers(const JobSpec& spec, const Allocation& allocation) {

@@ -19,6 +19,7 @@ using proto::RankVariable;
 // Lists the settings that Ramify supplied to a rank, so that a nested launch can drop them.
 inline constexpr std::string_view defaults_variable = "RAMIFY_DEFAULTS";
 
+std::string random_world_id();
 // The world that a step starts with. Its ids are random.
 pmi::World make_world(const Allocation& allocation, const Placement& placement,
                       const InvocationContext& context, const proto::UniverseSize& universe = {});
@@ -26,6 +27,11 @@ pmi::World make_world(const Allocation& allocation, const Placement& placement,
 // A pure function of its arguments. The world's hosts are nodes of the allocation, in its order.
 LaunchPlan make_plan(const JobSpec& spec, const Allocation& allocation, const pmi::World& world,
                      const InvocationContext& context);
+
+// Whether the step's tree finds a new parent for the hosts below a lost one.
+bool heals(const JobSpec& spec);
+// The queue's number for the job, or outside a cluster the one that the launcher made up.
+std::string job_id_of(const LaunchPlan& plan);
 
 // Whether agents that the launcher itself starts need the cgroup controllers for memory and CPUs.
 bool needs_controllers(const JobSpec& spec, const Allocation& allocation);

@@ -43,6 +43,11 @@ void Console::end(tree::net::Stream stream) {
     (stream == tree::net::Stream::output ? output_ : errors_)->finish();
 }
 
+void Console::reopen() {
+  ended_.clear();
+  for (OutputWriter& writer : writers_) writer.reopen();
+}
+
 void Console::print(std::string_view message) {
   add_own_lines(*messages_, format_message(message));
 }

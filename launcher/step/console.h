@@ -19,6 +19,8 @@ class Console {
   void add(tree::net::Stream stream, tree::net::CreditedMessage fragment);
   // No rank will write to this stream any more.
   void end(tree::net::Stream stream);
+  // The ranks of another attempt will write to both streams.
+  void reopen();
   void print(std::string_view message);
   // Writes a line that the user asked for among the ranks' output.
   void print_to_output(std::string_view line);

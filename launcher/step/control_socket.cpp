@@ -16,14 +16,6 @@ constexpr std::size_t max_clients = 64;
 
 std::string control_socket_prefix() { return fmt::format("ramify/step/{}/", geteuid()); }
 
-std::optional<pid_t> trusted_peer(const Fd& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid())
-    return std::nullopt;
-  return peer.pid;
-}
-
 // The name is random, so that nobody can take it first.
 ControlSocket::ControlSocket(EventLoop& loop, OnQuery on_query)
     : loop_(loop), on_query_(std::move(on_query)) {

@@ -16,9 +16,6 @@ namespace ramify::step {
 
 // The prefix of this user's control sockets, in the abstract socket namespace.
 std::string control_socket_prefix();
-// The process at the other end of a local socket, if it is this user's. Its pid is 0 if it lies in
-// another namespace.
-std::optional<pid_t> trusted_peer(const Fd& socket);
 
 // The socket at which a launcher answers commands such as 'ramify ps'. A client writes one query,
 // shuts down its side, and reads one response to the end.

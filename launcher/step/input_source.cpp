@@ -41,14 +41,30 @@ bool in_background() {
 
 }  // namespace
 
-InputSource::InputSource(EventLoop& loop, OnBlock on_block, std::function<void(int)> on_error)
-    : on_block_(std::move(on_block)),
-      on_error_(std::move(on_error)),
+InputSource::InputSource(EventLoop& loop, bool may_restart, std::function<void(int)> on_error)
+    : on_error_(std::move(on_error)),
       worker_(loop),
       next_read_(loop),
       window_([this](std::size_t) {
-        if (!next_read_.pending()) next_read_.soon([this] { read_if_wanted(); });
-      }) {
+        if (!next_read_.pending()) next_read_.soon([this] { send_blocks(); });
+      }),
+      keeps_input_(may_restart && !isatty(STDIN_FILENO)) {}
+
+void InputSource::start(OnBlock on_block) {
+  on_block_ = std::move(on_block);
+  next_block_ = 0;
+  send_blocks();
+}
+
+// The end is always kept, since it cannot be read again.
+void InputSource::send_blocks() {
+  while (on_block_ && window_.has_room() && next_block_ < blocks_.size())
+    on_block_(window_.charge(blocks_[next_block_++]));
+  if (!on_block_ || next_block_ < blocks_.size()) return;
+  if (!(keeps_input_ && can_repeat())) {
+    std::erase_if(blocks_, [](const Bytes& block) { return !block.empty(); });
+    next_block_ = blocks_.size();
+  }
   read_if_wanted();
 }
 
@@ -56,7 +72,7 @@ void InputSource::read_if_wanted() {
   if (reading_ || !window_.has_room()) return;
   reading_ = true;
   if (is_dev_null(STDIN_FILENO)) {  // It cannot block, so it is not worth a thread.
-    next_read_.soon([this] { on_read("", 0); });
+    on_read("", 0);
     return;
   }
   worker_.run([this] {
@@ -70,14 +86,15 @@ void InputSource::read_if_wanted() {
 void InputSource::on_read(std::string block, int error) {
   if (error == EIO && in_background()) {
     reading_ = false;
-    next_read_.after(foreground_check_interval, [this] { read_if_wanted(); });
+    next_read_.after(foreground_check_interval, [this] { send_blocks(); });
     return;
   }
   // nohup leaves standard input open for writing only, and a terminal may have hung up.
   if (error != 0 && error != EBADF && error != EIO) on_error_(error);
   reading_ = block.empty();
-  on_block_(window_.charge(Bytes(std::move(block))));
-  read_if_wanted();
+  size_read_ += block.size();
+  blocks_.emplace_back(std::move(block));
+  send_blocks();
 }
 
 }  // namespace ramify::step

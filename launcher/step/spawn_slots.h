@@ -21,6 +21,7 @@ class SpawnSlots {
   SpawnSlots(spec::Allocation allocation, std::string own_name);
 
   const spec::Allocation& allocation() const { return allocation_; }
+  std::optional<std::uint32_t> find(const std::string& name) const;
   // The ranks on each node. Slots whose CPUs are known to be another step's count as ranks.
   Counts load() const;
 
@@ -47,7 +48,6 @@ class SpawnSlots {
     bool is_short = false;  // Other steps hold the rest.
   };
 
-  std::optional<std::uint32_t> find(const std::string& name) const;
   void change_load(const pmi::World& world, int sign);
 
   spec::Allocation allocation_;

@@ -118,9 +118,24 @@ void Spawner::update(TimePoint now) {
   while (deadline() && serve_next(now)) continue;
 }
 
+// A rank that has died leaves its slot to a replacement, unless its host is lost.
+Counts Spawner::load() const {
+  Counts load = slots_->load();
+  for (const Rank rank : actions_.dead_ranks().members()) {
+    const auto active = active_worlds_.find(worlds_.spawn_of(rank));
+    const auto node = slots_->find(worlds_.host_of(rank));
+    if (node && active != active_worlds_.end() && active->second.holds_slots) --load[*node];
+  }
+  for (const HostId host : actions_.lost_hosts().members()) {
+    if (const auto node = slots_->find(worlds_.host_names()[number(host)]))
+      load[*node] = max_ranks_per_host;
+  }
+  return load;
+}
+
 // Starts or refuses the first spawn in the queue. Returns false if it has to wait instead.
 bool Spawner::serve_next(TimePoint now) {
-  auto placement = spec::place_ranks(queue_.front().job_spec, slots_->allocation(), slots_->load());
+  auto placement = spec::place_ranks(queue_.front().job_spec, slots_->allocation(), load());
   if (placement) requested_ = slots_->cpus_to_request(*placement);
   if (!requested_.empty()) {
     actions_.request_cpus(CpuCounts(requested_));
@@ -168,7 +183,6 @@ Status Spawner::start(Request& request, const spec::Placement& placement) {
                                          .host_names = placement.hosts});
 
   proto::LaunchPlan plan = spec::make_plan(request.job_spec, slots_->allocation(), world, context_);
-  plan.set_job_id(worlds_.first().id);
   plan.set_other_ranks(slots_->heaviest_load(world));
   proto::SpawnParent& origin = *plan.mutable_parent();
   *origin.mutable_process() = rpc.caller();
@@ -178,7 +192,7 @@ Status Spawner::start(Request& request, const spec::Placement& placement) {
 
   slots_->occupy(world);
   active_worlds_[worlds_.count() - 1] = {std::move(request.job_spec.tasks.programs)};
-  actions_.add_world(plan);
+  actions_.add_world(std::move(plan));
   return {};
 }
 

@@ -21,10 +21,12 @@ class Spawner {
  public:
   using Answer = std::function<void(proto::LauncherReply)>;
   struct Actions {
-    std::function<void(const proto::LaunchPlan&)> add_world;
+    std::function<void(proto::LaunchPlan)> add_world;
     std::function<void(Range hosts)> remove_world;
     std::function<HostSet(overlay::SubtreeState)> hosts_before;
     std::function<void(const CpuCounts&)> request_cpus;  // The answer goes to on_granted().
+    std::function<RankSet()> dead_ranks = [] { return RankSet(); };
+    std::function<HostSet()> lost_hosts = [] { return HostSet(); };
   };
 
   static constexpr std::size_t max_spawns = 65'535;  // Open MPI has 16 bits for a world's number.
@@ -63,6 +65,7 @@ class Spawner {
   };
 
   Status check_limits(const proto::LauncherRequest::Spawn& spawn) const;
+  Counts load() const;
   bool serve_next(TimePoint now);
   bool may_get_slots(const Request& request) const;
   Status start(Request& request, const spec::Placement& placement);

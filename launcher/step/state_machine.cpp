@@ -16,6 +16,13 @@ constexpr std::size_t max_losses_named = 10;
 
 }  // namespace
 
+StepResult interruption_by(int signal) {
+  return {.status = status::killed_by(signal),
+          .message = "the step was ended by " + signal_name(signal),
+          .reason = EndReason::interrupted,
+          .signal = signal};
+}
+
 StepStateMachine::StepStateMachine(Limits limits, TimePoint now, Actions actions)
     : limits_(limits), actions_(std::move(actions)) {
   if (limits.timeout) timeout_at_ = now + *limits.timeout;
@@ -27,7 +34,7 @@ void StepStateMachine::fail(StepResult result, TimePoint now) {
 }
 
 void StepStateMachine::explain_loss(const StepResult& loss) {
-  if (result_ && result_->reason == EndReason::host_lost && result_->host == loss.host) {
+  if (result_ && result_->reason == loss.reason && result_->host == loss.host) {
     result_->detail = loss.detail;
     result_->message = loss.message;
     return;
@@ -45,16 +52,21 @@ void StepStateMachine::explain_timeout(std::string_view awaited, TimePoint now) 
 void StepStateMachine::interrupt(int signal, TimePoint now) {
   const State before = state_;
   discard_slow_output_ = true;
-  set_result({.status = status::killed_by(signal),
-              .message = "the step was ended by " + signal_name(signal),
-              .reason = EndReason::interrupted,
-              .signal = signal},
-             now);
+  set_result(interruption_by(signal), now);
   terminate(signal, now);
   // Only Ctrl-C can skip the grace, since one SIGTERM often comes twice: to us and to our group.
   if (before == State::terminating && signal == SIGINT) kill(now);
   if (before == State::draining && signal == SIGINT) abandon_output();
   if (before == State::draining && !state_deadline_) state_deadline_ = now + drain_timeout;
+}
+
+void StepStateMachine::allow_for_adoption(Duration time, TimePoint now) {
+  adoptions_end_ = std::max(adoptions_end_, now + time);
+  if (state_ == State::killing || state_ == State::cleaning) await_kill(now);
+}
+
+void StepStateMachine::await_kill(TimePoint now) {
+  state_deadline_ = std::max(now, adoptions_end_) + kill_timeout;
 }
 
 void StepStateMachine::on_ranks_ended(TimePoint now) {
@@ -80,7 +92,7 @@ void StepStateMachine::on_output_written(TimePoint now) {
     return;
   }
   state_ = State::cleaning;
-  state_deadline_ = now + kill_timeout;
+  await_kill(now);
   timeout_at_.reset();
   actions_.signal_ranks(SIGKILL);
 }
@@ -156,7 +168,7 @@ void StepStateMachine::terminate(int signal, TimePoint now) {
 
 void StepStateMachine::kill(TimePoint now) {
   state_ = State::killing;
-  state_deadline_ = now + kill_timeout;
+  await_kill(now);
   actions_.signal_ranks(SIGKILL);
 }
 

@@ -10,6 +10,8 @@
 
 namespace ramify::step {
 
+StepResult interruption_by(int signal);
+
 // The states of a step, from its start to its end. The first failure decides the result, and every
 // wait that follows from it has a deadline. It does no I/O and reads no clock.
 class StepStateMachine {
@@ -41,6 +43,8 @@ class StepStateMachine {
   // Records a non-fatal error: the step continues, but exits with 125 instead of 0.
   void mark_failed() { marked_failed_ = true; }
   void interrupt(int signal, TimePoint now);
+  // A subtree is getting a new parent, and may need this long to hear of the end.
+  void allow_for_adoption(Duration time, TimePoint now);
 
   void on_ranks_ended(TimePoint now);
   void on_hosts_clean();
@@ -62,6 +66,7 @@ class StepStateMachine {
   void set_result(StepResult result, TimePoint now);
   void terminate(int signal, TimePoint now);
   void kill(TimePoint now);
+  void await_kill(TimePoint now);
   void drain(TimePoint now);
   void report_result();
   void abandon_output();
@@ -72,6 +77,7 @@ class StepStateMachine {
   State state_ = State::running;
   std::optional<TimePoint> timeout_at_;
   std::optional<TimePoint> state_deadline_;
+  TimePoint adoptions_end_;
   std::optional<StepResult> result_;
   bool result_reported_ = false;
   std::size_t other_losses_ = 0;

@@ -1,5 +1,6 @@
 #include "launcher/step/step_logger.h"
 
+#include "base/host_list.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "launcher/spec/placement.h"
@@ -11,17 +12,22 @@ std::string format_cpu_time(std::uint64_t microseconds) {
   return format_duration(std::chrono::ceil<Duration>(std::chrono::microseconds(microseconds)));
 }
 
+eventlog::EventLog::Step step_of(const spec::Placement& placement) {
+  return {.step = "0",
+          .hosts = fold_hosts(placement.hosts),
+          .host_count = placement.layout.host_count(),
+          .ranks = placement.layout.size()};
+}
+
 }  // namespace
 
-StepLogger::StepLogger(EventLoop& loop, const spec::JobSpec& job_spec, const Worlds& worlds,
-                       Console& console, Fd events_file, Callback on_events_lost)
+StepLogger::StepLogger(EventLoop& loop, const spec::JobSpec& job_spec, Console& console,
+                       Fd events_file, Callback on_events_lost)
     : job_spec_(job_spec),
-      worlds_(worlds),
       console_(console),
       events_(Clock::now(), std::chrono::system_clock::now(),
               events_file ? [this](const std::string& line) { events_file_->add(line); }
-                          : eventlog::EventLog::Write()),
-      linked_at_(worlds.host_names().size()) {
+                          : eventlog::EventLog::Write()) {
   if (!events_file) return;
   events_file_.emplace(
       loop, std::move(events_file),
@@ -32,20 +38,29 @@ StepLogger::StepLogger(EventLoop& loop, const spec::JobSpec& job_spec, const Wor
       });
 }
 
-void StepLogger::step_started(const proto::LaunchPlan& plan) {
-  is_over_fabric_ = plan.tree().over_fabric();
+void StepLogger::step_started(const std::string& job, const spec::Placement& placement) {
   if (!events_file_) return;
-  eventlog::EventLog::Step step{plan.job_id(), "0", plan.world().hosts(),
-                                worlds_.first().layout.host_count(), worlds_.first().size()};
-  for (const auto& program : plan.programs()) step.programs.push_back(program.command(0));
+  eventlog::EventLog::Step step = step_of(placement);
+  step.job = job;
+  for (const spec::Program& program : job_spec_.tasks.programs)
+    step.programs.push_back(program.command.front());
   events_.step_started(Clock::now(), step);
+}
+
+void StepLogger::attempt_started(const proto::LaunchPlan& plan, const spec::Placement& placement,
+                                 const Worlds& worlds) {
+  worlds_ = &worlds;
+  is_over_fabric_ = plan.tree().over_fabric();
+  linked_at_.assign(placement.hosts.size(), Clock::now());
+  if (events_file_ && job_spec_.policy.restart.restarts > 0)
+    events_.attempt_started(Clock::now(), plan.attempt(), step_of(placement));
 }
 
 void StepLogger::spawned(const proto::LaunchPlan& plan) const {
   if (!job_spec_.io.verbose) return;
-  const pmi::World& world = worlds_[worlds_.count() - 1];
+  const pmi::World& world = (*worlds_)[worlds_->count() - 1];
   console_.print(fmt::format(
-      "spawn {}: {} as {} on {}", worlds_.count() - 1, quote(plan.programs(0).command(0)),
+      "spawn {}: {} as {} on {}", worlds_->count() - 1, quote(plan.programs(0).command(0)),
       spec::describe(world.in_step(world.all_ranks())), plan.world().hosts()));
 }
 
@@ -54,7 +69,7 @@ void StepLogger::on_report(const proto::AgentReport& report) {
     const proto::AgentReport::Warning& warning = report.warning();
     const std::string& host = name_of(warning.host());
     notice(warning.has_rank()
-               ? fmt::format("{} {}", worlds_.describe(Rank{warning.rank()}), warning.text())
+               ? fmt::format("{} {}", worlds_->describe(Rank{warning.rank()}), warning.text())
                : fmt::format("{}: {}", host, warning.text()),
            warning.is_singleton() ? std::optional(eventlog::singletons_cause) : std::nullopt);
   } else if (report.has_note()) {
@@ -88,10 +103,8 @@ void StepLogger::notice(std::string_view message, std::optional<std::string_view
   events_.notice(Clock::now(), message, cause);
 }
 
-void StepLogger::failure(const StepResult& result) {
+void StepLogger::failure(const StepResult& result, std::optional<std::string_view> host) {
   console_.print(result.message);
-  std::optional<std::string_view> host;
-  if (result.host) host = name_of(number(*result.host));
   events_.failure(result, host);
 }
 
@@ -100,7 +113,7 @@ void StepLogger::usage(const proto::ResourceUsage& usage) {
   if (job_spec_.io.summary) summarize(usage);
   if (!events_file_) return;
   events_.usage(Clock::now(), {usage.rank_bytes().amount(), usage.rank_bytes().owner(),
-                               worlds_.host_of(Rank{usage.rank_bytes().owner()}),
+                               worlds_->host_of(Rank{usage.rank_bytes().owner()}),
                                std::chrono::microseconds(usage.microseconds())});
 }
 
@@ -108,7 +121,7 @@ void StepLogger::summarize(const proto::ResourceUsage& usage) {
   const proto::ResourceUsage::Maximum& largest = usage.rank_bytes();
   std::string memory =
       fmt::format("peak memory: {}{} in {}", largest.is_upper_bound() ? "at most " : "",
-                  format_size(largest.amount()), worlds_.describe(Rank{largest.owner()}));
+                  format_size(largest.amount()), worlds_->describe(Rank{largest.owner()}));
   if (usage.host_bytes().amount() > 0) {
     memory += fmt::format("; {} on {} as a whole", format_size(usage.host_bytes().amount()),
                           name_of(usage.host_bytes().owner()));
@@ -117,7 +130,7 @@ void StepLogger::summarize(const proto::ResourceUsage& usage) {
 
   const proto::ResourceUsage::Maximum& busiest = usage.rank_microseconds();
   console_.print(fmt::format("CPU time: {} in {}; {} in all", format_cpu_time(busiest.amount()),
-                             worlds_.describe(Rank{busiest.owner()}),
+                             worlds_->describe(Rank{busiest.owner()}),
                              format_cpu_time(usage.microseconds())));
 }
 

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <utility>
 
+#include "launcher/overlay/adoption.h"
 #include "launcher/overlay/reductions.h"
 #include "launcher/spec/failure.h"
 
@@ -17,18 +18,25 @@ StepRoot::StepRoot(Shell& shell, const Worlds& worlds, const Options& options,
       worlds_(worlds),
       option_names_(options.option_names),
       forwarded_signals_(options.forwarded_signals),
-      node_(std::nullopt, worlds.first().hosts_in_step(), node_actions(std::move(actions))),
-      state_machine_(options.limits, now, state_machine_actions()),
+      survives_(options.survives),
+      exit_policy_(options.exit_policy),
+      node_(std::nullopt, worlds.first().hosts_in_step(), node_actions(std::move(actions)),
+            options.heals),
+      state_machine_(options.limits, options.step_start.value_or(now), state_machine_actions()),
       hang_detector_(worlds.host_names(), now,
                      {.broadcast = std::bind_front(&StepRoot::broadcast, this),
-                      .print = std::bind_front(&Shell::notice, &shell),
+                      .print = std::bind_front(&StepRoot::print, this),
                       .show_progress = options.show_progress}),
       exits_(options.exit_policy, {.fail = std::bind_front(&StepRoot::fail, this),
-                                   .print = std::bind_front(&Shell::notice, &shell)}) {}
+                                   .print = std::bind_front(&StepRoot::print, this)}),
+      deaths_(worlds, options.exit_policy.counts_deaths,
+              {.announce = std::bind_front(&StepRoot::announce_deaths, this),
+               .print = std::bind_front(&Shell::notice, &shell)}) {}
 
 overlay::OverlayNode::Actions StepRoot::node_actions(overlay::OverlayNode::Actions actions) {
   actions.on_report = std::bind_front(&StepRoot::on_report, this);
   actions.on_state = std::bind_front(&StepRoot::on_state, this);
+  actions.on_host_lost = std::bind_front(&StepRoot::on_host_lost, this);
   return actions;
 }
 
@@ -36,6 +44,7 @@ StepStateMachine::Actions StepRoot::state_machine_actions() {
   const auto signal_ranks = [this](int signal) {
     hang_detector_.stop();
     exits_.stop();
+    deaths_.stop();
     proto::AgentCommand command;
     command.set_end_with_signal(signal);
     broadcast(command);
@@ -56,13 +65,14 @@ StepStateMachine::Actions StepRoot::state_machine_actions() {
       .signal_ranks = signal_ranks,
       .diagnose_timeout = [this, explain_timeout] { shell_.print_stacks(explain_timeout); },
       .report_result = [this](const StepResult& cause) { shell_.report_result(result_ = cause); },
-      .print = std::bind_front(&Shell::notice, &shell_),
+      .print = std::bind_front(&StepRoot::print, this),
       .finish = finish,
       .hosts_before = hosts_before,
       .reader_is_behind = [this] { return !shell_.output_state().is_idle; }};
 }
 
 void StepRoot::start(proto::LaunchPlan plan) {
+  adoption_timeout_ = overlay::adoption_timeout(plan.tree());
   proto::AgentCommand command;
   *command.mutable_plan() = std::move(plan);
   node_.broadcast(command);
@@ -72,12 +82,6 @@ void StepRoot::start(proto::LaunchPlan plan) {
 void StepRoot::fail(StepResult result) {
   state_machine_.fail(std::move(result), shell_.now());
   update();
-}
-
-// The fault may come after the state machine has finished, so the result is changed here too.
-void StepRoot::mark_failed() {
-  state_machine_.mark_failed();
-  if (result_.status == 0) result_.status = status::own_failure;
 }
 
 // A command can have results at once. It is deferred so that they do not re-enter its sender.
@@ -128,15 +132,18 @@ void StepRoot::on_sigcont() {
 void StepRoot::on_state(SubtreeState state) {
   if (state == SubtreeState::linked) {
     proto::AgentCommand command;
-    command.mutable_tree_complete();
+    command.mutable_tree_complete()->set_master_port(master_port_);
     node_.broadcast(command);
     hang_detector_.on_tree_linked();
+    if (!state_machine_.is_ending()) deaths_.on_tree_linked(shell_.now());
   }
   shell_.on_state(state);
   if (state == SubtreeState::ranks_ended) {
     hang_detector_.stop();
+    deaths_.stop();
     state_machine_.on_ranks_ended(shell_.now());
     exits_.finish();
+    if (const auto failure = deaths_.failure()) state_machine_.fail(*failure, shell_.now());
   }
   if (state == SubtreeState::clean) state_machine_.on_hosts_clean();
   if (shell_.output_state().errors_ended) state_machine_.on_errors_ended();
@@ -144,12 +151,10 @@ void StepRoot::on_state(SubtreeState state) {
 }
 
 void StepRoot::on_report(const proto::AgentReport& report) {
-  if (const proto::Failure& failure = report.failure(); failure.severity() > 0) {
-    exits_.on_exit(result_of(failure), failure.severity(), shell_.now());
-  } else if (report.has_failure()) {
-    // If a rank that left a fence waiting had failed, its own exit is the better explanation.
-    if (failure.has_left_fence_waiting()) exits_.finish();
-    state_machine_.fail(result_of(failure), shell_.now());
+  if (report.has_failure()) {
+    on_failure(report.failure());
+  } else if (report.has_master_port()) {
+    master_port_ = report.master_port();
   } else if (report.has_loss_details()) {
     state_machine_.explain_loss(result_of(report.loss_details()));
   } else if (report.has_slow_fence()) {
@@ -163,6 +168,42 @@ void StepRoot::on_report(const proto::AgentReport& report) {
   update();
 }
 
+void StepRoot::on_failure(const proto::Failure& failure) {
+  const bool exits_matter = !exit_policy_.others_run_on || exit_policy_.after_first_exit;
+  if (failure.severity() > 0 && (!failure.is_survivable() || exits_matter))
+    exits_.on_exit(result_of(failure), failure.severity(), shell_.now());
+  if (failure.is_survivable()) {
+    if (!state_machine_.is_ending()) deaths_.on_death(result_of(failure), shell_.now());
+  } else if (failure.severity() == 0 && !(survives_ && failure.has_lost())) {
+    // If a rank that left a fence waiting had failed, its own exit is the better explanation.
+    if (failure.has_left_fence_waiting()) exits_.finish();
+    state_machine_.fail(result_of(failure), shell_.now());
+  }
+}
+
+void StepRoot::on_host_lost(const proto::Failure& loss) {
+  const StepResult result = result_of(loss);
+  const HostId host{loss.host()};
+  shell_.on_host_lost(host);
+  state_machine_.allow_for_adoption(adoption_timeout_, shell_.now());
+  if (survives_ && state_machine_.is_ending()) {
+    shell_.notice(result.message, result.reason);
+  } else if (survives_) {
+    const bool had_ranks = node_.hosts_before(SubtreeState::ranks_ended).contains(host);
+    deaths_.on_host_lost(result, had_ranks, shell_.now());
+  } else {
+    state_machine_.fail(result, shell_.now());
+    state_machine_.explain_loss(result);
+  }
+  shell_.post([this] { update(); });
+}
+
+// Ranks should hear of the deaths before a fence ends without the dead.
+void StepRoot::announce_deaths(const proto::AgentCommand& command) {
+  node_.broadcast(command);
+  node_.collective().excuse(std::bind_front(&DeathTracker::excused_from, &deaths_));
+}
+
 StepResult StepRoot::result_of(const proto::Failure& failure) const {
   return spec::describe_failure(failure, worlds_.host_names().at(failure.host()),
                                 worlds_.describe(Rank{failure.rank()}), option_names_);
@@ -172,8 +213,8 @@ void StepRoot::update() {
   if (const OutputState output = shell_.output_state(); output.streams_ended && output.is_idle)
     state_machine_.on_output_written(shell_.now());
   TimePoint due = TimePoint::max();
-  for (const auto& deadline :
-       {state_machine_.deadline(), hang_detector_.deadline(), exits_.deadline(), suspend_at_})
+  for (const auto& deadline : {state_machine_.deadline(), hang_detector_.deadline(),
+                               exits_.deadline(), deaths_.deadline(), suspend_at_})
     due = std::min(due, deadline.value_or(due));
   if (std::exchange(tick_due_, due) != due) shell_.set_timer(due);
 }
@@ -184,6 +225,7 @@ void StepRoot::tick() {
   state_machine_.tick(shell_.now());
   hang_detector_.tick(shell_.now());
   exits_.tick(shell_.now());
+  deaths_.tick(shell_.now());
   update();
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "launcher/overlay/overlay_node.h"
+#include "launcher/step/death_tracker.h"
 #include "launcher/step/exit_tracker.h"
 #include "launcher/step/hang_detector.h"
 #include "launcher/step/state_machine.h"
@@ -21,6 +22,9 @@ class StepRoot {
     std::function<void(std::string line)> show_progress;  // Unset if there is no terminal.
     spec::OptionNames option_names;
     std::set<int> forwarded_signals;
+    bool survives = false;
+    bool heals = false;
+    std::optional<TimePoint> step_start;  // If it lies before this attempt's.
   };
 
   struct OutputState {
@@ -39,13 +43,14 @@ class StepRoot {
     // Asks for tick() at that time, in place of any earlier request.
     virtual void set_timer(TimePoint time) = 0;
     virtual OutputState output_state() const = 0;
-    virtual void notice(const std::string& message) = 0;
+    virtual void notice(const std::string& message, std::optional<EndReason> cause) = 0;
     virtual void report_result(const StepResult& result) = 0;
     // The step is over, and the children are to be disconnected.
     virtual void finish() = 0;
 
     virtual void on_state(overlay::SubtreeState state) = 0;
     virtual void on_command(const proto::AgentCommand& /*command*/) {}
+    virtual void on_host_lost(HostId /*host*/) {}
     // Takes the reports that only inform.
     virtual void log_report(const proto::AgentReport& /*report*/) {}
     // The step has timed out. `done` runs when the ranks' stacks are printed, if they are wanted.
@@ -59,13 +64,12 @@ class StepRoot {
            overlay::OverlayNode::Actions actions, TimePoint now);
 
   overlay::OverlayNode& node() { return node_; }
+  const DeathTracker& deaths() const { return deaths_; }
   // Complete once the shell has been told to finish.
   const StepResult& result() const { return result_; }
 
   void start(proto::LaunchPlan plan);
   void fail(StepResult result);
-  // Records a fault that does not end the step, but turns a status of 0 into 125.
-  void mark_failed();
   void broadcast(const proto::AgentCommand& command);
   void forward_signal(int signal);
   void on_signal(int signal);
@@ -79,6 +83,10 @@ class StepRoot {
   StepStateMachine::Actions state_machine_actions();
   void on_state(overlay::SubtreeState state);
   void on_report(const proto::AgentReport& report);
+  void on_failure(const proto::Failure& failure);
+  void on_host_lost(const proto::Failure& loss);
+  void announce_deaths(const proto::AgentCommand& command);
+  void print(const std::string& message) { shell_.notice(message, std::nullopt); }
   StepResult result_of(const proto::Failure& failure) const;
   void suspend();
   void on_sigcont();
@@ -87,10 +95,15 @@ class StepRoot {
   const Worlds& worlds_;
   spec::OptionNames option_names_;
   std::set<int> forwarded_signals_;
+  bool survives_;
+  spec::ExitPolicy exit_policy_;
   overlay::OverlayNode node_;
   StepStateMachine state_machine_;
   HangDetector hang_detector_;
   ExitTracker exits_;
+  DeathTracker deaths_;
+  Duration adoption_timeout_{};
+  std::uint32_t master_port_ = 0;
   StepResult result_;
   std::optional<TimePoint> suspend_at_;
   bool expects_sigcont_ = false;  // The one that resumed this process has yet to be read.

@@ -52,6 +52,14 @@ class Worlds {
     return world.in_step(world.layout.host_of(world.in_world(rank)));
   }
 
+  const pmi::World& world_of(HostId host) const {
+    return *std::prev(std::ranges::upper_bound(worlds_, host, {}, &pmi::World::first_host));
+  }
+  RankSet ranks_on(HostId host) const {
+    const pmi::World& world = world_of(host);
+    return world.in_step(world.layout.ranks_on(world.in_world(host)));
+  }
+
   // "rank 5 on n2", or "rank 5 on n2 (rank 1 of spawn 1)".
   std::string describe(Rank rank) const {
     const std::string text = fmt::format("rank {} on {}", number(rank), host_of(rank));
@@ -61,12 +69,12 @@ class Worlds {
                                     number(worlds_[spawn].in_world(rank)), spawn);
   }
 
- private:
   std::size_t spawn_of(Rank rank) const {
     const auto next = std::ranges::upper_bound(worlds_, rank, {}, &pmi::World::first_rank);
     return next - worlds_.begin() - 1;
   }
 
+ private:
   std::deque<pmi::World> worlds_;
   std::vector<std::string> host_names_;
 };

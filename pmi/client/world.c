@@ -175,11 +175,12 @@ long copy_value(const char* value, char* out, size_t capacity) {
   return terminate_value((long)size, out, capacity);
 }
 
-/* Only the server has PMI_process_mapping, and the keys that a spawned world inherits. */
+/* Only the server has these two keys, and those that a spawned world inherits. */
 static long get_without_server(const char* key, char* out, size_t capacity) {
   const size_t key_size = strlen(key);
   const uint64_t hash = store_hash(key, key_size);
-  if (*visibility_of(hash) > fences_ended || strcmp(key, "PMI_process_mapping") == 0)
+  if (*visibility_of(hash) > fences_ended || strcmp(key, "PMI_process_mapping") == 0 ||
+      strcmp(key, "PMI_dead_processes") == 0)
     return VALUE_UNKNOWN;
   const long size = shared_dictionary_get(key, key_size, hash, out, capacity);
   return size == VALUE_ABSENT && own.is_spawned ? VALUE_UNKNOWN : size;

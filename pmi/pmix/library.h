@@ -35,6 +35,7 @@ struct Library : SharedLibrary {
   RAMIFY_IMPORT(register_nspace, PMIx_server_register_nspace);
   RAMIFY_IMPORT(deregister_nspace, PMIx_server_deregister_nspace);
   RAMIFY_IMPORT(register_client, PMIx_server_register_client);
+  RAMIFY_IMPORT(deregister_client, PMIx_server_deregister_client);
   RAMIFY_IMPORT(setup_fork, PMIx_server_setup_fork);
   RAMIFY_IMPORT(deregister_resources, PMIx_server_deregister_resources);
   RAMIFY_IMPORT(dmodex_request, PMIx_server_dmodex_request);

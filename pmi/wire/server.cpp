@@ -1,11 +1,13 @@
 #include "pmi/wire/server.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ramify::pmi::wire {
 namespace {
 
 constexpr std::string_view mapping_key = "PMI_process_mapping";
+constexpr std::string_view dead_key = "PMI_dead_processes";            // Hydra's.
 constexpr std::string_view parent_port_key = "PARENT_ROOT_PORT_NAME";  // MPICH's.
 
 std::string ring_key(Rank receiver, char side) {
@@ -26,6 +28,7 @@ Server::Server(const LocalWorld& world, Collective& collective, LauncherRpc& rpc
       rpc_(rpc),
       process_mapping_(process_mapping(world.layout)),
       universe_size_(world.hides_universe_size ? "-1" : std::to_string(world.universe_size)),
+      living_(world.local_ranks),
       kvs_{{collective, world.fence_key_for("pmi"), world.in_step(world.host)}},
       ring_{{collective, world.fence_key_for("ring"), world.in_step(world.host)}} {}
 
@@ -42,11 +45,11 @@ Status Server::put_batch(std::string_view records) {
 }
 
 std::optional<std::size_t> Server::copy_value(std::string_view key, std::span<char> out) const {
-  return key == mapping_key ? std::nullopt : kvs_.store.copy_value(key, out);
+  return key == mapping_key || key == dead_key ? std::nullopt : kvs_.store.copy_value(key, out);
 }
 
 Server::Value Server::get(std::string_view key) const {
-  if (key == mapping_key) return job_attribute(key);
+  if (key == mapping_key || key == dead_key) return job_attribute(key);
   const Value value = kvs_.store.get(key);
   if (value || !world_.parent) return value;
   const auto& inherited = world_.parent->inherited();
@@ -63,6 +66,7 @@ Status Server::check_own_world(std::string_view world_id) const {
 
 Server::Value Server::job_attribute(std::string_view key) const {
   if (key == mapping_key) return process_mapping_;
+  if (key == dead_key) return dead_list_;
   if (key == "universeSize") return universe_size_;
   return std::nullopt;
 }
@@ -70,11 +74,31 @@ Server::Value Server::job_attribute(std::string_view key) const {
 Status Server::enter(FencedStore& fenced, Rank rank, std::function<void(Status)> done) const {
   if (!fenced.waiting.emplace(rank, std::move(done)).second)
     return fail("this rank is in the fence already");
-  if (fenced.waiting.size() < world_.local_ranks.size()) return {};
+  fence_if_complete(fenced);
+  return {};
+}
+
+void Server::fence_if_complete(FencedStore& fenced) const {
+  const auto waits = [&](Rank rank) { return fenced.waiting.contains(rank); };
+  if (fenced.is_fencing || living_.empty() || fenced.waiting.size() < living_.size() ||
+      !std::ranges::all_of(living_, waits))
+    return;
+  fenced.is_fencing = true;
   fenced.store.fence([&fenced](const Status& status) {
+    fenced.is_fencing = false;
     for (const auto& [member, release] : std::exchange(fenced.waiting, {})) release(status);
   });
-  return {};
+}
+
+// MPICH expects the list in the order of death, within one value, and reads ranges too.
+void Server::on_deaths(const RankSet& ranks) {
+  dead_ |= ranks;
+  dead_list_ += (dead_list_.empty() ? "" : ",") + ranks.to_string();
+  if (dead_list_.size() > store::max_value_size) dead_list_ = dead_.to_string();
+  if (dead_list_.size() > store::max_value_size)
+    dead_list_.resize(dead_list_.rfind(',', store::max_value_size));
+  std::erase_if(living_, [&](Rank rank) { return ranks.contains(rank); });
+  for (FencedStore* fenced : {&kvs_, &ring_}) fence_if_complete(*fenced);
 }
 
 Status Server::ring(Rank rank, std::string_view to_left, std::string_view to_right, RingDone done) {

@@ -46,6 +46,8 @@ class Server {
   using RingDone = std::function<void(Status, std::string_view left, std::string_view right)>;
   Status ring(Rank rank, std::string_view to_left, std::string_view to_right, RingDone done);
   std::vector<PendingCollective> pending_collectives() const;
+  // Fences go on without these ranks of the world, and PMI_dead_processes lists them.
+  void on_deaths(const RankSet& ranks);
 
   Status put_node_attribute(std::string_view key, std::string_view value);
   // If `waits`, a missing attribute is answered when some rank of this host puts it.
@@ -60,14 +62,19 @@ class Server {
   struct FencedStore {
     store::Store store;
     std::map<Rank, std::function<void(Status)>> waiting;
+    bool is_fencing = false;
   };
 
   Status enter(FencedStore& fenced, Rank rank, std::function<void(Status)> done) const;
+  void fence_if_complete(FencedStore& fenced) const;
 
   const LocalWorld& world_;
   LauncherRpc& rpc_;
   std::optional<std::string> process_mapping_;
   std::string universe_size_;
+  std::vector<Rank> living_;  // Of this host.
+  RankSet dead_;
+  std::string dead_list_;
   FencedStore kvs_;
   FencedStore ring_;  // Holds only the values for neighbours on other hosts.
   std::map<std::string, std::string> local_ring_values_;

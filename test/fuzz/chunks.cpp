@@ -60,7 +60,7 @@ void relay(std::string_view input) {
   store.fence([](const Status&) {});
   for (Status status; status && !input.empty();) {
     const std::uint8_t action = take_byte(input);
-    const tree::Neighbour from = action & 1U ? child : tree::Neighbour::parent;
+    const tree::Sender from{action & 1U ? child : tree::Neighbour::parent};
     const Bytes message{std::string(take_piece(input))};
     status = action & 2U ? allgather.receive_notice(from, message)
                          : allgather.receive_chunk(from, {message});

@@ -2,14 +2,15 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from . import Unavailable
-from .processes import wait_until
+from .processes import Process, descendants, wait_until
 
 Command = Sequence[str | Path]
 
@@ -69,6 +70,7 @@ class Lab(Machine):
     def __init__(self, unshare: int, size: int) -> None:
         self.hosts = [f"n{number}" for number in range(1, size + 1)]
         self._init = Path(f"/proc/{unshare}/task/{unshare}/children").read_text().strip()
+        self._original = {process.pid for process in descendants()}
 
     def path(self, path: str, host: str = "login") -> Path:
         """A file as a host sees it."""
@@ -97,6 +99,31 @@ class Lab(Machine):
     def unplug(self, host: str) -> None:
         """Takes a host's link down at the switch. Neither end of a connection is told."""
         self.run(["ip", "link", "set", f"to-{host}", "down"])
+
+    def plug_in(self, host: str) -> None:
+        self.run(["ip", "link", "set", f"to-{host}", "up"])
+
+    def processes_on(self, host: str) -> list[Process]:
+        """Those that have been started there since the lab was made."""
+        def namespace(path: Path) -> str:
+            with suppress(OSError):
+                return os.readlink(path / "ns/uts")
+            return ""
+
+        own = namespace(self.path(f"/proc/{self._pid(host)}"))
+        return [process for process in descendants() if process.pid not in self._original
+                and namespace(Path(f"/proc/{process.pid}")) == own]
+
+    def crash(self, host: str) -> None:
+        """Cuts a host's link and ends its processes, as a power failure would."""
+        self.unplug(host)
+        processes = self.processes_on(host)
+        self.path(f"/run/lab/hosts/{host}").unlink()
+        self.hosts.remove(host)
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for process in processes:
+                with suppress(ProcessLookupError):
+                    process.signal(number)
 
     def use_openssh(self, default_key_exchange: bool = False) -> None:
         """Replaces the mock ssh with real clients and servers."""

@@ -111,6 +111,18 @@ def pmix_program(name: str) -> Path:
 
 
 @cache
+def pmix_survivor() -> Path:
+    return _compile("pmix_survivor", "pmix", [f"-I{TOP}", "-pthread", *_pkg_config("pmix")],
+                    directory="test/lab")
+
+
+@cache
+def ulfm_program() -> Path:
+    return _compile("ulfm", "ompi5", [f"-I{TOP}", sleep_when_idle()], mpi_compiler("ompi5"),
+                    directory="test/lab")
+
+
+@cache
 def spawn_floor() -> Path:
     return _compile("spawn_floor", "bench", [], directory="test/bench")
 

@@ -3,7 +3,7 @@ add_library(ramify_sim_network STATIC member.cpp scenario.cpp)
 target_link_libraries(ramify_sim_network PUBLIC ramify::launcher)
 target_link_libraries(ramify_tests PRIVATE ramify_sim_network)
 
-add_library(ramify_simulator OBJECT host.cpp main.cpp root.cpp run.cpp)
+add_library(ramify_simulator OBJECT host.cpp main.cpp restarts.cpp root.cpp run.cpp)
 target_link_libraries(ramify_simulator PUBLIC ramify_sim_network)
 
 file(GLOB sources CONFIGURE_DEPENDS queue/*.cpp)
@@ -15,6 +15,7 @@ target_compile_options(ramify_queue_simulator PRIVATE $<$<CONFIG:RelWithDebInfo>
 add_executable(ramify_sim)
 target_link_libraries(ramify_sim PRIVATE ramify_simulator ramify_queue_simulator)
 add_test(NAME Simulator.FaultSeeds COMMAND ramify_sim faults 0 300)
+add_test(NAME Simulator.HealingSeeds COMMAND ramify_sim healing 0 300)
 add_test(NAME Simulator.QueueSeeds COMMAND ramify_sim queue 0 500)
 
 # Makes the expression `right` of the product `wrong`, whenever RAMIFY_PLANTED_BUG is `name`. The
@@ -46,6 +47,12 @@ plant_bug(early_release faults tree/allgather.cpp
 plant_bug(early_credit faults tree/net/mux.cpp
   "state.window->charge(std::move(message))" "CreditedMessage{state.window->charge(std::move(message)).bytes}"
   "a queue grows")
+plant_bug(nothing_repeated healing tree/routing_table.cpp
+  "Stamp::of(message.bytes).value().number != 0" "false"
+  "lost or repeated|did not survive")
+plant_bug(repetition_accepted healing tree/routing_table.cpp
+  "sequencer_.is_new(delivery.stream, root_address, stamp->number)" "true"
+  "lost or repeated|another dictionary|death twice|did not survive")
 plant_bug(failed_save_ignored queue launcher/controller/controller.cpp
   "database_.save(manager_.unsaved())" "static_cast<void>(database_.save(manager_.unsaved())), Status()"
   "seed [0-9]+: at")

@@ -13,21 +13,28 @@ const std::string contested_key = "contested";
 
 }  // namespace
 
-Host::Host(Simulation& simulation, Range subtree, std::vector<RoundSeen>& rounds)
+Host::Host(Simulation& simulation, Range subtree, Observations& observed)
     : Member(simulation),
       node_(tree::root_of(subtree), tree::below_root(subtree),
-            with_children({.on_command = std::bind_front(&Host::on_command, this)})),
+            with_children(
+                {.on_command = std::bind_front(&Host::on_command, this),
+                 .on_message = [this](HostId, const std::string& text) { on_message(text); }}),
+            simulation.scenario.heals()),
       self_(tree::root_of(subtree)),
-      rounds_(rounds),
-      store_(*this, {"simulated", HostSet({0, simulation.scenario.hosts})}, self_,
-             simulation.scenario.chunk_size),
+      observed_(observed),
+      store_(*this,
+             {"simulated", HostSet({0, simulation.scenario.hosts}),
+              RankSet({0, simulation.scenario.hosts * simulation.scenario.ranks_per_host})},
+             self_, simulation.scenario.chunk_size),
       output_window_([this](std::size_t) { after({}, [this] { print(); }); }),
       unprinted_(simulation.scenario.output_per_host) {}
 
 void Host::on_command(const proto::AgentCommand& command) {
   const Scenario& scenario = simulation().scenario;
+  if (command.has_plan() && scenario.heals()) await_new_parents(self_);
+  if (command.has_deaths()) on_deaths(command.deaths());
   // The ranks start after the children, which the OverlayNode starts next.
-  if (command.has_plan())
+  if (scenario.heals() ? command.has_tree_complete() : command.has_plan())
     after({}, [&, this] {
       work(scenario.costs.rank * scenario.ranks_per_host, [this] { start_ranks(); });
     });
@@ -36,6 +43,34 @@ void Host::on_command(const proto::AgentCommand& command) {
     work({}, [this] { end_ranks(); });
   if (command.has_slow_fence()) knows_of_slow_fence_ = true;
   if (command.has_status_query()) answer_status_query(command.status_query().number());
+}
+
+void Host::on_deaths(const proto::AgentCommand::Deaths& deaths) {
+  known_lost_ = load_ranges<HostId>(deaths.lost_hosts());
+  for (const auto& world : deaths.worlds()) {
+    const auto ranks = load_ranges<Rank>(world.ranks());
+    require(!known_dead_.intersects(ranks), "host {} has heard of a death twice", number(self_));
+    known_dead_ |= ranks;
+  }
+  print();
+}
+
+// In a tree that heals, each host sends the next one a message in each round.
+void Host::on_message(const std::string& message) {
+  require(message == std::to_string(messages_heard_++), "a message to host {} is lost or repeated",
+          number(self_));
+  print();
+}
+
+// The ranks wait for these, so the step times out if healing loses one.
+bool Host::has_heard_all() const {
+  const Scenario& scenario = simulation().scenario;
+  if (!scenario.heals()) return true;
+  const std::uint32_t sender = (number(self_) + scenario.hosts - 1) % scenario.hosts;
+  const bool may_have_failed = known_lost_.contains(HostId{sender}) ||
+                               known_dead_.contains(Rank{sender * scenario.ranks_per_host});
+  return known_dead_ == observed_.dead_ranks() &&
+         (messages_heard_ == scenario.rounds || may_have_failed);
 }
 
 void Host::answer_status_query(std::uint32_t query_number) {
@@ -52,6 +87,8 @@ void Host::answer_status_query(std::uint32_t query_number) {
 void Host::start_ranks() {
   if (stage_ != Stage::starting) return;
   stage_ = Stage::running;
+  require(observed_.started.insert(number(self_)).second, "the ranks of host {} ran twice",
+          number(self_));
   if (rank_must_die_) kill_a_rank();
   put_and_fence();
   print();
@@ -66,7 +103,11 @@ void Host::kill_a_rank() {
   failure.set_rank(number(*dead_rank_));
   failure.set_wait_status(SIGSEGV);
   if (simulation().scenario.tracks_exits) failure.set_severity(1);
+  const Scenario& scenario = simulation().scenario;
+  failure.set_is_survivable(scenario.survives);
   node_.report(std::move(failure));
+  is_stuck_ = !scenario.survives;
+  if (scenario.survives && scenario.ranks_per_host == 1) end_ranks();
 }
 
 void Host::put_and_fence() {
@@ -76,12 +117,16 @@ void Host::put_and_fence() {
   const Nanos put =
       scenario.exchange == Exchange::library ? scenario.costs.library_get : scenario.costs.request;
   work(put * keys + scenario.costs.request * scenario.ranks_per_host, [&, keys, this] {
-    if (stage_ != Stage::running || dead_rank_ || rank_hangs_) return;
+    if (stage_ != Stage::running || is_stuck_ || rank_hangs_) return;
+    if (scenario.heals())
+      node_.send_message(HostId{(number(self_) + 1) % scenario.hosts},
+                         Bytes(std::to_string(round_)));
     const std::uint64_t first = std::uint64_t{keys} * number(self_);
     for (std::uint64_t i = first; i < first + keys; ++i)
       store_.put(Scenario::key(i), scenario.value(i, round_));
     if (scenario.rounds > 1) store_.put(contested_key, fmt::format("{} {}", number(self_), round_));
     store_.fence([&, this](const Status& status) {
+      if (scenario.survives && stage_ != Stage::running) return;
       require(status.has_value(), "host {} got a damaged dictionary", number(self_));
       verify_round();
       get_keys([&, this] {
@@ -185,12 +230,16 @@ void Host::verify_round() {
           "host {} has another dictionary than the first to leave fence {}", number(self_), round_);
   if (!keeps_index()) return;
 
+  const std::uint64_t keys_per_host = scenario.key_count() / scenario.hosts;
   for (std::uint64_t i = 0; i < scenario.key_count(); ++i) {
+    const auto owner = static_cast<std::uint32_t>(i / keys_per_host);
+    if (scenario.survives && observed_.faulty.contains(owner)) continue;
     require(store_.get(Scenario::key(i)) == scenario.value(i, round_),
             "host {} has another dictionary than was put: key {} after fence {}", number(self_), i,
             round_);
   }
   require(scenario.rounds == 1 ||
+              (scenario.survives && observed_.faulty.contains(scenario.hosts - 1)) ||
               store_.get(contested_key) == fmt::format("{} {}", scenario.hosts - 1, round_),
           "host {} has another dictionary than the last host's put gives", number(self_));
 }
@@ -200,11 +249,18 @@ void Host::print() {
   static const Bytes block(std::string(std::size_t{64} * 1024, 'x'));
   if (stage_ != Stage::running) return;
   while (unprinted_ > 0 && output_window_.has_room()) {
-    const Bytes fragment = block.slice(0, unprinted_);
+    Bytes fragment = block.slice(0, unprinted_);
+    const std::uint64_t offset = simulation().scenario.output_per_host - unprinted_;
     unprinted_ -= fragment.size();
+    if (node_.heals()) {
+      std::string header;
+      append_integer(header, number(self_));
+      append_integer(header, offset);
+      fragment = Bytes(header.append(fragment.view()));
+    }
     node_.pass_output(tree::net::Stream::output, output_window_.charge(fragment));
   }
-  if (has_finished() && !dead_rank_ && !rank_hangs_) end_ranks();
+  if (has_finished() && !is_stuck_ && !rank_hangs_ && has_heard_all()) end_ranks();
 }
 
 void Host::end_ranks() {

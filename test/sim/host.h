@@ -13,10 +13,18 @@ struct RoundSeen {
   Nanos last_get{};
 };
 
+// What a run knows beyond any one host.
+struct Observations {
+  std::vector<RoundSeen> rounds;
+  std::set<std::uint32_t> faulty;   // The hosts that a fault has struck, other than a stall.
+  std::set<std::uint32_t> started;  // Those whose ranks have started.
+  std::function<const RankSet&()> dead_ranks;  // As the launcher has them now.
+};
+
 // A model of an agent: the product's OverlayNode and Store, with simulated ranks.
 class Host final : public Member, private Collective {
  public:
-  Host(Simulation& simulation, Range subtree, std::vector<RoundSeen>& rounds);
+  Host(Simulation& simulation, Range subtree, Observations& observed);
 
   overlay::OverlayNode& node() override { return node_; }
   // The rank dies at once, or as soon as it has started.
@@ -25,6 +33,7 @@ class Host final : public Member, private Collective {
   void hang_a_rank() { rank_hangs_ = true; }
   std::optional<Rank> dead_rank() const { return dead_rank_; }
   bool has_finished() const { return round_ == simulation().scenario.rounds && unprinted_ == 0; }
+  bool has_running_ranks() const { return is_alive() && stage_ == Stage::running; }
 
  private:
   enum class Stage { starting, running, ended };
@@ -38,6 +47,9 @@ class Host final : public Member, private Collective {
   bool keeps_index() const;
 
   void on_command(const proto::AgentCommand& command);
+  void on_deaths(const proto::AgentCommand::Deaths& deaths);
+  void on_message(const std::string& message);
+  bool has_heard_all() const;
   void answer_status_query(std::uint32_t query_number);
   void start_ranks();
   void put_and_fence();
@@ -50,7 +62,8 @@ class Host final : public Member, private Collective {
 
   overlay::OverlayNode node_;
   HostId self_;
-  std::vector<RoundSeen>& rounds_;
+  Observations& observed_;
+  std::vector<RoundSeen>& rounds_ = observed_.rounds;
   pmi::store::Store store_;
   tree::net::CreditWindow output_window_;
   Stage stage_ = Stage::starting;
@@ -63,6 +76,10 @@ class Host final : public Member, private Collective {
   bool rank_hangs_ = false;
   bool rank_must_die_ = false;
   std::optional<Rank> dead_rank_;
+  bool is_stuck_ = false;  // The rank's death keeps the others from going on.
+  RankSet known_dead_;
+  HostSet known_lost_;
+  std::uint32_t messages_heard_ = 0;
 };
 
 }  // namespace ramify::sim

@@ -7,35 +7,50 @@
 #include "base/choice.h"
 #include "test/sim/event_queue.h"
 #include "test/sim/queue/seeds.h"
-#include "test/sim/run.h"
+#include "test/sim/restarts.h"
 
 namespace ramify::sim {
 namespace {
 
 constexpr std::string_view usage = R"(Usage: ramify_sim faults FIRST_SEED COUNT
+       ramify_sim healing FIRST_SEED COUNT
        ramify_sim queue FIRST_SEED COUNT
        ramify_sim step [exchange=library|socket] NAME=NUMBER...
 
 faults  Runs each seed's step without faults, with them, and with them again.
+healing Runs each seed's step, which survives or restarts, with several faults.
 queue   Runs each seed's cluster, with its jobs and faults, until all of the jobs have ended.
 step    Runs one step, and prints its figures as JSON. Times are given in microseconds.
 )";
 
-int try_seeds(std::uint64_t first, std::uint64_t count) {
+// Returns the step's status.
+int try_faults(std::uint64_t seed) {
+  Scenario scenario = random_scenario(seed);
+  add_random_faults(scenario, run(scenario).events);
+  const RunResult run_result = run(scenario);
+  require(run(scenario) == run_result, "it does not replay");
+  return run_result.status;
+}
+
+int try_seeds(std::string_view command, std::uint64_t first, std::uint64_t count) {
   std::map<int, std::uint64_t> by_status;
+  std::uint64_t attempts = 0;
+  std::uint64_t hosts_lost = 0;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     try {
-      Scenario scenario = random_scenario(seed);
-      add_random_faults(scenario, run(scenario).events);
-      const RunResult run_result = run(scenario);
-      require(run(scenario) == run_result, "it does not replay");
-      ++by_status[run_result.status];
+      const StepOutcome outcome = command == "healing" ? run_attempts(random_healing_scenario(seed))
+                                                       : StepOutcome{try_faults(seed)};
+      ++by_status[outcome.status];
+      attempts += outcome.attempts;
+      hosts_lost += outcome.hosts_lost;
     } catch (const Violation& violation) {
-      fmt::print("seed {0}: {1}\nTo replay it: ramify_sim faults {0} 1\n", seed, violation.what());
+      fmt::print("seed {0}: {1}\nTo replay it: ramify_sim {2} {0} 1\n", seed, violation.what(),
+                 command);
       return 1;
     }
   }
   fmt::print("{} seeds pass\n", count);
+  if (attempts > 0) fmt::print("{:7} attempts lost {} hosts\n", attempts, hosts_lost);
   for (const auto& [status, steps] : by_status)
     fmt::print("{:7} ended with status {}\n", steps, status);
   return 0;
@@ -103,10 +118,12 @@ Status measure_step(std::span<const std::string_view> assignments) {
 }
 
 int run_command(std::span<const std::string_view> words) {
-  if (words.size() == 3 && (words[0] == "faults" || words[0] == "queue")) {
+  if (words.size() == 3 && (words[0] == "faults" || words[0] == "healing" || words[0] == "queue")) {
     const auto first = parse_number<std::uint64_t>(words[1]);
     const auto count = parse_number<std::uint64_t>(words[2]);
-    if (first && count) return (words[0] == "queue" ? queue::try_seeds : try_seeds)(*first, *count);
+    if (first && count)
+      return words[0] == "queue" ? queue::try_seeds(*first, *count)
+                                 : try_seeds(words[0], *first, *count);
   } else if (!words.empty() && words[0] == "step") {
     const Status measured = measure_step(words.subspan(1));
     if (measured) return 0;

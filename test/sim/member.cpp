@@ -2,10 +2,14 @@
 
 #include <sys/wait.h>
 
+#include "launcher/overlay/adoption.h"
+#include "tree/shape.h"
+
 namespace ramify::sim {
 namespace {
 
 using tree::Neighbour;
+using tree::net::Farewell;
 
 constexpr std::size_t frame_overhead = 20;  // A header and an authenticator.
 constexpr std::size_t max_frame_size = std::size_t{256} * 1024;
@@ -74,8 +78,10 @@ Member::Child::Child(Member& parent, Neighbour id, Range subtree)
     : parent_(parent),
       id_(id),
       subtree_(subtree),
+      only_adopts_(parent.node().has_heard_from(tree::root_of(subtree))),
       machine_(*this, parent.node(), id, {.command = {"ssh"}, .name = "ssh"},
-               parent.simulation_.scenario.start_timeout) {}
+               only_adopts_ ? overlay::adoption_timeout(parent.simulation_.scenario.tree())
+                            : parent.simulation_.scenario.start_timeout) {}
 
 Status Member::Child::launch(const overlay::LaunchMethod& /*method*/) {
   Simulation& simulation = parent_.simulation_;
@@ -89,22 +95,49 @@ Status Member::Child::launch(const overlay::LaunchMethod& /*method*/) {
 }
 
 void Member::Child::on_logged_in() {
-  Simulation& simulation = parent_.simulation_;
-  const std::uint32_t host = subtree_.first;
-  if (is_closed_ || simulation.unresponsive.contains(host)) return;
-  if (simulation.unreachable.contains(host) ||
-      (!parent_.node().is_root() && simulation.scenario.only_launcher_reaches.contains(host))) {
+  if (is_closed_ || parent_.is_cut_off_ ||
+      parent_.simulation_.unresponsive.contains(subtree_.first))
+    return;
+  Member* const child = find_agent();
+  if (!child) {
     machine_.on_link_failed(std::nullopt);
     fail_process("no route");
     return;
   }
-  Member& child = simulation.start_host(subtree_);
-  child.spend(simulation.scenario.costs.agent);
-  Wire& down = parent_.connect(id_, child, Neighbour::parent);
-  Wire& up = child.connect(Neighbour::parent, parent_, id_);
+  child->depth_ = parent_.node().is_root() ? 0 : parent_.depth_ + 1;
+  if (child->wires_.contains(Neighbour::parent)) {
+    child->close(*child->wires_.at(Neighbour::parent), std::nullopt);
+    child->node().replace_parent();
+    child->orphan_timer_.set({}, nullptr);
+  }
+  Wire& down = parent_.connect(id_, *child, Neighbour::parent);
+  Wire& up = child->connect(Neighbour::parent, parent_, id_);
   down.reverse = &up;
   up.reverse = &down;
   machine_.on_linked(false);
+}
+
+// Returns the agent that the host has already, or else a new one, if the login leads to either.
+Member* Member::Child::find_agent() {
+  Simulation& simulation = parent_.simulation_;
+  const std::uint32_t host = subtree_.first;
+  const bool by_launcher = parent_.node().is_root();
+  if (simulation.unreachable.contains(host) ||
+      (!by_launcher && simulation.scenario.only_launcher_reaches.contains(host)))
+    return nullptr;
+  if (Member* const agent = simulation.adoptable[host]; agent && agent->alive_)
+    return by_launcher || parent_.depth_ < agent->depth_ ? agent : nullptr;
+  if (only_adopts_) return nullptr;
+  Member& agent = simulation.start_host(subtree_);
+  agent.spend(simulation.scenario.costs.agent);
+  return &agent;
+}
+
+void Member::await_new_parents(HostId self) {
+  Member*& agent = simulation_.adoptable[number(self)];
+  if (agent && agent->alive_) return exit();
+  agent = this;
+  is_adoptable_ = true;
 }
 
 void Member::Child::fail_process(std::string errors) {
@@ -112,13 +145,14 @@ void Member::Child::fail_process(std::string errors) {
   parent_.after(process_exit_delay, [this] { machine_.on_process_exit(W_EXITCODE(255, 0)); });
 }
 
-void Member::Child::close() {
+void Member::Child::close(Farewell farewell) {
   is_closed_ = true;
-  if (parent_.wires_.contains(id_)) parent_.close(parent_.wires_.at(id_));
+  if (parent_.wires_.contains(id_)) parent_.close(*parent_.wires_.at(id_), farewell);
 }
 
 Member::Wire& Member::connect(Neighbour out, Member& receiver, Neighbour in) {
-  Wire& wire = wires_[out] = {this, out, &receiver, in};
+  Wire& wire = all_wires_.emplace_back(Wire{this, out, &receiver, in});
+  wires_[out] = &wire;
   const auto wake = [this, &wire] {
     if (!std::exchange(wire.is_sending, true))
       simulation_.queue.after({}, [this, &wire] { send_next(wire); });
@@ -177,47 +211,64 @@ void Member::count_as_held(tree::net::CreditedMessage& message) {
       nullptr, [held = held_, size, credit = std::move(message.credit)](void*) { *held -= size; }};
 
   constexpr std::size_t streams_in_use = 2;
-  require(*held_ <= wires_.size() * streams_in_use *
+  require(*held_ <= all_wires_.size() * streams_in_use *
                         (tree::net::window_size + 2 * tree::net::max_payload_size),
-          "a queue grows: a member with {} links holds {} bytes", wires_.size(), *held_);
+          "a queue grows: a member with {} links holds {} bytes", all_wires_.size(), *held_);
 }
 
 // The other end learns of it after all that was sent before.
-void Member::close(Wire& wire) {
+void Member::close(Wire& wire, std::optional<Farewell> farewell) {
   if (std::exchange(wire.is_closed, true)) return;
   simulation_.queue.at(
       std::max(wire.last_arrival, simulation_.queue.now() + simulation_.scenario.costs.latency),
-      [&wire] {
+      [&wire, farewell] {
         if (!wire.is_silent)
           wire.receiver->work(
-              {}, [&wire] { wire.receiver->on_link_lost(*wire.reverse, "the link closed"); });
+              {}, [&wire, farewell] { wire.receiver->on_link_lost(*wire.reverse, farewell); });
       });
 }
 
-void Member::on_link_lost(Wire& own, const std::string& why) {
+void Member::on_link_lost(Wire& own, std::optional<Farewell> farewell) {
   if (own.is_closed) return;
-  if (own.out == Neighbour::parent) {
-    exit();
-    return;
-  }
-  close(own);
+  close(own, std::nullopt);
+  if (own.out == Neighbour::parent) return on_parent_lost(own, farewell);
   Child& child = children_.at(own.out);
-  child.machine().on_link_lost({why});
+  child.machine().on_link_lost({own.is_silent ? "it is silent" : "the link closed"});
   if (!own.is_silent) child.fail_process("connection closed");
 }
 
-void Member::exit() {
-  alive_ = false;
-  for (auto& [neighbour, wire] : wires_) close(wire);
+void Member::on_parent_lost(const Wire& own, std::optional<Farewell> farewell) {
+  using enum overlay::OrphanAction;
+  switch (is_adoptable_ ? overlay::decide({farewell, own.is_silent, depth_ == 0})
+                        : end_with_children) {
+    case await_adoption: orphan_timer_.set(orphan_timeout(), [this] { exit(); }); break;
+    case end_alone: exit(); break;
+    case end_with_children: exit(Farewell::step_ended); break;
+  }
 }
 
-void Member::silence_parent_link() {
-  Wire& up = wires_.at(Neighbour::parent);
-  for (Wire* wire : {&up, up.reverse}) {
-    wire->is_silent = true;
-    wire->sender->after(simulation_.scenario.link_timeout,
-                        [wire] { wire->sender->on_link_lost(*wire, "it is silent"); });
+Duration Member::orphan_timeout() const {
+  return overlay::orphan_timeout(simulation_.scenario.tree(), is_adoptable_ ? depth_ : 0);
+}
+
+void Member::exit(std::optional<Farewell> farewell) {
+  alive_ = false;
+  for (const auto& [neighbour, wire] : wires_) close(*wire, farewell);
+}
+
+void Member::silence(Wire& wire) {
+  for (Wire* end : {&wire, wire.reverse}) {
+    if (std::exchange(end->is_silent, true)) continue;
+    Member& sender = *end->sender;
+    sender.after(end->out == Neighbour::parent ? sender.orphan_timeout()
+                                               : sender.simulation_.scenario.link_timeout,
+                 [end] { end->sender->on_link_lost(*end, std::nullopt); });
   }
+}
+
+void Member::cut_off() {
+  is_cut_off_ = true;
+  for (const auto& [neighbour, wire] : wires_) silence(*wire);
 }
 
 }  // namespace ramify::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
 #include <set>
@@ -15,8 +16,9 @@ class Member;
 struct Simulation {
   const Scenario& scenario;
   std::function<Member&(Range subtree)> start_host;
-  std::set<std::uint32_t> unreachable;   // Their ssh fails.
-  std::set<std::uint32_t> unresponsive;  // Their ssh hangs.
+  std::set<std::uint32_t> unreachable;         // Their ssh fails.
+  std::set<std::uint32_t> unresponsive;        // Their ssh hangs.
+  std::map<std::uint32_t, Member*> adoptable;  // In a tree that heals, those that have the plan.
 
   EventQueue queue;
   Random random{scenario.seed};
@@ -53,9 +55,10 @@ class Member {
   std::size_t peak_bytes_held() const { return peak_held_; }
 
   // Closes every link, and does no more.
-  void exit();
-  // Nothing passes either way, and neither end is told.
-  void silence_parent_link();
+  void exit(std::optional<tree::net::Farewell> farewell = std::nullopt);
+  // With these two, nothing passes either way, and neither end is told.
+  void silence_parent_link() { silence(*wires_.at(tree::Neighbour::parent)); }
+  void cut_off();
   void stall(Nanos time) {
     processor_free_ = std::max(processor_free_, simulation_.queue.now()) + time;
   }
@@ -72,6 +75,8 @@ class Member {
   Simulation& simulation() const { return simulation_; }
   // Fills in the actions that concern children.
   overlay::OverlayNode::Actions with_children(overlay::OverlayNode::Actions actions);
+  // An agent of a tree that heals has its plan. It exits if its host has such an agent already.
+  void await_new_parents(HostId self);
 
  private:
   // A child's ssh, as a shell around the product's state machine.
@@ -84,17 +89,19 @@ class Member {
 
    private:
     Status launch(const overlay::LaunchMethod& method) override;
-    void close() override;
+    void close(tree::net::Farewell farewell) override;
     void signal_process(int /*signal*/) override {}
     void set_timer(Duration delay, EventQueue::Task task) override {
       timer_.set(delay, std::move(task));
     }
     std::string_view stderr_tail() override { return errors_; }
     void on_logged_in();
+    Member* find_agent();
 
     Member& parent_;
     tree::Neighbour id_;
     Range subtree_;
+    bool only_adopts_;
     overlay::ChildStateMachine machine_;
     SimulatedTimer timer_{parent_};
     std::string errors_;
@@ -121,13 +128,21 @@ class Member {
   void send_next(Wire& wire);
   void receive(Wire& wire, const tree::net::Frame& frame);
   void count_as_held(tree::net::CreditedMessage& message);
-  void close(Wire& wire);
-  void on_link_lost(Wire& own, const std::string& why);
+  void close(Wire& wire, std::optional<tree::net::Farewell> farewell);
+  static void silence(Wire& wire);
+  void on_link_lost(Wire& own, std::optional<tree::net::Farewell> farewell);
+  void on_parent_lost(const Wire& own, std::optional<tree::net::Farewell> farewell);
+  Duration orphan_timeout() const;
 
   Simulation& simulation_;
   std::shared_ptr<std::size_t> held_ = std::make_shared<std::size_t>();  // Messages may outlive us.
   std::size_t peak_held_ = 0;
-  std::map<tree::Neighbour, Wire> wires_;
+  std::list<Wire> all_wires_;
+  std::map<tree::Neighbour, Wire*> wires_;  // The latest to each neighbour.
+  std::uint32_t depth_ = 0;
+  bool is_adoptable_ = false;
+  bool is_cut_off_ = false;
+  SimulatedTimer orphan_timer_{*this};
   bool alive_ = true;
   Nanos processor_free_{};
   Nanos network_free_{};

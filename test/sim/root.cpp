@@ -21,11 +21,15 @@ pmi::World world_of(const Scenario& scenario) {
 Root::Root(Simulation& simulation)
     : Member(simulation),
       worlds_(world_of(simulation.scenario)),
-      root_(*this, worlds_, {.limits = {.timeout = 1h, .grace = default_grace}},
+      root_(*this, worlds_,
+            {.limits = {.timeout = 1h, .grace = default_grace},
+             .survives = simulation.scenario.survives,
+             .heals = simulation.scenario.heals()},
             with_children({.on_output = std::bind_front(&Root::on_output, this)}),
             simulation.queue.time()) {
   proto::LaunchPlan plan;
-  plan.mutable_tree()->set_fanout(simulation.scenario.fanout);
+  *plan.mutable_tree() = simulation.scenario.tree();
+  plan.mutable_options()->set_survives(simulation.scenario.survives);
   plan.add_environment(std::string(usual_environment_size, 'x'));
   root_.start(std::move(plan));
 }
@@ -43,7 +47,14 @@ step::StepRoot::OutputState Root::output_state() const {
 
 void Root::finish() {
   end_ = simulation().queue.now();
-  exit();
+  if (node().heals()) {
+    for (const HostId host : node().hosts_before(SubtreeState::clean).members()) on_host_lost(host);
+  }
+  exit(tree::net::Farewell::step_ended);
+}
+
+void Root::on_host_lost(HostId host) {
+  require(lost_hosts_.insert(number(host)).second, "host {} was lost twice", number(host));
 }
 
 void Root::on_state(SubtreeState state) {
@@ -51,6 +62,13 @@ void Root::on_state(SubtreeState state) {
 }
 
 void Root::on_output(tree::net::Stream /*stream*/, tree::net::CreditedMessage fragment) {
+  if (node().heals()) {
+    std::string_view text = fragment.bytes.view();
+    const auto host = take_integer<std::uint32_t>(text);
+    require(take_integer<std::uint64_t>(text) == bytes_by_host_[host],
+            "output of host {} is lost or repeated", host);
+    bytes_by_host_[host] += text.size();
+  }
   unread_.push_back(std::move(fragment));
   if (unread_.size() == 1) read_output();
 }

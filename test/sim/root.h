@@ -20,13 +20,20 @@ class Root final : public Member, private step::StepRoot::Shell {
   const std::string& last_notice() const { return last_notice_; }
   std::size_t bytes_read() const { return bytes_read_; }
   Nanos end() const { return end_; }
+  // These are for a tree that heals.
+  const RankSet& dead_ranks() const { return root_.deaths().dead_ranks(); }
+  const std::set<std::uint32_t>& lost_hosts() const { return lost_hosts_; }
+  std::size_t bytes_from(std::uint32_t host) { return bytes_by_host_[host]; }
 
  private:
   TimePoint now() const override { return simulation().queue.time(); }
   void post(std::function<void()> task) override { after({}, std::move(task)); }
   void set_timer(TimePoint time) override;
   step::StepRoot::OutputState output_state() const override;
-  void notice(const std::string& message) override { last_notice_ = message; }
+  void notice(const std::string& message, std::optional<EndReason> /*cause*/) override {
+    last_notice_ = message;
+  }
+  void on_host_lost(HostId host) override;
   void report_result(const StepResult& /*result*/) override {}
   void finish() override;
   void on_state(overlay::SubtreeState state) override;
@@ -41,6 +48,8 @@ class Root final : public Member, private step::StepRoot::Shell {
   std::set<overlay::SubtreeState> reached_;
   std::string last_notice_;
   std::size_t bytes_read_ = 0;
+  std::map<std::uint32_t, std::size_t> bytes_by_host_;
+  std::set<std::uint32_t> lost_hosts_;
   Nanos end_{};
 };
 

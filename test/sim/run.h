@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/step_result.h"
 #include "test/sim/scenario.h"
 
 namespace ramify::sim {
@@ -14,10 +15,17 @@ struct RunResult {
   std::uint64_t events = 0;
   std::uint64_t trace = 0;
 
+  // What a restart depends on.
+  EndReason reason = EndReason::other;
+  std::optional<HostId> culprit;
+  std::set<std::uint32_t> reported_lost;
+  std::set<std::uint32_t> down;  // In truth.
+
   bool operator==(const RunResult&) const = default;
 };
 
-// Simulates one step. It throws a Violation if the product breaks one of its guarantees.
+// Simulates one attempt of a step. It throws a Violation if the product breaks one of its
+// guarantees.
 RunResult run(const Scenario& scenario);
 
 }  // namespace ramify::sim

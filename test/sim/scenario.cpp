@@ -1,6 +1,7 @@
 #include "test/sim/scenario.h"
 
 #include <algorithm>
+#include <array>
 
 #include "pmi/store/store.h"
 
@@ -25,6 +26,14 @@ std::string Scenario::value(std::uint64_t index, std::uint32_t round) const {
   while (bytes.size() < size) append_integer(bytes, random.next());
   bytes.resize(size);
   return bytes;
+}
+
+proto::LaunchPlan::Tree Scenario::tree() const {
+  proto::LaunchPlan::Tree tree;
+  tree.set_fanout(fanout);
+  tree.set_start_timeout_ms(start_timeout.count());
+  tree.set_link_timeout_ms(link_timeout.count());
+  return tree;
 }
 
 Scenario random_scenario(std::uint64_t seed) {
@@ -57,6 +66,42 @@ void add_random_faults(Scenario& scenario, std::uint64_t events) {
     scenario.faults.push_back({static_cast<Fault::Kind>(random.between(0U, 4U)),
                                random.between(0U, scenario.hosts - 1),
                                random.between(std::uint64_t{0}, events)});
+  }
+}
+
+Scenario random_healing_scenario(std::uint64_t seed) {
+  Scenario scenario = random_scenario(seed);
+  Random random(seed ^ 0xffffU);
+  scenario.hosts += 2;
+  scenario.fanout = random.between(1U, 3U);  // Deep trees have the most to heal.
+  scenario.keys_per_rank = std::min(scenario.keys_per_rank, 60U);
+  scenario.dictionary_bytes = scenario.key_count() * random.between(8U, 1000U);
+  scenario.output_per_host /= random.one_in(10) ? 2 : 20;
+  scenario.tracks_exits = false;
+  scenario.survives = !random.one_in(3);
+  if (scenario.survives && !random.one_in(4)) return scenario;
+  scenario.restarts = random.between(1U, 3U);
+  scenario.spares = random.between(0U, 5U);
+  scenario.min_hosts = random.one_in(2) ? 0 : random.between(1U, scenario.hosts);
+  return scenario;
+}
+
+// A fault often follows the last closely and strikes a neighbour, and so meets the healing.
+void add_several_faults(Scenario& scenario, std::uint64_t events) {
+  using enum Fault::Kind;
+  constexpr std::array kinds{rank_dies,   agent_dies,   agent_dies,     link_falls_silent,
+                             host_stalls, host_crashes, host_is_cut_off};
+  Random random(~scenario.seed);
+  Fault fault{};
+  for (unsigned count = random.between(2U, 5U); count > 0; --count) {
+    const bool follows = !scenario.faults.empty() && random.one_in(2);
+    const std::uint64_t span = random.one_in(3) ? events / 8 : events;
+    fault = {kinds.at(random.between(std::size_t{0}, kinds.size() - 1)),
+             (follows ? fault.host + random.between(1U, 2U) : random.between(0U, scenario.hosts)) %
+                 scenario.hosts,
+             follows ? fault.before_event + random.between(0U, 200U)
+                     : random.between(std::uint64_t{0}, span)};
+    scenario.faults.push_back(fault);
   }
 }
 

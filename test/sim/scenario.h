@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/duration.h"
+#include "launcher/spec/messages.pb.h"
 #include "pmi/store/chunk.h"
 
 namespace ramify::sim {
@@ -37,7 +38,15 @@ struct Costs {
 };
 
 struct Fault {
-  enum class Kind { rank_dies, agent_dies, link_falls_silent, host_stalls, rank_hangs };
+  enum class Kind {
+    rank_dies,
+    agent_dies,
+    link_falls_silent,
+    host_stalls,
+    rank_hangs,
+    host_crashes,     // Its agent dies, and nobody is told.
+    host_is_cut_off,  // Its agent runs on.
+  };
 
   Kind kind;
   std::uint32_t host;
@@ -73,7 +82,15 @@ struct Scenario {
   bool tracks_exits = false;  // A rank's death goes to the exit tracker, as it does under srun.
   std::set<std::uint32_t> only_launcher_reaches;
   std::vector<Fault> faults;
+  std::set<std::uint32_t> down_from_the_start;
 
+  bool survives = false;
+  std::uint32_t restarts = 0;
+  std::uint32_t spares = 0;
+  std::uint32_t min_hosts = 0;  // If set, the step may go on with so few.
+
+  bool heals() const { return survives || restarts > 0; }
+  proto::LaunchPlan::Tree tree() const;
   std::uint64_t key_count() const { return std::uint64_t{hosts} * ranks_per_host * keys_per_rank; }
   static std::string key(std::uint64_t index) { return std::to_string(index); }
   std::string value(std::uint64_t index, std::uint32_t round) const;
@@ -99,5 +116,8 @@ class Random {
 Scenario random_scenario(std::uint64_t seed);
 // `events` is how many the step has without them.
 void add_random_faults(Scenario& scenario, std::uint64_t events);
+// The same two, for a step that survives, restarts or does both. Each attempt has its own faults.
+Scenario random_healing_scenario(std::uint64_t seed);
+void add_several_faults(Scenario& scenario, std::uint64_t events);
 
 }  // namespace ramify::sim

@@ -56,6 +56,9 @@ std::string encode(const BootstrapRequest& request) {
   message.set_first_host(request.subtree.first);
   message.set_end_host(request.subtree.end);
   message.set_scope(number(request.scope));
+  message.set_heals(request.heals);
+  message.set_depth(request.depth);
+  message.set_only_adopts(request.only_adopts);
   message.set_over_fabric(request.fabric.has_value());
   if (request.fabric)
     message.mutable_fabric_settings()->Add(request.fabric->begin(), request.fabric->end());
@@ -91,6 +94,9 @@ Result<BootstrapRequest> decode_bootstrap_request(std::string_view bytes) {
   request.secret = to_secret(message.secret());
   request.subtree = {message.first_host(), message.end_host()};
   request.scope = ListenScope{message.scope()};
+  request.heals = message.heals();
+  request.depth = message.depth();
+  request.only_adopts = message.only_adopts();
   if (message.over_fabric())
     request.fabric.emplace(message.fabric_settings().begin(), message.fabric_settings().end());
   return request;

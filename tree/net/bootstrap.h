@@ -24,6 +24,11 @@ struct BootstrapRequest {
   Range subtree;
   ListenScope scope;
   std::optional<FabricSettings> fabric;  // If set, the child listens there and not on TCP.
+
+  // In a tree that heals, an agent that runs on the host already takes the sender as its parent.
+  bool heals = false;
+  std::uint32_t depth = 0;   // The agents between the launcher and the child.
+  bool only_adopts = false;  // If no agent runs there, none is started.
 };
 
 struct BootstrapReply {

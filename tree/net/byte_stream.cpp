@@ -18,6 +18,10 @@ class FdStream final : public ByteStream {
   void when_readable(Callback task) override { in_.when_readable(std::move(task)); }
   void when_writable(Callback task) override { out().when_writable(std::move(task)); }
   std::optional<bool> peer_is_reachable() override { return peer_acknowledges(in_.fd()); }
+  std::optional<std::string> local_address() override {
+    std::string address = net::local_address(in_.fd());
+    return peer_acknowledges(in_.fd()).has_value() ? std::optional(address) : std::nullopt;
+  }
 
  private:
   FdWatcher& out() { return separate_out_ ? *separate_out_ : in_; }

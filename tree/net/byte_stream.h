@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/event_loop.h"
@@ -23,6 +24,8 @@ class ByteStream {
 
   // Whether the peer's kernel still answers, as it does for a stopped process. Unset if unknown.
   virtual std::optional<bool> peer_is_reachable() = 0;
+  // Unset unless the stream is a TCP connection.
+  virtual std::optional<std::string> local_address() { return std::nullopt; }
 };
 
 // The descriptors of a two-way stream: one socket, or two pipes.

@@ -44,7 +44,8 @@ void Link::start_heartbeats(Heartbeat heartbeat) {
 
 void Link::send_heartbeat() {
   if (++silent_beats_ > heartbeat_.beats && heartbeat_.is_lost(stream_->peer_is_reachable())) {
-    on_error(
+    heartbeat_.farewell ? close_with(*heartbeat_.farewell) : close();
+    handlers_.on_lost(
         {fmt::format("it has been silent for {} (--link-timeout). Check that host and its network",
                      format_duration(heartbeat_.timeout))});
     return;
@@ -56,13 +57,32 @@ void Link::send_heartbeat() {
 
 void Link::close() {
   stream_.reset();
-  next_read_.cancel();
   next_write_.cancel();
+  detach();
+}
+
+void Link::close_with(Farewell farewell) {
+  if (!mux_) return;
+  detach();
+  is_closing_ = true;
+  channel_.encrypt(make_frame(farewell));
+  write();
+  await_end();
+}
+
+void Link::detach() {
+  next_read_.cancel();
   next_beat_.cancel();
   if (mux_) std::exchange(mux_, nullptr)->on_sendable(nullptr);
 }
 
+// Closing a socket with input unread would discard what it has yet to send.
+void Link::await_end() {
+  stream_->read().ended ? close() : stream_->when_readable([this] { await_end(); });
+}
+
 void Link::read() {
+  if (is_closing_) return await_end();
   const ReadResult result = stream_->read();
   if (result.ended) {
     on_error({result.error ? errno_text(result.error) : "the link closed",

@@ -40,6 +40,7 @@ class Link {
     // Silence is measured in heartbeats that we send, which leaves out time when we were busy or
     // stopped. This many are sent within the timeout.
     int beats = 10;
+    std::optional<Farewell> farewell;  // For a peer that is lost, in case it returns.
   };
 
   Link(EventLoop& loop, std::unique_ptr<ByteStream> stream, const Credentials& credentials,
@@ -49,6 +50,7 @@ class Link {
   ~Link() { close(); }
 
   bool is_authenticated() const { return channel_.is_authenticated(); }
+  std::optional<std::string> local_address() const { return stream_->local_address(); }
   const Error& handshake_error() const { return handshake_error_; }
 
   // Starts carrying the Mux's frames. The handshake must have succeeded.
@@ -57,8 +59,13 @@ class Link {
   void start_heartbeats(Heartbeat heartbeat);
   // Stops all I/O and callbacks. It may be called at any time.
   void close();
+  // Stops all callbacks, but keeps the stream until the peer has read the farewell and closed it.
+  // It does nothing unless the link is attached.
+  void close_with(Farewell farewell);
 
  private:
+  void detach();
+  void await_end();
   void read();
   void continue_handshake();
   void deliver_frames();
@@ -76,6 +83,7 @@ class Link {
   int write_error_ = 0;  // The kernel reports a socket's error only once, and maybe to a write.
   std::optional<Frame> first_frame_;
   Mux* mux_ = nullptr;
+  bool is_closing_ = false;
   Handlers handlers_;
 
   Heartbeat heartbeat_;

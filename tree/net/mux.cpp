@@ -1,5 +1,6 @@
 #include "tree/net/mux.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/ids.h"
@@ -8,7 +9,7 @@ namespace ramify::tree::net {
 namespace {
 
 // A frame's type is one of these in the high four bits and a stream in the low four.
-enum class Kind : std::uint8_t { last_part, part, credit, heartbeat };
+enum class Kind : std::uint8_t { last_part, part, credit, heartbeat, farewell };
 
 constexpr std::size_t credit_batch = window_size / 4;
 constexpr std::size_t max_data_message_size = std::size_t{4} * 1024 * 1024;
@@ -22,6 +23,11 @@ Frame make_frame(Kind kind, Stream stream, Bytes payload) {
 
 }  // namespace
 
+Frame make_frame(Farewell farewell) {
+  return make_frame(Kind::farewell, Stream::control,
+                    Bytes(std::string(1, static_cast<char>(farewell))));
+}
+
 void Mux::send(Stream stream, CreditedMessage message) {
   if (closed_) return;
   streams_[number(stream)].queue.push_back(std::move(message));
@@ -33,6 +39,8 @@ void Mux::send_heartbeat() {
   wake();
 }
 
+// Healing relies on `control` coming before credit: the report of a lost host must reach the root
+// before the credit for messages that were dropped with that host.
 std::optional<Frame> Mux::next_frame() {
   if (auto frame = next_data(Stream::control)) return frame;
   if (auto frame = next_data(Stream::fence)) return frame;
@@ -46,9 +54,12 @@ std::optional<Frame> Mux::next_frame() {
 }
 
 std::optional<Frame> Mux::next_credit() {
-  for (std::size_t i = first_credited; i < stream_count; ++i) {
+  for (std::size_t i = retains_ ? 0 : first_credited; i < stream_count; ++i) {
     StreamState& state = streams_[i];
-    if (state.to_credit < credit_batch) continue;
+    for (; !state.held.empty() && state.held.front().second.expired(); state.held.pop_front())
+      state.to_credit += state.held.front().first;
+    // Retained messages hold the credit of earlier links, so batches would add up along a path.
+    if (state.to_credit < (retains_ ? 1 : credit_batch)) continue;
     state.uncredited -= state.to_credit;
     std::string amount;
     append_integer<std::uint64_t>(amount, std::exchange(state.to_credit, 0));
@@ -61,8 +72,8 @@ std::optional<Frame> Mux::next_data(Stream stream) {
   StreamState& state = streams_[number(stream)];
   if (state.queue.empty()) return std::nullopt;
   const Bytes& message = state.queue.front().bytes;
-  if (state.sent_of_front == 0 && uses_credit(stream)) {
-    if (state.in_flight >= window_size) return std::nullopt;
+  if (state.sent_of_front == 0 && (uses_credit(stream) || retains_)) {
+    if (uses_credit(stream) && state.in_flight >= window_size) return std::nullopt;
     state.in_flight += cost_of(message.size());
   }
 
@@ -70,6 +81,7 @@ std::optional<Frame> Mux::next_data(Stream stream) {
   state.sent_of_front += part.size();
   if (state.sent_of_front < message.size()) return make_frame(Kind::part, stream, std::move(part));
   state.sent_of_front = 0;
+  if (retains_) state.retained.push_back(std::move(state.queue.front()));
   state.queue.pop_front();
   return make_frame(Kind::last_part, stream, std::move(part));
 }
@@ -77,20 +89,29 @@ std::optional<Frame> Mux::next_data(Stream stream) {
 Result<std::optional<Delivery>> Mux::receive(const Frame& frame) {
   const auto kind = static_cast<Kind>(frame.type >> 4U);
   const auto stream = static_cast<Stream>(frame.type & 0xfU);
-  if (number(stream) >= stream_count || kind > Kind::heartbeat) {
+  if (number(stream) >= stream_count || kind > Kind::farewell) {
     return fail("it sent a frame of unknown type {}", frame.type);
   }
   if (kind == Kind::heartbeat) return std::nullopt;
+  if (kind == Kind::farewell) {
+    if (frame.payload.size() == 1) farewell_ = static_cast<Farewell>(frame.payload.view().front());
+    return fail("it closed the link");
+  }
   if (kind != Kind::credit) return receive_data(stream, frame.payload, kind == Kind::last_part);
+  return receive_credit(streams_[number(stream)], frame.payload.view()).map([] {
+    return std::optional<Delivery>();
+  });
+}
 
-  std::string_view payload = frame.payload.view();
+Status Mux::receive_credit(StreamState& state, std::string_view payload) {
   if (payload.size() != sizeof(std::uint64_t)) return fail("it sent malformed credit");
-  const auto amount = take_integer<std::uint64_t>(payload);
-  StreamState& state = streams_[number(stream)];
+  auto amount = take_integer<std::uint64_t>(payload);
   if (amount > state.in_flight) return fail("it gave credit for more than it was sent");
   state.in_flight -= amount;
+  for (; amount > 0 && !state.retained.empty(); state.retained.pop_front())
+    amount -= std::min<std::uint64_t>(amount, cost_of(state.retained.front().bytes.size()));
   if (!state.queue.empty()) wake();
-  return std::nullopt;
+  return {};
 }
 
 Result<std::optional<Delivery>> Mux::receive_data(Stream stream, const Bytes& payload, bool last) {
@@ -108,19 +129,34 @@ Result<std::optional<Delivery>> Mux::receive_data(Stream stream, const Bytes& pa
     if (!last) return std::nullopt;
     message = Bytes(std::exchange(state.partial, {}));
   }
-  return Delivery{stream, is_credited ? charge(state, std::move(message))
-                                      : CreditedMessage{std::move(message)}};
+  return Delivery{stream, is_credited || retains_ ? charge(state, std::move(message))
+                                                  : CreditedMessage{std::move(message)}};
 }
 
 CreditedMessage Mux::charge(StreamState& state, Bytes message) {
   if (!state.window) {
     state.window.emplace([this, &state](std::size_t cost) {
-      state.to_credit += cost;
-      if (state.to_credit >= credit_batch) wake();
+      if (!retains_) state.to_credit += cost;
+      if (retains_ || state.to_credit >= credit_batch) wake();
     });
   }
   state.uncredited += cost_of(message.size());
-  return state.window->charge(std::move(message));
+  CreditedMessage charged = state.window->charge(std::move(message));
+  if (retains_) state.held.emplace_back(cost_of(charged.bytes.size()), charged.credit);
+  return charged;
+}
+
+std::vector<Delivery> Mux::unreleased() const {
+  std::vector<Delivery> messages;
+  for (std::uint8_t i = 0; i < stream_count; ++i) {
+    for (const auto& message : streams_[i].retained) messages.push_back({Stream{i}, message});
+    for (const auto& message : streams_[i].queue) messages.push_back({Stream{i}, message});
+  }
+  return messages;
+}
+
+void Mux::reset() {
+  for (StreamState& state : streams_) state = {};
 }
 
 std::size_t Mux::buffered() const {
@@ -136,7 +172,10 @@ std::size_t Mux::buffered() const {
 void Mux::close() {
   closed_ = true;
   wake_ = nullptr;
-  for (StreamState& state : streams_) state.queue.clear();
+  for (StreamState& state : streams_) {
+    state.queue.clear();
+    state.retained.clear();
+  }
 }
 
 void Mux::wake() const {

@@ -43,14 +43,18 @@ Fd open_socket(const Endpoint& endpoint) {
   return fd;
 }
 
-Fd listen_on(const std::string& address, std::uint16_t port) {
+Fd bind_to(const std::string& address, std::uint16_t port, bool reuses) {
   const Endpoint endpoint = parse_endpoint(address, port);
   Fd fd = open_socket(endpoint);
   if (!fd) return {};
   if (endpoint->ai_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  if (port != 0) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (bind(fd.get(), endpoint->ai_addr, endpoint->ai_addrlen) != 0) return {};
-  return listen(fd.get(), SOMAXCONN) == 0 ? std::move(fd) : Fd();
+  if (reuses) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  return bind(fd.get(), endpoint->ai_addr, endpoint->ai_addrlen) == 0 ? std::move(fd) : Fd();
+}
+
+Fd listen_on(const std::string& address, std::uint16_t port) {
+  Fd fd = bind_to(address, port, port != 0);
+  return fd && listen(fd.get(), SOMAXCONN) == 0 ? std::move(fd) : Fd();
 }
 
 // Empty for an unknown family. A link-local IPv6 address ends in '%' and its interface.
@@ -119,6 +123,14 @@ Fd listen_on_loopback(std::uint16_t port) { return listen_on("127.0.0.1", port);
 Fd listen_on_all_addresses(std::uint16_t port) {
   Fd both_families = listen_on("::", port);
   return both_families ? std::move(both_families) : listen_on("0.0.0.0", port);
+}
+
+// The option is set only afterwards, so that two reservations exclude each other.
+Fd reserve_port(std::uint16_t port) {
+  Fd fd = bind_to("::", port, false);
+  if (!fd) fd = bind_to("0.0.0.0", port, false);
+  if (fd) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  return fd;
 }
 
 Fd listen_below_ephemeral_ports(Fd (*listen)(std::uint16_t)) {

@@ -21,6 +21,9 @@ std::optional<bool> resolves_to_this_host(const std::string& name);
 // With port 0 the kernel chooses one.
 Fd listen_on_loopback(std::uint16_t port = 0);
 Fd listen_on_all_addresses(std::uint16_t port = 0);
+// Binds without listening. The kernel then gives the port to nobody, except to a program that asks
+// for it by number and with SO_REUSEADDR, as a server does.
+Fd reserve_port(std::uint16_t port);
 // Chooses a port that no outgoing connection can take, so that a restarted daemon can reuse it.
 Fd listen_below_ephemeral_ports(Fd (*listen)(std::uint16_t));
 std::uint16_t local_port(int socket);

@@ -47,7 +47,7 @@ std::optional<Connection> send_query(const std::string& socket_name,
                                      const proto::InspectQuery& query) {
   Fd socket = open_local_socket();
   if (!socket || !AbstractAddress(socket_name).connect_socket(socket)) return std::nullopt;
-  const auto launcher = step::trusted_peer(socket);
+  const auto launcher = trusted_peer(socket);
   if (!launcher) return std::nullopt;
   const std::string request = query.SerializeAsString();
   send(socket.get(), request.data(), request.size(), MSG_NOSIGNAL);

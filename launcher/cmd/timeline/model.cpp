@@ -44,6 +44,11 @@ Arrivals arrivals(const eventlog::ParsedEvents& events, HostStage stage) {
   return found;
 }
 
+// The stages are those of the first attempt.
+Seconds end_of_stages(const eventlog::ParsedEvents& events) {
+  return events.attempts.size() > 1 ? events.attempts[1].start : events.end;
+}
+
 using StageEnds = std::vector<std::pair<Stage, std::optional<Seconds>>>;
 
 // Lists the host's stages, each with its end if the host got that far.
@@ -54,7 +59,7 @@ StageEnds stage_ends(const eventlog::ParsedEvents& events, const eventlog::HostE
                  {Stage::spawning, host.at(HostStage::spawned)}};
   // If the step succeeded, a host that never entered the fence was not a member of it.
   const auto entered = host.at(HostStage::fence_entered);
-  if (entered || (fence_entries.last && events.status != 0U)) {
+  if (entered || (fence_entries.last && (events.status != 0U || events.attempts.size() > 1))) {
     ends.emplace_back(Stage::start_up, entered);
     // Waiting is a stage of its own, or the first host to enter would seem the slowest in the
     // fence.
@@ -65,7 +70,7 @@ StageEnds stage_ends(const eventlog::ParsedEvents& events, const eventlog::HostE
     ends.emplace_back(Stage::fence, left);
   }
   ends.emplace_back(Stage::running, host.at(HostStage::ranks_ended));
-  if (events.status) ends.emplace_back(Stage::ending, events.end);
+  if (events.status) ends.emplace_back(Stage::ending, end_of_stages(events));
   return ends;
 }
 
@@ -78,8 +83,8 @@ std::vector<HostTimeline> trace_hosts(const eventlog::ParsedEvents& events) {
     Seconds now{};
     for (const auto& [stage, end] : stage_ends(events, host, fence_entries)) {
       // An agent can record two stages out of order, and no span may run backwards.
-      const Seconds stop =
-          std::max(now, end.value_or(host.at(HostStage::ranks_ended).value_or(events.end)));
+      const Seconds stop = std::max(
+          now, end.value_or(host.at(HostStage::ranks_ended).value_or(end_of_stages(events))));
       if (stage == Stage::ending) now = std::max(now, *endings.last);
       spans.push_back({stage, now, stop, end.has_value()});
       if (!end) break;
@@ -137,6 +142,18 @@ void add_unfinished(TimelineModel& model, const std::vector<HostTimeline>& hosts
   }
 }
 
+void add_attempts(TimelineModel& model, const eventlog::ParsedEvents& events) {
+  if (events.attempts.size() > 1) model.remarks.emplace_back("The stages are those of attempt 0.");
+  for (std::size_t i = 0; i < events.attempts.size(); ++i) {
+    const auto& [start, hosts, ranks, cause] = events.attempts[i];
+    const Seconds end = i + 1 < events.attempts.size() ? events.attempts[i + 1].start : events.end;
+    model.remarks.push_back(
+        fmt::format("Attempt {}: {} on {}, from {} to {}.{}", i, count_of(ranks, "rank"),
+                    shorten(hosts, max_list_length), format_seconds(start), format_seconds(end),
+                    cause.empty() ? "" : " Cause: " + shorten(cause, max_name_length) + "."));
+  }
+}
+
 // Keeps the first few markers, the last few, and the failure.
 void add_markers(TimelineModel& model, const std::vector<eventlog::Marker>& markers) {
   const auto failure = std::ranges::find_if(markers, &eventlog::Marker::is_failure);
@@ -175,8 +192,9 @@ std::string outcome_of(const eventlog::ParsedEvents& events, std::optional<Secon
   if (!events.status) return fmt::format("{}. The events stop at {}, before the end.", launch, end);
   // Older logs have no cause, and "other" tells the reader nothing.
   const auto failure = std::ranges::find_if(events.markers, &eventlog::Marker::is_failure);
-  const std::string cause =
-      failure == events.markers.end() ? "" : shorten(failure->cause, max_name_length);
+  std::string cause = failure == events.markers.end() ? "" : failure->cause;
+  if (!events.attempts.empty()) cause = events.attempts.back().cause;
+  cause = shorten(cause, max_name_length);
   return fmt::format(
       "{}. Ended with status {} after {}.{}", launch, *events.status, end,
       cause.empty() || cause == name_of(EndReason::other) ? "" : " Cause: " + cause + ".");
@@ -206,6 +224,7 @@ TimelineModel make_model(const eventlog::ParsedEvents& events) {
   model.outcome = outcome_of(events, model.launched);
   add_stages(model, hosts);
   add_unfinished(model, hosts);
+  add_attempts(model, events);
   add_slowest_hosts(model, std::move(hosts));
   add_markers(model, events.markers);
   if (events.cut_line) {

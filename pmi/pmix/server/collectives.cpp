@@ -174,7 +174,7 @@ void Collectives::enter(Request& request, const OnData& done) {
   const bool is_world = !is_group && key->ranks == world_.in_step(world_.all_ranks());
   if (request.directives.timeout) {
     key->ranks = {};
-  } else if (request.directives.member_left) {
+  } else if (request.directives.member_left && needs_all_members_) {
     // libpmix would complete the fence without that member, and the others would then fail for lack
     // of its data. Leave the fence pending, so that the missing rank is reported.
     broken_fences_.push_back(std::move(*key));

@@ -31,6 +31,7 @@ class Collectives {
         on_error_(std::move(on_error)) {}
 
   void install(pmix_server_module_t& callbacks);
+  void go_on_without_lost_members() { needs_all_members_ = false; }
   void on_client_connected(Rank rank) { connected_.insert(world_.in_step(rank)); }
   void on_client_finalized(Rank rank) { connected_.erase(world_.in_step(rank)); }
   workarounds::CollectiveTracker& tracker() { return tracker_; }
@@ -77,6 +78,7 @@ class Collectives {
   std::function<void(const Error&)> on_error_;
   workarounds::CollectiveTracker tracker_;
   std::map<std::string, ProcSet> groups_;
+  bool needs_all_members_ = true;
   RankSet connected_;
   RankSet uncommitted_;  // Ranks for which libpmix is holding a request of read_commits().
   std::vector<FenceKey> broken_fences_;  // A member has left, so these can never complete.

@@ -19,6 +19,7 @@ DirectModex::DirectModex(EventLoop& loop, RequestData request_data, SendMessage 
 void DirectModex::fetch(const World& world, Rank owner, const std::string& key,
                         std::optional<Duration> timeout, OnData reply) {
   const HostId host = world.in_step(world.layout.host_of(owner));
+  if (gone_.contains(host)) return reply(PMIX_ERR_NOT_FOUND, {});
   proto::DirectModexMessage message;
   message.set_id(next_id_++);
   proto::DirectModexMessage::Request& request = *message.mutable_request();
@@ -50,6 +51,7 @@ void DirectModex::on_rank_exit(Rank rank) {
 }
 
 void DirectModex::fail_requests_to(Range hosts) {
+  gone_.insert(hosts);
   const auto first = fetches_.lower_bound({HostId{hosts.first}, 0});
   const auto end = fetches_.lower_bound({HostId{hosts.end}, 0});
   for (auto fetch = first; fetch != end; ++fetch) fetch->second(PMIX_ERR_NOT_FOUND, {});

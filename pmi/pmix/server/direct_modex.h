@@ -25,7 +25,7 @@ class DirectModex {
              std::optional<Duration> timeout, OnData reply);
   void on_message(HostId from, const proto::DirectModexMessage& message);
   void on_rank_exit(Rank rank);
-  // For hosts whose agents have exited.
+  // For hosts whose agents have exited. Later requests to them fail too.
   void fail_requests_to(Range hosts);
 
  private:
@@ -51,6 +51,7 @@ class DirectModex {
   std::uint64_t next_id_ = 0;
   std::map<RequestId, PeerRequest> peer_requests_;
   RankSet exited_;
+  HostSet gone_;
 };
 
 }  // namespace ramify::pmi::pmix::server

@@ -1,5 +1,6 @@
 #include "pmi/pmix/server/events.h"
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,15 @@ ProcSet processes_in(const pmix_value_t& value) {
 bool reaches_other_hosts(pmix_data_range_t range) {
   return range == PMIX_RANGE_NAMESPACE || range == PMIX_RANGE_SESSION ||
          range == PMIX_RANGE_GLOBAL || range == PMIX_RANGE_CUSTOM;
+}
+
+void notify(pmix_status_t code, const pmix_proc_t& source, pmix_data_range_t range,
+            std::unique_ptr<InfoArray> info) {
+  const auto release = [](pmix_status_t, void* held) { delete static_cast<InfoArray*>(held); };
+  InfoArray* const held = info.release();
+  if (libpmix().notify_event(code, &source, range, held->data(), held->size(), release, held) !=
+      PMIX_SUCCESS)
+    delete held;
 }
 
 }  // namespace
@@ -70,13 +80,30 @@ void Events::forward(const proto::PmixEvent& event, ProcSet targets) {
 }
 
 void Events::deliver(const proto::PmixEvent& event) {
-  auto* info = new InfoArray;
+  auto info = std::make_unique<InfoArray>();
   info->add_packed(event.info());
-  const pmix_proc_t source = pmix_process(event.source());
-  const auto release = [](pmix_status_t, void* held) { delete static_cast<InfoArray*>(held); };
-  if (libpmix().notify_event(event.code(), &source, static_cast<pmix_data_range_t>(event.range()),
-                             info->data(), info->size(), release, info) != PMIX_SUCCESS)
-    delete info;
+  notify(event.code(), pmix_process(event.source()), static_cast<pmix_data_range_t>(event.range()),
+         std::move(info));
+}
+
+// Open MPI heeds only three codes, and takes every process among the event's values to be dead.
+void Events::announce_deaths(const std::string& name_space, const RankSet& ranks) {
+  if (!has_started_) {
+    unannounced_[name_space] |= ranks;
+    return;
+  }
+  for (const Rank rank : ranks.members()) {
+    const pmix_proc_t dead = pmix_process(name_space, rank);
+    auto info = std::make_unique<InfoArray>();
+    info->add(PMIX_EVENT_AFFECTED_PROC, dead);
+    notify(PMIX_ERR_PROC_TERM_WO_SYNC, dead, PMIX_RANGE_LOCAL, std::move(info));
+  }
+}
+
+void Events::start() {
+  has_started_ = true;
+  for (const auto& [name_space, ranks] : std::exchange(unannounced_, {}))
+    announce_deaths(name_space, ranks);
 }
 
 }  // namespace ramify::pmi::pmix::server

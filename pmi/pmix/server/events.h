@@ -3,6 +3,8 @@
 #include <pmix_server.h>
 
 #include <functional>
+#include <map>
+#include <string>
 #include <utility>
 
 #include "base/event_loop.h"
@@ -22,6 +24,10 @@ class Events {
   void install(pmix_server_module_t& callbacks);
   // Gives another host's event to libpmix, which must be running.
   static void deliver(const proto::PmixEvent& event);
+  // Tells this host's ranks of each dead one, as soon as libpmix is running.
+  void announce_deaths(const std::string& name_space, const RankSet& ranks);
+  // libpmix is running.
+  void start();
 
  private:
   // libpmix calls this on its own thread.
@@ -36,6 +42,8 @@ class Events {
   const LocalWorld& world_;
   WorldCache& worlds_;
   SendEvent send_;
+  bool has_started_ = false;
+  std::map<std::string, RankSet> unannounced_;  // By namespace.
 };
 
 }  // namespace ramify::pmi::pmix::server

@@ -241,10 +241,10 @@ std::vector<std::string> dstore_variables(const LocalWorld& world) {
   return variables;
 }
 
-Status restore_local_size(const LocalWorld& world) {
+Status restore_local_size(const LocalWorld& world, std::size_t size) {
   InfoArray info;
   info.add(PMIX_REGISTER_NODATA, true);
-  return register_namespace(world, world.local_ranks.size(), info);
+  return register_namespace(world, size, info);
 }
 
 // The world's hosts are left out. Even on this machine its ranks have another agent and directory,

@@ -32,6 +32,7 @@ struct Settings {
   ModexPolicy policy = ModexPolicy::by_size;
   std::vector<Program> programs;
   std::size_t spare_descriptors = 0;
+  bool survives = false;  // Fences go on without ranks that die.
 };
 
 struct RegistrationOptions {
@@ -48,7 +49,7 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
 std::vector<std::string> dstore_variables(const LocalWorld& world);
 // libpmix counts one local rank fewer for each client that it loses, and would then never complete
 // a fence of the rank's next program. This restores the count.
-Status restore_local_size(const LocalWorld& world);
+Status restore_local_size(const LocalWorld& world, std::size_t size);
 // Registers the namespace of a world that has no rank on this host.
 Status register_remote_world(const World& world);
 

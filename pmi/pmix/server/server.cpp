@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "pmi/pmix/data_store.h"
 #include "pmi/pmix/info.h"
+#include "pmi/pmix/server/clients.h"
 #include "pmi/pmix/server/collectives.h"
 #include "pmi/pmix/server/direct_modex.h"
 #include "pmi/pmix/server/events.h"
@@ -45,6 +46,7 @@ class ServerImpl final : public Server {
         proxy_(context_.loop, std::move(listener),
                {std::bind_front(&ServerImpl::start_library, this),
                 std::bind_front(&ServerImpl::on_client, this), context_.on_error}),
+        clients_(context_.loop, world, proxy_.port()),
         worlds_(world, context_.rpc),
         modex_(world, settings_.policy, context_.collective),
         collectives_(context_.loop, world, worlds_, modex_,
@@ -54,6 +56,7 @@ class ServerImpl final : public Server {
         events_(context_.loop, world, worlds_, std::bind_front(&ServerImpl::send_event, this)),
         nodes_(world) {
     prepare_data_store();
+    if (settings_.survives) collectives_.go_on_without_lost_members();
   }
 
   std::vector<std::string> environment_for(Rank rank) const override;
@@ -62,6 +65,10 @@ class ServerImpl final : public Server {
   void on_rank_exit(Rank rank) override {
     running_.erase(rank);
     direct_modex_.on_rank_exit(rank);
+  }
+  void on_deaths(const std::string& name_space, const RankSet& ranks) override;
+  void on_hosts_lost(const HostSet& hosts) override {
+    for (const Range range : hosts.ranges()) direct_modex_.fail_requests_to(range);
   }
   void forget_world(Range hosts) override {
     direct_modex_.fail_requests_to(hosts);
@@ -107,6 +114,7 @@ class ServerImpl final : public Server {
   std::vector<std::string> data_store_variables_;
 
   workarounds::ListenerProxy proxy_;
+  Clients clients_;
   WorldCache worlds_;
   Modex modex_;
   Collectives collectives_;
@@ -117,12 +125,10 @@ class ServerImpl final : public Server {
   std::map<Rank, pid_t> running_;
   std::mutex fetches_mutex_;
   std::set<void*> open_fetches_;  // libpmix's context for each. Both threads use this.
-  // A count, because libpmix may report a lost client after the rank's next program has connected.
-  std::map<Rank, int> clients_;
 };
 
 // Variables that an enclosing job left behind would make libpmix act as that job's client.
-void prepare_environment(const DataStore& data_store) {
+void prepare_environment(const DataStore& data_store, bool survives) {
   unset_variables([](std::string_view name) {
     return name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_") && name != "PMIX_PREFIX";
   });
@@ -132,6 +138,8 @@ void prepare_environment(const DataStore& data_store) {
   setenv("PMIX_BFROP_BUFFER_TYPE", buffer_type, 1);
   setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);  // Pass us local fences too.
   setenv("PMIX_MCA_ptl_base_max_msg_size", "2047", 0);  // In MiB. libpmix 6 would stop at 32.
+  // libpmix would report a lost client a second late.
+  if (survives) setenv("PMIX_MCA_pmix_event_caching_window", "0", 1);
 }
 
 void ServerImpl::prepare_data_store() {
@@ -168,7 +176,7 @@ Status ServerImpl::start_library(const std::optional<workarounds::Handshake>& fi
                            libpmix().path));
   if (!relays) context_.log(relays.error().message);
   modex_.compare_releases(libpmix().release, std::bind_front(&ServerImpl::check_release, this));
-  prepare_environment(data_store_);
+  prepare_environment(data_store_, settings_.survives);
 
   const Result<hwloc_topology*> topology = settings_.topology();
   if (!topology) return fail(topology.error());
@@ -199,11 +207,21 @@ Status ServerImpl::start_library(const std::optional<workarounds::Handshake>& fi
   libpmix().register_event_handler(&loss, 1, nullptr, 0, on_lost, [](auto...) {}, nullptr);
   // We assume that all clients use the same libpmix as the first.
   return register_local_world(
-      world_, settings_,
-      {.topology = *topology,
-       .with_all_nodes = !relays || (first_client && !first_client->integers),
-       .with_all_ranks = data_store_.is_dstore(),
-       .with_device_distances = first_client && first_client->release.major >= 4});
+             world_, settings_,
+             {.topology = *topology,
+              .with_all_nodes = !relays || (first_client && !first_client->integers),
+              .with_all_ranks = data_store_.is_dstore(),
+              .with_device_distances = first_client && first_client->release.major >= 4})
+      .map([this] { events_.start(); });
+}
+
+void ServerImpl::on_deaths(const std::string& name_space, const RankSet& ranks) {
+  events_.announce_deaths(name_space, ranks);
+  if (name_space != world_.name_space) return;
+  for (const Rank rank : (ranks & world_.layout.ranks_on(world_.host)).members()) {
+    clients_.on_death(rank);
+    direct_modex_.on_rank_exit(rank);
+  }
 }
 
 Status ServerImpl::check_release(HostId host, Release release) const {
@@ -224,6 +242,7 @@ Status ServerImpl::check_relays() const {
 // namespace is not a rank, and gets none: libpmix will reject it.
 Fd ServerImpl::on_client(Fd client, const workarounds::Handshake& handshake,
                          std::string_view first_message) {
+  clients_.on_handshake(handshake, first_message);
   if (handshake.name_space != world_.name_space || !check_relays()) return client;
   if (!handshake.integers) {
     context_.log(workarounds::relay_is_off(
@@ -268,11 +287,10 @@ std::vector<std::string> ServerImpl::environment_for(Rank rank) const {
 
 pmix_status_t ServerImpl::on_connected(const pmix_proc_t* process, void*, pmix_op_cbfunc_t, void*) {
   post([rank = Rank{process->rank}] {
-    const Status counted =
-        instance->clients_.contains(rank) ? restore_local_size(instance->world_) : Status();
-    if (!counted) instance->context_.on_error(counted.error());
+    if (const Status counted = instance->clients_.on_connected(rank); !counted)
+      instance->context_.on_error(counted.error());
+    if (instance->clients_.is_dead(rank)) return;
     instance->collectives_.on_client_connected(rank);
-    ++instance->clients_[rank];
     instance->context_.events.on_init(rank);
   });
   return PMIX_OPERATION_SUCCEEDED;
@@ -281,7 +299,7 @@ pmix_status_t ServerImpl::on_connected(const pmix_proc_t* process, void*, pmix_o
 pmix_status_t ServerImpl::on_finalized(const pmix_proc_t* process, void*, pmix_op_cbfunc_t, void*) {
   post([rank = Rank{process->rank}] {
     instance->collectives_.on_client_finalized(rank);
-    --instance->clients_[rank];
+    instance->clients_.on_finalized(rank);
     instance->context_.events.on_finalize(rank);
   });
   return PMIX_OPERATION_SUCCEEDED;
@@ -298,9 +316,7 @@ void ServerImpl::on_lost(std::size_t, pmix_status_t, const pmix_proc_t* source, 
   }
   post([ranks] {
     for (const Rank rank : ranks) {
-      int& clients = instance->clients_[rank];
-      if (clients == 1) instance->context_.events.on_disconnect(rank);
-      clients = std::max(clients - 1, 0);
+      if (instance->clients_.on_lost(rank)) instance->context_.events.on_disconnect(rank);
     }
   });
   if (done) done(PMIX_EVENT_ACTION_COMPLETE, nullptr, 0, nullptr, nullptr, context);

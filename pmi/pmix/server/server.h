@@ -40,6 +40,9 @@ class Server {
   virtual void on_message(HostId from, std::string_view message) = 0;
   virtual void on_rank_start(Rank rank, pid_t pid) = 0;
   virtual void on_rank_exit(Rank rank) = 0;
+  // In a step that survives. The ranks are numbered as in their world.
+  virtual void on_deaths(const std::string& name_space, const RankSet& ranks) = 0;
+  virtual void on_hosts_lost(const HostSet& hosts) = 0;
   // Call this when the agents of a spawned world have been shut down.
   virtual void forget_world(Range hosts) = 0;
   virtual std::vector<PendingCollective> pending_collectives() = 0;
