@@ -39,8 +39,8 @@ std::vector<spec::Node> StandbyTree::hosts_for(const spec::JobSpec& job_spec,
                                                const spec::Placement& placement,
                                                const spec::InvocationContext& caller) {
   const std::vector<std::string>& shell = allocation.remote_shell.command;
-  if (job_spec.policy.restart.restarts == 0 || shell.empty() ||
-      spec::starts_tasks(spec::kind_of_shell(shell.front())))
+  if (job_spec.policy.restart.restarts == 0 || allocation.credential || allocation.is_virtual ||
+      shell.empty() || spec::starts_tasks(spec::kind_of_shell(shell.front())))
     return {};
   const auto options = spec::transport_options_of(job_spec, caller.environment);
   if (!options || options->transport == spec::Transport::pipe) return {};

@@ -36,15 +36,18 @@ int main(int argc, char** argv) {
   CHECK(PMIx_Register_event_handler(&code, 1, NULL, 0, on_event, NULL, NULL) >= 0, "no handler");
   die_at("after_init", argv[1]);
 
+  const bool dies_late = strcmp(argv[1], "in_fence") == 0;
+  if (dies_late) fence();
   put_number("number", me.rank);
   if (me.rank == VICTIM) {
     REQUIRE(PMIx_Fence_nb(NULL, 0, NULL, 0, ignore_result, NULL));
     get(peer(0), "number"); /* By now the request has left. */
     die_at("in_fence", argv[1]);
   }
-  if (me.rank == 0 && strcmp(argv[1], "in_fence") == 0) sem_wait(&deaths), sem_post(&deaths);
+  const bool waits_first = me.rank == 0 && dies_late;
+  if (waits_first) sem_wait(&deaths);
   REQUIRE(PMIx_Fence(NULL, 0, NULL, 0));
-  sem_wait(&deaths);
+  if (!waits_first) sem_wait(&deaths);
 
   fence();
   pmix_proc_t all[MAX_RANKS];
@@ -55,6 +58,7 @@ int main(int argc, char** argv) {
   pmix_value_t* value = NULL;
   CHECK(PMIx_Get(&all[VICTIM], "absent", NULL, 0, &value) != PMIX_SUCCESS, "a get has succeeded");
   fence_among(all, me.size);
-  CHECK(sem_trywait(&deaths) != 0, "the death was announced twice");
+  /* libpmix may repeat an event to a client that has registered after it. */
+  CHECK(!dies_late || sem_trywait(&deaths) != 0, "the death was announced twice");
   return finish();
 }

@@ -256,7 +256,8 @@ Fd ServerImpl::on_client(Fd client, const workarounds::Handshake& handshake,
   const auto relay = relays_.emplace(relays_.end());
   relay->emplace(context_.loop, std::move(client), std::move(pair.ours), handshake,
                  workarounds::Translator::Shared{libpmix().release, collectives_.tracker(), nodes_,
-                                                 std::bind_front(&ServerImpl::find_stored, this)},
+                                                 std::bind_front(&ServerImpl::find_stored, this),
+                                                 settings_.survives},
                  [this, relay] { relays_.erase(relay); });
   return std::move(pair.theirs);
 }

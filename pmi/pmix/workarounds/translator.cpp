@@ -251,7 +251,12 @@ Translator::Message Translator::on_reply(Tag tag, std::string_view body) {
   const OpenRequest request = std::move(open_.extract(tag).mapped());
   if (request.command == Command::get) return on_get_reply(tag, request, body);
   Reader reply(integers_, body);
-  const bool has_succeeded = reply.one().int32() == PMIX_SUCCESS && reply.good();
+  const pmix_status_t status = reply.one().int32();
+  if (shared_.survives && request.command == Command::fence && status == PMIX_ERR_PARTIAL_SUCCESS) {
+    open_.emplace(tag, request);
+    return on_reply(tag, Writer(integers_).one().int32(PMIX_SUCCESS).raw(reply.rest()).bytes());
+  }
+  const bool has_succeeded = status == PMIX_SUCCESS && reply.good();
   if (request.command == Command::refresh_cache)
     return {Message::To::client, refreshed_values(reply)};
   if (request.entry && has_succeeded) shared_.tracker.succeed(*request.entry);

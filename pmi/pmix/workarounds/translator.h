@@ -20,9 +20,10 @@ namespace ramify::pmi::pmix::workarounds {
 //   Releases                        What it does, and why
 //   All                             Feeds the CollectiveTracker, and asks the NodeResolver.
 //   All                             Answers MPICH's gets of Hydra's keys, which would wait 2 s.
-//   Clients from 4                  Answers gets from stored data, which libpmix would copy.
-//   Servers 5 and 6                 Expands a group's name to its members, or a fence would hang.
-//   Across 4.2.4 or 6.0             Converts group operations, whose format changed there.
+//   All, if the step survives       Hides that a fence on one host has lost a member, as on
+//   several. Clients from 4                  Answers gets from stored data, which libpmix would
+//   copy. Servers 5 and 6                 Expands a group's name to its members, or a fence would
+//   hang. Across 4.2.4 or 6.0             Converts group operations, whose format changed there.
 //   Clients from 5, servers of 4    Turns a cache refresh, which the server lacks, into a get.
 //   Clients of 3                    Repeats a get whose reply came in the server's own encoding.
 class Translator {
@@ -35,6 +36,7 @@ class Translator {
     NodeResolver& nodes;
     // All that a rank of the client's world has put, as libpmix packed it, if that has the key.
     std::function<std::optional<Bytes>(Rank, std::string_view key)> find_stored;
+    bool survives = false;
   };
   struct Message {
     enum class To { server, client } to;
