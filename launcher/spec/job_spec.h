@@ -163,7 +163,6 @@ enum class Transport { tcp, pipe, ofi };
 struct Policy {
   ExitPolicy exit;
   ExitStatuses statuses;
-  RestartPolicy restart;
   std::optional<Duration> timeout;  // For all attempts together.
   std::optional<Duration> hang_timeout;
   bool stacks_on_timeout = false;
@@ -175,6 +174,7 @@ struct Policy {
   std::optional<Transport> transport;  // If unset, RAMIFY_TRANSPORT decides.
   Duration start_timeout = std::chrono::seconds(20);
   std::optional<Duration> link_timeout;  // By default, the allocation's.
+  RestartPolicy restart;
 };
 
 struct JobSpec {
