@@ -97,6 +97,35 @@ std::vector<Process> ProcessTable::threads_of(pid_t pid) const {
   return ProcessTable(root_ / std::to_string(pid) / "task").all();
 }
 
+std::vector<ThreadActivity> ProcessTable::activity_of(pid_t pid) const {
+  const ProcessTable threads(root_ / std::to_string(pid) / "task");
+  std::vector<ThreadActivity> found;
+  for (const Process& thread : threads.all()) {
+    // The time in stat counts whole ticks, and serves only on a kernel without schedstat.
+    const std::string times = threads.read(thread.pid, "schedstat");
+    const auto exact = parse_number<std::uint64_t>(times.substr(0, times.find(' '))).value_or(0);
+    const auto sleeps = value_of("voluntary_ctxt_switches:", threads.read(thread.pid, "status"));
+    found.push_back({.id = thread.pid,
+                     .state = thread.state,
+                     .cpu_time = std::chrono::nanoseconds(
+                         exact > 0 ? exact : thread.cpu_time.total_us() * 1000),
+                     .sleeps = sleeps.value_or(0),
+                     .kernel_function = threads.kernel_function_of(thread.pid)});
+  }
+  return found;
+}
+
+std::uint64_t ProcessTable::bytes_moved(pid_t pid) const {
+  const ProcessTable threads(root_ / std::to_string(pid) / "task");
+  return value_of("wchar:", read(pid, "io")).value_or(0) +
+         value_of("rchar:", threads.read(pid, "io")).value_or(0);
+}
+
+std::string ProcessTable::kernel_function_of(pid_t thread) const {
+  const std::string function(trim(read(thread, "wchan")));
+  return function == "0" ? "" : function;
+}
+
 bool ProcessTable::has_pending(pid_t pid, int signal) const {
   constexpr std::string_view key = "\nShdPnd:";
   const std::string status = read(pid, "status");

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -29,6 +30,15 @@ struct Process {
   bool catches(int signal) const { return (caught_signals >> (signal - 1)) & 1U; }
 };
 
+// The counters that show whether a thread does anything.
+struct ThreadActivity {
+  pid_t id;
+  char state;
+  std::chrono::nanoseconds cpu_time{};
+  std::uint64_t sleeps = 0;     // Its voluntary context switches.
+  std::string kernel_function;  // Where it sleeps. Empty if it runs, or if that is not shown.
+};
+
 // Ramify's processes that others must recognize. Any program can take any name, so a process
 // declares its role by holding a marker descriptor, which it loses when it runs another program.
 enum class Role { none, keeper, daemon };
@@ -46,6 +56,12 @@ class ProcessTable {
   // The process, if it lives, and then its descendants.
   std::vector<Process> tree_of(pid_t root) const;
   std::vector<Process> threads_of(pid_t pid) const;
+  std::vector<ThreadActivity> activity_of(pid_t pid) const;
+  // The bytes that the process has written, and that its first thread has read. Other threads'
+  // reading is left out, since monitors poll files. Linux does not count send and recv.
+  std::uint64_t bytes_moved(pid_t pid) const;
+  // The kernel's function in which the thread sleeps, or nothing.
+  std::string kernel_function_of(pid_t thread) const;
   // Whether the signal has been sent to the process, and not yet delivered.
   bool has_pending(pid_t pid, int signal) const;
 

@@ -41,11 +41,13 @@ QueryHandler::QueryHandler(EventLoop& loop, os::Signals& signals, const Reporter
       reporter_(reporter),
       fence_monitor_(fence_monitor),
       tracker_(tracker),
-      send_timer_(loop) {}
+      send_timer_(loop),
+      next_samples_(loop) {}
 
 void QueryHandler::on_query(std::string_view query) {
   if (!deserialize(query, query_)) return;
   tracers_.reset();
+  next_samples_.cancel();
   unsent_.reset();
   awaited_ = reporter_.overlay().hosts_below();
   awaited_.insert(host_);
@@ -53,6 +55,8 @@ void QueryHandler::on_query(std::string_view query) {
 
   if (query_.subject() == proto::InspectQuery::STACKS) {
     trace();
+  } else if (query_.subject() == proto::InspectQuery::PROGRESS) {
+    check_progress();
   } else if (query_.subject() == proto::InspectQuery::PROCESSES) {
     answer_processes();
   } else if (ranks_have_started_) {
@@ -137,8 +141,49 @@ void QueryHandler::trace() {
   tracers_.emplace(loop_, signals_, query_, find_programs(), found, [this] { answer({}); });
 }
 
-void QueryHandler::answer(const Processes& processes) {
-  proto::QueryResult result;
+void QueryHandler::check_progress() {
+  if (!ranks_have_started_) {
+    proto::QueryResult result;
+    result.mutable_progress()->set_works(true);
+    answer({}, std::move(result));
+    return;
+  }
+  const std::vector<cgroup::Process> all = tracker_->process_set().processes();
+  std::map<Rank, ProgressMonitor::Subject> ranks;
+  std::set<pid_t> owned;
+  for (const auto& [rank, members] : tracker_->processes_by_rank(all)) {
+    ProgressMonitor::Subject& subject = ranks[rank];
+    subject.program = choose_program(members, members.front().pid, os::executable_of).pid;
+    subject.uses_mpi = fence_monitor_.has_connected(rank);
+    for (const cgroup::Process& member : members) {
+      subject.processes.push_back(member.pid);
+      owned.insert(member.pid);
+    }
+  }
+  // A process that has left its rank, as a daemon does, may still do the work that ranks wait for.
+  for (const cgroup::Process& process : all) {
+    if (!ranks.empty() && !owned.contains(process.pid))
+      ranks.begin()->second.processes.push_back(process.pid);
+  }
+  progress_.begin(std::move(ranks), query_.begins_wait());
+  sample_next();
+}
+
+void QueryHandler::sample_next() {
+  Processes wanted = progress_.next_to_sample();
+  if (wanted.empty()) {
+    proto::QueryResult result;
+    *result.mutable_progress() = progress_.result();
+    answer({}, std::move(result));
+    return;
+  }
+  // The pool that reports its end must not be replaced from within that call.
+  tracers_.emplace(loop_, signals_, query_, std::move(wanted),
+                   std::bind_front(&ProgressMonitor::on_stack, &progress_),
+                   [this] { next_samples_.soon([this] { sample_next(); }); });
+}
+
+void QueryHandler::answer(const Processes& processes, proto::QueryResult result) {
   for (const auto& [rank, process] : processes) *result.add_processes() = process;
   store_ranges(HostSet({number(host_), number(host_) + 1}), *result.mutable_answered_hosts());
   add(result);

@@ -2,13 +2,14 @@
 
 #include "launcher/agent/fence_monitor.h"
 #include "launcher/agent/process_tracker.h"
+#include "launcher/agent/progress_monitor.h"
 #include "launcher/agent/tracer_pool.h"
 
 namespace ramify::agent {
 
-// Answers the launcher's queries for processes and stacks. A new query cancels the previous one.
-// This host's result is merged with its subtree's and sent up: once if all come soon, and otherwise
-// at intervals, so that a slow or silent host delays only its own part.
+// Answers the launcher's queries for processes, stacks and progress. A new query cancels the
+// previous one. This host's result is merged with its subtree's and sent up: once if all come soon,
+// and otherwise at intervals, so that a slow or silent host delays only its own part.
 class QueryHandler {
  public:
   QueryHandler(EventLoop& loop, os::Signals& signals, const Reporter& reporter,
@@ -29,7 +30,9 @@ class QueryHandler {
   void answer_pids();
   void answer_processes();
   void trace();
-  void answer(const Processes& processes);
+  void check_progress();
+  void sample_next();
+  void answer(const Processes& processes, proto::QueryResult result = {});
   void add(const proto::QueryResult& result);
   void send();
 
@@ -46,6 +49,8 @@ class QueryHandler {
   std::optional<stacks::ResultMerger> unsent_;
   Timer send_timer_;
   std::optional<TracerPool> tracers_;
+  ProgressMonitor progress_;
+  Timer next_samples_;
 };
 
 // A rank is often a script that runs the user's program. This chooses the largest of its processes

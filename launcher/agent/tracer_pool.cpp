@@ -52,8 +52,11 @@ void TracerPool::start_next() {
 }
 
 Status TracerPool::start(Rank rank, const proto::RankProcess& process) try {
-  if (process.state() == 0)
-    return fail("it has {}", process.pid() != 0 ? "exited" : "yet to start");
+  if (process.state() == 0 && process.pid() == 0) return fail("it has yet to start");
+  if (process.state() == 0) {
+    on_stack_(rank, stacks::missing_stack("it has exited", proto::Stack::EXITED));
+    return {};
+  }
   const Duration left =
       host_trace_timeout - std::chrono::floor<Duration>(Clock::now() - start_time_);
   const auto late =
@@ -65,7 +68,7 @@ Status TracerPool::start(Rank rank, const proto::RankProcess& process) try {
 
   const Fd null = open_null();
   Fd output = make_memory_file();
-  const auto tracer = os::spawn({.command = stacks::tracer_command(process.pid(), query_),
+  const auto tracer = os::spawn({.command = stacks::tracer_command(process, query_),
                                  .environment = environ,
                                  .standard_streams = {null.get(), output.get(), null.get()},
                                  .attributes = {},

@@ -35,8 +35,9 @@ bool store_slice(const RangeSet<Id>& set, std::size_t start, Field& field) {
 
 }  // namespace
 
-proto::Stack missing_stack(std::string why) {
+proto::Stack missing_stack(std::string why, proto::Stack::Condition condition) {
   proto::Stack stack;
+  stack.set_condition(condition);
   stack.set_remark(std::move(why));
   return stack;
 }
@@ -46,6 +47,9 @@ void ResultMerger::add(const proto::QueryResult& result) {
   for (const proto::StackGroup& group : result.groups())
     add(group.stack(), load_ranges<Rank>(group.ranks()), load_ranges<HostId>(group.hosts()));
   answered_ |= load_ranges<HostId>(result.answered_hosts());
+  if (!result.has_progress()) return;
+  if (!progress_) progress_.emplace();
+  progress_->MergeFrom(result.progress());  // A field that is false or empty replaces nothing.
 }
 
 void ResultMerger::add(const proto::Stack& stack, const RankSet& ranks, const HostSet& hosts) {
@@ -67,6 +71,7 @@ void ResultMerger::add(const proto::Stack& stack, const RankSet& ranks, const Ho
 
 proto::QueryResult ResultMerger::merged() const {
   proto::QueryResult result;
+  if (progress_) *result.mutable_progress() = *progress_;
   result.mutable_processes()->Add(processes_.begin(), processes_.end());
   std::sort(result.mutable_processes()->pointer_begin(), result.mutable_processes()->pointer_end(),
             [](const auto* one, const auto* other) { return one->rank() < other->rank(); });
@@ -99,6 +104,7 @@ std::vector<proto::QueryResult> ResultMerger::pages(std::uint32_t number) const 
     filled = overhead + size;
     return all.emplace_back();
   };
+  if (progress_) *page_for(*progress_).mutable_progress() = *progress_;
   for (const proto::RankProcess& process : processes_) *page_for(process).add_processes() = process;
   for (const auto& [key, group] : groups_) {
     for (std::size_t start = 0;; start += ranges_per_slice) {

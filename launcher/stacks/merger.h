@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,9 +40,11 @@ class ResultMerger {
   std::vector<proto::RankProcess> processes_;
   std::map<std::string, Group> groups_;
   HostSet answered_;
+  std::optional<proto::Progress> progress_;
 };
 
 // A stack with no frames, which says why the real one could not be read.
-proto::Stack missing_stack(std::string why);
+proto::Stack missing_stack(std::string why,
+                           proto::Stack::Condition condition = proto::Stack::NORMAL);
 
 }  // namespace ramify::stacks

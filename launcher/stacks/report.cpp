@@ -17,26 +17,8 @@ constexpr std::size_t max_function_width = 48;
 constexpr std::size_t max_function_length = 240;
 constexpr std::size_t max_file_length = 80;
 
-// Any frame in an MPI library counts, since a call such as Open MPI's MPI_Finalize may leave none.
-bool is_mpi(const proto::StackFrame& frame) {
-  constexpr std::array libraries{"libmpi.", "libmpi_", "libmpich", "libmpifort.", "libmpicxx."};
-  return frame.function().starts_with("MPI_") ||
-         (!frame.function().empty() && std::ranges::any_of(libraries, [&](const char* library) {
-           return frame.module().starts_with(library);
-         }));
-}
-
 void shorten(std::string& text, std::size_t max_length) {
   if (text.size() > max_length) text.replace(max_length - 3, std::string::npos, "...");
-}
-
-proto::StackFrame normalized(proto::StackFrame frame) {
-  // PMPI_X and MPI_X are aliases, and a symbol table may give either.
-  if (frame.function().starts_with("PMPI_")) frame.mutable_function()->erase(0, 1);
-  shorten(*frame.mutable_function(), max_function_length);
-  shorten(*frame.mutable_module(), max_file_length);
-  shorten(*frame.mutable_file(), max_file_length);
-  return frame;
 }
 
 struct RankGroup {
@@ -51,8 +33,8 @@ std::vector<RankGroup> group_ranks(const proto::QueryResult& result, bool by_cal
   for (const proto::StackGroup& entry : result.groups()) {
     if (entry.stack().is_side_thread()) continue;
     // A rank that has been stopped within the call is not waiting in it.
-    const std::string call(entry.stack().remark().empty() ? mpi_call_of(entry.stack()).value_or("")
-                                                          : "");
+    const std::string call(
+        entry.stack().remark().empty() ? communication_call_of(entry.stack()).value_or("") : "");
     auto group =
         by_call && !call.empty() ? std::ranges::find(groups, call, &RankGroup::call) : groups.end();
     if (group == groups.end())
@@ -63,46 +45,9 @@ std::vector<RankGroup> group_ranks(const proto::QueryResult& result, bool by_cal
   return groups;
 }
 
-// "ranks 0-4,6 on n[1-2]".
-std::string describe_ranks(const RankSet& ranks, const HostSet& hosts,
-                           const proto::InspectResponse& response) {
-  RankSet shown;
-  for (const Range range : ranks.ranges().first(std::min(ranks.ranges().size(), max_ranges_shown)))
-    shown.insert(range);
-  const std::uint32_t hidden = ranks.size() - shown.size();
-  return fmt::format("{} {}{} on {}", ranks.size() == 1 ? "rank" : "ranks", shown.to_string(),
-                     hidden > 0 ? fmt::format(" and {} more", hidden) : "",
-                     fold_hosts(names_of(hosts, response)));
-}
-
-std::string location_of_frame(const proto::StackFrame& frame) {
-  return frame.file().empty() ? frame.module() : fmt::format("{}:{}", frame.file(), frame.line());
-}
-
 std::string label_of_frame(const proto::StackFrame& frame) {
   const std::string name = frame.function().empty() ? "??" : frame.function();
   return frame.offset() > 0 ? fmt::format("{}+{:#x}", name, frame.offset()) : name;
-}
-
-std::string draw_group(const proto::StackGroup& group, const proto::InspectResponse& response) {
-  const proto::Stack& stack = group.stack();
-  const RankSet ranks = load_ranges<Rank>(group.ranks());
-  std::string text = describe_ranks(ranks, load_ranges<HostId>(group.hosts()), response);
-  if (ranks.size() > 1) text += fmt::format(" ({} ranks)", ranks.size());
-  if (stack.is_side_thread()) text += ", in another thread";
-  if (stack.frames().empty()) return fmt::format("{}\n  no stack: {}\n", text, stack.remark());
-  if (!stack.remark().empty()) text += ": " + stack.remark();
-  text += '\n';
-
-  std::size_t width = 0;
-  for (const proto::StackFrame& frame : stack.frames())
-    width = std::clamp(label_of_frame(frame).size(), width, max_function_width);
-  for (const proto::StackFrame& frame : stack.frames()) {
-    const std::string line =
-        fmt::format("{:{}}  {}", label_of_frame(frame), width, location_of_frame(frame));
-    text += fmt::format("  {}\n", printable(trim(line)));
-  }
-  return text;
 }
 
 std::string draw_outliers(const Outliers& outliers, const proto::InspectResponse& response) {
@@ -116,11 +61,35 @@ std::string draw_outliers(const Outliers& outliers, const proto::InspectResponse
 }
 
 // Ranks in MPI_Finalize have given up on whatever the others wait for.
-bool is_waiting(const RankGroup& group) {
-  return !group.call.empty() && lowercase(group.call).find("mpi_finalize") == npos;
-}
+bool is_waiting(const RankGroup& group) { return !group.call.empty() && !is_finalize(group.call); }
 
 }  // namespace
+
+proto::StackFrame normalized(proto::StackFrame frame) {
+  // PMPI_X and MPI_X are aliases, and a symbol table may give either.
+  if (frame.function().starts_with("PMPI_")) frame.mutable_function()->erase(0, 1);
+  shorten(*frame.mutable_function(), max_function_length);
+  shorten(*frame.mutable_module(), max_file_length);
+  shorten(*frame.mutable_file(), max_file_length);
+  return frame;
+}
+
+// Any frame in an MPI library counts, since a call such as Open MPI's MPI_Finalize may leave none.
+bool is_mpi(const proto::StackFrame& frame) {
+  constexpr std::array libraries{"libmpi.", "libmpi_", "libmpich", "libmpifort.", "libmpicxx."};
+  return frame.function().starts_with("MPI_") ||
+         (!frame.function().empty() && std::ranges::any_of(libraries, [&](const char* library) {
+           return frame.module().starts_with(library);
+         }));
+}
+
+bool is_system(const proto::StackFrame& frame) {
+  constexpr std::array libraries{"libc.",     "libc-", "libpthread", "librt",
+                                 "libstdc++", "ld-",   "vdso"};
+  return frame.module() == kernel_module ||
+         std::ranges::any_of(
+             libraries, [&](const char* library) { return frame.module().starts_with(library); });
+}
 
 proto::Stack choose_frames(std::size_t depth,
                            const std::function<proto::StackFrame(std::size_t)>& look_up,
@@ -137,7 +106,7 @@ proto::Stack choose_frames(std::size_t depth,
   proto::Stack stack;
   if (frames.size() > max_frames) {
     frames.resize(max_frames);
-    stack.set_remark("the outer frames are left out");
+    stack.set_remark(outer_frames_remark);
   }
   stack.mutable_frames()->Add(frames.begin(), frames.end());
   return stack;
@@ -149,6 +118,19 @@ std::optional<std::string_view> mpi_call_of(const proto::Stack& stack) {
   }
   return std::nullopt;
 }
+
+std::optional<std::string_view> communication_call_of(const proto::Stack& stack) {
+  if (const auto call = mpi_call_of(stack)) return call;
+  for (int i = stack.frames_size(); i-- > 0;) {
+    const std::string_view function = stack.frames(i).function();
+    if (function.starts_with("c10d::") || function.starts_with("gloo::") ||
+        (function.starts_with("nccl") && stack.frames(i).module().starts_with("lib")))
+      return function.substr(0, function.find('('));
+  }
+  return std::nullopt;
+}
+
+bool is_finalize(std::string_view call) { return lowercase(call).find("mpi_finalize") != npos; }
 
 Outliers find_outliers(const proto::QueryResult& result) {
   std::vector<RankGroup> groups = group_ranks(result, true);
@@ -169,6 +151,43 @@ Outliers find_outliers(const proto::QueryResult& result) {
   // If the ranks are split evenly, the outliers are those that keep the others waiting.
   const bool is_clear = outliers.others + (others_wait_alone ? 1 : 0) > outliers.ranks.size();
   return majority.has_frames && is_clear ? outliers : Outliers();
+}
+
+std::string describe_ranks(const RankSet& ranks, const HostSet& hosts,
+                           const proto::InspectResponse& response) {
+  RankSet shown;
+  for (const Range range : ranks.ranges().first(std::min(ranks.ranges().size(), max_ranges_shown)))
+    shown.insert(range);
+  const std::uint32_t hidden = ranks.size() - shown.size();
+  return fmt::format("{} {}{} on {}", ranks.size() == 1 ? "rank" : "ranks", shown.to_string(),
+                     hidden > 0 ? fmt::format(" and {} more", hidden) : "",
+                     fold_hosts(names_of(hosts, response)));
+}
+
+std::string location_of_frame(const proto::StackFrame& frame) {
+  return frame.file().empty() ? frame.module() : fmt::format("{}:{}", frame.file(), frame.line());
+}
+
+std::string draw_group(const proto::StackGroup& group, const proto::InspectResponse& response) {
+  const proto::Stack& stack = group.stack();
+  const RankSet ranks = load_ranges<Rank>(group.ranks());
+  std::string text = describe_ranks(ranks, load_ranges<HostId>(group.hosts()), response);
+  if (ranks.size() > 1) text += fmt::format(" ({} ranks)", ranks.size());
+  if (stack.is_side_thread())
+    text += stack.is_child_process() ? ", in a child process" : ", in another thread";
+  if (stack.frames().empty()) return fmt::format("{}\n  no stack: {}\n", text, stack.remark());
+  if (!stack.remark().empty()) text += ": " + stack.remark();
+  text += '\n';
+
+  std::size_t width = 0;
+  for (const proto::StackFrame& frame : stack.frames())
+    width = std::clamp(label_of_frame(frame).size(), width, max_function_width);
+  for (const proto::StackFrame& frame : stack.frames()) {
+    const std::string line =
+        fmt::format("{:{}}  {}", label_of_frame(frame), width, location_of_frame(frame));
+    text += fmt::format("  {}\n", printable(trim(line)));
+  }
+  return text;
 }
 
 // The rarest stacks and the conclusion come last, where they stay on the screen.

@@ -12,7 +12,8 @@
 // can hang on a stuck rank or a dead file server, so an agent never does it itself.
 namespace ramify::stacks {
 
-std::vector<std::string> tracer_command(pid_t pid, const proto::InspectQuery& query);
+std::vector<std::string> tracer_command(const proto::RankProcess& process,
+                                        const proto::InspectQuery& query);
 
 // "ramify trace".
 int run_tracer(std::span<const std::string> arguments);

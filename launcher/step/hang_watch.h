@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "base/step_result.h"
+#include "launcher/step/hang_schedule.h"
 #include "launcher/step/inspect_server.h"
 
 namespace ramify::step {
@@ -19,11 +21,27 @@ class HangWatch {
   };
 
   // The tree must be complete.
-  HangWatch(EventLoop& /*loop*/, InspectServer& /*inspection*/, const Worlds& /*worlds*/,
-            Duration /*timeout*/, const Actions& /*actions*/) {}
+  HangWatch(EventLoop& loop, InspectServer& inspection, const Worlds& worlds, Duration timeout,
+            const Actions& actions);
 
   // Some rank has printed, or the step has been resumed after a stop.
-  void on_progress() {}
+  void on_progress() { schedule_.on_progress(Clock::now()); }
+
+ private:
+  using Handler = void (HangWatch::*)(const proto::InspectResponse&);
+
+  void query_when_due();
+  void ask(const proto::InspectQuery& query, Handler handler);
+  void on_answer(const proto::InspectResponse& answer);
+  void on_stacks(const proto::InspectResponse& response);
+
+  InspectServer& inspection_;
+  Duration timeout_;
+  Actions actions_;
+  HangSchedule schedule_;
+  Timer timer_;
+  bool has_warned_ = false;
+  std::shared_ptr<void> lifetime_ = std::make_shared<char>();  // An answer may outlive this object.
 };
 
 }  // namespace ramify::step

@@ -17,6 +17,8 @@ inline constexpr std::chrono::seconds stacks_timeout{45};
 // their queries to every agent, one query at a time, and merges the results.
 class InspectServer {
  public:
+  using Reply = ControlSocket::Reply;
+
   // If a debugger has started the launcher, this changes the plan so that ranks start stopped.
   InspectServer(EventLoop& loop, overlay::OverlayNode& overlay, proto::LaunchPlan& plan,
                 const Worlds& worlds);
@@ -26,13 +28,13 @@ class InspectServer {
   void on_result(std::string_view result);
   // `done` gets the stacks as 'ramify stacks' prints them.
   void gather_stacks(std::function<void(const std::string& text)> done);
+  // Asks every agent, once the earlier queries have been answered.
+  void enqueue(const proto::InspectQuery& query, Reply reply);
 
  private:
   class Proctable;
-  using Reply = ControlSocket::Reply;
 
   void on_query(const proto::InspectQuery& query, Reply reply);
-  void enqueue(const proto::InspectQuery& query, Reply reply);
   void begin_query();
   void await_hosts();
   void finish_query();
