@@ -52,14 +52,20 @@ from the call into MPI, or else the innermost function, out to *main*. Frames
 have a file and a line if the program was built with *-g*. Stacks that differ
 only in the place within the innermost function count as equal.
 
+If *py-spy* is on a Python rank's *PATH*, beside its interpreter or on the agent's
+*PATH*, Python's functions take the place of the interpreter's frames. Their
+*module* is *Python*.
+
 If more than half of the ranks are in one MPI function or have one stack, the
 last line names the others. It also does so if half are in one MPI function and
-the rest are outside MPI.
+the rest are outside MPI. Calls of Gloo, NCCL and PyTorch's c10d count as MPI's
+do.
 
 Each thread is stopped by *ptrace*(2) while its stack is walked. As under a
-debugger, a call such as *epoll_wait*(2) may then return EINTR. A stopped rank
-stays stopped. For a rank that cannot be traced, the reason stands in place of
-the stack.
+debugger, a call such as *epoll_wait*(2) may then return EINTR. On x86-64 the
+call is repeated instead, with its whole timeout. A stopped rank stays stopped.
+For a rank that cannot be traced, the reason is shown, with the kernel's function
+in which it sleeps if that is known.
 
 # OPTIONS
 
@@ -92,8 +98,9 @@ the stack.
 
 # LIMITS
 
-*stacks* needs elfutils' _libdw.so.1_ on the ranks' hosts. It shows machine
-code's frames, so Python's functions do not appear, nor do inlined ones.
+*stacks* needs elfutils' _libdw.so.1_ on the ranks' hosts. Inlined functions
+do not appear. *py-spy* gets 5 seconds for a rank, and must know its version of
+Python.
 
 It walks the innermost 1,000 frames of a stack and shows 100, and keeps 1,000
 different stacks. A host traces 8 ranks at a time, and gives up on a rank after
@@ -120,4 +127,4 @@ ramify ps --json | jq '.ranks[] | select(.state != "running")'
 # SEE ALSO
 
 *ramify*(1), *ramify-run*(1), and _docs/inspecting.md_ in Ramify's sources, which
-covers debuggers.
+covers debuggers and *--hang-timeout*.
