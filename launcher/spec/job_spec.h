@@ -163,7 +163,8 @@ enum class Transport { tcp, pipe, ofi };
 struct Policy {
   ExitPolicy exit;
   ExitStatuses statuses;
-  RestartPolicy restart;
+  // With braces or no initializer, GCC 12 warns that its set may be used uninitialized.
+  RestartPolicy restart = RestartPolicy();
   std::optional<Duration> timeout;  // For all attempts together.
   std::optional<Duration> hang_timeout;
   bool stacks_on_timeout = false;
