@@ -150,7 +150,7 @@ class FuzzedDaemon {
                           mutate_encoding(valid.substr(prefix_size), input));
     mutate(request, input);
     std::set<std::uint64_t> seen;
-    require(overlay::admit(request, seen) && !node::admit(request, seen),
+    require(overlay::admit(request, seen) && !overlay::admit(request, seen),
             "only a replay is refused");
     std::ignore = tree::net::decode_bootstrap_request(request.bootstrap());
 
