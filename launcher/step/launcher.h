@@ -28,6 +28,8 @@ class AllocationHandle {
   // Asks that the step hold this many CPUs in all, for spawned ranks. `done` gets what the step
   // then holds on those nodes, which may be less. A node that the answer lacks has no limit.
   virtual void grow_step(const CpuCounts& wanted, std::function<void(HeldResources)> done) = 0;
+  // The step is about to start this attempt, which counts from 0.
+  virtual void on_restart(std::uint32_t /*attempt*/, const StepResult& /*cause*/) {}
   virtual void on_step_ended(const StepResult& result) = 0;
 };
 
