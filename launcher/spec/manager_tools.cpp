@@ -159,10 +159,10 @@ ShellChoice choose_remote_shell(std::span<const std::string> addresses,
 
 void resolve_remote_shell(Allocation& allocation, const Placement& placement,
                           const InvocationContext& context) {
-  // Spawned ranks use the same shell, so it must reach their nodes as well.
+  // Spawned ranks and spares use the same shell, so it must reach their nodes as well.
   std::vector<Node*> nodes;
   std::vector<std::string> addresses;
-  for (std::vector<Node>* list : {&allocation.nodes, &allocation.spawn_nodes}) {
+  for (std::vector<Node>* list : {&allocation.nodes, &allocation.spawn_nodes, &allocation.spares}) {
     for (Node& node : *list) {
       nodes.push_back(&node);
       addresses.push_back(node.address.empty() ? node.name : node.address);
