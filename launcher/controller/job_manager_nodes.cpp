@@ -24,6 +24,7 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
   if (entry.record.incarnation() != registration.incarnation())
     on_node_down(node, "its daemon was started anew");
   withdraw_offers(entry.jobs);  // They may have been lost with the last connection.
+  node_table_[node].stale_jobs.clear();  // It lists them again, and may have missed their ends.
   last_starts_.erase(node);
   node_table_.mark_up(node, registration.incarnation());
   node_table_[node].max_jobs = registration.max_jobs();

@@ -374,5 +374,17 @@ TEST_F(OutageTest, AnEndedTaskThatIsRequeuedObeysTheThrottleOfToday) {
   EXPECT_THAT(states(1, 2), ElementsAre("pending", "running"));
 }
 
+TEST_F(OutageTest, ANodeThatReconnectsIsToldAgainToEndAJobThatWasGivenUp) {
+  submit(batch_job(1));
+  cut_off(n1);
+  run(inventory.settings().slurmd_timeout + 1s);
+  register_daemon(n1);
+  daemons.at(n1).is_cut_off = true;
+  run();
+  register_daemon(n1);
+  run();
+  EXPECT_THAT(daemons.at(n1).jobs, IsEmpty());
+}
+
 }  // namespace
 }  // namespace ramify::controller
