@@ -50,7 +50,8 @@ one, for up to 10 seconds. A request that is sent twice is carried out once.
 
 *log*
 	List the events of a job and of its steps, which are named *17.batch*,
-	*17.extern*, *17.0* and so on.
+	*17.extern*, *17.0* and so on. A step's first 100 restarts are listed, and then
+	those whose number is a power of two.
 
 *wait*
 	Wait for the jobs to end. Return the status of the oldest that failed, and say

@@ -107,6 +107,11 @@ and the first nodes take the remainder. Nodes of lower weight are used first.
 *--hold*
 	Wait for *ramify release*.
 
+*-k*, *--no-kill*
+	Go on without a node that is lost, unless it runs the script or is the last.
+	Later steps use the remaining nodes. *ramify run* lacks this option, and gives
+	it to the job of a step that has *--survive* or *--restarts*.
+
 ## For submit alone
 
 *--wrap* _line_

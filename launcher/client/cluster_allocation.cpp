@@ -6,6 +6,7 @@
 #include "launcher/client/completion_handover.h"
 #include "launcher/client/first_release.h"
 #include "launcher/client/job_result.h"
+#include "launcher/client/restart_log.h"
 
 namespace ramify::client {
 namespace {
@@ -97,11 +98,16 @@ void ClusterAllocation::listen(Events events) {
   controller_.listen([this, events = std::move(events)](const RpcResponse& response) {
     if (response.has_signal() && events.signalled) events.signalled(response.signal());
     if (response.has_grown() && on_grown_) {
-      controller_.drop_last_request();
+      controller_.drop_requests(proto::RpcRequest::kGrow);
       step::HeldResources held;
       for (const proto::NodeAllocation& node : response.grown().nodes())
         held[node.name()] = node.resources();
       std::exchange(on_grown_, nullptr)(std::move(held));
+    }
+    if (response.has_restarts_logged()) {
+      controller_.drop_requests(proto::RpcRequest::kStepRestarts);
+      has_unanswered_restarts_ = false;
+      send_restarts();
     }
     if (!response.has_revoked()) return;
     was_revoked_ = true;
@@ -118,6 +124,25 @@ void ClusterAllocation::grow_step(const step::CpuCounts& wanted,
   rpc.mutable_grow()->set_step_token(completion_.step_token());
   rpc.mutable_grow()->mutable_cpus()->insert(wanted.begin(), wanted.end());
   on_grown_ = std::move(done);
+  controller_.send(std::move(rpc));
+}
+
+void ClusterAllocation::on_restart(std::uint32_t attempt, const StepResult& cause) {
+  if (!must_complete_ || !is_logged_attempt(attempt)) return;
+  proto::StepRestarts::Restart& restart = *unsent_restarts_.add_restarts();
+  restart.set_attempt(attempt);
+  restart.set_cause(cause.message.empty() ? fmt::format("it failed with status {}", cause.status)
+                                          : cause.message.substr(0, max_restart_cause));
+  if (!has_unanswered_restarts_) send_restarts();
+}
+
+void ClusterAllocation::send_restarts() {
+  if (unsent_restarts_.restarts().empty()) return;
+  proto::RpcRequest rpc;
+  *rpc.mutable_step_restarts() = std::exchange(unsent_restarts_, {});
+  rpc.mutable_step_restarts()->set_job(completion_.job());
+  rpc.mutable_step_restarts()->set_step_token(completion_.step_token());
+  has_unanswered_restarts_ = true;
   controller_.send(std::move(rpc));
 }
 
@@ -145,6 +170,7 @@ void ClusterAllocation::complete(const JobResult& job_failure) {
     *completion_.mutable_job_result() =
         job_failure.status() == 0 ? make_result(JobResult::SUCCEEDED) : job_failure;
   }
+  send_restarts();
   const TimePoint ended = Clock::now();
   proto::RpcRequest rpc;
   *rpc.mutable_completion() = completion_;

@@ -30,6 +30,7 @@ class ClusterAllocation final : public step::AllocationHandle {
   void listen(Events events) override;
   void grow_step(const step::CpuCounts& wanted,
                  std::function<void(step::HeldResources)> done) override;
+  void on_restart(std::uint32_t attempt, const StepResult& cause) override;
   void on_step_ended(const StepResult& result) override;
   // The command that 'ramify alloc' or salloc ran in the job has ended.
   void on_command_ended(const StepResult& result);
@@ -37,6 +38,7 @@ class ClusterAllocation final : public step::AllocationHandle {
  private:
   Granted<proto::RpcResponse> await(proto::RpcRequest rpc, proto::RpcResponse::KindCase wanted);
   void set_job(const proto::Job& job, const proto::NodeEndpoint& first_node);
+  void send_restarts();
   // A `job_failure` with status 0 stands for success.
   void complete(const proto::JobResult& job_failure);
 
@@ -45,6 +47,9 @@ class ClusterAllocation final : public step::AllocationHandle {
   proto::Completion completion_;
   proto::NodeEndpoint first_node_;
   std::function<void(step::HeldResources)> on_grown_;
+  // These wait while earlier ones lack an answer, since the controller takes few requests at once.
+  proto::StepRestarts unsent_restarts_;
+  bool has_unanswered_restarts_ = false;
   bool holds_job_ = false;
   bool must_complete_ = false;
   bool was_revoked_ = false;

@@ -26,8 +26,10 @@ class ControllerClient {
   Result<proto::RpcResponse> call(proto::RpcRequest request);
   // Sends a request that stands beside the earlier ones, and does not wait.
   void send(proto::RpcRequest request);
-  // The latest request has been answered, and is not to be sent again.
-  void drop_last_request() { outstanding_.pop_back(); }
+  // The requests of this kind have been answered, and are not to be sent again.
+  void drop_requests(proto::RpcRequest::KindCase kind) {
+    std::erase_if(outstanding_, [&](const auto& request) { return request.kind_case() == kind; });
+  }
   // Prints the controller's notices, and returns its next other response.
   Result<proto::RpcResponse> next();
 

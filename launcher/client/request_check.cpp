@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/duration.h"
+#include "base/ids.h"
 #include "launcher/client/job_result.h"
 #include "launcher/spec/request_fields.h"
 
@@ -81,7 +82,8 @@ bool sets_only_users_fields(const proto::Job& job) {
             Job::kPriorityFieldNumber, Job::kHeldFieldNumber, Job::kNotBeforeFieldNumber,
             Job::kWarningFieldNumber, Job::kWarningLeadMsFieldNumber, Job::kMetadataFieldNumber,
             Job::kHasSlurmVariablesFieldNumber, Job::kForbidsRequeueFieldNumber,
-            Job::kWantsRequeueFieldNumber, Job::kOutlivesClientFieldNumber});
+            Job::kWantsRequeueFieldNumber, Job::kOutlivesClientFieldNumber,
+            Job::kOutlivesNodesFieldNumber});
 }
 
 Status check_submission(const proto::Submission& submission) {
@@ -108,6 +110,7 @@ Status check_submission(const proto::Submission& submission) {
 Status check_step(const proto::StepRequest& step) {
   return first_error({check_size("the step's name", step.program().size(), max_name_size),
                       check_resources(step.request()),
+                      require(step.spares() <= max_hosts, "too many spares"),
                       require(step.token().size() <= max_token_size, "an overlong token"),
                       require(step.job().empty() || !step.token().empty(), "no token")});
 }

@@ -17,7 +17,8 @@ bool takes_cpus(const proto::StepRequest& step) { return !step.overlaps() && !st
 
 // Steps with the same demand fit in the same places.
 std::string demand_of(const proto::StepRequest& step) {
-  return fmt::format("{:d}{}", takes_cpus(step), step.request().SerializeAsString());
+  return fmt::format("{:d}{:d}{:d}{} {}", takes_cpus(step), step.inherits_nodes(),
+                     step.inherits_ranks(), step.spares(), step.request().SerializeAsString());
 }
 
 }  // namespace

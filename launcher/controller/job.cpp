@@ -6,6 +6,7 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "launcher/client/job_usage.h"
+#include "launcher/client/restart_log.h"
 
 namespace ramify::controller {
 namespace {
@@ -23,12 +24,35 @@ JobResult with_step_failure(const JobResult& result, JobResult of_step) {
   return of_step;
 }
 
-void insert_nodes(proto::Job& job, const std::map<int, NodeAllocation>& by_index) {
-  Job::Nodes& nodes = *job.mutable_nodes();
-  for (const auto& [index, node] : by_index) {
-    *nodes.Add() = node;
-    std::rotate(nodes.pointer_begin() + index, nodes.pointer_end() - 1, nodes.pointer_end());
+void insert_node(Job::Nodes& nodes, int index, const NodeAllocation& node) {
+  *nodes.Add() = node;
+  std::rotate(nodes.pointer_begin() + index, nodes.pointer_end() - 1, nodes.pointer_end());
+}
+
+// A record is that of a job or of a step. Returns whether it had the node.
+bool move_to_lost_nodes(auto& record, const std::string& name) {
+  Job::Nodes& nodes = *record.mutable_nodes();
+  const auto found = std::ranges::find(nodes, name, &NodeAllocation::name);
+  if (found == nodes.end()) return false;
+  proto::LostNode& lost = *record.add_lost_nodes();
+  lost.set_index(static_cast<std::uint32_t>(found - nodes.begin()));
+  *lost.mutable_node() = *found;
+  nodes.erase(found);
+  return true;
+}
+
+// The history has all the nodes of a job or a step, with what it used on each.
+void restore_lost_nodes(auto& record) {
+  for (int i = record.lost_nodes_size() - 1; i >= 0; --i) {
+    const proto::LostNode& lost = record.lost_nodes(i);
+    insert_node(*record.mutable_nodes(), static_cast<int>(lost.index()), lost.node());
   }
+  record.clear_lost_nodes();
+}
+
+void restore_nodes(proto::Job& job, const std::map<int, NodeAllocation>& removed) {
+  for (const auto& [index, node] : removed) insert_node(*job.mutable_nodes(), index, node);
+  restore_lost_nodes(job);
 }
 
 }  // namespace
@@ -37,6 +61,7 @@ Job::Job(proto::Job record, JobContext& context) : record_(std::move(record)), c
   if (is(proto::Job::PENDING) || is(proto::Job::ENDED)) return;
   begin_run();
   run.is_dispatched = true;
+  run.lost_a_node = !record_.lost_nodes().empty();
   // Formats 1 and 2 have the running steps in the record.
   if (record_.steps().empty()) return;
   for (JobStep& step : std::exchange(*edit().mutable_steps(), {})) {
@@ -103,6 +128,34 @@ bool Job::would_be_requeued() const {
   return wants && record_.is_batch() && record_.node_losses() < settings.max_batch_requeue;
 }
 
+// A heterogeneous job needs a node for each of its components.
+bool Job::can_go_on_without(NodeId node) const {
+  if (!record_.outlives_nodes() || !is(proto::Job::RUNNING) || has_script_on(node)) return false;
+  const std::uint32_t component = record_.nodes(index_of(node)).component();
+  return std::ranges::count(record_.nodes(), component, &NodeAllocation::component) > 1;
+}
+
+void Job::drop_node(NodeId node, const std::function<std::string(NodeId)>& daemon_on) {
+  const std::string& name = context_.inventory[node].name;
+  const int index = index_of(node);
+  move_to_lost_nodes(edit(), name);
+  run.placement.erase(run.placement.begin() + index);
+  run.busy_nodes.erase(node);
+  run.unconfirmed_nodes.erase(node);
+  run.lost_a_node = true;
+  if (index == 0) record_.set_first_daemon(daemon_on(run.placement.front().node));
+  for (auto& [step_number, step] : steps_) {
+    if (move_to_lost_nodes(step, name)) context_.unsaved.running_steps.emplace_back(id(), step);
+  }
+  step_scheduler_.reset();
+}
+
+bool Job::has_dropped(std::string_view node) const {
+  return std::ranges::any_of(record_.lost_nodes(), [&](const proto::LostNode& lost) {
+    return lost.node().name() == node;
+  });
+}
+
 // A requeue that a user has asked for stays. Any other follows from the result.
 void Job::set_result(JobResult result) {
   if (result.requeue().token().empty()) result.clear_requeue();
@@ -116,7 +169,7 @@ void Job::set_result(JobResult result) {
 proto::Job Job::ended_run() const {
   proto::Job ended = record_;
   ended.set_state(proto::Job::ENDED);
-  insert_nodes(ended, run.removed_nodes);
+  restore_nodes(ended, run.removed_nodes);
   if (ended.ended() == 0) ended.set_ended(store_time(end_time()));
   return ended;
 }
@@ -145,7 +198,7 @@ void Job::begin_ending(const JobResult& result) {
 
 void Job::finish() {
   edit().set_state(proto::Job::ENDED);
-  insert_nodes(record_, std::exchange(run.removed_nodes, {}));
+  restore_nodes(record_, std::exchange(run.removed_nodes, {}));
   record_.set_ended(store_time(end_time()));
   log("", fmt::format("ended: {}, status {}", state_of(record_), record_.result().status()));
 }
@@ -199,6 +252,7 @@ void Job::return_to_pending() {
   record_.clear_suspend_time();
   record_.clear_suspended_ms();
   record_.clear_nodes();
+  record_.clear_lost_nodes();
   record_.clear_next_step();
   record_.clear_step_failure();
   record_.clear_result();
@@ -276,6 +330,22 @@ JobStep Job::grow_step(const proto::GrowRequest& request) {
   return held;
 }
 
+// A launcher repeats its report to the next controller.
+void Job::log_restarts(const proto::StepRestarts& report) {
+  JobStep* step = find_step(report.step_token());
+  if (!step) return;
+  for (const proto::StepRestarts::Restart& restart : report.restarts()) {
+    const std::uint32_t attempt = restart.attempt();
+    if (attempt <= step->logged_attempt() || !client::is_logged_attempt(attempt)) continue;
+    step->set_logged_attempt(attempt);
+    const std::string_view cause = restart.cause();
+    log(std::to_string(step->number()),
+        fmt::format("restarts, attempt {}: {}", attempt,
+                    cause.substr(0, std::min(cause.find('\n'), client::max_restart_cause))));
+  }
+  context_.unsaved.running_steps.emplace_back(id(), *step);
+}
+
 void Job::end_step(std::string_view token, JobResult result) {
   const JobStep* step = find_step(token);
   if (!step) return;
@@ -288,6 +358,7 @@ void Job::end_step(std::string_view token, JobResult result) {
 }
 
 void Job::archive_step(JobStep step, JobResult result) {
+  restore_lost_nodes(step);
   step.set_ended(store_time(context_.now));
   *step.mutable_result() = std::move(result);
   context_.unsaved.ended_steps.push_back({id(), record_.restarts(), std::move(step)});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -98,6 +99,8 @@ class Job {
   bool has_script_on(NodeId node) const { return record_.is_batch() && index_of(node) == 0; }
   // Whether this run would be followed by another if it lost a node.
   bool would_be_requeued() const;
+  // Whether this run would go on if it lost that node.
+  bool can_go_on_without(NodeId node) const;
   proto::Job ended_run() const;  // The record as it would be if the job ended now.
 
   // An event that does not apply in the current state changes nothing. So the first End decides.
@@ -106,6 +109,9 @@ class Job {
   void withdraw_offer() { run = {}; }
   // The first node has said whether it has the job.
   void confirm_start(bool has_started);
+  // The job and its steps go on without the node. `daemon_on` gives a daemon's incarnation.
+  void drop_node(NodeId node, const std::function<std::string(NodeId)>& daemon_on);
+  bool has_dropped(std::string_view node) const;
   Status update(const proto::JobUpdate& change, const ReservationTable& reservations);
   Status set_suspended(bool suspended, const ReservationTable& reservations);
   void set_dependencies(const DependencySpec& depends_on) { depends_on.apply_to(edit()); }
@@ -130,6 +136,7 @@ class Job {
   Result<std::optional<JobStep>> start_step(const proto::StepRequest& request);
   // Returns what the step then holds of each node in the request.
   JobStep grow_step(const proto::GrowRequest& request);
+  void log_restarts(const proto::StepRestarts& report);
   void end_step(std::string_view token, JobResult result);
 
   Scheduling scheduling;

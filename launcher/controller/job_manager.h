@@ -134,6 +134,7 @@ class JobManager {
 
   // job_manager_outages.cpp
   void lose_node(Job& job, NodeId node);
+  void go_on_without(Job& job, NodeId node, const std::string& reason);
   bool is_first_daemon(const Job& job, NodeId node) const;
   void change_result(Job& job, JobResult result);
   void take_script_result(Job& job, const JobResult& result);

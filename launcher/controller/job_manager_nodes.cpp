@@ -23,7 +23,7 @@ void JobManager::on_registration(NodeId node, const proto::NodeRegistration& reg
   const NodeTable::Entry& entry = node_table_[node];
   if (entry.record.incarnation() != registration.incarnation())
     on_node_down(node, "its daemon was started anew");
-  withdraw_offers(entry.jobs);  // They may have been lost with the last connection.
+  withdraw_offers(entry.jobs);           // They may have been lost with the last connection.
   node_table_[node].stale_jobs.clear();  // It lists them again, and may have missed their ends.
   last_starts_.erase(node);
   node_table_.mark_up(node, registration.incarnation());
@@ -84,6 +84,11 @@ void JobManager::on_job_status(NodeId node, const proto::NodeJobStatus& report) 
     if (event.drains_node())
       node_table_.drain(node, fmt::format("in job {}, {}", label_of(job.record()), event.text()));
   }
+  // A node that was cut off may have ended its part before the controller gave it up.
+  if (report.result().reason() == JobResult::NODE_LOST && job.can_go_on_without(node)) {
+    go_on_without(job, node, report.result().detail());
+    return on_stale_status(node, report);
+  }
   if (report.has_result() && report.result().kind() != JobResult::TIMEOUT) {
     end(id, report.result());
   } else if (report.has_result() && (!job.record().is_batch() || job.index_of(node) == 0)) {
@@ -113,9 +118,9 @@ void JobManager::on_stale_status(NodeId node, const proto::NodeJobStatus& report
     needs_pass_ = true;
   }
   // A node can have run a pending job only if the database is an older copy.
-  if (const Job* job = queue_.find(id); !job || job->is(proto::Job::ENDED) ||
-                                        job->is(proto::Job::PENDING) ||
-                                        report.restarts() < job->record().restarts())
+  if (const Job* job = queue_.find(id);
+      !job || job->is(proto::Job::ENDED) || job->is(proto::Job::PENDING) ||
+      report.restarts() < job->record().restarts() || job->has_dropped(inventory()[node].name))
     forget_after_save(node, id, report.restarts());
   settle_uncertain_run(node, report);
 }

@@ -87,6 +87,7 @@ void JobManager::on_node_shutdown(NodeId node, const std::string& reason) {
 void JobManager::lose_node(Job& job, NodeId node) {
   // Only the time limit clears a node of a running job. The node's next daemon must not start it.
   if (!job.run.busy_nodes.contains(node)) return end(job.id(), timeout_result(job.record()));
+  if (job.can_go_on_without(node)) return go_on_without(job, node, node_table_[node].reason);
   job.run.lost_a_node = true;
   save_running_steps(job, node);
   const bool has_script = job.has_script_on(node);
@@ -95,13 +96,32 @@ void JobManager::lose_node(Job& job, NodeId node) {
   loss.set_is_uncertain(has_script && !job.run.has_script_result);
   if (JobResult result = job.record().result(); job.is(proto::Job::RUNNING)) {
     end(job.id(), loss);
-  } else if (result.kind() == JobResult::FAILED && !has_script) {
+  } else if (result.kind() == JobResult::FAILED && !has_script && !job.record().outlives_nodes()) {
     change_result(job, loss);  // Its steps have noticed the loss sooner than the controller.
   } else if (loss.is_uncertain() && is_presumed(result)) {
     result.set_is_uncertain(true);
     change_result(job, result);
   }
   release_node(job, node);
+}
+
+// The steps are not told, since their launchers find the loss themselves. If the node returns, what
+// it has of the job is stale, and is ended like a job that was given up.
+void JobManager::go_on_without(Job& job, NodeId node, const std::string& reason) {
+  save_running_steps(job, node);
+  node_table_.release(job);
+  queue_.modify(job, [&] {
+    job.drop_node(node, [this](NodeId first) { return node_table_[first].record.incarnation(); });
+  });
+  node_table_.occupy(job);
+  // The node that is now the first may have reported the start already.
+  if (job.record().is_starting() &&
+      !job.run.unconfirmed_nodes.contains(job.run.placement.front().node))
+    job.confirm_start(true);
+  job.log("", fmt::format("lost node {}: {}. It goes on with {}", inventory()[node].name, reason,
+                          client::hosts_of(job.nodes())));
+  needs_pass_ = true;
+  if (job.is_ready()) actions_.on_change(job);
 }
 
 // Release 0.1.0 did not record the daemon.

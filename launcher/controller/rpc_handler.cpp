@@ -37,6 +37,11 @@ Status RpcHandler::dispatch(ClientId client, const RpcRequest& rpc) {
       if (const JobId id{rpc.grow().job()}; manager_.queue().find(id))
         *responses_.add(client).mutable_grown() = manager_.job_for_steps(id).grow_step(rpc.grow());
       break;
+    case RpcRequest::kStepRestarts:
+      if (const JobId id{rpc.step_restarts().job()}; manager_.queue().find(id))
+        manager_.job_for_steps(id).log_restarts(rpc.step_restarts());
+      responses_.add(client).mutable_restarts_logged();
+      break;
     case RpcRequest::kCompletion: {
       allocations_.on_completion(client, rpc.completion());
       const Job* job = manager_.queue().find(JobId{rpc.completion().job()});

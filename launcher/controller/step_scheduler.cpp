@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/host_list.h"
+#include "base/layout.h"
 #include "launcher/spec/request_fields.h"
 #include "sched/checker.h"
 
@@ -68,14 +69,33 @@ bool names_all_gpus(const sched::Request& request, const proto::Job& job) {
          total_gpus(request) == total_gpus(job.request());
 }
 
+std::uint32_t ranks_of(const proto::Job& job) {
+  std::uint32_t ranks = 0;
+  for (const NodeAllocation& held : job.nodes()) ranks += held.ranks();
+  return ranks;
+}
+
 // A step that names no nodes may use any number of its job's, and by default has all of its ranks.
-void size_by_job(sched::Request& request, const proto::Job& job) {
+void size_by_job(sched::Request& request, spec::SpareTerms& terms, const proto::Job& job) {
   if (request.ranks() == 0 && request.ranks_per_node() == 0 && request.constraint().empty()) {
-    for (const NodeAllocation& held : job.nodes())
-      request.set_ranks(request.ranks() + held.ranks());
+    request.set_ranks(ranks_of(job));
+    terms.inherits_ranks = true;
   }
   request.set_min_nodes(1);
   request.set_max_nodes(job.nodes_size());
+  terms.inherits_nodes = true;
+}
+
+// The variables from which a step inherits its size still describe the job as it started.
+void leave_out_lost_nodes(sched::Request& request, spec::SpareTerms terms, const proto::Job& job) {
+  const auto left = static_cast<std::uint32_t>(job.nodes_size());
+  if (job.lost_nodes().empty() || !terms.inherits_nodes || request.max_nodes() <= left) return;
+  // An overcommitted job has more ranks than its record says, so only their share is known.
+  const std::uint32_t share = divide_up(request.ranks(), request.max_nodes()) * left;
+  if (terms.inherits_ranks)
+    request.set_ranks(std::min(request.ranks(), request.oversubscribe() ? share : ranks_of(job)));
+  request.set_min_nodes(std::min(request.min_nodes(), left));
+  request.set_max_nodes(left);
 }
 
 }  // namespace
@@ -92,7 +112,8 @@ StepScheduler::StepScheduler(const Inventory& cluster, const proto::Job& job,
 }
 
 // What the step does not state is taken from the job.
-Result<ResolvedRequest> StepScheduler::resolve(sched::Request request) const {
+Result<ResolvedRequest> StepScheduler::resolve(sched::Request request,
+                                               spec::SpareTerms terms) const {
   const auto offsets = static_cast<std::uint32_t>(job_.request().components_size());
   if (request.has_component() && request.component() >= offsets) {
     return fail("--het-group: job {} has {}", label_of(job_),
@@ -108,7 +129,12 @@ Result<ResolvedRequest> StepScheduler::resolve(sched::Request request) const {
     request.clear_nodes_with_fewer_gpus();
     request.clear_memory_per_gpu();
   }
-  if (request.min_nodes() == 0 && request.required_hosts().empty()) size_by_job(request, job);
+  leave_out_lost_nodes(request, terms, job);
+  if (request.min_nodes() == 0 && request.required_hosts().empty())
+    size_by_job(request, terms, job);
+  auto widened = spec::with_spares(std::move(request), terms, job.nodes_size());
+  if (!widened) return fail(widened.error());
+  request = std::move(*widened);
   const auto inherit_if_it_fits = [&](auto set, std::uint32_t count) {
     sched::Request alike = request;
     (alike.*set)(count);
@@ -141,18 +167,22 @@ Result<std::optional<JobStep>> StepScheduler::place(const proto::StepRequest& re
     }
     return step;
   }
+  const spec::SpareTerms terms{request.spares(), request.inherits_nodes(),
+                               request.inherits_ranks()};
   bool all_fit = true;
   for (int i = 0; i < std::max(wanted.components_size(), 1); ++i) {
     const Result<bool> placed = place_component(
-        wanted.components().empty() ? wanted : without_job_options(wanted.components(i)), step);
+        wanted.components().empty() ? wanted : without_job_options(wanted.components(i)), terms,
+        step);
     if (!placed) return fail(placed.error());
     all_fit = all_fit && *placed;
   }
   return all_fit ? std::optional(step) : std::nullopt;
 }
 
-Result<bool> StepScheduler::place_component(const sched::Request& wanted, JobStep& step) const {
-  const auto resolved = resolve(wanted);
+Result<bool> StepScheduler::place_component(const sched::Request& wanted, spec::SpareTerms terms,
+                                            JobStep& step) const {
+  const auto resolved = resolve(wanted, terms);
   if (!resolved) return fail(resolved.error());
   const sched::NodeRequirement& per_node = resolved->per_node;
   const auto free = [&](NodeId node) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "launcher/controller/resource_pool.h"
+#include "launcher/spec/spares.h"
 
 namespace ramify::controller {
 
@@ -27,8 +28,9 @@ class StepScheduler {
   bool has_free_cpus() const { return pool_.free_cpus() > 0; }
 
  private:
-  Result<ResolvedRequest> resolve(sched::Request request) const;
-  Result<bool> place_component(const sched::Request& wanted, JobStep& step) const;
+  Result<ResolvedRequest> resolve(sched::Request request, spec::SpareTerms terms) const;
+  Result<bool> place_component(const sched::Request& wanted, spec::SpareTerms terms,
+                               JobStep& step) const;
   bool is_idle() const { return pool_.free_cpus() == all_cpus_; }
   void account(const JobStep& step, void (ResourcePool::*operation)(NodeId, const ResourceSet&));
 

@@ -34,6 +34,9 @@ struct Resources {
   // Runs the scheduler to fit the ranks to CPUs, as Slurm does, rather than only counting slots.
   bool counts_cpus = false;
   std::uint32_t spares = 0;  // Hosts that get no ranks, beyond those that `request` asks for.
+  // These counts in `request` only repeat the job's. They give way to spares and to lost nodes.
+  bool inherits_nodes = false;
+  bool inherits_ranks = false;
 
   std::vector<Node> hosts;     // From a host list or a hostfile.
   bool virtual_hosts = false;  // This machine plays `hosts`, or else the configuration's nodes.

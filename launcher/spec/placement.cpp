@@ -289,12 +289,14 @@ std::string describe(const RankSet& ranks) {
   return fmt::format("{} {}", ranks.size() == 1 ? "rank" : "ranks", ranks.to_string());
 }
 
-std::string describe(const Placement& placement, const JobSpec& spec) {
+std::string describe(const Placement& placement, const JobSpec& spec,
+                     std::span<const Node> spares) {
   std::string text;
   for (std::uint32_t host = 0; host < placement.hosts.size(); ++host) {
     text += fmt::format("{}: {}\n", placement.hosts[host],
                         describe(placement.layout.ranks_on(HostId{host})));
   }
+  for (const Node& spare : spares) text += spare.name + ": spare\n";
   const std::vector<Program>& programs = spec.tasks.programs;
   if (programs.size() == 1) return text;
 

@@ -3,6 +3,7 @@
 // Decides which rank runs on which host of an allocation, for every front end and for spawns.
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ Result<Placement> place_ranks(const JobSpec& spec, const Allocation& allocation,
 // "ranks 0-3".
 std::string describe(const RankSet& ranks);
 // A line for each host, and for each program if there are several.
-std::string describe(const Placement& placement, const JobSpec& spec);
+std::string describe(const Placement& placement, const JobSpec& spec,
+                     std::span<const Node> spares = {});
 
 }  // namespace ramify::spec

@@ -103,6 +103,7 @@ std::vector<std::string> SrunCall::command(const std::string& srun,
                                            const std::vector<std::string>& program) const {
   std::vector<std::string> all{srun, "--mpi=none", "--cpu-bind=none", "--wait=0",
                                "--kill-on-bad-exit=0"};
+  if (outlives_nodes) all.emplace_back("--no-kill");
   all.insert(all.end(), options.begin(), options.end());
   all.insert(all.end(), program.begin(), program.end());
   return all;

@@ -46,6 +46,7 @@ struct SrunCall {
   std::vector<std::string> environment;
   std::optional<std::vector<std::string>> exported;  // The tasks' environment, if it differs.
   std::uint32_t component = 0;                       // Of a heterogeneous job.
+  bool outlives_nodes = false;                       // The step goes on if a node fails.
 
   void set_external_launcher();
   std::vector<std::string> command(const std::string& srun,

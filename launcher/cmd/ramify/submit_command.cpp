@@ -15,6 +15,9 @@ void declare_job(Parser& parser, spec::Resources& wanted) {
       read_field(wanted.request, &proto::ResourceRequest::set_ranks, count_up_to(max_ranks)),
       "Room for this many ranks (default: one a node)");
   declare_resource_options(parser, wanted);
+  parser.flag(
+      "-k,--no-kill", [&] { wanted.submission.mutable_job()->set_outlives_nodes(true); },
+      "Go on without a node that is lost");
 }
 
 }  // namespace

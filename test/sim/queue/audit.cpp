@@ -68,6 +68,11 @@ bool Audit::is_true(const proto::Job& record, const RunFacts* run) const {
       return !run->exit_status &&
              std::max(ended, run->script_ended) - run->dispatched >= job.shortest_limit;
     case JobResult::NODE_LOST:
+      if (submission.outlives_nodes) {
+        const auto is_lost = [&](auto* daemon) { return truth_.was_lost(*daemon, *run, ended); };
+        if (!submission.is_batch) return std::ranges::all_of(run->daemons, is_lost);
+        return run->has_started && run->exit_status != 0 && is_lost(run->daemons.front());
+      }
       return (run->has_started || !submission.is_batch) && run->exit_status != 0 &&
              truth_.lost_a_node(*run, ended, run->exit_status ? 1 : 0);
     default:
@@ -96,6 +101,10 @@ void Audit::check_runs(const proto::Job& job) {
   const controller::Jobs records = ended_runs_of(job);
   for (const proto::Job& record : records) {
     count(record);
+    if (const RunFacts* run = facts_of(record);
+        run && record.outlives_nodes() && record.result().reason() == JobResult::SUCCEEDED &&
+        truth_.lost_a_node(*run, simulated_time(record.ended())))
+      world_.count("endings: completed without a lost node");
     if (!record.result().is_uncertain()) continue;
     const DaemonFacts& daemon = *facts_of(record)->daemons.front();
     require(daemon.gone_at != Nanos::max() || daemon.silences.is_silent(),
@@ -104,7 +113,7 @@ void Audit::check_runs(const proto::Job& job) {
   }
   int starts = 0;
   for (const auto& [number, run] : truth_.jobs.at(job.id()).runs) {
-    if (!run.has_started) continue;
+    if (!run.has_started_as(job)) continue;
     ++starts;
     require(std::ranges::count(records, number, &proto::Job::restarts) == 1,
             "run {} of job {} is not recorded once", number, job.id());

@@ -68,6 +68,7 @@ void Truth::check_dispatch(std::uint32_t id) {
 
 RunFacts& Truth::on_start(const DaemonFacts& daemon, std::uint32_t job, std::uint32_t run) {
   RunFacts& facts = jobs.at(job).runs.at(run);
+  facts.has_reached_a_node = true;
   if (facts.daemons.front() != &daemon) return facts;
   require(!facts.has_started, "job {} runs twice as run {}", job, run);
   check_rerun(job, facts);
@@ -113,8 +114,8 @@ void Truth::on_signal(std::uint32_t job) {
 void Truth::on_grant(StepFacts& step, const proto::StepGrant& grant) {
   const auto& runs = jobs[grant.job().id()].runs;
   const auto run = runs.find(grant.job().restarts());
-  require(run != runs.end() && run->second.has_started, "job {} gets a step before it has started",
-          grant.job().id());
+  require(run != runs.end() && run->second.has_started_as(grant.job()),
+          "job {} gets a step before it has started", grant.job().id());
   step.run = &run->second;
   for (const proto::NodeAllocation& node : grant.nodes())
     require(!node.resources().cpus().empty(), "a step gets no CPU of {}", node.name());

@@ -35,6 +35,7 @@ struct DaemonFacts {
 struct SubmissionFacts {
   std::string token;
   bool is_batch = true;
+  bool outlives_nodes = false;
   bool wants_requeue = false;
   std::uint32_t tasks = 0;            // 0 if it is no array.
   std::uint32_t throttle = 0;         // The widest that may be in force. 0 for none.
@@ -58,12 +59,18 @@ struct RunFacts {
   Nanos dispatched;                   // When the controller first sent its start.
   std::vector<DaemonFacts*> daemons;  // The script's is the first.
   std::map<Host, CpuSet> cpus;
+  bool has_reached_a_node = false;
   bool has_started = false;  // On its first node.
   bool script_is_running = false;
   int processes = 0;               // Its script and its agents.
   std::optional<int> exit_status;  // Of a script that ended before it was told to.
   Nanos script_ended{};
   bool was_uncertain = false;  // The database has said so.
+
+  // A job with no script may have gone on without its first node.
+  bool has_started_as(const proto::Job& job) const {
+    return job.outlives_nodes() && !job.is_batch() ? has_reached_a_node : has_started;
+  }
 };
 
 // A user's request counts from its sending if it allows more, and from its answer if it allows

@@ -38,6 +38,7 @@ void Workload::submit() {
   request.set_ranks_per_node(random_.between(1U, world_.cpus_per_node));
   if (random_.one_in(4)) facts.time_limit = world_.between(2s, 30s);
   request.set_time_limit_ms(facts.time_limit.count());
+  facts.outlives_nodes = request.min_nodes() > 1 && random_.one_in(2);
   if (facts.is_batch) {
     facts.wants_requeue = random_.one_in(2);
     if (random_.one_in(world_.has_short_jobs ? 2 : 4)) {
@@ -48,13 +49,15 @@ void Workload::submit() {
     if (random_.one_in(3)) choose_dependency(facts, submission);
   }
   facts.token = fmt::format("request {}", ++requests_);
-  world_.trace(login_host, "{} is {} -N{} --ntasks-per-node={} -t {} -a '{}' -d '{}'{}",
+  world_.trace(login_host, "{} is {} -N{} --ntasks-per-node={} -t {} -a '{}' -d '{}'{}{}",
                facts.token, facts.is_batch ? "sbatch" : "salloc", request.min_nodes(),
                request.ranks_per_node(), format_duration(facts.time_limit), submission.array(),
-               submission.dependencies(), facts.wants_requeue ? " --requeue" : "");
+               submission.dependencies(), facts.wants_requeue ? " --requeue" : "",
+               facts.outlives_nodes ? " --no-kill" : "");
   rpc.set_token(facts.token);
   submission.mutable_job()->set_is_batch(facts.is_batch);
   submission.mutable_job()->set_wants_requeue(facts.wants_requeue);
+  submission.mutable_job()->set_outlives_nodes(facts.outlives_nodes);
   SubmissionFacts& kept = cluster_.truth.submissions.emplace_back(std::move(facts));
   if (!kept.is_batch) return run_salloc(cluster_, rpc, kept);
 

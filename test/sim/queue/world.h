@@ -54,6 +54,7 @@ inline constexpr auto situations = std::to_array<std::string_view>({
     "steps of allocations",
     "steps grown",
     "endings: completed",
+    "endings: completed without a lost node",
     "endings: failed",
     "endings: cancelled",
     "endings: ruled out by a dependency",
