@@ -198,10 +198,15 @@ Ranks get the variables of *ramify-run*(1), *OMPI_COMM_WORLD_RANK*, *\_SIZE*,
 
 # ENDINGS
 
-A rank that fails ends the step, with two exceptions.
+By default a rank that fails ends the step, with two exceptions.
 A rank of MPICH or Intel MPI that fails after *MPI_Finalize* ends no other. In
 Hydra's dialect, nor does any rank that exits with a code outside MPI. The step
 then has the highest of the ranks' statuses.
+
+*--survive*, *--restarts*, *--no-restart-on*, *--spares* and *--hang-timeout* are
+those of *ramify-run*(1), in either dialect. *--with-ft ulfm*, *--enable-recovery*
+and *-disable-auto-cleanup* stand for *--survive*. The spares are the last of the
+hosts that the line names, or else of the job's.
 
 Each rank's standard output is a pty, so that its last lines arrive if it
 crashes. It is a pipe if the line could only be Hydra's.

@@ -42,13 +42,25 @@ from there, and may have its own *-c* and *-m*. Tasks are numbered in the order
 of the components. Within any other job, programs joined by *:* may have
 *--het-group*, and it changes nothing.
 
+# OUTLIVING FAILURES
+
+*--survive*, *--restarts*, *--no-restart-on*, *--spares* and *--hang-timeout* are
+those of *ramify-run*(1). *-k* is as *--survive*, but a task that dies still counts
+for the exit status. A job that *srun* creates for a step that survives or
+restarts goes on without a node that it loses. Any other job needs its own
+*--no-kill*, which does not reach its steps.
+
+*-N* and *-n* count only the nodes that get tasks, and the spares are added to
+those. If the step only inherits its size from its job, they come out of that.
+
 # IN A SITE'S SLURM
 
 The first *srun* on *PATH* that is not Ramify's sizes the step and starts the
 agents. It gets the job's variables, and every option that sizes the step or
 chooses its nodes. It also gets these, which are ignored elsewhere: *--network*,
 *--resv-ports*, *--cpu-freq*, *--gpu-freq*, *--gres-flags*, *--acctg-freq*,
-*--profile* and *--oom-kill-step*.
+*--profile* and *--oom-kill-step*. It gets *--no-kill* if the step survives or
+restarts.
 
 Without *-c*, a step follows *SRUN_CPUS_PER_TASK* in Slurm 22.05 and 23.02, and
 *SLURM_CPUS_PER_TASK* in other releases. From 23.02 on it also follows

@@ -26,6 +26,8 @@ struct Option {
   // The variables that set it. One counts only for the command whose prefix it has, unless it is
   // marked with '='. '*' stands for the command's own prefix.
   std::string_view variables;
+  // The imitated command lacks it, so it must not make that command's abbreviations ambiguous.
+  bool is_addition = false;
 
   // The main name, by which the code reads the option.
   constexpr std::string_view name() const {
@@ -34,6 +36,10 @@ struct Option {
   }
   bool takes_value() const { return !value.empty() && !value.starts_with("[="); }
 };
+
+constexpr Option addition(std::string_view names, std::string_view value, std::string_view text) {
+  return {names, value, Support::works, text, "", true};
+}
 
 struct OptionTable {
   std::string_view command;

@@ -69,6 +69,8 @@ const Option* OptionParser::find(std::string_view name, const std::string& sourc
         completions.emplace(option.name(), &option);
     }
   }
+  const auto is_addition = [](const auto& entry) { return entry.second->is_addition; };
+  if (!std::ranges::all_of(completions, is_addition)) std::erase_if(completions, is_addition);
   if (completions.size() == 1) return completions.begin()->second;
 
   Strings candidates;

@@ -137,6 +137,7 @@ int serve_launch_requests(const ProxyInput& input, const TaskChanges& tasks) {
   FdWatcher launcher(loop, duplicate(STDIN_FILENO));
   launcher.when_readable(on_end);
   loop.run();
+  write_all(STDOUT_FILENO, fmt::format("{}\n", proxy_exit_line));
   return 0;
 }
 

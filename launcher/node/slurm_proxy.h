@@ -11,6 +11,9 @@
 // The Slurm proxy takes a node daemon's place for one step in a job of a site's own Slurm.
 namespace ramify::node {
 
+// A proxy prints this as it exits. One whose node is lost never does.
+inline constexpr std::string_view proxy_exit_line = "ramify-slurm-proxy exits";
+
 // What every task of the step reads from standard input.
 struct ProxyInput {
   tree::net::Secret secret;

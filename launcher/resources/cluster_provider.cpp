@@ -29,6 +29,9 @@ proto::StepRequest step_request_of(const Resources& wanted, const std::string& j
   step.set_program(wanted.step_name);
   step.set_overlaps(wanted.overlaps);
   step.set_dry_run(wanted.dry_run);
+  step.set_spares(wanted.spares);
+  step.set_inherits_nodes(wanted.inherits_nodes);
+  step.set_inherits_ranks(wanted.inherits_ranks);
   // A job that the step's own request has sized is taken whole.
   if (!job.empty() || wanted.submission.job().has_request())
     *step.mutable_request() = wanted.request;

@@ -16,9 +16,10 @@ namespace {
 Status start_proxies_in_job(HeldAllocation& held, Duration timeout,
                             const InvocationContext& context) {
   const std::string srun = std::exchange(held.srun, "");
-  const spec::SrunCall call = spec::external_launcher_step(
+  spec::SrunCall call = spec::external_launcher_step(
       spec::names_of(held.job_nodes), spec::options_for_all_gpus(srun, context.environment),
       context.environment);
+  call.outlives_nodes = held.outlives_nodes;
   return held.start_proxies(srun, {&call, 1}, timeout, context);
 }
 
@@ -27,7 +28,9 @@ bool lies_within_job(const HeldAllocation& held, const Placement& placement,
                      const InvocationContext& context) {
   const spec::HostIndex index(spec::names_of(held.job_nodes));
   bool is_within = true;
-  for (const std::string& host : placement.hosts) {
+  std::vector<std::string> hosts = placement.hosts;
+  for (const Node& spare : held.allocation.spares) hosts.push_back(spare.name);
+  for (const std::string& host : hosts) {
     if (index.find(host)) continue;
     is_within = false;
     if (spec::names_this_machine(host, context.host_name)) continue;
@@ -42,7 +45,8 @@ bool lies_within_job(const HeldAllocation& held, const Placement& placement,
 // Spawned ranks stay within the job too, so a node that has no endpoint there is dropped.
 void attach_endpoints(const HeldAllocation& held, Allocation& allocation) {
   const spec::HostIndex index(spec::names_of(held.job_nodes));
-  for (std::vector<Node>* nodes : {&allocation.nodes, &allocation.spawn_nodes}) {
+  for (std::vector<Node>* nodes :
+       {&allocation.nodes, &allocation.spawn_nodes, &allocation.spares}) {
     for (Node& node : *nodes) {
       const auto found = node.endpoint ? std::nullopt : index.find(node.name);
       if (!found) continue;

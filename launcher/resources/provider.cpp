@@ -7,6 +7,7 @@
 #include "launcher/spec/enclosing_job.h"
 #include "launcher/spec/host_names.h"
 #include "launcher/spec/request_fields.h"
+#include "launcher/spec/spares.h"
 
 namespace ramify::resources {
 namespace {
@@ -36,9 +37,53 @@ bool uses_scheduler(const Resources& wanted) {
                             : needs_scheduler(wanted.request);
 }
 
-// Applies --nodes and --ranks-per-node to hosts that are taken as they are, with no scheduler.
+// Leaves the nodes no more slots than there are ranks, as evenly as their own slots allow.
+void spread_slots(std::vector<Node>& nodes, std::uint64_t ranks) {
+  Counts slots;
+  for (const Node& node : nodes) slots.push_back(node.slots.value_or(max_ranks));
+  slots =
+      distribute_round_robin(static_cast<std::uint32_t>(std::min(ranks, total_of(slots))), slots);
+  for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i].slots = slots[i];
+}
+
+// What a scheduler is to grant. The spares are then nodes like the others.
+Result<Resources> including_spares(Resources wanted, std::optional<std::uint32_t> job_nodes) {
+  if (wanted.spares == 0) return wanted;
+  const auto request = spec::with_spares(wanted.request, spec::SpareTerms::of(wanted), job_nodes);
+  if (!request) return fail(request.error());
+  wanted.request = *request;
+  wanted.spares = 0;
+  if (wanted.submission.job().has_request()) {
+    Request& of_job = *wanted.submission.mutable_job()->mutable_request();
+    of_job.set_min_nodes(request->min_nodes());
+    of_job.set_max_nodes(request->max_nodes());
+  }
+  return wanted;
+}
+
+// Takes the spares out of what a scheduler has granted, unless the provider has chosen them.
+AllocationResult separate_spares(HeldAllocation held, const Resources& wanted) {
+  spec::Allocation& allocation = held.allocation;
+  if (allocation.spares.size() < wanted.spares) {
+    if (const Status chosen = spec::set_spares_aside(allocation, wanted); !chosen)
+      return tl::unexpected(to_result(chosen.error()));
+    if (wanted.request.ranks() > 0) spread_slots(allocation.nodes, wanted.request.ranks());
+  }
+  spec::give_slots_to_spares(allocation);
+  return held;
+}
+
+// Applies --spares, --nodes and --ranks-per-node to hosts that are taken as they are, with no
+// scheduler.
 Result<HeldAllocation> take_slots(HeldAllocation held, const Resources& wanted) {
   const Request& request = wanted.request;
+  if (wanted.spares > 0) {
+    const Status chosen =
+        spec::check_room_for_spares(std::max(request.min_nodes(), 1U), wanted.spares,
+                                    held.allocation.nodes.size())
+            .and_then([&] { return spec::set_spares_aside(held.allocation, wanted); });
+    if (!chosen) return fail(chosen.error());
+  }
   const std::uint32_t max_nodes = std::max(request.min_nodes(), request.max_nodes());
   if (max_nodes == 0 && request.ranks_per_node() == 0) return held;
   std::vector<Node>& nodes = held.allocation.nodes;
@@ -60,11 +105,7 @@ Result<HeldAllocation> take_slots(HeldAllocation held, const Resources& wanted) 
     return fail("{} cannot be spread over {}. Lower -N or raise -n", count_of(ranks, "rank"),
                 count_of(nodes.size(), "host"));
   }
-  Counts slots;
-  for (const Node& node : nodes) slots.push_back(node.slots.value_or(max_ranks));
-  slots =
-      distribute_round_robin(static_cast<std::uint32_t>(std::min(ranks, total_of(slots))), slots);
-  for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i].slots = slots[i];
+  spread_slots(nodes, ranks);
   return held;
 }
 
@@ -95,11 +136,18 @@ Result<HeldAllocation> from_config_file(const Resources& wanted, const Invocatio
     return fail("--virtual-hosts needs a number from 1 to {}, or the nodes of a --config file",
                 spec::max_virtual_hosts);
   }
-  return acquire_from_inventory(config, wanted);
+  return including_spares(wanted, std::nullopt).and_then([&](const Resources& all) {
+    return acquire_from_inventory(config, all);
+  });
 }
 
 Result<HeldAllocation> from_this_machine(const Resources& wanted,
                                          const InvocationContext& context) {
+  if (wanted.spares > 0) {
+    return fail(
+        "--spares: this machine is the only host. Name others with -H, or start a cluster "
+        "with 'ramify up'");
+  }
   if (uses_scheduler(wanted)) return acquire_from_inventory({}, wanted);
   return take_slots({.allocation = {.nodes = {{spec::usable_host_name(context.host_name)}}}},
                     wanted);
@@ -124,7 +172,9 @@ Result<HeldAllocation> from_enclosing_job(const Resources& wanted,
   if (!*found || !uses_scheduler(wanted)) return take_slots(whole_of(*found), wanted);
 
   const spec::EnclosingJob& job = **found;
-  Resources within = wanted;
+  auto all = including_spares(wanted, static_cast<std::uint32_t>(job.hosts.size()));
+  if (!all) return fail(all.error());
+  Resources& within = *all;
   within.request.clear_partition();  // The other manager has chosen that.
   use_names_of_job(*within.request.mutable_required_hosts(), job);
   use_names_of_job(*within.request.mutable_excluded_hosts(), job);
@@ -155,15 +205,20 @@ AllocationResult ask(Provider provider, const Resources& wanted, const Invocatio
     case Provider::config_file: return from_config_file(wanted, context).map_error(to_result);
     case Provider::enclosing_job: return from_enclosing_job(wanted, context).map_error(to_result);
     case Provider::this_machine: return from_this_machine(wanted, context).map_error(to_result);
-    default: return acquire_from_cluster(provider, wanted, context);
+    case Provider::job: return acquire_from_cluster(provider, wanted, context);
+    case Provider::cluster: break;
   }
+  return including_spares(wanted, std::nullopt)
+      .map_error(to_result)
+      .and_then([&](const Resources& all) { return acquire_from_cluster(provider, all, context); });
 }
 
 // The launcher and its agents enforce these on any host, unless the provider has set its own.
 void grant_as_requested(spec::Allocation& allocation, const Request& request, bool limits_time) {
   if (limits_time && !allocation.time_limit && request.time_limit_ms() > 0)
     allocation.time_limit = Duration(request.time_limit_ms());
-  for (std::vector<Node>* nodes : {&allocation.nodes, &allocation.spawn_nodes}) {
+  for (std::vector<Node>* nodes :
+       {&allocation.nodes, &allocation.spawn_nodes, &allocation.spares}) {
     for (Node& node : *nodes) {
       proto::ResourceSet& has = node.resources;
       if (has.memory() == 0) has.set_memory(request.memory_per_node());
@@ -201,18 +256,47 @@ AllocationResult acquire(Provider provider, const Resources& wanted,
   if (const Status allowed = check_queue_options(provider, wanted); !allowed)
     return tl::unexpected(to_result(allowed.error()));
   AllocationResult held = ask(provider, wanted, context);
+  if (!held) {
+    if (wanted.spares > 0 && held.error().reason == EndReason::unsatisfiable) {
+      held.error().message +=
+          fmt::format("\nThat includes {}. Lower -N or --spares", count_of(wanted.spares, "spare"));
+    }
+    return held;
+  }
   // The node daemons enforce the time limit of a new job.
-  if (held) grant_as_requested(held->allocation, wanted.request, provider != Provider::cluster);
+  grant_as_requested(held->allocation, wanted.request, provider != Provider::cluster);
+  return separate_spares(std::move(*held), wanted);
+}
+
+AllocationResult acquire_for_step(Provider provider, const spec::JobSpec& job_spec,
+                                  const InvocationContext& context) {
+  if (const Status usable = spec::check_spares(job_spec); !usable)
+    return tl::unexpected(to_result(usable.error()));
+  if (!spec::outlives_hosts(job_spec)) return acquire(provider, job_spec.resources, context);
+  Resources wanted = job_spec.resources;
+  wanted.submission.mutable_job()->set_outlives_nodes(true);
+  AllocationResult held = acquire(provider, wanted, context);
+  if (!held) return held;
+  held->outlives_nodes = true;
+  // No option would help a job of one node.
+  if (held->job && !held->job->outlives_nodes() && held->job->nodes_size() > 1 &&
+      !wanted.is_quiet) {
+    print_error({fmt::format(
+        "job {} still ends if it loses a node, and this step with it. Give the job --no-kill",
+        client::label_of(*held->job))});
+  }
   return held;
 }
 
 AllocationResult acquire_slurm_step(const std::string& srun, std::span<const spec::SrunCall> calls,
+                                    const spec::JobSpec& job_spec,
                                     const InvocationContext& context) {
   HeldAllocation held;
-  const Status started = held.start_proxies(srun, calls, {}, context);
+  const Status started = spec::check_spares(job_spec).and_then(
+      [&] { return held.start_proxies(srun, calls, {}, context); });
   if (!started) return tl::unexpected(to_result(started.error()));
   held.allocation.nodes = held.job_nodes;
-  return held;
+  return separate_spares(std::move(held), job_spec.resources);
 }
 
 Status HeldAllocation::start_proxies(const std::string& path_of_srun,

@@ -36,6 +36,7 @@ struct HeldAllocation {
   bool job_is_virtual = false;
   std::string srun;  // Slurm's own, until it has started the proxies.
   std::unique_ptr<SlurmBootstrap> proxies;
+  bool outlives_nodes = false;  // The proxies that are yet to start must outlive a lost node.
 
   // Starts the proxies, and takes the job's nodes and credential from them.
   Status start_proxies(const std::string& path_of_srun, std::span<const spec::SrunCall> calls,
@@ -52,8 +53,13 @@ Provider choose_provider(const Resources& wanted, const InvocationContext& conte
 AllocationResult acquire(Provider provider, const Resources& wanted,
                          const InvocationContext& context);
 
+// The same, for a step that may outlive hosts. A job that is created for such a step does so too.
+AllocationResult acquire_for_step(Provider provider, const spec::JobSpec& job_spec,
+                                  const InvocationContext& context);
+
 // A step of Slurm's own, which Slurm sizes and queues by the options in these calls.
 AllocationResult acquire_slurm_step(const std::string& srun, std::span<const spec::SrunCall> calls,
+                                    const spec::JobSpec& job_spec,
                                     const InvocationContext& context);
 
 // Puts the step on these hosts instead. Any that the surrounding job lacks is reached by ssh.

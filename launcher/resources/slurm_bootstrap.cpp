@@ -18,6 +18,10 @@
 namespace ramify::resources {
 namespace {
 
+// A proxy exits at once when its step is over. srun would wait for a silent one until Slurm gives
+// its node up, which takes minutes.
+constexpr std::chrono::seconds proxy_exit_timeout{2};
+
 // Returns whether there is something to read.
 bool wait_readable(const Fd& output, TimePoint deadline) {
   pollfd watched{.fd = output.get(), .events = POLLIN};
@@ -37,6 +41,12 @@ void forward_line(std::string_view line) {
 // "srun: error: n2: task 3: Exited with exit code 1". The launch would wait for that task for ever.
 bool reports_failed_task(std::string_view line) {
   return line.find("srun: error: ") != npos && line.find(": task") != npos;
+}
+
+// A step that outlives its nodes has itself reported those that it lost.
+bool reports_lost_proxy(std::string_view line) {
+  return reports_failed_task(line) || line.find("Node failure on ") != npos ||
+         line.find("Force Terminated ") != npos || line.find(" DUE TO NODE FAILURE") != npos;
 }
 
 }  // namespace
@@ -69,12 +79,12 @@ Status SlurmBootstrap::add(const std::string& srun, const spec::SrunCall& call, 
                  .parent_death_signal = SIGTERM});
   if (!pid) return fail("cannot run {}: {}", quote(srun), errno_text(pid.error().error));
   output.writer = Fd();  // Otherwise the output would not end when srun does.
-  sruns_.push_back(
-      {*pid, std::move(line.writer), std::move(output.reader), hosts_.size(), call.component});
+  sruns_.push_back({*pid, std::move(line.writer), std::move(output.reader), hosts_.size(),
+                    call.component, call.outlives_nodes});
   return await_proxies(sruns_.back(), timeout);
 }
 
-Status SlurmBootstrap::await_proxies(const Srun& srun, Duration timeout) {
+Status SlurmBootstrap::await_proxies(Srun& srun, Duration timeout) {
   const TimePoint deadline = Clock::now() + timeout;
   std::string text;
   while (hosts_.size() == srun.first_host || registered_ < hosts_.size()) {
@@ -104,7 +114,7 @@ Status SlurmBootstrap::await_proxies(const Srun& srun, Duration timeout) {
   return {};
 }
 
-bool SlurmBootstrap::on_line(const Srun& srun, std::string_view line) {
+bool SlurmBootstrap::on_line(Srun& srun, std::string_view line) {
   const auto info = node::ProxyInfo::read(line);
   if (!info) return false;
   const std::size_t end = srun.first_host + info->nodes;
@@ -122,6 +132,7 @@ bool SlurmBootstrap::on_line(const Srun& srun, std::string_view line) {
   endpoint.set_node(info->node);
   if (srun.first_host == 0) credential_.set_step(info->step);
   ++registered_;
+  ++srun.proxies;
   return true;
 }
 
@@ -129,15 +140,35 @@ bool SlurmBootstrap::on_line(const Srun& srun, std::string_view line) {
 SlurmBootstrap::~SlurmBootstrap() {
   for (Srun& srun : sruns_) srun.control = Fd();
   const TimePoint deadline = Clock::now() + 2 * default_grace;
-  for (const Srun& srun : sruns_) {
-    std::string rest;
-    for (ReadResult block;
-         wait_readable(srun.output, deadline) && !(block = read_some(srun.output.get())).ended;) {
-      rest += block.data;
+  for (const Srun& srun : sruns_) await_exit(srun, deadline);
+}
+
+void SlurmBootstrap::await_exit(const Srun& srun, TimePoint deadline) {
+  std::size_t exited = 0;
+  std::string text;
+  const auto take_line = [&](std::string_view line) {
+    if (line == node::proxy_exit_line) {
+      ++exited;
+    } else if (!line.empty() && srun.proxies > 0 &&
+               !(srun.outlives_nodes && reports_lost_proxy(line))) {
+      forward_line(line);
     }
-    if (registered_ > 0) std::ranges::for_each(words(rest, "\n"), forward_line);
-    waitpid(srun.pid, nullptr, Clock::now() < deadline ? 0 : WNOHANG);
+  };
+  bool has_ended = false;
+  while (!has_ended) {
+    const bool may_be_lost = srun.outlives_nodes && exited < srun.proxies;
+    if (!wait_readable(srun.output, may_be_lost
+                                        ? std::min(deadline, Clock::now() + proxy_exit_timeout)
+                                        : deadline))
+      break;
+    const ReadResult block = read_some(srun.output.get());
+    has_ended = block.ended;
+    text += block.data;
+    for (std::size_t end = 0; (end = text.find('\n')) != npos; text.erase(0, end + 1))
+      take_line(std::string_view(text).substr(0, end));
   }
+  take_line(text);
+  waitpid(srun.pid, nullptr, has_ended ? 0 : WNOHANG);
 }
 
 }  // namespace ramify::resources

@@ -35,10 +35,13 @@ class SlurmBootstrap {
     Fd output;
     std::size_t first_host = 0;
     std::uint32_t component = 0;
+    bool outlives_nodes = false;
+    std::size_t proxies = 0;  // Those that have started.
   };
 
-  Status await_proxies(const Srun& srun, Duration timeout);
-  bool on_line(const Srun& srun, std::string_view line);
+  Status await_proxies(Srun& srun, Duration timeout);
+  bool on_line(Srun& srun, std::string_view line);
+  static void await_exit(const Srun& srun, TimePoint deadline);
 
   std::vector<Srun> sruns_;
   std::vector<spec::Node> hosts_;

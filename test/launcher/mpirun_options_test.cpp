@@ -174,7 +174,9 @@ TEST(MpirunOptions, RefusalsNameTheOptionAndTheReason) {
            Row{"--output t", "--output: 't' is short for several directives"},
            Row{"--output dir=a,file=b", "--output: give either a directory or a file's name"},
            Row{"--output dir", "--output: write it as directory=PATH"},
-           Row{"--rtos recoverable", "--rtos recoverable: A rank that fails ends the step"},
+           Row{"--rtos autorestart", "--rtos autorestart: No rank is restarted by itself"},
+           Row{"--max-restarts 2", "--max-restarts: No rank is restarted by itself"},
+           Row{"--with-ft perhaps", "--with-ft: 'perhaps' is not one of"},
            Row{"--rtos timeout", "--rtos timeout must be followed by =SECONDS"},
            Row{"--rtos donotlaunch=maybe", "--rtos donotlaunch: 'maybe' is neither true nor false"},
            Row{"-prepend-pattern %z", "-prepend-pattern: its fields are"},
@@ -192,6 +194,34 @@ TEST(MpirunOptions, TheVersionNamesTheImitatedLauncherAndRamify) {
     EXPECT_THAT(version_of(*find_command(name)), StartsWith(start));
     EXPECT_THAT(version_of(*find_command(name)), HasSubstr("Ramify"));
   }
+}
+
+TEST(MpirunOptions, EachPeersSpellingOfSurvivalIsObeyed) {
+  const auto options_of = [](std::string_view options) {
+    const Resolved run(fmt::format("{} app", options));
+    EXPECT_EQ(run.error(), "");
+    return run.spec.tasks.options;
+  };
+  for (const char* on :
+       {"--survive", "--with-ft ulfm", "--with-ft MPI", "--with-ft 1", "--enable-recovery",
+        "--rtos recoverable", "--rtos notifyerrors", "--prtemca state_base_recoverable 1"})
+    EXPECT_TRUE(options_of(on).survives() && !options_of(on).signals_deaths()) << on;
+  for (const char* off : {"", "--with-ft no", "--rtos recoverable=false",
+                          "--mca orte_enable_recovery 1 --disable-recovery"})
+    EXPECT_FALSE(options_of(off).survives()) << off;
+  const proto::RankOptions of_hydra = options_of("-disable-auto-cleanup");
+  EXPECT_TRUE(of_hydra.survives() && of_hydra.signals_deaths());
+}
+
+TEST(MpirunOptions, AdditionsChangeNoDialectAndNoAbbreviation) {
+  const Resolved run("--survive --restarts 2 --no-restart-on 3 --spares 1 --hang-timeout 9 app");
+  EXPECT_EQ(run.spec.policy.restart.restarts, 2U);
+  EXPECT_THAT(run.spec.policy.restart.final_statuses, ElementsAre(3));
+  EXPECT_EQ(run.spec.resources.spares, 1U);
+  EXPECT_EQ(run.spec.policy.hang_timeout, std::chrono::seconds(9));
+  EXPECT_EQ(implied_dialect(run.line), std::nullopt);
+  EXPECT_TRUE(Resolved("--spa 5 app").line.all.has("spawn-timeout"));
+  EXPECT_TRUE(Resolved("--no-r app").line.all.has("quiet"));
 }
 
 }  // namespace

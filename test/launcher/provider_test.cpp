@@ -187,9 +187,10 @@ TEST_F(Providers, RefuseToWaitWithoutAQueue) {
 // This stops compiling when spec::Resources gains a member. Make each provider honour or refuse it.
 TEST_F(Providers, KnowEveryMemberOfTheResources) {
   const spec::Resources wanted{.hosts = {{"n1"}}, .config_file = "a.conf"};
-  [[maybe_unused]] const auto& [request, submission, counts_cpus, hosts, virtual_hosts, config_file,
-                                state_directory, job_id, step_name, overlaps, dry_run, is_quiet,
-                                busy_timeout, status_if_busy] = wanted;
+  [[maybe_unused]] const auto& [request, submission, counts_cpus, spares, inherits_nodes,
+                                inherits_ranks, hosts, virtual_hosts, config_file, state_directory,
+                                job_id, step_name, overlaps, dry_run, is_quiet, busy_timeout,
+                                status_if_busy] = wanted;
   ASSERT_EQ(choose_provider(wanted, {}), Provider::host_list);
   EXPECT_THAT(acquire(Provider::host_list, wanted, {}).error().message,
               HasSubstr("no nodes to choose"));
@@ -230,6 +231,52 @@ TEST(ClusterPlan, GrowsOnlyByTheTableThatTheTreeDivides) {
   small.clear_hosts();
   large.clear_hosts();
   EXPECT_LT(large.ByteSizeLong(), small.ByteSizeLong() + 20);  // Its numbers have more digits.
+}
+
+// Such as "n1:2 n2:1 + n3:2", or else the error.
+std::string slots_and_spares(const AllocationResult& held) {
+  if (!held) return held.error().message;
+  const auto list = [](const std::vector<spec::Node>& nodes) {
+    std::vector<std::string> entries;
+    entries.reserve(nodes.size());
+    for (const spec::Node& node : nodes)
+      entries.push_back(fmt::format("{}:{}", node.name, node.slots.value_or(0)));
+    return join(entries, " ");
+  };
+  const spec::Allocation& given = held->allocation;
+  for (const spec::Node& spare : given.spares)
+    EXPECT_EQ(std::ranges::count(given.spawn_nodes, spare.name, &spec::Node::name), 0);
+  return fmt::format("{} + {}", list(given.nodes), list(given.spares));
+}
+
+TEST_F(Providers, KeepTheLastHostAsASpareThatCanReplaceAny) {
+  for (const bool counts_cpus : {false, true}) {
+    for (Source source : sources()) {
+      SCOPED_TRACE(source.name);
+      source.wanted.spares = 1;
+      source.wanted.counts_cpus = counts_cpus;
+      Request& request = source.wanted.request;
+      request.set_ranks(3);
+      request.set_min_nodes(2);
+      request.set_max_nodes(3);
+      if (source.provider == Provider::this_machine) {
+        EXPECT_THAT(slots_and_spares(acquire_from(source)), testing::HasSubstr("the only host"));
+        continue;
+      }
+      EXPECT_EQ(slots_and_spares(acquire_from(source)), "n1:2 n2:1 + n3:2");
+      request.set_min_nodes(3);
+      EXPECT_THAT(slots_and_spares(acquire_from(source)), testing::HasSubstr("-N or --spares"));
+    }
+  }
+}
+
+TEST_F(Providers, KeepNoRequiredHostIdleWhileAnotherWillDo) {
+  Source source = sources().at(3);
+  source.wanted.spares = 1;
+  source.wanted.request.set_required_hosts("n[2-3]");
+  EXPECT_EQ(slots_and_spares(acquire_from(source)), "n2:1 + n3:1");
+  source.wanted.request.set_min_nodes(2);
+  EXPECT_EQ(slots_and_spares(acquire_from(source)), "n2:1 n3:1 + n1:1");
 }
 
 }  // namespace

@@ -253,5 +253,53 @@ TEST(ResolveJob, ComponentsShareTheOptionsOfTheWholeJob) {
   EXPECT_THAT(job.first().warnings(), IsEmpty());
 }
 
+TEST(ResolveSrun, ReadsTheOptionsThatOutliveFailures) {
+  const JobSpec spec =
+      resolved("-N2-3 --survive --restarts 3 --no-restart-on 2,64 --spares 1 --hang-timeout 5m app")
+          .specs.at(0);
+  EXPECT_TRUE(spec.tasks.options.survives());
+  EXPECT_FALSE(spec.policy.exit.counts_deaths);
+  EXPECT_EQ(spec.policy.restart.restarts, 3U);
+  EXPECT_THAT(spec.policy.restart.final_statuses, ElementsAre(2, 64));
+  EXPECT_EQ(spec.resources.spares, 1U);
+  EXPECT_EQ(spec.resources.request.min_nodes(), 2U);
+  EXPECT_EQ(spec.policy.hang_timeout, std::chrono::minutes(5));
+  EXPECT_FALSE(resolved("--hang-timeout 0 app").specs.at(0).policy.hang_timeout);
+  EXPECT_THAT(error_of(resolved("--restarts x app").line), HasSubstr("--restarts: 'x'"));
+}
+
+TEST(ResolveSrun, NoKillSurvivesAndKeepsSlurmsStatus) {
+  const auto spec_of = [](std::string_view line, const std::string& variable) {
+    return resolved(line, Provider::cluster, context_with({variable})).specs.at(0);
+  };
+  for (const JobSpec& spec : {spec_of("-k app", "A=1"), spec_of("app", "SLURM_NO_KILL=1")}) {
+    EXPECT_TRUE(spec.tasks.options.survives() && spec.policy.exit.counts_deaths);
+    EXPECT_TRUE(spec.resources.submission.job().outlives_nodes());
+  }
+  EXPECT_FALSE(spec_of("--no-kill=off app", "SLURM_NO_KILL=1").tasks.options.survives());
+  EXPECT_FALSE(spec_of("app", "SBATCH_NO_KILL=1").tasks.options.survives());
+}
+
+TEST(ParseSrun, AnAdditionLeavesSlurmsAbbreviationsAsTheyWere) {
+  EXPECT_THAT(error_of(parsed("--res x app", Provider::cluster)),
+              testing::Not(HasSubstr("restarts")));
+  EXPECT_TRUE(parsed("--rest 1 app", Provider::cluster).first().options.has("restarts"));
+}
+
+TEST(ResolveSrun, ASitesSrunGetsNoKillAndTheSparesNodes) {
+  Strings environment = in_site_job;
+  environment.insert(environment.end(), {"SLURM_JOB_NUM_NODES=4", "SLURM_NTASKS=8"});
+  const auto command_of = [&](std::string_view line) {
+    const SrunStep step = resolved(line, Provider::enclosing_job, context_with(environment));
+    const Strings command = step.slurm_calls.at(0).command("srun", {});
+    return join(std::span(command).subspan(5), " ");
+  };
+  EXPECT_EQ(command_of("--hang-timeout 5 app"), "");
+  EXPECT_EQ(command_of("--survive app"), "--no-kill");
+  EXPECT_EQ(command_of("--restarts 1 --no-restart-on 3 --spares 1 app"), "--no-kill");
+  EXPECT_EQ(command_of("--restarts 1 --spares 1 -N2 -n5 app"),
+            "--no-kill --ntasks-per-node=3 --nodes=3-3");
+}
+
 }  // namespace
 }  // namespace ramify::cmd::slurm

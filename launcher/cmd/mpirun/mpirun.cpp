@@ -13,6 +13,7 @@
 #include "launcher/cmd/mpirun/variables.h"
 #include "launcher/resources/launch.h"
 #include "launcher/spec/placement.h"
+#include "launcher/spec/spares.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
@@ -29,8 +30,19 @@ Status report_pid(const MpirunOptions& options) {
               errno_text(error));
 }
 
-Result<int> run_mpirun(const Command& command, Words arguments, InvocationContext caller) {
+// mpirun uses the job in which it runs, but never waits in a queue for a new one. Its spares come
+// later, from the hosts that its line names.
+resources::AllocationResult acquire_whole_job(JobSpec spec, const InvocationContext& caller) {
   using resources::Provider;
+  if (const Status usable = spec::check_spares(spec); !usable)
+    return tl::unexpected(to_result(usable.error()));
+  spec.resources.spares = 0;
+  const bool is_in_job = resources::choose_provider(spec.resources, caller) == Provider::job;
+  return resources::acquire_for_step(is_in_job ? Provider::job : Provider::enclosing_job, spec,
+                                     caller);
+}
+
+Result<int> run_mpirun(const Command& command, Words arguments, InvocationContext caller) {
   const Dialect by_name = command.dialect;
   OptionTable table = mpirun_table;
   table.command = command.name;
@@ -52,13 +64,12 @@ Result<int> run_mpirun(const Command& command, Words arguments, InvocationContex
   if (const Status chosen = choose_remote_shell(all, caller.environment); !chosen)
     return fail(chosen.error());
 
-  // mpirun uses the job in which it runs, but never waits in a queue for a new one.
-  const bool is_in_job = resources::choose_provider(spec.resources, caller) == Provider::job;
-  auto held = resources::acquire(is_in_job ? Provider::job : Provider::enclosing_job,
-                                 spec.resources, caller);
+  auto held = acquire_whole_job(spec, caller);
   if (!held) return fail("{}", held.error().message);
   auto hosts = read_hosts(line, mapping, held->allocation.nodes_for_spawns(), caller.host_name);
   if (!hosts) return fail(hosts.error());
+  auto spares = take_spares(*hosts, mapping, spec.resources.spares, caller.host_name);
+  if (!spares) return fail(spares.error());
   // A hostfile's spelling may be all that shows the dialect.
   const std::optional<Dialect> implied = implied_dialect(line, hosts->table);
   if (implied.value_or(by_name) == Dialect::hydra) unbuffer_fortran(caller, spec.tasks);
@@ -68,11 +79,13 @@ Result<int> run_mpirun(const Command& command, Words arguments, InvocationContex
   if (placement && all.has("pmi_args"))
     placement = place_beside_singleton(spec, held->allocation, caller);
   if (!placement) return fail(placement.error());
+  held->allocation.spares = std::move(*spares);
+  spec::give_slots_to_spares(held->allocation);
   resolve_after_placement(line, placement->layout, spec);
   if (all.error()) return fail("{}", all.error()->message);
 
   if (all.has("display-map") || all.has("print-rank-map") || all.has("do-not-launch"))
-    print(spec::describe(*placement, spec));
+    print(spec::describe(*placement, spec, held->allocation.spares));
   if (!all.has("do-not-launch")) return resources::launch(*held, spec, *placement, caller);
   if (held->handle) held->handle->on_step_ended({});
   return 0;

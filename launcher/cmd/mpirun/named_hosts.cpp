@@ -1,12 +1,14 @@
 #include "launcher/cmd/mpirun/named_hosts.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/file.h"
 #include "base/size.h"
 #include "launcher/cmd/mpirun/rankfile.h"
 #include "launcher/spec/host_names.h"
+#include "launcher/spec/spares.h"
 
 namespace ramify::cmd::mpirun {
 namespace {
@@ -238,6 +240,46 @@ class HostReader {
 Result<NamedHosts> read_hosts(const MpirunLine& line, const Mapping& mapping,
                               std::span<const spec::Node> job_nodes, const std::string& host_name) {
   return HostReader(line, mapping).read(job_nodes, host_name);
+}
+
+Result<std::vector<spec::Node>> take_spares(NamedHosts& hosts, const Mapping& mapping,
+                                            std::uint32_t count, const std::string& host_name) {
+  if (count == 0) return {};
+  if (mapping.file) {
+    return fail(
+        "--spares: every host of {} has ranks, so none can be kept idle. Name the hosts "
+        "with -H or -hostfile instead",
+        quote(*mapping.file));
+  }
+  std::vector<Mentions*> lists{&hosts.shared};
+  for (std::optional<Mentions>& own : hosts.own) {
+    if (own) lists.push_back(&*own);
+  }
+  Mentions usable;
+  for (const Mentions* list : lists) usable.insert(usable.end(), list->begin(), list->end());
+  const auto is_empty = [](const Mention& any) { return any.kind == Mention::Kind::empty; };
+  if (std::erase_if(usable, is_empty) > 0)
+    usable.insert(usable.end(), hosts.pool.begin(), hosts.pool.end());
+  const std::vector<spec::Node>& nodes = hosts.table.hosts();
+  std::erase_if(usable, [&](const Mention& any) {
+    return any.slots == 0U ||
+           (mapping.avoids_this_host && spec::names_this_machine(nodes[any.host].name, host_name));
+  });
+  usable = merge_repeats(usable);
+  if (const Status fits = spec::check_room_for_spares(1, count, usable.size()); !fits)
+    return fail(fits.error());
+
+  std::vector<spec::Node> spares;
+  std::set<std::size_t> taken;
+  for (const Mention& last : std::span(usable).last(count)) {
+    spares.push_back(nodes[last.host]);
+    taken.insert(last.host);
+  }
+  lists.insert(lists.end(), {&hosts.pool, &hosts.spare});
+  for (Mentions* list : lists)
+    std::erase_if(*list,
+                  [&](const Mention& any) { return !is_empty(any) && taken.contains(any.host); });
+  return spares;
 }
 
 }  // namespace ramify::cmd::mpirun

@@ -30,4 +30,8 @@ struct NamedHosts {
 Result<NamedHosts> read_hosts(const MpirunLine& line, const Mapping& mapping,
                               std::span<const spec::Node> job_nodes, const std::string& host_name);
 
+// Removes the last `count` hosts from every list, and returns them.
+Result<std::vector<spec::Node>> take_spares(NamedHosts& hosts, const Mapping& mapping,
+                                            std::uint32_t count, const std::string& host_name);
+
 }  // namespace ramify::cmd::mpirun

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "launcher/cmd/failure_option_table.h"
 #include "launcher/cmd/parsed_options.h"
 
 // The option table of mpirun and mpiexec. The section that an option is in tells whether a command
@@ -9,6 +10,9 @@
 namespace ramify::cmd::mpirun {
 
 using enum Support;
+
+inline constexpr std::string_view no_rank_restarts =
+    "No rank is restarted by itself. Use --restarts, which starts the whole step again";
 
 inline constexpr auto options_of_both = std::to_array<Option>({
     {"np n c", "COUNT", works, "The number of ranks. The default is one for each slot"},
@@ -36,6 +40,11 @@ inline constexpr auto options_of_both = std::to_array<Option>({
     {"timeout", "SECONDS", works, "End the step after this time"},
     {"grace", "TIME", works, "How long ranks have between SIGTERM and SIGKILL"},
     {"allow-missing-finalize", "", works, "A rank may exit with status 0 without MPI_Finalize"},
+    failure_option::survive,
+    failure_option::restarts,
+    failure_option::no_restart_on,
+    failure_option::spares,
+    failure_option::hang_timeout,
     {"verbose v debug", "", works, "Say how each host was started"},
     {"help h", "", works, "List the options"},
     {"version V", "", works, "Print the version"},
@@ -121,7 +130,11 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     // How the step runs and ends.
     {"runtime-options rtos", "LIST", works,
      "Any of error-nonzero-status, donotlaunch, exec-agent, timeout, spawn-timeout, "
-     "get-stack-traces and report-state-on-timeout, each with =VALUE if it has one"},
+     "get-stack-traces, report-state-on-timeout, recoverable and notifyerrors, each with =VALUE if "
+     "it has one"},
+    {"with-ft", "ulfm|no", works, "With ulfm, mpi or yes, as --survive"},
+    {"enable-recovery", "", works, "As --survive"},
+    {"disable-recovery", "", works, "Override a parameter that stands for --enable-recovery"},
     {"allow-nonzero-status", "", works,
      "As error-nonzero-status=false: outside MPI, any status counts as 0"},
     {"do-not-launch", "", works, "Print the layout, and start nothing"},
@@ -135,7 +148,6 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
      "The launcher prints no such notices"},
     {"noprefix no-app-prefix", "", ignored, "No prefix is added unless it is asked for"},
     {"fwd-environment", "[=BOOLEAN]", ignored, "All variables are passed on anyway"},
-    {"disable-recovery", "", ignored, "No rank is ever restarted"},
     {"launch-agent", "orted|prted", ignored,
      "Open MPI's daemon is not started. Any other command is refused: see --exec-agent"},
     {"pmix-prefix personality test-suicide", "VALUE", ignored,
@@ -145,10 +157,8 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
      "", ignored, "They also concern those daemons"},
     {"cartofile cf gpu-support", "VALUE", ignored, "Open MPI's library does not read them"},
 
-    {"enable-recovery continuous", "", refused,
-     "A rank that fails ends the step. Restart it from a checkpoint"},
-    {"with-ft max-restarts", "VALUE", refused,
-     "A rank that fails ends the step. Restart it from a checkpoint"},
+    {"continuous", "", refused, no_rank_restarts},
+    {"max-restarts", "COUNT", refused, no_rank_restarts},
     {"report-child-jobs-separately", "", refused,
      "Spawned ranks are part of the step, and their failure is its failure"},
     {"xml", "", refused, "Output is not written as XML. Use --tag-output"},
@@ -217,6 +227,8 @@ inline constexpr auto hydra_options = std::to_array<Option>({
      "Offer PMI on a loopback port, in PMI_PORT and PMI_ID, for wrappers that close PMI_FD"},
     {"pmi_args", "PORT INTERFACE KEY PID", works,
      "How a program that has no launcher starts mpiexec, in order to spawn. Not for typing"},
+    {"disable-auto-cleanup dac", "", works,
+     "As --survive, and the other ranks get SIGUSR1 when one dies"},
     // Output and reports.
     {"prepend-rank l", "", works, "Begin each line with the rank"},
     {"prepend-timestamp", "", works, "Begin each line with the time"},
@@ -233,7 +245,7 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"rmk", "NAME", ignored, "Ramify finds the resource manager itself"},
     {"localhost", "NAME", ignored, "This host connects to the others, so they need no name for it"},
     {"ordered-output", "", ignored, "Lines are always kept whole"},
-    {"enable-auto-cleanup cleanup", "", ignored, "Ramify always cleans up after a step"},
+    {"enable-auto-cleanup cleanup", "", ignored, "By default a rank that fails ends the step"},
     {"disable-x", "", ignored, "Ramify does not ask ssh to forward X11 unless it is told to"},
     {"silent-abort prot profile", "", ignored, "They concern only Hydra's own messages"},
     {"nometa disable-hostname-propagation enable-hostname-propagation hybrid-hosts pmi-aggregate "
@@ -242,8 +254,6 @@ inline constexpr auto hydra_options = std::to_array<Option>({
     {"demux topolib pmi-connect use-app-topology", "VALUE", ignored,
      "They also concern its workings"},
 
-    {"disable-auto-cleanup dac", "", refused,
-     "A rank that fails ends the step. Restart it from a checkpoint"},
     {"nameserver", "HOST:PORT", refused,
      "There is no name server. Start all the programs in one line, with ':'"},
     {"gpu-subdevs-per-proc", "COUNT", refused,

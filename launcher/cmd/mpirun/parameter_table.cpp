@@ -142,6 +142,8 @@ constexpr auto table = std::to_array<Parameter>({
     special("orte_abort_on_non_zero_status state_base_error_non_zero_exit",
             meaning::failure_ends_step, "If off, as --allow-nonzero-status"),
     turns_on("orte_allowed_exit_without_sync", "allow-missing-finalize"),
+    turns_on("orte_enable_recovery state_base_recoverable", "enable-recovery"),
+    turns_on("state_base_notify_errors", "enable-recovery"),
     turns_on("orte_do_not_launch", "do-not-launch"),
     gives("I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT", "timeout", "-1"),
     gives("MPIEXEC_TIMEOUT", "timeout", "-1"),
@@ -154,10 +156,11 @@ constexpr auto table = std::to_array<Parameter>({
      "Open MPI's daemon is not started, so only its own name is accepted. Put a wrapper before "
      "the program",
      std::nullopt, "", meaning::daemon},
-    refuses("orte_enable_recovery orte_max_restarts state_base_recoverable state_base_continuous "
-            "state_base_autorestart state_base_max_restarts state_base_notify_errors "
-            "rmaps_resilient_fault_grp_file I_MPI_FAULT_CONTINUE I_MPI_FAULT_NODE_CONTINUE",
-            "A rank that fails ends the step. Restart it from a checkpoint"),
+    refuses("orte_max_restarts state_base_continuous state_base_autorestart "
+            "state_base_max_restarts rmaps_resilient_fault_grp_file",
+            no_rank_restarts),
+    refuses("I_MPI_FAULT_CONTINUE I_MPI_FAULT_NODE_CONTINUE",
+            "Intel's own notices of failed ranks are not sent. Use --survive or --restarts"),
     refuses("orte_report_child_jobs_separately",
             "Spawned ranks are part of the step, and their failure is its failure"),
     refuses("I_MPI_JOB_TIMEOUT_SIGNAL I_MPI_JOB_ABORT_SIGNAL MPIEXEC_TIMEOUT_SIGNAL",

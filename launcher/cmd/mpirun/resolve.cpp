@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/choice.h"
 #include "launcher/cmd/mpirun/command_line.h"
 #include "launcher/cmd/mpirun/dialect.h"
 #include "launcher/cmd/mpirun/output.h"
@@ -51,6 +52,27 @@ spec::Policy read_policy_options(MpirunOptions& options) {
     policy.start_timeout = *limit;
   if (options.has("tree-width")) policy.fanout = options.count("tree-width");
   return policy;
+}
+
+Result<bool> parse_fault_tolerance(std::string_view text) {
+  return parse_choice<bool>(text, {{"ulfm", true},
+                                   {"mpi", true},
+                                   {"yes", true},
+                                   {"true", true},
+                                   {"1", true},
+                                   {"no", false},
+                                   {"false", false},
+                                   {"0", false}});
+}
+
+// Reads the peers' own spellings of --survive. A typed refusal overrides a parameter.
+void read_recovery(MpirunOptions& options, proto::RankOptions& ranks) {
+  const std::optional<bool> tolerates_faults = options.read("with-ft", parse_fault_tolerance);
+  if (options.has("disable-recovery") || !tolerates_faults.value_or(true))
+    options.erase_inherited({"enable-recovery"});
+  ranks.set_signals_deaths(options.has("disable-auto-cleanup"));
+  if (tolerates_faults.value_or(false) || options.has("enable-recovery") || ranks.signals_deaths())
+    ranks.set_survives(true);
 }
 
 spec::Io read_reports(MpirunOptions& options) {
@@ -128,6 +150,8 @@ JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const Invocatio
   if (all.has("allow-missing-finalize"))
     ranks.mutable_tolerated_exits()->set_missing_finalize(true);
   read_input(all, ranks);
+  read_failure_options(all, spec);
+  read_recovery(all, ranks);
 
   for (Segment& segment : line.segments)
     spec.tasks.programs.push_back(read_program(line, segment, caller));

@@ -9,11 +9,12 @@ namespace {
 
 Result<int> run_step(const spec::JobSpec& job_spec, const spec::InvocationContext& context) {
   const spec::Resources& wanted = job_spec.resources;
-  auto held = resources::acquire(resources::choose_provider(wanted, context), wanted, context);
+  auto held =
+      resources::acquire_for_step(resources::choose_provider(wanted, context), job_spec, context);
   if (!held) return print_result(held.error());
   const auto placement = spec::place_ranks(job_spec, held->allocation);
   if (!placement) return fail(placement.error());
-  if (wanted.dry_run) return print(spec::describe(*placement, job_spec));
+  if (wanted.dry_run) return print(spec::describe(*placement, job_spec, held->allocation.spares));
   return resources::launch(*held, job_spec, *placement, context);
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "launcher/cmd/failure_option_table.h"
 #include "launcher/cmd/parsed_options.h"
 
 // The option tables of srun, sbatch and salloc.
@@ -86,6 +87,10 @@ inline constexpr auto job_options = std::to_array<Option>({
     {"priority", "NUMBER", works, "A job with a higher priority starts first"},
     {"signal", "[B:]SIGNAL[@SECONDS]", works,
      "Signal the steps, or with B the script, before the time limit", "*_SIGNAL"},
+    {"k no-kill", "[=off]", works,
+     "The job goes on without a node that it loses. For srun, so does the step, and without tasks "
+     "that die",
+     "*_NO_KILL"},
     {"D chdir workdir", "DIRECTORY", works, "The working directory",
      "SLURM_WORKING_DIR SLURM_REMOTE_CWD"},
     {"Q quiet", "", works, "Leave out Slurm's notices"},
@@ -103,7 +108,6 @@ inline constexpr auto job_options = std::to_array<Option>({
     {"M clusters cluster", "NAMES", ignored, "There is one cluster"},
     {"cluster-constraint", "LIST", ignored, "There is one cluster"},
     {"L licenses", "LIST", ignored, "Licences are not counted"},
-    {"k no-kill", "[=off]", ignored, "A job that loses a node always ends"},
     {"time-min", "TIME", ignored, "A job gets its whole limit"},
     {"deadline", "WHEN", ignored, "A job stays queued until it has run or is cancelled"},
     {"tmp", "SIZE", ignored, "Disks are not counted"},
@@ -188,6 +192,11 @@ inline constexpr auto srun_options = std::to_array<Option>({
     {"epilog", "PROGRAM", works, "Run it here after the step", "SLURM_EPILOG"},
     {"test-only", "", works, "Print the layout, and start nothing"},
     {"preset", "torch", works, "Set the variables of torch.distributed"},
+    failure_option::survive,
+    failure_option::restarts,
+    failure_option::no_restart_on,
+    failure_option::spares,
+    failure_option::hang_timeout,
     {"v verbose", "", works, "Say how each host was started"},
     {"X disable-status quit-on-interrupt", "", ignored, "Ctrl-C always ends the step"},
     {"T threads treewidth", "COUNT", ignored, "Agents start each other"},

@@ -291,6 +291,11 @@ Request for_job(Request request) {
   return request;
 }
 
+bool asks_no_kill(const JobOptions& options) {
+  const std::string value = lowercase(options.text_or("no-kill", "off"));
+  return value != "off" && value != "no" && value != "0";
+}
+
 proto::Submission read_submission(JobOptions& options, const JobContext& context) {
   const auto read = [&](JobOption option, const auto& parser) {
     return options.read(option, parser, exit_status::bad_usage);
@@ -303,6 +308,7 @@ proto::Submission read_submission(JobOptions& options, const JobContext& context
   job.set_held(options.has("hold"));
   job.set_forbids_requeue(options.overrides("no-requeue", "requeue"));
   job.set_wants_requeue(options.overrides("requeue", "no-requeue"));
+  job.set_outlives_nodes(asks_no_kill(options));
   job.set_outlives_client(options.has("no-shell"));
   job.set_priority(
       read("priority", parse_priority).value_or(-read("nice", parse_priority).value_or(0)));

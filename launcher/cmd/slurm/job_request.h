@@ -76,6 +76,9 @@ Request for_job(Request request);
 // Reads everything that describes a new job, except its request.
 proto::Submission read_submission(JobOptions& options, const JobContext& context);
 
+// Whether --no-kill is given, and not turned off.
+bool asks_no_kill(const JobOptions& options);
+
 // Records the command line, for sacct.
 void set_submit_line(proto::Job& job, std::string_view command, Words arguments);
 

@@ -26,10 +26,11 @@ Words HetJobOptions::add_line(Words environment, Words arguments) {
 
 void HetJobOptions::share_options() {
   constexpr auto whole_job_options = std::to_array<JobOption>(
-      {"account",   "array",       "begin",    "chdir",     "comment",   "error",      "export",
-       "hold",      "immediate",   "input",    "job-name",  "nice",      "no-requeue", "no-shell",
-       "open-mode", "output",      "parsable", "priority",  "propagate", "qos",        "quiet",
-       "requeue",   "reservation", "signal",   "test-only", "time",      "wait",       "wrap"});
+      {"account",  "array",      "begin",     "chdir",     "comment",  "error",
+       "export",   "hold",       "immediate", "input",     "job-name", "nice",
+       "no-kill",  "no-requeue", "no-shell",  "open-mode", "output",   "parsable",
+       "priority", "propagate",  "qos",       "quiet",     "requeue",  "reservation",
+       "signal",   "test-only",  "time",      "wait",      "wrap"});
   for (JobOptions& later : components().subspan(1)) {
     for (const JobOption option : whole_job_options) {
       if (!first().has(option)) first().adopt(option, later);

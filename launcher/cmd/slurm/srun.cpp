@@ -82,7 +82,8 @@ Result<int> launch_step(const SrunStep& step, const JobSpec& granted, HeldAlloca
   const JobSpec& spec = launch->spec;
   const auto placement = spec::place_ranks(spec, held.allocation);
   if (!placement) return fail(placement.error());
-  if (spec.resources.dry_run) return write_all(STDERR_FILENO, spec::describe(*placement, spec));
+  if (spec.resources.dry_run)
+    return write_all(STDERR_FILENO, spec::describe(*placement, spec, held.allocation.spares));
   if (const Status opened = open_shared_files(launch->files, launch->spec.io.style); !opened)
     return fail(opened.error());
 
@@ -118,10 +119,10 @@ Result<int> srun(Words arguments, spec::InvocationContext caller) {
 
   auto spec = step.specs.cbegin();
   auto held = real_srun.empty()
-                  ? resources::acquire(step.line.provider, spec->resources, caller)
-                  : resources::acquire_slurm_step(real_srun, step.slurm_calls, caller);
+                  ? resources::acquire_for_step(step.line.provider, *spec, caller)
+                  : resources::acquire_slurm_step(real_srun, step.slurm_calls, *spec, caller);
   while (!held && held.error().reason == EndReason::unsatisfiable && spec + 1 != step.specs.cend())
-    held = resources::acquire(step.line.provider, (++spec)->resources, caller);
+    held = resources::acquire_for_step(step.line.provider, *++spec, caller);
   const spec::ExitStatuses& statuses = spec->policy.statuses;
   if (!held) {
     return print_result({spec::status_of(held.error(), statuses),

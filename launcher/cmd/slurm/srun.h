@@ -59,7 +59,8 @@ struct SrunOptions {
 
 // These options apply to all the components of a step.
 inline constexpr auto shared_options = std::to_array<JobOption>(
-    {"output", "error", "input", "label", "task-prolog", "task-epilog", "multi-prog"});
+    {"output", "error", "input", "label", "task-prolog", "task-epilog", "multi-prog", "survive",
+     "restarts", "no-restart-on", "spares", "hang-timeout"});
 // So do these, unless the components run in groups. A group without its own then takes the first's.
 inline constexpr auto binding_options =
     std::to_array<JobOption>({"cpu-bind", "gpu-bind", "mem-bind"});

@@ -167,6 +167,18 @@ std::uint32_t count_tasks(const spec::Tasks& tasks, std::span<const spec::Node> 
   return count;
 }
 
+Strings size_variables(bool preserves, const spec::Placement& placement) {
+  Strings variables;
+  const auto set = [&](std::string_view name, std::string_view job_names, const auto& value) {
+    set_slurm_variables(variables, fmt::format("{} {}", name, preserves ? "" : job_names), value);
+  };
+  set("STEP_NODELIST", "", fold_hosts(placement.hosts));
+  set("STEP_NUM_NODES", "NNODES", placement.hosts.size());
+  set("STEP_NUM_TASKS", "NTASKS NPROCS", placement.layout.size());
+  set("STEP_TASKS_PER_NODE", "TASKS_PER_NODE", spec::fold_counts(placement.layout.counts()));
+  return variables;
+}
+
 }  // namespace
 
 Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldAllocation& held,
@@ -177,6 +189,12 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
   spec::Tasks& tasks = launch.spec.tasks;
   const std::uint32_t task_count = count_tasks(tasks, nodes);
   set_step_variables(step.line, held, context, launch.spec);
+  tasks.placement_variables = std::bind_front(size_variables, options.has("preserve-env"));
+  // A restart reads the request as the fewest nodes with which to go on, and the user gave none.
+  if (spec::Resources& wanted = launch.spec.resources; wanted.inherits_nodes) {
+    wanted.request.set_min_nodes(static_cast<std::uint32_t>(nodes.size()));
+    wanted.request.set_max_nodes(wanted.request.min_nodes());
+  }
 
   if (tasks.options.has_binding())
     step.line.first().gpu_sharing.apply(nodes, *tasks.options.mutable_binding());
@@ -218,16 +236,7 @@ Result<SrunLaunch> complete_spec(const SrunStep& step, JobSpec spec, const HeldA
 }
 
 Strings placement_variables(const SrunStep& step, const spec::Placement& placement) {
-  Strings variables;
-  const bool preserves = step.line.first().options.has("preserve-env");
-  const auto set = [&](std::string_view name, std::string_view job_names, const auto& value) {
-    set_slurm_variables(variables, fmt::format("{} {}", name, preserves ? "" : job_names), value);
-  };
-  set("STEP_NODELIST", "", fold_hosts(placement.hosts));
-  set("STEP_NUM_NODES", "NNODES", placement.hosts.size());
-  set("STEP_NUM_TASKS", "NTASKS NPROCS", placement.layout.size());
-  set("STEP_TASKS_PER_NODE", "TASKS_PER_NODE", spec::fold_counts(placement.layout.counts()));
-  return variables;
+  return size_variables(step.line.first().options.has("preserve-env"), placement);
 }
 
 }  // namespace ramify::cmd::slurm

@@ -3,6 +3,7 @@
 #include "base/environment.h"
 #include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/cmd/slurm/srun_request.h"
+#include "launcher/spec/spares.h"
 
 namespace ramify::cmd::slurm {
 namespace {
@@ -108,14 +109,14 @@ void choose_who_binds_gpus(Component& component, bool is_alone, const SiteSlurm&
 }
 
 // Returns the job's variables that a typed option overrides. The site's srun must not see them.
-std::string overridden_variables(const JobOptions& options, bool is_merged) {
+std::string overridden_variables(const JobOptions& options, bool is_resized) {
   std::string names =
       options.has("external-launcher")
           ? "SLURM_GPUS SLURM_GPUS_PER_TASK SLURM_NTASKS_PER_GPU SLURM_TRES_PER_TASK "
           : "";
   for (const Option& option : srun_table.options()) {
     const bool is_size = std::ranges::count(options_of_size, JobOption(option)) > 0;
-    if (!is_size || (options.has(JobOption(option)) && !is_merged)) continue;
+    if (!is_size || (options.has(JobOption(option)) && !is_resized)) continue;
     for (const std::string& name : variables_of(option, srun_table)) names += name + ' ';
   }
   return names;
@@ -146,18 +147,24 @@ void add_size(Strings& arguments, const JobOptions& options, const JobSettings& 
 }
 
 spec::SrunCall call_for(std::span<const Component> parts, const Request& request,
-                        const JobOptions& first, bool overlaps, const JobContext& context) {
+                        const JobOptions& first, const JobSpec& whole, const JobContext& context) {
   const JobOptions& options = parts.front().options;
-  spec::SrunCall call{
-      .environment = spec::environment_for_srun(context.caller.environment,
-                                                overridden_variables(options, parts.size() > 1))};
+  const spec::Resources& wanted = whole.resources;
+  // The size is then the request's, and not the one that was typed or inherited.
+  const bool is_resized =
+      parts.size() > 1 ||
+      (wanted.spares > 0 && !spec::SpareTerms::of(wanted).takes_size_of_job(wanted.request));
+  spec::SrunCall call{.environment = spec::environment_for_srun(
+                          context.caller.environment, overridden_variables(options, is_resized)),
+                      .outlives_nodes = spec::outlives_hosts(whole)};
   call.exported = exported(first, call.environment, false);
   Strings& arguments = call.options;
   for (const Component& part : parts)
     std::ranges::copy(part.slurm_options, std::back_inserter(arguments));
-  parts.size() > 1 ? add_merged_size(arguments, request)
-                   : add_size(arguments, options, parts.front().settings);
-  if (!options.has("relative")) add_unless_empty(arguments, "nodelist", request.required_hosts());
+  is_resized ? add_merged_size(arguments, request)
+             : add_size(arguments, options, parts.front().settings);
+  if (is_resized || !options.has("relative"))
+    add_unless_empty(arguments, "nodelist", request.required_hosts());
   add_unless_empty(arguments, "exclude", request.excluded_hosts());
   // These can also come from --hint and --extra-node-info.
   add_unless_empty(arguments, "sockets-per-node", request.min_sockets());
@@ -169,7 +176,7 @@ spec::SrunCall call_for(std::span<const Component> parts, const Request& request
     arguments.push_back(fmt::format("--het-group={}", *group));
   }
   forward_explicit_options(arguments, first, options_of_whole_step);
-  if (overlaps && !first.is_explicit("overlap")) arguments.emplace_back("--overlap");
+  if (wanted.overlaps && !first.is_explicit("overlap")) arguments.emplace_back("--overlap");
   if (leaves_pmi_to_slurm(first)) arguments.push_back("--mpi=" + *first.text("mpi"));
   if (options.has("external-launcher")) call.set_external_launcher();
   return call;
@@ -213,15 +220,23 @@ void leave_resources_to_slurm(Component& component, bool is_alone, const SiteSlu
 
 bool leaves_pmi_to_slurm(const JobOptions& options) { return options.text("mpi") == "cray_shasta"; }
 
-std::vector<spec::SrunCall> calls_to_slurm(std::span<const Component> components,
-                                           const spec::Resources& whole,
-                                           const JobContext& context) {
+Result<std::vector<spec::SrunCall>> calls_to_slurm(std::span<const Component> components,
+                                                   const JobSpec& whole,
+                                                   const JobContext& context) {
   const JobOptions& first = components.front().options;
-  if (!components.front().group)
-    return {call_for(components, whole.request, first, whole.overlaps, context)};
+  const auto group = components.front().group;
+  const std::string count = context.variable(
+      group ? fmt::format("SLURM_JOB_NUM_NODES{}{}", spec::het_group_suffix, *group)
+            : "SLURM_JOB_NUM_NODES");
+  const auto request =
+      spec::with_spares(whole.resources.request, spec::SpareTerms::of(whole.resources),
+                        first.has("jobid") ? std::nullopt : parse_number<std::uint32_t>(count));
+  if (!request) return fail(request.error());
+  if (!group || components.size() == 1)
+    return std::vector{call_for(components, *request, first, whole, context)};
   std::vector<spec::SrunCall> calls;
   for (const Component& each : components)
-    calls.push_back(call_for({&each, 1}, each.request, first, whole.overlaps, context));
+    calls.push_back(call_for({&each, 1}, each.request, first, whole, context));
   return calls;
 }
 

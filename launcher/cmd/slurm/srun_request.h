@@ -32,7 +32,7 @@ void leave_resources_to_slurm(Component& component, bool is_alone, const SiteSlu
 bool leaves_pmi_to_slurm(const JobOptions& options);
 
 // Returns one call for each group of a heterogeneous job, or else one for the whole step.
-std::vector<spec::SrunCall> calls_to_slurm(std::span<const Component> components,
-                                           const spec::Resources& whole, const JobContext& context);
+Result<std::vector<spec::SrunCall>> calls_to_slurm(std::span<const Component> components,
+                                                   const JobSpec& whole, const JobContext& context);
 
 }  // namespace ramify::cmd::slurm

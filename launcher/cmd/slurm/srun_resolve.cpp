@@ -55,6 +55,12 @@ spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
   set_submit_line(*wanted.submission.mutable_job(), "srun", line.arguments);
   if (line.owner == JobOwner::nobody) return wanted;
   wanted.submission.Clear();  // As in Slurm, a step ignores the options that describe a new job.
+  const auto all_inherit = [&](JobOption option) {
+    return std::ranges::all_of(
+        line.components, [&](const Component& each) { return each.options.is_inherited(option); });
+  };
+  wanted.inherits_nodes = all_inherit("nodes");
+  wanted.inherits_ranks = all_inherit("ntasks") && !options.has("multi-prog");
   if (options.is_explicit("job-name")) wanted.step_name = *options.text("job-name");
   return wanted;
 }
@@ -108,6 +114,13 @@ spec::Policy read_policy(JobOptions& options, const JobContext& context) {
   if (const auto timeout = read_seconds(options, "wait"); timeout > Duration::zero())
     policy.exit.after_first_exit = timeout;
   return policy;
+}
+
+// As in Slurm, a job's --no-kill does not reach its steps, and a task that dies keeps its status.
+void read_no_kill(std::span<const Component> components, JobSpec& spec) {
+  if (std::ranges::none_of(components, asks_no_kill, &Component::options)) return;
+  spec.tasks.options.set_survives(true);
+  spec.policy.exit.counts_deaths = true;
 }
 
 // Each component runs on the nodes of its own group, and divides them in its own way.
@@ -205,14 +218,17 @@ SrunStep resolve_srun(SrunOptions line, const JobContext& context,
   }
 
   JobOptions& options = components.front().options;
-  add_specs(step,
-            {.resources = read_resources(step.line, context),
-             .tasks = read_tasks(step.line, site.has_value(), context),
-             .io = {.verbose = options.has("verbose")},
-             .policy = read_policy(options, context)},
-            site.has_value());
-  if (site && !step.specs.empty())
-    step.slurm_calls = calls_to_slurm(components, step.specs.front().resources, context);
+  JobSpec spec{.resources = read_resources(step.line, context),
+               .tasks = read_tasks(step.line, site.has_value(), context),
+               .io = {.verbose = options.has("verbose")},
+               .policy = read_policy(options, context)};
+  read_failure_options(options, spec);
+  read_no_kill(components, spec);
+  add_specs(step, std::move(spec), site.has_value());
+  if (site && !step.specs.empty()) {
+    auto calls = calls_to_slurm(components, step.specs.front(), context);
+    calls ? void(step.slurm_calls = std::move(*calls)) : options.fail(calls.error().message);
+  }
   propagate_limits(options, step.attributes);
   if (appends(options)) step.open_mode = OpenMode::append;
   return step;
