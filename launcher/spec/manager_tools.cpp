@@ -159,7 +159,7 @@ ShellChoice choose_remote_shell(std::span<const std::string> addresses,
 
 void resolve_remote_shell(Allocation& allocation, const Placement& placement,
                           const InvocationContext& context) {
-  // Spawns and restarts use the same shell, so it must reach their nodes as well.
+  // Spawned ranks and spares use the same shell, so it must reach their nodes as well.
   std::vector<Node*> nodes;
   std::vector<std::string> addresses;
   for (std::vector<Node>* list : {&allocation.nodes, &allocation.spawn_nodes, &allocation.spares}) {
