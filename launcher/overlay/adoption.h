@@ -20,11 +20,12 @@ inline Duration adoption_timeout(const proto::LaunchPlan::Tree& tree) {
   return start_timeout > Duration::zero() ? std::min(timeout, start_timeout) : timeout;
 }
 
-// How long an agent lasts without word from a parent. The loss must be noticed above, and then the
-// launcher may have to try each of the `depth` agents in between.
+// How long an agent lasts without word from a parent. Each of the `depth` agents above it may fall
+// silent in turn, just before it would have reported the loss, and the launcher then tries each.
 inline Duration orphan_timeout(const proto::LaunchPlan::Tree& tree, std::uint32_t depth) {
   constexpr Duration report_delay{1000};
-  return Duration(tree.link_timeout_ms()) + depth * (adoption_timeout(tree) + report_delay);
+  const Duration link_timeout(tree.link_timeout_ms());
+  return depth == 0 ? link_timeout : depth * (link_timeout + adoption_timeout(tree) + report_delay);
 }
 
 enum class OrphanAction {

@@ -178,6 +178,7 @@ class Launcher {
     }
     logger_.notice(fmt::format("the step starts again (restart {} of {}){}", planner_.attempt(),
                                job_spec_.policy.restart.restarts, *changes));
+    if (context_.handle) context_.handle->on_restart(planner_.attempt(), result_);
     start_attempt();
   }
 

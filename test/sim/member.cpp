@@ -99,6 +99,7 @@ void Member::Child::on_logged_in() {
       parent_.simulation_.unresponsive.contains(subtree_.first))
     return;
   Member* const child = find_agent();
+  if (getenv("DBG")) fmt::print("{} login {} by root {} found {} adopts {}\n", parent_.simulation_.queue.now()/1.0s, subtree_.first, parent_.node().is_root(), child != nullptr, only_adopts_); // DBG
   if (!child) {
     machine_.on_link_failed(std::nullopt);
     fail_process("no route");
@@ -252,6 +253,7 @@ Duration Member::orphan_timeout() const {
 }
 
 void Member::exit(std::optional<Farewell> farewell) {
+  if (getenv("DBG")) for (auto [h, m] : simulation_.adoptable) if (m == this) fmt::print("{} exit {} farewell {}\n", simulation_.queue.now()/1.0s, h, farewell.has_value()); // DBG
   alive_ = false;
   for (const auto& [neighbour, wire] : wires_) close(*wire, farewell);
 }

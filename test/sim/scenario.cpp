@@ -72,11 +72,11 @@ void add_random_faults(Scenario& scenario, std::uint64_t events) {
 Scenario random_healing_scenario(std::uint64_t seed) {
   Scenario scenario = random_scenario(seed);
   Random random(seed ^ 0xffffU);
-  scenario.hosts += 2;
+  scenario.hosts = random.between(3U, random.one_in(16) ? 40U : 12U);
   scenario.fanout = random.between(1U, 3U);  // Deep trees have the most to heal.
-  scenario.keys_per_rank = std::min(scenario.keys_per_rank, 60U);
+  scenario.keys_per_rank = std::min(scenario.keys_per_rank, random.one_in(8) ? 60U : 6U);
   scenario.dictionary_bytes = scenario.key_count() * random.between(8U, 1000U);
-  scenario.output_per_host /= random.one_in(10) ? 2 : 20;
+  scenario.output_per_host /= random.one_in(10) ? 3 : 30;
   scenario.tracks_exits = false;
   scenario.survives = !random.one_in(3);
   if (scenario.survives && !random.one_in(4)) return scenario;
