@@ -73,14 +73,15 @@ void RankProgress::on_sample(const proto::ThreadSample& sample, bool has_returne
   thread.counters.sleeps += sleeps_per_stop * sample.stops();
   const auto before = std::exchange(thread.sample, sample);
   const bool is_in_mpi = sample.mpi_return_address() != 0;
-  if (has_returned || sample.has_moved() || (before && before->digest() != sample.digest())) {
+  const bool computes =
+      !is_in_mpi && thread.state == State::unknown && thread.counters.state == 'R';
+  if (computes || has_returned || sample.has_moved() ||
+      (before && before->digest() != sample.digest())) {
     thread.state = State::works;
   } else if (is_in_mpi) {
     thread.state = before ? State::waits : State::unknown;
   } else if (thread.state == State::idles && before && sample.digest() != 0) {
     thread.state = State::waits;  // It has woken only to sleep again, with nothing changed.
-  } else if (thread.state == State::unknown && thread.counters.state == 'R') {
-    thread.state = State::works;
   }
 }
 

@@ -77,7 +77,7 @@ Selection find_culprits(const Selection& living) {
   const Selection traced = living.where([](const Stack& stack) {
     return stack.condition() == Stack::NORMAL && !stack.frames().empty();
   });
-  const Selection untraced =
+  Selection untraced =
       living.where([](const Stack& stack) { return stack.condition() == Stack::UNTRACED; });
   const Selection waiting = traced.where(awaits_peers);
   if (waiting.empty())

@@ -6,7 +6,7 @@
 namespace ramify::step {
 
 HangWatch::HangWatch(EventLoop& loop, InspectServer& inspection, const Worlds& /*worlds*/,
-                     Duration timeout, const Actions& actions)
+                     Duration timeout, const Actions& actions)  // NOLINT(modernize-pass-by-value)
     : inspection_(inspection),
       timeout_(timeout),
       actions_(actions),

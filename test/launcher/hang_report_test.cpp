@@ -118,9 +118,8 @@ TEST(HangReport, NoRankIsBlamedWhileAHostIsSilent) {
 }
 
 TEST(HangReport, ShowsOnlyAFewStacks) {
-  std::vector<proto::Stack> by_rank;
-  for (int i = 0; i < 100; ++i) by_rank.push_back(waiting_in("MPI_Recv", fmt::format("f{}", i)));
-  by_rank.push_back(asleep_in("load"));
+  std::vector<proto::Stack> by_rank(101, asleep_in("load"));
+  for (int i = 0; i < 100; ++i) by_rank[i] = waiting_in("MPI_Recv", fmt::format("f{}", i));
   EXPECT_THAT(hang_of(by_rank).stacks, HasSubstr("and 96 other stacks\n\nrank 100 on n100\n"));
 }
 
