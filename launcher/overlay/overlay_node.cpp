@@ -359,6 +359,7 @@ void OverlayNode::drop_child(Neighbour child) {
   routes_.remove(child);
   stop_awaiting_status(child);
   mark_gone(hosts);
+  on_frames_sent();  // The messages that were queued for the child have held credit.
 }
 
 void OverlayNode::drop_failed_child(Neighbour child) {

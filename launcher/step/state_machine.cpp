@@ -60,13 +60,12 @@ void StepStateMachine::interrupt(int signal, TimePoint now) {
   if (before == State::draining && !state_deadline_) state_deadline_ = now + drain_timeout;
 }
 
-void StepStateMachine::allow_for_adoption(Duration time, TimePoint now) {
-  adoptions_end_ = std::max(adoptions_end_, now + time);
+void StepStateMachine::on_host_lost(TimePoint now) {
   if (state_ == State::killing || state_ == State::cleaning) await_kill(now);
 }
 
 void StepStateMachine::await_kill(TimePoint now) {
-  state_deadline_ = std::max(now, adoptions_end_) + kill_timeout;
+  state_deadline_ = now + healing_time_ + kill_timeout;
 }
 
 void StepStateMachine::on_ranks_ended(TimePoint now) {

@@ -43,8 +43,10 @@ class StepStateMachine {
   // Records a non-fatal error: the step continues, but exits with 125 instead of 0.
   void mark_failed() { marked_failed_ = true; }
   void interrupt(int signal, TimePoint now);
-  // A subtree is getting a new parent, and may need this long to hear of the end.
-  void allow_for_adoption(Duration time, TimePoint now);
+  // In a tree that heals, the hosts below a silent one may need this long to confirm their end.
+  // Each loss starts that time anew.
+  void allow_for_healing(Duration time) { healing_time_ = time; }
+  void on_host_lost(TimePoint now);
 
   void on_ranks_ended(TimePoint now);
   void on_hosts_clean();
@@ -77,7 +79,7 @@ class StepStateMachine {
   State state_ = State::running;
   std::optional<TimePoint> timeout_at_;
   std::optional<TimePoint> state_deadline_;
-  TimePoint adoptions_end_;
+  Duration healing_time_{};
   std::optional<StepResult> result_;
   bool result_reported_ = false;
   std::size_t other_losses_ = 0;

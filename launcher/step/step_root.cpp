@@ -72,7 +72,7 @@ StepStateMachine::Actions StepRoot::state_machine_actions() {
 }
 
 void StepRoot::start(proto::LaunchPlan plan) {
-  adoption_timeout_ = overlay::adoption_timeout(plan.tree());
+  if (node_.heals()) state_machine_.allow_for_healing(overlay::orphan_timeout(plan.tree(), 2));
   proto::AgentCommand command;
   *command.mutable_plan() = std::move(plan);
   node_.broadcast(command);
@@ -185,7 +185,7 @@ void StepRoot::on_host_lost(const proto::Failure& loss) {
   const StepResult result = result_of(loss);
   const HostId host{loss.host()};
   shell_.on_host_lost(host);
-  state_machine_.allow_for_adoption(adoption_timeout_, shell_.now());
+  state_machine_.on_host_lost(shell_.now());
   if (survives_ && state_machine_.is_ending()) {
     shell_.notice(result.message, result.reason);
   } else if (survives_) {

@@ -102,7 +102,6 @@ class StepRoot {
   HangDetector hang_detector_;
   ExitTracker exits_;
   DeathTracker deaths_;
-  Duration adoption_timeout_{};
   std::uint32_t master_port_ = 0;
   StepResult result_;
   std::optional<TimePoint> suspend_at_;

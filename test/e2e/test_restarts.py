@@ -156,22 +156,27 @@ def test_torchs_port_is_held_for_rank_0(anywhere):
     assert "anybody" not in output.stderr
 
 
+def weights_in(output):
+    return [line for line in output.lines if line.startswith("weights ")]
+
+
 @pytest.mark.more_workflows
 def test_training_ends_with_the_same_weights_after_a_lost_host_and_a_hang(own_cluster):
     torch = peer("torch") / "bin"
     program = [torch / "python", Path(__file__).parent / "workflows/ddp_training.py"]
     options = "--preset torch -x GLOO_SOCKET_IFNAME=eth0 -x OMP_NUM_THREADS=1"
-    undisturbed = own_cluster.run(f"{options} -H n[1-3]", program).lines
+    undisturbed = weights_in(own_cluster.run(f"{options} -H n[1-3]", program))
     assert len(undisturbed) == 3 and len(set(undisturbed)) == 1
     (own_cluster.cwd / "checkpoint").unlink()
 
     step = own_cluster.start(
         f"{options} --restarts 3 --spares 1 --hang-timeout 8s --link-timeout 3s -H n[1-4]",
         [*program, "disturbed"])
-    step.read_lines(3)
+    while step.read_lines(1) != ["step 10"]:
+        pass
     own_cluster.machine.crash("n1")
     output = step.wait()
-    assert [line for line in output.lines if line != "step 10"] == undisturbed
+    assert weights_in(output) == undisturbed
     assert "n4 takes the place of n1, which is lost" in output.stderr
     assert any("rank 2 on n3" in message and "__getitem__" in message
                for message in output.messages), output.stderr

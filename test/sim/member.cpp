@@ -99,7 +99,6 @@ void Member::Child::on_logged_in() {
       parent_.simulation_.unresponsive.contains(subtree_.first))
     return;
   Member* const child = find_agent();
-  if (getenv("DBG")) fmt::print("{} login {} by root {} found {} adopts {}\n", parent_.simulation_.queue.now()/1.0s, subtree_.first, parent_.node().is_root(), child != nullptr, only_adopts_); // DBG
   if (!child) {
     machine_.on_link_failed(std::nullopt);
     fail_process("no route");
@@ -164,10 +163,11 @@ Member::Wire& Member::connect(Neighbour out, Member& receiver, Neighbour in) {
 }
 
 void Member::send_next(Wire& wire) {
-  auto frame = wire.is_closed || wire.is_silent ? std::nullopt : node().mux(wire.out).next_frame();
+  if (wire.is_closed || wire.is_silent) return;
+  auto frame = node().mux(wire.out).next_frame();
   wire.is_sending = frame.has_value();
-  if (!frame) return;
   node().on_frames_sent();
+  if (!frame) return;
 
   const std::size_t size = frame->payload.size() + frame_overhead;
   require(size <= max_frame_size, "a frame has {} bytes", size);
@@ -253,7 +253,6 @@ Duration Member::orphan_timeout() const {
 }
 
 void Member::exit(std::optional<Farewell> farewell) {
-  if (getenv("DBG")) for (auto [h, m] : simulation_.adoptable) if (m == this) fmt::print("{} exit {} farewell {}\n", simulation_.queue.now()/1.0s, h, farewell.has_value()); // DBG
   alive_ = false;
   for (const auto& [neighbour, wire] : wires_) close(*wire, farewell);
 }

@@ -46,7 +46,6 @@ step::StepRoot::OutputState Root::output_state() const {
 }
 
 void Root::finish() {
-  if (getenv("DBG")) fmt::print("{} finish {} / {}\n", simulation().queue.now()/1.0s, result().message, last_notice_); // DBG
   end_ = simulation().queue.now();
   if (node().heals()) {
     for (const HostId host : node().hosts_before(SubtreeState::clean).members()) on_host_lost(host);
@@ -55,7 +54,6 @@ void Root::finish() {
 }
 
 void Root::on_host_lost(HostId host) {
-  if (getenv("DBG")) fmt::print("{} lost {}\n", simulation().queue.now()/1.0s, number(host)); // DBG
   require(lost_hosts_.insert(number(host)).second, "host {} was lost twice", number(host));
 }
 

@@ -56,7 +56,6 @@ void Run::inject(const Fault& fault) {
   Host* host = hosts_[fault.host].get();
   if (!root_.is_alive() || (host && !host->is_alive())) return;
   last_fault_ = simulation_.queue.now();
-  if (getenv("DBG")) fmt::print("{} fault {} host {} started {} (hosts {} fanout {} survives {} login {})\n", last_fault_/1.0s, int(fault.kind), fault.host, host != nullptr, scenario_.hosts, scenario_.fanout, scenario_.survives, scenario_.costs.login/1ms); // DBG
   if (fault.kind != Fault::Kind::host_stalls) observed_.faulty.insert(fault.host);
   if (fault.kind == Fault::Kind::host_stalls) {
     if (host) host->stall(stall_time);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "pmi/store/store.h"
 
@@ -22,8 +23,11 @@ std::string Scenario::value(std::uint64_t index, std::uint32_t round) const {
   const std::size_t size =
       std::min(share - std::min(share, key(index).size()), pmi::store::max_value_size);
   Random random(index << 8U | round);
-  std::string bytes;
-  while (bytes.size() < size) append_integer(bytes, random.next());
+  std::string bytes(size + sizeof(std::uint64_t), '\0');
+  for (std::size_t offset = 0; offset < size; offset += sizeof(std::uint64_t)) {
+    const std::uint64_t bits = random.next();
+    std::memcpy(&bytes[offset], &bits, sizeof bits);
+  }
   bytes.resize(size);
   return bytes;
 }

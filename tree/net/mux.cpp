@@ -110,7 +110,8 @@ Status Mux::receive_credit(StreamState& state, std::string_view payload) {
   state.in_flight -= amount;
   for (; amount > 0 && !state.retained.empty(); state.retained.pop_front())
     amount -= std::min<std::uint64_t>(amount, cost_of(state.retained.front().bytes.size()));
-  if (!state.queue.empty()) wake();
+  // A retained message may have held the credit that this member's own next one waits for.
+  if (retains_ || !state.queue.empty()) wake();
   return {};
 }
 
