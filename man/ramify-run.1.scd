@@ -113,9 +113,12 @@ checked against this machine. With a file but no cluster, the time limit acts as
 	others read end of file.
 
 *--preset torch*
-	Set *RANK*, *WORLD_SIZE*, *LOCAL_RANK*, *LOCAL_WORLD_SIZE* and *GROUP_RANK*. Unless
-	the caller has set them, *MASTER_ADDR* is the host of rank 0, and *MASTER_PORT* a
-	port that is free there.
+	Set what torchrun does, for each attempt: *RANK*, *WORLD_SIZE*, *LOCAL_RANK*,
+	*LOCAL_WORLD_SIZE*, *GROUP_RANK*, *GROUP_WORLD_SIZE*, *ROLE_NAME*, *ROLE_RANK*,
+	*ROLE_WORLD_SIZE*, *TORCHELASTIC_RESTART_COUNT*, *TORCHELASTIC_MAX_RESTARTS*,
+	*TORCHELASTIC_RUN_ID* and *TORCHELASTIC_USE_AGENT_STORE*.
+	Unless the caller has set them, *MASTER_ADDR* is the host of
+	rank 0, and *MASTER_PORT* a port that Ramify holds there for that rank.
 
 *--literal*
 	Treat *:* as an ordinary argument.
@@ -211,6 +214,32 @@ of a host do not all fit, none is pinned, and a warning says why.
 	write to standard error. Ramify logs no secret, no argument and no
 	variable's value. A log that cannot be written causes a warning that names
 	the host and the reason, and the step goes on.
+
+## Outliving failures
+
+_docs/long-jobs.md_ has the whole rules, and an example.
+
+*--survive*
+	Go on without a rank that dies, or a host that is lost. The other ranks are
+	told, and fences finish without the dead. *MPI_Abort* still ends the step.
+
+*--restarts* _count_
+	Start a step that has failed again, up to _count_ times, once its processes
+	are gone. A signal to *ramify*, a cancel and a time limit are final.
+
+*--no-restart-on* _status_[*,*_status_...]
+	These statuses are final too.
+
+*--spares* _count_
+	Keep the last _count_ hosts idle. At a restart, one replaces a host that is
+	lost or has been the culprit twice. *-N* and *-n* count only the other hosts.
+	With no spare left and *-N* _min_*-*_max_, the step goes on with fewer.
+
+*--hang-timeout* _time_
+	Fail the attempt with 124 if for so long nothing is printed and the ranks
+	only wait, asleep or spinning in one MPI call. Ramify names the rank that
+	holds up the others, its host and its function, or says that it cannot
+	tell. A rank that computes is not hung. See _docs/inspecting.md_.
 
 ## The tree
 
@@ -378,14 +407,17 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 # EXIT STATUS
 
 *0*
-	Every rank exited with 0.
+	Every rank exited with 0. With *--survive*, those that were killed or lost do
+	not count, unless all were.
 
 *1* to *255*
 	The status of the rank that failed first, or its code for *MPI_Abort*.
-	It is 1 if a rank exited with 0 too early.
+	It is 1 if a rank exited with 0 too early. With *--survive* it is the highest
+	status with which a rank exited, other than 129 to 192.
 
 *124*
-	The time given by *--timeout* passed, or the job's time limit.
+	The time given by *--timeout* passed, or the job's time limit, or the step hung
+	for *--hang-timeout*.
 
 *125*
 	Ramify itself failed: a bad option or hostfile, a host that could not be
@@ -471,6 +503,9 @@ These are set in every rank:
 *RAMIFY_JOB*, *RAMIFY_STEP*
 	The job's number, and the step's within it.
 
+*RAMIFY_RESTART*
+	The attempt, from 0.
+
 *PMI_FD*, *PMI_RANK*, *PMI_SIZE*, *PMI_JOBID*, *PMIX_\**
 	How MPI finds its launcher.
 
@@ -485,7 +520,8 @@ host and 1,024 virtual hosts. A hostfile has up to 256 MiB, and its ranges name
 up to 1,048,576 hosts in all. PMI-1 and PMI-2 keys
 have up to 64 bytes and values up to 1,024. The dictionary as a whole has no
 limit. A step spawns up to 65,535 times, and publishes up to 100,000 names of
-64 MiB in all.
+64 MiB in all. It restarts up to 1,000,000 times, as long as it has read no more
+than 64 MiB of standard input.
 
 # EXAMPLES
 

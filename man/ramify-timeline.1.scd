@@ -17,6 +17,9 @@ the hosts that finished it, a bar, and the three slowest hosts.
 If the step failed, the second line gives the *cause* from the event log, such as
 *out_of_memory* or *host_lost*. Logs of older releases have no cause.
 
+If the step may restart, each attempt gets a line with its hosts, its times and
+the cause of its failure. The stages are those of the first attempt.
+
 A bar is *#* up to the median and *-* up to the slowest. A full bar is the
 longest stage of the launch, and *>* marks a later stage that took longer.
 
