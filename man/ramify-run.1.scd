@@ -228,7 +228,7 @@ _docs/long-jobs.md_ has the whole rules, and an example.
 	are gone. A signal to *ramify*, a cancel and a time limit are final.
 
 *--no-restart-on* _status_[*,*_status_...]
-	These statuses are final too.
+	It is final too if any rank exits with one of these, or the step does.
 
 *--spares* _count_
 	Keep the last _count_ hosts idle. At a restart, one replaces a host that is

@@ -46,6 +46,7 @@ class Agent {
   void open_debug_log();
   void start_child(tree::Neighbour id, Range subtree);
   void on_signal(int signal);
+  void leave_after_grace(int signal);
   void shut_down(int status, bool with_children);
   void tell_keeper(int signal) const {
     if (getppid() == keeper_) kill(keeper_, signal);
@@ -65,7 +66,9 @@ class Agent {
   std::optional<HostPlan> plan_;
   std::optional<Reporter> reporter_;
   std::unique_ptr<Workload> ranks_;
+  Timer leave_timer_{loop_};
   bool suspended_ = false;
+  bool is_ending_ = false;
   bool shutting_down_ = false;
 };
 
@@ -101,6 +104,7 @@ void Agent::on_command(const proto::AgentCommand& command) {
   }
   if (const int signal = command.end_with_signal()) {
     os::debug("the launcher ends the step with {}", signal_name(signal));
+    is_ending_ = true;
     if (signal == SIGKILL) tell_keeper(kill_started_signal);
   }
   ranks_->on_command(command);
@@ -161,15 +165,24 @@ void Agent::on_signal(int signal) {
     shut_down(report_fatal("the agent lost its keeper"), !bootstrap_.heals);
   } else if (!ranks_ || parent_.awaits_adoption() || plan_->launch.stands_by()) {
     shut_down(report_fatal("the agent got " + signal_name(signal)), !bootstrap_.heals);
-  } else if (plan_->options().survives()) {
-    ranks_->abandon(signal);
   } else {
     proto::Failure failure;
     failure.set_host(bootstrap_.subtree.first);
     failure.set_agent_signal(signal);
     overlay_.report(std::move(failure));
-    ranks_->expect_end();
+    plan_->options().survives() ? leave_after_grace(signal) : ranks_->expect_end();
   }
+}
+
+// The step goes on without this host, unless the launcher has been signalled too and ends it.
+void Agent::leave_after_grace(int signal) {
+  if (is_ending_ || leave_timer_.pending()) return;
+  proto::AgentCommand command;
+  command.set_forward_signal(SIGTERM);
+  ranks_->on_command(command);
+  leave_timer_.after(default_grace, [this, signal] {
+    if (!is_ending_) shut_down(report_fatal("the agent got " + signal_name(signal)), false);
+  });
 }
 
 // The keeper kills whatever is left of the ranks, and removes the step's cgroup and directory.

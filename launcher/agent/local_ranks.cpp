@@ -68,12 +68,6 @@ void LocalRanks::on_deaths(const proto::AgentCommand::Deaths& deaths) {
   }
 }
 
-void LocalRanks::abandon(int signal) {
-  reporter_.warn(std::nullopt,
-                 fmt::format("its agent got {}, and ends its ranks", signal_name(signal)));
-  if (tracker_) tracker_->forward(SIGTERM);
-}
-
 // SIGSTOP and SIGCONT wait for the ranks that have yet to start, which would miss them. Other
 // signals do not wait, since they would kill a new rank that has no handler yet.
 void LocalRanks::forward(int signal) {

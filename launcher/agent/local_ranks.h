@@ -24,7 +24,6 @@ class LocalRanks final : public Workload {
   void end(int signal) override;
   // A failure has been reported, which the launcher will answer with the command to end.
   void expect_end() override;
-  void abandon(int signal) override;
   void on_input(const tree::net::CreditedMessage& block) override { io_.on_input(block); }
   void on_message(HostId from, std::string_view message) override {
     pmi_.on_message(from, message);

@@ -30,8 +30,6 @@ class Workload {
   virtual void end(int signal) = 0;
   // The agent has reported that it got a signal to end.
   virtual void expect_end() = 0;
-  // The agent of a step that survives has got that signal. The other hosts are to go on.
-  virtual void abandon(int /*signal*/) {}
   virtual void on_message(HostId from, std::string_view message) = 0;
   virtual void on_input(const tree::net::CreditedMessage& /*block*/) {}
   virtual void on_query_result(std::string_view /*page*/) {}

@@ -57,8 +57,9 @@ std::optional<std::string> JobManager::describe_silence(const Job& job) const {
     if (node_table_[node].state == NodeState::not_responding) silent.insert(node);
   }
   if (silent.empty()) return std::nullopt;
-  return fmt::format("no answer comes from {}, and job {} is given up if that lasts {}",
+  return fmt::format("no answer comes from {}, and job {} {} if that lasts {}",
                      inventory().fold(silent), label_of(job.record()),
+                     job.record().outlives_nodes() ? "loses it" : "is given up",
                      format_duration(inventory().settings().slurmd_timeout));
 }
 

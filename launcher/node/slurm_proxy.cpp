@@ -104,8 +104,9 @@ int serve_launch_requests(const ProxyInput& input, const TaskChanges& tasks) {
   Fd socket = tree::net::listen_on_all_addresses();
   if (!socket) return print_error({"cannot listen on a port: " + errno_text()});
   EventLoop loop;
-  os::Signals signals(loop, proxy_signals, [](int) {});  // Slurm signals the keepers too.
-  std::size_t awaited = 1;                               // The end of the input, and each keeper.
+  bool is_ending = false;  // Slurm signals the keepers too, so only new agents need stopping.
+  os::Signals signals(loop, proxy_signals, [&](int signal) { is_ending |= signal == SIGTERM; });
+  std::size_t awaited = 1;  // The end of the input, and each keeper.
   const auto on_end = [&](auto&&...) {
     if (--awaited == 0) loop.stop();
   };
@@ -114,6 +115,7 @@ int serve_launch_requests(const ProxyInput& input, const TaskChanges& tasks) {
   };
   std::set<std::uint64_t> seen;
   const auto on_request = [&](const proto::LaunchRequest& request, const Fd& connection) -> Status {
+    if (is_ending) return fail("Slurm is ending the job on this node");
     if (Status admitted = overlay::admit(request, seen); !admitted) return admitted;
     const auto bootstrap = tree::net::decode_bootstrap_request(request.bootstrap());
     if (!bootstrap) return fail(bootstrap.error());

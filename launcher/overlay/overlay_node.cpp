@@ -28,7 +28,8 @@ OverlayNode::OverlayNode(std::optional<HostId> self, Range descendants, Actions 
       descendants_(descendants),
       routes_(self, heals),
       allgather_(routes_),
-      router_(routes_, actions_.on_message) {
+      router_(routes_, actions_.on_message),
+      filter_(heals) {
   for (const SubtreeState state : all_states) pending_[state] = own_host();
 }
 

@@ -91,9 +91,11 @@ std::string fold_hosts(const HostSet& hosts, std::span<const std::string> host_n
 
 bool ReportFilter::should_forward(const proto::AgentReport& report) {
   constexpr std::size_t max_warnings = 10;
+  if (by_kind_ && report.has_failure())
+    return failures_.emplace(report.failure().cause_case(), report.failure().wait_status()).second;
   if (const std::uint32_t severity = report.failure().severity(); severity > 0)
     return std::exchange(max_severity_, std::max(max_severity_, severity)) < severity;
-  if (report.has_failure()) return !std::exchange(has_failure_, true);
+  if (report.has_failure()) return failures_.emplace().second;
   if (report.has_slow_fence()) {
     const std::uint64_t number = report.slow_fence().number();
     std::uint64_t& next = next_fences_[report.slow_fence().name()];

@@ -41,10 +41,14 @@ std::string fold_hosts(const HostSet& hosts, std::span<const std::string> host_n
 // one report over each link.
 class ReportFilter {
  public:
+  // With `by_kind`, the first failure of each cause and status passes, and not just the very first.
+  explicit ReportFilter(bool by_kind = false) : by_kind_(by_kind) {}
+
   bool should_forward(const proto::AgentReport& report);
 
  private:
-  bool has_failure_ = false;
+  bool by_kind_;
+  std::set<std::pair<int, int>> failures_;
   std::uint32_t max_severity_ = 0;
   std::set<std::string> warnings_;
   std::map<std::string, std::uint64_t> next_fences_;  // For each series, one past the latest.

@@ -37,6 +37,11 @@ void Attempt::start() {
       spec::make_plan(job_spec_, planner_.allocation(), worlds_.first(), context_.caller);
   plan.set_job_id(context_.job_id);
   plan.set_attempt(planner_.attempt());
+  // The ranks' files must keep what explains the restart.
+  for (proto::LaunchPlan::Program& program : *plan.mutable_programs()) {
+    if (planner_.attempt() > 0 && program.options().has_wrapper())
+      program.mutable_options()->mutable_wrapper()->set_appends(true);
+  }
   if (job_spec_.tasks.prepares_torch)
     spec::add_torch_variables(plan, job_spec_, worlds_.first(), context_.caller);
   logger_.attempt_started(plan, planner_.placement(), worlds_);
@@ -44,6 +49,13 @@ void Attempt::start() {
   children_.emplace(loop_, context_.signals, root_.node(), tree::net::random_secret(), plan);
   if (!mpir::is_being_debugged()) children_->fork_keepers(agent::run_keeper);
   root_.start(std::move(plan));
+}
+
+std::vector<std::string> Attempt::signalled_hosts() const {
+  std::vector<std::string> names;
+  for (const HostId host : root_.signalled_hosts().members())
+    names.push_back(worlds_.host_names()[number(host)]);
+  return names;
 }
 
 std::optional<std::string> Attempt::host_of(const StepResult& result) const {

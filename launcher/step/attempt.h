@@ -46,6 +46,8 @@ class Attempt final : public StepRoot::Shell {
   void start();
   StepRoot& root() { return root_; }
   const ProcessTable& processes() const { return processes_; }
+  // The hosts whose agents have got a signal to end.
+  std::vector<std::string> signalled_hosts() const;
   std::optional<std::string> host_of(const StepResult& result) const;
 
  private:

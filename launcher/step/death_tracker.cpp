@@ -86,8 +86,11 @@ std::optional<StepResult> DeathTracker::failure() const {
   const bool are_all_dead = dead_.size() == worlds_.rank_count();
   if (!worst_ && !are_all_dead) return std::nullopt;
   StepResult result = worst_ ? *worst_ : first_.value();
-  result.message = are_all_dead ? "no rank has survived"
-                                : "the other ranks have ended, but the step fails for those above";
+  result.message =
+      are_all_dead
+          ? "no rank has survived"
+          : fmt::format("the step has ended, and takes the status {} from the worst failure",
+                        result.status);
   return result;
 }
 

@@ -37,6 +37,12 @@ std::vector<int> signals_to_handle(const spec::JobSpec& job_spec,
   return signals;
 }
 
+// Whoever has such a signal passed to the ranks does not want them restarted.
+bool asks_to_end(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT ||
+         signal == SIGKILL;
+}
+
 std::optional<Duration> timeout_of(const spec::JobSpec& job_spec,
                                    const spec::Allocation& allocation) {
   const std::optional<Duration> limit = allocation.time_limit;
@@ -71,7 +77,8 @@ class Launcher {
     if (context_.handle) {
       context_.handle->listen({.revoked = std::bind_front(&Launcher::fail_for_good, this),
                                .signalled = [this](int signal) {
-                                 if (attempt_) attempt_->root().forward_signal(signal);
+                                 if (attempt_) return attempt_->root().forward_signal(signal);
+                                 if (asks_to_end(signal)) fail_for_good(interruption_by(signal));
                                }});
     }
     logger_.step_started(context_.job_id, planner_.placement());
@@ -115,7 +122,11 @@ class Launcher {
   // An attempt reports the loss of its own hosts itself.
   void on_standby_lost(const std::string& host, const StepResult& why) {
     planner_.on_host_lost(host);
-    if (!attempt_ || planner_.is_spare(host)) logger_.notice(why.message, name_of(why.reason));
+    if (planner_.is_spare(host)) {
+      logger_.notice(why.message + ". The step goes on without that spare", name_of(why.reason));
+    } else if (!attempt_) {
+      logger_.notice(why.message, name_of(why.reason));
+    }
     if (!attempt_) last_early_loss_ = why;
   }
 
@@ -139,7 +150,7 @@ class Launcher {
         context_, planner_,
         Attempt::Events{.on_linked = [this] { on_linked(); },
                         .on_command = std::bind_front(&Launcher::on_command, this),
-                        .on_host_lost = std::bind_front(&RestartPlanner::on_host_lost, &planner_),
+                        .on_host_lost = std::bind_front(&Launcher::on_host_lost, this),
                         .suspend = [this] { suspend(); },
                         .on_ended = [this] { timer_.soon([this] { on_attempt_ended(); }); }});
     attempt_->start();
@@ -158,6 +169,18 @@ class Launcher {
   // A standby agent must know when its parent's silence is only that of a stopped step.
   void on_command(const proto::AgentCommand& command) {
     if (standbys_ && command.has_forward_signal()) standbys_->broadcast(command);
+    is_final_ |= asks_to_end(command.forward_signal());
+  }
+
+  // Input for a lost host is dropped at once, so the launcher would read all that there is.
+  void on_host_lost(const std::string& host) {
+    planner_.on_host_lost(host);
+    const proto::RankOptions& options = job_spec_.tasks.options;
+    const spec::Placement& placement = planner_.placement();
+    const HostId reader = placement.layout.host_of(Rank{options.input_rank()});
+    const bool had_reader =
+        options.input() == proto::RankOptions::ONE_RANK && host == placement.hosts[number(reader)];
+    if (input_ && (had_reader || !options.survives())) input_->stop();
   }
 
   void on_attempt_ended() {
@@ -165,7 +188,16 @@ class Launcher {
     result_ = attempt_->root().result();
     const bool is_late =
         context_.timeout && Clock::now() >= context_.step_start + *context_.timeout;
-    if (is_final_ || is_late || !planner_.wants_restart(result_)) return finish();
+    if (is_final_ || is_late || !planner_.wants_restart(result_, attempt_->root().exit_codes()))
+      return finish();
+    // Slurm signals the agents when it ends the job on their nodes. Their proxies then start no
+    // more.
+    const bool has_slurm_ended = planner_.allocation().credential &&
+                                 planner_.allocation().credential->via_slurm_proxy() &&
+                                 !attempt_->signalled_hosts().empty();
+    if (has_slurm_ended) {
+      for (const std::string& host : attempt_->signalled_hosts()) planner_.on_host_lost(host);
+    }
 
     const auto changes =
         !input_ || input_->can_repeat()
@@ -173,7 +205,8 @@ class Launcher {
             : fail("it has read over {} of standard input. Have the program read a file",
                    format_size(InputSource::max_kept_size));
     if (!changes) {
-      logger_.notice("the step cannot restart: " + changes.error().message);
+      logger_.notice("the step cannot restart: " +
+                     (has_slurm_ended ? "Slurm is ending it" : changes.error().message));
       return finish();
     }
     logger_.notice(fmt::format("the step starts again (restart {} of {}){}", planner_.attempt(),

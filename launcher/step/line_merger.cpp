@@ -58,7 +58,11 @@ void LineMerger::tick(TimePoint now) {
 
 void LineMerger::finish(TimePoint now) {
   while (deadline()) release_next(now);
-  if (style_.ends_last_line && std::exchange(open_, std::nullopt)) output_ += '\n';
+  if (style_.ends_last_line) end_line();
+}
+
+void LineMerger::end_line() {
+  if (std::exchange(open_, std::nullopt)) output_ += '\n';
 }
 
 void LineMerger::release_next(TimePoint now) {

@@ -38,6 +38,8 @@ class LineMerger {
   // When tick() is next due.
   std::optional<TimePoint> deadline() const;
   void tick(TimePoint now);
+  // The rank that has left a line unfinished will not go on with it.
+  void end_line();
   // Releases all output that is held or parked.
   void finish(TimePoint now);
 

@@ -37,6 +37,12 @@ void OutputWriter::finish() {
   flush();
 }
 
+void OutputWriter::reopen() {
+  if (!std::exchange(finished_, false)) return;
+  merger_.end_line();
+  flush();
+}
+
 void OutputWriter::flush() {
   if (blocked_since_) return;
   const TimePoint real_now = Clock::now();

@@ -28,7 +28,7 @@ class OutputWriter {
   void show_status(std::string_view line);
   // No rank will write any more.
   void finish();
-  void reopen() { finished_ = false; }
+  void reopen();
   int fd() const { return fd_; }
   bool is_finished() const { return finished_; }
   bool all_written() const { return waiting_.empty() && !writing_; }

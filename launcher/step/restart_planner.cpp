@@ -1,6 +1,7 @@
 #include "launcher/step/restart_planner.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include "base/environment.h"
@@ -56,17 +57,23 @@ void RestartPlanner::use_standbys(const std::map<std::string, proto::NodeEndpoin
   }
 }
 
-bool RestartPlanner::wants_restart(const StepResult& result) const {
+bool RestartPlanner::wants_restart(const StepResult& result,
+                                   const std::set<int>& exit_codes) const {
   using enum EndReason;
   const spec::RestartPolicy& policy = job_spec_.policy.restart;
   if (result.status == 0 || attempt_ == policy.restarts) return false;
+  // A rank that has the user's terminal gets Ctrl-C in place of the launcher.
+  if (job_spec_.tasks.options.has_terminal() &&
+      (result.status == status::killed_by(SIGINT) || result.status == status::killed_by(SIGQUIT)))
+    return false;
+  const auto is_final = [&](int status) { return policy.final_statuses.contains(status); };
   switch (result.reason) {
     case other:
     case timed_out:
     case interrupted:
     case revoked:
     case io_error: return false;
-    default: return !policy.final_statuses.contains(result.status);
+    default: return !is_final(result.status) && std::ranges::none_of(exit_codes, is_final);
   }
 }
 
@@ -96,6 +103,9 @@ Result<std::string> RestartPlanner::replace_failed_hosts() {
       changes += fmt::format(". It goes on without {}, which {}, and has {} on {}", host, why,
                              count_of(placement_.layout.size(), "rank"),
                              count_of(placement_.hosts.size(), "host"));
+    } else if (std::ranges::all_of(placement_.hosts,
+                                   [this](auto& any) { return lost_.contains(any); })) {
+      return fail("all its hosts are lost");
     } else if (lost_.contains(host)) {
       return fail("{} is lost, and no spare can take its place. Give --spares, or a range to -N",
                   host);

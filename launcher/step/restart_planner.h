@@ -27,8 +27,9 @@ class RestartPlanner {
   // Later attempts start their agents through these standby agents.
   void use_standbys(const std::map<std::string, proto::NodeEndpoint>& by_host, std::string secret);
 
-  // Whether a step that has ended in this way is to be restarted, if it can be.
-  bool wants_restart(const StepResult& result) const;
+  // Whether a step that has ended in this way is to be restarted, if it can be. Its ranks have
+  // exited with these codes.
+  bool wants_restart(const StepResult& result, const std::set<int>& exit_codes = {}) const;
   // These two return what they have changed, as sentences, or why the step cannot go on. The
   // `culprit` is the host that the result names.
   Result<std::string> plan_restart(const std::optional<std::string>& culprit);

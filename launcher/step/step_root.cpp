@@ -1,5 +1,7 @@
 #include "launcher/step/step_root.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <csignal>
 #include <utility>
@@ -25,7 +27,7 @@ StepRoot::StepRoot(Shell& shell, const Worlds& worlds, const Options& options,
       state_machine_(options.limits, options.step_start.value_or(now), state_machine_actions()),
       hang_detector_(worlds.host_names(), now,
                      {.broadcast = std::bind_front(&StepRoot::broadcast, this),
-                      .print = std::bind_front(&StepRoot::print, this),
+                      .print = std::bind_front(&StepRoot::print_slow_fence, this),
                       .show_progress = options.show_progress}),
       exits_(options.exit_policy, {.fail = std::bind_front(&StepRoot::fail, this),
                                    .print = std::bind_front(&StepRoot::print, this)}),
@@ -169,12 +171,17 @@ void StepRoot::on_report(const proto::AgentReport& report) {
 }
 
 void StepRoot::on_failure(const proto::Failure& failure) {
+  if (failure.has_agent_signal()) signalled_hosts_.insert(HostId{failure.host()});
+  // A higher code may only be a shell's report of the signal that has ended the step.
+  if (const int code = WEXITSTATUS(failure.wait_status()); code <= status::killed_by(0))
+    exit_codes_.insert(code);
   const bool exits_matter = !exit_policy_.others_run_on || exit_policy_.after_first_exit;
   if (failure.severity() > 0 && (!failure.is_survivable() || exits_matter))
     exits_.on_exit(result_of(failure), failure.severity(), shell_.now());
   if (failure.is_survivable()) {
     if (!state_machine_.is_ending()) deaths_.on_death(result_of(failure), shell_.now());
-  } else if (failure.severity() == 0 && !(survives_ && failure.has_lost())) {
+  } else if (failure.severity() == 0 &&
+             !(survives_ && (failure.has_lost() || failure.has_agent_signal()))) {
     // If a rank that left a fence waiting had failed, its own exit is the better explanation.
     if (failure.has_left_fence_waiting()) exits_.finish();
     state_machine_.fail(result_of(failure), shell_.now());
@@ -196,6 +203,14 @@ void StepRoot::on_host_lost(const proto::Failure& loss) {
     state_machine_.explain_loss(result);
   }
   shell_.post([this] { update(); });
+}
+
+// A rank that is missing may itself be waiting for a dead one, within MPI.
+void StepRoot::print_slow_fence(const std::string& message) {
+  const RankSet& dead = deaths_.dead_ranks();
+  print(dead.empty() ? message
+                     : fmt::format("{}. The cause may be the death of {}", message,
+                                   count_of(dead.size(), "rank")));
 }
 
 // Ranks should hear of the deaths before a fence ends without the dead.

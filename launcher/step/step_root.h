@@ -65,6 +65,9 @@ class StepRoot {
 
   overlay::OverlayNode& node() { return node_; }
   const DeathTracker& deaths() const { return deaths_; }
+  // These two hold more than the first failure only in a tree that heals.
+  const std::set<int>& exit_codes() const { return exit_codes_; }
+  const HostSet& signalled_hosts() const { return signalled_hosts_; }
   // Complete once the shell has been told to finish.
   const StepResult& result() const { return result_; }
 
@@ -87,6 +90,7 @@ class StepRoot {
   void on_host_lost(const proto::Failure& loss);
   void announce_deaths(const proto::AgentCommand& command);
   void print(const std::string& message) { shell_.notice(message, std::nullopt); }
+  void print_slow_fence(const std::string& message);
   StepResult result_of(const proto::Failure& failure) const;
   void suspend();
   void on_sigcont();
@@ -102,6 +106,8 @@ class StepRoot {
   HangDetector hang_detector_;
   ExitTracker exits_;
   DeathTracker deaths_;
+  std::set<int> exit_codes_;
+  HostSet signalled_hosts_;
   std::uint32_t master_port_ = 0;
   StepResult result_;
   std::optional<TimePoint> suspend_at_;

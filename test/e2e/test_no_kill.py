@@ -113,6 +113,12 @@ def test_in_a_sites_slurm_spares_are_added_to_a_typed_size(slurm):
     assert slurm.text(f"{SALLOC} srun -N 2 -n 3 {SPARE} {HOSTS}") == "n1 n1 n2\n"
 
 
+def test_in_a_sites_slurm_a_cancel_is_final(slurm):
+    script = "echo $RAMIFY_RESTART; [ $RAMIFY_RANK = 0 ] && /usr/bin/scancel $SLURM_JOB_ID; sleep 99"
+    output = slurm.run(f"{SALLOC} srun --restarts 3 sh -c '{script}' || true")
+    assert set(output.lines) == {"0"}
+
+
 @pytest.mark.parametrize("command, fault", [
     ("srun", "/usr/bin/scontrol update NodeName=n3 State=DOWN Reason=test"),
     ("ramify run", "ip link set to-n3 down")])

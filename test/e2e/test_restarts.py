@@ -59,6 +59,37 @@ def test_what_is_never_restarted(local, options, script, status):
     assert local.run(f"--restarts 5 {options}", sh(f"echo; {script}"), status).lines == [""]
 
 
+def test_any_ranks_status_can_be_final(local):
+    output = local.run("--restarts 5 --no-restart-on 3 -n 2", sh("""
+        [ $RAMIFY_RANK = 1 ] && until [ -e ready ]; do sleep 0.01; done && exit 1
+        trap 'exit 3' TERM; touch ready; while :; do sleep 0.01; done"""), 1)
+    assert output.message.startswith("rank 1 on ")
+
+
+@pytest.mark.parametrize("launcher", ["srun -O", "mpiexec -genv A b"])
+def test_a_failed_task_ends_the_attempt_under_other_launchers_too(laptop, launcher):
+    laptop.run(f"{launcher} --restarts 1 -n 2 sh -c "
+               f"'case $RAMIFY_RESTART$RAMIFY_RANK in 00) exit 1;; 01) {WAIT}; esac'")
+
+
+def test_output_follows_on(laptop):
+    fail_once = "sh -c 'printf %s $RAMIFY_RESTART; [ $RAMIFY_RESTART = 1 ]'"
+    assert laptop.text(f"ramify run --restarts 1 {fail_once}") == "0\n1"
+    assert laptop.text(f"srun --restarts 1 -o out.%t {fail_once}; cat out.0") == "01"
+
+
+@pytest.mark.parametrize("cancel", ["scancel", "scancel -s TERM"])
+def test_a_cancel_is_final(queue_login, cancel):
+    output = queue_login.run(f"srun --restarts 3 -N 2 sh -c 'echo $RAMIFY_RESTART; "
+                             f"[ $RAMIFY_RANK = 0 ] && {cancel} $SLURM_JOB_ID; {WAIT}'", 143)
+    assert set(output.lines) == {"0"}
+
+
+def test_the_jobs_log_shows_every_restart(queue_login):
+    job = queue_login.text("srun --restarts 2 sh -c '[ $RAMIFY_RESTART = 2 ] && echo $RAMIFY_JOB'")
+    assert queue_login.text(f"ramify log {job}").count("exited with status 1") == 2
+
+
 def test_an_interrupt_is_final_even_after_a_failure(local):
     step = local.start("--restarts 5 --grace 100s -n 2 --input all", sh("""
         trap 'echo ending' TERM; trap 'exit 0' INT; echo ready; read line
@@ -95,8 +126,10 @@ def test_a_spare_replaces_the_host_that_is_twice_the_culprit(anywhere):
     ("-H n[1-3]", 125, []),
 ])
 def test_a_host_is_lost(own_cluster, options, status, lines):
-    step = own_cluster.start(f"--restarts 1 --fanout 1 --link-timeout 2s {options}",
-                             sh(f"[ $RAMIFY_RESTART = 0 ] && echo && {WAIT}; {WHERE}"))
+    with open("/dev/zero") as endless:  # What the lost host would have got must not be read.
+        step = own_cluster.start(
+            f"--restarts 1 --cgroup none --fanout 1 --link-timeout 2s {options}",
+            sh(f"[ $RAMIFY_RESTART = 0 ] && echo && {WAIT}; {WHERE}"), stdin=endless)
     step.read_lines(3)
     own_cluster.machine.crash("n1")
     output = step.wait(status)
@@ -164,7 +197,7 @@ def weights_in(output):
 def test_training_ends_with_the_same_weights_after_a_lost_host_and_a_hang(own_cluster):
     torch = peer("torch") / "bin"
     program = [torch / "python", Path(__file__).parent / "workflows/ddp_training.py"]
-    options = "--preset torch -x GLOO_SOCKET_IFNAME=eth0 -x OMP_NUM_THREADS=1"
+    options = "--cgroup none --preset torch -x GLOO_SOCKET_IFNAME=eth0 -x OMP_NUM_THREADS=1"
     undisturbed = weights_in(own_cluster.run(f"{options} -H n[1-3]", program))
     assert len(undisturbed) == 3 and len(set(undisturbed)) == 1
     (own_cluster.cwd / "checkpoint").unlink()

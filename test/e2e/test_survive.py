@@ -41,7 +41,7 @@ def agent_of(step, host):
     ("kill -9 $$", 0, ["rank 1 on v1 was killed by SIGKILL. The other ranks run on"]),
     ("exit 137", 0, ["rank 1 on v1 exited with status 137. The other ranks run on"]),
     ("exit 3", 3, ["rank 1 on v1 exited with status 3. The other ranks run on",
-                   "the other ranks have ended, but the step fails for those above"]),
+                   "the step has ended, and takes the status 3 from the worst failure"]),
 ])
 def test_a_rank_dies(local, script, status, messages):
     step = local.start("--survive --virtual-hosts 2 -n 4 --input all",
@@ -124,7 +124,7 @@ def test_ulfm_outlives_two_deaths_and_spawns_a_replacement(cluster):
 
 
 def test_ulfm_outlives_a_host_with_a_subtree(own_cluster):
-    step = own_cluster.start("--survive --fanout 2 --link-timeout 3s -H n2,n3,n1,n4",
+    step = own_cluster.start("--survive --cgroup none --fanout 2 --link-timeout 3s -H n2,n3,n1,n4",
                              [ulfm_program(), "wait"])
     step.read_lines(4)
     own_cluster.machine.crash("n1")
@@ -190,6 +190,16 @@ def test_a_stopped_agent_is_given_up_but_not_its_children(local):
     agent_of(step, "v1").signal(signal.SIGSTOP)
     assert step.read_message().startswith("lost the agent on v1")
     assert step.finish(input=b"\n").lines == ["v2", "v3"]
+
+
+@pytest.mark.slow
+def test_an_agent_that_is_told_to_end_takes_only_its_own_ranks_along(local):
+    step = local.start("--survive --fanout 1 --input all --virtual-hosts 2",
+                       sh("trap '' TERM; echo; read line; echo $RAMIFY_HOST"))
+    step.read_lines(2)
+    agent_of(step, "v1").signal(signal.SIGTERM)
+    assert "the agent got SIGTERM" in step.read_message()
+    assert step.finish(input=b"\n").lines == ["v2"]
 
 
 def test_a_host_that_cannot_be_started_costs_only_its_own_ranks(cluster):

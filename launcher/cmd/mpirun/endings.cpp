@@ -60,8 +60,9 @@ void read_endings(MpirunOptions& options, std::optional<Dialect> implied, Dialec
   proto::ToleratedExits& tolerated = *spec.tasks.options.mutable_tolerated_exits();
   // Both families have an mpirun and an mpiexec, so here the protocol shows which one is meant.
   tolerated.set_after_pmi_finalize(true);
-  // PyTorch's ranks wait for each other without MPI.
-  if (is_hydra && !spec.tasks.prepares_torch) tolerated.set_codes(true);
+  // PyTorch's ranks wait for each other without MPI, and a restart must not wait for them either.
+  if (is_hydra && !spec.tasks.prepares_torch && spec.policy.restart.restarts == 0)
+    tolerated.set_codes(true);
 
   // Where the line could be for either, no output should be lost.
   spec.tasks.options.set_unbuffers(implied != Dialect::hydra);

@@ -224,6 +224,10 @@ SrunStep resolve_srun(SrunOptions line, const JobContext& context,
                .policy = read_policy(options, context)};
   read_failure_options(options, spec);
   read_no_kill(components, spec);
+  // The other tasks may wait for the failed one for ever, and the restart for them.
+  if (spec.policy.restart.restarts > 0 && !spec.tasks.options.survives() &&
+      !options.has("kill-on-bad-exit"))
+    spec.policy.exit.others_run_on = false;
   add_specs(step, std::move(spec), site.has_value());
   if (site && !step.specs.empty()) {
     auto calls = calls_to_slurm(components, step.specs.front(), context);
