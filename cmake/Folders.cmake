@@ -7,7 +7,7 @@ set(RAMIFY_FOLDERS
   pmi pmi/store pmi/client pmi/wire pmi/pmix pmi/pmix/workarounds pmi/pmix/server
   sched
   cgroup cgroup/affinity
-  launcher/spec launcher/eventlog launcher/stacks launcher/overlay
+  launcher/spec launcher/cache launcher/eventlog launcher/stacks launcher/overlay
   launcher/agent/wrapper launcher/agent launcher/step
   launcher/client launcher/node launcher/controller launcher/resources launcher/farm
   launcher/cmd launcher/cmd/ramify launcher/cmd/slurm launcher/cmd/mpirun

@@ -92,6 +92,7 @@ overlay::OverlayNode::Actions Agent::overlay_actions() {
       .on_query_result = [this](std::string_view result) { ranks_->on_query_result(result); },
       .on_message = [this](HostId from, const auto& text) { ranks_->on_message(from, text); },
       .on_input = [this](const tree::net::CreditedMessage& block) { ranks_->on_input(block); },
+      .on_copy_block = [this](const auto& block) { ranks_->on_copy_block(block); },
   };
 }
 

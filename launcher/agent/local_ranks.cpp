@@ -35,6 +35,10 @@ LocalRanks::LocalRanks(EventLoop& loop, os::Signals& signals, const HostPlan& pl
   next_batch_.soon([this] { begin(); });
   if (plan.launch.reserves_master_port() && plan.world.local_ranks.front() == Rank{0})
     reserve_master_port();
+  if (awaits_copies_) {
+    copies_.emplace(loop, plan, reporter, context_.sandbox.directory(),
+                    std::bind_front(&LocalRanks::on_copies_placed, this));
+  }
 }
 
 void LocalRanks::reserve_master_port() {
@@ -53,7 +57,7 @@ void LocalRanks::on_command(const proto::AgentCommand& command) {
   if (command.has_query()) query_handler_.on_query(command.query());
   if (command.has_tree_complete() && std::exchange(awaits_tree_, false)) {
     spawner_.set_master_port(command.tree_complete().master_port());
-    if (tracker_) start_batch();
+    start_if_ready();
   }
   pmi_.on_command(command);
   if (command.has_deaths()) on_deaths(command.deaths());
@@ -80,13 +84,13 @@ void LocalRanks::forward(int signal) {
 
 void LocalRanks::end(int signal) {
   next_batch_.cancel();
-  awaits_tree_ = false;
+  may_start_ = false;
   if (tracker_) {
     if (signal == SIGKILL) usage_monitor_->before_kill();
     tracker_->end(signal);
-  } else {
+  } else if (!has_ended_) {
     on_all_ended();
-    reporter_.overlay().reach(overlay::SubtreeState::clean);
+    on_clean();
   }
 }
 
@@ -106,7 +110,24 @@ void LocalRanks::begin() {
   }
   os::debug("the ranks will be contained by {}", tracker_->process_set().description());
   reporter_.reach(eventlog::HostStage::prepared);
-  if (!awaits_tree_) start_batch();
+  start_if_ready();
+}
+
+void LocalRanks::on_copies_placed(const cache::Placed& placed) {
+  awaits_copies_ = false;
+  spawner_.use_copies(placed);
+  start_if_ready();
+}
+
+void LocalRanks::start_if_ready() {
+  if (!tracker_ || awaits_tree_ || awaits_copies_ || !std::exchange(may_start_, false)) return;
+  plan_.options().starts_no_ranks() ? tracker_->no_more_ranks() : start_batch();
+}
+
+void LocalRanks::on_clean() {
+  if (usage_monitor_) usage_monitor_->on_clean();
+  const auto report = [this] { reporter_.overlay().reach(overlay::SubtreeState::clean); };
+  copies_ ? copies_->remove(report) : report();
 }
 
 Status LocalRanks::make_tracker() {
@@ -118,16 +139,13 @@ Status LocalRanks::make_tracker() {
   auto processes = context_.sandbox.make_process_set(
       static_cast<cgroup::Backend>(plan_.options().cgroup_backend()), outsiders);
   if (!processes) return fail(processes.error());
-  const auto on_clean = [this] {
-    usage_monitor_->on_clean();
-    reporter_.overlay().reach(overlay::SubtreeState::clean);
-  };
   const auto on_survivors = [this](std::string what) {
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) io_.stream(fd).expect_truncation();
     reporter_.warn(std::nullopt, std::move(what), true);
   };
-  tracker_.emplace(loop_, std::move(*processes),
-                   ProcessTracker::Events{[this] { on_all_ended(); }, on_clean, on_survivors});
+  tracker_.emplace(
+      loop_, std::move(*processes),
+      ProcessTracker::Events{[this] { on_all_ended(); }, [this] { on_clean(); }, on_survivors});
   const CpuSet& pinned = spawner_.pinned_cpus();
   if (const auto& own = tracker_->process_set().cgroup())
     own->limit_cpus(pinned.empty() && plan_.launch.has_credential() ? current_cpus() : pinned);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/os/signals.h"
+#include "launcher/agent/copies.h"
 #include "launcher/agent/query_handler.h"
 #include "launcher/agent/rank_spawner.h"
 #include "launcher/agent/singleton_detector.h"
@@ -25,6 +26,9 @@ class LocalRanks final : public Workload {
   // A failure has been reported, which the launcher will answer with the command to end.
   void expect_end() override;
   void on_input(const tree::net::CreditedMessage& block) override { io_.on_input(block); }
+  void on_copy_block(const tree::net::CreditedMessage& block) override {
+    if (copies_) copies_->on_block(block);
+  }
   void on_message(HostId from, std::string_view message) override {
     pmi_.on_message(from, message);
   }
@@ -35,6 +39,9 @@ class LocalRanks final : public Workload {
   void on_deaths(const proto::AgentCommand::Deaths& deaths);
   void begin();
   Status make_tracker();
+  void on_copies_placed(const cache::Placed& placed);
+  void start_if_ready();
+  void on_clean();
   void start_batch();
   bool spawn_batch();
   void on_all_started();
@@ -56,7 +63,10 @@ class LocalRanks final : public Workload {
   Timer next_batch_;
   std::size_t started_ = 0;
   bool awaits_tree_ = plan_.awaits_tree();
+  bool awaits_copies_ = !plan_.options().copies().empty();
+  bool may_start_ = true;
   bool has_ended_ = false;
+  std::optional<Copies> copies_;
   Fd master_port_;
   std::optional<proto::Failure> survived_abort_;  // The latest that did not end the step.
   std::optional<ProcessTracker> tracker_;         // Unset until the host has been prepared.

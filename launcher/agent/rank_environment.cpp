@@ -48,6 +48,21 @@ Entries identity_variables(const HostPlan& plan, const HostInfo& host, Rank rank
   return entries;
 }
 
+// The folder of libraries goes last, so that the host's own come first.
+Entries copy_variables(const HostPlan& plan, const cache::Placed& copies, Rank rank) {
+  const auto callers = plan.variables_of(rank);
+  Entries entries = copies.variables;
+  if (!copies.folder.empty()) entries.push_back(entry("RAMIFY_COPIES", copies.folder));
+  if (plan.program_of(rank).options().starts_among_copies() && !copies.folder.empty())
+    entries.push_back(entry("PWD", copies.folder));
+  if (!copies.libraries.empty()) {
+    const std::string_view path = callers("LD_LIBRARY_PATH").value_or("");
+    entries.push_back(
+        fmt::format("LD_LIBRARY_PATH={}{}{}", path, path.empty() ? "" : ":", copies.libraries));
+  }
+  return entries;
+}
+
 // Slurm's libpmi needs no variable of PMI's, and so works under 'srun --mpi=none'. Ours has its
 // own.
 void withhold_pmi(const HostPlan& plan, Entries& entries) {
@@ -151,6 +166,7 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
 
   std::ranges::move(own, std::back_inserter(own_));
   if (plan.options().withholds_pmi()) withhold_pmi(plan, own_);
+  std::ranges::move(copy_variables(plan, host.copies, rank), std::back_inserter(own_));
   // Open MPI refuses to have both a list to include and one to exclude.
   const bool keep_to_loopback =
       launch.tree().virtual_hosts() && !is_set("OMPI_MCA_btl_tcp_if_exclude");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "launcher/agent/host_plan.h"
+#include "launcher/cache/receiver.h"
 
 namespace ramify::agent {
 
@@ -18,6 +19,7 @@ struct HostInfo {
   bool pinned = false;
   bool survives = false;
   bool signals_deaths = false;
+  cache::Placed copies;
 };
 
 // The job key of an Omni-Path fabric. All the worlds of a step have the same one.

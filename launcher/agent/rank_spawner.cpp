@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/os/debug_log.h"
 #include "base/text.h"
@@ -38,7 +39,8 @@ Status RankSpawner::prepare(const std::filesystem::path& directory, std::size_t 
            .oversubscribed = plan_.oversubscribes(current_cpus().size()),
            .pinned = !pinned_cpus().empty(),
            .survives = plan_.options().survives(),
-           .signals_deaths = plan_.options().signals_deaths()};
+           .signals_deaths = plan_.options().signals_deaths(),
+           .copies = std::move(host_.copies)};
 
   // libpmix stops accepting clients, in silence, when descriptors run out.
   const std::size_t needed = plan_.descriptors_needed(children) + bindings_->descriptors();
@@ -74,11 +76,33 @@ Status RankSpawner::prepare_command(std::uint32_t program) {
   return write_step_file(path, planned.options().wrapper().SerializeAsString());
 }
 
+std::vector<std::string> RankSpawner::command_of(Rank rank) const {
+  const proto::LaunchPlan::Program& program = plan_.program_of(rank);
+  std::vector<std::string> command = commands_.at(plan_.world.program_of(rank));
+  if (const std::string& name = program.options().copied_executable(); !name.empty())
+    *(command.end() - program.command_size()) = std::filesystem::path(host_.copies.folder) / name;
+  return command;
+}
+
+std::string RankSpawner::directory_of(const proto::LaunchPlan::Program& program) const {
+  if (program.options().starts_among_copies() && !host_.copies.folder.empty())
+    return host_.copies.folder;
+  return program.options().starts_in_step_directory() ? host_.directory : program.directory();
+}
+
+// MPI gives a spawned rank its parent's directory, which may be another host's folder of copies.
+std::optional<std::string> RankSpawner::fallback_for(
+    const proto::LaunchPlan::Program& program) const {
+  if (plan_.world.parent && !host_.copies.folder.empty()) return host_.copies.folder;
+  const std::string& fallback = program.options().fallback_directory();
+  if (fallback.empty()) return std::nullopt;
+  return fallback == "~" ? getenv_or("HOME", "/") : fallback;
+}
+
 std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::SpawnBatch& batch) {
   const proto::LaunchPlan::Program& program = plan_.program_of(rank);
-  const std::vector<std::string>& command = commands_.at(plan_.world.program_of(rank));
-  const std::string& directory =
-      program.options().starts_in_step_directory() ? host_.directory : program.directory();
+  const std::vector<std::string> command = command_of(rank);
+  std::string directory = directory_of(program);
   const auto& binding = bindings_->of(plan_.world.local_rank_of(rank));
   auto [variables, pmi_socket] = pmi_.admit(rank);
   std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));
@@ -89,23 +113,38 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::Spa
 
   // No heartbeat is sent during a spawn, so it must fail before the host counts as lost.
   const Duration timeout(plan_.launch.tree().link_timeout_ms() * 3 / 4);
-  const auto pid =
-      batch.spawn({.command = command,
-                   .search_path = environment.search_path(),
-                   .environment = environment.entries(),
-                   .pid_digits = environment.pid_digits(),
-                   .standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()},
-                   .extra = pmi_socket.get(),
-                   .directory = directory.c_str(),
-                   .attributes = attributes_,
-                   .isolation = plan_.has_terminal(rank) ? os::SpawnRequest::Isolation::terminal
-                                                         : os::SpawnRequest::Isolation::group,
-                   .parent_death_signal = SIGKILL,
-                   .ptracer = getpid(),
-                   .starts_stopped = plan_.launch.holds_ranks(),
-                   .cgroup = cgroup,
-                   .before_exec = [&binding] { apply_binding(binding); },
-                   .timeout = timeout});
+  const auto start = [&] {
+    return batch.spawn({.command = command,
+                        .search_path = environment.search_path(),
+                        .environment = environment.entries(),
+                        .pid_digits = environment.pid_digits(),
+                        .standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()},
+                        .extra = pmi_socket.get(),
+                        .directory = directory.c_str(),
+                        .attributes = attributes_,
+                        .isolation = plan_.has_terminal(rank)
+                                         ? os::SpawnRequest::Isolation::terminal
+                                         : os::SpawnRequest::Isolation::group,
+                        .parent_death_signal = SIGKILL,
+                        .ptracer = getpid(),
+                        .starts_stopped = plan_.launch.holds_ranks(),
+                        .cgroup = cgroup,
+                        .before_exec = [&binding] { apply_binding(binding); },
+                        .timeout = timeout});
+  };
+  auto pid = start();
+  const auto lacks_directory = [&] {
+    return !pid && pid.error().stage == os::SpawnFailure::Stage::directory;
+  };
+  if (const auto fallback = lacks_directory() ? fallback_for(program) : std::nullopt) {
+    if (fallback == "/tmp") {
+      reporter_.warn(std::nullopt,
+                     fmt::format("cannot enter the directory {}: {}. Going to /tmp instead",
+                                 quote(directory), errno_text(pid.error().error)));
+    }
+    directory = *fallback;
+    pid = start();
+  }
   if (pid) {
     os::debug("started rank {} as process {}", number(plan_.world.in_step(rank)), *pid);
     reporter_.note_start(plan_.world.in_step(rank), *pid);
@@ -113,10 +152,9 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::Spa
     return *pid;
   }
   proto::Failure failure;
-  const bool is_directory = pid.error().stage == os::SpawnFailure::Stage::directory;
   failure.mutable_not_started()->set_stage(number(pid.error().stage));
   failure.mutable_not_started()->set_error(pid.error().error);
-  failure.mutable_not_started()->set_subject(is_directory ? directory : command.front());
+  failure.mutable_not_started()->set_subject(lacks_directory() ? directory : command.front());
   reporter_.fail(plan_.world.in_step(rank), std::move(failure));
   return std::nullopt;
 }

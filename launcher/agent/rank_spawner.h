@@ -18,6 +18,7 @@ class RankSpawner {
   // step's `directory` and starts the PMIx server. `children` are the agent's, in the tree.
   Status prepare(const std::filesystem::path& directory, std::size_t children);
   const CpuSet& pinned_cpus() const { return bindings_->pinned_cpus(); }
+  void use_copies(const cache::Placed& placed) { host_.copies = placed; }
   void set_master_port(std::uint32_t port) { master_port_ = port; }
 
   // Reports the failure if the rank cannot be started.
@@ -25,6 +26,9 @@ class RankSpawner {
 
  private:
   Status prepare_command(std::uint32_t program);
+  std::vector<std::string> command_of(Rank rank) const;
+  std::string directory_of(const proto::LaunchPlan::Program& program) const;
+  std::optional<std::string> fallback_for(const proto::LaunchPlan::Program& program) const;
 
   const HostPlan& plan_;
   const Reporter& reporter_;

@@ -32,6 +32,7 @@ class Workload {
   virtual void expect_end() = 0;
   virtual void on_message(HostId from, std::string_view message) = 0;
   virtual void on_input(const tree::net::CreditedMessage& /*block*/) {}
+  virtual void on_copy_block(const tree::net::CreditedMessage& /*block*/) {}
   virtual void on_query_result(std::string_view /*page*/) {}
 };
 

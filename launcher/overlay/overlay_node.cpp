@@ -42,6 +42,11 @@ void OverlayNode::send_input(tree::net::CreditedMessage input) {
   }
 }
 
+void OverlayNode::send_copy_block(const tree::net::CreditedMessage& block) {
+  routes_.send_down(Stream::files, block);
+  if (!is_root()) actions_.on_copy_block(block);
+}
+
 void OverlayNode::add_world(const proto::LaunchPlan& plan) {
   start_subtrees(pmi::World::decode(plan.world()).hosts_in_step(), plan);
 }
@@ -103,6 +108,7 @@ Status OverlayNode::receive(Neighbour from, tree::net::Delivery delivery) {
     case Stream::chunks: return allgather_.receive_chunk(sender, message);
     case Stream::routed: return router_.receive(from, std::move(message));
     case Stream::input: send_input(std::move(message)); break;
+    case Stream::files: send_copy_block(message); break;
     case Stream::output:
     case Stream::errors:
       if (message.bytes.empty()) {
@@ -227,7 +233,11 @@ void OverlayNode::apply_plan(const proto::LaunchPlan& plan) {
   if (is_farm_) router_.open();
   start_subtrees(descendants_, plan);
 
-  reach(SubtreeState::linked);
+  if (plan.options().copies().empty()) {
+    reach(SubtreeState::linked);
+  } else if (heals() && !is_root()) {
+    report(AgentReport());  // The launcher must hear from this host before any below it.
+  }
   if (!is_root()) return;
   for (const SubtreeState state : all_states) reach(state);  // The launcher has no ranks.
 }

@@ -38,6 +38,7 @@ class OverlayNode {
 
     // On agents.
     std::function<void(const tree::net::CreditedMessage&)> on_input;
+    std::function<void(const tree::net::CreditedMessage&)> on_copy_block;
 
     // On the launcher, where the reports and the output end up.
     std::function<void(const proto::AgentReport&)> on_report;
@@ -62,13 +63,15 @@ class OverlayNode {
   // From the launcher.
   void broadcast(const proto::AgentCommand& command) { execute(command, serialize(command)); }
   void send_input(tree::net::CreditedMessage input);
+  void send_copy_block(const tree::net::CreditedMessage& block);
   // Starts the agents of a spawned world, whose hosts follow all others. The tree must be complete,
   // and is so again when it next reaches `linked`.
   void add_world(const proto::LaunchPlan& plan);
   // Disconnects the agents of a spawned world that has reached every SubtreeState.
   void remove_world(Range hosts);
 
-  // From an agent's own ranks.
+  // From an agent's own ranks. If the plan has copies, the agent reaches `linked` itself, once it
+  // has reported those that it needs.
   void report(const proto::AgentReport& report);
   void report(proto::Failure failure);
   void pass_output(tree::net::Stream stream, tree::net::CreditedMessage output);

@@ -96,6 +96,9 @@ bool ReportFilter::should_forward(const proto::AgentReport& report) {
   if (const std::uint32_t severity = report.failure().severity(); severity > 0)
     return std::exchange(max_severity_, std::max(max_severity_, severity)) < severity;
   if (report.has_failure()) return failures_.emplace().second;
+  if (report.has_needs_copy())
+    return needed_copies_.emplace(report.needs_copy().first_host(), report.needs_copy().index())
+        .second;
   if (report.has_slow_fence()) {
     const std::uint64_t number = report.slow_fence().number();
     std::uint64_t& next = next_fences_[report.slow_fence().name()];

@@ -51,6 +51,7 @@ class ReportFilter {
   std::set<std::pair<int, int>> failures_;
   std::uint32_t max_severity_ = 0;
   std::set<std::string> warnings_;
+  std::set<std::pair<std::uint32_t, std::uint32_t>> needed_copies_;
   std::map<std::string, std::uint64_t> next_fences_;  // For each series, one past the latest.
 };
 

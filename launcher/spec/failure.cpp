@@ -32,7 +32,10 @@ Diagnosis diagnose_abort(const proto::Failure::Abort& abort) {
 std::string advice_for_missing(const std::string& program, const OptionNames& names) {
   if (program.find(' ') != npos) return "Pass each word by itself, or run it with sh -c";
   if (program.find('=') != npos) return fmt::format("To set a variable, use {}", names.variable);
-  if (program.starts_with('/')) return "Install it on that host";
+  if (program.starts_with('/'))
+    return names.copy.empty()
+               ? "Install it on that host"
+               : fmt::format("Install it on that host, or bring it with {}", names.copy);
   if (program.find('/') != npos) return "The path is taken from the rank's working directory";
   return "It is not on PATH there: install it, or give its path, such as " + quote("./" + program);
 }
@@ -70,9 +73,13 @@ Diagnosis diagnose_start(const proto::Failure::NotStarted& failure, const Option
           fmt::format("Check the file systems of the program and its directory on that host{}{}",
                       names.link_timeout.empty() ? "" : ", or raise ", names.link_timeout)};
     case Stage::directory:
-      return {reason, status::own_failure,
-              fmt::format("cannot enter the directory {}: {}", subject, cause),
-              fmt::format("Create it on that host, or choose another with {}", names.directory)};
+      return {
+          reason, status::own_failure,
+          fmt::format("cannot enter the directory {}: {}", subject, cause),
+          fmt::format("Create it on that host, or choose another with {}{}", names.directory,
+                      names.copy.empty()
+                          ? ""
+                          : fmt::format(". {} brings the files that the ranks need", names.copy))};
     case Stage::cgroup:
       return {reason, status::own_failure, "cannot enter the step's cgroup: " + cause,
               names.cgroup.empty() ? "" : fmt::format("Try {} none", names.cgroup)};
@@ -138,6 +145,11 @@ Diagnosis diagnose(const proto::Failure& failure, const OptionNames& names) {
       return {host_timed_out, status::own_failure, failure.start_timed_out(), failure.advice(),
               fmt::format(" ({})", names.start_timeout)};
     case Failure::kLost: return {host_lost, status::own_failure, failure.lost()};
+    case Failure::kCopyFailed:
+      return {host_setup_failed, status::own_failure, failure.copy_failed()};
+    case Failure::kTargetExists:
+      return {host_setup_failed, EEXIST, quote(failure.target_exists()) + " exists",
+              "To replace it, use --force"};
     case Failure::kAgentSignal:
       return {agent_signaled, status::killed_by(failure.agent_signal()),
               "got " + signal_name(failure.agent_signal())};
@@ -165,9 +177,12 @@ std::string subject_of(EndReason reason, const std::string& host, const std::str
 StepResult describe_failure(const proto::Failure& failure, const std::string& host_name,
                             const std::string& rank, const OptionNames& names) {
   const auto [reason, code, detail, advice, particulars] = diagnose(failure, names);
+  const std::string subject = failure.has_copy_failed() || failure.has_target_exists()
+                                  ? fmt::format("cannot copy to {}:", host_name)
+                                  : subject_of(reason, host_name, rank);
   return {.status = code,
-          .message = fmt::format("{} {}{}{}{}", subject_of(reason, host_name, rank), detail,
-                                 particulars, advice.empty() ? "" : ". ", advice),
+          .message = fmt::format("{} {}{}{}{}", subject, detail, particulars,
+                                 advice.empty() ? "" : ". ", advice),
           .reason = reason,
           .host = HostId{failure.host()},
           .rank = reason < EndReason::host_unreachable ? std::optional(Rank{failure.rank()})

@@ -119,6 +119,7 @@ struct OptionNames {
   std::string_view start_timeout = "--start-timeout";
   std::string_view link_timeout = "--link-timeout";
   std::string_view cgroup = "--cgroup";
+  std::string_view copy;
 };
 
 // What the launcher writes.

@@ -48,6 +48,13 @@ void Attempt::start() {
   inspection_.emplace(loop_, root_.node(), plan, worlds_);
   children_.emplace(loop_, context_.signals, root_.node(), tree::net::random_secret(), plan);
   if (!mpir::is_being_debugged()) children_->fork_keepers(agent::run_keeper);
+  if (!context_.copied_files.empty()) {
+    copy_sender_.emplace(
+        loop_, job_spec_.tasks.options, context_.copied_files,
+        CopySender::Actions{std::bind_front(&OverlayNode::send_copy_block, &root_.node()),
+                            [this](const Error& error) { root_.fail(to_result(error)); },
+                            root_options().show_progress});
+  }
   root_.start(std::move(plan));
 }
 
@@ -122,6 +129,7 @@ void Attempt::suspend() {
 
 void Attempt::log_report(const proto::AgentReport& report) {
   logger_.on_report(report);
+  if (report.has_needs_copy() && copy_sender_) copy_sender_->on_needed(report.needs_copy());
   if (!report.has_process()) return;
   processes_.add(report.process());
   if (job_spec_.io.lists_processes && !report.process().has_wait_status())
@@ -177,6 +185,7 @@ void Attempt::finish() {
 }
 
 void Attempt::on_tree_linked() {
+  if (copy_sender_) copy_sender_->start();
   if (worlds_.count() > 1) {
     post([this] {
       spawner_.on_tree_linked(now());
@@ -256,6 +265,7 @@ void Attempt::check_requests_at(TimePoint time) {
 
 void Attempt::stop_requests() {
   spawner_.stop();
+  if (copy_sender_) copy_sender_->stop();
   post([this] { hang_watch_.reset(); });  // It may be the caller.
   next_request_check_.reset();
 }

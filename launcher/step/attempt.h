@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "launcher/overlay/children.h"
+#include "launcher/step/copy_sender.h"
 #include "launcher/step/hang_watch.h"
 #include "launcher/step/inspect_server.h"
 #include "launcher/step/launcher.h"
@@ -32,6 +33,7 @@ class Attempt final : public StepRoot::Shell {
     std::string job_id;
     TimePoint step_start;
     std::optional<Duration> timeout;
+    std::span<const proto::FileList> copied_files;
   };
   struct Events {
     Callback on_linked;
@@ -90,6 +92,7 @@ class Attempt final : public StepRoot::Shell {
   std::optional<overlay::Children> children_;
   std::optional<InspectServer> inspection_;
   std::optional<HangWatch> hang_watch_;
+  std::optional<CopySender> copy_sender_;
   Spawner spawner_;
   pmi::NameService names_;
   std::optional<Timer> next_request_check_{loop_};  // Unset once the attempt is ending.

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "cgroup/delegation.h"
+#include "launcher/cache/sources.h"
 #include "launcher/spec/failure.h"
 #include "launcher/spec/plan.h"
 #include "launcher/step/attempt.h"
@@ -56,7 +57,7 @@ class Launcher {
  public:
   Launcher(EventLoop& loop, const spec::JobSpec& job_spec, const spec::Allocation& allocation,
            const spec::Placement& placement, const spec::InvocationContext& caller,
-           AllocationHandle* handle, Fd events_file)
+           AllocationHandle* handle, Fd events_file, std::span<const proto::FileList> copied_files)
       : job_spec_(job_spec),
         loop_(loop),
         signals_(loop, signals_to_handle(job_spec, caller.attributes),
@@ -70,7 +71,8 @@ class Launcher {
                  job_spec,     caller,
                  handle,       console_,
                  logger_,      spec::random_world_id(),
-                 Clock::now(), timeout_of(job_spec, allocation)},
+                 Clock::now(), timeout_of(job_spec, allocation),
+                 copied_files},
         planner_(job_spec, allocation, placement) {}
 
   StepResult run() {
@@ -314,11 +316,23 @@ int launch(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
   auto events_file = job_spec.io.events_path ? open_events_file(*job_spec.io.events_path) : Fd();
   if (!events_file) return print_error(events_file.error());
 
+  std::optional<cache::PreparedStep> prepared;
+  if (cache::has_copies(job_spec)) {
+    auto with_copies = cache::prepare_copies(job_spec, caller);
+    if (!with_copies) {
+      print_error(with_copies.error());
+      return job_spec.policy.statuses.own_failure;
+    }
+    prepared = std::move(*with_copies);
+  }
+
   cgroup::Delegation delegation;
   if (spec::needs_controllers(job_spec, allocation)) delegation.begin();
   std::optional<EventLoop> own_loop;
-  Launcher launcher(handle ? handle->loop() : own_loop.emplace(), job_spec, allocation, placement,
-                    caller, handle, std::move(*events_file));
+  Launcher launcher(handle ? handle->loop() : own_loop.emplace(),
+                    prepared ? prepared->job_spec : job_spec, allocation, placement, caller, handle,
+                    std::move(*events_file),
+                    prepared ? prepared->files : std::span<const proto::FileList>());
   const StepResult result = launcher.run();
   delegation.end();
   if (handle) handle->on_step_ended(result);

@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/random.h"
+#include "base/text.h"
 
 namespace ramify::tree::net {
 namespace {
@@ -49,6 +50,22 @@ std::uint64_t digest(std::string_view text) {
   gcry_md_hash_buffer(GCRY_MD_SHA256, hash.data(), text.data(), text.size());
   std::string_view bytes(hash.data(), hash.size());
   return take_integer<std::uint64_t>(bytes);
+}
+
+Sha256::Sha256() : handle_(nullptr, gcry_md_close) {
+  init_library();
+  gcry_md_hd_t handle = nullptr;
+  require(gcry_md_open(&handle, GCRY_MD_SHA256, 0));
+  handle_.reset(handle);
+}
+
+void Sha256::add(std::string_view bytes) {
+  gcry_md_write(handle_.get(), bytes.data(), bytes.size());
+}
+
+std::string Sha256::finish() {
+  return to_hex({reinterpret_cast<const char*>(gcry_md_read(handle_.get(), GCRY_MD_SHA256)),
+                 gcry_md_get_algo_dlen(GCRY_MD_SHA256)});
 }
 
 Secret derive_key(const Secret& secret, std::string_view context) {

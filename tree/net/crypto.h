@@ -8,6 +8,7 @@
 #include <string_view>
 
 struct gcry_cipher_handle;
+struct gcry_md_handle;
 
 // Cryptographic primitives: hashing, key derivation and authenticated encryption. All come from
 // libgcrypt, which no other file calls.
@@ -24,6 +25,18 @@ Secret to_secret(std::string_view bytes);
 
 // The first 64 bits of the text's SHA-256.
 std::uint64_t digest(std::string_view text);
+// The whole SHA-256 of a stream.
+class Sha256 {
+ public:
+  Sha256();
+
+  void add(std::string_view bytes);
+  std::string finish();  // In hexadecimal.
+
+ private:
+  std::unique_ptr<gcry_md_handle, void (*)(gcry_md_handle*)> handle_;
+};
+
 // HMAC-SHA256 of `context` under `secret`.
 Secret derive_key(const Secret& secret, std::string_view context);
 

@@ -16,8 +16,8 @@
 namespace ramify::tree::net {
 
 // `control` and `fence` need no credit and overtake the rest. Only a stream's own order is kept.
-enum class Stream : std::uint8_t { control, fence, chunks, routed, input, output, errors };
-inline constexpr std::size_t stream_count = 7;
+enum class Stream : std::uint8_t { control, fence, chunks, routed, input, output, errors, files };
+inline constexpr std::size_t stream_count = 8;
 
 struct Delivery {
   Stream stream;

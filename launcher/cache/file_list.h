@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <optional>
+
+#include "base/error.h"
+#include "launcher/cache/messages.pb.h"
+
+// Lists of files, by which a copy is packed and a cached one is checked.
+namespace ramify::cache {
+
+using Path = std::filesystem::path;
+using File = proto::FileList::File;
+
+inline constexpr std::size_t max_files = 5'000'000;
+
+// Follows `root` if it is a symbolic link, but none within it. It leaves out what is neither a
+// file, a folder nor a link. An error names the file.
+Result<proto::FileList> list_files(const Path& root);
+std::uint64_t total_size(const proto::FileList& list);
+
+Path path_of(const Path& root, const File& file);
+File describe(const struct stat& info);
+// Whether the file at that path still has its type and, if it is regular, its mode, size and time.
+bool is_unchanged(const Path& path, const File& file);
+
+// Removes even what lies in folders that are not writable.
+void remove_tree(const Path& root);
+
+}  // namespace ramify::cache

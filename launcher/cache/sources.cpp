@@ -1,0 +1,207 @@
+#include "launcher/cache/sources.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/step_result.h"
+#include "base/text.h"
+#include "launcher/cache/libraries.h"
+#include "launcher/cache/packing.h"
+#include "tree/net/crypto.h"
+
+namespace ramify::cache {
+namespace {
+
+using proto::Copy;
+
+// Without a slash at its end.
+Path normal(const Path& path) {
+  const Path result = (path / "").lexically_normal().parent_path();
+  return result.empty() ? "." : result;
+}
+
+bool leads_outside(const Path& relative) { return relative.empty() || *relative.begin() == ".."; }
+
+// What lies within the working directory keeps its path, so that the ranks' arguments still lead to
+// it.
+void name_for_ranks(Copy& copy, const Path& directory) {
+  const Path source = normal(directory / copy.source());
+  const Path relative = source.lexically_relative(directory);
+  copy.set_source(source);
+  copy.set_name(leads_outside(relative) ? source.filename() : relative);
+}
+
+class Preparer {
+ public:
+  Preparer(spec::JobSpec& job_spec, const spec::InvocationContext& caller)
+      : tasks_(job_spec.tasks),
+        directory_(normal(caller.directory)),
+        environment_(tasks_.environment.value_or(caller.environment)) {
+    set_variables(environment_, tasks_.variables);
+  }
+
+  Status complete_copies();
+
+ private:
+  void place_program(spec::Program& program);
+  void add_libraries(const Path& program, const std::vector<std::string>& variables = {});
+  Status check_names() const;
+
+  spec::Tasks& tasks_;
+  google::protobuf::RepeatedPtrField<Copy>& copies_ = *tasks_.options.mutable_copies();
+  Path directory_;
+  std::vector<std::string> environment_;
+  std::set<Path> searched_;
+  std::vector<Copy> libraries_;
+};
+
+Status Preparer::complete_copies() {
+  for (Copy& copy : copies_) {
+    copy.use() == Copy::FOR_RANKS ? name_for_ranks(copy, directory_)
+                                  : copy.set_source(directory_ / copy.source());
+  }
+  for (spec::Program& program : tasks_.programs) place_program(program);
+  // A script may run any program that is copied.
+  for (const Copy& copy : copies_) {
+    if (!tasks_.options.starts_no_ranks()) add_libraries(copy.source());
+  }
+  copies_.Add(libraries_.begin(), libraries_.end());
+  if (tasks_.options.has_container()) {
+    Copy& image = *copies_.Add();
+    image.set_use(Copy::IMAGE);
+    image.set_source(tasks_.options.container().image());
+  }
+  return check_names();
+}
+
+void Preparer::place_program(spec::Program& program) {
+  if (copies_.empty() && !tasks_.options.copies_programs()) return;
+  std::string& word = program.command.front();
+  const Path directory = directory_ / program.directory.value_or("");
+  const std::string search_path(
+      find_variable(program.variables, "PATH").value_or(search_path_of(environment_)));
+  std::optional<Path> found =
+      word.find('/') == npos ? find_in_path(word, search_path) : directory / word;
+  if (!found && (tasks_.options.searches_directory() || tasks_.options.copies_programs()))
+    found = directory / word;
+  if (!found) return;
+  const Path executable = normal(directory / *found);
+
+  const auto holds_it = [&](const Copy& copy) {
+    return copy.use() == Copy::FOR_RANKS &&
+           !leads_outside(executable.lexically_relative(copy.source()));
+  };
+  if (tasks_.options.copies_programs() && std::ranges::none_of(copies_, holds_it)) {
+    copies_.Add()->set_source(executable);
+    name_for_ranks(*copies_.rbegin(), directory_);
+  }
+  if (const auto copy = std::ranges::find_if(copies_, holds_it); copy != copies_.end()) {
+    copy->set_is_executed(true);
+    program.options.set_copied_executable(
+        normal(copy->name() / executable.lexically_relative(copy->source())));
+    add_libraries(executable, program.variables);
+  } else if (std::error_code absent; program.options.starts_among_copies() &&
+                                     word.find('/') != npos && exists(executable, absent)) {
+    word = executable;
+  }
+}
+
+void Preparer::add_libraries(const Path& program, const std::vector<std::string>& variables) {
+  if (tasks_.options.omits_libraries() || tasks_.options.has_container() ||
+      !searched_.insert(program).second)
+    return;
+  std::vector<std::string> environment = environment_;
+  set_variables(environment, variables);
+  std::error_code absent;
+  for (Copy& library : libraries_of(canonical(program, absent), environment)) {
+    if (std::ranges::count(libraries_, library.name(), &Copy::name) == 0)
+      libraries_.push_back(std::move(library));
+  }
+}
+
+Status Preparer::check_names() const {
+  std::map<std::string, std::string> sources;
+  for (const Copy& copy : copies_) {
+    if (copy.use() != Copy::FOR_RANKS) continue;
+    if (const auto& other = sources.emplace(copy.name(), copy.source()).first->second;
+        other != copy.source()) {
+      return fail("{} and {} would both be copied as {}. Rename one", quote(other),
+                  quote(copy.source()), quote(copy.name()));
+    }
+  }
+  return {};
+}
+
+// A file that was written in the last moments could be written again without a change to its times.
+bool has_settled(const proto::FileList& list) {
+  const auto latest = std::chrono::system_clock::now().time_since_epoch() - std::chrono::seconds(2);
+  return std::ranges::all_of(list.files(), [&](const File& file) {
+    return std::chrono::nanoseconds(file.changed_ns()) < latest;
+  });
+}
+
+}  // namespace
+
+bool has_copies(const spec::JobSpec& job_spec) {
+  const proto::RankOptions& options = job_spec.tasks.options;
+  return !options.copies().empty() || options.copies_programs() || options.has_container();
+}
+
+Result<PreparedStep> prepare_copies(spec::JobSpec job_spec, const spec::InvocationContext& caller) {
+  const auto settings = Settings::parse(spec::value_in(caller.environment, directory_variable),
+                                        spec::value_in(caller.environment, limit_variable));
+  if (!settings) return fail(settings.error());
+  if (const Status done = Preparer(job_spec, caller).complete_copies(); !done)
+    return fail(done.error());
+
+  std::optional<Cache> cache;  // The launcher can do without.
+  PreparedStep step{std::move(job_spec)};
+  for (Copy& copy : *step.job_spec.tasks.options.mutable_copies()) {
+    auto list = list_files(copy.source());
+    if (!list) return fail(list.error());
+    copy.set_size(total_size(*list));
+    copy.set_modified_ns(list->files(0).modified_ns());
+    if (copy.use() != Copy::TO_TARGET) {
+      if (!cache)
+        std::ignore = Cache::open(*settings).map([&](Cache opened) { cache = std::move(opened); });
+      auto digest = remembered_digest(copy.source(), *list, cache);
+      if (!digest) return fail(digest.error());
+      copy.set_digest(std::move(*digest));
+    }
+    step.files.push_back(std::move(*list));
+  }
+  return step;
+}
+
+Result<std::string> remembered_digest(const Path& root, const proto::FileList& list,
+                                      const std::optional<Cache>& cache) {
+  constexpr std::uint64_t min_remembered_size = 256 * kibibyte;
+  constexpr std::uint64_t min_announced_size = 4096 * mebibyte;
+  constexpr std::size_t digest_size = 64;
+  const std::uint64_t size = total_size(list);
+  if (!cache || size < min_remembered_size) return digest_of(root, list);
+
+  const Path record =
+      cache->directory() / "digests" / fmt::format("{:016x}", tree::net::digest(root.native()));
+  const std::string state = fmt::format("{:016x} ", tree::net::digest(list.SerializeAsString()));
+  if (const std::string known = read_file(record).value_or("");
+      known.starts_with(state) && known.size() == state.size() + digest_size &&
+      known.find_first_not_of("0123456789abcdef", state.size()) == npos)
+    return known.substr(state.size());
+
+  if (size >= min_announced_size)
+    print_error({fmt::format("reading {} of {} once, for its digest", format_size(size),
+                             quote(root.native()))});
+  const bool is_settled = has_settled(list);
+  return digest_of(root, list).map([&](std::string digest) {
+    std::error_code ignored;
+    create_directory(record.parent_path(), ignored);
+    if (is_settled) std::ignore = replace_file(record, state + digest, S_IRUSR | S_IWUSR);
+    return digest;
+  });
+}
+
+}  // namespace ramify::cache
