@@ -33,7 +33,7 @@ class Run {
   Observations observed_{.rounds = std::vector<RoundSeen>(scenario_.rounds),
                          .dead_ranks = [this]() -> auto& { return root_.dead_ranks(); }};
   std::vector<std::unique_ptr<Host>> hosts_{scenario_.hosts};
-  std::vector<std::unique_ptr<Host>> replaced_;  // These were started anew, before any had ranks.
+  std::vector<std::unique_ptr<Host>> duplicates_;  // A host's other agents, which run no ranks.
   Root root_{simulation_};
 
   std::set<std::uint32_t> dying_;  // Hosts whose rank is to die when it starts.
@@ -45,7 +45,10 @@ class Run {
 Member& Run::start_host(Range subtree) {
   auto& host = hosts_[subtree.first];
   require(!host || scenario_.heals(), "host {} was started twice", subtree.first);
-  if (host) replaced_.push_back(std::move(host));
+  // An agent that had stalled before it read its plan starts its children late.
+  if (observed_.started.contains(subtree.first))
+    return *duplicates_.emplace_back(std::make_unique<Host>(simulation_, subtree, observed_));
+  if (host) duplicates_.push_back(std::move(host));
   host = std::make_unique<Host>(simulation_, subtree, observed_);
   if (dying_.contains(subtree.first)) host->kill_a_rank();
   if (hung_.contains(subtree.first)) host->hang_a_rank();
@@ -90,8 +93,8 @@ RunResult Run::simulate() {
   require(!root_.is_alive(), "the step never ended");
   for (std::size_t i = 0; i < hosts_.size(); ++i)
     require(!hosts_[i] || !hosts_[i]->is_alive(), "the agent on host {} outlived the step", i);
-  for (const auto& host : replaced_)
-    require(!host->is_alive(), "a replaced agent outlived the step");
+  for (const auto& host : duplicates_)
+    require(!host->is_alive(), "a host's second agent outlived the step");
   if (scenario_.survives) {
     check_survival();
   } else {
