@@ -47,6 +47,7 @@ Launching
   ps, stacks        List a running step's ranks; show where each is
   timeline          Draw where a launch's time went
   doctor            Find the host, and the layer, at fault
+  cache             List or clear what has been brought to this host
   env               Put Ramify's srun, sbatch and mpirun first on PATH
 A cluster
   config            Check a configuration file, or detect one
@@ -84,6 +85,7 @@ constexpr auto commands = std::to_array<Command>({
     {"stacks", cmd::native::stacks_command},
     {"timeline", cmd::timeline::timeline_command},
     {"doctor", cmd::doctor::doctor_command},
+    {"cache", cmd::native::cache_command},
     {"env", cmd::slurm::env_command},
     {"config", cmd::native::config_command},
     {"up", cmd::native::up_command},
@@ -112,7 +114,6 @@ constexpr auto commands = std::to_array<Command>({
     {"keeper", [](Words) { return node::resume_step_keeper(); }, false},
     {"check-reload", [](Words) { return controller::run_reload_check(); }, false},
     {"controller", controller::run_reloaded_controller, false},
-    {"receive", cmd::native::receive_command, false},
     {"detect-hardware", cmd::native::detect_command, false},
     {"probe", cmd::doctor::probes::probe_command, false},
     {"count-topology", cmd::mpirun::topology_command, false},

@@ -16,7 +16,7 @@ ramify-queue - the commands that show and control a cluster's jobs and nodes
 *ramify drain* [*--reason* _text_] _hosts_...++
 *ramify resume* _hosts_...++
 *ramify reserve* [_name_ _hosts_... [_option_...] | *--delete* _name_]++
-*ramify bcast* [*--job* _job_] _source_ _target_++
+*ramify bcast* [*--job* _job_ | *-H* _hosts_ | *--hostfile* _file_] _source_ _target_++
 *ramify adopt* _job_ [_pid_]++
 *ramify usage* [*--since* _when_] [*--until* _when_] [*--by* *name*|*partition*|*account*]++
 *ramify prune* *--older-than* _age_ | *--before* _when_ [*--dry-run*]
@@ -76,7 +76,7 @@ one, for up to 10 seconds. A request that is sent twice is carried out once.
 
 *bcast*
 	Copy a file, with its permissions, to each node of the enclosing job, of
-	_job_, or else of the cluster. It streams down a step's tree. _target_ is
+	_job_, or else of the cluster. _hosts_ are reached by ssh, and need no cluster. It streams down a step's tree. _target_ is
 	replaced whole or not at all. It may be a directory, and *%N* in it stands for the
 	node's name.
 

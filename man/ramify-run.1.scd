@@ -108,6 +108,13 @@ checked against this machine. With a file but no cluster, the time limit acts as
 *-D*, *--chdir* _directory_
 	Start the ranks in _directory_. The default is the current one.
 
+*--copy* _file_
+	Bring a file or a folder to every host, through that host's cache. It may be
+	repeated. Without *--chdir*, the ranks start in a folder that holds the copies.
+	A program that is among them runs from there, and brings the shared libraries
+	that a host lacks, except glibc. Files that the ranks write there stay on their
+	hosts. See _docs/copying.md_.
+
 *--input* *0*|*all*|*none*
 	Who reads standard input: rank 0 (the default), every rank, or none. The
 	others read end of file.
@@ -475,6 +482,11 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 *RAMIFY_LIBPMI*
 	With *no*, that directory is left out. See *ramify-libpmi*(7).
 
+*RAMIFY_CACHE*, *RAMIFY_CACHE_LIMIT*
+	The absolute path of each host's cache, and its size. The defaults are
+	_~/.cache/ramify_ and *50G*. *ramify cache* lists this host's, and *ramify cache
+	clear* removes all that is not in use.
+
 *RAMIFY_LIBFABRIC*
 	The path of the libfabric for *--transport ofi* on every host, if the system's
 	loader does not find the right one by itself.
@@ -506,6 +518,9 @@ These are set in every rank:
 *RAMIFY_RESTART*
 	The attempt, from 0.
 
+*RAMIFY_COPIES*
+	The folder that holds what *--copy* has brought.
+
 *PMI_FD*, *PMI_RANK*, *PMI_SIZE*, *PMI_JOBID*, *PMIX_\**
 	How MPI finds its launcher.
 
@@ -521,7 +536,7 @@ up to 1,048,576 hosts in all. PMI-1 and PMI-2 keys
 have up to 64 bytes and values up to 1,024. The dictionary as a whole has no
 limit. A step spawns up to 65,535 times, and publishes up to 100,000 names of
 64 MiB in all. It restarts up to 1,000,000 times, as long as it has read no more
-than 64 MiB of standard input.
+than 64 MiB of standard input. A folder that is copied has up to 5,000,000 files.
 
 # EXAMPLES
 

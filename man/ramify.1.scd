@@ -45,6 +45,10 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *timeline*
 	Draw where a launch spent its time. See *ramify-timeline*(1).
 
+*cache* [*list*|*clear*]
+	List what has been brought to this host, or remove all that is not in use. See
+	*RAMIFY_CACHE* in *ramify-run*(1).
+
 *env*
 	Print the line of shell that puts Ramify's *srun*, *mpirun* and the like first on *PATH*, for
 	*eval "$(ramify env)"*. See *ramify-srun*(1), *ramify-sbatch*(1),
@@ -62,7 +66,7 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *jobs*, *nodes*, *explain*, *log*, *wait*, *cancel*, *hold*, *release*, *drain*, *resume*, *reserve*, *bcast*, *adopt*
 	Show and steer its jobs and nodes. See *ramify-queue*(1).
 
-*agent*, *node*, *receive*, *detect-hardware*, *count-topology*, *slurm-proxy*, *pbs-relay*, *pbs-task*, *rank-wrapper*, *probe*, *trace*
+*agent*, *node*, *detect-hardware*, *count-topology*, *slurm-proxy*, *pbs-relay*, *pbs-task*, *rank-wrapper*, *probe*, *trace*
 	Ramify runs these itself. They are not for use by hand.
 
 # FILES

@@ -60,8 +60,12 @@ class Preparer {
 
 Status Preparer::complete_copies() {
   for (Copy& copy : copies_) {
-    copy.use() == Copy::FOR_RANKS ? name_for_ranks(copy, directory_)
-                                  : copy.set_source(directory_ / copy.source());
+    if (copy.use() == Copy::FOR_RANKS) {
+      name_for_ranks(copy, directory_);
+    } else {
+      if (!copy.source().empty()) copy.set_source(directory_ / copy.source());
+      copy.set_name(directory_ / copy.name());
+    }
   }
   for (spec::Program& program : tasks_.programs) place_program(program);
   // A script may run any program that is copied.
@@ -78,7 +82,8 @@ Status Preparer::complete_copies() {
 }
 
 void Preparer::place_program(spec::Program& program) {
-  if (copies_.empty() && !tasks_.options.copies_programs()) return;
+  if (tasks_.options.starts_no_ranks() || (copies_.empty() && !tasks_.options.copies_programs()))
+    return;
   std::string& word = program.command.front();
   const Path directory = directory_ / program.directory.value_or("");
   const std::string search_path(
@@ -90,6 +95,16 @@ void Preparer::place_program(spec::Program& program) {
   if (!found) return;
   const Path executable = normal(directory / *found);
 
+  // A target that has no source yet is for the first program.
+  if (const auto target = std::ranges::find(copies_, "", &Copy::source); target != copies_.end()) {
+    target->set_source(executable);
+    if (std::error_code absent;
+        is_directory(Path(target->name()), absent) || target->name().ends_with('/'))
+      target->set_name(target->name() / executable.filename());
+    word = target->name();
+    add_libraries(executable, program.variables);
+    return;
+  }
   const auto holds_it = [&](const Copy& copy) {
     return copy.use() == Copy::FOR_RANKS &&
            !leads_outside(executable.lexically_relative(copy.source()));

@@ -1,38 +1,37 @@
 #include "launcher/cmd/broadcast.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <filesystem>
 
 #include "base/text.h"
 #include "launcher/resources/launch.h"
 
 namespace ramify::cmd {
 
-// A broadcast is a step with one rank on each node, all of which read the file as standard input.
-Result<int> broadcast(const Broadcast& what, const client::StateDirectory& state,
+// A broadcast is a step that makes its one copy and starts no rank.
+Result<int> broadcast(const Broadcast& what, spec::Resources nodes,
                       const spec::InvocationContext& context) {
-  const Fd file(open(what.source.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat info{};
-  if (!file || fstat(file.get(), &info) != 0)
-    return fail("cannot read {}: {}", quote(what.source), errno_text());
-  if (!S_ISREG(info.st_mode))
+  std::error_code error;
+  const auto source = std::filesystem::status(what.source, error);
+  if (error) return fail("cannot read {}: {}", quote(what.source), error.message());
+  if (!is_regular_file(source))
     return fail("{} is not a regular file. Pack it with tar first", quote(what.source));
-  spec::JobSpec step{
-      .resources = {.state_directory = state.path(), .step_name = "bcast", .overlaps = true}};
-  if (what.job != state.allocation()) step.resources.job_id = what.job;
-  step.tasks.programs = {
-      {.command = {context.executable, "receive",
-                   std::filesystem::path(context.directory) / what.target,
-                   std::filesystem::path(what.source).filename(), std::to_string(info.st_size),
-                   std::to_string(info.st_mode & ACCESSPERMS), what.replaces ? "replace" : "keep"},
-       .directory = "/"}};
-  step.tasks.options.set_input(proto::RankOptions::ALL_RANKS);
+  spec::JobSpec step{.resources = std::move(nodes)};
+  step.resources.step_name = "bcast";
+  step.resources.overlaps = true;
+  step.tasks.programs = {{.command = {"bcast"}}};
+  step.tasks.options.set_input(proto::RankOptions::NO_RANK);
+  step.tasks.options.set_starts_no_ranks(true);
+  proto::Copy& copy = *step.tasks.options.add_copies();
+  copy.set_use(proto::Copy::TO_TARGET);
+  copy.set_source(what.source);
+  copy.set_name(what.target);
+  copy.set_keeps_existing(!what.replaces);
 
-  auto held = resources::acquire(resources::Provider::job, step.resources, context);
+  using resources::Provider;
+  auto held = resources::acquire(step.resources.hosts.empty() ? Provider::job : Provider::host_list,
+                                 step.resources, context);
   if (!held) return fail("{}", held.error().message);
   for (spec::Node& node : held->allocation.nodes) node.slots = 1;
-  dup2(file.get(), STDIN_FILENO);
   return spec::place_ranks(step, held->allocation).and_then([&](const spec::Placement& placement) {
     return resources::launch(*held, step, placement, context);
   });

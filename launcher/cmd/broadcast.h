@@ -1,7 +1,6 @@
 #pragma once
 
-#include "launcher/client/state_directory.h"
-#include "launcher/spec/invocation_context.h"
+#include "launcher/resources/provider.h"
 
 namespace ramify::cmd {
 
@@ -9,11 +8,11 @@ namespace ramify::cmd {
 struct Broadcast {
   std::string source;
   std::string target;
-  std::string job;  // Empty for the whole cluster.
   bool replaces = true;
 };
 
-Result<int> broadcast(const Broadcast& what, const client::StateDirectory& state,
+// The nodes are the hosts that `nodes` names, or else those of its job or its cluster.
+Result<int> broadcast(const Broadcast& what, spec::Resources nodes,
                       const spec::InvocationContext& context);
 
 }  // namespace ramify::cmd

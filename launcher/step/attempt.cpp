@@ -49,10 +49,13 @@ void Attempt::start() {
   children_.emplace(loop_, context_.signals, root_.node(), tree::net::random_secret(), plan);
   if (!mpir::is_being_debugged()) children_->fork_keepers(agent::run_keeper);
   if (!context_.copied_files.empty()) {
+    const auto send = [this](const tree::net::CreditedMessage& block) {
+      if (hang_watch_) hang_watch_->on_progress();
+      root_.node().send_copy_block(block);
+    };
     copy_sender_.emplace(
         loop_, job_spec_.tasks.options, context_.copied_files,
-        CopySender::Actions{std::bind_front(&OverlayNode::send_copy_block, &root_.node()),
-                            [this](const Error& error) { root_.fail(to_result(error)); },
+        CopySender::Actions{send, [this](const Error& error) { root_.fail(to_result(error)); },
                             root_options().show_progress});
   }
   root_.start(std::move(plan));

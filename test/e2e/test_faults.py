@@ -235,7 +235,8 @@ def test_program_is_missing_on_one_host(own_site):
     install(own_site.machine, shutil.which("sleep"), "x", ["n1", "n3"])
     output = own_site.run("-H n[1-3] --fanout 1", ["/run/lab/tmp/x", "1000"], status=127)
     assert output.message == ("rank 1 on n2: cannot start '/run/lab/tmp/x': "
-                              "No such file or directory. Install it on that host")
+                              "No such file or directory. Install it on that host, "
+                              "or bring it with --copy")
 
 
 def test_directory_is_missing_on_one_host(own_site):
@@ -244,7 +245,8 @@ def test_directory_is_missing_on_one_host(own_site):
     output = own_site.run("-H n[1-3] --fanout 1 -D /run/lab/tmp/d", sh(WAIT), status=125)
     assert output.message == (
         "rank 1 on n2: cannot enter the directory '/run/lab/tmp/d': No such file or directory. "
-        "Create it on that host, or choose another with --chdir")
+        "Create it on that host, or choose another with --chdir. "
+        "--copy brings the files that the ranks need")
 
 
 def test_library_is_missing_on_one_host(own_site):

@@ -98,6 +98,9 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
     {"prefix", "DIRECTORY", works, "Put its bin and lib first on the ranks' paths"},
     {"app-pmix-prefix", "DIRECTORY", works, "Make the program use the PMIx library there"},
     {"exec-agent", "COMMAND", works, "Put this command before each program"},
+    {"preload-binary", "", works,
+     "Bring the programs, and the libraries that a host lacks, and start among the copies"},
+    {"preload-files", "LIST", works, "Bring these files or folders, and start among the copies"},
     {"set-cwd-to-session-dir", "", works, "Start the program in a temporary directory"},
     {"pset", "NAME", works, "The name of the process set of this program's ranks"},
     {"initial-errhandler", "NAME", works, "MPI's error handler until the program sets one"},
@@ -168,8 +171,6 @@ inline constexpr auto open_mpi_options = std::to_array<Option>({
      "A program keeps its name. Each rank has its number in OMPI_COMM_WORLD_RANK"},
     {"stop-on-exec stop-in-init stop-in-app", "", refused,
      "Ranks are not held for a debugger. Put one before the program"},
-    {"preload-binary", "", refused, "The program is not copied. Use 'ramify bcast'"},
-    {"preload-files", "LIST", refused, "Files are not copied. Use 'ramify bcast'"},
     {"ompi-server report-uri report-events", "URI", refused,
      "There is no server for other launchers or tools. Start all the programs in one line, with "
      "':'"},

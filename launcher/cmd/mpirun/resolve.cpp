@@ -87,7 +87,31 @@ spec::Io read_reports(MpirunOptions& options) {
                            .variable = "-x or -genv",
                            .start_timeout = "--spawn-timeout",
                            .link_timeout = "",
-                           .cgroup = ""}};
+                           .cgroup = "",
+                           .copy = "--preload-files"}};
+}
+
+// Any program's options count for the whole step.
+void read_preloads(const MpirunLine& line, proto::RankOptions& ranks) {
+  for (const Segment& segment : line.segments) {
+    if (segment.options.has("preload-binary")) ranks.set_copies_programs(true);
+    for (const auto& occurrence : segment.options.all("preload-files")) {
+      for (const std::string_view path : words(occurrence.values.front(), ","))
+        ranks.add_copies()->set_source(std::string(path));
+    }
+  }
+}
+
+// Open MPI goes to the home directory on a host that lacks the caller's, where Hydra fails.
+void choose_directories(const MpirunLine& line, spec::Tasks& tasks) {
+  const std::optional<Dialect> implied = implied_dialect(line);
+  const bool goes_home = (implied ? implied : line.first_on_path) != Dialect::hydra;
+  for (spec::Program& program : tasks.programs) {
+    if (program.directory) continue;
+    program.options.set_starts_among_copies(tasks.options.copies_programs() ||
+                                            !tasks.options.copies().empty());
+    if (goes_home) program.options.set_fallback_directory("~");
+  }
 }
 
 spec::Program read_program(MpirunLine& line, Segment& segment, const InvocationContext& caller) {
@@ -155,6 +179,8 @@ JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const Invocatio
 
   for (Segment& segment : line.segments)
     spec.tasks.programs.push_back(read_program(line, segment, caller));
+  read_preloads(line, ranks);
+  choose_directories(line, spec.tasks);
   read_variables(line, caller, spec.tasks);
   read_output(line, caller, spec, files);
   read_pmi_options(all, mapping.oversubscribes, spec.tasks);

@@ -10,6 +10,7 @@ int farm_command(Words arguments);
 int ps_command(Words arguments);
 int stacks_command(Words arguments);
 int config_command(Words arguments);
+int cache_command(Words arguments);
 
 int up_command(Words arguments);
 int down_command(Words arguments);
@@ -36,8 +37,7 @@ int resume_command(Words arguments);
 int reserve_command(Words arguments);
 int adopt_command(Words arguments);
 
-// These run as the ranks of 'bcast' and 'config detect'.
-int receive_command(Words arguments);
+// This runs as the ranks of 'config detect'.
 int detect_command(Words arguments);
 
 }  // namespace ramify::cmd::native

@@ -127,6 +127,14 @@ void declare_step_options(Parser& parser, spec::JobSpec& job_spec, bool& literal
                                             {"v1", Backend::v1},
                                             {"none", Backend::none}})),
                 "What contains the ranks");
+  parser.option(
+      "--copy", "FILE",
+      [&](const std::string& path) -> Status {
+        if (path.empty()) return fail("it needs a file or a folder");
+        options.add_copies()->set_source(path);
+        return {};
+      },
+      "Bring a file or a folder to every host, and start there");
   parser.flag("--dry-run", job_spec.resources.dry_run, "Print the layout and start nothing");
   parser.flag("-v,--verbose", io.verbose, "Say how each host was started and contained");
   parser.flag("--summary", io.summary, "Print peak memory and CPU time at the end");
@@ -171,12 +179,16 @@ Status read_programs(Words words, Program program, bool literal, const Invocatio
 void complete(spec::JobSpec& job_spec) {
   spec::Resources& wanted = job_spec.resources;
   const std::vector<Program>& programs = job_spec.tasks.programs;
+  const bool copies_files = !job_spec.tasks.options.copies().empty();
   std::uint64_t ranks = 0;
   for (const Program& program : programs)
     ranks += program.ranks.value_or(programs.size() > 1 ? 1 : 0);
   wanted.request.set_ranks(
       static_cast<std::uint32_t>(std::min<std::uint64_t>(ranks, max_ranks + 1)));
   wanted.step_name = std::filesystem::path(programs.front().command.front()).filename();
+  job_spec.io.option_names.copy = "--copy";
+  for (Program& program : job_spec.tasks.programs)
+    program.options.set_starts_among_copies(!program.directory && copies_files);
   if (job_spec.policy.timeout == Duration::zero()) job_spec.policy.timeout.reset();
   if (job_spec.policy.hang_timeout == Duration::zero()) job_spec.policy.hang_timeout.reset();
 }

@@ -121,7 +121,7 @@ inline constexpr auto sbcast_options = std::to_array<Option>({
     {"t timeout", "SECONDS", ignored, "Links have their own timeouts", "SBCAST_TIMEOUT"},
     {"exclude", "PATHS", ignored, "No library is copied", "SBCAST_EXCLUDE"},
     {"v verbose", "", ignored, "There are no further messages"},
-    {"send-libs", "[=yes|no]", refused, "Libraries are not copied. Send each with sbcast"},
+    {"send-libs", "[=yes|no]", refused, "Libraries are not copied. Use srun --bcast"},
     {"Z no-allocation", "", refused, "To copy a file to all nodes, use 'ramify bcast'"},
     {"w nodelist", "HOSTS", refused, "To copy a file to all nodes, use 'ramify bcast'"},
 });

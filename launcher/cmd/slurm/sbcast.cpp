@@ -1,3 +1,4 @@
+#include "launcher/client/state_directory.h"
 #include "launcher/cmd/broadcast.h"
 #include "launcher/cmd/slurm/commands.h"
 
@@ -14,7 +15,9 @@ Result<int> sbcast(Query& query) {
         "sbcast runs within a job of Ramify's, or with --jobid. For a whole cluster, use 'ramify "
         "bcast'");
   if (const auto status = options.exit_early()) return *status;
-  return broadcast({paths[0], paths[1], job, options.has("force")}, state, caller);
+  spec::Resources nodes{.state_directory = state.path()};
+  if (job != state.allocation()) nodes.job_id = job;
+  return broadcast({paths[0], paths[1], options.has("force")}, nodes, caller);
 }
 
 }  // namespace ramify::cmd::slurm

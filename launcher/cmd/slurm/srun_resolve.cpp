@@ -65,6 +65,20 @@ spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
   return wanted;
 }
 
+void read_bcast(JobOptions& options, proto::RankOptions& ranks) {
+  if (!options.has("bcast")) return;
+  const std::string libraries = lowercase(options.text_or("send-libs"));
+  ranks.set_omits_libraries(libraries == "no" || libraries == "n");
+  if (!ranks.omits_libraries() && !std::string_view("yes").starts_with(libraries))
+    options.refuse("send-libs", "it is yes or no");
+  ranks.set_copies_programs(true);
+  if (const std::string target = options.text_or("bcast"); !target.empty()) {
+    proto::Copy& copy = *ranks.add_copies();
+    copy.set_use(proto::Copy::TO_TARGET);
+    copy.set_name(target);
+  }
+}
+
 spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContext& context) {
   JobOptions& options = line.first().options;
   constexpr std::array other_types{"none", "pmi", "pmi1", "pmi2", "openmpi", "cray_shasta"};
@@ -94,8 +108,10 @@ spec::Tasks read_tasks(SrunOptions& line, bool is_through_slurm, const JobContex
   tasks.options.mutable_universe_size()->set_rule(proto::UniverseSize::RANKS);
   tasks.options.set_withholds_pmi((options.is_explicit("mpi") && mpi == "none") ||
                                   (is_through_slurm && leaves_pmi_to_slurm(options)));
+  read_bcast(options, tasks.options);
   for (const Component& each : line.components) {
     spec::Program& program = tasks.programs.emplace_back(spec::Program{.command = each.command});
+    program.options.set_fallback_directory("/tmp");
     program.directory = (each.options.has("chdir") ? each.options : options).text("chdir");
     if (&each != &line.first() && each.options.is_explicit("export"))
       program.variables = exported(each.options, {}, false);
@@ -220,7 +236,7 @@ SrunStep resolve_srun(SrunOptions line, const JobContext& context,
   JobOptions& options = components.front().options;
   JobSpec spec{.resources = read_resources(step.line, context),
                .tasks = read_tasks(step.line, site.has_value(), context),
-               .io = {.verbose = options.has("verbose")},
+               .io = {.verbose = options.has("verbose"), .option_names = {.copy = "--bcast"}},
                .policy = read_policy(options, context)};
   read_failure_options(options, spec);
   read_no_kill(components, spec);
