@@ -75,8 +75,9 @@ def compare(runs: int | None) -> None:
           f"median of {runs}", flush=True)
     with open_lab(HOSTS) as lab:
         lab.use_openssh(default_key_exchange=True)
-        sides = {"a restart": lambda: restart_seconds(lab, ramify("--restarts", "1")),
-                 "a fresh launch": lambda: run(lab, ramify())["started"]}
+        sides: dict[str, Callable[[], float]] = {
+            "a restart": lambda: restart_seconds(lab, ramify("--restarts", "1")),
+            "a fresh launch": lambda: run(lab, ramify())["started"]}
         try:
             peer_side = torchrun()
             sides["torchrun's restart"] = lambda: restart_seconds(lab, peer_side)

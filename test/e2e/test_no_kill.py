@@ -114,7 +114,8 @@ def test_in_a_sites_slurm_spares_are_added_to_a_typed_size(slurm):
 
 
 def test_in_a_sites_slurm_a_cancel_is_final(slurm):
-    script = "echo $RAMIFY_RESTART; [ $RAMIFY_RANK = 0 ] && /usr/bin/scancel $SLURM_JOB_ID; sleep 99"
+    cancel = "[ $RAMIFY_RANK = 0 ] && /usr/bin/scancel $SLURM_JOB_ID"
+    script = f"echo $RAMIFY_RESTART; {cancel}; sleep 99"
     output = slurm.run(f"{SALLOC} srun --restarts 3 sh -c '{script}' || true")
     assert set(output.lines) == {"0"}
 
