@@ -13,6 +13,12 @@
 
 #include "mpi-tests/mpi_check.h"
 
+/* This lets clang-tidy read the file with the headers of an older Open MPI. */
+#if OMPI_MAJOR_VERSION < 5
+int MPIX_Comm_revoke(MPI_Comm comm);
+int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm* rest);
+#endif
+
 static MPI_Comm outlive_a_failure(MPI_Comm comm, bool kills_last) {
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   MPI_Barrier(comm);
