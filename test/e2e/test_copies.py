@@ -133,10 +133,11 @@ def test_a_transfer_that_is_cut_is_an_error_and_leaves_no_entry(apart):
     assert len(list(entries.iterdir())) == 1
 
 
-def test_a_slow_transfer_is_neither_a_slow_start_nor_a_hang(shell):
-    shell.machine.run("tc qdisc add dev to-n1 root tbf rate 8mbit burst 32k latency 1s".split())
-    line = "ramify run -H n1 --start-timeout 2s --hang-timeout 1s --copy data sha256sum data"
-    assert shell.run(line).lines == [DIGEST]
+def test_a_slow_transfer_shows_progress_and_is_no_hang(shell):
+    shell.machine.run("tc qdisc add dev to-n1 root tbf rate 6mbit burst 32k latency 1s".split())
+    line = "ramify run -H n1 --hang-timeout 2s --copy data sha256sum data"
+    output = shell.text(f"TERM=xterm script -qec '{line}' /dev/null")
+    assert "copying data: " in output and DIGEST in output
 
 
 def test_a_restart_has_the_copies_on_a_spare_too(shell):

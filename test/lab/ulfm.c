@@ -15,8 +15,10 @@
 
 /* This lets clang-tidy read the file with the headers of an older Open MPI. */
 #if OMPI_MAJOR_VERSION < 5
+/* NOLINTBEGIN(readability-identifier-naming) */
 int MPIX_Comm_revoke(MPI_Comm comm);
 int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm* rest);
+/* NOLINTEND(readability-identifier-naming) */
 #endif
 
 static MPI_Comm outlive_a_failure(MPI_Comm comm, bool kills_last) {
