@@ -16,6 +16,7 @@
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/singleton_proxy.h"
 #include "launcher/agent/wrapper/rank_wrapper.h"
+#include "launcher/cache/own_entry.h"
 #include "launcher/cmd/doctor/doctor_command.h"
 #include "launcher/cmd/doctor/probes/probes.h"
 #include "launcher/cmd/mpirun/commands.h"
@@ -29,6 +30,7 @@
 #include "launcher/node/daemon_command.h"
 #include "launcher/node/slurm_proxy.h"
 #include "launcher/node/step_keeper.h"
+#include "launcher/overlay/bring_command.h"
 #include "launcher/resources/pbs_relay.h"
 #include "launcher/stacks/tracer.h"
 
@@ -117,6 +119,8 @@ constexpr auto commands = std::to_array<Command>({
     {"probe", cmd::doctor::probes::probe_command, false},
     {"count-topology", cmd::mpirun::topology_command, false},
     {"slurm-proxy", [](Words) { return node::run_slurm_proxy(); }, false},
+    {"bring", overlay::run_bring, false},
+    {"from-cache", cache::run_from_cache, false},
     {"pbs-relay", resources::run_pbs_relay, false},
     {"pbs-task", resources::run_pbs_task, false},
     {"rank-wrapper", agent::wrapper::run_rank_wrapper, false},

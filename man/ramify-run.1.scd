@@ -20,7 +20,7 @@ another program of the same step. Only *-n*, *--env* and *--chdir* may follow a
 *--chdir* apply to all.
 
 Other hosts are reached with *ssh*(1), which must log in without a prompt.
-Ramify must be installed at the same path on each of them. In a job of Slurm's,
+Ramify brings itself to those that lack it: see *RAMIFY_BRING_SELF*. In a job of Slurm's,
 that Slurm's own *srun* takes the place of ssh. So does *pbs_tmrsh* or
 *pbsdsh* in a job of PBS, *blaunch* in LSF, and *qrsh -inherit* in Grid Engine;
 only mocks of these have been run. If the tool is missing, or a host is not the
@@ -446,6 +446,13 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 *RAMIFY_SSH_ARGS*
 	More arguments for the remote shell, split as by a shell. Every command obeys
 	it. A manager's tool does not get them, but the ssh that is tried after it does.
+
+*RAMIFY_BRING_SELF*
+	Unless a host has this version of Ramify at the same path, a copy is sent to its
+	cache through the remote shell, and is used from there. *no* forbids that, as
+	does any value but *yes*, *on*, *true* and *1*. Every command obeys it, and a
+	cluster keeps the value that *ramify up* had. Nothing is sent through Slurm's
+	*srun* or another manager's tool.
 
 *RAMIFY_TRANSPORT*, *RAMIFY_PMIX_DATA*
 	The defaults of *--transport* and *--pmix-data*. *srun* and *mpirun* obey them too.

@@ -18,9 +18,9 @@ ramify-up, ramify-reload, ramify-backup, ramify-down - start, change and end a c
 
 *up* starts a controller on this machine and a daemon on each node. They run as
 the caller, and serve nobody else. The controller starts up to 16 daemons at
-once through *ssh*(1), and each that has joined starts more. Every node needs
-Ramify at the same path, and must be able to reach the controller and the other
-nodes over TCP.
+once through *ssh*(1), and each that has joined starts more. Every node must be
+able to reach the controller and the other nodes over TCP. Ramify brings itself to
+a node that lacks it: see *RAMIFY_BRING_SELF* in *ramify-run*(1).
 
 Alone, *up* returns when each node has come up or failed to, and names the
 failures. It succeeds if any node is up. The controller tries the others again

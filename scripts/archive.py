@@ -142,6 +142,9 @@ def bundle(toolchain: Toolchain, root: Path) -> set[str]:
     (root / "share/pmix").mkdir()
     for messages in toolchain.prefix.glob("share/pmix/help-*.txt"):
         shutil.copy(messages, root / "share/pmix")
+    # Ramify sends these along to a host that lacks it.
+    names = bundled | {f"share/pmix/{file.name}" for file in (root / "share/pmix").iterdir()}
+    (root / "share/ramify/bundled-files").write_text("".join(f"{name}\n" for name in sorted(names)))
     return bundled
 
 

@@ -15,6 +15,7 @@
 #include "launcher/agent/parent_link.h"
 #include "launcher/agent/standby.h"
 #include "launcher/overlay/children.h"
+#include "launcher/spec/brought_ramify.h"
 #include "launcher/spec/plan.h"
 #include "tree/shape.h"
 
@@ -123,7 +124,7 @@ void Agent::on_plan(const proto::LaunchPlan& plan) {
       .set_depth(bootstrap_.depth + 1);
   std::optional<LocalResources> local;
   if (resolve_) local = resolve_(spec::host_in(plan, host).resources(), sandbox_.directory());
-  reporter_.emplace(overlay_, plan_.emplace(plan, host, std::move(local)));
+  reporter_.emplace(overlay_, plan_.emplace(spec::with_own_paths(plan), host, std::move(local)));
   if (!plan.options().debug_log().empty()) open_debug_log();
   const std::size_t children = std::min(plan.tree().fanout(), bootstrap_.subtree.size() - 1);
   const Workload::Context context{sandbox_, children, [this] { return children_->launch_pids(); }};

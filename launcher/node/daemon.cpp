@@ -9,6 +9,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/client/connection.h"
 #include "launcher/node/daemon_executable.h"
@@ -17,6 +18,7 @@
 #include "launcher/node/host_status.h"
 #include "launcher/node/node_job.h"
 #include "launcher/overlay/launch_listener.h"
+#include "launcher/spec/brought_ramify.h"
 #include "tree/net/tcp.h"
 
 namespace ramify::node {
@@ -91,8 +93,15 @@ class Daemon {
     if (config.SerializeAsString() == config_.SerializeAsString()) return;
     config_ = std::move(config);
     add_context();
+    if (is_outdated_copy()) report_host_status();
     // The cluster has gained its first node on another machine.
     if (!is_on_network_ && !config_.controller().addresses().empty() && listen()) register_node();
+  }
+
+  // No installation replaces a copy in the cache. Its daemon leaves, and the controller brings a
+  // new one.
+  bool is_outdated_copy() const {
+    return spec::is_brought() && config_.controller().version() != version();
   }
 
   // A step outside any job, or the start of another daemon, must end first.
@@ -100,12 +109,14 @@ class Daemon {
     if (!state_.wants_replacement()) return;
     if (!jobs_.at(DaemonStateMachine::system_job).steps().empty() || !starter_.pids().empty())
       return replacement_.after(Duration(100), [this] { replace_if_wanted(); });
+    if (spec::is_brought()) return loop_.stop();
     state_.on_replacement_failed(DaemonExecutable::replace(config_, ignored_).message);
   }
 
   proto::HostStatus host_status() const {
     proto::HostStatus status = read_host_status(started_);
     *status.mutable_executable() = executable_.status();
+    if (spec::is_brought()) status.mutable_executable()->set_is_replaced(is_outdated_copy());
     return status;
   }
 

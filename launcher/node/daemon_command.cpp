@@ -17,8 +17,10 @@
 #include "base/os/signals.h"
 #include "base/size.h"
 #include "base/step_result.h"
+#include "base/version.h"
 #include "cgroup/affinity/cpu_claims.h"
 #include "launcher/agent/step_sandbox.h"
+#include "launcher/cache/own_entry.h"
 #include "launcher/node/daemon.h"
 #include "launcher/node/daemon_executable.h"
 #include "launcher/node/leftovers.h"
@@ -67,6 +69,7 @@ Status serve_node(const proto::DaemonConfig& config, const std::string& id, cons
   os::ignore_stray_signals();
   if (config.cleans_only()) return clean_node(config, id).map(ready);
 
+  const auto entry = cache::hold_own_entry();
   const auto claims = claim_node(config);
   if (!claims) return fail(claims.error());
   NodeCgroup node_cgroup(id);
@@ -82,6 +85,16 @@ Status serve_node(const proto::DaemonConfig& config, const std::string& id, cons
   }
   node_cgroup.create();
   return run_daemon(config, node_cgroup, ready);
+}
+
+// The starter answers this refusal by bringing the right version.
+Status check_own_version(const proto::DaemonConfig& config) {
+  const std::string& wanted = config.controller().version();
+  const bool can_be_brought = config.tree().has_bringing() && !config.address().empty() &&
+                              config.controller().cluster().srun().empty() &&
+                              !spec::starts_tasks(config.tree());
+  if (!can_be_brought || config.cleans_only() || wanted.empty() || wanted == version()) return {};
+  return fail("it has Ramify {}, but its parent has {}", quote(version()), quote(wanted));
 }
 
 // Others see only the environment with which a process was executed.
@@ -103,6 +116,7 @@ int run_node_daemon() {
     return serve_node(config, agent::own_daemon_id(), nullptr) ? 0 : status::own_failure;
   }
 
+  if (const Status fits = check_own_version(config); !fits) return print_error(fits.error());
   const std::string id = daemon_id_of(config);
   if (agent::own_daemon_id() != id) return print_error(execute_with_id(config, id));
   prctl(PR_SET_NAME, "ramify");

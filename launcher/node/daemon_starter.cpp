@@ -106,8 +106,9 @@ void DaemonStarter::on_exit(pid_t pid, int wait_status) {
   const std::string errors = read_memory_file(output);
   if (const std::string tail = overlay::tail_lines(errors); !tail.empty())
     why += ", saying " + tail;
-  why = method.explain(why, errors);
+  why = method.failure_to_bring(wait_status, errors).value_or(method.explain(why, errors));
   auto next = failure.empty() ? method.fallback(why) : std::nullopt;
+  if (!next) next = method.bringing(wait_status, errors);
   next ? try_method(daemon, std::move(*next)) : report(daemon.node(), why);
 }
 

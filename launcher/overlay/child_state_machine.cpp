@@ -83,17 +83,24 @@ void ChildStateMachine::give_up(const Error& cause) {
   const bool is_missing = method_.remote && wait_status_ == W_EXITCODE(status::not_found, 0);
   const ErrorCode code = is_missing ? ErrorCode::not_installed : cause.code;
   disconnect(true);
-  was_linked_ ? node_.on_child_lost(id_, std::move(reason), true)
-              : node_.on_child_not_started(id_, {method_.with_tool_failure(reason), code},
-                                           method_.advice_for(shell_.stderr_tail()));
+  if (was_linked_) {
+    node_.on_child_lost(id_, std::move(reason), true);
+  } else if (auto why = method_.failure_to_bring(wait_status_.value_or(0), shell_.stderr_tail())) {
+    node_.on_child_not_started(id_, {std::move(*why), ErrorCode::not_installed}, "");
+  } else {
+    node_.on_child_not_started(id_, {method_.with_tool_failure(reason), code},
+                               method_.advice_for(shell_.stderr_tail()));
+  }
 }
 
 // A remote shell that has exited is started again: after a pause if its server was busy, and at
-// once if it has a fallback.
+// once if it has a fallback or must bring Ramify.
 bool ChildStateMachine::retry(const std::string& reason) {
   if (was_linked_ || !wait_status_ || !method_.remote) return false;
   auto delay = method_.remote->retry_delay(shell_.stderr_tail(), ++failures_);
-  if (auto next = method_.fallback(method_.explain(reason, shell_.stderr_tail()))) {
+  auto next = method_.fallback(method_.explain(reason, shell_.stderr_tail()));
+  if (!next) next = method_.bringing(*wait_status_, shell_.stderr_tail());
+  if (next) {
     method_ = std::move(*next);
     delay = Duration::zero();
   }

@@ -1,6 +1,7 @@
 #include "launcher/overlay/launch_method.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 
 #include <filesystem>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "base/step_result.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "launcher/spec/brought_ramify.h"
 #include "launcher/spec/plan.h"
 #include "tree/shape.h"
 
@@ -49,6 +51,25 @@ LaunchMethod daemon_method(const proto::LaunchPlan& plan, const proto::LaunchPla
   return method;
 }
 
+// A resource manager's tool may run no shell, or carry no streams.
+bool can_bring(const LaunchMethod& method) {
+  return method.remote && !spec::starts_tasks(method.remote->kind()) &&
+         !method.bring_command.empty() && !method.brings;
+}
+
+LaunchMethod with_bring_command(LaunchMethod method, const spec::RemoteCommand& remote) {
+  const std::vector<std::string> login = remote.login();
+  method.command = method.bring_command;
+  method.command.insert(method.command.end(), login.begin(), login.end());
+  method.brings = true;
+  return method;
+}
+
+// Every release refuses a parent of another version in these words, and with no status of its own.
+bool has_other_version(std::string_view errors) {
+  return errors.find("but its parent has") != npos;
+}
+
 LaunchMethod remote_method(spec::RemoteCommand remote) {
   if (remote.port != 0 && !spec::starts_tasks(remote.kind())) {
     // ssh heeds the first port that it is given. A wrapper's own words must stay together.
@@ -78,7 +99,14 @@ std::string LaunchMethod::with_tool_failure(const std::string& failure) const {
 
 std::string LaunchMethod::advice_for(std::string_view errors) const {
   if (!tool_failure.empty()) return "";
-  return remote ? remote->advice(errors) : advice;
+  if (!remote) return advice;
+  if (brings && errors.empty())
+    return "Ramify was being brought there, which takes a while on a slow network";
+  const bool would_bring = bring_command.empty() && !spec::starts_tasks(remote->kind()) &&
+                           (has_other_version(errors) || errors.find(remote->executable) != npos);
+  if (!would_bring) return remote->advice(errors);
+  return fmt::format("{} forbids sending Ramify there. {}", spec::bring_variable,
+                     remote->advice(errors));
 }
 
 std::string LaunchMethod::explain(const std::string& failure, std::string_view errors) const {
@@ -93,8 +121,31 @@ std::optional<LaunchMethod> LaunchMethod::fallback(std::string failure) const {
   ssh.shell.insert(ssh.shell.end(), ssh.fallback_arguments.begin(), ssh.fallback_arguments.end());
   ssh.falls_back_to_ssh = false;
   LaunchMethod method = remote_method(ssh);
+  method.bring_command = bring_command;
   method.tool_failure = std::move(failure);
   return method;
+}
+
+// csh exits with 1 if it finds no program, as the loader does if the C library is too old.
+std::optional<LaunchMethod> LaunchMethod::bringing(int wait_status, std::string_view errors) const {
+  if (!remote || !can_bring(*this) || !WIFEXITED(wait_status)) return std::nullopt;
+  const int code = WEXITSTATUS(wait_status);
+  const bool lacks_ramify = code == status::not_found || code == status::cannot_run ||
+                            (code == 1 && errors.find(remote->executable) != npos) ||
+                            (code == status::own_failure && has_other_version(errors));
+  return lacks_ramify ? std::optional(with_bring_command(*this, *remote)) : std::nullopt;
+}
+
+std::optional<std::string> LaunchMethod::failure_to_bring(int wait_status,
+                                                          std::string_view errors) const {
+  constexpr std::string_view prefix = "ramify: ";
+  const auto lines = words(errors, "\r\n");
+  if (!brings || wait_status != W_EXITCODE(spec::not_brought_status, 0) || lines.empty())
+    return std::nullopt;
+  const std::size_t start = lines.back().find(prefix);
+  if (start == npos) return std::nullopt;
+  return with_tool_failure(fmt::format("Ramify {} cannot be brought there: {}", version(),
+                                       printable(lines.back().substr(start + prefix.size()))));
 }
 
 void LaunchMethod::warn_of_fallback() const {
@@ -138,7 +189,7 @@ LaunchMethod choose_launch_method(const proto::LaunchPlan& plan, const std::stri
 
 LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& address,
                         std::string_view role, bool may_leave_master, std::uint16_t port) {
-  return remote_method(
+  LaunchMethod method = remote_method(
       {.shell = {tree.remote_shell().begin(), tree.remote_shell().end()},
        .host = address,
        .executable = tree.executable(),
@@ -147,6 +198,14 @@ LaunchMethod ssh_method(const proto::LaunchPlan::Tree& tree, const std::string& 
        .falls_back_to_ssh = tree.falls_back_to_ssh(),
        .port = port,
        .fallback_arguments = {tree.fallback_arguments().begin(), tree.fallback_arguments().end()}});
+  if (!tree.has_bringing()) return method;
+  method.bring_command = {"/proc/self/exe",        "bring",
+                          tree.executable(),       std::string(role),
+                          tree.bringing().cache(), tree.bringing().cache_limit(),
+                          tree.search_path()};
+  // A host may have the same path in its own cache, which must be checked before it is run.
+  if (!spec::entry_of(tree.executable()) || !method.remote || !can_bring(method)) return method;
+  return with_bring_command(method, *method.remote);
 }
 
 std::string tail_lines(std::string_view text) {

@@ -22,6 +22,9 @@ struct LaunchMethod {
   // PBS finds a job's processes by their session, so a keeper there must not start its own.
   bool stays_in_session = false;
   std::optional<spec::RemoteCommand> remote;  // Set if `command` runs the remote shell.
+  // The words that put "ramify bring" before that shell. There are none if that is forbidden.
+  std::vector<std::string> bring_command;
+  bool brings = false;  // `command` begins with them.
 
   // These are used if there is no command.
   std::string address;
@@ -39,6 +42,10 @@ struct LaunchMethod {
   std::string explain(const std::string& failure, std::string_view errors) const;
   // Returns the method to try after this one has failed, if there is any.
   std::optional<LaunchMethod> fallback(std::string failure) const;
+  // Returns the method that brings Ramify, if this one has ended as it does where a host lacks it.
+  std::optional<LaunchMethod> bringing(int wait_status, std::string_view errors) const;
+  // Returns the whole message, if this method has ended because it could not bring Ramify.
+  std::optional<std::string> failure_to_bring(int wait_status, std::string_view errors) const;
   // Warns the user if the method that has just succeeded was a fallback.
   void warn_of_fallback() const;
 };

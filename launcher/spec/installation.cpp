@@ -8,6 +8,7 @@
 
 #include "base/os/executable.h"
 #include "base/text.h"
+#include "launcher/spec/brought_ramify.h"
 
 namespace ramify::spec {
 namespace {
@@ -24,13 +25,22 @@ bool is_gone(const std::filesystem::path& directory) {
   return directory.is_absolute() && access(directory.c_str(), F_OK) != 0;
 }
 
+// Ramify is brought only where the installed one, if there is any, cannot serve.
+bool is_superseded(const std::filesystem::path& command) {
+  if (!is_brought()) return is_of_first_release(command);
+  std::error_code absent;
+  return canonical(command, absent).filename() == "ramify" &&
+         !equivalent(command, "/proc/self/exe", absent);
+}
+
 std::optional<std::string> successor_of(const std::filesystem::path& directory) {
   if (directory.is_relative()) return std::nullopt;
-  if (directory.filename() == "compat" &&
-      (is_gone(directory) || is_of_first_release(directory / "srun"))) {
+  if (std::error_code absent;
+      directory.filename() == "compat" &&
+      (is_gone(directory) || is_empty(directory, absent) || is_superseded(directory / "srun"))) {
     if (const auto installed = compat_directory()) return installed->native();
   }
-  if (!is_of_first_release(directory / "ramify")) return std::nullopt;
+  if (!is_superseded(directory / "ramify")) return std::nullopt;
   return os::own_executable().parent_path().native();
 }
 
@@ -55,7 +65,7 @@ std::string with_installed_commands(std::string_view search_path) {
   const auto add_once = [&](const std::string& directory) {
     if (std::ranges::count(directories, directory) == 0) directories.push_back(directory);
   };
-  bool may_lack_ramify = false;
+  bool may_lack_ramify = is_brought();
   for (const std::string_view directory : split(search_path, ':')) {
     if (const auto successor = successor_of(directory)) add_once(*successor);
     directories.emplace_back(directory);

@@ -19,7 +19,8 @@ std::string path_export_line(const std::filesystem::path& directory);
 
 // A job carries the PATH of its submission, and Ramify may have moved to another prefix since. If
 // the commands that it names have been removed, or are of the first release, this adds the
-// installed ones. Any other version's can still launch steps, and are left alone.
+// installed ones. Any other version's can still launch steps, and are left alone. A Ramify that was
+// brought to its host always adds its own.
 std::string with_installed_commands(std::string_view search_path);
 // The same, for the line that sbatch has put into the script of a login shell.
 std::string with_installed_commands(std::string script, std::string_view search_path);

@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "cgroup/process_set.h"
+#include "launcher/spec/brought_ramify.h"
 #include "launcher/spec/host_names.h"
 #include "launcher/spec/interactive.h"
 #include "launcher/spec/node_variables.h"
@@ -282,6 +283,11 @@ void set_remote_shell(LaunchPlan::Tree& tree, const RemoteShell& shell, Environm
   tree.mutable_fallback_arguments()->Add(shell.fallback_arguments.begin(),
                                          shell.fallback_arguments.end());
   tree.set_search_path(std::string(search_path_of(environment)));
+  // A word that is not understood forbids it too, and the failure then names the variable.
+  constexpr auto permits = std::to_array<std::string_view>({"", "yes", "on", "true", "1"});
+  if (std::ranges::count(permits, lowercase(value_in(environment, bring_variable))) == 0) return;
+  tree.mutable_bringing()->set_cache(value_in(environment, "RAMIFY_CACHE"));
+  tree.mutable_bringing()->set_cache_limit(value_in(environment, "RAMIFY_CACHE_LIMIT"));
 }
 
 bool starts_tasks(const LaunchPlan::Tree& tree) {

@@ -75,12 +75,8 @@ ShellKind kind_of_shell(const std::string& program) {
   return name == "qrsh" ? ShellKind::qrsh : ShellKind::other;
 }
 
-std::vector<std::string> RemoteCommand::arguments() const {
+std::vector<std::string> RemoteCommand::login() const {
   std::vector<std::string> all = shell;
-  if (needs_relay()) {
-    all.insert(all.begin(), {executable, "pbs-relay", role, host});
-    return all;
-  }
   // A site's own wrapper may not know ssh's options.
   if (kind() == ShellKind::ssh) {
     all.insert(all.end(), {"-x", "-T"});
@@ -89,6 +85,16 @@ std::vector<std::string> RemoteCommand::arguments() const {
     if (!may_leave_master) all.insert(all.end(), {"-o", "ControlMaster=no"});
   }
   all.push_back(host);
+  return all;
+}
+
+std::vector<std::string> RemoteCommand::arguments() const {
+  if (needs_relay()) {
+    std::vector<std::string> relay{executable, "pbs-relay", role, host};
+    relay.insert(relay.end(), shell.begin(), shell.end());
+    return relay;
+  }
+  std::vector<std::string> all = login();
   // A site may have the manager run the words with no shell, and plain ones work either way.
   if ((starts_tasks(kind()) && needs_no_quotes(executable)) ||
       std::ranges::count(shell, "-no-shell") + std::ranges::count(shell, "-noshell") > 0) {

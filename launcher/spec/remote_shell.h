@@ -42,6 +42,8 @@ struct RemoteCommand {
   ShellKind kind() const { return kind_of_shell(shell.front()); }
   bool needs_relay() const { return kind() == ShellKind::pbs_tmrsh || kind() == ShellKind::pbsdsh; }
   std::vector<std::string> arguments() const;
+  // Those up to the host, after which a command follows. PBS's tools have none.
+  std::vector<std::string> login() const;
   // This process's environment, less what must not reach the shell or the other host.
   std::vector<std::string> environment(std::string_view search_path) const;
   // What the user might try after the shell has failed and printed `errors`.

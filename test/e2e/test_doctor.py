@@ -159,7 +159,7 @@ def test_only_what_differs_is_shown(own_login):
 
 def test_a_host_without_ramify_is_not_called_unreachable(login):
     login.write("rsh", "#!/bin/sh\nexec ssh $1 absent/ramify\n")
-    login.variables = {"RAMIFY_SSH": f"{login.cwd}/rsh"}
+    login.variables = {"RAMIFY_SSH": f"{login.cwd}/rsh", "RAMIFY_BRING_SELF": "no"}
     assert doctor(login, "-H n1 --program true", status=1).startswith("n1: lacks Ramify")
 
 

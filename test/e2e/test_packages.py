@@ -88,6 +88,15 @@ def test_the_archive_runs_each_mpi_across_hosts(shared_lab, top, tmp_path, mpi):
     assert output.messages == []
 
 
+def test_the_archive_brings_its_libraries_to_hosts_that_lack_it(own_cluster, top):
+    for host in ["n1", "n2"]:
+        own_cluster.machine.run(["mount", "-t", "tmpfs", "tmpfs", top], host)
+    own_cluster.executable = top / "bin/ramify"
+    rank = sh('"$0" && grep -q "/entries/ramify-.*/lib/libpmix" /proc/$PPID/maps')
+    assert_hello(own_cluster.run("-H n1,n2 --fanout 1", [*rank, mpi_program("hello", "ompi4")]),
+                 [1, 1])
+
+
 def test_the_agent_loads_the_archives_libraries_and_the_rank_does_not(shared_lab, top, tmp_path):
     rank = python(f"""
         import ctypes, os
