@@ -20,8 +20,8 @@ another program of the same step. Only *-n*, *--env* and *--chdir* may follow a
 *--chdir* apply to all.
 
 Other hosts are reached with *ssh*(1), which must log in without a prompt.
-Ramify brings itself to those that lack it: see *RAMIFY_BRING_SELF*. In a job of Slurm's,
-that Slurm's own *srun* takes the place of ssh. So does *pbs_tmrsh* or
+Ramify brings itself to those that lack it: see *RAMIFY_BRING_SELF*. In a job of
+Slurm's, that Slurm's own *srun* takes the place of ssh. So does *pbs_tmrsh* or
 *pbsdsh* in a job of PBS, *blaunch* in LSF, and *qrsh -inherit* in Grid Engine;
 only mocks of these have been run. If the tool is missing, or a host is not the
 job's, ssh is used with a warning.

@@ -310,7 +310,7 @@ def test_an_ordinary_user_over_openssh(hosts):
         lab.run(["mount", "-t", "tmpfs", "-o", f"uid={user.uid},mode=700", "tmpfs",
                  f"{home}/.cache"], host)
     become = f"{' '.join(user.become())} env -u RAMIFY_CACHE HOME={home}"
-    hello = shutil.copy(mpi_program("hello", "mpich4"), hosts.shell.cwd)
+    hello = shutil.copy(mpi_program("hello", "ompi4"), hosts.shell.cwd)
     output = hosts.shell.run(f"{become} {RUN} -H n[1-3] --fanout 2 {hello}")
     assert_hello(output, [1, 1, 1])
     for host in ALL:
