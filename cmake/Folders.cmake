@@ -7,8 +7,8 @@ set(RAMIFY_FOLDERS
   pmi pmi/store pmi/client pmi/wire pmi/pmix pmi/pmix/workarounds pmi/pmix/server
   sched
   cgroup cgroup/affinity
-  launcher/spec launcher/cache launcher/eventlog launcher/stacks launcher/overlay
-  launcher/agent/wrapper launcher/agent launcher/step
+  launcher/spec launcher/cache launcher/container launcher/eventlog launcher/stacks
+  launcher/overlay launcher/agent/wrapper launcher/agent launcher/step
   launcher/client launcher/node launcher/controller launcher/resources launcher/farm
   launcher/cmd launcher/cmd/ramify launcher/cmd/slurm launcher/cmd/mpirun
   launcher/cmd/doctor launcher/cmd/doctor/probes launcher/cmd/timeline)

@@ -23,6 +23,7 @@
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/timeline/timeline_command.h"
+#include "launcher/container/batch_script.h"
 #include "launcher/controller/reloader.h"
 #include "launcher/controller/startup.h"
 #include "launcher/farm/task_runner.h"
@@ -120,6 +121,7 @@ constexpr auto commands = std::to_array<Command>({
     {"pbs-relay", resources::run_pbs_relay, false},
     {"pbs-task", resources::run_pbs_task, false},
     {"rank-wrapper", agent::wrapper::run_rank_wrapper, false},
+    {"batch-container", container::run_batch_script, false},
     {"singleton-proxy", agent::run_singleton_proxy, false},
     {"trace", stacks::run_tracer, false},
 });

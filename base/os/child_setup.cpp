@@ -1,6 +1,7 @@
 #include "base/os/child_setup.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -99,6 +100,9 @@ void ChildSetup::run(bool is_in_cgroup) noexcept {
   if (!is_in_cgroup && write(request_.cgroup.file, "0", 1) < 0)
     report_and_exit(Stage::cgroup, errno);
   if (request_.before_exec) request_.before_exec();
+  for (const int file : request_.namespaces) {
+    if (setns(file, 0) != 0) report_and_exit(Stage::container, errno);
+  }
   if (request_.isolation >= SpawnRequest::Isolation::session) setsid();
   if (request_.isolation == SpawnRequest::Isolation::terminal)
     ioctl(request_.standard_streams[0], TIOCSCTTY, 0);

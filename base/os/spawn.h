@@ -44,12 +44,13 @@ struct SpawnRequest {
   pid_t ptracer = 0;            // If set, that process's descendants may trace it in spite of Yama.
   bool starts_stopped = false;  // Before the program's first instruction. SIGCONT lets it run.
   CgroupFds cgroup;
+  std::span<const int> namespaces;    // The child joins these, in order, before it uses any path.
   std::function<void()> before_exec;  // Runs in the child after vfork, so it must not allocate.
   Duration timeout{};                 // The most that the caller may be blocked, or 0 for no limit.
 };
 
 struct SpawnFailure {
-  enum class Stage { process, directory, program, interpreter, cgroup, loader, hung };
+  enum class Stage { process, directory, program, interpreter, cgroup, loader, hung, container };
   Stage stage;
   int error;
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/os/debug_log.h"
+#include "launcher/agent/rank_container.h"
 #include "launcher/agent/rank_exit.h"
 #include "launcher/spec/interactive.h"
 #include "tree/net/tcp.h"
@@ -38,6 +39,8 @@ LocalRanks::LocalRanks(EventLoop& loop, os::Signals& signals, const HostPlan& pl
   if (awaits_copies_) {
     copies_.emplace(loop, plan, reporter, context_.sandbox.directory(),
                     std::bind_front(&LocalRanks::on_copies_placed, this));
+  } else if (awaits_container_) {
+    start_container({});
   }
 }
 
@@ -116,11 +119,32 @@ void LocalRanks::begin() {
 void LocalRanks::on_copies_placed(const cache::Placed& placed) {
   awaits_copies_ = false;
   spawner_.use_copies(placed);
+  if (awaits_container_ && may_start_) start_container(placed);
+  start_if_ready();
+}
+
+// Unpacking an image may take minutes, during which the agent must go on serving the tree.
+void LocalRanks::start_container(const cache::Placed& placed) {
+  container_starter_.emplace(loop_).run([this, request = container_request(
+                                                   plan_, placed, context_.sandbox.directory())] {
+    const auto started = std::make_shared<Result<container::Container>>(container::start(request));
+    return [this, started] { on_container(std::move(*started)); };
+  });
+}
+
+void LocalRanks::on_container(Result<container::Container> started) {
+  if (!may_start_) return;
+  if (!started) return reporter_.fail_setup(started.error());
+  if (!started->warning.empty()) reporter_.warn(std::nullopt, started->warning);
+  awaits_container_ = false;
+  spawner_.use_container(std::move(*started));
   start_if_ready();
 }
 
 void LocalRanks::start_if_ready() {
-  if (!tracker_ || awaits_tree_ || awaits_copies_ || !std::exchange(may_start_, false)) return;
+  if (!tracker_ || awaits_tree_ || awaits_copies_ || awaits_container_ ||
+      !std::exchange(may_start_, false))
+    return;
   plan_.options().starts_no_ranks() ? tracker_->no_more_ranks() : start_batch();
 }
 

@@ -40,6 +40,8 @@ class LocalRanks final : public Workload {
   void begin();
   Status make_tracker();
   void on_copies_placed(const cache::Placed& placed);
+  void start_container(const cache::Placed& placed);
+  void on_container(Result<container::Container> started);
   void start_if_ready();
   void on_clean();
   void start_batch();
@@ -64,9 +66,11 @@ class LocalRanks final : public Workload {
   std::size_t started_ = 0;
   bool awaits_tree_ = plan_.awaits_tree();
   bool awaits_copies_ = !plan_.options().copies().empty();
+  bool awaits_container_ = plan_.options().has_container();
   bool may_start_ = true;
   bool has_ended_ = false;
   std::optional<Copies> copies_;
+  std::optional<os::WorkerThread> container_starter_;
   Fd master_port_;
   std::optional<proto::Failure> survived_abort_;  // The latest that did not end the step.
   std::optional<ProcessTracker> tracker_;         // Unset until the host has been prepared.

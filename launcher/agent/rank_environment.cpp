@@ -9,6 +9,7 @@
 #include "base/os/spawn.h"
 #include "base/text.h"
 #include "launcher/agent/pmi_libraries.h"
+#include "launcher/agent/rank_container.h"
 #include "launcher/spec/plan.h"
 #include "launcher/spec/site_slurm_environment.h"
 #include "tree/net/crypto.h"
@@ -157,12 +158,16 @@ Entries mpi_settings(const HostInfo& host, bool keep_to_loopback) {
   return settings;
 }
 
-RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Rank rank, Entries own)
+RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Rank rank, Entries own,
+                                 const container::Container* container)
     : own_(identity_variables(plan, host, rank)),
       searches_cwd_(plan.options().searches_directory()) {
   const proto::LaunchPlan& launch = plan.launch;
   const auto& variables = plan.program_of(rank).variables();
-  const auto is_set = plan.variables_of(rank);
+  const Words images = container ? Words(container->variables) : Words();
+  const auto is_set = [&, callers = plan.variables_of(rank)](std::string_view name) {
+    return callers(name) || find_variable(images, name);
+  };
 
   std::ranges::move(own, std::back_inserter(own_));
   if (plan.options().withholds_pmi()) withhold_pmi(plan, own_);
@@ -178,8 +183,8 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   }
   own_.push_back(entry(spec::defaults_variable, supplied));
 
-  // This keeps pid_digits_ and entries_ valid. The last two are for the PMI libraries.
-  own_.reserve(own_.size() + plan.options().variables().size() + 2);
+  // This keeps pid_digits_ and entries_ valid. The last five are for extend_paths().
+  own_.reserve(own_.size() + plan.options().variables().size() + 5);
   for (const RankVariable& variable : plan.options().variables()) {
     const auto fact = variable.fact();
     if (fact == RankVariable::HOST_GPUS && plan.granted().gpus() == 0) continue;
@@ -196,6 +201,7 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
   };
   std::ranges::for_each(own_, override_with);
   for (int i = variables.size(); i-- > 0;) override_with(variables[i]);
+  std::ranges::for_each(images, override_with);
   slurm_changes_ = spec::changes_for_rank(launch, plan.world.local_rank_of(rank), own_);
   for (const std::string& change : slurm_changes_) {
     variable_name(change) == change ? void(taken.insert(change)) : override_with(change);
@@ -207,13 +213,25 @@ RankEnvironment::RankEnvironment(const HostPlan& plan, const HostInfo& host, Ran
     if (!taken.contains(variable_name(text))) entries_.push_back(text.c_str());
   }
   entries_.insert(entries_.end(), overriding.begin(), overriding.end());
-  for (std::string& change :
-       pmi_library_variables(entries_, pmi_library_directory(), gets_pmi_libraries(plan, rank))) {
+  extend_paths(plan, host, rank, container);
+  entries_.push_back(nullptr);
+}
+
+void RankEnvironment::extend_paths(const HostPlan& plan, const HostInfo& host, Rank rank,
+                                   const container::Container* container) {
+  const auto apply = [&](std::string change) {
     const std::string& text = own_.emplace_back(std::move(change));
     std::erase_if(entries_, [&](auto old) { return variable_name(old) == variable_name(text); });
     entries_.push_back(text.c_str());
+  };
+  for (const std::string& added : container ? Words(container->added_paths) : Words()) {
+    const std::string_view value = find_variable(entries_, variable_name(added)).value_or("");
+    apply(container::with_added_path(added, value));
   }
-  entries_.push_back(nullptr);
+  const std::string libraries =
+      container ? pmi_libraries_in_container(host.directory) : pmi_library_directory();
+  std::ranges::for_each(pmi_library_variables(entries_, libraries, gets_pmi_libraries(plan, rank)),
+                        apply);
 }
 
 std::string RankEnvironment::search_path() const {

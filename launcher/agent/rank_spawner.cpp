@@ -7,6 +7,7 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/os/debug_log.h"
+#include "base/os/executable.h"
 #include "base/text.h"
 #include "launcher/spec/plan.h"
 
@@ -81,6 +82,13 @@ std::vector<std::string> RankSpawner::command_of(Rank rank) const {
   std::vector<std::string> command = commands_.at(plan_.world.program_of(rank));
   if (const std::string& name = program.options().copied_executable(); !name.empty())
     *(command.end() - program.command_size()) = std::filesystem::path(host_.copies.folder) / name;
+  // A wrapper stays on the host, where its libraries and the rank's files are.
+  if (container_ && program.options().has_wrapper()) {
+    std::vector<std::string> paths;
+    for (const Fd& file : container_->namespaces.files)
+      paths.push_back(os::path_of(file.get(), getpid()));
+    command.insert(command.begin() + 2, {"--join", join(paths, ":")});
+  }
   return command;
 }
 
@@ -94,6 +102,7 @@ std::string RankSpawner::directory_of(const proto::LaunchPlan::Program& program)
 std::optional<std::string> RankSpawner::fallback_for(
     const proto::LaunchPlan::Program& program) const {
   if (plan_.world.parent && !host_.copies.folder.empty()) return host_.copies.folder;
+  if (container_) return program.options().has_wrapper() ? std::optional("/tmp") : std::nullopt;
   const std::string& fallback = program.options().fallback_directory();
   if (fallback.empty()) return std::nullopt;
   return fallback == "~" ? getenv_or("HOME", "/") : fallback;
@@ -108,7 +117,17 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::Spa
   std::ranges::copy(binding.gpus.variables, std::back_inserter(variables));
   if (master_port_ != 0 && !plan_.variables_of(rank)("MASTER_PORT"))
     variables.push_back(fmt::format("MASTER_PORT={}", master_port_));
-  RankEnvironment environment(plan_, host_, rank, std::move(variables));
+  std::vector<int> namespaces;
+  if (container_) {
+    const std::string& inside = container_->directories[plan_.world.program_of(rank)];
+    variables.push_back("PWD=" + inside);
+    if (!program.options().has_wrapper()) {
+      directory = inside;
+      namespaces = container_->namespaces.descriptors();
+    }
+  }
+  RankEnvironment environment(plan_, host_, rank, std::move(variables),
+                              container_ ? &*container_ : nullptr);
   const std::array<Fd, 3> streams = io_.open_streams(rank);
 
   // No heartbeat is sent during a spawn, so it must fail before the host counts as lost.
@@ -129,6 +148,7 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::Spa
                         .ptracer = getpid(),
                         .starts_stopped = plan_.launch.holds_ranks(),
                         .cgroup = cgroup,
+                        .namespaces = namespaces,
                         .before_exec = [&binding] { apply_binding(binding); },
                         .timeout = timeout});
   };
@@ -151,12 +171,18 @@ std::optional<pid_t> RankSpawner::spawn(Rank rank, os::CgroupFds cgroup, os::Spa
     pmi_.pmix().on_rank_start(rank, *pid);
     return *pid;
   }
-  proto::Failure failure;
-  failure.mutable_not_started()->set_stage(number(pid.error().stage));
-  failure.mutable_not_started()->set_error(pid.error().error);
-  failure.mutable_not_started()->set_subject(lacks_directory() ? directory : command.front());
-  reporter_.fail(plan_.world.in_step(rank), std::move(failure));
+  report_failure(rank, pid.error(), lacks_directory() ? directory : command.front());
   return std::nullopt;
+}
+
+void RankSpawner::report_failure(Rank rank, os::SpawnFailure cause,
+                                 const std::string& subject) const {
+  proto::Failure failure;
+  failure.mutable_not_started()->set_stage(number(cause.stage));
+  failure.mutable_not_started()->set_error(cause.error);
+  failure.mutable_not_started()->set_subject(subject);
+  if (container_ && cause.error == ENOENT) failure.set_advice(container::advice_if_absent);
+  reporter_.fail(plan_.world.in_step(rank), std::move(failure));
 }
 
 }  // namespace ramify::agent

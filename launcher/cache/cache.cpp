@@ -127,13 +127,14 @@ Result<Entry> Cache::begin(std::uint64_t size) const {
   return fail(error);
 }
 
-Result<Entry> Cache::commit(Entry draft, const std::string& key,
-                            std::string_view description) const {
+Result<Entry> Cache::commit(Entry draft, const std::string& key, std::string_view description,
+                            int max_checked) const {
   auto contents = list_files(draft.data());
   if (!contents) return fail(contents.error());
   proto::CacheIndex index;
   index.set_description(std::string(description));
   index.set_size(total_size(*contents));
+  while (contents->files_size() > max_checked) contents->mutable_files()->RemoveLast();
   *index.mutable_contents() = std::move(*contents);
   if (const int error = write_all(draft.lock().get(), index.SerializeAsString()))
     return fail(explain({errno_text(error)}));

@@ -68,7 +68,9 @@ class Cache {
   // draft that is dropped is removed by the next that makes room.
   Result<Entry> begin(std::uint64_t size) const;
   // Returns the entry with this key, which is another process's if that has been first.
-  Result<Entry> commit(Entry draft, const std::string& key, std::string_view description) const;
+  // find() will check no more than `max_checked` of its files, those nearest the top.
+  Result<Entry> commit(Entry draft, const std::string& key, std::string_view description,
+                       int max_checked = max_files) const;
 
   // The one that was used longest ago comes first.
   std::vector<Usage> list() const;

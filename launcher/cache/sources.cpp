@@ -69,11 +69,6 @@ Status Preparer::complete_copies() {
     if (!tasks_.options.starts_no_ranks()) add_libraries(copy.source());
   }
   copies_.Add(libraries_.begin(), libraries_.end());
-  if (tasks_.options.has_container()) {
-    Copy& image = *copies_.Add();
-    image.set_use(Copy::IMAGE);
-    image.set_source(tasks_.options.container().image());
-  }
   return check_names();
 }
 
@@ -147,7 +142,7 @@ bool has_settled(const proto::FileList& list) {
 
 bool has_copies(const spec::JobSpec& job_spec) {
   const proto::RankOptions& options = job_spec.tasks.options;
-  return !options.copies().empty() || options.copies_programs() || options.has_container();
+  return !options.copies().empty() || options.copies_programs();
 }
 
 Result<PreparedStep> prepare_copies(spec::JobSpec job_spec, const spec::InvocationContext& caller) {

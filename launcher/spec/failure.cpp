@@ -83,6 +83,9 @@ Diagnosis diagnose_start(const proto::Failure::NotStarted& failure, const Option
     case Stage::cgroup:
       return {reason, status::own_failure, "cannot enter the step's cgroup: " + cause,
               names.cgroup.empty() ? "" : fmt::format("Try {} none", names.cgroup)};
+    case Stage::container:
+      return {reason, status::own_failure, "cannot join the step's container: " + cause,
+              "See what 'ramify doctor' says of that host"};
     case Stage::process: break;
   }
   return {reason, status::own_failure,
@@ -113,7 +116,11 @@ Diagnosis diagnose(const proto::Failure& failure, const OptionNames& names) {
               os::status_of(failure.wait_status()), os::describe_wait_status(failure.wait_status()),
               failure.advice()};
     case Failure::kAbort: return diagnose_abort(failure.abort());
-    case Failure::kNotStarted: return diagnose_start(failure.not_started(), names);
+    case Failure::kNotStarted: {
+      Diagnosis found = diagnose_start(failure.not_started(), names);
+      if (!failure.advice().empty()) found.advice = failure.advice();
+      return found;
+    }
     case Failure::kOutOfMemory: return diagnose_oom(failure.out_of_memory());
     case Failure::kNotFinalized:
       return {not_finalized, 1, "exited without calling MPI_Finalize, or its PMI's like",

@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <elfutils/libdwfl.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -34,6 +35,7 @@ struct Libdw : SharedLibrary {
   RAMIFY_IMPORT(standard_find_debuginfo);
   RAMIFY_IMPORT(linux_proc_report);
   RAMIFY_IMPORT(report_end);
+  RAMIFY_IMPORT(getmodules);
   RAMIFY_IMPORT(linux_proc_attach);
   RAMIFY_IMPORT(getthread_frames);
   RAMIFY_IMPORT(frame_pc);
@@ -52,6 +54,24 @@ const Libdw& libdw() {
 
 // libdw gives an errno, or -1 for an error of its own.
 std::string libdw_error(int code) { return code > 0 ? errno_text(code) : libdw().errmsg(-1); }
+
+// A rank in a container has other files at its libraries' paths than the tracer has. Each module's
+// `data` is its process's id.
+int find_elf(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base, char** file,
+             Elf** elf) {
+  const std::string own =
+      fmt::format("/proc/{}/root{}", reinterpret_cast<std::intptr_t>(*data), name);
+  const bool is_there = name[0] == '/' && access(own.c_str(), R_OK) == 0;
+  return libdw().linux_proc_find_elf(module, data, is_there ? own.c_str() : name, base, file, elf);
+}
+
+void note_process_in_modules(Dwfl* session, std::intptr_t pid) {
+  const auto note = [](Dwfl_Module*, void** data, const char*, Dwarf_Addr, void* id) -> int {
+    *data = id;
+    return DWARF_CB_OK;
+  };
+  libdw().getmodules(session, note, reinterpret_cast<void*>(pid), 0);
+}
 
 std::string demangle(std::string_view symbol) {
   std::string name(symbol.substr(0, symbol.find('@')));  // Without its version.
@@ -79,14 +99,15 @@ Result<Unwinder> Unwinder::open(pid_t pid, Detail detail) {
   unsetenv("DEBUGINFOD_URLS");  // Otherwise libdw asks a server about every rank's libraries.
   const Libdw& dw = libdw();
   if (!dw.has_all_symbols()) return fail("cannot load libdw.so.1. Install elfutils there");
-  static const Dwfl_Callbacks with_lines{.find_elf = dw.linux_proc_find_elf,
+  static const Dwfl_Callbacks with_lines{.find_elf = find_elf,
                                          .find_debuginfo = dw.standard_find_debuginfo};
-  static const Dwfl_Callbacks without{.find_elf = dw.linux_proc_find_elf,
+  static const Dwfl_Callbacks without{.find_elf = find_elf,
                                       .find_debuginfo = [](auto...) { return -1; }};
   Dwfl* const session = dw.begin(detail == Detail::lines ? &with_lines : &without);
   Unwinder unwinder({session, dw.end}, detail);
   int error = session ? dw.linux_proc_report(session, pid) : -1;
   if (error == 0) error = dw.report_end(session, nullptr, nullptr);
+  if (error == 0) note_process_in_modules(session, pid);
   if (error == 0) error = dw.linux_proc_attach(session, pid, true);
   if (error != 0) return fail("cannot read its memory map: {}", libdw_error(error));
   return unwinder;

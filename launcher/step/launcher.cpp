@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cgroup/delegation.h"
 #include "launcher/cache/sources.h"
+#include "launcher/container/source.h"
 #include "launcher/spec/failure.h"
 #include "launcher/spec/plan.h"
 #include "launcher/step/attempt.h"
@@ -317,8 +318,13 @@ int launch(const spec::JobSpec& job_spec, const spec::Allocation& allocation,
   if (!events_file) return print_error(events_file.error());
 
   std::optional<cache::PreparedStep> prepared;
-  if (cache::has_copies(job_spec)) {
-    auto with_copies = cache::prepare_copies(job_spec, caller);
+  Result<container::HeldImage> image;
+  if (const bool has_container = job_spec.tasks.options.has_container();
+      has_container || cache::has_copies(job_spec)) {
+    spec::JobSpec located = job_spec;
+    if (has_container) image = container::prepare_step(located.tasks, allocation, caller);
+    auto with_copies =
+        image ? cache::prepare_copies(std::move(located), caller) : fail(image.error());
     if (!with_copies) {
       print_error(with_copies.error());
       return job_spec.policy.statuses.own_failure;

@@ -18,6 +18,7 @@
 #include "base/os/pty.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
+#include "launcher/container/container.h"
 #include "launcher/spec/failure.h"
 #include "launcher/spec/file_pattern.h"
 #include "launcher/spec/invocation_context.h"
@@ -94,6 +95,7 @@ class RankWrapper {
  public:
   RankWrapper(proto::WrapperOptions options, spec::InvocationContext context);
 
+  Status open_container(std::string_view namespace_paths);
   // Returns a wait status.
   Result<int> serve(Words command);
 
@@ -116,6 +118,7 @@ class RankWrapper {
   TimePoint start_ = Clock::now();
   std::array<int, 3> streams_{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
   std::vector<Fd> owned_;
+  std::vector<int> namespaces_;
   std::list<StreamCopier> copiers_;
 };
 
@@ -131,6 +134,15 @@ RankWrapper::RankWrapper(proto::WrapperOptions options, spec::InvocationContext 
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
+}
+
+Status RankWrapper::open_container(std::string_view namespace_paths) {
+  for (const std::string_view path : words(namespace_paths, ":")) {
+    const Fd& file = owned_.emplace_back(open(std::string(path).c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file) return fail("cannot join the container on {}: {}", fields_['N'], errno_text());
+    namespaces_.push_back(file.get());
+  }
+  return {};
 }
 
 Result<int> RankWrapper::serve(Words command) {
@@ -226,22 +238,28 @@ int RankWrapper::run(Words command, std::array<int, 3> streams) {
     *own = "SLURM_TASK_PID=" + std::string(os::max_pid_digits, '\0');
     pid_digits = std::span(*own).last(os::max_pid_digits);
   }
+  const std::string directory = variable("PWD");
   const auto pid = os::spawn({.command = command,
                               .search_path = std::string(search_path_of(environment)) + ":.",
                               .environment = to_envp(environment).data(),
                               .pid_digits = pid_digits,
                               .standard_streams = streams,
                               .extra = os::extra_descriptor,
+                              .directory = namespaces_.empty() ? nullptr : directory.c_str(),
                               .attributes = context_.attributes,
                               .isolation = os::SpawnRequest::Isolation::none,
                               .parent_death_signal = SIGKILL,
-                              .ptracer = getppid()});
+                              .ptracer = getppid(),
+                              .namespaces = namespaces_});
   if (!pid) {
     proto::Failure failure;
     failure.set_rank(number(rank_));
     failure.mutable_not_started()->set_stage(number(pid.error().stage));
     failure.mutable_not_started()->set_error(pid.error().error);
-    failure.mutable_not_started()->set_subject(command.front());
+    failure.mutable_not_started()->set_subject(
+        pid.error().stage == os::SpawnFailure::Stage::directory ? directory : command.front());
+    if (!namespaces_.empty() && pid.error().error == ENOENT)
+      failure.set_advice(container::advice_if_absent);
     const std::string& host = fields_['N'];
     const StepResult result =
         spec::describe_failure(failure, host, fmt::format("rank {} on {}", number(rank_), host));
@@ -297,6 +315,11 @@ void die_by_signal(int signal) {
 int run_rank_wrapper(Words arguments) {
   auto context = spec::InvocationContext::capture();
   if (!context) return print_error(context.error());
+  std::string_view namespace_paths;
+  if (arguments.size() > 1 && arguments.front() == "--join") {
+    namespace_paths = arguments[1];
+    arguments = arguments.subspan(2);
+  }
   if (arguments.size() < 2) return print_error({"'ramify rank-wrapper' is for Ramify's own use"});
   const auto encoded = read_file(arguments.front());
   proto::WrapperOptions options;
@@ -306,8 +329,10 @@ int run_rank_wrapper(Words arguments) {
                      encoded ? "they are malformed" : encoded.error().message)});
   }
   prctl(PR_SET_NAME, "ramify-wrapper");
-  const Result<int> status =
-      RankWrapper(std::move(options), std::move(*context)).serve(arguments.subspan(1));
+  RankWrapper wrapper(std::move(options), std::move(*context));
+  const Result<int> status = wrapper.open_container(namespace_paths).and_then([&] {
+    return wrapper.serve(arguments.subspan(1));
+  });
   if (status && WIFSIGNALED(*status)) die_by_signal(WTERMSIG(*status));
   return status ? os::status_of(*status) : print_result({1, status.error().message});
 }

@@ -66,6 +66,11 @@ class Checks {
     report_.differences = compare_hosts(host_facts_);
     for (const Target& target : config_.targets)
       report_.hosts.push_back({target.name, targets_[target.name].slots.value_or(0)});
+    for (const auto& [obstacle, hosts] : hosts_by_container_obstacle_) {
+      report_.notes.push_back(obstacle.empty() ? "Containers can run on " + fold_hosts(hosts)
+                                               : fmt::format("Containers cannot run on {}: {}",
+                                                             fold_hosts(hosts), obstacle));
+    }
     if (!slow_.empty()) {
       report_.notes.push_back(fmt::format(
           "A test run on {} took far longer than others, and passed when repeated with more time",
@@ -155,6 +160,8 @@ class Checks {
   void add_facts(Target& target, const TestResult& result) {
     HostFacts& found = host_facts_.emplace_back(HostFacts::read(target.name, result));
     found.configured = target.configured;
+    if (const auto obstacle = found.facts.extract(fact::no_containers))
+      hosts_by_container_obstacle_[obstacle.mapped()].push_back(target.name);
     const std::size_t sharers = config_.hosts_are_virtual ? targets_.size() : 1;
     const auto cpus = static_cast<std::uint32_t>(found.amount(fact::cpus) / sharers);
     // It takes two ranks to show that they find each other.
@@ -304,6 +311,7 @@ class Checks {
   HostNames healthy_;  // The hosts that have passed every check so far.
   std::set<std::string> slow_;
   std::vector<HostFacts> host_facts_;
+  std::map<std::string, HostNames> hosts_by_container_obstacle_;
   bool sends_hello_ = false;
   Report report_;
 };

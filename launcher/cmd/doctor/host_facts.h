@@ -28,6 +28,7 @@ inline constexpr const char* stack = "limit on the stack";
 inline constexpr const char* address_space = "limit on address space";
 inline constexpr const char* processes = "limit on processes";
 inline constexpr const char* program = "program";
+inline constexpr const char* no_containers = "no containers";  // Why not, or empty.
 inline constexpr const char* workaround_off = "workaround for libpmix";
 inline constexpr const char* hard = "hard ";        // Before a limit's name.
 inline constexpr const char* clock = "clock";       // Milliseconds since 1970.

@@ -45,6 +45,8 @@ inline constexpr auto options_of_both = std::to_array<Option>({
     failure_option::no_restart_on,
     failure_option::spares,
     failure_option::hang_timeout,
+    addition("container", "IMAGE", "Run the ranks in a container of this image"),
+    addition("mount", "SRC[:DST[:ro]]", "Show a file or a folder of each host in the container"),
     {"verbose v debug", "", works, "Say how each host was started"},
     {"help h", "", works, "List the options"},
     {"version V", "", works, "Print the version"},

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/choice.h"
+#include "launcher/cmd/container_options.h"
 #include "launcher/cmd/mpirun/command_line.h"
 #include "launcher/cmd/mpirun/dialect.h"
 #include "launcher/cmd/mpirun/output.h"
@@ -152,6 +153,11 @@ JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const Invocatio
   read_input(all, ranks);
   read_failure_options(all, spec);
   read_recovery(all, ranks);
+  if (const auto image = all.text("container"))
+    all.check("container", set_container_image(ranks, *image));
+  for (const auto& mount : all.all("mount"))
+    all.check("mount", add_container_mount(ranks, mount.values.front()));
+  all.check("mount", check_container(ranks));
 
   for (Segment& segment : line.segments)
     spec.tasks.programs.push_back(read_program(line, segment, caller));

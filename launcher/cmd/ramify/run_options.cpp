@@ -9,6 +9,7 @@
 #include "cgroup/process_set.h"
 #include "launcher/cmd/binding_options.h"
 #include "launcher/cmd/cluster_command.h"
+#include "launcher/cmd/container_options.h"
 #include "launcher/cmd/failure_options.h"
 #include "launcher/cmd/job_options.h"
 #include "launcher/cmd/parser.h"
@@ -195,6 +196,7 @@ Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& c
   declare_program_options(parser, first, context);
   declare_host_options(parser, job_spec, hosts, context);
   declare_binding_options(parser, binding);
+  declare_container_options(parser, job_spec.tasks.options);
   declare_step_options(parser, job_spec, literal);
   declare_ssh_option(parser, ssh_arguments);
   const auto rest = parse_options(parser, arguments, "See 'ramify run --help'");
@@ -205,6 +207,7 @@ Result<RunOptions> parse_run_options(Words arguments, const InvocationContext& c
         return read_programs(words, first, literal, context, job_spec.tasks.programs);
       })
       .map([&] { complete(job_spec); })
+      .and_then([&] { return check_container(job_spec.tasks.options); })
       .and_then([&] { return hosts.apply(job_spec.resources); })
       .and_then([&] { return complete_binding(binding, job_spec.resources.request); })
       .map([&] { return RunOptions{std::move(job_spec), ssh_arguments}; });

@@ -135,11 +135,8 @@ inline constexpr auto job_options = std::to_array<Option>({
      "X11 is not forwarded. Use ssh -X to the node, and 'ramify adopt'"},
     {"uid gid", "ID", refused,
      "A cluster runs only the jobs of the user who started it. Leave it out"},
-    {"container container-id container-image container-mounts container-name container-workdir "
-     "container-env image module volume",
-     "VALUE", refused,
-     "Ramify starts no containers. Make the runtime the program, as in 'srun apptainer exec IMAGE "
-     "PROGRAM'",
+    {"container container-id image module volume", "VALUE", refused,
+     "Use srun's --container-image and --container-mounts",
      "SRUN_CONTAINER SBATCH_CONTAINER SALLOC_CONTAINER"},
 });
 
@@ -156,6 +153,28 @@ inline constexpr auto process_options = std::to_array<Option>({
      "*_OPEN_MODE"},
     {"propagate", "[=LIMITS]", works,
      "The resource limits to pass on: ALL, NONE, or such as STACK,CORE"},
+    // These are pyxis's.
+    {"container-image", "IMAGE", works,
+     "Run in a container of a squashfs, SIF or OCI file, a folder, or [REGISTRY#]IMAGE[:TAG]",
+     "=PYXIS_CONTAINER_IMAGE"},
+    {"container-mounts", "SRC[:DST[:ro]],...", works,
+     "Show these files and folders of each node in the container", "=PYXIS_CONTAINER_MOUNTS"},
+    {"container-workdir", "DIRECTORY", works, "Start there. The default is the image's"},
+    {"container-env", "NAME,...", works, "Keep these variables even if the image sets them"},
+    {"container-mount-home", "", works, "Mount the home directory"},
+    {"no-container-mount-home", "", works, "Do not mount it, which is the default"},
+    {"container-remap-root", "", works, "Appear to be root in the container"},
+    {"no-container-remap-root", "", works, "Keep the user's own id, which is the default"},
+    {"container-writable", "", works, "Let the image's files be changed, until the step ends"},
+    {"container-readonly", "", works, "Let none of them be changed, which is the default"},
+    {"container-name", "NAME", ignored,
+     "An image is unpacked only once anyway. Each step needs --container-image"},
+    {"no-container-entrypoint container-entrypoint-log", "", ignored,
+     "An image's entry point is never run"},
+    {"container-entrypoint", "", refused,
+     "An image's entry point is never run. Put it before the program"},
+    {"container-save", "FILE", refused,
+     "A container's changes are not kept. Build the image with enroot, Apptainer or Podman"},
 });
 
 inline constexpr auto srun_options = std::to_array<Option>({
@@ -235,6 +254,8 @@ inline constexpr auto sbatch_options = std::to_array<Option>({
 inline constexpr auto salloc_options = std::to_array<Option>({
     {"I immediate", "[=SECONDS]", works, "Fail rather than wait", "SALLOC_IMMEDIATE"},
     {"v verbose", "", ignored, "There are no further messages"},
+    {"container-image container-mounts container-name container-workdir container-env", "VALUE",
+     refused, "The command runs on this machine. Give the option to srun"},
     {"bell no-bell", "", ignored, "No bell is rung"},
     {"K kill-command", "[=SIGNAL]", ignored, "The command always ends with the job"},
     {"get-user-env", "[=MODE]", ignored, "The caller's environment is used"},

@@ -11,7 +11,9 @@
 #include "launcher/cmd/ramify/commands.h"
 #include "launcher/cmd/slurm/commands.h"
 #include "launcher/cmd/slurm/directives.h"
+#include "launcher/cmd/slurm/pyxis.h"
 #include "launcher/cmd/slurm/slurm_errors.h"
+#include "launcher/container/batch_script.h"
 #include "launcher/controller/submission.h"
 #include "launcher/resources/provider.h"
 #include "launcher/spec/file_pattern.h"
@@ -150,6 +152,8 @@ Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   proto::RpcRequest request;
   Submission& submission = *request.mutable_submit() = describe_job(job, state, caller);
   restore_path_in_login_shell(*script.mutable_text());
+  if (const auto wanted = read_container(options))
+    container::redirect_script(*script.mutable_text(), *wanted, caller.environment);
   *submission.mutable_script() = std::move(script);
   submission.set_dry_run(options.has("test-only"));
   proto::Job& record = *submission.mutable_job();

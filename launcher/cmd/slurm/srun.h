@@ -60,7 +60,9 @@ struct SrunOptions {
 // These options apply to all the components of a step.
 inline constexpr auto shared_options = std::to_array<JobOption>(
     {"output", "error", "input", "label", "task-prolog", "task-epilog", "multi-prog", "survive",
-     "restarts", "no-restart-on", "spares", "hang-timeout"});
+     "restarts", "no-restart-on", "spares", "hang-timeout", "container-image", "container-mounts",
+     "container-workdir", "container-env", "container-mount-home", "container-remap-root",
+     "container-writable"});
 // So do these, unless the components run in groups. A group without its own then takes the first's.
 inline constexpr auto binding_options =
     std::to_array<JobOption>({"cpu-bind", "gpu-bind", "mem-bind"});

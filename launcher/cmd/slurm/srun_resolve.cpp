@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "launcher/cmd/slurm/job_resolve.h"
+#include "launcher/cmd/slurm/pyxis.h"
 #include "launcher/cmd/slurm/srun_request.h"
 #include "launcher/spec/node_variables.h"
 #include "launcher/spec/request_fields.h"
@@ -223,6 +224,8 @@ SrunStep resolve_srun(SrunOptions line, const JobContext& context,
                .io = {.verbose = options.has("verbose")},
                .policy = read_policy(options, context)};
   read_failure_options(options, spec);
+  if (auto wanted = read_container(options))
+    *spec.tasks.options.mutable_container() = std::move(*wanted);
   read_no_kill(components, spec);
   // The other tasks may wait for the failed one for ever, and the restart for them.
   if (spec.policy.restart.restarts > 0 && !spec.tasks.options.survives() &&

@@ -15,6 +15,7 @@
 #include "launcher/client/inventory_loader.h"
 #include "launcher/cmd/doctor/host_facts.h"
 #include "launcher/cmd/doctor/probes/probes.h"
+#include "launcher/container/namespaces.h"
 #include "launcher/spec/invocation_context.h"
 #include "pmi/pmix/library.h"
 #include "pmi/pmix/workarounds/relay.h"
@@ -154,6 +155,8 @@ Status probe_host(Words program) {
   print_libpmix();
   print_limits();
   print_directories();
+  const Status containers = container::check_containers_work(getenv_or("PATH"));
+  print_fact(fact::no_containers, containers ? "" : containers.error().message);
   if (!program.empty()) {
     const auto file = find_in_path(program.front(), getenv_or("PATH"));
     print_fact(fact::program, file ? identity_of(*file) : fact::missing);
