@@ -140,6 +140,11 @@ With the configuration:
 	CPUs, threads, sockets, GPUs, processor features, and memory if the host has
 	less.
 
+# CONTAINERS
+
+Each host starts a container of its own files. A note names the hosts that can,
+and says why the others cannot. That is not counted as a problem.
+
 # START-UP
 
 On healthy hosts, it times a launch of two ranks three times, and gives the best

@@ -130,6 +130,19 @@ checked against this machine. With a file but no cluster, the time limit acts as
 *--literal*
 	Treat *:* as an ordinary argument.
 
+## Containers
+
+*--container* _image_
+	Run the ranks in a container, of which each host has one. _image_ is a squashfs
+	or SIF file, an OCI or Docker archive, a folder, or a name in a registry. It
+	travels to the hosts that cannot see it. The working directory is mounted, and
+	the image's variables replace all but those of *--env*. Each host needs
+	bubblewrap. See _docs/containers.md_.
+
+*--mount* _source_[*:*_target_[*:ro*]]
+	Show each host's file or folder _source_ in the container, at _target_ or else at
+	its own path. With *ro* it is read-only. May be repeated.
+
 ## Binding
 
 By default nothing is pinned. These options apply on each host, within the CPUs

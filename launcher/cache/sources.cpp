@@ -169,19 +169,32 @@ Result<PreparedStep> prepare_copies(spec::JobSpec job_spec, const spec::Invocati
 
   std::optional<Cache> cache;  // The launcher can do without.
   PreparedStep step{std::move(job_spec)};
-  for (Copy& copy : *step.job_spec.tasks.options.mutable_copies()) {
+  const auto list_and_digest = [&](Copy& copy) -> Result<proto::FileList> {
     auto list = list_files(copy.source());
-    if (!list) return fail(list.error());
+    if (!list) return list;
     copy.set_size(total_size(*list));
     copy.set_modified_ns(list->files(0).modified_ns());
-    if (copy.use() != Copy::TO_TARGET) {
-      if (!cache)
-        std::ignore = Cache::open(*settings).map([&](Cache opened) { cache = std::move(opened); });
-      auto digest = remembered_digest(copy.source(), *list, cache);
-      if (!digest) return fail(digest.error());
-      copy.set_digest(std::move(*digest));
+    if (copy.use() == Copy::TO_TARGET) return list;
+    if (!cache)
+      std::ignore = Cache::open(*settings).map([&](Cache opened) { cache = std::move(opened); });
+    auto digest = remembered_digest(copy.source(), *list, cache);
+    if (!digest) return fail(digest.error());
+    copy.set_digest(std::move(*digest));
+    return list;
+  };
+  auto& copies = *step.job_spec.tasks.options.mutable_copies();
+  for (auto copy = copies.begin(); copy != copies.end();) {
+    auto list = list_and_digest(*copy);
+    // A folder that root has installed has files that only root may read. It cannot travel, but
+    // serves the hosts that see it.
+    if (std::error_code absent;
+        !list && copy->use() == Copy::IMAGE && is_directory(Path(copy->source()), absent)) {
+      copy = copies.erase(copy);
+      continue;
     }
+    if (!list) return fail(list.error());
     step.files.push_back(std::move(*list));
+    ++copy;
   }
   return step;
 }

@@ -14,7 +14,8 @@ from lab import Unavailable
 from lab.machines import Lab, Machine, open_lab
 from lab.programs import RAMIFY
 
-from . import bcast, farm, loads, measure, pmix_stores, queues, restart, settings, simulated
+from . import (bcast, container, farm, loads, measure, pmix_stores, queues, restart, settings,
+               simulated)
 from .launchers import FLOOR, Launcher, ramify
 from .rows import ROWS, Row
 
@@ -105,7 +106,8 @@ def main() -> int:
     rows: dict[str, Callable[[int | None], None]] = {
         **{row.name: partial(compare_launchers, row) for row in ROWS},
         "pmix-stores": pmix_stores.compare, "restart": restart.compare,
-        "bcast": bcast.compare, "scheduler": time_scheduler, **simulated.ROWS}
+        "bcast": bcast.compare, "container": container.compare,
+        "scheduler": time_scheduler, **simulated.ROWS}
     scaled_rows: dict[str, Callable[..., None]] = {
         **{row.name: partial(compare_queues, row) for row in farm.FARM_ROWS + queues.QUEUE_ROWS},
         **loads.ROWS}

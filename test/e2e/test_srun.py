@@ -99,7 +99,8 @@ def test_torch_preset(queue_login, launcher):
 
 @pytest.mark.parametrize("options, status, message", [
     ("--ntask-per-node=2", 255, "--ntask-per-node is no option of srun. Did you mean --ntasks-per"),
-    ("--container-image=x", 1, "--container-image: Ramify starts no containers"),
+    ("--container=x", 1, "--container: Use srun's --container-image"),
+    ("--container-name=x", 1, "--container-name: no container outlasts its step"),
     ("--cpu-bind=rack", 1, "--cpu-bind: 'rack' is none of"),
     ("--gres=gpu:a:1,gpu:b:c", 1, "--gres: 'gpu:b:c' is not a number of GPUs"),
     ("-n1 true : -l -n1", 1, "-l: the components of a step share it"),
