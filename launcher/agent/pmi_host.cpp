@@ -1,5 +1,7 @@
 #include "launcher/agent/pmi_host.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "base/environment.h"
@@ -52,7 +54,8 @@ Status PmiHost::start_pmix(const HostInfo& host, RankBindings& bindings,
       .pinned = host.pinned,
       .policy = static_cast<pmi::ModexPolicy>(launch.options().pmix_data()),
       .spare_descriptors = spare_descriptors,
-      .survives = host.survives};
+      .survives = host.survives,
+      .appears_as_root = launch.options().container().remaps_root() && geteuid() != 0};
   for (const proto::LaunchPlan::Program& program : launch.programs())
     settings.programs.push_back({{program.command().begin(), program.command().end()},
                                  program.directory(),

@@ -43,12 +43,10 @@ def image(store, root):
 def mpi_image(store):
     root = images.make_root(store / "mpi")
     libraries = Path("/usr/lib")
-    plugins = [*libraries.glob("*/openmpi/lib/openmpi3/*.so"), *libraries.glob("*/pmix2/lib/pmix/*.so")]
+    plugins = [*libraries.glob("*/openmpi/lib/openmpi3/*.so"),
+               *libraries.glob("*/pmix2/lib/pmix/*.so")]
     clients = [kvs_client("pmi1"), kvs_client("pmi2"), kvs_client("pmix"), exchange_client("pmi1")]
-    images.add_programs(root, clients, plugins)
-    for mpi in ["ompi4", "mpich4"]:
-        for name in ["hello", "node", "skip_barrier"]:
-            images.add_programs(root, [shutil.copy(mpi_program(name, mpi), store / f"{name}-{mpi}")])
+    images.add_programs(root, [*clients, mpi_program("skip_barrier", "mpich4")], plugins)
     return root
 
 
@@ -183,11 +181,13 @@ def test_a_folder_that_cannot_be_read_whole_serves_hosts_that_see_it(across):
 
 # What the ranks get
 
-@pytest.mark.parametrize("mpi", ["ompi4", "mpich4"])
+# Debian's MPICH 4.0 often hangs in MPI_Finalize across hosts, without a container too.
+@pytest.mark.parametrize("mpi", ["ompi4", "mpich5"])
 def test_mpi_finds_its_neighbours_and_shares_windows(across, mpi_image, mpi):
+    images.add_programs(mpi_image, [mpi_program("hello", mpi), mpi_program("node", mpi)])
     options = f"{across.hosts(2)} -n 4 --container {mpi_image}"
-    assert_hello(run(across, options, [f"hello-{mpi}"]), [2, 2])
-    run(across, options, [f"node-{mpi}", "window"])
+    assert_hello(run(across, options, ["hello"]), [2, 2])
+    run(across, options, ["node", "window"])
 
 
 @pytest.mark.parametrize("protocol", ["pmi1", "pmi2", "pmix"])
@@ -228,7 +228,7 @@ def test_signals_and_restarts_work(alone, root):
 
 def test_ps_and_stacks_see_into_the_container(alone, mpi_image):
     step = alone.start(f"-n 2 --oversubscribe --container {mpi_image}",
-                       ["skip_barrier-mpich4", "1"], env=cache_of(alone))
+                       ["skip_barrier", "1"], env=cache_of(alone))
     step.read_lines(2)
 
     def ask(command):

@@ -155,6 +155,11 @@ bool is_passed_on(const MpirunLine& line, const MpirunOptions& own, std::string_
          is_passed_on_unnamed(all, own, name) || lists_name(all, "set-env", name);
 }
 
+bool is_named(const MpirunLine& line, std::string_view name) {
+  return lists_name(line.all, "set-env", name) || lists_name(line.all, "genvlist", name) ||
+         lists_name(line.all, "envlist", name);
+}
+
 // The programs share every variable that any of them gets. Those that do not get it name it.
 void pass_on_environment(const MpirunLine& line, Words environment, spec::Tasks& tasks) {
   Strings& shared = tasks.environment.emplace();
@@ -165,6 +170,8 @@ void pass_on_environment(const MpirunLine& line, Words environment, spec::Tasks&
     };
     if (std::ranges::none_of(line.segments, gets_it)) continue;
     shared.push_back(entry);
+    if (tasks.options.has_container() && is_named(line, name))
+      tasks.options.mutable_container()->add_kept_variables(name);
     if (find_variable(tasks.variables, name)) continue;
     for (std::size_t i = 0; i < line.segments.size(); ++i) {
       if (!gets_it(line.segments[i])) tasks.programs[i].options.add_withheld_variables(name);

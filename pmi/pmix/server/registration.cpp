@@ -219,11 +219,13 @@ Status register_local_world(const LocalWorld& world, const Settings& settings,
   }
 
   Status status = register_namespace(world, world.local_ranks.size(), info);
+  const uid_t user = settings.appears_as_root ? 0 : geteuid();
+  const gid_t group = settings.appears_as_root ? 0 : getegid();
   for (const Rank rank : world.local_ranks) {
     if (!status) break;
     const pmix_proc_t process = pmix_process(world.name_space, rank);
     status = check_registration(
-        libpmix().register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr));
+        libpmix().register_client(&process, user, group, nullptr, nullptr, nullptr));
   }
   return status;
 }

@@ -32,7 +32,8 @@ struct Settings {
   ModexPolicy policy = ModexPolicy::by_size;
   std::vector<Program> programs;
   std::size_t spare_descriptors = 0;
-  bool survives = false;  // Fences go on without ranks that die.
+  bool survives = false;         // Fences go on without ranks that die.
+  bool appears_as_root = false;  // In their container, the ranks have the ids 0.
 };
 
 struct RegistrationOptions {
