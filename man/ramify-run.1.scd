@@ -137,7 +137,7 @@ checked against this machine. With a file but no cluster, the time limit acts as
 	or SIF file, an OCI or Docker archive, a folder, or a name in a registry. It
 	travels to the hosts that cannot see it. The working directory is mounted, and
 	the image's variables replace all but those of *--env*. Each host needs
-	bubblewrap. See _docs/containers.md_.
+	bubblewrap or Apptainer. See _docs/containers.md_.
 
 *--mount* _source_[*:*_target_[*:ro*]]
 	Show each host's file or folder _source_ in the container, at _target_ or else at
@@ -499,6 +499,9 @@ resumes them. The clock of *--timeout* runs on meanwhile.
 	The absolute path of each host's cache, and its size. The defaults are
 	_~/.cache/ramify_ and *50G*. *ramify cache* lists this host's, and *ramify cache
 	clear* removes all that is not in use.
+
+*RAMIFY_CONTAINER_RUNTIME*
+	*bubblewrap* or *apptainer*. By default, a host uses the first that it has.
 
 *RAMIFY_LIBFABRIC*
 	The path of the libfabric for *--transport ofi* on every host, if the system's

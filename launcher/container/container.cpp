@@ -123,6 +123,17 @@ std::string MountList::choose_directory(const Request::Directory& wanted, std::s
   return chosen;
 }
 
+// Apptainer makes a place for a mount only in the image.
+void make_places_in(const Path& folder, const std::vector<Mount>& mounts) {
+  for (const Mount& mount : mounts) {
+    if (!is_within(mount.target, folder)) continue;
+    std::error_code reported_later;
+    create_directories(is_folder(mount.source) ? mount.target : mount.target.parent_path(),
+                       reported_later);
+    if (!is_folder(mount.source)) open_output(mount.target, OpenMode::append);
+  }
+}
+
 // A job's GPUs are not for an image to choose.
 Strings variables_of(const Container& container, const Request& request) {
   Strings variables = container.namespaces.variables;
@@ -136,7 +147,7 @@ Strings variables_of(const Container& container, const Request& request) {
   return variables;
 }
 
-Result<Container> start_from(Image image, const Request& request, const std::string& search_path) {
+Result<Container> start_from(Image image, const Request& request, const Runtime& runtime) {
   Container container{std::move(image)};
   MountList mounts(request, container.image);
   if (const Status added = mounts.add_all(); !added) return fail(added.error());
@@ -145,16 +156,16 @@ Result<Container> start_from(Image image, const Request& request, const std::str
 
   const auto driver =
       pass_gpu_driver(request.step_directory / "driver",
-                      spec::value_in(request.environment, "LD_LIBRARY_PATH"), search_path);
+                      spec::value_in(request.environment, "LD_LIBRARY_PATH"), runtime.search_path);
   if (!driver) return fail(driver.error());
   mounts.add(driver->mounts);
   if (!driver->libraries.empty())
     container.added_paths.push_back("LD_LIBRARY_PATH=" + driver->libraries);
   if (!driver->programs.empty()) container.added_paths.push_back("PATH=" + driver->programs);
 
-  auto namespaces = make_namespaces(
-      mount_arguments(container.image.root, mounts.take(), request.options.is_writable()),
-      request.options.remaps_root(), search_path);
+  std::vector<Mount> all = mounts.take();
+  make_places_in(request.step_directory, all);
+  auto namespaces = make_namespaces(runtime, container.image.root, std::move(all), request.options);
   if (!namespaces) return fail(namespaces.error());
   container.namespaces = std::move(*namespaces);
   container.variables = variables_of(container, request);
@@ -164,14 +175,14 @@ Result<Container> start_from(Image image, const Request& request, const std::str
 }  // namespace
 
 Result<Container> start(const Request& request) {
-  const std::string search_path =
-      fmt::format("{}:{}", getenv_or("PATH", "/usr/bin:/bin"), search_path_of(request.environment));
-  return open_image(request.image, request.image_digest, request.cache, Extractor(search_path))
-      .and_then([&](Image&& image) { return start_from(std::move(image), request, search_path); })
-      .map_error([&](const Error& error) {
-        return Error{fmt::format("cannot start a container of {}: {}",
-                                 quote(request.options.image()), error.message)};
-      });
+  const auto start_with = [&](const Runtime& runtime) {
+    return open_image(request.image, request.image_digest, request.cache, Extractor(runtime))
+        .and_then([&](Image&& image) { return start_from(std::move(image), request, runtime); });
+  };
+  return find_runtime(request.environment).and_then(start_with).map_error([&](const Error& error) {
+    return Error{fmt::format("cannot start a container of {}: {}", quote(request.options.image()),
+                             error.message)};
+  });
 }
 
 std::string with_added_path(std::string_view added, std::string_view value) {

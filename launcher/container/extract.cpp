@@ -2,12 +2,17 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/text.h"
-#include "launcher/container/namespaces.h"
 #include "launcher/container/tool.h"
 
 namespace ramify::container {
 namespace {
+
+// A shell prints a tool's status, since an agent's event loop reaps every child.
+constexpr const char* print_status = R"("$@" >/dev/null; echo $?)";
 
 // An image is made for root, whom no mode keeps out.
 void open_to_owner(const std::filesystem::path& path) {
@@ -38,13 +43,29 @@ Status Extractor::tar(const Path& file, const Path& folder) const {
              "GNU tar", file, folder, 0);
 }
 
-// The tool must not take itself for root, or it would try to give files away. A shell prints its
-// status, since an agent's event loop reaps every child.
+// Apptainer must be told which kind an archive is.
+Status Extractor::with_apptainer(const Path& file, bool is_archive, const Path& folder) const {
+  std::string errors;
+  for (const std::string_view kind : {is_archive ? "oci-archive:" : "", "docker-archive:"}) {
+    const auto result = run_tool(
+        std::to_array<std::string>({"/bin/sh", "-c", print_status, "sh", runtime_.path, "--silent",
+                                    "build", "--disable-cache", "--sandbox", folder,
+                                    std::string(kind) + file.native()}),
+        {"PATH=" + runtime_.search_path, "APPTAINER_TMPDIR=" + folder.parent_path().native()});
+    if (!result) return fail(result.error());
+    open_to_owner(folder.parent_path());
+    if (trim(result->output) == "0") return {};
+    errors = result->errors;
+    if (!is_archive) break;
+  }
+  return fail("{}", errors);
+}
+
+// The tool must not take itself for root, or it would try to give files away.
 Status Extractor::run(std::vector<std::string> command, std::string_view package, const Path& file,
                       const Path& folder, int harmless_status) const {
-  const auto bwrap = find_tool("bwrap", "bubblewrap", search_path_);
-  const auto tool = find_tool(command.front(), package, search_path_);
-  if (!bwrap || !tool) return fail((bwrap ? tool : bwrap).error());
+  const auto tool = find_tool(command.front(), package, runtime_.search_path);
+  if (!tool) return fail(tool.error());
   if (mkdir(folder.c_str(), ACCESSPERMS) != 0)
     return fail("cannot create {}: {}", quote(folder.native()), errno_text());
   std::error_code error;
@@ -54,18 +75,18 @@ Status Extractor::run(std::vector<std::string> command, std::string_view package
   std::ranges::replace(command, folder.native(), real_folder.native());
   std::ranges::replace(command, file.native(), real_file.native());
   command.front() = *tool;
-  command.insert(command.begin(), {"/bin/sh", "-c", R"("$@" >/dev/null; echo $?)", "sh"});
+  command.insert(command.begin(), {"/bin/sh", "-c", print_status, "sh"});
   command.insert(command.begin(),
                  {"--ro-bind", "/", "/", "--tmpfs", "/proc", "--dev", "/dev", "--ro-bind",
                   real_file, real_file, "--bind", real_folder, real_folder, "--chdir", "/"});
-  command.insert(command.begin(), {*bwrap, "--die-with-parent", "--unshare-pid", "--unshare-user",
-                                   "--uid", "1", "--gid", "1"});
+  command.insert(command.begin(), {runtime_.path, "--die-with-parent", "--unshare-pid",
+                                   "--unshare-user", "--uid", "1", "--gid", "1"});
 
-  const auto result = run_tool(command, {"PATH=" + search_path_, "LC_ALL=C"});
+  const auto result = run_tool(command, {"PATH=" + runtime_.search_path, "LC_ALL=C"});
   if (!result) return fail(result.error());
   open_to_owner(real_folder);
   const auto status = parse_number<int>(trim(result->output));
-  if (!status) return fail("{}", explain_bwrap_failure(result->errors));
+  if (!status) return fail("{}", explain_runtime_failure(result->errors));
   if (status != 0 && status != harmless_status) return fail("{}", result->errors);
   return {};
 }

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "base/error.h"
+#include "launcher/container/runtime.h"
 
 namespace ramify::container {
 
@@ -14,17 +14,21 @@ class Extractor {
  public:
   using Path = std::filesystem::path;
 
-  explicit Extractor(std::string search_path) : search_path_(std::move(search_path)) {}
+  explicit Extractor(Runtime runtime) : runtime_(std::move(runtime)) {}
 
-  // Both create `folder`, and leave all in it readable.
+  // Without bubblewrap, Apptainer converts the whole image instead.
+  bool uses_apptainer() const { return runtime_.is_apptainer; }
+
+  // These create `folder`, and leave all in it readable.
   Status squashfs(const Path& file, std::uint64_t offset, const Path& folder) const;
   Status tar(const Path& file, const Path& folder) const;
+  Status with_apptainer(const Path& file, bool is_archive, const Path& folder) const;
 
  private:
   Status run(std::vector<std::string> command, std::string_view package, const Path& file,
              const Path& folder, int harmless_status) const;
 
-  std::string search_path_;
+  Runtime runtime_;
 };
 
 }  // namespace ramify::container

@@ -21,9 +21,6 @@ std::string read_in_image(const Path& root, const Path& path) {
 // An image of enroot's has its variables in /etc/environment, and its /etc/rc enters its directory.
 ImageSettings settings_in_files(const Path& root) {
   ImageSettings settings;
-  // A SIF image has scripts for this, which run in the container.
-  if (std::error_code absent; exists(in_image(root, "/.singularity.d/env"), absent))
-    return settings;
   for (const std::string text = read_in_image(root, "/etc/environment");
        const std::string_view line : words(text, "\n")) {
     const std::size_t sign = line.find('=');
@@ -49,6 +46,15 @@ void add_mount_points(const Path& root) {
     mknod(in_image(root, file).c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
 }
 
+Status extract(const Extractor& extractor, const Path& path, ImageFormat format,
+               const Path& folder) {
+  const bool is_archive = format.kind == ImageFormat::Kind::archive;
+  if (extractor.uses_apptainer())
+    return extractor.with_apptainer(path, is_archive, folder / "root");
+  return is_archive ? unpack_archive(extractor, path, folder)
+                    : extractor.squashfs(path, format.offset, folder / "root");
+}
+
 Result<cache::Entry> unpack(const Path& path, ImageFormat format, const std::string& key,
                             const cache::Cache& cache, const Extractor& extractor) {
   constexpr std::uint64_t usual_compression = 3;
@@ -59,9 +65,7 @@ Result<cache::Entry> unpack(const Path& path, ImageFormat format, const std::str
   if (!draft) return draft;
   const Path folder = draft->data();
   create_directory(folder, error);
-  const Status unpacked = format.kind == ImageFormat::Kind::archive
-                              ? unpack_archive(extractor, path, folder)
-                              : extractor.squashfs(path, format.offset, folder / "root");
+  const Status unpacked = extract(extractor, path, format, folder);
   if (!unpacked) {
     cache::remove_tree(draft->folder());
     return fail("cannot unpack it into {}: {}", quote(cache.directory().native()),
@@ -77,12 +81,17 @@ Result<Image> open_image(const Path& path, const std::string& digest,
                          const cache::Settings& cache_settings, const Extractor& extractor) {
   const auto format = format_of(path);
   if (!format) return fail(format.error());
-  if (format->kind == ImageFormat::Kind::folder) return Image{path, settings_in_files(path)};
+  // What was made by or for Apptainer has scripts for its settings, which run in the container.
+  if (format->kind == ImageFormat::Kind::folder) {
+    std::error_code absent;
+    const bool has_scripts = exists(in_image(path, "/.singularity.d/env"), absent);
+    return Image{path, has_scripts ? ImageSettings() : settings_in_files(path)};
+  }
 
   const auto cache = cache::Cache::open(cache_settings);
   if (!cache) return fail(cache.error());
   if (const Status usable = cache->check_can_execute(); !usable) return fail(usable.error());
-  const std::string key = digest + "-unpacked";
+  const std::string key = digest + (extractor.uses_apptainer() ? "-sandbox" : "-unpacked");
   std::optional<cache::Entry> entry = cache->find(key);
   if (!entry) {
     auto unpacked = unpack(path, *format, key, *cache, extractor);
@@ -90,9 +99,12 @@ Result<Image> open_image(const Path& path, const std::string& digest,
     entry = std::move(*unpacked);
   }
   const Path root = entry->data() / "root";
-  ImageSettings settings = format->kind == ImageFormat::Kind::archive
-                               ? settings_of_unpacked_archive(entry->data())
-                               : settings_in_files(root);
+  ImageSettings settings;
+  if (format->kind == ImageFormat::Kind::archive) {
+    settings = settings_of_unpacked_archive(entry->data());
+  } else if (format->offset == 0) {
+    settings = settings_in_files(root);
+  }
   return Image{root, std::move(settings), std::move(entry)};
 }
 

@@ -91,9 +91,10 @@ std::map<Path, Mount> by_target(const Path& root, std::vector<Mount> mounts) {
   return resolved;
 }
 
-bool already_shows(const Mount& outer, const Mount& inner) {
-  return outer.source == outer.target && inner.source == inner.target &&
-         outer.is_read_only == inner.is_read_only;
+bool is_shown_already(const std::map<Path, Mount>& mounts, const Mount& mount) {
+  const Mount* outer = enclosing_mount(mounts, mount.target);
+  return outer && outer->source == outer->target && mount.source == mount.target &&
+         outer->is_read_only == mount.is_read_only;
 }
 
 }  // namespace
@@ -128,7 +129,7 @@ Path in_image(const Path& root, const Path& path) {
   return beneath(root, follow_links(root, path));
 }
 
-Strings mount_arguments(const Path& root, std::vector<Mount> mounts, bool is_writable) {
+Strings bwrap_mounts(const Path& root, std::vector<Mount> mounts, bool is_writable) {
   const std::map<Path, Mount> sorted = by_target(root, std::move(mounts));
   Strings arguments;
   if (is_writable) {
@@ -141,12 +142,27 @@ Strings mount_arguments(const Path& root, std::vector<Mount> mounts, bool is_wri
     layout.add_arguments("/", arguments);
   }
   for (const auto& [target, mount] : sorted) {
-    if (const Mount* outer = enclosing_mount(sorted, target); outer && already_shows(*outer, mount))
-      continue;
+    if (is_shown_already(sorted, mount)) continue;
     arguments.insert(arguments.end(),
                      {mount.is_read_only ? "--ro-bind" : "--dev-bind", mount.source, target});
   }
   if (!is_writable) arguments.insert(arguments.end(), {"--remount-ro", "/"});
+  return arguments;
+}
+
+Result<Strings> apptainer_mounts(const Path& root, std::vector<Mount> mounts) {
+  const std::map<Path, Mount> sorted = by_target(root, std::move(mounts));
+  Strings arguments;
+  for (const auto& [target, mount] : sorted) {
+    if (target == "/proc" || target == "/sys" || is_shown_already(sorted, mount)) continue;
+    if ((mount.source / target.relative_path()).native().find_first_of(":,\\") != npos)
+      return fail(
+          "Apptainer cannot mount {}, because of a colon, a comma or a backslash. Rename it",
+          quote(mount.source.native()));
+    arguments.insert(arguments.end(),
+                     {"--bind", fmt::format("{}:{}{}", mount.source.native(), target.native(),
+                                            mount.is_read_only ? ":ro" : "")});
+  }
   return arguments;
 }
 

@@ -30,6 +30,8 @@ Path in_image(const Path& root, const Path& path);
 
 // The arguments with which bwrap puts those files together. Of two mounts with one target the
 // later counts. The image is never changed, even to give a mount its place.
-Strings mount_arguments(const Path& root, std::vector<Mount> mounts, bool is_writable);
+Strings bwrap_mounts(const Path& root, std::vector<Mount> mounts, bool is_writable);
+// The same for Apptainer, which makes those places itself.
+Result<Strings> apptainer_mounts(const Path& root, std::vector<Mount> mounts);
 
 }  // namespace ramify::container

@@ -9,6 +9,19 @@
 #include "base/os/spawn.h"
 
 namespace ramify::container {
+namespace {
+
+// Apptainer colours its messages even if they go to a file.
+std::string without_colours(std::string_view text) {
+  std::string plain(text);
+  for (std::size_t start = 0; (start = plain.find("\x1b[", start)) != npos;) {
+    const std::size_t end = plain.find('m', start);
+    plain.erase(start, end == npos ? npos : end - start + 1);
+  }
+  return plain;
+}
+
+}  // namespace
 
 Result<std::string> find_tool(std::string_view name, std::string_view package,
                               std::string_view search_path) {
@@ -16,7 +29,8 @@ Result<std::string> find_tool(std::string_view name, std::string_view package,
   return fail("{} is not on PATH. Install {} there", name, package);
 }
 
-Result<ToolResult> run_tool(Words command, const std::vector<std::string>& environment) {
+Result<ToolResult> run_tool(Words command, const std::vector<std::string>& environment,
+                            std::span<const int> namespaces) {
   const Fd null = open_null();
   const Fd output = make_memory_file();
   const Fd errors = make_memory_file();
@@ -25,7 +39,8 @@ Result<ToolResult> run_tool(Words command, const std::vector<std::string>& envir
                               .standard_streams = {null.get(), output.get(), errors.get()},
                               .attributes = {},
                               .isolation = os::SpawnRequest::Isolation::none,
-                              .parent_death_signal = SIGKILL});
+                              .parent_death_signal = SIGKILL,
+                              .namespaces = namespaces});
   if (!pid) return fail("cannot run {}: {}", quote(command.front()), errno_text(pid.error().error));
   int status = 0;
   const bool is_known = waitpid(*pid, &status, 0) == *pid;
@@ -36,7 +51,9 @@ Result<ToolResult> run_tool(Words command, const std::vector<std::string>& envir
 std::string last_lines(std::string_view errors) {
   constexpr std::size_t max_lines = 3;
   constexpr std::size_t max_length = 600;
-  const auto lines = words(errors, "\r\n");
+  const std::string plain = without_colours(errors);
+  auto lines = words(plain, "\r\n");
+  std::erase_if(lines, [](std::string_view line) { return line.starts_with("WARNING:"); });
   std::string text = join(std::span(lines).last(std::min(lines.size(), max_lines)), "; ");
   text.resize(std::min(text.size(), max_length));
   if (text.ends_with('.')) text.pop_back();

@@ -19,7 +19,8 @@ struct ToolResult {
 };
 
 // The first word of `command` is a path.
-Result<ToolResult> run_tool(Words command, const std::vector<std::string>& environment);
+Result<ToolResult> run_tool(Words command, const std::vector<std::string>& environment,
+                            std::span<const int> namespaces = {});
 
 // The end of a tool's messages, fit to be part of one of ours.
 std::string last_lines(std::string_view errors);

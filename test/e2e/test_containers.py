@@ -12,7 +12,7 @@ from harness import WAIT, Ramify, assert_hello, sh
 from lab import images
 from lab.machines import Machine, open_lab
 from lab.processes import wait_until
-from lab.programs import RAMIFY, exchange_client, kvs_client, mpi_program, public_ramify
+from lab.programs import RAMIFY, exchange_client, kvs_client, mpi_program, peer, public_ramify
 from lab.users import User
 from shell_harness import Shell
 
@@ -130,7 +130,8 @@ def test_unpacking_writes_nothing_outside_its_folder(alone, root):
     images.oci_archive(alone.cwd / "a.tar", [link, images.layer(
         [("link/new", b""), ("link/.wh.kept", b""), (".wh...", b"")])])
     assert run(alone, "-n 1 --container a.tar", ["ls", "/link"]).lines == ["new"]
-    images.oci_archive(alone.cwd / "b.tar", [link, images.layer([("../" * 9 + f"{outside}/x", b"")])])
+    climbing = images.layer([("../" * 9 + f"{outside}/x", b"")])
+    images.oci_archive(alone.cwd / "b.tar", [link, climbing])
     assert "cannot unpack it" in run(alone, "-n 1 --container b.tar", ["true"], 125).message
     assert [file.name for file in outside.iterdir()] == ["kept"]
 
@@ -218,10 +219,10 @@ def test_binding_and_limits_reach_the_ranks(shell, root):
 
 
 def test_signals_and_restarts_work(alone, root):
-    script = "trap 'exit 3' USR1; echo $RAMIFY_RESTART; cat /etc/marker; while :; do sleep 0.1; done"
+    script = "trap 'exit 3' USR1; cat /etc/marker; echo $RAMIFY_RESTART; sleep 1000 & wait"
     step = alone.start(f"-n 1 --restarts 1 --container {root}", sh(script), env=cache_of(alone))
     for attempt in "01":
-        assert step.read_lines(2) == [attempt, "inside"]
+        assert step.read_lines(2) == ["inside", attempt]
         step.launcher.signal(signal.SIGUSR1)
     step.finish(3)
 
@@ -265,16 +266,16 @@ def test_an_images_variables_beat_the_callers_unless_those_are_named(shell, imag
 
 
 def test_nvidias_driver_is_passed_in(shell, root):
-    shell("mkdir driver; echo driver >driver/libcuda.so.9.9; ln -s libcuda.so.9.9 driver/libcuda.so.1")
-    script = 'IFS=:; for each in $LD_LIBRARY_PATH; do ls $each/libcuda.so.1; done 2>/dev/null; :'
+    shell("mkdir driver; cd driver; echo driver >libcuda.so.9.9; ln -s libcuda.so.9.9 libcuda.so.1")
+    script = 'IFS=:; for d in $LD_LIBRARY_PATH; do ! test -s $d/libcuda.so.1 || echo $d; done'
     found = shell(f"LD_LIBRARY_PATH=$PWD/driver srun --container-image {root} sh -c '{script}'")
-    assert found[-1].endswith("/driver/lib/libcuda.so.1") and "/ramify." in found[-1]
+    assert found[-1].endswith("/driver/lib") and "/ramify." in found[-1]
 
 
 def test_pmix_works_for_a_user_who_appears_to_be_root(shell, mpi_image):
     srun = f"srun --container-image {mpi_image} --container-remap-root"
     assert shell(f"{srun} id -u") == ["0"]
-    assert "ok ranks=2" in shell(f"{srun} -n 2 {kvs_client('pmix').name} 4 100")[0]
+    assert "ok ranks=2" in "".join(shell(f"{srun} -n 2 {kvs_client('pmix').name} 4 100"))
 
 
 def test_a_writable_image_is_changed_only_for_the_step(shell, image):
@@ -296,6 +297,50 @@ def test_pyxiss_options_in_a_cluster(queue_login, image):
     assert (login.cwd / "out").read_text() == "inside\nmounted\nimage\n"
 
 
+# Apptainer
+
+@pytest.fixture
+def apptainer(across):
+    """The variables with which Apptainer is the runtime."""
+    return {"RAMIFY_CONTAINER_RUNTIME": "apptainer",
+            "PATH": f"{across.machine.environment['PATH']}:{peer('apptainer')}/bin"}
+
+
+def test_apptainer_runs_each_kind_of_image(alone, apptainer, root, image):
+    archive = images.oci_archive(alone.cwd / "image.tar", [images.layer(root=root)],
+                                 {"Env": ["A=image"]})
+    script = "cat /etc/marker; echo $A $HOME; readlink /proc/self/ns/mnt; test -d /new/place"
+    for each in [root, image, archive]:
+        output = run(alone, f"-n 2 --oversubscribe --container {each} --mount .:/new/place:ro",
+                     sh(script), HOME="/own", **apptainer)
+        assert output.lines[:4] == ["image /own", "image /own", "inside", "inside"]
+        assert output.lines[4] == output.lines[5]
+
+
+def test_apptainer_runs_mpi(across, apptainer, mpi_image):
+    images.add_programs(mpi_image, [mpi_program("node", "ompi4")])
+    options = f"{across.hosts(2)} -n 4 --container {mpi_image}"
+    run(across, options, ["node", "window"], **apptainer)
+    shutil.copytree(RAMIFY.parents[1] / "lib/ramify", across.cwd / "lib/ramify")
+    (across.cwd / "bin").mkdir()
+    with_libpmi = replace(across, executable=shutil.copy(RAMIFY, across.cwd / "bin"))
+    script = f"{exchange_client('pmi1').name} 2 10; ls ${{LD_LIBRARY_PATH##*:}}/libpmi.so.0 >&2"
+    assert run(with_libpmi, options, sh(script), **apptainer).lines == ["verified 4 ranks"]
+
+
+def test_a_sif_file_of_apptainers_runs_under_bubblewrap(across, apptainer, root):
+    subprocess.run(["apptainer", "--silent", "build", across.cwd / "image.sif", root],
+                   env={**apptainer, "HOME": str(across.cwd)}, check=True)
+    assert run(across, "-n 1 --container image.sif", ["cat", "/etc/marker"]).lines == ["inside"]
+
+
+def test_the_doctor_tries_apptainer(shell, apptainer):
+    line = (f"PATH=$PATH:{apptainer['PATH']} RAMIFY_CONTAINER_RUNTIME={{}} "
+            "ramify doctor --program true")
+    assert shell(line.format("apptainer"))[0].startswith("Containers can run on")
+    assert shell(line.format("other"))[0].endswith("Set it to bubblewrap or apptainer.")
+
+
 # Errors
 
 @pytest.mark.parametrize("options, message", [
@@ -315,7 +360,8 @@ def test_a_container_that_cannot_start_is_an_error(alone, root, image, options, 
 
 
 def test_a_program_of_the_host_is_not_found(alone, root):
-    assert "in the container's image" in run(alone, f"-n 1 --container {root}", ["perl"], 127).message
+    output = run(alone, f"-n 1 --container {root}", ["perl"], 127)
+    assert "in the container's image" in output.message
 
 
 def test_the_doctor_says_where_containers_can_run(tmp_path, root):
@@ -325,5 +371,5 @@ def test_the_doctor_says_where_containers_can_run(tmp_path, root):
         report = login.text(f"{RAMIFY} doctor -H n1:1,n2:1 --program true")
         refusal = login.run(f"ramify run -H n1,n2 --container {root} sh -c '{WAIT}'", 125).message
     assert "Containers can run on n1." in report
-    assert "Containers cannot run on n2: bwrap is not on PATH. Install bubblewrap there." in report
+    assert "Containers cannot run on n2: neither bwrap nor apptainer is on PATH." in report
     assert refusal.startswith("cannot run ranks on n2: cannot start a container of ")

@@ -155,7 +155,8 @@ Status probe_host(Words program) {
   print_libpmix();
   print_limits();
   print_directories();
-  const Status containers = container::check_containers_work(getenv_or("PATH"));
+  const Status containers = container::check_containers_work(
+      current_environment(), path(getenv_or("RAMIFY_HOSTFILE")).replace_filename("empty-image"));
   print_fact(fact::no_containers, containers ? "" : containers.error().message);
   if (!program.empty()) {
     const auto file = find_in_path(program.front(), getenv_or("PATH"));
