@@ -7,10 +7,7 @@
 
 #include "launcher/agent/host_plan.h"
 #include "launcher/cache/receiver.h"
-
-namespace ramify::container {
-struct Container;
-}
+#include "launcher/container/container.h"
 
 namespace ramify::agent {
 

@@ -14,7 +14,7 @@ std::optional<Path> find_driver_folder(std::string_view library_path) {
       "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib",
       "/usr/lib/wsl/lib",          "/usr/local/nvidia/lib64"};
   std::ranges::copy(words(library_path, ":"), std::back_inserter(folders));
-  for (const Path folder : folders) {
+  for (Path folder : folders) {
     if (std::error_code absent; exists(folder / "libcuda.so.1", absent)) return folder;
   }
   return std::nullopt;

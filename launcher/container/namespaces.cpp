@@ -46,7 +46,7 @@ Result<Strings> runtime_command(const Runtime& runtime, const Path& root, std::v
   if (remaps || options.is_writable())
     return fail("a writable image, or appearing to be root, needs bubblewrap. Install it there");
   const auto binds = apptainer_mounts(root, std::move(mounts));
-  if (!binds) return binds;
+  if (!binds) return fail(binds.error());
   // An overlay may be served by a process, which would end with the first one.
   add({"--silent", "exec", "--underlay", "--cleanenv", "--no-home", "--no-mount", "cwd,tmp",
        "--pwd", "/"});

@@ -37,8 +37,9 @@ def compare(runs: int | None) -> None:
         folder = Path(name)
         root = images.make_root(folder / "root", {f"usr/share/{n % 200}/{n}": "x"
                                                   for n in range(FILES)})
-        sides = {"no container": [], "folder": ["--container", str(root)],
-                 "squashfs": ["--container", str(images.squash(root, folder / "image.sqsh"))]}
+        sides: dict[str, list[str]] = {
+            "no container": [], "folder": ["--container", str(root)],
+            "squashfs": ["--container", str(images.squash(root, folder / "image.sqsh"))]}
         time.sleep(SETTLING_SECONDS)
         rounds = [[launch(options, folder) for options in sides.values()] for _ in range(runs + 1)]
     medians = [median(column) for column in zip(*rounds[1:])]

@@ -36,7 +36,8 @@ def root(store):
 
 @pytest.fixture(scope="module")
 def image(store, root):
-    return images.squash(root, store / "image.sqsh", "-p", "/bin/null c 666 0 0 1 3")
+    devices = ["-p", "/dev d 755 0 0", "-p", "/dev/null c 666 0 0 1 3"]
+    return images.squash(root, store / "image.sqsh", *devices)
 
 
 @pytest.fixture(scope="module")

@@ -59,15 +59,19 @@ def sif(squashfs: Path, image: Path) -> Path:
     return image
 
 
-def layer(entries: Iterable[tuple[str, bytes | Path]] = (), root: Path | None = None) -> bytes:
-    """A tar file of a folder, and then of entries: files' contents, or the targets of links."""
+def layer(entries: Iterable[tuple[str, bytes | Path | None]] = (),
+          root: Path | None = None) -> bytes:
+    """A tar file of `root`, and then of files' contents, links' targets, and None for folders."""
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w") as archive:
         if root:
             archive.add(root, ".")
         for name, contents in entries:
             member = tarfile.TarInfo(name)
-            if isinstance(contents, Path):
+            if contents is None:
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+                archive.addfile(member)
+            elif isinstance(contents, Path):
                 member.type, member.linkname = tarfile.SYMTYPE, str(contents)
                 archive.addfile(member)
             else:
@@ -92,5 +96,5 @@ def oci_archive(image: Path, layers: list[bytes], settings: Mapping[str, object]
                 "layers": [blob("layer.v1.tar+gzip", gzip.compress(each, 1)) for each in layers]}
     index = [blob("manifest.v1+json", json.dumps(manifest).encode())]
     files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": index}).encode()
-    image.write_bytes(layer(files.items()))
+    image.write_bytes(layer([("blobs", None), ("blobs/sha256", None), *files.items()]))
     return image
