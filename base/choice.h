@@ -17,4 +17,12 @@ Result<Choice> parse_choice(std::string_view word, const std::map<std::string, C
   return fail("{} is not one of: {}", quote(word), names);
 }
 
+// For an option whose value may be left out, and then means yes.
+inline Result<bool> parse_yes_or_no(std::string_view text) {
+  const std::string word = lowercase(text);
+  if (word.empty() || word == "yes" || word == "y") return true;
+  if (word == "no" || word == "n") return false;
+  return fail("{} is neither yes nor no", quote(text));
+}
+
 }  // namespace ramify

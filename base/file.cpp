@@ -64,35 +64,17 @@ Fd open_output(const std::filesystem::path& path, OpenMode mode) {
 }
 
 Status replace_file(const std::filesystem::path& path, std::string_view contents, mode_t mode) {
-  return AtomicFile::begin(path, mode).and_then([&](AtomicFile file) {
-    return file.append(contents).and_then([&] { return file.commit(); });
-  });
-}
-
-Result<AtomicFile> AtomicFile::begin(const std::filesystem::path& path, mode_t mode) {
   std::string temp_path = path.parent_path() / ".ramify-XXXXXX";
   Fd file(mkostemp(temp_path.data(), O_CLOEXEC));
   if (!file) return fail("{}", errno_text());
   fchmod(file.get(), mode);
-  return AtomicFile(path, std::move(temp_path), std::move(file));
-}
-
-AtomicFile::~AtomicFile() {
-  if (file_) unlink(temp_path_.c_str());
-}
-
-Status AtomicFile::append(std::string_view bytes) const {
-  if (const int error = write_all(file_.get(), bytes)) return fail("{}", errno_text(error));
-  return {};
-}
-
-Status AtomicFile::commit() {
+  int error = write_all(file.get(), contents);
   // NFS reports a full disk only when a descriptor is closed.
-  if (close(dup(file_.get())) != 0 || rename(temp_path_.c_str(), path_.c_str()) != 0) {
-    return fail("{}", errno_text());
-  }
-  file_ = Fd();
-  return {};
+  if (error == 0 && (close(file.release()) != 0 || rename(temp_path.c_str(), path.c_str()) != 0))
+    error = errno;
+  if (error == 0) return {};
+  unlink(temp_path.c_str());
+  return fail("{}", errno_text(error));
 }
 
 std::optional<std::filesystem::path> find_in_path(

@@ -35,24 +35,6 @@ bool is_same_file(int first, int second);
 bool is_at_path(int fd, const std::filesystem::path& path);
 
 // Writes a temporary file and renames it, so that readers never see a partial file.
-class AtomicFile {
- public:
-  static Result<AtomicFile> begin(const std::filesystem::path& path, mode_t mode);
-  AtomicFile(AtomicFile&&) = default;
-  ~AtomicFile();
-
-  Status append(std::string_view bytes) const;
-  Status commit();
-
- private:
-  AtomicFile(std::filesystem::path path, std::string temp_path, Fd file)
-      : path_(std::move(path)), temp_path_(std::move(temp_path)), file_(std::move(file)) {}
-
-  std::filesystem::path path_;
-  std::string temp_path_;
-  Fd file_;  // Unset after commit().
-};
-
 Status replace_file(const std::filesystem::path& path, std::string_view contents, mode_t mode);
 
 // The first executable file `name` in the colon-separated `search_path`, as execvp finds it: an

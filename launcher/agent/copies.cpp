@@ -25,7 +25,9 @@ Copies::Copies(EventLoop& loop, const HostPlan& plan, const Reporter& reporter,
       on_placed_(std::move(on_placed)),
       receiver_(std::make_shared<cache::Receiver>(
           std::vector(plan.options().copies().begin(), plan.options().copies().end()),
-          cache_settings(plan), plan.host_name())),
+          cache_settings(plan),
+          cache::WorkFolder::Owner{plan.launch.job_id(), number(plan.world.first_host),
+                                   plan.host_name()})),
       worker_(loop) {
   run([this, receiver = receiver_] {
     return [this, missing = receiver->find_missing()] { on_checked(missing); };

@@ -80,8 +80,13 @@ Status RankSpawner::prepare_command(std::uint32_t program) {
 std::vector<std::string> RankSpawner::command_of(Rank rank) const {
   const proto::LaunchPlan::Program& program = plan_.program_of(rank);
   std::vector<std::string> command = commands_.at(plan_.world.program_of(rank));
-  if (const std::string& name = program.options().copied_executable(); !name.empty())
-    *(command.end() - program.command_size()) = std::filesystem::path(host_.copies.folder) / name;
+  std::string& executable = *(command.end() - program.command_size());
+  const std::filesystem::path copies = host_.copies.folder;
+  if (const std::string& name = program.options().copied_executable(); !name.empty()) {
+    executable = copies / name;
+  } else if (plan_.world.parent) {  // Programs often spawn their own argv[0].
+    executable = cache::WorkFolder::relocate(executable, copies);
+  }
   // A wrapper stays on the host, where its libraries and the rank's files are.
   if (container_ && program.options().has_wrapper()) {
     std::vector<std::string> paths;

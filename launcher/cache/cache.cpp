@@ -19,7 +19,15 @@ namespace {
 // A folder whose name begins so is no entry: it is being made, is damaged, or is being removed.
 constexpr char hidden = '.';
 
-std::string hidden_name() { return hidden + random_hex(8); }
+constexpr std::size_t hidden_digits = 16;
+
+std::string hidden_name() { return hidden + random_hex(hidden_digits / 2); }
+
+// The user may have chosen a directory that has other files.
+bool is_hidden_name(std::string_view name) {
+  return name.size() == hidden_digits + 1 && name.starts_with(hidden) &&
+         name.find_first_not_of("0123456789abcdef", 1) == npos;
+}
 
 // NFS gives an exclusive lock only on a file that is open for writing.
 Fd open_index(const Path& folder, int flags = 0) {
@@ -71,7 +79,7 @@ Result<Settings> Settings::parse(std::string_view directory, std::string_view li
 Result<Cache> Cache::open(const Settings& settings) {
   std::vector<std::string> refusals;
   for (const Path& directory : candidates(settings)) {
-    const Cache cache(directory, settings.limit);
+    Cache cache(directory, settings.limit);
     const Status made = make_private_directory(directory).and_then(
         [&] { return make_private_directory(cache.entries()); });
     if (made) return cache;
@@ -174,7 +182,7 @@ void Cache::shrink_to(std::uint64_t size) const {
   std::error_code error;
   for (std::filesystem::directory_iterator entry(entries(), error), end; entry != end;
        entry.increment(error)) {
-    if (const std::string name = entry->path().filename(); name.starts_with(hidden))
+    if (const std::string name = entry->path().filename(); is_hidden_name(name))
       remove_unless_used(name);
   }
   const std::vector<Usage> all = list();

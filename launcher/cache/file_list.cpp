@@ -24,7 +24,8 @@ Result<std::vector<std::string>> sorted_names_in(const Path& folder) {
   return names;
 }
 
-Status add_file(const Path& root, const std::string& name, proto::FileList& list) {
+Status add_file(const Path& root, const std::string& name, const Inodes& omitted,
+                proto::FileList& list) {
   const Path path = name.empty() ? root : root / name;
   struct stat info{};
   if ((name.empty() ? stat : lstat)(path.c_str(), &info) != 0)
@@ -32,6 +33,7 @@ Status add_file(const Path& root, const std::string& name, proto::FileList& list
   if (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode) && !S_ISLNK(info.st_mode))
     return name.empty() ? fail("{} is neither a file nor a folder", quote(path.native()))
                         : Status();
+  if (!name.empty() && omitted.contains({info.st_dev, info.st_ino})) return {};
   if (std::cmp_equal(list.files_size(), max_files))
     return fail("{} holds over {} files", quote(root.native()), max_files);
   File& file = *list.add_files() = describe(info);
@@ -43,16 +45,16 @@ Status add_file(const Path& root, const std::string& name, proto::FileList& list
 
 }  // namespace
 
-Result<proto::FileList> list_files(const Path& root) {
+Result<proto::FileList> list_files(const Path& root, const Inodes& omitted) {
   proto::FileList list;
-  if (const Status added = add_file(root, "", list); !added) return fail(added.error());
+  if (const Status added = add_file(root, "", omitted, list); !added) return fail(added.error());
   for (int i = 0; i < list.files_size(); ++i) {
     const File& folder = list.files(i);
     if (!S_ISDIR(folder.mode())) continue;
     const auto names = sorted_names_in(path_of(root, folder));
     if (!names) return fail(names.error());
     for (const std::string& name : *names) {
-      if (const Status added = add_file(root, Path(folder.path()) / name, list); !added)
+      if (const Status added = add_file(root, Path(folder.path()) / name, omitted, list); !added)
         return fail(added.error());
     }
   }

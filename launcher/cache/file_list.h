@@ -3,7 +3,8 @@
 #include <sys/stat.h>
 
 #include <filesystem>
-#include <optional>
+#include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "launcher/cache/messages.pb.h"
@@ -16,9 +17,11 @@ using File = proto::FileList::File;
 
 inline constexpr std::size_t max_files = 5'000'000;
 
-// Follows `root` if it is a symbolic link, but none within it. It leaves out what is neither a
-// file, a folder nor a link. An error names the file.
-Result<proto::FileList> list_files(const Path& root);
+using Inodes = std::set<std::pair<dev_t, ino_t>>;
+
+// Follows `root` if it is a symbolic link, but none within it. Within it, it leaves out `omitted`
+// and what is neither a file, a folder nor a link. An error names the file.
+Result<proto::FileList> list_files(const Path& root, const Inodes& omitted = {});
 std::uint64_t total_size(const proto::FileList& list);
 
 Path path_of(const Path& root, const File& file);

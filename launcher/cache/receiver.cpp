@@ -117,7 +117,7 @@ Status Receiver::place(const Copy& copy, const Entry& entry, const Path& step_di
     return cache_->check_can_execute();
   } else {
     if (!folder_) {
-      auto made = WorkFolder::make(*cache_);
+      auto made = WorkFolder::make(*cache_, owner_);
       if (!made) return fail(made.error());
       folder_ = std::move(*made);
     }
@@ -142,7 +142,8 @@ std::optional<Path> Receiver::remove() {
 
 Path Receiver::target_of(const Copy& copy) const {
   std::string target = copy.name();
-  for (std::size_t at = 0; (at = target.find("%N", at)) != npos; ++at) target.replace(at, 2, host_);
+  for (std::size_t at = 0; (at = target.find("%N", at)) != npos; ++at)
+    target.replace(at, 2, owner_.host);
   std::error_code absent;
   const bool is_folder = target.ends_with('/') || is_directory(Path(target), absent);
   return is_folder ? target / Path(copy.source()).filename() : Path(target);

@@ -27,8 +27,8 @@ class Receiver {
   // The message says that a target exists, and the copy is not to replace it.
   static constexpr ErrorCode target_exists = ErrorCode::refused;
 
-  Receiver(std::vector<proto::Copy> copies, Settings settings, std::string host)
-      : copies_(std::move(copies)), settings_(std::move(settings)), host_(std::move(host)) {}
+  Receiver(std::vector<proto::Copy> copies, Settings settings, WorkFolder::Owner owner)
+      : copies_(std::move(copies)), settings_(std::move(settings)), owner_(std::move(owner)) {}
 
   // Returns the indexes of the copies that must be sent.
   Result<std::vector<std::uint32_t>> find_missing();
@@ -57,7 +57,7 @@ class Receiver {
 
   std::vector<proto::Copy> copies_;
   Settings settings_;
-  std::string host_;
+  WorkFolder::Owner owner_;
   std::optional<Cache> cache_;
   std::set<std::uint32_t> missing_;
   std::optional<Transfer> transfer_;

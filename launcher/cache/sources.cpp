@@ -1,5 +1,7 @@
 #include "launcher/cache/sources.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -132,17 +134,39 @@ void Preparer::add_libraries(const Path& program, const std::vector<std::string>
   }
 }
 
+// A copy may lie within another, if that has either the same file there or none.
 Status Preparer::check_names() const {
-  std::map<std::string, std::string> sources;
+  std::multimap<Path, Path> sources;
   for (const Copy& copy : copies_) {
-    if (copy.use() != Copy::FOR_RANKS) continue;
-    if (const auto& other = sources.emplace(copy.name(), copy.source()).first->second;
-        other != copy.source()) {
-      return fail("{} and {} would both be copied as {}. Rename one", quote(other),
-                  quote(copy.source()), quote(copy.name()));
+    if (copy.use() == Copy::FOR_RANKS) sources.emplace(copy.name(), copy.source());
+  }
+  for (const auto& [name, source] : sources) {
+    for (const auto& [outer_name, outer_source] : sources) {
+      const Path within = name.lexically_relative(outer_name);
+      if (leads_outside(within)) continue;
+      const Path other = normal(outer_source / within);
+      if (std::error_code absent; other != source && (within == "." || exists(other, absent))) {
+        return fail("{} and {} would both be copied as {}. Rename one", quote(other.native()),
+                    quote(source.native()), quote(name.native()));
+      }
     }
   }
   return {};
+}
+
+// These change while they are read: the cache, and the files to which the launcher writes.
+Inodes own_files(const std::optional<Cache>& cache) {
+  Inodes inodes;
+  struct stat info{};
+  if (cache && stat(cache->directory().c_str(), &info) == 0)
+    inodes.emplace(info.st_dev, info.st_ino);
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    const int fd = parse_number<int>(entry.path().filename().native()).value_or(-1);
+    if (fstat(fd, &info) == 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+      inodes.emplace(info.st_dev, info.st_ino);
+  }
+  return inodes;
 }
 
 // A file that was written in the last moments could be written again without a change to its times.
@@ -170,13 +194,13 @@ Result<PreparedStep> prepare_copies(spec::JobSpec job_spec, const spec::Invocati
   std::optional<Cache> cache;  // The launcher can do without.
   PreparedStep step{std::move(job_spec)};
   const auto list_and_digest = [&](Copy& copy) -> Result<proto::FileList> {
-    auto list = list_files(copy.source());
+    if (!cache && copy.use() != Copy::TO_TARGET)
+      std::ignore = Cache::open(*settings).map([&](Cache opened) { cache = std::move(opened); });
+    auto list = list_files(copy.source(), own_files(cache));
     if (!list) return list;
     copy.set_size(total_size(*list));
     copy.set_modified_ns(list->files(0).modified_ns());
     if (copy.use() == Copy::TO_TARGET) return list;
-    if (!cache)
-      std::ignore = Cache::open(*settings).map([&](Cache opened) { cache = std::move(opened); });
     auto digest = remembered_digest(copy.source(), *list, cache);
     if (!digest) return fail(digest.error());
     copy.set_digest(std::move(*digest));

@@ -8,7 +8,17 @@ namespace ramify::cache {
 // a large file can be a hard link. What the ranks write there is theirs, and is never removed.
 class WorkFolder {
  public:
-  static Result<WorkFolder> make(const Cache& cache);
+  // Hosts may share a cache, and a host may serve several of a step's worlds.
+  struct Owner {
+    std::string step;              // The same in every attempt.
+    std::uint32_t first_host = 0;  // Of the world.
+    std::string host;
+  };
+
+  // It still holds what the ranks of an earlier attempt have left.
+  static Result<WorkFolder> make(const Cache& cache, const Owner& owner);
+  // If `file` lies in another folder of the step whose path() is `own`, returns its place in that.
+  static std::string relocate(const std::string& file, const Path& own);
   // Tidies the folders of steps that were killed, and returns those that hold files of the ranks'.
   static std::vector<Path> tidy_all(const Cache& cache);
 

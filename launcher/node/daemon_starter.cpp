@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
+#include "launcher/overlay/bring_command.h"
 #include "launcher/spec/slurm.h"
 
 namespace ramify::node {
@@ -57,16 +58,24 @@ void DaemonStarter::try_method(const proto::DaemonConfig& daemon,
   }
 
   Attempt attempt{daemon, std::move(method), std::move(output), Timer(loop_)};
-  Attempt& kept = attempts_.emplace(*pid, std::move(attempt)).first->second;
-  const Duration timeout(daemon.tree().start_timeout_ms());
-  kept.timeout.after_running(timeout, [&kept, pid = *pid, timeout] {
-    kept.failure = "gave no answer in " + format_duration(timeout);
-    // The PBS relay has key files to remove.
-    kill(-pid, kept.method.remote && kept.method.remote->needs_relay() ? SIGTERM : SIGKILL);
-  });
+  attempts_.emplace(*pid, std::move(attempt));
+  await_answer(*pid, 0);
   signals_.on_exit(*pid, [this, pid = *pid](int status, const rusage&) { on_exit(pid, status); });
 } catch (const std::system_error& error) {  // There may be no descriptor left.
   report(daemon.node(), error.what());
+}
+
+// While Ramify is being sent to the host, the output grows by marks, and the wait begins anew.
+void DaemonStarter::await_answer(pid_t pid, std::ptrdiff_t marks_seen) {
+  Attempt& attempt = attempts_.at(pid);
+  const Duration timeout(attempt.daemon.tree().start_timeout_ms());
+  attempt.timeout.after_running(timeout, [this, &attempt, pid, timeout, marks_seen] {
+    const auto marks = std::ranges::count(read_memory_file(attempt.output), overlay::progress_mark);
+    if (attempt.method.brings && marks > marks_seen) return await_answer(pid, marks);
+    attempt.failure = "gave no answer in " + format_duration(timeout);
+    // The PBS relay has key files to remove.
+    kill(-pid, attempt.method.remote && attempt.method.remote->needs_relay() ? SIGTERM : SIGKILL);
+  });
 }
 
 void DaemonStarter::on_registered(const std::string& node) {
@@ -103,7 +112,8 @@ void DaemonStarter::on_exit(pid_t pid, int wait_status) {
   }
   std::string why = fmt::format("{} {}", method.name,
                                 failure.empty() ? os::describe_wait_status(wait_status) : failure);
-  const std::string errors = read_memory_file(output);
+  std::string errors = read_memory_file(output);
+  std::erase(errors, overlay::progress_mark);
   if (const std::string tail = overlay::tail_lines(errors); !tail.empty())
     why += ", saying " + tail;
   why = method.failure_to_bring(wait_status, errors).value_or(method.explain(why, errors));

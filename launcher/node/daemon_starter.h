@@ -35,6 +35,7 @@ class DaemonStarter {
   };
 
   void try_method(const proto::DaemonConfig& daemon, overlay::LaunchMethod method);
+  void await_answer(pid_t pid, std::ptrdiff_t marks_seen);
   void on_exit(pid_t pid, int wait_status);
   void report(const std::string& node, std::string error) const;
 

@@ -88,6 +88,7 @@ Status Login::send(const cache::OwnFiles::Member& member) const {
     if (block.ended)
       return fail("{} has changed meanwhile. Start again", quote(member.source.native()));
     if (write_all(input_.get(), block.data) != 0) break;
+    write_all(STDERR_FILENO, {&progress_mark, 1});
     left -= block.data.size();
   }
   return {};

@@ -15,13 +15,21 @@ using tree::net::Farewell;
 void ChildStateMachine::start() {
   if (const Status launched = shell_.launch(method_); !launched) {
     shell_.set_timer({}, [this, launched] { give_up(launched.error()); });
-  } else if (start_timeout_ > Duration::zero()) {
-    shell_.set_timer(start_timeout_, [this] {
-      give_up(
-          {fmt::format("{} gave no answer in {}", method_.name, format_duration(start_timeout_)),
-           ErrorCode::timed_out});
-    });
+  } else {
+    await_link();
   }
+}
+
+void ChildStateMachine::on_transfer_progress() {
+  if (state_ == State::starting && method_.brings) await_link();
+}
+
+void ChildStateMachine::await_link() {
+  if (start_timeout_ <= Duration::zero()) return;
+  shell_.set_timer(start_timeout_, [this] {
+    give_up({fmt::format("{} gave no answer in {}", method_.name, format_duration(start_timeout_)),
+             ErrorCode::timed_out});
+  });
 }
 
 void ChildStateMachine::disconnect(bool is_cancelled) {

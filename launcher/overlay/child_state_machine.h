@@ -52,10 +52,13 @@ class ChildStateMachine {
   void on_link_failed(const std::optional<Error>& error);
   void on_link_lost(const Error& error);
   void on_process_exit(int wait_status);
+  // More of Ramify has been sent to the host. The start timeout begins anew.
+  void on_transfer_progress();
 
  private:
   enum class State { starting, linked, failing, closed };
 
+  void await_link();
   void await_exit(std::string cause);
   void give_up(const Error& cause);
   bool retry(const std::string& reason);

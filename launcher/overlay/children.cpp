@@ -13,6 +13,7 @@
 #include "base/os/spawn.h"
 #include "base/text.h"
 #include "launcher/overlay/adoption.h"
+#include "launcher/overlay/bring_command.h"
 #include "launcher/overlay/child_state_machine.h"
 #include "tree/net/dialer.h"
 #include "tree/net/tcp.h"
@@ -152,6 +153,7 @@ class Children::Child final : public ChildStateMachine::Shell {
     if (!stderr_) return stderr_tail_;
     const ReadResult result = read_some(stderr_->fd());
     stderr_tail_ += result.data;
+    if (std::erase(stderr_tail_, progress_mark) > 0) machine_.on_transfer_progress();
     stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), max_size));
     result.ended ? stderr_.reset() : stderr_->when_readable([this] { stderr_tail(); });
     return stderr_tail_;

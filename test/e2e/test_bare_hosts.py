@@ -195,6 +195,14 @@ def test_a_transfer_that_stalls(hosts):
     assert "(--start-timeout). Ramify was being brought there" in message
 
 
+@pytest.mark.slow
+def test_a_slow_transfer_outlasts_the_start_timeout(hosts):
+    rate = RAMIFY.stat().st_size // 7
+    hosts.lab.use_openssh()
+    hosts.lab.run(f"tc qdisc add dev to-n1 root tbf rate {rate}bps burst 256k latency 1s".split())
+    assert hosts.shell.run(f"{RUN} -H n1 --start-timeout 5s hostname").lines == ["n1"]
+
+
 def test_a_transfer_that_is_altered(hosts):
     hosts.use_ssh("""[[ $2 != 'exec sh' ]] || exec < <(stdbuf -o0 tr '\\377' '\\376')
         exec ssh "$@" """)
@@ -298,17 +306,9 @@ def test_a_reload_brings_the_new_version(hosts, queue):
 
 
 def test_an_ordinary_user_over_openssh(hosts):
-    lab, user, home = hosts.lab, User.ordinary(), "/run/lab/user"
+    lab, user = hosts.lab, User.ordinary()
     lab.use_openssh()
-    lab.run(["sh", "-ec", f"""
-        sed '/^nobody:/c nobody:*:{user.uid}:{user.uid}::{home}:/bin/sh' /etc/passwd >/run/passwd
-        cat /run/passwd >/etc/passwd
-        mkdir -p {home}/.cache
-        cp -r /run/lab/home/.ssh {home}
-        chown -R nobody {home}"""])
-    for host in ALL:
-        lab.run(["mount", "-t", "tmpfs", "-o", f"uid={user.uid},mode=700", "tmpfs",
-                 f"{home}/.cache"], host)
+    home = lab.give_nobody_a_login()
     become = f"{' '.join(user.become())} env -u RAMIFY_CACHE HOME={home}"
     hello = shutil.copy(mpi_program("hello", "ompi4"), hosts.shell.cwd)
     output = hosts.shell.run(f"{become} {RUN} -H n[1-3] --fanout 2 {hello}")

@@ -11,7 +11,7 @@ import pytest
 from harness import WAIT, assert_hello
 from lab.machines import open_lab
 from lab.processes import wait_until
-from lab.programs import mpi_program, peer, program_with_library
+from lab.programs import mpi4py_python, mpi_program, peer, program_with_library
 from shell_harness import Shell
 
 HOSTS = ["n1", "n2", "n3"]
@@ -111,6 +111,44 @@ def test_a_rank_that_writes_to_its_copy_does_not_spoil_the_next_launch(shell):
     assert shell.machine.path(f"{folder}/result", "n2").read_text() == "y\n"
 
 
+@pytest.mark.parametrize("copies", [". --copy link/", "link --copy .", ". --copy link/inner/file"])
+def test_a_link_that_is_named_is_followed_and_its_files_stay(shell, copies):
+    shell.run("mkdir -p ../own/inner/empty; echo text >../own/inner/file; ln -s $PWD/../own link")
+    assert shell.text(f"ramify run --copy {copies} cat link/inner/file") == "text\n"
+    assert shell.text(f"ramify run -H n1 --copy {copies} cat link/inner/file") == "text\n"
+    shell.run("ramify run --copy link sh -c 'rm -r link; ln -s $0 link' $PWD/../own")
+    assert shell.text("ls ../own/inner").split() == ["empty", "file"]
+
+
+def test_files_with_equal_contents_stay_apart(shell):
+    line = "cp data b; ramify run --copy data --copy b sh -c 'echo >>b; sha256sum data'"
+    assert shell.run(line).lines == [DIGEST]
+
+
+def test_the_cache_and_the_launchers_own_output_are_not_copied(shell):
+    shell.run("""mkdir -p cache/entries/.git cache/steps/mine; echo start >log
+        RAMIFY_CACHE=$PWD/cache ramify run -v --events events --copy . ls >>log 2>errors""")
+    assert shell.text("cat log") == "start\ndata\n"
+    shell.run("rmdir cache/entries/.git cache/steps/mine")
+
+
+def test_a_restart_finds_what_the_last_attempt_wrote(shell):
+    line = "ramify run -H n1 --restarts 2 --copy data sh -c 'echo >>log; [ $(wc -l <log) = 3 ]'"
+    shell.run(line)
+    assert len(os.listdir(shell.machine.path(f"{OWN}/cache/steps", "n1"))) == 1
+
+
+def test_a_copied_program_spawns_itself_on_another_host(shell):
+    shell.write("job", f"""\
+        #!{mpi4py_python()}
+        import socket, sys
+        from mpi4py import MPI
+        parent = MPI.Comm.Get_parent()
+        (parent or MPI.COMM_SELF.Spawn(sys.argv[0])).Disconnect()
+        print(socket.gethostname())""")
+    assert shell.run("ramify run -H n1:1,n2:1 -n 1 --copy job ./job").lines == ["n1", "n2"]
+
+
 def test_launches_side_by_side_share_one_entry(shell):
     line = f"for i in 1 2 3 4; do ramify run {ALL} --copy data sha256sum data & done; wait"
     output = shell.run(line)
@@ -166,6 +204,7 @@ def test_a_cache_that_others_can_write_is_refused(shell):
     ("ramify run --copy absent true", "absent': No such file or directory"),
     ("ramify run --copy /dev/null true", "'/dev/null' is neither a file nor a folder"),
     ("ramify run --copy /bin/true --copy true true", "would both be copied as 'true'"),
+    ("touch true; ramify run --copy . --copy /bin/true true", "would both be copied as 'true'"),
     ("RAMIFY_CACHE=cache ramify run --copy . true", "RAMIFY_CACHE is 'cache'. Give an absolute"),
     ("RAMIFY_CACHE_LIMIT=much ramify cache", "RAMIFY_CACHE_LIMIT: "),
     ("ramify cache clean", "write 'ramify cache list' or 'ramify cache clear'")])
@@ -214,12 +253,8 @@ def test_a_program_brings_its_mpi(apart, mpi):
 
 def test_a_program_brings_the_systems_mpi_with_its_plugins(apart):
     shutil.copy(mpi_program("hello", "ompi4"), apart.cwd)
-    uninstall = f"""
-        cd {OWN}; mkdir upper work
-        mount -t overlay -o lowerdir=/usr,upperdir=upper,workdir=work overlay /usr
-        rm -r /usr/share/openmpi /usr/lib/*/openmpi /usr/lib/*/libmpi.so* /usr/lib/*/libopen-*"""
     for host in HOSTS:
-        apart.machine.run(["sh", "-ec", uninstall], host)
+        apart.machine.remove_open_mpi(host)
     output = apart.run("-H n1:2,n2,n3 --copy hello", ["./hello"], env=ENV)
     assert_hello(output, [2, 1, 1])
     assert output.stderr == ""

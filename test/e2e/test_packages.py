@@ -97,6 +97,20 @@ def test_the_archive_brings_its_libraries_to_hosts_that_lack_it(own_cluster, top
                  [1, 1])
 
 
+def test_one_command_runs_mpi_on_hosts_that_have_nothing(own_cluster, top):
+    lab, user = own_cluster.machine, User.ordinary()
+    lab.use_openssh()
+    home = lab.give_nobody_a_login()
+    shutil.copy(mpi_program("hello", "ompi4"), top.parent)
+    for host in ["n1", "n2", "n3"]:
+        lab.remove_open_mpi(host)
+        lab.run(["mount", "-t", "tmpfs", "tmpfs", top.parent], host)
+    ramify = Ramify(lab, top.parent, top / "bin/ramify", user)
+    output = ramify.run("-H n1:2,n2,n3 --fanout 2 --copy hello", ["./hello"], env={"HOME": home})
+    assert_hello(output, [2, 1, 1])
+    assert output.stderr == ""
+
+
 def test_the_agent_loads_the_archives_libraries_and_the_rank_does_not(shared_lab, top, tmp_path):
     rank = python(f"""
         import ctypes, os

@@ -11,6 +11,7 @@ from typing import Any
 
 from . import Unavailable
 from .processes import Process, descendants, wait_until
+from .users import NOBODY
 
 Command = Sequence[str | Path]
 
@@ -130,6 +131,29 @@ class Lab(Machine):
         self.run([HERE / "start-openssh"])
         if not default_key_exchange:  # The default takes ten times as long.
             self.path("/run/lab/home/.ssh/config").write_text("KexAlgorithms curve25519-sha256\n")
+
+    def give_nobody_a_login(self) -> str:
+        """Lets that user log in through OpenSSH. Returns a home whose caches are per host."""
+        home = "/run/lab/user"
+        self.run(["sh", "-ec", f"""
+            sed '/^nobody:/c nobody:*:{NOBODY}:{NOBODY}::{home}:/bin/sh' /etc/passwd >/run/passwd
+            cat /run/passwd >/etc/passwd
+            mkdir -p {home}/.cache
+            cp -r /run/lab/home/.ssh {home}
+            chown -R nobody {home}"""])
+        for host in self.hosts:
+            self.run(["mount", "-t", "tmpfs", "-o", f"uid={NOBODY},mode=700", "tmpfs",
+                      f"{home}/.cache"], host)
+        return home
+
+    def remove_open_mpi(self, host: str) -> None:
+        """Takes Debian's Open MPI away from one host."""
+        self.run(["sh", "-ec", """
+            mkdir -p /run/lab/usr; mount -t tmpfs tmpfs /run/lab/usr; cd /run/lab/usr
+            mkdir upper work
+            mount -t overlay -o lowerdir=/usr,upperdir=upper,workdir=work overlay /usr
+            rm -r /usr/share/openmpi /usr/lib/*/openmpi /usr/lib/*/libmpi.so* /usr/lib/*/libopen-*
+        """], host)
 
     def await_idle_slurm(self) -> None:
         """Slurm's salloc returns while its job is completing, and still holds its nodes."""

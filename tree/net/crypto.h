@@ -8,7 +8,7 @@
 #include <string_view>
 
 struct gcry_cipher_handle;
-struct gcry_md_handle;
+struct gcry_md_handle;  // NOLINT(readability-identifier-naming): libgcrypt names it.
 
 // Cryptographic primitives: hashing, key derivation and authenticated encryption. All come from
 // libgcrypt, which no other file calls.

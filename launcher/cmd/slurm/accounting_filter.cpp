@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/choice.h"
 #include "base/host_list.h"
 #include "launcher/cmd/datetime.h"
 #include "launcher/cmd/slurm/accounting_table.h"
@@ -24,13 +25,6 @@ Result<Bounds> parse_bounds(std::string_view text) {
   const auto max = dash == npos ? min : parse_number<std::uint64_t>(text.substr(dash + 1));
   if (!min || !max || *min > *max) return fail("{} is not a count such as 4 or 2-8", quote(text));
   return Bounds{*min, *max};
-}
-
-Result<bool> parse_whole_het_job(std::string_view text) {
-  const std::string word = lowercase(text);
-  if (word.empty() || word == "yes" || word == "y") return true;
-  if (word == "no" || word == "n") return false;
-  return fail("{} is neither yes nor no", quote(text));
 }
 
 // The defaults are those of the section "Default time window" in Slurm's manual.
@@ -213,7 +207,7 @@ bool AccountingFilter::admits_line(const AccountedJob& accounted,
 }
 
 AccountingFilter read_accounting_filter(AccountingOptions& options, sched::Time now) {
-  AccountingFilter filter{.whole_het_job = options.read("whole-hetjob", parse_whole_het_job),
+  AccountingFilter filter{.whole_het_job = options.read("whole-hetjob", parse_yes_or_no),
                           .window = read_time_window(options, now),
                           .names = items_of(options, "name"),
                           .partitions = items_of(options, "partition"),

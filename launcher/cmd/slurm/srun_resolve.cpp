@@ -3,6 +3,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/choice.h"
 #include "base/environment.h"
 #include "launcher/cmd/slurm/job_resolve.h"
 #include "launcher/cmd/slurm/pyxis.h"
@@ -68,12 +69,10 @@ spec::Resources read_resources(SrunOptions& line, const JobContext& context) {
 
 void read_bcast(JobOptions& options, proto::RankOptions& ranks) {
   if (!options.has("bcast")) return;
-  const std::string libraries = lowercase(options.text_or("send-libs"));
-  ranks.set_omits_libraries(libraries == "no" || libraries == "n");
-  if (!ranks.omits_libraries() && !std::string_view("yes").starts_with(libraries))
-    options.refuse("send-libs", "it is yes or no");
+  ranks.set_omits_libraries(!options.read("send-libs", parse_yes_or_no).value_or(true));
   ranks.set_copies_programs(true);
   if (const std::string target = options.text_or("bcast"); !target.empty()) {
+    if (target.find("%N") != npos) options.refuse("bcast", "its path is the same on every node");
     proto::Copy& copy = *ranks.add_copies();
     copy.set_use(proto::Copy::TO_TARGET);
     copy.set_name(target);
