@@ -199,6 +199,18 @@ def test_each_pmi_works(across, mpi_image, protocol):
     assert b"ok ranks=4" in output.stdout
 
 
+def test_spawned_ranks_run_in_the_image(across, mpi_image):
+    images.add_programs(mpi_image, [mpi_program("spawn", "ompi4")])
+    run(across, f"{across.hosts(2)} -n 2 --oversubscribe --timeout 60s --container {mpi_image}",
+        ["/bin/spawn", "plain"])
+
+
+def test_a_task_prolog_runs_in_the_container(shell, root):
+    shell("echo 'echo export Z=$(cat /etc/marker)' >prolog; chmod +x prolog")
+    assert shell(f"srun --container-image {root} --container-mounts prolog:/p --task-prolog /p "
+                 "sh -c 'echo $Z'") == ["inside"]
+
+
 def test_ramifys_libpmi_is_passed_in(local, mpi_image):
     output = run(local, f"-n 2 --oversubscribe --container {mpi_image}",
                  [exchange_client("pmi1").name, "2", "10"])
