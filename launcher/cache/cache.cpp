@@ -71,7 +71,7 @@ Result<Settings> Settings::parse(std::string_view directory, std::string_view li
 Result<Cache> Cache::open(const Settings& settings) {
   std::vector<std::string> refusals;
   for (const Path& directory : candidates(settings)) {
-    const Cache cache(directory, settings.limit);
+    Cache cache(directory, settings.limit);
     const Status made = make_private_directory(directory).and_then(
         [&] { return make_private_directory(cache.entries()); });
     if (made) return cache;

@@ -60,6 +60,7 @@ class Checks {
       if (report_.problems.empty() && report_.program_uses_mpi) time_startup();
     } catch (const Interruption& interruption) {
       report_.interrupted_by = interruption.signal;
+      hosts_by_container_obstacle_.clear();  // Some hosts may not have answered.
     }
     report_.program = config_.program;
     report_.why_no_mpi = config_.why_no_mpi;
