@@ -66,7 +66,7 @@ Ramify's own messages go to standard error and begin with *ramify:*.
 *jobs*, *nodes*, *explain*, *log*, *wait*, *cancel*, *hold*, *release*, *drain*, *resume*, *reserve*, *bcast*, *adopt*
 	Show and steer its jobs and nodes. See *ramify-queue*(1).
 
-*agent*, *node*, *detect-hardware*, *count-topology*, *slurm-proxy*, *pbs-relay*, *pbs-task*, *rank-wrapper*, *probe*, *trace*
+*agent*, *node*, *detect-hardware*, *count-topology*, *slurm-proxy*, *pbs-relay*, *pbs-task*, *rank-wrapper*, *bring*, *from-cache*, *batch-container*, *probe*, *trace*
 	Ramify runs these itself. They are not for use by hand.
 
 # FILES

@@ -67,6 +67,18 @@ std::uint64_t total_size(const proto::FileList& list) {
   return size;
 }
 
+Path without_dots(const Path& path) {
+  Path result;
+  for (const Path& part : path) {
+    if (part.empty() || part == ".") continue;
+    result /= part;
+    if (part != "..") continue;
+    std::error_code absent;
+    if (const Path real = canonical(result, absent); !absent) result = real;
+  }
+  return result.empty() ? "." : result;
+}
+
 Path path_of(const Path& root, const File& file) {
   return file.path().empty() ? root : root / file.path();
 }

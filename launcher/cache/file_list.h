@@ -24,6 +24,8 @@ using Inodes = std::set<std::pair<dev_t, ino_t>>;
 Result<proto::FileList> list_files(const Path& root, const Inodes& omitted = {});
 std::uint64_t total_size(const proto::FileList& list);
 
+// Drops "." and a slash at the end. It resolves ".." as the kernel does, through symbolic links.
+Path without_dots(const Path& path);
 Path path_of(const Path& root, const File& file);
 File describe(const struct stat& info);
 // Whether the file at that path still has its type and, if it is regular, its mode, size and time.

@@ -19,18 +19,12 @@ namespace {
 
 using proto::Copy;
 
-// Without a slash at its end.
-Path normal(const Path& path) {
-  const Path result = (path / "").lexically_normal().parent_path();
-  return result.empty() ? "." : result;
-}
-
 bool leads_outside(const Path& relative) { return relative.empty() || *relative.begin() == ".."; }
 
 // What lies within the working directory keeps its path, so that the ranks' arguments still lead to
 // it.
 void name_for_ranks(Copy& copy, const Path& directory) {
-  const Path source = normal(directory / copy.source());
+  const Path source = without_dots(directory / copy.source());
   const Path relative = source.lexically_relative(directory);
   copy.set_source(source);
   copy.set_name(leads_outside(relative) ? source.filename() : relative);
@@ -40,7 +34,7 @@ class Preparer {
  public:
   Preparer(spec::JobSpec& job_spec, const spec::InvocationContext& caller)
       : tasks_(job_spec.tasks),
-        directory_(normal(caller.directory)),
+        directory_(without_dots(caller.directory)),
         environment_(tasks_.environment.value_or(caller.environment)) {
     set_variables(environment_, tasks_.variables);
   }
@@ -90,7 +84,7 @@ void Preparer::place_program(spec::Program& program) {
   if (!found && (tasks_.options.searches_directory() || tasks_.options.copies_programs()))
     found = directory / word;
   if (!found) return;
-  const Path executable = normal(directory / *found);
+  const Path executable = without_dots(directory / *found);
 
   // A target that has no source yet is for the first program.
   if (const auto target = std::ranges::find(copies_, "", &Copy::source); target != copies_.end()) {
@@ -113,7 +107,7 @@ void Preparer::place_program(spec::Program& program) {
   if (const auto copy = std::ranges::find_if(copies_, holds_it); copy != copies_.end()) {
     copy->set_is_executed(true);
     program.options.set_copied_executable(
-        normal(copy->name() / executable.lexically_relative(copy->source())));
+        without_dots(copy->name() / executable.lexically_relative(copy->source())));
     add_libraries(executable, program.variables);
   } else if (std::error_code absent; program.options.starts_among_copies() &&
                                      word.find('/') != npos && exists(executable, absent)) {
@@ -144,7 +138,7 @@ Status Preparer::check_names() const {
     for (const auto& [outer_name, outer_source] : sources) {
       const Path within = name.lexically_relative(outer_name);
       if (leads_outside(within)) continue;
-      const Path other = normal(outer_source / within);
+      const Path other = without_dots(outer_source / within);
       if (std::error_code absent; other != source && (within == "." || exists(other, absent))) {
         return fail("{} and {} would both be copied as {}. Rename one", quote(other.native()),
                     quote(source.native()), quote(name.native()));

@@ -48,6 +48,11 @@ class MountList {
     return std::ranges::any_of(users_,
                                [&](const Mount& mount) { return is_within(path, mount.target); });
   }
+  bool has_files_in_image(const Path& folder) const {
+    const Path own = in_image(image_.root, folder);
+    std::error_code unreadable;
+    return is_folder(own) && !is_empty(own, unreadable);
+  }
   bool share(const Path& folder);
   Status add_account();
 
@@ -107,12 +112,14 @@ Status MountList::add_account() {
 std::string MountList::choose_directory(const Request::Directory& wanted, std::string& warning) {
   if (!request_.options.directory().empty()) return request_.options.directory();
   if (wanted.is_named) {
-    const Path own = in_image(image_.root, wanted.path);
-    if (std::error_code unreadable; !is_folder(own) || is_empty(own, unreadable))
-      share(wanted.path);
+    if (!has_files_in_image(wanted.path)) share(wanted.path);
     return wanted.path;
   }
-  if (request_.options.mounts_directory() && share(wanted.path)) return wanted.path;
+  if (request_.options.mounts_directory() && share(wanted.path)) {
+    if (has_files_in_image(wanted.path) && !is_mounted_by_user(wanted.path))
+      warning = fmt::format("the working directory hides the image's {}", quote(wanted.path));
+    return wanted.path;
+  }
   const Path own = plain_path(Path("/") / image_.settings.directory);
   const bool is_there = is_mounted_by_user(own) || is_folder(in_image(image_.root, own));
   std::string chosen = is_there ? own : "/";

@@ -1,5 +1,7 @@
 #include "launcher/container/source.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <csignal>
@@ -53,14 +55,17 @@ Result<cache::Entry> fetch(const std::string& reference, const spec::InvocationC
   auto draft = cache->begin(0);
   if (!draft) return draft;
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, the tool's status is lost.
+  const auto terminal = isatty(STDERR_FILENO) ? std::optional(STDERR_FILENO) : std::nullopt;
   const auto result = fetch_command(reference, draft->data(), search_path_of(caller.environment))
                           .and_then([&](const Strings& command) {
                             print_error({fmt::format("fetching {} once", quote(reference))});
-                            return run_tool(command, caller.environment);
+                            return run_tool(command, caller.environment, {}, terminal);
                           });
-  if (result && result->wait_status == 0) return cache->commit(std::move(*draft), key, reference);
+  const bool has_run = result && result->wait_status == 0;
+  if (has_run && format_of(draft->data())) return cache->commit(std::move(*draft), key, reference);
   cache::remove_tree(draft->folder());
   if (!result) return fail(result.error());
+  if (has_run) return fail("there is no such file, and what was fetched is not an image");
   return fail("there is no such file, and fetching it failed: {}", result->errors);
 }
 
@@ -78,7 +83,7 @@ bool is_only_this_machine(const spec::Allocation& allocation) {
 Result<HeldImage> locate(proto::Container& options, const spec::InvocationContext& caller) {
   const Path directory = caller.directory;
   for (proto::Container::Mount& mount : *options.mutable_mounts()) {
-    mount.set_source(directory / mount.source());
+    mount.set_source(cache::without_dots(directory / mount.source()));
     if (mount.target().empty()) mount.set_target(mount.source());
   }
   const auto explain = [name = options.image()](const Error& error) {

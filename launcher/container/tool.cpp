@@ -30,17 +30,18 @@ Result<std::string> find_tool(std::string_view name, std::string_view package,
 }
 
 Result<ToolResult> run_tool(Words command, const std::vector<std::string>& environment,
-                            std::span<const int> namespaces) {
+                            std::span<const int> namespaces, std::optional<int> terminal) {
   const Fd null = open_null();
   const Fd output = make_memory_file();
   const Fd errors = make_memory_file();
-  const auto pid = os::spawn({.command = command,
-                              .environment = to_envp(environment).data(),
-                              .standard_streams = {null.get(), output.get(), errors.get()},
-                              .attributes = {},
-                              .isolation = os::SpawnRequest::Isolation::none,
-                              .parent_death_signal = SIGKILL,
-                              .namespaces = namespaces});
+  const auto pid =
+      os::spawn({.command = command,
+                 .environment = to_envp(environment).data(),
+                 .standard_streams = {null.get(), terminal.value_or(output.get()), errors.get()},
+                 .attributes = {},
+                 .isolation = os::SpawnRequest::Isolation::none,
+                 .parent_death_signal = SIGKILL,
+                 .namespaces = namespaces});
   if (!pid) return fail("cannot run {}: {}", quote(command.front()), errno_text(pid.error().error));
   int status = 0;
   const bool is_known = waitpid(*pid, &status, 0) == *pid;

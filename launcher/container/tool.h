@@ -18,9 +18,10 @@ struct ToolResult {
   std::optional<int> wait_status;  // Unset in an agent, if its event loop has reaped the tool.
 };
 
-// The first word of `command` is a path.
+// The first word of `command` is a path. With a `terminal`, its output goes there instead.
 Result<ToolResult> run_tool(Words command, const std::vector<std::string>& environment,
-                            std::span<const int> namespaces = {});
+                            std::span<const int> namespaces = {},
+                            std::optional<int> terminal = std::nullopt);
 
 // The end of a tool's messages, fit to be part of one of ours.
 std::string last_lines(std::string_view errors);

@@ -148,6 +148,23 @@ def test_a_registrys_image_is_fetched_once(shell, alone, root):
     assert shell(line.format(1)) == ["inside"]
     assert (alone.cwd / "fetched").read_text() == "docker://localhost/team/image:1\n"
     assert shell(line.format("absent"), 1)[-1].endswith("fetching it failed: no such tag")
+    (alone.cwd / "remote").rename(alone.cwd / "good")
+    (alone.cwd / "remote").write_text("no image")
+    assert shell(line.format(2), 1)[-1].endswith("what was fetched is not an image")
+    (alone.cwd / "good").rename(alone.cwd / "remote")
+    assert shell(line.format(2))[0] == "inside"
+
+
+def test_a_mount_above_a_linked_directory_is_the_one_that_a_shell_sees(shell, image):
+    shell("mkdir -p real/a real/data data; ln -s real/a link; touch real/data/right data/wrong")
+    assert shell(f"cd link; ramify run -n 1 --container {image} --mount ../data:/d ls /d") == [
+        "right"]
+    assert shell("cd link; ramify run -n 1 --copy ../data ls data") == ["right"]
+
+
+def test_mpirun_refuses_an_image_for_each_program(shell, image, root):
+    line = f"mpirun -n 1 --container {image} true : -n 1 --container {root} true"
+    assert "run in one image" in shell(line, 1)[-1]
 
 
 def test_an_unpacked_image_stays_while_it_is_used_and_is_repaired(shell, alone, image):

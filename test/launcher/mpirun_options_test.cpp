@@ -154,7 +154,7 @@ TEST(MpirunOptions, OnlyIntelsFirstDirectoryHoldsForAllPrograms) {
 TEST(MpirunOptions, TheNextWordTellsWhichPeersOptionIsMeant) {
   EXPECT_TRUE(Resolved("-d 4 app").line.all.has("depth"));
   EXPECT_TRUE(Resolved("-d app").spec.io.verbose);
-  EXPECT_THAT(Resolved("-s app").error(), StartsWith("-s: The program is not copied"));
+  EXPECT_TRUE(Resolved("-s app").spec.tasks.options.copies_programs());
   EXPECT_THAT(Resolved("-s 1,3-4 app").spec.tasks.options.input_ranks(), ElementsAre(1, 2, 3, 5));
 }
 

@@ -182,6 +182,11 @@ JobSpec resolve_mpirun(MpirunLine& line, const Mapping& mapping, const Invocatio
   for (const auto& mount : all.all("mount"))
     all.check("mount", add_container_mount(ranks, mount.values.front()));
   all.check("mount", check_container(ranks));
+  if (std::ranges::any_of(line.segments, [&](const Segment& each) {
+        return each.options.has("container") &&
+               each.options.text("container") != line.first.text("container");
+      }))
+    all.refuse("container", "all of a step's programs run in one image. Name it before the first");
 
   for (Segment& segment : line.segments)
     spec.tasks.programs.push_back(read_program(line, segment, caller));

@@ -30,7 +30,8 @@ std::string draw_entries(const Cache& cache) {
 }
 
 int show_cache(const Cache& cache, bool clears) {
-  if (clears) cache.shrink_to(0);
+  // What an interrupted transfer has left goes in either case.
+  cache.shrink_to(clears ? 0 : UINT64_MAX);
   std::string text = draw_entries(cache);
   for (const cache::Path& folder : cache::WorkFolder::tidy_all(cache)) {
     text += fmt::format("Ranks have left files in {}. Ramify never removes those.\n",
