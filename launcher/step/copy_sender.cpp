@@ -14,7 +14,7 @@ namespace {
 // A block that fits in one frame is not copied again on its way.
 constexpr std::size_t block_size =
     tree::net::max_payload_size - overlay::CopyBlock::header_size - tree::Stamp::size;
-constexpr std::size_t blocks_per_read = 5;
+constexpr std::size_t blocks_per_read = 10;
 constexpr Duration progress_period{500};
 
 }  // namespace
@@ -48,7 +48,9 @@ void CopySender::stop() {
 }
 
 void CopySender::read_if_wanted() {
-  if (is_reading_ || is_stopped_ || unsent_.empty() || !window_.has_room()) return;
+  if (is_reading_ || is_stopped_ || unsent_.empty() ||
+      !window_.has_room(tree::net::files_window_size))
+    return;
   is_reading_ = true;
   const auto [world, index] = *unsent_.begin();
   if (!packer_)

@@ -13,6 +13,8 @@ namespace ramify::tree::net {
 
 // A sender may begin a message while it has used less credit than this.
 inline constexpr std::size_t window_size = std::size_t{512} * 1024;
+// A file goes to many hosts at once, and with a small window each would wait for the slowest.
+inline constexpr std::size_t files_window_size = std::size_t{4} * 1024 * 1024;
 
 // The fixed overhead bounds the length of a queue of tiny messages.
 inline std::size_t cost_of(std::size_t message_size) { return message_size + 128; }
@@ -43,7 +45,7 @@ class CreditWindow {
     return {std::move(bytes), std::shared_ptr<void>(state_.get(), release)};
   }
 
-  bool has_room() const { return state_->in_use < window_size; }
+  bool has_room(std::size_t size = window_size) const { return state_->in_use < size; }
 
  private:
   struct State {

@@ -11,11 +11,16 @@ namespace {
 // A frame's type is one of these in the high four bits and a stream in the low four.
 enum class Kind : std::uint8_t { last_part, part, credit, heartbeat, farewell };
 
-constexpr std::size_t credit_batch = window_size / 4;
 constexpr std::size_t max_data_message_size = std::size_t{4} * 1024 * 1024;
 constexpr std::size_t first_credited = number(Stream::chunks);
 
 bool uses_credit(Stream stream) { return number(stream) >= first_credited; }
+
+std::size_t window_of(Stream stream) {
+  return stream == Stream::files ? files_window_size : window_size;
+}
+
+std::size_t credit_batch(Stream stream) { return window_of(stream) / 4; }
 
 Frame make_frame(Kind kind, Stream stream, Bytes payload) {
   return {static_cast<std::uint8_t>(number(kind) << 4U | number(stream)), std::move(payload)};
@@ -59,7 +64,7 @@ std::optional<Frame> Mux::next_credit() {
     for (; !state.held.empty() && state.held.front().second.expired(); state.held.pop_front())
       state.to_credit += state.held.front().first;
     // Retained messages hold the credit of earlier links, so batches would add up along a path.
-    if (state.to_credit < (retains_ ? 1 : credit_batch)) continue;
+    if (state.to_credit < (retains_ ? 1 : credit_batch(static_cast<Stream>(i)))) continue;
     state.uncredited -= state.to_credit;
     std::string amount;
     append_integer<std::uint64_t>(amount, std::exchange(state.to_credit, 0));
@@ -73,7 +78,7 @@ std::optional<Frame> Mux::next_data(Stream stream) {
   if (state.queue.empty()) return std::nullopt;
   const Bytes& message = state.queue.front().bytes;
   if (state.sent_of_front == 0 && (uses_credit(stream) || retains_)) {
-    if (uses_credit(stream) && state.in_flight >= window_size) return std::nullopt;
+    if (uses_credit(stream) && state.in_flight >= window_of(stream)) return std::nullopt;
     state.in_flight += cost_of(message.size());
   }
 
@@ -118,7 +123,8 @@ Status Mux::receive_credit(StreamState& state, std::string_view payload) {
 Result<std::optional<Delivery>> Mux::receive_data(Stream stream, const Bytes& payload, bool last) {
   StreamState& state = streams_[number(stream)];
   const bool is_credited = uses_credit(stream);
-  if (is_credited && state.uncredited >= window_size) return fail("it sent data without credit");
+  if (is_credited && state.uncredited >= window_of(stream))
+    return fail("it sent data without credit");
   if (state.partial.size() + payload.size() >
       (is_credited ? max_data_message_size : max_control_size_)) {
     return fail("it sent an oversized message");
@@ -130,15 +136,16 @@ Result<std::optional<Delivery>> Mux::receive_data(Stream stream, const Bytes& pa
     if (!last) return std::nullopt;
     message = Bytes(std::exchange(state.partial, {}));
   }
-  return Delivery{stream, is_credited || retains_ ? charge(state, std::move(message))
+  return Delivery{stream, is_credited || retains_ ? charge(stream, std::move(message))
                                                   : CreditedMessage{std::move(message)}};
 }
 
-CreditedMessage Mux::charge(StreamState& state, Bytes message) {
+CreditedMessage Mux::charge(Stream stream, Bytes message) {
+  StreamState& state = streams_[number(stream)];
   if (!state.window) {
-    state.window.emplace([this, &state](std::size_t cost) {
+    state.window.emplace([this, &state, stream](std::size_t cost) {
       if (!retains_) state.to_credit += cost;
-      if (retains_ || state.to_credit >= credit_batch) wake();
+      if (retains_ || state.to_credit >= credit_batch(stream)) wake();
     });
   }
   state.uncredited += cost_of(message.size());

@@ -85,7 +85,7 @@ class Mux {
   std::optional<Frame> next_data(Stream stream);
   Status receive_credit(StreamState& state, std::string_view payload);
   Result<std::optional<Delivery>> receive_data(Stream stream, const Bytes& payload, bool last);
-  CreditedMessage charge(StreamState& state, Bytes message);
+  CreditedMessage charge(Stream stream, Bytes message);
   void wake() const;
 
   std::function<void()> wake_;

@@ -88,8 +88,7 @@ spec::Io read_reports(MpirunOptions& options) {
                            .variable = "-x or -genv",
                            .start_timeout = "--spawn-timeout",
                            .link_timeout = "",
-                           .cgroup = "",
-                           .copy = "--preload-files"}};
+                           .cgroup = ""}};
 }
 
 // Any program's options count for the whole step.
