@@ -113,6 +113,18 @@ Result<int> run_in_own_cluster(std::string_view name, Words arguments) {
   });
 }
 
+void put_in_container(std::string& script, JobOptions& options, Strings& environment) {
+  const auto wanted = read_container(options);
+  if (!wanted) return;
+  if (script.find("srun ") != npos) {
+    print_error(
+        {fmt::format("{} runs the script itself in the container, which has no srun. "
+                     "For steps in a container, give that option to srun instead",
+                     options.spelling("container-image"))});
+  }
+  container::redirect_script(script, *wanted, environment);
+}
+
 }  // namespace
 
 Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
@@ -152,15 +164,7 @@ Result<int> sbatch(Words arguments, spec::InvocationContext caller) {
   proto::RpcRequest request;
   Submission& submission = *request.mutable_submit() = describe_job(job, state, caller);
   restore_path_in_login_shell(*script.mutable_text());
-  if (const auto wanted = read_container(options)) {
-    if (script.text().find("srun ") != npos) {
-      print_error(
-          {fmt::format("{} runs the script itself in the container, which has no srun. "
-                       "For steps in a container, give that option to srun instead",
-                       options.spelling("container-image"))});
-    }
-    container::redirect_script(*script.mutable_text(), *wanted, caller.environment);
-  }
+  put_in_container(*script.mutable_text(), options, caller.environment);
   *submission.mutable_script() = std::move(script);
   submission.set_dry_run(options.has("test-only"));
   proto::Job& record = *submission.mutable_job();
