@@ -27,7 +27,8 @@ CopySender::CopySender(EventLoop& loop, const proto::RankOptions& options,
       worker_(loop),
       next_read_(loop),
       next_progress_(loop),
-      window_([this](std::size_t) {
+      window_([this](std::size_t cost) {
+        bytes_sent_ += cost - tree::net::cost_of(overlay::CopyBlock::header_size);
         if (!next_read_.pending()) next_read_.soon([this] { read_if_wanted(); });
       }) {}
 
@@ -53,9 +54,10 @@ void CopySender::read_if_wanted() {
     return;
   is_reading_ = true;
   const auto [world, index] = *unsent_.begin();
-  if (!packer_)
-    packer_ = std::make_shared<cache::Packer>(options_.copies(static_cast<int>(index)).source(),
-                                              files_[index]);
+  if (!packer_) {
+    source_ = options_.copies(static_cast<int>(index)).source();
+    packer_ = std::make_shared<cache::Packer>(source_, files_[index]);
+  }
   worker_.run([this, packer = packer_, header = overlay::CopyBlock{HostId{world}, index}.header()] {
     Result<std::vector<Bytes>> blocks;
     while (blocks && blocks->size() < blocks_per_read && !packer->is_done()) {
@@ -71,10 +73,7 @@ void CopySender::read_if_wanted() {
 void CopySender::on_read(const Result<std::vector<Bytes>>& blocks) {
   if (is_stopped_) return;
   if (!blocks) return actions_.fail(blocks.error());
-  for (const Bytes& block : *blocks) {
-    bytes_sent_ += block.size() - overlay::CopyBlock::header_size;
-    actions_.send(window_.charge(block));
-  }
+  for (const Bytes& block : *blocks) actions_.send(window_.charge(block));
   if (packer_->is_done()) {
     packer_.reset();
     unsent_.erase(unsent_.begin());
@@ -84,9 +83,8 @@ void CopySender::on_read(const Result<std::vector<Bytes>>& blocks) {
 }
 
 void CopySender::show_progress() {
-  if (unsent_.empty()) return actions_.show_progress("");
-  const cache::Path source = options_.copies(static_cast<int>(unsent_.begin()->second)).source();
-  actions_.show_progress(fmt::format("copying {}: {} of {}", printable(source.filename().native()),
+  if (unsent_.empty() && bytes_sent_ >= bytes_due_) return actions_.show_progress("");
+  actions_.show_progress(fmt::format("copying {}: {} of {}", printable(source_.filename().native()),
                                      format_size(std::min(bytes_sent_, bytes_due_)),
                                      format_size(bytes_due_)));
   next_progress_.after(progress_period, [this] { show_progress(); });

@@ -40,9 +40,10 @@ class CopySender {
   Actions actions_;
   std::set<std::pair<std::uint32_t, std::uint32_t>> needed_;  // By world and index.
   std::set<std::pair<std::uint32_t, std::uint32_t>> unsent_;  // The first is being sent.
+  cache::Path source_;                                        // The last that has been opened.
   std::shared_ptr<cache::Packer> packer_;
   std::uint64_t bytes_due_ = 0;
-  std::uint64_t bytes_sent_ = 0;
+  std::uint64_t bytes_sent_ = 0;  // Those that every link has taken.
   bool is_reading_ = false;
   bool is_stopped_ = false;
   os::WorkerThread worker_;

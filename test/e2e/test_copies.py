@@ -172,10 +172,11 @@ def test_a_transfer_that_is_cut_is_an_error_and_leaves_no_entry(apart):
 
 
 def test_a_slow_transfer_shows_progress_and_is_no_hang(shell):
-    shell.machine.run("tc qdisc add dev to-n1 root tbf rate 6mbit burst 32k latency 1s".split())
-    line = "ramify run -H n1 --hang-timeout 2s --copy data sha256sum data"
+    (shell.cwd / "large").write_bytes(PAYLOAD * 5)  # This is more than a link takes at once.
+    shell.machine.run("tc qdisc add dev to-n1 root tbf rate 24mbit burst 32k latency 1s".split())
+    line = "ramify run -H n1 --hang-timeout 2s --copy large wc -c large"
     output = shell.text(f"TERM=xterm script -qec '{line}' /dev/null")
-    assert "copying data: " in output and DIGEST in output
+    assert "copying large: " in output and f"{len(PAYLOAD) * 5} large" in output
 
 
 def test_a_restart_has_the_copies_on_a_spare_too(shell):
